@@ -1,0 +1,1 @@
+"""Axes to named arms; prompt files, git refs and variants."""

@@ -1,0 +1,1 @@
+"""Plans, calls and scores a sweep, and turns its records into a frame."""

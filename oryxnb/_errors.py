@@ -1,0 +1,76 @@
+"""The exceptions that oryxnb raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class OryxError(Exception):
+    """Base of every error raised by oryxnb."""
+
+
+class SetupError(OryxError, ValueError):
+    """A value given to oryxnb cannot work. Raised before any spending."""
+
+
+class ArgumentError(SetupError, TypeError):
+    """An argument has the wrong type, or the target cannot take it."""
+
+
+class ColumnError(SetupError, KeyError):
+    """A column that a metric or slice names does not exist."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the message in quotes.
+
+
+class CaseFileError(SetupError):
+    """Cases could not be read, or cannot be told apart."""
+
+
+class BaselineError(SetupError):
+    """The baseline is not an arm, or its git ref cannot be checked out."""
+
+
+class VariantError(SetupError):
+    """The text that a `Variant` replaces is not in the prompt."""
+
+
+class StoreError(OryxError, OSError):
+    """The store or a label file cannot be opened or written.
+
+    Attributes:
+        result: What was in memory when a run stopped on this error, else None.
+    """
+
+    result: Any = None
+
+
+class ConfirmationNeeded(OryxError, RuntimeError):
+    """Billed calls are due and nobody has approved them."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython draws these lines in place of a traceback.
+        return [str(self)]
+
+
+class Declined(OryxError, RuntimeError):
+    """The bill was shown and the answer was no."""
+
+
+class EvalFailureRateError(OryxError, RuntimeError):
+    """Too many calls failed, so the run stopped.
+
+    Attributes:
+        result: The partial `EvalResult`; the calls that succeeded are stored.
+    """
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the nearest known name, or "" when none is near."""
+    near = get_close_matches(name, list(known), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""

@@ -1,0 +1,1 @@
+"""What code and data an arm or evaluator depends on."""

@@ -1,0 +1,1 @@
+"""Wording, markdown, static HTML and charts."""

@@ -1,0 +1,1 @@
+"""What is kept on disk: calls, scores, runs and labels."""
