@@ -1,0 +1,210 @@
+"""Axes to named arms."""
+
+import inspect
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from hashlib import blake2b
+from itertools import product
+from pathlib import PurePath
+from typing import Any
+
+from oryxnb import _columns
+from oryxnb._errors import ArgumentError, SetupError, did_you_mean
+from oryxnb._fingerprint.secrets import redact
+
+MAX_ARMS = 1_000
+_LABEL_LENGTH = 40
+_SECRET_NAME = re.compile(r"(^|_)(api_?key|secret|password|access_token|auth_token)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Named:
+    """An axis whose values have names."""
+
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A list that is one value rather than an axis."""
+
+    value: Any
+
+
+def named(**values: Any) -> Named:
+    """An axis with names, for long prompts and objects: `prompt=named(prod=PROD, v2=V2)`."""
+    return Named(values)
+
+
+def fixed(value: Any) -> Fixed:
+    """Pass a list or tuple to every arm as one value: `stop=fixed(["END", "STOP"])`."""
+    return Fixed(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arm:
+    """One configuration of the target.
+
+    Attributes:
+        params: The keyword arguments of its calls.
+        cells: What the frame shows for each axis.
+    """
+
+    name: str
+    params: dict[str, Any] = field(default_factory=dict)
+    cells: dict[str, Any] = field(default_factory=dict)
+
+
+def label(value: Any) -> str:
+    """A short, one-line name for an axis value. It calls no `__str__` of the user's."""
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, list | tuple):
+        text = "[" + ", ".join(map(label, value)) + "]"
+    elif isinstance(value, dict):
+        text = "{" + ", ".join(f"{label(k)}: {label(_shown(str(k), v))}" for k, v in value.items()) + "}"
+    elif isinstance(value, str | int | float | PurePath | None) or _is_from(value, "datetime", "numpy", "oryxnb"):
+        text = str(value)
+    elif _is_from(value, "pydantic_ai") and isinstance(name := getattr(value, "model_name", None), str):
+        text = name
+    else:
+        text = value.__name__ if inspect.isroutine(value) or inspect.isclass(value) else type(value).__name__
+    text = " ".join(redact(text).split()) or '""'
+    if len(text) <= _LABEL_LENGTH:
+        return text
+    mark = blake2b(text.encode(errors="replace"), digest_size=2).hexdigest()
+    return f"{text[: _LABEL_LENGTH - 8].rstrip()}...{mark}"
+
+
+def _is_from(value: Any, *packages: str) -> bool:
+    return type(value).__module__.partition(".")[0] in packages
+
+
+def _shown(name: str, value: Any) -> Any:
+    if _SECRET_NAME.search(name):
+        return "(hidden)"
+    if isinstance(value, str):
+        return redact(value)
+    return value if isinstance(value, int | float | None) else label(value)
+
+
+def distinct(names: Iterable[str], pattern: str = "{} ({})") -> list[str]:
+    """The names in order, with a number added to each one that repeats."""
+    given, result = list(names), dict[str, None]()
+    taken, counts = set(given), Counter[str]()
+    for name in given:
+        choice = name
+        while choice in result or (choice != name and choice in taken):
+            counts[name] += 1
+            choice = pattern.format(name, counts[name] + 1)
+        result[choice] = None
+    return list(result)
+
+
+def _points(axis: str, values: Named | list[Any] | tuple[Any, ...] | range) -> list[Arm]:
+    if isinstance(values, Named):
+        points = [(name, value, name) for name, value in values.values.items()]
+    else:
+        given = [_unwrapped(value) for value in values]
+        cells = [_shown(axis, value) for value in given]
+        scalars = Counter((type(v), v) for v in given if isinstance(v, str | int | float | None))
+        if twice := [value for (_, value), count in scalars.items() if count > 1]:
+            raise SetupError(
+                f"The axis {axis!r} lists {label(_shown(axis, twice[0]))} twice. Remove one, or use "
+                f"{axis}=named(a=..., b=...) to compare an arm with itself."
+            )
+        names = distinct(map(label, cells))
+        points = [
+            (name, value, cell if isinstance(value, str | int | float | None) else name)
+            for name, value, cell in zip(names, given, cells, strict=True)
+        ]
+    if not points:
+        raise SetupError(f"The axis {axis!r} has no values. Give it one, or pass {axis}=fixed([]) for a list.")
+    return [Arm(name=name, params={axis: _unwrapped(v)}, cells={axis: cell}) for name, v, cell in points]
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.value if isinstance(value, Fixed) else value
+
+
+def _listed(arms: Mapping[str, Mapping[str, Any]]) -> list[Arm]:
+    well_formed = isinstance(arms, Mapping) and all(
+        isinstance(name, str) and name and isinstance(params, Mapping) for name, params in arms.items()
+    )
+    if not well_formed or not arms:
+        raise SetupError('arms= maps each name to its arguments, as in arms={"prod": {"prompt": PROD}}.')
+    return [
+        Arm(
+            name=name,
+            params={key: _unwrapped(value) for key, value in params.items()},
+            cells={key: _shown(key, _unwrapped(value)) for key, value in params.items()},
+        )
+        for name, params in arms.items()
+    ]
+
+
+def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | None) -> list[Arm]:
+    """Every combination of the listed arms and the axes, with the fixed values added to each."""
+    swept = {k: v for k, v in axes.items() if isinstance(v, Named | list | tuple | range)}
+    constant = {k: _unwrapped(v) for k, v in axes.items() if k not in swept}
+    listed = [] if arms is None else _listed(arms)
+    count = max(len(listed), 1) * math.prod(len(v.values if isinstance(v, Named) else v) for v in swept.values())
+    if count > MAX_ARMS:
+        raise SetupError(f"These axes make {count:,} arms; the limit is {MAX_ARMS:,}. Sweep fewer values.")
+    if both := sorted({key for arm in listed for key in arm.params} & set(swept)):
+        raise SetupError(f"{both[0]!r} is both an axis and an argument in arms=. Give it in one place.")
+
+    points = {axis: _points(axis, values) for axis, values in swept.items()}
+    naming = [axis for axis in points if len(points[axis]) > 1] or ([] if listed else list(points))
+    bare = len(naming) == 1 and not listed
+    built = []
+    for base, *combination in product(listed or [Arm(name="")], *points.values()):
+        chosen = dict(zip(points, combination, strict=True))
+        parts = [base.name] + [chosen[a].name if bare else f"{a}={chosen[a].name}" for a in naming]
+        params, cells = constant | base.params, dict(base.cells)
+        for point in combination:
+            params, cells = params | point.params, cells | point.cells
+        built.append((", ".join(filter(None, parts)) or "default", params, cells))
+
+    if reserved := sorted({axis for _, _, cells in built for axis in cells} & _columns.RESERVED):
+        raise SetupError(f"{reserved[0]!r} is a column of every result, so it cannot be an axis. Rename it.")
+    names = distinct(name for name, _, _ in built)
+    return [Arm(name=name, params=p, cells=c) for name, (_, p, c) in zip(names, built, strict=True)]
+
+
+def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
+    try:
+        return inspect.signature(target)
+    except (TypeError, ValueError):  # Some built-in callables have none.
+        return None
+
+
+def keywords(target: Callable[..., Any]) -> list[str]:
+    """The names that the target takes after its inputs."""
+    signature = _signature(target)
+    parameters = list(signature.parameters.values())[1:] if signature else []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+
+
+def check_call(target: Callable[..., Any], name: str, arm: Arm, options: Iterable[str]) -> None:
+    """Refuse an arm whose arguments the target cannot take."""
+    if (signature := _signature(target)) is None:
+        return
+    taken = keywords(target)
+    open_ended = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    if not open_ended and (unknown := next((key for key in arm.params if key not in taken), None)):
+        raise ArgumentError(
+            f"{name}() has no parameter {unknown!r}, and Sweep has no such option."
+            + (did_you_mean(unknown, [*taken, *options]) or " Add it to the target, or remove it here.")
+        )
+    try:
+        signature.bind(None, **arm.params)
+    except TypeError as error:
+        raise ArgumentError(
+            f"Arm {arm.name!r} cannot call {name}(inputs, ...): {error}. The target takes a case's inputs "
+            "first; give each other parameter as an axis, a fixed value or a default."
+        ) from None

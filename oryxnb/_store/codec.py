@@ -1,0 +1,224 @@
+"""Python values as tagged JSON, and back. Reading never imports a module or runs a constructor.
+
+A value that JSON cannot say is `{"$": tag, "v": payload}`, with `"type"` for instances of a class.
+"""
+
+import dataclasses
+import datetime as dt
+import json
+from base64 import b64decode, b64encode
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import Path, PurePath
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from pydantic import AnyUrl, BaseModel, RootModel, SecretBytes, SecretStr
+
+from oryxnb._store.classes import Classes, Fields, remember
+
+_JSON = frozenset({str, int, float, bool, type(None)})
+
+
+class Unstorable(ValueError):
+    """A value holds something that has no stored form. `path` leads to it."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(what)
+        self.path = ""
+
+
+def _moment(value: dt.datetime) -> list[Any]:
+    return [value.isoformat(), getattr(value.tzinfo, "key", None)]
+
+
+def _in_zone(value: dt.datetime, zone: str | None) -> dt.datetime:
+    return value.astimezone(ZoneInfo(zone)) if zone else value
+
+
+def _text(value: Any) -> str:
+    return b64encode(value).decode()
+
+
+# Subclasses come before their bases.
+_LEAVES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "bytes": (bytes, _text, b64decode),
+    "bytearray": (bytearray, _text, lambda v: bytearray(b64decode(v))),
+    "na": (type(pd.NA), lambda _: None, lambda _: pd.NA),
+    "nat": (type(pd.NaT), lambda _: None, lambda _: pd.NaT),
+    "timestamp": (pd.Timestamp, _moment, lambda v: _in_zone(pd.Timestamp(v[0]), v[1])),
+    "datetime": (dt.datetime, _moment, lambda v: _in_zone(dt.datetime.fromisoformat(v[0]), v[1])),
+    "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "timedelta": (dt.timedelta, lambda v: [v.days, v.seconds, v.microseconds], lambda v: dt.timedelta(*v)),
+    "decimal": (Decimal, str, Decimal),
+    "fraction": (Fraction, str, Fraction),
+    "complex": (complex, str, complex),
+    "uuid": (UUID, str, UUID),
+    "path": (PurePath, str, Path),
+    "url": (AnyUrl, str, AnyUrl),
+    "secret": (SecretStr, lambda _: None, lambda _: SecretStr("")),
+    "secret bytes": (SecretBytes, lambda _: None, lambda _: SecretBytes(b"")),
+}
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
+_MAPPINGS: dict[str, Callable[[dict[Any, Any]], Any]] = {
+    "dict": dict,
+    "Counter": Counter,
+    "OrderedDict": OrderedDict,
+}
+
+
+def encode(value: Any) -> Any:
+    """The JSON form of `value`.
+
+    Raises:
+        Unstorable: Naming the field that has no such form.
+    """
+    try:
+        return _encode(value)
+    except RecursionError:
+        raise Unstorable("a value that contains itself, or is nested too deeply") from None
+
+
+def _at(step: str, value: Any) -> Any:
+    try:
+        return _encode(value)
+    except Unstorable as error:
+        error.path = step + error.path
+        raise
+
+
+def _fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _at(f".{name}", item) for name, item in fields.items()}
+
+
+def _instance(tag: str, value: Any, payload: Any, **more: Any) -> dict[str, Any]:
+    return {"$": tag, "type": remember(type(value)), "v": payload, **more}
+
+
+def _encode(value: Any) -> Any:
+    kind = type(value)
+    if kind in _JSON:
+        return value
+    if isinstance(value, list):
+        return [v if type(v) in _JSON else _at(f"[{i}]", v) for i, v in enumerate(value)]
+    if isinstance(value, Mapping):
+        if kind in (dict, defaultdict) and "$" not in value and all(type(key) is str for key in value):
+            return {k: v if type(v) in _JSON else _at(f"[{k!r}]", v) for k, v in value.items()}
+        pairs = [[_encode(k), _at(f"[{k!r}]", v)] for k, v in value.items()]
+        return {"$": kind.__name__ if kind in (Counter, OrderedDict) else "dict", "v": pairs}
+    if isinstance(value, Enum):
+        return _instance("enum", value, _encode(value.value))
+    if isinstance(value, BaseModel):
+        fields = {name: item for name, item in vars(value).items() if name in kind.model_fields}
+        return _instance(
+            "root" if isinstance(value, RootModel) else "model",
+            value,
+            _fields(fields | (value.model_extra or {})),
+            set=sorted(value.model_fields_set),
+            private=_fields(value.__pydantic_private__ or {}),
+        )
+    if dataclasses.is_dataclass(kind):
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if hasattr(value, f.name)}
+        others = {k: v for k, v in getattr(value, "__dict__", {}).items() if k not in fields}
+        return _instance("dataclass", value, _fields(fields), private=_fields(others))
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return _instance("namedtuple", value, _fields(dict(zip(kind._fields, value, strict=True))))
+    if isinstance(value, np.ndarray | np.generic):
+        return _encode_numpy(value)
+    return _encode_other(value)
+
+
+def _encode_numpy(value: Any) -> Any:
+    if value.dtype.kind == "V":
+        raise Unstorable("a structured numpy value")
+    flat = value.astype("int64") if value.dtype.kind in "mM" else value
+    shape = list(value.shape) if isinstance(value, np.ndarray) else None
+    return {"$": "numpy", "v": _encode(flat.ravel().tolist()), "dtype": value.dtype.str, "shape": shape}
+
+
+def _encode_other(value: Any) -> Any:
+    for tag, collection in _COLLECTIONS.items():
+        if isinstance(value, collection):
+            return {"$": tag, "v": _encode(list(value))}  # type: ignore[call-overload]
+    for tag, (leaf, write, _) in _LEAVES.items():
+        if isinstance(value, leaf):
+            return {"$": tag, "v": write(value)}
+    if isinstance(value, str):
+        return str.__str__(value)
+    for number in (int, float):
+        if isinstance(value, number):
+            return number(value)
+    raise Unstorable(f"a {type(value).__qualname__}")
+
+
+def decode(data: Any, classes: Classes | None = None) -> Any:
+    """The value that `encode` was given. Without `classes`, instances come back as plain data."""
+    kind = type(data)
+    if kind is list:
+        return [item if type(item) in _JSON else decode(item, classes) for item in data]
+    if kind is not dict:
+        return data
+    tag = data.get("$")
+    if tag is None:
+        return _decode_fields(data, classes)
+    if "type" in data:
+        return _decode_instance(tag, data, classes)
+    if tag in _LEAVES:
+        return _LEAVES[tag][2](data["v"])
+    if tag in _MAPPINGS:
+        return _MAPPINGS[tag]({_hashable(decode(k, classes)): decode(v, classes) for k, v in data["v"]})
+    items = decode(data["v"], classes)
+    if tag != "numpy":
+        return _COLLECTIONS[tag](map(_hashable, items) if "set" in tag else items)
+    array = np.fromiter(items, dtype=data["dtype"], count=len(items))
+    return array[0] if data["shape"] is None else array.reshape(data["shape"])
+
+
+def _hashable(key: Any) -> Any:
+    # A frozen model used as a key reads back as a dict when its class is not asked for.
+    return repr(key) if isinstance(key, dict) else key
+
+
+def _decode_fields(fields: dict[str, Any], classes: Classes | None) -> dict[str, Any]:
+    return {name: item if type(item) in _JSON else decode(item, classes) for name, item in fields.items()}
+
+
+def _decode_instance(tag: str, data: dict[str, Any], classes: Classes | None) -> Any:
+    cls: Any = classes.find(tag, data["type"]) if classes else None
+    if tag == "enum":
+        value = decode(data["v"], classes)
+        return next((m for m in cls.__members__.values() if m.value == value), value) if cls else value
+    fields = _decode_fields(data["v"], classes)
+    if cls is None:
+        return fields["root"] if tag == "root" else Fields(fields) if classes else fields
+    if tag == "namedtuple":
+        return tuple.__new__(cls, fields.values())
+    # Validators and __post_init__ already ran when the target built the value; they must not run twice.
+    instance, private = object.__new__(cls), _decode_fields(data["private"], classes)
+    if tag == "dataclass":
+        state = fields | private
+    else:
+        extra = {name: fields.pop(name) for name in list(fields) if name not in cls.model_fields}
+        state = {"__dict__": fields, "__pydantic_fields_set__": set(data["set"])}
+        state["__pydantic_extra__"] = extra if cls.model_config.get("extra") == "allow" else None
+        state["__pydantic_private__"] = private if cls.__private_attributes__ else None
+    for name, item in state.items():
+        object.__setattr__(instance, name, item)
+    return instance
+
+
+def dumps(value: Any) -> bytes:
+    """`value` as bytes of JSON."""
+    return json.dumps(encode(value), separators=(",", ":")).encode()
+
+
+def loads(data: bytes | str) -> Any:
+    """What `dumps` was given, with instances as plain data."""
+    return decode(json.loads(data))

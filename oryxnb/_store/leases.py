@@ -1,0 +1,84 @@
+"""Who is making which call, so that two processes on one store pay once.
+
+A lease is a lock on one byte of a file. The system drops it when its holder dies, however it dies.
+"""
+
+import errno
+import os
+import sys
+import threading
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from pathlib import Path
+
+from oryxnb._errors import StoreError
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(descriptor: int, offset: int, hold: bool) -> None:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _lock(descriptor: int, offset: int, hold: bool) -> None:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if hold else fcntl.LOCK_UN, 1, offset)
+
+
+@dataclass
+class _File:
+    """POSIX locks belong to the process and all end when any descriptor closes, so runs share one."""
+
+    descriptor: int
+    users: int = 0
+    holders: dict[int, "Leases"] = field(default_factory=dict)
+
+
+_files: dict[Path, _File] = {}
+_guard = threading.RLock()
+
+
+class Leases:
+    """One run's leases on a store."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "leases"
+        with _guard:
+            if self._path not in _files:
+                try:
+                    _files[self._path] = _File(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666))
+                except OSError as error:
+                    raise StoreError(f"Could not open {self._path}: {error}. Check its permissions.") from error
+            self._file = _files[self._path]
+            self._file.users += 1
+
+    def take(self, key: str) -> int | None:
+        """Return a lease on `key`, or None while another run holds it."""
+        offset = int.from_bytes(blake2b(key.encode(), digest_size=5).digest())
+        with _guard:
+            if offset in self._file.holders:
+                return None
+            try:
+                _lock(self._file.descriptor, offset, True)
+            except OSError as error:
+                if error.errno in (errno.EACCES, errno.EAGAIN):
+                    return None
+                raise StoreError(f"Could not lock {self._path}: {error}. Put the store on a local disk.") from error
+            self._file.holders[offset] = self
+        return offset
+
+    def release(self, lease: int) -> None:
+        with _guard:
+            if self._file.holders.get(lease) is self:
+                del self._file.holders[lease]
+                _lock(self._file.descriptor, lease, False)
+
+    def close(self) -> None:
+        with _guard:
+            for lease in list(self._file.holders):
+                self.release(lease)
+            self._file.users -= 1
+            if not self._file.users:
+                os.close(_files.pop(self._path).descriptor)
