@@ -1,0 +1,69 @@
+"""Turns a routed table's rows into cases."""
+
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_evals import Case
+
+from oryxnb._cases.routing import Part, Routes
+from oryxnb._cases.table import Problems, Table
+from oryxnb._cases.values import as_text, build_model, is_blank, model_faults, read_booleans
+
+AnyCase = Case[Any, Any, Any]
+
+
+def build_cases(table: Table, routes: Routes, problems: Problems, *, listed_inputs: bool) -> list[AnyCase]:
+    """One case a row.
+
+    Unless the inputs were listed, a key that a row leaves out stays out: otherwise a new key in one
+    JSON case would change the inputs of all the others, and they would be paid for again.
+    """
+    metadata = [{key: row[c] for key, c in routes.metadata.items() if c in row} for row in table.rows]
+    read_booleans(metadata, table, problems)
+    cases, input_columns, expected_columns = [], routes.inputs.columns, routes.expected.columns
+    for index, row in enumerate(table.rows):
+        if not routes.inputs.model and all(row.get(column) is None for column in input_columns):
+            problems.add(
+                table.place(index, input_columns[0]),
+                "this case has no input. Fill the cell or delete the case. To send empty text on purpose,"
+                ' pass as inputs= a model whose field defaults to "".',
+            )
+        has_expected = any(row.get(column) is not None for column in expected_columns)
+        cases.append(
+            Case(
+                name=case_name(row.get(routes.name)) if routes.name else None,
+                inputs=_value(routes.inputs, table, index, problems, every_field=listed_inputs),
+                expected_output=_value(routes.expected, table, index, problems) if has_expected else None,
+                metadata=metadata[index] or None,
+            )
+        )
+    return cases
+
+
+def case_name(value: Any) -> str | None:
+    return None if is_blank(value) else as_text(value).strip()
+
+
+def _value(part: Part, table: Table, index: int, problems: Problems, every_field: bool = True) -> Any:
+    row = table.rows[index]
+    if part.column is not None:
+        value = row.get(part.column)
+    elif part.model:
+        value = {name: row[column] for name, column in part.fields.items() if row.get(column) is not None}
+    else:
+        value = {
+            name: row.get(column) for name, column in part.fields.items() if every_field or column in row
+        }
+    return validated(part, value, table, index, problems)
+
+
+def validated(part: Part, value: Any, table: Table, index: int, problems: Problems) -> Any:
+    """`value` as the part's model, where it has one."""
+    if part.model is None:
+        return value
+    try:
+        return build_model(part.model, value)
+    except ValidationError as error:
+        for field, message in model_faults(part.model, error):
+            problems.add(table.place(index, part.column or part.fields.get(field or "")), message)
+        return value

@@ -1,0 +1,59 @@
+"""CSV and TSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from oryxnb._cases.files import MAX_BYTES
+from oryxnb._cases.grid import HEADER_SEARCH, QUOTING, Known, find_header, grid_table, lines_of
+from oryxnb._cases.table import Problems, Table
+
+_SAMPLE = 2**20
+
+
+def read_delimited(source: str, text: str, known: Known, usual: str) -> Table:
+    """Read `text`, split on `usual` unless another separator fits it better."""
+    previous_limit = csv.field_size_limit(MAX_BYTES)
+    try:
+        if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own hint.
+            usual, text = declared[1], text[declared.end() :]
+        candidates = usual if declared else dict.fromkeys(usual + ",;\t|")
+        separator = max(candidates, key=lambda candidate: _fit(text[:_SAMPLE], candidate, known))
+        problems = Problems(source)
+        rows = list(_rows(text, separator, problems, spaced=_spaced(text[:_SAMPLE], separator, known)))
+    finally:
+        csv.field_size_limit(previous_limit)
+    return grid_table(source, lines_of(rows), known, problems, separator)
+
+
+def _rows(text: str, separator: str, problems: Problems, spaced: bool) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True, skipinitialspace=spaced)
+    while True:
+        number = reader.line_num + 1
+        try:
+            yield number, next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            problems.add(f"line {number}", f"a double quote is not closed at the end of its cell. {QUOTING}")
+
+
+def _top(text: str, separator: str, known: Known) -> list[list[str]]:
+    """The header and the first rows under it, read leniently."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator)
+    lines = lines_of(list(islice(enumerate(reader), 4 * HEADER_SEARCH)))
+    return [line.cells for line in lines[find_header(lines, known) :]] if lines else [[]]
+
+
+def _fit(text: str, separator: str, known: Known) -> tuple[int, float, int]:
+    header, *body = _top(text, separator, known)
+    even = sum(len(cells) == len(header) for cells in body) / len(body) if body else 1.0
+    return sum(map(known, header)), even if len(header) > 1 else -1.0, len(header)
+
+
+def _spaced(text: str, separator: str, known: Known) -> bool:
+    """Whether the file is typed as `a, b, c`, so that the spaces are layout and not text."""
+    rows = [cells[1:] for cells in _top(text, separator, known)[:2]]
+    return all(any(cells) and all(cell.startswith(" ") for cell in cells if cell) for cells in rows)

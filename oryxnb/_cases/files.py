@@ -1,0 +1,149 @@
+"""Reads a case file and the files that its `@path` cells name, and notices when any of them changes."""
+
+import hashlib
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from oryxnb._cases.table import refuse
+from oryxnb._errors import CaseFileError, did_you_mean
+
+MAX_BYTES = 256 * 2**20
+MAX_UNPACKED_BYTES = 2**30
+
+_TEXT_FILE = re.compile(
+    r"\.(txt|text|md|markdown|rst|json|jsonl|ya?ml|toml|csv|tsv|xml|html?|eml|log|sql|py|j2|jinja2?|prompt)$",
+    re.IGNORECASE,
+)
+# Some file systems keep times to two seconds, so an edit that soon after another may leave no trace.
+_CLOCK_STEP_NS = 2 * 10**9
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """What any edit would alter, or None while the file is too new for that to hold."""
+    stat = path.stat()
+    if abs(time.time_ns() - stat.st_mtime_ns) < _CLOCK_STEP_NS:
+        return None
+    return stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino
+
+
+@dataclass(kw_only=True)
+class Snapshot:
+    """A file as it was read."""
+
+    name: str
+    path: Path
+    digest: bytes
+    stamp: tuple[int, ...] | None
+
+    def changed(self) -> bool:
+        try:
+            stamp = _stamp(self.path)
+            if stamp is not None and stamp == self.stamp:
+                return False
+            with self.path.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").digest() != self.digest:
+                    return True
+        except OSError:
+            return True
+        self.stamp = stamp
+        return False
+
+
+class CaseFiles:
+    """One case file and the files beside it."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self.name = str(path)
+        self.snapshots: list[Snapshot] = []
+        self._path = path.expanduser().absolute()
+        self._encoding = encoding
+        self._included: dict[str, str] = {}
+
+    def data(self) -> bytes:
+        if not self._path.exists():
+            beside = (other.name for other in self._path.parent.glob("*"))
+            hint = did_you_mean(self._path.name, beside)
+            refuse(self.name, "", f"there is no such file in {self._path.parent}.{hint}")
+        return self._read(self._path, self.name)
+
+    def text(self) -> str:
+        return self._decode(self.data(), self.name)
+
+    def expand(self, value: Any) -> Any:
+        """`value` with each text that is wholly `@path` replaced by that file's text."""
+        if isinstance(value, str):
+            return self._expand_text(value) if value.startswith("@") else value
+        if isinstance(value, dict):
+            return {key: self.expand(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.expand(item) for item in value]
+        return value
+
+    def _expand_text(self, cell: str) -> str:
+        if cell.startswith("@@"):
+            return cell if cell.startswith("@@ ") else cell[1:]  # "@@ -1,2 +1,2 @@" opens a diff.
+        relative = cell[1:].rstrip().replace("\\", "/")
+        if relative not in self._included:
+            if not self._is_path(relative):
+                return cell
+            self._included[relative] = self._include(relative)
+        return self._included[relative]
+
+    def _is_path(self, text: str) -> bool:
+        if len(text) > 255 or not text.isprintable() or "://" in text:
+            return False
+        if " " in text:  # "@acme see notes.txt" is a sentence, unless there is such a file.
+            return bool(_TEXT_FILE.search(text)) and len(text.encode()) < 256 and self._beside(text).is_file()
+        return "/" in text or bool(_TEXT_FILE.search(text))
+
+    def _beside(self, relative: str) -> Path:
+        return self._path.parent / relative
+
+    def _include(self, relative: str) -> str:
+        path, escape = self._beside(relative), f"If the cell is text, write @@{relative}."
+        try:
+            inside = path.resolve().is_relative_to(self._path.parent.resolve())
+            found = inside and path.is_file()
+        except (OSError, RuntimeError) as error:
+            raise CaseFileError(f"@{relative} cannot be followed ({error}). {escape}") from None
+        if not inside or PureWindowsPath(relative).drive:
+            raise CaseFileError(
+                f"@{relative} is outside the case file's folder, and its content would be sent to a provider."
+                f" Move the file into that folder. {escape}"
+            )
+        if not found:
+            raise CaseFileError(f"@{relative} is not a file in {self._path.parent}. {escape}")
+        name = str(Path(self.name).parent / relative)
+        return self._decode(self._read(path, name), name)
+
+    def _read(self, path: Path, name: str) -> bytes:
+        if not path.is_file():
+            refuse(name, "", "this is not a file. Give the path of one case file.")
+        try:
+            if (size := path.stat().st_size) > MAX_BYTES:
+                refuse(
+                    name, "", f"{size >> 20:,} MB is over the limit of {MAX_BYTES >> 20} MB. Split the file."
+                )
+            stamp, data = _stamp(path), path.read_bytes()
+        except OSError as error:
+            refuse(name, "", f"the file cannot be read: {error.strerror}.")
+        self.snapshots.append(
+            Snapshot(name=name, path=path, digest=hashlib.sha256(data).digest(), stamp=stamp)
+        )
+        return data
+
+    def _decode(self, data: bytes, name: str) -> str:
+        fix = 'Save it as UTF-8, or pass its encoding, such as encoding="cp1252" or encoding="utf-16".'
+        try:
+            text = data.decode(self._encoding)
+        except LookupError:
+            refuse(name, "", f"encoding={self._encoding!r} is not a text encoding that Python knows.")
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            refuse(name, f"line {line}", f"this is not {self._encoding} text. {fix}")
+        if "\0" in text:
+            refuse(name, "", f"this holds NUL bytes, so it is not {self._encoding} text. {fix}")
+        return re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff"))

@@ -1,0 +1,141 @@
+"""Finds the header in rows of text cells, and reads the table under it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from oryxnb._cases.table import Problems, Table, fold, refuse
+
+# Whether a header cell names a column that the caller expects.
+Known = Callable[[str], bool]
+
+HEADER_SEARCH = 30
+QUOTING = 'Put the whole cell in double quotes and double each quote inside it, like "a, ""b""".'
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A row that is not empty. `after_gap` says that an empty row comes just before it."""
+
+    number: int
+    cells: list[str]
+    after_gap: bool
+
+    @property
+    def filled(self) -> list[str]:
+        return [text for cell in self.cells if (text := cell.strip())]
+
+
+def lines_of(rows: Sequence[tuple[int, list[str]]]) -> list[Line]:
+    lines, gap = [], False
+    for number, cells in rows:
+        if filled := any(map(str.strip, cells)):
+            lines.append(Line(number, cells, gap))
+        gap = not filled
+    return lines
+
+
+def find_header(lines: Sequence[Line], known: Known) -> int:
+    """The index of the header. Only rows that look like titles may come before it."""
+    named, shaped, widest, gaps = {0: sum(map(known, lines[0].filled))}, 0, len(lines[0].filled), 0
+    for index, line in islice(enumerate(lines), 1, HEADER_SEARCH):
+        filled, above = line.filled, lines[:index]
+        gaps += line.after_gap
+        wider = len(filled) > widest
+        if not any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in filled):
+            if wider or (line.after_gap and (widest == 1 or gaps == 1)):
+                named[index] = sum(map(known, filled))
+            padded = widest == 1 and all(len(title.cells) >= len(filled) for title in above)
+            # A lone word such as "question" heads a one-column file; it is no title.
+            set_off = line.after_gap and not re.fullmatch(r"[a-z_]+", "".join(lines[0].cells))
+            if wider and (padded or set_off) and (not shaped or (line.after_gap and gaps <= 2)):
+                shaped = index
+        widest = max(widest, len(filled))
+    best = max(named, key=named.__getitem__)
+    return best if named[best] else shaped
+
+
+def column_name(header: str) -> str:
+    """A header cell as a column name: lower case, with `_` for spaces. camelCase is kept."""
+    name = re.sub(r"\s+", "_", re.sub(r"\s*\.\s*", ".", re.sub("[\u200b\ufeff]", "", header).strip()))
+    return name if re.fullmatch(r"(expected\.)?[a-z][a-z0-9]*([A-Z][a-z0-9]*)+", name) else name.lower()
+
+
+def grid_table(
+    source: str, lines: list[Line], known: Known, problems: Problems, separator: str = ""
+) -> Table:
+    """The table in `lines`: those of a text file split on `separator`, or else those of a sheet."""
+    unit = "line" if separator else "row"
+    if not lines:
+        problems.raise_any()
+        refuse(
+            source, "", "there are no cases. The first row names the columns, and each later row is a case."
+        )
+    start = find_header(lines, known)
+    header, body = lines[start], lines[start + 1 :]
+    names = {at: name for at, cell in enumerate(header.cells) if (name := column_name(cell))}
+    notes = [f"The header is {unit} {header.number}; what is above it is taken as a title."] if start else []
+    _check_header(header, body, names, known, f"{unit} {header.number}", problems)
+
+    folded = list(map(fold, header.filled))
+    if len(names) > 1:
+        repeats = {line.number for line in body if _repeats(line, header, folded)}
+        body = [line for line in body if line.number not in repeats]
+        notes += (
+            [f"The header is repeated at {unit} {min(repeats)}; repeats are left out."] if repeats else []
+        )
+
+    read = set(names)
+    if 0 not in names and body and all(line.cells[0].isdecimal() for line in body):
+        read.add(0)
+        notes.append("The first column has no header and holds row numbers, so it is left out.")
+    width, even = max(names, default=0) + 1, len({len(line.cells) for line in body}) == 1
+    for line in body:
+        cells, place = line.cells, f"{unit} {line.number}"
+        stray = [at for at, cell in enumerate(cells) if at not in read and cell.strip()]
+        if separator and len(cells) > len(header.cells) and (stray or not even):
+            title = f" If line {header.number} is a title, delete it." if even and len(body) > 1 else ""
+            cause = (
+                f"{len(cells)} cells under a header of {len(header.cells)}, so one may hold a {separator!r}."
+            )
+            problems.add(place, f"{cause} {QUOTING}{title}")
+        elif stray:
+            problems.add(
+                f"{place}, column {stray[0] + 1}",
+                f"this cell has no header. Name its column in {unit} {header.number}, or empty it."
+                + (f" If it belongs to the cell before it: {QUOTING}" if separator else ""),
+            )
+        elif separator and len(cells) < width:
+            problems.add(
+                place,
+                f"only {len(cells)} of {width} cells. Add a {separator!r} for each empty cell, or delete the"
+                f" line if it is not a case. If a cell runs over several lines: {QUOTING}",
+            )
+    problems.raise_any()
+    rows = [
+        {name: line.cells[at] or None if at < len(line.cells) else None for at, name in names.items()}
+        for line in body
+    ]
+    numbers = [line.number for line in body]
+    return Table(
+        source=source, columns=list(names.values()), rows=rows, numbers=numbers, unit=unit, notes=notes
+    )
+
+
+def _repeats(line: Line, header: Line, folded: list[str]) -> bool:
+    return line.cells[-1] == header.cells[-1] and list(map(fold, line.filled)) == folded
+
+
+def _check_header(
+    header: Line, body: list[Line], names: dict[int, str], known: Known, place: str, problems: Problems
+) -> None:
+    first: dict[str, int] = {}
+    for at, name in names.items():
+        if first.setdefault(name, at) != at:
+            problems.add(
+                place, f"columns {first[name] + 1} and {at + 1} are both called {name!r}. Rename one."
+            )
+    only = header.filled[0]
+    if len(names) == 1 and " " in only and not known(only) and body and body[0].after_gap:
+        problems.add(place, f"{only!r} could be a title or the header. Name the column with inputs=.")

@@ -1,0 +1,83 @@
+"""Names for cases that have none, and the rule that no two cases share one.
+
+A name is released: labels and saved results refer to it, so the text that is hashed must never change.
+"""
+
+import copy
+import datetime as dt
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import AnyUrl
+
+from oryxnb._cases.build import AnyCase, case_name
+from oryxnb._cases.table import Problems
+from oryxnb._table import plain
+
+_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def _canonical(value: Any) -> str:
+    """Compact ASCII JSON with sorted keys, extended to the other values that inputs hold."""
+    if value is None or isinstance(value, str | int | float):
+        return _json(value)
+    if isinstance(value, dict):
+        return "{" + ",".join(sorted(f"{_canonical(k)}:{_canonical(v)}" for k, v in value.items())) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_canonical, value)) + "]"
+    if isinstance(value, set | frozenset):
+        return "[" + ",".join(sorted(_canonical(plain(item)) for item in value)) + "]"
+    if isinstance(value, bytes | bytearray):
+        return _json(value.hex())
+    if isinstance(value, dt.date | dt.time):
+        return _json(value.isoformat())
+    if isinstance(value, PurePath):
+        return _json(value.as_posix())
+    if isinstance(value, Decimal | UUID | dt.timedelta | AnyUrl):
+        return _json(str(value))
+    if getattr(value, "__dict__", None) and not callable(value):
+        return _canonical(plain({k: v for k, v in vars(value).items() if not k.startswith("_")}))
+    raise TypeError(f"they hold a {type(value).__name__}")
+
+
+def named(cases: list[AnyCase], place: Callable[[int], str], problems: Problems) -> list[AnyCase]:
+    """The cases, each with a name of its own. A case that needs one is copied, not changed."""
+    names = [
+        case.name if isinstance(case.name, str) and case.name else case_name(case.name) for case in cases
+    ]
+    first: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if name and first.setdefault(name, index) != index:
+            problems.add(
+                place(index),
+                f"the name {name!r} is also used at {place(first[name])}. Give each case a name of its own,"
+                " or none, to have it named from its inputs.",
+            )
+    seen: Counter[str] = Counter()
+    result = list(cases)
+    for index, (case, name) in enumerate(zip(cases, names, strict=True)):
+        if name and name == case.name:
+            continue
+        try:
+            name = name or _next_name(case.inputs, seen, first)
+        except (TypeError, RecursionError) as error:
+            problems.add(
+                place(index), f"no name can be made from the inputs ({error}). Give the case a name."
+            )
+        result[index] = copy.copy(case)
+        result[index].name = name
+    return result
+
+
+def _next_name(inputs: Any, seen: Counter[str], taken: dict[str, int]) -> str:
+    stem = "case-" + hashlib.sha256(_canonical(plain(inputs)).encode()).hexdigest()[:10]
+    while True:
+        seen[stem] += 1
+        if (name := stem if seen[stem] == 1 else f"{stem}-{seen[stem]}") not in taken:
+            return name

@@ -1,0 +1,125 @@
+"""The short preview of a list of cases, as text and as HTML."""
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from oryxnb._cases.build import AnyCase
+from oryxnb._cases.table import shorten
+from oryxnb._cases.values import boolean
+from oryxnb._columns import SYNTHETIC
+from oryxnb._table import plain
+
+_ROWS = 5
+_FIELDS = 6
+
+_STYLE = """<style>
+.oryx-cases { color: var(--jp-ui-font-color1, var(--vscode-foreground, inherit)); overflow-x: auto;
+  font: var(--jp-ui-font-size1, 13px) / 1.5 var(--jp-ui-font-family, system-ui, sans-serif); }
+.oryx-cases .oryx-muted, div.oryx-cases table.oryx-rows th { color: var(--jp-ui-font-color2, #808080); }
+div.oryx-cases table.oryx-rows { margin: 6px 0; border-collapse: collapse; table-layout: auto; color: inherit;
+  font-size: inherit; }
+div.oryx-cases table.oryx-rows tbody tr:is(:nth-child(n), :hover) { background: none; }
+div.oryx-cases table.oryx-rows :is(th, td) { padding: 4px 18px 4px 0; text-align: left; vertical-align: top;
+  line-height: 1.5; border-bottom: 1px solid var(--jp-border-color2, #80808055); overflow-wrap: break-word; }
+</style>"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What a preview says. Each cell of `rows` is a list of (field, text); a scalar's field is empty."""
+
+    counts: str
+    routes: list[tuple[str, str]]
+    rows: list[dict[str, list[tuple[str, str]]]]
+    notes: list[str]
+
+
+def flagged(case: AnyCase, flag: str) -> bool:
+    """Whether a case's metadata, be it a dict, a model or a dataclass, has `flag` set."""
+    metadata = case.metadata
+    value = metadata.get(flag) if isinstance(metadata, Mapping) else getattr(metadata, flag, None)
+    return value is not None and bool(boolean(plain(value), digits=True))
+
+
+def summarise(
+    cases: Sequence[AnyCase],
+    held_out: int,
+    source: str | None,
+    routes: dict[str, list[str]],
+    notes: Sequence[str],
+) -> Summary:
+    counts = [f"{len(cases):,} case{'' if len(cases) == 1 else 's'}" + (f" from {source}" if source else "")]
+    answered = sum(case.expected_output is not None for case in cases)
+    others = {
+        "synthetic": sum(flagged(case, SYNTHETIC) for case in cases),
+        "with no expected value": len(cases) - answered if answered else 0,
+        "more held out in .excluded": held_out,
+    }
+    counts += [f"{count:,} {what}" for what, count in others.items() if count]
+    rows = [
+        {
+            "name": _fields(case.name),
+            "inputs": _fields(case.inputs),
+            "expected": _fields(case.expected_output),
+            "metadata": _fields(case.metadata),
+        }
+        for case in cases[:_ROWS]
+    ]
+    more = [f"and {len(cases) - _ROWS:,} more"] if len(cases) > _ROWS else []
+    return Summary(
+        counts="; ".join(counts),
+        routes=[(part, shorten(", ".join(columns), 200)) for part, columns in routes.items() if columns],
+        rows=[
+            {part: cell for part, cell in row.items() if any(other[part] for other in rows)} for row in rows
+        ],
+        notes=[*more, *notes],
+    )
+
+
+def _fields(raw: Any) -> list[tuple[str, str]]:
+    value = plain(raw)
+    pairs = list(value.items()) if isinstance(value, dict) else [("", value)]
+    shown = [(_line(str(key)), _line(item)) for key, item in pairs if item is not None]
+    return shown if len(shown) <= _FIELDS else [*shown[:_FIELDS], ("", f"and {len(shown) - _FIELDS} more")]
+
+
+def _line(value: Any) -> str:
+    if not isinstance(value, str):
+        value = reprlib.repr(value) if isinstance(value, dict | list) else str(value)
+    return _printable(shorten(value, 100))
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def text(summary: Summary) -> str:
+    lines = [summary.counts]
+    if summary.routes:
+        lines.append("  " + "; ".join(f"{part}: {columns}" for part, columns in summary.routes))
+    for row in summary.rows:
+        cells = (", ".join(f"{key}={item}" if key else item for key, item in cell) for cell in row.values())
+        lines.append("  " + shorten(" | ".join(shorten(cell, 48) for cell in cells), 118))
+    return "\n".join(map(_printable, [*lines, *(f"  {note}" for note in summary.notes)]))
+
+
+def html(summary: Summary) -> str:
+    def field(key: str, item: str) -> str:
+        label = f'<span class="oryx-muted">{escape(key)}:</span> ' if key else ""
+        return f"{label}{escape(_printable(item))}"
+
+    def cells(row: dict[str, list[tuple[str, str]]]) -> str:
+        return "".join(f"<td>{'<br>'.join(field(*pair) for pair in cell)}</td>" for cell in row.values())
+
+    head = "".join(f"<th>{part}</th>" for row in summary.rows[:1] for part in row)
+    body = "".join(f"<tr>{cells(row)}</tr>" for row in summary.rows)
+    notes = "".join(f'<div class="oryx-muted">{field("", note)}</div>' for note in summary.notes)
+    # The two ignore classes keep MathJax from typesetting text between dollar signs.
+    return (
+        f'{_STYLE}<div class="oryx-cases tex2jax_ignore mathjax_ignore"><b>{field("", summary.counts)}</b>'
+        f"<div>{' &emsp; '.join(field(*route) for route in summary.routes)}</div>"
+        f'<table class="oryx-rows"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{notes}</div>'
+    )

@@ -1,0 +1,214 @@
+"""Decides which column is the name, an input, the expected value or metadata."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+from rapidfuzz.distance import OSA
+
+from oryxnb._cases.table import Problems, Table, fold
+from oryxnb._cases.values import is_flag, spellings
+from oryxnb._columns import EXPECTED, HOLDOUT, SYNTHETIC
+from oryxnb._errors import ArgumentError, did_you_mean
+
+_EXPECTED = (EXPECTED, "expected_output")
+
+
+def is_model(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseModel)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The arguments of `load_cases` that say what the columns mean."""
+
+    inputs: str | Sequence[str] | type[BaseModel] | None
+    expected: str | type[BaseModel] | None
+    name_col: str | None
+
+    def __post_init__(self) -> None:
+        names = self.inputs if isinstance(self.inputs, list | tuple) and self.inputs else [self.inputs]
+        if not (self.inputs is None or is_model(self.inputs) or all(isinstance(n, str) for n in names)):
+            raise ArgumentError(
+                f"inputs= takes a column name, a list of them or a pydantic model class, not {self.inputs!r}."
+            )
+        if not (isinstance(self.expected, str | None) or is_model(self.expected)):
+            raise ArgumentError(
+                f"expected= takes a column name or a pydantic model class, not {self.expected!r}."
+            )
+        if not isinstance(self.name_col, str | None):
+            raise ArgumentError(f"name_col= takes a column name or None, not {self.name_col!r}.")
+
+    def known(self) -> frozenset[str]:
+        """The folded names of the columns that a header may be recognised by."""
+        names = [*_EXPECTED, SYNTHETIC, HOLDOUT]
+        for part in (self.inputs, self.expected, self.name_col):
+            if isinstance(part, type):
+                names += [name for field in spellings(part).values() for name in field]
+            elif part:
+                names += [part] if isinstance(part, str) else part
+        return frozenset(map(fold, names))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """Where the inputs or the expected value come from: one `column`, or a column for each of `fields`."""
+
+    column: str | None = None
+    fields: dict[str, str] = field(default_factory=dict)
+    model: type[BaseModel] | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.fields.values()) if self.column is None else [self.column]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Routes:
+    """Where each column goes. `metadata` maps a key to its column."""
+
+    name: str | None
+    inputs: Part
+    expected: Part
+    metadata: dict[str, str]
+
+    def describe(self) -> dict[str, list[str]]:
+        return {
+            "name": [self.name] if self.name else [],
+            "inputs": self.inputs.columns,
+            "expected": self.expected.columns,
+            "metadata": list(self.metadata.values()),
+        }
+
+
+def route(table: Table, request: Request) -> Routes:
+    return _Router(table, request).routes()
+
+
+class _Router:
+    def __init__(self, table: Table, request: Request) -> None:
+        self._table, self._request = table, request
+        self._problems = Problems(table.source)
+        self._folded: dict[str, list[str]] = {}
+        for column in table.columns:
+            self._folded.setdefault(fold(column), []).append(column)
+
+    def routes(self) -> Routes:
+        name_col = self._request.name_col
+        name = name_col and (
+            self._find(name_col) if name_col == "name" else self._need(name_col, "name_col=")
+        )
+        inputs = self._inputs()
+        expected = self._expected(taken={name, *inputs.columns})
+        used = {name, *inputs.columns, *expected.columns}
+        rest = [column for column in self._table.columns if column not in used]
+        self._near_misses(rest, name, expected)
+        if self._request.inputs is None:
+            inputs = Part(fields={column: column for column in rest if not is_flag(column)})
+            rest = [column for column in rest if is_flag(column)]
+            if not inputs.fields:
+                self._problems.add(
+                    "", f"no column is left for the inputs. Name one with inputs=. {self._has()}"
+                )
+        flags = {column: flag for flag in (SYNTHETIC, HOLDOUT) if (column := self._find(flag))}
+        self._problems.raise_any()
+        return Routes(
+            name=name, inputs=inputs, expected=expected, metadata={flags.get(c, c): c for c in rest}
+        )
+
+    def _has(self) -> str:
+        return f"The columns are {', '.join(map(repr, self._table.columns[:30]))}."
+
+    def _find(self, *names: str) -> str | None:
+        for name in names:
+            if found := self._folded.get(fold(name)):
+                if len(found) > 1:
+                    self._problems.add(
+                        "", f"{found[0]!r} and {found[1]!r} both read as {name!r}. Keep one spelling."
+                    )
+                return found[0]
+        return None
+
+    def _need(self, name: str, by: str) -> str:
+        if (column := self._find(name)) is None:
+            hint = did_you_mean(name, self._table.columns)
+            self._problems.add("", f"{by} needs a column {name!r}.{hint} {self._has()}")
+        return column or name
+
+    def _inputs(self) -> Part:
+        inputs = self._request.inputs
+        if isinstance(inputs, str):
+            return Part(column=self._need(inputs, "inputs="))
+        if isinstance(inputs, type):
+            return self._model(inputs, {n: self._find(*names) for n, names in spellings(inputs).items()})
+        return Part(fields={name: self._need(name, "inputs=") for name in inputs or ()})
+
+    def _expected(self, taken: set[str | None]) -> Part:
+        wanted = self._request.expected
+        stem = wanted if isinstance(wanted, str) else None
+        stems = [stem] if stem else _EXPECTED
+        whole = [column for name in stems if (column := self._find(name)) and (stem or column not in taken)]
+        dotted = {
+            column.partition(".")[2]: column
+            for column in self._table.columns
+            if "." in column and fold(column.partition(".")[0]) in map(fold, stems)
+        }
+        if not stem and len(rivals := [*whole, *list(dotted.values())[:1]]) > 1:
+            self._problems.add(
+                "",
+                f"{rivals[0]!r} and {rivals[1]!r} could both be the expected value. Choose with expected=.",
+            )
+        model = wanted if isinstance(wanted, type) else None
+        if whole:
+            return Part(column=whole[0], model=model)
+        if model:
+            columns = {}
+            for name, names in spellings(model).items():
+                prefixed = self._find(*(f"{s}{dot}{n}" for s in stems for dot in "._" for n in names))
+                bare = self._find(*names)
+                columns[name] = prefixed or (None if bare in taken else bare)
+            for column in set(dotted.values()) - set(columns.values()):
+                hint = did_you_mean(column.partition(".")[2], model.model_fields)
+                self._problems.add("", f"{model.__name__} has no field for the column {column!r}.{hint}")
+            return self._model(model, columns, "expected.")
+        return Part(column=self._need(stem, "expected=")) if stem and not dotted else Part(fields=dotted)
+
+    def _model(self, model: type[BaseModel], columns: dict[str, str | None], prefix: str = "") -> Part:
+        found = {name: column for name, column in columns.items() if column}
+        for name, info in model.model_fields.items():
+            if name not in found and (info.is_required() or not found):
+                hint = did_you_mean(prefix + name, self._table.columns)
+                self._problems.add(
+                    "", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._has()}"
+                )
+        return Part(fields=found, model=model)
+
+    def _near_misses(self, rest: list[str], name: str | None, expected: Part) -> None:
+        """Point out a misspelt column. It is an error where it would reach the target as an input."""
+        absent = [flag for flag in (SYNTHETIC, HOLDOUT) if fold(flag) not in self._folded]
+        absent += _EXPECTED if expected.column is None else ()
+        absent += ["name"] if name is None and self._request.name_col else []
+        for model in (self._request.inputs, self._request.expected):
+            absent += [n for n in model.model_fields if not self._find(n)] if isinstance(model, type) else []
+        for column in rest:
+            stem, dot, tail = column.partition(".")
+            near = next((known + dot + tail for known in absent if _misspells(fold(stem), fold(known))), None)
+            question = f"Did you mean {near!r} for the column {column!r}?"
+            if near and self._request.inputs is None:
+                self._problems.add(
+                    "", f"{question} Rename it or, if it is an input, list the inputs with inputs=."
+                )
+            elif near:
+                self._table.cautions.append(f"{question} It was read as metadata.")
+            elif self._request.inputs is None and re.match(r"expected[_ ]", column.lower()):
+                self._table.cautions.append(
+                    f"The column {column!r} is an input, so the target will see it."
+                    f" If it is the answer, pass expected={column!r}."
+                )
+
+
+def _misspells(typed: str, known: str) -> bool:
+    # One letter off a short word is usually another word (game, name), so there only a swap counts.
+    return OSA.distance(typed, known) == 1 and (len(known) > 5 or sorted(typed) == sorted(known))

@@ -1,0 +1,112 @@
+"""The only two ways in which a cell is reinterpreted: as a boolean, and as a model's field."""
+
+import datetime as dt
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from oryxnb._cases.table import Problems, Table, fold, shorten
+from oryxnb._columns import HOLDOUT, SYNTHETIC
+
+_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_DIGITS = {"1": True, "1.0": True, "0": False, "0.0": False}
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def is_flag(column: str) -> bool:
+    """Whether a column is metadata by its name alone, with 1 and 0 for true and false."""
+    return fold(column) in (SYNTHETIC, HOLDOUT) or column.lower().startswith("expect_")
+
+
+def boolean(value: Any, *, digits: bool) -> bool | None:
+    """The boolean that a value spells, if it spells one."""
+    if not isinstance(value, str | int | float):
+        return None
+    word = str(value).strip().lower()
+    return _WORDS.get(word, _DIGITS.get(word) if digits else None)
+
+
+def read_booleans(metadata: list[dict[str, Any]], table: Table, problems: Problems) -> None:
+    """Turn metadata columns into booleans in place.
+
+    A column turns as a whole or not at all, so `no` stays text among `en` and `de`.
+    """
+    columns: dict[str, list[int]] = {}
+    for index, row in enumerate(metadata):
+        for key in row:
+            columns.setdefault(key, []).append(index)
+    for key, indices in columns.items():
+        digits = is_flag(str(key))
+        read = {index: boolean(metadata[index][key], digits=digits) for index in indices}
+        others = [index for index in indices if read[index] is None and not is_blank(metadata[index][key])]
+        if not others:
+            for index, value in read.items():
+                metadata[index][key] = value
+        elif key in (SYNTHETIC, HOLDOUT):
+            for index in others:
+                found = shorten(repr(metadata[index][key]))
+                problems.add(table.place(index, key), f"{found} must be true, false, yes, no, 1, 0 or empty.")
+
+
+def as_text(value: Any) -> str:
+    """A typed value as someone would have typed it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def build_model(model: type[BaseModel], data: Any) -> BaseModel:
+    """Validate `data`, giving each field that fails a second reading: text as JSON, or a number as text."""
+    if isinstance(data, str):
+        data = _reread(data)
+    try:
+        return model.model_validate(data, strict=False, by_name=True)
+    except ValidationError as error:
+        if not isinstance(data, dict):
+            raise
+        failed = {fold(str(problem["loc"][0])) for problem in error.errors() if problem["loc"]}
+        failed |= {fold(name) for name, names in spellings(model).items() if failed & set(map(fold, names))}
+        again = {key: _reread(value) if fold(str(key)) in failed else value for key, value in data.items()}
+        with suppress(ValidationError):
+            kept = {key: value for key, value in again.items() if value is not _EMPTY}
+            return model.model_validate(kept, strict=False, by_name=True)
+        raise
+
+
+_EMPTY = object()
+
+
+def _reread(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value) if value else _EMPTY
+    return as_text(value) if isinstance(value, int | float | dt.date | dt.time) else value
+
+
+def spellings(model: type[BaseModel]) -> dict[str, list[str]]:
+    """The names that each field answers to: its own, then its aliases."""
+    names = {}
+    for name, field in model.model_fields.items():
+        aliases = getattr(field.validation_alias, "choices", [field.validation_alias])
+        names[name] = [name, *(alias for alias in aliases if isinstance(alias, str))]
+    return names
+
+
+def model_faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[str | None, str]]:
+    """Each fault as the field that it is in, if any, and a sentence."""
+    fields = {spelling: name for name, names in spellings(model).items() for spelling in names}
+    for problem in error.errors():
+        field = fields.get(str(problem["loc"][0])) if problem["loc"] else None
+        path = ".".join([model.__name__, *map(str, problem["loc"])])
+        if problem["type"] == "missing":
+            yield field, f"{path} has no value. Fill the cell, or give the field a default."
+        else:
+            nested = problem["type"] in ("list_type", "dict_type", "model_type", "tuple_type", "set_type")
+            fix = ' Write it as JSON, like ["a", "b"] or {"a": 1}.' if nested else ""
+            yield field, f"{shorten(repr(problem['input']))} does not fit {path}: {problem['msg']}.{fix}"
