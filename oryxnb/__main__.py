@@ -1,0 +1,5 @@
+"""`python -m oryxnb`."""
+
+from oryxnb._cli.app import main
+
+main()

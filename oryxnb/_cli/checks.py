@@ -1,0 +1,109 @@
+"""`oryxnb check` and `oryxnb fixtures`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TextIO
+
+import typer
+
+from oryxnb._errors import SetupError
+from oryxnb.checks import Check, CheckResult, FixtureReport, Severity, load_fixtures, run_all
+from oryxnb.checks._evaluate import Tally
+from oryxnb.checks._files import VERSION, load_checks, read_stream, read_text
+from oryxnb.checks._paths import Unreadable, parse_json
+from oryxnb.checks._results import printable
+from oryxnb.checks._values import Regex, ValidJson
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+FailOn = Annotated[Severity, typer.Option(case_sensitive=False, help="The lowest severity that fails.")]
+Style = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
+
+
+def check(
+    checks: Annotated[Path, typer.Option(metavar="FILE", help="A JSON file with a list of checks.")],
+    output: Annotated[
+        Path | None, typer.Argument(metavar="[OUTPUT]", help="The file to check; by default standard input.")
+    ] = None,
+    fail_on: FailOn = Severity.ERROR,
+    style: Style = Format.TEXT,
+) -> None:
+    """Check one output, which is JSON or plain text.
+
+    Exits with 0 if it passed, 1 if it failed, and 2 for bad usage or input.
+    """
+    with _bad_input_exits():
+        loaded = load_checks(checks)
+        text = _read_output(output).removesuffix("\n")
+    try:
+        value = parse_json(text)
+    except Unreadable:
+        value = text
+    tally = Tally(fail_on)
+    for each in loaded:
+        tally.run(each, text if _wants_text(each, value) else value)
+    _finish(tally.result(), style)
+
+
+def fixtures(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="JSON fixture files, or folders of them.")
+    ],
+    fail_on: FailOn = Severity.ERROR,
+    style: Style = Format.TEXT,
+) -> None:
+    """Run fixtures: outputs with checks and an expected outcome.
+
+    Exits with 0 if all went as expected, 1 if any did not, and 2 for bad usage or input.
+    """
+    with _bad_input_exits():
+        loaded = [fixture for path in paths for fixture in load_fixtures(path)]
+    _finish(run_all(loaded, fail_on=fail_on), style)
+
+
+def _read_output(path: Path | None) -> str:
+    if path is not None and str(path) != "-":
+        return read_text(path)
+    if path is None and sys.stdin.isatty():
+        raise SetupError("There is no output to check. Name a file, or pipe the output in.")
+    return read_stream(sys.stdin.buffer, "standard input")
+
+
+def _wants_text(check: Check, value: Any) -> bool:
+    """Whether a check is about the text as written: `12345` is a number, and also matches `\\d+`."""
+    if isinstance(check, Regex) and check.field is None:
+        return not isinstance(value, str)
+    return isinstance(check, ValidJson) and check.field is None
+
+
+@contextmanager
+def _bad_input_exits() -> Iterator[None]:
+    try:
+        yield
+    except SetupError as error:
+        _say(f"Error: {error}", sys.stderr)
+        raise typer.Exit(2) from None
+
+
+def _finish(outcome: CheckResult | FixtureReport, style: Format) -> NoReturn:
+    as_json = style is Format.JSON
+    _say(
+        json.dumps({"version": VERSION, **outcome.to_dict()}, indent=2) if as_json else str(outcome),
+        sys.stdout,
+    )
+    raise typer.Exit(0 if outcome.passed else 1)
+
+
+def _say(text: str, stream: TextIO) -> None:
+    """Print with control characters, and whatever the console's code page lacks, spelled as escapes."""
+    encoding = stream.encoding or "utf-8"
+    lines = "\n".join(map(printable, text.split("\n")))
+    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream)

@@ -1,0 +1,111 @@
+"""Checks of which fields an output has."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oryxnb._errors import SetupError, did_you_mean
+from oryxnb.checks._check import Check, Rule, aimed
+from oryxnb.checks._paths import Unreadable, fields_of, join, lookup, missing, names_of, unwrap, wrong_type
+from oryxnb.checks._results import Failure
+
+
+def absent(value: Any, paths: Sequence[str], parent: str | None) -> Iterator[Failure]:
+    for path in paths:
+        try:
+            # A model always has its fields, so None is how one goes missing there.
+            if lookup(value, path, parent) is None:
+                yield missing(join(parent, path), "The field is null.")
+        except Unreadable as unreadable:
+            yield unreadable.failure
+
+
+def extras(fields: Mapping[Any, Any], allowed: Sequence[str], parent: str | None) -> Iterator[Failure]:
+    for key, value in fields.items():
+        if str(key) in allowed:
+            continue
+        path = join(parent, key)
+        if inner := [name.removeprefix(f"{key}.") for name in allowed if name.startswith(f"{key}.")]:
+            yield from _extras_within(unwrap(value), inner, path)
+        else:
+            hint = did_you_mean(str(key)[:100], (name for name in allowed if name not in fields))
+            yield Failure(
+                "schema_violation",
+                "This field is not allowed.",
+                path=path,
+                suggested_repair=f"Remove it.{hint}",
+            )
+
+
+def _extras_within(value: Any, allowed: Sequence[str], path: str) -> Iterator[Failure]:
+    if (fields := fields_of(value)) is not None:
+        yield from extras(fields, allowed, path)
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from extras(fields_of(unwrap(item)) or {}, allowed, join(path, index))
+
+
+@dataclass(kw_only=True, repr=False)
+class RequiredFields(Rule):
+    kind = "required_fields"
+    paths: tuple[str, ...]
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.paths,)
+
+    def _faults(self, value: Any) -> Iterable[Failure]:
+        return absent(self._object(value), self.paths, self.field)
+
+
+@dataclass(kw_only=True, repr=False)
+class NoExtraFields(Rule):
+    kind = "no_extra_fields"
+    allowed: tuple[str, ...]
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.allowed,)
+
+    def _faults(self, value: Any) -> Iterable[Failure]:
+        value = self._object(value)
+        fields = fields_of(value)
+        return (
+            [wrong_type(self.path, value, "object")]
+            if fields is None
+            else extras(fields, self.allowed, self.field)
+        )
+
+
+def required_fields(
+    fields: str | Iterable[str],
+    *more: str,
+    field: str | None = None,
+    severity: str = "error",
+    name: str | None = None,
+) -> Check:
+    """Each of `fields` is present and not null.
+
+    Args:
+        fields: Dotted paths, in a list or one by one.
+        field: The part of the output that holds them; by default the whole of it.
+    """
+    if not (paths := names_of([fields, *more], "required_fields")):
+        raise SetupError("required_fields needs at least one field, or it could never fail.")
+    return RequiredFields(paths=paths, **aimed("required_fields", field, severity, name))
+
+
+def no_extra_fields(
+    allowed: str | Iterable[str],
+    *more: str,
+    field: str | None = None,
+    severity: str = "error",
+    name: str | None = None,
+) -> Check:
+    """The output has no field but those `allowed`.
+
+    Args:
+        allowed: Names. `customer` allows anything inside it, and `customer.id` only that. `items.sku`
+            applies to each item of a list.
+        field: The part of the output to look at; by default the whole of it.
+    """
+    names = names_of([allowed, *more], "no_extra_fields")
+    return NoExtraFields(allowed=names, **aimed("no_extra_fields", field, severity, name))

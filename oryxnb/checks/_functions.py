@@ -1,0 +1,225 @@
+"""Checks that call a function of the user's: `custom` and `semantic`."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext, EvaluatorOutput
+
+from oryxnb._errors import ArgumentError, SetupError
+from oryxnb.checks import _reason
+from oryxnb.checks._check import Check, Findings, labels
+from oryxnb.checks._paths import show, unwrap
+from oryxnb.checks._results import Failure
+from oryxnb.checks._types import is_number
+
+_OUTPUT_AND_INPUTS = frozenset({"inputs", "output"})
+
+
+def _is_async(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _accepts(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool | None:
+    """Whether `function` can be called so, or None for a built-in that does not say."""
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    except ValueError:
+        return None
+    return True
+
+
+@dataclass(kw_only=True, repr=False)
+class Custom(Check):
+    kind = "custom"
+    function: Callable[..., Any]
+    code: str
+    message: str | None
+    takes_input: bool
+
+    @property
+    def _oryx_reads(self) -> frozenset[str]:
+        return _OUTPUT_AND_INPUTS if self.takes_input else super()._oryx_reads
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.function, self.code, self.message)
+
+    def _find(self, output: Any, input: Any) -> Findings | Awaitable[Findings]:
+        answer = self.function(output, input=input) if self.takes_input else self.function(output)
+        return self._read_later(answer) if inspect.isawaitable(answer) else self._read(answer)
+
+    async def _read_later(self, answer: Awaitable[Any]) -> Findings:
+        return self._read(await answer)
+
+    def _read(self, answer: Any) -> Findings:
+        passed, message = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+        if isinstance(passed := unwrap(passed), bool):
+            text = str(message or self.message or "The output did not pass.")
+            return Findings([] if passed else [Failure(self.code, text)])
+        failures = [answer] if isinstance(answer, Failure) else answer
+        if isinstance(failures, list | tuple) and all(isinstance(failure, Failure) for failure in failures):
+            return Findings(list(failures))
+        # None could mean "nothing wrong" or re.search's "no match", so it counts as neither.
+        raise TypeError(
+            f"{self.name} returned {show(answer)}. Return True or False, (passed, message),"
+            " a Failure or a list of them."
+        )
+
+
+@dataclass(kw_only=True, repr=False)
+class AsyncCustom(Custom):
+    async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
+        verdict = super().evaluate(ctx)
+        return await verdict if inspect.isawaitable(verdict) else verdict
+
+
+@dataclass(kw_only=True, repr=False)
+class Semantic(Check):
+    kind = "semantic"
+    billed: ClassVar[bool] = True
+    judge: Callable[..., Any]
+    rubric: str
+    threshold: float
+
+    @property
+    def _oryx_reads(self) -> frozenset[str]:
+        return _OUTPUT_AND_INPUTS
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.judge, self.rubric, self.threshold)
+
+    async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
+        found = await self._find(ctx.output, ctx.inputs)
+        reason = _reason.write(found.failures) if found.failures else self._scored(**found.data)
+        return {
+            self.name: EvaluationReason(not found.failures, reason),
+            f"{self.name}_score": found.data["score"],
+        }
+
+    async def _find(self, output: Any, input: Any) -> Findings:
+        ask = partial(self.judge, input=input, output=output, criteria=self.rubric)
+        answer = ask() if _is_async(self.judge) else await _on_a_thread(ask)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        score, reasoning = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (answer, None)
+        if not _is_score(score := unwrap(score)) and not isinstance(score, bool):
+            raise ValueError(
+                f"The judge returned {show(answer)}. Return a score from 0 to 1, or (score, reasoning)."
+            )
+        data: dict[str, Any] = {
+            "score": float(score),
+            "reasoning": None if reasoning is None else str(reasoning),
+        }
+        if data["score"] >= self.threshold:
+            return Findings([], data)
+        return Findings([Failure("unsupported_claim", self._scored(**data), metadata=dict(data))], data)
+
+    def _scored(self, score: float, reasoning: str | None) -> str:
+        return f"Scored {score:g}; the threshold is {self.threshold:g}. {reasoning or ''}".strip()
+
+
+async def _on_a_thread(function: Callable[[], Any]) -> Any:
+    # The loop's own pool is sized for the CPU, and would hold back a sweep's concurrency.
+    pool = ThreadPoolExecutor(1, "oryxnb-judge")
+    try:
+        return await asyncio.wrap_future(pool.submit(copy_context().run, function))
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _is_score(value: Any) -> bool:
+    return is_number(value) and 0 <= float(value) <= 1
+
+
+def custom(
+    function: Callable[..., Any],
+    *,
+    code: str = "policy_violation",
+    message: str | None = None,
+    severity: str = "error",
+    name: str | None = None,
+) -> Check:
+    """A check of your own, named after its function.
+
+    Args:
+        function: `f(output)` or `f(output, input)`, sync or async. It returns True or False,
+            `(passed, message)`, a `Failure` or a list of them.
+        code: The failure's code when the function returns False.
+        message: The failure's message when the function gives none.
+    """
+    if not callable(function):
+        raise ArgumentError(
+            f"custom takes a function first, as in custom(f, name='polite'), not {show(function)}."
+        )
+    takes_input = (
+        bool(_accepts(function, None, input=None)) and "input" in inspect.signature(function).parameters
+    )
+    if not takes_input and _accepts(function, None) is False:
+        raise ArgumentError(
+            "custom calls its function as f(output) or f(output, input=...). Give it those parameters."
+        )
+    own = getattr(getattr(function, "func", function), "__name__", "")
+    cls = AsyncCustom if _is_async(function) else Custom
+    return cls(
+        function=function,
+        code=Failure(code, "").code,  # A bad code is refused now, not at the first failure.
+        message=message,
+        takes_input=takes_input,
+        **labels(own if own.isidentifier() else "custom", None, severity, name),
+    )
+
+
+def semantic(
+    judge: Callable[..., Any],
+    criteria: str,
+    threshold: float = 0.7,
+    *,
+    severity: str = "warning",
+    name: str | None = None,
+) -> Check:
+    """A judge scores the output at `threshold` or above. In a sweep it is billed, and adds `<name>_score`.
+
+    Args:
+        judge: `judge(input=, output=, criteria=)`, sync or async. It returns a score from 0 to 1, or
+            `(score, reasoning)`.
+        criteria: What the judge is asked.
+        threshold: The lowest score that passes.
+    """
+    if not callable(judge) or _accepts(judge, input=None, output=None, criteria=None) is False:
+        raise ArgumentError(
+            f"semantic calls judge(input=, output=, criteria=), which {show(judge)} does not take."
+        )
+    if not (isinstance(criteria, str) and criteria.strip()):
+        raise ArgumentError(f"semantic takes its criteria as text, not {show(criteria)}.")
+    if not _is_score(threshold):
+        raise SetupError(f"threshold takes a number from 0 to 1, not {threshold!r}.")
+    return Semantic(
+        judge=judge, rubric=criteria, threshold=float(threshold), **labels("semantic", None, severity, name)
+    )
+
+
+@dataclass(frozen=True)
+class MockJudge:
+    score: float
+
+    def __call__(self, *, input: Any = None, output: Any = None, criteria: Any = None) -> float:
+        return self.score
+
+    def _oryx_identity(self) -> tuple[Any, ...]:
+        return ("mock_judge", self.score)
+
+
+def mock_judge(score: float) -> Callable[..., float]:
+    """A judge that always gives `score` and calls nothing, for tests of code that uses `semantic`."""
+    if not _is_score(score):
+        raise SetupError(f"mock_judge takes a score from 0 to 1, not {score!r}.")
+    return MockJudge(float(score))

@@ -1,0 +1,178 @@
+"""Checks of tool calls, in the forms that providers and pydantic-ai give them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from oryxnb._errors import ArgumentError, SetupError, did_you_mean
+from oryxnb.checks._check import Check, Rule, aimed
+from oryxnb.checks._fields import absent, extras
+from oryxnb.checks._paths import Unreadable, fields_of, join, lookup, names_of, parse_json, show, wrong_type
+from oryxnb.checks._results import Failure
+from oryxnb.checks._types import Types, describe, has_type, types_of
+
+# Where a reply, a message or OpenAI's nested form keeps its calls.
+_HOLDERS = ("tool_calls", "function", "function_call", "parts", "choices", "message", "content", "output")
+_ARGUMENTS = ("args", "arguments", "input")
+
+
+def _calls(value: Any) -> Iterator[tuple[str, Any]]:
+    """The name and raw arguments of each call in `value`."""
+    if (fields := fields_of(value)) is None:
+        for item in value if isinstance(value, list | tuple) else ():
+            yield from _calls(item)
+        return
+    name = fields.get("tool_name", fields.get("name"))
+    is_result = fields.get("role") or not str(fields.get("part_kind", "tool-call")).endswith("tool-call")
+    if isinstance(name, str) and not is_result:
+        yield name, next((fields[key] for key in _ARGUMENTS if key in fields), None)
+    else:
+        for key in _HOLDERS:
+            yield from _calls(fields.get(key))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    """What a call to one tool must look like. `allowed` is None where any argument may be given."""
+
+    name: str
+    required: tuple[str, ...] = ()
+    allowed: tuple[str, ...] | None = None
+    types: tuple[tuple[str, Types], ...] = ()
+
+    def faults(self, raw: Any, path: str) -> Iterator[Failure]:
+        try:
+            args = {} if raw is None or raw == "" else parse_json(raw, path) if isinstance(raw, str) else raw
+        except Unreadable as unreadable:
+            yield unreadable.failure
+            return
+        if (fields := fields_of(args)) is None:
+            yield wrong_type(path, args, "object")
+            return
+        nullable = [name for name, types in self.types if "null" in types and name in fields]
+        gaps = list(absent(fields, [name for name in self.required if name not in nullable], path))
+        yield from gaps
+        for name, types in self.types:
+            try:
+                value = lookup(fields, name)
+            except Unreadable:
+                continue
+            if not has_type(value, types) and all(gap.path != join(path, name) for gap in gaps):
+                yield wrong_type(join(path, name), value, describe(types))
+        if self.allowed is not None:
+            yield from extras(fields, self.allowed, path)
+
+
+@dataclass(kw_only=True, repr=False)
+class ToolCall(Rule):
+    kind = "tool_call"
+    tools: tuple[Tool, ...]
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return tuple((tool.name, tool.required, tool.allowed, tool.types) for tool in self.tools)
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        try:
+            calls = list(_calls(self._object(value)))
+        except Unreadable:
+            calls = []  # The model answered in prose.
+        tools = {tool.name: tool for tool in self.tools}
+        repair = f"Call {' or '.join(map(repr, tools))}."
+        if not calls:
+            yield Failure(
+                "tool_call_mismatch",
+                f"No tool is called in {show(value)}.",
+                path=self.path,
+                suggested_repair=repair,
+            )
+        for name, args in self._judged(calls):
+            if name in tools:
+                yield from tools[name].faults(args, join(self.field, "args"))
+            else:
+                yield Failure(
+                    "tool_call_mismatch",
+                    f"The call is to {show(name)}.",
+                    path=join(self.field, "name"),
+                    suggested_repair=repair + (did_you_mean(name[:100], tools) if len(tools) > 1 else ""),
+                )
+
+    def _judged(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        """Once the tool has been called, calls to others are no concern of this check."""
+        return [call for call in calls if call[0] == self.tools[0].name] or calls
+
+
+@dataclass(kw_only=True, repr=False)
+class OneOfTools(ToolCall):
+    kind = "one_of_tools"
+
+    def _judged(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        return calls
+
+
+def tool_call(
+    tool: str | None = None,
+    required_args: Iterable[str] | None = None,
+    allowed_args: Iterable[str] | None = None,
+    arg_types: Mapping[str, Any] | None = None,
+    allow_extra_args: bool = False,
+    *,
+    field: str | None = None,
+    severity: str = "error",
+    name: str | None = None,
+) -> Check:
+    """The output calls a tool, and each call to it has the right arguments.
+
+    Args:
+        tool: The tool's name.
+        required_args: Arguments that must be given.
+        allowed_args: Further arguments that may be given.
+        arg_types: A type, as `field_type` takes it, for each argument that has one.
+        allow_extra_args: Whether an argument that none of the three names is accepted. Where all three are
+            left out, arguments are not restricted.
+        field: The part of the output that holds the calls; by default the whole of it.
+        name: The check's name. Where `tool` is left out, this is the tool's name instead.
+    """
+    if tool is None:
+        tool, name = name, None
+    if not (isinstance(tool, str) and tool):
+        raise ArgumentError(f"tool_call takes the tool's name first, such as 'search', not {tool!r}.")
+    if not isinstance(arg_types, Mapping | None):
+        raise ArgumentError(f"arg_types takes a dict such as {{'limit': 'integer'}}, not {show(arg_types)}.")
+    if not isinstance(allow_extra_args, bool):
+        raise ArgumentError(f"allow_extra_args takes true or false, not {show(allow_extra_args)}.")
+    required = names_of([required_args or ()], "required_args")
+    types = tuple((arg, types_of(kind)) for arg, kind in (arg_types or {}).items())
+    named = names_of([required, allowed_args or (), arg_types or ()], "allowed_args")
+    restricted = not allow_extra_args and (named or allowed_args is not None)
+    wanted = Tool(name=tool, required=required, allowed=named if restricted else None, types=types)
+    return ToolCall(tools=(wanted,), **aimed("tool_call", field, severity, name, tool))
+
+
+def one_of_tools(
+    tools: Any, *more: Any, field: str | None = None, severity: str = "error", name: str | None = None
+) -> Check:
+    """The output calls a tool, and every call in it is to one of `tools`.
+
+    Args:
+        tools: Names, `tool_call` checks or dicts of `tool_call`'s arguments, in a list or one by one.
+        field: The part of the output that holds the calls; by default the whole of it.
+    """
+    if isinstance(tools, set | frozenset):
+        tools = sorted(tools)
+    single = isinstance(tools, str | Mapping) or not isinstance(tools, Iterable)
+    wanted: list[Tool] = []
+    for given in [tools, *more] if single else [*tools, *more]:
+        check = (
+            tool_call(given)
+            if isinstance(given, str)
+            else tool_call(**given)
+            if isinstance(given, Mapping)
+            else given
+        )
+        if not isinstance(check, ToolCall):
+            raise ArgumentError(f"one_of_tools takes tool names or tool_call checks, not {show(given)}.")
+        wanted += check.tools
+    names = [tool.name for tool in wanted]
+    if not names or len(set(names)) < len(names):
+        raise SetupError(f"one_of_tools needs at least one tool, and each only once; got {show(names)}.")
+    return OneOfTools(tools=tuple(wanted), **aimed("one_of_tools", field, severity, name))

@@ -1,0 +1,60 @@
+"""The types that `field_type` and `tool_call` take."""
+
+from decimal import Decimal
+from numbers import Real
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
+
+from oryxnb._errors import ArgumentError
+from oryxnb.checks._paths import fields_of, unwrap
+
+Types = tuple[str | type, ...]
+
+_BY_CLASS = {
+    str: "string",
+    float: "number",
+    int: "integer",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    NoneType: "null",
+}
+_BY_WORD = {word: json_name for cls, json_name in _BY_CLASS.items() for word in (json_name, cls.__name__)}
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def types_of(given: Any) -> Types:
+    """JSON's names for the types that JSON has, and other classes as they are."""
+    if isinstance(given, list | tuple) and given:
+        return tuple(kind for item in given for kind in types_of(item))
+    if get_origin(given) in (Union, UnionType):
+        return types_of(get_args(given))
+    if isinstance(given, type) or given is None:
+        return (_BY_CLASS.get(given or NoneType, given),)
+    if isinstance(given, str) and given in _BY_WORD:
+        return (_BY_WORD[given],)
+    raise ArgumentError(
+        f"{given!r} is not a type that can be checked here. Use a class or one of"
+        f" {', '.join(_BY_CLASS.values())}; for a type such as list[str], use schema."
+    )
+
+
+def has_type(raw: Any, types: Types) -> bool:
+    value = unwrap(raw)
+    matches = {
+        "string": isinstance(value, str),
+        "number": is_number(value),
+        "integer": is_number(value) and isinstance(value, int),
+        "boolean": isinstance(value, bool),
+        "array": isinstance(value, list | tuple),
+        "object": fields_of(value) is not None,
+        "null": value is None,
+    }
+    return any(matches[kind] if isinstance(kind, str) else isinstance(raw, kind) for kind in types)
+
+
+def describe(types: Types) -> str:
+    return " or ".join(kind if isinstance(kind, str) else kind.__name__ for kind in types)

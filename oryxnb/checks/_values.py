@@ -1,0 +1,237 @@
+"""Checks of one value: the whole output, or the field at a dotted path."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sized
+from dataclasses import dataclass
+from json import dumps
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic_core import to_jsonable_python
+
+from oryxnb._errors import ArgumentError, SetupError, did_you_mean
+from oryxnb._table import plain
+from oryxnb.checks._check import Check, Rule, aimed
+from oryxnb.checks._paths import missing, parse_json, show, unwrap, wrong_type
+from oryxnb.checks._results import Failure
+from oryxnb.checks._types import Types, describe, has_type, is_number, types_of
+
+
+@dataclass(kw_only=True, repr=False)
+class OneOf(Rule):
+    kind = "enum"
+    values: tuple[Any, ...]
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.values,)
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        value = plain(value)
+        # To Python, True equals 1.
+        if not any(
+            isinstance(value, bool) == isinstance(v, bool) and (value == v) is True for v in self.values
+        ):
+            words = [allowed for allowed in self.values if isinstance(allowed, str)]
+            hint = did_you_mean(value[:100].lower(), words) if isinstance(value, str) else ""
+            listed = ", ".join(map(show, self.values[:20])) + (", ..." if len(self.values) > 20 else "")
+            yield Failure(
+                "invalid_enum",
+                f"{show(value)} is not an allowed value.",
+                path=self.path,
+                metadata={"allowed": list(self.values)},
+                suggested_repair=f"Use one of {listed}.{hint}",
+            )
+
+
+@dataclass(kw_only=True, repr=False)
+class FieldType(Rule):
+    kind = "field_type"
+    types: Types
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.types,)
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        if not has_type(value, self.types):
+            yield wrong_type(self.path, value, describe(self.types))
+
+
+@dataclass(kw_only=True, repr=False)
+class ValidJson(Rule):
+    kind = "json"
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return ()
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        if isinstance(value, str | bytes):
+            parse_json(value, self.path)
+        elif value is None:
+            yield Failure(
+                "invalid_json", "There is no value.", path=self.path, suggested_repair="Return JSON."
+            )
+        else:
+            try:
+                dumps(plain(value), allow_nan=False, default=to_jsonable_python)
+            except (TypeError, ValueError, RecursionError) as error:
+                yield Failure("invalid_json", f"JSON cannot hold this value ({error}).", path=self.path)
+
+
+@dataclass(kw_only=True, repr=False)
+class NonEmpty(Rule):
+    kind = "non_empty"
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return ()
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        value = unwrap(value)
+        content = value.strip() if isinstance(value, str | bytes) else value
+        if content is None or (isinstance(content, Sized) and len(content) == 0):
+            yield missing(self.path, f"The value is empty: {show(value)}.")
+
+
+@dataclass(kw_only=True, repr=False)
+class Regex(Rule):
+    kind = "regex"
+    pattern: re.Pattern[str]
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.pattern.pattern, int(self.pattern.flags))
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        if not isinstance(value := unwrap(value), str):
+            yield wrong_type(self.path, value, "string")
+        elif not self.pattern.search(value):
+            yield Failure(
+                "policy_violation",
+                f"{show(value)} does not match the pattern.",
+                path=self.path,
+                metadata={"pattern": self.pattern.pattern},
+                suggested_repair=f"Make it match {self.pattern.pattern}",
+            )
+
+
+@dataclass(kw_only=True, repr=False)
+class InRange(Rule):
+    kind = "in_range"
+    low: float | None
+    high: float | None
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.low, self.high)
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        if not is_number(value := unwrap(value)):
+            yield wrong_type(self.path, value, "number")
+        elif (
+            value != value
+            or (self.low is not None and value < self.low)
+            or (self.high is not None and value > self.high)
+        ):
+            bounds = [
+                f"at {end} {at}" for end, at in (("least", self.low), ("most", self.high)) if at is not None
+            ]
+            yield Failure(
+                "policy_violation",
+                f"{show(value)} is out of range.",
+                path=self.path,
+                metadata={"min": self.low, "max": self.high},
+                suggested_repair=f"Use a number that is {' and '.join(bounds)}.",
+            )
+
+
+def _field_and(kind: str, what: str, args: tuple[Any, ...], field: str | None, value: Any) -> tuple[Any, Any]:
+    """Read `(field, value)` or `(value)`, where either may have come by keyword."""
+    given = [*args, *([] if value is None else [value])]
+    if len(given) == 1:
+        return field, given[0]
+    if len(given) == 2 and field is None:
+        return given[0], given[1]
+    raise ArgumentError(f"Call {kind}(field, {what}), or {kind}({what}) for the whole output.")
+
+
+def enum(
+    *args: Any, field: str | None = None, values: Any = None, severity: str = "error", name: str | None = None
+) -> Check:
+    """`enum(field, values)`, or `enum(values)` for the whole output: the value is one of `values`.
+
+    Args:
+        values: A list, an `Enum` class or a `Literal`. Case matters, and `True` is not `1`.
+    """
+    field, values = _field_and("enum", "values", args, field, values)
+    if get_origin(values) is Literal:
+        values = get_args(values)
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise ArgumentError(f"enum takes a list of values, such as ['low', 'high'], not {values!r}.")
+    allowed = tuple(map(plain, sorted(values, key=repr) if isinstance(values, set | frozenset) else values))
+    if not allowed:
+        raise SetupError("enum needs at least one value, or it could never pass.")
+    return OneOf(values=allowed, **aimed("enum", field, severity, name))
+
+
+def field_type(
+    *args: Any, field: str | None = None, type: Any = None, severity: str = "error", name: str | None = None
+) -> Check:
+    """`field_type(field, type)`, or `field_type(type)` for the whole output: the value has that type.
+
+    Args:
+        type: `string`, `number`, `integer`, `boolean`, `array`, `object` or `null`; a class; or a list or union
+            of these. An integer is a number, and a bool is neither.
+    """
+    field, type = _field_and("field_type", "type", args, field, type)
+    return FieldType(types=types_of(type), **aimed("field_type", field, severity, name))
+
+
+def json(field: str | None = None, *, severity: str = "error", name: str | None = None) -> Check:
+    """The value is valid JSON text, or data that JSON can hold. NaN and a code fence are not JSON."""
+    return ValidJson(**aimed("json", field, severity, name))
+
+
+def non_empty(field: str | None = None, *, severity: str = "error", name: str | None = None) -> Check:
+    """The value is not null, blank text or an empty collection. `0` and `False` are values."""
+    return NonEmpty(**aimed("non_empty", field, severity, name))
+
+
+def regex(
+    *args: Any,
+    field: str | None = None,
+    pattern: str | re.Pattern[str] | None = None,
+    flags: int = 0,
+    severity: str = "error",
+    name: str | None = None,
+) -> Check:
+    """`regex(field, pattern)`, or `regex(pattern)` for the whole output: the text holds a match.
+
+    Args:
+        pattern: It is searched for, so anchor it with `^` and `$` to match the whole text.
+        flags: Flags of the `re` module.
+    """
+    field, given = _field_and("regex", "pattern", args, field, pattern)
+    text, flags = (given.pattern, given.flags | flags) if isinstance(given, re.Pattern) else (given, flags)
+    if not isinstance(text, str):
+        raise ArgumentError(f"regex takes its pattern as text, not {given!r}.")
+    try:
+        compiled = re.compile(text, flags)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise SetupError(f"{show(text)} is not a valid pattern: {error}.") from None
+    return Regex(pattern=compiled, **aimed("regex", field, severity, name))
+
+
+def in_range(
+    field: str | None = None,
+    min: float | None = None,
+    max: float | None = None,
+    *,
+    severity: str = "error",
+    name: str | None = None,
+) -> Check:
+    """The value is a number from `min` to `max`, both included. A bool is not a number; NaN is in no range."""
+    target = aimed("in_range", field, severity, name)
+    low, high = unwrap(min), unwrap(max)
+    bounds = [bound for bound in (low, high) if bound is not None]
+    if not bounds or not all(is_number(bound) and -math.inf <= bound for bound in bounds):
+        raise ArgumentError(f"in_range needs a number as min, max or both, not min={min!r}, max={max!r}.")
+    if bounds != sorted(bounds):
+        raise SetupError(f"No number is at least {min} and at most {max}. Swap min and max.")
+    return InRange(low=low, high=high, **target)
