@@ -187,7 +187,7 @@ def _from_cases(items: list[Any], earlier: CaseList) -> CaseList:
 def _withhold(cases: list[AnyCase], excluded: list[AnyCase], origin: Origin) -> CaseList:
     if origin.held_out:
         return CaseList(cases, None, origin)
-    kept, held = [], CaseList(excluded, None, replace(origin, held_out=True))
+    kept, held = CaseList(), CaseList(excluded, None, replace(origin, held_out=True))
     for case in cases:
         (held if flagged(case, HOLDOUT) else kept).append(case)
     return CaseList(kept, held, origin)

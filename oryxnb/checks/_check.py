@@ -45,9 +45,9 @@ class Check(Evaluator[Any, Any, Any]):
     @abstractmethod
     def _find(self, output: Any, input: Any) -> Findings | Awaitable[Findings]: ...
 
-    @abstractmethod
     def _arguments(self) -> tuple[Any, ...]:
         """The arguments that affect the result. They key stored scores, so their order is released."""
+        return ()
 
     def _oryx_identity(self) -> tuple[Any, ...]:
         return (self.kind, *self._arguments())
@@ -112,8 +112,8 @@ class Rule(Check):
 def labels(kind: str, subject: str | None, severity: str, name: str | None) -> dict[str, Any]:
     """A check's `name` and `severity`.
 
-    A dot joins the kind to its subject: with `_`, `non_empty("reason")` would take the name of the column that
-    holds the reasons of `non_empty()`.
+    A dot joins the kind to its subject: with `_`, `non_empty("reason")` would be named like the column
+    that holds the reasons of `non_empty()`.
     """
     if name is not None and not (isinstance(name, str) and name.strip()):
         raise ArgumentError(f"name= takes the text that names the check's column, not {name!r}.")

@@ -20,7 +20,7 @@ def listed(checks: Checks) -> list[Check]:
     for check in given:
         if not isinstance(check, Check):
             raise ArgumentError(
-                f"{show(check)} is not a check. Call a built-in one, as in non_empty(); wrap your own function"
+                f"{show(check)} is not a check. Call a built-in one, as in non_empty(); wrap a function"
                 " in custom(...); and turn JSON specs into checks with build_checks(...)."
             )
     return given  # type: ignore[return-value]

@@ -155,7 +155,7 @@ def _is_fixture_file(file: Path, root: Path) -> bool:
 def run_fixture(fixture: Fixture | Mapping[str, Any], *, fail_on: str = "error") -> FixtureResult:
     """Run one fixture, loaded or as a dict, and compare the outcome with the expected one.
 
-    `codes` is the set of all codes found, warnings included. Where it is given alone, nothing else is compared.
+    `codes` is the set of all codes found, warnings included. Given alone, it is all that is compared.
     """
     fixture = fixture if isinstance(fixture, Fixture) else _fixture(fixture, "fixture")
     result = evaluate(fixture.output, fixture.checks, input=fixture.input, fail_on=fail_on)

@@ -32,8 +32,10 @@ def types_of(given: Any) -> Types:
         return tuple(kind for item in given for kind in types_of(item))
     if get_origin(given) in (Union, UnionType):
         return types_of(get_args(given))
-    if isinstance(given, type) or given is None:
-        return (_BY_CLASS.get(given or NoneType, given),)
+    if given is None:
+        return ("null",)
+    if isinstance(given, type):
+        return (_BY_CLASS.get(given, given),)
     if isinstance(given, str) and given in _BY_WORD:
         return (_BY_WORD[given],)
     raise ArgumentError(

@@ -60,9 +60,6 @@ class FieldType(Rule):
 class ValidJson(Rule):
     kind = "json"
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return ()
-
     def _faults(self, value: Any) -> Iterator[Failure]:
         if isinstance(value, str | bytes):
             parse_json(value, self.path)
@@ -80,9 +77,6 @@ class ValidJson(Rule):
 @dataclass(kw_only=True, repr=False)
 class NonEmpty(Rule):
     kind = "non_empty"
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return ()
 
     def _faults(self, value: Any) -> Iterator[Failure]:
         value = unwrap(value)
@@ -176,8 +170,8 @@ def field_type(
     """`field_type(field, type)`, or `field_type(type)` for the whole output: the value has that type.
 
     Args:
-        type: `string`, `number`, `integer`, `boolean`, `array`, `object` or `null`; a class; or a list or union
-            of these. An integer is a number, and a bool is neither.
+        type: `string`, `number`, `integer`, `boolean`, `array`, `object` or `null`; a class; or a list or
+            union of these. An integer is a number, and a bool is neither.
     """
     field, type = _field_and("field_type", "type", args, field, type)
     return FieldType(types=types_of(type), **aimed("field_type", field, severity, name))
@@ -226,7 +220,7 @@ def in_range(
     severity: str = "error",
     name: str | None = None,
 ) -> Check:
-    """The value is a number from `min` to `max`, both included. A bool is not a number; NaN is in no range."""
+    """The value is a number from `min` to `max`, both included. A bool is no number; NaN is in no range."""
     target = aimed("in_range", field, severity, name)
     low, high = unwrap(min), unwrap(max)
     bounds = [bound for bound in (low, high) if bound is not None]
