@@ -55,5 +55,8 @@ def _fit(text: str, separator: str, known: Known) -> tuple[int, float, int]:
 
 def _spaced(text: str, separator: str, known: Known) -> bool:
     """Whether the file is typed as `a, b, c`, so that the spaces are layout and not text."""
-    rows = [cells[1:] for cells in _top(text, separator, known)[:2]]
-    return all(any(cells) and all(cell.startswith(" ") for cell in cells if cell) for cells in rows)
+    header, *body = (
+        [cell.startswith(" ") for cell in cells[1:] if cell] for cells in _top(text, separator, known)
+    )
+    spaces = [spaced for row in body for spaced in row]
+    return bool(header) and all(header) and 2 * sum(spaces) >= len(spaces)

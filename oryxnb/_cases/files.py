@@ -70,7 +70,12 @@ class CaseFiles:
         return self._read(self._path, self.name)
 
     def text(self) -> str:
-        return self._decode(self.data(), self.name)
+        text = self._decode(self.data(), self.name)
+        if not text or text.isspace():
+            refuse(self.name, "", "there are no cases: the file is empty.")
+        if re.match(r"\s*```", text):
+            refuse(self.name, "", "this starts with a Markdown code fence. Delete both lines of backticks.")
+        return text
 
     def expand(self, value: Any) -> Any:
         """`value` with each text that is wholly `@path` replaced by that file's text."""

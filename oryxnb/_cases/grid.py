@@ -37,23 +37,42 @@ def lines_of(rows: Sequence[tuple[int, list[str]]]) -> list[Line]:
 
 
 def find_header(lines: Sequence[Line], known: Known) -> int:
-    """The index of the header. Only rows that look like titles may come before it."""
-    named, shaped, widest, gaps = {0: sum(map(known, lines[0].filled))}, 0, len(lines[0].filled), 0
+    """The index of the header: the likeliest row among those that have only titles above them.
+
+    A row that names known columns wins. Where none does, the shape of the rows decides.
+    """
+    named, shaped = {0: sum(map(known, lines[0].filled))}, 0
+    widest, gaps = len(lines[0].filled), 0
     for index, line in islice(enumerate(lines), 1, HEADER_SEARCH):
-        filled, above = line.filled, lines[:index]
+        filled = line.filled
         gaps += line.after_gap
         wider = len(filled) > widest
         if not any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in filled):
             if wider or (line.after_gap and (widest == 1 or gaps == 1)):
                 named[index] = sum(map(known, filled))
-            padded = widest == 1 and all(len(title.cells) >= len(filled) for title in above)
-            # A lone word such as "question" heads a one-column file; it is no title.
-            set_off = line.after_gap and not re.fullmatch(r"[a-z_]+", "".join(lines[0].cells))
-            if wider and (padded or set_off) and (not shaped or (line.after_gap and gaps <= 2)):
+            if (not shaped or line.after_gap) and _follows_titles(lines, index, widest):
                 shaped = index
         widest = max(widest, len(filled))
     best = max(named, key=named.__getitem__)
     return best if named[best] else shaped
+
+
+def _follows_titles(lines: Sequence[Line], index: int, widest: int) -> bool:
+    above, line, below = lines[:index], lines[index], lines[index + 1 : index + HEADER_SEARCH]
+    names = all(re.fullmatch(r"[\w.]+", cell) for cell in line.filled)
+    if len(line.filled) <= widest:
+        # A title with a separator in it, or over a single column.
+        return line.after_gap and names and index == 1 and len(above[0].filled[0].split()) > 1
+    # A lone word such as "question" heads a one-column file; it is no title.
+    set_off = line.after_gap and not (
+        len(above[0].cells) == 1 and re.fullmatch(r"[a-z_]+", above[0].cells[0])
+    )
+    padded = all(len(title.cells) >= len(line.filled) or title.cells[0].startswith("#") for title in above)
+    # One wide row among narrow ones is a case with a stray cell, not the start of a table.
+    stays_wide = 2 * sum(len(row.filled) > widest for row in below) >= max(len(below), 1)
+    return (set_off or padded) and (
+        stays_wide or (names and all(map(str.islower, line.filled)) and widest == 1)
+    )
 
 
 def column_name(header: str) -> str:
@@ -95,7 +114,7 @@ def grid_table(
         cells, place = line.cells, f"{unit} {line.number}"
         stray = [at for at, cell in enumerate(cells) if at not in read and cell.strip()]
         if separator and len(cells) > len(header.cells) and (stray or not even):
-            title = f" If line {header.number} is a title, delete it." if even and len(body) > 1 else ""
+            title = f" If line {header.number} is a title, delete it." if len(names) == 1 else ""
             cause = (
                 f"{len(cells)} cells under a header of {len(header.cells)}, so one may hold a {separator!r}."
             )

@@ -118,7 +118,9 @@ def _read(files: CaseFiles, suffix: str, request: Request, sheet: str | int | No
             return read_workbook(files.name, files.data(), known, sheet)
         case ".parquet" | ".pq":
             return read_parquet(files.name, files.data())
-    refuse(shorten(files.name, 200), "", "save cases as .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet.")
+    raise CaseFileError(
+        f"{shorten(files.name, 200)}: save cases as .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet."
+    )
 
 
 def _from_table(table: Table, request: Request, files: CaseFiles | None = None) -> CaseList:

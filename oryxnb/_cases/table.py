@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from oryxnb._errors import CaseFileError
 
 MAX_NESTING = 100
+TOO_DEEP = f"values are nested more than {MAX_NESTING} deep, the limit. Flatten them."
 _LISTED = 10
 
 

@@ -13,6 +13,13 @@ from oryxnb._columns import HOLDOUT, SYNTHETIC
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _DIGITS = {"1": True, "1.0": True, "0": False, "0.0": False}
+_NESTED = {
+    f"{kind}_type" for kind in ("list", "tuple", "set", "frozen_set", "dict", "model", "dataclass")
+} | {
+    "sequence_str",
+    "model_attributes_type",
+}
+_CHOICES = {"literal_error", "enum"}
 
 
 def is_blank(value: Any) -> bool:
@@ -62,31 +69,37 @@ def as_text(value: Any) -> str:
 
 
 def build_model(model: type[BaseModel], data: Any) -> BaseModel:
-    """Validate `data`, giving each field that fails a second reading: text as JSON, or a number as text."""
-    if isinstance(data, str):
-        data = _reread(data)
+    """Validate `data`. A field of the wrong kind gets a second reading: text as JSON, or a number as text."""
+    data = _from_json(data)
     try:
         return model.model_validate(data, strict=False, by_name=True)
     except ValidationError as error:
         if not isinstance(data, dict):
             raise
-        failed = {fold(str(problem["loc"][0])) for problem in error.errors() if problem["loc"]}
-        failed |= {fold(name) for name, names in spellings(model).items() if failed & set(map(fold, names))}
-        again = {key: _reread(value) if fold(str(key)) in failed else value for key, value in data.items()}
-        with suppress(ValidationError):
-            kept = {key: value for key, value in again.items() if value is not _EMPTY}
-            return model.model_validate(kept, strict=False, by_name=True)
-        raise
+        again, fields = dict(data), _fields_by_spelling(model)
+        for problem in error.errors():
+            step = str(problem["loc"][0]) if problem["loc"] else ""
+            if (key := step if step in data else fields.get(step)) not in data:
+                continue
+            value, kind = data[key], problem["type"]
+            if value == "" if isinstance(value, str) else value is None:
+                again.pop(key, None)
+            elif isinstance(value, str):
+                again[key] = _from_json(value) if kind in _NESTED | _CHOICES else again[key]
+            elif isinstance(value, int | float | dt.date | dt.time) and kind in {"string_type", *_CHOICES}:
+                again[key] = as_text(value)
+    return model.model_validate(again, strict=False, by_name=True)
 
 
-_EMPTY = object()
-
-
-def _reread(value: Any) -> Any:
+def _from_json(value: Any) -> Any:
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
-            return json.loads(value) if value else _EMPTY
-    return as_text(value) if isinstance(value, int | float | dt.date | dt.time) else value
+            return json.loads(value)
+    return value
+
+
+def _fields_by_spelling(model: type[BaseModel]) -> dict[str, str]:
+    return {spelling: name for name, names in spellings(model).items() for spelling in names}
 
 
 def spellings(model: type[BaseModel]) -> dict[str, list[str]]:
@@ -100,13 +113,12 @@ def spellings(model: type[BaseModel]) -> dict[str, list[str]]:
 
 def model_faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[str | None, str]]:
     """Each fault as the field that it is in, if any, and a sentence."""
-    fields = {spelling: name for name, names in spellings(model).items() for spelling in names}
+    fields = _fields_by_spelling(model)
     for problem in error.errors():
         field = fields.get(str(problem["loc"][0])) if problem["loc"] else None
         path = ".".join([model.__name__, *map(str, problem["loc"])])
         if problem["type"] == "missing":
             yield field, f"{path} has no value. Fill the cell, or give the field a default."
         else:
-            nested = problem["type"] in ("list_type", "dict_type", "model_type", "tuple_type", "set_type")
-            fix = ' Write it as JSON, like ["a", "b"] or {"a": 1}.' if nested else ""
+            fix = ' Write it as JSON, like ["a", "b"] or {"a": 1}.' if problem["type"] in _NESTED else ""
             yield field, f"{shorten(repr(problem['input']))} does not fit {path}: {problem['msg']}.{fix}"

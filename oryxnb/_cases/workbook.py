@@ -8,9 +8,11 @@ import zipfile
 from typing import Any
 
 from oryxnb._cases.files import MAX_UNPACKED_BYTES
-from oryxnb._cases.grid import Known, Line, find_header, grid_table, lines_of
+from oryxnb._cases.grid import HEADER_SEARCH, Known, Line, find_header, grid_table, lines_of
 from oryxnb._cases.table import Problems, Table, refuse
 from oryxnb._errors import OryxError
+
+MAX_CELLS = 10_000_000
 
 _Sheet = tuple[list[Line], Problems]
 
@@ -63,8 +65,13 @@ def _read_sheet(sheet: Any, problems: Problems) -> _Sheet:
     from openpyxl.utils import range_boundaries
 
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut rows off.
-    rows = []
+    rows, size = [], 0
     for cells in sheet.iter_rows():
+        if (size := size + len(cells) + 1) > MAX_CELLS:
+            problems.add(
+                "", f"this spans over {MAX_CELLS:,} cells, the limit. Delete unused rows and columns."
+            )
+            problems.raise_any()
         rows.append([_text(cell) for cell in cells])
         for cell in cells:
             if cell.data_type == "e":
@@ -85,7 +92,11 @@ def _read_sheet(sheet: Any, problems: Problems) -> _Sheet:
     for span in re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
         left, top, _, bottom = (edge or 1 for edge in range_boundaries(span.decode()))
         _fill_down(rows[top - 1 : bottom], left - 1)
-    return lines_of(list(enumerate(rows, 1))), problems
+    lines = lines_of(list(enumerate(rows, 1)))
+    width = max((len(line.cells) for line in lines[:HEADER_SEARCH]), default=0)
+    for line in lines[:HEADER_SEARCH]:  # Titles are padded, as in the sheet's CSV export.
+        line.cells.extend([""] * (width - len(line.cells)))
+    return lines, problems
 
 
 def _fill_down(rows: list[list[str]], column: int) -> None:

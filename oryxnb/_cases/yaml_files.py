@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import yaml
 
 from oryxnb._cases.dataset import is_dataset
-from oryxnb._cases.table import MAX_NESTING, Table, document_table, refuse
+from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, Table, document_table, refuse
 
 MAX_ALIASED_VALUES = 5_000_000
 
@@ -43,6 +43,10 @@ class _Reader:
                     documents.append(document)
                     starts.append(_line(event))
         except yaml.MarkedYAMLError as error:
+            if "nesting depth" in str(
+                error.problem
+            ):  # libyaml reads ahead, and may meet its own limit first.
+                refuse(self._source, "", TOO_DEEP)
             mark = error.problem_mark
             refuse(
                 self._source,
@@ -66,7 +70,7 @@ class _Reader:
 
     def _reach(self, event: Any, depth: int) -> None:
         if depth > MAX_NESTING:
-            self._refuse(event, f"values are nested more than {MAX_NESTING} deep, the limit. Flatten them.")
+            self._refuse(event, TOO_DEEP)
         self._deepest = max(self._deepest, depth)
 
     def _value(self, event: Any, depth: int) -> Any:
