@@ -129,8 +129,8 @@ class Cache:
             _check_settings(folder)
             _warn_if_remote(folder)
             folder.mkdir(parents=True, exist_ok=True)
-            # Name our own files, so that a folder shared with other things hides only these from git.
-            ignored = f"/.gitignore\n/{DBNAME}*\n/format.json\n/leases\n"
+            # In a folder that holds other things too, hide only our own files from git.
+            ignored = f"/.gitignore\n/{DBNAME}*\n/format.json\n/leases\n" if any(folder.iterdir()) else "*\n"
             for name, text in ((".gitignore", ignored), ("format.json", json.dumps({"format": FORMAT}))):
                 if not (folder / name).exists():
                     (folder / name).write_text(text)

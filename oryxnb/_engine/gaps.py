@@ -1,0 +1,73 @@
+"""Sentences about what a sweep's keys could not follow, and what its store has lost."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from oryxnb._engine.ledger import Ledger
+from oryxnb._engine.opens import OUTSIDE
+from oryxnb._engine.reads import MAX_HELD, is_named, names_in
+
+_FILE_FIELDS = frozenset({"files", "held", "held_too_many"})
+
+
+@cache
+def _kept(root: Path, sweep: str) -> set[str]:
+    """Files that any version of a sweep's arms seemed to keep in memory, where they may still be."""
+    return set()
+
+
+def untracked(ledger: Ledger) -> tuple[str, ...]:
+    """Whatever could change without the bill noticing."""
+    identities = [arm.identity for arm in ledger.arms] + [scorer.identity for scorer in ledger.scorers.values()]
+    from_code = [gap for identity in (*identities, *ledger.reporters) for gap in identity.code.untracked]
+    return tuple(dict.fromkeys([*from_code, *_from_files(ledger)]))
+
+
+def _from_files(ledger: Ledger) -> Iterator[str]:
+    kept = _kept(ledger.spec.root, ledger.spec.name)
+    known: list[set[str]] = [set() for _ in ledger.arms]
+    outside = set()
+    for row in ledger.rows:
+        if row.call is None or _FILE_FIELDS.isdisjoint(body := row.call.body):
+            continue
+        files, held = body.get("files", {}), body.get("held", {})
+        known[row.arm].update(files, held)
+        outside.update(path for path, digest in files.items() if digest == OUTSIDE)
+        if held:
+            own = names_in([ledger.arms[row.arm].target.arm.cells, ledger.spec.cases[row.case].inputs])
+            kept.update(path for path in held if not is_named(path, own))
+        if "held_too_many" in body:
+            yield (
+                f"The target reads more than {MAX_HELD} files, so each call is tied only to those that it "
+                "opened itself. If it keeps them in memory, list them in watch=."
+            )
+    if ledger.spec.watch:
+        return
+    for path in sorted(outside)[:5]:
+        yield f"{path} is outside the project, so its content is not followed. List it in watch=."
+    for index, arm in enumerate(ledger.arms):
+        unseen = sorted(kept - known[index])
+        if unseen and any(row.answered for row in ledger.rows_of(index)):
+            yield (
+                f"{unseen[0]} may be kept in memory, and arm {arm.name} was not seen to open it. "
+                "If that arm uses it, list it in watch=."
+            )
+
+
+def damage(ledger: Ledger) -> tuple[str, ...]:
+    """A warning if records that this sweep needs failed their check."""
+    if not ledger.damaged:
+        return ()
+    lacking = [ledger.call_prefix(row) for row in ledger.rows if row.call is None]
+    lacking += [
+        ledger.score_prefix(row, place)
+        for row in ledger.rows
+        if row.answered
+        for place, record in enumerate(row.scores)
+        if record is None
+    ]
+    if not (lost := len(ledger.damaged.intersection(lacking))):
+        return ()
+    counted = "1 record in the store is damaged and counts" if lost == 1 else f"{lost:,} records in the store are damaged and count"
+    return (f"{counted} as not yet run.",)

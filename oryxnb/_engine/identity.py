@@ -1,0 +1,96 @@
+"""The key of an arm or an evaluator: its fingerprint, with what the user adds to it."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from oryxnb._engine.scorers import Slot
+from oryxnb._engine.spec import Spec, Target
+from oryxnb._errors import SetupError
+from oryxnb._fingerprint import digest_value, fingerprint, hash_files
+from oryxnb._store import keys
+
+
+class Identity:
+    """A key, and the means to tell whether the code still answers to it.
+
+    Attributes:
+        manifest: A digest for each named part, to say later which part changed.
+    """
+
+    def __init__(
+        self,
+        subject: Any,
+        params: Mapping[str, Any],
+        spec: Spec,
+        ignore: Sequence[str],
+        versions: Callable[[], Mapping[str, Any]],
+    ) -> None:
+        self._take = lambda: fingerprint(subject, params=params, ignore=ignore, root=spec.root)
+        self._versions = lambda: {
+            name: digest_value(value, root=spec.root) for name, value in versions().items() if value is not None
+        }
+        self.code = self._take()
+        self._extras = self._read_extras()
+        self._next_look = 0.0
+        self.key = keys.digest(self.code.digest, sorted(self._extras.items()))
+        self.manifest = self.code.manifest | self._extras
+
+    def _read_extras(self) -> dict[str, str]:
+        return {f"${name}": keys.digest(os.environ.get(name)) for name in self.code.env} | self._versions()
+
+    def edited(self) -> str | None:
+        """The name of a part that has changed since the key was taken. Cheap enough for every call."""
+        if (hint := self.code.changed()) is not None:
+            now = self._take()
+            if now.digest != self.code.digest:
+                return hint
+            self.code = now  # A cell was run again, unchanged.
+        if self._extras and (start := time.monotonic()) >= self._next_look:
+            if changed := differences(self._extras, self._read_extras()):
+                return changed[0]
+            # Watched files can be many, so looking at them takes at most a tenth of the time.
+            self._next_look = start + 10 * (time.monotonic() - start)
+        return None
+
+
+def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """The parts in which two manifests differ: those edited, or failing that, those added or dropped."""
+    edited = [name for name in after if name in before and before[name] != after[name]]
+    return edited or [name for name in {**after, **before} if (name in before) != (name in after)]
+
+
+def _watched(spec: Spec, target: Target) -> dict[str, Any]:
+    if callable(spec.watch):
+        return {"watch": spec.watch()}
+    found = {}
+    for pattern in spec.watch:
+        try:
+            glob = pattern.format_map(target.arm.params | target.arm.cells)
+        except (KeyError, IndexError, ValueError) as error:
+            raise SetupError(
+                f"watch={pattern!r} has a placeholder that arm {target.arm.name!r} cannot fill ({error}). "
+                f"It has: {', '.join(target.arm.params) or 'no arguments'}."
+            ) from None
+        found[glob] = hash_files(glob)
+    return found
+
+
+def arm_identity(spec: Spec, target: Target) -> Identity:
+    def versions() -> dict[str, Any]:
+        return {"version": spec.version, **_watched(spec, target), **target.versions()}
+
+    return Identity(target.function, target.params, spec, (*spec.ignore, *target.ignore), versions)
+
+
+def evaluator_identity(spec: Spec, subject: Any, version: Any = None) -> Identity:
+    def versions() -> dict[str, Any]:
+        return {"version": version, "scorer_version": spec.scorer_version() if spec.scorer_version else None}
+
+    return Identity(subject, {}, spec, spec.ignore, versions)
+
+
+def slot_identity(spec: Spec, slot: Slot) -> Identity:
+    wrapper_version = None if slot.subject is slot.evaluator else slot.evaluator.get_evaluator_version()
+    return evaluator_identity(spec, slot.subject, wrapper_version)

@@ -1,0 +1,93 @@
+"""The one background event loop, and the threads on which sync code runs.
+
+An async HTTP client belongs to the loop on which it was first used, so the loop lives as long as the process.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from functools import cache
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from oryxnb._errors import SetupError
+
+T = TypeVar("T")
+
+_LOOP_THREAD = "oryxnb-loop"
+_starting = threading.Lock()
+
+
+@cache
+def _loop(_pid: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
+    return loop
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Start `work` on the background loop, in a copy of the caller's context."""
+    if threading.current_thread().name == _LOOP_THREAD:
+        work.close()
+        raise SetupError("run() would block the loop that it needs. In async code, use `await sweep.run_async()`.")
+    with _starting:
+        loop = _loop(os.getpid())
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+class _Threads:
+    """Starts a thread whenever none is idle; callers bound how many are busy.
+
+    Unlike ThreadPoolExecutor's, these are daemons: a call that hangs neither uses up a slot nor blocks exit.
+    """
+
+    def __init__(self) -> None:
+        self._idle: list[SimpleQueue[Callable[[], Callable[[], None]]]] = []
+
+    def start(self, job: Callable[[], Callable[[], None]]) -> None:
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = SimpleQueue()
+            threading.Thread(target=self._work, args=(inbox,), name="oryxnb-call", daemon=True).start()
+        inbox.put(job)
+
+    def _work(self, inbox: SimpleQueue[Callable[[], Callable[[], None]]]) -> None:
+        while True:
+            announce = inbox.get()()
+            self._idle.append(inbox)
+            announce()
+
+
+@cache
+def _threads(_pid: int) -> _Threads:
+    return _Threads()
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Run `function` on a thread, in a copy of this context. Cancelling abandons the thread."""
+    loop, context = asyncio.get_running_loop(), copy_context()
+    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def job() -> Callable[[], None]:
+        try:
+            outcome: tuple[Any, BaseException | None] = (context.run(function), None)
+        except BaseException as error:
+            outcome = (None, error)
+
+        def announce() -> None:
+            with suppress(RuntimeError):  # The loop closed while an abandoned call went on.
+                loop.call_soon_threadsafe(lambda: done.cancelled() or done.set_result(outcome))
+
+        return announce
+
+    _threads(os.getpid()).start(job)
+    value, raised = await done
+    if raised is not None:
+        raise raised
+    result: T = value
+    return result

@@ -1,0 +1,107 @@
+"""Sees which files a call opens, through an audit hook, and digests their content."""
+
+import os
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import file_digest
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+ABSENT = "absent"
+OUTSIDE = "outside"
+
+_NOT_PROJECT = frozenset(
+    {".git", ".cache", ".config", ".local", ".ipython", ".oryxnb", "__pycache__", "site-packages", "dist-packages"}
+)
+_STDLIB = sysconfig.get_path("stdlib")
+_digests: dict[str, tuple[tuple[int, ...], str]] = {}
+
+
+@dataclass
+class Opens:
+    """The files that one attempt opened, by their path from the project root.
+
+    Attributes:
+        read: Each one's digest when it was opened; `OUTSIDE` for a file beyond the root.
+    """
+
+    root: Path
+    read: dict[str, str] = field(default_factory=dict)
+    written: set[str] = field(default_factory=set)
+    on_read: Callable[[str, str], None] | None = None
+
+
+current: ContextVar[Opens | None] = ContextVar("oryxnb_opens", default=None)
+
+
+def content_digest(path: Path) -> str:
+    """A digest of a file's bytes, read again only when its size or times have moved."""
+    token = current.set(None)
+    try:
+        status = path.stat()
+        stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+        if (known := _digests.get(str(path))) and known[0] == stamp:
+            return known[1]
+        if not path.is_file():
+            return ABSENT
+        with path.open("rb") as file:
+            digest = file_digest(file, "sha256").hexdigest()[:16]
+        # File times are coarse, so a file changed just now could change again under the same stamp.
+        if time.time() - status.st_ctime > 2:
+            _digests[str(path)] = stamp, digest
+        return digest
+    except OSError:
+        return ABSENT
+    finally:
+        current.reset(token)
+
+
+def _opener() -> FrameType | None:
+    """The frame that asked for the file, past pathlib and its like."""
+    frame: FrameType | None = sys._getframe(3)
+    while frame and frame.f_globals.get("__name__", "").startswith(("pathlib", "codecs", "gzip")):
+        frame = frame.f_back
+    return frame
+
+
+def _note(opens: Opens, name: str | bytes | os.PathLike[str], flags: int) -> None:
+    path, opener = Path(os.path.abspath(os.fsdecode(name))), _opener()
+    source = opener.f_code.co_filename if opener else "<frozen"
+    # Imports and tracebacks read code, which the fingerprint covers. A .env file holds keys.
+    if source.startswith("<frozen") or source.endswith(("tokenize.py", "linecache.py")) or path.name.startswith(".env"):
+        return
+    if not path.is_relative_to(opens.root):
+        path = path.resolve()
+    inside = path.is_relative_to(opens.root)
+    shown = path.relative_to(opens.root) if inside else path
+    if not _NOT_PROJECT.isdisjoint(shown.parts) or path.is_relative_to(_STDLIB) or path.is_dir():
+        return
+    key = shown.as_posix()
+    if flags & (os.O_WRONLY | os.O_RDWR):
+        opens.written.add(key)
+    elif inside and key not in opens.read:
+        opens.read[key] = content_digest(path)
+        if opens.on_read:
+            opens.on_read(key, opens.read[key])
+    elif not inside and not source.startswith(_STDLIB) and "-packages" not in source:
+        if not key.startswith(("/proc/", "/dev/", "/sys/", tempfile.gettempdir())):
+            opens.read[key] = OUTSIDE
+
+
+def _hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and (opens := current.get()) is not None and not isinstance(arguments[0], int):
+        _note(opens, arguments[0], arguments[2])
+
+
+@cache
+def install_hook() -> None:
+    """Audit hooks cannot be removed, so this one waits for the first call and is idle between calls."""
+    tempfile.gettempdir()  # Its first call opens a file.
+    sys.addaudithook(_hook)
