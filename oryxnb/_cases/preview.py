@@ -24,6 +24,7 @@ div.oryx-cases table.oryx-rows { margin: 6px 0; border-collapse: collapse; table
 div.oryx-cases table.oryx-rows tbody tr:is(:nth-child(n), :hover) { background: none; }
 div.oryx-cases table.oryx-rows :is(th, td) { padding: 4px 18px 4px 0; text-align: left; vertical-align: top;
   line-height: 1.5; border-bottom: 1px solid var(--jp-border-color2, #80808055); overflow-wrap: break-word; }
+.oryx-cases .oryx-short { white-space: nowrap; }
 </style>"""
 
 
@@ -109,7 +110,8 @@ def text(summary: Summary) -> str:
 def html(summary: Summary) -> str:
     def field(key: str, item: str) -> str:
         label = f'<span class="oryx-muted">{escape(key)}:</span> ' if key else ""
-        return f"{label}{escape(_printable(item))}"
+        shown = f"{label}{escape(_printable(item))}"
+        return f'<span class="oryx-short">{shown}</span>' if len(key + item) < 24 else shown
 
     def cells(row: dict[str, list[tuple[str, str]]]) -> str:
         return "".join(f"<td>{'<br>'.join(field(*pair) for pair in cell)}</td>" for cell in row.values())

@@ -111,7 +111,7 @@ def test_the_preview_is_short_and_says_which_column_went_where():
     assert lines[0] == "90 cases from a.csv; 45 synthetic; 10 more held out in .excluded"
     assert lines[1] == "  name: name; inputs: q; expected: expected; metadata: lang, synthetic, holdout"
     assert lines[-1] == "  and 85 more"
-    assert len(cases._repr_html_()) < 4000
+    assert len(cases._repr_html_()) < 5000
 
 
 def test_the_preview_shows_markup_and_control_characters_as_text():
