@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,11 +13,10 @@ from typing import Any
 
 from oryxnb import _columns
 from oryxnb._errors import ArgumentError, SetupError, did_you_mean
-from oryxnb._fingerprint.secrets import redact
+from oryxnb._fingerprint.secrets import HIDDEN, is_secret, redact
 
 MAX_ARMS = 1_000
 _LABEL_LENGTH = 40
-_SECRET_NAME = re.compile(r"(^|_)(api_?key|secret|password|access_token|auth_token)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -66,8 +64,10 @@ def label(value: Any) -> str:
     if isinstance(value, list | tuple):
         text = "[" + ", ".join(map(label, value)) + "]"
     elif isinstance(value, dict):
-        text = "{" + ", ".join(f"{label(k)}: {label(_shown(str(k), v))}" for k, v in value.items()) + "}"
-    elif isinstance(value, str | int | float | PurePath | None) or _is_from(value, "datetime", "numpy", "oryxnb"):
+        text = "{" + ", ".join(f"{label(k)}: {label(shown(str(k), v))}" for k, v in value.items()) + "}"
+    elif isinstance(value, str | int | float | PurePath | None) or _is_from(
+        value, "datetime", "numpy", "oryxnb"
+    ):
         text = str(value)
     elif _is_from(value, "pydantic_ai") and isinstance(name := getattr(value, "model_name", None), str):
         text = name
@@ -84,9 +84,10 @@ def _is_from(value: Any, *packages: str) -> bool:
     return type(value).__module__.partition(".")[0] in packages
 
 
-def _shown(name: str, value: Any) -> Any:
-    if _SECRET_NAME.search(name):
-        return "(hidden)"
+def shown(name: str, value: Any) -> Any:
+    """An argument as a frame holds it, with no API key in it."""
+    if isinstance(value, str) and is_secret(name, value):
+        return HIDDEN
     if isinstance(value, str):
         return redact(value)
     return value if isinstance(value, int | float | None) else label(value)
@@ -110,11 +111,11 @@ def _points(axis: str, values: Named | list[Any] | tuple[Any, ...] | range) -> l
         points = [(name, value, name) for name, value in values.values.items()]
     else:
         given = [_unwrapped(value) for value in values]
-        cells = [_shown(axis, value) for value in given]
+        cells = [shown(axis, value) for value in given]
         scalars = Counter((type(v), v) for v in given if isinstance(v, str | int | float | None))
         if twice := [value for (_, value), count in scalars.items() if count > 1]:
             raise SetupError(
-                f"The axis {axis!r} lists {label(_shown(axis, twice[0]))} twice. Remove one, or use "
+                f"The axis {axis!r} lists {label(shown(axis, twice[0]))} twice. Remove one, or use "
                 f"{axis}=named(a=..., b=...) to compare an arm with itself."
             )
         names = distinct(map(label, cells))
@@ -123,7 +124,9 @@ def _points(axis: str, values: Named | list[Any] | tuple[Any, ...] | range) -> l
             for name, value, cell in zip(names, given, cells, strict=True)
         ]
     if not points:
-        raise SetupError(f"The axis {axis!r} has no values. Give it one, or pass {axis}=fixed([]) for a list.")
+        raise SetupError(
+            f"The axis {axis!r} has no values. Give it one, or pass {axis}=fixed([]) for a list."
+        )
     return [Arm(name=name, params={axis: _unwrapped(v)}, cells={axis: cell}) for name, v, cell in points]
 
 
@@ -141,7 +144,7 @@ def _listed(arms: Mapping[str, Mapping[str, Any]]) -> list[Arm]:
         Arm(
             name=name,
             params={key: _unwrapped(value) for key, value in params.items()},
-            cells={key: _shown(key, _unwrapped(value)) for key, value in params.items()},
+            cells={key: shown(key, _unwrapped(value)) for key, value in params.items()},
         )
         for name, params in arms.items()
     ]
@@ -152,7 +155,9 @@ def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | 
     swept = {k: v for k, v in axes.items() if isinstance(v, Named | list | tuple | range)}
     constant = {k: _unwrapped(v) for k, v in axes.items() if k not in swept}
     listed = [] if arms is None else _listed(arms)
-    count = max(len(listed), 1) * math.prod(len(v.values if isinstance(v, Named) else v) for v in swept.values())
+    count = max(len(listed), 1) * math.prod(
+        len(v.values if isinstance(v, Named) else v) for v in swept.values()
+    )
     if count > MAX_ARMS:
         raise SetupError(f"These axes make {count:,} arms; the limit is {MAX_ARMS:,}. Sweep fewer values.")
     if both := sorted({key for arm in listed for key in arm.params} & set(swept)):

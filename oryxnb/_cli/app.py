@@ -2,7 +2,14 @@
 
 import typer
 
+from oryxnb._cli import loading
 from oryxnb._cli.checks import check, fixtures
+from oryxnb._cli.demo import demo
+from oryxnb._cli.exits import exit_codes
+from oryxnb._cli.flags import Subject
+from oryxnb._cli.store import store
+from oryxnb._cli.sweep_app import app_for
+from oryxnb._errors import SetupError
 
 app = typer.Typer(
     help="LLM evals: is it better, what will finding out cost, and which outputs changed?",
@@ -11,8 +18,31 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
+
+
+@app.command(
+    add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
+)
+def run(context: typer.Context) -> None:
+    """Run the Sweep or TaskEval in FILE[:NAME]."""
+    flags = list(context.args)
+    place = next((word for word in flags if word.endswith(".py") or ".py:" in word), None)
+    if place is None and "--help" in flags:
+        app_for(None, None)(args=["--help"], prog_name="oryxnb run FILE[:NAME]")
+    with exit_codes():
+        if place is None:
+            raise SetupError(
+                "Name a Python file that defines a Sweep or a TaskEval: oryxnb run FILE.py[:NAME]"
+            )
+        found, file = loading.load(place)
+    flags.remove(place)
+    app_for(Subject(found), file)(args=flags, prog_name=f"oryxnb run {place}")
+
+
 app.command()(check)
 app.command()(fixtures)
+app.command()(store)
 
 
 def main() -> None:

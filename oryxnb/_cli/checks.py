@@ -2,20 +2,19 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TextIO
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from oryxnb._cli.exits import exit_codes
 from oryxnb._errors import SetupError
+from oryxnb._render.terminal import say
 from oryxnb.checks import Check, CheckResult, FixtureReport, Severity, load_fixtures, run_all
 from oryxnb.checks._evaluate import Tally
 from oryxnb.checks._files import VERSION, load_checks, read_stream, read_text
 from oryxnb.checks._paths import Unreadable, parse_json
-from oryxnb.checks._results import printable
 from oryxnb.checks._values import Regex, ValidJson
 
 
@@ -40,7 +39,7 @@ def check(
 
     Exits with 0 if it passed, 1 if it failed, and 2 for bad usage or input.
     """
-    with _bad_input_exits():
+    with exit_codes():
         loaded = load_checks(checks)
         text = _read_output(output).removesuffix("\n")
     try:
@@ -64,7 +63,7 @@ def fixtures(
 
     Exits with 0 if all went as expected, 1 if any did not, and 2 for bad usage or input.
     """
-    with _bad_input_exits():
+    with exit_codes():
         loaded = [fixture for path in paths for fixture in load_fixtures(path)]
     _finish(run_all(loaded, fail_on=fail_on), style)
 
@@ -84,26 +83,10 @@ def _wants_text(check: Check, value: Any) -> bool:
     return isinstance(check, ValidJson) and check.field is None
 
 
-@contextmanager
-def _bad_input_exits() -> Iterator[None]:
-    try:
-        yield
-    except SetupError as error:
-        _say(f"Error: {error}", sys.stderr)
-        raise typer.Exit(2) from None
-
-
 def _finish(outcome: CheckResult | FixtureReport, style: Format) -> NoReturn:
     as_json = style is Format.JSON
-    _say(
+    say(
         json.dumps({"version": VERSION, **outcome.to_dict()}, indent=2) if as_json else str(outcome),
-        sys.stdout,
+        to=sys.stdout,
     )
     raise typer.Exit(0 if outcome.passed else 1)
-
-
-def _say(text: str, stream: TextIO) -> None:
-    """Print with control characters, and whatever the console's code page lacks, spelled as escapes."""
-    encoding = stream.encoding or "utf-8"
-    lines = "\n".join(map(printable, text.split("\n")))
-    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream)

@@ -50,9 +50,7 @@ class Bill:
     """`oryxnb.Plan` documents this. `signature` differs between any two bills that buy different work."""
 
     name: str
-    cases: int
-    repeats: int
-    holdout: int
+    shape: str
     baseline: str | None
     arms: tuple[Line, ...]
     evaluators: tuple[Line, ...]
@@ -121,11 +119,16 @@ def scores_by_name(ledger: Ledger) -> dict[str, list[tuple[Row, int]]]:
     return places
 
 
-def _priced(declared: float | None, measured: list[float], note: dict[str, Any] | None, edits: list[str]) -> dict[str, Any]:
+def _priced(
+    declared: float | None, measured: list[float], note: dict[str, Any] | None, edits: list[str]
+) -> dict[str, Any]:
     if declared is not None:
         return {"price": declared, "source": "cost_per_call"}
     if measured:
-        return {"price": fmean(measured), "source": f"{len(measured):,} stored call{'s' * (len(measured) > 1)}"}
+        return {
+            "price": fmean(measured),
+            "source": f"{len(measured):,} stored call{'s' * (len(measured) > 1)}",
+        }
     if note and note.get("price") is not None and not any("model" in name.lower() for name in edits):
         return {"price": note["price"], "source": "stored calls before the edit"}
     return {}
@@ -187,8 +190,10 @@ def _arm_line(ledger: Ledger, index: int, arm: ArmState) -> Line:
     )
 
 
-def _evaluator_line(ledger: Ledger, name: str, places: list[tuple[Row, int]]) -> Line:
-    scorers: list[Scorer] = [ledger.scorers[key] for key in dict.fromkeys(r.uses[p].scorer for r, p in places)]
+def evaluator_line(ledger: Ledger, name: str, places: list[tuple[Row, int]]) -> Line:
+    scorers: list[Scorer] = [
+        ledger.scorers[key] for key in dict.fromkeys(r.uses[p].scorer for r, p in places)
+    ]
     owed = [(row, place) for row, place in places if row.owed(place)]
     billed, note = any(scorer.billed for scorer in scorers), ledger.scorer_notes.get(name)
     if ledger.stopped_early:
@@ -239,16 +244,16 @@ def draw_up(ledger: Ledger, baseline: str | None) -> Bill:
     """The bill for everything that the ledger lacks."""
     spec = ledger.spec
     arms = tuple(_arm_line(ledger, index, arm) for index, arm in enumerate(ledger.arms))
-    evaluators = [_evaluator_line(ledger, name, places) for name, places in scores_by_name(ledger).items()]
+    evaluators = [evaluator_line(ledger, name, places) for name, places in scores_by_name(ledger).items()]
     evaluators += _report_lines(ledger, any(line.new for line in (*arms, *evaluators)))
     work = [(line.name, line.new, line.billed) for line in (*arms, *evaluators)]
     contexts = [use.context for row in ledger.rows[:: spec.repeats][: len(spec.cases)] for use in row.uses]
     identities = [arm.key for arm in ledger.arms], list(ledger.scorers), [r.key for r in ledger.reporters]
+    sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}
+    shape = " x ".join(f"{size:,} {noun}{'s' * (size != 1)}" for noun, size in sizes.items())
     return Bill(
         name=spec.name,
-        cases=len(spec.cases),
-        repeats=spec.repeats,
-        holdout=len(spec.cases.excluded),
+        shape=shape + (f", {len(spec.cases.excluded):,} held out" if spec.cases.excluded else ""),
         baseline=baseline,
         arms=arms,
         evaluators=tuple(evaluators),

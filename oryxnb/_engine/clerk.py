@@ -15,8 +15,8 @@ from oryxnb._engine.executors import Runner, placed
 from oryxnb._engine.identity import Identity
 from oryxnb._engine.ledger import Ledger, Scorer
 from oryxnb._engine.reads import read_log
-from oryxnb._engine.scorers import JUDGES
 from oryxnb._engine.sheet import Row
+from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._store import keys, records
 from oryxnb._store.classes import Classes
 from oryxnb._store.codec import decode
@@ -24,6 +24,7 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.leases import Leases
 from oryxnb._store.records import Record
 from oryxnb._store.writer import Writer
+from oryxnb.checks import Check
 
 
 class Leased(Exception):
@@ -56,7 +57,9 @@ class Clerk:
         }
         self._classes = [Classes(arm.identity.code.classes) for arm in ledger.arms]
         self._arm_accounts = [
-            _account(arm.name, ledger.spec.declared_cost(arm.name), [row.call for row in ledger.rows_of(index)])
+            _account(
+                arm.name, ledger.spec.declared_cost(arm.name), [row.call for row in ledger.rows_of(index)]
+            )
             for index, arm in enumerate(ledger.arms)
         ]
         self._judge_account = cache(self._open_judge_account)
@@ -73,7 +76,9 @@ class Clerk:
         self._reader.close()
 
     def _open_judge_account(self, name: str, declared: float | None) -> Account:
-        return _account(name, declared, [row.scores[place] for row, place in scores_by_name(self._ledger)[name]])
+        return _account(
+            name, declared, [row.scores[place] for row, place in scores_by_name(self._ledger)[name]]
+        )
 
     async def call(self, row: Row) -> Attempt | None:
         """Call the target for a row, unless another run has. Returns the attempt if this run made one."""
@@ -108,7 +113,10 @@ class Clerk:
         arm, scorer = self._ledger.arms[row.arm], self._ledger.scorers[row.uses[place].scorer]
         prefix, account, release = self._ledger.score_prefix(row, place), None, None
         if scorer.billed:
-            account, release = self._judge_account(row.uses[place].name, scorer.slot.declared_cost), self._lease(prefix)
+            account, release = (
+                self._judge_account(row.uses[place].name, scorer.slot.declared_cost),
+                self._lease(prefix),
+            )
         try:
             if scorer.billed and (theirs := self._ledger.look_again(self._reader, arm, prefix)):
                 row.scores[place] = theirs
@@ -122,7 +130,7 @@ class Clerk:
             del body["total"]
             if attempt.failure is None:
                 body["results"] = attempt.value
-            if isinstance(scorer.slot.evaluator, JUDGES):
+            if isinstance(scorer.slot.evaluator, (*JUDGES, Check)):
                 body["as"] = scorer.slot.evaluator.get_default_evaluation_name()
             row.scores[place] = self.keep(prefix + keys.new_id(), body)
             return attempt
@@ -156,7 +164,9 @@ class Clerk:
         """Whether the code is still what its key says. If not, a call that overlapped the edit has no true key."""
         if identity not in self._edited and (name := identity.edited()):
             self._edited.add(identity)
-            self._dispatcher.stop("stopped", f"{name} changed during the run. Calls that overlapped the change were dropped.")
+            self._dispatcher.stop(
+                "stopped", f"{name} changed during the run. Calls that overlapped the change were dropped."
+            )
         return identity not in self._edited
 
     def _ready(self, identity: Identity) -> bool:
@@ -182,7 +192,9 @@ class Clerk:
         body: dict[str, Any] = {"duration": attempt.duration, "total": perf_counter() - start}
         if attempt.failure:
             body |= {"error": attempt.failure.message, "frames": attempt.failure.frames}
-        return attempt, body | _present(metrics=attempt.metrics) | log.dependencies(opens, inputs)
+        return attempt, body | _present(metrics=attempt.metrics, retried=attempt.retried) | log.dependencies(
+            opens, inputs
+        )
 
     def _context(self, row: Row, scorer: Scorer) -> dict[str, Any]:
         """The fields of an evaluator's context. Each evaluator gets its own copy of what it reads."""

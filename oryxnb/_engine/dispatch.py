@@ -45,6 +45,7 @@ class Dispatcher:
         last: Attempt | None = None
         used, failures, spared = Counter[str](), 0, 0
         while True:
+            retried = [*last.retried, last.duration] if last else []
             if account is None:
                 if not ready():
                     return last
@@ -55,6 +56,7 @@ class Dispatcher:
                 crowded |= self.throttle.in_flight > 0
             else:
                 return last
+            last.retried = retried
             if used or last.failure:
                 used.update({name: last.metrics[name] for name in _SUMMED if name in last.metrics})
                 last.metrics |= used

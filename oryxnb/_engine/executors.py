@@ -7,11 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from oryxnb._engine import capture, loop
+from oryxnb._engine import capture
 from oryxnb._engine.attempt import Attempt, Job
 from oryxnb._engine.failures import Failure, describe
 from oryxnb._engine.opens import Opens, install_hook
 from oryxnb._errors import ArgumentError, SetupError
+from oryxnb._loop import wait_for
 
 Runner = Callable[[Any, Opens, float | None], Awaitable[Attempt]]
 _Answer = tuple[Attempt, dict[str, str], set[str]]
@@ -25,7 +26,9 @@ def as_executor(given: Any) -> Executor | None:
         # Dask would otherwise take repeats of one case for the same task, and run it once.
         executor: Executor = given.get_executor(pure=False)
         return executor
-    raise ArgumentError(f"executor= takes a Dask Client or a concurrent.futures executor, not {type(given).__name__}.")
+    raise ArgumentError(
+        f"executor= takes a Dask Client or a concurrent.futures executor, not {type(given).__name__}."
+    )
 
 
 def placed(job: Job, name: str, executor: Executor | None) -> Runner:
@@ -72,5 +75,5 @@ def _work(job: Any, argument: Any, root: Path, timeout: float | None) -> _Answer
     install_hook()
     files = Opens(root)
     with capture.instrumented():
-        attempt = loop.submit(job(argument, files, timeout)).result()
+        attempt = wait_for(job(argument, files, timeout))
     return attempt, files.read, files.written

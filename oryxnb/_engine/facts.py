@@ -4,7 +4,7 @@ import dataclasses
 
 import pandas as pd
 
-from oryxnb._engine import gaps, reports
+from oryxnb._engine import gaps, probe, reports
 from oryxnb._engine.budget import usage
 from oryxnb._engine.frame import to_frame
 from oryxnb._engine.ledger import Ledger
@@ -68,5 +68,6 @@ def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunF
         scorers=scorers,
         analyses=tuple(reports.stored(ledger)),
         sequential=ledger.sequential,
+        judge_noise=probe.stored_noise(ledger),
         notes=(*gaps.damage(ledger), *(run.notes if run else ())),
     )

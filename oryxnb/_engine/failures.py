@@ -18,7 +18,14 @@ Kind = Literal["rate_limit", "transient", "other_loop", "auth", "interrupt", "un
 LONGEST_WAIT_S = 120
 _MESSAGE_LENGTH = 2_000
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parent))
-_TRANSIENT = ("Timeout", "Connect", "RemoteProtocolError", "ReadError", "ServiceUnavailable", "InternalServer")
+_TRANSIENT = (
+    "Timeout",
+    "Connect",
+    "RemoteProtocolError",
+    "ReadError",
+    "ServiceUnavailable",
+    "InternalServer",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +73,13 @@ def _kind(error: BaseException) -> Kind:
     if status == 429 or (status is None and "RateLimit" in names):
         return "auth" if "insufficient_quota" in _text(error) else "rate_limit"
     if status is not None:
-        return "auth" if status in (401, 402, 403) else "transient" if status == 408 or status >= 500 else "other"
+        return (
+            "auth"
+            if status in (401, 402, 403)
+            else "transient"
+            if status == 408 or status >= 500
+            else "other"
+        )
     if "bound to a different event loop" in _text(error):
         return "other_loop"
     causes = f"{names} {type(getattr(error, 'reason', None)).__name__}"
@@ -79,7 +92,9 @@ def _retry_after(error: BaseException) -> Iterator[float]:
         with suppress(AttributeError, KeyError, TypeError, ValueError):
             value = {name.lower(): text for name, text in headers.items()}["retry-after"]
             is_date = str(value)[:1].isalpha()
-            yield max(0.0, parsedate_to_datetime(value).timestamp() - time.time() if is_date else float(value))
+            yield max(
+                0.0, parsedate_to_datetime(value).timestamp() - time.time() if is_date else float(value)
+            )
 
 
 def _text(error: BaseException) -> str:

@@ -13,10 +13,11 @@ from itertools import pairwise
 from oryxnb import _columns
 from oryxnb._engine.frame import to_frame
 from oryxnb._engine.ledger import Ledger
-from oryxnb._engine.scorers import JUDGES, Slot
+from oryxnb._engine.scorers import Slot
 from oryxnb._engine.sheet import Row, Sheet
 from oryxnb._engine.spec import Spec
 from oryxnb._errors import ColumnError, did_you_mean
+from oryxnb._fingerprint.agents import JUDGES
 
 _SCALARS = ("bool", "int", "float", "str", bool, int, float, str)
 _GIVE_SCALARS = {"COMPARE_OP", "CONTAINS_OP", "IS_OP", "UNARY_NOT", "LOAD_CONST"}
@@ -72,6 +73,8 @@ def settles(ledger: Ledger, row: Row, wanted: Iterable[tuple[str, str]]) -> bool
     own = [slot.name for slot in spec.distinct_slots]
     # A dict of results may have other keys on another row, and a target may record a metric only now and then.
     for name, reader in _open(wanted, known + own):
-        if get_close_matches(name, known, cutoff=0.8) and all(found[0][0] is None for found in results if found):
+        if get_close_matches(name, known, cutoff=0.8) and all(
+            found[0][0] is None for found in results if found
+        ):
             raise _missing(name, reader, known)
     return True

@@ -19,7 +19,9 @@ def _kept(root: Path, sweep: str) -> set[str]:
 
 def untracked(ledger: Ledger) -> tuple[str, ...]:
     """Whatever could change without the bill noticing."""
-    identities = [arm.identity for arm in ledger.arms] + [scorer.identity for scorer in ledger.scorers.values()]
+    identities = [arm.identity for arm in ledger.arms] + [
+        scorer.identity for scorer in ledger.scorers.values()
+    ]
     from_code = [gap for identity in (*identities, *ledger.reporters) for gap in identity.code.untracked]
     return tuple(dict.fromkeys([*from_code, *_from_files(ledger)]))
 
@@ -69,5 +71,9 @@ def damage(ledger: Ledger) -> tuple[str, ...]:
     ]
     if not (lost := len(ledger.damaged.intersection(lacking))):
         return ()
-    counted = "1 record in the store is damaged and counts" if lost == 1 else f"{lost:,} records in the store are damaged and count"
+    counted = (
+        "1 record in the store is damaged and counts"
+        if lost == 1
+        else f"{lost:,} records in the store are damaged and count"
+    )
     return (f"{counted} as not yet run.",)

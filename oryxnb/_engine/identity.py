@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from oryxnb._engine.scorers import Slot
 from oryxnb._engine.spec import Spec, Target
 from oryxnb._errors import SetupError
-from oryxnb._fingerprint import digest_value, fingerprint, hash_files
+from oryxnb._fingerprint import Values, fingerprint, hash_from
 from oryxnb._store import keys
 
 
@@ -24,14 +24,12 @@ class Identity:
         subject: Any,
         params: Mapping[str, Any],
         spec: Spec,
-        ignore: Sequence[str],
         versions: Callable[[], Mapping[str, Any]],
     ) -> None:
-        self._take = lambda: fingerprint(subject, params=params, ignore=ignore, root=spec.root)
         self._versions = lambda: {
-            name: digest_value(value, root=spec.root) for name, value in versions().items() if value is not None
+            name: Values(spec.root).digest(value) for name, value in versions().items() if value is not None
         }
-        self.code = self._take()
+        self.code = self._latest = fingerprint(subject, params=params, ignore=spec.ignore, root=spec.root)
         self._extras = self._read_extras()
         self._next_look = 0.0
         self.key = keys.digest(self.code.digest, sorted(self._extras.items()))
@@ -42,11 +40,10 @@ class Identity:
 
     def edited(self) -> str | None:
         """The name of a part that has changed since the key was taken. Cheap enough for every call."""
-        if (hint := self.code.changed()) is not None:
-            now = self._take()
-            if now.digest != self.code.digest:
-                return hint
-            self.code = now  # A cell was run again, unchanged.
+        if self._latest.suspect() is not None:
+            self._latest = self.code.again()
+            if changed := self.code.differences(self._latest):
+                return changed[0]
         if self._extras and (start := time.monotonic()) >= self._next_look:
             if changed := differences(self._extras, self._read_extras()):
                 return changed[0]
@@ -73,7 +70,7 @@ def _watched(spec: Spec, target: Target) -> dict[str, Any]:
                 f"watch={pattern!r} has a placeholder that arm {target.arm.name!r} cannot fill ({error}). "
                 f"It has: {', '.join(target.arm.params) or 'no arguments'}."
             ) from None
-        found[glob] = hash_files(glob)
+        found[glob] = hash_from(spec.root, glob)
     return found
 
 
@@ -81,14 +78,14 @@ def arm_identity(spec: Spec, target: Target) -> Identity:
     def versions() -> dict[str, Any]:
         return {"version": spec.version, **_watched(spec, target), **target.versions()}
 
-    return Identity(target.function, target.params, spec, (*spec.ignore, *target.ignore), versions)
+    return Identity(target.keyed_on or target.function, target.params, spec, versions)
 
 
 def evaluator_identity(spec: Spec, subject: Any, version: Any = None) -> Identity:
     def versions() -> dict[str, Any]:
         return {"version": version, "scorer_version": spec.scorer_version() if spec.scorer_version else None}
 
-    return Identity(subject, {}, spec, spec.ignore, versions)
+    return Identity(subject, {}, spec, versions)
 
 
 def slot_identity(spec: Spec, slot: Slot) -> Identity:

@@ -13,10 +13,12 @@ from oryxnb._engine.sheet import Row, Sheet, Use
 from oryxnb._engine.spec import Spec, Target
 from oryxnb._errors import SetupError
 from oryxnb._facts import SequentialTest
-from oryxnb._fingerprint import context_fields, digest_value
+from oryxnb._fingerprint import Values, context_fields
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.records import ID_LENGTH, Record
+
+PROBE_MARK = "~"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,25 +74,29 @@ class Ledger:
 
     Attributes:
         damaged: Prefixes of the keys whose records failed their check.
+        probed: The repeated judgements of a noise probe, by prefix.
         sequential: Set by whoever tests for an early stop. Once it has stopped, nothing more is due.
     """
 
     def __init__(self, spec: Spec, redo: Redo | None = None) -> None:
         self.spec, self.redo = spec, redo
         self.damaged: set[str] = set()
+        self.probed: dict[str, Record] = {}
         self.sequential: SequentialTest | None = None
         self.scorers: dict[str, Scorer] = {}
+        self._values = Values(spec.root)
         self._digest = cache(self._digest_of)
         self.arms = self._arm_states()
         self.inputs = [self._digest(case, "inputs") for case in range(len(spec.cases))]
         self._occurrences = self._number_equal_inputs()
         self._uses = self._case_uses()
         self.reporters = [evaluator_identity(spec, evaluator) for evaluator in spec.report_evaluators]
-        self.rows: list[Row] = []
+        self._by_arm: list[list[Row]] = []
         with records.reading(spec.store) as reader:
             files = Files(spec.root)
             for index, arm in enumerate(self.arms):
-                self._load(reader, files, index, arm)
+                self._by_arm.append(self._load(reader, files, index, arm))
+            self.rows = [row for rows in self._by_arm for row in rows]
             names = dict.fromkeys(scorer.slot.name for scorer in self.scorers.values())
             self.scorer_notes = {n: records.read_one(reader, note_key(spec.name, "scorer", n)) for n in names}
             self.analyses = {
@@ -109,8 +115,7 @@ class Ledger:
         return self.sequential is not None and self.sequential.stopped
 
     def rows_of(self, arm: int) -> list[Row]:
-        size = len(self.rows) // len(self.arms)
-        return self.rows[arm * size : (arm + 1) * size]
+        return self._by_arm[arm]
 
     def slot(self, row: Row) -> str:
         return keys.slot(self.inputs[row.case], self._occurrences[row.case], row.rep)
@@ -131,7 +136,7 @@ class Ledger:
 
     def _digest_of(self, case: int, part: str) -> str:
         try:
-            return digest_value(getattr(self.spec.cases[case], part), root=self.spec.root)
+            return self._values.digest(getattr(self.spec.cases[case], part))
         except SetupError as error:
             raise SetupError(f"Case {self.spec.cases[case].name!r}, {part}: {error}") from None
 
@@ -140,7 +145,9 @@ class Ledger:
         alike, arms = Counter[str](), []
         for target in self.spec.targets:
             identity = arm_identity(self.spec, target)
-            arms.append(ArmState(target=target, identity=identity, key=keys.digest(identity.key, alike[identity.key])))
+            arms.append(
+                ArmState(target=target, identity=identity, key=keys.digest(identity.key, alike[identity.key]))
+            )
             alike[identity.key] += 1
         return arms
 
@@ -151,7 +158,9 @@ class Ledger:
             groups[inputs].append(case)
         for group in groups.values():
             if len(group) > 1:
-                group.sort(key=lambda c: [self._digest(c, part) for part in ("expected_output", "metadata", "name")])
+                group.sort(
+                    key=lambda c: [self._digest(c, part) for part in ("expected_output", "metadata", "name")]
+                )
                 for number, case in enumerate(group):
                     numbers[case] = number
         return numbers
@@ -169,9 +178,11 @@ class Ledger:
                 key = keys.digest(identity.key, alike[identity.key])
                 alike[identity.key] += 1
                 if key not in self.scorers:
-                    reads = context_fields(slot.subject, root=self.spec.root)
+                    reads = context_fields(slot.subject)
                     billed = slot.billed(identity.code.paid)
-                    self.scorers[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billed=billed)
+                    self.scorers[key] = Scorer(
+                        slot=slot, identity=identity, key=key, reads=reads, billed=billed
+                    )
                 scorer = self.scorers[key]
                 found.append((scorer, sorted(scorer.reads & {"name", "expected_output", "metadata"})))
             return found
@@ -191,13 +202,16 @@ class Ledger:
                 groups.setdefault(record.key[:-ID_LENGTH], []).append(record)
         return groups
 
-    def _load(self, reader: Reader, files: Files, index: int, arm: ArmState) -> None:
+    def _load(self, reader: Reader, files: Files, index: int, arm: ArmState) -> list[Row]:
         for marker in records.read(reader, keys.under(keys.RETIRED, arm.key)):
             arm.retired.update(marker.body["ids"])
         arm.note = records.read_one(reader, note_key(self.spec.name, "arm", arm.name))
         calls = self._grouped(reader, [keys.under(keys.CALL, arm.key)])
         scores = self._grouped(reader, [keys.under(keys.SCORE, arm.key, f"{key}/") for key in self.scorers])
         arm.stored_slots = set(calls)
+        for prefix, found in scores.items():
+            if PROBE_MARK in prefix and (record := _choose(found, arm, files)[0]):
+                self.probed[prefix] = record
 
         def choose(found: list[Record], redone: bool) -> tuple[Record | None, str | None]:
             if redone and self.redo:
@@ -206,11 +220,11 @@ class Ledger:
                 arm.retiring += old
             return _choose(found, arm, files)
 
-        reset = self.redo is not None and self.redo.calls
+        reset, rows = self.redo is not None and self.redo.calls, []
         for case, uses in enumerate(self._uses):
             for rep in range(self.spec.repeats):
                 row = Row(index, case, rep, uses, None, [None] * len(uses))
-                self.rows.append(row)
+                rows.append(row)
                 if not (found := calls.get(prefix := self.call_prefix(row))):
                     continue
                 row.call, changed = choose(found, reset)
@@ -221,6 +235,7 @@ class Ledger:
                         row.scores[place], changed = choose(found, not reset)
                         if changed:
                             self.scorers[use.scorer].stale = changed
+        return rows
 
 
 def _choose(found: list[Record], arm: ArmState, files: Files) -> tuple[Record | None, str | None]:

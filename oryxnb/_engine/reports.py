@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import to_jsonable_python
-from pydantic_evals.evaluators import EvaluationResult, EvaluatorFailure, EvaluatorSpec, ReportEvaluatorContext
+from pydantic_evals.evaluators import (
+    EvaluationResult,
+    EvaluatorFailure,
+    EvaluatorSpec,
+    ReportEvaluatorContext,
+)
 from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFailure
 
 from oryxnb._engine.attempt import is_async
@@ -12,7 +17,7 @@ from oryxnb._engine.failures import describe
 from oryxnb._engine.frame import results_of
 from oryxnb._engine.ledger import Ledger
 from oryxnb._facts import ReportAnalysis
-from oryxnb._fingerprint import digest_value
+from oryxnb._fingerprint import Values
 from oryxnb._store import keys
 from oryxnb._store.classes import Classes
 from oryxnb._store.codec import decode
@@ -21,7 +26,9 @@ from oryxnb._store.codec import decode
 def prefix(ledger: Ledger, arm: int, place: int) -> str:
     """Where one report evaluator's answer for exactly these rows is stored."""
     ids = [record.id for row in ledger.rows_of(arm) for record in (row.call, *row.scores) if record]
-    cases = digest_value([(c.name, c.expected_output, c.metadata) for c in ledger.spec.cases], root=ledger.spec.root)
+    cases = Values(ledger.spec.root).digest(
+        [[c.name, c.expected_output, c.metadata] for c in ledger.spec.cases]
+    )
     digest = keys.digest(ledger.reporters[place].key, ids, cases)
     return keys.under(keys.ANALYSIS, ledger.arms[arm].key, f"{digest}/")
 
@@ -29,7 +36,11 @@ def prefix(ledger: Ledger, arm: int, place: int) -> str:
 def billed(ledger: Ledger, place: int) -> bool:
     evaluator = ledger.spec.report_evaluators[place]
     declared = getattr(evaluator, "billed", None)
-    return declared if isinstance(declared, bool) else ledger.reporters[place].code.paid or is_async(evaluator.evaluate)
+    return (
+        declared
+        if isinstance(declared, bool)
+        else ledger.reporters[place].code.paid or is_async(evaluator.evaluate)
+    )
 
 
 def _report(ledger: Ledger, arm: int) -> EvaluationReport[Any, Any, Any]:
@@ -47,7 +58,9 @@ def _report(ledger: Ledger, arm: int) -> EvaluationReport[Any, Any, Any]:
             "expected_output": case.expected_output,
         }
         if row.call.error:
-            failure = ReportCaseFailure(error_message=row.call.error, error_stacktrace=body.get("frames", ""), **about)
+            failure = ReportCaseFailure(
+                error_message=row.call.error, error_stacktrace=body.get("frames", ""), **about
+            )
             report.failures.append(failure)
             continue
         entry: ReportCase[Any, Any, Any] = ReportCase(
@@ -67,11 +80,19 @@ def _report(ledger: Ledger, arm: int) -> EvaluationReport[Any, Any, Any]:
                 continue
             source = EvaluatorSpec(name=use.name, arguments=None)
             if record.error:
-                crash = EvaluatorFailure(name=use.name, error_message=record.error, error_stacktrace="", source=source)
+                crash = EvaluatorFailure(
+                    name=use.name, error_message=record.error, error_stacktrace="", source=source
+                )
                 entry.evaluator_failures.append(crash)
                 continue
             for name, value, reason in results_of(use.name, record):
-                kind = entry.assertions if isinstance(value, bool) else entry.labels if isinstance(value, str) else entry.scores
+                kind = (
+                    entry.assertions
+                    if isinstance(value, bool)
+                    else entry.labels
+                    if isinstance(value, str)
+                    else entry.scores
+                )
                 kind[name] = EvaluationResult(name=name, value=value, reason=reason, source=source)
     return report
 

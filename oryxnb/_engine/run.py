@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
+from typing import Literal
 
 from oryxnb._engine import capture, notes, reports
 from oryxnb._engine.clerk import Clerk, Leased
@@ -29,7 +30,7 @@ class Run:
 
     Args:
         billed: Whether calls that cost money were approved.
-        whole: False for a check, which neither sets records aside nor runs report evaluators.
+        purpose: Only a whole run sets records aside, minds the failure rate and runs report evaluators.
         after_row: Told of each finished row, and returns True to stop early.
 
     Attributes:
@@ -42,19 +43,23 @@ class Run:
         rows: Sequence[Row],
         *,
         billed: bool,
-        whole: bool = True,
+        purpose: Literal["run", "check", "probe"] = "run",
         after_row: Callable[[Row], bool] | None = None,
     ) -> None:
         spec = ledger.spec
         self.ledger = ledger
         self.notes: list[str] = []
-        self._billed, self._whole, self._after_row = billed, whole, after_row
+        self._billed, self._whole, self._after_row = billed, purpose == "run", after_row
         self._queue, self._waiting = deque(rows), deque[Row]()
-        self._dispatcher = Dispatcher(concurrency=spec.concurrency, max_cost=spec.max_cost, retries=spec.retries)
+        self._dispatcher = Dispatcher(
+            concurrency=spec.concurrency, max_cost=spec.max_cost, retries=spec.retries
+        )
         self._arms = [ArmProgress(name=arm.name) for arm in ledger.arms]
         for row in rows:
             self._arms[row.arm].total += 1
-        self._noted = [index for index, arm in enumerate(self._arms) if whole or arm.total]
+        self._noted = [
+            i for i, arm in enumerate(self._arms) if self._whole or (purpose == "check" and arm.total)
+        ]
         self._answered = self._answered_before = sum(row.answered for row in ledger.rows)
         self._failures: list[Failure] = []
         self._judge_crashes, self._sound_judges = Counter[str](), set[str]()
@@ -116,13 +121,18 @@ class Run:
                 self._closed = True
                 self.clerk.writer.put(list(notes.updates(self.ledger, self._noted)))
                 self.clerk.close()
+                for owner in (*self.ledger.arms, *self.ledger.scorers.values()):
+                    owner.identity.code.settle()
 
     async def _all(self) -> None:
         retirements = notes.retirements(self.ledger) if self._whole else ()
         self.clerk.writer.put([*retirements, *notes.updates(self.ledger, self._noted)])
         await asyncio.wrap_future(self.clerk.writer.flushed())
         await self._reread_changed_files()
-        workers = [asyncio.ensure_future(self._work()) for _ in range(min(self.ledger.spec.concurrency, len(self._queue)))]
+        workers = [
+            asyncio.ensure_future(self._work())
+            for _ in range(min(self.ledger.spec.concurrency, len(self._queue)))
+        ]
         try:
             await asyncio.gather(*workers)
         finally:
@@ -151,7 +161,11 @@ class Run:
             self._count(row, attempt.failure if attempt else None)
         for place, use in enumerate(row.uses if row.answered else ()):
             billed = self.ledger.scorers[use.scorer].billed
-            if not row.owed(place) or any(row.state(gate) != "done" for gate in use.gates) or row.state(place) == "skipped":
+            if (
+                not row.owed(place)
+                or any(row.state(gate) != "done" for gate in use.gates)
+                or row.state(place) == "skipped"
+            ):
                 continue
             if billed and (not self._billed or self.stopped or self._hopeless(use.name)):
                 continue
@@ -193,7 +207,9 @@ class Run:
         elif failure.kind == "auth":
             self._judge_crashes[judge] += 1
             if self._judge_crashes[judge] == ENOUGH_TO_JUDGE and self._hopeless(judge):
-                self.notes.append(f"{judge} was refused on its first {ENOUGH_TO_JUDGE} calls, so it was not tried further.")
+                self.notes.append(
+                    f"{judge} was refused on its first {ENOUGH_TO_JUDGE} calls, so it was not tried further."
+                )
 
     async def _reread_changed_files(self) -> None:
         """If a file changed, first repeat the call that opened it: its old text may still be in memory."""
@@ -223,6 +239,8 @@ class Run:
             for place in range(len(self.ledger.reporters)):
                 prefix = reports.prefix(self.ledger, arm, place)
                 stored = self.ledger.analyses.get(prefix)
-                if (stored is None or stored.error) and (self._billed or not reports.billed(self.ledger, place)):
+                if (stored is None or stored.error) and (
+                    self._billed or not reports.billed(self.ledger, place)
+                ):
                     body = await reports.analyse(self.ledger, arm, place)
                     self.ledger.analyses[prefix] = self.clerk.keep(prefix + keys.new_id(), body)

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_evals.evaluators import Evaluator, FunctionEvaluator, GEval, LLMJudge, StructuredJudge
+from pydantic_evals.evaluators import Evaluator, FunctionEvaluator
 
 from oryxnb._arms.axes import distinct
 from oryxnb._engine.attempt import is_async
 from oryxnb._engine.when import When
-
-JUDGES = (LLMJudge, GEval, StructuredJudge)
+from oryxnb._fingerprint.agents import JUDGES
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,7 +27,9 @@ class Slot:
 
     @property
     def function(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = self.evaluator.evaluate if self.subject is self.evaluator else self.subject
+        function: Callable[..., Any] = (
+            self.evaluator.evaluate if self.subject is self.evaluator else self.subject
+        )
         return function
 
     @property

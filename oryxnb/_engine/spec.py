@@ -26,7 +26,7 @@ class Target:
 
     Attributes:
         versions: Extra parts of the call key, by the name that a bill gives when one changes.
-        ignore: Names to leave out of the fingerprint, besides the sweep's.
+        keyed_on: What to fingerprint, where that is not `function` itself.
         preflight: What a check runs before its call.
     """
 
@@ -34,7 +34,7 @@ class Target:
     function: Callable[..., Any]
     params: Mapping[str, Any]
     versions: Callable[[], Mapping[str, Any]] = dict
-    ignore: tuple[str, ...] = ()
+    keyed_on: Callable[..., Any] | None = None
     preflight: Callable[[], Any] | None = None
 
 
@@ -123,18 +123,24 @@ class Spec:
             raise SetupError("timeout=0 would fail every call. Leave it out for no limit.")
         check_amount("max_failure_rate=", self.max_failure_rate, "a share of calls")
         if self.max_failure_rate is None or self.max_failure_rate > 1:
-            raise SetupError(f"max_failure_rate= lies between 0 and 1 (never stop), not {self.max_failure_rate}.")
+            raise SetupError(
+                f"max_failure_rate= lies between 0 and 1 (never stop), not {self.max_failure_rate}."
+            )
         arms, costs = [target.arm.name for target in self.targets], self.cost_per_call
         for arm, cost in costs.items() if isinstance(costs, Mapping) else [(arms[0], costs)]:
             check_amount("cost_per_call=", cost, "dollars")
             if arm not in arms:
-                raise SetupError(f"cost_per_call= names {arm!r}, but the arms are {arms}.{did_you_mean(str(arm), arms)}")
+                raise SetupError(
+                    f"cost_per_call= names {arm!r}, but the arms are {arms}.{did_you_mean(str(arm), arms)}"
+                )
 
     def _check_columns(self) -> None:
         metadata, slots = self.metadata_keys(), self.distinct_slots
         for slot in slots:
             check_amount(f"cost_per_call of the evaluator {slot.name}", slot.declared_cost, "dollars")
-        taken = dict.fromkeys(_columns.RESERVED, "a column of every result") | dict.fromkeys(self.axes, "an axis")
+        taken = dict.fromkeys(_columns.RESERVED, "a column of every result") | dict.fromkeys(
+            self.axes, "an axis"
+        )
         if any(key.startswith((_columns.INPUT, _columns.EXPECTED)) for key in metadata):
             taken |= dict.fromkeys(self.case_columns(), "the column of a field of the cases")
         _refuse_clash(metadata, taken, "The metadata key", "Rename the key.")
@@ -153,5 +159,7 @@ def _refuse_clash(names: Iterable[str], taken: Mapping[str, str], what: str, fix
 
 def check_amount(name: str, value: Any, unit: str) -> None:
     """Refuse anything but None or a finite number that is not negative."""
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf):
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf
+    ):
         raise ArgumentError(f"{name} must be a number ({unit}), 0 or more, not {value!r}.")

@@ -39,7 +39,7 @@ class Trial:
 def trial_of(run: Run, row: Row) -> Trial:
     """What a one-row run came to."""
     arm, case = run.ledger.arms[row.arm], run.ledger.spec.cases[row.case]
-    body = row.call.body if row.call else {"error": (run.stopped and run.stopped[1]) or "The check was stopped."}
+    body = row.call.body if row.call else {"error": "The check was stopped."}
     failures = [(body["error"], body.get("frames", ""))] if "error" in body else []
     scores, reasons, unscored = {}, {}, []
     for place, (use, record) in enumerate(zip(row.uses, row.scores, strict=True) if row.answered else ()):
@@ -51,8 +51,8 @@ def trial_of(run: Run, row: Row) -> Trial:
                 reasons |= {name: reason} if reason else {}
         else:
             unscored.append(use.name)
-    if run.stopped and run.stopped[0] == "store":
-        failures.append((run.stopped[1], ""))
+    if run.stopped and run.stopped[1]:
+        failures.insert(0 if not run.clerk.made else len(failures), (run.stopped[1], ""))
     error, frames = failures[0] if failures else (None, "")
     return Trial(
         arm=arm.name,

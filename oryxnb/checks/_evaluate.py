@@ -7,8 +7,8 @@ from inspect import isawaitable
 from typing import Any
 
 from oryxnb._errors import ArgumentError
+from oryxnb._loop import wait_for
 from oryxnb.checks._check import Check, Findings
-from oryxnb.checks._loop import wait_for
 from oryxnb.checks._paths import show
 from oryxnb.checks._results import CheckResult, EvaluationError, Failure, Severity
 

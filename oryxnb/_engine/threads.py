@@ -1,42 +1,16 @@
-"""The one background event loop, and the threads on which sync code runs.
-
-An async HTTP client belongs to the loop on which it was first used, so the loop lives as long as the process.
-"""
+"""The threads on which sync targets and evaluators run."""
 
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from oryxnb._errors import SetupError
-
 T = TypeVar("T")
-
-_LOOP_THREAD = "oryxnb-loop"
-_starting = threading.Lock()
-
-
-@cache
-def _loop(_pid: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
-    return loop
-
-
-def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """Start `work` on the background loop, in a copy of the caller's context."""
-    if threading.current_thread().name == _LOOP_THREAD:
-        work.close()
-        raise SetupError("run() would block the loop that it needs. In async code, use `await sweep.run_async()`.")
-    with _starting:
-        loop = _loop(os.getpid())
-    return asyncio.run_coroutine_threadsafe(work, loop)
 
 
 class _Threads:

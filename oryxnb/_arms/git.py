@@ -1,0 +1,149 @@
+"""Files as they were at a git ref, read from the object database without touching the working tree."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from oryxnb._errors import BaselineError
+from oryxnb._project import project_root
+
+PathLike = str | os.PathLike[str]
+_RECORD = ".oryxnb-files"
+
+
+def listed(paths: PathLike | Iterable[PathLike] | None) -> list[str]:
+    """One path or several, each relative and staying inside its folder."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
+    for path in map(Path, given):
+        if path.anchor or ".." in path.parts:
+            raise BaselineError(f"{os.fspath(path)!r} must be a relative path with no '..' in it.")
+    return [Path(path).as_posix() for path in given]
+
+
+def _git(repo: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(repo), *arguments], input=stdin, capture_output=True, check=False
+        )
+    except OSError as error:
+        raise BaselineError(f"Could not run git: {error}. Install it, or use working files.") from error
+    if done.returncode:
+        raise BaselineError(
+            f"git {arguments[0]} failed in {repo}: {done.stderr.decode(errors='replace').strip()}"
+        )
+    return done.stdout
+
+
+def git_sha(ref: str, repo: PathLike | None = None) -> str:
+    """The commit that a branch, tag or other ref names now. `repo` is by default the project root."""
+    if not isinstance(ref, str) or not ref or ref.startswith("-") or not ref.isprintable():
+        raise BaselineError(f"{ref!r} is not a git ref. Give a branch, a tag or a commit.")
+    try:
+        found = _git(
+            Path(repo or project_root()), "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
+        )
+    except BaselineError as error:
+        raise BaselineError(
+            f"{ref!r} names no commit; in a shallow clone, fetch it first. ({error})"
+        ) from None
+    return found.decode().strip()
+
+
+def selects(pattern: str, name: str) -> bool:
+    """Whether a path, a folder or a glob takes in a file. `*` stays within a folder, and `**` does not."""
+
+    def match(wanted: tuple[str, ...], parts: tuple[str, ...]) -> bool:
+        if wanted[:1] == ("**",):
+            return any(match(wanted[1:], parts[skip:]) for skip in range(len(parts) + 1))
+        if not wanted or not parts:
+            return not wanted
+        return (parts[0] == wanted[0] or fnmatchcase(parts[0], wanted[0])) and match(wanted[1:], parts[1:])
+
+    return match(PurePosixPath(pattern).parts, PurePosixPath(name).parts)
+
+
+def files_at(commit: str, patterns: list[str], absent: list[str], repo: Path) -> dict[str, bytes]:
+    """The bytes of each file that the patterns select, by its path from `repo`."""
+    entries = {}
+    for line in filter(None, _git(repo, "ls-tree", "-r", "-z", commit).split(b"\0")):
+        about, _, name = line.partition(b"\t")
+        entries[os.fsdecode(name)] = about.split()
+    chosen = []
+    for pattern in dict.fromkeys([*patterns, *absent]):
+        names = [name for name in entries if selects(pattern, name)]
+        if names and pattern in absent:
+            raise BaselineError(
+                f"{pattern!r} exists at {commit[:10]}, but expect_absent lists it. Is this the right ref?"
+            )
+        if not names and pattern not in absent:
+            raise BaselineError(
+                f"{pattern!r} does not exist at {commit[:10]}. If it is newer, list it in expect_absent."
+            )
+        chosen += names
+    if odd := next((name for name in chosen if not entries[name][0].startswith(b"100")), None):
+        raise BaselineError(
+            f"{odd!r} is a link or a submodule at {commit[:10]}. Name the file that it points to."
+        )
+    stream, files = (
+        _git(repo, "cat-file", "--batch", stdin=b"".join(entries[n][2] + b"\n" for n in chosen)),
+        {},
+    )
+    start = 0
+    for name in chosen:
+        body = stream.index(b"\n", start) + 1
+        size = int(stream[start:body].split()[2])
+        files[name], start = stream[body : body + size], body + size + 1
+    return files
+
+
+def lay_out(files: Mapping[str, bytes], dest: PathLike | None) -> Path:
+    """Write files under `dest`, or a new temporary folder. Those that an earlier call put there are removed."""
+    folder = Path(tempfile.mkdtemp(prefix="oryxnb-") if dest is None else dest).resolve()
+    record = folder / _RECORD
+    earlier = record.read_text("utf-8").split("\0") if record.is_file() else []
+    if (
+        dest is not None
+        and not earlier
+        and (clash := next((n for n in files if (folder / n).exists()), None))
+    ):
+        if any(
+            (folder / name).is_file() and (folder / name).read_bytes() != data for name, data in files.items()
+        ):
+            raise BaselineError(
+                f"{folder} already holds {clash}, which would be overwritten. Choose an empty dest."
+            )
+        earlier = []
+    for name in (*files, *earlier, _RECORD):
+        if not (folder / name).resolve().is_relative_to(folder):
+            raise BaselineError(f"{name!r} would lie outside {folder}. Choose an empty dest.")
+    for name in set(earlier) - files.keys() - {""}:
+        (folder / name).unlink(missing_ok=True)
+    ours = [name for name in files if name in earlier or not (folder / name).exists()]
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    if dest is not None and ours:
+        record.write_text("\0".join(ours), "utf-8")
+    return folder
+
+
+def git_tree(
+    ref: str,
+    paths: PathLike | Iterable[PathLike],
+    dest: PathLike | None = None,
+    expect_absent: PathLike | Iterable[PathLike] | None = None,
+    repo: PathLike | None = None,
+) -> Path:
+    """Write files as they were at `ref`, byte for byte, and return their folder.
+
+    Args:
+        paths: Files, folders or globs, from `repo`. They may since have been deleted.
+        dest: Where to write; by default a new temporary folder.
+        expect_absent: Paths that must not exist at `ref`. Any other missing path is an error.
+        repo: By default the project root.
+    """
+    root = Path(repo or project_root())
+    return lay_out(files_at(git_sha(ref, root), listed(paths), listed(expect_absent), root), dest)

@@ -1,0 +1,156 @@
+"""The typed parameters of a `TaskEval`. Each reads its value from Python or from a flag's text."""
+
+import datetime as dt
+import json
+import math
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from numbers import Integral, Real
+from typing import Any
+
+from oryxnb._errors import ArgumentError
+
+REQUIRED: Any = ...
+
+
+class Parameter:
+    """A setting of a `TaskEval`, read as `self.<name>`. This kind takes any value, and a flag's text as it is.
+
+    Args:
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+    """
+
+    metavar = "TEXT"
+    wanted = "text"
+
+    def __init__(self, default: Any = REQUIRED, *, significant: bool = True, description: str = "") -> None:
+        self.significant, self.description = significant, description
+        self.default = default if default is REQUIRED or default is None else self.read("default", default)
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self  # An instance keeps its value under the same name, which takes precedence.
+
+    def read(self, name: str, value: Any) -> Any:
+        """The value in this parameter's type.
+
+        Raises:
+            ArgumentError: If it has no such form.
+        """
+        try:
+            return self._convert(value)
+        except (ValueError, TypeError, KeyError):
+            raise ArgumentError(f"{name} must be {self.wanted}, not {value!r:.80}.") from None
+
+    def _convert(self, value: Any) -> Any:
+        return value
+
+
+def _only(value: Any, *kinds: type) -> Any:
+    if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
+        raise TypeError
+    return value
+
+
+class IntParameter(Parameter):
+    """A whole number."""
+
+    metavar, wanted = "INTEGER", "a whole number"
+
+    def _convert(self, value: Any) -> int:
+        return int(_only(value, str, Integral))
+
+
+class FloatParameter(Parameter):
+    """A finite number."""
+
+    metavar, wanted = "NUMBER", "a number"
+
+    def _convert(self, value: Any) -> float:
+        if not math.isfinite(number := float(_only(value, str, Real))):
+            raise ValueError
+        return number
+
+
+class BoolParameter(Parameter):
+    """True or false; false by default. As a flag, `--name`, or `--name true --name false` to sweep it."""
+
+    metavar, wanted = "[true|false]", "true or false"
+
+    def __init__(self, default: Any = False, *, significant: bool = True, description: str = "") -> None:
+        super().__init__(default, significant=significant, description=description)
+
+    def _convert(self, value: Any) -> bool:
+        words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+        return words[str(_only(value, str, bool)).lower()]
+
+
+class ChoiceParameter(Parameter):
+    """One of `choices`."""
+
+    def __init__(
+        self,
+        choices: Iterable[Any],
+        default: Any = REQUIRED,
+        *,
+        significant: bool = True,
+        description: str = "",
+    ) -> None:
+        self._by_text = self._named(choices)
+        self.metavar, self.wanted = f"[{'|'.join(self._by_text)}]", f"one of {', '.join(self._by_text)}"
+        super().__init__(default, significant=significant, description=description)
+
+    def _named(self, choices: Iterable[Any]) -> dict[str, Any]:
+        if isinstance(choices, str):
+            raise ArgumentError(f"A ChoiceParameter takes a list of choices first, not {choices!r}.")
+        return {str(choice): choice for choice in choices}
+
+    def _convert(self, value: Any) -> Any:
+        same = (choice for choice in self._by_text.values() if choice is value or choice == value)
+        return found if (found := next(same, REQUIRED)) is not REQUIRED else self._by_text[_only(value, str)]
+
+
+class EnumParameter(ChoiceParameter):
+    """A member of `enum`, which a flag gives by name or by value."""
+
+    def __init__(
+        self, enum: type[Enum], default: Any = REQUIRED, *, significant: bool = True, description: str = ""
+    ) -> None:
+        super().__init__(enum, default, significant=significant, description=description)
+
+    def _named(self, choices: Iterable[Any]) -> dict[str, Any]:
+        return {member.name: member for member in choices}
+
+    def _convert(self, value: Any) -> Any:
+        by_value = {str(member.value): member for member in self._by_text.values()}
+        known = isinstance(value, Enum) or value in self._by_text
+        return super()._convert(value) if known else by_value[str(value)]
+
+
+class ListParameter(Parameter):
+    """A list, written as JSON in a flag. In a sweep a flat list is one value, and a list of lists is an axis."""
+
+    metavar, wanted = "JSON", 'a list, such as ["a", "b"]'
+
+    def _convert(self, value: Any) -> list[Any]:
+        return list(_only(json.loads(value) if isinstance(value, str) else value, list, tuple))
+
+
+class DictParameter(Parameter):
+    """A dict, written as JSON in a flag."""
+
+    metavar, wanted = "JSON", 'a dict, such as {"top_p": 0.9}'
+
+    def _convert(self, value: Any) -> dict[Any, Any]:
+        return dict(_only(json.loads(value) if isinstance(value, str) else value, Mapping))
+
+
+class DateParameter(Parameter):
+    """A date."""
+
+    metavar, wanted = "YYYY-MM-DD", "a date, such as 2026-01-31"
+
+    def _convert(self, value: Any) -> dt.date:
+        date: dt.date = dt.date.fromisoformat(value) if isinstance(value, str) else _only(value, dt.date)
+        return date

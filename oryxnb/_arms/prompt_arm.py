@@ -1,0 +1,99 @@
+"""`PromptArm`."""
+
+import atexit
+import shutil
+import threading
+from collections.abc import Iterable
+from contextvars import Context
+from hashlib import sha256
+from pathlib import Path
+
+from oryxnb._arms.git import PathLike, files_at, git_sha, lay_out, listed
+from oryxnb._errors import BaselineError
+from oryxnb._fingerprint.digest import mix
+from oryxnb._fingerprint.files import matching
+from oryxnb._project import project_root
+
+_laying_out = threading.Lock()
+
+
+class PromptArm:
+    """Prompt files as an axis value: as they are now, or as they were at a git ref.
+
+    The target reads them from `dir()`, which has the same layout either way. Working files are keyed on
+    their content, and a ref on its commit.
+
+    Args:
+        ref: A branch, tag or commit; None for the working files.
+        paths: Files or folders, from `root`.
+        globs: Patterns, from `root`.
+        root: By default the project root.
+        subdir: The folder, from `root`, that `dir()` returns.
+        expect_absent: Paths that must not exist at `ref`, because they are newer.
+        dest: Where a ref's files are written; by default a temporary folder.
+
+    Example:
+        `prompts=named(main=PromptArm("main", paths=["prompts"]), mine=PromptArm(paths=["prompts"]))`
+    """
+
+    def __init__(
+        self,
+        ref: str | None = None,
+        paths: PathLike | Iterable[PathLike] = (),
+        globs: PathLike | Iterable[PathLike] = (),
+        root: PathLike | None = None,
+        subdir: PathLike = "",
+        expect_absent: PathLike | Iterable[PathLike] = (),
+        dest: PathLike | None = None,
+    ) -> None:
+        self.ref, self.root, self._dest = ref, Path(root or project_root()).resolve(), dest
+        self._patterns, self._absent, self._subdir = (
+            listed(paths) + listed(globs),
+            listed(expect_absent),
+            listed(subdir)[0],
+        )
+        if not self._patterns:
+            raise BaselineError(
+                "A PromptArm needs paths= or globs=. With no files, an edit could not change its key."
+            )
+        self._commit: str | None = None
+        self._folders: dict[str, Path] = {}
+        self.code_version()
+
+    def code_version(self) -> str:
+        """The commit that the ref names now, or a digest of the working files."""
+        if self.ref is not None:
+            self._commit = git_sha(self.ref, self.root)
+            self._folder(self._commit)
+            return self._commit
+        digests = {}
+        for pattern in self._patterns:
+            if not (names := matching(pattern, self.root)) and pattern not in self._absent:
+                raise BaselineError(f"{pattern!r} matches no file in {self.root}. Check the path, or root=.")
+            digests |= {name: sha256((self.root / name).read_bytes()).hexdigest() for name in names}
+        return mix(sorted(digests.items()))
+
+    def dir(self) -> Path:
+        """The folder to read the prompts from."""
+        # Outside the call's context, so that writing the files is not taken for the target's own work.
+        return (
+            self.root if self._commit is None else Context().run(self._folder, self._commit)
+        ) / self._subdir
+
+    def _folder(self, commit: str) -> Path:
+        with _laying_out:
+            if commit not in self._folders or not self._folders[commit].exists():
+                folder = lay_out(files_at(commit, self._patterns, self._absent, self.root), self._dest)
+                if self._dest is None:
+                    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+                self._folders = {commit: folder}
+            return self._folders[commit]
+
+    def __str__(self) -> str:
+        return self.ref or "working files"
+
+    def __repr__(self) -> str:
+        return f"PromptArm({self.ref!r}, paths={self._patterns!r})"
+
+    def _oryx_identity(self) -> tuple[object, ...]:
+        return "PromptArm", self.code_version(), sorted(self._patterns), self._subdir

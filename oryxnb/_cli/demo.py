@@ -1,0 +1,44 @@
+"""`oryxnb demo`."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oryxnb._cli.exits import exit_codes
+from oryxnb._demo import triage
+from oryxnb._errors import SetupError
+from oryxnb._render.terminal import attended, say
+
+
+def demo(
+    headless: Annotated[
+        bool, typer.Option("--headless", help="Print the bill and verdict here instead.")
+    ] = False,
+) -> None:
+    """Open the quickstart notebook in JupyterLab. It needs no key and no network."""
+    with exit_codes():
+        notebook = triage.copy_to(Path("oryxnb-demo").resolve())
+        if headless or not attended():
+            sweep = triage.build(notebook.parent)
+            say(f"{triage.ABOUT}\n\n{sweep.plan()}\n", to=sys.stdout)
+            say(
+                f"{sweep.run(confirm=False).verdict()}\n\nThe same sweep as a notebook: {notebook}",
+                to=sys.stdout,
+            )
+            return
+        if find_spec("jupyterlab") is None:
+            raise SetupError("JupyterLab is not installed. Install oryxnb's `lab` extra, or use --headless.")
+    command = [sys.executable, "-m", "jupyterlab", notebook.name]
+    command += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    with subprocess.Popen(command, cwd=notebook.parent) as server:
+        while server.returncode is None:
+            try:
+                server.wait()
+            except KeyboardInterrupt:
+                continue  # JupyterLab got the same Ctrl-C, and asks whether to shut down.
+    raise typer.Exit(server.returncode)

@@ -1,0 +1,33 @@
+"""Exit codes, and the errors that lead to each."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+from oryxnb._errors import ConfirmationNeeded, OryxError
+from oryxnb._render.terminal import say
+
+DONE, FAILED, BAD_INPUT, UNDECIDED = range(4)
+
+
+def leave(code: int, message: str) -> NoReturn:
+    say(message)
+    raise typer.Exit(code)
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    """Turn our errors into a line and an exit code, and warnings into a line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        try:
+            yield
+        except ConfirmationNeeded as error:
+            leave(UNDECIDED, f"{error} On the command line, those are --yes and --max-cost.")
+        except OryxError as error:
+            leave(BAD_INPUT, f"Error: {error}")
+        except KeyboardInterrupt:
+            leave(UNDECIDED, "Interrupted. What was paid for is stored: run the same command to resume.")

@@ -1,0 +1,105 @@
+"""Which fields of its context an evaluator can read. A score is keyed on those alone."""
+
+from collections.abc import Iterator
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from pydantic_evals.evaluators import Evaluator
+
+from oryxnb._fingerprint import libraries, places, source
+from oryxnb._fingerprint.agents import JUDGES
+from oryxnb._fingerprint.places import Spot
+from oryxnb._fingerprint.usage import Path, usage_of
+
+EVERYTHING = frozenset(
+    {
+        "name",
+        "inputs",
+        "metadata",
+        "expected_output",
+        "output",
+        "duration",
+        "metrics",
+        "attributes",
+        "span_tree",
+    }
+)
+_TRACE = (
+    "HasMatchingSpan",
+    "ToolCorrectness",
+    "TrajectoryMatch",
+    "ArgumentCorrectness",
+    "MaxToolCalls",
+    "MaxModelRequests",
+)
+_BUILT_IN = {
+    **dict.fromkeys(("Equals", "Contains", "IsInstance"), frozenset({"output"})),
+    **dict.fromkeys(_TRACE, frozenset({"span_tree", "metrics"})),
+    "EqualsExpected": frozenset({"output", "expected_output"}),
+    "MaxDuration": frozenset({"duration"}),
+}
+
+
+def context_fields(evaluator: Any) -> frozenset[str]:
+    """All of them, if the context goes anywhere that cannot be followed."""
+    kind = type(evaluator)
+    if libraries.package(kind.__module__) == "oryxnb":
+        return frozenset(getattr(evaluator, "_oryx_reads", EVERYTHING))
+    if isinstance(evaluator, JUDGES) and libraries.is_library(kind.evaluate.__module__):
+        switches = {"inputs": "include_input", "expected_output": "include_expected_output"}
+        return frozenset(
+            {"output", *(field for field, switch in switches.items() if getattr(evaluator, switch, False))}
+        )
+    if libraries.package(kind.__module__) == "pydantic_evals":
+        return _BUILT_IN.get(kind.__name__, EVERYTHING)
+    entry = places.attribute(
+        Spot("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__"
+    )
+    return frozenset(_fields(entry.value if entry else evaluator, 0, None, depth=0))
+
+
+def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterator[str]:
+    """The fields that `callee` reads of its argument at this position, or of this name."""
+    if isinstance(callee, MethodType | partial):
+        inner, shift = (
+            (callee.func, len(callee.args)) if isinstance(callee, partial) else (callee.__func__, 1)
+        )
+        where = where + shift if isinstance(where, int) else where
+        yield from _fields(inner, where, getattr(callee, "__self__", None), depth)
+        return
+    node = source.syntax_of(callee.__code__) if isinstance(callee, FunctionType) else None
+    names = (
+        callee.__code__.co_varnames[: callee.__code__.co_argcount + callee.__code__.co_kwonlyargcount]
+        if node
+        else ()
+    )
+    name = (
+        where
+        if isinstance(where, str)
+        else next(iter(names[where : callee.__code__.co_argcount]), None)
+        if node
+        else None
+    )
+    if (
+        node is None
+        or name not in names
+        or depth > 10
+        or libraries.is_library_file(callee.__code__.co_filename)
+    ):
+        yield from EVERYTHING
+        return
+    uses, context = usage_of(node).uses, Path(str(name))
+    passes = [(use.path, key) for use in uses for key, path in use.arguments if path == context]
+    if sum(use.path == context for use in uses) > len(passes):
+        yield from EVERYTHING
+    for use in uses:
+        if use.path.root == name and use.path.steps:
+            yield from [field] if (field := use.path.steps[0][1]) in EVERYTHING else EVERYTHING
+    for path, key in passes:
+        is_self = receiver is not None and path.root == names[0]
+        spot: Spot | None = Spot("self", receiver) if is_self else places.outer_name(callee, path.root)
+        for kind, step in path.steps:
+            spot = places.attribute(spot, step) if spot and kind == "attribute" else None
+        is_local = path.root in callee.__code__.co_varnames and not is_self
+        yield from EVERYTHING if spot is None or is_local else _fields(spot.value, key, None, depth + 1)

@@ -1,0 +1,57 @@
+"""`hash_files`."""
+
+import glob
+import os
+from hashlib import file_digest
+from pathlib import Path
+
+from oryxnb._errors import SetupError
+from oryxnb._fingerprint.digest import mix
+from oryxnb._project import project_root
+
+
+def matching(pattern: str | os.PathLike[str], base: Path) -> list[str]:
+    """The files that a glob matches from `base`, those inside matching folders included."""
+    text = os.path.expanduser(pattern)
+    found = [text] if (base / text).exists() else glob.glob(text, root_dir=base, recursive=True)
+    inside = [Path(name) / p.relative_to(base / name) for name in found for p in (base / name).rglob("*")]
+    paths = {Path(path) for path in (*found, *inside) if (base / path).is_file()}
+    return sorted(
+        path.as_posix()
+        for path in paths
+        if {"__pycache__", ".ipynb_checkpoints", ".git"}.isdisjoint(path.parts)
+    )
+
+
+def digest_files(names: list[str], base: Path, root: Path) -> str:
+    """A digest of the files' bytes and their paths from `root`."""
+    digests = []
+    for name in names:
+        path = Path(os.path.abspath(base / name))
+        with path.open("rb") as file:
+            shown = path.relative_to(root) if path.is_relative_to(root) else path
+            digests.append((shown.as_posix(), file_digest(file, "sha256").hexdigest()))
+    return mix(sorted(set(digests)))
+
+
+def hash_from(root: Path, *globs: str | os.PathLike[str]) -> str:
+    """`hash_files`, for a project root that is already known."""
+    names = []
+    for pattern in globs:
+        found = [str(base / name) for base in (Path.cwd(), root) for name in matching(pattern, base)]
+        if not found:
+            raise SetupError(
+                f"{os.fspath(pattern)!r} matches no file in {Path.cwd()} or the project root. Check the path."
+            )
+        names += found
+    return digest_files(names, root, root)
+
+
+def hash_files(*globs: str | os.PathLike[str]) -> str:
+    """A digest of the names and bytes of some files, for `version=` or `code_version()`.
+
+    A glob is matched from the working directory and from the project root. One that matches nothing is an error.
+    """
+    if not globs:
+        raise SetupError('hash_files needs at least one glob, such as "prompts/*.md".')
+    return hash_from(project_root(), *globs)

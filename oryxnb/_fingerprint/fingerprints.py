@@ -1,0 +1,142 @@
+"""The fingerprint of a target or an evaluator, and the digest of a case's values."""
+
+import inspect
+import sys
+from collections.abc import Collection, Mapping
+from functools import partial
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from oryxnb._errors import SetupError
+from oryxnb._fingerprint import places, secrets
+from oryxnb._fingerprint.digest import mix
+from oryxnb._fingerprint.places import Spot
+from oryxnb._fingerprint.state import State
+from oryxnb._fingerprint.walk import Walk
+
+
+def _cells_run() -> tuple[int, int]:
+    """Moves when a notebook cell starts, and again when it ends."""
+    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
+    return (shell.execution_count, id(shell.last_execution_result)) if shell else (0, 0)
+
+
+class Fingerprint:
+    """What `subject(inputs, **params)` depends on. Taking one runs none of the user's code.
+
+    Attributes:
+        manifest: A short digest of each named part, to say later which one changed. It holds no values.
+        untracked: What could not be followed, or drifts, a sentence each.
+        state: Names that were left out because the code only updates them.
+        env: Environment variables that the code names, secrets aside. Their values are not in the digest.
+        paid: Whether it reaches an agent, a model, or a provider, HTTP, socket or subprocess library.
+        classes: The user's classes that it reaches.
+    """
+
+    def __init__(
+        self, subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path
+    ) -> None:
+        self.again = partial(Fingerprint, subject, params=params, ignore=ignore, root=root)
+        self._cells = _cells_run()
+        bound: dict[int | str, Spot] = {
+            name: Spot(f"parameter {name}", params[name]) for name in sorted(params)
+        }
+        label = subject.__name__ if isinstance(subject, FunctionType | type) else type(subject).__name__
+
+        def walked(state: State) -> tuple[Walk, str]:
+            walk = Walk(root, ignore, state)
+            return walk, mix(
+                walk.subject(subject, label, bound), [(k, walk.named(spot)) for k, spot in bound.items()]
+            )
+
+        walk, self.digest = walked(State())
+        if walk.state.found.updated:  # Which names are state is known only once all the code has been seen.
+            walk, self.digest = walked(State(walk.state.found))
+        self._state = walk.state
+        self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
+        self.state, self.env, self.paid = tuple(walk.state.left_out), tuple(walk.variables), walk.paid
+        self.classes = tuple(walk.classes)
+        self.untracked = (
+            *(
+                f"{name} is a {kind}, whose content cannot be read. If it can change an output, cover it with "
+                "version= or watch=; if not, name it in ignore=."
+                for name, kind in walk.opaque
+            ),
+            *(
+                f"{name} is both read and changed by the code, so it drifts from call to call. Copy it in each "
+                "call, or name it in ignore=."
+                for name in walk.state.drifting
+            ),
+            *walk.gaps,
+        )
+
+    def suspect(self) -> str | None:
+        """A name that may have been edited since this was taken, or "" if some cell has run. It is cheap."""
+        for label, unchanged in self._state.watched:
+            if not unchanged():
+                return label
+        return None if _cells_run() == self._cells else ""
+
+    def differences(self, later: "Fingerprint") -> list[str]:
+        """The parts that have changed, besides those that drift."""
+        drifting = tuple(self._state.drifting)
+        names = [
+            name
+            for name in self.manifest | later.manifest
+            if self.manifest.get(name) != later.manifest.get(name)
+        ]
+        names = [
+            name
+            for name in names
+            if not name.startswith(drifting) and not any(d.startswith(name) for d in drifting)
+        ]
+        return [] if later.digest == self.digest else names or ([] if drifting else ["The code"])
+
+    def settle(self) -> None:
+        """After a run: what its own calls did to drifting inputs must not bill them again."""
+        if self._state.drifting:
+            self.again()._state.carry_over(self._state)
+
+
+def fingerprint(
+    subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path
+) -> Fingerprint:
+    secrets.learn_environment()
+    return Fingerprint(subject, params=params, ignore=ignore, root=root)
+
+
+class Values:
+    """Digests the values of many cases, reading each class among them once."""
+
+    def __init__(self, root: Path) -> None:
+        self._walk = Walk(root, (), State(), as_data=True)
+
+    def digest(self, value: Any) -> str:
+        """1, 1.0, True and "1" all differ, and so do dicts in another order, as a prompt would."""
+        digest = self._walk.value(value, "it")
+        for _, kind in self._walk.opaque:
+            raise SetupError(
+                f"a {kind} has no content that can be compared between runs. Use plain data, or a path to it."
+            )
+        return digest
+
+
+def redefined(subject: Any) -> str | None:
+    """The name of a function, or of an instance's class, that has since been given another definition."""
+    while isinstance(subject, partial) or inspect.ismethod(subject):
+        subject = subject.func if isinstance(subject, partial) else subject.__self__
+    inner = inspect.unwrap(subject) if "__wrapped__" in getattr(subject, "__dict__", ()) else subject
+    if isinstance(inner, FunctionType):
+        old, name, namespace = subject, inner.__qualname__, inner.__globals__
+    elif places.is_own(subject):
+        old = subject if isinstance(subject, type) else type(subject)
+        name, namespace = old.__qualname__, getattr(sys.modules.get(old.__module__), "__dict__", {})
+    else:
+        return None
+    new = namespace.get(name, old)
+    # `scorer = wrap(scorer)` leaves the old one as it was; only another def or class of that name replaces it.
+    if new is old or getattr(new, "__qualname__", None) != name:
+        return None
+    before, after = (Fingerprint(each, params={}, ignore=(), root=Path()).digest for each in (old, new))
+    return None if before == after else name

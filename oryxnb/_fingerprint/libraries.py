@@ -1,0 +1,186 @@
+"""Library code is known by name. Its objects are known by the parts that can change an answer."""
+
+import dataclasses
+import datetime as dt
+import functools
+import operator
+import os
+import re
+import string
+import sys
+import sysconfig
+import typing
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from types import BuiltinMethodType
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+from pydantic import AnyUrl, BaseModel, SecretStr, TypeAdapter
+from pydantic.fields import FieldInfo
+
+from oryxnb._fingerprint import secrets, source
+
+_STDLIB = tuple({sysconfig.get_path("stdlib") + os.sep, sysconfig.get_path("platstdlib") + os.sep})
+_OURS = str(Path(__file__).parents[1]) + os.sep
+
+# Reaching one of these makes an evaluator billed.
+_PAID = frozenset(
+    """openai anthropic cohere mistralai groq google vertexai boto3 botocore litellm ollama together replicate
+    instructor dspy huggingface_hub pydantic_ai httpx httpx2 requests aiohttp urllib3 urllib.request http.client
+    grpc websockets socket subprocess pydantic_evals.evaluators.llm_as_a_judge""".split()  # noqa: SIM905
+)
+_PAID_CALLS = frozenset(
+    {"system", "popen", "create_subprocess_exec", "create_subprocess_shell", "open_connection"}
+)
+# Objects of these packages coordinate or report, and hold nothing that shapes an output.
+_INERT = frozenset(
+    """logging threading thread asyncio queue io itertools concurrent multiprocessing tqdm rich ipywidgets ipykernel
+    IPython opentelemetry logfire contextvars anyio weakref tenacity contextlib abc os random""".split()  # noqa: SIM905
+)
+_BY_TEXT = (
+    dt.date,
+    dt.time,
+    dt.timedelta,
+    dt.tzinfo,
+    Decimal,
+    Fraction,
+    UUID,
+    complex,
+    range,
+    slice,
+    AnyUrl,
+    np.dtype,
+)
+
+
+def is_library_file(filename: str) -> bool:
+    installed = f"{os.sep}site-packages{os.sep}" in filename or f"{os.sep}dist-packages{os.sep}" in filename
+    return installed or filename.startswith((*_STDLIB, _OURS, "<frozen"))
+
+
+def is_library(module: str | None) -> bool:
+    """Whether a module, by name, is anything but the user's own code."""
+    if module in ("__main__", "__mp_main__", None):
+        return False
+    found = getattr(sys.modules.get(module or ""), "__dict__", None)
+    if found is None:
+        return module.partition(".")[0] in sys.stdlib_module_names or "." in module  # type: ignore[union-attr]
+    place = found.get("__file__") or next(iter(found.get("__path__") or ()), None)
+    return is_library_file(place) if place else found.get("__spec__") is not None
+
+
+def package(module: str | None) -> str:
+    """A library's public name. Its inner modules, and its C twin, come and go between versions."""
+    return (module or "builtins").partition(".")[0].lstrip("_")
+
+
+def public_name(thing: Any) -> str:
+    return f"{package(getattr(thing, '__module__', None))}.{getattr(thing, '__name__', type(thing).__name__)}"
+
+
+def is_paid(module: str | None, name: str = "") -> bool:
+    """Whether a library's module, or the thing of this name in it, can reach a provider."""
+    dotted = f"{module}.{name}."
+    launches = package(module) in ("os", "posix", "nt", "asyncio") and name in _PAID_CALLS
+    judges = package(module) == "pydantic_evals" and name in ("LLMJudge", "GEval", "StructuredJudge")
+    return (
+        launches or judges or dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
+    )
+
+
+def given_fields(value: Any) -> dict[str, Any]:
+    """A library dataclass's fields, less those at their default: a new version may add some."""
+    given = {}
+    for field in dataclasses.fields(value):
+        item = getattr(value, field.name, None)
+        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        plain = isinstance(default, str | int | float | tuple | list | dict | set | frozenset)
+        if field.init and not (
+            item is default or (plain and type(item) is type(default) and item == default)
+        ):
+            given[field.name] = item
+    return given
+
+
+def _field_info(info: FieldInfo) -> dict[str, Any]:
+    names = (
+        "annotation",
+        "default_factory",
+        "alias",
+        "title",
+        "description",
+        "examples",
+        "json_schema_extra",
+        "metadata",
+    )
+    found = {name: value for name in names if (value := getattr(info, name)) not in (None, [])}
+    return found if info.is_required() or info.default_factory else found | {"default": info.default}
+
+
+def parts(value: Any) -> dict[str, Any] | None:
+    """What tells one library object from another of its type, or None if that is not known."""
+    kind, state = type(value), getattr(value, "__dict__", {})
+    if (origin := typing.get_origin(value)) is not None:
+        is_union = getattr(origin, "__name__", "").startswith("Union")
+        return {"of": "union" if is_union else origin, "arguments": list(typing.get_args(value))}
+    if isinstance(value, typing.ForwardRef):
+        return {"name": value.__forward_arg__}
+    if package(kind.__module__) in ("typing", "typing_extensions"):
+        return {"name": getattr(value, "__name__", ""), "value": getattr(value, "__value__", None)}
+    if isinstance(value, BuiltinMethodType):
+        return {"name": value.__name__, "of": value.__self__}
+    if isinstance(value, (*_BY_TEXT, type(pd.NA), type(...))):
+        return {"": str(value)}
+    if isinstance(value, np.ndarray | np.generic):
+        return {
+            "dtype": value.dtype.str,
+            "shape": list(value.shape),
+            "": value.tolist() if value.dtype.hasobject else value.tobytes(),
+        }
+    if isinstance(value, pd.DataFrame):
+        return {
+            "index": value.index,
+            "columns": value.columns,
+            "": [cells.tolist() for _, cells in value.items()],
+        }
+    if isinstance(value, pd.Series | pd.Index):
+        return {"": value.tolist(), "index": getattr(value, "index", None)}
+    if isinstance(value, re.Pattern):
+        return {"": value.pattern, "flags": value.flags}
+    if isinstance(value, string.Template):
+        return {"": value.template}
+    if isinstance(value, SecretStr):
+        secrets.learn(value.get_secret_value())
+        return {}
+    if isinstance(value, FieldInfo):
+        return _field_info(value)
+    if isinstance(value, TypeAdapter):
+        return {"": value._type}
+    if isinstance(value, operator.itemgetter | operator.attrgetter):
+        return {"": value.__reduce__()[1]}
+    if isinstance(value, property | functools.cached_property | classmethod | staticmethod):
+        return {
+            "": next(getattr(value, name) for name in ("fget", "func", "__func__") if hasattr(value, name))
+        }
+    if package(kind.__module__) == "jinja2":
+        # A template keeps no source. An environment's files are seen when they are opened.
+        render = state.get("root_render_func")
+        return (
+            {"": source.shape(render.__code__)}
+            if render
+            else {"": getattr(state.get("loader"), "__dict__", None)}
+        )
+    if package(kind.__module__) in _INERT or kind is object:
+        return {}
+    if is_paid(kind.__module__) and hasattr(kind, "base_url"):
+        secrets.learn(state.get("api_key"))
+        return {"base_url": str(value.base_url)}
+    if is_paid(kind.__module__) and kind.__name__ in ("Session", "ClientSession", "PoolManager"):
+        return {}
+    if isinstance(value, BaseModel):
+        return {name: item for name, item in value if name in value.model_fields_set}
+    return given_fields(value) if dataclasses.is_dataclass(kind) else None

@@ -1,0 +1,56 @@
+"""Project modules that are imported inside a function, or used whole. These are known by their files."""
+
+import importlib.util
+import sys
+import tokenize
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
+
+from oryxnb._fingerprint import libraries, source, syntax, usage
+
+# What each loaded module's file said when it was first seen. A reload makes a new spec, and so a new entry.
+_loaded: dict[int, tuple[ModuleSpec, str]] = {}
+
+
+def _find(name: str) -> ModuleSpec | None:
+    """Unlike importlib's own search, this imports no parent package."""
+    if (module := sys.modules.get(name)) is not None:
+        spec: ModuleSpec | None = vars(module).get("__spec__")
+        return spec
+    parent, _, _ = name.rpartition(".")
+    with suppress(ImportError, ValueError, KeyError):
+        if not parent:
+            return importlib.util.find_spec(name)
+        if (found := _find(parent)) and found.submodule_search_locations:
+            return PathFinder.find_spec(name, list(found.submodule_search_locations))
+    return None
+
+
+def _text(spec: ModuleSpec) -> str:
+    if id(spec) in _loaded:
+        return _loaded[id(spec)][1]
+    text = ""
+    with suppress(OSError, SyntaxError, UnicodeDecodeError), tokenize.open(spec.origin or "") as file:
+        text = file.read()
+    if spec.name in sys.modules:
+        _loaded[id(spec)] = spec, text
+    return text
+
+
+def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, str | None]]:
+    """Each module that these imports load, with the canonical text of the project's own."""
+    for given in names:
+        with suppress(ImportError):
+            parts = importlib.util.resolve_name(given, within).split(".")
+            for name in (".".join(parts[: end + 1]) for end in range(len(parts))):
+                if name in seen:
+                    continue
+                seen.add(name)
+                top = _find(parts[0])
+                place = top and (top.origin or next(iter(top.submodule_search_locations or ()), None))
+                if not place or place in ("built-in", "frozen") or libraries.is_library_file(place):
+                    yield name, None
+                elif (spec := _find(name)) and spec.origin and (tree := source.parse(_text(spec))):
+                    yield name, syntax.canonical(tree)
+                    yield from reached(usage.imports_in(tree), spec.parent, seen)

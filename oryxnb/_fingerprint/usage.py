@@ -1,0 +1,202 @@
+"""How a function uses the names around it: what it reads, what it only updates, and what it passes on."""
+
+import ast
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal
+
+from oryxnb._fingerprint.source import Function
+
+_MUTATORS = frozenset(
+    "append appendleft extend insert add update clear remove discard pop popleft setdefault subtract".split()  # noqa: SIM905
+)
+_OUTPUTS = frozenset({"print", "debug", "info", "warning", "error"})
+
+
+@dataclass(frozen=True)
+class Path:
+    """A name, and the attributes and subscripts after it. A subscript is a constant, a `Path`, or `...`."""
+
+    root: str
+    steps: tuple[tuple[Literal["attribute", "item"], Any], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Use:
+    """One mention of a path.
+
+    Attributes:
+        how: "assign" replaces what the path leads to, and "update" builds on it or changes it in place.
+        feeds: For a read inside an update, the path being updated; `Path("")` for one that is only printed.
+        arguments: For a path that is called, the arguments that are themselves paths, by position or keyword.
+    """
+
+    path: Path
+    how: Literal["read", "assign", "update"] = "read"
+    feeds: Path | None = None
+    arguments: tuple[tuple[int | str, Path], ...] = ()
+
+
+@dataclass
+class Usage:
+    """Everything that one function mentions.
+
+    Attributes:
+        rebound: Names that it gives a value to, so that a parameter among them may not be what was passed.
+        memos: Paths that it fills in when they are empty, such as a cache or a lazily built client.
+        variables: The environment variables that it looks up.
+    """
+
+    uses: list[Use] = field(default_factory=list)
+    rebound: set[str] = field(default_factory=set)
+    memos: set[Path] = field(default_factory=set)
+    imports: list[str] = field(default_factory=list)
+    variables: list[Any] = field(default_factory=list)
+
+
+def path_of(node: ast.AST) -> Path | None:
+    """The path that an expression spells, if it is one."""
+    if isinstance(node, ast.Name):
+        return Path(node.id)
+    step: tuple[Literal["attribute", "item"], Any]
+    if isinstance(node, ast.Attribute):
+        base, step = node.value, ("attribute", node.attr)
+    elif isinstance(node, ast.Subscript):
+        base, step = node.value, ("item", _key(node.slice))
+    elif (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Name)
+        and node.func.id == "type"
+        and len(node.args) == 1
+    ):
+        base, step = node.args[0], ("attribute", "__class__")
+    elif (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and node.func.attr == "get"
+        and node.args
+    ):
+        base, step = node.func.value, ("item", _key(node.args[0]))
+    else:
+        return None
+    return Path(path.root, (*path.steps, step)) if (path := path_of(base)) else None
+
+
+def _key(node: ast.expr) -> Any:
+    return node.value if isinstance(node, ast.Constant) else path_of(node) or ...
+
+
+def imports_in(node: ast.AST) -> list[str]:
+    """The modules that the import statements under a node may load. Relative ones keep their dots."""
+    found = []
+    for statement in ast.walk(node):
+        if isinstance(statement, ast.Import):
+            found += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            module = "." * statement.level + (statement.module or "")
+            found += [
+                module,
+                *(f"{module}{'.' * bool(statement.module)}{alias.name}" for alias in statement.names),
+            ]
+    return found
+
+
+class _Reader(ast.NodeVisitor):
+    def __init__(self) -> None:
+        self.usage = Usage()
+        self._feeds: Path | None = None
+
+    def _mention(self, node: ast.AST, **details: Any) -> bool:
+        if (path := path_of(node)) is None:
+            return False
+        self.usage.uses.append(Use(path=path, feeds=self._feeds, **details))
+        for (kind, name), (next_kind, key) in zip(
+            (("attribute", path.root), *path.steps), path.steps, strict=False
+        ):
+            if (kind, name, next_kind) == ("attribute", "environ", "item"):
+                self.usage.variables.append(key)
+        while not isinstance(node, ast.Name):  # Subscripts and the arguments of `get` are expressions too.
+            if isinstance(node, ast.Call):
+                is_type = isinstance(node.func, ast.Name)
+                self._visit_all([] if is_type else [*node.args, *node.keywords])
+                node = node.args[0] if is_type else node.func
+            elif isinstance(node, ast.Subscript | ast.Attribute):
+                self._visit_all([node.slice] if isinstance(node, ast.Subscript) else [])
+                node = node.value
+        return True
+
+    def _visit_all(self, nodes: list[Any], feeds: Path | None = None) -> None:
+        outer, self._feeds = self._feeds, feeds or self._feeds
+        for node in nodes:
+            self.visit(node)
+        self._feeds = outer
+
+    def _place(self, node: ast.Name | ast.Attribute | ast.Subscript) -> None:
+        stored = not isinstance(node.ctx, ast.Load)
+        if stored and isinstance(node, ast.Name):
+            self.usage.rebound.add(node.id)
+        if not self._mention(node, how="assign" if stored else "read"):
+            self.generic_visit(node)
+
+    visit_Name = visit_Attribute = visit_Subscript = _place
+
+    def visit_arg(self, node: ast.arg) -> None:
+        self.usage.rebound.add(node.arg)  # Of a nested function, where it hides the outer name.
+        self.generic_visit(node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        if isinstance(node.target, ast.Name):
+            self.usage.rebound.add(node.target.id)
+        if not self._mention(node.target, how="update"):
+            self.visit(node.target)
+        self._visit_all([node.value], path_of(node.target))
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        self._visit_all(node.targets)
+        self._visit_all([node.value], path_of(node.targets[0]) if len(node.targets) == 1 else None)
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        call = node.value
+        if isinstance(call, ast.Call):
+            name = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
+            if (
+                name in _MUTATORS
+                and isinstance(call.func, ast.Attribute)
+                and self._mention(call.func, how="update")
+            ):
+                return self._visit_all([*call.args, *call.keywords], path_of(call.func.value))
+            if name in _OUTPUTS:
+                self.visit(call.func)
+                return self._visit_all([*call.args, *call.keywords], Path(""))
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        if self._mention(node):
+            return
+        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+        if name == "getenv" and node.args:
+            self.usage.variables.append(_key(node.args[0]))
+        spread = any(isinstance(argument, ast.Starred) for argument in node.args)
+        given: list[tuple[Any, ast.expr]] = [*enumerate([] if spread else node.args)]
+        given += [(keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg]
+        arguments = tuple((key, path) for key, value in given if (path := path_of(value)))
+        if not self._mention(node.func, arguments=arguments):
+            self.visit(node.func)
+        self._visit_all([*node.args, *node.keywords])
+
+    def visit_If(self, node: ast.If) -> None:
+        test = node.test.operand if isinstance(node.test, ast.UnaryOp) else node.test
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In | ast.NotIn):
+            self.usage.memos.update(filter(None, [path_of(test.comparators[0])]))
+        elif isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Is | ast.IsNot):
+            self.usage.memos.update(filter(None, [path_of(test.left)]))
+        self.generic_visit(node)
+
+
+@lru_cache(maxsize=4096)
+def usage_of(node: Function) -> Usage:
+    reader = _Reader()
+    for part in node.body if isinstance(node.body, list) else [node.body]:
+        reader.visit(part)
+    reader.usage.imports = imports_in(node)
+    return reader.usage

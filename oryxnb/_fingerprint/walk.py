@@ -1,0 +1,298 @@
+"""Walks from a function to everything that can change its answers, and digests it.
+
+The digests are part of the store's format. Changing how anything here is spelled re-bills what users have.
+"""
+
+import dataclasses
+import functools
+import inspect
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping
+from enum import Enum
+from hashlib import blake2b
+from pathlib import Path, PurePath
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+from pydantic import BaseModel
+
+from oryxnb._fingerprint import agents, libraries, places, secrets
+from oryxnb._fingerprint.calls import Bound, Calls
+from oryxnb._fingerprint.digest import mix
+from oryxnb._fingerprint.places import MISSING, Spot
+from oryxnb._fingerprint.state import State
+
+_JSON = frozenset({str, int, float, bool, type(None)})
+_DEEPEST = 60
+_SETUP = ("__init__", "__post_init__", "model_post_init")
+_MACHINERY = re.compile(r"__.*__|_abc_impl|model_(config|fields|computed_fields)|_[a-z0-9_]+_|_is_protocol")
+
+
+def _is_json(value: Any, depth: int = 0) -> bool:
+    kind = type(value)
+    if kind is dict and depth < _DEEPEST:
+        return all(type(k) is str and (type(v) in _JSON or _is_json(v, depth + 1)) for k, v in value.items())
+    if kind is list and depth < _DEEPEST:
+        return all(type(item) in _JSON or _is_json(item, depth + 1) for item in value)
+    return kind in _JSON
+
+
+def _without_secrets(value: Any, name: str) -> Any:
+    if type(value) is str:
+        if secrets.is_secret(name, value):
+            secrets.learn(value)
+            return secrets.HIDDEN
+        return secrets.redact(value) if len(value) < 500 else value
+    if type(value) is dict and len(value) < 100:
+        return {key: _without_secrets(item, key) for key, item in value.items()}
+    return value
+
+
+class Walk:
+    """One pass over an object graph.
+
+    Args:
+        as_data: Whether these are a case's values, in which text shaped like a key is only text.
+
+    Attributes:
+        manifest: A digest for each function, class and value that was reached, by the name it was reached under.
+        opaque: Library objects whose content could not be read, as (name, type).
+    """
+
+    def __init__(self, root: Path, ignore: Collection[str], state: State, *, as_data: bool = False) -> None:
+        self.root, self.ignore, self.state, self._as_data = root, ignore, state, as_data
+        self.manifest: dict[str, str] = {}
+        self.opaque: dict[tuple[str, str], None] = {}
+        self.classes: dict[type, None] = {}
+        self.variables: dict[str, None] = {}
+        self.gaps: dict[str, None] = {}
+        self.paid = False
+        self._calls = Calls(self)
+        self._done: dict[Any, tuple[str, Any]] = {}
+        self._depth = 0
+
+    def once(self, key: Any, keep: Any, digest: Callable[[], str]) -> str:
+        """Digest something at most once, which also ends cycles. `keep` is held so that no id is reused."""
+        if key not in self._done:
+            self._done[key] = "cycle", keep
+            self._depth += 1
+            try:
+                self._done[key] = digest(), keep
+            finally:
+                self._depth -= 1
+        return self._done[key][0]
+
+    def note(self, label: str, digest: str) -> str:
+        self.manifest[label] = (
+            digest if self.manifest.get(label, digest) == digest else mix(self.manifest[label], digest)
+        )
+        return digest
+
+    def ignored(self, label: str) -> bool:
+        return bool(self.ignore) and any(
+            label == name
+            or label.endswith((f".{name}", f"parameter {name}"))
+            or label.startswith((f"{name}.", f"{name}["))
+            for name in self.ignore
+        )
+
+    def named(self, spot: Spot, bound: Bound | None = None) -> str:
+        """The digest of a value that has a name, entered in the manifest."""
+        if self.ignored(spot.label) or self.state.leaves_out(spot):
+            return "state"
+        self.state.watch(spot)
+        before = len(self.manifest)
+        digest = self.state.steadied(spot, self.value(spot.value, spot.label, bound))
+        # Code, and objects that have been entered part by part, need no entry for the whole.
+        by_parts = len(self.manifest) > before and not isinstance(spot.value, places.CONTAINERS)
+        if (
+            spot.value is not MISSING
+            and not by_parts
+            and not (callable(spot.value) and "parameter" not in spot.label)
+        ):
+            self.note(spot.label, digest)
+        return digest
+
+    def value(self, value: Any, label: str, bound: Bound | None = None) -> str:
+        """The digest of any value. `bound` is what is known of its arguments, if it is being called."""
+        if _is_json(value):
+            return mix(value if self._as_data else _without_secrets(value, label))
+        if value is MISSING:
+            return "missing"
+        if self._depth > _DEEPEST:
+            self.gaps[
+                f"{label:.60} is nested too deeply to follow to its end. Give version= a value that covers it."
+            ] = None
+            return "deep"
+        if isinstance(value, FunctionType | MethodType | functools.partial):
+            return self._calls.digest(value, label, bound or {})
+        return self.once(id(value), value, lambda: self._object(value, label))
+
+    def subject(self, subject: Any, label: str, bound: Bound) -> str:
+        """The digest of a target or an evaluator, whose own name is no part of it."""
+        method = "evaluate" if isinstance(subject, agents.Evaluator) else "__call__"
+        if not isinstance(subject, type) and (entry := places.attribute(Spot("self", subject), method)):
+            versioned = places.attribute(Spot("self", subject), "get_evaluator_version")
+            return mix(
+                self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label)
+            )
+        if isinstance(subject, FunctionType | MethodType | functools.partial):
+            return self._calls.digest(subject, label, bound, anonymous=True)
+        digest = self.value(subject, label)
+        return digest if self.manifest else self.note(label, digest)
+
+    def _each(self, label: str, parts: Mapping[str, Any], holder: Any = None) -> list[Any]:
+        """Named parts, in the order of their names."""
+        spots = {
+            n: Spot(f"{label}.{n}".rstrip("."), parts[n], None if holder is None else (id(holder), n))
+            for n in parts
+        }
+        digests = [(name, self.named(spots[name])) for name in sorted(spots)]
+        return [entry for entry in digests if entry[1] != "state"]
+
+    def _items(self, value: Any, label: str) -> Any:
+        """The content of a built-in container or scalar, of whatever subclass; else None."""
+        if isinstance(value, dict | MappingProxyType):
+            entries = dict.items(value) if isinstance(value, dict) else value.items()
+            return [
+                (self.value(k, label), self.value(v, f"{label}[{k:.40}]" if type(k) is str else label))
+                for k, v in entries
+            ]
+        for kind in (list, tuple, deque, set, frozenset):
+            if isinstance(value, kind):
+                digests = [self.value(each, label) for each in kind.__iter__(value)]
+                return sorted(digests) if kind in (set, frozenset) else digests
+        if isinstance(value, bytes | bytearray):
+            return blake2b(value).hexdigest()
+        return next((kind.__repr__(value) for kind in (str, int, float) if isinstance(value, kind)), None)
+
+    def _object(self, value: Any, label: str) -> str:
+        kind = type(value)
+        if isinstance(value, ModuleType):
+            return self._calls.modules([value.__name__], None)
+        if isinstance(value, type):
+            return self._class(value)
+        if libraries.package(kind.__module__) == "oryxnb" and hasattr(kind, "_oryx_identity"):
+            return mix("ours", self.value(value._oryx_identity(), label))
+        if isinstance(value, Enum):
+            return mix(self.value(kind, label), value._name_)
+        if isinstance(value, PurePath):
+            return mix(
+                "path",
+                (value.relative_to(self.root) if value.is_relative_to(self.root) else value).as_posix(),
+            )
+        if places.is_own(value):
+            return self._instance(value, label)
+        if "__wrapped__" in getattr(value, "__dict__", ()):
+            return self.value(value.__wrapped__, label)
+        bound_to = getattr(value, "__self__", None) if isinstance(value, BuiltinFunctionType) else MISSING
+        if (
+            bound_to is None
+            or isinstance(bound_to, ModuleType)
+            or (callable(value) and libraries.package(kind.__module__) == "numpy")
+        ):
+            return self.library(value)
+        if kind.__name__.endswith("_descriptor"):
+            return mix(value.__qualname__)
+        self.paid |= libraries.is_paid(kind.__module__, kind.__name__)
+        self.variables |= dict.fromkeys(agents.variables(value))
+        parts = agents.parts(value)
+        if (
+            parts is None
+            and (parts := libraries.parts(value)) is None
+            and (items := self._items(value, label)) is not None
+        ):
+            return mix(kind.__name__, items)
+        if parts is None:
+            self.opaque[label, libraries.public_name(kind)] = None
+        # How typing spells its classes differs between versions, and so does whose class a date or frame is.
+        is_type = "of" in (parts or ()) or libraries.package(kind.__module__).startswith("typ")
+        return mix("" if is_type else libraries.public_name(kind), self._each(label, parts or {}))
+
+    def library(self, thing: Any) -> str:
+        """A library's function or class, by name."""
+        self.paid |= libraries.is_paid(getattr(thing, "__module__", None), getattr(thing, "__name__", ""))
+        return mix(libraries.public_name(thing))
+
+    def _instance(self, value: Any, label: str) -> str:
+        kind = type(value)
+        if not self._as_data:
+            # Its methods may count in it, which only a walk with `self` known can tell.
+            for name in {name for cls in kind.__mro__ if places.is_own(cls) for name in vars(cls)} - {
+                *_SETUP
+            }:
+                if (spot := places.attribute(Spot(label, value), name)) and isinstance(
+                    spot.value, MethodType
+                ):
+                    self._calls.survey(spot.value)
+        inherited = agents.parts(value) if isinstance(value, (agents.Agent, *agents.JUDGES)) else None
+        state = places.own_state(value) if inherited is None else inherited | _public(places.own_state(value))
+        owner = "namespace" if kind is SimpleNamespace else self.value(kind, label)
+        if self._as_data:
+            return mix(
+                owner,
+                [(name, self.value(state[name], label)) for name in sorted(state)],
+                self._items(value, label),
+            )
+        return mix(owner, self._each(label, state, value), self._items(value, label))
+
+    def _class(self, cls: type) -> str:
+        generic = vars(cls).get("__pydantic_generic_metadata__") or {}
+        if generic.get("origin"):
+            self.classes[cls] = None
+            return self.value((generic["origin"], generic["args"]), cls.__name__)
+        if not places.is_own(cls):
+            return self.library(cls)
+        self.classes[cls] = None
+        name, namespace = cls.__name__, vars(cls)
+        members = {key: item for key, item in namespace.items() if _is_written(key, item)}
+        doc = namespace.get("__doc__")
+        described: dict[str, Any] = {
+            "doc": inspect.cleandoc(doc).strip() if doc and not doc.startswith(f"{name}(") else None
+        }
+        if issubclass(cls, BaseModel):
+            described |= {"fields": dict(cls.model_fields), "config": dict(cls.model_config)}
+        elif issubclass(cls, Enum):
+            described = {"members": {key: member._value_ for key, member in cls._member_map_.items()}}
+            members = {key: item for key, item in members.items() if key not in cls._member_map_}
+        else:
+            fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+            described["factories"] = [
+                f.default_factory for f in fields if f.default_factory is not dataclasses.MISSING
+            ]
+            described["fields"] = self.annotations(inspect.get_annotations(cls), cls.__module__)
+        bases = [self.value(base, name) for base in cls.__bases__]
+        own = self.note(name, mix(name, bases, self.value(described, name)))
+        return mix(own, self._each(name, members, cls))
+
+    def annotations(self, annotations: Mapping[str, Any], module: str) -> dict[str, Any]:
+        """Annotations, with the user's classes that those given as text name."""
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+
+        def named_in(text: str) -> Iterable[Any]:
+            return (
+                namespace[n]
+                for n in re.findall(r"\w+", text)
+                if n in namespace and isinstance(namespace[n], type)
+            )
+
+        return {name: (a, *named_in(a)) if isinstance(a, str) else a for name, a in annotations.items()}
+
+
+def _public(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: item for name, item in state.items() if not name.startswith("_")}
+
+
+def _is_written(name: str, member: Any) -> bool:
+    """Whether the user wrote this member of a class, rather than dataclasses, pydantic or enum."""
+    function = inspect.unwrap(getattr(member, "__func__", member)) if inspect.isroutine(member) else None
+    if isinstance(function, FunctionType):
+        code = function.__code__
+        generated = code.co_filename == "<string>" and name.startswith("__")
+        return not (generated or libraries.is_library_file(code.co_filename))
+    return not _MACHINERY.fullmatch(name) and type(member).__name__ not in (
+        "member_descriptor",
+        "_tuplegetter",
+    )

@@ -1,0 +1,49 @@
+"""The background event loop. An async HTTP client belongs to the loop that first used it, so it never ends."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from functools import cache
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_starting = threading.Lock()
+_thread = threading.local()
+
+
+@cache
+def _loop(_pid: int, depth: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+
+    def serve() -> None:
+        _thread.depth = depth
+        loop.run_forever()
+
+    threading.Thread(target=serve, name="oryxnb-loop", daemon=True).start()
+    return loop
+
+
+def submit(work: Awaitable[T]) -> Future[T]:
+    """Start `work` on the background loop, in a copy of the caller's context.
+
+    Code on that loop which then waits would block it for good, so such code gets the next loop down.
+    """
+
+    async def awaited() -> T:
+        return await work
+
+    with _starting:
+        loop = _loop(os.getpid(), getattr(_thread, "depth", 0) + 1)
+    return asyncio.run_coroutine_threadsafe(awaited(), loop)
+
+
+def wait_for(work: Awaitable[T]) -> T:
+    """Wait for `work` from sync code, whether or not the caller's thread has a running loop."""
+    future = submit(work)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # An interrupt must not leave it running.
