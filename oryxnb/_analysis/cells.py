@@ -1,0 +1,110 @@
+"""Reads a frame's columns as arrays, however the cells were typed."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from oryxnb import _columns
+from oryxnb._errors import ColumnError, SetupError, did_you_mean
+from oryxnb._stats.intervals import Codes, Floats, Mask
+
+Key = TypeVar("Key", bound=Hashable)
+
+# Case files keep every cell as text, so a flag arrives as people typed it.
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "y"), 1.0),
+    **dict.fromkeys(("false", "no", "n"), 0.0),
+    "": np.nan,
+}
+
+
+class MissingColumn(ColumnError):
+    """A `ColumnError` that knows the name, so that a caller can tell a typo from a crash."""
+
+    column = ""
+
+
+def missing_column(df: pd.DataFrame, name: str, reader: str) -> MissingColumn:
+    """The error for `reader` naming a column that `df` lacks."""
+    known = [str(column) for column in df.columns]
+    hint = did_you_mean(name, known) or f" The columns are: {', '.join(known)}."
+    error = MissingColumn(f"{reader} needs the column {name!r}, which does not exist.{hint}")
+    error.column = name
+    return error
+
+
+def encode(values: Iterable[Key], first: Iterable[Key] = ()) -> tuple[Codes, list[Key]]:
+    """Number the distinct values in order of appearance, after those in `first`."""
+    # Not pandas' factorize, which confuses strings that hold a NUL or a lone surrogate.
+    index = {value: code for code, value in enumerate(first)}
+    codes = [index.setdefault(value, len(index)) for value in values]
+    return np.array(codes, dtype=np.intp), list(index)
+
+
+def names(df: pd.DataFrame, column: str, first: Iterable[str] = ()) -> tuple[Codes, list[str]]:
+    """The arm or case of each row as a code, and the name of each code."""
+    if df.empty:
+        return encode([], first)
+    if column not in df:
+        raise missing_column(df, column, "A result")
+    if gaps := int(df[column].isna().sum()):
+        raise SetupError(f"The column {column!r} is empty in {gaps} of {len(df)} rows. Name every row.")
+    return encode(map(str, df[column].tolist()), first)
+
+
+def numbers(series: "pd.Series[Any]", what: str) -> Floats:
+    """Booleans as 0 and 1, numbers as they are, and NaN for what is missing or not finite."""
+    if series.dtype.kind in "biuf":
+        values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+    elif series.dtype.kind == "m":
+        values = series.dt.total_seconds().to_numpy(dtype=np.float64)
+    else:
+        present = series.notna().to_numpy()
+        values = np.full(len(series), np.nan)
+        values[present] = [_number(cell, what) for cell in series[present].tolist()]
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _number(cell: Any, what: str) -> float:
+    if isinstance(cell, str) and (word := cell.strip().lower()) in _WORDS:
+        return _WORDS[word]
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        raise SetupError(
+            f"{what} holds {cell!r:.60}, which is neither a number nor true or false."
+            " To compare values, use a function, such as lambda df: df['label'] == 'good'."
+        ) from None
+
+
+def all_binary(values: Floats) -> bool:
+    """Whether every value that is present is 0 or 1."""
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+def flag(df: pd.DataFrame, column: str) -> Mask:
+    """The rows on which an optional column is true, or is a count above zero."""
+    if column not in df:
+        return np.zeros(len(df), dtype=bool)
+    return numbers(df[column], f"The column {column!r}") > 0
+
+
+def messages(df: pd.DataFrame, column: str) -> Mask:
+    """The rows on which an optional column of messages holds one."""
+    if column not in df:
+        return np.zeros(len(df), dtype=bool)
+    present = df[column].notna().to_numpy(copy=True)
+    present[present] = [bool(cell) for cell in df[column][present].tolist()]
+    return present
+
+
+def errored(df: pd.DataFrame) -> Mask:
+    """The rows whose call failed."""
+    return messages(df, _columns.ERROR)
+
+
+def crashed(df: pd.DataFrame) -> Mask:
+    """The rows on which an evaluator raised."""
+    return flag(df, _columns.EVALUATOR_ERRORS) | messages(df, _columns.EVALUATOR_ERROR)

@@ -1,0 +1,97 @@
+"""Figures as people read them."""
+
+import math
+from dataclasses import dataclass
+
+NOT_MEASURED = "NOT MEASURED"
+
+
+def count(n: int, noun: str) -> str:
+    """ "1 case", "1,200 cases"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def money(dollars: float | None) -> str:
+    """ "$0.41", "$0.0032", or "unknown": a price that is not known is never $0."""
+    if dollars is None or math.isnan(dollars):
+        return "unknown"
+    size = abs(dollars)
+    digits = f"{size:,.2f}" if size == 0 or size >= 0.1 else _significant(size, 2)
+    return f"{'-' if dollars < 0 else ''}${digits.ljust(4, '0')}"
+
+
+def percent(share: float) -> str:
+    """ "83.3%". Only none is 0.0% and only all is 100.0%."""
+    return f"{_hundredths(share)}%"
+
+
+def value(figure: float | None, *, is_rate: bool, unit: str | None = None) -> str:
+    """A metric's value: "83.3%" for a rate, "3.2 s" for a mean."""
+    if figure is None or math.isnan(figure):
+        return NOT_MEASURED
+    if is_rate:
+        return percent(figure)
+    if unit == "$" and math.isfinite(figure):
+        return money(figure)
+    return f"{_significant(figure, 3)} {unit or ''}".rstrip()
+
+
+def p_value(p: float) -> str:
+    """ "0.031" or "<0.001"."""
+    return "-" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Writes the figures of one metric."""
+
+    is_rate: bool
+    unit: str | None = None
+
+    def value(self, figure: float) -> str:
+        return value(figure, is_rate=self.is_rate, unit=self.unit)
+
+    def budget(self, figure: float) -> str:
+        """A budget as it was typed: "5%", not "5.0%"."""
+        return f"{figure * 100:.6g}%" if self.is_rate else self.value(figure)
+
+    def span(self, low: float, high: float) -> str:
+        """ "71.9% to 90.8%"."""
+        return _no_span(low) or f"{self.value(low)} to {self.value(high)}"
+
+    def gap(self, size: float) -> str:
+        """The size of a difference: "6.2 points", "0.4 s"."""
+        return f"{_hundredths(abs(size))} points" if self.is_rate else self.value(abs(size))
+
+    def difference(self, figure: float) -> str:
+        """A difference with its sign: "+6.2 points"."""
+        return NOT_MEASURED if math.isnan(figure) else _sign(figure) + self.gap(figure)
+
+    def difference_span(self, low: float, high: float) -> str:
+        """ "-1.2 to +13.6"."""
+        return _no_span(low) or " to ".join(
+            self.difference(end).removesuffix(" points") for end in (low, high)
+        )
+
+
+def _no_span(low: float) -> str | None:
+    return "-" if math.isnan(low) else "unbounded" if math.isinf(low) else None
+
+
+def _sign(figure: float) -> str:
+    return "+" if figure > 0 else "-" if figure < 0 else ""
+
+
+def _hundredths(share: float) -> str:
+    for places in range(1, 7):
+        text = f"{share * 100:.{places}f}"
+        if float(text) not in (0, 100) or min(abs(share), abs(share - 1)) < 1e-9:
+            break
+    return text
+
+
+def _significant(figure: float, digits: int) -> str:
+    if figure == 0 or math.isinf(figure) or not 1e-9 < abs(figure) < 1e15:
+        return f"{figure:.{digits}g}"
+    text = f"{figure:,.{max(digits - 1 - math.floor(math.log10(abs(figure))), 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
