@@ -137,8 +137,12 @@ def _draw(panel: Panel, ink: str) -> Any:
     def along(field: str) -> dict[str, Any]:
         return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
 
-    def layer(mark: dict[str, Any], data: list[dict[str, Any]] = rows, **encoding: Any) -> dict[str, Any]:
-        return {"data": {"values": data}, "mark": {"aria": False, **mark}, "encoding": encoding}
+    def layer(mark: dict[str, Any], data: list[dict[str, Any]] = rows, **encoding: Any) -> Any:
+        return alt.Chart(
+            alt.InlineData(values=data),
+            mark={"aria": False, **mark},
+            encoding=alt.FacetedEncoding(**encoding),
+        )
 
     colour = {"field": "colour", "type": "nominal", "scale": None}
     bar = {"type": "rule", "strokeWidth": 3, "strokeCap": "round", "opacity": 0.6}
