@@ -70,6 +70,10 @@ class EvalFailureRateError(OryxError, RuntimeError):
         self.result = result
 
 
+class GateError(OryxError, AssertionError):
+    """A verdict did not pass `assert_ok`."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the nearest known name, or "" when none is near."""
     near = get_close_matches(name, list(known), n=1)

@@ -18,6 +18,7 @@ class Usage:
     cost: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    total_tokens: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

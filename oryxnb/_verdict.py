@@ -1,120 +1,124 @@
-"""The public `Verdict`, and the gate that CI reads from it."""
+"""`Verdict`, and the gate that it can act as."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+import dataclasses
+import math
+from typing import Any, NamedTuple
 
-from markupsafe import Markup
-
+from oryxnb._analysis import gate
 from oryxnb._analysis.findings import Finding
-from oryxnb._analysis.judgement import Judgement, gate
-from oryxnb._analysis.portable import jsonable
-from oryxnb._display import Displayable
-from oryxnb._errors import OryxError
-from oryxnb._render import charts, text, wording
-from oryxnb._render.document import Document, document
-from oryxnb._render.jinja import render_html, styled
+from oryxnb._analysis.rules import Judgement
+from oryxnb._analysis.study import Study
+from oryxnb._errors import GateError
+from oryxnb._render import charts, verdict, wording
+from oryxnb._render.jinja import sendable, styled
+
+FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Gate:
-    """Whether a change may go ahead. `code` is 0 passed, 1 failed, or 3 not measured well enough to decide."""
+class Gate(NamedTuple):
+    """`code` is 0 (passed), 1 (failed) or 3 (not measured well enough to decide)."""
 
-    code: Literal[0, 1, 3]
+    code: int
     reasons: tuple[str, ...]
 
-    def __bool__(self) -> bool:
-        return self.code == 0
-
     def __str__(self) -> str:
-        state = {0: "The gate passed.", 1: "The gate failed:", 3: "The gate cannot decide:"}[self.code]
-        return "\n".join([state, *(f"- {reason}" for reason in self.reasons)])
+        state = {gate.PASSED: "passed.", gate.FAILED: "FAILED.", gate.UNDECIDED: "cannot decide."}[self.code]
+        return "\n".join([f"The gate {state}", *self.reasons])
 
 
-class GateError(OryxError, AssertionError):
-    """`Verdict.assert_ok` did not pass. `gate` holds the code and the reasons."""
+def json_safe(value: Any) -> Any:
+    """Dataclasses and named tuples as dicts, and NaN and infinity as None."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {str(key): json_safe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_safe(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    gate: Gate
+
+def summary_rows(study: Study) -> list[dict[str, Any]]:
+    return [
+        {"metric": measure.metric.label, "arm": arm, "value": e.value, "low": e.low, "high": e.high}
+        | {"n": e.n, "n_cases": e.n_clusters, "unscored": measure.unscored[arm]}
+        for measure in study.measures
+        for arm, e in measure.estimates.items()
+    ]
 
 
-class Verdict(Displayable):
-    """What a result shows, and what it does not.
+def delta_rows(study: Study) -> list[dict[str, Any]]:
+    return [
+        {"metric": measure.metric.label, "arm": c.arm, "versus": c.versus}
+        | {"value": c.difference.value, "low": c.difference.low, "high": c.difference.high}
+        | {"p": c.p, "significant": c.significant}
+        for measure in study.measures
+        for c in measure.comparisons
+    ]
+
+
+class Verdict:
+    """What a result shows. It prints as text that leads with the conclusion.
 
     Attributes:
-        winner: The arm with a clean win, else None. With a baseline it is always None.
-        findings: What the rules noticed: first what was not measured, then the most serious.
+        winner: The arm that won cleanly, else None. With a baseline it is always None.
+        findings: What the rules found, most serious first. Each has a `kind`, a `level` and the `cases` it counts.
+        conclusion: The leading sentence.
     """
 
     def __init__(self, judgement: Judgement) -> None:
         self._judgement = judgement
-        self.winner: str | None = judgement.leader if judgement.outcome == "winner" else None
+        self.winner: str | None = judgement.winner
         self.findings: tuple[Finding, ...] = judgement.findings
+        self.conclusion = sendable(wording.conclusion(judgement))
 
-    @cached_property
-    def _document(self) -> Document:
-        return document(self._judgement)
-
-    @property
-    def headline(self) -> str:
-        """The conclusion, in one sentence."""
-        return self._document.headline
-
-    def __str__(self) -> str:
-        return text.as_text(self._document)
-
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return verdict.as_text(verdict.document(self._judgement))
 
     def to_markdown(self) -> str:
-        """GitHub-flavoured markdown, for a pull request."""
-        return text.as_markdown(self._document)
+        """GitHub-flavoured markdown, to paste into a pull request."""
+        return verdict.as_markdown(verdict.document(self._judgement))
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure and finding as JSON-safe values. What was not measured is None."""
-        judgement, study = self._judgement, self._judgement.study
-        return {
-            "format": 1,
-            "name": study.settings.name,
-            "headline": self.headline,
-            "outcome": judgement.outcome,
-            "winner": self.winner,
-            "arms": list(study.arms),
-            "baseline": study.baseline,
-            "complete": study.facts.complete,
-            "cases": judgement.cases,
-            "scored_cases": judgement.scored_cases,
-            "summary": jsonable(study.summary()),
-            "deltas": jsonable(study.deltas()),
-            "slices": jsonable(judgement.slices),
-            "findings": [
-                {"kind": x.kind, "text": wording.sentence(x, study), **jsonable(x)} for x in self.findings
-            ],
-        }
+        """Everything as JSON values. What was not measured is None."""
+        study = self._judgement.study
+        whole: dict[str, Any] = json_safe(
+            {
+                "format": FORMAT,
+                "name": study.settings.name,
+                "conclusion": self.conclusion,
+                "winner": self.winner,
+                "baseline": study.baseline,
+                "complete": study.facts.complete,
+                "summary": summary_rows(study),
+                "deltas": delta_rows(study),
+                "findings": [
+                    {"kind": f.kind, **json_safe(f), "text": wording.sentence(f, study)} for f in self.findings
+                ],
+            }
+        )
+        return whole
 
     def gate(self, margin: float | None = None) -> Gate:
-        """Fail on a significant regression against the baseline, or on a broken budget.
+        """Fail on a significant regression against the baseline, or a broken budget.
 
         Args:
-            margin: Also require each arm's interval to rule out a loss greater than this on the metric.
+            margin: Ask for more: the interval must rule out a loss greater than this.
         """
-        code, reasons = gate(self._judgement, margin)
-        return Gate(code, tuple(text.printable(wording.sentence(x, self._judgement.study)) for x in reasons))
+        code, findings = gate.gate(self._judgement, margin)
+        return Gate(code, tuple(wording.sentence(found, self._judgement.study) for found in findings))
 
     def assert_ok(self, margin: float | None = None) -> None:
-        """Raise `GateError`, an `AssertionError`, unless `gate(margin)` passes."""
+        """`gate`, for pytest.
+
+        Raises:
+            GateError: An `AssertionError` with the reasons, unless the gate passes.
+        """
         __tracebackhide__ = True
-        if not (outcome := self.gate(margin)):
-            error = GateError(str(outcome))
-            error.gate = outcome
-            raise error
+        if (outcome := self.gate(margin)).code:
+            raise GateError(f"{outcome}\n\n{self}")
 
-    @cached_property
-    def _head(self) -> Markup:
-        return render_html("result_head", doc=self._document)
-
-    @cached_property
-    def _body(self) -> Markup:
-        images = charts.inline_svgs(charts.panels(self._judgement))
-        return render_html("result_verdict", doc=self._document, charts=images)
-
-    def _static_html(self) -> str:
-        return styled(self._head + self._body, "result")
+    def _repr_html_(self) -> str:
+        picture = charts.overview(self._judgement.study)
+        return styled(verdict.as_html(self._judgement, chart=picture and charts.inline_svg(picture.spec)), "result")

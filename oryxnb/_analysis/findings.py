@@ -1,89 +1,103 @@
-"""What a verdict can say, as data. The sentences are in `_render/wording.py`."""
+"""What the rules can find. A finding is data: every rendering takes its words from one place."""
 
+import re
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
-from oryxnb._analysis.grid import Estimate
-from oryxnb._analysis.slices import SliceRow
-from oryxnb._analysis.study import BudgetState, Comparison
-from oryxnb._facts import Usage
+from oryxnb._analysis.grid import Difference, Estimate
+from oryxnb._analysis.settings import Change
+from oryxnb._analysis.study import Comparison
+from oryxnb._facts import ReportAnalysis, SequentialTest, StopCause, Usage
 
-Severity = Literal["gap", "serious", "warning", "info"]
-SEVERITIES: tuple[Severity, ...] = ("gap", "serious", "warning", "info")
+# "count" stands above the rates. The rest follow them, most serious first.
+Level = Literal["count", "serious", "warning", "note"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """One thing that a rule noticed.
+    """One thing to know about a result.
 
     Attributes:
-        kind: A stable name for this type of finding.
-        severity: "gap" is something that was not measured, and is shown above the rates. A "serious"
-            finding about the leader, or about no arm in particular, rules out a clean win.
-        metric: The label of the metric concerned, if one is.
+        metric: The label of the metric that it is about.
         cases: The names of the cases that it counts.
+        blocks: Whether it rules out a clean win for `arm`, or for every arm if `arm` is None.
     """
 
-    kind: ClassVar[str]
-    severity: Severity = "warning"
+    level: Level = "note"
     arm: str | None = None
     metric: str | None = None
     cases: tuple[str, ...] = ()
+    blocks: bool = False
+
+    @property
+    def kind(self) -> str:
+        """A stable name for the type, such as "over_budget"."""
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Incomplete(Finding):
-    kind = "incomplete"
-    tried: int
-    planned: int | None
-    stop: str | None
-    detail: str | None
-    pending: int
+class CaseCount(Finding):
+    total: int
+    scored: int | None
+    repeats: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class NotScored(Finding):
-    kind = "not_scored"
-    calls: int
+    """Calls that failed with one message."""
+
     cause: str
-    other_causes: int = 0
+    calls: int
+    arms: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluatorCrash(Finding):
-    kind = "evaluator_crash"
+class EvaluatorCrashed(Finding):
     evaluator: str | None
     rows: int
-    message: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluatorGap(Finding):
-    kind = "evaluator_gap"
-    evaluator: str
-    why: Literal["declined", "skipped", "pending"]
-    rows: int
+    first: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class NoVerdict(Finding):
-    """Rows with no value for a metric, or with `unknown_where`, none for its `where`."""
+    """Rows that have an output and no crash, and still no value."""
 
-    kind = "no_verdict"
     rows: int
-    unknown_where: bool = False
+    pending: bool
+    skipped: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldOut(Finding):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Synthetic(Finding):
+    estimates: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incomplete(Finding):
+    tried: int
+    planned: int | None
+    cause: StopCause | None
+    detail: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class NotMeasured(Finding):
-    kind = "not_measured"
     absent: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Budget(Finding):
-    kind = "budget"
-    state: BudgetState
+class OverBudget(Finding):
+    estimate: Estimate
+    budget: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotDemonstrated(Finding):
     estimate: Estimate
     budget: float
     clean_cases: int | None
@@ -91,22 +105,13 @@ class Budget(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class Regression(Finding):
-    kind = "regression"
     comparison: Comparison
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fragile(Finding):
-    """A lead that is gone once the arm's unscored rows count as failures."""
+class Undecided(Finding):
+    """A difference that the data does not settle, and what would."""
 
-    kind = "fragile_lead"
-    rows: int
-    comparison: Comparison
-
-
-@dataclass(frozen=True, kw_only=True)
-class Unsettled(Finding):
-    kind = "unsettled"
     comparison: Comparison
     detectable: float | None
     more_cases: int | None
@@ -114,98 +119,67 @@ class Unsettled(Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FragileLead(Finding):
+    versus: str
+    rows: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Saturated(Finding):
-    kind = "saturated"
     value: float
+    lone: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class MovedDenominator(Finding):
-    kind = "moved_denominator"
     rows: dict[str, int]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Synthetic(Finding):
-    kind = "synthetic"
-    estimates: dict[str, Estimate]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Holdout(Finding):
-    kind = "holdout"
-
-
-@dataclass(frozen=True, kw_only=True)
-class WeakSlices(Finding):
-    kind = "weakest_slices"
-    rows: tuple[SliceRow, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
 class SliceRegression(Finding):
-    """`significant` is after Holm's adjustment over every slice that was tested."""
+    """`adjusted` says whether it stands once the number of slices is allowed for."""
 
-    kind = "slice_regression"
-    row: SliceRow
-    significant: bool
+    key: str
+    value: str
+    versus: str
+    difference: Difference
+    adjusted: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reliability(Finding):
-    """`cases` are those that flip, of the `repeated` that have more than one measured repeat."""
+class WeakestSlices(Finding):
+    slices: tuple[tuple[str, str, Estimate], ...]
 
-    kind = "reliability"
-    repeated: int
+
+@dataclass(frozen=True, kw_only=True)
+class Repeats(Finding):
+    flip_share: float
     pass_k: tuple[float, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sequential(Finding):
-    kind = "sequential"
-    stopped: bool
-    read: int
-    planned: int
-    calls_saved: int
-    final_alpha: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class JudgeNoise(Finding):
-    kind = "judge_noise"
-    comparison: Comparison
-    ceiling: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Spent(Finding):
-    """The usage of an arm, or of the `group` of calls named."""
-
-    kind = "usage"
-    group: str | None = None
+class MeasuredUsage(Finding):
+    what: str
     usage: Usage
-    total_tokens: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis(Finding):
-    kind = "report_evaluator"
-    name: str
-    analysis: dict[str, Any] | None
-    error: str | None
+    report: ReportAnalysis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sequential(Finding):
+    test: SequentialTest
 
 
 @dataclass(frozen=True, kw_only=True)
 class Changed(Finding):
-    kind = "changed"
-    what: str
-    result: str
-    versus: str
-    scorers: tuple[str, ...]
+    change: Change
 
 
 @dataclass(frozen=True, kw_only=True)
-class Note(Finding):
-    kind = "note"
-    note: str
-    untracked: bool = False
+class Remark(Finding):
+    """A sentence from the run itself, such as what its fingerprints could not follow."""
+
+    text: str

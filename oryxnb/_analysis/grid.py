@@ -121,9 +121,7 @@ class Grid:
 
 def _grid(df: pd.DataFrame, metric: MetricSpec, arms: Codes, n_arms: int) -> Grid:
     if not isinstance(metric, MetricSpec):
-        raise ArgumentError(
-            f"metric must be a Metric, such as Metric('accuracy', 'correct'), not {metric!r}."
-        )
+        raise ArgumentError(f"metric must be a Metric, such as Metric('accuracy', 'correct'), not {metric!r}.")
     reading = read(metric, df)
     cases, names = cells.names(df, _columns.CASE)
     return Grid.of(reading.values, arms, cases, (n_arms, len(names)), is_rate=reading.is_rate)

@@ -1,87 +1,93 @@
-"""The main metric within each value of a metadata key or input field."""
+"""The metric, broken down by a metadata key or an input field."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from oryxnb import _columns
 from oryxnb._analysis import cells
-from oryxnb._analysis.grid import Difference, Estimate, Grid
-from oryxnb._analysis.metric import absence_explained
+from oryxnb._analysis.findings import Finding, SliceRegression, WeakestSlices
+from oryxnb._analysis.grid import Difference, Estimate
 from oryxnb._analysis.study import Measure, Study
+from oryxnb._stats.intervals import ALPHA, holm
 
-MISSING = "(missing)"
+NO_VALUE = "(none)"
+_WEAKEST = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class SliceRow:
-    """One arm in one slice. `difference` is against `versus`, where the study compares this arm."""
+class Slice:
+    """The cases that share one value. `differences` has one for each of the study's pairs."""
 
     key: str
     value: str
-    arm: str
-    estimate: Estimate
-    versus: str | None
-    difference: Difference | None
     cases: tuple[str, ...]
+    estimates: dict[str, Estimate]
+    differences: dict[tuple[str, str], Difference]
 
 
-def slice_column(study: Study, key: str) -> str | None:
-    """The column behind a slice, or None where the run has not produced it."""
+def column_of(study: Study, key: str) -> str:
     for name in (key, f"{_columns.INPUT}_{key}"):
         if name in study.df:
             return name
-    if absence_explained(key, study.df, study.facts):
-        return None
     raise cells.missing_column(study.df, key, "A slice")
 
 
-def _memberships(series: pd.Series) -> tuple[list[int], list[str]]:
-    # A list of tags puts its case in a slice for each.
-    rows, values = [], []
-    for row, (cell, gap) in enumerate(zip(series.tolist(), series.isna().tolist(), strict=True)):
-        for value in dict.fromkeys(map(str, cell)) if isinstance(cell, list | tuple) and cell else (cell,):
-            rows.append(row)
-            values.append(MISSING if gap else str(value) or MISSING)
-    return rows, values
-
-
-def slice_rows(measure: Measure, key: str) -> list[SliceRow]:
-    """A row for each value of `key` and each arm that was measured in it."""
+def sliced(measure: Measure, key: str) -> list[Slice]:
+    """A slice for each value, in order of appearance. A case belongs to the value on its first row."""
     study = measure.study
-    if (column := slice_column(study, key)) is None or study.df.empty:
+    if study.df.empty:
         return []
-    positions, labels = _memberships(study.df[column])
-    rows, (codes, values) = np.array(positions), cells.encode(labels)
-    units, unit_of_row = np.unique(codes * len(study.cases) + study.case_codes[rows], return_inverse=True)
-    groups, cases = np.divmod(units, len(study.cases))
-    grid = Grid.of(
-        np.where(study.counted, measure.reading.values, np.nan)[rows],
-        study.arm_codes[rows],
-        unit_of_row,
-        (len(study.arms), len(units)),
-        is_rate=measure.is_rate,
-        groups=groups,
-    )
+    column = study.df[column_of(study, key)].iloc[np.unique(study.case_codes, return_index=True)[1]]
+    gaps = column.isna().tolist()
+    groups, values = cells.encode(NO_VALUE if gap else str(v) for v, gap in zip(column.tolist(), gaps, strict=True))
+    grid = replace(measure.grid, groups=groups, n_groups=len(values))
+    estimates = {arm: grid.estimates(index) for index, arm in enumerate(study.arms)}
+    differences = {pair: grid.differences(*map(study.arms.index, pair)) for pair in study.pairs}
     members: list[list[str]] = [[] for _ in values]
-    measured = grid.repeats.any(axis=0)
-    for group, case in zip(groups[measured].tolist(), cases[measured].tolist(), strict=True):
-        members[group].append(study.cases[case])
-    versus, found = dict(study.pairs), []
-    for i, arm in enumerate(study.arms):
-        differences = grid.differences(i, study.arms.index(versus[arm])) if arm in versus else None
-        found += [
-            SliceRow(
-                key=key,
-                value=values[group],
+    for name, group in zip(study.cases, groups.tolist(), strict=True):
+        members[group].append(name)
+    return [
+        Slice(
+            key=key,
+            value=value,
+            cases=tuple(members[group]),
+            estimates={arm: found[group] for arm, found in estimates.items()},
+            differences={pair: found[group] for pair, found in differences.items()},
+        )
+        for group, value in enumerate(values)
+    ]
+
+
+def slice_findings(study: Study) -> Iterator[Finding]:
+    """Slices that regress, and each arm's weakest."""
+    if (measure := study.main) is None:
+        return
+    found = [each for key in study.settings.slices for each in sliced(measure, key)]
+    sign, label = measure.metric.direction, measure.metric.label
+    for pair in study.pairs:
+        adjusted = holm(np.array([each.differences[pair].p for each in found], dtype=np.float64))
+        for each, p in zip(found, adjusted.tolist(), strict=True):
+            difference = each.differences[pair]
+            if not difference.spans_zero and sign * difference.value < 0:
+                yield SliceRegression(
+                    level="warning",
+                    arm=pair[0],
+                    metric=label,
+                    cases=each.cases,
+                    key=each.key,
+                    value=each.value,
+                    versus=pair[1],
+                    difference=difference,
+                    adjusted=p < ALPHA,
+                )
+    for arm, overall in measure.estimates.items():
+        below = [each for each in found if sign * (each.estimates[arm].value - overall.value) < -1e-9]
+        if weakest := sorted(below, key=lambda each: sign * each.estimates[arm].value)[:_WEAKEST]:
+            yield WeakestSlices(
                 arm=arm,
-                estimate=estimate,
-                versus=versus.get(arm),
-                difference=differences[group] if differences else None,
-                cases=tuple(members[group]),
+                metric=label,
+                cases=tuple(dict.fromkeys(name for each in weakest for name in each.cases)),
+                slices=tuple((each.key, each.value, each.estimates[arm]) for each in weakest),
             )
-            for group, estimate in enumerate(grid.estimates(i))
-            if estimate.n
-        ]
-    return sorted(found, key=lambda row: row.value)

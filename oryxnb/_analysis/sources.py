@@ -1,195 +1,169 @@
-"""Frames from pydantic-evals reports, and from several results put together."""
+"""Frames from elsewhere: pydantic-evals reports, and several results side by side."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from pydantic_core import to_jsonable_python
+from pydantic_evals.reporting import EvaluationReport, ReportCase
 
-from oryxnb import _columns as c
-from oryxnb import _table
+from oryxnb import _columns
 from oryxnb._analysis.settings import Change, ChangeKind, Settings
 from oryxnb._analysis.study import Study
 from oryxnb._errors import ArgumentError, SetupError
 from oryxnb._facts import ReportAnalysis, RunFacts, ScorerFacts
+from oryxnb._fingerprint.secrets import redact
+from oryxnb._table import column, plain, spread
+
+_PARTS = {_columns.INPUT: "inputs", _columns.EXPECTED: "expected_output", _columns.OUTPUT: "output"}
 
 
-def from_reports(reports: Mapping[str, Any]) -> tuple[pd.DataFrame, RunFacts]:
-    """A row for each case and each failure of each arm's `EvaluationReport`."""
-    if not isinstance(reports, Mapping) or not all(hasattr(r, "failures") for r in reports.values()):
-        raise ArgumentError("from_reports takes a dict from arm name to pydantic-evals EvaluationReport.")
-    arms = {str(arm): report for arm, report in reports.items()}
-    items = [(arm, case) for arm, report in arms.items() for case in (*report.cases, *report.failures)]
-    keys = [(arm, case.source_case_name or case.name) for arm, case in items]
-    seen: Counter[tuple[str, str]] = Counter()
-    data: dict[str, list[Any]] = {
-        c.ARM: [arm for arm, _ in keys],
-        c.CASE: [name for _, name in keys],
-        c.REP: [],
-    }
-    for key in keys:
-        data[c.REP].append(seen[key])
-        seen[key] += 1
-    parts = {}
-    for part, field in ((c.INPUT, "inputs"), (c.EXPECTED, "expected_output"), (c.OUTPUT, "output")):
-        spread = _table.spread(part, [getattr(case, field, None) for _, case in items])
-        parts[part] = tuple(spread)
-        data |= spread
-    # Scores go first, so that a clash never renames the column that a metric reads.
-    for prefix, read in (
-        ("score", _scores),
-        ("metadata", _metadata),
-        ("metric", lambda case: getattr(case, "metrics", {})),
-        ("attribute", lambda case: getattr(case, "attributes", {})),
-    ):
-        rows = [read(case) for _, case in items]
-        for name in dict.fromkeys(name for row in rows for name in row):
-            clash = name in data or (name in c.RESERVED and not (name in c.USAGE and prefix == "metric"))
-            data[f"{prefix}_{name}" if clash else str(name)] = [_table.plain(row.get(name)) for row in rows]
-    crashes = [getattr(case, "evaluator_failures", []) for _, case in items]
-    for name, field in (
-        (c.TASK_DURATION, "task_duration"),
-        (c.TOTAL_DURATION, "total_duration"),
-        (c.ERROR, "error_message"),
-    ):
-        data[name] = [getattr(case, field, None) for _, case in items]
-    data[c.EVALUATOR_ERRORS] = [len(row) for row in crashes]
-    data[c.EVALUATOR_ERROR] = [row[0].error_message if row else None for row in crashes]
-    by_name: dict[str, list[str]] = {}
-    for crash in (crash for row in crashes for crash in row):
-        by_name.setdefault(crash.name, []).append(crash.error_message)
-    facts = RunFacts(
-        arms=tuple(arms),
-        parts=parts,
-        scorers=tuple(
-            ScorerFacts(
-                name=name, columns=(name,) if name in data else (), crashes=len(said), first_crash=said[0]
-            )
-            for name, said in by_name.items()
-        ),
-        analyses=tuple(analysis for arm, report in arms.items() for analysis in _analyses(arm, report)),
-    )
-    return pd.DataFrame({name: _table.column(values) for name, values in data.items()}), facts
-
-
-def _scores(case: Any) -> dict[str, Any]:
-    row = {}
-    for group in ("assertions", "scores", "labels"):
-        for name, result in getattr(case, group, {}).items():
-            row[name] = result.value
-            if result.reason is not None:
-                row[name + c.REASON_SUFFIX] = result.reason
-    return row
-
-
-def _metadata(case: Any) -> dict[str, Any]:
-    value = _table.plain(case.metadata)
-    return value if isinstance(value, dict) else {} if value is None else {"metadata": value}
-
-
-def _analyses(arm: str, report: Any) -> Iterator[ReportAnalysis]:
-    for analysis in report.analyses:
-        yield ReportAnalysis(arm=arm, name=analysis.title, analysis=analysis.model_dump(mode="json"))
-    for failure in report.report_evaluator_failures:
-        yield ReportAnalysis(arm=arm, name=failure.name, error=failure.error_message)
-
-
-def combined(studies: dict[str, Study], baseline: str | None) -> tuple[pd.DataFrame, Settings]:
-    """One frame with an arm for each result. What to measure comes from the last result that says."""
-    if len(studies) < 2:
-        raise SetupError("combine needs two or more results, such as combine(before=r1, after=r2).")
-    names = {
-        key: {arm: key if len(study.arms) == 1 else f"{key}: {arm}" for arm in study.arms}
-        for key, study in studies.items()
-    }
-    frames = [
-        study.df.assign(
-            **{
-                c.ARM: [names[key][study.arms[i]] for i in study.arm_codes],
-                c.CASE: [study.cases[i] for i in study.case_codes],
-            }
+def _row(case: Any) -> dict[str, Any]:
+    """The cells of a report's case, or failure, besides its inputs, expected value and output."""
+    metadata = plain(case.metadata)
+    cells = {str(k): v for k, v in metadata.items()} if isinstance(metadata, dict) else {"metadata": metadata}
+    if clash := next((key for key in cells if key in _columns.RESERVED), None):
+        raise SetupError(
+            f"The metadata key {clash!r} would fill the same column as a column of every result. Rename it."
         )
-        for key, study in studies.items()
+    if not isinstance(case, ReportCase):
+        return cells | {_columns.ERROR: redact(case.error_message), _columns.EVALUATOR_ERRORS: 0}
+    for name, result in (case.assertions | case.scores | case.labels).items():
+        if name in cells or name in _columns.RESERVED:
+            raise SetupError(
+                f"The evaluator {name!r} would fill the same column as a metadata key or a reserved one. Rename it."
+            )
+        cells |= {name: result.value, name + _columns.REASON_SUFFIX: result.reason}
+    for prefix, recorded in (("metric_", case.metrics), ("attribute_", plain(case.attributes))):
+        taken = (_columns.RESERVED - {*_columns.USAGE} if prefix == "metric_" else _columns.RESERVED) | cells.keys()
+        cells |= {prefix * (name in taken) + name: value for name, value in recorded.items()}
+    crashes = case.evaluator_failures
+    return cells | {
+        _columns.TASK_DURATION: case.task_duration,
+        _columns.TOTAL_DURATION: case.total_duration,
+        _columns.ERROR: None,
+        _columns.EVALUATOR_ERRORS: len(crashes),
+        _columns.EVALUATOR_ERROR: redact(f"{crashes[0].name}: {crashes[0].error_message}") if crashes else None,
+    }
+
+
+def from_reports(reports: Mapping[str, EvaluationReport[Any, Any, Any]]) -> tuple[pd.DataFrame, RunFacts]:
+    """A frame with an arm for each report, failures included."""
+    if (
+        not isinstance(reports, Mapping)
+        or not reports
+        or not all(isinstance(r, EvaluationReport) for r in reports.values())
+    ):
+        raise ArgumentError('from_reports takes a dict of pydantic-evals reports by arm: {"prod": report}.')
+    cases: list[Any] = []
+    rows, analyses, crashes = [], list[ReportAnalysis](), dict[str, list[str]]()
+    for arm, report in reports.items():
+        seen = Counter[str]()
+        for case in (*report.cases, *report.failures):
+            name = case.source_case_name or case.name
+            rows.append({_columns.ARM: str(arm), _columns.CASE: name, _columns.REP: seen[name]} | _row(case))
+            cases.append(case)
+            seen[name] += 1
+        for crash in (crash for case in report.cases for crash in case.evaluator_failures):
+            crashes.setdefault(crash.name, []).append(redact(crash.error_message))
+        analyses += [
+            ReportAnalysis(arm=str(arm), name=a.title, analysis=to_jsonable_python(a)) for a in report.analyses
+        ]
+        analyses += [
+            ReportAnalysis(arm=str(arm), name=e.name, error=redact(e.error_message))
+            for e in report.report_evaluator_failures
+        ]
+    parts = {part: spread(part, [getattr(case, name, None) for case in cases]) for part, name in _PARTS.items()}
+    cells = {name: [row.get(name) for row in rows] for name in dict.fromkeys(key for row in rows for key in row)}
+    cells = {name: values for name, values in cells.items() if name != "metadata" or any(v is not None for v in values)}
+    columns = dict(list(cells.items())[:3]) | {n: v for part in parts.values() for n, v in part.items()} | cells
+    scorers = [
+        ScorerFacts(name=name, columns=(name,) * (name in columns), crashes=len(found), first_crash=found[0])
+        for name, found in crashes.items()
     ]
-    (first_key, first), *others = studies.items()
-    each = [(key, study.facts) for key, study in studies.items()]
-    scorers: dict[str, ScorerFacts] = {}
-    for scorer in (scorer for _, facts in each for scorer in facts.scorers):
-        old = scorers.get(scorer.name, ScorerFacts(name=scorer.name))
-        counts = {
-            n: getattr(old, n) + getattr(scorer, n) for n in ("crashes", "declined", "skipped", "pending")
-        }
-        scorers[scorer.name] = replace(scorer, first_crash=old.first_crash or scorer.first_crash, **counts)
-    facts = RunFacts(
-        arms=tuple(name for key in studies for name in names[key].values() or [key]),
-        parts={
-            part: tuple(dict.fromkeys(name for study in studies.values() for name in _part(study, part)))
-            for part in (c.INPUT, c.EXPECTED, c.OUTPUT)
-        },
-        complete=all(facts.complete for _, facts in each),
-        new_calls=sum(facts.new_calls for _, facts in each),
-        cached_calls=sum(facts.cached_calls for _, facts in each),
-        holdout=tuple(dict.fromkeys(name for _, facts in each for name in facts.holdout)),
-        untracked=tuple(dict.fromkeys(line for _, facts in each for line in facts.untracked)),
-        fingerprints={
-            names[key].get(arm, arm): mark for key, facts in each for arm, mark in facts.fingerprints.items()
-        },
-        scorers=tuple(scorers.values()),
-        analyses=tuple(
-            replace(a, arm=names[key].get(a.arm, a.arm)) for key, facts in each for a in facts.analyses
-        ),
-        notes=(
-            *(f"{key}: {note}" for key, facts in each for note in facts.notes),
-            *(
-                f"{key} stopped early, so its lead may run high."
-                for key, facts in each
-                if facts.stop == "early"
-            ),
-        ),
-    )
-    settings = [study.settings for study in reversed(studies.values())]
-    return pd.concat(frames, ignore_index=True), replace(
-        next((s for s in settings if s.metric), settings[0]),
-        baseline=baseline or names[first_key].get(first.baseline or "", facts.arms[0]),
-        facts=facts,
-        changes=tuple(
-            Change(what=what, result=key, versus=first_key, names=tuple(found))
-            for key, study in others
-            for what, found in _differences(first, study).items()
-            if found
-        ),
+    return pd.DataFrame({name: column(values) for name, values in columns.items()}), RunFacts(
+        arms=tuple(map(str, reports)),
+        parts={part: tuple(found) for part, found in parts.items()},
+        scorers=tuple(scorers),
+        analyses=tuple(analyses),
     )
 
 
-def _part(study: Study, part: str) -> list[str]:
-    return list(study.facts.parts.get(part, c.fields_of(part, map(str, study.df.columns))))
+def part_columns(study: Study, part: str) -> list[str]:
+    """The columns that hold the inputs, the expected values or the outputs."""
+    known = study.facts.parts.get(part)
+    return list(known) if known is not None else _columns.fields_of(part, map(str, study.df.columns))
 
 
 def _by_case(study: Study, part: str) -> dict[str, dict[str, Any]]:
-    rows = {study.cases[code]: row for row, code in enumerate(study.case_codes.tolist())}
-    columns = {
-        name: (study.df[name].tolist(), study.df[name].isna().tolist())
-        for name in _part(study, part)
-        if name in study.df
-    }
+    first = study.df.drop_duplicates(_columns.CASE) if len(study.df) else study.df
+    values = {name: (first[name].tolist(), first[name].isna().tolist()) for name in part_columns(study, part)}
     return {
-        case: {name: _table.plain(values[row]) for name, (values, gaps) in columns.items() if not gaps[row]}
-        for case, row in rows.items()
+        case: {name: plain(cells[row]) for name, (cells, gaps) in values.items() if not gaps[row]}
+        for row, case in enumerate(study.cases)
     }
 
 
-def _differences(old: Study, new: Study) -> dict[ChangeKind, list[str]]:
-    def edited(part: str) -> list[str]:
-        before, after = _by_case(old, part), _by_case(new, part)
-        return [case for case in after if case in before and before[case] != after[case]]
-
-    was, now = ({scorer.name: scorer.fingerprint for scorer in study.facts.scorers} for study in (old, new))
-    known = any(was.values()) and any(now.values())
-    return {
-        "added": sorted(set(new.cases) - set(old.cases)),
-        "removed": sorted(set(old.cases) - set(new.cases)),
-        "inputs": edited(c.INPUT),
-        "expected": edited(c.EXPECTED),
-        "scorers": [name for name in was | now if known and was.get(name) != now.get(name)],
+def _changes(name: str, study: Study, first_name: str, first: Study) -> Iterator[Change]:
+    ours, theirs = set(study.cases), set(first.cases)
+    found: dict[ChangeKind, list[str]] = {
+        "added": [case for case in study.cases if case not in theirs],
+        "removed": [case for case in first.cases if case not in ours],
     }
+    kinds: dict[ChangeKind, str] = {"inputs": _columns.INPUT, "expected": _columns.EXPECTED}
+    for kind, part in kinds.items():
+        now, before = _by_case(study, part), _by_case(first, part)
+        found[kind] = [case for case in study.cases if case in theirs and now[case] != before[case]]
+    keys, earlier = ({s.name: s.fingerprint for s in each.facts.scorers if s.fingerprint} for each in (study, first))
+    found["scorers"] = [s for s in keys | earlier if keys.get(s) != earlier.get(s)] if keys and earlier else []
+    yield from (Change(what=k, result=name, versus=first_name, names=tuple(v)) for k, v in found.items() if v)
+
+
+def _summed(scorers: list[ScorerFacts]) -> ScorerFacts:
+    counts: dict[str, Any] = {
+        n: sum(getattr(s, n) for s in scorers) for n in ("crashes", "declined", "skipped", "pending")
+    }
+    columns = tuple(dict.fromkeys(name for scorer in scorers for name in scorer.columns))
+    first_crash = next((scorer.first_crash for scorer in scorers if scorer.first_crash), None)
+    return dataclasses.replace(scorers[-1], columns=columns, first_crash=first_crash, **counts)
+
+
+def combined(studies: Mapping[str, Study]) -> tuple[pd.DataFrame, Settings]:
+    """One frame, with an arm for each result, or for each of its arms. The settings are the last result's."""
+    arms = {
+        name: {arm: name if len(study.arms) == 1 else f"{name}: {arm}" for arm in study.arms}
+        for name, study in studies.items()
+    }
+    frames = [
+        study.df.assign(**{_columns.ARM: column([arms[name][study.arms[code]] for code in study.arm_codes]).array})
+        for name, study in studies.items()
+        if len(study.df)
+    ]
+    (first_name, first), *others = studies.items()
+    facts = [study.facts for study in studies.values()]
+    scorers: dict[str, list[ScorerFacts]] = {}
+    for scorer in (scorer for each in facts for scorer in each.scorers):
+        scorers.setdefault(scorer.name, []).append(scorer)
+    stopped = [name for name, study in studies.items() if study.facts.stop == "early"]
+    last = next((study for study in reversed(studies.values()) if study.settings.metric), others[-1][1])
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(), dataclasses.replace(
+        last.settings,
+        baseline=arms[first_name].get(first.baseline or next(iter(first.arms), "")),
+        changes=tuple(change for name, study in others for change in _changes(name, study, first_name, first)),
+        facts=RunFacts(
+            arms=tuple(arm for named in arms.values() for arm in named.values()),
+            parts={p: tuple(dict.fromkeys(c for s in studies.values() for c in part_columns(s, p))) for p in _PARTS},
+            complete=all(each.complete for each in facts),
+            holdout=tuple(dict.fromkeys(name for each in facts for name in each.holdout)),
+            untracked=tuple(dict.fromkeys(gap for each in facts for gap in each.untracked)),
+            fingerprints={arms[n][a]: key for n, s in studies.items() for a, key in s.facts.fingerprints.items()},
+            scorers=tuple(map(_summed, scorers.values())),
+            analyses=tuple(
+                dataclasses.replace(a, arm=arms[n][a.arm]) for n, s in studies.items() for a in s.facts.analyses
+            ),
+            judge_noise=last.facts.judge_noise,
+            notes=tuple(f"{name} stopped early, so its figures may run high." for name in stopped),
+        ),
+    )

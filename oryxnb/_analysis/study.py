@@ -134,9 +134,7 @@ class Study:
     def grid(self, values: Floats, rows: Mask, *, is_rate: bool) -> Grid:
         """Gather a value per row into arms by cases, using only `rows`."""
         shape = len(self.arms), len(self.cases)
-        return Grid.of(
-            np.where(rows, values, np.nan), self.arm_codes, self.case_codes, shape, is_rate=is_rate
-        )
+        return Grid.of(np.where(rows, values, np.nan), self.arm_codes, self.case_codes, shape, is_rate=is_rate)
 
     def per_arm(self, values: Floats | Mask) -> dict[str, float]:
         """Each arm's sum of a value per row."""
@@ -163,9 +161,7 @@ class Measure:
         self.is_rate = self.reading.is_rate
         self.grid = study.grid(self.reading.values, study.counted, is_rate=self.is_rate)
         self.estimates = {arm: self.grid.estimates(i)[0] for i, arm in enumerate(study.arms)}
-        self.unscored = {
-            arm: int(n) for arm, n in study.per_arm(self.reading.unscored & study.counted).items()
-        }
+        self.unscored = {arm: int(n) for arm, n in study.per_arm(self.reading.unscored & study.counted).items()}
 
     @cached_property
     def ranked(self) -> list[str]:
@@ -225,11 +221,7 @@ def budget_state(estimate: Estimate, metric: MetricSpec) -> BudgetState:
     sign = metric.direction
     if sign * estimate.value < sign * metric.budget and not math.isclose(estimate.value, metric.budget):
         return "broken"
-    return (
-        "held"
-        if min(sign * estimate.low, sign * estimate.high) >= sign * metric.budget
-        else "not demonstrated"
-    )
+    return "held" if min(sign * estimate.low, sign * estimate.high) >= sign * metric.budget else "not demonstrated"
 
 
 def guardrail_decided(df: pd.DataFrame, guardrail: MetricSpec, arms: tuple[str, ...] = ()) -> bool:
@@ -246,9 +238,7 @@ def guardrail_decided(df: pd.DataFrame, guardrail: MetricSpec, arms: tuple[str, 
         bool(estimates)
         and set(arms) <= set(estimates)
         and all(
-            e.n
-            and (budget is None or not e.low < budget < e.high)
-            and budget_state(e, guardrail) != "not demonstrated"
+            e.n and (budget is None or not e.low < budget < e.high) and budget_state(e, guardrail) != "not demonstrated"
             for e in estimates.values()
         )
     )

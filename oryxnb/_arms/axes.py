@@ -65,9 +65,7 @@ def label(value: Any) -> str:
         text = "[" + ", ".join(map(label, value)) + "]"
     elif isinstance(value, dict):
         text = "{" + ", ".join(f"{label(k)}: {label(shown(str(k), v))}" for k, v in value.items()) + "}"
-    elif isinstance(value, str | int | float | PurePath | None) or _is_from(
-        value, "datetime", "numpy", "oryxnb"
-    ):
+    elif isinstance(value, str | int | float | PurePath | None) or _is_from(value, "datetime", "numpy", "oryxnb"):
         text = str(value)
     elif _is_from(value, "pydantic_ai") and isinstance(name := getattr(value, "model_name", None), str):
         text = name
@@ -124,9 +122,7 @@ def _points(axis: str, values: Named | list[Any] | tuple[Any, ...] | range) -> l
             for name, value, cell in zip(names, given, cells, strict=True)
         ]
     if not points:
-        raise SetupError(
-            f"The axis {axis!r} has no values. Give it one, or pass {axis}=fixed([]) for a list."
-        )
+        raise SetupError(f"The axis {axis!r} has no values. Give it one, or pass {axis}=fixed([]) for a list.")
     return [Arm(name=name, params={axis: _unwrapped(v)}, cells={axis: cell}) for name, v, cell in points]
 
 
@@ -155,9 +151,7 @@ def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | 
     swept = {k: v for k, v in axes.items() if isinstance(v, Named | list | tuple | range)}
     constant = {k: _unwrapped(v) for k, v in axes.items() if k not in swept}
     listed = [] if arms is None else _listed(arms)
-    count = max(len(listed), 1) * math.prod(
-        len(v.values if isinstance(v, Named) else v) for v in swept.values()
-    )
+    count = max(len(listed), 1) * math.prod(len(v.values if isinstance(v, Named) else v) for v in swept.values())
     if count > MAX_ARMS:
         raise SetupError(f"These axes make {count:,} arms; the limit is {MAX_ARMS:,}. Sweep fewer values.")
     if both := sorted({key for arm in listed for key in arm.params} & set(swept)):

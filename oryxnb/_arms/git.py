@@ -25,15 +25,11 @@ def listed(paths: PathLike | Iterable[PathLike] | None) -> list[str]:
 
 def _git(repo: Path, *arguments: str, stdin: bytes = b"") -> bytes:
     try:
-        done = subprocess.run(
-            ["git", "-C", str(repo), *arguments], input=stdin, capture_output=True, check=False
-        )
+        done = subprocess.run(["git", "-C", str(repo), *arguments], input=stdin, capture_output=True, check=False)
     except OSError as error:
         raise BaselineError(f"Could not run git: {error}. Install it, or use working files.") from error
     if done.returncode:
-        raise BaselineError(
-            f"git {arguments[0]} failed in {repo}: {done.stderr.decode(errors='replace').strip()}"
-        )
+        raise BaselineError(f"git {arguments[0]} failed in {repo}: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
 
 
@@ -42,13 +38,9 @@ def git_sha(ref: str, repo: PathLike | None = None) -> str:
     if not isinstance(ref, str) or not ref or ref.startswith("-") or not ref.isprintable():
         raise BaselineError(f"{ref!r} is not a git ref. Give a branch, a tag or a commit.")
     try:
-        found = _git(
-            Path(repo or project_root()), "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
-        )
+        found = _git(Path(repo or project_root()), "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except BaselineError as error:
-        raise BaselineError(
-            f"{ref!r} names no commit; in a shallow clone, fetch it first. ({error})"
-        ) from None
+        raise BaselineError(f"{ref!r} names no commit; in a shallow clone, fetch it first. ({error})") from None
     return found.decode().strip()
 
 
@@ -84,9 +76,7 @@ def files_at(commit: str, patterns: list[str], absent: list[str], repo: Path) ->
             )
         chosen += names
     if odd := next((name for name in chosen if not entries[name][0].startswith(b"100")), None):
-        raise BaselineError(
-            f"{odd!r} is a link or a submodule at {commit[:10]}. Name the file that it points to."
-        )
+        raise BaselineError(f"{odd!r} is a link or a submodule at {commit[:10]}. Name the file that it points to.")
     stream, files = (
         _git(repo, "cat-file", "--batch", stdin=b"".join(entries[n][2] + b"\n" for n in chosen)),
         {},
@@ -104,17 +94,9 @@ def lay_out(files: Mapping[str, bytes], dest: PathLike | None) -> Path:
     folder = Path(tempfile.mkdtemp(prefix="oryxnb-") if dest is None else dest).resolve()
     record = folder / _RECORD
     earlier = record.read_text("utf-8").split("\0") if record.is_file() else []
-    if (
-        dest is not None
-        and not earlier
-        and (clash := next((n for n in files if (folder / n).exists()), None))
-    ):
-        if any(
-            (folder / name).is_file() and (folder / name).read_bytes() != data for name, data in files.items()
-        ):
-            raise BaselineError(
-                f"{folder} already holds {clash}, which would be overwritten. Choose an empty dest."
-            )
+    if dest is not None and not earlier and (clash := next((n for n in files if (folder / n).exists()), None)):
+        if any((folder / name).is_file() and (folder / name).read_bytes() != data for name, data in files.items()):
+            raise BaselineError(f"{folder} already holds {clash}, which would be overwritten. Choose an empty dest.")
         earlier = []
     for name in (*files, *earlier, _RECORD):
         if not (folder / name).resolve().is_relative_to(folder):

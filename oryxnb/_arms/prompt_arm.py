@@ -53,9 +53,7 @@ class PromptArm:
             listed(subdir)[0],
         )
         if not self._patterns:
-            raise BaselineError(
-                "A PromptArm needs paths= or globs=. With no files, an edit could not change its key."
-            )
+            raise BaselineError("A PromptArm needs paths= or globs=. With no files, an edit could not change its key.")
         self._commit: str | None = None
         self._folders: dict[str, Path] = {}
         self.code_version()
@@ -76,9 +74,7 @@ class PromptArm:
     def dir(self) -> Path:
         """The folder to read the prompts from."""
         # Outside the call's context, so that writing the files is not taken for the target's own work.
-        return (
-            self.root if self._commit is None else Context().run(self._folder, self._commit)
-        ) / self._subdir
+        return (self.root if self._commit is None else Context().run(self._folder, self._commit)) / self._subdir
 
     def _folder(self, commit: str) -> Path:
         with _laying_out:

@@ -19,9 +19,7 @@ class Variant:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.old, str) and self.old and isinstance(self.new, str)):
-            raise VariantError(
-                "A Variant takes the text to replace, which cannot be empty, and its replacement."
-            )
+            raise VariantError("A Variant takes the text to replace, which cannot be empty, and its replacement.")
 
     def apply(self, text: str) -> str:
         """`text` with every `old` replaced by `new`.
@@ -30,9 +28,7 @@ class Variant:
             VariantError: If `old` is not in it. The arm would otherwise measure the unedited prompt.
         """
         if self.old not in text:
-            raise VariantError(
-                f"The text {self.old!r:.120} is not in the prompt. Update the Variant to match it."
-            )
+            raise VariantError(f"The text {self.old!r:.120} is not in the prompt. Update the Variant to match it.")
         return text.replace(self.old, self.new)
 
     __call__ = apply

@@ -51,9 +51,7 @@ def _value(part: Part, table: Table, index: int, problems: Problems, every_field
     elif part.model:
         value = {name: row[column] for name, column in part.fields.items() if row.get(column) is not None}
     else:
-        value = {
-            name: row.get(column) for name, column in part.fields.items() if every_field or column in row
-        }
+        value = {name: row.get(column) for name, column in part.fields.items() if every_field or column in row}
     return validated(part, value, table, index, problems)
 
 

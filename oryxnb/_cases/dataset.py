@@ -20,9 +20,7 @@ def is_dataset(table: Table) -> bool:
 
 def dataset_cases(table: Table, request: Request, problems: Problems) -> list[AnyCase]:
     if isinstance(request.expected, str) and request.expected != "expected_output":
-        refuse(
-            table.source, "", "a pydantic-evals dataset keeps its answer in expected_output. Drop expected=."
-        )
+        refuse(table.source, "", "a pydantic-evals dataset keeps its answer in expected_output. Drop expected=.")
     inputs = Part(column="inputs", model=request.inputs if isinstance(request.inputs, type) else None)
     expected = replace(
         inputs,
@@ -35,9 +33,7 @@ def dataset_cases(table: Table, request: Request, problems: Problems) -> list[An
         if "inputs" not in row:
             problems.add(table.place(index), "this case has no 'inputs'. Add them, or delete the case.")
         if not isinstance(metadata, dict | None):
-            problems.add(
-                table.place(index, "metadata"), f"this must be a mapping. To keep it as it is, {_WHOLE}."
-            )
+            problems.add(table.place(index, "metadata"), f"this must be a mapping. To keep it as it is, {_WHOLE}.")
             metadata = None
         metadata = dict(metadata or {})
         if isinstance(request.inputs, str | list | tuple) and request.inputs != "inputs":
@@ -47,9 +43,7 @@ def dataset_cases(table: Table, request: Request, problems: Problems) -> list[An
             Case(
                 name=case_name(row.get("name")) if request.name_col else None,
                 inputs=validated(inputs, value, table, index, problems),
-                expected_output=None
-                if answer is None
-                else validated(expected, answer, table, index, problems),
+                expected_output=None if answer is None else validated(expected, answer, table, index, problems),
                 metadata=metadata or None,
                 evaluators=_evaluators(row.get("evaluators"), table.place(index, "evaluators"), problems),
             )
@@ -80,9 +74,7 @@ def apply_settings(table: Table, cases: list[AnyCase], problems: Problems) -> No
         table.notes.append(f"The file's evaluators run on every case: {names}.")
     if table.settings.get("report_evaluators"):
         table.cautions.append(f"A list of cases cannot carry report_evaluators. To run them, {_WHOLE}.")
-    if unused := [
-        k for k in table.settings if k not in ("name", "$schema", "evaluators", "report_evaluators")
-    ]:
+    if unused := [k for k in table.settings if k not in ("name", "$schema", "evaluators", "report_evaluators")]:
         table.notes.append(f"Keys beside 'cases' that are not read: {', '.join(map(repr, unused))}.")
 
 
@@ -90,9 +82,7 @@ def _evaluators(specs: Any, place: str, problems: Problems) -> list[Any]:
     if not specs:
         return []
     try:
-        return list(
-            Dataset[Any, Any, Any].from_dict({"name": "", "cases": [], "evaluators": specs}).evaluators
-        )
+        return list(Dataset[Any, Any, Any].from_dict({"name": "", "cases": [], "evaluators": specs}).evaluators)
     except (ExceptionGroup, ValueError) as error:
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
         problems.add(

@@ -55,8 +55,6 @@ def _fit(text: str, separator: str, known: Known) -> tuple[int, float, int]:
 
 def _spaced(text: str, separator: str, known: Known) -> bool:
     """Whether the file is typed as `a, b, c`, so that the spaces are layout and not text."""
-    header, *body = (
-        [cell.startswith(" ") for cell in cells[1:] if cell] for cells in _top(text, separator, known)
-    )
+    header, *body = ([cell.startswith(" ") for cell in cells[1:] if cell] for cells in _top(text, separator, known))
     spaces = [spaced for row in body for spaced in row]
     return bool(header) and all(header) and 2 * sum(spaces) >= len(spaces)

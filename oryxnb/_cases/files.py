@@ -129,15 +129,11 @@ class CaseFiles:
             refuse(name, "", "this is not a file. Give the path of one case file.")
         try:
             if (size := path.stat().st_size) > MAX_BYTES:
-                refuse(
-                    name, "", f"{size >> 20:,} MB is over the limit of {MAX_BYTES >> 20} MB. Split the file."
-                )
+                refuse(name, "", f"{size >> 20:,} MB is over the limit of {MAX_BYTES >> 20} MB. Split the file.")
             stamp, data = _stamp(path), path.read_bytes()
         except OSError as error:
             refuse(name, "", f"the file cannot be read: {error.strerror}.")
-        self.snapshots.append(
-            Snapshot(name=name, path=path, digest=hashlib.sha256(data).digest(), stamp=stamp)
-        )
+        self.snapshots.append(Snapshot(name=name, path=path, digest=hashlib.sha256(data).digest(), stamp=stamp))
         return data
 
     def _decode(self, data: bytes, name: str) -> str:

@@ -36,9 +36,7 @@ def _table(source: str, columns: list[tuple[str, list[Any]]]) -> Table:
     names = [name for name, _ in columns]
     if len(set(names)) < len(names):
         refuse(source, "", f"two columns are called {max(names, key=names.count)!r}. Rename one.")
-    rows = [
-        dict(zip(names, row, strict=True)) for row in zip(*(values for _, values in columns), strict=True)
-    ]
+    rows = [dict(zip(names, row, strict=True)) for row in zip(*(values for _, values in columns), strict=True)]
     return Table(source=source, columns=names, rows=rows, numbers=list(range(1, len(rows) + 1)), unit="row")
 
 

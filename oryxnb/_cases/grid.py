@@ -64,15 +64,11 @@ def _follows_titles(lines: Sequence[Line], index: int, widest: int) -> bool:
         # A title with a separator in it, or over a single column.
         return line.after_gap and names and index == 1 and len(above[0].filled[0].split()) > 1
     # A lone word such as "question" heads a one-column file; it is no title.
-    set_off = line.after_gap and not (
-        len(above[0].cells) == 1 and re.fullmatch(r"[a-z_]+", above[0].cells[0])
-    )
+    set_off = line.after_gap and not (len(above[0].cells) == 1 and re.fullmatch(r"[a-z_]+", above[0].cells[0]))
     padded = all(len(title.cells) >= len(line.filled) or title.cells[0].startswith("#") for title in above)
     # One wide row among narrow ones is a case with a stray cell, not the start of a table.
     stays_wide = 2 * sum(len(row.filled) > widest for row in below) >= max(len(below), 1)
-    return (set_off or padded) and (
-        stays_wide or (names and all(map(str.islower, line.filled)) and widest == 1)
-    )
+    return (set_off or padded) and (stays_wide or (names and all(map(str.islower, line.filled)) and widest == 1))
 
 
 def column_name(header: str) -> str:
@@ -81,16 +77,12 @@ def column_name(header: str) -> str:
     return name if re.fullmatch(r"(expected\.)?[a-z][a-z0-9]*([A-Z][a-z0-9]*)+", name) else name.lower()
 
 
-def grid_table(
-    source: str, lines: list[Line], known: Known, problems: Problems, separator: str = ""
-) -> Table:
+def grid_table(source: str, lines: list[Line], known: Known, problems: Problems, separator: str = "") -> Table:
     """The table in `lines`: those of a text file split on `separator`, or else those of a sheet."""
     unit = "line" if separator else "row"
     if not lines:
         problems.raise_any()
-        refuse(
-            source, "", "there are no cases. The first row names the columns, and each later row is a case."
-        )
+        refuse(source, "", "there are no cases. The first row names the columns, and each later row is a case.")
     start = find_header(lines, known)
     header, body = lines[start], lines[start + 1 :]
     names = {at: name for at, cell in enumerate(header.cells) if (name := column_name(cell))}
@@ -101,9 +93,7 @@ def grid_table(
     if len(names) > 1:
         repeats = {line.number for line in body if _repeats(line, header, folded)}
         body = [line for line in body if line.number not in repeats]
-        notes += (
-            [f"The header is repeated at {unit} {min(repeats)}; repeats are left out."] if repeats else []
-        )
+        notes += [f"The header is repeated at {unit} {min(repeats)}; repeats are left out."] if repeats else []
 
     read = set(names)
     if 0 not in names and body and all(line.cells[0].isdecimal() for line in body):
@@ -115,9 +105,7 @@ def grid_table(
         stray = [at for at, cell in enumerate(cells) if at not in read and cell.strip()]
         if separator and len(cells) > len(header.cells) and (stray or not even):
             title = f" If line {header.number} is a title, delete it." if len(names) == 1 else ""
-            cause = (
-                f"{len(cells)} cells under a header of {len(header.cells)}, so one may hold a {separator!r}."
-            )
+            cause = f"{len(cells)} cells under a header of {len(header.cells)}, so one may hold a {separator!r}."
             problems.add(place, f"{cause} {QUOTING}{title}")
         elif stray:
             problems.add(
@@ -133,13 +121,10 @@ def grid_table(
             )
     problems.raise_any()
     rows = [
-        {name: line.cells[at] or None if at < len(line.cells) else None for at, name in names.items()}
-        for line in body
+        {name: line.cells[at] or None if at < len(line.cells) else None for at, name in names.items()} for line in body
     ]
     numbers = [line.number for line in body]
-    return Table(
-        source=source, columns=list(names.values()), rows=rows, numbers=numbers, unit=unit, notes=notes
-    )
+    return Table(source=source, columns=list(names.values()), rows=rows, numbers=numbers, unit=unit, notes=notes)
 
 
 def _repeats(line: Line, header: Line, folded: list[str]) -> bool:
@@ -152,9 +137,7 @@ def _check_header(
     first: dict[str, int] = {}
     for at, name in names.items():
         if first.setdefault(name, at) != at:
-            problems.add(
-                place, f"columns {first[name] + 1} and {at + 1} are both called {name!r}. Rename one."
-            )
+            problems.add(place, f"columns {first[name] + 1} and {at + 1} are both called {name!r}. Rename one.")
     only = header.filled[0]
     if len(names) == 1 and " " in only and not known(only) and body and body[0].after_gap:
         problems.add(place, f"{only!r} could be a title or the header. Name the column with inputs=.")

@@ -92,9 +92,7 @@ def as_cases(source: Source) -> CaseList:
     """The cases that a sweep runs: at least one, each with a name of its own, and none held out."""
     cases = load_cases(source)
     if not cases:
-        held = (
-            f" All {len(cases.excluded):,} are marked holdout; to run those, pass load_cases(...).excluded."
-        )
+        held = f" All {len(cases.excluded):,} are marked holdout; to run those, pass load_cases(...).excluded."
         raise CaseFileError(f"There are no cases to run.{held if cases.excluded else ''}")
     return cases
 
@@ -133,9 +131,7 @@ def _from_table(table: Table, request: Request, files: CaseFiles | None = None) 
         routes = route(table, request)
         columns = routes.describe()
         if files:
-            _include_files(
-                table, {*columns["inputs"], *columns["expected"], *columns["metadata"]}, files, problems
-            )
+            _include_files(table, {*columns["inputs"], *columns["expected"], *columns["metadata"]}, files, problems)
         cases = build_cases(table, routes, problems, listed_inputs=request.inputs is not None)
     apply_settings(table, cases, problems)
     cases = named(cases, table.place, problems)
@@ -153,9 +149,7 @@ def _from_table(table: Table, request: Request, files: CaseFiles | None = None) 
 
 def _without_empty_rows(table: Table) -> Table:
     rows = [{column: cell(value) for column, value in row.items()} for row in table.rows]
-    kept = [
-        i for i, row in enumerate(rows) if not all(map(is_blank, row.values())) or _typed_text(table, row)
-    ]
+    kept = [i for i, row in enumerate(rows) if not all(map(is_blank, row.values())) or _typed_text(table, row)]
     if not kept:
         refuse(table.source, "", "there are no cases. Add at least one.")
     return replace(table, rows=[rows[i] for i in kept], numbers=[table.numbers[i] for i in kept])

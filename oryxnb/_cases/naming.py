@@ -48,9 +48,7 @@ def _canonical(value: Any) -> str:
 
 def named(cases: list[AnyCase], place: Callable[[int], str], problems: Problems) -> list[AnyCase]:
     """The cases, each with a name of its own. A case that needs one is copied, not changed."""
-    names = [
-        case.name if isinstance(case.name, str) and case.name else case_name(case.name) for case in cases
-    ]
+    names = [case.name if isinstance(case.name, str) and case.name else case_name(case.name) for case in cases]
     first: dict[str, int] = {}
     for index, name in enumerate(names):
         if name and first.setdefault(name, index) != index:
@@ -67,9 +65,7 @@ def named(cases: list[AnyCase], place: Callable[[int], str], problems: Problems)
         try:
             name = name or _next_name(case.inputs, seen, first)
         except (TypeError, RecursionError) as error:
-            problems.add(
-                place(index), f"no name can be made from the inputs ({error}). Give the case a name."
-            )
+            problems.add(place(index), f"no name can be made from the inputs ({error}). Give the case a name.")
         result[index] = copy.copy(case)
         result[index].name = name
     return result

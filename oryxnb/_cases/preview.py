@@ -73,9 +73,7 @@ def summarise(
     return Summary(
         counts="; ".join(counts),
         routes=[(part, shorten(", ".join(columns), 200)) for part, columns in routes.items() if columns],
-        rows=[
-            {part: cell for part, cell in row.items() if any(other[part] for other in rows)} for row in rows
-        ],
+        rows=[{part: cell for part, cell in row.items() if any(other[part] for other in rows)} for row in rows],
         notes=[*more, *notes],
     )
 

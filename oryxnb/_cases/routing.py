@@ -35,9 +35,7 @@ class Request:
                 f"inputs= takes a column name, a list of them or a pydantic model class, not {self.inputs!r}."
             )
         if not (isinstance(self.expected, str | None) or is_model(self.expected)):
-            raise ArgumentError(
-                f"expected= takes a column name or a pydantic model class, not {self.expected!r}."
-            )
+            raise ArgumentError(f"expected= takes a column name or a pydantic model class, not {self.expected!r}.")
         if not isinstance(self.name_col, str | None):
             raise ArgumentError(f"name_col= takes a column name or None, not {self.name_col!r}.")
 
@@ -97,9 +95,7 @@ class _Router:
 
     def routes(self) -> Routes:
         name_col = self._request.name_col
-        name = name_col and (
-            self._find(name_col) if name_col == "name" else self._need(name_col, "name_col=")
-        )
+        name = name_col and (self._find(name_col) if name_col == "name" else self._need(name_col, "name_col="))
         inputs = self._inputs()
         expected = self._expected(taken={name, *inputs.columns})
         used = {name, *inputs.columns, *expected.columns}
@@ -109,14 +105,10 @@ class _Router:
             inputs = Part(fields={column: column for column in rest if not is_flag(column)})
             rest = [column for column in rest if is_flag(column)]
             if not inputs.fields:
-                self._problems.add(
-                    "", f"no column is left for the inputs. Name one with inputs=. {self._has()}"
-                )
+                self._problems.add("", f"no column is left for the inputs. Name one with inputs=. {self._has()}")
         flags = {column: flag for flag in (SYNTHETIC, HOLDOUT) if (column := self._find(flag))}
         self._problems.raise_any()
-        return Routes(
-            name=name, inputs=inputs, expected=expected, metadata={flags.get(c, c): c for c in rest}
-        )
+        return Routes(name=name, inputs=inputs, expected=expected, metadata={flags.get(c, c): c for c in rest})
 
     def _has(self) -> str:
         return f"The columns are {', '.join(map(repr, self._table.columns[:30]))}."
@@ -125,9 +117,7 @@ class _Router:
         for name in names:
             if found := self._folded.get(fold(name)):
                 if len(found) > 1:
-                    self._problems.add(
-                        "", f"{found[0]!r} and {found[1]!r} both read as {name!r}. Keep one spelling."
-                    )
+                    self._problems.add("", f"{found[0]!r} and {found[1]!r} both read as {name!r}. Keep one spelling.")
                 return found[0]
         return None
 
@@ -180,9 +170,7 @@ class _Router:
         for name, info in model.model_fields.items():
             if name not in found and (info.is_required() or not found):
                 hint = did_you_mean(prefix + name, self._table.columns)
-                self._problems.add(
-                    "", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._has()}"
-                )
+                self._problems.add("", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._has()}")
         return Part(fields=found, model=model)
 
     def _near_misses(self, rest: list[str], name: str | None, expected: Part) -> None:
@@ -197,9 +185,7 @@ class _Router:
             near = next((known + dot + tail for known in absent if _misspells(fold(stem), fold(known))), None)
             question = f"Did you mean {near!r} for the column {column!r}?"
             if near and self._request.inputs is None:
-                self._problems.add(
-                    "", f"{question} Rename it or, if it is an input, list the inputs with inputs=."
-                )
+                self._problems.add("", f"{question} Rename it or, if it is an input, list the inputs with inputs=.")
             elif near:
                 self._table.cautions.append(f"{question} It was read as metadata.")
             elif self._request.inputs is None and re.match(r"expected[_ ]", column.lower()):

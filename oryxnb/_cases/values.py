@@ -13,9 +13,7 @@ from oryxnb._columns import HOLDOUT, SYNTHETIC
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _DIGITS = {"1": True, "1.0": True, "0": False, "0.0": False}
-_NESTED = {
-    f"{kind}_type" for kind in ("list", "tuple", "set", "frozen_set", "dict", "model", "dataclass")
-} | {
+_NESTED = {f"{kind}_type" for kind in ("list", "tuple", "set", "frozen_set", "dict", "model", "dataclass")} | {
     "sequence_str",
     "model_attributes_type",
 }

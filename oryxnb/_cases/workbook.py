@@ -55,9 +55,7 @@ def _read_sheets(source: str, data: bytes, wanted: str | int | None) -> dict[str
         chosen = [sheet for at, sheet in enumerate(book.worksheets) if wanted in (at, sheet.title)]
         if not chosen:
             refuse(source, "", f"there is no sheet {wanted!r}. Pass one of {book.sheetnames} as sheet=.")
-    sheets = {
-        sheet.title: _read_sheet(sheet, Problems(f"{source}, sheet {sheet.title!r}")) for sheet in chosen
-    }
+    sheets = {sheet.title: _read_sheet(sheet, Problems(f"{source}, sheet {sheet.title!r}")) for sheet in chosen}
     return {title: sheet for title, sheet in sheets.items() if sheet[0]}
 
 
@@ -68,23 +66,17 @@ def _read_sheet(sheet: Any, problems: Problems) -> _Sheet:
     rows, size = [], 0
     for cells in sheet.iter_rows():
         if (size := size + len(cells) + 1) > MAX_CELLS:
-            problems.add(
-                "", f"this spans over {MAX_CELLS:,} cells, the limit. Delete unused rows and columns."
-            )
+            problems.add("", f"this spans over {MAX_CELLS:,} cells, the limit. Delete unused rows and columns.")
             problems.raise_any()
         rows.append([_text(cell) for cell in cells])
         for cell in cells:
             if cell.data_type == "e":
-                problems.add(
-                    f"cell {cell.coordinate}", f"this is the error {cell.value}. Fix or empty the cell."
-                )
+                problems.add(f"cell {cell.coordinate}", f"this is the error {cell.value}. Fix or empty the cell.")
 
     # Read-only mode reports neither merged cells nor formulas that were never calculated.
     with sheet._get_source() as file:
         xml = file.read()
-    for cell in re.findall(
-        rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>', xml
-    ):
+    for cell in re.findall(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>', xml):
         problems.add(
             f"cell {cell.decode()}",
             "this formula has no saved value. Open the workbook in a spreadsheet program and save it.",

@@ -43,9 +43,7 @@ class _Reader:
                     documents.append(document)
                     starts.append(_line(event))
         except yaml.MarkedYAMLError as error:
-            if "nesting depth" in str(
-                error.problem
-            ):  # libyaml reads ahead, and may meet its own limit first.
+            if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first.
                 refuse(self._source, "", TOO_DEEP)
             mark = error.problem_mark
             refuse(
@@ -58,9 +56,7 @@ class _Reader:
             refuse(self._source, "", f"this is not valid YAML ({' '.join(str(error).split())}).")
         if len(documents) != 1:  # One case a document.
             if any(not isinstance(document, dict) or "cases" in document for document in documents):
-                refuse(
-                    self._source, f"line {starts[1]}", "a second document starts here. Join the two lists."
-                )
+                refuse(self._source, f"line {starts[1]}", "a second document starts here. Join the two lists.")
             return document_table(self._source, documents, starts)
         cases = documents[0].get("cases") if isinstance(documents[0], dict) else documents[0]
         return document_table(self._source, documents[0], self._lines.get(id(cases), []))
@@ -76,12 +72,8 @@ class _Reader:
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
-        if event.tag not in (None, "!") and not re.fullmatch(
-            f"{_TAG}(str|int|float|bool|null|seq|map)", event.tag
-        ):
-            self._refuse(
-                event, f"the tag {event.tag} is not read. Remove it, or quote text that starts with !."
-            )
+        if event.tag not in (None, "!") and not re.fullmatch(f"{_TAG}(str|int|float|bool|null|seq|map)", event.tag):
+            self._refuse(event, f"the tag {event.tag} is not read. Remove it, or quote text that starts with !.")
         before, deepest, self._deepest = self._values, self._deepest, 0
         self._reach(event, depth)
         self._values += 1
@@ -105,9 +97,7 @@ class _Reader:
         self._values += size
         self._aliased += size
         if self._aliased > MAX_ALIASED_VALUES:
-            self._refuse(
-                event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values, the limit. Use fewer."
-            )
+            self._refuse(event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values, the limit. Use fewer.")
         return value
 
     def _scalar(self, event: Any) -> Any:
@@ -124,9 +114,7 @@ class _Reader:
             if typed or self._all_decimals or repr(number) == text:
                 return number
         if typed:
-            self._refuse(
-                event, f"{text!r} is not a plain {event.tag.removeprefix(_TAG)}. Write it as in JSON."
-            )
+            self._refuse(event, f"{text!r} is not a plain {event.tag.removeprefix(_TAG)}. Write it as in JSON.")
         return text
 
     def _sequence(self, depth: int) -> list[Any]:
@@ -151,9 +139,7 @@ class _Reader:
                         self._refuse(event, "<< merges mappings only. Point it at one, like <<: *defaults.")
                     merged = base | merged
             elif key in own:
-                self._refuse(
-                    event, f"the key {key!r} appears twice. Remove one, or start a new case with '- '."
-                )
+                self._refuse(event, f"the key {key!r} appears twice. Remove one, or start a new case with '- '.")
             else:
                 own[key] = value
         return merged | own

@@ -21,9 +21,7 @@ app = typer.Typer(
 app.command()(demo)
 
 
-@app.command(
-    add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
-)
+@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(context: typer.Context) -> None:
     """Run the Sweep or TaskEval in FILE[:NAME]."""
     flags = list(context.args)
@@ -32,9 +30,7 @@ def run(context: typer.Context) -> None:
         app_for(None, None)(args=["--help"], prog_name="oryxnb run FILE[:NAME]")
     with exit_codes():
         if place is None:
-            raise SetupError(
-                "Name a Python file that defines a Sweep or a TaskEval: oryxnb run FILE.py[:NAME]"
-            )
+            raise SetupError("Name a Python file that defines a Sweep or a TaskEval: oryxnb run FILE.py[:NAME]")
         found, file = loading.load(place)
     flags.remove(place)
     app_for(Subject(found), file)(args=flags, prog_name=f"oryxnb run {place}")

@@ -53,9 +53,7 @@ def check(
 
 
 def fixtures(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="JSON fixture files, or folders of them.")
-    ],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="JSON fixture files, or folders of them.")],
     fail_on: FailOn = Severity.ERROR,
     style: Style = Format.TEXT,
 ) -> None:

@@ -16,9 +16,7 @@ from oryxnb._render.terminal import attended, say
 
 
 def demo(
-    headless: Annotated[
-        bool, typer.Option("--headless", help="Print the bill and verdict here instead.")
-    ] = False,
+    headless: Annotated[bool, typer.Option("--headless", help="Print the bill and verdict here instead.")] = False,
 ) -> None:
     """Open the quickstart notebook in JupyterLab. It needs no key and no network."""
     with exit_codes():

@@ -47,9 +47,7 @@ class Subject:
         self._given: dict[str, Any] = dict(subject._given) if is_sweep else {}
         self.lost_baseline: str | None = None
         self._choices: dict[str, Mapping[str, Any]] = {}
-        self.parameters = (
-            _task.parameters(self.target) if _task.is_task(self.target) else self._from_signature()
-        )
+        self.parameters = _task.parameters(self.target) if _task.is_task(self.target) else self._from_signature()
         for name, given in self._given.items():
             if name not in OPTIONS:
                 self._from_axis(name, given)
@@ -90,24 +88,16 @@ class Subject:
             else:
                 swept = len(values) > 1 or isinstance(given.get(name), list | tuple | range)
                 given[name] = [Fixed(value) for value in values] if swept else Fixed(values[0])
-        if (
-            clashing
-        ):  # A parameter that is named like an option of Sweep can reach the task only through arms=.
-            combinations = [
-                dict(zip(clashing, values, strict=True)) for values in product(*clashing.values())
-            ]
-            given["arms"] = {
-                ", ".join(f"{k}={label(v)}" for k, v in each.items()): each for each in combinations
-            }
+        if clashing:  # A parameter that is named like an option of Sweep can reach the task only through arms=.
+            combinations = [dict(zip(clashing, values, strict=True)) for values in product(*clashing.values())]
+            given["arms"] = {", ".join(f"{k}={label(v)}" for k, v in each.items()): each for each in combinations}
         sweep = self._built(given)
         return self._narrowed(sweep, given, arms) if arms else sweep
 
     def _narrowed(self, sweep: Sweep, given: dict[str, Any], arms: list[str]) -> Sweep:
         built = {target.arm.name: target.arm.params for target in sweep._session.spec.targets}
         if unknown := next((arm for arm in arms if arm not in built), None):
-            raise SetupError(
-                f"There is no arm {unknown!r}; the arms are {list(built)}.{did_you_mean(unknown, built)}"
-            )
+            raise SetupError(f"There is no arm {unknown!r}; the arms are {list(built)}.{did_you_mean(unknown, built)}")
         options = {name: value for name, value in given.items() if name in OPTIONS}
         return self._built(options | {"arms": {arm: built[arm] for arm in arms}})
 
@@ -122,7 +112,5 @@ class Subject:
             given = given | {"baseline": None}
             sweep = Sweep(self.target, **given | loose)
         if isinstance(prices, Mapping):
-            sweep = Sweep(
-                self.target, **given | {"cost_per_call": {a: prices[a] for a in sweep.arms if a in prices}}
-            )
+            sweep = Sweep(self.target, **given | {"cost_per_call": {a: prices[a] for a in sweep.arms if a in prices}})
         return sweep

@@ -47,26 +47,16 @@ def load(place: str) -> tuple[Any, Path]:
     """The object that `FILE[:NAME]` names, and the file."""
     path, _, name = place.rpartition(":") if ".py:" in place else (place, "", "")
     module = _import(file := Path(path).resolve())
-    found = {
-        key: value for key, value in vars(module).items() if isinstance(value, Sweep) or _task.is_task(value)
-    }
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Sweep) or _task.is_task(value)}
     if name:
         if name not in found:
-            raise SetupError(
-                f"{file.name} has no Sweep or TaskEval called {name!r}.{did_you_mean(name, found)}"
-            )
+            raise SetupError(f"{file.name} has no Sweep or TaskEval called {name!r}.{did_you_mean(name, found)}")
         return found[name], file
     sweeps = {key: value for key, value in found.items() if isinstance(value, Sweep)}
-    tasks = {
-        k: v
-        for k, v in found.items()
-        if v.__module__ == module.__name__ and v.case is not _task.TaskEval.case
-    }
+    tasks = {k: v for k, v in found.items() if v.__module__ == module.__name__ and v.case is not _task.TaskEval.case}
     candidates = {id(value): key for key, value in (sweeps or tasks).items()}
     if not candidates:
-        raise SetupError(
-            f"{file.name} has no Sweep or TaskEval. Assign one to a name: sweep = ev.Sweep(...)."
-        )
+        raise SetupError(f"{file.name} has no Sweep or TaskEval. Assign one to a name: sweep = ev.Sweep(...).")
     if len(candidates) > 1:
         names = list(candidates.values())
         raise SetupError(f"{file.name} has several evals ({', '.join(names)}). Name one: {path}:{names[0]}")
@@ -80,11 +70,7 @@ def warn_of_relative_paths(file: Path) -> None:
     beside = {entry.name for entry in file.parent.iterdir()}
     tree = ast.parse(file.read_bytes())
     # `HERE / "cases.csv"` does not depend on the working directory.
-    joined = {
-        id(node.right)
-        for node in ast.walk(tree)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)
-    }
+    joined = {id(node.right) for node in ast.walk(tree) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)}
     for node in ast.walk(tree):
         text = node.value if isinstance(node, ast.Constant) and id(node) not in joined else None
         if (

@@ -1,11 +1,10 @@
-"""`cli` and `build_app`: a command line for one task or sweep."""
+"""A command line for one task or sweep."""
 
 import inspect
 import sys
-from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -55,10 +54,8 @@ def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
             if file:
                 loading.warn_of_relative_paths(file)
             sweep = subject.build(texts, request.arm or [], request.options())
-            if subject.lost_baseline and request.gate:
-                raise SetupError(
-                    f"--gate needs the baseline, which these flags leave out: {subject.lost_baseline}"
-                )
+            if subject.lost_baseline and request.gated:
+                raise SetupError(f"--gate needs the baseline, which these flags leave out: {subject.lost_baseline}")
             raise typer.Exit(perform(sweep, request, folder / "results", output))
 
     own = [
@@ -77,31 +74,18 @@ def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
     vars(command)["__signature__"] = inspect.Signature([*own, *_BUILT_IN])
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *_BUILT_IN)}
     bare = dict.fromkeys(("--csv", "--report", "--side-by-side"), BESIDE_FILE)
-    bare |= {
-        flags[name]: "true" for name, parameter in parameters.items() if isinstance(parameter, BoolParameter)
-    }
-    about = (
-        subject and subject.target.__doc__
-    ) or "Run the Sweep or TaskEval in a file, as `oryxnb run FILE[:NAME]`."
-    codes = "Exit codes: 0 done or declined, 1 a check or gate failed, 2 bad usage or input, 3 not measured well enough."
+    bare |= {flags[name]: "true" for name, parameter in parameters.items() if isinstance(parameter, BoolParameter)}
+    about = (subject and subject.target.__doc__) or "Run the Sweep or TaskEval in a file, as `oryxnb run FILE[:NAME]`."
+    codes = (
+        "Exit codes: 0 done or declined, 1 a check or gate failed, 2 bad usage or input, 3 not measured well enough."
+    )
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.command(cls=_command_class(bare), help=about, epilog=codes)(command)
     return app
 
 
-def build_app(task: Any) -> typer.Typer:
-    """A Typer app that runs a `TaskEval` subclass or a `Sweep`, with a flag for each of its parameters."""
+def app_of(task: Any) -> typer.Typer:
     if not (_task.is_task(task) or isinstance(task, Sweep)):
         raise ArgumentError(f"Pass a TaskEval subclass or a Sweep, not {type(task).__name__}.")
     subject = Subject(task)
     return app_for(subject, loading.file_of(subject.target))
-
-
-def cli(task: Any, argv: Sequence[str] | None = None) -> NoReturn:
-    """Run a `TaskEval` subclass or a `Sweep` as a command, and exit with its code.
-
-    Args:
-        argv: The flags; by default those that the script was started with.
-    """
-    build_app(task)(args=argv)
-    raise SystemExit

@@ -28,20 +28,14 @@ def copy_to(folder: Path) -> Path:
             if not (folder / name).exists():
                 (folder / name).write_bytes(_shipped(name))
     except OSError as error:
-        raise SetupError(
-            f"Could not write the demo to {folder}: {error}. Run it from a folder of yours."
-        ) from error
+        raise SetupError(f"Could not write the demo to {folder}: {error}. Run it from a folder of yours.") from error
     return folder / _NOTEBOOK
 
 
 def build(folder: Path | None = None) -> Sweep:
     """The notebook's own sweep, from its own cells, so that the two cannot drift apart."""
     folder = copy_to(folder or Path("oryxnb-demo").resolve()).parent
-    cells = [
-        cell
-        for cell in json.loads(_shipped(_NOTEBOOK))["cells"]
-        if "sweep" in cell["metadata"].get("tags", ())
-    ]
+    cells = [cell for cell in json.loads(_shipped(_NOTEBOOK))["cells"] if "sweep" in cell["metadata"].get("tags", ())]
     source = "\n".join("".join(cell["source"]) for cell in cells)
     name, namespace = "<quickstart>", dict[str, Any](__name__="quickstart")
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)

@@ -78,9 +78,7 @@ class Job:
                 opens.current.reset(token)
         metrics, attributes, attempt.spans = captured.collected()
         attempt.metrics = {str(k): v for k, v in plain(metrics).items()} if metrics else {}
-        attempt.metrics = {
-            k: v if isinstance(v, int | float) else float(v) for k, v in attempt.metrics.items()
-        }
+        attempt.metrics = {k: v if isinstance(v, int | float) else float(v) for k, v in attempt.metrics.items()}
         try:
             attempt.attributes = encode(attributes)
         except Unstorable as error:
@@ -112,9 +110,7 @@ def _unstorable(part: str, error: Unstorable) -> Failure:
 
 def _failure(error: BaseException, timed_out_after: float | None) -> Failure:
     if timed_out_after is not None:
-        return Failure(
-            kind="transient", message=f"TimeoutError: no answer within timeout={timed_out_after:g} s"
-        )
+        return Failure(kind="transient", message=f"TimeoutError: no answer within timeout={timed_out_after:g} s")
     return _unstorable("output", error) if isinstance(error, Unstorable) else describe(error)
 
 
@@ -122,15 +118,11 @@ def _results(returned: Any) -> list[list[Any]]:
     """An evaluator's answer as [name, value, reason] lists. None and {} are no verdict."""
     results = []
     for name, answer in returned.items() if isinstance(returned, Mapping) else [(None, returned)]:
-        value, reason = (
-            (answer.value, answer.reason) if isinstance(answer, EvaluationReason) else (answer, None)
-        )
+        value, reason = (answer.value, answer.reason) if isinstance(answer, EvaluationReason) else (answer, None)
         if value is None or reason in capture.NO_SPAN_REASONS:
             continue
         value = value.item() if isinstance(value, np.generic) else plain(value)
-        if not isinstance(value, bool | int | float | str) or (
-            isinstance(value, float) and not math.isfinite(value)
-        ):
+        if not isinstance(value, bool | int | float | str) or (isinstance(value, float) and not math.isfinite(value)):
             raise TypeError(
                 f"the evaluator returned {repr(value)[:80]}. Return a bool, a finite number, text, an "
                 "EvaluationReason or a dict of those; or None to give no verdict."

@@ -191,9 +191,7 @@ def _arm_line(ledger: Ledger, index: int, arm: ArmState) -> Line:
 
 
 def evaluator_line(ledger: Ledger, name: str, places: list[tuple[Row, int]]) -> Line:
-    scorers: list[Scorer] = [
-        ledger.scorers[key] for key in dict.fromkeys(r.uses[p].scorer for r, p in places)
-    ]
+    scorers: list[Scorer] = [ledger.scorers[key] for key in dict.fromkeys(r.uses[p].scorer for r, p in places)]
     owed = [(row, place) for row, place in places if row.owed(place)]
     billed, note = any(scorer.billed for scorer in scorers), ledger.scorer_notes.get(name)
     if ledger.stopped_early:
@@ -247,7 +245,6 @@ def draw_up(ledger: Ledger, baseline: str | None) -> Bill:
     evaluators = [evaluator_line(ledger, name, places) for name, places in scores_by_name(ledger).items()]
     evaluators += _report_lines(ledger, any(line.new for line in (*arms, *evaluators)))
     work = [(line.name, line.new, line.billed) for line in (*arms, *evaluators)]
-    contexts = [use.context for row in ledger.rows[:: spec.repeats][: len(spec.cases)] for use in row.uses]
     identities = [arm.key for arm in ledger.arms], list(ledger.scorers), [r.key for r in ledger.reporters]
     sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}
     shape = " x ".join(f"{size:,} {noun}{'s' * (size != 1)}" for noun, size in sizes.items())
@@ -263,5 +260,5 @@ def draw_up(ledger: Ledger, baseline: str | None) -> Bill:
         may_stop_early=ledger.sequential is not None,
         root=spec.root,
         store=spec.store,
-        signature=keys.digest(identities, ledger.inputs, contexts, work),
+        signature=keys.digest(identities, ledger.cases_digest(), work),
     )

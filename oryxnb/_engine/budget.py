@@ -77,10 +77,12 @@ def usage(metrics: list[dict[str, Any] | None]) -> Usage:
         return [entry[name] for entry in recorded if name in entry]
 
     costs, read, written = found(_columns.COST), found(_columns.INPUT_TOKENS), found(_columns.OUTPUT_TOKENS)
+    total = found(_columns.TOTAL_TOKENS)
     return Usage(
         calls=len(metrics),
         priced_calls=len(costs),
         cost=float(sum(costs)) if costs else None,
         input_tokens=int(sum(read)) if read else None,
         output_tokens=int(sum(written)) if written else None,
+        total_tokens=int(sum(total)) if total else None,
     )

@@ -76,9 +76,7 @@ class _Tracer:
             return tracer
         if isinstance(tracer, Tracer):
             _listen(tracer.span_processor)
-        elif isinstance(tracer, trace.NoOpTracer) or not hasattr(
-            trace.get_tracer_provider(), "add_span_processor"
-        ):
+        elif isinstance(tracer, trace.NoOpTracer) or not hasattr(trace.get_tracer_provider(), "add_span_processor"):
             return vars(_own_settings())["tracer"]
         return tracer
 

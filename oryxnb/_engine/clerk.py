@@ -57,9 +57,7 @@ class Clerk:
         }
         self._classes = [Classes(arm.identity.code.classes) for arm in ledger.arms]
         self._arm_accounts = [
-            _account(
-                arm.name, ledger.spec.declared_cost(arm.name), [row.call for row in ledger.rows_of(index)]
-            )
+            _account(arm.name, ledger.spec.declared_cost(arm.name), [row.call for row in ledger.rows_of(index)])
             for index, arm in enumerate(ledger.arms)
         ]
         self._judge_account = cache(self._open_judge_account)
@@ -76,9 +74,7 @@ class Clerk:
         self._reader.close()
 
     def _open_judge_account(self, name: str, declared: float | None) -> Account:
-        return _account(
-            name, declared, [row.scores[place] for row, place in scores_by_name(self._ledger)[name]]
-        )
+        return _account(name, declared, [row.scores[place] for row, place in scores_by_name(self._ledger)[name]])
 
     async def call(self, row: Row) -> Attempt | None:
         """Call the target for a row, unless another run has. Returns the attempt if this run made one."""

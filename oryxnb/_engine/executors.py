@@ -26,9 +26,7 @@ def as_executor(given: Any) -> Executor | None:
         # Dask would otherwise take repeats of one case for the same task, and run it once.
         executor: Executor = given.get_executor(pure=False)
         return executor
-    raise ArgumentError(
-        f"executor= takes a Dask Client or a concurrent.futures executor, not {type(given).__name__}."
-    )
+    raise ArgumentError(f"executor= takes a Dask Client or a concurrent.futures executor, not {type(given).__name__}.")
 
 
 def placed(job: Job, name: str, executor: Executor | None) -> Runner:

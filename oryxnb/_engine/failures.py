@@ -11,6 +11,7 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, Literal
 
+from oryxnb._errors import OryxError
 from oryxnb._fingerprint.secrets import redact
 
 Kind = Literal["rate_limit", "transient", "other_loop", "auth", "interrupt", "unstorable", "other"]
@@ -73,13 +74,7 @@ def _kind(error: BaseException) -> Kind:
     if status == 429 or (status is None and "RateLimit" in names):
         return "auth" if "insufficient_quota" in _text(error) else "rate_limit"
     if status is not None:
-        return (
-            "auth"
-            if status in (401, 402, 403)
-            else "transient"
-            if status == 408 or status >= 500
-            else "other"
-        )
+        return "auth" if status in (401, 402, 403) else "transient" if status == 408 or status >= 500 else "other"
     if "bound to a different event loop" in _text(error):
         return "other_loop"
     causes = f"{names} {type(getattr(error, 'reason', None)).__name__}"
@@ -92,9 +87,7 @@ def _retry_after(error: BaseException) -> Iterator[float]:
         with suppress(AttributeError, KeyError, TypeError, ValueError):
             value = {name.lower(): text for name, text in headers.items()}["retry-after"]
             is_date = str(value)[:1].isalpha()
-            yield max(
-                0.0, parsedate_to_datetime(value).timestamp() - time.time() if is_date else float(value)
-            )
+            yield max(0.0, parsedate_to_datetime(value).timestamp() - time.time() if is_date else float(value))
 
 
 def _text(error: BaseException) -> str:
@@ -121,3 +114,9 @@ def describe(error: BaseException) -> Failure:
         frames=redact("".join(traceback.format_list(frames[-12:]))),
         retry_after=next((s for link in _chain(error) for s in _retry_after(link)), None),
     )
+
+
+def explain(error: Exception) -> str:
+    """An error for a panel: our own message as it is, and anyone else's with the user's frames."""
+    failure = describe(error)
+    return redact(str(error)) if isinstance(error, OryxError) else failure.frames + failure.message

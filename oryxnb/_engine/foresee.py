@@ -73,8 +73,6 @@ def settles(ledger: Ledger, row: Row, wanted: Iterable[tuple[str, str]]) -> bool
     own = [slot.name for slot in spec.distinct_slots]
     # A dict of results may have other keys on another row, and a target may record a metric only now and then.
     for name, reader in _open(wanted, known + own):
-        if get_close_matches(name, known, cutoff=0.8) and all(
-            found[0][0] is None for found in results if found
-        ):
+        if get_close_matches(name, known, cutoff=0.8) and all(found[0][0] is None for found in results if found):
             raise _missing(name, reader, known)
     return True

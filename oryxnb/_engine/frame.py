@@ -61,9 +61,7 @@ class _Scores:
     """The evaluators' columns, and their account of the rows that they did not fill."""
 
     def __init__(self, sheet: Sheet, rows: Sequence[Row]) -> None:
-        self.tallies = {
-            name: _Tally() for name in dict.fromkeys(use.name for row in sheet.rows for use in row.uses)
-        }
+        self.tallies = {name: _Tally() for name in dict.fromkeys(use.name for row in sheet.rows for use in row.uses)}
         self.errors, self.seconds = [0] * len(rows), [0.0] * len(rows)
         self.first_error: list[str | None] = [None] * len(rows)
         for index, row in enumerate(rows):
@@ -92,10 +90,7 @@ class _Scores:
 
 def _recorded(bodies: Sequence[dict[str, Any]]) -> tuple[Columns, Columns]:
     metrics = _by_key([body.get("metrics") for body in bodies])
-    if (
-        _columns.TOTAL_TOKENS not in metrics
-        and {_columns.INPUT_TOKENS, _columns.OUTPUT_TOKENS} <= metrics.keys()
-    ):
+    if _columns.TOTAL_TOKENS not in metrics and {_columns.INPUT_TOKENS, _columns.OUTPUT_TOKENS} <= metrics.keys():
         pairs = zip(metrics[_columns.INPUT_TOKENS], metrics[_columns.OUTPUT_TOKENS], strict=True)
         metrics[_columns.TOTAL_TOKENS] = [None if None in pair else sum(pair) for pair in pairs]
     return metrics, _by_key([decode(body["attributes"]) if "attributes" in body else None for body in bodies])
@@ -111,14 +106,10 @@ def to_frame(sheet: Sheet) -> Framed:
 
     def each(columns: Columns, places: Any = None) -> "dict[str, pd.Series[Any]]":
         typed = {name: column(values) for name, values in columns.items()}
-        return (
-            typed if places is None else {n: s.take(places).reset_index(drop=True) for n, s in typed.items()}
-        )
+        return typed if places is None else {n: s.take(places).reset_index(drop=True) for n, s in typed.items()}
 
     leading = (
-        each(
-            {_columns.ARM: [arm.name for arm in sheet.arms]} | _by_key([a.cells for a in sheet.arms]), arm_of
-        )
+        each({_columns.ARM: [arm.name for arm in sheet.arms]} | _by_key([a.cells for a in sheet.arms]), arm_of)
         | each({_columns.CASE: [case.name for case in sheet.cases]}, case_of)
         | {_columns.REP: pd.Series([row.rep for row in rows], dtype="int64")}
     )

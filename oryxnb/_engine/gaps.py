@@ -19,9 +19,7 @@ def _kept(root: Path, sweep: str) -> set[str]:
 
 def untracked(ledger: Ledger) -> tuple[str, ...]:
     """Whatever could change without the bill noticing."""
-    identities = [arm.identity for arm in ledger.arms] + [
-        scorer.identity for scorer in ledger.scorers.values()
-    ]
+    identities = [arm.identity for arm in ledger.arms] + [scorer.identity for scorer in ledger.scorers.values()]
     from_code = [gap for identity in (*identities, *ledger.reporters) for gap in identity.code.untracked]
     return tuple(dict.fromkeys([*from_code, *_from_files(ledger)]))
 

@@ -117,6 +117,11 @@ class Ledger:
     def rows_of(self, arm: int) -> list[Row]:
         return self._by_arm[arm]
 
+    def cases_digest(self) -> str:
+        """Differs when any case's inputs, or anything that an evaluator reads of it, does."""
+        each = zip(self.inputs, self._uses, strict=True)
+        return keys.digest(sorted(inputs + "".join(use.context for use in uses) for inputs, uses in each))
+
     def slot(self, row: Row) -> str:
         return keys.slot(self.inputs[row.case], self._occurrences[row.case], row.rep)
 
@@ -145,9 +150,7 @@ class Ledger:
         alike, arms = Counter[str](), []
         for target in self.spec.targets:
             identity = arm_identity(self.spec, target)
-            arms.append(
-                ArmState(target=target, identity=identity, key=keys.digest(identity.key, alike[identity.key]))
-            )
+            arms.append(ArmState(target=target, identity=identity, key=keys.digest(identity.key, alike[identity.key])))
             alike[identity.key] += 1
         return arms
 
@@ -158,9 +161,7 @@ class Ledger:
             groups[inputs].append(case)
         for group in groups.values():
             if len(group) > 1:
-                group.sort(
-                    key=lambda c: [self._digest(c, part) for part in ("expected_output", "metadata", "name")]
-                )
+                group.sort(key=lambda c: [self._digest(c, part) for part in ("expected_output", "metadata", "name")])
                 for number, case in enumerate(group):
                     numbers[case] = number
         return numbers
@@ -180,9 +181,7 @@ class Ledger:
                 if key not in self.scorers:
                     reads = context_fields(slot.subject)
                     billed = slot.billed(identity.code.paid)
-                    self.scorers[key] = Scorer(
-                        slot=slot, identity=identity, key=key, reads=reads, billed=billed
-                    )
+                    self.scorers[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billed=billed)
                 scorer = self.scorers[key]
                 found.append((scorer, sorted(scorer.reads & {"name", "expected_output", "metadata"})))
             return found

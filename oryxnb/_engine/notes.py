@@ -25,9 +25,7 @@ def updates(ledger: Ledger, arms: Collection[int]) -> Iterator[tuple[str, bytes]
         if note != arm.note:
             arm.note = note
             yield pack(note_key(spec.name, "arm", arm.name), note)
-            yield pack(
-                keys.under(keys.OWNER, arm.key, keys.digest(spec.name)), {"sweep": spec.name, "arm": arm.name}
-            )
+            yield pack(keys.under(keys.OWNER, arm.key, keys.digest(spec.name)), {"sweep": spec.name, "arm": arm.name})
     for name, places in scores_by_name(ledger).items() if arms else ():
         found = [record for row, place in places if (record := row.scores[place])]
         row, place = places[0]

@@ -85,11 +85,7 @@ def _note(opens: Opens, name: str | bytes | os.PathLike[str], flags: int) -> Non
     path, opener = Path(os.path.abspath(os.fsdecode(name))), _opener()
     source = opener.f_code.co_filename if opener else "<frozen"
     # Imports and tracebacks read code, which the fingerprint covers. A .env file holds keys.
-    if (
-        source.startswith("<frozen")
-        or source.endswith(("tokenize.py", "linecache.py"))
-        or path.name.startswith(".env")
-    ):
+    if source.startswith("<frozen") or source.endswith(("tokenize.py", "linecache.py")) or path.name.startswith(".env"):
         return
     if not path.is_relative_to(opens.root):
         path = path.resolve()

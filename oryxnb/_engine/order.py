@@ -28,9 +28,7 @@ def due(ledger: Ledger, *, billed: bool) -> list[Row]:
         rank = {case: place for place, case in enumerate(shuffled_cases(ledger))}
         return sorted(rows, key=lambda row: (rank[row.case], row.rep, row.arm))
     # Calls that failed before go last, so that a few bad cases cannot block the rest.
-    return sorted(
-        rows, key=lambda row: (row.call is not None and not row.answered, row.rep, row.case, row.arm)
-    )
+    return sorted(rows, key=lambda row: (row.call is not None and not row.answered, row.rep, row.case, row.arm))
 
 
 def for_check(ledger: Ledger, arm: int | None) -> Row:

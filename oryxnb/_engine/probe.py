@@ -22,15 +22,12 @@ def judge_of(ledger: Ledger, column: str | None) -> str:
                 return use.name
             owners.setdefault(use.name, use.name)
             owners |= {
-                name: use.name
-                for name, _, _ in (results_of(use.name, record) if record and not record.error else ())
+                name: use.name for name, _, _ in (results_of(use.name, record) if record and not record.error else ())
             }
         if column in owners:
             return owners[column]
     if column is None:
-        raise SetupError(
-            "Say which judge to probe: probe_judge(metric=...) takes a Metric or an evaluator's column."
-        )
+        raise SetupError("Say which judge to probe: probe_judge(metric=...) takes a Metric or an evaluator's column.")
     raise SetupError(
         f"No evaluator fills the column {column!r}, so there is no judge to probe.{did_you_mean(column, owners)}"
     )
@@ -46,13 +43,9 @@ def narrowed(ledger: Ledger, judge: str, outputs: int, repeats: int) -> Ledger:
         for place, use in enumerate(row.uses):
             if use.name == judge and row.state(place) != "skipped":
                 by_arm[row.arm].append((row, use))
-    in_turn = sorted(
-        ((turn, *found) for arm in by_arm.values() for turn, found in enumerate(arm)), key=lambda t: t[0]
-    )
+    in_turn = sorted(((turn, *found) for arm in by_arm.values() for turn, found in enumerate(arm)), key=lambda t: t[0])
     if not in_turn:
-        raise SetupError(
-            f"There are no stored outputs for {judge} to judge. Run the sweep, or check a call, first."
-        )
+        raise SetupError(f"There are no stored outputs for {judge} to judge. Run the sweep, or check a call, first.")
     probe = copy.copy(ledger)
     probe.rows, probe.reporters, probe.sequential = [], [], None
     for _, row, use in in_turn[:outputs]:
@@ -83,9 +76,5 @@ def stored_noise(ledger: Ledger) -> dict[str, float]:
         for place, use in enumerate(row.uses if row.answered else ()):
             judgements = observed(use.name, groups.get(ledger.score_prefix(row, place), ()))
             for column in {name for judgement in judgements for name in judgement}:
-                scores[column].append(
-                    [float(v) for j in judgements if isinstance(v := j.get(column), int | float)]
-                )
-    return {
-        column: noise.noise_ceiling(deltas) for column in scores if (deltas := noise.deltas(scores[column]))
-    }
+                scores[column].append([float(v) for j in judgements if isinstance(v := j.get(column), int | float)])
+    return {column: noise.noise_ceiling(deltas) for column in scores if (deltas := noise.deltas(scores[column]))}

@@ -86,9 +86,7 @@ class ReadLog:
         """Shared files that changed since they were last opened, each with the call that opened it."""
         shared = self._shared - self._written
         seen = {path: self._seen[path] for path in sorted(shared)} if len(shared) <= MAX_HELD else {}
-        return {
-            path: was.slot for path, was in seen.items() if was.digest != content_digest(self._root / path)
-        }
+        return {path: was.slot for path, was in seen.items() if was.digest != content_digest(self._root / path)}
 
     def forget(self, path: str) -> None:
         self._shared.discard(path)

@@ -26,9 +26,7 @@ from oryxnb._store.codec import decode
 def prefix(ledger: Ledger, arm: int, place: int) -> str:
     """Where one report evaluator's answer for exactly these rows is stored."""
     ids = [record.id for row in ledger.rows_of(arm) for record in (row.call, *row.scores) if record]
-    cases = Values(ledger.spec.root).digest(
-        [[c.name, c.expected_output, c.metadata] for c in ledger.spec.cases]
-    )
+    cases = Values(ledger.spec.root).digest([[c.name, c.expected_output, c.metadata] for c in ledger.spec.cases])
     digest = keys.digest(ledger.reporters[place].key, ids, cases)
     return keys.under(keys.ANALYSIS, ledger.arms[arm].key, f"{digest}/")
 
@@ -36,11 +34,7 @@ def prefix(ledger: Ledger, arm: int, place: int) -> str:
 def billed(ledger: Ledger, place: int) -> bool:
     evaluator = ledger.spec.report_evaluators[place]
     declared = getattr(evaluator, "billed", None)
-    return (
-        declared
-        if isinstance(declared, bool)
-        else ledger.reporters[place].code.paid or is_async(evaluator.evaluate)
-    )
+    return declared if isinstance(declared, bool) else ledger.reporters[place].code.paid or is_async(evaluator.evaluate)
 
 
 def _report(ledger: Ledger, arm: int) -> EvaluationReport[Any, Any, Any]:
@@ -58,9 +52,7 @@ def _report(ledger: Ledger, arm: int) -> EvaluationReport[Any, Any, Any]:
             "expected_output": case.expected_output,
         }
         if row.call.error:
-            failure = ReportCaseFailure(
-                error_message=row.call.error, error_stacktrace=body.get("frames", ""), **about
-            )
+            failure = ReportCaseFailure(error_message=row.call.error, error_stacktrace=body.get("frames", ""), **about)
             report.failures.append(failure)
             continue
         entry: ReportCase[Any, Any, Any] = ReportCase(
@@ -80,9 +72,7 @@ def _report(ledger: Ledger, arm: int) -> EvaluationReport[Any, Any, Any]:
                 continue
             source = EvaluatorSpec(name=use.name, arguments=None)
             if record.error:
-                crash = EvaluatorFailure(
-                    name=use.name, error_message=record.error, error_stacktrace="", source=source
-                )
+                crash = EvaluatorFailure(name=use.name, error_message=record.error, error_stacktrace="", source=source)
                 entry.evaluator_failures.append(crash)
                 continue
             for name, value, reason in results_of(use.name, record):

@@ -51,15 +51,11 @@ class Run:
         self.notes: list[str] = []
         self._billed, self._whole, self._after_row = billed, purpose == "run", after_row
         self._queue, self._waiting = deque(rows), deque[Row]()
-        self._dispatcher = Dispatcher(
-            concurrency=spec.concurrency, max_cost=spec.max_cost, retries=spec.retries
-        )
+        self._dispatcher = Dispatcher(concurrency=spec.concurrency, max_cost=spec.max_cost, retries=spec.retries)
         self._arms = [ArmProgress(name=arm.name) for arm in ledger.arms]
         for row in rows:
             self._arms[row.arm].total += 1
-        self._noted = [
-            i for i, arm in enumerate(self._arms) if self._whole or (purpose == "check" and arm.total)
-        ]
+        self._noted = [i for i, arm in enumerate(self._arms) if self._whole or (purpose == "check" and arm.total)]
         self._answered = self._answered_before = sum(row.answered for row in ledger.rows)
         self._failures: list[Failure] = []
         self._judge_crashes, self._sound_judges = Counter[str](), set[str]()
@@ -130,8 +126,7 @@ class Run:
         await asyncio.wrap_future(self.clerk.writer.flushed())
         await self._reread_changed_files()
         workers = [
-            asyncio.ensure_future(self._work())
-            for _ in range(min(self.ledger.spec.concurrency, len(self._queue)))
+            asyncio.ensure_future(self._work()) for _ in range(min(self.ledger.spec.concurrency, len(self._queue)))
         ]
         try:
             await asyncio.gather(*workers)
@@ -239,8 +234,6 @@ class Run:
             for place in range(len(self.ledger.reporters)):
                 prefix = reports.prefix(self.ledger, arm, place)
                 stored = self.ledger.analyses.get(prefix)
-                if (stored is None or stored.error) and (
-                    self._billed or not reports.billed(self.ledger, place)
-                ):
+                if (stored is None or stored.error) and (self._billed or not reports.billed(self.ledger, place)):
                     body = await reports.analyse(self.ledger, arm, place)
                     self.ledger.analyses[prefix] = self.clerk.keep(prefix + keys.new_id(), body)

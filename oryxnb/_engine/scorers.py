@@ -27,9 +27,7 @@ class Slot:
 
     @property
     def function(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = (
-            self.evaluator.evaluate if self.subject is self.evaluator else self.subject
-        )
+        function: Callable[..., Any] = self.evaluator.evaluate if self.subject is self.evaluator else self.subject
         return function
 
     @property

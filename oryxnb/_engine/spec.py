@@ -123,9 +123,7 @@ class Spec:
             raise SetupError("timeout=0 would fail every call. Leave it out for no limit.")
         check_amount("max_failure_rate=", self.max_failure_rate, "a share of calls")
         if self.max_failure_rate is None or self.max_failure_rate > 1:
-            raise SetupError(
-                f"max_failure_rate= lies between 0 and 1 (never stop), not {self.max_failure_rate}."
-            )
+            raise SetupError(f"max_failure_rate= lies between 0 and 1 (never stop), not {self.max_failure_rate}.")
         arms, costs = [target.arm.name for target in self.targets], self.cost_per_call
         for arm, cost in costs.items() if isinstance(costs, Mapping) else [(arms[0], costs)]:
             check_amount("cost_per_call=", cost, "dollars")
@@ -138,9 +136,7 @@ class Spec:
         metadata, slots = self.metadata_keys(), self.distinct_slots
         for slot in slots:
             check_amount(f"cost_per_call of the evaluator {slot.name}", slot.declared_cost, "dollars")
-        taken = dict.fromkeys(_columns.RESERVED, "a column of every result") | dict.fromkeys(
-            self.axes, "an axis"
-        )
+        taken = dict.fromkeys(_columns.RESERVED, "a column of every result") | dict.fromkeys(self.axes, "an axis")
         if any(key.startswith((_columns.INPUT, _columns.EXPECTED)) for key in metadata):
             taken |= dict.fromkeys(self.case_columns(), "the column of a field of the cases")
         _refuse_clash(metadata, taken, "The metadata key", "Rename the key.")

@@ -17,9 +17,7 @@ def as_evaluator(given: Any) -> Evaluator[Any, Any, Any]:
     if isinstance(given, type):
         raise ArgumentError(f"{given.__name__} is a class. Pass an instance: {given.__name__}(...).")
     if not callable(given):
-        raise ArgumentError(
-            f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {given!r:.60}."
-        )
+        raise ArgumentError(f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {given!r:.60}.")
     return FunctionEvaluator(given)
 
 

@@ -36,18 +36,12 @@ _MODEL_PARTS = (
 def _set(found: dict[str, Any]) -> dict[str, Any]:
     """Without what is unset, so that reading one more part later changes nobody's key."""
     empty = (list, tuple, dict)
-    return {
-        k: v
-        for k, v in found.items()
-        if v is not None and v is not False and not (type(v) in empty and not v)
-    }
+    return {k: v for k, v in found.items() if v is not None and v is not False and not (type(v) in empty and not v)}
 
 
 def _agent(agent: Agent[Any, Any]) -> dict[str, Any]:
     capabilities = agent._root_capability.capabilities
-    overrides = {
-        name: override.value for name in _OVERRIDES if (override := getattr(agent, f"_override_{name}").get())
-    }
+    overrides = {name: override.value for name in _OVERRIDES if (override := getattr(agent, f"_override_{name}").get())}
     return {
         "model": agent.model,
         "settings": agent.model_settings,
@@ -61,9 +55,7 @@ def _agent(agent: Agent[Any, Any]) -> dict[str, Any]:
         "tools": list(agent._function_toolset.tools.values()),
         "toolsets": [*agent._user_toolsets, *agent._dynamic_toolsets],
         "capabilities": [each for each in capabilities if type(each).__name__ not in _BUILT_IN],
-        "retries": None
-        if (limits := (agent._max_tool_retries, agent._max_output_retries)) == (1, 1)
-        else limits,
+        "retries": None if (limits := (agent._max_tool_retries, agent._max_output_retries)) == (1, 1) else limits,
         "override": overrides,
     }
 
@@ -79,8 +71,7 @@ def _model(model: Model) -> dict[str, Any]:
 
 def _tool(tool: Tool[Any]) -> dict[str, Any]:
     return {
-        name: getattr(tool, name)
-        for name in ("name", "description", "function", "prepare", "strict", "max_retries")
+        name: getattr(tool, name) for name in ("name", "description", "function", "prepare", "strict", "max_retries")
     }
 
 
@@ -98,11 +89,7 @@ def parts(value: Any) -> dict[str, Any] | None:
         return _set({"function": value.function, "version": value.version})
     if isinstance(value, Evaluator):
         given = {name: item for name, item in given_fields(value).items() if name != "evaluation_name"}
-        return (
-            given | {"model": value.model or llm_as_a_judge._default_model}
-            if isinstance(value, JUDGES)
-            else given
-        )
+        return given | {"model": value.model or llm_as_a_judge._default_model} if isinstance(value, JUDGES) else given
     return None
 
 

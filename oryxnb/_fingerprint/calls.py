@@ -24,9 +24,7 @@ def _usage_from_bytecode(function: FunctionType) -> Usage:
     """With no source, every outer name counts as read whole, unless it is assigned."""
     steps = [step for code in source.nested(function.__code__) for step in dis.get_instructions(code)]
     uses = [
-        Use(path=Path(s.argval), how="assign" if "STORE" in s.opname else "read")
-        for s in steps
-        if "GLOBAL" in s.opname
+        Use(path=Path(s.argval), how="assign" if "STORE" in s.opname else "read") for s in steps if "GLOBAL" in s.opname
     ]
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     return Usage(
@@ -43,13 +41,9 @@ class _Scope:
         code = function.__code__
         self.function, self.usage = function, usage
         self.names = names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        defaults = dict(
-            zip(reversed(names[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False)
-        )
+        defaults = dict(zip(reversed(names[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False))
         defaults |= function.__kwdefaults__ or {}
-        self.defaults = {
-            name: Spot(f"default of {name}", defaults[name]) for name in names if name in defaults
-        }
+        self.defaults = {name: Spot(f"default of {name}", defaults[name]) for name in names if name in defaults}
         given = {
             names[k] if isinstance(k, int) else k: spot
             for k, spot in bound.items()
@@ -105,15 +99,9 @@ class Calls:
     def digest(self, callee: Any, label: str, bound: Bound, *, anonymous: bool = False) -> str:
         walk = self._walk
         if isinstance(callee, functools.partial):
-            given: dict[int | str, Spot] = {
-                i: Spot(f"{label}, argument {i + 1}", v) for i, v in enumerate(callee.args)
-            }
-            given |= {
-                name: Spot(f"parameter {name}", value) for name, value in sorted(callee.keywords.items())
-            }
-            shifted = {
-                key + len(callee.args) if isinstance(key, int) else key: spot for key, spot in bound.items()
-            }
+            given: dict[int | str, Spot] = {i: Spot(f"{label}, argument {i + 1}", v) for i, v in enumerate(callee.args)}
+            given |= {name: Spot(f"parameter {name}", value) for name, value in sorted(callee.keywords.items())}
+            shifted = {key + len(callee.args) if isinstance(key, int) else key: spot for key, spot in bound.items()}
             inner = walk.subject if anonymous else walk.value
             return mix(
                 inner(callee.func, label, given | shifted),
@@ -182,9 +170,7 @@ class Calls:
                 ):
                     into = frozenset(places_of(fed[-1]) if use.feeds.root else ())
                 passed_on = use.path.root in scope.names and not use.path.steps and not rest
-                found.reads += (
-                    [] if passed_on else [(place, into) for spot in spots[-1:] for place in places_of(spot)]
-                )
+                found.reads += [] if passed_on else [(place, into) for spot in spots[-1:] for place in places_of(spot)]
                 found.reads += [(place, into) for spot in spots[:-1] for place in places_of(spot)]
         for path in scope.usage.memos:
             spots, rest = scope.follow(path)
@@ -225,27 +211,19 @@ class Calls:
             last = spots[-1]
             if isinstance(last.value, ModuleType) and not places.is_own(last.value):
                 names = [key for kind, key in rest if kind == "attribute"]
-                walk.paid |= libraries.is_paid(
-                    ".".join([last.value.__name__, *names[:-1]]), "".join(names[-1:])
-                )
+                walk.paid |= libraries.is_paid(".".join([last.value.__name__, *names[:-1]]), "".join(names[-1:]))
                 parts.append(libraries.package(last.value.__name__))
             elif last.value is wrapped and wrapped is not None:
                 passed = {
-                    key: spot
-                    for key, spot in bound.items()
-                    if key not in function.__code__.co_consts or key == 0
+                    key: spot for key, spot in bound.items() if key not in function.__code__.co_consts or key == 0
                 }
-                parts.append(
-                    walk.subject(wrapped, name, passed) if anonymous else walk.value(wrapped, name, passed)
-                )
+                parts.append(walk.subject(wrapped, name, passed) if anonymous else walk.value(wrapped, name, passed))
             elif last.value is not MISSING or len(spots) > 1:
                 known = {key: spot for key, path in use.arguments if (spot := scope.argument(path))}
                 parts.append(
                     walk.named(
                         last,
-                        {}
-                        if rest
-                        else {k: Spot(s.label.replace("self", "it"), s.value) for k, s in known.items()},
+                        {} if rest else {k: Spot(s.label.replace("self", "it"), s.value) for k, s in known.items()},
                     )
                 )
         return mix(parts)

@@ -53,26 +53,20 @@ def context_fields(evaluator: Any) -> frozenset[str]:
         )
     if libraries.package(kind.__module__) == "pydantic_evals":
         return _BUILT_IN.get(kind.__name__, EVERYTHING)
-    entry = places.attribute(
-        Spot("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__"
-    )
+    entry = places.attribute(Spot("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__")
     return frozenset(_fields(entry.value if entry else evaluator, 0, None, depth=0))
 
 
 def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterator[str]:
     """The fields that `callee` reads of its argument at this position, or of this name."""
     if isinstance(callee, MethodType | partial):
-        inner, shift = (
-            (callee.func, len(callee.args)) if isinstance(callee, partial) else (callee.__func__, 1)
-        )
+        inner, shift = (callee.func, len(callee.args)) if isinstance(callee, partial) else (callee.__func__, 1)
         where = where + shift if isinstance(where, int) else where
         yield from _fields(inner, where, getattr(callee, "__self__", None), depth)
         return
     node = source.syntax_of(callee.__code__) if isinstance(callee, FunctionType) else None
     names = (
-        callee.__code__.co_varnames[: callee.__code__.co_argcount + callee.__code__.co_kwonlyargcount]
-        if node
-        else ()
+        callee.__code__.co_varnames[: callee.__code__.co_argcount + callee.__code__.co_kwonlyargcount] if node else ()
     )
     name = (
         where
@@ -81,12 +75,7 @@ def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterato
         if node
         else None
     )
-    if (
-        node is None
-        or name not in names
-        or depth > 10
-        or libraries.is_library_file(callee.__code__.co_filename)
-    ):
+    if node is None or name not in names or depth > 10 or libraries.is_library_file(callee.__code__.co_filename):
         yield from EVERYTHING
         return
     uses, context = usage_of(node).uses, Path(str(name))

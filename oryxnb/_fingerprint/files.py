@@ -17,9 +17,7 @@ def matching(pattern: str | os.PathLike[str], base: Path) -> list[str]:
     inside = [Path(name) / p.relative_to(base / name) for name in found for p in (base / name).rglob("*")]
     paths = {Path(path) for path in (*found, *inside) if (base / path).is_file()}
     return sorted(
-        path.as_posix()
-        for path in paths
-        if {"__pycache__", ".ipynb_checkpoints", ".git"}.isdisjoint(path.parts)
+        path.as_posix() for path in paths if {"__pycache__", ".ipynb_checkpoints", ".git"}.isdisjoint(path.parts)
     )
 
 

@@ -34,21 +34,15 @@ class Fingerprint:
         classes: The user's classes that it reaches.
     """
 
-    def __init__(
-        self, subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path
-    ) -> None:
+    def __init__(self, subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> None:
         self.again = partial(Fingerprint, subject, params=params, ignore=ignore, root=root)
         self._cells = _cells_run()
-        bound: dict[int | str, Spot] = {
-            name: Spot(f"parameter {name}", params[name]) for name in sorted(params)
-        }
+        bound: dict[int | str, Spot] = {name: Spot(f"parameter {name}", params[name]) for name in sorted(params)}
         label = subject.__name__ if isinstance(subject, FunctionType | type) else type(subject).__name__
 
         def walked(state: State) -> tuple[Walk, str]:
             walk = Walk(root, ignore, state)
-            return walk, mix(
-                walk.subject(subject, label, bound), [(k, walk.named(spot)) for k, spot in bound.items()]
-            )
+            return walk, mix(walk.subject(subject, label, bound), [(k, walk.named(spot)) for k, spot in bound.items()])
 
         walk, self.digest = walked(State())
         if walk.state.found.updated:  # Which names are state is known only once all the code has been seen.
@@ -81,15 +75,9 @@ class Fingerprint:
     def differences(self, later: "Fingerprint") -> list[str]:
         """The parts that have changed, besides those that drift."""
         drifting = tuple(self._state.drifting)
+        names = [name for name in self.manifest | later.manifest if self.manifest.get(name) != later.manifest.get(name)]
         names = [
-            name
-            for name in self.manifest | later.manifest
-            if self.manifest.get(name) != later.manifest.get(name)
-        ]
-        names = [
-            name
-            for name in names
-            if not name.startswith(drifting) and not any(d.startswith(name) for d in drifting)
+            name for name in names if not name.startswith(drifting) and not any(d.startswith(name) for d in drifting)
         ]
         return [] if later.digest == self.digest else names or ([] if drifting else ["The code"])
 
@@ -99,9 +87,7 @@ class Fingerprint:
             self.again()._state.carry_over(self._state)
 
 
-def fingerprint(
-    subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path
-) -> Fingerprint:
+def fingerprint(subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> Fingerprint:
     secrets.learn_environment()
     return Fingerprint(subject, params=params, ignore=ignore, root=root)
 

@@ -33,9 +33,7 @@ _PAID = frozenset(
     instructor dspy huggingface_hub pydantic_ai httpx httpx2 requests aiohttp urllib3 urllib.request http.client
     grpc websockets socket subprocess pydantic_evals.evaluators.llm_as_a_judge""".split()  # noqa: SIM905
 )
-_PAID_CALLS = frozenset(
-    {"system", "popen", "create_subprocess_exec", "create_subprocess_shell", "open_connection"}
-)
+_PAID_CALLS = frozenset({"system", "popen", "create_subprocess_exec", "create_subprocess_shell", "open_connection"})
 # Objects of these packages coordinate or report, and hold nothing that shapes an output.
 _INERT = frozenset(
     """logging threading thread asyncio queue io itertools concurrent multiprocessing tqdm rich ipywidgets ipykernel
@@ -87,9 +85,7 @@ def is_paid(module: str | None, name: str = "") -> bool:
     dotted = f"{module}.{name}."
     launches = package(module) in ("os", "posix", "nt", "asyncio") and name in _PAID_CALLS
     judges = package(module) == "pydantic_evals" and name in ("LLMJudge", "GEval", "StructuredJudge")
-    return (
-        launches or judges or dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
-    )
+    return launches or judges or dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
 
 
 def given_fields(value: Any) -> dict[str, Any]:
@@ -99,9 +95,7 @@ def given_fields(value: Any) -> dict[str, Any]:
         item = getattr(value, field.name, None)
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         plain = isinstance(default, str | int | float | tuple | list | dict | set | frozenset)
-        if field.init and not (
-            item is default or (plain and type(item) is type(default) and item == default)
-        ):
+        if field.init and not (item is default or (plain and type(item) is type(default) and item == default)):
             given[field.name] = item
     return given
 
@@ -163,17 +157,11 @@ def parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, operator.itemgetter | operator.attrgetter):
         return {"": value.__reduce__()[1]}
     if isinstance(value, property | functools.cached_property | classmethod | staticmethod):
-        return {
-            "": next(getattr(value, name) for name in ("fget", "func", "__func__") if hasattr(value, name))
-        }
+        return {"": next(getattr(value, name) for name in ("fget", "func", "__func__") if hasattr(value, name))}
     if package(kind.__module__) == "jinja2":
         # A template keeps no source. An environment's files are seen when they are opened.
         render = state.get("root_render_func")
-        return (
-            {"": source.shape(render.__code__)}
-            if render
-            else {"": getattr(state.get("loader"), "__dict__", None)}
-        )
+        return {"": source.shape(render.__code__)} if render else {"": getattr(state.get("loader"), "__dict__", None)}
     if package(kind.__module__) in _INERT or kind is object:
         return {}
     if is_paid(kind.__module__) and hasattr(kind, "base_url"):

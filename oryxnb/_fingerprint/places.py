@@ -46,23 +46,14 @@ def own_state(value: Any) -> dict[str, Any]:
                 "__pydantic_fields_set__",
             ):
                 item = _slot(member, value)
-                state |= (
-                    (item or {}) if name.startswith("__pydantic") and item is not MISSING else {name: item}
-                )
+                state |= (item or {}) if name.startswith("__pydantic") and item is not MISSING else {name: item}
     try:
         state |= object.__getattribute__(value, "__dict__")
     except AttributeError:
         pass
-    memos = {
-        n
-        for cls in type(value).__mro__
-        for n, m in vars(cls).items()
-        if isinstance(m, functools.cached_property)
-    }
+    memos = {n for cls in type(value).__mro__ for n, m in vars(cls).items() if isinstance(m, functools.cached_property)}
     return {
-        name: item
-        for name, item in state.items()
-        if item is not MISSING and name not in {*memos, "__orig_class__"}
+        name: item for name, item in state.items() if item is not MISSING and name not in {*memos, "__orig_class__"}
     }
 
 
@@ -124,11 +115,7 @@ def attribute(spot: Spot, name: str) -> Spot | None:
         return Spot(cls.__name__, cls)
     if cls is not holder and name in (state := own_state(holder)):
         kept = getattr(holder, "__dict__", {})
-        return (
-            _entry(label, kept, name, holder)
-            if name in kept
-            else Spot(label, state[name], (id(holder), name))
-        )
+        return _entry(label, kept, name, holder) if name in kept else Spot(label, state[name], (id(holder), name))
     owner = next((base for base in cls.__mro__ if name in vars(base)), None)
     if owner is None:
         dynamic = inspect.getattr_static(cls, "__getattr__", None) is not None
@@ -142,9 +129,7 @@ def attribute(spot: Spot, name: str) -> Spot | None:
         return None
     if isinstance(found, classmethod):
         return Spot(label, MethodType(found.__func__, cls))
-    if cls is not holder and (
-        isinstance(found, FunctionType) or "__wrapped__" in getattr(found, "__dict__", ())
-    ):
+    if cls is not holder and (isinstance(found, FunctionType) or "__wrapped__" in getattr(found, "__dict__", ())):
         return Spot(label, MethodType(found, holder))
     if hasattr(type(found), "__get__") and cls is not holder:
         return None

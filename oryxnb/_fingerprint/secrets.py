@@ -7,9 +7,7 @@ from oryxnb._fingerprint.syntax import KEY_NAMES, KEY_SHAPES
 
 HIDDEN = "[hidden]"
 
-_SECRET_NAME = re.compile(
-    r"(?:^|[\W_])(?:key|apikey|token|secret|password|passwd|credentials?)\W*$", re.IGNORECASE
-)
+_SECRET_NAME = re.compile(r"(?:^|[\W_])(?:key|apikey|token|secret|password|passwd|credentials?)\W*$", re.IGNORECASE)
 _IN_URL = re.compile(r"(?<=://)[^/\s:@]+:[^/\s@]+(?=@)|(?<=[?&]key=)[\w-]{8,}|(?<=[?&]api[_-]key=)[\w-]{8,}")
 _known: tuple[str, ...] = ()
 
@@ -19,11 +17,7 @@ def is_secret_variable(name: str) -> bool:
 
 
 def _looks_random(value: str, least: int) -> bool:
-    return (
-        len(value) >= least
-        and bool(re.fullmatch(r"(?=.*[A-Za-z])(?=.*\d)[\w.+=:/-]+", value))
-        and value[0] != "/"
-    )
+    return len(value) >= least and bool(re.fullmatch(r"(?=.*[A-Za-z])(?=.*\d)[\w.+=:/-]+", value)) and value[0] != "/"
 
 
 def is_secret(name: str, value: str) -> bool:

@@ -20,11 +20,7 @@ _ANNOTATIONS = __future__.annotations.compiler_flag
 def shape(code: CodeType) -> tuple[Any, ...]:
     """What a code object does, apart from where it stands. It differs between Python versions."""
     constants = [
-        shape(c)
-        if isinstance(c, CodeType)
-        else sorted(map(ascii, c))
-        if isinstance(c, frozenset)
-        else ascii(c)
+        shape(c) if isinstance(c, CodeType) else sorted(map(ascii, c)) if isinstance(c, frozenset) else ascii(c)
         for c in code.co_consts
     ]
     return code.co_code.hex(), constants, code.co_names, code.co_varnames, code.co_freevars
@@ -48,11 +44,7 @@ def _texts(filename: str) -> Iterator[str]:
         for entry in reversed(list(linecache.cache.values())):
             text = "".join(entry[2]) if len(entry) == 4 else ""
             if text.startswith("get_ipython().run_cell_magic(") and (tree := parse(text)):
-                yield from (
-                    n.value
-                    for n in ast.walk(tree)
-                    if isinstance(n, ast.Constant) and isinstance(n.value, str)
-                )
+                yield from (n.value for n in ast.walk(tree) if isinstance(n, ast.Constant) and isinstance(n.value, str))
 
 
 @lru_cache(maxsize=256)
@@ -69,9 +61,7 @@ def _compiled(text: str, flags: int, apart: bool) -> list[CodeType]:
     for body in [] if tree is None else [[statement] for statement in tree.body] if apart else [tree.body]:
         with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
             module = ast.Module(body, [])
-            found += nested(
-                compile(module, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-            )
+            found += nested(compile(module, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
     return found
 
 
@@ -89,20 +79,16 @@ def _node_for(tree: ast.Module, code: CodeType) -> Function | None:
     if len(nodes) < 2:
         return next(iter(nodes), None)
     # Several lambdas on a line: the innermost whose body holds every instruction.
-    spots = [
-        (line, column) for line, _, column, end in code.co_positions() if line and column is not None and end
-    ]
+    spots = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
     bodies = [(node, node.body) for node in nodes if isinstance(node, ast.Lambda)]
     holding = [
         node
         for node, body in bodies
         if any(
-            (body.lineno, body.col_offset) <= spot < (body.end_lineno or 0, body.end_col_offset or 0)
-            for spot in spots
+            (body.lineno, body.col_offset) <= spot < (body.end_lineno or 0, body.end_col_offset or 0) for spot in spots
         )
         and all(
-            (node.lineno, node.col_offset) <= spot < (node.end_lineno or 0, node.end_col_offset or 0)
-            for spot in spots
+            (node.lineno, node.col_offset) <= spot < (node.end_lineno or 0, node.end_col_offset or 0) for spot in spots
         )
     ]
     return holding[-1] if holding else None
@@ -118,9 +104,7 @@ def _syntax(code: CodeType, filename: str) -> Function | None:
         if rewritten:
             return _node_for(tree, code)
         for apart in (False, True):
-            candidates = [
-                c for c in _compiled(text, code.co_flags & _ANNOTATIONS, apart) if c.co_name == code.co_name
-            ]
+            candidates = [c for c in _compiled(text, code.co_flags & _ANNOTATIONS, apart) if c.co_name == code.co_name]
             for candidate in sorted(candidates, key=lambda c: abs(c.co_firstlineno - code.co_firstlineno)):
                 if shape(candidate) == wanted:
                     return _node_for(tree, candidate)

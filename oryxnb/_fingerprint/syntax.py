@@ -31,11 +31,7 @@ def canonical(node: Any) -> str:
     fields = {name: value for name, value in ast.iter_fields(node) if name not in _SKIPPED}
     if isinstance(node, ast.JoinedStr):
         fields["values"] = _joined(node.values)
-    elif (
-        isinstance(node, ast.keyword)
-        and KEY_NAMES.search(node.arg or "")
-        and isinstance(node.value, ast.Constant)
-    ):
+    elif isinstance(node, ast.keyword) and KEY_NAMES.search(node.arg or "") and isinstance(node.value, ast.Constant):
         del fields["value"]
     elif isinstance(node, _DEFINITIONS) and (doc := ast.get_docstring(node, clean=False)) is not None:
         # Docstrings stay, as they are tool prompts; their indentation is formatting.

@@ -70,12 +70,7 @@ def path_of(node: ast.AST) -> Path | None:
         and len(node.args) == 1
     ):
         base, step = node.args[0], ("attribute", "__class__")
-    elif (
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Attribute)
-        and node.func.attr == "get"
-        and node.args
-    ):
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "get" and node.args:
         base, step = node.func.value, ("item", _key(node.args[0]))
     else:
         return None
@@ -110,9 +105,7 @@ class _Reader(ast.NodeVisitor):
         if (path := path_of(node)) is None:
             return False
         self.usage.uses.append(Use(path=path, feeds=self._feeds, **details))
-        for (kind, name), (next_kind, key) in zip(
-            (("attribute", path.root), *path.steps), path.steps, strict=False
-        ):
+        for (kind, name), (next_kind, key) in zip((("attribute", path.root), *path.steps), path.steps, strict=False):
             if (kind, name, next_kind) == ("attribute", "environ", "item"):
                 self.usage.variables.append(key)
         while not isinstance(node, ast.Name):  # Subscripts and the arguments of `get` are expressions too.
@@ -159,11 +152,7 @@ class _Reader(ast.NodeVisitor):
         call = node.value
         if isinstance(call, ast.Call):
             name = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
-            if (
-                name in _MUTATORS
-                and isinstance(call.func, ast.Attribute)
-                and self._mention(call.func, how="update")
-            ):
+            if name in _MUTATORS and isinstance(call.func, ast.Attribute) and self._mention(call.func, how="update"):
                 return self._visit_all([*call.args, *call.keywords], path_of(call.func.value))
             if name in _OUTPUTS:
                 self.visit(call.func)

@@ -107,11 +107,7 @@ class Walk:
         digest = self.state.steadied(spot, self.value(spot.value, spot.label, bound))
         # Code, and objects that have been entered part by part, need no entry for the whole.
         by_parts = len(self.manifest) > before and not isinstance(spot.value, places.CONTAINERS)
-        if (
-            spot.value is not MISSING
-            and not by_parts
-            and not (callable(spot.value) and "parameter" not in spot.label)
-        ):
+        if spot.value is not MISSING and not by_parts and not (callable(spot.value) and "parameter" not in spot.label):
             self.note(spot.label, digest)
         return digest
 
@@ -135,9 +131,7 @@ class Walk:
         method = "evaluate" if isinstance(subject, agents.Evaluator) else "__call__"
         if not isinstance(subject, type) and (entry := places.attribute(Spot("self", subject), method)):
             versioned = places.attribute(Spot("self", subject), "get_evaluator_version")
-            return mix(
-                self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label)
-            )
+            return mix(self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label))
         if isinstance(subject, FunctionType | MethodType | functools.partial):
             return self._calls.digest(subject, label, bound, anonymous=True)
         digest = self.value(subject, label)
@@ -146,8 +140,7 @@ class Walk:
     def _each(self, label: str, parts: Mapping[str, Any], holder: Any = None) -> list[Any]:
         """Named parts, in the order of their names."""
         spots = {
-            n: Spot(f"{label}.{n}".rstrip("."), parts[n], None if holder is None else (id(holder), n))
-            for n in parts
+            n: Spot(f"{label}.{n}".rstrip("."), parts[n], None if holder is None else (id(holder), n)) for n in parts
         }
         digests = [(name, self.named(spots[name])) for name in sorted(spots)]
         return [entry for entry in digests if entry[1] != "state"]
@@ -220,12 +213,8 @@ class Walk:
         kind = type(value)
         if not self._as_data:
             # Its methods may count in it, which only a walk with `self` known can tell.
-            for name in {name for cls in kind.__mro__ if places.is_own(cls) for name in vars(cls)} - {
-                *_SETUP
-            }:
-                if (spot := places.attribute(Spot(label, value), name)) and isinstance(
-                    spot.value, MethodType
-                ):
+            for name in {name for cls in kind.__mro__ if places.is_own(cls) for name in vars(cls)} - {*_SETUP}:
+                if (spot := places.attribute(Spot(label, value), name)) and isinstance(spot.value, MethodType):
                     self._calls.survey(spot.value)
         inherited = agents.parts(value) if isinstance(value, (agents.Agent, *agents.JUDGES)) else None
         state = places.own_state(value) if inherited is None else inherited | _public(places.own_state(value))
@@ -259,9 +248,7 @@ class Walk:
             members = {key: item for key, item in members.items() if key not in cls._member_map_}
         else:
             fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-            described["factories"] = [
-                f.default_factory for f in fields if f.default_factory is not dataclasses.MISSING
-            ]
+            described["factories"] = [f.default_factory for f in fields if f.default_factory is not dataclasses.MISSING]
             described["fields"] = self.annotations(inspect.get_annotations(cls), cls.__module__)
         bases = [self.value(base, name) for base in cls.__bases__]
         own = self.note(name, mix(name, bases, self.value(described, name)))
@@ -272,11 +259,7 @@ class Walk:
         namespace = getattr(sys.modules.get(module), "__dict__", {})
 
         def named_in(text: str) -> Iterable[Any]:
-            return (
-                namespace[n]
-                for n in re.findall(r"\w+", text)
-                if n in namespace and isinstance(namespace[n], type)
-            )
+            return (namespace[n] for n in re.findall(r"\w+", text) if n in namespace and isinstance(namespace[n], type))
 
         return {name: (a, *named_in(a)) if isinstance(a, str) else a for name, a in annotations.items()}
 

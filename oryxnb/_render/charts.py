@@ -1,232 +1,297 @@
-"""Interval charts. A `Panel` is plain data; Altair is loaded only to draw one."""
+"""Charts, as Vega-Lite specifications and as SVG that needs no network.
 
+Drawing goes straight from the specification, so a view never pays for importing Altair.
+"""
+
+import json
 import math
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from markupsafe import Markup, escape
+import numpy as np
+from markupsafe import Markup
 
-from oryxnb._analysis.grid import Difference, Estimate
-from oryxnb._analysis.judgement import Judgement
-from oryxnb._analysis.run_rules import arm_usage
-from oryxnb._analysis.slices import SliceRow
-from oryxnb._analysis.study import Measure, budget_state
+from oryxnb import _columns
+from oryxnb._analysis import cells
+from oryxnb._analysis.slices import Slice
+from oryxnb._analysis.study import Measure, Study
 from oryxnb._render import wording
-from oryxnb._render.document import arm_label
-from oryxnb._render.numbers import money
+from oryxnb._render.numbers import Scale, money
 from oryxnb._render.style import arm_colours
-from oryxnb._render.text import printable
 
-_WIDTH, _ROW, _RED = 240, 24, "#e5484d"
-SLICE_ROWS = 60
+Spec = dict[str, Any]
 
+WIDTH = 380
+MOST_SLICES = 30
 
-@dataclass(frozen=True)
-class Row:
-    label: str
-    colour: str
-    figure: Estimate | Difference
-    text: str
-    cost: float = math.nan
+# In a notebook these three become the theme's own colours.
+_INK, _MUTED, _GRID, _RED = "#212122", "#616162", "#e0e0e1", "#e5484d"
+_THEMED = {_INK: "currentColor", _MUTED: "var(--oryx-muted)", _GRID: "var(--oryx-line)"}
+_CONFIG = {
+    "font": "sans-serif",
+    "view": {"stroke": None},
+    "concat": {"spacing": 20},
+    "title": {"anchor": "start", "color": _INK, "fontSize": 12, "fontWeight": 600, "limit": 560, "offset": 6},
+    "axis": {
+        "labelColor": _MUTED,
+        "titleColor": _MUTED,
+        "titleFontWeight": 400,
+        "gridColor": _GRID,
+        "domain": False,
+        "ticks": False,
+        "labelFontSize": 11,
+        "labelPadding": 6,
+    },
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Panel:
-    """`line` is a budget, or zero for differences. `forbidden` is the side to shade: -1, 1, or 0 for none."""
+class Picture:
+    """Panels to stack, and what they show in words."""
 
-    title: str
-    rows: list[Row]
-    is_rate: bool
-    line: float | None = None
-    line_label: str = ""
-    forbidden: int = 0
-    by_cost: bool = False
+    panels: list[Spec]
+    description: str
 
     @property
-    def alt(self) -> str:
-        rows = "; ".join(f"{row.label} {row.text}" for row in self.rows)
-        return printable(f"{self.title}{self.line_label and f', {self.line_label}'}: {rows}.")
+    def spec(self) -> Spec:
+        return {"vconcat": self.panels, "description": self.description, "config": _CONFIG, "padding": 4}
 
 
-def metric_panel(measure: Measure, budget: float | None, slices: list[SliceRow] | None = None) -> Panel:
-    """A row for each arm, or for each arm in each slice, against `budget`."""
-    study, scale, metric = measure.study, wording.scale_of(measure), replace(measure.metric, budget=budget)
-    colours = arm_colours(study.arms)
+@dataclass(frozen=True, kw_only=True)
+class Bar:
+    """A point with its interval. `hollow` sets a second reading of the same arm apart."""
 
-    def row(label: str, arm: str, estimate: Estimate) -> Row:
-        broken = budget_state(estimate, metric) == "broken"
-        text = wording.estimated(scale, estimate) + (f", {wording.beyond(metric)}" if broken else "")
-        return Row(label, colours[arm], estimate, text)
+    name: str
+    value: float
+    low: float
+    high: float
+    figure: str
+    colour: str
+    hollow: bool = False
 
-    if slices:
-        rows = [row(f"{s.value}: {s.arm}", s.arm, s.estimate) for s in slices[:SLICE_ROWS]]
-    else:
-        rows = [row(arm_label(study, arm), arm, estimate) for arm, estimate in measure.estimates.items()]
-    title = metric.label + (f" by {slices[0].key}" if slices else "")
-    title += f", first {SLICE_ROWS} rows" if slices and len(slices) > SLICE_ROWS else ""
-    return Panel(
-        title=title + ("" if metric.higher_is_better else " (lower is better)"),
-        rows=rows,
-        is_rate=measure.is_rate,
-        line=budget,
-        line_label="" if budget is None else f"budget {scale.budget(budget)}",
-        forbidden=-metric.direction,
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def _axis(scale: Scale, *, difference: bool = False) -> Spec:
+    if scale.is_rate:
+        return (
+            {"tickCount": 5, "labelExpr": "format(datum.value * 100, '+~g')"}
+            if difference
+            else {"tickCount": 5, "format": "~%"}
+        )
+    return {"tickCount": 5, "title": _printable(scale.unit) if scale.unit else None}
+
+
+def _domain(figures: Sequence[float], scale: Scale, *, difference: bool) -> list[float]:
+    finite = [figure for figure in figures if math.isfinite(figure)] or [0.0, 1.0]
+    low, high = min(finite), max(finite)
+    room = (high - low) * 0.12 or abs(high) * 0.1 or 1.0
+    if scale.is_rate and not difference:
+        return [0.0, 1.0 if high > 0.6 else high + room]
+    return [low - room, high + room]
+
+
+def bar_panel(
+    title: str,
+    bars: Sequence[Bar],
+    scale: Scale,
+    *,
+    budget: float | None = None,
+    floor: bool = False,
+    difference: bool = False,
+) -> Spec:
+    """A row for each bar, with its figure beside it; a budget's forbidden side is shaded."""
+    marks = [0.0] * difference + ([] if budget is None else [budget])
+    ends = _domain(
+        [*marks, *(end for bar in bars for end in (bar.value, bar.low, bar.high))], scale, difference=difference
     )
 
+    def inside(figure: float) -> float | None:
+        return None if math.isnan(figure) else min(max(figure, ends[0]), ends[1])
 
-def panels(judgement: Judgement) -> list[Panel]:
-    """Each metric; the main one is followed by its differences, and last comes cost."""
-    study, found, last = judgement.study, [], []
-    colours = arm_colours(study.arms)
-    for measure in study.measures if study.arms else ():
-        found.append(metric_panel(measure, measure.metric.budget))
-        if measure is not study.main:
-            continue
-        scale, label = wording.scale_of(measure), measure.metric.label
-        if rows := [
-            Row(c.arm, colours[c.arm], c.difference, wording.differed(scale, c.difference))
-            for c in measure.comparisons
-            if c.difference.n_clusters
-        ]:
-            title = f"{label}: difference from {study.pairs[0][1]}"
-            found.append(Panel(title=title, rows=rows, is_rate=measure.is_rate, line=0))
-        costs = {
-            s.arm: s.usage.cost / s.usage.priced_calls for s in arm_usage(study) if s.usage.cost is not None
-        }
-        rows = [
-            Row(arm, colours[arm], e, f"{scale.value(e.value)} at {money(costs[arm])}", costs[arm])
-            for arm, e in measure.estimates.items()
-            if e.n and arm in costs
-        ]
-        if len(rows) > 1:
-            last = [
-                Panel(
-                    title=f"{label} against cost per call", rows=rows, is_rate=measure.is_rate, by_cost=True
-                )
-            ]
-    return found + last
-
-
-def _domain(panel: Panel) -> tuple[float, float]:
-    ends = [end for row in panel.rows for end in row.figure[:3] if math.isfinite(end)]
-    ends += [0] if panel.line is None else [0, panel.line]
-    low, high = min(ends), max(ends)
-    pad = (high - low) * 0.08 or 1
-    if panel.is_rate and all(isinstance(row.figure, Estimate) for row in panel.rows):
-        return 0, 1 if high > 0.5 else high + pad
-    return low - pad if low < 0 else 0, high + pad
-
-
-def _draw(panel: Panel, ink: str) -> Any:
-    import altair as alt
-
-    low, high = _domain(panel)
-    rows = [
-        {"row": i, "label": printable(row.label), "text": printable(row.text), "colour": row.colour}
-        | ({"cost": row.cost, "note": printable(f"{row.label}: {row.text}")} if panel.by_cost else {})
-        | (
-            {"value": row.figure.value, "low": max(row.figure.low, low), "high": min(row.figure.high, high)}
-            if row.figure.n_clusters
-            else dict.fromkeys(("value", "low", "high"))
-        )
-        for i, row in enumerate(panel.rows)
+    values = [
+        {"row": row, "name": _printable(bar.name), "figure": _printable(bar.figure), "colour": bar.colour}
+        | {"value": inside(bar.value), "low": inside(bar.low), "high": inside(bar.high)}
+        | {"fill": "transparent" if bar.hollow else bar.colour}
+        for row, bar in enumerate(bars)
     ]
-    axis = {"format": "~%" if panel.is_rate else "~g", "tickCount": 4, "title": None}
-    scale = {"domain": [low, high], "nice": False}
 
-    def along(field: str) -> dict[str, Any]:
-        return {"field": field, "type": "quantitative", "scale": scale, "axis": axis}
+    def x(field: str) -> Spec:
+        axis = {"title": None} | _axis(scale, difference=difference)
+        return {"field": field, "type": "quantitative", "scale": {"domain": ends, "nice": False}, "axis": axis}
 
-    def layer(mark: dict[str, Any], data: list[dict[str, Any]] = rows, **encoding: Any) -> Any:
-        return alt.Chart(
-            alt.InlineData(values=data),
-            mark={"aria": False, **mark},
-            encoding=alt.FacetedEncoding(**encoding),
+    def layer(mark: Spec, data: list[Spec] = values, **encoding: Any) -> Spec:
+        rows = {"y": {"field": "row", "type": "ordinal", "axis": None, "scale": {"domain": list(range(len(bars)))}}}
+        return {"data": {"values": data}, "mark": mark, "encoding": (rows if data is values else {}) | encoding}
+
+    def given(field: str) -> Spec:
+        return {"field": field, "type": "nominal", "scale": None}
+
+    def words(field: str, place: float, **style: Any) -> Spec:
+        return layer(
+            {"type": "text", "color": _INK, "fontSize": 12, **style},
+            x={"value": place},
+            text={"field": field, "type": "nominal"},
         )
 
-    colour = {"field": "colour", "type": "nominal", "scale": None}
-    bar = {"type": "rule", "strokeWidth": 3, "strokeCap": "round", "opacity": 0.6}
-    dot = {"type": "circle", "size": 90, "opacity": 1}
-    words = {"type": "text", "color": ink, "fontSize": 12, "align": "left", "dx": 10}
-    if panel.by_cost:
-        height = 160
-        x = {
-            "field": "cost",
-            "type": "quantitative",
-            "axis": {"format": "$~g", "tickCount": 4, "title": None},
-        }
-        layers = [
-            layer(bar, x=x, y=along("low"), y2={"field": "high"}, color=colour),
-            layer(dot, x=x, y=along("value"), color=colour),
-            layer(words, x=x, y=along("value"), text={"field": "note"}),
-        ]
-    else:
-        height, layers = _ROW * len(rows), []
-        y = {"field": "row", "type": "ordinal", "axis": {"labels": False, "title": None, "minExtent": 120}}
-        if panel.line is not None:
-            mark = [
-                {
-                    "line": panel.line,
-                    "end": high if panel.forbidden > 0 else low,
-                    "text": printable(panel.line_label),
-                }
-            ]
-            if panel.forbidden:
-                shade = {"type": "rect", "color": _RED, "opacity": 0.12}
-                label = words | {"align": "center", "dx": 0, "fontSize": 11}
-                layers.append(layer(shade, mark, x=along("line"), x2={"field": "end"}))
-                layers.append(layer(label, mark, x=along("line"), y={"value": -8}, text={"field": "text"}))
-            rule = {"type": "rule", "color": ink, "strokeDash": [4, 3] if panel.forbidden else [1, 0]}
-            layers.append(layer(rule, mark, x=along("line")))
+    layers = [layer({"type": "rule", "color": _MUTED}, [{"at": 0}], x=x("at"))] if difference else []
+    if budget is not None:
+        edge = [{"at": budget, "end": ends[0 if floor else 1], "label": f"budget {scale.budget(budget)}"}]
+        tag = {"type": "text", "color": _RED, "fontSize": 11, "baseline": "bottom", "dy": -2}
         layers += [
-            layer(bar, y=y, x=along("low"), x2={"field": "high"}, color=colour),
-            layer(dot, y=y, x=along("value"), color=colour),
-            layer(
-                words | {"align": "right", "dx": -10, "limit": 240},
-                y=y,
-                x={"value": 0},
-                text={"field": "label"},
-            ),
-            layer(words, y=y, x={"value": _WIDTH}, text={"field": "text"}),
+            layer({"type": "rect", "color": _RED, "opacity": 0.1}, edge, x=x("at"), x2={"field": "end"}),
+            layer({"type": "rule", "color": _RED, "strokeDash": [4, 3], "strokeWidth": 1.5}, edge, x=x("at")),
+            layer(tag, edge, x=x("at"), y={"value": 0}, text={"field": "label", "type": "nominal"}),
         ]
-    title = {"text": printable(panel.title), "anchor": "start", "color": ink, "fontSize": 13, "limit": 560}
-    return alt.LayerChart(layer=layers, title=title, width=_WIDTH, height=height)
+    layers += [
+        layer(
+            {"type": "rule", "strokeWidth": 3, "strokeCap": "round", "opacity": 0.6},
+            x=x("low"),
+            x2={"field": "high"},
+            color=given("colour"),
+        ),
+        layer(
+            {"type": "point", "size": 70, "opacity": 1, "strokeWidth": 2},
+            x=x("value"),
+            stroke=given("colour"),
+            fill=given("fill"),
+        ),
+        words("name", -10, align="right", limit=170),
+        words("figure", WIDTH + 12, align="left"),
+    ]
+    return {"title": _printable(title), "width": WIDTH, "height": 24 * max(len(bars), 1), "layer": layers}
 
 
-def chart(found: list[Panel], *, inline: bool = False) -> Any:
-    """The panels as one Altair chart: in the page's own text colour if `inline`, else dark on white."""
-    import altair as alt
+def measure_panel(measure: Measure, budget: float | None) -> Spec:
+    scale, metric, colours = wording.scale_of(measure), measure.metric, arm_colours(measure.study.arms)
+    bars = [
+        Bar(
+            name=arm, value=e.value, low=e.low, high=e.high, figure=wording.estimate_text(scale, e), colour=colours[arm]
+        )
+        for arm, e in measure.estimates.items()
+    ]
+    title = metric.label + ("" if metric.higher_is_better else " (lower is better)")
+    return bar_panel(title, bars, scale, budget=budget, floor=metric.higher_is_better)
 
-    ink = "currentColor" if inline else "#24292f"
-    axis = {
-        "labelColor": ink,
-        "gridColor": ink,
-        "gridOpacity": 0.12,
-        "domain": False,
-        "ticks": False,
-        "labelPadding": 6,
-    }
-    return alt.VConcatChart(
-        vconcat=[_draw(panel, ink) for panel in found],
-        background="transparent" if inline else "white",
-        description=" ".join(panel.alt for panel in found),
-        padding=4 if inline else 14,
-        config={"axis": axis, "view": {"stroke": None}},
+
+def _difference_panel(measure: Measure) -> Spec:
+    scale, colours = wording.scale_of(measure), arm_colours(measure.study.arms)
+    bars = [
+        Bar(
+            name=c.arm,
+            value=d.value,
+            low=d.low,
+            high=d.high,
+            colour=colours[c.arm],
+            figure=f"{scale.difference(d.value)}, {wording.call_of(c)}",
+        )
+        for c in measure.comparisons
+        for d in [c.difference]
+    ]
+    return bar_panel(
+        f"{measure.metric.label}: difference from {measure.comparisons[0].versus}", bars, scale, difference=True
     )
 
 
-def svg(found: list[Panel], *, inline: bool = False) -> Markup:
-    """The panels as an image with a text alternative."""
-    import altair as alt
+def _cost_panel(measure: Measure) -> list[Spec]:
+    study = measure.study
+    if _columns.COST not in study.df or measure.metric.column == _columns.COST:
+        return []
+    costs = cells.numbers(study.df[_columns.COST], "The column 'cost'")
+    known = ~np.isnan(costs) & study.counted
+    spent, calls, colours = study.per_arm(np.where(known, costs, 0)), study.per_arm(known), arm_colours(study.arms)
+    points = [
+        {"cost": cost, "value": e.value, "colour": colours[arm], "name": _printable(f"{arm}, {money(cost)}")}
+        | {end: figure if math.isfinite(figure) else None for end, figure in (("low", e.low), ("high", e.high))}
+        for arm, e in measure.estimates.items()
+        if calls[arm] and e.n
+        for cost in [spent[arm] / calls[arm]]
+    ]
+    if len(points) < 2:
+        return []
+    x = {"field": "cost", "type": "quantitative", "axis": {"title": "cost of a call", "format": "$~g", "tickCount": 4}}
+    y = {"type": "quantitative", "scale": {"zero": False}, "axis": {"title": None} | _axis(wording.scale_of(measure))}
+    colour = {"field": "colour", "type": "nominal", "scale": None}
+    label = {"type": "text", "color": _INK, "align": "left", "dx": 9, "limit": 180}
+    layers = [
+        {
+            "mark": {"type": "rule", "strokeWidth": 3, "opacity": 0.6},
+            "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, "color": colour},
+        },
+        {
+            "mark": {"type": "circle", "size": 90, "opacity": 1},
+            "encoding": {"x": x, "y": y | {"field": "value"}, "color": colour},
+        },
+        {
+            "mark": label,
+            "encoding": {"x": x, "y": y | {"field": "value"}, "text": {"field": "name", "type": "nominal"}},
+        },
+    ]
+    title = _printable(f"{measure.metric.label} against cost")
+    return [{"title": title, "width": WIDTH, "height": 130, "data": {"values": points}, "layer": layers}]
+
+
+def described(measure: Measure) -> str:
+    scale = wording.scale_of(measure)
+    each = [f"{arm} {wording.estimate_text(scale, estimate)}" for arm, estimate in measure.estimates.items()]
+    return _printable(f"{measure.metric.label}: {', '.join(each)}.")
+
+
+def overview(study: Study) -> Picture | None:
+    """Each metric by arm, the differences, and the metric against cost where that is known."""
+    panels = []
+    for measure in study.measures:
+        panels.append(measure_panel(measure, measure.metric.budget))
+        if measure is study.main and measure.comparisons:
+            panels.append(_difference_panel(measure))
+    panels += _cost_panel(study.main) if study.main else []
+    return Picture(panels=panels, description=" ".join(map(described, study.measures))) if panels else None
+
+
+def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = None) -> Picture:
+    """A row for each slice and arm."""
+    scale, colours = wording.scale_of(measure), arm_colours(measure.study.arms)
+    bars = [
+        Bar(
+            name=f"{each.value:.24} / {arm}",
+            value=e.value,
+            low=e.low,
+            high=e.high,
+            colour=colours[arm],
+            figure=wording.estimate_text(scale, e),
+        )
+        for each in slices[:MOST_SLICES]
+        for arm, e in each.estimates.items()
+    ]
+    title = f"{measure.metric.label} by {slices[0].key}" + f", the first {MOST_SLICES}" * (len(slices) > MOST_SLICES)
+    panel = bar_panel(title, bars, scale, budget=budget, floor=measure.metric.higher_is_better)
+    return Picture(
+        panels=[panel], description=_printable(f"{title}: {', '.join(f'{b.name} {b.figure}' for b in bars)}.")
+    )
+
+
+@lru_cache(maxsize=32)
+def _drawn(spec: str) -> str:
     import vl_convert
 
-    # The specification is ours, and checking it against the schema takes longer than drawing it.
-    with alt.utils.schemapi.debug_mode(False):
-        spec = chart(found, inline=inline).to_dict(validate=False)
-    label = f'<svg role="img" aria-label="{escape(spec["description"])}" '
-    return Markup(vl_convert.vegalite_to_svg(spec).replace("<svg ", label, 1))
+    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
-def inline_svgs(found: list[Panel]) -> list[Markup]:
-    """An image for each panel, so that they wrap to the width of the page."""
-    return [svg([panel], inline=True) for panel in found]
+def svg(spec: Spec) -> str:
+    """A file's worth of SVG, on white so that it reads on any page."""
+    return _drawn(json.dumps(spec | {"background": "white"}))
+
+
+def inline_svg(spec: Spec) -> Markup:
+    """SVG for a notebook or a page, in the colours of the theme around it."""
+    drawn = _drawn(json.dumps(spec | {"background": "transparent"}))
+    # Only a style, not an attribute, can hold a CSS variable.
+    drawn = re.sub(
+        rf' (fill|stroke)="({"|".join(_THEMED)})"(?=[^<>]*>)', lambda m: f' style="{m[1]}: {_THEMED[m[2]]}"', drawn
+    )
+    return Markup('<div role="img" aria-label="{}">{}</div>').format(spec.get("description", ""), Markup(drawn))

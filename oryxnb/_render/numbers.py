@@ -69,9 +69,7 @@ class Scale:
 
     def difference_span(self, low: float, high: float) -> str:
         """ "-1.2 to +13.6"."""
-        return _no_span(low) or " to ".join(
-            self.difference(end).removesuffix(" points") for end in (low, high)
-        )
+        return _no_span(low) or " to ".join(self.difference(end).removesuffix(" points") for end in (low, high))
 
 
 def _no_span(low: float) -> str | None:

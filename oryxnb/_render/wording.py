@@ -1,337 +1,331 @@
-"""Every sentence of a verdict, as plain text. The renderers escape it."""
+"""The sentence for each finding, and the conclusion. No other place puts a finding into words."""
 
+import json
 from collections.abc import Sequence
-from typing import Any
+from functools import singledispatch
 
 from oryxnb._analysis import findings as f
+from oryxnb._analysis.gate import HiddenLoss, LossNotRuledOut
 from oryxnb._analysis.grid import Difference, Estimate
-from oryxnb._analysis.judgement import Doubt, Judgement
 from oryxnb._analysis.metric import MetricSpec
+from oryxnb._analysis.rules import Judgement
 from oryxnb._analysis.study import Comparison, Measure, Study
 from oryxnb._render.numbers import NOT_MEASURED, Scale, count, money, percent
 
-_NAMES_SHOWN = 5
-_MESSAGE_SHOWN = 240
-_STOPS = {
-    "stopped": "It was stopped.",
-    "interrupted": "It was interrupted.",
-    "max_cost": "It reached max_cost.",
-    "failure_rate": "Too many calls failed.",
-    "store": "The store could not be written.",
-}
-_GAPS = {
-    "declined": "declined to score {}",
-    "skipped": "was not run on {}, by when()",
-    "pending": "has yet to score {}",
-}
-_CHANGES = {
-    "added": "only in {result}, not {versus}, and left out of the difference",
-    "removed": "only in {versus}, not {result}, and left out of the difference",
-    "inputs": "with different inputs in {result} and {versus}",
-    "expected": "with different expected values in {result} and {versus}",
-}
+_NAMED = 5
 
 
 def scale_of(measure: Measure) -> Scale:
     return Scale(measure.is_rate, measure.metric.unit)
 
 
-def listed(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+def _measure(study: Study, found: f.Finding) -> Measure:
+    return next(measure for measure in study.measures if measure.metric.label == found.metric)
 
 
-def clipped(message: str) -> str:
-    return message if len(message) <= _MESSAGE_SHOWN else f"{message[:_MESSAGE_SHOWN]}..."
+def listed(names: Sequence[str], most: int = _NAMED) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
-def estimated(scale: Scale, estimate: Estimate) -> str:
-    """A value with its interval."""
+def brief(message: str) -> str:
+    line = " ".join(message.split())
+    return line if len(line) <= 200 else f"{line[:200]}..."
+
+
+def estimate_text(scale: Scale, estimate: Estimate) -> str:
     if not estimate.n:
         return NOT_MEASURED
     return f"{scale.value(estimate.value)} ({scale.span(estimate.low, estimate.high)})"
 
 
-def differed(scale: Scale, difference: Difference) -> str:
-    """A difference with its interval."""
-    if not difference.n_clusters:
-        return "no case measured in both"
-    return f"{scale.difference(difference.value)} ({scale.difference_span(difference.low, difference.high)})"
-
-
-def reading(comparison: Comparison) -> str:
-    """What a comparison shows, in a word or three."""
-    return "better" if comparison.better else "worse" if comparison.worse else "no clear difference"
-
-
-def beyond(metric: MetricSpec) -> str:
-    return "under budget" if metric.higher_is_better else "over budget"
-
-
-def sentence(finding: f.Finding, study: Study) -> str:
-    """Say one finding."""
-    measure = next((m for m in study.measures if m.metric.label == finding.metric), None)
-    return _about_figures(finding, measure) if measure else _about_run(finding)
-
-
-def _about_run(x: f.Finding) -> str:
-    cases = count(len(x.cases), "case")
-    match x:
-        case f.Incomplete():
-            done = (
-                f"{x.tried:,} of {count(x.planned, 'call')} tried"
-                if x.planned
-                else f"{count(x.tried, 'call')} tried"
-            )
-            done += f", {count(x.pending, 'score')} still due" if x.pending else ""
-            return f"The run is incomplete: {done}. {x.detail or _STOPS.get(x.stop or '', '')}".rstrip()
-        case f.NotScored():
-            others = f" (and {count(x.other_causes, 'other message')})" if x.other_causes else ""
-            where = f" of {x.arm}" if x.arm else ""
-            return f"NOT SCORED: {count(x.calls, 'call')}{where} failed ({listed(x.cases)}): {clipped(x.cause)}{others}"
-        case f.EvaluatorCrash():
-            who = f"The evaluator {x.evaluator}" if x.evaluator else "An evaluator"
-            named = f" ({listed(x.cases)})" if x.cases else ""
-            return f"{who} crashed on {count(x.rows, 'row')}{named}: {clipped(x.message or 'no message')}"
-        case f.EvaluatorGap():
-            return f"The evaluator {x.evaluator} {_GAPS[x.why].format(count(x.rows, 'row'))}."
-        case f.Synthetic():
-            return f"{count(len(x.cases), 'synthetic case')}, kept out of the headline."
-        case f.Holdout():
-            return f"{count(len(x.cases), 'holdout case')} withheld from every arm."
-        case f.Sequential(stopped=True):
-            return (
-                f"Stopped early: a sequential test was decided after {x.read:,} of {count(x.planned, 'case')},"
-                f" saving {count(x.calls_saved, 'call')}. The claim rests on that test, not on the intervals,"
-                " and a difference estimated at such a stop tends to run high."
-            )
-        case f.Sequential():
-            return (
-                f"The sequential test did not stop the run, so differences are tested at {x.final_alpha:g}."
-            )
-        case f.Spent():
-            return f"Usage of {x.arm or x.group}: {_usage(x)}."
-        case f.Analysis(error=str(error)):
-            return f"The report evaluator {x.name} failed on {x.arm}: {clipped(error)}"
-        case f.Analysis():
-            return f"{(x.analysis or {}).get('title', x.name)} for {x.arm}: {_analysis(x.analysis or {})}."
-        case f.Changed(what="scorers"):
-            return f"Scorers differ between {x.versus} and {x.result}, which can move the figures: {listed(x.scorers)}."
-        case f.Changed():
-            return f"{cases} {_CHANGES[x.what].format(result=x.result, versus=x.versus)}: {listed(x.cases)}."
-        case f.Note():
-            return f"Untracked, so an edit would go unnoticed: {x.note}" if x.untracked else x.note
-        case Doubt(why="no_metric"):
-            return "There is no metric or guardrail to gate on."
-        case Doubt():
-            return "A margin needs a metric, a baseline and another arm."
-    raise TypeError(f"No wording for {type(x).__name__}.")
-
-
-def _usage(x: f.Spent) -> str:
-    usage = x.usage
-    tokens = [(usage.input_tokens, "tokens in"), (usage.output_tokens, "tokens out")]
-    known = [f"{n:,} {what}" for n, what in tokens if n is not None]
-    if not known and x.total_tokens is not None:
-        known = [count(x.total_tokens, "token")]
-    cost = "cost unknown" if usage.cost is None else money(usage.cost)
-    if usage.cost is not None and usage.priced_calls < usage.calls:
-        cost += f" for the {usage.priced_calls:,} with a known price"
-    return ", ".join([count(usage.calls, "call"), *known, cost])
-
-
-def _analysis(analysis: dict[str, Any]) -> str:
-    if "value" in analysis:
-        return Scale(False, analysis.get("unit")).value(float(analysis["value"]))
-    curves = [
-        curve["name"] + ("" if curve.get("auc") is None else f" (AUC {curve['auc']:.3f})")
-        for curve in analysis.get("curves", ())
-    ]
-    return f"curves for {listed(curves)}, with their points in to_dict()" if curves else "see its table"
-
-
-def _about_figures(x: f.Finding, measure: Measure) -> str:
-    scale, label = scale_of(measure), x.metric
-    match x:
-        case f.NoVerdict(unknown_where=True):
-            return (
-                f"{count(x.rows, 'row')} left out of {label}, with no value for its where: {listed(x.cases)}."
-            )
-        case f.NoVerdict():
-            return f"{count(x.rows, 'row')} with no verdict on {label}, left out of it: {listed(x.cases)}."
-        case f.NotMeasured():
-            why = f"nothing has filled the column {x.absent}" if x.absent else "no eligible row has a value"
-            return f"{label} is {NOT_MEASURED}{f' for {x.arm}' if x.arm else ''}: {why}."
-        case f.Budget():
-            limit = (
-                f"a {'floor' if measure.metric.higher_is_better else 'ceiling'} of {scale.budget(x.budget)}"
-            )
-            figures = f"{estimated(scale, x.estimate)} against {limit}"
-            if x.state == "broken":
-                return f"{x.arm} is {beyond(measure.metric)} on {label}: {figures}."
-            cure = f" {count(x.clean_cases, 'more clean case')} would show it" if x.clean_cases else ""
-            cure += f" ({x.clean_cases + x.estimate.n_clusters:,} in all)." if x.clean_cases else ""
-            return f"{x.arm} is inside budget on {label}, but that is not demonstrated: {figures}.{cure}"
-        case f.Regression():
-            return f"{x.arm} is worse than {x.comparison.versus} on {label}: {differed(scale, x.comparison.difference)}."
-        case f.Fragile():
-            worst = "failures" if measure.is_rate else "the worst value seen"
-            return (
-                f"The lead of {x.arm} disappears if its {count(x.rows, 'unscored row')} count as {worst}:"
-                f" {differed(scale, x.comparison.difference)}."
-            )
-        case f.Unsettled():
-            return _unsettled(x, measure)
-        case f.Saturated():
-            arms = len(measure.ranked)
-            if x.value == measure.metric.higher_is_better:
-                return f"{label} is saturated at {x.value:.0%}{' in every arm' if arms > 1 else ''}. Add harder cases."
-            return f"{label} is {x.value:.0%}{' in every arm' if arms > 1 else ''}. Check the evaluator and the cases."
-        case f.MovedDenominator():
-            rows = ", ".join(f"{arm} {n:,}" for arm, n in x.rows.items())
-            return f"The denominator of {label} moved: the arms were measured on different rows ({rows})."
-        case f.JudgeNoise():
-            return (
-                f"The gap between {x.arm} and {x.comparison.versus} is within the judge's noise ceiling"
-                f" of {scale.gap(x.ceiling)}."
-            )
-        case f.Synthetic():
-            figures = "; ".join(f"{arm} {estimated(scale, e)}" for arm, e in x.estimates.items())
-            return (
-                f"{count(len(x.cases), 'synthetic case')}, kept out of the headline, on {label}: {figures}."
-            )
-        case f.Reliability():
-            powers = ", ".join(
-                f"pass^{k} {percent(p)}" for k, p in enumerate(x.pass_k, 1) if k <= 5 or k == len(x.pass_k)
-            )
-            flips = f"{len(x.cases):,} of {count(x.repeated, 'case')} ({percent(len(x.cases) / x.repeated)})"
-            return f"{x.arm} flips between repeats on {flips}; {powers}."
-        case f.WeakSlices():
-            slices = "; ".join(
-                f"{r.key}={r.value} {estimated(scale, r.estimate)}, {count(r.estimate.n_clusters, 'case')}"
-                for r in x.rows
-            )
-            return f"Weakest slices of {x.arm}: {slices}."
-        case f.SliceRegression(row=row) if row.difference:
-            doubt = "" if x.significant else " Among this many slices, that could be chance."
-            return (
-                f"{x.arm} {'regresses' if x.significant else 'may regress'} against {row.versus} on {row.key}={row.value}:"
-                f" {differed(scale, row.difference)} over {count(row.difference.n_clusters, 'case')}.{doubt}"
-            )
-        case Doubt(why="margin"):
-            return f"{x.arm} could be worse on {label} by {scale.gap(x.bound)}; the margin is {scale.gap(x.margin)}."
-        case Doubt(why="unpaired"):
-            return f"No case was measured on {label} in both {x.arm} and the baseline."
-        case Doubt():
-            return f"{x.arm} regresses on {label} if its unscored rows count as failures."
-    raise TypeError(f"No wording for {type(x).__name__}.")
-
-
-def _unsettled(x: f.Unsettled, measure: Measure) -> str:
-    difference, parts = x.comparison.difference, [f"{x.arm} against {x.comparison.versus} is not settled."]
-    if not difference.spans_zero:
-        test = (
-            "the sequential test" if measure.study.facts.sequential else "Holm's adjustment for several arms"
-        )
-        parts.append(f"The interval excludes zero, but the difference does not pass {test}.")
-    if x.more_cases and difference.spans_zero:
-        cases = count(x.more_cases, "more case")
-        cure = f"{x.repeats:,} repeats, or {cases}," if x.repeats else cases
-        parts.append(f"About {cure} would settle a gap of this size.")
-    if x.detectable is None or (measure.is_rate and x.detectable > 1):
-        parts.append(
-            f"With {count(difference.n_clusters, 'paired case')}, little can be detected. Add cases."
-        )
-    else:
-        parts.append(
-            f"These {difference.n_clusters:,} cases can detect about {scale_of(measure).gap(x.detectable)}."
-        )
-    return " ".join(parts)
-
-
-def _objection(x: f.Finding, study: Study) -> str:
-    match x:
-        case f.Incomplete():
-            return "the run is incomplete"
-        case f.Budget():
-            metric = next(metric for metric in study.settings.judged if metric.label == x.metric)
-            return f"{x.arm} is {beyond(metric)} on {x.metric}"
-        case f.NotMeasured():
-            return f"{x.metric} is {NOT_MEASURED}" + (f" for {x.arm}" if x.arm else "")
-        case f.Fragile():
-            return f"the lead of {x.arm} rests on unscored rows"
-        case f.Regression():
-            return f"{x.arm} is worse on {x.metric}"
-    return sentence(x, study).rstrip(".")
-
-
-def headline(judgement: Judgement) -> str:
-    """The conclusion, in one sentence."""
-    study, main, leader = judgement.study, judgement.study.main, judgement.leader
-    objections = [x for x in judgement.findings if x.severity == "serious"]
-    if main is None:
-        lead = f"{count(int((~study.errored).sum()), 'output')} collected, with no metric to judge them by"
-    elif leader is None:
-        lead = f"{main.metric.label} is {NOT_MEASURED}, so there is no verdict"
-        objections = [x for x in objections if isinstance(x, f.Incomplete)]
-    else:
-        scale, label = scale_of(main), main.metric.label
-        if judgement.outcome == "baseline":
-            if len(main.comparisons) == 1 and (only := main.comparisons[0]).difference.n_clusters:
-                relation = (
-                    f"is {reading(only)} than" if only.significant else "shows no clear difference from"
-                )
-                lead = f"{only.arm} {relation} {only.versus} on {label}: {differed(scale, only.difference)}"
-            else:
-                each = ", ".join(_against(c, scale) for c in main.comparisons)
-                lead = f"Against {study.baseline} on {label}, {each}"
-            objections = [x for x in objections if x.metric != label or isinstance(x, f.Budget | f.Fragile)]
-        elif not main.comparisons:
-            start = "No winner: only " if judgement.outcome == "no_winner" else ""
-            lead = f"{start}{leader} scores {estimated(scale, main.estimates[leader])} on {label}"
-        else:
-            top, objections = main.comparisons[0], list(judgement.blockers)
-            gap = differed(scale, top.difference)
-            lead = {
-                "winner": f"{leader} wins on {label}: {gap} against {top.versus}",
-                "not_clean": f"No clean win: {leader} leads {top.versus} on {label}, {gap}",
-                "no_winner": f"No winner: {leader} and {top.versus} cannot be told apart on {label}, {gap}",
-            }[judgement.outcome]
-    said = [_objection(x, study) for x in objections[:2]]
-    joint = ", but " if main and any(c.better for c in main.comparisons) else "; "
-    return f"{lead}{joint if said else ''}{' and '.join(said)}."
-
-
-def _against(comparison: Comparison, scale: Scale) -> str:
-    if not comparison.difference.n_clusters:
-        return f"{comparison.arm} is {NOT_MEASURED}"
-    verb = "is" if comparison.significant else "shows"
-    return f"{comparison.arm} {verb} {reading(comparison)} ({scale.difference(comparison.difference.value)})"
-
-
-def definition(metric: MetricSpec) -> list[str]:
-    """A metric in words."""
-    what = metric.column if isinstance(metric.column, str) else "its function"
-    rows = "every row"
-    if isinstance(where := metric.where, str):
-        rows = f"the rows where {where.removeprefix('~')} is {'false' if where.startswith('~') else 'true'}"
-    elif where is not None:
-        rows = "the rows that a function selects"
-    kind = (
-        f"The mean of {what}, in {metric.unit},"
-        if metric.unit
-        else f"How often {what} is true (or its mean, for scores),"
+def difference_text(scale: Scale, difference: Difference) -> str:
+    return (
+        f"{scale.difference(difference.value)}, 95% interval {scale.difference_span(difference.low, difference.high)}"
     )
-    lines = [f"{kind} over {rows}.", f"{'Higher' if metric.higher_is_better else 'Lower'} is better."]
-    if metric.budget is not None:
-        limit = Scale(looks_like_rate(metric), metric.unit).budget(metric.budget)
-        lines.append(f"The budget is at {'least' if metric.higher_is_better else 'most'} {limit}.")
-    if metric.coverage:
-        lines.append(f"Its coverage, {metric.coverage.label}, is shown first.")
-    return [*lines, "A missing value is left out, never counted as a failure."]
 
 
-def looks_like_rate(metric: MetricSpec) -> bool:
-    """The best guess before there is any data."""
-    return metric.unit is None and 0 <= (metric.budget or 0) <= 1
+def budget_text(scale: Scale, metric: MetricSpec) -> str:
+    return (
+        ""
+        if metric.budget is None
+        else f"at {'least' if metric.higher_is_better else 'most'} {scale.budget(metric.budget)}"
+    )
+
+
+@singledispatch
+def sentence(found: f.Finding, study: Study) -> str:
+    """A finding in words."""
+    raise NotImplementedError(type(found))
+
+
+@sentence.register
+def _(found: f.CaseCount, study: Study) -> str:
+    scored = "" if found.scored is None else f" ({found.scored:,} scored)"
+    return f"{count(found.total, 'case')}{scored}" + (f", {found.repeats} repeats" if found.repeats > 1 else "") + "."
+
+
+@sentence.register
+def _(found: f.NotScored, study: Study) -> str:
+    where = f" in {listed(found.arms)}" if len(study.arms) > 1 else ""
+    return f"NOT SCORED: {count(found.calls, 'call')}{where} ({listed(found.cases)}): {brief(found.cause)}"
+
+
+@sentence.register
+def _(found: f.EvaluatorCrashed, study: Study) -> str:
+    who = f"The evaluator {found.evaluator}" if found.evaluator else "An evaluator"
+    return f"{who} crashed on {count(found.rows, 'row')} ({listed(found.cases)}). First: {brief(found.first)}"
+
+
+@sentence.register
+def _(found: f.NoVerdict, study: Study) -> str:
+    why = "; scoring is still due" if found.pending else "; outputs that failed a check were not judged" * found.skipped
+    return f"No verdict for {found.metric} on {count(found.rows, 'row')} ({listed(found.cases)}){why}."
+
+
+@sentence.register
+def _(found: f.HeldOut, study: Study) -> str:
+    return f"{count(len(found.cases), 'holdout case')} withheld from every arm."
+
+
+@sentence.register
+def _(found: f.Synthetic, study: Study) -> str:
+    each = [f"{arm} {estimate_text(scale_of(_measure(study, found)), e)}" for arm, e in found.estimates.items()]
+    return f"{count(len(found.cases), 'synthetic case')}, not in the figures above" + (
+        f": {', '.join(each)}." if each else "."
+    )
+
+
+@sentence.register
+def _(found: f.Incomplete, study: Study) -> str:
+    made = f"{found.tried:,} of {count(found.planned, 'call')} made" if found.planned else "some calls are still due"
+    made = "judge calls are still due" if found.tried == found.planned else made
+    cause = {"stopped": " It was stopped.", "interrupted": " It was interrupted."}.get(found.cause or "", "")
+    return f"The run is incomplete: {made}.{f' {brief(found.detail)}' if found.detail else cause}"
+
+
+@sentence.register
+def _(found: f.NotMeasured, study: Study) -> str:
+    why = f"nothing has filled the column {found.absent}" if found.absent else "no row has a value"
+    return f"{found.metric} is {NOT_MEASURED}{f' for {found.arm}' if found.arm else ''}: {why}."
+
+
+@sentence.register
+def _(found: f.OverBudget, study: Study) -> str:
+    measure = _measure(study, found)
+    scale, side = scale_of(measure), "under its floor" if measure.metric.higher_is_better else "over budget"
+    return f"{found.arm} is {side} on {found.metric}: {estimate_text(scale, found.estimate)} against {budget_text(scale, measure.metric)}."
+
+
+@sentence.register
+def _(found: f.NotDemonstrated, study: Study) -> str:
+    measure = _measure(study, found)
+    scale, fix = (
+        scale_of(measure),
+        f" {count(found.clean_cases, 'more clean case')} would show it." if found.clean_cases else "",
+    )
+    return (
+        f"For {found.arm}, {found.metric} of {budget_text(scale, measure.metric)} is not demonstrated: "
+        f"{estimate_text(scale, found.estimate)}.{fix}"
+    )
+
+
+@sentence.register
+def _(found: f.Regression, study: Study) -> str:
+    gap = difference_text(scale_of(_measure(study, found)), found.comparison.difference)
+    return f"{found.arm} regresses against {found.comparison.versus} on {found.metric}: {gap}."
+
+
+@sentence.register
+def _(found: f.Undecided, study: Study) -> str:
+    measure, comparison = _measure(study, found), found.comparison
+    parts = [f"{found.arm} against {comparison.versus} is not settled."]
+    if not comparison.difference.spans_zero:
+        test = "the sequential test" if study.facts.sequential else "Holm's adjustment for several comparisons"
+        parts.append(f"Its interval excludes zero, but it does not pass {test}.")
+    if found.repeats:
+        parts.append(
+            f"{found.repeats:,} repeats, or about {count(found.more_cases or 1, 'more case')}, would settle a difference this size."
+        )
+    elif found.more_cases:
+        parts.append(f"About {count(found.more_cases, 'more case')} would settle a difference this size.")
+    if found.detectable is None or (measure.is_rate and found.detectable >= 1):
+        return " ".join([*parts, "These cases are too few, or too alike, to say what they could detect."])
+    return " ".join([*parts, f"This sample could detect {scale_of(measure).gap(found.detectable)}."])
+
+
+@sentence.register
+def _(found: f.FragileLead, study: Study) -> str:
+    return f"The lead of {found.arm} over {found.versus} disappears if its {count(found.rows, 'unscored row')} count as failures."
+
+
+@sentence.register
+def _(found: f.Saturated, study: Study) -> str:
+    if found.lone:
+        return (
+            f"{found.metric} is saturated at {found.value:.0%}: these cases leave no room to improve. Add harder ones."
+        )
+    where = " in every arm" * (len(study.arms) > 1)
+    return f"{found.metric} is {found.value:.0%}{where}, so it tells nothing apart. Check the evaluator and the cases."
+
+
+@sentence.register
+def _(found: f.MovedDenominator, study: Study) -> str:
+    rows = ", ".join(f"{arm} {rows:,}" for arm, rows in found.rows.items())
+    return f"The denominator of {found.metric} moved between arms (rows measured: {rows}). Differences use the cases in both."
+
+
+@sentence.register
+def _(found: f.SliceRegression, study: Study) -> str:
+    gap = difference_text(scale_of(_measure(study, found)), found.difference)
+    chance = "" if found.adjusted else " With this many slices, it could be chance."
+    where = f"{found.key} = {brief(found.value)} ({count(found.difference.n_clusters, 'case')})"
+    return f"{found.arm} regresses against {found.versus} on {where}: {gap}.{chance}"
+
+
+@sentence.register
+def _(found: f.WeakestSlices, study: Study) -> str:
+    scale = scale_of(_measure(study, found))
+    each = [
+        f"{key} = {brief(value)}, {estimate_text(scale, e)} of {count(e.n_clusters, 'case')}"
+        for key, value, e in found.slices
+    ]
+    return f"Weakest slices of {found.arm}: {'; '.join(each)}."
+
+
+@sentence.register
+def _(found: f.Repeats, study: Study) -> str:
+    last = len(found.pass_k)
+    shown = [f"pass^{k} {percent(value)}" for k, value in enumerate(found.pass_k, 1) if k <= 4 or k == last]
+    return f"In {found.arm}, {percent(found.flip_share)} of cases flip between repeats; {', '.join(shown)}."
+
+
+@sentence.register
+def _(found: f.MeasuredUsage, study: Study) -> str:
+    used = found.usage
+    tokens = {"input ": used.input_tokens, "output ": used.output_tokens}
+    parts = [
+        f"{n:,} {side}tokens"
+        for side, n in (tokens if any(tokens.values()) else {"": used.total_tokens}).items()
+        if n is not None
+    ]
+    priced = f" for the {used.priced_calls:,} with a price" if 0 < used.priced_calls < used.calls else ""
+    cost = "cost unknown" if used.cost is None else money(used.cost) + priced
+    return f"Usage, {found.what}: {', '.join([count(used.calls, 'call'), *parts, cost])}."
+
+
+@sentence.register
+def _(found: f.Analysis, study: Study) -> str:
+    report = found.report
+    if report.analysis is None:
+        return f"The report evaluator {report.name} failed on {report.arm}: {brief(report.error or '')}"
+    told = {k: v for k, v in report.analysis.items() if k not in ("type", "title", "description") and v is not None}
+    figures = (
+        f"{told['value']:g} {told.get('unit', '')}".strip() if "value" in told else json.dumps(told, ensure_ascii=False)
+    )
+    return f"{report.analysis.get('title', report.name)} for {report.arm}: {brief(figures)}"
+
+
+@sentence.register
+def _(found: f.Sequential, study: Study) -> str:
+    test = found.test
+    if not test.stopped:
+        return f"The sequential test did not stop the run, so differences are tested at alpha {test.final_alpha:g}."
+    return (
+        f"Stopped early, after {test.cases:,} of {count(test.planned_cases, 'case')}, which saved "
+        f"{count(test.calls_saved, 'call')}: the evidence passed {test.threshold:g} to 1. The claim rests on that "
+        "sequential test, not on the intervals, and the estimate at a stop runs high."
+    )
+
+
+@sentence.register
+def _(found: f.Changed, study: Study) -> str:
+    change, cases = found.change, count(len(found.change.names), "case")
+    what = {
+        "added": f"has {cases} that {change.versus} lacks, left out of the differences",
+        "removed": f"lacks {cases} of {change.versus}, left out of the differences",
+        "inputs": f"has other inputs than {change.versus} in {cases}",
+        "expected": f"has other expected values than {change.versus} in {cases}",
+        "scorers": f"was not scored as {change.versus} was, which alone can move the figures. Scorers that differ",
+    }[change.what]
+    return f"{change.result} {what}: {listed(change.names)}."
+
+
+@sentence.register
+def _(found: f.Remark, study: Study) -> str:
+    return found.text
+
+
+@sentence.register
+def _(found: LossNotRuledOut, study: Study) -> str:
+    scale = scale_of(_measure(study, found))
+    gap = difference_text(scale, found.comparison.difference)
+    return f"For {found.arm}, a loss of more than {scale.gap(found.margin)} on {found.metric} is not ruled out: {gap}."
+
+
+@sentence.register
+def _(found: HiddenLoss, study: Study) -> str:
+    return f"{found.arm} has {count(found.rows, 'unscored row')} on {found.metric}, which could hide a regression."
+
+
+def call_of(comparison: Comparison) -> str:
+    """A comparison's outcome in a word or two."""
+    if not comparison.difference.n_clusters:
+        return "no cases in common"
+    return "better" if comparison.better else "worse" if comparison.worse else "not settled"
+
+
+def _obstacle(found: f.Finding) -> str:
+    reasons = {
+        "incomplete": "the run is incomplete",
+        "not_measured": f"{found.metric} is not measured{f' for {found.arm}' if found.arm else ''}",
+        "over_budget": f"{found.arm} breaks its budget on {found.metric}",
+        "fragile_lead": f"the lead of {found.arm} rests on unscored rows",
+    }
+    return reasons.get(found.kind, found.kind.replace("_", " "))
+
+
+def _against_baseline(judgement: Judgement, measure: Measure) -> str:
+    scale, baseline = scale_of(measure), judgement.study.baseline
+
+    def told(comparison: Comparison) -> str:
+        if not comparison.difference.n_clusters:
+            return f"{comparison.arm} cannot be compared"
+        state = call_of(comparison) if comparison.significant else "not clearly different"
+        return f"{comparison.arm} is {state} ({scale.difference(comparison.difference.value)})"
+
+    comparisons = measure.comparisons
+    if len(comparisons) <= 3:
+        said = ", ".join(map(told, comparisons))
+    else:
+        better, worse = sum(c.better for c in comparisons), sum(c.worse for c in comparisons)
+        said = f"of {len(comparisons)} arms {better} did better and {worse} worse"
+    buts = [_obstacle(found) for found in judgement.findings if found.blocks and found.arm != baseline]
+    return f"Against {baseline} on {measure.metric.label}, {said}" + (f"; but {listed(buts, 2)}." if buts else ".")
+
+
+def conclusion(judgement: Judgement) -> str:
+    """The one sentence that leads."""
+    study, measure = judgement.study, judgement.study.main
+    buts = listed([_obstacle(found) for found in judgement.obstacles], 2)
+    but = f", but {buts}." if buts else "."
+    if measure is None:
+        outputs = count(int((~study.errored).sum()), "output")
+        return f"{outputs} collected, with no metric to compare them on{but}"
+    label, scale = measure.metric.label, scale_of(measure)
+    if not measure.ranked:
+        return f"No result: {label} is {NOT_MEASURED}."
+    leader = measure.ranked[0]
+    if not measure.comparisons:
+        return f"{leader} scores {estimate_text(scale, measure.estimates[leader])} on {label}{but}"
+    if study.baseline is not None:
+        return _against_baseline(judgement, measure)
+    comparison = measure.comparisons[0]
+    if not comparison.difference.n_clusters:
+        return f"No winner: {leader} and {comparison.versus} have no scored cases in common."
+    gap = difference_text(scale, comparison.difference)
+    if judgement.winner:
+        return f"{leader} wins on {label}, ahead of {comparison.versus} ({gap})."
+    if comparison.better:
+        return f"No clean win: {leader} leads {comparison.versus} on {label} ({gap}){but}"
+    return f"No winner: the data does not show {leader} to be better than {comparison.versus} on {label} ({gap})."

@@ -1,64 +1,56 @@
-"""The Metric card: a bare metric's definition and sample size, or a metric on a result."""
+"""The Metric card: what a metric means and what cases would buy, or how it stands on a result."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import ipywidgets
 
-from oryxnb._analysis.study import Measure
-from oryxnb._metric import CARD_CASES, Metric, MetricView
-from oryxnb._render import pages, wording
-from oryxnb._render.jinja import sendable
+from oryxnb._engine.failures import explain
+from oryxnb._metric import PLANNED_CASES, Metric, MetricView
+from oryxnb._render.bill import note_html
+from oryxnb._render.metric_card import heading_html, planner_html
+from oryxnb._widgets.pane import Pane, box, card
 from oryxnb._widgets.registry import view
-from oryxnb._widgets.result import card, html
 
-_CASES = [*range(10, 200, 10), *range(200, 1000, 50), *range(1000, 5001, 250)]
+_WIDE = {"width": "380px", "max_width": "100%"}
 
 
-def _redrawn(draw: Callable[[], str], *controls: ipywidgets.Widget) -> ipywidgets.HTML:
-    figure = html("")
+@view.register
+def _metric_card(metric: Metric) -> ipywidgets.Widget:
+    cases = ipywidgets.IntSlider(PLANNED_CASES, min=10, max=2000, step=10, description="Cases", layout=_WIDE)
+    figures = Pane(planner_html(metric, cases.value))
+    cases.observe(lambda change: figures.show(planner_html(metric, change["new"])), "value")
+    return card("result", [Pane(heading_html(metric)), cases, figures])
 
-    def redraw(_: Any = None) -> None:
+
+@view.register
+def _metric_on_result(shown: MetricView) -> ipywidgets.Widget:
+    measure, figures = shown._measure, Pane()
+    metric, keys = measure.metric, measure.study.settings.slices
+    ends = [end for e in measure.estimates.values() for end in (e.low, e.value, e.high) if math.isfinite(end)]
+    ends += [0.0, metric.budget or 0.0]
+    low, high = (0.0, 1.0) if measure.is_rate else (1.5 * min(ends), 1.5 * max(ends) or 1.0)
+    key = ipywidgets.Dropdown(options=[("all cases", None), *((k, k) for k in keys)], description="Slice")
+    budget = ipywidgets.FloatSlider(
+        metric.budget if metric.budget is not None else low if metric.higher_is_better else high,
+        min=low,
+        max=high,
+        step=0.01 if measure.is_rate else 10 ** math.floor(math.log10((high - low) / 100)),
+        description="Try a budget",
+        readout_format=".0%" if measure.is_rate else ".3g",
+        continuous_update=False,
+        layout=_WIDE,
+    )
+    untouched = budget.value
+
+    def draw(_: object = None) -> None:
         try:
-            figure.value = str(draw())
+            figures.show(shown._html(key.value, metric.budget if budget.value == untouched else budget.value))
         except Exception as error:
-            figure.value = str(pages.problem(error))
+            figures.show(note_html(explain(error), "bad"))
 
-    for control in controls:
-        control.observe(redraw, "value")
-    redraw()
-    return figure
-
-
-@view.register
-def _bare(metric: Metric) -> ipywidgets.Widget:
-    cases = ipywidgets.SelectionSlider(options=_CASES, value=CARD_CASES, description="Cases")
-    figure = _redrawn(lambda: pages.sample_size(metric, cases.value), cases)
-    return card(html(pages.definition(metric)), cases, figure)
-
-
-def _budgets(measure: Measure) -> list[tuple[str, float | None]]:
-    own = [] if measure.metric.budget is None else [measure.metric.budget]
-    steps = [n / 100 for n in range(101)]
-    if not measure.is_rate:
-        ends = [0, *own, *(x for e in measure.estimates.values() for x in e[:3] if math.isfinite(x))]
-        steps = [float(f"{1.25 * (min(ends) + share * (max(ends) - min(ends))):.2g}") for share in steps]
-    scale = wording.scale_of(measure)
-    return [("none", None), *((scale.budget(budget), budget) for budget in sorted({*steps, *own}))]
-
-
-@view.register
-def _on_result(shown: MetricView) -> ipywidgets.Widget:
-    measure, keys = shown.measure, shown.measure.study.settings.slices
-    key = ipywidgets.Dropdown(
-        options=[("all cases", ""), *((sendable(k), k) for k in keys)], description="Slice", disabled=not keys
-    )
-    options = _budgets(measure)
-    start = [value for _, value in options].index(measure.metric.budget)
-    budget = ipywidgets.SelectionSlider(
-        options=options, index=start, description="Budget", continuous_update=False
-    )
-    figure = _redrawn(lambda: pages.metric_figures(measure, budget.value, key.value), key, budget)
-    controls = ipywidgets.HBox([key, budget], _dom_classes=("oryx-actions",))
-    return card(html(pages.definition(measure.metric)), controls, figure)
+    controls = box("oryx-actions", kind=ipywidgets.HBox)
+    controls.children = [key, budget] if keys else [budget]
+    for control in (key, budget):
+        control.observe(draw, "value")
+    draw()
+    return card("result", [Pane(heading_html(metric)), controls, figures])

@@ -11,9 +11,7 @@ from oryxnb._errors import ArgumentError
 @singledispatch
 def view(obj: object) -> ipywidgets.Widget:
     """Build the widget that shows `obj`."""
-    raise ArgumentError(
-        f"widget() takes a Sweep, result, Metric, viewer or annotator, not {type(obj).__name__}."
-    )
+    raise ArgumentError(f"widget() takes a Sweep, result, Metric, viewer or annotator, not {type(obj).__name__}.")
 
 
 def reference(widget: ipywidgets.Widget) -> dict[str, Any]:

@@ -53,9 +53,7 @@ class Tally:
             yield outcome
         except Exception as error:
             data = {"error": f"{type(error).__name__}: {error}"}
-            crash = Failure(
-                "policy_violation", f"The check raised {data['error']}", Severity.CRITICAL, metadata=data
-            )
+            crash = Failure("policy_violation", f"The check raised {data['error']}", Severity.CRITICAL, metadata=data)
             outcome.append(Findings([crash], data))
         (found,) = outcome
         self._found += map(check._signed, found.failures)
@@ -94,9 +92,7 @@ def evaluate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "
     return tally.result()
 
 
-async def evaluate_async(
-    output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error"
-) -> CheckResult:
+async def evaluate_async(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error") -> CheckResult:
     """`evaluate`, with async checks on the caller's event loop."""
     tally = Tally(fail_on)
     for check in listed(checks):

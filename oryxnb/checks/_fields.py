@@ -68,11 +68,7 @@ class NoExtraFields(Rule):
     def _faults(self, value: Any) -> Iterable[Failure]:
         value = self._object(value)
         fields = fields_of(value)
-        return (
-            [wrong_type(self.path, value, "object")]
-            if fields is None
-            else extras(fields, self.allowed, self.field)
-        )
+        return [wrong_type(self.path, value, "object")] if fields is None else extras(fields, self.allowed, self.field)
 
 
 def required_fields(

@@ -51,9 +51,7 @@ def read_json(path: Path) -> Any:
 def checks_in(holder: Any, other_keys: tuple[str, ...] = ()) -> list[Check]:
     """The checks in an object that has a `checks` key."""
     if holder.get("version", VERSION) != VERSION:
-        raise SetupError(
-            f"this is version {show(holder['version'])}, and {VERSION} is known. Upgrade oryxnb."
-        )
+        raise SetupError(f"this is version {show(holder['version'])}, and {VERSION} is known. Upgrade oryxnb.")
     refuse_unknown(holder, (*other_keys, "checks", "description", "version", "$schema"))
     if not holder.get("checks"):
         raise SetupError("there are no 'checks', so nothing could fail. Add at least one.")

@@ -52,13 +52,9 @@ class FixtureResult:
         return self.passed
 
     def __str__(self) -> str:
-        heading = f"{'ok  ' if self.passed else 'FAIL'} {self.name}" + (
-            f" ({self.source})" if self.source else ""
-        )
+        heading = f"{'ok  ' if self.passed else 'FAIL'} {self.name}" + (f" ({self.source})" if self.source else "")
         details = (
-            self.result.warnings
-            if self.passed
-            else [*self.mismatches, *self.result.failures, *self.result.warnings]
+            self.result.warnings if self.passed else [*self.mismatches, *self.result.failures, *self.result.warnings]
         )
         return "\n       ".join(printable(str(line)) for line in [heading, *details])
 
@@ -114,9 +110,7 @@ def _check_expected(expected: Any) -> None:
         listed = isinstance(codes, list) and all(isinstance(code, str) for code in codes)
         if listed and isinstance(expected.get("passed", True), bool):
             return
-    raise SetupError(
-        f"""'expected' is like {{"passed": false, "codes": ["invalid_enum"]}}, not {show(expected)}."""
-    )
+    raise SetupError(f"""'expected' is like {{"passed": false, "codes": ["invalid_enum"]}}, not {show(expected)}.""")
 
 
 def load_fixtures(path: str | os.PathLike[str]) -> list[Fixture]:
@@ -140,9 +134,7 @@ def load_fixtures(path: str | os.PathLike[str]) -> list[Fixture]:
             except SetupError as error:
                 problems.append(located(f"{file}, fixture {number}", error))
     if problems or not fixtures:
-        raise SetupError(
-            "\n".join(problems) or f"{root}: there are no fixtures here. They are kept in .json files."
-        )
+        raise SetupError("\n".join(problems) or f"{root}: there are no fixtures here. They are kept in .json files.")
     return fixtures
 
 
@@ -161,9 +153,7 @@ def run_fixture(fixture: Fixture | Mapping[str, Any], *, fail_on: str = "error")
     result = evaluate(fixture.output, fixture.checks, input=fixture.input, fail_on=fail_on)
     expected, mismatches = fixture.expected or {"passed": True}, []
     if expected.get("passed", result.passed) != result.passed:
-        mismatches.append(
-            "Expected to fail, but it passed." if result else "Expected to pass, but it failed."
-        )
+        mismatches.append("Expected to fail, but it passed." if result else "Expected to pass, but it failed.")
     found = sorted({failure.code for failure in result.failures + result.warnings})
     if (wanted := sorted(set(expected.get("codes", found)))) != found:
         mismatches.append(f"Expected the codes {wanted}, but found {found}.")

@@ -112,9 +112,7 @@ class Semantic(Check):
             answer = await answer
         score, reasoning = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (answer, None)
         if not _is_score(score := unwrap(score)) and not isinstance(score, bool):
-            raise ValueError(
-                f"The judge returned {show(answer)}. Return a score from 0 to 1, or (score, reasoning)."
-            )
+            raise ValueError(f"The judge returned {show(answer)}. Return a score from 0 to 1, or (score, reasoning).")
         data: dict[str, Any] = {
             "score": float(score),
             "reasoning": None if reasoning is None else str(reasoning),
@@ -157,16 +155,10 @@ def custom(
         message: The failure's message when the function gives none.
     """
     if not callable(function):
-        raise ArgumentError(
-            f"custom takes a function first, as in custom(f, name='polite'), not {show(function)}."
-        )
-    takes_input = (
-        bool(_accepts(function, None, input=None)) and "input" in inspect.signature(function).parameters
-    )
+        raise ArgumentError(f"custom takes a function first, as in custom(f, name='polite'), not {show(function)}.")
+    takes_input = bool(_accepts(function, None, input=None)) and "input" in inspect.signature(function).parameters
     if not takes_input and _accepts(function, None) is False:
-        raise ArgumentError(
-            "custom calls its function as f(output) or f(output, input=...). Give it those parameters."
-        )
+        raise ArgumentError("custom calls its function as f(output) or f(output, input=...). Give it those parameters.")
     own = getattr(getattr(function, "func", function), "__name__", "")
     cls = AsyncCustom if _is_async(function) else Custom
     return cls(
@@ -195,9 +187,7 @@ def semantic(
         threshold: The lowest score that passes.
     """
     if not callable(judge) or _accepts(judge, input=None, output=None, criteria=None) is False:
-        raise ArgumentError(
-            f"semantic calls judge(input=, output=, criteria=), which {show(judge)} does not take."
-        )
+        raise ArgumentError(f"semantic calls judge(input=, output=, criteria=), which {show(judge)} does not take.")
     if not (isinstance(criteria, str) and criteria.strip()):
         raise ArgumentError(f"semantic takes its criteria as text, not {show(criteria)}.")
     if not _is_score(threshold):

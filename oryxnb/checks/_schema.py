@@ -36,9 +36,7 @@ class Schema(Rule):
             try:
                 value = parse_json(value)
             except Unreadable:
-                if any(
-                    e["type"].removesuffix("_type") in ("model", "dict", "list", "dataclass") for e in errors
-                ):
+                if any(e["type"].removesuffix("_type") in ("model", "dict", "list", "dataclass") for e in errors):
                     raise
             else:
                 errors = self._errors(value) if has_type(value, ("object", "array")) else errors

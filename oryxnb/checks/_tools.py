@@ -163,11 +163,7 @@ def one_of_tools(
     wanted: list[Tool] = []
     for given in [tools, *more] if single else [*tools, *more]:
         check = (
-            tool_call(given)
-            if isinstance(given, str)
-            else tool_call(**given)
-            if isinstance(given, Mapping)
-            else given
+            tool_call(given) if isinstance(given, str) else tool_call(**given) if isinstance(given, Mapping) else given
         )
         if not isinstance(check, ToolCall):
             raise ArgumentError(f"one_of_tools takes tool names or tool_call checks, not {show(given)}.")

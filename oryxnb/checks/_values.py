@@ -28,9 +28,7 @@ class OneOf(Rule):
     def _faults(self, value: Any) -> Iterator[Failure]:
         value = plain(value)
         # To Python, True equals 1.
-        if not any(
-            isinstance(value, bool) == isinstance(v, bool) and (value == v) is True for v in self.values
-        ):
+        if not any(isinstance(value, bool) == isinstance(v, bool) and (value == v) is True for v in self.values):
             words = [allowed for allowed in self.values if isinstance(allowed, str)]
             hint = did_you_mean(value[:100].lower(), words) if isinstance(value, str) else ""
             listed = ", ".join(map(show, self.values[:20])) + (", ..." if len(self.values) > 20 else "")
@@ -64,9 +62,7 @@ class ValidJson(Rule):
         if isinstance(value, str | bytes):
             parse_json(value, self.path)
         elif value is None:
-            yield Failure(
-                "invalid_json", "There is no value.", path=self.path, suggested_repair="Return JSON."
-            )
+            yield Failure("invalid_json", "There is no value.", path=self.path, suggested_repair="Return JSON.")
         else:
             try:
                 dumps(plain(value), allow_nan=False, default=to_jsonable_python)
@@ -123,9 +119,7 @@ class InRange(Rule):
             or (self.low is not None and value < self.low)
             or (self.high is not None and value > self.high)
         ):
-            bounds = [
-                f"at {end} {at}" for end, at in (("least", self.low), ("most", self.high)) if at is not None
-            ]
+            bounds = [f"at {end} {at}" for end, at in (("least", self.low), ("most", self.high)) if at is not None]
             yield Failure(
                 "policy_violation",
                 f"{show(value)} is out of range.",

@@ -41,9 +41,7 @@ def names(cases):
     ids=range(5),
 )
 def test_the_text_behind_a_generated_name_never_changes(inputs, hashed):
-    assert names(as_cases([Case(inputs=inputs)])) == [
-        "case-" + hashlib.sha256(hashed.encode()).hexdigest()[:10]
-    ]
+    assert names(as_cases([Case(inputs=inputs)])) == ["case-" + hashlib.sha256(hashed.encode()).hexdigest()[:10]]
 
 
 def test_generated_names_count_occurrences_and_survive_an_inserted_row():
@@ -98,9 +96,7 @@ def test_a_loaded_list_is_checked_again_and_keeps_its_file():
 
 
 def test_loaded_cases_work_in_a_plain_dataset():
-    dataset = Dataset(
-        name="d", cases=load("a.csv", "q,expected\na,A\n", inputs="q"), evaluators=[EqualsExpected()]
-    )
+    dataset = Dataset(name="d", cases=load("a.csv", "q,expected\na,A\n", inputs="q"), evaluators=[EqualsExpected()])
     assert dataset.evaluate_sync(lambda q: q.upper(), progress=False).averages().assertions == 1
 
 

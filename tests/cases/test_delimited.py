@@ -31,9 +31,7 @@ SAVED_OTHERWISE = {
     "empty rows": lambda t: "\n" + t.replace("\n", "\n\n,,\n  \n"),
     "empty columns": lambda t: "".join(f",{line},,\n" for line in t.splitlines()),
     "trailing separators on rows": lambda t: t.replace("gold", "gold,").replace("basic", "basic,"),
-    "row numbers": lambda t: "".join(
-        f"{n},{line}\n" for n, line in zip(["", 0, 1], t.splitlines(), strict=True)
-    ),
+    "row numbers": lambda t: "".join(f"{n},{line}\n" for n, line in zip(["", 0, 1], t.splitlines(), strict=True)),
     "repeated header": lambda t: t + t.splitlines()[0],
 }
 
@@ -113,9 +111,7 @@ def test_any_text_survives_a_round_trip(texts, separator):
 
 def test_long_cells_load_and_the_csv_modules_limit_is_left_alone():
     limit = csv.field_size_limit()
-    assert inputs(load("cases.csv", f'q\n"{"x" * 2_000_000}\r\ny"\n', inputs="q")) == [
-        "x" * 2_000_000 + "\ny"
-    ]
+    assert inputs(load("cases.csv", f'q\n"{"x" * 2_000_000}\r\ny"\n', inputs="q")) == ["x" * 2_000_000 + "\ny"]
     assert csv.field_size_limit() == limit
 
 

@@ -54,9 +54,7 @@ SOURCES = {
 def test_every_source_is_routed_alike(source):
     cases = ev.load_cases(SOURCES[source](), inputs="question")
     assert cases == [
-        Case(
-            name="c1", inputs="Où ?\nIci", expected_output="007", metadata={"urgent": True, "holdout": False}
-        ),
+        Case(name="c1", inputs="Où ?\nIci", expected_output="007", metadata={"urgent": True, "holdout": False}),
         Case(name="c2", inputs="NA", metadata={"urgent": False, "holdout": None}),
     ]
     assert [case.name for case in cases.excluded] == ["c3"]
@@ -71,9 +69,7 @@ def test_a_frame_keeps_its_types_as_plain_python():
     assert [type(value) for value in case.inputs.values()] == [int, dt.datetime, list, type(None)]
 
 
-@pytest.mark.parametrize(
-    "text", ["NO", "off", "10:30", "007", "1.10", "1e3", "0x1F", "1_000", "2024-03-01", "+1", "="]
-)
+@pytest.mark.parametrize("text", ["NO", "off", "10:30", "007", "1.10", "1e3", "0x1F", "1_000", "2024-03-01", "+1", "="])
 def test_yaml_leaves_text_as_text(text):
     assert inputs(load("a.yaml", f"- q: {text}\n", inputs="q")) == [text]
 
@@ -139,9 +135,9 @@ def test_a_pydantic_evals_dataset_keeps_its_meaning(file):
         evaluators=[Contains("x")],
     )
     second = Case(name="b", inputs="NO", expected_output=[1, None])
-    Dataset[Any, Any, Any](
-        name="set", cases=[first, second], evaluators=[EqualsExpected(), IsInstance("str")]
-    ).to_file(file)
+    Dataset[Any, Any, Any](name="set", cases=[first, second], evaluators=[EqualsExpected(), IsInstance("str")]).to_file(
+        file
+    )
     cases = ev.load_cases(file)
     first.evaluators += [EqualsExpected(), IsInstance("str")]
     second.evaluators += [EqualsExpected(), IsInstance("str")]
@@ -179,9 +175,7 @@ def test_a_sheet_reads_as_its_text():
 
 
 def test_a_title_right_above_a_sheets_header_is_left_out():
-    assert inputs(ev.load_cases(workbook(["Export"], ["Q", "Topic"], ["a", "b"]))) == [
-        {"q": "a", "topic": "b"}
-    ]
+    assert inputs(ev.load_cases(workbook(["Export"], ["Q", "Topic"], ["a", "b"]))) == [{"q": "a", "topic": "b"}]
 
 
 @pytest.mark.parametrize(
@@ -199,9 +193,7 @@ def test_a_sheet_that_spans_too_many_cells_is_refused(monkeypatch):
 
 
 def test_a_cell_merged_down_belongs_to_each_row():
-    file = workbook(
-        ["q", "topic"], ["a", "billing"], ["b"], edit=lambda book: book.active.merge_cells("B2:B3")
-    )
+    file = workbook(["q", "topic"], ["a", "billing"], ["b"], edit=lambda book: book.active.merge_cells("B2:B3"))
     assert [case.metadata for case in ev.load_cases(file, inputs="q")] == [{"topic": "billing"}] * 2
 
 
@@ -212,9 +204,7 @@ def test_a_cell_with_no_usable_value_is_named(value, message):
 
 
 def test_the_sheet_with_the_columns_is_read_and_the_others_are_mentioned():
-    file = workbook(
-        ["q", "expected"], ["a", "b"], edit=lambda book: book.create_sheet("Notes", 0).append(["Read me"])
-    )
+    file = workbook(["q", "expected"], ["a", "b"], edit=lambda book: book.create_sheet("Notes", 0).append(["Read me"]))
     with pytest.warns(UserWarning, match="not 'Notes'"):
         cases = ev.load_cases(file)
     assert cases == ev.load_cases(file, sheet="Sheet") == ev.load_cases(file, sheet=1)

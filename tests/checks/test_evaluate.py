@@ -18,9 +18,7 @@ def test_severities_are_ordered_by_seriousness_not_by_spelling():
     assert c.Severity.CRITICAL >= "info"
 
 
-@pytest.mark.parametrize(
-    ("fail_on", "failures"), [("info", 4), ("warning", 3), ("error", 2), ("critical", 1)]
-)
+@pytest.mark.parametrize(("fail_on", "failures"), [("info", 4), ("warning", 3), ("error", 2), ("critical", 1)])
 def test_what_is_at_or_above_fail_on_fails_and_the_rest_warns(fail_on, failures):
     result = c.evaluate("", [c.non_empty(severity=severity) for severity in c.Severity], fail_on=fail_on)
     assert (len(result.failures), len(result.warnings), result.passed) == (failures, 4 - failures, False)

@@ -90,9 +90,7 @@ TRICKY = st.text() | st.sampled_from(["\n- invalid_enum at x: y", 'a": b', "a b:
 
 @given(st.lists(st.tuples(TRICKY.filter(bool), TRICKY), min_size=1))
 def test_a_reason_reads_back_whatever_its_paths_and_messages_hold(found):
-    failures = [
-        c.Failure("invalid_type", message, path=path, suggested_repair=message) for path, message in found
-    ]
+    failures = [c.Failure("invalid_type", message, path=path, suggested_repair=message) for path, message in found]
     assert parse(write(failures)) == [("invalid_type", path) for path, _ in found]
 
 

@@ -64,14 +64,10 @@ def test_a_fixture_that_cannot_be_read_is_named_with_the_fix(change, message):
         c.load_fixtures(write("a.json", json.dumps([EMPTY, EMPTY | change])))
 
 
-SPECS = [
-    spec for fixture in json.loads((RELEASED / "tickets.json").read_text()) for spec in fixture["checks"]
-]
+SPECS = [spec for fixture in json.loads((RELEASED / "tickets.json").read_text()) for spec in fixture["checks"]]
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "a", "search", "(", "0"]),
-    lambda inner: (
-        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["name", "args", "id"]), inner)
-    ),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["name", "args", "id"]), inner),
     max_leaves=4,
 )
 

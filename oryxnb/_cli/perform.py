@@ -1,0 +1,207 @@
+"""The built-in flags of a run, and what they do."""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+from typer import Option
+
+from oryxnb._analysis.gate import check_margin
+from oryxnb._cli.exits import DONE, FAILED, UNDECIDED
+from oryxnb._errors import Declined, EvalFailureRateError, SetupError, StoreError
+from oryxnb._render.report import fresh_path
+from oryxnb._render.terminal import say
+from oryxnb._render.verdict import inline
+from oryxnb._result import EvalResult
+from oryxnb._sweep import Sweep
+from oryxnb._table import plain
+from oryxnb._verdict import json_safe
+
+BESIDE_FILE = "results/"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+def _export(flag: str, what: str) -> Any:
+    return Option(flag, metavar="[PATH]", help=f"Write {what}; by default under results/ beside the file.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Each field is a flag."""
+
+    arm: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this arm. Repeatable.")] = None
+    repeats: Annotated[int | None, Option(min=1, help="Calls for each arm and case.")] = None
+    concurrency: Annotated[int | None, Option(min=1, help="Calls at once.")] = None
+    max_cost: Annotated[float | None, Option(min=0, help="Dollars that this run may spend.")] = None
+    reset: Annotated[bool, Option("--reset", help="Call everything again.")] = False
+    rescore: Annotated[bool, Option("--rescore", help="Run the evaluators again.")] = False
+    check: Annotated[bool, Option("--check", help="Make one call, show it, and stop.")] = False
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the bill, and stop.")] = False
+    yes: Annotated[bool, Option("--yes", "-y", help="Spend without asking.")] = False
+    gate: Annotated[bool, Option("--gate", help="Exit 1 on a regression or a broken budget.")] = False
+    margin: Annotated[float | None, Option(help="Gate, and rule out a loss greater than this (0.02 is 2 points).")] = (
+        None
+    )
+    format: Annotated[Format, Option(case_sensitive=False, help="How to print the result.")] = Format.TEXT
+    csv: Annotated[str | None, _export("--csv", "every row")] = None
+    report: Annotated[str | None, _export("--report", "a .md or .html report")] = None
+    side_by_side: Annotated[str | None, _export("--side-by-side", "the outputs that differ, as markdown")] = None
+    probe_judge: Annotated[
+        bool, Option("--probe-judge", help="Measure the judge's noise on stored outputs instead.")
+    ] = False
+    probe_outputs: Annotated[int, Option(min=1, help="Outputs to probe.")] = 10
+    probe_repeats: Annotated[int, Option(min=2, help="Judgements of each.")] = 5
+    min_consistency: Annotated[float | None, Option(min=0, max=1, help="The probe fails below this.")] = None
+    max_flip_rate: Annotated[float | None, Option(min=0, max=1, help="The probe fails above this.")] = None
+    max_noise: Annotated[float | None, Option(min=0, help="The probe fails above this noise ceiling.")] = None
+
+    @property
+    def gated(self) -> bool:
+        return self.gate or self.margin is not None
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """The probe's thresholds, by the figure that each applies to."""
+        given = {"consistency": self.min_consistency, "flip_rate": self.max_flip_rate, "noise_ceiling": self.max_noise}
+        return {name: limit for name, limit in given.items() if limit is not None}
+
+    def options(self) -> dict[str, Any]:
+        """The flags that are options of `Sweep`."""
+        given = {"repeats": self.repeats, "concurrency": self.concurrency, "max_cost": self.max_cost}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def validate(self, sweep: Sweep) -> None:
+        """Refuse, before any spending, what could only fail after it."""
+        if self.check + self.dry_run + self.probe_judge > 1:
+            raise SetupError("Choose one of --check, --dry-run and --probe-judge.")
+        if (self.check or self.probe_judge) and (self.gated or self.reset or self.rescore):
+            raise SetupError("--gate, --margin, --reset and --rescore are for a run, not for --check or --probe-judge.")
+        if self.limits and not self.probe_judge:
+            raise SetupError("--min-consistency, --max-flip-rate and --max-noise need --probe-judge.")
+        check_margin(self.margin, sweep._session.settings.baseline)
+        if self.report not in (None, BESIDE_FILE) and Path(str(self.report)).suffix.lower() not in (".md", ".html"):
+            raise SetupError(f"--report takes a .md or .html file, not {self.report!r}.")
+        for given in (self.csv, self.report, self.side_by_side):
+            if given not in (None, BESIDE_FILE) and Path(str(given)).is_dir():
+                raise SetupError(f"{given} is a folder. Name a file, or give the flag no value.")
+
+
+def _print(request: Request, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:
+    if request.format is Format.JSON:
+        say(json.dumps(json_safe(data), indent=2, default=str), to=out)
+    elif request.format is Format.MARKDOWN:
+        # Indented, a code block cannot be closed by anything in it.
+        say(markdown or "\n".join(f"    {line}" for line in text.splitlines()), to=out)
+    else:
+        say(text, to=out)
+
+
+def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
+    plan = sweep.plan(reset=request.reset, rescore=request.rescore)
+    names = (
+        "name",
+        "new_calls",
+        "cached_calls",
+        "new_judge_calls",
+        "cost",
+        "reasons",
+        "untracked",
+        "arms",
+        "evaluators",
+    )
+    _print(request, out, str(plan), {"format": 1} | {name: getattr(plan, name) for name in names})
+    if not request.gated:
+        return DONE
+    if plan.needs_approval:
+        say("The gate cannot decide: calls are still due.")
+        return UNDECIDED
+    say(str(gate := sweep.result.verdict().gate(request.margin)))
+    return gate.code
+
+
+def _check(sweep: Sweep, request: Request, out: TextIO) -> int:
+    checked = sweep.check()
+    _print(request, out, str(checked), {"format": 1, "ok": checked.ok} | plain(checked))
+    return DONE if checked.ok else FAILED
+
+
+def _probe(sweep: Sweep, request: Request, out: TextIO) -> int:
+    probe = sweep.probe_judge(
+        outputs=request.probe_outputs, repeats=request.probe_repeats, confirm=False if request.yes else None
+    )
+    _print(request, out, str(probe), {"format": 1} | probe.to_dict())
+    codes = [
+        UNDECIDED if probe.accounting.calls < probe.outputs * probe.repeats or not probe.accounting.succeeded else DONE
+    ]
+    for name, limit in request.limits.items():
+        figure = getattr(probe, name)
+        if figure.value is None:
+            say(f"{name} cannot be held to {limit:g}: it is {figure.state}.")
+            codes.append(UNDECIDED)
+        elif figure.value < limit if name == "consistency" else figure.value > limit:
+            say(f"The probe FAILED: {name} is {figure.value:.3f}, past {limit:g}.")
+            codes.append(FAILED)
+    return max(codes)
+
+
+def _write_files(result: EvalResult, request: Request, folder: Path) -> None:
+    for given, suffix, write in (
+        (request.csv, ".csv", result.to_csv),
+        (request.report, ".md", result.report),
+        (request.side_by_side, "-side-by-side.md", lambda path: result.side_by_side(path)),
+    ):
+        if given is not None:
+            path = fresh_path(folder, result.name, suffix) if given == BESIDE_FILE else Path(given)
+            try:
+                write(path)
+            except OSError as error:
+                raise SetupError(
+                    f"Could not write {path}: {error}. The calls are stored, so trying again is free."
+                ) from None
+            say(f"Wrote {path}")
+
+
+def _run(sweep: Sweep, request: Request, folder: Path, out: TextIO) -> int:
+    if request.yes:
+        say(f"{sweep.plan(reset=request.reset, rescore=request.rescore)}\n")
+    halted = False
+    try:
+        result = sweep.run(False if request.yes else None, request.reset, request.rescore)
+    except (EvalFailureRateError, StoreError) as error:
+        if error.result is None:
+            raise
+        say(str(error).replace("; see `.result`", ""))
+        result, halted = error.result, True
+    verdict = result.verdict()
+    gate = verdict.gate(request.margin) if request.gated else None
+    told = [str(gate)] if gate else []
+    _print(
+        request,
+        out,
+        "\n\n".join([str(verdict), *told]),
+        verdict.to_dict() | ({"gate": gate} if gate else {}),
+        "\n".join([verdict.to_markdown(), *map(inline, told)]),
+    )
+    _write_files(result, request, folder)
+    if not result.complete:
+        again = " without --reset or --rescore" * (request.reset or request.rescore)
+        say(f"What was paid for is stored. To resume, run the same command{again}.")
+    return UNDECIDED if halted or not result.complete else gate.code if gate else DONE
+
+
+def perform(sweep: Sweep, request: Request, results: Path, out: TextIO) -> int:
+    """Do what the flags ask, and return the exit code."""
+    request.validate(sweep)
+    try:
+        special = _dry_run if request.dry_run else _check if request.check else _probe if request.probe_judge else None
+        return special(sweep, request, out) if special else _run(sweep, request, results, out)
+    except Declined as error:
+        say(str(error))
+        return UNDECIDED if request.gated or request.limits else DONE

@@ -1,0 +1,24 @@
+"""`cli` and `build_app`. Typer is imported only when one of them is called."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import typer
+
+
+def build_app(task: Any) -> "typer.Typer":
+    """A Typer app that runs a `TaskEval` subclass or a `Sweep`, with a flag for each of its parameters."""
+    from oryxnb._cli.sweep_app import app_of
+
+    return app_of(task)
+
+
+def cli(task: Any, argv: Sequence[str] | None = None) -> None:
+    """Run a `TaskEval` subclass or a `Sweep` as a command, and exit with its code.
+
+    Args:
+        task: What to run.
+        argv: The flags; by default those that the script was started with.
+    """
+    build_app(task)(args=argv)

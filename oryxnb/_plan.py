@@ -1,0 +1,47 @@
+"""What `Sweep.plan` and `Sweep.check` return."""
+
+from oryxnb._engine.bill import Bill
+from oryxnb._engine.trial import Trial
+from oryxnb._render.bill import bill_html, bill_text, trial_html, trial_text
+from oryxnb._render.jinja import sendable, styled
+
+
+class Plan(Bill):
+    """What a run would do and cost. It prints as the bill.
+
+    Attributes:
+        new_calls: Target calls that a confirmed run makes, retries of failed ones included.
+        cached_calls: Target calls whose output is stored.
+        new_judge_calls: Runs of billed evaluators, at most.
+        new_scores: Runs of evaluators that cost nothing.
+        cost: The estimate in dollars, or None if any due call has no known price.
+        reasons: Why each arm or evaluator has work due, a line each.
+        untracked: What could change without the bill noticing, a sentence each.
+        arms: The bill's line for each arm; `evaluators` has the others.
+    """
+
+    def __repr__(self) -> str:
+        return sendable(bill_text(self))
+
+    def _repr_html_(self) -> str:
+        return styled(bill_html(self), "panel")
+
+
+class CallCheck(Trial):
+    """One call and its scores.
+
+    Attributes:
+        ok: Whether the target and its evaluators ran without an error.
+        output: What the target returned, typed.
+        error: The first error's message, and `traceback` the frames of your own code.
+        scores: Each result by column, and `reasons` its reason. `unscored` names evaluators that gave none.
+        duration: Seconds in the target.
+        cost: The target's measured dollars, or None if unknown.
+        stored: Whether the output was already stored, so that the target was not called.
+    """
+
+    def __repr__(self) -> str:
+        return sendable(trial_text(self))
+
+    def _repr_html_(self) -> str:
+        return styled(trial_html(self), "panel")

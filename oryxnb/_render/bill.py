@@ -1,0 +1,185 @@
+"""The words of a bill, a check and a run's progress: for the terminal, the panel and static HTML alike."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+
+from oryxnb._engine.bill import Bill, Line
+from oryxnb._engine.progress import Progress
+from oryxnb._engine.trial import Trial
+from oryxnb._render.jinja import render_html
+from oryxnb._render.numbers import count, money
+from oryxnb._render.style import arm_colours
+from oryxnb._table import plain
+
+_SHOWN = 2_000
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    stored: str
+    new: str
+    estimate: str
+    why: str
+    colour: str | None
+
+
+def _entries(bill: Bill) -> list[_Entry]:
+    colours = arm_colours([line.name for line in bill.arms])
+
+    def entry(name: str, line: Line, colour: str | None = None) -> _Entry:
+        estimate = "-" if not line.new else money(line.cost) if line.billed else "free"
+        new = f"{'up to ' * line.up_to}{line.new:,}"
+        return _Entry(name, f"{line.stored:,}", new, estimate, line.why, colour)
+
+    return [
+        *(entry(arm.name + " (baseline)" * (arm.name == bill.baseline), arm, colours[arm.name]) for arm in bill.arms),
+        *(
+            entry(f"{'judge' if line.billed else 'scorer'}: {line.name}", line)
+            for line in bill.evaluators
+            if line.billed or line.why
+        ),
+    ]
+
+
+def _small_print(bill: Bill) -> list[str]:
+    due = [line for line in (*bill.arms, *bill.evaluators) if line.new and line.billed]
+    sources: dict[str, list[str]] = {}
+    for line in due:
+        if line.source:
+            sources.setdefault(line.source, []).append(line.name)
+    one = len(sources) == 1 and all(line.source for line in due)
+    told = [source if one else f"{source} ({', '.join(names)})" for source, names in sources.items()]
+    lines = [f"Estimated from {'; '.join(told)}."] if told else []
+    if due and bill.cost is None:
+        lines.append("A price is unknown until a checked call shows one, or cost_per_call= gives it.")
+    if due and bill.max_cost is not None:
+        lines.append(f"The run stops before it passes {money(bill.max_cost)}.")
+    if due and bill.may_stop_early:
+        lines.append("The run stops early if the difference becomes clear.")
+    inside = bill.store.is_relative_to(bill.root)
+    store = bill.store.relative_to(bill.root) if inside else bill.store
+    return [*lines, f"Project root: {bill.root}. Store: {store}."]
+
+
+def _cautions(bill: Bill) -> list[str]:
+    return [*bill.warnings, *(f"Not tracked: {gap}" for gap in bill.untracked)]
+
+
+def work(bill: Bill) -> str:
+    """ "180 calls + 180 judge calls, about $0.63"."""
+    up_to = "up to " * any(line.up_to for line in bill.evaluators if line.billed)
+    calls = [count(bill.new_calls, "call")] if bill.new_calls else []
+    calls += [up_to + count(bill.new_judge_calls, "judge call")] if bill.new_judge_calls else []
+    price = "cost unknown" if bill.cost is None else f"about {money(bill.cost)}" if bill.cost else "free"
+    return f"{' + '.join(calls)}, {price}"
+
+
+def action(bill: Bill) -> str | None:
+    """What the button that approves this bill says, or None if there is nothing to do."""
+    if bill.new_calls or bill.new_judge_calls:
+        return f"{'Run' if bill.needs_approval else 'Retry'} {work(bill)}"
+    return "Re-score (no model calls)" if bill.new_scores else None
+
+
+def bill_text(bill: Bill) -> str:
+    rows = [("arm", "stored", "new", "estimate", "why")]
+    rows += [(e.name, e.stored, e.new, e.estimate, e.why) for e in _entries(bill)]
+    widths = [max(len(row[i]) for row in rows) for i in range(4)]
+    table = [
+        f"  {name:<{widths[0]}}  {stored:>{widths[1]}}  {new:>{widths[2]}}  {price:>{widths[3]}}  {why}".rstrip()
+        for name, stored, new, price, why in rows
+    ]
+    due = f"Due: {work(bill)}." if bill.new_calls or bill.new_judge_calls else "No model calls are due."
+    return "\n".join([f"{bill.name}: {bill.shape}", *table, due, *_cautions(bill), *_small_print(bill)])
+
+
+def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
+    """`folded` keeps the table behind a disclosure, for when the result is what matters."""
+    return render_html(
+        "bill",
+        bill=bill,
+        entries=_entries(bill),
+        cautions=[] if folded else _cautions(bill),
+        small_print=_small_print(bill),
+        folded=folded,
+        stored=count(bill.cached_calls, "call"),
+    )
+
+
+def _value(value: Any) -> str:
+    data = plain(value)
+    if isinstance(data, dict) and data:
+        text = "\n".join(f"{key}: {v if isinstance(v, str) else _line(v)}" for key, v in data.items())
+    else:
+        text = data if isinstance(data, str) else _line(data)
+    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}... ({len(text) - _SHOWN:,} more characters)"
+
+
+def _line(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False, default=str) if isinstance(data, list) else str(data)
+
+
+def _trial_rows(trial: Trial) -> list[tuple[str, str]]:
+    rows = [("input", _value(trial.inputs))]
+    rows += [("expected", _value(trial.expected))] if trial.expected is not None else []
+    rows += [("output", _value(trial.output))] if trial.answered else []
+    for name, value in trial.scores.items():
+        shown = ("pass" if value else "fail") if isinstance(value, bool) else str(value)
+        rows.append((name, shown + (f": {trial.reasons[name]}" if name in trial.reasons else "")))
+    rows += [(name, "no verdict") for name in trial.unscored]
+    return rows + ([("error", f"{trial.traceback}{trial.error}")] if trial.error else [])
+
+
+def _trial_summary(trial: Trial) -> str:
+    origin = "stored call, nothing spent" if trial.stored else "kept" if trial.answered else "not scored"
+    return f"{trial.arm}, case {trial.case_name}: {duration(trial.duration)}, cost {money(trial.cost)}, {origin}"
+
+
+def trial_text(trial: Trial) -> str:
+    rows = [f"  {name}: " + text.replace("\n", "\n    ") for name, text in _trial_rows(trial)]
+    return "\n".join([f"Check {'ran' if trial.ok else 'FAILED'} ({_trial_summary(trial)})", *rows])
+
+
+def trial_html(trial: Trial) -> Markup:
+    return render_html("bill_check", ok=trial.ok, summary=_trial_summary(trial), rows=_trial_rows(trial))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "under 1 ms"
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def status(progress: Progress) -> str:
+    """One line on a run in progress."""
+    spent = "spend unknown" if progress.spent is None else f"{money(progress.spent)} spent"
+    if progress.spent is not None and progress.unpriced:
+        spent += f" plus {count(progress.unpriced, 'call')} with no price"
+    left = progress.seconds_left
+    parts = [
+        f"Stopping: {count(progress.in_flight, 'call')} in flight" if progress.stopping else None,
+        count(progress.errors, "error"),
+        spent,
+        None if left is None or progress.stopping else f"about {duration(max(left, 1))} left",
+        f"slowed to {progress.slowed_to} at once by rate limits" if progress.slowed_to else None,
+        f"another run is making {count(progress.waiting, 'call')}" if progress.waiting else None,
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def progress_html(name: str, progress: Progress, rates: dict[str, str], hint: str = "") -> Markup:
+    """`rates` are each arm's provisional figure."""
+    colours = arm_colours([arm.name for arm in progress.arms])
+    return render_html(
+        "bill_progress", name=name, progress=progress, colours=colours, rates=rates, status=status(progress), hint=hint
+    )
+
+
+def note_html(text: str, tone: str) -> Markup:
+    return Markup('<div class="oryx-note oryx-note-{} oryx-message" role="status">{}</div>').format(tone, text)
