@@ -1,7 +1,9 @@
 """LLM evals in Jupyter: is it better, what will finding out cost, and which outputs changed?"""
 
 from oryxnb import checks
+from oryxnb._analysis.alignment import Alignment, corrected_rate, judge_alignment
 from oryxnb._analysis.grid import delta_ci, rate_ci
+from oryxnb._annotator import Annotator
 from oryxnb._arms.axes import fixed, named
 from oryxnb._arms.git import git_sha, git_tree
 from oryxnb._arms.parameters import (
@@ -41,6 +43,7 @@ from oryxnb._metric import Metric
 from oryxnb._plan import CallCheck, Plan
 from oryxnb._probe import JudgeProbe
 from oryxnb._result import Best, EvalResult, combine
+from oryxnb._side_by_side import SideBySide
 from oryxnb._stats.noise import noise_ceiling
 from oryxnb._stats.power import cases_needed
 from oryxnb._sweep import Sweep, sweep
@@ -48,6 +51,8 @@ from oryxnb._task import TaskEval
 from oryxnb._verdict import Verdict
 
 __all__ = [
+    "Alignment",
+    "Annotator",
     "ArgumentError",
     "BaselineError",
     "Best",
@@ -74,6 +79,7 @@ __all__ = [
     "Plan",
     "PromptArm",
     "SetupError",
+    "SideBySide",
     "StoreError",
     "Sweep",
     "TaskEval",
@@ -85,12 +91,14 @@ __all__ = [
     "checks",
     "cli",
     "combine",
+    "corrected_rate",
     "delta_ci",
     "fixed",
     "git_sha",
     "git_tree",
     "hash_files",
     "history",
+    "judge_alignment",
     "load_cases",
     "load_run",
     "named",

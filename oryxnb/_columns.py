@@ -31,6 +31,8 @@ HOLDOUT = "holdout"
 
 REASON_SUFFIX = "_reason"
 HUMAN_SUFFIX = "_human"
+# Beside a column of labels: whether the row is in the random sample.
+SAMPLED_SUFFIX = "_sampled"
 
 RESERVED = frozenset(
     {ARM, CASE, REP, INPUT, EXPECTED, OUTPUT, ERROR, EVALUATOR_ERRORS, EVALUATOR_ERROR}

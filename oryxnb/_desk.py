@@ -20,12 +20,15 @@ from oryxnb._engine.frame import to_frame
 from oryxnb._engine.ledger import Ledger, Redo
 from oryxnb._errors import OryxError
 from oryxnb._foreground import REDRAW_S
+from oryxnb._history import content, earlier, load_run
 from oryxnb._loop import submit
 from oryxnb._plan import CallCheck, Plan
+from oryxnb._probe import JudgeProbe, Probe
 from oryxnb._render.bill import bill_html, note_html
+from oryxnb._render.charts import Picture, over_runs
 from oryxnb._render.jinja import styled
 from oryxnb._render.wording import scale_of
-from oryxnb._result import EvalResult
+from oryxnb._result import EvalResult, combine
 from oryxnb._session import Job, Session
 from oryxnb._store import keys
 
@@ -37,7 +40,7 @@ class _Started:
 
 
 # By store and name, so that running a sweep's cell again finds its run and can still stop it.
-_under_way: dict[tuple[Path, str], _Started] = {}
+_under_way: dict[tuple[Path, str, type], _Started] = {}
 _used_up: set[str] = set()
 _guard = threading.RLock()
 
@@ -59,10 +62,12 @@ class Desk(Displayable):
         plan: The bill as it was drawn. A click approves this one and no other.
         blocked: Why nothing may be spent from here.
         rates: Each arm's figure so far, while a run is under way.
+        previous: The id of the run before the one shown. `comparison` has the two paired, while that is asked for.
+        probe: The desk of a noise probe, once one is asked for.
         on_change: Called, from any thread, whenever there is something new to draw.
     """
 
-    def __init__(self, session: Session, redo: Redo | None = None) -> None:
+    def __init__(self, session: Session | Probe, redo: Redo | None = None) -> None:
         self.session, self._redo = session, redo
         self.plan: Plan | None = None
         self.result: EvalResult | None = None
@@ -74,11 +79,18 @@ class Desk(Displayable):
         self.on_change: list[Callable[[], None]] = []
         self.view: Any = None
         self._displays: list[Any] = []
-        self._place = (session.spec.store, session.spec.name)
+        self._place = (session.spec.store, session.spec.name, type(session))
+        self.trend: Picture | None = None
+        self.previous: str | None = None
+        self.comparison: EvalResult | None = None
+        self.probe: Desk | None = None
+        self._judged = False
 
     @property
     def finished(self) -> bool:
         """Whether the result is what there is to see, rather than the bill."""
+        if isinstance(self.extra, JudgeProbe):
+            return True
         return bool(self.plan and self.result is not None and self.result.complete and not self.plan.new_scores)
 
     def refresh(self) -> None:
@@ -95,6 +107,27 @@ class Desk(Displayable):
 
     def check(self) -> None:
         self.start(self.session.check)
+
+    def compare(self) -> None:
+        """Show this run against the previous one, or go back."""
+        with self._reporting():
+            shown, self.comparison = self.comparison, None
+            if shown is None and self.previous and self.result is not None:
+                self.comparison = combine(before=load_run(self.previous, self.session.spec.store), after=self.result)
+
+    @property
+    def can_probe(self) -> bool:
+        return self._judged and self.result is not None and self.probe is None
+
+    def offer_probe(self) -> None:
+        """Draw up the bill for a noise probe. That spends nothing."""
+        with self._reporting():
+            assert isinstance(self.session, Session)
+            probe = Desk(Probe(self.session, None, outputs=10, repeats=5))
+            probe.refresh()
+            # The verdict takes the noise in.
+            probe.on_change.append(lambda: self.refresh() if probe.finished and probe.job is None else None)
+            self.probe = probe
 
     def stop(self) -> None:
         """The first time, calls in flight finish and are stored. The second time, they are abandoned."""
@@ -144,8 +177,25 @@ class Desk(Displayable):
         if with_result:
             show = not self.plan.needs_approval and any(row.call for row in ledger.rows)
             unscored = any(line.untried for line in self.plan.evaluators)
-            self.result = self.session.result(ledger) if show and not unscored else None
+            self.result = None
+            if show and not unscored:
+                self._take(self.session.result(ledger))
+        if isinstance(self.session, Session):
+            self._look_back(ledger)
         return ledger
+
+    def _look_back(self, ledger: Ledger) -> None:
+        runs = earlier(ledger)
+        digest = content(ledger) if runs else None
+        self.previous = next((run["run_id"] for run in reversed(runs) if run["content"] != digest), None)
+        self.trend, self.comparison = over_runs(runs), None
+        self._judged = any(scorer.billed for scorer in ledger.scorers.values())
+
+    def _take(self, outcome: Any) -> None:
+        if isinstance(outcome, EvalResult):
+            self.result = outcome if len(outcome.df) else None
+        else:
+            self.extra = outcome
 
     def _follow(self, started: _Started, *, ours: bool) -> None:
         self.job, self.rates = started.job, {}
@@ -154,7 +204,7 @@ class Desk(Displayable):
     def _watch(self, started: _Started, ours: bool) -> None:
         next_rates = 0.0
         while concurrent.futures.wait([started.future], REDRAW_S).not_done:
-            if (now := monotonic()) >= next_rates:
+            if (now := monotonic()) >= next_rates and isinstance(self.session, Session):
                 self.rates = self._provisional(started.job)
                 next_rates = now + max(1.0, 50 * (monotonic() - now))
             self._announce()
@@ -176,11 +226,8 @@ class Desk(Displayable):
         self._update_saved_output()
 
     def _show(self, outcome: Any) -> None:
-        if not isinstance(outcome, EvalResult):
-            self.extra = outcome
-            return
-        self.result = outcome if len(outcome.df) else None
-        if not outcome.complete:
+        self._take(outcome)
+        if isinstance(outcome, EvalResult) and not outcome.complete:
             stopped = outcome.facts.stop_detail or "Stopped."
             self.message = "warn", f"{stopped} What finished is stored, and the bill holds the rest."
 
@@ -200,6 +247,7 @@ class Desk(Displayable):
         parts = [bill_html(self.plan, folded=self.finished)] if self.plan else []
         parts += [note_html(self.message[1], self.message[0])] if self.message else []
         result = self.result._static_html() if self.result is not None else ""
+        result += self.extra._repr_html_() if isinstance(self.extra, JudgeProbe) else ""
         return styled(Markup().join(parts), "panel") + result
 
     def show(self) -> None:

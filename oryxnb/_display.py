@@ -35,8 +35,11 @@ class Displayable:
     def _static_html(self) -> str:
         raise NotImplementedError
 
+    def _plain(self) -> str:
+        return str(self)
+
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        bundle: dict[str, Any] = {"text/plain": str(self), "text/html": self._static_html()}
+        bundle: dict[str, Any] = {"text/plain": self._plain(), "text/html": self._static_html()}
         # nbconvert would prefer a widget to the HTML, and then fetch its scripts from a CDN.
         if front_end_attached() or not in_kernel():
             bundle |= _views().reference(widget(self))

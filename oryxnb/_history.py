@@ -76,7 +76,7 @@ def _rows(ledger: Ledger, result: EvalResult) -> dict[str, Any]:
         "rows": [[r.arm, r.case, r.rep, r.call.id, [s and s.id for s in r.scores]] for r in ledger.rows if r.call],
         "columns": codec.encode(columns),
         "settings": settings,
-        "labels": result.labels and os.path.relpath(result.labels, ledger.spec.store),
+        "labels": os.path.relpath(result.labels, ledger.spec.store),
     }
 
 
@@ -143,6 +143,6 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
     ]
     sheet = Sheet(arms=[Arm(name=arm["name"], cells=arm["cells"]) for arm in body["arms"]], cases=cases, rows=rows)
     df = _saved.with_columns(to_frame(sheet).df, codec.decode(body["columns"]))
-    labels = body["labels"] and Path(os.path.normpath(folder / body["labels"]))
+    labels = Path(os.path.normpath(folder / body["labels"]))
     result = EvalResult._of(df, _saved.restored(body["settings"]), labels)
     return result._with_facts(new_calls=0, cached_calls=sum(row.answered for row in rows))

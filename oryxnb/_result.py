@@ -4,7 +4,6 @@ import dataclasses
 import math
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,18 +12,25 @@ from pydantic_evals.reporting import EvaluationReport
 
 from oryxnb import _saved
 from oryxnb._analysis import sources
+from oryxnb._analysis.corrected import Correction
+from oryxnb._analysis.label_import import import_sheet
+from oryxnb._analysis.labelled import LabelBook
 from oryxnb._analysis.metric import MetricSpec
 from oryxnb._analysis.rules import Judgement, judge
 from oryxnb._analysis.settings import Settings, as_tuple
 from oryxnb._analysis.slices import column_of
-from oryxnb._analysis.study import Study
+from oryxnb._analysis.study import Measure, Study
+from oryxnb._annotator import Annotator
 from oryxnb._display import Displayable
 from oryxnb._errors import ArgumentError, OryxError, SetupError
 from oryxnb._facts import RunFacts
+from oryxnb._project import project_root
 from oryxnb._render import charts, report
 from oryxnb._render.bill import note_html
 from oryxnb._render.jinja import styled
-from oryxnb._verdict import Verdict, delta_rows, summary_rows
+from oryxnb._side_by_side import SideBySide
+from oryxnb._store.labels import Source
+from oryxnb._verdict import Verdict, corrected_rows, delta_rows, summary_rows
 
 if TYPE_CHECKING:
     import altair
@@ -52,7 +58,7 @@ class EvalResult(Displayable):
         slices: Columns by which to break the metric down.
         baseline: The arm to compare the others with; by default the one called "baseline".
         name: For reports.
-        labels: The folder of human labels.
+        labels: The folder of human labels; by default `labels/` in the project root.
         facts: What a sweep knows of its run beyond the frame.
 
     Example:
@@ -82,7 +88,7 @@ class EvalResult(Displayable):
             name=name,
             facts=facts or RunFacts(),
         )
-        self._study, self.labels = Study(df, settings), labels
+        self._open(df, settings, labels)
         # A sweep's frame was paid for, so a slip in a name must not keep it from its owner.
         if facts is None and len(df):
             self._study.measures  # noqa: B018
@@ -92,8 +98,17 @@ class EvalResult(Displayable):
     @classmethod
     def _of(cls, df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> "EvalResult":
         result = cls.__new__(cls)
-        result._study, result.labels = Study(df, settings), labels
+        result._open(df, settings, labels)
         return result
+
+    def _open(self, df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> None:
+        self.labels = Path(os.path.abspath(labels or project_root() / "labels"))
+        self._book = LabelBook(Study(df, settings), self.labels)
+        self._judged: Judgement | None = None
+
+    @property
+    def _study(self) -> Study:
+        return self._book.study
 
     @classmethod
     def from_reports(cls, reports: Mapping[str, EvaluationReport[Any, Any, Any]], **options: Any) -> "EvalResult":
@@ -123,7 +138,7 @@ class EvalResult(Displayable):
 
     @property
     def name(self) -> str | None:
-        return self._study.settings.name
+        return self._book.bare.settings.name
 
     @property
     def metric(self) -> MetricSpec | None:
@@ -132,7 +147,7 @@ class EvalResult(Displayable):
     @property
     def facts(self) -> RunFacts:
         """What is known of the run beyond its frame: its usage, fingerprints, and why it stopped."""
-        return self._study.facts
+        return self._book.bare.facts
 
     @property
     def complete(self) -> bool:
@@ -154,13 +169,16 @@ class EvalResult(Displayable):
         """The run's id in `history()`, if it was recorded."""
         return self.facts.run_id
 
-    @cached_property
+    @property
     def _judgement(self) -> Judgement:
-        return judge(self._study)
+        if self._judged is None or self._judged.study is not self._study:
+            self._judged = judge(self._study)
+        return self._judged
 
     def _with_facts(self, **facts: Any) -> "EvalResult":
-        settings = dataclasses.replace(self._study.settings, facts=dataclasses.replace(self.facts, **facts))
-        return self._of(self.df, settings, self.labels)
+        bare = self._book.bare
+        settings = dataclasses.replace(bare.settings, facts=dataclasses.replace(bare.facts, **facts))
+        return self._of(bare.df, settings, self.labels)
 
     def summary(self) -> pd.DataFrame:
         """A row for each metric and arm: `value`, `low`, `high`, rows `n`, `n_cases` and `unscored` rows."""
@@ -171,6 +189,16 @@ class EvalResult(Displayable):
         """Paired differences: each arm minus the baseline, with Holm's `p`; or else the leader minus the runner-up."""
         columns = ["metric", "arm", "versus", "value", "low", "high", "p", "significant"]
         return pd.DataFrame(delta_rows(self._study), columns=columns)
+
+    def corrected(self, metric: MetricSpec | str | None = None) -> pd.DataFrame:
+        """A judged rate, corrected by people's labels: a row for each arm, with the judge's own as `observed`.
+
+        The `difference` from the arm `versus` is there once both have ten labels of their own.
+        """
+        measure = Measure(self._study, self._book.metric(metric))
+        if not measure.is_rate or measure.metric.by_people:
+            raise SetupError(f"Labels correct a judge's pass or fail, and {measure.metric.label!r} is not one.")
+        return pd.DataFrame(corrected_rows(Correction(measure)))
 
     def verdict(self) -> Verdict:
         """The conclusion, and everything that qualifies it."""
@@ -193,6 +221,48 @@ class EvalResult(Displayable):
         if (picture := charts.overview(self._study)) is None:
             raise SetupError("chart() needs a metric. Give the sweep or result one with metric=.")
         return as_altair(picture)
+
+    def side_by_side(
+        self, path: PathLike | None = None, all: bool = False, template: PathLike | None = None
+    ) -> SideBySide:
+        """The cases on which the arms disagree or a call failed, as a viewer or as markdown.
+
+        Args:
+            path: Where to write the markdown.
+            all: Every case instead.
+            template: Jinja for the markdown, as text or a file's path.
+        """
+        shown = SideBySide(self._book, everything=all, template=template)
+        if path is not None:
+            shown.save(path)
+        return shown
+
+    def annotate(self, metric: MetricSpec | str | None = None, annotator: str | None = None) -> Annotator:
+        """Label a random sample of outputs, blind to arm and judge.
+
+        Args:
+            metric: A `Metric`, or one of this result's by name; by default the one that a judge scores.
+            annotator: Who is labelling; by default `$ORYXNB_ANNOTATOR`, else the login name.
+        """
+        return Annotator(self._book, self._book.metric(metric), annotator)
+
+    def import_labels(
+        self,
+        path: PathLike,
+        metric: MetricSpec | str | None = None,
+        *,
+        annotator: str | None = None,
+        random: bool = True,
+        encoding: str = "utf-8",
+    ) -> int:
+        """Add labels from a CSV with `case_name`, `arm` and `label`, and return how many were new.
+
+        `rep`, `note` and `annotator` are optional columns. Pass `random=False` if someone chose which outputs
+        to label: such labels are kept and shown, but correct nothing.
+        """
+        source: Source = "import" if random else "chosen"
+        chosen = self._book.metric(metric)
+        return import_sheet(self._book, chosen, Path(path), annotator=annotator, source=source, encoding=encoding)
 
     def _path(self, path: PathLike | None, suffix: str) -> Path:
         return report.fresh_path(Path.cwd() / "results", self.name, suffix) if path is None else Path(path)
@@ -232,5 +302,5 @@ def combine(**results: EvalResult) -> EvalResult:
     """
     if len(results) < 2 or not all(isinstance(result, EvalResult) for result in results.values()):
         raise ArgumentError("combine() takes two or more results by name, as in combine(before=r1, after=r2).")
-    df, settings = sources.combined({name: result._study for name, result in results.items()})
+    df, settings = sources.combined({name: result._book.bare for name, result in results.items()})
     return EvalResult._of(df, settings, list(results.values())[-1].labels)

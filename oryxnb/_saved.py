@@ -61,7 +61,8 @@ def restored(data: dict[str, Any]) -> Settings:
     """The settings that `portable` was given."""
 
     def metric(fields: dict[str, Any]) -> Metric:
-        return Metric(**fields | {"coverage": fields["coverage"] and metric(fields["coverage"])})
+        fields = fields | {"coverage": fields["coverage"] and metric(fields["coverage"])}
+        return Metric(**fields)
 
     return Settings(
         metric=data["metric"] and metric(data["metric"]),

@@ -52,6 +52,7 @@ class Session:
     def __init__(self, spec: Spec, settings: Settings, *, labels: Any, stop_early: bool) -> None:
         self.spec, self.settings, self._labels = spec, settings, labels
         self._wanted = [(c, f"The metric {m.label!r}") for m in settings.judged for c in m.columns_named()]
+        self._wanted = [each for each in self._wanted if each[0] not in {m.criterion for m in settings.metrics}]
         self._wanted += [(key, "A slice") for key in settings.slices]
         self._early = EarlyStop(spec, settings) if stop_early else None
         foresee.before_any_call(spec, self._wanted)

@@ -46,7 +46,7 @@ def _noting_arguments(init: Callable[P, None]) -> Callable[P, None]:
     @wraps(init)
     def noted(*args: P.args, **kwargs: P.kwargs) -> None:
         sweep: Any = args[0]
-        target = args[1] if len(args) > 1 else kwargs.get("target")
+        target: Any = args[1] if len(args) > 1 else kwargs.get("target")
         sweep._given = {name: value for name, value in kwargs.items() if name != "target"}
         _refuse_shared_names(target, (name for name in kwargs if name in OPTIONS))
         options: Any = _task.arguments(target, sweep._given, OPTIONS) if _task.is_task(target) else sweep._given

@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 from oryxnb._analysis import gate
+from oryxnb._analysis.corrected import Correction, corrections
 from oryxnb._analysis.findings import Finding
 from oryxnb._analysis.rules import Judgement
 from oryxnb._analysis.study import Study
@@ -58,6 +59,17 @@ def delta_rows(study: Study) -> list[dict[str, Any]]:
     ]
 
 
+def corrected_rows(found: Correction) -> list[dict[str, Any]]:
+    gaps = {each.arm: (each.versus, *each.difference[:3]) for each in found.comparisons}
+    names = ("versus", "difference", "difference_low", "difference_high")
+    return [
+        {"arm": arm, "observed": rate.observed, "value": rate.estimate.value, "low": rate.estimate.low}
+        | {"high": rate.estimate.high, "n_labels": rate.estimate.n, "method": rate.method}
+        | dict(zip(names, gaps.get(arm, (None, math.nan, math.nan, math.nan)), strict=True))
+        for arm, rate in found.rates.items()
+    ]
+
+
 class Verdict:
     """What a result shows. It prints as text that leads with the conclusion.
 
@@ -93,6 +105,7 @@ class Verdict:
                 "complete": study.facts.complete,
                 "summary": summary_rows(study),
                 "deltas": delta_rows(study),
+                "corrected": {found.measure.metric.label: corrected_rows(found) for found in corrections(study)},
                 "findings": [
                     {"kind": f.kind, **json_safe(f), "text": wording.sentence(f, study)} for f in self.findings
                 ],
@@ -121,4 +134,6 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         picture = charts.overview(self._judgement.study)
-        return styled(verdict.as_html(self._judgement, chart=picture and charts.inline_svg(picture.spec)), "result")
+        return styled(
+            verdict.as_html(self._judgement, chart=charts.inline_svg(picture.spec) if picture else None), "result"
+        )

@@ -14,7 +14,7 @@ settings.register_profile(
 settings.load_profile("quick")
 os.environ.pop("ORYXNB_STORE", None)
 
-pytest_plugins = ["tests.support.browser"]
+pytest_plugins = ["tests.support.browser", "tests.support.provider"]
 
 
 @pytest.fixture(autouse=True)

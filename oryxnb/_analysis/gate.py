@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from oryxnb._analysis import findings as f
+from oryxnb._analysis.judge_rules import CorrectedOverBudget, LabelsDisagree, UninformativeJudge
 from oryxnb._analysis.rules import Judgement
 from oryxnb._analysis.study import Comparison, Study
 from oryxnb._errors import SetupError
@@ -52,20 +53,24 @@ def _hidden_losses(study: Study) -> Iterator[f.Finding]:
                 yield HiddenLoss(arm=comparison.arm, metric=measure.metric.label, rows=measure.unscored[comparison.arm])
 
 
+def _regresses(found: f.Finding) -> bool:
+    return isinstance(found, f.Regression) or (isinstance(found, LabelsDisagree) and found.corrected.worse)
+
+
 def gate(judgement: Judgement, margin: float | None) -> tuple[int, tuple[f.Finding, ...]]:
     """The exit code, and the findings that led to it. A baseline's own broken budget holds up no change."""
     study, findings = judgement.study, judgement.findings
     check_margin(margin, study.baseline)
     if not study.judged:
         return UNDECIDED, (f.Remark(text="There is no metric or guardrail to gate on."),)
-    if open_ := [found for found in findings if isinstance(found, f.Incomplete | f.NotMeasured)]:
+    if open_ := [found for found in findings if isinstance(found, f.Incomplete | f.NotMeasured | UninformativeJudge)]:
         return UNDECIDED, tuple(open_)
     excused = study.baseline if len(study.arms) > 1 else None
-    failures = [
+    failures: list[f.Finding] = [
         found
         for found in findings
-        if (isinstance(found, f.OverBudget) and found.arm != excused)
-        or (isinstance(found, f.Regression) and study.baseline is not None)
+        if (isinstance(found, f.OverBudget | CorrectedOverBudget) and found.arm != excused)
+        or (study.baseline is not None and _regresses(found))
     ]
     if failures := [*failures, *_beyond_margin(study, margin)]:
         return FAILED, tuple(failures)

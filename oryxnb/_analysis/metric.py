@@ -83,6 +83,17 @@ class MetricSpec:
         """1 where higher is better, else -1: a difference times this is a gain."""
         return 1 if self.higher_is_better else -1
 
+    @property
+    def criterion(self) -> str:
+        """The column of people's labels, which also names their file."""
+        name = self.column if isinstance(self.column, str) else self.label
+        return self.human or name.removesuffix(_columns.HUMAN_SUFFIX) + _columns.HUMAN_SUFFIX
+
+    @property
+    def by_people(self) -> bool:
+        """Whether the labels are the metric itself, with no judge."""
+        return self.column == self.criterion
+
     def columns_named(self) -> tuple[str, ...]:
         """The columns that this metric and its coverage read by name."""
         where = self.where.removeprefix("~") if isinstance(self.where, str) else None
@@ -134,6 +145,8 @@ def read(metric: MetricSpec, df: pd.DataFrame, facts: RunFacts | None = None) ->
             return pd.Series(np.full(len(df), np.nan))
 
     series = column(metric.column)
+    if metric.by_people and (mark := metric.criterion + _columns.SAMPLED_SUFFIX) in df:
+        series = series.where(cells.flag(df, mark))
     values = np.where(failed, np.nan, cells.numbers(series, f"The column of the metric {metric.label!r}"))
     # A unit says that these are amounts, even if each of them happens to be 0 or 1.
     is_rate = cells.all_binary(values) and (metric.unit is None or series.dtype.kind == "b")

@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from oryxnb._analysis import accounting
+from oryxnb._analysis import accounting, judge_rules
 from oryxnb._analysis import findings as f
 from oryxnb._analysis.slices import slice_findings
 from oryxnb._analysis.study import Comparison, Measure, Study
@@ -130,7 +130,7 @@ def saturation(study: Study) -> Iterator[f.Finding]:
 def moved_denominator(study: Study) -> Iterator[f.Finding]:
     for measure in study.judged:
         repeats = measure.grid.repeats[[bool(estimate.n) for estimate in measure.estimates.values()]]
-        if len(repeats) and (moved := (repeats != repeats[0]).any(axis=0)).any():
+        if len(repeats) and not measure.metric.by_people and (moved := (repeats != repeats[0]).any(axis=0)).any():
             rows = {arm: estimate.n for arm, estimate in measure.estimates.items()}
             yield f.MovedDenominator(level="warning", metric=measure.metric.label, cases=study.named(moved), rows=rows)
 
@@ -162,6 +162,10 @@ RULES: list[Callable[[Study], Iterable[f.Finding]]] = [
     regressions,
     budgets,
     fragile_lead,
+    judge_rules.corrected_claims,
+    judge_rules.alignment,
+    judge_rules.within_noise,
+    judge_rules.about_the_labels,
     undecided,
     saturation,
     moved_denominator,

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from oryxnb._analysis.metric import MetricSpec
 from oryxnb._errors import ArgumentError, SetupError
 from oryxnb._facts import RunFacts
+from oryxnb._stats.agreement import Confusion
 
 ChangeKind = Literal["added", "removed", "inputs", "expected", "scorers"]
 
@@ -22,6 +23,24 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LabelFacts:
+    """What one criterion's label file says of this result.
+
+    Attributes:
+        chosen: Outputs whose only labels were given outside the random sample.
+        passed_over: Unlabelled outputs that come before a labelled one in the queue.
+        unreadable: Line numbers.
+        earlier_judge: The judge that the labels were given under, and today's, on those labels.
+    """
+
+    chosen: int
+    passed_over: int
+    unreadable: tuple[int, ...]
+    annotators: tuple[tuple[str, str, Confusion], ...]
+    earlier_judge: tuple[Confusion, Confusion] | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """What to measure in a frame, and what is known about the run that made it."""
 
@@ -32,6 +51,7 @@ class Settings:
     name: str | None = None
     facts: RunFacts = field(default_factory=RunFacts)
     changes: tuple[Change, ...] = ()
+    labels: dict[str, LabelFacts] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for metric in (*self.guardrails, *([] if self.metric is None else [self.metric])):

@@ -10,7 +10,7 @@ from oryxnb._analysis import cells
 from oryxnb._analysis.findings import Finding, SliceRegression, WeakestSlices
 from oryxnb._analysis.grid import Difference, Estimate
 from oryxnb._analysis.study import Measure, Study
-from oryxnb._stats.intervals import ALPHA, holm
+from oryxnb._stats.intervals import ALPHA, Codes, holm
 
 NO_VALUE = "(none)"
 _WEAKEST = 3
@@ -34,14 +34,19 @@ def column_of(study: Study, key: str) -> str:
     raise cells.missing_column(study.df, key, "A slice")
 
 
-def sliced(measure: Measure, key: str) -> list[Slice]:
-    """A slice for each value, in order of appearance. A case belongs to the value on its first row."""
-    study = measure.study
+def groups_of(study: Study, key: str) -> tuple[Codes, list[str]]:
+    """Each case's group, and each group's value, in order of appearance. A case goes by its first row."""
     if study.df.empty:
-        return []
+        return cells.encode([])
     column = study.df[column_of(study, key)].iloc[np.unique(study.case_codes, return_index=True)[1]]
     gaps = column.isna().tolist()
-    groups, values = cells.encode(NO_VALUE if gap else str(v) for v, gap in zip(column.tolist(), gaps, strict=True))
+    return cells.encode(NO_VALUE if gap else str(v) for v, gap in zip(column.tolist(), gaps, strict=True))
+
+
+def sliced(measure: Measure, key: str) -> list[Slice]:
+    """A slice for each value."""
+    study = measure.study
+    groups, values = groups_of(study, key)
     grid = replace(measure.grid, groups=groups, n_groups=len(values))
     estimates = {arm: grid.estimates(index) for index, arm in enumerate(study.arms)}
     differences = {pair: grid.differences(*map(study.arms.index, pair)) for pair in study.pairs}

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from pydantic_evals.reporting import EvaluationReport, ReportCase
 
 from oryxnb import _columns
+from oryxnb._analysis.parts import Parts, canonical, part_columns
 from oryxnb._analysis.settings import Change, ChangeKind, Settings
 from oryxnb._analysis.study import Study
 from oryxnb._errors import ArgumentError, SetupError
@@ -61,7 +62,8 @@ def from_reports(reports: Mapping[str, EvaluationReport[Any, Any, Any]]) -> tupl
     rows, analyses, crashes = [], list[ReportAnalysis](), dict[str, list[str]]()
     for arm, report in reports.items():
         seen = Counter[str]()
-        for case in (*report.cases, *report.failures):
+        every: list[Any] = [*report.cases, *report.failures]
+        for case in every:
             name = case.source_case_name or case.name
             rows.append({_columns.ARM: str(arm), _columns.CASE: name, _columns.REP: seen[name]} | _row(case))
             cases.append(case)
@@ -91,19 +93,9 @@ def from_reports(reports: Mapping[str, EvaluationReport[Any, Any, Any]]) -> tupl
     )
 
 
-def part_columns(study: Study, part: str) -> list[str]:
-    """The columns that hold the inputs, the expected values or the outputs."""
-    known = study.facts.parts.get(part)
-    return list(known) if known is not None else _columns.fields_of(part, map(str, study.df.columns))
-
-
-def _by_case(study: Study, part: str) -> dict[str, dict[str, Any]]:
-    first = study.df.drop_duplicates(_columns.CASE) if len(study.df) else study.df
-    values = {name: (first[name].tolist(), first[name].isna().tolist()) for name in part_columns(study, part)}
-    return {
-        case: {name: plain(cells[row]) for name, (cells, gaps) in values.items() if not gaps[row]}
-        for row, case in enumerate(study.cases)
-    }
+def _by_case(study: Study, part: str) -> dict[str, str]:
+    parts = Parts(study)
+    return {name: canonical(parts.value(part, parts.first_row(case))) for case, name in enumerate(study.cases)}
 
 
 def _changes(name: str, study: Study, first_name: str, first: Study) -> Iterator[Change]:
@@ -147,7 +139,7 @@ def combined(studies: Mapping[str, Study]) -> tuple[pd.DataFrame, Settings]:
     for scorer in (scorer for each in facts for scorer in each.scorers):
         scorers.setdefault(scorer.name, []).append(scorer)
     stopped = [name for name, study in studies.items() if study.facts.stop == "early"]
-    last = next((study for study in reversed(studies.values()) if study.settings.metric), others[-1][1])
+    last = next((study for study in reversed(list(studies.values())) if study.settings.metric), others[-1][1])
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(), dataclasses.replace(
         last.settings,
         baseline=arms[first_name].get(first.baseline or next(iter(first.arms), "")),

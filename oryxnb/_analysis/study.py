@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,10 @@ from oryxnb._analysis.grid import Difference, Estimate, Grid
 from oryxnb._analysis.metric import MetricSpec, Reading, read
 from oryxnb._analysis.settings import Settings
 from oryxnb._errors import ArgumentError, BaselineError, SetupError, did_you_mean
+from oryxnb._facts import ScorerFacts
 from oryxnb._stats.intervals import ALPHA, Floats, Mask, holm, totals
 
 BudgetState = Literal["unmeasured", "unbudgeted", "broken", "not demonstrated", "held"]
-SUMMARY = ("metric", "arm", "value", "low", "high", "n", "n_cases", "unscored")
-DELTAS = ("metric", "arm", "versus", "value", "low", "high", "p", "significant")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,27 +108,15 @@ class Study:
         ranked = self.main.ranked if self.main else []
         return [(ranked[0], ranked[1])] if len(ranked) > 1 else []
 
-    def summary(self) -> list[dict[str, Any]]:
-        """A record for each metric and arm, with the keys in `SUMMARY`."""
-        return [
-            dict(zip(SUMMARY, (m.metric.label, arm, *estimate, m.unscored[arm]), strict=True))
-            for m in self.measures
-            for arm, estimate in m.estimates.items()
-        ]
+    def scorers_of(self, metric: MetricSpec) -> list[ScorerFacts]:
+        """The evaluators behind a metric's column. A function could read any, so it is taken to read the judges."""
+        if not isinstance(metric.column, str):
+            return [scorer for scorer in self.facts.scorers if scorer.billed]
+        return [scorer for scorer in self.facts.scorers if metric.column in (scorer.name, *scorer.columns)]
 
-    def deltas(self) -> list[dict[str, Any]]:
-        """A record for each metric and comparison, with the keys in `DELTAS`."""
-        return [
-            dict(
-                zip(
-                    DELTAS,
-                    (m.metric.label, c.arm, c.versus, *c.difference[:3], c.p, c.significant),
-                    strict=True,
-                )
-            )
-            for m in self.measures
-            for c in m.comparisons
-        ]
+    def judge_of(self, metric: MetricSpec) -> str | None:
+        """A short fingerprint of those evaluators, if they have one."""
+        return "".join(scorer.fingerprint[:12] for scorer in self.scorers_of(metric)) or None
 
     def grid(self, values: Floats, rows: Mask, *, is_rate: bool) -> Grid:
         """Gather a value per row into arms by cases, using only `rows`."""
@@ -201,6 +188,7 @@ class Measure:
     def pessimistic(self, arm: str) -> Comparison | None:
         """An arm's comparison once its unscored rows count as failures, or as the worst value seen."""
         rows = self.reading.unscored & self.study.counted & self.study.rows_of(arm)
+        rows &= self.study.errored | (not self.metric.by_people)  # The rest of a random sample hides nothing.
         if not rows.any() or not self.estimates[arm].n:
             return None
         sign, values = self.metric.direction, self.reading.values

@@ -61,8 +61,8 @@ def files_at(commit: str, patterns: list[str], absent: list[str], repo: Path) ->
     """The bytes of each file that the patterns select, by its path from `repo`."""
     entries = {}
     for line in filter(None, _git(repo, "ls-tree", "-r", "-z", commit).split(b"\0")):
-        about, _, name = line.partition(b"\t")
-        entries[os.fsdecode(name)] = about.split()
+        about, _, path = line.partition(b"\t")
+        entries[os.fsdecode(path)] = about.split()
     chosen = []
     for pattern in dict.fromkeys([*patterns, *absent]):
         names = [name for name in entries if selects(pattern, name)]

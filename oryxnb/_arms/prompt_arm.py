@@ -64,7 +64,7 @@ class PromptArm:
             self._commit = git_sha(self.ref, self.root)
             self._folder(self._commit)
             return self._commit
-        digests = {}
+        digests: dict[str, str] = {}
         for pattern in self._patterns:
             if not (names := matching(pattern, self.root)) and pattern not in self._absent:
                 raise BaselineError(f"{pattern!r} matches no file in {self.root}. Check the path, or root=.")

@@ -32,7 +32,7 @@ def flag(name: str) -> str:
 def _like(values: list[Any]) -> Parameter | None:
     """The kind of parameter that these values suggest, if a flag can spell such a value."""
     types = {type(value.value if isinstance(value, Fixed) else value) for value in values} - {type(None)}
-    kind = float if types == {int, float} else types.pop() if len(types) == 1 else None
+    kind: Any = float if types == {int, float} else types.pop() if len(types) == 1 else None
     if kind and issubclass(kind, Enum):
         return EnumParameter(kind)
     return _KINDS[kind]() if kind in _KINDS else None
@@ -69,6 +69,7 @@ class Subject:
 
     def help(self, name: str) -> str:
         parameter = self.parameters[name]
+        now: str | None
         if name in self._given:
             given = self._given[name]
             now = ", ".join(self._choices[name]) if name in self._choices else label(shown(name, given))
@@ -104,7 +105,7 @@ class Subject:
     def _built(self, given: dict[str, Any]) -> Sweep:
         """Flags may leave out arms that the baseline or a price names."""
         prices = given.get("cost_per_call", getattr(self.target, "cost_per_call", None))
-        loose = {"cost_per_call": None} if isinstance(prices, Mapping) else {}
+        loose: dict[str, Any] = {"cost_per_call": None} if isinstance(prices, Mapping) else {}
         try:
             sweep = Sweep(self.target, **given | loose)
         except BaselineError as error:
@@ -112,5 +113,6 @@ class Subject:
             given = given | {"baseline": None}
             sweep = Sweep(self.target, **given | loose)
         if isinstance(prices, Mapping):
-            sweep = Sweep(self.target, **given | {"cost_per_call": {a: prices[a] for a in sweep.arms if a in prices}})
+            loose["cost_per_call"] = {arm: prices[arm] for arm in sweep.arms if arm in prices}
+            sweep = Sweep(self.target, **given | loose)
         return sweep

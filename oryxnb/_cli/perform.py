@@ -11,9 +11,9 @@ from typer import Option
 from oryxnb._analysis.gate import check_margin
 from oryxnb._cli.exits import DONE, FAILED, UNDECIDED
 from oryxnb._errors import Declined, EvalFailureRateError, SetupError, StoreError
+from oryxnb._render.markdown import inline
 from oryxnb._render.report import fresh_path
 from oryxnb._render.terminal import say
-from oryxnb._render.verdict import inline
 from oryxnb._result import EvalResult
 from oryxnb._sweep import Sweep
 from oryxnb._table import plain
@@ -155,7 +155,7 @@ def _write_files(result: EvalResult, request: Request, folder: Path) -> None:
     for given, suffix, write in (
         (request.csv, ".csv", result.to_csv),
         (request.report, ".md", result.report),
-        (request.side_by_side, "-side-by-side.md", lambda path: result.side_by_side(path)),
+        (request.side_by_side, "-side-by-side.md", result.side_by_side),
     ):
         if given is not None:
             path = fresh_path(folder, result.name, suffix) if given == BESIDE_FILE else Path(given)

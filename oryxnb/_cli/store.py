@@ -10,8 +10,8 @@ from oryxnb._cli.exits import DONE, UNDECIDED, exit_codes, leave
 from oryxnb._errors import SetupError, did_you_mean
 from oryxnb._project import project_root
 from oryxnb._render.numbers import count
+from oryxnb._render.tables import Table
 from oryxnb._render.terminal import ask, attended, say
-from oryxnb._render.verdict import Table, table_text
 from oryxnb._store import inventory, keys, records
 from oryxnb._store.writer import write
 
@@ -32,7 +32,7 @@ def store(
         if prune is None:
             rows = [[h.name, f"{h.runs:,}", f"{h.calls:,}", f"{h.scores:,}", _size(h.size)] for h in held.values()]
             table = Table(title=str(reader.folder), header=["sweep", "runs", "calls", "scores", "size"], rows=rows)
-            say(table_text(table) if rows else f"Nothing is stored at {reader.folder}.", to=sys.stdout)
+            say(str(table) if rows else f"Nothing is stored at {reader.folder}.", to=sys.stdout)
             return
         if prune not in held:
             raise SetupError(f"The store holds no sweep called {prune!r}.{did_you_mean(prune, held)}")

@@ -47,14 +47,14 @@ def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunF
     all_tried = len(framed.df) == spec.calls and not any(facts.billed and facts.pending for facts in scorers)
     complete = all_tried or ledger.stopped_early
     stop = run.stopped if run and not all_tried else None
-    cause, detail = ("early", "") if ledger.stopped_early else stop or (None, "")
+    cause, detail = stop or (None, "")
     return framed.df, RunFacts(
         arms=tuple(arm.name for arm in ledger.arms),
         axes=tuple(spec.axes),
         parts=framed.parts,
         complete=complete,
         planned_calls=spec.calls,
-        stop=cause,
+        stop="early" if ledger.stopped_early else cause,
         stop_detail=detail or None,
         new_calls=len(run.clerk.call_metrics) if run else 0,
         cached_calls=sum("error" not in record.body for record in stored),

@@ -19,15 +19,14 @@ def _kept(root: Path, sweep: str) -> set[str]:
 
 def untracked(ledger: Ledger) -> tuple[str, ...]:
     """Whatever could change without the bill noticing."""
-    identities = [arm.identity for arm in ledger.arms] + [scorer.identity for scorer in ledger.scorers.values()]
-    from_code = [gap for identity in (*identities, *ledger.reporters) for gap in identity.code.untracked]
+    from_code = [gap for identity in ledger.identities for gap in identity.code.untracked]
     return tuple(dict.fromkeys([*from_code, *_from_files(ledger)]))
 
 
 def _from_files(ledger: Ledger) -> Iterator[str]:
     kept = _kept(ledger.spec.root, ledger.spec.name)
     known: list[set[str]] = [set() for _ in ledger.arms]
-    outside = set()
+    outside: set[str] = set()
     for row in ledger.rows:
         if row.call is None or _FILE_FIELDS.isdisjoint(body := row.call.body):
             continue

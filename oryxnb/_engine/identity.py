@@ -26,7 +26,7 @@ class Identity:
         spec: Spec,
         versions: Callable[[], Mapping[str, Any]],
     ) -> None:
-        self._versions = lambda: {
+        self._versions: Callable[[], dict[str, str]] = lambda: {
             name: Values(spec.root).digest(value) for name, value in versions().items() if value is not None
         }
         self.code = self._latest = fingerprint(subject, params=params, ignore=spec.ignore, root=spec.root)

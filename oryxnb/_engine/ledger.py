@@ -114,6 +114,11 @@ class Ledger:
     def stopped_early(self) -> bool:
         return self.sequential is not None and self.sequential.stopped
 
+    @property
+    def identities(self) -> list[Identity]:
+        """Those of the arms, the evaluators and the report evaluators."""
+        return [*(a.identity for a in self.arms), *(s.identity for s in self.scorers.values()), *self.reporters]
+
     def rows_of(self, arm: int) -> list[Row]:
         return self._by_arm[arm]
 
@@ -224,14 +229,14 @@ class Ledger:
             for rep in range(self.spec.repeats):
                 row = Row(index, case, rep, uses, None, [None] * len(uses))
                 rows.append(row)
-                if not (found := calls.get(prefix := self.call_prefix(row))):
+                if (prefix := self.call_prefix(row)) not in calls:
                     continue
-                row.call, changed = choose(found, reset)
+                row.call, changed = choose(calls[prefix], reset)
                 if changed:
                     arm.stale[prefix] = changed
                 for place, use in enumerate(uses if row.call else ()):
-                    if found := scores.get(self.score_prefix(row, place)):
-                        row.scores[place], changed = choose(found, not reset)
+                    if scored := scores.get(self.score_prefix(row, place)):
+                        row.scores[place], changed = choose(scored, not reset)
                         if changed:
                             self.scorers[use.scorer].stale = changed
         return rows

@@ -93,16 +93,15 @@ def _note(opens: Opens, name: str | bytes | os.PathLike[str], flags: int) -> Non
     shown = path.relative_to(opens.root) if inside else path
     if not _NOT_PROJECT.isdisjoint(shown.parts) or path.is_relative_to(_STDLIB) or path.is_dir():
         return
-    key = shown.as_posix()
+    key, by_library = shown.as_posix(), source.startswith(_STDLIB) or "-packages" in source
     if flags & (os.O_WRONLY | os.O_RDWR):
         opens.written.add(key)
     elif inside and key not in opens.read:
         opens.read[key] = content_digest(path)
         if opens.on_read:
             opens.on_read(key, opens.read[key])
-    elif not inside and not source.startswith(_STDLIB) and "-packages" not in source:
-        if not key.startswith(("/proc/", "/dev/", "/sys/", tempfile.gettempdir())):
-            opens.read[key] = OUTSIDE
+    elif not inside and not by_library and not key.startswith(("/proc/", "/dev/", "/sys/", tempfile.gettempdir())):
+        opens.read[key] = OUTSIDE
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:

@@ -117,8 +117,8 @@ class Run:
                 self._closed = True
                 self.clerk.writer.put(list(notes.updates(self.ledger, self._noted)))
                 self.clerk.close()
-                for owner in (*self.ledger.arms, *self.ledger.scorers.values()):
-                    owner.identity.code.settle()
+                for identity in self.ledger.identities:
+                    identity.code.settle()
 
     async def _all(self) -> None:
         retirements = notes.retirements(self.ledger) if self._whole else ()

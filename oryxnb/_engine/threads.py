@@ -55,7 +55,7 @@ async def in_thread(function: Callable[[], T]) -> T:
 
         def announce() -> None:
             with suppress(RuntimeError):  # The loop closed while an abandoned call went on.
-                loop.call_soon_threadsafe(lambda: done.cancelled() or done.set_result(outcome))
+                loop.call_soon_threadsafe(lambda: None if done.cancelled() else done.set_result(outcome))
 
         return announce
 

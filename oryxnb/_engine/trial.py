@@ -39,9 +39,9 @@ class Trial:
 def trial_of(run: Run, row: Row) -> Trial:
     """What a one-row run came to."""
     arm, case = run.ledger.arms[row.arm], run.ledger.spec.cases[row.case]
-    body = row.call.body if row.call else {"error": "The check was stopped."}
+    body: dict[str, Any] = row.call.body if row.call else {"error": "The check was stopped."}
     failures = [(body["error"], body.get("frames", ""))] if "error" in body else []
-    scores, reasons, unscored = {}, {}, []
+    scores, reasons, unscored = {}, dict[str, str](), []
     for place, (use, record) in enumerate(zip(row.uses, row.scores, strict=True) if row.answered else ()):
         if record and record.error:
             failures.append((f"{use.name}: {record.error}", record.body["frames"]))

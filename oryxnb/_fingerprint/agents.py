@@ -1,4 +1,4 @@
-"""Reads pydantic-ai's agents, models and tools, and pydantic-evals' judges. Their private names are touched only here."""
+"""Reads pydantic-ai's agents, models and tools, and pydantic-evals' judges. Only here are private names read."""
 
 from typing import Any
 

@@ -219,7 +219,7 @@ class Calls:
                 }
                 parts.append(walk.subject(wrapped, name, passed) if anonymous else walk.value(wrapped, name, passed))
             elif last.value is not MISSING or len(spots) > 1:
-                known = {key: spot for key, path in use.arguments if (spot := scope.argument(path))}
+                known = {key: held for key, path in use.arguments if (held := scope.argument(path))}
                 parts.append(
                     walk.named(
                         last,

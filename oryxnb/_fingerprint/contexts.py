@@ -86,7 +86,7 @@ def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterato
         if use.path.root == name and use.path.steps:
             yield from [field] if (field := use.path.steps[0][1]) in EVERYTHING else EVERYTHING
     for path, key in passes:
-        is_self = receiver is not None and path.root == names[0]
+        is_self = receiver is not None and path.root in names[:1]
         spot: Spot | None = Spot("self", receiver) if is_self else places.outer_name(callee, path.root)
         for kind, step in path.steps:
             spot = places.attribute(spot, step) if spot and kind == "attribute" else None

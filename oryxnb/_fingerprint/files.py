@@ -15,7 +15,7 @@ def matching(pattern: str | os.PathLike[str], base: Path) -> list[str]:
     text = os.path.expanduser(pattern)
     found = [text] if (base / text).exists() else glob.glob(text, root_dir=base, recursive=True)
     inside = [Path(name) / p.relative_to(base / name) for name in found for p in (base / name).rglob("*")]
-    paths = {Path(path) for path in (*found, *inside) if (base / path).is_file()}
+    paths = {path for path in [*map(Path, found), *inside] if (base / path).is_file()}
     return sorted(
         path.as_posix() for path in paths if {"__pycache__", ".ipynb_checkpoints", ".git"}.isdisjoint(path.parts)
     )

@@ -66,7 +66,7 @@ def is_library(module: str | None) -> bool:
         return False
     found = getattr(sys.modules.get(module or ""), "__dict__", None)
     if found is None:
-        return module.partition(".")[0] in sys.stdlib_module_names or "." in module  # type: ignore[union-attr]
+        return module.partition(".")[0] in sys.stdlib_module_names or "." in module
     place = found.get("__file__") or next(iter(found.get("__path__") or ()), None)
     return is_library_file(place) if place else found.get("__spec__") is not None
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -47,10 +48,8 @@ def own_state(value: Any) -> dict[str, Any]:
             ):
                 item = _slot(member, value)
                 state |= (item or {}) if name.startswith("__pydantic") and item is not MISSING else {name: item}
-    try:
+    with suppress(AttributeError):
         state |= object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        pass
     memos = {n for cls in type(value).__mro__ for n, m in vars(cls).items() if isinstance(m, functools.cached_property)}
     return {
         name: item for name, item in state.items() if item is not MISSING and name not in {*memos, "__orig_class__"}

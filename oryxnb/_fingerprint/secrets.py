@@ -28,9 +28,10 @@ def is_secret(name: str, value: str) -> bool:
 def learn(value: object) -> None:
     """Blank this key from now on, unless it is a placeholder that could be ordinary text."""
     global _known
-    if isinstance(value, str) and (value := value.removeprefix("Bearer ")) not in _known:
-        if _looks_random(value, 8) or (len(value) >= 16 and re.fullmatch(r"[\w.-]+", value)):
-            _known = tuple(sorted({*_known, value}, key=len, reverse=True))
+    if not isinstance(value, str) or (value := value.removeprefix("Bearer ")) in _known:
+        return
+    if _looks_random(value, 8) or (len(value) >= 16 and re.fullmatch(r"[\w.-]+", value)):
+        _known = tuple(sorted({*_known, value}, key=len, reverse=True))
 
 
 def learn_environment() -> None:

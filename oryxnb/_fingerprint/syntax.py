@@ -47,7 +47,7 @@ def _joined(values: list[ast.expr]) -> list[Any]:
         if not isinstance(value, ast.Constant):
             pieces.append(value)
         elif pieces and isinstance(pieces[-1], str):
-            pieces[-1] += value.value
+            pieces[-1] += str(value.value)
         elif value.value:
             pieces.append(value.value)
     return pieces

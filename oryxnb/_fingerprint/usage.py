@@ -157,7 +157,7 @@ class _Reader(ast.NodeVisitor):
             if name in _OUTPUTS:
                 self.visit(call.func)
                 return self._visit_all([*call.args, *call.keywords], Path(""))
-        return self.generic_visit(node)
+        return self._visit_all([call])
 
     def visit_Call(self, node: ast.Call) -> None:
         if self._mention(node):

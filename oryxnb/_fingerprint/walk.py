@@ -17,6 +17,8 @@ from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodTyp
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_ai import Agent
+from pydantic_evals.evaluators import Evaluator
 
 from oryxnb._fingerprint import agents, libraries, places, secrets
 from oryxnb._fingerprint.calls import Bound, Calls
@@ -128,7 +130,7 @@ class Walk:
 
     def subject(self, subject: Any, label: str, bound: Bound) -> str:
         """The digest of a target or an evaluator, whose own name is no part of it."""
-        method = "evaluate" if isinstance(subject, agents.Evaluator) else "__call__"
+        method = "evaluate" if isinstance(subject, Evaluator) else "__call__"
         if not isinstance(subject, type) and (entry := places.attribute(Spot("self", subject), method)):
             versioned = places.attribute(Spot("self", subject), "get_evaluator_version")
             return mix(self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label))
@@ -153,6 +155,7 @@ class Walk:
                 (self.value(k, label), self.value(v, f"{label}[{k:.40}]" if type(k) is str else label))
                 for k, v in entries
             ]
+        kind: Any
         for kind in (list, tuple, deque, set, frozenset):
             if isinstance(value, kind):
                 digests = [self.value(each, label) for each in kind.__iter__(value)]
@@ -216,7 +219,7 @@ class Walk:
             for name in {name for cls in kind.__mro__ if places.is_own(cls) for name in vars(cls)} - {*_SETUP}:
                 if (spot := places.attribute(Spot(label, value), name)) and isinstance(spot.value, MethodType):
                     self._calls.survey(spot.value)
-        inherited = agents.parts(value) if isinstance(value, (agents.Agent, *agents.JUDGES)) else None
+        inherited = agents.parts(value) if isinstance(value, (Agent, *agents.JUDGES)) else None
         state = places.own_state(value) if inherited is None else inherited | _public(places.own_state(value))
         owner = "namespace" if kind is SimpleNamespace else self.value(kind, label)
         if self._as_data:

@@ -22,4 +22,5 @@ class Chart(alt.VConcatChart):
 
 def as_altair(picture: Picture) -> Chart:
     panels = [alt.LayerChart.from_dict(panel) for panel in picture.panels]
-    return Chart(**picture.spec | {"vconcat": panels})
+    spec: dict[str, Any] = picture.spec | {"vconcat": panels}
+    return Chart(**spec)

@@ -3,11 +3,12 @@
 Drawing goes straight from the specification, so a view never pays for importing Altair.
 """
 
+import datetime as dt
 import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -16,9 +17,10 @@ from markupsafe import Markup
 
 from oryxnb import _columns
 from oryxnb._analysis import cells
+from oryxnb._analysis.corrected import Correction, corrections
 from oryxnb._analysis.slices import Slice
 from oryxnb._analysis.study import Measure, Study
-from oryxnb._render import wording
+from oryxnb._render import labels, wording
 from oryxnb._render.numbers import Scale, money
 from oryxnb._render.style import arm_colours
 
@@ -26,6 +28,7 @@ Spec = dict[str, Any]
 
 WIDTH = 380
 MOST_SLICES = 30
+_RUNS = 8
 
 # In a notebook these three become the theme's own colours.
 _INK, _MUTED, _GRID, _RED = "#212122", "#616162", "#e0e0e1", "#e5484d"
@@ -60,7 +63,7 @@ class Picture:
         return {"vconcat": self.panels, "description": self.description, "config": _CONFIG, "padding": 4}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Bar:
     """A point with its interval. `hollow` sets a second reading of the same arm apart."""
 
@@ -68,6 +71,7 @@ class Bar:
     value: float
     low: float
     high: float
+    _: KW_ONLY
     figure: str
     colour: str
     hollow: bool = False
@@ -167,35 +171,35 @@ def bar_panel(
     return {"title": _printable(title), "width": WIDTH, "height": 24 * max(len(bars), 1), "layer": layers}
 
 
-def measure_panel(measure: Measure, budget: float | None) -> Spec:
+def measure_panel(measure: Measure, budget: float | None, corrected: Correction | None = None) -> Spec:
     scale, metric, colours = wording.scale_of(measure), measure.metric, arm_colours(measure.study.arms)
-    bars = [
-        Bar(
-            name=arm, value=e.value, low=e.low, high=e.high, figure=wording.estimate_text(scale, e), colour=colours[arm]
-        )
-        for arm, e in measure.estimates.items()
-    ]
+    bars = []
+    for arm, estimate in measure.estimates.items():
+        bars.append(Bar(arm, *estimate[:3], figure=wording.estimate_text(scale, estimate), colour=colours[arm]))
+        if corrected and not math.isnan((rate := corrected.rates[arm]).estimate.value):
+            figure = labels.rate_text(rate) + ", pooled labels" * (rate.method != "own labels")
+            bars.append(Bar(f"{arm}, corrected", *rate.estimate[:3], figure=figure, colour=colours[arm], hollow=True))
     title = metric.label + ("" if metric.higher_is_better else " (lower is better)")
     return bar_panel(title, bars, scale, budget=budget, floor=metric.higher_is_better)
 
 
-def _difference_panel(measure: Measure) -> Spec:
+def _difference_panel(measure: Measure, corrected: Correction | None) -> Spec:
     scale, colours = wording.scale_of(measure), arm_colours(measure.study.arms)
+    both = [(each, False) for each in measure.comparisons] + [
+        (c, True) for c in (corrected.comparisons if corrected else ())
+    ]
     bars = [
         Bar(
-            name=c.arm,
-            value=d.value,
-            low=d.low,
-            high=d.high,
-            colour=colours[c.arm],
-            figure=f"{scale.difference(d.value)}, {wording.call_of(c)}",
+            each.arm + ", corrected" * by_labels,
+            *each.difference[:3],
+            figure=f"{scale.difference(each.difference.value)}, {wording.call_of(each)}",
+            colour=colours[each.arm],
+            hollow=by_labels,
         )
-        for c in measure.comparisons
-        for d in [c.difference]
+        for each, by_labels in sorted(both, key=lambda pair: measure.study.arms.index(pair[0].arm))
     ]
-    return bar_panel(
-        f"{measure.metric.label}: difference from {measure.comparisons[0].versus}", bars, scale, difference=True
-    )
+    title = f"{measure.metric.label}: difference from {measure.comparisons[0].versus}"
+    return bar_panel(title, bars, scale, difference=True)
 
 
 def _cost_panel(measure: Measure) -> list[Spec]:
@@ -244,11 +248,11 @@ def described(measure: Measure) -> str:
 
 def overview(study: Study) -> Picture | None:
     """Each metric by arm, the differences, and the metric against cost where that is known."""
-    panels = []
+    panels, corrected = [], {found.measure: found for found in corrections(study)}
     for measure in study.measures:
-        panels.append(measure_panel(measure, measure.metric.budget))
+        panels.append(measure_panel(measure, measure.metric.budget, corrected.get(measure)))
         if measure is study.main and measure.comparisons:
-            panels.append(_difference_panel(measure))
+            panels.append(_difference_panel(measure, corrected.get(measure)))
     panels += _cost_panel(study.main) if study.main else []
     return Picture(panels=panels, description=" ".join(map(described, study.measures))) if panels else None
 
@@ -257,14 +261,7 @@ def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = N
     """A row for each slice and arm."""
     scale, colours = wording.scale_of(measure), arm_colours(measure.study.arms)
     bars = [
-        Bar(
-            name=f"{each.value:.24} / {arm}",
-            value=e.value,
-            low=e.low,
-            high=e.high,
-            colour=colours[arm],
-            figure=wording.estimate_text(scale, e),
-        )
+        Bar(f"{each.value:.24} / {arm}", *e[:3], figure=wording.estimate_text(scale, e), colour=colours[arm])
         for each in slices[:MOST_SLICES]
         for arm, e in each.estimates.items()
     ]
@@ -273,6 +270,25 @@ def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = N
     return Picture(
         panels=[panel], description=_printable(f"{title}: {', '.join(f'{b.name} {b.figure}' for b in bars)}.")
     )
+
+
+def over_runs(runs: Sequence[dict[str, Any]]) -> Picture | None:
+    """The best arm's figure in each of the latest runs that measured today's metric, if there are two."""
+    measured = [run for run in runs if run.get("arm") and run["metric"] == runs[-1].get("metric")][-_RUNS:]
+    if len(measured) < 2:
+        return None
+    scale, bars = Scale(measured[-1]["is_rate"], measured[-1]["unit"]), []
+    for run in measured:
+        figures = run["figures"][run["arm"]]
+        value, low, high = (math.nan if figures[end] is None else figures[end] for end in ("value", "low", "high"))
+        when = f"{dt.datetime.fromisoformat(run['time']).astimezone():%d %b %H:%M}"
+        figure = f"{scale.value(value)}, {run['changed']:.32}"
+        colour = arm_colours(list(run["figures"]))[run["arm"]]
+        name = f"{when}, {run['arm']}" if len(run["figures"]) > 1 else when
+        bars.append(Bar(name, value, low, high, figure=figure, colour=colour, hollow=run is not runs[-1]))
+    title = f"{measured[-1]['metric']} over runs"
+    description = _printable(f"{title}: {'; '.join(bar.figure for bar in bars)}.")
+    return Picture(panels=[bar_panel(title, bars, scale)], description=description)
 
 
 @lru_cache(maxsize=32)

@@ -53,7 +53,7 @@ def what_cases_buy(metric: MetricSpec, cases: int) -> list[tuple[str, str]]:
         ("95% interval", f"{scale.span(float(low[0]), float(high[0]))} around 50%, where it is widest"),
         (
             "detectable difference",
-            f"{scale.gap(power.detectable(cases, _DISAGREEMENT))}, if the arms disagree on {_DISAGREEMENT:.0%} of cases",
+            f"{scale.gap(power.detectable(cases, _DISAGREEMENT))}, if arms disagree on {_DISAGREEMENT:.0%} of cases",
         ),
     ]
     if metric.budget is not None:

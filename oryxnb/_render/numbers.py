@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from oryxnb._analysis.grid import Difference
+
 NOT_MEASURED = "NOT MEASURED"
 
 
@@ -70,6 +72,10 @@ class Scale:
     def difference_span(self, low: float, high: float) -> str:
         """ "-1.2 to +13.6"."""
         return _no_span(low) or " to ".join(self.difference(end).removesuffix(" points") for end in (low, high))
+
+    def difference_with_span(self, found: Difference) -> str:
+        spread = f" ({self.difference_span(found.low, found.high)})" * bool(found.n_clusters)
+        return self.difference(found.value) + spread
 
 
 def _no_span(low: float) -> str | None:

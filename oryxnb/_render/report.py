@@ -23,8 +23,9 @@ from oryxnb._errors import SetupError
 from oryxnb._project import project_root
 from oryxnb._render import charts, verdict
 from oryxnb._render.jinja import render_html, sendable
+from oryxnb._render.markdown import render_markdown
 from oryxnb._render.style import css
-from oryxnb._render.verdict import Table
+from oryxnb._render.tables import Table
 
 
 def fresh_path(folder: Path, name: str | None, suffix: str) -> Path:
@@ -77,7 +78,7 @@ def write_report(judgement: Judgement, path: Path) -> None:
     chart = picture and {"link": quote(path.with_suffix(".svg").name), "description": picture.description}
     if picture:
         path.with_suffix(".svg").write_text(charts.svg(picture.spec), "utf-8")
-    text = verdict.render_markdown("report", title=title, doc=verdict.document(judgement), chart=chart, more=more)
+    text = render_markdown("report", title=title, doc=verdict.document(judgement), chart=chart, more=more)
     path.write_text(text, "utf-8")
 
 

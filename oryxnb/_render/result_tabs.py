@@ -13,7 +13,7 @@ from oryxnb._analysis.slices import sliced
 from oryxnb._analysis.study import Study
 from oryxnb._render import charts, verdict
 from oryxnb._render.jinja import render_html
-from oryxnb._render.verdict import Table
+from oryxnb._render.tables import Table
 from oryxnb._render.wording import listed
 
 MOST_ROWS = 100

@@ -1,34 +1,23 @@
 """A verdict as one document of sentences and tables, and that document as text, markdown and HTML."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from oryxnb._analysis.corrected import corrections
 from oryxnb._analysis.findings import Finding, Level
 from oryxnb._analysis.rules import Judgement
 from oryxnb._analysis.slices import Slice
 from oryxnb._analysis.study import Measure
-from oryxnb._render import wording
+from oryxnb._render import labels, wording
 from oryxnb._render.jinja import render_html, sendable
+from oryxnb._render.markdown import render_markdown
 from oryxnb._render.numbers import p_value
 from oryxnb._render.style import arm_colours
+from oryxnb._render.tables import Table
 
 _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstrated", "unmeasured": "-"}
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.|^[#+=-]|(?<=^\d)[.)](?= )")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Table:
-    """The first cell of each row is a name."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,17 +59,15 @@ def measure_table(measure: Measure) -> Table:
         for row, cell in zip(rows, cells, strict=True):
             row.append(cell)
 
-    def gap(arm: str) -> str:
-        difference = compared[arm].difference
-        spread = f" ({scale.difference_span(difference.low, difference.high)})" * bool(difference.n_clusters)
-        return scale.difference(difference.value) + spread
-
     if any(measure.unscored.values()):
         add("unscored rows", (f"{rows:,}" for rows in measure.unscored.values()))
     if metric.budget is not None:
         add("budget", (_STATES[measure.budget_state(arm)] for arm in study.arms))
     if compared:
-        add(f"against {versus}", (gap(arm) if arm in compared else "" for arm in study.arms))
+        add(
+            f"against {versus}",
+            (scale.difference_with_span(compared[a].difference) if a in compared else "" for a in study.arms),
+        )
         add(
             "p (Holm)" if len(compared) > 1 else "p",
             (p_value(compared[a].p) if a in compared else "" for a in study.arms),
@@ -113,45 +100,17 @@ def document(judgement: Judgement) -> Document:
         conclusion=wording.conclusion(judgement),
         tone="warn" if troubled else "good" if main and any(each.better for each in main.comparisons) else "plain",
         counts=[each for each in lines if each.level == "count"],
-        tables=[measure_table(measure) for measure in judgement.study.measures if measure.estimates],
+        tables=[measure_table(measure) for measure in judgement.study.measures if measure.estimates]
+        + [labels.corrected_table(found) for found in corrections(judgement.study)],
         lines=[each for each in lines if each.level != "count"],
     )
-
-
-def table_text(table: Table) -> str:
-    rows = [[" ".join(cell.split()) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(len(row[place]) for row in rows) for place in range(len(table.header))]
-    lines = ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
-    return "\n".join([table.title, *(line.rstrip() for line in lines)])
 
 
 def as_text(doc: Document) -> str:
     marks = {"serious": "!! ", "warning": "!  ", "note": "-  "}
     lines = "\n".join(marks[line.level] + line.text for line in doc.lines)
-    blocks = [doc.conclusion, "\n".join(line.text for line in doc.counts), *map(table_text, doc.tables), lines]
+    blocks = [doc.conclusion, "\n".join(line.text for line in doc.counts), *map(str, doc.tables), lines]
     return sendable("\n\n".join(filter(None, blocks)))
-
-
-def inline(value: object) -> str:
-    """Text that stays text, on one line, anywhere in GitHub-flavoured markdown."""
-    return re.sub(r"\r\n|[\r\n]", "<br>", _MARKUP.sub(lambda found: f"\\{found[0]}", str(value).strip()))
-
-
-@cache
-def _markdown() -> Environment:
-    # Every value is escaped on its way out, so a template cannot forget to.
-    return Environment(
-        loader=PackageLoader("oryxnb._render"),
-        finalize=inline,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-
-
-def render_markdown(template: str, **values: Any) -> str:
-    return sendable(_markdown().get_template(f"{template}.md").render(**values))
 
 
 def as_markdown(doc: Document) -> str:

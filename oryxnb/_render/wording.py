@@ -1,4 +1,4 @@
-"""The sentence for each finding, and the conclusion. No other place puts a finding into words."""
+"""The sentence for each finding, and the conclusion. `labels` adds those about judges."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def scale_of(measure: Measure) -> Scale:
     return Scale(measure.is_rate, measure.metric.unit)
 
 
-def _measure(study: Study, found: f.Finding) -> Measure:
+def measure_of(study: Study, found: f.Finding) -> Measure:
     return next(measure for measure in study.measures if measure.metric.label == found.metric)
 
 
@@ -80,6 +80,7 @@ def _(found: f.EvaluatorCrashed, study: Study) -> str:
 @sentence.register
 def _(found: f.NoVerdict, study: Study) -> str:
     why = "; scoring is still due" if found.pending else "; outputs that failed a check were not judged" * found.skipped
+    why = "; people have not labelled them" if measure_of(study, found).metric.by_people else why
     return f"No verdict for {found.metric} on {count(found.rows, 'row')} ({listed(found.cases)}){why}."
 
 
@@ -90,7 +91,7 @@ def _(found: f.HeldOut, study: Study) -> str:
 
 @sentence.register
 def _(found: f.Synthetic, study: Study) -> str:
-    each = [f"{arm} {estimate_text(scale_of(_measure(study, found)), e)}" for arm, e in found.estimates.items()]
+    each = [f"{arm} {estimate_text(scale_of(measure_of(study, found)), e)}" for arm, e in found.estimates.items()]
     return f"{count(len(found.cases), 'synthetic case')}, not in the figures above" + (
         f": {', '.join(each)}." if each else "."
     )
@@ -112,14 +113,15 @@ def _(found: f.NotMeasured, study: Study) -> str:
 
 @sentence.register
 def _(found: f.OverBudget, study: Study) -> str:
-    measure = _measure(study, found)
+    measure = measure_of(study, found)
     scale, side = scale_of(measure), "under its floor" if measure.metric.higher_is_better else "over budget"
-    return f"{found.arm} is {side} on {found.metric}: {estimate_text(scale, found.estimate)} against {budget_text(scale, measure.metric)}."
+    figures = f"{estimate_text(scale, found.estimate)} against {budget_text(scale, measure.metric)}"
+    return f"{found.arm} is {side} on {found.metric}: {figures}."
 
 
 @sentence.register
 def _(found: f.NotDemonstrated, study: Study) -> str:
-    measure = _measure(study, found)
+    measure = measure_of(study, found)
     scale, fix = (
         scale_of(measure),
         f" {count(found.clean_cases, 'more clean case')} would show it." if found.clean_cases else "",
@@ -132,23 +134,21 @@ def _(found: f.NotDemonstrated, study: Study) -> str:
 
 @sentence.register
 def _(found: f.Regression, study: Study) -> str:
-    gap = difference_text(scale_of(_measure(study, found)), found.comparison.difference)
+    gap = difference_text(scale_of(measure_of(study, found)), found.comparison.difference)
     return f"{found.arm} regresses against {found.comparison.versus} on {found.metric}: {gap}."
 
 
 @sentence.register
 def _(found: f.Undecided, study: Study) -> str:
-    measure, comparison = _measure(study, found), found.comparison
+    measure, comparison = measure_of(study, found), found.comparison
     parts = [f"{found.arm} against {comparison.versus} is not settled."]
     if not comparison.difference.spans_zero:
         test = "the sequential test" if study.facts.sequential else "Holm's adjustment for several comparisons"
         parts.append(f"Its interval excludes zero, but it does not pass {test}.")
-    if found.repeats:
-        parts.append(
-            f"{found.repeats:,} repeats, or about {count(found.more_cases or 1, 'more case')}, would settle a difference this size."
-        )
-    elif found.more_cases:
-        parts.append(f"About {count(found.more_cases, 'more case')} would settle a difference this size.")
+    if found.more_cases:
+        more = count(found.more_cases, "more case")
+        cure = f"{found.repeats:,} repeats, or about {more}," if found.repeats else f"About {more}"
+        parts.append(f"{cure} would settle a difference this size.")
     if found.detectable is None or (measure.is_rate and found.detectable >= 1):
         return " ".join([*parts, "These cases are too few, or too alike, to say what they could detect."])
     return " ".join([*parts, f"This sample could detect {scale_of(measure).gap(found.detectable)}."])
@@ -156,7 +156,8 @@ def _(found: f.Undecided, study: Study) -> str:
 
 @sentence.register
 def _(found: f.FragileLead, study: Study) -> str:
-    return f"The lead of {found.arm} over {found.versus} disappears if its {count(found.rows, 'unscored row')} count as failures."
+    rows = count(found.rows, "unscored row")
+    return f"The lead of {found.arm} over {found.versus} disappears with its {rows} counted as failed."
 
 
 @sentence.register
@@ -172,12 +173,15 @@ def _(found: f.Saturated, study: Study) -> str:
 @sentence.register
 def _(found: f.MovedDenominator, study: Study) -> str:
     rows = ", ".join(f"{arm} {rows:,}" for arm, rows in found.rows.items())
-    return f"The denominator of {found.metric} moved between arms (rows measured: {rows}). Differences use the cases in both."
+    return (
+        f"The denominator of {found.metric} moved between arms (rows measured: {rows}). "
+        "Differences use the cases in both."
+    )
 
 
 @sentence.register
 def _(found: f.SliceRegression, study: Study) -> str:
-    gap = difference_text(scale_of(_measure(study, found)), found.difference)
+    gap = difference_text(scale_of(measure_of(study, found)), found.difference)
     chance = "" if found.adjusted else " With this many slices, it could be chance."
     where = f"{found.key} = {brief(found.value)} ({count(found.difference.n_clusters, 'case')})"
     return f"{found.arm} regresses against {found.versus} on {where}: {gap}.{chance}"
@@ -185,7 +189,7 @@ def _(found: f.SliceRegression, study: Study) -> str:
 
 @sentence.register
 def _(found: f.WeakestSlices, study: Study) -> str:
-    scale = scale_of(_measure(study, found))
+    scale = scale_of(measure_of(study, found))
     each = [
         f"{key} = {brief(value)}, {estimate_text(scale, e)} of {count(e.n_clusters, 'case')}"
         for key, value, e in found.slices
@@ -258,7 +262,7 @@ def _(found: f.Remark, study: Study) -> str:
 
 @sentence.register
 def _(found: LossNotRuledOut, study: Study) -> str:
-    scale = scale_of(_measure(study, found))
+    scale = scale_of(measure_of(study, found))
     gap = difference_text(scale, found.comparison.difference)
     return f"For {found.arm}, a loss of more than {scale.gap(found.margin)} on {found.metric} is not ruled out: {gap}."
 
@@ -281,6 +285,9 @@ def _obstacle(found: f.Finding) -> str:
         "not_measured": f"{found.metric} is not measured{f' for {found.arm}' if found.arm else ''}",
         "over_budget": f"{found.arm} breaks its budget on {found.metric}",
         "fragile_lead": f"the lead of {found.arm} rests on unscored rows",
+        "uninformative_judge": f"the judge of {found.metric} does no better than chance",
+        "labels_disagree": f"the labels do not bear out the judge on {found.arm}",
+        "corrected_over_budget": f"by the labels, {found.arm} breaks its budget on {found.metric}",
     }
     return reasons.get(found.kind, found.kind.replace("_", " "))
 
@@ -328,4 +335,6 @@ def conclusion(judgement: Judgement) -> str:
         return f"{leader} wins on {label}, ahead of {comparison.versus} ({gap})."
     if comparison.better:
         return f"No clean win: {leader} leads {comparison.versus} on {label} ({gap}){but}"
+    if any(found.kind == "labels_disagree" for found in judgement.obstacles):
+        return f"No clean win: the judge does not tell {leader} from {comparison.versus} ({gap}), but the labels do."
     return f"No winner: the data does not show {leader} to be better than {comparison.versus} on {label} ({gap})."

@@ -7,12 +7,12 @@ from statistics import NormalDist
 import numpy as np
 
 from oryxnb._errors import SetupError
-from oryxnb._stats.intervals import CONFIDENCE, Floats, Moments, mean_intervals, rate_intervals, z_for
+from oryxnb._stats.intervals import CONFIDENCE, Floats, Moments, rate_intervals, z_for
 
 _MOST_CASES = 10**7
 
 
-def _factor(power: float = 0.8) -> float:
+def power_factor(power: float = 0.8) -> float:
     return (z_for(CONFIDENCE) + NormalDist().inv_cdf(power)) ** 2
 
 
@@ -35,17 +35,17 @@ def cases_needed(delta: float, variance: float, power: float = 0.8) -> int:
         raise SetupError(f"variance={variance!r} must be a finite number, zero or more.")
     if not 0 < power < 1:
         raise SetupError(f"power={power!r} must lie between 0 and 1, such as 0.8.")
-    return math.ceil(_factor(power) * variance / delta**2 + 2 / abs(delta))
+    return math.ceil(power_factor(power) * variance / delta**2 + 2 / abs(delta))
 
 
 def cases_needed_for_mean(delta: float, variance: float) -> int:
     """As `cases_needed`, without its continuity term, which only makes sense for counts."""
-    return math.ceil(_factor() * variance / delta**2)
+    return math.ceil(power_factor() * variance / delta**2)
 
 
 def detectable(cases: int, variance: float, *, rate: bool = True) -> float:
     """The smallest difference that this many paired cases find four times in five."""
-    spread = _factor() * variance * cases
+    spread = power_factor() * variance * cases
     return (1 + math.sqrt(1 + spread)) / cases if rate else math.sqrt(spread) / cases
 
 
@@ -55,7 +55,7 @@ def repeats_factor(delta: float, cases: int, variance: float, within: float, *, 
     `within` is the part of `variance` that comes from repeats of one case disagreeing.
     """
     within = min(within, variance)
-    affordable = (cases - (2 / abs(delta) if rate else 0)) * delta**2 / _factor()
+    affordable = (cases - (2 / abs(delta) if rate else 0)) * delta**2 / power_factor()
     room = affordable - (variance - within)
     return within / room if within > variance / 2 and room > 0 else None
 
@@ -82,15 +82,3 @@ def pass_power(passes: Floats, repeats: Floats) -> list[float]:
         chance = chance[kept] * np.maximum(passes - k, 0) / (repeats - k)
         found.append(float(chance.mean()))
     return found
-
-
-def widest_half_interval(cases: int) -> float:
-    """Half the width of a rate's interval where it is widest, at 50%."""
-    z = z_for(CONFIDENCE)
-    return z / 2 / math.sqrt(cases + z**2)
-
-
-def half_interval_of_mean(cases: int) -> float:
-    """Half the width of a mean's interval, in standard deviations."""
-    n = np.array([cases], dtype=np.float64)
-    return float(mean_intervals(Moments(n=n, mean=n * 0, squares=n - 1, inverse_repeats=n), 1).high[0])

@@ -77,6 +77,7 @@ def _attribute(module: str, qualname: str) -> object:
 
 
 def _models(base: type) -> Iterable[type]:
-    for cls in reversed(base.__subclasses__()):
+    subclasses: list[type] = base.__subclasses__()
+    for cls in reversed(subclasses):
         yield cls
         yield from _models(cls)

@@ -36,9 +36,8 @@ def add(folder: Path, run: dict[str, Any], rows: dict[str, Any]) -> None:
 def rows_of(reader: Reader, run_id: str) -> dict[str, Any]:
     runs = {run["run_id"]: run for run in listed(reader, None)}
     if run_id not in runs:
-        raise StoreError(
-            f"The store at {reader.folder} has no run {run_id!r}; history() lists them.{did_you_mean(str(run_id), runs)}"
-        )
+        hint = did_you_mean(str(run_id), runs)
+        raise StoreError(f"The store at {reader.folder} has no run {run_id!r}; history() lists them.{hint}")
     if (rows := records.read_one(reader, keys.under(keys.ROWS, keys.digest(runs[run_id]["name"]), run_id))) is None:
         raise StoreError(
             f"The record of run {run_id} is damaged. Run the sweep again to record it from its stored calls."

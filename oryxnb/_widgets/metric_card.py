@@ -4,9 +4,7 @@ import math
 
 import ipywidgets
 
-from oryxnb._engine.failures import explain
 from oryxnb._metric import PLANNED_CASES, Metric, MetricView
-from oryxnb._render.bill import note_html
 from oryxnb._render.metric_card import heading_html, planner_html
 from oryxnb._widgets.pane import Pane, box, card
 from oryxnb._widgets.registry import view
@@ -43,10 +41,8 @@ def _metric_on_result(shown: MetricView) -> ipywidgets.Widget:
     untouched = budget.value
 
     def draw(_: object = None) -> None:
-        try:
-            figures.show(shown._html(key.value, metric.budget if budget.value == untouched else budget.value))
-        except Exception as error:
-            figures.show(note_html(explain(error), "bad"))
+        tried = metric.budget if budget.value == untouched else budget.value
+        figures.attempt(lambda: figures.show(shown._html(key.value, tried)))
 
     controls = box("oryx-actions", kind=ipywidgets.HBox)
     controls.children = [key, budget] if keys else [budget]

@@ -9,9 +9,10 @@ from markupsafe import Markup
 
 from oryxnb._desk import Desk
 from oryxnb._render.bill import action, bill_html, note_html, progress_html
+from oryxnb._render.charts import Picture, inline_svg
 from oryxnb._render.jinja import sendable
 from oryxnb._sweep import Sweep
-from oryxnb._widgets.pane import box, card
+from oryxnb._widgets.pane import Pane, box, card
 from oryxnb._widgets.registry import view
 
 _DOUBLE_CLICK_S = 0.5
@@ -26,10 +27,14 @@ class Panel:
         self._check = self._button("Check one call", desk.check)
         self._run = self._button("Run", desk.run, style="primary")
         self._stop = self._button("Stop", desk.stop)
+        self._compare = self._button("Compare", desk.compare)
+        self._probe = self._button("Probe the judge's noise", desk.offer_probe)
+        self._trend, self._aside = Pane(), box("oryx-panel-aside")
         self._actions = box("oryx-actions", kind=ipywidgets.HBox)
         self._below = box("oryx-panel-result")
         self._shown: object = None
-        self.widget = card("panel", [self._head, self._actions, self._notes, self._below])
+        self._charted: Picture | None = None
+        self.widget = card("panel", [self._head, self._actions, self._notes, self._aside, self._below, self._trend])
         desk.on_change.append(self._draw)
         self._draw()
 
@@ -57,12 +62,14 @@ class Panel:
                 self._head.value = (
                     bill_html(desk.plan, folded=desk.finished and not action(desk.plan)) if desk.plan else ""
                 )
-                self._actions.children = self._offer()
+                self._actions.children = (*self._offer(), *self._follow_ups())
             notes = [("warn", desk.blocked)] if desk.blocked and job is None else []
             notes += [desk.message] if desk.message else []
             extra = desk.extra._repr_html_() if desk.extra is not None else ""
             self._notes.value = sendable(Markup().join(note_html(text, tone) for tone, text in notes)) + extra
-            self._draw_result(desk.result if job is None else None)
+            self._aside.children = (view(desk.probe),) if desk.probe and job is None else ()
+            self._draw_result((desk.result if desk.comparison is None else desk.comparison) if job is None else None)
+            self._draw_trend(desk.trend if job is None and desk.result is not None else None)
 
     def _offer(self) -> tuple[ipywidgets.Button, ...]:
         plan = self._desk.plan
@@ -71,6 +78,21 @@ class Panel:
         self._run.description = label
         self._run.disabled = self._check.disabled = self._desk.blocked is not None
         return (self._check, self._run) if plan.new_calls or plan.new_judge_calls else (self._run,)
+
+    def _follow_ups(self) -> list[ipywidgets.Button]:
+        desk = self._desk
+        self._compare.description = "Compare with previous run" if desk.comparison is None else "Show this run alone"
+        return [self._compare] * bool(desk.previous and desk.finished) + [self._probe] * desk.can_probe
+
+    def _draw_trend(self, picture: Picture | None) -> None:
+        def draw() -> None:
+            chart = Markup('<div class="oryx-chart">{}</div>').format(inline_svg(picture.spec)) if picture else ""
+            if picture is self._charted:
+                self._trend.show(chart)
+
+        if picture != self._charted:
+            self._charted = picture
+            threading.Thread(target=self._trend.attempt, args=[draw], daemon=True).start()
 
     def _draw_result(self, result: object) -> None:
         if result is not self._shown:

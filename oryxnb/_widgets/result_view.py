@@ -2,76 +2,82 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import ipywidgets
 from markupsafe import Markup
 
-from oryxnb._engine.failures import explain
 from oryxnb._render import charts, result_tabs, verdict
 from oryxnb._render.bill import note_html
 from oryxnb._render.jinja import render_html
 from oryxnb._render.wording import brief, sentence
 from oryxnb._result import EvalResult
+from oryxnb._widgets.annotator import Labeller
 from oryxnb._widgets.pane import Pane, box, card
 from oryxnb._widgets.registry import view
+from oryxnb._widgets.viewer import Viewer
 
 _EXPORTS = {".md": "markdown", ".html": "HTML", ".csv": "CSV", ".parquet": "parquet"}
+_VERDICT, _CASES, _LABEL, _EXPORT = "Verdict", "Side by side", "Label", "Export"
 
 
 class ResultView:
     def __init__(self, result: EvalResult) -> None:
-        self._result, self._study = result, result._study
+        self._result, self._tab = result, _VERDICT
         self._tabs: dict[str, Callable[[], ipywidgets.Widget]] = {
-            "Verdict": self._verdict,
+            _VERDICT: self._verdict,
             "Slices": lambda: self._sections(
-                result_tabs.slice_sections(self._study), "Give the sweep slices= to break the metric down."
+                result_tabs.slice_sections(result._study), "Give the sweep slices= to break the metric down."
             ),
+            _CASES: lambda: self._viewer.widget,
             "Errors": lambda: self._sections(
-                result_tabs.error_sections(self._study), "No call, evaluator or check failed."
+                result_tabs.error_sections(result._study), "No call, evaluator or check failed."
             ),
-            "Export": self._export,
+            _LABEL: lambda: Labeller(result.annotate(), self._draw_head).widget,
+            _EXPORT: self._export,
         }
         self._built: dict[str, ipywidgets.Widget] = {}
-        self._head, self._status, self._body = Pane(on_action=self._guarded(self._open)), Pane(), box("oryx-tab-body")
-        self.widget = card("result", [self._head, self._status, self._body])
-        self._guarded(self._open)("tab", "Verdict")
+        self._drawn_from: object = None
+        self._head, self._body = Pane(on_action=lambda _, tab: self._open(tab)), box("oryx-tab-body")
+        self.widget = card("result", [self._head, self._body])
+        self._head.attempt(lambda: self._open(_VERDICT))
 
-    def _guarded(self, handler: Callable[[str, str], None]) -> Callable[[str, str], None]:
-        def handle(name: str, argument: str) -> None:
-            self._status.show("")
-            try:
-                handler(name, argument)
-            except Exception as error:
-                self._status.show(note_html(explain(error), "bad"))
-
-        return handle
-
-    def _open(self, _: str, tab: str) -> None:
+    def _draw_head(self) -> None:
+        tabs = [tab for tab in self._tabs if tab != _LABEL or self._result._book.offered()]
         doc = verdict.document(self._result._judgement)
-        self._head.show(render_html("result_head", doc=doc, tabs=list(self._tabs), chosen=tab))
+        self._head.show(render_html("result_head", doc=doc, tabs=tabs, chosen=self._tab))
+
+    def _open(self, tab: str) -> None:
+        if self._drawn_from is not self._result._study:  # New labels change the figures.
+            self._drawn_from = self._result._study
+            self._built = {name: built for name, built in self._built.items() if name in (_CASES, _LABEL)}
+        self._tab = tab
+        self._draw_head()
         if tab not in self._built:
             self._built[tab] = self._tabs[tab]()
         self._body.children = [self._built[tab]]
 
+    @cached_property
+    def _viewer(self) -> Viewer:
+        return Viewer(self._result.side_by_side(all=len(self._result.arms) < 2))
+
     def _show_cases(self, title: str, cases: Sequence[str]) -> None:
-        self._status.show(note_html(f"{title}: {', '.join(cases)}", "good"))
+        self._viewer.lead_to(title, list(cases))
+        self._open(_CASES)
 
     def _verdict(self) -> ipywidgets.Widget:
-        judgement, picture = self._result._judgement, charts.overview(self._study)
+        judgement = self._result._judgement
 
         def lead(_: str, place: str) -> None:
             found = judgement.findings[int(place)]
-            self._show_cases(brief(sentence(found, self._study)), found.cases)
+            self._show_cases(brief(sentence(found, judgement.study)), found.cases)
 
-        def html(chart: Markup | None) -> Markup:
-            return verdict.as_html(judgement, chart=chart, live=True, headed=False)
-
-        pane = Pane(
-            html(picture and Markup('<span class="oryx-muted">Drawing the chart...</span>')), self._guarded(lead)
-        )
+        picture = charts.overview(judgement.study)
+        waiting = Markup('<div data-part="chart"><span class="oryx-muted">Drawing the chart...</span></div>')
+        pane = Pane(verdict.as_html(judgement, chart=waiting if picture else None, live=True, headed=False), lead)
         if picture:  # The first chart takes a second or two, and the words do not wait for it.
-            draw = self._guarded(lambda *_: pane.show(html(charts.inline_svg(picture.spec))))
-            threading.Thread(target=draw, args=("", ""), daemon=True).start()
+            draw = [lambda: pane.fill(chart=charts.inline_svg(picture.spec))]
+            threading.Thread(target=pane.attempt, args=draw, daemon=True).start()
         return pane
 
     def _sections(self, sections: Sequence[result_tabs.Section], empty: str) -> ipywidgets.Widget:
@@ -79,26 +85,23 @@ class ResultView:
             section, row = map(int, place.split(":"))
             self._show_cases(*sections[section].leads[row])
 
-        return Pane(result_tabs.sections_html(sections, empty), self._guarded(lead))
+        return Pane(result_tabs.sections_html(sections, empty), lead)
 
     def _export(self) -> ipywidgets.Widget:
         result = self._result
 
         def export(action: str, detail: str) -> None:
-            if action == "copy":
-                told = (
-                    "Copied the markdown."
-                    if detail == "done"
-                    else "The browser did not allow copying. The text is selected: copy it by hand."
-                )
-            else:
+            if action == "save":
                 write = {".csv": result.to_csv, ".parquet": result.save}.get(detail, result.report)
                 told = f"Saved {write(result._path(None, detail))}"
-            self._status.show(note_html(told, "good"))
+            elif detail == "done":
+                told = "Copied the markdown."
+            else:
+                told = "The browser did not allow copying. The text is selected: copy it by hand."
+            pane.fill(status=note_html(told, "good"))
 
-        return Pane(
-            render_html("export", kinds=_EXPORTS, markdown=result.verdict().to_markdown()), self._guarded(export)
-        )
+        pane = Pane(render_html("export", kinds=_EXPORTS, markdown=result.verdict().to_markdown()), export)
+        return pane
 
 
 @view.register

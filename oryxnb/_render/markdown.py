@@ -1,0 +1,56 @@
+"""Jinja for GitHub-flavoured markdown. Every value is escaped on its way out, so a template cannot forget to."""
+
+import json
+import re
+from functools import cache
+from typing import Any
+
+from jinja2 import PackageLoader, StrictUndefined
+from jinja2.sandbox import SandboxedEnvironment
+
+from oryxnb._render.jinja import sendable
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.|^[#+=-](?!\d)|(?<=^\d)[.)](?= )")
+
+
+class _Markdown(str):
+    """Text that needs no more escaping."""
+
+
+def inline(value: object) -> str:
+    """Text that stays text, on one line, anywhere in a page."""
+    if isinstance(value, _Markdown):
+        return value
+    return _Markdown(re.sub(r"\r\n|[\r\n]", "<br>", _MARKUP.sub(lambda found: f"\\{found[0]}", str(value).strip())))
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _readable(item) for key, item in value.items()}
+    return list(map(_readable, value)) if isinstance(value, list) else value
+
+
+def fence(value: object) -> str:
+    """A code block that nothing in the value can close."""
+    structured = isinstance(value, dict | list)
+    text = json.dumps(_readable(value), ensure_ascii=False, indent=2, default=str) if structured else str(value)
+    ticks = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+    return _Markdown(f"{ticks}{'json' if structured else 'text'}\n{text}\n{ticks}")
+
+
+@cache
+def environment() -> SandboxedEnvironment:
+    made = SandboxedEnvironment(
+        loader=PackageLoader("oryxnb._render"),
+        finalize=inline,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    made.filters |= {"fence": fence, "raw": _Markdown}
+    return made
+
+
+def render_markdown(template: str, /, **values: Any) -> str:
+    return sendable(environment().get_template(f"{template}.md").render(**values))

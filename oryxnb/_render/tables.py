@@ -1,0 +1,19 @@
+"""A table of text, which every renderer can draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """The first cell of each row is a name."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def __str__(self) -> str:
+        rows = [[" ".join(cell.split()) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(len(row[place]) for row in rows) for place in range(len(self.header))]
+        lines = ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+        return "\n".join([self.title, *(line.rstrip() for line in lines)])
