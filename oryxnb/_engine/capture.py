@@ -3,6 +3,7 @@
 Every private name of pydantic-evals and of pydantic-ai's instrumentation that the engine needs is touched here.
 """
 
+import asyncio
 import json
 import threading
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, Tracer, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from pydantic_ai import Agent
+from pydantic_ai import Agent, _utils
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_evals._task_run import CURRENT_TASK_RUN, TaskRun, extract_span_tree_metrics
 from pydantic_evals.evaluators import EvaluatorContext, agentic
@@ -26,6 +27,7 @@ from pydantic_evals.otel._errors import SpanTreeRecordingError
 from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
 from oryxnb import _columns
+from oryxnb._engine.threads import host_loop
 from oryxnb._fingerprint.secrets import redact
 
 NoSpans = SpanTreeRecordingError
@@ -81,6 +83,15 @@ class _Tracer:
         return tracer
 
 
+_on_own_loop = _utils._graph_run_until_complete  # type: ignore[attr-defined]
+
+
+def _run_sync(work: Any) -> Any:
+    """`Agent.run_sync` makes a loop for each thread, and a client shared by those fails after being answered."""
+    loop = host_loop()
+    return _on_own_loop(work) if loop is None else asyncio.run_coroutine_threadsafe(work, loop).result()
+
+
 _runs = 0
 
 
@@ -90,6 +101,7 @@ def instrumented() -> Iterator[None]:
     global _runs
     with _guard:
         InstrumentationSettings.tracer = _Tracer()  # type: ignore[assignment]
+        _utils._graph_run_until_complete = _run_sync  # type: ignore[attr-defined,assignment]
         if hasattr(provider := trace.get_tracer_provider(), "add_span_processor"):
             _listen(provider)
         if Agent._instrument_default is False:

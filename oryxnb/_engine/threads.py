@@ -5,12 +5,14 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_host: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("oryxnb_host", default=None)
 
 
 class _Threads:
@@ -42,9 +44,19 @@ def _threads(_pid: int) -> _Threads:
     return _Threads()
 
 
+def host_loop() -> asyncio.AbstractEventLoop | None:
+    """The loop that is waiting for this thread, if this is sync code that `in_thread` started."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return _host.get()
+    return None
+
+
 async def in_thread(function: Callable[[], T]) -> T:
     """Run `function` on a thread, in a copy of this context. Cancelling abandons the thread."""
     loop, context = asyncio.get_running_loop(), copy_context()
+    context.run(_host.set, loop)
     done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
 
     def job() -> Callable[[], None]:

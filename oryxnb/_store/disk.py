@@ -15,6 +15,7 @@ from diskcache.core import DBNAME, DEFAULT_SETTINGS, METADATA, MODE_RAW
 from oryxnb._errors import StoreError
 
 FORMAT = 1
+MOUNTS = Path("/proc/mounts")
 
 _SETTINGS = {
     "eviction_policy": "none",  # By default it evicts at 1 GiB while `set` still reports success.
@@ -73,8 +74,7 @@ def _check_format(folder: Path) -> None:
 
 
 def _warn_if_remote(folder: Path) -> None:
-    table = Path("/proc/mounts")
-    lines = table.read_text(errors="replace").splitlines() if table.exists() else []
+    lines = MOUNTS.read_text(errors="replace").splitlines() if MOUNTS.exists() else []
     mounts = {place.replace("\\040", " "): kind for _, place, kind, *_ in map(str.split, lines)}
     kind = next((mounts[str(p)] for p in (folder, *folder.parents) if str(p) in mounts), "")
     if kind.startswith(_NETWORK) or folder.drive.startswith("\\\\"):

@@ -68,11 +68,29 @@ def test_the_frame_has_the_documented_columns():
     cases = [Case(name="a", inputs={"q": "hi"}, expected_output={"text": "hi"}, metadata={"topic": "x"})]
     df = ev.sweep(target, cases=cases, evaluators=[graded], tone=["warm"], confirm=False).df
     assert df.drop(columns=["task_duration_s", "total_duration_s"]).iloc[0].to_dict() == {
-        **{"arm": "warm", "tone": "warm", "case_name": "a", "rep": 0, "input_q": "hi", "expected_text": "hi"},
-        **{"output_text": "hi", "output_sure": True, "topic": "x", "typed": True, "typed_reason": None},
-        **{"size": 0.5, "size_reason": "half", "kind": "short", "kind_reason": None, "route": "fast"},
-        **{"input_tokens": 3, "output_tokens": 4, "total_tokens": 7, "metric_topic": 1},
-        **{"error": None, "evaluator_errors": 0, "evaluator_error": None},
+        "arm": "warm",
+        "tone": "warm",
+        "case_name": "a",
+        "rep": 0,
+        "input_q": "hi",
+        "expected_text": "hi",
+        "output_text": "hi",
+        "output_sure": True,
+        "topic": "x",
+        "typed": True,
+        "typed_reason": None,
+        "size": 0.5,
+        "size_reason": "half",
+        "kind": "short",
+        "kind_reason": None,
+        "route": "fast",
+        "input_tokens": 3,
+        "output_tokens": 4,
+        "total_tokens": 7,
+        "metric_topic": 1,
+        "error": None,
+        "evaluator_errors": 0,
+        "evaluator_error": None,
     }
     assert df["typed"].dtype == "boolean"
 

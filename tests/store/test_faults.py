@@ -1,0 +1,204 @@
+"""Each fault is met by real processes, on a real store."""
+
+import os
+import pickle
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+import oryxnb as ev
+from tests.support.kernel import kernel
+from tests.support.sweeps import numbers
+
+SWEEP = """
+import os, time
+import oryxnb as ev
+
+def target(inputs):
+    with open("calls.log", "a") as log:
+        log.write(f"{inputs['n']}\\n")
+    time.sleep(3600 if os.path.exists(f"hang-{inputs['n']}") else 0.02)
+    return "x" * 2000
+
+sweep = ev.Sweep(target, cases=[{"n": n} for n in range(120)], concurrency=4)
+"""
+RUN = "result = sweep.run(confirm=False)\nprint(result.complete, result.new_calls)"
+
+
+def calls():
+    log = Path("calls.log")
+    return Counter(log.read_text().split() if log.exists() else ())
+
+
+def wait_for_calls(count):
+    deadline = time.monotonic() + 120
+    while calls().total() < count:
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@contextmanager
+def started(then=RUN):
+    Path("job.py").write_text(SWEEP + then)
+    with subprocess.Popen([sys.executable, "job.py"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def stored():
+    namespace = {}
+    Path("same.py").write_text(SWEEP)
+    exec(compile(SWEEP, os.path.abspath("same.py"), "exec"), namespace)
+    return namespace["sweep"]
+
+
+def test_after_a_kill_only_calls_that_were_not_committed_are_repeated():
+    with started() as process:
+        wait_for_calls(60)
+        process.send_signal(signal.SIGKILL)
+    made, kept = calls().total(), stored().plan().cached_calls
+    assert made - 16 <= kept <= made
+    assert stored().run(confirm=False).new_calls == 120 - kept
+
+
+def test_a_call_that_hangs_holds_up_no_other_and_is_the_only_one_repeated():
+    Path("hang-5").touch()
+    with started() as process:
+        wait_for_calls(120)
+        while stored().plan().cached_calls < 119:
+            time.sleep(0.05)
+        while process.poll() is None:
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.5)
+        assert process.stdout.read().startswith("False")
+    Path("hang-5").unlink()
+    stored().run(confirm=False)
+    assert calls().most_common(2) == [("5", 2), ("0", 1)]
+
+
+def test_a_kernel_interrupt_returns_the_partial_result_and_nothing_is_paid_twice(project):
+    with kernel(project) as running:
+        running.run(SWEEP)
+        threading.Thread(target=lambda: (wait_for_calls(20), running.manager.interrupt_kernel())).start()
+        assert running.run(RUN).startswith("False")
+        assert running.run(RUN).startswith("True")
+    assert set(calls().values()) == {1}
+    assert len(calls()) == 120
+
+
+def test_two_processes_on_one_store_pay_for_each_call_once():
+    together = (
+        "open(f'ready-{os.getpid()}', 'w')\nwhile sum('ready' in f for f in os.listdir()) < 2: time.sleep(0.01)\n"
+    )
+    with started(together + RUN) as one, started(together + RUN) as other:
+        outcomes = [process.communicate(timeout=120)[0].split() for process in (one, other)]
+    assert [complete for complete, _ in outcomes] == ["True", "True"]
+    assert sum(int(made) for _, made in outcomes) == calls().total() == len(calls()) == 120
+
+
+def test_a_dead_process_gives_up_its_leases():
+    Path("hang-0").touch()
+    with started() as process:
+        wait_for_calls(10)
+        Path("hang-0").unlink()
+        threading.Thread(target=lambda: (wait_for_calls(120), process.kill())).start()
+        assert stored().run(confirm=False).complete
+    assert calls()["0"] == 2
+
+
+def test_a_full_disk_stops_the_spending_and_hands_back_what_is_in_memory():
+    full = """
+import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+try:
+    sweep.run(confirm=False)
+except ev.StoreError as error:
+    print(len(error.result.df), error)
+"""
+    with started(full) as process:
+        rows, message = process.communicate(timeout=120)[0].split(" ", 1)
+    assert "free space" in message
+    assert int(rows) == calls().total() < 60
+
+
+def edit_store(*statements):
+    with closing(sqlite3.connect(".oryxnb/cache.db")) as db, db:
+        for statement in statements:
+            db.execute(*statement)
+
+
+FIRST_CALL = "rowid = (SELECT min(rowid) FROM Cache WHERE key LIKE 'call/%')"
+
+
+def test_a_damaged_record_is_one_miss_with_a_warning():
+    sweep = ev.Sweep(str, cases=numbers(5))
+    first = sweep.run(confirm=False)
+    edit_store([f"UPDATE Cache SET value = substr(value, 1, 20) WHERE {FIRST_CALL}"])
+    with pytest.warns(UserWarning, match="1 record in the store is damaged"):
+        assert sweep.run(confirm=False).new_calls == 1
+    assert sweep.plan().new_calls == 0
+    with pytest.raises(ev.StoreError, match="damaged or gone"):
+        ev.load_run(first.run_id)
+
+
+def test_a_store_from_a_newer_version_is_refused_untouched():
+    sweep = ev.Sweep(str, cases=numbers(2))
+    sweep.check()
+    Path(".oryxnb/format.json").write_text('{"format": 2}')
+    before = {file: file.read_bytes() for file in Path(".oryxnb").iterdir()}
+    with pytest.raises(ev.StoreError, match="newer oryxnb"):
+        sweep.run(confirm=False)
+    assert {file: file.read_bytes() for file in Path(".oryxnb").iterdir()} == before
+
+
+class LeavesAMark:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_pickled_and_file_pointing_rows_run_no_code_and_touch_no_file(project):
+    sweep = ev.Sweep(str, cases=numbers(2))
+    sweep.run(confirm=False)
+    Path("precious.txt").write_text("mine")
+    edit_store(
+        ["UPDATE Cache SET mode = 2, value = NULL, filename = ?", [str(project / "precious.txt")]],
+        [f"UPDATE Cache SET mode = 4, filename = NULL, value = ? WHERE {FIRST_CALL}", [pickle.dumps(LeavesAMark())]],
+    )
+    with pytest.warns(UserWarning, match="damaged"):
+        assert sweep.run(confirm=False).df["output"].tolist() == ["0", "1"]
+    assert Path("precious.txt").read_text() == "mine"
+    assert not Path("unpickled").exists()
+
+
+def test_a_setting_that_is_not_ours_is_refused_before_any_call():
+    ev.Sweep(str, cases=numbers(1)).check()
+    edit_store(["INSERT INTO Settings VALUES ('sqlite_writable_schema', 1)"])
+    with pytest.raises(ev.StoreError, match="did not write"):
+        ev.sweep(str, cases=numbers(2), confirm=False)
+
+
+def test_nothing_is_evicted_and_large_values_stay_in_the_database():
+    ev.Sweep(str, cases=numbers(1)).check()
+    edit_store(["UPDATE Settings SET value = 1 WHERE key = 'size_limit'"])
+    sweep = ev.Sweep(lambda n: "x" * 100_000, cases=numbers(30))
+    sweep.run(confirm=False)
+    assert sweep.plan().cached_calls == 30
+    assert not [entry for entry in Path(".oryxnb").iterdir() if entry.is_dir()]
+
+
+def test_a_network_file_system_gets_a_warning(project, monkeypatch):
+    Path("mounts").write_text(f"/dev/sda / ext4 rw 0 0\nfiler:/export {project.resolve()} nfs4 rw 0 0\n")
+    monkeypatch.setattr("oryxnb._store.disk.MOUNTS", project / "mounts")
+    with pytest.warns(UserWarning, match="network file system"):
+        ev.sweep(str, cases=numbers(1), confirm=False)
