@@ -36,7 +36,7 @@ class Listing:
     """The cases that answer a query, and how many each filter would give.
 
     Attributes:
-        kinds: For each of the study's cases, whether each filter takes it in.
+        kinds: For each of the study's cases, whether each filter takes it in; and "worse" on the metric itself.
     """
 
     cases: Codes
@@ -100,7 +100,8 @@ class Index:
         kinds |= {"disagreements": differ | errors | kinds["regressions"] | kinds["improvements"], "all": ~none}
         # The last key sorts first: regressions on the metric itself, then any other, then errors.
         main = [each for each, m in zip(worse[1:], self.measures, strict=True) if m is study.main]
-        keys = [kinds[name] for name in ("disagreements", "improvements", "errors", "regressions")] + main
+        kinds["worse"] = main[0] if main else kinds["regressions"]
+        keys = [kinds[name] for name in ("disagreements", "improvements", "errors", "regressions", "worse")]
         return kinds, np.lexsort([~key for key in keys])
 
     @cached_property

@@ -149,7 +149,7 @@ def _arm_why(ledger: Ledger, arm: ArmState, due: list[Row], edits: list[str]) ->
     if edits and not arm.stored_slots:
         return _listed(edits)
     if not arm.stored_slots and not ledger.damaged:
-        return "new arm" if any(other.note or other.stored_slots for other in ledger.arms) else "first run"
+        return "new arm" if any(other.note and other.note["finished"] for other in ledger.arms) else "first run"
     repeats = arm.note["repeats"] if arm.note else ledger.spec.repeats
     counts, files = Counter[str](), dict[str, None]()
     started = {prefix.rpartition(".")[0] for prefix in arm.stored_slots}

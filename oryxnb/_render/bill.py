@@ -128,8 +128,7 @@ def _trial_rows(trial: Trial) -> list[tuple[str, str]]:
     rows += [("expected", _value(trial.expected))] if trial.expected is not None else []
     rows += [("output", _value(trial.output))] if trial.answered else []
     for name, value in trial.scores.items():
-        shown = ("pass" if value else "fail") if isinstance(value, bool) else str(value)
-        rows.append((name, shown + (f": {trial.reasons[name]}" if name in trial.reasons else "")))
+        rows.append((name, str(value) + (f": {trial.reasons[name]}" if name in trial.reasons else "")))
     rows += [(name, "no verdict") for name in trial.unscored]
     return rows + ([("error", f"{trial.traceback}{trial.error}")] if trial.error else [])
 

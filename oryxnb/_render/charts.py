@@ -37,7 +37,15 @@ _CONFIG = {
     "font": "sans-serif",
     "view": {"stroke": None},
     "concat": {"spacing": 20},
-    "title": {"anchor": "start", "color": _INK, "fontSize": 12, "fontWeight": 600, "limit": 560, "offset": 6},
+    "title": {
+        "anchor": "start",
+        "frame": "group",
+        "color": _INK,
+        "fontSize": 12,
+        "fontWeight": 600,
+        "limit": 560,
+        "offset": 6,
+    },
     "axis": {
         "labelColor": _MUTED,
         "titleColor": _MUTED,
@@ -84,7 +92,7 @@ def _printable(text: str) -> str:
 def _axis(scale: Scale, *, difference: bool = False) -> Spec:
     if scale.is_rate:
         return (
-            {"tickCount": 5, "labelExpr": "format(datum.value * 100, '+~g')"}
+            {"tickCount": 5, "labelExpr": "datum.value ? format(datum.value * 100, '+~g') : 0"}
             if difference
             else {"tickCount": 5, "format": "~%"}
         )

@@ -20,6 +20,7 @@ from oryxnb._render.wording import brief
 PAGE = 20
 _SLICE_VALUES = 100
 _REPEATS = 30
+_KINDS = {"worse": "worse", "regressions": "guardrail", "errors": "error", "improvements": "better"}
 _SIGNS = {"pass": "✓", "fail": "✗", "mixed": "◐", "value": "•", "unscored": "?", "error": "!", "none": "–"}
 
 
@@ -73,7 +74,7 @@ def list_html(index: Index, query: Query, position: Position) -> Markup:
         {
             "place": place,
             "name": brief(index.study.cases[case]),
-            "kind": next((k[:-1] for k in ("regressions", "errors", "improvements") if listing.kinds[k][case]), ""),
+            "kind": next((word for kind, word in _KINDS.items() if listing.kinds[kind][case]), ""),
             "marks": [(arm, standing(index, index.parts.rows(case, code))) for arm, code in arms.items()],
         }
         for place, case in enumerate(listing.cases[start : start + PAGE].tolist(), start)

@@ -176,7 +176,9 @@ def opened(server, browser, cells, *, files=None, app="lab"):
         blocked.append(route.request.url)
         route.abort()
 
-    context = browser.new_context(viewport={"width": 1400, "height": 1500}, permissions=["clipboard-read"])
+    context = browser.new_context(
+        viewport={"width": 1400, "height": 1500}, permissions=["clipboard-read", "clipboard-write"]
+    )
     context.set_default_timeout(90_000)
     context.route(lambda url: urlparse(url).hostname != "127.0.0.1", refuse)
     page = context.new_page()
