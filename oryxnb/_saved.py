@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,12 @@ def _plain_text(values: list[Any]) -> bool:
 
 
 def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
+    data = as_bytes(df, settings)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
+def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:
     """Columns that parquet would change or refuse, such as mixed or nested ones, are kept as tagged JSON."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -103,16 +110,17 @@ def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
             raise SetupError(f"The column {name!r} holds {error}, which cannot be saved. Drop or convert it.") from None
     table = pa.Table.from_pandas(df, preserve_index=False)
     ours = json.dumps({"format": FORMAT, "settings": described, "objects": objects, "tagged": tagged})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(table.replace_schema_metadata({**table.schema.metadata, _KEY: ours}), path)
+    pq.write_table(table.replace_schema_metadata({**table.schema.metadata, _KEY: ours}), file := BytesIO())
+    return file.getvalue()
 
 
-def load(path: Path) -> tuple[pd.DataFrame, Settings]:
+def load(source: Path | bytes) -> tuple[pd.DataFrame, Settings]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    path = source if isinstance(source, Path) else "the block"
     try:
-        table = pq.read_table(path)
+        table = pq.ParquetFile(source if isinstance(source, Path) else pa.BufferReader(source)).read()
     except (OSError, pa.ArrowException) as error:
         raise StoreError(f"Could not read {path} as a saved result: {error}") from None
     if _KEY not in (table.schema.metadata or {}):

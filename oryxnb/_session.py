@@ -7,12 +7,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from oryxnb import _history
+import pandas as pd
+
+from oryxnb import _history, _index
 from oryxnb._analysis.settings import Settings
 from oryxnb._early_stop import EarlyStop
 from oryxnb._engine import foresee, gaps, order
 from oryxnb._engine.bill import draw_up
-from oryxnb._engine.facts import frame_and_facts
+from oryxnb._engine.facts import as_stored, frame_and_facts
 from oryxnb._engine.failures import describe
 from oryxnb._engine.ledger import Ledger, Redo
 from oryxnb._engine.run import Run
@@ -21,6 +23,7 @@ from oryxnb._engine.spec import Spec
 from oryxnb._engine.threads import in_thread
 from oryxnb._engine.trial import trial_of
 from oryxnb._errors import ColumnError, EvalFailureRateError, SetupError, StoreError, did_you_mean
+from oryxnb._facts import RunFacts
 from oryxnb._fingerprint import redefined
 from oryxnb._plan import CallCheck, Plan
 from oryxnb._result import EvalResult
@@ -55,6 +58,7 @@ class Session:
         self._wanted = [each for each in self._wanted if each[0] not in {m.criterion for m in settings.metrics}]
         self._wanted += [(key, "A slice") for key in settings.slices]
         self._early = EarlyStop(spec, settings) if stop_early else None
+        self._indexed = _index.applies(spec) and not stop_early
         foresee.before_any_call(spec, self._wanted)
 
     def ledger(self, redo: Redo | None = None) -> Ledger:
@@ -69,7 +73,14 @@ class Session:
         return Plan(**vars(draw_up(ledger, self.settings.baseline)))
 
     def result(self, ledger: Ledger, run: Run | None = None) -> EvalResult:
-        df, known = frame_and_facts(ledger, run)
+        return self._result(*frame_and_facts(ledger, run))
+
+    def recall(self) -> EvalResult | None:
+        """The result, if it is large, finished and unchanged, without reading its records."""
+        found = _index.recall(self.spec) if self._indexed else None
+        return self._result(*found) if found else None
+
+    def _result(self, df: pd.DataFrame, known: RunFacts) -> EvalResult:
         return EvalResult(
             df,
             metric=self.settings.metric,
@@ -126,7 +137,12 @@ class Session:
             error = StoreError(f"{detail} The run has stopped; what it had is in this error's `.result`.")
             error.result = result
             raise error
-        return _history.record(ledger, result) if result.complete else result
+        if result.complete:
+            result = _history.record(ledger, result)
+            if self._indexed and result.run_id and not order.due(ledger, billed=True):
+                made = len(run.clerk.made) if run else 0
+                _index.remember(ledger, result._book.bare.df, as_stored(result.facts, ledger), made)
+        return result
 
     def check(self, ledger: Ledger, arm: str | None = None) -> Job:
         """One call, with its scores."""

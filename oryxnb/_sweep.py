@@ -191,6 +191,8 @@ class Sweep(Displayable):
         Raises:
             EvalFailureRateError: Too many calls failed. The error's `result` has the rest.
         """
+        if (known := self._recall(confirm, reset or rescore)) is not None:
+            return known
         ledger, billed = _confirm.approved(self._desk, confirm, reset=reset, rescore=rescore)
         try:
             job = self._session.run(ledger, billed=billed)
@@ -201,6 +203,8 @@ class Sweep(Displayable):
 
     async def run_async(self, confirm: bool | None = None, reset: bool = False, rescore: bool = False) -> EvalResult:
         """`run`, on the caller's event loop."""
+        if (known := self._recall(confirm, reset or rescore)) is not None:
+            return known
         ledger, billed = _confirm.approved(self._desk, confirm, reset=reset, rescore=rescore)
         try:
             job = self._session.run(ledger, billed=billed)
@@ -212,7 +216,7 @@ class Sweep(Displayable):
     @property
     def result(self) -> EvalResult:
         """The result of what is stored. It runs no target and no evaluator."""
-        return self._session.result(self._session.ledger())
+        return self._session.recall() or self._session.result(self._session.ledger())
 
     def probe_judge(
         self, metric: MetricSpec | str | None = None, outputs: int = 10, repeats: int = 5, confirm: bool | None = None
@@ -233,6 +237,10 @@ class Sweep(Displayable):
         measured: JudgeProbe = wait_for(job) if job else probe.conclude(ledger, None)
         self._redraw()
         return measured
+
+    def _recall(self, confirm: bool | None, redo: bool) -> EvalResult | None:
+        _confirm.check_confirm(confirm)
+        return None if redo else self._session.recall()
 
     def _redraw(self) -> None:
         if self._desk.view is not None:

@@ -5,6 +5,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
@@ -19,6 +20,9 @@ from oryxnb._engine.threads import in_thread
 from oryxnb._fingerprint.secrets import redact
 from oryxnb._store.codec import Unstorable, encode
 from oryxnb._table import plain
+
+_INSTANT_S, _PROOF = 0.0005, 100
+_NO_LIMIT = nullcontext()
 
 
 @dataclass(kw_only=True)
@@ -50,20 +54,26 @@ def own_copy(value: Any) -> Any:
 
 
 class Job:
-    """A target with one arm's arguments, or an evaluator."""
+    """A target with one arm's arguments, or an evaluator.
 
-    def __init__(self, function: Callable[..., Any], params: Mapping[str, Any], *, scores: bool) -> None:
+    Sync code runs on a thread. A `free` evaluator that has always answered at once is spared the handover,
+    which costs more than it does.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], params: Mapping[str, Any], *, scores: bool, free: bool = False
+    ) -> None:
         self._function, self._params, self._scores = function, params, scores
-        self._async = is_async(function)
+        self._async, self._free, self._instant = is_async(function), free, 0
 
     async def __call__(self, argument: Any, files: opens.Opens, timeout: float | None) -> Attempt:
         """Call it on a case's inputs, or on the fields of an evaluator's context. Only cancelling raises."""
-        attempt, limit, token = Attempt(), asyncio.timeout(timeout), opens.current.set(files)
+        attempt, limit, token = Attempt(), asyncio.timeout(timeout) if timeout else None, opens.current.set(files)
         with capture.Capture() as captured:
             start = perf_counter()
             try:
-                async with limit:
-                    value, attempt.duration = await self._call(argument)
+                async with limit or _NO_LIMIT:
+                    value, attempt.duration = await self._call(argument, may_block=limit is None)
                 attempt.value = _results(value) if self._scores else encode(value)
             except BaseException as error:
                 task = asyncio.current_task()
@@ -73,7 +83,7 @@ class Job:
                 if self._scores and isinstance(error, capture.NoSpans):
                     attempt.value = []
                 else:
-                    attempt.failure = _failure(error, timeout if limit.expired() else None)
+                    attempt.failure = _failure(error, timeout if limit and limit.expired() else None)
             finally:
                 opens.current.reset(token)
         metrics, attributes, attempt.spans = captured.collected()
@@ -85,14 +95,16 @@ class Job:
             attempt.failure = attempt.failure or _unstorable("attributes", error)
         return attempt
 
-    async def _call(self, argument: Any) -> tuple[Any, float]:
+    async def _call(self, argument: Any, *, may_block: bool) -> tuple[Any, float]:
         given = capture.context(**argument) if self._scores else own_copy(argument)
 
         def timed() -> tuple[Any, float]:
             start = perf_counter()
             return self._function(given, **self._params), perf_counter() - start
 
-        value, duration = timed() if self._async else await in_thread(timed)
+        here = self._async or (self._free and may_block and self._instant >= _PROOF)
+        value, duration = timed() if here else await in_thread(timed)
+        self._instant = self._instant + 1 if duration < _INSTANT_S else 0
         if inspect.isawaitable(value):
             start = perf_counter()
             value = await value

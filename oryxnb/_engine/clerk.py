@@ -44,6 +44,7 @@ class Clerk:
         self.call_metrics: list[dict[str, Any] | None] = []
         self.judge_metrics: list[dict[str, Any] | None] = []
         self._ledger, self._spec, self._dispatcher = ledger, ledger.spec, dispatcher
+        self._committed: list[int] = []
         self._edited: set[Identity] = set()
         self._fresh_spans: dict[str, list[dict[str, Any]]] = {}
         executor = ledger.spec.executor
@@ -52,7 +53,7 @@ class Clerk:
             for arm in ledger.arms
         ]
         self._evaluators = {
-            key: placed(Job(scorer.slot.function, {}, scores=True), scorer.slot.name, executor)
+            key: placed(Job(scorer.slot.function, {}, scores=True, free=not scorer.billed), scorer.slot.name, executor)
             for key, scorer in ledger.scorers.items()
         }
         self._classes = [Classes(arm.identity.code.classes) for arm in ledger.arms]
@@ -138,7 +139,7 @@ class Clerk:
         """Let go of a row. Waits for the disk when it is behind, so that little is ever only in memory."""
         if row.call is not None:
             self._fresh_spans.pop(row.call.id, None)
-        if self.writer.backlog > max(64, 8 * self._spec.concurrency):
+        if self.writer.behind:
             await asyncio.wrap_future(self.writer.flushed())
         else:
             await asyncio.sleep(0)
@@ -152,9 +153,15 @@ class Clerk:
         return record
 
     def _lease(self, prefix: str) -> Callable[[], None]:
+        self.release_committed()
         if (lease := self._leases.take(prefix)) is None:
             raise Leased
-        return partial(self._leases.release, lease)
+        return partial(self._committed.append, lease)
+
+    def release_committed(self) -> None:
+        """The writer only lists the leases that may go: releasing them from its thread would hold up this one."""
+        while self._committed:
+            self._leases.release(self._committed.pop())
 
     def _holds(self, identity: Identity) -> bool:
         """Whether the code is still what its key says. If not, a call that overlapped the edit has no true key."""

@@ -1,6 +1,7 @@
 """A ledger, and the run that filled it, as a frame and its facts."""
 
 import dataclasses
+from typing import Any
 
 import pandas as pd
 
@@ -32,10 +33,13 @@ def _scorer_facts(ledger: Ledger, counted: tuple[ScorerFacts, ...]) -> tuple[Sco
     return tuple(described)
 
 
-def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunFacts]:
-    """What is known now. Without a run, everything counts as stored."""
-    spec, framed = ledger.spec, to_frame(ledger.sheet)
-    scorers, made = _scorer_facts(ledger, framed.scorers), run.clerk.made if run else set()
+def as_stored(facts: RunFacts, ledger: Ledger) -> RunFacts:
+    """The facts of a run, as the next one will find them."""
+    return dataclasses.replace(facts, **_spending(ledger, None))
+
+
+def _spending(ledger: Ledger, run: Run | None) -> dict[str, Any]:
+    made = run.clerk.made if run else set()
     judges = {key for key, scorer in ledger.scorers.items() if scorer.billed}
     stored = [row.call for row in ledger.rows if row.call and not (made and row.call.id in made)]
     stored_judged = [
@@ -44,6 +48,20 @@ def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunF
         for use, record in zip(row.uses, row.scores, strict=True)
         if record and use.scorer in judges and record.id not in made
     ]
+    return {
+        "new_calls": len(run.clerk.call_metrics) if run else 0,
+        "cached_calls": sum("error" not in record.body for record in stored),
+        "new_usage": usage(run.clerk.call_metrics if run else []),
+        "stored_usage": usage([record.body.get("metrics") for record in stored]),
+        "new_judge_usage": usage(run.clerk.judge_metrics if run else []) if judges else None,
+        "stored_judge_usage": usage(stored_judged) if judges else None,
+    }
+
+
+def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunFacts]:
+    """What is known now. Without a run, everything counts as stored."""
+    spec, framed = ledger.spec, to_frame(ledger.sheet)
+    scorers = _scorer_facts(ledger, framed.scorers)
     all_tried = len(framed.df) == spec.calls and not any(facts.billed and facts.pending for facts in scorers)
     complete = all_tried or ledger.stopped_early
     stop = run.stopped if run and not all_tried else None
@@ -56,12 +74,7 @@ def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunF
         planned_calls=spec.calls,
         stop="early" if ledger.stopped_early else cause,
         stop_detail=detail or None,
-        new_calls=len(run.clerk.call_metrics) if run else 0,
-        cached_calls=sum("error" not in record.body for record in stored),
-        new_usage=usage(run.clerk.call_metrics if run else []),
-        stored_usage=usage([record.body.get("metrics") for record in stored]),
-        new_judge_usage=usage(run.clerk.judge_metrics if run else []) if judges else None,
-        stored_judge_usage=usage(stored_judged) if judges else None,
+        **_spending(ledger, run),
         holdout=tuple(str(case.name) for case in spec.cases.excluded),
         untracked=gaps.untracked(ledger),
         fingerprints={arm.name: arm.key for arm in ledger.arms},

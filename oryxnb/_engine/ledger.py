@@ -74,6 +74,7 @@ class Ledger:
 
     Attributes:
         damaged: Prefixes of the keys whose records failed their check.
+        scanned: How many keys were found under each prefix that was read.
         probed: The repeated judgements of a noise probe, by prefix.
         sequential: Set by whoever tests for an early stop. Once it has stopped, nothing more is due.
     """
@@ -81,6 +82,7 @@ class Ledger:
     def __init__(self, spec: Spec, redo: Redo | None = None) -> None:
         self.spec, self.redo = spec, redo
         self.damaged: set[str] = set()
+        self.scanned: dict[str, int] = {}
         self.probed: dict[str, Record] = {}
         self.sequential: SequentialTest | None = None
         self.scorers: dict[str, Scorer] = {}
@@ -202,13 +204,14 @@ class Ledger:
     def _grouped(self, reader: Reader, prefixes: Sequence[str]) -> dict[str, list[Record]]:
         groups: dict[str, list[Record]] = {}
         for prefix in prefixes:
-            for record in records.unpack(reader.scan(prefix), lambda key: self.damaged.add(key[:-ID_LENGTH])):
+            self.scanned[prefix] = len(found := reader.scan(prefix))
+            for record in records.unpack(found, lambda key: self.damaged.add(key[:-ID_LENGTH])):
                 groups.setdefault(record.key[:-ID_LENGTH], []).append(record)
         return groups
 
     def _load(self, reader: Reader, files: Files, index: int, arm: ArmState) -> list[Row]:
-        for marker in records.read(reader, keys.under(keys.RETIRED, arm.key)):
-            arm.retired.update(marker.body["ids"])
+        for markers in self._grouped(reader, [keys.under(keys.RETIRED, arm.key)]).values():
+            arm.retired.update(retired for marker in markers for retired in marker.body["ids"])
         arm.note = records.read_one(reader, note_key(self.spec.name, "arm", arm.name))
         calls = self._grouped(reader, [keys.under(keys.CALL, arm.key)])
         scores = self._grouped(reader, [keys.under(keys.SCORE, arm.key, f"{key}/") for key in self.scorers])

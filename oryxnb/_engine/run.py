@@ -100,6 +100,7 @@ class Run:
             with capture.instrumented():
                 while not (work.done() or self._abandoned):
                     await asyncio.wait([work], timeout=POLL_S)
+                    self.clerk.release_committed()
                 if work.done():
                     work.result()
         except StoreError as error:

@@ -3,9 +3,11 @@
 import json
 import re
 import sqlite3
+import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,9 @@ _SETTINGS = {
     "cull_limit": 0,
     "sqlite_synchronous": 2,  # FULL: a committed call survives a power cut.
 }
+_BATCH = 400
+_UPSERT = """INSERT INTO Cache(key, raw, store_time, access_time, mode, value) VALUES {}
+    ON CONFLICT(key, raw) DO UPDATE SET mode = excluded.mode, value = excluded.value, filename = NULL"""
 _NETWORK = ("nfs", "cifs", "smb", "afs", "9p", "lustre", "ceph", "gpfs", "fuse.sshfs", "fuse.gcs", "fuse.s3")
 
 
@@ -106,6 +111,10 @@ class Reader:
         """Every key that starts with `prefix`, with the bytes that it takes."""
         return self._select("key, length(key) + coalesce(length(value), 0)", prefix)
 
+    def stamp(self, prefix: str) -> list[Any]:
+        """The number of keys that start with `prefix`, the last of them to be added, and their size."""
+        return list(next(iter(self._select("count(*), max(rowid), total(length(value))", prefix)), (0, None, 0.0)))
+
     def _select(self, columns: str, prefix: str) -> list[Any]:
         if self._db is None:
             return []
@@ -139,11 +148,14 @@ class Cache:
     def commit(self, items: Iterable[tuple[str, bytes | None]]) -> None:
         """Write the items in one transaction. None deletes a key."""
         with _explained(self.folder, "write to"), self._cache.transact():
-            for key, value in items:
-                if value is None:
-                    self._cache.delete(key)
-                else:
-                    self._cache.set(key, value)
+            latest, sql, now = dict(items), self._cache._sql, time.time()
+            for key in [key for key, value in latest.items() if value is None]:
+                sql("DELETE FROM Cache WHERE key = ?", [key])
+            # Rows as `set` writes them, but many to a statement, since each one waits its turn for the GIL.
+            kept = (item for item in latest.items() if item[1] is not None)
+            while batch := list(islice(kept, _BATCH)):
+                rows = ",".join([f"(?, 1, {now}, {now}, {MODE_RAW}, ?)"] * len(batch))
+                sql(_UPSERT.format(rows), list(chain(*batch)))
 
     def close(self) -> None:
         self._cache.close()

@@ -6,10 +6,12 @@ Everything that belongs to an arm sits under `<kind>/<arm key>/`, so one range s
 import json
 import os
 import time
+from functools import cache
 from hashlib import blake2b
+from random import Random
 
 CALL, SCORE, SPANS, RETIRED, ANALYSIS, OWNER = ARM_KINDS = ("call", "score", "spans", "retired", "analysis", "owner")
-NOTE, RUN, ROWS = SWEEP_KINDS = ("note", "run", "rows")
+NOTE, RUN, ROWS, INDEX = SWEEP_KINDS = ("note", "run", "rows", "index")
 
 
 def digest(*parts: object) -> str:
@@ -17,9 +19,15 @@ def digest(*parts: object) -> str:
     return blake2b(json.dumps(parts).encode(), digest_size=12).hexdigest()
 
 
+@cache
+def _random(_pid: int) -> Random:
+    # Not the shared generator, which users seed; nor the system's, which costs a thread switch.
+    return Random()
+
+
 def new_id() -> str:
     """A record's last segment: unique, and sorting by time, so that nothing is ever overwritten."""
-    return f"{time.time_ns():016x}{os.urandom(3).hex()}"
+    return f"{time.time_ns():016x}{_random(os.getpid()).getrandbits(24):06x}"
 
 
 def slot(inputs: str, occurrence: int, rep: int) -> str:

@@ -17,6 +17,7 @@ from oryxnb._store.disk import Reader
 
 ID_LENGTH = len(keys.new_id())
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 class Record(NamedTuple):
@@ -58,7 +59,7 @@ def pack(key: str, body: dict[str, Any]) -> tuple[str, bytes]:
 
 def as_stored(item: tuple[str, bytes]) -> Record:
     """The record exactly as a later read will give it."""
-    return Record(item[0], json.loads(item[1][9:]))
+    return Record(item[0], _from_json(item[1][9:].decode())[0])
 
 
 def unpack(rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Record]:

@@ -5,11 +5,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
+from time import monotonic, sleep
 
 from oryxnb._errors import StoreError
 from oryxnb._store.disk import Cache
 
 Item = tuple[str, bytes | None]
+
+_CROWD, _GATHER_S, _BEHIND_S = 16, 0.02, 0.1
 
 
 class Writer:
@@ -22,6 +25,7 @@ class Writer:
     def __init__(self, folder: Path) -> None:
         self.error: StoreError | None = None
         self._queue: SimpleQueue[tuple[Sequence[Item], Callable[[], object] | None] | None] = SimpleQueue()
+        self._busy_since: float | None = None
         opened: Future[None] = Future()
         self._thread = threading.Thread(target=self._work, args=(folder, opened), name="oryxnb-store")
         self._thread.daemon = True
@@ -29,8 +33,10 @@ class Writer:
         opened.result()
 
     @property
-    def backlog(self) -> int:
-        return self._queue.qsize()
+    def behind(self) -> bool:
+        """Whether the disk is holding things up."""
+        since = self._busy_since
+        return since is not None and monotonic() - since > _BEHIND_S
 
     def put(self, items: Sequence[Item], then: Callable[[], object] | None = None) -> None:
         """Queue items to be written together. `then` is called once the attempt is over."""
@@ -54,8 +60,12 @@ class Writer:
             opened.set_exception(error)
             return
         opened.set_result(None)
+        crowded = False
         while True:
             taken = [self._queue.get()]
+            self._busy_since = monotonic()
+            if crowded:  # Calls are returning faster than commits end, and a larger group costs less for each.
+                sleep(_GATHER_S)
             taken += [self._queue.get() for _ in range(self._queue.qsize())]
             jobs = [job for job in taken if job is not None]
             try:
@@ -63,6 +73,7 @@ class Writer:
                     cache.commit(items)
             except StoreError as error:
                 self.error = self.error or error
+            self._busy_since, crowded = None, len(jobs) > _CROWD
             for _, then in jobs:
                 if then:
                     then()
