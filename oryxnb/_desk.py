@@ -169,9 +169,9 @@ class Desk(Displayable):
         for listener in self.on_change:
             listener()
 
-    def _draw_up(self, *, with_result: bool = True) -> Ledger:
+    def _draw_up(self, ledger: Ledger | None = None, *, with_result: bool = True) -> Ledger:
         self.plan = None
-        ledger = self.session.ledger(self._redo)
+        ledger = ledger or self.session.ledger(self._redo)
         self.plan = self.session.plan(ledger)
         self.blocked = (what := self.session.outdated()) and f"{what}: re-run this cell."
         if with_result:
@@ -221,7 +221,10 @@ class Desk(Displayable):
                 raise
             finally:
                 self.job = None
-                self._draw_up(with_result=not isinstance(outcome, EvalResult))
+                # A run that has just filled its ledger need not read it back.
+                ledger, is_result = started.job.run.ledger, isinstance(outcome, EvalResult)
+                fresh = is_result and not started.job.run.stopped and not any(i.edited() for i in ledger.identities)
+                self._draw_up(ledger if fresh else None, with_result=not is_result)
                 self._show(outcome)
         self._update_saved_output()
 

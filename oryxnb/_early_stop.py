@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +17,7 @@ from oryxnb._engine.spec import Spec
 from oryxnb._errors import ColumnError, SetupError
 from oryxnb._facts import RunFacts, SequentialTest
 from oryxnb._stats import sequential
+from oryxnb._stats.intervals import Floats
 
 
 def _finished(rows: Sequence[Row]) -> bool:
@@ -55,25 +57,41 @@ class EarlyStop:
 
     def watcher(self, ledger: Ledger) -> Callable[[], bool]:
         """A function to call after each row, which is true once the run may stop."""
-        cases, done, looks = self._cases(ledger), 0, set(sequential.looks(len(ledger.spec.cases)))
+        cases, done, seen = self._cases(ledger), 0, 0
+        looks, so_far = set(sequential.looks(len(cases))), {pair: np.empty(0) for pair in self._pairs}
 
         def enough() -> bool:
-            nonlocal done
-            before = done
+            nonlocal done, seen
             while done < len(cases) and _finished(cases[done]):
                 done += 1
-            if not looks.isdisjoint(range(before + 1, done + 1)):
-                self._test(ledger, cases, done)
+            if looks.isdisjoint(range(seen + 1, done + 1)):
+                return False
+            # Reading only the new cases shows whether the whole test is worth its time.
+            with suppress(ColumnError):
+                if measure := self._study(ledger, cases[seen:done]).main:
+                    so_far.update({pair: np.append(so_far[pair], gap) for pair, gap in self._gaps(measure).items()})
+            if any(sequential.e_values(gaps)[seen:].max(initial=0) >= self._threshold for gaps in so_far.values()):
+                self._test(ledger, cases, done, after=seen)
+            seen = done
             return ledger.stopped_early
 
         return enough
 
-    def _test(self, ledger: Ledger, cases: list[list[Row]], done: int) -> None:
-        untried = sum(row.call is None for row in ledger.rows)
-        sheet = dataclasses.replace(ledger.sheet, rows=[row for rows in cases[:done] for row in rows])
-        study = Study(to_frame(sheet).df, self._settings)
+    def _study(self, ledger: Ledger, cases: list[list[Row]]) -> Study:
+        places = {rows[0].case: place for place, rows in enumerate(cases)}
+        rows = [dataclasses.replace(row, case=places[row.case]) for rows in cases for row in rows]
+        sheet = dataclasses.replace(ledger.sheet, cases=[ledger.spec.cases[case] for case in places], rows=rows)
+        return Study(to_frame(sheet).df, self._settings)
+
+    def _gaps(self, measure: Measure) -> dict[tuple[str, str], Floats]:
+        means = dict(zip(measure.study.arms, np.clip(measure.grid.means, 0, 1), strict=True))
+        return {(a, b): measure.metric.direction * (means[a] - means[b]) for a, b in self._pairs}
+
+    def _test(self, ledger: Ledger, cases: list[list[Row]], done: int, after: int = 0) -> None:
+        untried, study = sum(row.call is None for row in ledger.rows), self._study(ledger, cases[:done])
+        looks = [look for look in sequential.looks(len(cases)) if after < look <= done]
         try:
-            stop = self._first_stop(study, study.main, done, len(cases)) if study.main and done else None
+            stop = self._first_stop(study, study.main, looks) if looks and study.main else None
         except ColumnError:
             stop = None
         at, evidence = stop or (done, {})
@@ -88,14 +106,13 @@ class EarlyStop:
         )
 
     def _first_stop(
-        self, study: Study, measure: Measure, done: int, planned: int
+        self, study: Study, measure: Measure, looks: list[int]
     ) -> tuple[int, dict[tuple[str, str], float]] | None:
         if not measure.is_rate:
             return None
-        means = dict(zip(study.arms, measure.grid.means, strict=True))
-        gaps = {(a, b): measure.metric.direction * (means[a] - means[b]) for a, b in self._pairs}
+        gaps = self._gaps(measure)
         values = {pair: sequential.e_values(gap) for pair, gap in gaps.items()}
-        for at in (look for look in sequential.looks(planned) if look <= done):
+        for at in looks:
             evidence = {pair: float(value[at - 1]) for pair, value in values.items()}
             settled = [pair for pair in self._pairs if evidence[pair] >= self._threshold]
             ahead = [a if np.nansum(gaps[a, b][:at]) > 0 else b for a, b in settled]

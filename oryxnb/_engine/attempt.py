@@ -11,7 +11,6 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 from pydantic_evals.evaluators import EvaluationReason
 
 from oryxnb._engine import capture, opens
@@ -25,7 +24,7 @@ _INSTANT_S, _PROOF = 0.0005, 100
 _NO_LIMIT = nullcontext()
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Attempt:
     """What came of it, in stored form: a value or a failure, and whatever was recorded either way.
 
@@ -50,7 +49,7 @@ def is_async(function: Any) -> bool:
 
 def own_copy(value: Any) -> Any:
     """A copy for one call, so that code which changes its inputs cannot change the case."""
-    return value if type(value) is str else copy.deepcopy(value)
+    return value if type(value) in (str, int) else copy.deepcopy(value)
 
 
 class Job:
@@ -87,8 +86,9 @@ class Job:
             finally:
                 opens.current.reset(token)
         metrics, attributes, attempt.spans = captured.collected()
-        attempt.metrics = {str(k): v for k, v in plain(metrics).items()} if metrics else {}
-        attempt.metrics = {k: v if isinstance(v, int | float) else float(v) for k, v in attempt.metrics.items()}
+        if not (metrics or attributes):
+            return attempt
+        attempt.metrics = {str(k): v if isinstance(v, int | float) else float(v) for k, v in plain(metrics).items()}
         try:
             attempt.attributes = encode(attributes)
         except Unstorable as error:
@@ -105,7 +105,7 @@ class Job:
         here = self._async or (self._free and may_block and self._instant >= _PROOF)
         value, duration = timed() if here else await in_thread(timed)
         self._instant = self._instant + 1 if duration < _INSTANT_S else 0
-        if inspect.isawaitable(value):
+        if type(value) not in (bool, str) and inspect.isawaitable(value):
             start = perf_counter()
             value = await value
             duration += perf_counter() - start
@@ -129,12 +129,14 @@ def _failure(error: BaseException, timed_out_after: float | None) -> Failure:
 def _results(returned: Any) -> list[list[Any]]:
     """An evaluator's answer as [name, value, reason] lists. None and {} are no verdict."""
     results = []
-    for name, answer in returned.items() if isinstance(returned, Mapping) else [(None, returned)]:
+    for name, answer in (
+        returned.items() if type(returned) is not bool and isinstance(returned, Mapping) else [(None, returned)]
+    ):
         value, reason = (answer.value, answer.reason) if isinstance(answer, EvaluationReason) else (answer, None)
         if value is None or reason in capture.NO_SPAN_REASONS:
             continue
-        value = value.item() if isinstance(value, np.generic) else plain(value)
-        if not isinstance(value, bool | int | float | str) or (isinstance(value, float) and not math.isfinite(value)):
+        value = plain(value)
+        if not isinstance(value, (int, float, str)) or (isinstance(value, float) and not math.isfinite(value)):
             raise TypeError(
                 f"the evaluator returned {repr(value)[:80]}. Return a bool, a finite number, text, an "
                 "EvaluationReason or a dict of those; or None to give no verdict."

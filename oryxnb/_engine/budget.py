@@ -24,7 +24,7 @@ class Account:
 
     @property
     def estimate(self) -> float | None:
-        return max((price for price in (self.declared, self.dearest) if price is not None), default=None)
+        return self.declared if self.dearest is None else max(self.dearest, self.declared or 0.0)
 
 
 class Budget:

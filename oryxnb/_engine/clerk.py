@@ -45,6 +45,8 @@ class Clerk:
         self.judge_metrics: list[dict[str, Any] | None] = []
         self._ledger, self._spec, self._dispatcher = ledger, ledger.spec, dispatcher
         self._committed: list[int] = []
+        self._cases = list(ledger.spec.cases)
+        self._next_turn = 0.0
         self._edited: set[Identity] = set()
         self._fresh_spans: dict[str, list[dict[str, Any]]] = {}
         executor = ledger.spec.executor
@@ -79,7 +81,7 @@ class Clerk:
 
     async def call(self, row: Row) -> Attempt | None:
         """Call the target for a row, unless another run has. Returns the attempt if this run made one."""
-        arm, inputs = self._ledger.arms[row.arm], self._spec.cases[row.case].inputs
+        arm, inputs = self._ledger.arms[row.arm], self._cases[row.case].inputs
         prefix = self._ledger.call_prefix(row)
         release = self._lease(prefix)
         try:
@@ -141,7 +143,8 @@ class Clerk:
             self._fresh_spans.pop(row.call.id, None)
         if self.writer.behind:
             await asyncio.wrap_future(self.writer.flushed())
-        else:
+        elif (now := perf_counter()) > self._next_turn:  # Calls that never wait must still let Stop be heard.
+            self._next_turn = now + 0.002
             await asyncio.sleep(0)
 
     def keep(self, key: str, body: dict[str, Any], others: list[tuple[str, bytes]] | None = None) -> Record:
@@ -180,7 +183,7 @@ class Clerk:
     async def _attempt(
         self, runner: Runner, argument: Any, row: Row, identity: Identity, key: str, account: Account | None
     ) -> tuple[Attempt | None, dict[str, Any]]:
-        log, inputs = read_log(self._spec.root, key), self._spec.cases[row.case].inputs
+        log, inputs = read_log(self._spec.root, key), self._cases[row.case].inputs
         opens, start = log.watching(self._ledger.slot(row), inputs), perf_counter()
         attempt = await self._dispatcher.call(
             lambda: runner(argument, opens, self._spec.timeout),
@@ -195,14 +198,14 @@ class Clerk:
         body: dict[str, Any] = {"duration": attempt.duration, "total": perf_counter() - start}
         if attempt.failure:
             body |= {"error": attempt.failure.message, "frames": attempt.failure.frames}
-        return attempt, body | _present(metrics=attempt.metrics, retried=attempt.retried) | log.dependencies(
-            opens, inputs
-        )
+        if attempt.metrics or attempt.retried:
+            body |= _present(metrics=attempt.metrics, retried=attempt.retried)
+        return attempt, body | log.dependencies(opens, inputs)
 
     def _context(self, row: Row, scorer: Scorer) -> dict[str, Any]:
         """The fields of an evaluator's context. Each evaluator gets its own copy of what it reads."""
         assert row.call is not None
-        case, body, classes = self._spec.cases[row.case], row.call.body, self._classes[row.arm]
+        case, body, classes = self._cases[row.case], row.call.body, self._classes[row.arm]
         spans = self._fresh_spans.get(row.call.id)
         if spans is None and "traced" in body and "span_tree" in scorer.reads:
             key = keys.under(keys.SPANS, self._ledger.arms[row.arm].key, row.call.id)
@@ -212,7 +215,7 @@ class Clerk:
             "output": decode(body["output"], classes),
             "duration": body["duration"],
             "metrics": dict(body.get("metrics", ())),
-            "attributes": decode(body.get("attributes", {}), classes),
+            "attributes": decode(body["attributes"], classes) if "attributes" in body else {},
             "spans": spans if spans and "span_tree" in scorer.reads else [],
         } | {
             part: own_copy(getattr(case, part)) if part in scorer.reads else getattr(case, part)

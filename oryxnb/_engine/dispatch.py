@@ -1,7 +1,6 @@
 """Lets calls start, in order, within the cap and the provider's limits; and retries them."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
@@ -43,7 +42,8 @@ class Dispatcher:
             ready: Asked just before each attempt.
         """
         last: Attempt | None = None
-        used, failures, spared = Counter[str](), 0, 0
+        used: dict[str, float] = {}
+        failures = spared = 0
         while True:
             retried = [*last.retried, last.duration] if last else []
             if account is None:
@@ -58,7 +58,7 @@ class Dispatcher:
                 return last
             last.retried = retried
             if used or last.failure:
-                used.update({name: last.metrics[name] for name in _SUMMED if name in last.metrics})
+                used |= {name: used.get(name, 0) + last.metrics[name] for name in _SUMMED if name in last.metrics}
                 last.metrics |= used
             if last.failure is None:
                 return last
@@ -80,6 +80,8 @@ class Dispatcher:
         return not self.stopped
 
     async def _admit(self, account: Account) -> bool:
+        if not self._door.locked() and self.throttle.has_room() and self.budget.cap is None:
+            return not self.stopped
         # The lock is first come, first served, which keeps the arms paired when calls have to wait.
         async with self._door:
             while not self.stopped:

@@ -157,11 +157,8 @@ class Run:
             self._count(row, attempt.failure if attempt else None)
         for place, use in enumerate(row.uses if row.answered else ()):
             billed = self.ledger.scorers[use.scorer].billed
-            if (
-                not row.owed(place)
-                or any(row.state(gate) != "done" for gate in use.gates)
-                or row.state(place) == "skipped"
-            ):
+            gated = use.gates and (any(row.state(g) != "done" for g in use.gates) or row.state(place) == "skipped")
+            if gated or not row.owed(place):
                 continue
             if billed and (not self._billed or self.stopped or self._hopeless(use.name)):
                 continue
