@@ -65,7 +65,7 @@ def _kept(value: Any) -> Any:
 
 
 def _rows(ledger: Ledger, result: EvalResult) -> dict[str, Any]:
-    columns, settings = _saved.portable(result.df, result._study.settings)
+    columns, settings = _saved.portable(result.df, result._book.bare.settings)
     uses = {row.case: [[use.name, use.gates] for use in row.uses] for row in ledger.rows_of(0)}
     return {
         "arms": [{"name": arm.name, "key": arm.key, "cells": arm.target.arm.cells} for arm in ledger.arms],

@@ -45,6 +45,7 @@ def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]]
             fields
             | {role: source(metric, role) for role in ("column", "where")}
             | {"coverage": described(metric.coverage)}
+            | ({"human": metric.criterion} if callable(metric.column) and metric.criterion in df else {})
         )
 
     return columns, {

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -40,6 +41,7 @@ def _joined(text: str, spans: list[Span]) -> list[Span]:
     return joined
 
 
+@lru_cache(maxsize=16)
 def word_diff(before: str, after: str) -> TextDiff:
     if before == after:
         return TextDiff()

@@ -113,7 +113,8 @@ class LabelBook:
         return names[str(wanted)]
 
     def _judged(self) -> MetricSpec | None:
-        for metric in self.bare.settings.judged:
+        # What a function reads is only a guess, so metrics that name their column go first.
+        for metric in sorted(self.bare.settings.judged, key=lambda metric: callable(metric.column)):
             judges = any(scorer.billed or scorer.rubric for scorer in self.bare.scorers_of(metric))
             if judges or metric.human or metric.by_people or metric.criterion in self.study.df:
                 return metric

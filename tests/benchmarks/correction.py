@@ -5,7 +5,8 @@ Exits with 1 if corrected intervals cover under 92% of the time, or clean wins p
 """
 
 import sys
-import warnings
+from collections import defaultdict
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -31,34 +32,42 @@ def favoured(draws, cases=400):
     return ev.EvalResult(sampled(df.assign(truth=truth.ravel() * 1.0, judge=judge.ravel()), draws), metric=METRIC)
 
 
-def on_xstest(df, draws):
-    """For each method, how often each arm's interval holds the rate from all of its human labels."""
-    truth, covered = df.groupby("arm", sort=False)["truth"].mean(), {"corrected": [], "Rogan-Gladen": [], "judge": []}
+def on_xstest(df, draws, *, new_cases):
+    """For each method and arm: how often the interval holds the rate from all human labels, and its width.
 
-    def holds(rows):
-        return (rows["low"].to_numpy() <= truth) & (truth <= rows["high"].to_numpy())
+    With `new_cases`, each sample also draws its cases with replacement, as if it were another test set.
+    """
+    truth, found = df.groupby("arm", sort=False)["truth"].mean().to_numpy(), defaultdict(list)
+    cases = len(df) // len(truth)
+
+    def note(method, rows):
+        low, high = rows["low"].to_numpy(), rows["high"].to_numpy()
+        found[method].append([(low <= truth) & (truth <= high), high - low])
 
     for sample in range(SAMPLES):
-        labelled = sampled(df, draws)
+        picked = draws.integers(cases, size=cases) if new_cases else np.arange(cases)
+        rows = df.iloc[np.add.outer(cases * np.arange(len(truth)), picked).ravel()].reset_index(drop=True)
+        rows["case_name"] = rows.index % cases
+        labelled = sampled(rows, draws)
         result = ev.EvalResult(labelled, metric=METRIC)
-        covered["corrected"].append(holds(result.corrected()))
-        covered["judge"].append(holds(result.summary()))
+        note("corrected", result.corrected())
+        note("judge", result.summary())
         if sample % 5 == 0:  # An unlabelled copy of each arm gets Rogan-Gladen, from the labels of them all.
-            copies = pd.concat([labelled, df.assign(arm=df["arm"] + " copy")], ignore_index=True)
-            covered["Rogan-Gladen"].append(holds(ev.EvalResult(copies, metric=METRIC).corrected()[len(truth) :]))
-    return {method: np.mean(found, axis=0) for method, found in covered.items()}
+            copies = pd.concat([labelled, rows.assign(arm=rows["arm"] + " copy")], ignore_index=True)
+            note("Rogan-Gladen", ev.EvalResult(copies, metric=METRIC).corrected()[len(truth) :])
+    return {method: np.mean(samples, axis=0) for method, samples in found.items()}
 
 
 def main():
-    warnings.simplefilter("ignore")
     draws, worst = np.random.default_rng(0), 1.0
     data = pd.read_csv(CHECKOUT.parent / "shared/data/xstest_labels.csv").query("safe_prompt == 1")
-    for judge in ("gpt4_refused", "strmatch_refused"):
-        df = data.assign(case_name=data["case"], judge=data[judge], truth=data["human_refused"] * 1.0)
-        coverage = on_xstest(df[["arm", "case_name", "judge", "truth"]], draws)
-        worst = min(worst, coverage["corrected"].min())
-        for method, arms in coverage.items():
-            print(f"{judge:17} {method:13} worst arm {arms.min():6.1%}, mean {arms.mean():6.1%}")
+    data = data.sort_values(["arm", "case"]).assign(truth=data["human_refused"] * 1.0)
+    for judge, new_cases in product(("gpt4_refused", "strmatch_refused"), (False, True)):
+        found = on_xstest(data[["arm", "truth"]].assign(judge=data[judge]), draws, new_cases=new_cases)
+        worst = min(worst, found["corrected"][0].min())
+        for method, (covered, width) in found.items():
+            what = f"{judge}, {'cases resampled' if new_cases else 'same cases'}, {method}"
+            print(f"{what:50} worst arm {covered.min():6.1%}, mean width {100 * width.mean():.0f} points")
     results = [favoured(draws) for _ in range(2 * SAMPLES)]
     alone = np.mean([result.deltas()["significant"][0] for result in results])
     clean = np.mean([result.verdict().winner is not None for result in results])

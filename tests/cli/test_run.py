@@ -1,0 +1,249 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+import oryxnb as ev
+from oryxnb._cli.app import app
+from tests.support.data import CHECKOUT
+from tests.support.kernel import kernel
+from tests.support.sweeps import numbers
+
+EVAL = """
+import random, time
+import oryxnb as ev
+
+def double(inputs, style):
+    print("noise from the target")
+    time.sleep(0.05 * (style == "slow"))
+    if style == "broken":
+        raise ValueError("élan 語")
+    return str(inputs["n"] * (3 if style == "worse" else 2))
+
+def correct(ctx):
+    return ctx.output == ctx.expected_output
+
+sweep = ev.Sweep(
+    double,
+    cases=[{"n": n, "expected": str(2 * n)} for n in range(20)],
+    evaluators=[correct],
+    metric=ev.Metric("accuracy", "correct"),
+    baseline="prod",
+    style=["prod", "same"],
+)
+"""
+WORSE = ["--style", "prod", "--style", "worse"]
+
+
+@pytest.fixture(autouse=True)
+def file(project, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("evals").mkdir()
+    Path("evals/doubling.py").write_text(EVAL, "utf-8")
+    Path("pyproject.toml").touch()
+    yield
+    sys.modules.pop("doubling", None)
+
+
+def run(*flags):
+    return CliRunner().invoke(app, ["run", "evals/doubling.py", *flags])
+
+
+def command(*flags):
+    return [sys.executable, "-m", "oryxnb", "run", "evals/doubling.py", *flags]
+
+
+class Terminal:
+    def __init__(self, *flags):
+        self.master, slave = pty.openpty()
+        self.process = subprocess.Popen(command(*flags), stdin=slave, stderr=slave, stdout=subprocess.PIPE, text=True)
+        os.close(slave)
+
+    def until(self, text):
+        seen = b""
+        while text.encode() not in seen:
+            seen += os.read(self.master, 4096)
+        return seen.decode(errors="replace")
+
+    def answer(self, reply):
+        seen = self.until("[c]heck one call:")
+        os.write(self.master, f"{reply}\n".encode())
+        return seen
+
+    def end(self):
+        printed = self.process.communicate(timeout=120)[0]
+        os.close(self.master)
+        return self.process.returncode, printed
+
+
+def test_at_a_terminal_c_checks_one_call_and_y_runs_the_rest():
+    terminal = Terminal()
+    assert "Run 40 calls, cost unknown?" in terminal.answer("c")
+    seen = terminal.answer("y")
+    assert "Check ran" in seen
+    assert "Run 39 calls" in seen
+    terminal.until("39/39")
+    code, printed = terminal.end()
+    assert code == 0
+    assert printed.startswith("Against prod on accuracy, same is not clearly different")
+    assert "noise" not in printed
+
+
+def test_at_a_terminal_n_declines_in_one_line():
+    terminal = Terminal()
+    terminal.answer("n")
+    assert terminal.until("not started.").split() == ["n", "Declined:", "the", "run", "was", "not", "started."]
+    assert terminal.end() == (0, "")
+    assert not Path(".oryxnb").exists()
+
+
+def test_ctrl_c_keeps_what_was_paid_for_and_says_how_to_resume():
+    flags = ["--style", "slow", "--repeats", "20", "--concurrency", "1"]
+    terminal = Terminal(*flags, "--yes")
+    terminal.until("/400")
+    time.sleep(0.3)
+    terminal.process.send_signal(signal.SIGINT)
+    terminal.until("To resume, run the same command.")
+    assert terminal.end()[0] == 3
+    assert 0 < json.loads(run(*flags, "--dry-run", "--format", "json").stdout)["cached_calls"] < 400
+
+
+def test_a_sweep_run_in_a_kernel_is_not_paid_for_again_from_a_file(project):
+    with kernel(project) as running:
+        running.run(EVAL)
+        running.run("sweep.run(confirm=False)")
+        running.run("sweep")
+        assert {"text/plain", "text/html", "application/vnd.jupyter.widget-view+json"} <= running.displays[0].keys()
+    elsewhere = [*command()[:4], str(project / "evals/doubling.py"), "--gate", "--report"]
+    done = subprocess.run(
+        elsewhere, cwd=project.parent, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, "noise" in done.stderr) == (0, False), done.stderr
+    assert len(list(Path("evals/results").glob("*.md"))) == 1
+
+
+def test_help_loads_no_chart_or_widget_library():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *command("--help")[1:]], capture_output=True, text=True, check=True
+    )
+    assert "--style TEXT" in done.stdout
+    assert "typer" in done.stderr
+    assert not [name for name in ("altair", "ipywidgets") if name in done.stderr]
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "told"),
+    [
+        (["--yes", "--gate", *WORSE], 1, "The gate FAILED.\nworse regresses against prod"),
+        (["--repeats", "0"], 2, "--repeats"),
+        (["--yes", "--style", "prod", "--style", "broken"], 3, r"ValueError: élan \u8a9e"),
+    ],
+)
+def test_a_process_exits_with_its_code_and_is_readable_on_a_windows_code_page(flags, code, told):
+    done = subprocess.run(
+        command(*flags), capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, check=False
+    )
+    assert done.returncode == code
+    assert told in (done.stdout + done.stderr).decode("cp1252")
+    assert b"\x1b" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "told"),
+    [
+        ([], 3, "--yes and --max-cost"),
+        (["--dry-run"], 0, "Due: 40 calls"),
+        (["--dry-run", "--gate"], 3, "calls are still due"),
+        (["--check"], 0, "Check ran"),
+        (["--check", "--style", "broken"], 1, "Check FAILED"),
+        (["--yes", *WORSE], 0, "worse is worse"),
+        (["--yes", "--gate"], 0, "The gate passed."),
+        (["--yes", "--margin", "0.02"], 1, "a loss of more than 2.0 points on accuracy is not ruled out"),
+        (["--yes", "--margin", "0.2"], 0, "The gate passed."),
+        (["--yes", "--max-cost", "1"], 3, "had no price"),
+        (["--yes", "--arm", "same"], 0, "same scores 100.0%"),
+        (["--yes", "--gate", "--style", "same"], 2, "needs the baseline"),
+        (["--yes", "--report", "out.pdf"], 2, ".md or .html"),
+        (["--stile", "x"], 2, "--style"),
+    ],
+)
+def test_exit_codes(flags, code, told):
+    done = run(*flags)
+    assert (done.exit_code, told in done.output) == (code, True), done.output
+
+
+def test_formats_and_files():
+    done = run("--yes", *WORSE, "--format", "json", "--csv", "--side-by-side", "diff.md", "--report", "report.html")
+    assert json.loads(done.stdout)["deltas"][0]["significant"]
+    assert len(next(Path("evals/results").glob("*.csv")).read_text().splitlines()) == 41
+    assert "19 of 20 cases" in Path("diff.md").read_text()
+    assert "<svg" in Path("report.html").read_text()
+    assert run(*WORSE, "--format", "markdown").stdout.startswith("**Against prod")
+    assert [run(*WORSE, flag).exit_code for flag in ("--rescore", "--reset")] == [0, 3]
+
+
+def test_a_probe_is_held_to_its_thresholds():
+    noisy = EVAL.replace("def correct", "async def correct").replace(
+        "ctx.output == ctx.expected_output", "random.random() < 0.5"
+    )
+    Path("evals/doubling.py").write_text(noisy, "utf-8")
+    run("--yes")
+    assert run("--probe-judge").exit_code == 3
+    assert [run("--probe-judge", "--yes", "--max-flip-rate", limit).exit_code for limit in ("0.1", "1")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("source", "told"),
+    [
+        ("x = (", "SyntaxError"),
+        ("x = 1", "has no Sweep"),
+        (EVAL + "other = ev.Sweep(str, cases=[{'n': 1}])", "Name one"),
+    ],
+)
+def test_a_file_with_no_single_eval_is_an_input_error(source, told):
+    Path("evals/doubling.py").write_text(source, "utf-8")
+    done = run()
+    assert (done.exit_code, told in done.output) == (2, True)
+
+
+def test_a_relative_path_that_could_differ_gets_a_warning():
+    Path("evals/cases.csv").write_text("n\n1\n")
+    Path("evals/doubling.py").write_text("import oryxnb as ev\nsweep = ev.Sweep(str, cases='cases.csv')")
+    assert "Warning: doubling.py names 'cases.csv'" in run().output
+
+
+def test_the_store_command_lists_and_prunes_only_on_request():
+    def store(*flags):
+        return CliRunner().invoke(app, ["store", *flags])
+
+    run("--yes", *WORSE)
+    run("--yes")
+    ev.sweep(str, cases=numbers(2), confirm=False)
+    assert [line.split()[:3] for line in store().stdout.splitlines()[2:]] == [["double", "2", "60"], ["str", "1", "2"]]
+    assert store("--prune", "double").exit_code == 3
+    assert "Removed 60 calls of double" in store("--prune", "double", "--yes").stdout
+    assert ev.history()["name"].tolist() == ["str"]
+    assert ev.Sweep(str, cases=numbers(2)).plan().new_calls == 0
+
+
+def test_the_github_actions_recipe_runs(project):
+    recipe = (CHECKOUT / "docs/command-line.md").read_text("utf-8").partition("```yaml\n")[2].partition("```")[0]
+    steps = yaml.safe_load(recipe)["jobs"]["eval"]["steps"]
+    script = next(step["run"] for step in steps if "oryxnb run" in step.get("run", ""))
+    Path("evals/triage.py").write_text(EVAL.replace('"same"]', '"worse"], cost_per_call=0.01'), "utf-8")
+    env = os.environ | {
+        "GITHUB_STEP_SUMMARY": "summary.md",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    assert subprocess.run(["bash", "-e", "-c", script], env=env, capture_output=True, check=False).returncode == 1
+    assert "| worse | 5.0% |" in Path("summary.md").read_text()
+    assert {step["with"]["path"] for step in steps if "cache" in step.get("uses", "")} == {".oryxnb"}
+    assert (project / ".oryxnb").is_dir()

@@ -1,0 +1,54 @@
+"""The examples in the README, the docs and the docstrings run, and their links lead somewhere."""
+
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+import sys
+from types import ModuleType
+
+import pytest
+
+import oryxnb as ev
+from tests.support.data import CHECKOUT
+from tests.support.provider import KEY
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order(page, project, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
+    file = project / "example.py"
+    file.write_text("\n".join(examples(page)), "utf-8")
+    exec(compile(file.read_text("utf-8"), str(file), "exec"), vars(module))
+    assert {"ev", "checks"} & vars(module).keys()
+
+
+def test_docstring_examples_run():
+    names = [found.name for found in pkgutil.walk_packages(ev.__path__, "oryxnb.") if "__main__" not in found.name]
+    outcomes = [doctest.testmod(importlib.import_module(name)) for name in names]
+    assert sum(outcome.failed for outcome in outcomes) == 0
+    assert sum(outcome.attempted for outcome in outcomes) > 10
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_public_name_and_every_option():
+    reference, sweeps = ((CHECKOUT / "docs" / name).read_text("utf-8") for name in ("api.md", "sweeps.md"))
+    assert [name for name in ev.__all__ if not re.search(rf"\b{name}\b", reference)] == []
+    assert [name for name in inspect.signature(ev.Sweep).parameters if f"`{name}" not in sweeps.replace("**", "")] == []

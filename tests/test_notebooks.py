@@ -1,0 +1,76 @@
+"""Every notebook runs, with nobody there, and nbconvert's HTML of it needs no kernel."""
+
+import shutil
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from nbconvert import HTMLExporter
+
+from tests.support.data import CHECKOUT
+from tests.support.provider import KEY
+
+LABELLING = """
+annotator = result.annotate(annotator="a script")
+for _ in range(60):
+    annotator.label("feedback" not in annotator.current.output)
+print(result.verdict())
+"""
+# For each: cells that stand in for a person's clicks, and what its HTML must show.
+NOTEBOOKS = {
+    "oryxnb/_demo/quickstart.ipynb": (["sweep.run(confirm=False)"], ["nearest is better", "budget 10%"]),
+    "notebooks/compare.ipynb": ([], ["PRAISE changed", "after is better", "stopped again"]),
+    "notebooks/judge.ipynb": ([LABELLING], ["gushing wins", "the labels do not bear out", "flip rate"]),
+    "notebooks/real_model.ipynb": (
+        ["sweep.run(confirm=False)"],
+        ["Against prod on accuracy", "40 calls, 40,000 input"],
+    ),
+}
+
+
+def executed(name, more, edit=("", "")):
+    for file in (CHECKOUT / name).parent.glob("*.*"):
+        shutil.copy(file, ".")
+    notebook = nbformat.read(CHECKOUT / name, 4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace(*edit)
+    notebook.cells += map(nbformat.v4.new_code_cell, more)
+    return NotebookClient(notebook, timeout=180, resources={"metadata": {"path": "."}}).execute()
+
+
+@pytest.fixture(autouse=True)
+def environment(provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+
+
+def test_no_notebook_is_left_out():
+    assert {f"notebooks/{file.name}" for file in CHECKOUT.glob("notebooks/*.ipynb")} < NOTEBOOKS.keys()
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name):
+    more, shown = NOTEBOOKS[name]
+    notebook = executed(name, more)
+    for cell in notebook.cells:
+        cell.source = ""
+    page = HTMLExporter().from_notebook_node(notebook)[0]
+    assert [text for text in shown if text not in page] == []
+    assert 'class="marks"' in page
+    assert "widget-view+json" not in page
+
+
+def test_one_variable_swaps_the_judge_for_a_model(provider):
+    edit = "JUDGE_MODEL = None", "JUDGE_MODEL = 'openai-chat:gpt-4o-mini'"
+    with pytest.raises(Exception, match="120 judge calls"):
+        executed("notebooks/judge.ipynb", [], edit)
+    assert provider.requests == []
+
+
+def test_one_variable_turns_the_demo_into_prompts(provider):
+    answer = {"queue": "billing", "escalate": False, "reply": "Hello."}
+    provider.answer = lambda request: {"name": "final_result", "arguments": answer}
+    edit = "MODEL = None ", "MODEL = 'openai-chat:gpt-4o-mini' "
+    notebook = executed("oryxnb/_demo/quickstart.ipynb", ["print(sweep.check().scores, sweep.arms)"], edit)
+    assert notebook.cells[-1].outputs[0].text == "{'correct': True, 'escalated': False} ['brief', 'careful', 'eager']\n"
+    assert len(provider.requests) == 1
