@@ -115,7 +115,8 @@ class Annotator(Displayable):
         return sendable(f"Labelled for {self.metric.label}: {counts}." + f"\n{aligned}" * bool(aligned.n))
 
     def _standing_html(self) -> Markup:
-        return standing_html(self._measure, self._items.parts, self.progress)
+        seen = {row for item in self._done() for row in self._items.rows[item]}
+        return standing_html(self._measure, self._items.parts, self.progress, seen)
 
     def _static_html(self) -> str:
         title = Markup('<div class="oryx-title">{}</div>').format(sendable(self.metric.label))

@@ -154,7 +154,7 @@ class Desk(Displayable):
                 if whole and self._redo:
                     _used_up.add(_redo_key(ledger, self._redo))
                 started = _under_way[self._place] = _Started(job, submit(job.work()))
-                self.extra = None
+                self.extra = self.probe = None
                 self._follow(started, ours=True)
 
     @contextmanager

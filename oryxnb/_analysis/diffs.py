@@ -59,8 +59,11 @@ def word_diff(before: str, after: str) -> TextDiff:
     removed = _joined(before, [(old_at[s.src_start], old_at[s.src_end]) for s in steps if s.tag == "delete"])
     added = _joined(after, [(new_at[s.dest_start], new_at[s.dest_end]) for s in steps if s.tag == "insert"])
 
-    kept = len(before) - sum(end - start for start, end in removed), len(after) - sum(e - s for s, e in added)
-    if min(kept) < _LEAST_OVERLAP * min(len(before), len(after)):
+    kept = min(
+        len(text) - sum(end - start for start, end in spans) for text, spans in ((before, removed), (after, added))
+    )
+    extended = kept >= max(20, 0.8 * min(len(before), len(after)))
+    if kept < _LEAST_OVERLAP * (len(before) + len(after)) / 2 and not extended:
         return TextDiff(unmarked="unlike")
     return TextDiff(removed, added)
 

@@ -56,7 +56,8 @@ def revealed(measure: Measure, parts: Parts, row: int, passed: bool | None) -> s
     return f"{told} The judge {judged}. {wording.brief(_reason(measure, parts, row))}".strip()
 
 
-def standing_html(measure: Measure, parts: Parts, progress: dict[str, tuple[int, int]]) -> Markup:
+def standing_html(measure: Measure, parts: Parts, progress: dict[str, tuple[int, int]], seen: set[int]) -> Markup:
+    """Disagreements are shown only on the rows that this annotator has `seen`, so that a second one stays blind."""
     found, study, words = Correction(measure), measure.study, labels.answers(measure.metric)
     counts = [f"{cell:,}" for cell in found.alignment.table]
     confusion = Table(
@@ -66,7 +67,7 @@ def standing_html(measure: Measure, parts: Parts, progress: dict[str, tuple[int,
     )
     tables = [confusion, labels.corrected_table(found)] * bool(found.alignment.n)
     tables += [verdict.measure_table(measure)] * measure.metric.by_people
-    wrong = np.flatnonzero(measure.reading.values == 1 - found.sample).tolist()
+    wrong = [row for row in np.flatnonzero(measure.reading.values == 1 - found.sample).tolist() if row in seen]
     disagreements = [
         {
             "name": _named(study, row),

@@ -162,7 +162,7 @@ def bar_panel(
         ]
     layers += [
         layer(
-            {"type": "rule", "strokeWidth": 3, "strokeCap": "round", "opacity": 0.6},
+            {"type": "rule", "strokeWidth": 3, "strokeCap": "round", "opacity": 0.75},
             x=x("low"),
             x2={"field": "high"},
             color=given("colour"),
@@ -232,7 +232,7 @@ def _cost_panel(measure: Measure) -> list[Spec]:
     label = {"type": "text", "color": _INK, "align": "left", "dx": 9, "limit": 180}
     layers = [
         {
-            "mark": {"type": "rule", "strokeWidth": 3, "opacity": 0.6},
+            "mark": {"type": "rule", "strokeWidth": 3, "opacity": 0.75},
             "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, "color": colour},
         },
         {
@@ -290,7 +290,7 @@ def over_runs(runs: Sequence[dict[str, Any]]) -> Picture | None:
         figures = run["figures"][run["arm"]]
         value, low, high = (math.nan if figures[end] is None else figures[end] for end in ("value", "low", "high"))
         when = f"{dt.datetime.fromisoformat(run['time']).astimezone():%d %b %H:%M}"
-        figure = f"{scale.value(value)}, {run['changed']:.32}"
+        figure = f"{scale.value(value)} ({run['changed']:.32})"
         colour = arm_colours(list(run["figures"]))[run["arm"]]
         name = f"{when}, {run['arm']}" if len(run["figures"]) > 1 else when
         bars.append(Bar(name, value, low, high, figure=figure, colour=colour, hollow=run is not runs[-1]))

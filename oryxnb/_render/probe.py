@@ -13,7 +13,7 @@ from oryxnb._render.numbers import count, money, percent
 def _shown(figure: Figure, write: Callable[[float], str]) -> str:
     if figure.value is None:
         return "unknown" if figure.state == "unmeasured" else figure.state.replace("_", " ")
-    return f"about {write(figure.value)}" if figure.state == "estimated" else write(figure.value)
+    return write(figure.value) + " (estimated)" * (figure.state == "estimated")
 
 
 def _title(probe: Noise) -> str:

@@ -111,7 +111,7 @@ viewer
         expect(view.locator(".oryx-entry")).to_have_count(20)
         expect(view.locator(".oryx-entry").first).to_contain_text("worse")
         nb.screenshot("viewer-text", view)
-        names = view.locator(".oryx-name").all_inner_texts()
+        names = view.locator(".oryx-name").all_text_contents()
         view.locator(".oryx-entry").first.click()
         for key in "jjjk":
             nb.page.keyboard.press(key)

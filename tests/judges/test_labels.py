@@ -107,6 +107,12 @@ label(annotator, 100, honest=sys.argv[1] == "first")
     assert run(cases=60).df["polite_human"].isna().all()
 
 
+def test_a_second_annotator_is_not_shown_the_judges_answers_through_the_firsts_labels():
+    label(run().annotate(annotator="first"), 5, honest=False)
+    pages = [run().annotate(annotator=name)._repr_mimebundle_()["text/html"] for name in ("first", "second")]
+    assert ["the judge said" in page for page in pages] == [True, False]
+
+
 def test_a_changed_output_never_inherits_a_label_and_a_reset_keeps_those_of_the_same_output():
     label(run().annotate(), 60)
     before = LOG.read_bytes()
