@@ -302,5 +302,16 @@ def combine(**results: EvalResult) -> EvalResult:
     """
     if len(results) < 2 or not all(isinstance(result, EvalResult) for result in results.values()):
         raise ArgumentError("combine() takes two or more results by name, as in combine(before=r1, after=r2).")
-    df, settings = sources.combined({name: result._book.bare for name, result in results.items()})
-    return EvalResult._of(df, settings, list(results.values())[-1].labels)
+    last = list(results.values())[-1]
+    wanted = {column for metric in last._book.bare.settings.metrics for column in metric.columns_named()}
+
+    def study(result: EvalResult) -> Study:
+        """With labels from any other folder filled in, and its functions as the columns that a loaded result has."""
+        own = result._book.bare if result.labels == last.labels else result._study
+        if wanted <= set(own.df.columns):
+            return own
+        columns = {name: cells for name, cells in _saved.portable(own.df, own.settings)[0].items() if name in wanted}
+        return Study(_saved.with_columns(own.df, columns), own.settings)
+
+    df, settings = sources.combined({name: study(result) for name, result in results.items()})
+    return EvalResult._of(df, settings, last.labels)

@@ -143,6 +143,7 @@ def combined(studies: Mapping[str, Study]) -> tuple[pd.DataFrame, Settings]:
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(), dataclasses.replace(
         last.settings,
         baseline=arms[first_name].get(first.baseline or next(iter(first.arms), "")),
+        labels={},
         changes=tuple(change for name, study in others for change in _changes(name, study, first_name, first)),
         facts=RunFacts(
             arms=tuple(arm for named in arms.values() for arm in named.values()),

@@ -184,7 +184,8 @@ class Clerk:
         self, runner: Runner, argument: Any, row: Row, identity: Identity, key: str, account: Account | None
     ) -> tuple[Attempt | None, dict[str, Any]]:
         log, inputs = read_log(self._spec.root, key), self._cases[row.case].inputs
-        opens, start = log.watching(self._ledger.slot(row), inputs), perf_counter()
+        arm = self._ledger.arms[row.arm].target.arm.cells
+        opens, start = log.watching(self._ledger.slot(row), inputs, identity.code.holders, arm), perf_counter()
         attempt = await self._dispatcher.call(
             lambda: runner(argument, opens, self._spec.timeout),
             account,
@@ -200,7 +201,7 @@ class Clerk:
             body |= {"error": attempt.failure.message, "frames": attempt.failure.frames}
         if attempt.metrics or attempt.retried:
             body |= _present(metrics=attempt.metrics, retried=attempt.retried)
-        return attempt, body | log.dependencies(opens, inputs)
+        return attempt, body | log.dependencies(opens, inputs, arm)
 
     def _context(self, row: Row, scorer: Scorer) -> dict[str, Any]:
         """The fields of an evaluator's context. Each evaluator gets its own copy of what it reads."""

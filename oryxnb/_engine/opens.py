@@ -1,12 +1,14 @@
 """Sees which files a call opens, through an audit hook, and digests their content."""
 
+import glob
 import os
 import sys
 import sysconfig
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import file_digest
@@ -14,8 +16,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from oryxnb._fingerprint.digest import mix
+from oryxnb._fingerprint.libraries import is_library_file
+
 ABSENT = "absent"
 OUTSIDE = "outside"
+LISTING = "the files matching "
 
 _NOT_PROJECT = frozenset(
     {
@@ -30,6 +36,7 @@ _NOT_PROJECT = frozenset(
         "dist-packages",
     }
 )
+_LISTINGS = {"pathlib.Path.glob": "{1}", "pathlib.Path.rglob": "**/{1}", "glob.glob": "", "os.listdir": "*"}
 _STDLIB = sysconfig.get_path("stdlib")
 _digests: dict[str, tuple[tuple[int, ...], str]] = {}
 
@@ -40,18 +47,30 @@ class Opens:
 
     Attributes:
         read: Each one's digest when it was opened; `OUTSIDE` for a file beyond the root.
+            A key that starts with `LISTING` is a glob, and its digest is of the names that it matches.
+        holders: The caches to look out for. `kept_by` has those that were being filled when a file was read.
     """
 
     root: Path
     read: dict[str, str] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
     on_read: Callable[[str, str], None] | None = None
+    holders: frozenset[int | str] = frozenset()
+    kept_by: dict[str, set[int | str]] = field(default_factory=dict)
 
 
 current: ContextVar[Opens | None] = ContextVar("oryxnb_opens", default=None)
 
 
-def content_digest(path: Path) -> str:
+def digest_of(root: Path, key: str) -> str:
+    """What a key of `Opens.read` stands for now."""
+    if not key.startswith(LISTING):
+        return _content_digest(root / key)
+    names = Context().run(glob.glob, key.removeprefix(LISTING), root_dir=root, recursive=True)
+    return mix(sorted(name for name in names if _NOT_PROJECT.isdisjoint(Path(name).parts)))[:16]
+
+
+def _content_digest(path: Path) -> str:
     """A digest of a file's bytes, read again only when its size or times have moved."""
     token = current.set(None)
     try:
@@ -76,7 +95,7 @@ def content_digest(path: Path) -> str:
 def _opener() -> FrameType | None:
     """The frame that asked for the file, past pathlib and its like."""
     frame: FrameType | None = sys._getframe(3)
-    while frame and frame.f_globals.get("__name__", "").startswith(("pathlib", "codecs", "gzip")):
+    while frame and frame.f_globals.get("__name__", "").startswith(("pathlib", "codecs", "gzip", "glob")):
         frame = frame.f_back
     return frame
 
@@ -97,16 +116,36 @@ def _note(opens: Opens, name: str | bytes | os.PathLike[str], flags: int) -> Non
     if flags & (os.O_WRONLY | os.O_RDWR):
         opens.written.add(key)
     elif inside and key not in opens.read:
-        opens.read[key] = content_digest(path)
+        opens.read[key] = _content_digest(path)
+        if opens.holders:
+            frames = [frame for frame, _ in traceback.walk_stack(opener)]
+            within = {id(f.f_code) for f in frames} | {
+                f.f_globals.get("__name__", "").partition(".")[0] for f in frames
+            }
+            opens.kept_by[key] = within & opens.holders
         if opens.on_read:
             opens.on_read(key, opens.read[key])
     elif not inside and not by_library and not key.startswith(("/proc/", "/dev/", "/sys/", tempfile.gettempdir())):
         opens.read[key] = OUTSIDE
 
 
+def _note_listing(opens: Opens, event: str, arguments: tuple[Any, ...]) -> None:
+    """A new file changes what a call would read, if the call looks for files."""
+    opener = _opener()
+    if opener is None or is_library_file(opener.f_code.co_filename) or isinstance(arguments[0], int):
+        return
+    folder, wanted = os.fsdecode(arguments[0] or "."), _LISTINGS[event].format(*arguments)
+    pattern = Path(os.path.abspath(os.path.join(glob.escape(folder), wanted) if wanted else folder))
+    if pattern.is_relative_to(opens.root) and _NOT_PROJECT.isdisjoint(pattern.parts[len(opens.root.parts) :]):
+        key = LISTING + pattern.relative_to(opens.root).as_posix()
+        opens.read.setdefault(key, digest_of(opens.root, key))
+
+
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and (opens := current.get()) is not None and not isinstance(arguments[0], int):
         _note(opens, arguments[0], arguments[2])
+    elif event in _LISTINGS and (opens := current.get()) is not None:
+        _note_listing(opens, event, arguments)
 
 
 @cache

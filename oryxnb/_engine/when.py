@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ def as_evaluator(given: Any) -> Evaluator[Any, Any, Any]:
         raise ArgumentError(f"{given.__name__} is a class. Pass an instance: {given.__name__}(...).")
     if not callable(given):
         raise ArgumentError(f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {given!r:.60}.")
-    return FunctionEvaluator(given)
+    is_object = not isinstance(given, partial) and not hasattr(given, "__name__")
+    return FunctionEvaluator(given, evaluation_name=type(given).__name__ if is_object else None)
 
 
 def passes(values: Iterable[Any]) -> bool:

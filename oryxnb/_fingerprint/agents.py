@@ -1,5 +1,6 @@
 """Reads pydantic-ai's agents, models and tools, and pydantic-evals' judges. Only here are private names read."""
 
+import inspect
 from typing import Any
 
 from pydantic_ai import Agent, Tool
@@ -70,9 +71,10 @@ def _model(model: Model) -> dict[str, Any]:
 
 
 def _tool(tool: Tool[Any]) -> dict[str, Any]:
-    return {
-        name: getattr(tool, name) for name in ("name", "description", "function", "prepare", "strict", "max_retries")
-    }
+    # A schema made from a signature is covered by it, and its spelling can change with an upgrade.
+    by_hand = inspect.getfullargspec(tool.function).varkw is not None
+    names = ("name", "description", "function", "prepare", "strict", "max_retries")
+    return {name: getattr(tool, name) for name in names} | {"schema": by_hand and tool.function_schema.json_schema}
 
 
 def parts(value: Any) -> dict[str, Any] | None:

@@ -1,93 +1,27 @@
 """The part of a walk that reads functions: their syntax, and the names that they use."""
 
-import dis
+import ast
 import functools
 import inspect
-from collections.abc import Mapping
+import os
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from oryxnb._fingerprint import libraries, modules, places, secrets, source, syntax
+from oryxnb._fingerprint import caches, libraries, modules, places, secrets, source, syntax
 from oryxnb._fingerprint.digest import mix
-from oryxnb._fingerprint.places import CONTAINERS, MISSING, WHOLE, Place, Spot
+from oryxnb._fingerprint.places import MISSING, Spot
+from oryxnb._fingerprint.scope import Bound, Scope, usage_from_bytecode
 from oryxnb._fingerprint.state import places_of
-from oryxnb._fingerprint.usage import Path, Usage, Use, usage_of
+from oryxnb._fingerprint.usage import Path, Use, usage_of
 
 if TYPE_CHECKING:
     from oryxnb._fingerprint.walk import Walk
 
-# What is known of a call's arguments, by position or by keyword.
-Bound = Mapping[int | str, Spot]
+_BY_NAME = frozenset({"globals", "import_module", "__import__", "__subclasses__"})
 
 
-def _usage_from_bytecode(function: FunctionType) -> Usage:
-    """With no source, every outer name counts as read whole, unless it is assigned."""
-    steps = [step for code in source.nested(function.__code__) for step in dis.get_instructions(code)]
-    uses = [
-        Use(path=Path(s.argval), how="assign" if "STORE" in s.opname else "read") for s in steps if "GLOBAL" in s.opname
-    ]
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    return Usage(
-        uses=[*uses, *(Use(path=Path(name)) for name in (*function.__code__.co_freevars, *names))],
-        memos={use.path for use in uses if use.how == "assign"},
-        imports=[step.argval for step in steps if step.opname == "IMPORT_NAME"],
-    )
-
-
-class _Scope:
-    """Resolves the paths of one function, given what is known of its arguments."""
-
-    def __init__(self, function: FunctionType, usage: Usage, bound: Bound) -> None:
-        code = function.__code__
-        self.function, self.usage = function, usage
-        self.names = names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        defaults = dict(zip(reversed(names[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False))
-        defaults |= function.__kwdefaults__ or {}
-        self.defaults = {name: Spot(f"default of {name}", defaults[name]) for name in names if name in defaults}
-        given = {
-            names[k] if isinstance(k, int) else k: spot
-            for k, spot in bound.items()
-            if k in (*names, *range(code.co_argcount))
-        }
-        self.known = {name: spot for name, spot in given.items() if name not in usage.rebound}
-        self.receiver = names[0] if names and 0 in bound and bound[0].label == "self" else None
-        self.known |= {self.receiver: bound[0]} if self.receiver else {}
-        outer = {name for inner in source.nested(code) for name in inner.co_names}
-        self._outer = (outer - {*code.co_varnames, *code.co_cellvars}) | {*code.co_freevars}
-
-    def follow(self, path: Path) -> tuple[list[Spot], tuple[Any, ...]]:
-        """The spots along a path as far as it can be followed, and the steps that are left."""
-        if path.root in self.names:
-            first = self.known.get(path.root)
-        else:
-            first = places.outer_name(self.function, path.root) if path.root in self._outer else None
-        if first is None:
-            return [], ()
-        spots = [first]
-        for place, (kind, key) in enumerate(path.steps):
-            if kind == "attribute":
-                spot = places.attribute(spots[-1], key)
-            else:
-                spot = places.item(
-                    spots[-1],
-                    argument.value if isinstance(key, Path) and (argument := self.argument(key)) else key,
-                )
-            if spot is None:
-                return spots, path.steps[place:]
-            spots.append(spot)
-        return spots, ()
-
-    def argument(self, path: Path) -> Spot | None:
-        """What a path holds, if it starts at an argument that is known."""
-        spots, rest = self.follow(path) if path.root in self.known else ([], ())
-        return spots[-1] if spots and not rest and not isinstance(spots[-1].value, MethodType) else None
-
-    def changed(self, path: Path) -> Place | None:
-        """The place that assigning to a path, or calling a mutator on it, changes."""
-        spots, rest = self.follow(path)
-        if rest:
-            return (id(spots[-1].value), WHOLE) if isinstance(spots[-1].value, CONTAINERS) else None
-        return spots[-1].place if spots and (path.steps or path.root not in self.names) else None
+def _name(function: FunctionType) -> str:
+    return function.__code__.co_qualname.rpartition("<locals>.")[2]
 
 
 class Calls:
@@ -125,7 +59,10 @@ class Calls:
 
     def _library(self, function: Any, label: str, bound: Bound, anonymous: bool) -> str:
         """A library's decorator, such as a cache or a retry, is seen through."""
+        if overloads := getattr(function, "registry", None):
+            return self._walk.value(dict(overloads), label)
         if (wrapped := getattr(function, "__dict__", {}).get("__wrapped__")) is not None:
+            self._walk.note_memoised(function, label)
             return (self._walk.subject if anonymous else self._walk.value)(wrapped, label, bound)
         held = [places.outer_name(function, name).value for name in function.__code__.co_freevars]
         own = [
@@ -149,11 +86,11 @@ class Calls:
         """Learn what a method counts in and reads, of an object that is digested whole."""
         function = inspect.unwrap(method.__func__)
         if isinstance(function, FunctionType) and (node := source.syntax_of(function.__code__)):
-            scope = _Scope(function, usage_of(node), {0: Spot("self", method.__self__)})
+            scope = Scope(function, usage_of(node), {0: Spot("self", method.__self__)})
             # It may never be called, so a plain assignment in it makes nothing state.
             self._learn(scope, [use for use in scope.usage.uses if use.how != "assign" or use.path.steps[1:]])
 
-    def _learn(self, scope: _Scope, uses: list[Use]) -> None:
+    def _learn(self, scope: Scope, uses: list[Use]) -> None:
         found = self._walk.state.found
         for use in uses:
             spots, rest = scope.follow(use.path)
@@ -172,17 +109,46 @@ class Calls:
                 passed_on = use.path.root in scope.names and not use.path.steps and not rest
                 found.reads += [] if passed_on else [(place, into) for spot in spots[-1:] for place in places_of(spot)]
                 found.reads += [(place, into) for spot in spots[:-1] for place in places_of(spot)]
-        for path in scope.usage.memos:
+        for path, memo in scope.usage.memos.items():
             spots, rest = scope.follow(path)
-            found.memos.update(places_of(spots[-1]) if spots and not rest else ())
+            if spots and not rest:
+                given = not memo.container and path.steps and caches.can_be_given(spots[-2].value, path.steps[-1][1])
+                # None itself is no place: it is the same object wherever it stands.
+                (found.defaulted if given else found.memos).update(
+                    places_of(spots[-1])[: None if memo.container else 1]
+                )
+
+    def _note_caches(self, scope: Scope, text: Any) -> None:
+        """Tell the walk of what this function fills lazily, and of what it fills that from."""
+
+        def note(spot: Spot, filling: tuple[list[ast.stmt], list[Use]] | None) -> None:
+            body, uses = (syntax.canonical(filling[0]), filling[1]) if filling else (text, scope.usage.uses)
+            cache = caches.Cache(
+                key=(spot.place, scope.function.__code__.co_qualname),
+                label=spot.label,
+                content=caches.held(spot.value),
+                code=scope.function.__code__,
+                filling=lambda walk: mix(body, Calls(walk)._uses(scope, uses, {}, anonymous=False)),
+            )
+            self._walk.add_cache(cache)
+
+        for path, memo in scope.usage.memos.items():
+            spots, rest = scope.follow(path)
+            if spots and not rest and self._walk.state.leaves_out(spots[-1]):
+                note(spots[-1], memo.filling)
+        owner, name = scope.known[scope.receiver].value if scope.receiver else None, scope.function.__name__
+        if isinstance(inspect.getattr_static(type(owner), name, None), functools.cached_property):
+            note(Spot(f"self.{name}", vars(owner).get(name), (id(owner), name)), None)
 
     def _function(self, function: FunctionType, bound: Bound, anonymous: bool) -> str:
         walk, node = self._walk, source.syntax_of(function.__code__)
-        scope = _Scope(function, usage_of(node) if node else _usage_from_bytecode(function), bound)
+        scope = Scope(function, usage_of(node) if node else usage_from_bytecode(function), bound)
         text = syntax.function_text(node) if node else source.shape(function.__code__)
-        name = function.__code__.co_qualname.rpartition("<locals>.")[2]
-        if function.__name__ not in ("__init__", "__post_init__"):
-            self._learn(scope, scope.usage.uses)
+        name = _name(function)
+        # What a constructor does to its own instance is setting up, not counting.
+        sets_up = scope.names[:1] if function.__name__ in ("__init__", "__post_init__") else ()
+        self._learn(scope, [use for use in scope.usage.uses if use.path.root not in sets_up])
+        self._note_caches(scope, text)
         self._note_variables(scope, name)
         parts: list[Any] = [
             walk.note(name, mix(text)),
@@ -192,8 +158,13 @@ class Calls:
         if not anonymous:  # It may be a tool, whose name and types the model sees.
             annotations = walk.annotations(function.__annotations__, function.__module__)
             parts += [function.__name__, walk.value(annotations, name)]
-        wrapped = vars(function).get("__wrapped__")
-        for use in dict.fromkeys(scope.usage.uses):
+        return mix(parts + self._uses(scope, scope.usage.uses, bound, anonymous=anonymous))
+
+    def _uses(self, scope: Scope, uses: list[Use], bound: Bound, *, anonymous: bool) -> list[Any]:
+        """The digests of what these mentions lead to."""
+        walk, function, parts = self._walk, scope.function, list[Any]()
+        wrapped, name = vars(function).get("__wrapped__"), _name(function)
+        for use in dict.fromkeys(uses):
             if use.path.root == "super" and scope.receiver:
                 parts.append(walk.named(scope.known[scope.receiver]))
             spots, rest = scope.follow(use.path)
@@ -226,15 +197,25 @@ class Calls:
                         {} if rest else {k: Spot(s.label.replace("self", "it"), s.value) for k, s in known.items()},
                     )
                 )
-        return mix(parts)
+        return parts
 
-    def _note_variables(self, scope: _Scope, function: str) -> None:
-        for name in scope.usage.variables:
+    def _note_variables(self, scope: Scope, function: str) -> None:
+        names = list(scope.usage.variables)
+        for use in scope.usage.uses:
+            spots, rest = scope.follow(use.path)
+            said = [use.path.root, *(key for kind, key in use.path.steps if kind == "attribute")]
+            if spots and spots[-1].value is os.environ and rest and rest[0][0] == "item":
+                names.append(rest[0][1])
+            names += [None] * ("expandvars" in said)
+            if said[-1] in _BY_NAME and not self._walk.ignored(said[-1]):
+                fix = f"Cover them with version=, and name {said[-1]} in ignore=."
+                self._walk.gaps[f"{function} finds code or values by name, with {said[-1]}(). {fix}"] = None
+        for name in names:
             if isinstance(name, Path):
                 spots, rest = scope.follow(name)
                 name = spots[-1].value if spots and not rest else None
             if not isinstance(name, str):
                 gap = f"{function} reads an environment variable whose name it computes. Give its value as version=."
                 self._walk.gaps[gap] = None
-            elif not secrets.is_secret_variable(name) and not self._walk.ignored(name):
+            elif not secrets.holds_secret(name) and not self._walk.ignored(name):
                 self._walk.variables[name] = None

@@ -9,11 +9,13 @@ from types import FunctionType
 from typing import Any
 
 from oryxnb._errors import SetupError
-from oryxnb._fingerprint import places, secrets
+from oryxnb._fingerprint import caches, places, secrets
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import Spot
 from oryxnb._fingerprint.state import State
 from oryxnb._fingerprint.walk import Walk
+
+_MOST_MOVED = 20
 
 
 def _cells_run() -> tuple[int, int]:
@@ -31,6 +33,7 @@ class Fingerprint:
         state: Names that were left out because the code only updates them.
         env: Environment variables that the code names, secrets aside. Their values are not in the digest.
         paid: Whether it reaches an agent, a model, or a provider, HTTP, socket or subprocess library.
+        holders: The caches that it reaches, each by the id of the code that fills it, or by its library's name.
         classes: The user's classes that it reaches.
     """
 
@@ -45,8 +48,16 @@ class Fingerprint:
             return walk, mix(walk.subject(subject, label, bound), [(k, walk.named(spot)) for k, spot in bound.items()])
 
         walk, self.digest = walked(State())
-        if walk.state.found.updated:  # Which names are state is known only once all the code has been seen.
-            walk, self.digest = walked(State(walk.state.found))
+        known = walk.state.found
+        if known.updated:  # Which names are state is known only once all the code has been seen.
+            walk, self.digest = walked(State(known))
+        for cache in walk.caches.values():
+            older, gap = caches.review(cache, cache.filling(Walk(root, ignore, State(known))))
+            self.digest = mix(self.digest, older) if older else self.digest
+            walk.gaps.update({gap: None} if gap else {})
+        self.holders = frozenset[int | str](
+            [*(id(cache.code) for cache in walk.caches.values()), *["jinja2"] * walk.templated]
+        )
         self._state = walk.state
         self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
         self.state, self.env, self.paid = tuple(walk.state.left_out), tuple(walk.variables), walk.paid
@@ -60,7 +71,8 @@ class Fingerprint:
             *(
                 f"{name} is both read and changed by the code, so it drifts from call to call. Copy it in each "
                 "call, or name it in ignore=."
-                for name in walk.state.drifting
+                for name, (place, *_) in walk.state.drifting.items()
+                if place not in known.defaulted
             ),
             *walk.gaps,
         )
@@ -83,8 +95,12 @@ class Fingerprint:
 
     def settle(self) -> None:
         """After a run: what its own calls did to drifting inputs must not bill them again."""
-        if self._state.drifting:
-            self.again()._state.carry_over(self._state)
+        later = self.again()
+        later._state.carry_over(self._state)
+        # With no cell run and no name rebound, only the calls can have changed anything else.
+        for _ in range(_MOST_MOVED if later.digest != self.digest and self.suspect() is None else 0):
+            if not self.again()._state.pin_moved(self._state):
+                break
 
 
 def fingerprint(subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> Fingerprint:

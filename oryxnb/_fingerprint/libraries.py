@@ -10,6 +10,9 @@ import string
 import sys
 import sysconfig
 import typing
+from collections import ChainMap, UserDict, UserList
+from contextlib import suppress
+from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -17,6 +20,7 @@ from types import BuiltinMethodType
 from typing import Any
 from uuid import UUID
 
+import jinja2
 import numpy as np
 import pandas as pd
 from pydantic import AnyUrl, BaseModel, SecretStr, TypeAdapter
@@ -115,6 +119,20 @@ def _field_info(info: FieldInfo) -> dict[str, Any]:
     return found if info.is_required() or info.default_factory else found | {"default": info.default}
 
 
+def _jinja(state: dict[str, Any]) -> dict[str, Any]:
+    """A template keeps no source, only compiled code. An environment's files are seen when they are opened."""
+    if render := state.get("root_render_func"):
+        shapes = [source.shape(function.__code__) for function in (render, *state["blocks"].values())]
+        own = state["globals"].maps[:-1] if isinstance(state["globals"], ChainMap) else []
+        return {"": shapes, "globals": own, "environment": state["environment"]}
+    if "filters" not in state:
+        return {name: item for name, item in state.items() if not name.startswith("_")}
+    usual = {part: getattr(jinja2.Environment(), part) for part in ("filters", "globals", "tests")}
+    added = {part: {k: v for k, v in state[part].items() if given.get(k) is not v} for part, given in usual.items()}
+    options = ("loader", "autoescape", "trim_blocks", "lstrip_blocks", "keep_trailing_newline")
+    return added | {name: state[name] for name in options}
+
+
 def parts(value: Any) -> dict[str, Any] | None:
     """What tells one library object from another of its type, or None if that is not known."""
     kind, state = type(value), getattr(value, "__dict__", {})
@@ -159,16 +177,19 @@ def parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, property | functools.cached_property | classmethod | staticmethod):
         return {"": next(getattr(value, name) for name in ("fget", "func", "__func__") if hasattr(value, name))}
     if package(kind.__module__) == "jinja2":
-        # A template keeps no source. An environment's files are seen when they are opened.
-        render = state.get("root_render_func")
-        return {"": source.shape(render.__code__)} if render else {"": getattr(state.get("loader"), "__dict__", None)}
+        return _jinja(state)
+    if isinstance(value, ContextVar):
+        with suppress(LookupError):
+            return {"": value.get()}
+    if isinstance(value, ChainMap | UserDict | UserList):
+        return {"": value.maps if isinstance(value, ChainMap) else value.data}
     if package(kind.__module__) in _INERT or kind is object:
         return {}
     if is_paid(kind.__module__) and hasattr(kind, "base_url"):
         secrets.learn(state.get("api_key"))
         return {"base_url": str(value.base_url)}
     if is_paid(kind.__module__) and kind.__name__ in ("Session", "ClientSession", "PoolManager"):
-        return {}
+        return {"params": state["params"]} if state.get("params") else {}
     if isinstance(value, BaseModel):
         return {name: item for name, item in value if name in value.model_fields_set}
     return given_fields(value) if dataclasses.is_dataclass(kind) else None

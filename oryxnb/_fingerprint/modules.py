@@ -1,13 +1,16 @@
 """Project modules that are imported inside a function, or used whole. These are known by their files."""
 
+import ast
 import importlib.util
 import sys
 import tokenize
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
-from oryxnb._fingerprint import libraries, source, syntax, usage
+from oryxnb._fingerprint import libraries, secrets, source, syntax, usage
 
 # What each loaded module's file said when it was first seen. A reload makes a new spec, and so a new entry.
 _loaded: dict[int, tuple[ModuleSpec, str]] = {}
@@ -38,6 +41,21 @@ def _text(spec: ModuleSpec) -> str:
     return text
 
 
+def _overridden(name: str, tree: ast.Module) -> list[tuple[str, Any]]:
+    """Settings that were given another value from outside, as by `config.MODEL = "other"` in a cell."""
+    now, found = getattr(sys.modules.get(name), "__dict__", {}), {}
+    for statement in tree.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=key)], value=ast.Constant(value=written)) if key in now:
+                # Whole numbers are left out, as they are more often counters than settings.
+                is_setting = type(now[key]) in (str, float, bool) and type(written) is type(now[key])
+                found[key] = now[key] if is_setting and now[key] != written else None
+    rebound = {key for node in ast.walk(tree) if isinstance(node, ast.Global) for key in node.names}
+    stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    own = {key for key in found if key in rebound or stores[key] > 1 or secrets.is_secret_variable(key)}
+    return [(key, value) for key, value in found.items() if value is not None and key not in own]
+
+
 def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, str | None]]:
     """Each module that these imports load, with the canonical text of the project's own."""
     for given in names:
@@ -52,5 +70,5 @@ def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tu
                 if not place or place in ("built-in", "frozen") or libraries.is_library_file(place):
                     yield name, None
                 elif (spec := _find(name)) and spec.origin and (tree := source.parse(_text(spec))):
-                    yield name, syntax.canonical(tree)
+                    yield name, syntax.canonical(tree) + ascii(_overridden(name, tree))
                     yield from reached(usage.imports_in(tree), spec.parent, seen)

@@ -9,11 +9,21 @@ HIDDEN = "[hidden]"
 
 _SECRET_NAME = re.compile(r"(?:^|[\W_])(?:key|apikey|token|secret|password|passwd|credentials?)\W*$", re.IGNORECASE)
 _IN_URL = re.compile(r"(?<=://)[^/\s:@]+:[^/\s@]+(?=@)|(?<=[?&]key=)[\w-]{8,}|(?<=[?&]api[_-]key=)[\w-]{8,}")
+# Keys have a long stretch with no separator, unlike names such as `claude-3-5-sonnet-20241022`.
+_UNBROKEN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{12}|[A-Za-z]{16}")
+
 _known: tuple[str, ...] = ()
 
 
 def is_secret_variable(name: str) -> bool:
     return bool(_SECRET_NAME.search(name) or KEY_NAMES.search(name))
+
+
+def holds_secret(variable: str) -> bool:
+    """Whether an environment variable is one to keep out of keys. `PROMPT_KEY=short` names a prompt."""
+    value = os.environ.get(variable)
+    only_a_key = value and variable.upper().endswith("_KEY") and not KEY_NAMES.search(variable)
+    return is_secret_variable(variable) and not (only_a_key and not _UNBROKEN.search(value or ""))
 
 
 def _looks_random(value: str, least: int) -> bool:
@@ -22,7 +32,9 @@ def _looks_random(value: str, least: int) -> bool:
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a variable holds a key. `STOP_TOKEN = "<end>"` and `SECRET = "the word is plum"` do not."""
-    return bool(KEY_NAMES.search(name) or (_looks_random(value, 20) and _SECRET_NAME.search(name)))
+    return bool(
+        KEY_NAMES.search(name) or (_looks_random(value, 20) and _UNBROKEN.search(value) and _SECRET_NAME.search(name))
+    )
 
 
 def learn(value: object) -> None:
@@ -36,7 +48,7 @@ def learn(value: object) -> None:
 
 def learn_environment() -> None:
     for name, value in list(os.environ.items()):
-        if is_secret_variable(name):
+        if holds_secret(name):
             learn(value)
 
 

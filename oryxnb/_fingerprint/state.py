@@ -4,22 +4,26 @@ A name that the code only updates is state, and is left out. One that it updates
 input that drifts: it is digested as it was before our own calls moved it.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from oryxnb._fingerprint.places import DICTS, WHOLE, Place, Spot
+from oryxnb._fingerprint.places import DICTS, MISSING, WHOLE, Place, Spot
 
 # For each drifting input: its digest after our last calls, and the digest from before them that it stands for.
 _drifted: dict[Place, tuple[str, str, Any]] = {}
+# What our calls were seen to change in ways that their syntax does not show, each with the object that it was.
+_moved: dict[Place, Any] = {}
 
 
 @dataclass
 class Changes:
-    """What a first walk learns, for the second."""
+    """What a first walk learns, for the second. `defaulted` are inputs that the code fills in only if they are None."""
 
     updated: set[Place] = field(default_factory=set)
     memos: set[Place] = field(default_factory=set)
+    defaulted: set[Place] = field(default_factory=set)
     reads: list[tuple[Place, frozenset[Place] | None]] = field(default_factory=list)
 
     def state(self) -> set[Place]:
@@ -45,6 +49,7 @@ class State:
     Attributes:
         found: What this walk has learnt.
         left_out: The names of state.
+        seen: Each name that has a place, with its digest; parts come before their whole.
         drifting: The names of drifting inputs, each with its place and present digest.
     """
 
@@ -52,6 +57,7 @@ class State:
         self.found = Changes()
         self.left_out: dict[str, None] = {}
         self.drifting: dict[str, tuple[Place, str, str, Any]] = {}
+        self.seen: dict[str, tuple[Spot, str]] = {}
         self.watched: list[tuple[str, Callable[[], bool]]] = []
         self._state = known.state() if known else set()
         self._updated = known.updated if known else set()
@@ -65,11 +71,14 @@ class State:
 
     def _drifts(self, spot: Spot) -> bool:
         entry_updated = type(spot.value) in DICTS and id(spot.value) in self._holders
-        return entry_updated or not self._updated.isdisjoint(places_of(spot))
+        moved = spot.place is not None and _moved.get(spot.place, MISSING) is spot.value is not MISSING
+        return moved or entry_updated or not self._updated.isdisjoint(places_of(spot))
 
     def steadied(self, spot: Spot, digest: str) -> str:
         """The digest to key on: for an input that only our own calls have moved, the one it had before."""
         if not self._drifts(spot):
+            if spot.place is not None:
+                self.seen[spot.label] = spot, digest
             return digest
         place = places_of(spot)[0]
         after, before, _ = _drifted.get(place, ("", "", None))
@@ -83,12 +92,27 @@ class State:
             if label in start.drifting:
                 _drifted[place] = digest, start.drifting[label][2], spot
 
+    def pin_moved(self, start: "State") -> bool:
+        """Take the first value that differs from `start` for one that our calls moved, if there is one."""
+        for label, (spot, digest) in self.seen.items():
+            before = start.seen.get(label, (spot, digest))[1]
+            if before != digest and spot.place is not None:
+                if (
+                    inspect.isroutine(spot.value)
+                    or isinstance(spot.value, type)
+                    or hasattr(type(spot.value), "_oryx_identity")
+                ):
+                    return False
+                _moved[spot.place], _drifted[spot.place] = spot.value, (digest, before, spot)
+                return True
+        return False
+
     def watch(self, spot: Spot, *, content: bool = True) -> None:
         """Arrange to notice, cheaply, when this name is given another value, or a dict another text."""
         if self._drifts(spot) or self.leaves_out(spot):
             return
         value, look = spot.value, spot.look
-        if look is not None:
+        if look is not None and value is not MISSING:
             self.watched.append((spot.label, lambda: look() is value))
         if (
             content

@@ -37,6 +37,14 @@ class Use:
     arguments: tuple[tuple[int | str, Path], ...] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Memo:
+    """`filling` has the statements that fill it and their uses, where an `if` sets those apart."""
+
+    container: bool = False
+    filling: tuple[list[ast.stmt], list[Use]] | None = None
+
+
 @dataclass
 class Usage:
     """Everything that one function mentions.
@@ -49,7 +57,7 @@ class Usage:
 
     uses: list[Use] = field(default_factory=list)
     rebound: set[str] = field(default_factory=set)
-    memos: set[Path] = field(default_factory=set)
+    memos: dict[Path, Memo] = field(default_factory=dict)
     imports: list[str] = field(default_factory=list)
     variables: list[Any] = field(default_factory=list)
 
@@ -133,6 +141,13 @@ class _Reader(ast.NodeVisitor):
 
     visit_Name = visit_Attribute = visit_Subscript = _place
 
+    def visit_Compare(self, node: ast.Compare) -> None:
+        last = node.comparators[-1]
+        if isinstance(node.ops[-1], ast.In | ast.NotIn) and getattr(last, "attr", getattr(last, "id", "")) == "environ":
+            self.usage.variables.append(_key(node.left))
+            return self._visit_all([node.left])
+        return self._visit_all([node.left, *node.comparators])
+
     def visit_arg(self, node: ast.arg) -> None:
         self.usage.rebound.add(node.arg)  # Of a nested function, where it hides the outer name.
         self.generic_visit(node)
@@ -174,12 +189,33 @@ class _Reader(ast.NodeVisitor):
         self._visit_all([*node.args, *node.keywords])
 
     def visit_If(self, node: ast.If) -> None:
+        self.visit(node.test)
+        start = len(self.usage.uses)
+        self._visit_all(node.body)
+        inside = self.usage.uses[start:]
+        self._visit_all(node.orelse)
+
+        negated = isinstance(node.test, ast.UnaryOp)
         test = node.test.operand if isinstance(node.test, ast.UnaryOp) else node.test
-        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In | ast.NotIn):
-            self.usage.memos.update(filter(None, [path_of(test.comparators[0])]))
-        elif isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Is | ast.IsNot):
-            self.usage.memos.update(filter(None, [path_of(test.left)]))
-        self.generic_visit(node)
+        path, container = None, False
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot):
+            container = isinstance(test.ops[0], ast.In | ast.NotIn)
+            path = path_of(test.comparators[0] if container else test.left)
+            negated ^= isinstance(test.ops[0], ast.NotIn | ast.Is)
+        elif negated and any(use.how == "assign" and use.path == _tested(test) for use in inside):
+            path = _tested(test)
+        if path:
+            self.usage.memos.setdefault(
+                path, Memo(container=container, filling=(node.body, inside) if negated else None)
+            )
+
+
+def _tested(test: ast.expr) -> Path | None:
+    """The path in `if not self.client`, or in `if not hasattr(self, "client")`."""
+    match test:
+        case ast.Call(func=ast.Name(id="hasattr"), args=[holder, ast.Constant(value=name)]) if base := path_of(holder):
+            return Path(base.root, (*base.steps, ("attribute", name)))
+    return path_of(test)
 
 
 @lru_cache(maxsize=4096)
@@ -188,4 +224,9 @@ def usage_of(node: Function) -> Usage:
     for part in node.body if isinstance(node.body, list) else [node.body]:
         reader.visit(part)
     reader.usage.imports = imports_in(node)
+    # Looking in a container makes it a cache only if the same code also adds to it.
+    changed = {Path(use.path.root, use.path.steps[:-1]) for use in reader.usage.uses if use.how != "read"}
+    reader.usage.memos = {
+        path: memo for path, memo in reader.usage.memos.items() if not memo.container or path in changed
+    }
     return reader.usage

@@ -9,7 +9,7 @@ import inspect
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import Enum
 from hashlib import blake2b
 from pathlib import Path, PurePath
@@ -21,9 +21,11 @@ from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator
 
 from oryxnb._fingerprint import agents, libraries, places, secrets
-from oryxnb._fingerprint.calls import Bound, Calls
+from oryxnb._fingerprint.caches import Cache
+from oryxnb._fingerprint.calls import Calls
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import MISSING, Spot
+from oryxnb._fingerprint.scope import Bound
 from oryxnb._fingerprint.state import State
 
 _JSON = frozenset({str, int, float, bool, type(None)})
@@ -60,6 +62,7 @@ class Walk:
 
     Attributes:
         manifest: A digest for each function, class and value that was reached, by the name it was reached under.
+        templated: Whether it reaches a Jinja environment, which keeps the files that it has read.
         opaque: Library objects whose content could not be read, as (name, type).
     """
 
@@ -70,7 +73,8 @@ class Walk:
         self.classes: dict[type, None] = {}
         self.variables: dict[str, None] = {}
         self.gaps: dict[str, None] = {}
-        self.paid = False
+        self.caches: dict[Hashable, Cache] = {}
+        self.templated = self.paid = False
         self._calls = Calls(self)
         self._done: dict[Any, tuple[str, Any]] = {}
         self._depth = 0
@@ -91,6 +95,21 @@ class Walk:
             digest if self.manifest.get(label, digest) == digest else mix(self.manifest[label], digest)
         )
         return digest
+
+    def add_cache(self, cache: Cache) -> None:
+        if not self.ignored(cache.label):
+            self.caches.setdefault(cache.key, cache)
+
+    def note_memoised(self, function: Any, label: str) -> None:
+        """Note a function under `functools.cache`, if it is one."""
+        inner = inspect.unwrap(function)
+        if isinstance(function, functools._lru_cache_wrapper) and isinstance(inner, FunctionType):
+            content, code = function if function.cache_info().currsize else None, inner.__code__
+            if not libraries.is_library_file(code.co_filename):
+                cache = Cache(
+                    key=function, label=label, content=content, code=code, filling=lambda w: w.value(inner, "")
+                )
+                self.add_cache(cache)
 
     def ignored(self, label: str) -> bool:
         return bool(self.ignore) and any(
@@ -167,7 +186,9 @@ class Walk:
     def _object(self, value: Any, label: str) -> str:
         kind = type(value)
         if isinstance(value, ModuleType):
-            return self._calls.modules([value.__name__], None)
+            # Text that a module read from a file when it was imported is not in its source.
+            texts = {n: v for n, v in vars(value).items() if type(v) is str and n[:2] != "__" and places.is_own(value)}
+            return mix(self._calls.modules([value.__name__], None), self._each(label, texts, value))
         if isinstance(value, type):
             return self._class(value)
         if libraries.package(kind.__module__) == "oryxnb" and hasattr(kind, "_oryx_identity"):
@@ -182,6 +203,7 @@ class Walk:
         if places.is_own(value):
             return self._instance(value, label)
         if "__wrapped__" in getattr(value, "__dict__", ()):
+            self.note_memoised(value, label)
             return self.value(value.__wrapped__, label)
         bound_to = getattr(value, "__self__", None) if isinstance(value, BuiltinFunctionType) else MISSING
         if (
@@ -193,6 +215,7 @@ class Walk:
         if kind.__name__.endswith("_descriptor"):
             return mix(value.__qualname__)
         self.paid |= libraries.is_paid(kind.__module__, kind.__name__)
+        self.templated |= libraries.package(kind.__module__) == "jinja2"
         self.variables |= dict.fromkeys(agents.variables(value))
         parts = agents.parts(value)
         if (

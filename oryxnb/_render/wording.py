@@ -250,7 +250,7 @@ def _(found: f.Changed, study: Study) -> str:
         "removed": f"lacks {cases} of {change.versus}, left out of the differences",
         "inputs": f"has other inputs than {change.versus} in {cases}",
         "expected": f"has other expected values than {change.versus} in {cases}",
-        "scorers": f"and {change.versus} were scored differently, which alone can move the figures. Scorers that differ",
+        "scorers": f"and {change.versus} were scored differently, which can move the figures. Scorers that differ",
     }[change.what]
     return f"{change.result} {what}: {listed(change.names)}."
 

@@ -108,6 +108,11 @@ def test_a_template_is_a_string_or_a_path_and_markdown_can_be_written():
             str(mixed().side_by_side(template=bad))
 
 
+def test_a_live_result_pairs_with_a_loaded_one_whose_metric_was_a_function():
+    live = ev.EvalResult(frame("size", a=[1, 2, 3]), metric=ev.Metric("long", lambda df: df["size"] > 1))
+    assert ev.combine(live=live, loaded=ev.EvalResult.load(live.save())).summary()["n"].tolist() == [3, 3]
+
+
 def test_history_lists_runs_with_what_changed_and_they_open_and_pair_with_no_calls():
     settings, calls = {"factor": 3}, []
 

@@ -228,6 +228,15 @@ def test_any_callable_is_a_target():
         assert ev.sweep(target, cases=numbers(3), confirm=False).df["output"].tolist() == [0, 2, 4]
 
 
+def test_an_evaluators_column_is_named_for_its_function_or_its_class():
+    class Strict:
+        def __call__(self, ctx):
+            return True
+
+    result = ev.sweep(times, cases=numbers(1), evaluators=[Strict(), partial(correct)], confirm=False)
+    assert [scorer.columns for scorer in result.facts.scorers] == [("Strict",), ("correct",)]
+
+
 def test_a_target_that_changes_its_inputs_harms_no_other_call():
     def target(inputs):
         inputs["turns"].append("reply")

@@ -136,6 +136,7 @@ def test_labels_follow_a_result_into_history_comparisons_and_files():
     label(result.annotate(), 30)
     assert ev.load_run(result.run_id).corrected().equals(result.corrected())
     assert ev.combine(one=result, other=result).corrected()["n_labels"].sum() == 60
+    assert ev.combine(one=result, other=run(labels="elsewhere")).corrected()["n_labels"].sum() == 30
     expected, path = result.corrected(), result.save()
     LOG.unlink()
     assert ev.EvalResult.load(path).corrected().equals(expected)

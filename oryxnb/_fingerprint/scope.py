@@ -1,0 +1,83 @@
+"""What the names in one function lead to."""
+
+import dis
+from collections.abc import Mapping
+from types import FunctionType, MethodType
+from typing import Any
+
+from oryxnb._fingerprint import places, source
+from oryxnb._fingerprint.places import CONTAINERS, WHOLE, Place, Spot
+from oryxnb._fingerprint.usage import Memo, Path, Usage, Use
+
+# What is known of a call's arguments, by position or by keyword.
+Bound = Mapping[int | str, Spot]
+
+
+def usage_from_bytecode(function: FunctionType) -> Usage:
+    """With no source, every outer name counts as read whole, unless it is assigned."""
+    steps = [step for code in source.nested(function.__code__) for step in dis.get_instructions(code)]
+    uses = [
+        Use(path=Path(s.argval), how="assign" if "STORE" in s.opname else "read") for s in steps if "GLOBAL" in s.opname
+    ]
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return Usage(
+        uses=[*uses, *(Use(path=Path(name)) for name in (*function.__code__.co_freevars, *names))],
+        memos={use.path: Memo() for use in uses if use.how == "assign"},
+        imports=[step.argval for step in steps if step.opname == "IMPORT_NAME"],
+    )
+
+
+class Scope:
+    """Resolves the paths of one function, given what is known of its arguments."""
+
+    def __init__(self, function: FunctionType, usage: Usage, bound: Bound) -> None:
+        code = function.__code__
+        self.function, self.usage = function, usage
+        self.names = names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        defaults = dict(zip(reversed(names[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False))
+        defaults |= function.__kwdefaults__ or {}
+        self.defaults = {name: Spot(f"default of {name}", defaults[name]) for name in names if name in defaults}
+        given = {
+            names[k] if isinstance(k, int) else k: spot
+            for k, spot in bound.items()
+            if k in (*names, *range(code.co_argcount))
+        }
+        self.known = {name: spot for name, spot in given.items() if name not in usage.rebound}
+        self.receiver = names[0] if names and 0 in bound and bound[0].label == "self" else None
+        self.known |= {self.receiver: bound[0]} if self.receiver else {}
+        outer = {name for inner in source.nested(code) for name in inner.co_names}
+        self._outer = (outer - {*code.co_varnames, *code.co_cellvars}) | {*code.co_freevars}
+
+    def follow(self, path: Path) -> tuple[list[Spot], tuple[Any, ...]]:
+        """The spots along a path as far as it can be followed, and the steps that are left."""
+        if path.root in self.names:
+            first = self.known.get(path.root)
+        else:
+            first = places.outer_name(self.function, path.root) if path.root in self._outer else None
+        if first is None:
+            return [], ()
+        spots = [first]
+        for place, (kind, key) in enumerate(path.steps):
+            if kind == "attribute":
+                spot = places.attribute(spots[-1], key)
+            else:
+                spot = places.item(
+                    spots[-1],
+                    argument.value if isinstance(key, Path) and (argument := self.argument(key)) else key,
+                )
+            if spot is None:
+                return spots, path.steps[place:]
+            spots.append(spot)
+        return spots, ()
+
+    def argument(self, path: Path) -> Spot | None:
+        """What a path holds, if it starts at an argument that is known."""
+        spots, rest = self.follow(path) if path.root in self.known else ([], ())
+        return spots[-1] if spots and not rest and not isinstance(spots[-1].value, MethodType) else None
+
+    def changed(self, path: Path) -> Place | None:
+        """The place that assigning to a path, or calling a mutator on it, changes."""
+        spots, rest = self.follow(path)
+        if rest:
+            return (id(spots[-1].value), WHOLE) if isinstance(spots[-1].value, CONTAINERS) else None
+        return spots[-1].place if spots and (path.steps or path.root not in self.names) else None

@@ -1,0 +1,238 @@
+"""Ordinary ways to write a target. Each is run, loaded afresh, and then loaded with OLD changed to NEW."""
+
+import sys
+from pathlib import Path
+from textwrap import dedent
+from types import ModuleType
+
+import pytest
+from pydantic_ai import Agent
+
+import oryxnb as ev
+from tests.support.sweeps import numbers
+
+IMPORTS = """
+import functools, os, pathlib
+from collections import ChainMap, defaultdict
+from contextvars import ContextVar
+from dataclasses import dataclass
+import jinja2
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
+from pydantic_ai.usage import RunUsage
+"""
+FILES = {"prompts/system.j2": "OLD {{ n }}", "notes/OLD.md": "", "my_config.py": "MODEL = 'usual'"}
+FOLLOWED = {
+    "a cached file, for every arm": """
+        @functools.cache
+        def prompt(): return open("prompts/system.j2").read()
+        def target(n, side): return prompt()
+    """,
+    "a template that Jinja keeps": """
+        env = jinja2.Environment(loader=jinja2.FileSystemLoader("prompts"))
+        def target(n, side): return env.get_template("system.j2").render(n=n)
+    """,
+    "a template's block": """
+        TEMPLATE = jinja2.Template("{% block body %}OLD{% endblock %}")
+        def target(n, side): return TEMPLATE.render()
+    """,
+    "a template's global": """
+        env = jinja2.Environment()
+        env.globals["word"] = "OLD"
+        def target(n, side): return env.from_string("{{ word }}").render()
+    """,
+    "the files in a folder": """
+        def target(n, side): return [file.name for file in pathlib.Path("notes").glob("*.md")]
+    """,
+    "an agent that is built lazily unless it is given": """
+        class Bot:
+            def __init__(self, agent=None): self._agent = agent
+            async def __call__(self, n, side):
+                if self._agent is None: self._agent = Agent("test")
+                return (await self._agent.run("hi")).output
+        target = Bot(Agent(TestModel(custom_output_text="OLD")))
+    """,
+    "an agent that is built lazily": """
+        class Bot:
+            def __init__(self, agent=None): self._agent = agent
+            async def __call__(self, n, side):
+                if not self._agent: self._agent = Agent(TestModel(custom_output_text="OLD"))
+                return (await self._agent.run("hi")).output
+        target = Bot()
+    """,
+    "a setting with a default": """
+        @dataclass
+        class Config:
+            model: str | None = None
+        config = Config("OLD")
+        def target(n, side):
+            if config.model is None: config.model = "usual"
+            return config.model
+    """,
+    "a setting in a module that is imported late": """
+        import my_config
+        my_config.MODEL = "OLD"
+        def target(n, side):
+            from my_config import MODEL
+            return MODEL
+    """,
+    "a name that only ends like a key": """
+        MODEL_KEY = "claude-3-5-sonnet-20241022-OLD"
+        def target(n, side): return MODEL_KEY
+    """,
+    "the environment under another name": """
+        ENV = os.environ
+        ENV["PROMPT_KEY"] = "OLD"
+        def target(n, side): return ENV["PROMPT_KEY"]
+    """,
+    "an overload": """
+        @functools.singledispatch
+        def show(value): return "other"
+        @show.register
+        def _(value: int): return "OLD"
+        def target(n, side): return show(n)
+    """,
+    "layered settings": """
+        SETTINGS, TONE = ChainMap({"a": "OLD"}), ContextVar("tone", default="warm")
+        def target(n, side): return SETTINGS["a"] + TONE.get()
+    """,
+    "beside a counter in a constructor": """
+        class Bot:
+            made = 0
+            def __init__(self): Bot.made += 1
+        def target(n, side): return Bot() and "OLD"
+    """,
+}
+# The syntax does not show that these are only written to, so the bill says that they drift.
+COUNTING = {
+    "a log that a helper appends to": """
+        LOG = []
+        def record(log, entry): log.append(entry)
+        def target(n, side): return record(LOG, n) or "OLD"
+    """,
+    "a counter under another name": """
+        STATS = defaultdict(lambda: {"calls": 0})
+        def target(n, side):
+            own = STATS["all"]
+            own["calls"] += 1
+            return "OLD"
+    """,
+    "usage that a library adds up": """
+        agent, usage = Agent(TestModel(custom_output_text="OLD")), RunUsage()
+        async def target(n, side): return (await agent.run("hi", usage=usage)).output
+    """,
+}
+
+
+@pytest.fixture
+def load(project, monkeypatch):
+    monkeypatch.syspath_prepend(project)
+    monkeypatch.setenv("PROMPT_KEY", "")
+
+    def loaded(code, word="OLD"):
+        for old in Path().glob("notes/*"):
+            old.unlink()
+        for name, text in FILES.items():
+            (file := Path(name.replace("OLD", word))).parent.mkdir(exist_ok=True)
+            file.write_text(text.replace("OLD", word))
+        monkeypatch.setitem(sys.modules, "pattern", module := ModuleType("pattern"))
+        (file := project / f"pattern_{word}.py").write_text(IMPORTS + dedent(code).replace("OLD", word))
+        exec(compile(file.read_text(), str(file), "exec"), vars(module))
+        return module, ev.Sweep(module.target, cases=numbers(3), side=["a", "b"])
+
+    yield loaded
+    sys.modules.pop("my_config", None)
+
+
+@pytest.mark.parametrize("name", FOLLOWED | COUNTING)
+def test_it_is_paid_for_once_and_an_edit_reaches_every_output(name, load):
+    code = (FOLLOWED | COUNTING)[name]
+    _, sweep = load(code)
+    assert sweep.run(confirm=False).new_calls == 6
+    assert sweep.plan().new_calls == load(code)[1].plan().new_calls == 0
+    assert name in COUNTING or sweep.plan().untracked == ()
+    outputs = load(code, "NEW")[1].run(confirm=False).df["output"]
+    assert ["NEW" in str(output) for output in outputs] == [True] * 6
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """
+        @functools.cache
+        def built(): return PROMPT
+        """,
+        """
+        _built = None
+        def built():
+            global _built
+            if _built is None: _built = PROMPT
+            return _built
+        """,
+    ],
+    ids=["cache", "lazy"],
+)
+def test_what_a_cache_kept_from_before_an_edit_is_named_and_never_stored_as_the_new_codes(code, load):
+    code = f"{dedent(code)}\nPROMPT = 'OLD'\ndef target(n, side): return built()"
+    module, sweep = load(code)
+    sweep.run(confirm=False)
+    module.PROMPT = "NEW"
+    assert "was filled before the last edit" in sweep.plan().untracked[0]
+    assert set(sweep.run(confirm=False).df["output"]) == {"OLD"}
+    assert set(load(code, "NEW")[1].run(confirm=False).df["output"]) == {"NEW"}
+
+
+def test_a_lazy_client_is_no_reason_to_doubt_an_edit_to_something_else(load):
+    module, sweep = load("""
+        PROMPT, client = "OLD", None
+        def target(n, side):
+            global client
+            if client is None: client = Agent("test")
+            return PROMPT
+    """)
+    sweep.run(confirm=False)
+    module.PROMPT = "NEW"
+    assert (sweep.plan().new_calls, sweep.plan().untracked) == (6, ())
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        ("def target(n, side): return globals()['prompt_' + side]", "with globals()"),
+        ("def target(n, side): return os.path.expandvars('$HOME')", "an environment variable"),
+        (FOLLOWED["a cached file, for every arm"] + "    prompt()", "before the sweep first saw it"),
+    ],
+)
+def test_what_cannot_be_followed_is_named(code, told, load):
+    assert told in load(code)[1].plan().untracked[0]
+
+
+def test_a_cached_file_that_one_arm_names_bills_that_arm_alone(load):
+    _, sweep = load("""
+        @functools.cache
+        def prompt(side): return open(f"prompt_{side}.txt").read()
+        def target(n, side): return prompt(side)
+    """)
+    for side in "ab":
+        Path(f"prompt_{side}.txt").write_text(side)
+    sweep.run(confirm=False)
+    Path("prompt_a.txt").write_text("edited")
+    assert [line.new for line in sweep.plan().arms] == [3, 0]
+
+
+def test_an_agent_in_a_registry_makes_its_evaluator_billed():
+    class Registry:
+        def __init__(self):
+            self.agents = {}
+
+        def add(self, name, agent):
+            self.agents[name] = agent
+
+        def __call__(self, ctx):
+            if "judge" not in self.agents:
+                raise KeyError("judge")
+            return self.agents["judge"].run_sync("hi").output
+
+    judge = Registry()
+    judge.add("judge", Agent("test"))
+    assert ev.Sweep(str, cases=numbers(2), evaluators=[judge]).plan().new_judge_calls == 2
