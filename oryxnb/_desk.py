@@ -173,7 +173,7 @@ class Desk(Displayable):
         self.plan = None
         ledger = ledger or self.session.ledger(self._redo)
         self.plan = self.session.plan(ledger)
-        self.blocked = (what := self.session.outdated()) and f"{what}: re-run this cell."
+        self.blocked = self.session.outdated()
         if with_result:
             show = not self.plan.needs_approval and any(row.call for row in ledger.rows)
             unscored = any(line.untried for line in self.plan.evaluators)

@@ -60,6 +60,8 @@ class Session:
         self._early = EarlyStop(spec, settings) if stop_early else None
         self._indexed = _index.applies(spec) and not stop_early
         foresee.before_any_call(spec, self._wanted)
+        for metric in settings.judged:
+            foresee.not_swapped(spec, metric.label, None if metric.by_people else metric.column)
 
     def ledger(self, redo: Redo | None = None) -> Ledger:
         ledger = Ledger(self.spec, redo)
@@ -93,11 +95,15 @@ class Session:
         )
 
     def outdated(self) -> str | None:
-        """What has been replaced since the sweep was built, so that running it would measure the old one."""
+        """What to do, if something has been replaced since the sweep was built, so that it would measure the old one."""
         subjects = [target.function for target in self.spec.targets] + [s.subject for s in self.spec.distinct_slots]
         if name := next(filter(None, map(redefined, {id(s): s for s in subjects}.values())), None):
-            return f"{name} was redefined"
-        return f"{file} has changed" if (file := self.spec.cases.stale()) else None
+            return f"{name} was redefined: re-run this cell."
+        return (
+            f"{file} has changed since it was loaded. Load it again, and re-run this cell."
+            if (file := self.spec.cases.stale())
+            else None
+        )
 
     def run(self, ledger: Ledger, *, billed: bool) -> Job | None:
         """The run that fills the ledger, or None if nothing is due. Without `billed`, only what is free."""

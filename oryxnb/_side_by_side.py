@@ -45,7 +45,10 @@ class SideBySide(Displayable):
         study = book.study
         self._book, self._index, self._template = book, Index(study), _compiled(template)
         first = [study.baseline] if study.baseline in study.arms else []
-        arms = tuple(dict.fromkeys([*first, *study.arms]))
+        arms: tuple[str, ...] = tuple(dict.fromkeys([*first, *study.arms]))
+        if pairs := study.settings.pairs:  # Combined results open on an arm that changed, beside its earlier self.
+            known = study.facts.fingerprints
+            arms = next((pair for pair in pairs if known.get(pair[0]) != known.get(pair[1])), pairs[0])[::-1]
         self._query = Query(arms=arms, filter="all" if everything else FILTERS[0])
 
     def select(

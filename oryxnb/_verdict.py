@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from typing import Any, NamedTuple
 
 from oryxnb._analysis import gate
@@ -131,6 +132,8 @@ class Verdict:
         __tracebackhide__ = True
         if (outcome := self.gate(margin)).code:
             raise GateError(f"{outcome}\n\n{self}")
+        if outcome.reasons:
+            warnings.warn(str(outcome), stacklevel=2)
 
     def _repr_html_(self) -> str:
         picture = charts.overview(self._judgement.study)

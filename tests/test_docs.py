@@ -29,7 +29,8 @@ def test_a_pages_examples_run_in_order(page, project, provider, monkeypatch):
     file = project / "example.py"
     file.write_text("\n".join(examples(page)), "utf-8")
     exec(compile(file.read_text("utf-8"), str(file), "exec"), vars(module))
-    assert {"ev", "checks"} & vars(module).keys()
+    if page.name == "README.md":
+        assert module.sweep.run(confirm=False).summary()["n"].tolist() == [2, 2]
 
 
 def test_docstring_examples_run():

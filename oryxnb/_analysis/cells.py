@@ -14,8 +14,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 # Case files keep every cell as text, so a flag arrives as people typed it.
 _WORDS = {
-    **dict.fromkeys(("true", "yes", "y"), 1.0),
-    **dict.fromkeys(("false", "no", "n"), 0.0),
+    **dict.fromkeys(("true", "yes", "y", "pass"), 1.0),
+    **dict.fromkeys(("false", "no", "n", "fail"), 0.0),
     "": np.nan,
 }
 

@@ -65,14 +65,16 @@ def gate(judgement: Judgement, margin: float | None) -> tuple[int, tuple[f.Findi
         return UNDECIDED, (f.Remark(text="There is no metric or guardrail to gate on."),)
     if open_ := [found for found in findings if isinstance(found, f.Incomplete | f.NotMeasured | UninformativeJudge)]:
         return UNDECIDED, tuple(open_)
-    excused = study.baseline if len(study.arms) > 1 else None
     failures: list[f.Finding] = [
         found
         for found in findings
-        if (isinstance(found, f.OverBudget | CorrectedOverBudget) and found.arm != excused)
+        if (isinstance(found, f.OverBudget | CorrectedOverBudget) and found.arm not in study.yardsticks)
         or (study.baseline is not None and _regresses(found))
     ]
     if failures := [*failures, *_beyond_margin(study, margin)]:
         return FAILED, tuple(failures)
     hidden = tuple(_hidden_losses(study))
-    return (UNDECIDED if hidden else PASSED), hidden
+    if study.yardsticks or any(metric.budget is not None for metric in study.settings.judged):
+        return (UNDECIDED if hidden else PASSED), hidden
+    told = "With no baseline to compare with and no budget, that shows only that the run is complete. Give it one."
+    return PASSED, (f.Remark(text=told),)

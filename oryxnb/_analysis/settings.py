@@ -42,7 +42,12 @@ class LabelFacts:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What to measure in a frame, and what is known about the run that made it."""
+    """What to measure in a frame, and what is known about the run that made it.
+
+    Attributes:
+        pairs: For combined results of several arms: each arm with its own counterpart in the first result,
+            whose name is `reference`.
+    """
 
     metric: MetricSpec | None = None
     guardrails: tuple[MetricSpec, ...] = ()
@@ -51,6 +56,8 @@ class Settings:
     name: str | None = None
     facts: RunFacts = field(default_factory=RunFacts)
     changes: tuple[Change, ...] = ()
+    pairs: tuple[tuple[str, str], ...] = ()
+    reference: str | None = None
     labels: dict[str, LabelFacts] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

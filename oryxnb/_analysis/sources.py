@@ -140,9 +140,16 @@ def combined(studies: Mapping[str, Study]) -> tuple[pd.DataFrame, Settings]:
         scorers.setdefault(scorer.name, []).append(scorer)
     stopped = [name for name, study in studies.items() if study.facts.stop == "early"]
     last = next((study for study in reversed(list(studies.values())) if study.settings.metric), others[-1][1])
+    baseline = arms[first_name].get(first.baseline or next(iter(first.arms), ""))
+    pairs = [
+        (arms[name][arm], arms[first_name].get(arm, baseline or "")) for name, study in others for arm in study.arms
+    ]
+    by_arm = len(first.arms) > 1 and any(arm in first.arms for _, study in others for arm in study.arms)
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(), dataclasses.replace(
         last.settings,
-        baseline=arms[first_name].get(first.baseline or next(iter(first.arms), "")),
+        baseline=baseline,
+        pairs=tuple(pairs) if by_arm else (),
+        reference=first_name if by_arm else None,
         labels={},
         changes=tuple(change for name, study in others for change in _changes(name, study, first_name, first)),
         facts=RunFacts(

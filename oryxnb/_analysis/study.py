@@ -103,10 +103,22 @@ class Study:
     @cached_property
     def pairs(self) -> list[tuple[str, str]]:
         """The comparisons to make: every arm with the baseline, or else the leader with the runner-up."""
+        if self.settings.pairs:
+            return list(self.settings.pairs)
         if self.baseline is not None:
             return [(arm, self.baseline) for arm in self.arms if arm != self.baseline]
         ranked = self.main.ranked if self.main else []
         return [(ranked[0], ranked[1])] if len(ranked) > 1 else []
+
+    @property
+    def reference(self) -> str:
+        """What the differences are from, by name."""
+        return self.settings.reference or next((versus for _, versus in self.pairs), "")
+
+    @cached_property
+    def yardsticks(self) -> set[str]:
+        """The arms that are only there to be compared with, so that their faults hold up no change."""
+        return set(self.arms) - {arm for arm, _ in self.pairs} if self.baseline is not None and self.pairs else set()
 
     def scorers_of(self, metric: MetricSpec) -> list[ScorerFacts]:
         """The evaluators behind a metric's column. A function could read any, so it is taken to read the judges."""

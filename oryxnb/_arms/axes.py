@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -157,6 +158,13 @@ def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | 
     if both := sorted({key for arm in listed for key in arm.params} & set(swept)):
         raise SetupError(f"{both[0]!r} is both an axis and an argument in arms=. Give it in one place.")
 
+    for name, value in axes.items() if count == 1 else ():
+        if type(value) is dict and len(value) > 1 and all(isinstance(item, str) for item in value.values()):
+            warnings.warn(
+                f"{name}= is a dict, so the one arm gets all of it. For an arm from each entry, write "
+                f"{name}=named(**entries); to keep it whole and silence this, {name}=fixed(entries).",
+                stacklevel=4,
+            )
     points = {axis: _points(axis, values) for axis, values in swept.items()}
     naming = [axis for axis in points if len(points[axis]) > 1] or ([] if listed else list(points))
     bare = len(naming) == 1 and not listed

@@ -22,6 +22,8 @@ def demo(
     with exit_codes():
         notebook = triage.copy_to(Path("oryxnb-demo").resolve())
         if headless or not attended():
+            # A store of its own, so that the notebook still opens on its bill.
+            os.environ.setdefault("ORYXNB_STORE", str(notebook.parent / ".oryxnb" / "headless"))
             sweep = triage.build(notebook.parent)
             say(f"{triage.ABOUT}\n\n{sweep.plan()}\n", to=sys.stdout)
             say(

@@ -63,6 +63,15 @@ def before_any_call(spec: Spec, wanted: Iterable[tuple[str, str]]) -> None:
             raise _missing(name, reader, known)
 
 
+def not_swapped(spec: Spec, label: str, column: object) -> None:
+    """Raise ColumnError for `Metric("correct", "accuracy")`, where `correct` is the evaluator."""
+    slots = spec.distinct_slots
+    if isinstance(column, str) and label in (slot.name for slot in slots) and all(map(_fills_one_column, slots)):
+        known = [*(slot.name for slot in slots), *spec.metadata_keys(), *spec.axes, *spec.case_columns()]
+        if _open([(column, label)], known):
+            raise ColumnError(f"There is no column {column!r}. The label comes first: Metric({column!r}, {label!r}).")
+
+
 def settles(ledger: Ledger, row: Row, wanted: Iterable[tuple[str, str]]) -> bool:
     """Whether this row shows what the evaluators return. Raises ColumnError if that rules a column out."""
     results = [record.body.get("results") if record else None for record in row.scores]

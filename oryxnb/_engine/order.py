@@ -24,17 +24,18 @@ def due(ledger: Ledger, *, billed: bool) -> list[Row]:
             else billed
         )
     ]
+    # At random, so that a run which is stopped holds a fair sample, however the case file is sorted.
+    rank = {case: place for place, case in enumerate(shuffled_cases(ledger))} if rows else {}
     if ledger.sequential is not None:
-        rank = {case: place for place, case in enumerate(shuffled_cases(ledger))}
         return sorted(rows, key=lambda row: (rank[row.case], row.rep, row.arm))
     # Calls that failed before go last, so that a few bad cases cannot block the rest.
-    return sorted(rows, key=lambda row: (row.call is not None and not row.answered, row.rep, row.case, row.arm))
+    return sorted(rows, key=lambda row: (row.call is not None and not row.answered, row.rep, rank[row.case], row.arm))
 
 
 def for_check(ledger: Ledger, arm: int | None) -> Row:
-    """The next call that a run would make, in the arm that knows least. If none is due, a stored one."""
+    """The first call that is due, in the arm that knows least. If none is due, a stored one."""
     answered = [any(row.answered for row in ledger.rows_of(index)) for index in range(len(ledger.arms))]
     rows = [row for row in due(ledger, billed=True) if arm in (None, row.arm)]
     if not rows:
         return next((row for row in ledger.rows_of(arm or 0) if row.answered), ledger.rows_of(arm or 0)[0])
-    return min(rows, key=lambda row: (row.answered, answered[row.arm]))
+    return min(rows, key=lambda row: (row.answered, row.call is not None, answered[row.arm], row.rep, row.case))

@@ -1,6 +1,8 @@
 """`when`: a judge that runs only on outputs that passed some checks."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,6 +21,14 @@ def as_evaluator(given: Any) -> Evaluator[Any, Any, Any]:
         raise ArgumentError(f"{given.__name__} is a class. Pass an instance: {given.__name__}(...).")
     if not callable(given):
         raise ArgumentError(f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {given!r:.60}.")
+    try:
+        with suppress(ValueError):  # Some built-in callables have no signature.
+            inspect.signature(given).bind(None)
+    except TypeError as error:
+        raise ArgumentError(
+            f"The evaluator {getattr(given, '__name__', type(given).__name__)} must take one argument, ctx ({error}). "
+            "Read ctx.output, ctx.expected_output and ctx.inputs from it."
+        ) from None
     is_object = not isinstance(given, partial) and not hasattr(given, "__name__")
     return FunctionEvaluator(given, evaluation_name=type(given).__name__ if is_object else None)
 

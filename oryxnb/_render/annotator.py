@@ -45,11 +45,11 @@ def _reason(measure: Measure, parts: Parts, row: int) -> str:
 
 
 def revealed(measure: Measure, parts: Parts, row: int, passed: bool | None) -> str:
-    """What was hidden about an output, once it has its label."""
-    study, words, said = measure.study, labels.answers(measure.metric), float(measure.reading.values[row])
+    """The judge's answer, once an output has its label. Not the arm: that would give away the case's other output."""
+    words, said = labels.answers(measure.metric), float(measure.reading.values[row])
     if passed is None:
         return "Skipped."
-    told = f"You said {words[not passed]} to {_named(study, row)}."
+    told = f"You said {words[not passed]}."
     if measure.metric.by_people:
         return told
     judged = f"gave {said:g}" if not measure.is_rate else "agreed" if said == passed else f"said {words[not said]}"

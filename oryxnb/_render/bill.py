@@ -135,7 +135,8 @@ def _trial_rows(trial: Trial) -> list[tuple[str, str]]:
 
 def _trial_summary(trial: Trial) -> str:
     origin = "stored call, nothing spent" if trial.stored else "kept" if trial.answered else "not scored"
-    return f"{trial.arm}, case {trial.case_name}: {duration(trial.duration)}, cost {money(trial.cost)}, {origin}"
+    cost = "cost not measured" if trial.cost is None else money(trial.cost)
+    return f"{trial.arm}, case {trial.case_name}: {duration(trial.duration)}, {cost}, {origin}"
 
 
 def trial_text(trial: Trial) -> str:

@@ -206,7 +206,7 @@ def _difference_panel(measure: Measure, corrected: Correction | None) -> Spec:
         )
         for each, by_labels in sorted(both, key=lambda pair: measure.study.arms.index(pair[0].arm))
     ]
-    title = f"{measure.metric.label}: difference from {measure.comparisons[0].versus}"
+    title = f"{measure.metric.label}: difference from {measure.study.reference}"
     return bar_panel(title, bars, scale, difference=True)
 
 

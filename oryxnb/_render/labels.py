@@ -26,7 +26,7 @@ def rate_text(rate: ArmRate) -> str:
 
 def corrected_table(found: Correction) -> Table:
     gaps = {each.arm: each for each in found.comparisons}
-    header = ["arm", "judge", "corrected", "labels"] + [f"against {c.versus}" for c in found.comparisons[:1]]
+    header = ["arm", "judge", "corrected", "labels"] + [f"against {found.measure.study.reference}"] * bool(gaps)
     rows = [
         [
             arm,

@@ -42,11 +42,10 @@ class Document:
 def measure_table(measure: Measure) -> Table:
     study, metric, scale = measure.study, measure.metric, wording.scale_of(measure)
     compared = {each.arm: each for each in measure.comparisons} if measure in study.judged else {}
-    versus = next((each.versus for each in compared.values()), None)
     header = ["arm", "value", "95% interval", "cases"]
     rows = [
         [
-            arm + " (baseline)" * (arm == study.baseline),
+            arm + " (baseline)" * (arm == study.baseline and not study.settings.pairs),
             scale.value(e.value),
             scale.span(e.low, e.high),
             f"{e.n_clusters:,}",
@@ -65,7 +64,7 @@ def measure_table(measure: Measure) -> Table:
         add("budget", (_STATES[measure.budget_state(arm)] for arm in study.arms))
     if compared:
         add(
-            f"against {versus}",
+            f"against {study.reference}",
             (scale.difference_with_span(compared[a].difference) if a in compared else "" for a in study.arms),
         )
         add(

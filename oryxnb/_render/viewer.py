@@ -1,14 +1,17 @@
 """The HTML of the diff viewer: its controls, one page of its list, and one case."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from markupsafe import Markup
 
+from oryxnb import _columns
 from oryxnb._analysis.browse import FILTERS, Index, Query
 from oryxnb._analysis.case_view import CaseView, Output, Score, Standing, case_view, standing, telling_repeat
-from oryxnb._analysis.diffs import as_text
+from oryxnb._analysis.diffs import as_text, leaves
 from oryxnb._analysis.labelled import Given
 from oryxnb._render.jinja import render_html
 from oryxnb._render.labels import answers
@@ -67,13 +70,21 @@ def controls_html(index: Index, query: Query, position: Position, title: str) ->
     )
 
 
+def _recognisable(index: Index, case: int) -> str:
+    """A case that was named from a hash goes by its input."""
+    name = index.study.cases[case]
+    inputs = index.parts.value(_columns.INPUT, index.parts.first_row(case)) if name.startswith("case-") else None
+    hashed = inputs is not None and re.fullmatch(r"case-[0-9a-f]{10}(-\d+)?", name)
+    return ", ".join(as_text(leaf)[:200] for _, leaf in islice(leaves(inputs), 3)) if hashed else name
+
+
 def list_html(index: Index, query: Query, position: Position) -> Markup:
     listing, start = index.listing(query), position.place // PAGE * PAGE
     arms = {arm: index.study.arms.index(arm) for arm in query.arms}
     entries = [
         {
             "place": place,
-            "name": brief(index.study.cases[case]),
+            "name": brief(_recognisable(index, case)),
             "kind": next((word for kind, word in _KINDS.items() if listing.kinds[kind][case]), ""),
             "marks": [(arm, standing(index, index.parts.rows(case, code))) for arm, code in arms.items()],
         }
@@ -96,7 +107,7 @@ def _tools(output: Output) -> dict[str, Any]:
     return {f"{n} {call['name']}": {"args": call["args"], "result": call["result"]} for n, call in calls}
 
 
-def _columns(view: CaseView, position: Position) -> list[dict[str, Any]]:
+def _arm_columns(view: CaseView, position: Position) -> list[dict[str, Any]]:
     usual = telling_repeat(view)
     chosen = [
         a.outputs[min(position.reps.get(a.name, usual), len(a.outputs) - 1)] if a.outputs else None for a in view.arms
@@ -136,7 +147,7 @@ def case_html(index: Index, query: Query, position: Position, *, live: bool, lab
         "viewer_case",
         name=view.name,
         given=[(title, block(value, whole=position.whole)) for title, value in given if value is not None],
-        columns=_columns(view, position),
+        columns=_arm_columns(view, position),
         colours=arm_colours(index.study.arms),
         arms=index.study.arms,
         live=live,

@@ -292,8 +292,12 @@ def _obstacle(found: f.Finding) -> str:
     return reasons.get(found.kind, found.kind.replace("_", " "))
 
 
+def _both(obstacles: list[str]) -> str:
+    return ", and ".join(obstacles[:2]) + f" ({len(obstacles) - 2} more below)" * (len(obstacles) > 2)
+
+
 def _against_baseline(judgement: Judgement, measure: Measure) -> str:
-    scale, baseline = scale_of(measure), judgement.study.baseline
+    scale, study = scale_of(measure), judgement.study
 
     def told(comparison: Comparison) -> str:
         if not comparison.difference.n_clusters:
@@ -307,14 +311,15 @@ def _against_baseline(judgement: Judgement, measure: Measure) -> str:
     else:
         better, worse = sum(c.better for c in comparisons), sum(c.worse for c in comparisons)
         said = f"of {len(comparisons)} arms {better} did better and {worse} worse"
-    buts = [_obstacle(found) for found in judgement.findings if found.blocks and found.arm != baseline]
-    return f"Against {baseline} on {measure.metric.label}, {said}" + (f"; but {listed(buts, 2)}." if buts else ".")
+    buts = [_obstacle(found) for found in judgement.findings if found.blocks and found.arm not in study.yardsticks]
+    against = f"{study.reference}, arm by arm," if study.settings.pairs else study.reference
+    return f"Against {against} on {measure.metric.label}, {said}" + (f"; but {_both(buts)}." if buts else ".")
 
 
 def conclusion(judgement: Judgement) -> str:
     """The one sentence that leads."""
     study, measure = judgement.study, judgement.study.main
-    buts = listed([_obstacle(found) for found in judgement.obstacles], 2)
+    buts = _both([_obstacle(found) for found in judgement.obstacles])
     but = f", but {buts}." if buts else "."
     if measure is None:
         outputs = count(int((~study.errored).sum()), "output")

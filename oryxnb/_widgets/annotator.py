@@ -25,7 +25,7 @@ class Labeller:
         html = render_html("annotator", metric=annotator.metric, annotator=annotator.annotator, rubric=rubric)
         self._pane = Pane(html, self._act)
         self.widget = card("annotator", [self._pane], sheet="viewer")
-        self._advance("Click here, then use the keys. The arm and the judge's answer show once you have answered.")
+        self._advance("Click here, then use the keys. The judge's answer shows once you have answered.")
 
     def _act(self, action: str, argument: str) -> None:
         annotator, (turn, _, note) = self._annotator, argument.partition(":")

@@ -18,6 +18,7 @@ function render({ model, el }) {
       fill(node, (drawn[name] = html));
       const current = node.querySelector('[aria-current="true"]');
       if (!current) continue;
+      if (current.parentElement.contains(document.activeElement)) current.focus({ preventScroll: true });
       const list = current.parentElement;
       const lowest = current.offsetTop + current.offsetHeight - list.clientHeight;
       list.scrollTop = Math.min(Math.max(scrolled ?? 0, lowest), current.offsetTop);

@@ -195,6 +195,11 @@ def test_the_gate(arms, margin, code):
         verdict.assert_ok(margin=margin)
 
 
+def test_a_gate_with_nothing_to_hold_a_result_to_says_so():
+    with pytest.warns(UserWarning, match="no baseline"):
+        result(frame(**CLEAR)).verdict().assert_ok()
+
+
 def test_to_dict_is_strict_json_even_where_nothing_was_measured():
     df = pd.concat([frame(a=[None, None]), frame(b=[True])]).assign(s=[1.5, 2.5, 3.5])
     data = result(df, guardrail=ev.Metric("time", "s")).verdict().to_dict()

@@ -108,6 +108,18 @@ def test_a_template_is_a_string_or_a_path_and_markdown_can_be_written():
             str(mixed().side_by_side(template=bad))
 
 
+def test_combined_results_of_several_arms_compare_each_arm_with_its_earlier_self():
+    before = ev.EvalResult(frame(weak=[False] * 30, strong=[True] * 30), metric=ACCURACY, baseline="weak")
+    after = ev.EvalResult(frame(weak=[False] * 30, strong=[False] * 30), metric=ACCURACY, baseline="weak")
+    both = ev.EvalResult.load(ev.combine(before=before, after=after).save())
+    assert both.deltas()[["arm", "versus", "value"]].values.tolist() == [
+        ["after: weak", "before: weak", 0],
+        ["after: strong", "before: strong", -1],
+    ]
+    assert str(both).startswith("Against before, arm by arm, on accuracy, after: weak is not clearly different")
+    assert both.verdict().gate().code == 1
+
+
 def test_a_live_result_pairs_with_a_loaded_one_whose_metric_was_a_function():
     live = ev.EvalResult(frame("size", a=[1, 2, 3]), metric=ev.Metric("long", lambda df: df["size"] > 1))
     assert ev.combine(live=live, loaded=ev.EvalResult.load(live.save())).summary()["n"].tolist() == [3, 3]

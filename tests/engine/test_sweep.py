@@ -129,6 +129,8 @@ def test_long_values_give_short_and_distinct_arm_names():
         ({"cases": [Case(inputs=1, metadata={"factor": 1})], "factor": [1, 2]}, ev.SetupError, "an axis"),
         ({"evaluators": [correct], "metric": ev.Metric("m", "corect")}, ev.ColumnError, "Did you mean 'correct'"),
         ({"evaluators": [EqualsExpected]}, ev.ArgumentError, "Pass an instance"),
+        ({"evaluators": [lambda output, expected: True]}, ev.ArgumentError, "must take one argument, ctx"),
+        ({"evaluators": [correct], "metric": ev.Metric("correct", "accuracy")}, ev.ColumnError, "label comes first"),
         ({"repeats": 0}, ev.ArgumentError, "repeats="),
         ({"max_cost": -1}, ev.ArgumentError, "max_cost="),
         ({"cost_per_call": {"nobody": 1}}, ev.SetupError, "the arms are"),
@@ -200,6 +202,12 @@ def test_a_stopped_run_is_still_paired():
     result = ev.sweep(times, cases=numbers(20), confirm=False, **options)
     assert not result.complete
     assert sorted(result.df["arm"].value_counts()) == [4, 4, 5]
+    assert result.df["input"].max() > 4, "a sample of the cases, not the top of the file"
+
+
+def test_a_dict_that_was_meant_as_an_axis_gets_a_hint():
+    with pytest.warns(UserWarning, match="named"):
+        ev.Sweep(times, cases=numbers(1), factor={"prod": "a", "v2": "b"})
 
 
 def test_run_async_uses_the_callers_loop():
@@ -420,11 +428,10 @@ def test_reset_and_rescore_write_a_new_generation_and_the_old_run_still_opens():
 
     sweep = ev.Sweep(lambda n: next(counter), cases=numbers(2), evaluators=[noted], concurrency=1, ignore=["counter"])
     first = sweep.run(confirm=False)
-    assert (sweep.run(rescore=True).new_calls, scored) == (0, [0, 1, 0, 1])
+    assert (sweep.run(rescore=True).new_calls, sorted(scored)) == (0, [0, 0, 1, 1])
     with pytest.raises(ev.ConfirmationNeeded):
         sweep.run(reset=True)
-    assert sweep.run(confirm=False, reset=True).df["output"].tolist() == [2, 3]
-    assert sweep.result.df["output"].tolist() == [2, 3]
+    assert set(sweep.run(confirm=False, reset=True).df["output"]) == set(sweep.result.df["output"]) == {2, 3}
     assert ev.load_run(first.run_id).df.equals(first.df)
 
 

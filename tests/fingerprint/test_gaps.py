@@ -1,4 +1,5 @@
 import importlib
+import itertools
 import json
 import os
 import subprocess
@@ -149,10 +150,10 @@ def test_a_helper_in_another_project_file_is_followed_as_it_is_loaded(project, m
 
 
 def test_an_edit_during_a_run_stores_no_output_under_the_wrong_key():
-    prompts, started = {"v": "old"}, threading.Event()
+    prompts, started, counter = {"v": "old"}, threading.Event(), itertools.count()
 
     def target(n):
-        if n == 20:
+        if next(counter) == 20:
             started.set()
         time.sleep(0.01)
         return prompts["v"]

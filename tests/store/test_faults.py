@@ -83,7 +83,7 @@ def test_a_call_that_hangs_holds_up_no_other_and_is_the_only_one_repeated():
         assert process.stdout.read().startswith("False")
     Path("hang-5").unlink()
     stored().run(confirm=False)
-    assert calls().most_common(2) == [("5", 2), ("0", 1)]
+    assert [n for n, made in calls().items() if made > 1] == ["5"]
 
 
 def test_a_kernel_interrupt_returns_the_partial_result_and_nothing_is_paid_twice(project):
@@ -109,9 +109,9 @@ def test_two_processes_on_one_store_pay_for_each_call_once():
 def test_a_dead_process_gives_up_its_leases():
     Path("hang-0").touch()
     with started() as process:
-        wait_for_calls(10)
+        wait_for_calls(120)
         Path("hang-0").unlink()
-        threading.Thread(target=lambda: (wait_for_calls(120), process.kill())).start()
+        threading.Timer(1, process.kill).start()
         assert stored().run(confirm=False).complete
     assert calls()["0"] == 2
 
