@@ -95,7 +95,7 @@ class Session:
         )
 
     def outdated(self) -> str | None:
-        """What to do, if something has been replaced since the sweep was built, so that it would measure the old one."""
+        """What to do if something was replaced after the sweep was built, so that it would measure the old one."""
         subjects = [target.function for target in self.spec.targets] + [s.subject for s in self.spec.distinct_slots]
         if name := next(filter(None, map(redefined, {id(s): s for s in subjects}.values())), None):
             return f"{name} was redefined: re-run this cell."
