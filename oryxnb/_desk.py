@@ -206,7 +206,7 @@ class Desk(Displayable):
         while concurrent.futures.wait([started.future], REDRAW_S).not_done:
             if (now := monotonic()) >= next_rates and isinstance(self.session, Session):
                 self.rates = self._provisional(started.job)
-                next_rates = now + max(1.0, 50 * (monotonic() - now))
+                next_rates = now + max(1.0, 150 * (monotonic() - now))
             self._announce()
         with _guard, self._reporting():
             if _under_way.get(self._place) is started:

@@ -13,7 +13,7 @@ from oryxnb._engine.budget import Account
 from oryxnb._engine.dispatch import Dispatcher
 from oryxnb._engine.executors import Runner, placed
 from oryxnb._engine.identity import Identity
-from oryxnb._engine.ledger import Ledger, Scorer
+from oryxnb._engine.ledger import ArmState, Ledger, Scorer
 from oryxnb._engine.reads import read_log
 from oryxnb._engine.sheet import Row
 from oryxnb._fingerprint.agents import JUDGES
@@ -67,6 +67,7 @@ class Clerk:
         self.writer = Writer(ledger.spec.store)
         try:
             self._leases, self._reader = Leases(ledger.spec.store), Reader(ledger.spec.store)
+            self._up_to_date = all(self._reader.stamp(prefix)[0] == n for prefix, n in ledger.scanned.items())
         except BaseException:
             self.writer.close()
             raise
@@ -85,7 +86,7 @@ class Clerk:
         prefix = self._ledger.call_prefix(row)
         release = self._lease(prefix)
         try:
-            if theirs := self._ledger.look_again(self._reader, arm, prefix):
+            if theirs := self._look_again(arm, prefix):
                 row.call, row.scores = theirs, [None] * len(row.uses)
                 return None
             runner, account = self._targets[row.arm], self._arm_accounts[row.arm]
@@ -117,7 +118,7 @@ class Clerk:
                 self._lease(prefix),
             )
         try:
-            if scorer.billed and (theirs := self._ledger.look_again(self._reader, arm, prefix)):
+            if scorer.billed and (theirs := self._look_again(arm, prefix)):
                 row.scores[place] = theirs
                 return None
             runner, fields = self._evaluators[scorer.key], self._context(row, scorer)
@@ -160,6 +161,10 @@ class Clerk:
         if (lease := self._leases.take(prefix)) is None:
             raise Leased
         return partial(self._committed.append, lease)
+
+    def _look_again(self, arm: ArmState, prefix: str) -> Record | None:
+        """Another run may have stored this since the ledger was read, unless there has been none."""
+        return None if self._up_to_date and self._leases.alone else self._ledger.look_again(self._reader, arm, prefix)
 
     def release_committed(self) -> None:
         """The writer only lists the leases that may go: releasing them from its thread would hold up this one."""

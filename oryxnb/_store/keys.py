@@ -4,9 +4,7 @@ Everything that belongs to an arm sits under `<kind>/<arm key>/`, so one range s
 """
 
 import json
-import os
 import time
-from functools import cache
 from hashlib import blake2b
 from random import Random
 
@@ -19,15 +17,13 @@ def digest(*parts: object) -> str:
     return blake2b(json.dumps(parts).encode(), digest_size=12).hexdigest()
 
 
-@cache
-def _random(_pid: int) -> Random:
-    # Not the shared generator, which users seed; nor the system's, which costs a thread switch.
-    return Random()
+# Not the shared generator, which users seed; nor the system's, which costs a thread switch.
+_random = Random()
 
 
 def new_id() -> str:
     """A record's last segment: unique, and sorting by time, so that nothing is ever overwritten."""
-    return f"{time.time_ns():016x}{_random(os.getpid()).getrandbits(24):06x}"
+    return f"{time.time_ns():016x}{_random.getrandbits(24):06x}"
 
 
 def slot(inputs: str, occurrence: int, rep: int) -> str:

@@ -7,11 +7,14 @@ import errno
 import os
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 
 from oryxnb._errors import StoreError
+
+_PRESENT = 2**40  # Past every lease. Each process with a run under way holds a shared lock on this byte.
 
 if sys.platform == "win32":
     import msvcrt
@@ -20,11 +23,29 @@ if sys.platform == "win32":
         os.lseek(descriptor, offset, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, 1)
 
+    def _arrive(descriptor: int, first_here: bool) -> int | None:
+        """Without shared locks, no run can know that it is alone."""
+        return None
+
 else:
     import fcntl
 
     def _lock(descriptor: int, offset: int, hold: bool) -> None:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if hold else fcntl.LOCK_UN, 1, offset)
+
+    def _arrive(descriptor: int, first_here: bool) -> int | None:
+        """Lengthen the file, which tells a run that was alone that it is no longer. Returns the size if this one is."""
+        alone = False
+        with suppress(BlockingIOError, PermissionError):
+            if first_here:
+                _lock(descriptor, _PRESENT, True)
+                alone = True
+        if not alone:
+            fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, _PRESENT)
+        os.write(descriptor, b".")
+        size = os.fstat(descriptor).st_size
+        fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, _PRESENT)
+        return size if alone else None
 
 
 @dataclass
@@ -46,13 +67,19 @@ class Leases:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "leases"
         with _guard:
-            if self._path not in _files:
-                try:
-                    _files[self._path] = _File(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666))
-                except OSError as error:
-                    raise StoreError(f"Could not open {self._path}: {error}. Check its permissions.") from error
-            self._file = _files[self._path]
+            try:
+                if self._path not in _files:
+                    _files[self._path] = _File(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666))
+                self._file = _files[self._path]
+                self._size = _arrive(self._file.descriptor, not self._file.users)
+            except OSError as error:
+                raise StoreError(f"Could not use {self._path}: {error}. Check its permissions and the disk.") from error
             self._file.users += 1
+
+    @property
+    def alone(self) -> bool:
+        """Whether no other run has been on this store since this one began."""
+        return self._size is not None and os.fstat(self._file.descriptor).st_size == self._size
 
     def take(self, key: str) -> int | None:
         """Return a lease on `key`, or None while another run holds it."""

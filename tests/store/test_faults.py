@@ -55,10 +55,10 @@ def started(then=RUN):
             process.kill()
 
 
-def stored():
+def stored(code=SWEEP):
     namespace = {}
-    Path("same.py").write_text(SWEEP)
-    exec(compile(SWEEP, os.path.abspath("same.py"), "exec"), namespace)
+    Path("same.py").write_text(code)
+    exec(compile(code, os.path.abspath("same.py"), "exec"), namespace)
     return namespace["sweep"]
 
 
@@ -104,6 +104,18 @@ def test_two_processes_on_one_store_pay_for_each_call_once():
         outcomes = [process.communicate(timeout=120)[0].split() for process in (one, other)]
     assert [complete for complete, _ in outcomes] == ["True", "True"]
     assert sum(int(made) for _, made in outcomes) == calls().total() == len(calls()) == 120
+
+
+def test_a_run_that_began_alone_does_not_repeat_what_a_later_one_has_stored():
+    waits = "time.sleep(3600 if os.path.exists(f\"hang-{inputs['n']}\") else 0.02)"
+    slow = SWEEP.replace(waits, "while os.path.exists(f'hold-{os.getpid()}'): time.sleep(0.01)")
+    Path("job.py").write_text(f"{slow}open(f'hold-{{os.getpid()}}', 'w')\n{RUN}")
+    with subprocess.Popen([sys.executable, "job.py"], stdout=subprocess.PIPE, text=True) as first:
+        wait_for_calls(4)
+        threading.Thread(target=lambda: (wait_for_calls(120), os.remove(f"hold-{first.pid}"))).start()
+        assert stored(slow).run(confirm=False).new_calls == 116
+        assert first.communicate(timeout=120)[0] == "True 4\n"
+    assert calls().total() == 120
 
 
 def test_a_dead_process_gives_up_its_leases():
