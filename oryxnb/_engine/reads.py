@@ -2,7 +2,7 @@
 
 A record depends on the files that its call opened. It also depends on those that other calls of the same
 code opened, as these may be held in memory (`lru_cache`, a template loader), unless a file belongs to
-one case: `docs/17.txt` for the input `17`.
+one case: `docs/17.txt` for the input `17`. Such a file counts only for the calls whose inputs name it.
 """
 
 import re
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cache
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -42,8 +43,11 @@ def _words(path: str) -> set[str]:
 
 
 @cache
-def _in_cache(root: Path, holder: int | str) -> dict[str, tuple[str, set[str]]]:
-    """The files that one cache has read: each one's digest, and the arm arguments that its name spells."""
+def _in_cache(root: Path, holder: int | str) -> dict[str | None, dict[str, tuple[str, set[str]]]]:
+    """The files that one cache has read, under the input that names them or else None.
+
+    Each has its digest, and the arm arguments that its name spells.
+    """
     return {}
 
 
@@ -51,7 +55,6 @@ def _in_cache(root: Path, holder: int | str) -> dict[str, tuple[str, set[str]]]:
 class _Seen:
     digest: str
     slot: str
-    by_case: bool
 
 
 class ReadLog:
@@ -62,25 +65,25 @@ class ReadLog:
         self._seen: dict[str, _Seen] = {}
         self._by_name: dict[str, set[str]] = {}
         self._shared: set[str] = set()
+        self._kept_by_case: set[str] = set()
         self._written: set[str] = set()
 
     def watching(self, slot: str, inputs: Any, holders: frozenset[int | str], arm: Any) -> Opens:
         """Where an attempt notes what it opens. Other calls learn of each file at once."""
 
         def seen(path: str, digest: str) -> None:
-            names = names_in(inputs)
-            self._seen[path] = _Seen(digest, slot, is_named(path, names))
-            if self._seen[path].by_case:
-                pure = PurePosixPath(path)
-                for name in names & {pure.stem, *pure.parts}:
-                    self._by_name.setdefault(name, set()).add(path)
-            else:
+            pure = PurePosixPath(path)
+            names = names_in(inputs) & {pure.stem, *pure.parts}
+            self._seen[path] = _Seen(digest, slot)
+            for name in names:
+                self._by_name.setdefault(name, set()).add(path)
+            if not names:
                 self._shared.add(path)
-                for holder in opens.kept_by.get(path, ()):
-                    _in_cache(self._root, holder)[path] = (
-                        digest,
-                        {name for name in names_in(arm) if name in _words(path)},
-                    )
+            elif opens.kept_by.get(path):
+                self._kept_by_case.add(path)
+            for holder in opens.kept_by.get(path, ()):
+                for under in names or [None]:
+                    _in_cache(self._root, holder).setdefault(under, {})[path] = digest, names_in(arm) & _words(path)
 
         opens = Opens(self._root, on_read=seen, holders=holders)
         return opens
@@ -92,8 +95,10 @@ class ReadLog:
         cached = {
             path: digest
             for holder in opens.holders
-            for path, (digest, owners) in tuple(_in_cache(self._root, holder).items())
-            if owners <= names_in(arm) and digest == digest_of(self._root, path)
+            if (kept := _in_cache(self._root, holder))
+            for name in (None, *names_in(inputs))
+            for path, (digest, owners) in tuple(kept.get(name, {}).items())
+            if owners <= names_in(arm) and (name is not None or digest == digest_of(self._root, path))
         }
         if not (self._seen or opens.read or cached):
             return {}
@@ -113,13 +118,15 @@ class ReadLog:
         return any(fnmatch(path, key.removeprefix(LISTING).replace("**/", "*")) for path in tuple(self._written))
 
     def outdated(self) -> dict[str, str]:
-        """Shared files that changed since they were last opened, each with the call that opened it."""
+        """Files that may be in memory and have changed since they were opened, each with the call that did so."""
         shared = self._shared - self._written
-        seen = {path: self._seen[path] for path in sorted(shared)} if len(shared) <= MAX_HELD else {}
-        return {path: was.slot for path, was in seen.items() if was.digest != digest_of(self._root, path)}
+        paths = sorted((shared if len(shared) <= MAX_HELD else set()) | (self._kept_by_case - self._written))
+        changed = (path for path in paths if self._seen[path].digest != digest_of(self._root, path))
+        return {path: self._seen[path].slot for path in islice(changed, MAX_HELD)}
 
     def forget(self, path: str) -> None:
         self._shared.discard(path)
+        self._kept_by_case.discard(path)
 
 
 @cache

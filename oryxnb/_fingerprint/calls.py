@@ -77,8 +77,9 @@ class Calls:
         """Imported modules: a library by name, and the project's own by its whole file."""
         digests = []
         for name, text in modules.reached(names, within, set()):
-            self._walk.paid |= text is None and libraries.is_paid(name)
-            if text is not None and not self._walk.ignored(name):
+            if text is None:
+                self._walk.note_library(name)
+            elif not self._walk.ignored(name):
                 digests.append(self._walk.note(name, mix(text)))
         return mix(digests)
 
@@ -150,6 +151,7 @@ class Calls:
         self._learn(scope, [use for use in scope.usage.uses if use.path.root not in sets_up])
         self._note_caches(scope, text)
         self._note_variables(scope, name)
+        walk.mentions |= {said: name for code in source.nested(function.__code__) for said in code.co_names}
         parts: list[Any] = [
             walk.note(name, mix(text)),
             self.modules(scope.usage.imports, function.__globals__.get("__package__")),
@@ -182,7 +184,7 @@ class Calls:
             last = spots[-1]
             if isinstance(last.value, ModuleType) and not places.is_own(last.value):
                 names = [key for kind, key in rest if kind == "attribute"]
-                walk.paid |= libraries.is_paid(".".join([last.value.__name__, *names[:-1]]), "".join(names[-1:]))
+                walk.note_library(".".join([last.value.__name__, *names[:-1]]), "".join(names[-1:]))
                 parts.append(libraries.package(last.value.__name__))
             elif last.value is wrapped and wrapped is not None:
                 passed = {
@@ -208,6 +210,7 @@ class Calls:
                 names.append(rest[0][1])
             names += [None] * ("expandvars" in said)
             if said[-1] in _BY_NAME and not self._walk.ignored(said[-1]):
+                self._walk.paid = True  # What it finds may be an agent.
                 fix = f"Cover them with version=, and name {said[-1]} in ignore=."
                 self._walk.gaps[f"{function} finds code or values by name, with {said[-1]}(). {fix}"] = None
         for name in names:

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from oryxnb._errors import SetupError
-from oryxnb._fingerprint import caches, places, secrets
+from oryxnb._fingerprint import caches, places, secrets, unseen
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import Spot
 from oryxnb._fingerprint.state import State
@@ -75,6 +75,7 @@ class Fingerprint:
                 if place not in known.defaulted
             ),
             *walk.gaps,
+            *unseen.gaps(walk.mentions, walk.reached, walk.ignored),
         )
 
     def suspect(self) -> str | None:

@@ -3,8 +3,10 @@
 import dataclasses
 import datetime as dt
 import functools
+import itertools
 import operator
 import os
+import random
 import re
 import string
 import sys
@@ -40,9 +42,10 @@ _PAID = frozenset(
 _PAID_CALLS = frozenset({"system", "popen", "create_subprocess_exec", "create_subprocess_shell", "open_connection"})
 # Objects of these packages coordinate or report, and hold nothing that shapes an output.
 _INERT = frozenset(
-    """logging threading thread asyncio queue io itertools concurrent multiprocessing tqdm rich ipywidgets ipykernel
-    IPython opentelemetry logfire contextvars anyio weakref tenacity contextlib abc os random""".split()  # noqa: SIM905
+    """logging threading thread asyncio io concurrent multiprocessing tqdm rich ipywidgets ipykernel IPython
+    opentelemetry logfire contextvars anyio weakref tenacity contextlib abc os""".split()  # noqa: SIM905
 )
+_SHARED_GENERATOR = vars(random)["_inst"]  # What `from random import choice` is bound to.
 _BY_TEXT = (
     dt.date,
     dt.time,
@@ -84,12 +87,17 @@ def public_name(thing: Any) -> str:
     return f"{package(getattr(thing, '__module__', None))}.{getattr(thing, '__name__', type(thing).__name__)}"
 
 
+def launches(module: str | None, name: str) -> bool:
+    """Whether this is one of the standard library's functions that start a program or a connection."""
+    return package(module) in ("os", "posix", "nt", "asyncio") and name in _PAID_CALLS
+
+
 def is_paid(module: str | None, name: str = "") -> bool:
     """Whether a library's module, or the thing of this name in it, can reach a provider."""
     dotted = f"{module}.{name}."
-    launches = package(module) in ("os", "posix", "nt", "asyncio") and name in _PAID_CALLS
     judges = package(module) == "pydantic_evals" and name in ("LLMJudge", "GEval", "StructuredJudge")
-    return launches or judges or dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
+    known = dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
+    return launches(module, name) or judges or known
 
 
 def given_fields(value: Any) -> dict[str, Any]:
@@ -183,7 +191,7 @@ def parts(value: Any) -> dict[str, Any] | None:
             return {"": value.get()}
     if isinstance(value, ChainMap | UserDict | UserList):
         return {"": value.maps if isinstance(value, ChainMap) else value.data}
-    if package(kind.__module__) in _INERT or kind is object:
+    if package(kind.__module__) in _INERT or kind in (object, itertools.count) or value is _SHARED_GENERATOR:
         return {}
     if is_paid(kind.__module__) and hasattr(kind, "base_url"):
         secrets.learn(state.get("api_key"))

@@ -64,6 +64,8 @@ class Walk:
         manifest: A digest for each function, class and value that was reached, by the name it was reached under.
         templated: Whether it reaches a Jinja environment, which keeps the files that it has read.
         opaque: Library objects whose content could not be read, as (name, type).
+        mentions: Each global or attribute name in the user's code, with a function that uses it.
+        reached: The libraries that it reaches, and the functions among them that launch a program.
     """
 
     def __init__(self, root: Path, ignore: Collection[str], state: State, *, as_data: bool = False) -> None:
@@ -73,6 +75,8 @@ class Walk:
         self.classes: dict[type, None] = {}
         self.variables: dict[str, None] = {}
         self.gaps: dict[str, None] = {}
+        self.mentions: dict[str, str] = {}
+        self.reached: set[str] = set()
         self.caches: dict[Hashable, Cache] = {}
         self.templated = self.paid = False
         self._calls = Calls(self)
@@ -95,6 +99,10 @@ class Walk:
             digest if self.manifest.get(label, digest) == digest else mix(self.manifest[label], digest)
         )
         return digest
+
+    def note_library(self, module: str | None, name: str = "") -> None:
+        self.paid |= libraries.is_paid(module, name)
+        self.reached.add(name if libraries.launches(module, name) else libraries.package(module))
 
     def add_cache(self, cache: Cache) -> None:
         if not self.ignored(cache.label):
@@ -232,7 +240,7 @@ class Walk:
 
     def library(self, thing: Any) -> str:
         """A library's function or class, by name."""
-        self.paid |= libraries.is_paid(getattr(thing, "__module__", None), getattr(thing, "__name__", ""))
+        self.note_library(getattr(thing, "__module__", None), getattr(thing, "__name__", ""))
         return mix(libraries.public_name(thing))
 
     def _instance(self, value: Any, label: str) -> str:

@@ -119,13 +119,14 @@ def test_a_file_that_belongs_to_one_case_bills_only_that_case():
     assert sweep.run(confirm=False).df["output"].tolist() == ["0", "edited", "2"]
 
 
-def test_old_text_held_in_memory_is_never_stored_as_the_new_files():
+@pytest.mark.parametrize("inputs", ["some text", "prompt"], ids=["shared", "named by the cases"])
+def test_old_text_held_in_memory_is_never_stored_as_the_new_files(inputs):
     @cache
     def prompt():
         return Path("prompt.txt").read_text()
 
     Path("prompt.txt").write_text("old")
-    sweep = ev.Sweep(lambda n: prompt(), cases=numbers(5))
+    sweep = ev.Sweep(lambda n: prompt(), cases=[Case(inputs=[inputs, n]) for n in range(5)])
     sweep.run(confirm=False)
     Path("prompt.txt").write_text("new")
     assert sweep.plan().new_calls == 5

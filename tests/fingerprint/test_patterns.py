@@ -12,8 +12,9 @@ import oryxnb as ev
 from tests.support.sweeps import numbers
 
 IMPORTS = """
-import functools, os, pathlib
+import functools, itertools, os, pathlib, queue, random, sqlite3, subprocess
 from collections import ChainMap, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 import jinja2
@@ -95,6 +96,12 @@ FOLLOWED = {
     "layered settings": """
         SETTINGS, TONE = ChainMap({"a": "OLD"}), ContextVar("tone", default="warm")
         def target(n, side): return SETTINGS["a"] + TONE.get()
+    """,
+    "beside threads that read no file, a count and the shared generator": """
+        from random import choice, random as draw
+        ids = itertools.count()
+        def target(n, side):
+            with ThreadPoolExecutor() as pool: return choice(list(pool.map(str, ["OLD"]))), draw(), next(ids)
     """,
     "beside a counter in a constructor": """
         class Bot:
@@ -201,10 +208,62 @@ def test_a_lazy_client_is_no_reason_to_doubt_an_edit_to_something_else(load):
         ("def target(n, side): return globals()['prompt_' + side]", "with globals()"),
         ("def target(n, side): return os.path.expandvars('$HOME')", "an environment variable"),
         (FOLLOWED["a cached file, for every arm"] + "    prompt()", "before the sweep first saw it"),
+        ("def target(n, side): return (pathlib.Path('notes') / side).exists()", "with exists()"),
+        ("from os.path import isfile\ndef target(n, side): return isfile(side)", "with isfile()"),
+        ("def target(n, side): return subprocess.check_output(['cat', side])", "through subprocess"),
+        ("def target(n, side): return os.system(side)", "through system"),
+        ("from sqlite3 import connect\ndef target(n, side): return connect(side)", "through sqlite3"),
+        ("def target(n, side):\n import pyarrow.parquet as pq\n return pq.read_table(side)", "through pyarrow"),
+        (
+            "def read(name): return open(name).read()\n"
+            "def target(n, side): return ThreadPoolExecutor().submit(read, side).result()",
+            "with ThreadPoolExecutor()",
+        ),
+        ("rng = random.Random(1)\ndef target(n, side): return rng.random()", "random.Random"),
+        ("tones = itertools.cycle('ab')\ndef target(n, side): return next(tones)", "itertools.cycle"),
+        ("pool = queue.Queue()\ndef target(n, side): return pool.get()", "queue.Queue"),
     ],
 )
 def test_what_cannot_be_followed_is_named(code, told, load):
     assert told in load(code)[1].plan().untracked[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("def target(n): return os.path.exists('a')", "exists"),
+        ("def target(n): return subprocess.run('a')", "subprocess"),
+        ("def target(n): return ThreadPoolExecutor().submit(open, 'a')", "ThreadPoolExecutor"),
+    ],
+)
+def test_the_advice_for_an_unseen_read_ends_the_warning(code, name, load):
+    target = load(code.replace("(n)", "(n, side=None)"))[0].target
+    assert f"name {name} in ignore=" in ev.Sweep(target, cases=numbers(1)).plan().untracked[0]
+    assert ev.Sweep(target, cases=numbers(1), ignore=[name]).plan().untracked == ()
+
+
+def test_a_cached_file_that_some_cases_name_bills_those_cases_in_every_arm(load):
+    code = """
+        @functools.cache
+        def prompt(language): return open(f"{language}.txt").read()
+        def target(n, side): return prompt(n["language"])
+    """
+    cases = [{"language": language, "text": text} for language in ("en", "fr") for text in ("hello", "help")]
+
+    def run():
+        return ev.sweep(load(code)[0].target, cases=cases, side=["a", "b"], concurrency=1, confirm=False)
+
+    for language in ("en", "fr"):
+        Path(f"{language}.txt").write_text("old")
+    assert [run().new_calls, run().new_calls] == [8, 0]
+    Path("fr.txt").write_text("new")
+    result = run()
+    assert (result.new_calls, result.df["output"].tolist()) == (4, ["old", "old", "new", "new"] * 2)
+
+
+def test_an_evaluator_that_finds_its_helper_by_name_is_billed(load):
+    module, _ = load("def target(n, side): return globals()['agent']\ndef judge(ctx): return target(0, 0)")
+    assert ev.Sweep(str, cases=numbers(2), evaluators=[module.judge]).plan().new_judge_calls == 2
 
 
 def test_a_cached_file_that_one_arm_names_bills_that_arm_alone(load):
