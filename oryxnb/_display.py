@@ -24,7 +24,6 @@ def in_kernel() -> bool:
 
 
 def _kernel() -> Any:
-
     ipython = sys.modules.get("IPython")
     return getattr(ipython.get_ipython(), "kernel", None) if ipython else None
 
