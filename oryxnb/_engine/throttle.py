@@ -3,7 +3,7 @@
 from time import monotonic
 
 _ALONE_S = 0.1
-_CAUTIOUS_S = 1.5
+_CAUTIOUS_S = 5.0  # A client's first call can spend seconds on imports and connecting before it is refused.
 _CAUTIOUS_CALLS = 8
 
 

@@ -153,6 +153,19 @@ def test_a_wrong_key_costs_a_handful_of_calls_and_is_kept_nowhere(provider, proj
     assert not [file for file in project.rglob("*") if file.is_file() and wrong.encode() in file.read_bytes()]
 
 
+def test_a_wrong_key_costs_a_handful_when_the_first_refusal_is_slow_to_come(provider):
+    ask, connected = asking(provider.url, key="sk-wrong"), []
+
+    async def cold_start(n):
+        await asyncio.sleep(0 if connected else 2)
+        connected.append(n)
+        return await ask(n)
+
+    with pytest.raises(ev.EvalFailureRateError, match="401"):
+        ev.sweep(cold_start, cases=numbers(300), concurrency=64, confirm=False)
+    assert len(provider.requests) <= 18
+
+
 def test_a_key_in_an_argument_output_or_reason_is_kept_nowhere_and_a_new_key_bills_nothing(project, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", "acme0123456789secret")
 
