@@ -255,7 +255,7 @@ def draw_up(ledger: Ledger, baseline: str | None) -> Bill:
         arms=arms,
         evaluators=tuple(evaluators),
         untracked=gaps.untracked(ledger),
-        warnings=gaps.damage(ledger),
+        warnings=(*gaps.damage(ledger), *gaps.stuck(ledger)),
         max_cost=spec.max_cost,
         may_stop_early=ledger.sequential is not None,
         root=spec.root,

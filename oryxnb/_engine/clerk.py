@@ -14,6 +14,7 @@ from oryxnb._engine.dispatch import Dispatcher
 from oryxnb._engine.executors import Runner, placed
 from oryxnb._engine.identity import Identity
 from oryxnb._engine.ledger import ArmState, Ledger, Scorer
+from oryxnb._engine.memory import Memory
 from oryxnb._engine.reads import read_log
 from oryxnb._engine.sheet import Row
 from oryxnb._fingerprint.agents import JUDGES
@@ -41,6 +42,7 @@ class Clerk:
 
     def __init__(self, ledger: Ledger, dispatcher: Dispatcher) -> None:
         self.made: set[str] = set()
+        self.memory = Memory()
         self.call_metrics: list[dict[str, Any] | None] = []
         self.judge_metrics: list[dict[str, Any] | None] = []
         self._ledger, self._spec, self._dispatcher = ledger, ledger.spec, dispatcher
@@ -206,6 +208,8 @@ class Clerk:
             body |= {"error": attempt.failure.message, "frames": attempt.failure.frames}
         if attempt.metrics or attempt.retried:
             body |= _present(metrics=attempt.metrics, retried=attempt.retried)
+        if identity in self.memory.unseen:
+            body["unseen"] = self.memory.unseen[identity]
         return attempt, body | log.dependencies(opens, inputs, arm)
 
     def _context(self, row: Row, scorer: Scorer) -> dict[str, Any]:

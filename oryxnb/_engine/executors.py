@@ -1,7 +1,7 @@
 """Runs attempts on a Dask client or a `concurrent.futures` executor. Workers never touch the store."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from oryxnb._errors import ArgumentError, SetupError
 from oryxnb._loop import wait_for
 
 Runner = Callable[[Any, Opens, float | None], Awaitable[Attempt]]
-_Answer = tuple[Attempt, dict[str, str], set[str]]
+_Answer = tuple[Attempt, dict[str, str], set[str], dict[str, set[str]]]
 
 
 def as_executor(given: Any) -> Executor | None:
@@ -48,8 +48,8 @@ def placed(job: Job, name: str, executor: Executor | None) -> Runner:
     async def remote(argument: Any, files: Opens, timeout: float | None) -> Attempt:
         try:
             given = argument if shared_memory else cloudpickle.dumps(argument)
-            future = executor.submit(_work, sent, given, files.root, timeout)
-            attempt, files.read, files.written = await asyncio.wrap_future(future)
+            future = executor.submit(_work, sent, given, files.root, files.holders, timeout)
+            attempt, files.read, files.written, files.kept_by = await asyncio.wrap_future(future)
         except Exception as error:
             return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}"))
         for path, digest in files.read.items():
@@ -67,11 +67,11 @@ def _received(sent: bytes) -> Any:
     return cloudpickle.loads(sent)
 
 
-def _work(job: Any, argument: Any, root: Path, timeout: float | None) -> _Answer:
+def _work(job: Any, argument: Any, root: Path, holders: Mapping[str, str], timeout: float | None) -> _Answer:
     if not isinstance(job, Job):
         job, argument = _received(job), _received.__wrapped__(argument)
     install_hook()
-    files = Opens(root)
+    files = Opens(root, holders=holders)
     with capture.instrumented():
         attempt = wait_for(job(argument, files, timeout))
-    return attempt, files.read, files.written
+    return attempt, files.read, files.written, files.kept_by

@@ -1,12 +1,13 @@
 """Sentences about what a sweep's keys could not follow, and what its store has lost."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from oryxnb._engine.ledger import Ledger
 from oryxnb._engine.opens import OUTSIDE
-from oryxnb._engine.reads import MAX_HELD, is_named, names_in
+from oryxnb._engine.reads import MAX_HELD, is_named, names_in, read_log
 
 _FILE_FIELDS = frozenset({"files", "held", "held_too_many"})
 
@@ -20,7 +21,31 @@ def _kept(root: Path, sweep: str) -> set[str]:
 def untracked(ledger: Ledger) -> tuple[str, ...]:
     """Whatever could change without the bill noticing."""
     from_code = [gap for identity in ledger.identities for gap in identity.code.untracked]
-    return tuple(dict.fromkeys([*from_code, *_from_files(ledger)]))
+    return tuple(dict.fromkeys([*from_code, *_from_files(ledger), *_from_caches(ledger)]))
+
+
+def _from_caches(ledger: Ledger) -> Iterator[str]:
+    """A record that was made on unseen content stays in doubt after the cache is gone."""
+    if not any(identity.code.holders for identity in ledger.identities):
+        return
+    bodies = (record.body for row in ledger.rows for record in (row.call, *row.scores) if record)
+    made = Counter(label for body in bodies for label in body.get("unseen", ()))
+    now = {each.cache.label for identity in ledger.identities for each in identity.code.caches if each.gap}
+    for label in sorted(made.keys() - now):
+        yield (
+            f"{made[label]:,} stored outputs or scores were made while {label} held what no run had seen it read, "
+            "so an edit to those files is not noticed. run(reset=True) makes them again."
+        )
+
+
+def stuck(ledger: Ledger) -> Iterator[str]:
+    """A warning for each changed file that the last run found still in memory."""
+    logs = [read_log(ledger.spec.root, arm.key) for arm in ledger.arms]
+    for path in sorted({path for log in logs if log.stuck for path in log.stuck & log.outdated().keys()}):
+        yield (
+            f"The old text of {path} was still in memory at the last run. Unless you have since re-run the cell "
+            "that loads it, this run will stop after one call too."
+        )
 
 
 def _from_files(ledger: Ledger) -> Iterator[str]:

@@ -7,7 +7,7 @@ import sysconfig
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -48,15 +48,16 @@ class Opens:
     Attributes:
         read: Each one's digest when it was opened; `OUTSIDE` for a file beyond the root.
             A key that starts with `LISTING` is a glob, and its digest is of the names that it matches.
-        holders: The caches to look out for. `kept_by` has those that were being filled when a file was read.
+        holders: The ids of the caches to look out for, by `module:qualname` or by library.
+        kept_by: Those that were being filled when a file was read.
     """
 
     root: Path
     read: dict[str, str] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
     on_read: Callable[[str, str], None] | None = None
-    holders: frozenset[int | str] = frozenset()
-    kept_by: dict[str, set[int | str]] = field(default_factory=dict)
+    holders: Mapping[str, str] = field(default_factory=dict)
+    kept_by: dict[str, set[str]] = field(default_factory=dict)
 
 
 current: ContextVar[Opens | None] = ContextVar("oryxnb_opens", default=None)
@@ -118,11 +119,9 @@ def _note(opens: Opens, name: str | bytes | os.PathLike[str], flags: int) -> Non
     elif inside and key not in opens.read:
         opens.read[key] = _content_digest(path)
         if opens.holders:
-            frames = [frame for frame, _ in traceback.walk_stack(opener)]
-            within = {id(f.f_code) for f in frames} | {
-                f.f_globals.get("__name__", "").partition(".")[0] for f in frames
-            }
-            opens.kept_by[key] = within & opens.holders
+            stack = [(f.f_globals.get("__name__", ""), f.f_code.co_qualname) for f, _ in traceback.walk_stack(opener)]
+            within = {where for module, name in stack for where in (f"{module}:{name}", module.partition(".")[0])}
+            opens.kept_by[key] = {opens.holders[where] for where in within & opens.holders.keys()}
         if opens.on_read:
             opens.on_read(key, opens.read[key])
     elif not inside and not by_library and not key.startswith(("/proc/", "/dev/", "/sys/", tempfile.gettempdir())):

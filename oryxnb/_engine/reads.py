@@ -6,8 +6,8 @@ one case: `docs/17.txt` for the input `17`. Such a file counts only for the call
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
 from itertools import islice
@@ -42,39 +42,57 @@ def _words(path: str) -> set[str]:
     return {PurePosixPath(path).stem, *PurePosixPath(path).parts, *re.split(r"[\W_]+", path)}
 
 
-@cache
-def _in_cache(root: Path, holder: int | str) -> dict[str | None, dict[str, tuple[str, set[str]]]]:
-    """The files that one cache has read, under the input that names them or else None.
+@dataclass
+class Kept:
+    """The files that one cache has read.
 
-    Each has its digest, and the arm arguments that its name spells.
+    Attributes:
+        named: Their paths, under the input that names them or else None, each with the arm arguments that it spells.
     """
-    return {}
+
+    digests: dict[str, str] = field(default_factory=dict)
+    named: dict[str | None, dict[str, set[str]]] = field(default_factory=dict)
+
+    def outdated(self, root: Path) -> list[str]:
+        return [path for path, digest in tuple(self.digests.items()) if digest != digest_of(root, path)]
+
+
+@cache
+def kept_in(root: Path, holder: str) -> Kept:
+    return Kept()
 
 
 @dataclass(frozen=True)
 class _Seen:
     digest: str
     slot: str
+    holders: Collection[str]
 
 
 class ReadLog:
-    """The files that one arm, or one evaluator, has opened in this process."""
+    """The files that one arm, or one evaluator, has opened in this process.
+
+    Attributes:
+        stuck: Changed files that a call failed to open again.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self.stuck: set[str] = set()
         self._seen: dict[str, _Seen] = {}
         self._by_name: dict[str, set[str]] = {}
         self._shared: set[str] = set()
         self._kept_by_case: set[str] = set()
         self._written: set[str] = set()
 
-    def watching(self, slot: str, inputs: Any, holders: frozenset[int | str], arm: Any) -> Opens:
+    def watching(self, slot: str, inputs: Any, holders: Mapping[str, str], arm: Any) -> Opens:
         """Where an attempt notes what it opens. Other calls learn of each file at once."""
 
         def seen(path: str, digest: str) -> None:
             pure = PurePosixPath(path)
             names = names_in(inputs) & {pure.stem, *pure.parts}
-            self._seen[path] = _Seen(digest, slot)
+            self._seen[path] = _Seen(digest, slot, opens.kept_by.get(path, ()))
+            self.stuck.discard(path)
             for name in names:
                 self._by_name.setdefault(name, set()).add(path)
             if not names:
@@ -82,8 +100,10 @@ class ReadLog:
             elif opens.kept_by.get(path):
                 self._kept_by_case.add(path)
             for holder in opens.kept_by.get(path, ()):
+                kept = kept_in(self._root, holder)
+                kept.digests[path] = digest
                 for under in names or [None]:
-                    _in_cache(self._root, holder).setdefault(under, {})[path] = digest, names_in(arm) & _words(path)
+                    kept.named.setdefault(under, {})[path] = names_in(arm) & _words(path)
 
         opens = Opens(self._root, on_read=seen, holders=holders)
         return opens
@@ -94,11 +114,12 @@ class ReadLog:
         # Another arm or evaluator may have filled a cache that this one then used without opening anything.
         cached = {
             path: digest
-            for holder in opens.holders
-            if (kept := _in_cache(self._root, holder))
+            for holder in opens.holders.values()
+            if (kept := kept_in(self._root, holder)).digests
             for name in (None, *names_in(inputs))
-            for path, (digest, owners) in tuple(kept.get(name, {}).items())
-            if owners <= names_in(arm) and (name is not None or digest == digest_of(self._root, path))
+            for path, owners in tuple(kept.named.get(name, {}).items())
+            if owners <= names_in(arm) and (digest := kept.digests.get(path))
+            if (name is not None or digest == digest_of(self._root, path))
         }
         if not (self._seen or opens.read or cached):
             return {}
@@ -107,10 +128,16 @@ class ReadLog:
         held = (shared | own | cached.keys()) - opens.read.keys() - self._written
         fields: dict[str, Any] = {
             "files": {path: digest for path, digest in opens.read.items() if not self._is_state(path)},
-            "held": {p: cached.get(p) or self._seen[p].digest for p in sorted(held)} if len(held) <= MAX_HELD else {},
+            "held": {p: cached.get(p) or self._in_memory(p) for p in sorted(held)} if len(held) <= MAX_HELD else {},
             "held_too_many": len(held) > MAX_HELD,
         }
         return {name: value for name, value in fields.items() if value}
+
+    def _in_memory(self, path: str) -> str:
+        """The digest that this code last saw, unless other code has since refilled every cache that kept the file."""
+        seen = self._seen[path]
+        now = {kept_in(self._root, holder).digests.get(path, seen.digest) for holder in seen.holders}
+        return now.pop() if len(now) == 1 else seen.digest
 
     def _is_state(self, key: str) -> bool:
         if not key.startswith(LISTING):
@@ -121,7 +148,7 @@ class ReadLog:
         """Files that may be in memory and have changed since they were opened, each with the call that did so."""
         shared = self._shared - self._written
         paths = sorted((shared if len(shared) <= MAX_HELD else set()) | (self._kept_by_case - self._written))
-        changed = (path for path in paths if self._seen[path].digest != digest_of(self._root, path))
+        changed = (path for path in paths if self._in_memory(path) != digest_of(self._root, path))
         return {path: self._seen[path].slot for path in islice(changed, MAX_HELD)}
 
     def forget(self, path: str) -> None:
@@ -143,8 +170,8 @@ class Files:
 
     def changed(self, body: dict[str, Any]) -> str | None:
         """A file that no longer holds what this record saw, if there is one."""
-        for field in ("files", "held"):
-            for path, digest in body.get(field, {}).items():
+        for part in ("files", "held"):
+            for path, digest in body.get(part, {}).items():
                 if digest != OUTSIDE and digest != self._digest(path):
                     changed: str = path
                     return changed

@@ -120,11 +120,14 @@ class Run:
                 self.clerk.close()
                 for identity in self.ledger.identities:
                     identity.code.settle()
+                self.clerk.memory.close()
 
     async def _all(self) -> None:
         retirements = notes.retirements(self.ledger) if self._whole else ()
         self.clerk.writer.put([*retirements, *notes.updates(self.ledger, self._noted)])
         await asyncio.wrap_future(self.clerk.writer.flushed())
+        if self._queue and not self.stopped:
+            self.clerk.memory.open(self.ledger.identities, self.ledger.spec.root)
         await self._reread_changed_files()
         workers = [
             asyncio.ensure_future(self._work()) for _ in range(min(self.ledger.spec.concurrency, len(self._queue)))
@@ -221,6 +224,7 @@ class Run:
                         self._queue.remove(row)
                     if row.answered and path in log.outdated():
                         row.call = None
+                        log.stuck.add(path)
                         self.stop(
                             "stopped",
                             f"{path} has changed, but the target did not open it again, so its old text is "

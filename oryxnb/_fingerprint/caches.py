@@ -3,17 +3,41 @@
 import ast
 import dataclasses
 import inspect
-from collections.abc import Callable, Hashable
+import re
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from types import CodeType, ModuleType, SimpleNamespace
-from typing import Any
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from oryxnb._fingerprint import source
+from oryxnb._fingerprint import source, syntax
+from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import CONTAINERS, MISSING
 
-_READERS = ("open", "read", "load", "safe_load", "get_template")
+_READERS = re.compile(r"open|read(_\w+|lines)?|safe_load|get_template")
+
+
+class Holder(NamedTuple):
+    """Code that keeps what it reads.
+
+    Attributes:
+        where: `module:qualname`, by which its frames are known, in any process.
+        id: Differs once the code is edited.
+    """
+
+    where: str
+    id: str
+
+    @classmethod
+    def at(cls, module: str, qualname: str, text: Any) -> "Holder":
+        return cls(f"{module}:{qualname}", mix(module, qualname, text))
+
+    @classmethod
+    def of(cls, function: FunctionType) -> "Holder":
+        code = function.__code__
+        text = syntax.function_text(node) if (node := source.syntax_of(code)) else source.shape(code)
+        return cls.at(function.__globals__.get("__name__", ""), code.co_qualname, text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,25 +46,20 @@ class Cache:
 
     Attributes:
         content: The object that it holds now, or its own container; None if it is empty.
-        code: The function that fills it. `filling` digests that with the walk that it is given.
+        size: A count that grows whenever it is filled.
+        names: The global and attribute names in the code that fills it.
+        filling: Digests that code, with the walk that it is given.
+        clear: Empties it, where that is known to be safe.
     """
 
     key: Hashable
     label: str
     content: Any
-    code: CodeType
+    size: int
+    holder: Holder
+    names: frozenset[str]
     filling: Callable[[Any], str]
-
-
-@dataclass
-class _Vintage:
-    digest: str
-    content: Any
-    seen_empty: bool
-    keep: Cache
-
-
-_vintages: dict[Hashable, _Vintage] = {}
+    clear: Callable[[], None] | None = None
 
 
 def held(value: Any) -> Any:
@@ -48,24 +67,19 @@ def held(value: Any) -> Any:
     return None if value is MISSING or (isinstance(value, CONTAINERS) and not value) else value
 
 
-def review(cache: Cache, digest: str) -> tuple[str | None, str | None]:
-    """The digest of other code that filled the cache, if any did; and a sentence on what is in doubt."""
-    known = _vintages.get(cache.key)
-    if known is None or cache.content is None or not (known.content is None or known.content is cache.content):
-        known = _vintages[cache.key] = _Vintage(digest, cache.content, cache.content is None, cache)
-    known.content = cache.content
-    if known.digest != digest:
-        return known.digest, (
-            f"{cache.label} was filled before the last edit, so it may hand back what the old code made. "
-            "Re-run the cell that defines it, or restart the kernel."
-        )
-    reads = any(name.startswith(_READERS) for code in source.nested(cache.code) for name in code.co_names)
-    if not known.seen_empty and (reads or isinstance(cache.content, CONTAINERS)):
-        return None, (
-            f"{cache.label} was filled before the sweep first saw it, so what it holds is not followed. "
-            "Empty it, or cover it with watch= or version= and name it in ignore=."
-        )
-    return None, None
+def size_of(value: Any) -> int:
+    return len(value) if isinstance(value, CONTAINERS) else int(held(value) is not None)
+
+
+def names_in(nodes: Iterable[ast.AST]) -> frozenset[str]:
+    parts = (part for node in nodes for part in ast.walk(node))
+    return frozenset(
+        p.id if isinstance(p, ast.Name) else p.attr for p in parts if isinstance(p, ast.Name | ast.Attribute)
+    )
+
+
+def reads_files(names: Iterable[str]) -> bool:
+    return any(map(_READERS.fullmatch, names))
 
 
 def can_be_given(holder: Any, name: Any) -> bool:

@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import os
+import sys
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,7 @@ class Calls:
         ]
         return mix(self._walk.library(function), [self._walk.value(value, label) for value in own])
 
-    def modules(self, names: list[str], within: str | None) -> str:
+    def modules(self, names: list[str], within: str | None, *, late: bool = False) -> str:
         """Imported modules: a library by name, and the project's own by its whole file."""
         digests = []
         for name, text in modules.reached(names, within, set()):
@@ -81,7 +82,28 @@ class Calls:
                 self._walk.note_library(name)
             elif not self._walk.ignored(name):
                 digests.append(self._walk.note(name, mix(text)))
+                self._note_module_caches(name, text, late)
         return mix(digests)
+
+    def _note_module_caches(self, name: str, text: str, late: bool) -> None:
+        """A module is known by its file, so its caches are found there. One imported `late` is a cache itself."""
+        holders, keeps_files = modules.keepers(name)
+        self._walk.holders.update(holders)
+        module = sys.modules.get(name)
+        for key, value in tuple(getattr(module, "__dict__", {}).items()):
+            if isinstance(value, functools._lru_cache_wrapper):
+                self._walk.note_memoised(value, f"{name}.{key}")
+        if late and keeps_files:
+            cache = caches.Cache(
+                key=name,
+                label=name,
+                content=module,
+                size=caches.size_of(module),
+                holder=caches.Holder.at(name, "<module>", text),
+                names=frozenset(),
+                filling=lambda walk: "",
+            )
+            self._walk.add_cache(cache)
 
     def survey(self, method: MethodType) -> None:
         """Learn what a method counts in and reads, of an object that is digested whole."""
@@ -90,6 +112,7 @@ class Calls:
             scope = Scope(function, usage_of(node), {0: Spot("self", method.__self__)})
             # It may never be called, so a plain assignment in it makes nothing state.
             self._learn(scope, [use for use in scope.usage.uses if use.how != "assign" or use.path.steps[1:]])
+            self._note_caches(scope, node)
 
     def _learn(self, scope: Scope, uses: list[Use]) -> None:
         found = self._walk.state.found
@@ -119,16 +142,19 @@ class Calls:
                     places_of(spots[-1])[: None if memo.container else 1]
                 )
 
-    def _note_caches(self, scope: Scope, text: Any) -> None:
+    def _note_caches(self, scope: Scope, node: source.Function | None) -> None:
         """Tell the walk of what this function fills lazily, and of what it fills that from."""
 
         def note(spot: Spot, filling: tuple[list[ast.stmt], list[Use]] | None) -> None:
-            body, uses = (syntax.canonical(filling[0]), filling[1]) if filling else (text, scope.usage.uses)
+            holder = caches.Holder.of(scope.function)
+            body, uses = (syntax.canonical(filling[0]), filling[1]) if filling else (holder.id, scope.usage.uses)
             cache = caches.Cache(
                 key=(spot.place, scope.function.__code__.co_qualname),
                 label=spot.label,
                 content=caches.held(spot.value),
-                code=scope.function.__code__,
+                size=caches.size_of(spot.value),
+                holder=holder,
+                names=caches.names_in(filling[0] if filling else [node] if node else []),
                 filling=lambda walk: mix(body, Calls(walk)._uses(scope, uses, {}, anonymous=False)),
             )
             self._walk.add_cache(cache)
@@ -137,6 +163,8 @@ class Calls:
             spots, rest = scope.follow(path)
             if spots and not rest and self._walk.state.leaves_out(spots[-1]):
                 note(spots[-1], memo.filling)
+            elif spots and memo.filling and caches.reads_files(caches.names_in(memo.filling[0])):
+                self._walk.holders.add(caches.Holder.of(scope.function))
         owner, name = scope.known[scope.receiver].value if scope.receiver else None, scope.function.__name__
         if isinstance(inspect.getattr_static(type(owner), name, None), functools.cached_property):
             note(Spot(f"self.{name}", vars(owner).get(name), (id(owner), name)), None)
@@ -149,12 +177,12 @@ class Calls:
         # What a constructor does to its own instance is setting up, not counting.
         sets_up = scope.names[:1] if function.__name__ in ("__init__", "__post_init__") else ()
         self._learn(scope, [use for use in scope.usage.uses if use.path.root not in sets_up])
-        self._note_caches(scope, text)
+        self._note_caches(scope, node)
         self._note_variables(scope, name)
         walk.mentions |= {said: name for code in source.nested(function.__code__) for said in code.co_names}
         parts: list[Any] = [
             walk.note(name, mix(text)),
-            self.modules(scope.usage.imports, function.__globals__.get("__package__")),
+            self.modules(scope.usage.imports, function.__globals__.get("__package__"), late=True),
         ]
         parts += [(key, walk.named(spot)) for key, spot in scope.defaults.items() if key not in scope.known]
         if not anonymous:  # It may be a tool, whose name and types the model sees.

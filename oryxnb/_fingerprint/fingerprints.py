@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from oryxnb._errors import SetupError
-from oryxnb._fingerprint import caches, places, secrets, unseen
+from oryxnb._fingerprint import places, secrets, unseen, vintages
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import Spot
 from oryxnb._fingerprint.state import State
@@ -33,7 +33,8 @@ class Fingerprint:
         state: Names that were left out because the code only updates them.
         env: Environment variables that the code names, secrets aside. Their values are not in the digest.
         paid: Whether it reaches an agent, a model, or a provider, HTTP, socket or subprocess library.
-        holders: The caches that it reaches, each by the id of the code that fills it, or by its library's name.
+        holders: The id of each piece of code that may keep the files it reads, by where its frames say that it is.
+        caches: What is known of each cache that it reaches.
         classes: The user's classes that it reaches.
     """
 
@@ -51,13 +52,13 @@ class Fingerprint:
         known = walk.state.found
         if known.updated:  # Which names are state is known only once all the code has been seen.
             walk, self.digest = walked(State(known))
+        self.caches: list[vintages.Review] = []
         for cache in walk.caches.values():
-            older, gap = caches.review(cache, cache.filling(Walk(root, ignore, State(known))))
-            self.digest = mix(self.digest, older) if older else self.digest
-            walk.gaps.update({gap: None} if gap else {})
-        self.holders = frozenset[int | str](
-            [*(id(cache.code) for cache in walk.caches.values()), *["jinja2"] * walk.templated]
-        )
+            filler = Walk(root, ignore, State(known))
+            self.caches.append(review := vintages.review(cache, cache.filling(filler), filler.mentions))
+            self.digest = mix(self.digest, review.older) if review.older else self.digest
+            walk.gaps.update({review.gap: None} if review.gap else {})
+        self.holders = dict(sorted(walk.holders))
         self._state = walk.state
         self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
         self.state, self.env, self.paid = tuple(walk.state.left_out), tuple(walk.variables), walk.paid

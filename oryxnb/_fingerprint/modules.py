@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
-from oryxnb._fingerprint import libraries, secrets, source, syntax, usage
+from oryxnb._fingerprint import caches, libraries, secrets, source, syntax, usage
 
 # What each loaded module's file said when it was first seen. A reload makes a new spec, and so a new entry.
 _loaded: dict[int, tuple[ModuleSpec, str]] = {}
@@ -54,6 +54,24 @@ def _overridden(name: str, tree: ast.Module) -> list[tuple[str, Any]]:
     stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
     own = {key for key in found if key in rebound or stores[key] > 1 or secrets.is_secret_variable(key)}
     return [(key, value) for key, value in found.items() if value is not None and key not in own]
+
+
+def keepers(name: str) -> tuple[list[caches.Holder], bool]:
+    """The caches in a module's file; and whether it keeps files anywhere but under a caching decorator."""
+    tree = source.parse(_text(spec)) if (spec := _find(name)) else None
+    holders, keeps_files = [], False
+    statements = [("", statement) for statement in (tree.body if tree else ())]
+    for prefix, node in statements:
+        if isinstance(node, ast.ClassDef):
+            statements += [(f"{prefix}{node.name}.", statement) for statement in node.body]
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            by_hand = bool(usage.usage_of(node).memos) and caches.reads_files(caches.names_in([node]))
+            keeps_files |= by_hand
+            if by_hand or any("cache" in word for word in caches.names_in(node.decorator_list)):
+                holders.append(caches.Holder.at(name, prefix + node.name, syntax.function_text(node)))
+        elif not (isinstance(node, ast.If) and "__name__" in caches.names_in([node.test])):
+            keeps_files |= caches.reads_files(caches.names_in([node]))
+    return holders, keeps_files
 
 
 def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, str | None]]:

@@ -21,7 +21,7 @@ from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator
 
 from oryxnb._fingerprint import agents, libraries, places, secrets
-from oryxnb._fingerprint.caches import Cache
+from oryxnb._fingerprint.caches import Cache, Holder
 from oryxnb._fingerprint.calls import Calls
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import MISSING, Spot
@@ -62,7 +62,7 @@ class Walk:
 
     Attributes:
         manifest: A digest for each function, class and value that was reached, by the name it was reached under.
-        templated: Whether it reaches a Jinja environment, which keeps the files that it has read.
+        holders: The code that may keep the files that it reads, whether or not its cache is among `caches`.
         opaque: Library objects whose content could not be read, as (name, type).
         mentions: Each global or attribute name in the user's code, with a function that uses it.
         reached: The libraries that it reaches, and the functions among them that launch a program.
@@ -78,7 +78,8 @@ class Walk:
         self.mentions: dict[str, str] = {}
         self.reached: set[str] = set()
         self.caches: dict[Hashable, Cache] = {}
-        self.templated = self.paid = False
+        self.holders: set[Holder] = set()
+        self.paid = False
         self._calls = Calls(self)
         self._done: dict[Any, tuple[str, Any]] = {}
         self._depth = 0
@@ -107,17 +108,28 @@ class Walk:
     def add_cache(self, cache: Cache) -> None:
         if not self.ignored(cache.label):
             self.caches.setdefault(cache.key, cache)
+            self.holders.add(cache.holder)
 
     def note_memoised(self, function: Any, label: str) -> None:
-        """Note a function under `functools.cache`, if it is one."""
+        """Note a function under `functools.cache`, or under a library's cache that is made like it."""
         inner = inspect.unwrap(function)
-        if isinstance(function, functools._lru_cache_wrapper) and isinstance(inner, FunctionType):
-            content, code = function if function.cache_info().currsize else None, inner.__code__
-            if not libraries.is_library_file(code.co_filename):
-                cache = Cache(
-                    key=function, label=label, content=content, code=code, filling=lambda w: w.value(inner, "")
-                )
-                self.add_cache(cache)
+        if not isinstance(inner, FunctionType) or libraries.is_library_file(inner.__code__.co_filename):
+            return
+        if isinstance(function, functools._lru_cache_wrapper):
+            info = function.cache_info()
+            cache = Cache(
+                key=function,
+                label=label,
+                content=function if info.currsize else None,
+                size=info.misses,
+                holder=Holder.of(inner),
+                names=frozenset(),
+                filling=lambda walk: walk.value(inner, ""),
+                clear=function.cache_clear,
+            )
+            self.add_cache(cache)
+        elif inspect.getattr_static(function, "cache_clear", None):
+            self.holders.add(Holder.of(inner))
 
     def ignored(self, label: str) -> bool:
         return bool(self.ignore) and any(
@@ -223,7 +235,8 @@ class Walk:
         if kind.__name__.endswith("_descriptor"):
             return mix(value.__qualname__)
         self.paid |= libraries.is_paid(kind.__module__, kind.__name__)
-        self.templated |= libraries.package(kind.__module__) == "jinja2"
+        if libraries.package(kind.__module__) == "jinja2":
+            self.holders.add(Holder("jinja2", "jinja2"))
         self.variables |= dict.fromkeys(agents.variables(value))
         parts = agents.parts(value)
         if (

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 import time
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -121,9 +120,12 @@ def test_a_file_that_belongs_to_one_case_bills_only_that_case():
 
 @pytest.mark.parametrize("inputs", ["some text", "prompt"], ids=["shared", "named by the cases"])
 def test_old_text_held_in_memory_is_never_stored_as_the_new_files(inputs):
-    @cache
+    kept = {}
+
     def prompt():
-        return Path("prompt.txt").read_text()
+        if "text" not in kept:
+            kept["text"] = Path("prompt.txt").read_text()
+        return kept["text"]
 
     Path("prompt.txt").write_text("old")
     sweep = ev.Sweep(lambda n: prompt(), cases=[Case(inputs=[inputs, n]) for n in range(5)])
@@ -132,7 +134,7 @@ def test_old_text_held_in_memory_is_never_stored_as_the_new_files(inputs):
     assert sweep.plan().new_calls == 5
     assert "still in memory" in str(sweep.run(confirm=False))
     assert sweep.result.df.empty
-    prompt.cache_clear()
+    kept.clear()
     assert sweep.run(confirm=False).df["output"].tolist() == ["new"] * 5
 
 

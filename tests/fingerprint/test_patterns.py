@@ -207,7 +207,11 @@ def test_a_lazy_client_is_no_reason_to_doubt_an_edit_to_something_else(load):
     [
         ("def target(n, side): return globals()['prompt_' + side]", "with globals()"),
         ("def target(n, side): return os.path.expandvars('$HOME')", "an environment variable"),
-        (FOLLOWED["a cached file, for every arm"] + "    prompt()", "before the sweep first saw it"),
+        (
+            "@functools.cache\ndef model(): return jinja2.DictLoader({'a': ''}).load(jinja2.Environment(), 'a')\n"
+            "model()\ndef target(n, side): return model()",
+            "filled outside a run",
+        ),
         ("def target(n, side): return (pathlib.Path('notes') / side).exists()", "with exists()"),
         ("from os.path import isfile\ndef target(n, side): return isfile(side)", "with isfile()"),
         ("def target(n, side): return subprocess.check_output(['cat', side])", "through subprocess"),
