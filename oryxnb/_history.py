@@ -87,6 +87,8 @@ def record(ledger: Ledger, result: EvalResult) -> EvalResult:
         return result._with_facts(run_id=past[-1]["run_id"])
     result = result._with_facts(run_id=runs.new_run_id())
     answered = [row.call.body for row in ledger.rows if row.call]
+    rows = _rows(ledger, result)
+    cases = sorted(keys.digest(inputs, case[2:4]) for inputs, case in zip(ledger.inputs, rows["cases"], strict=True))
     run: dict[str, Any] = {
         "run_id": result.run_id,
         "time": dt.datetime.now(dt.UTC).isoformat(timespec="microseconds"),
@@ -96,7 +98,7 @@ def record(ledger: Ledger, result: EvalResult) -> EvalResult:
         "arms": {arm.name: {"key": arm.key, "manifest": arm.identity.manifest} for arm in ledger.arms},
         "scorers": {scorer.name: scorer.fingerprint for scorer in result.facts.scorers},
         "files": dict(sorted({item for body in answered for item in body.get("files", {}).items()})[:50]),
-        "digests": {"cases": ledger.cases_digest(), "repeats": ledger.spec.repeats},
+        "digests": {"cases": keys.digest(cases), "repeats": ledger.spec.repeats},
     }
     changed = listed(list(dict.fromkeys(_changes(past[-1], run)))) or "new calls or scores" if past else "first run"
     with suppress(OryxError):  # A slip in a metric must not cost the run its place.
@@ -105,7 +107,7 @@ def record(ledger: Ledger, result: EvalResult) -> EvalResult:
             run |= {"metric": measure.metric.label, "arm": next(iter(measure.ranked), None), "is_rate": measure.is_rate}
             run |= {"unit": measure.metric.unit, "figures": json_safe(measure.estimates)}
     with suppress(OryxError):
-        runs.add(ledger.spec.store, run | {"changed": changed}, _rows(ledger, result))
+        runs.add(ledger.spec.store, run | {"changed": changed}, rows)
         return result
     return result._with_facts(run_id=None, notes=(*result.facts.notes, "This run could not be added to the history."))
 

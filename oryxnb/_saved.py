@@ -94,6 +94,10 @@ def _plain_text(values: list[Any]) -> bool:
 
 
 def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
+    if path.suffix.lower() in (".csv", ".json", ".md", ".html", ".xlsx"):
+        raise SetupError(
+            f"save() writes parquet, so name a .parquet file, not {path.name!r}. Or use to_csv() or report()."
+        )
     data = as_bytes(df, settings)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)

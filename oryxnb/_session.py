@@ -138,7 +138,7 @@ class Session:
         result = self.result(ledger, run)
         cause, detail = (run and run.stopped) or (None, "")
         if cause == "failure_rate":
-            raise EvalFailureRateError(f"{detail}\nThe calls that succeeded are stored; see `.result`.", result)
+            raise EvalFailureRateError(f"{detail}\nAny calls that succeeded are stored; see `.result`.", result)
         if cause == "store":
             error = StoreError(f"{detail} The run has stopped; what it had is in this error's `.result`.")
             error.result = result

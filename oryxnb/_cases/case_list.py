@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, SupportsIndex, overload
 
 from oryxnb._cases import preview
@@ -41,6 +42,9 @@ class CaseList(list[AnyCase]):
         super().__init__(cases)
         self.excluded: list[AnyCase] = [] if excluded is None else excluded
         self._origin = origin or Origin()
+
+    def _read_from(self, path: Path) -> bool:
+        return any(path.resolve() == file.path.resolve() for file in self._origin.files)
 
     def stale(self) -> str | None:
         """The name of the case file, or of an `@path` file, whose content has changed since it was loaded."""

@@ -91,6 +91,10 @@ class Request:
         for given in (self.csv, self.report, self.side_by_side):
             if given not in (None, BESIDE_FILE) and Path(str(given)).is_dir():
                 raise SetupError(f"{given} is a folder. Name a file, or give the flag no value.")
+            if given not in (None, BESIDE_FILE) and sweep._session.spec.cases._read_from(Path(str(given))):
+                raise SetupError(
+                    f"{given} holds the sweep's cases, and the export would replace it. Name another file."
+                )
 
 
 def _print(request: Request, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:

@@ -137,3 +137,8 @@ def test_a_file_that_is_no_saved_result_says_so():
     for name, message in (("plain", "not written by save"), ("text", "Could not read"), ("absent", "Could not read")):
         with pytest.raises(ev.StoreError, match=message):
             ev.EvalResult.load(f"{name}.parquet")
+
+
+def test_parquet_is_not_saved_under_another_formats_name():
+    with pytest.raises(ev.SetupError, match="to_csv"):
+        ev.sweep(str, cases=[{"n": 1}], confirm=False).save("result.csv")

@@ -155,3 +155,15 @@ def test_history_lists_runs_with_what_changed_and_they_open_and_pair_with_no_cal
     assert "Its input:\n\n```text\n50" in str(both.side_by_side(all=True))
     with pytest.raises(ev.StoreError, match="has no run"):
         ev.load_run("nothing")
+
+
+def test_history_blames_the_cases_only_when_they_changed():
+    def matches(ctx):
+        return ctx.output == ctx.expected_output
+
+    def filled(ctx):
+        return bool(ctx.output)
+
+    for scorer, expected in ((matches, "1"), (filled, "1"), (matches, "2")):
+        ev.sweep(str, cases=[{"n": 1, "expected": expected}], evaluators=[scorer], confirm=False)
+    assert ["cases" in changed for changed in ev.history()["changed"]] == [False, False, True]

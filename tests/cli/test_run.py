@@ -190,6 +190,19 @@ def test_formats_and_files():
     assert [run(*WORSE, flag).exit_code for flag in ("--rescore", "--reset")] == [0, 3]
 
 
+def test_an_export_never_replaces_the_case_file():
+    Path("cases.csv").write_text("n,expected\n1,2\n")
+    Path("evals/doubling.py").write_text("import oryxnb as ev\nsweep = ev.Sweep(str, cases='cases.csv')")
+    refused = run("--yes", "--csv", "cases.csv")
+    assert (refused.exit_code, Path("cases.csv").read_text()) == (2, "n,expected\n1,2\n")
+    assert "holds the sweep's cases" in refused.output
+    assert ev.history().empty
+
+
+def test_a_notebook_is_refused_with_the_way_forward():
+    assert "Move the notebook's cells" in CliRunner().invoke(app, ["run", "eval.ipynb"]).output
+
+
 def test_a_probe_is_held_to_its_thresholds():
     noisy = EVAL.replace("def correct", "async def correct").replace(
         "ctx.output == ctx.expected_output", "random.random() < 0.5"
