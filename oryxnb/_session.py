@@ -17,6 +17,7 @@ from oryxnb._engine.bill import draw_up
 from oryxnb._engine.facts import as_stored, frame_and_facts
 from oryxnb._engine.failures import describe
 from oryxnb._engine.ledger import Ledger, Redo
+from oryxnb._engine.opens import watching
 from oryxnb._engine.run import Run
 from oryxnb._engine.sheet import Row
 from oryxnb._engine.spec import Spec
@@ -36,11 +37,14 @@ class Job:
     run: Run
     outcome: Callable[[], Any]
     before: Callable[[], Any] | None = None
+    arm: int = 0
 
     async def work(self) -> None:
         try:
-            if self.before and inspect.isawaitable(answer := await in_thread(self.before)):
-                await answer
+            if self.before:
+                with watching(self.run.clerk.aside(self.arm)):
+                    if inspect.isawaitable(answer := await in_thread(self.before)):
+                        await answer
         except Exception as error:
             self.run.stop("stopped", f"preflight() failed. {describe(error).message}")
         except asyncio.CancelledError:
@@ -161,4 +165,4 @@ class Session:
 
     def trial(self, run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
         """A one-row run as a job that comes to a `CallCheck`."""
-        return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight)
+        return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight, arm=row.arm)

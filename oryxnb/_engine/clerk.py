@@ -13,9 +13,11 @@ from oryxnb._engine.budget import Account
 from oryxnb._engine.dispatch import Dispatcher
 from oryxnb._engine.executors import Runner, placed
 from oryxnb._engine.identity import Identity
+from oryxnb._engine.kept import User, stuck_in
 from oryxnb._engine.ledger import ArmState, Ledger, Scorer
 from oryxnb._engine.memory import Memory
-from oryxnb._engine.reads import read_log
+from oryxnb._engine.opens import Opens
+from oryxnb._engine.reads import ReadLog, read_log
 from oryxnb._engine.sheet import Row
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._store import keys, records
@@ -65,7 +67,7 @@ class Clerk:
             _account(arm.name, ledger.spec.declared_cost(arm.name), [row.call for row in ledger.rows_of(index)])
             for index, arm in enumerate(ledger.arms)
         ]
-        self._judge_account = cache(self._open_judge_account)
+        self._judge_account, self._user = cache(self._open_judge_account), cache(self._user_of)
         self.writer = Writer(ledger.spec.store)
         try:
             self._leases, self._reader = Leases(ledger.spec.store), Reader(ledger.spec.store)
@@ -81,6 +83,29 @@ class Clerk:
 
     def _open_judge_account(self, name: str, declared: float | None) -> Account:
         return _account(name, declared, [row.scores[place] for row, place in scores_by_name(self._ledger)[name]])
+
+    def _user_of(self, identity: Identity, index: int) -> User:
+        arm, code = self._ledger.arms[index], identity.code
+        return User(
+            root=self._spec.root,
+            holders=code.holders,
+            arm=arm.target.arm.cells,
+            literals=code.literals,
+            scores=identity is not arm.identity,
+        )
+
+    def aside(self, index: int) -> Opens:
+        """Where an arm's own set-up notes what it opens. Only what it leaves in a cache counts for the calls."""
+        self.memory.open(self._ledger.identities, self._spec.root)
+        return ReadLog(self._spec.root).watching("", None, self._user(self._ledger.arms[index].identity, index))
+
+    def stop_on_old_text(self, path: str) -> None:
+        stuck_in(self._spec.root).add(path)
+        self._dispatcher.stop(
+            "stopped",
+            f"{path} has changed, but the code did not open it again, so its old text is still in memory. "
+            "Re-run the cell that loads it, or restart the kernel.",
+        )
 
     async def call(self, row: Row) -> Attempt | None:
         """Call the target for a row, unless another run has. Returns the attempt if this run made one."""
@@ -191,8 +216,8 @@ class Clerk:
         self, runner: Runner, argument: Any, row: Row, identity: Identity, key: str, account: Account | None
     ) -> tuple[Attempt | None, dict[str, Any]]:
         log, inputs = read_log(self._spec.root, key), self._cases[row.case].inputs
-        arm = self._ledger.arms[row.arm].target.arm.cells
-        opens, start = log.watching(self._ledger.slot(row), inputs, identity.code.holders, arm), perf_counter()
+        user = self._user(identity, row.arm)
+        opens, start = log.watching(self._ledger.slot(row), inputs, user), perf_counter()
         attempt = await self._dispatcher.call(
             lambda: runner(argument, opens, self._spec.timeout),
             account,
@@ -208,9 +233,12 @@ class Clerk:
             body |= {"error": attempt.failure.message, "frames": attempt.failure.frames}
         if attempt.metrics or attempt.retried:
             body |= _present(metrics=attempt.metrics, retried=attempt.retried)
+        if path := self.memory.old_text(user, inputs):
+            self._edited.add(identity)
+            self.stop_on_old_text(path)
         if identity in self.memory.unseen:
             body["unseen"] = self.memory.unseen[identity]
-        return attempt, body | log.dependencies(opens, inputs, arm)
+        return attempt, body | log.dependencies(opens, inputs, user)
 
     def _context(self, row: Row, scorer: Scorer) -> dict[str, Any]:
         """The fields of an evaluator's context. Each evaluator gets its own copy of what it reads."""

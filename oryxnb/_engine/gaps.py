@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from oryxnb._engine.kept import names_in, stuck_in
 from oryxnb._engine.ledger import Ledger
 from oryxnb._engine.opens import OUTSIDE
-from oryxnb._engine.reads import MAX_HELD, is_named, names_in, read_log
+from oryxnb._engine.reads import MAX_HELD, is_named
 
 _FILE_FIELDS = frozenset({"files", "held", "held_too_many"})
 
@@ -40,11 +41,11 @@ def _from_caches(ledger: Ledger) -> Iterator[str]:
 
 def stuck(ledger: Ledger) -> Iterator[str]:
     """A warning for each changed file that the last run found still in memory."""
-    logs = [read_log(ledger.spec.root, arm.key) for arm in ledger.arms]
-    for path in sorted({path for log in logs if log.stuck for path in log.stuck & log.outdated().keys()}):
+    stale = {path for arm in ledger.arms for path in arm.stale.values()} | {s.stale for s in ledger.scorers.values()}
+    for path in sorted(stuck_in(ledger.spec.root).intersection(stale)):
         yield (
             f"The old text of {path} was still in memory at the last run. Unless you have since re-run the cell "
-            "that loads it, this run will stop after one call too."
+            "that loads it, this run will stop on it too."
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from oryxnb._engine.scorers import Slot
@@ -17,6 +18,7 @@ class Identity:
 
     Attributes:
         manifest: A digest for each named part, to say later which part changed.
+        live: Fingerprints the object that runs, as it is now. That may not be the one that the key is from.
     """
 
     def __init__(
@@ -25,11 +27,13 @@ class Identity:
         params: Mapping[str, Any],
         spec: Spec,
         versions: Callable[[], Mapping[str, Any]],
+        keyed_on: Any = None,
     ) -> None:
         self._versions: Callable[[], dict[str, str]] = lambda: {
             name: Values(spec.root).digest(value) for name, value in versions().items() if value is not None
         }
-        self.code = self._latest = fingerprint(subject, params=params, ignore=spec.ignore, root=spec.root)
+        self.code = self._latest = fingerprint(keyed_on or subject, params=params, ignore=spec.ignore, root=spec.root)
+        self.live = partial(fingerprint, subject, params=params, ignore=spec.ignore, root=spec.root)
         self._extras = self._read_extras()
         self._next_look = 0.0
         self.key = keys.digest(self.code.digest, sorted(self._extras.items()))
@@ -78,7 +82,7 @@ def arm_identity(spec: Spec, target: Target) -> Identity:
     def versions() -> dict[str, Any]:
         return {"version": spec.version, **_watched(spec, target), **target.versions()}
 
-    return Identity(target.keyed_on or target.function, target.params, spec, versions)
+    return Identity(target.function, target.params, spec, versions, target.keyed_on)
 
 
 def evaluator_identity(spec: Spec, subject: Any, version: Any = None) -> Identity:

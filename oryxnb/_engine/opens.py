@@ -7,7 +7,8 @@ import sysconfig
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -152,3 +153,13 @@ def install_hook() -> None:
     """Audit hooks cannot be removed, so this one waits for the first call and is idle between calls."""
     tempfile.gettempdir()  # Its first call opens a file.
     sys.addaudithook(_hook)
+
+
+@contextmanager
+def watching(opens: Opens) -> Iterator[None]:
+    install_hook()
+    token = current.set(opens)
+    try:
+        yield
+    finally:
+        current.reset(token)

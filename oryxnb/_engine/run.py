@@ -224,12 +224,7 @@ class Run:
                         self._queue.remove(row)
                     if row.answered and path in log.outdated():
                         row.call = None
-                        log.stuck.add(path)
-                        self.stop(
-                            "stopped",
-                            f"{path} has changed, but the target did not open it again, so its old text is "
-                            "still in memory. Re-run the cell that loads it, or restart the kernel.",
-                        )
+                        self.clerk.stop_on_old_text(path)
 
     async def _analyse(self) -> None:
         for arm in range(len(self.ledger.arms)):

@@ -52,7 +52,7 @@ def trial_of(run: Run, row: Row) -> Trial:
         else:
             unscored.append(use.name)
     if run.stopped and run.stopped[1]:
-        failures.insert(0 if not run.clerk.made else len(failures), (run.stopped[1], ""))
+        failures.insert(len(failures) if run.clerk.made and row.call else 0, (run.stopped[1], ""))
     error, frames = failures[0] if failures else (None, "")
     return Trial(
         arm=arm.name,

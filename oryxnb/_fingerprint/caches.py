@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+import jinja2
 from pydantic import BaseModel
 
 from oryxnb._fingerprint import source, syntax
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import CONTAINERS, MISSING
 
-_READERS = re.compile(r"open|read(_\w+|lines)?|safe_load|get_template")
+_READERS = re.compile(r"open|read(_\w+|lines)?|safe_load|get_template|FileSystemLoader|PackageLoader")
 
 
 class Holder(NamedTuple):
@@ -40,6 +41,9 @@ class Holder(NamedTuple):
         return cls.at(function.__globals__.get("__name__", ""), code.co_qualname, text)
 
 
+JINJA = Holder("jinja2", "jinja2")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cache:
     """One cache, as a walk found it.
@@ -60,6 +64,22 @@ class Cache:
     names: frozenset[str]
     filling: Callable[[Any], str]
     clear: Callable[[], None] | None = None
+
+
+def of_templates(environment: jinja2.Environment, label: str) -> Cache | None:
+    """The templates that a Jinja environment has loaded."""
+    if (kept := environment.cache) is None or environment.loader is None:
+        return None
+    return Cache(
+        key=environment,
+        label=label,
+        content=kept if len(kept) else None,
+        size=len(kept),
+        holder=JINJA,
+        names=frozenset({"get_template"}),
+        filling=lambda walk: "",
+        clear=kept.clear,
+    )
 
 
 def held(value: Any) -> Any:

@@ -141,6 +141,9 @@ class Calls:
                 (found.defaulted if given else found.memos).update(
                     places_of(spots[-1])[: None if memo.container else 1]
                 )
+                # A cache is state as a whole, even where its key is an arm's argument and so names one entry.
+                if memo.container and memo.filling and isinstance(spots[-1].value, places.DICTS):
+                    found.updated.add((id(spots[-1].value), places.WHOLE))
 
     def _note_caches(self, scope: Scope, node: source.Function | None) -> None:
         """Tell the walk of what this function fills lazily, and of what it fills that from."""
@@ -180,6 +183,7 @@ class Calls:
         self._note_caches(scope, node)
         self._note_variables(scope, name)
         walk.mentions |= {said: name for code in source.nested(function.__code__) for said in code.co_names}
+        walk.literals += [text for code in source.nested(function.__code__) for text in code.co_consts]
         parts: list[Any] = [
             walk.note(name, mix(text)),
             self.modules(scope.usage.imports, function.__globals__.get("__package__"), late=True),

@@ -35,6 +35,7 @@ class Fingerprint:
         paid: Whether it reaches an agent, a model, or a provider, HTTP, socket or subprocess library.
         holders: The id of each piece of code that may keep the files it reads, by where its frames say that it is.
         caches: What is known of each cache that it reaches.
+        literals: The plain data that it reaches, and the constants in its code.
         classes: The user's classes that it reaches.
     """
 
@@ -59,7 +60,7 @@ class Fingerprint:
             self.digest = mix(self.digest, review.older) if review.older else self.digest
             walk.gaps.update({review.gap: None} if review.gap else {})
         self.holders = dict(sorted(walk.holders))
-        self._state = walk.state
+        self._state, self.literals = walk.state, walk.literals
         self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
         self.state, self.env, self.paid = tuple(walk.state.left_out), tuple(walk.variables), walk.paid
         self.classes = tuple(walk.classes)

@@ -59,7 +59,7 @@ def review(cache: Cache, digest: str, mentions: Collection[str]) -> Review:
     if known.seen:
         return Review(cache)
     if isinstance(cache.content, ModuleType):
-        fix = "Import it at the top, not inside a function."
+        fix = "Import what you use of it at the top, and not inside a function."
         return Review(cache, unseen=True, gap=f"{cache.label} was imported outside a run, and may keep files. {fix}")
     # What is loaded, rather than read, may be a model that is too dear to load twice.
     if cache.clear and reads_files(names):

@@ -16,12 +16,13 @@ from pathlib import Path, PurePath
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import jinja2
 from pydantic import BaseModel
 from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator
 
 from oryxnb._fingerprint import agents, libraries, places, secrets
-from oryxnb._fingerprint.caches import Cache, Holder
+from oryxnb._fingerprint.caches import JINJA, Cache, Holder, of_templates
 from oryxnb._fingerprint.calls import Calls
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import MISSING, Spot
@@ -63,6 +64,7 @@ class Walk:
     Attributes:
         manifest: A digest for each function, class and value that was reached, by the name it was reached under.
         holders: The code that may keep the files that it reads, whether or not its cache is among `caches`.
+        literals: The plain data that it reaches, and the constants in its code.
         opaque: Library objects whose content could not be read, as (name, type).
         mentions: Each global or attribute name in the user's code, with a function that uses it.
         reached: The libraries that it reaches, and the functions among them that launch a program.
@@ -79,6 +81,7 @@ class Walk:
         self.reached: set[str] = set()
         self.caches: dict[Hashable, Cache] = {}
         self.holders: set[Holder] = set()
+        self.literals: list[Any] = []
         self.paid = False
         self._calls = Calls(self)
         self._done: dict[Any, tuple[str, Any]] = {}
@@ -104,6 +107,8 @@ class Walk:
     def note_library(self, module: str | None, name: str = "") -> None:
         self.paid |= libraries.is_paid(module, name)
         self.reached.add(name if libraries.launches(module, name) else libraries.package(module))
+        if libraries.package(module) == "jinja2":
+            self.holders.add(JINJA)
 
     def add_cache(self, cache: Cache) -> None:
         if not self.ignored(cache.label):
@@ -155,6 +160,8 @@ class Walk:
     def value(self, value: Any, label: str, bound: Bound | None = None) -> str:
         """The digest of any value. `bound` is what is known of its arguments, if it is being called."""
         if _is_json(value):
+            if not self._as_data:
+                self.literals.append(value)
             return mix(value if self._as_data else _without_secrets(value, label))
         if value is MISSING:
             return "missing"
@@ -216,6 +223,7 @@ class Walk:
         if isinstance(value, Enum):
             return mix(self.value(kind, label), value._name_)
         if isinstance(value, PurePath):
+            self.literals.append(value)
             return mix(
                 "path",
                 (value.relative_to(self.root) if value.is_relative_to(self.root) else value).as_posix(),
@@ -235,8 +243,8 @@ class Walk:
         if kind.__name__.endswith("_descriptor"):
             return mix(value.__qualname__)
         self.paid |= libraries.is_paid(kind.__module__, kind.__name__)
-        if libraries.package(kind.__module__) == "jinja2":
-            self.holders.add(Holder("jinja2", "jinja2"))
+        if isinstance(value, jinja2.Environment) and (templates := of_templates(value, label)):
+            self.add_cache(templates)
         self.variables |= dict.fromkeys(agents.variables(value))
         parts = agents.parts(value)
         if (

@@ -3,7 +3,7 @@
 import importlib
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from multiprocessing import get_context
 from pathlib import Path
 from textwrap import dedent
@@ -54,6 +54,23 @@ KEPT = {
                 return self._text
         PROMPTS = {language: Prompt(language) for language in ("en", "fr")}
         def text(language): return PROMPTS[language].text()
+        """,
+        "",
+    ),
+    "Jinja": (
+        """
+        import jinja2
+        env = jinja2.Environment(loader=jinja2.FileSystemLoader("."))
+        def text(language): return env.get_template(f"{language}.txt").render()
+        """,
+        "",
+    ),
+    "Jinja, built lazily": (
+        """
+        import jinja2
+        @functools.cache
+        def env(): return jinja2.Environment(loader=jinja2.FileSystemLoader("."))
+        def text(language): return env().get_template(f"{language}.txt").render()
         """,
         "",
     ),
@@ -117,7 +134,7 @@ def test_an_edit_reaches_every_arm_that_used_a_workers_cache(start):
 
 
 @pytest.mark.parametrize("shown_first", [False, True])
-@pytest.mark.parametrize("kind", ["functools.cache", "functools.cache, imported late"])
+@pytest.mark.parametrize("kind", ["functools.cache", "functools.cache, imported late", "Jinja", "Jinja, built lazily"])
 def test_trying_the_target_by_hand_hides_no_file(kind, shown_first, start):
     module, sweep = start(kind)
     if shown_first:
@@ -171,6 +188,86 @@ def test_old_text_that_cannot_be_emptied_stops_the_run_and_is_named_on_the_next_
     assert "still in memory" in str(sweep.run(confirm=False))
     assert "still in memory" in str(sweep.plan())
     assert sweep.plan().new_calls == 6
+    assert "still in memory" in sweep.check().error
     module.TEXTS.clear()
     assert outputs(sweep) == EDITED
     assert "still in memory" not in str(sweep.plan())
+
+
+@pytest.mark.parametrize("billed", [False, True])
+def test_an_evaluator_never_scores_with_an_old_rubric(billed):
+    class Judge:
+        @cached_property
+        def rubric(self):
+            return Path("rubric.txt").read_text()
+
+        def __call__(self, ctx):
+            return self.rubric
+
+    def run(judge):
+        judge.billed = billed
+        return ev.sweep(str, cases=CASES, evaluators=[judge], confirm=False)
+
+    Path("rubric.txt").write_text("old")
+    run(judge := Judge())
+    Path("rubric.txt").write_text("new")
+    stopped = run(judge)
+    assert "still in memory" in str(stopped)
+    assert "Judge" not in stopped.df
+    assert run(Judge()).df["Judge"].tolist() == ["new"] * 6
+
+
+def test_a_file_that_preflight_leaves_in_memory_counts_for_the_calls():
+    class Task(ev.TaskEval):
+        dataset = CASES
+
+        @cached_property
+        def prompt(self):
+            return Path("prompt.txt").read_text()
+
+        def preflight(self):
+            assert self.prompt
+
+        def case(self, inputs):
+            return self.prompt
+
+    Path("prompt.txt").write_text("old")
+    (sweep := ev.Sweep(Task)).check()
+    assert (outputs(sweep), sweep.plan().untracked) == (["old"] * 6, ())
+    Path("prompt.txt").write_text("new")
+    assert "still in memory" in str(sweep.run(confirm=False))
+    assert outputs(ev.Sweep(Task)) == ["new"] * 6
+
+
+def test_a_rubric_from_the_prompts_loader_bills_its_evaluator_alone():
+    @cache
+    def load(name):
+        return Path(f"{name}.txt").read_text()
+
+    def tone(ctx):
+        return load("tone")
+
+    def facts(ctx):
+        return load("facts")
+
+    for name in ("prompt", "tone", "facts"):
+        Path(f"{name}.txt").write_text("old")
+    sweep = ev.Sweep(lambda _: load("prompt"), cases=CASES, evaluators=[tone, facts], concurrency=1)
+    sweep.run(confirm=False)
+    Path("tone.txt").write_text("new")
+    assert sweep.plan().reasons == ("tone: tone.txt changed",)
+    assert sweep.run(confirm=False).df["tone"].tolist() == ["new"] * 6
+
+
+def test_a_cache_keyed_by_the_arm_does_not_drift():
+    built = {}
+
+    def target(inputs, side):
+        if side not in built:
+            built[side] = side.upper()
+        return built[side]
+
+    sweep = ev.Sweep(target, cases=CASES, side=["a", "b"])
+    assert (outputs(sweep), sweep.plan().untracked) == (["A"] * 6 + ["B"] * 6, ())
+    del built["b"]
+    assert sweep.plan().new_calls == 0
