@@ -30,11 +30,10 @@ def run(context: typer.Context) -> None:
         app_for(None, None)(args=["--help"], prog_name="oryxnb run FILE[:NAME]")
     with exit_codes():
         if place is None:
-            hint = "Move the notebook's cells to a .py file, which keeps the stored calls. "
-            raise SetupError(
-                hint * any(".ipynb" in word for word in flags)
-                + "Name a Python file that defines a Sweep or a TaskEval: oryxnb run FILE.py[:NAME]"
-            )
+            fix = "Name a Python file that defines a Sweep or a TaskEval: oryxnb run FILE.py[:NAME]"
+            if any(".ipynb" in word for word in flags):
+                fix = f"Move the notebook's cells to a .py file, which keeps the stored calls. {fix}"
+            raise SetupError(fix)
         found, file = loading.load(place)
     flags.remove(place)
     app_for(Subject(found), file)(args=flags, prog_name=f"oryxnb run {place}")

@@ -89,9 +89,11 @@ class Request:
         if self.report not in (None, BESIDE_FILE) and Path(str(self.report)).suffix.lower() not in (".md", ".html"):
             raise SetupError(f"--report takes a .md or .html file, not {self.report!r}.")
         for given in (self.csv, self.report, self.side_by_side):
-            if given not in (None, BESIDE_FILE) and Path(str(given)).is_dir():
+            if given is None or given == BESIDE_FILE:
+                continue
+            if Path(given).is_dir():
                 raise SetupError(f"{given} is a folder. Name a file, or give the flag no value.")
-            if given not in (None, BESIDE_FILE) and sweep._session.spec.cases._read_from(Path(str(given))):
+            if sweep._session.spec.cases._read_from(Path(given)):
                 raise SetupError(
                     f"{given} holds the sweep's cases, and the export would replace it. Name another file."
                 )

@@ -67,8 +67,8 @@ class Job:
 
     async def __call__(self, argument: Any, files: opens.Opens, timeout: float | None) -> Attempt:
         """Call it on a case's inputs, or on the fields of an evaluator's context. Only cancelling raises."""
-        attempt, limit, token = Attempt(), asyncio.timeout(timeout) if timeout else None, opens.current.set(files)
-        with capture.Capture() as captured:
+        attempt, limit = Attempt(), asyncio.timeout(timeout) if timeout else None
+        with capture.Capture() as captured, opens.watching(files):
             start = perf_counter()
             try:
                 async with limit or _NO_LIMIT:
@@ -83,8 +83,6 @@ class Job:
                     attempt.value = []
                 else:
                     attempt.failure = _failure(error, timeout if limit and limit.expired() else None)
-            finally:
-                opens.current.reset(token)
         metrics, attributes, attempt.spans = captured.collected()
         if not (metrics or attributes):
             return attempt

@@ -10,7 +10,7 @@ from typing import Any
 from oryxnb._engine import capture
 from oryxnb._engine.attempt import Attempt, Job
 from oryxnb._engine.failures import Failure, describe
-from oryxnb._engine.opens import Opens, install_hook
+from oryxnb._engine.opens import Opens
 from oryxnb._errors import ArgumentError, SetupError
 from oryxnb._loop import wait_for
 
@@ -70,7 +70,6 @@ def _received(sent: bytes) -> Any:
 def _work(job: Any, argument: Any, root: Path, holders: Mapping[str, str], timeout: float | None) -> _Answer:
     if not isinstance(job, Job):
         job, argument = _received(job), _received.__wrapped__(argument)
-    install_hook()
     files = Opens(root, holders=holders)
     with capture.instrumented():
         attempt = wait_for(job(argument, files, timeout))

@@ -66,8 +66,10 @@ def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunF
     complete = all_tried or ledger.stopped_early
     stop = run.stopped if run and not all_tried else None
     cause, detail = stop or (None, "")
+    notes = [*gaps.damage(ledger), *(run.notes if run else ())]
     # A run may stop with only free scores to go, and so be complete.
-    late = run.stopped[1] if run and run.stopped and run.stopped[0] == "stopped" and not stop else ""
+    if all_tried and run and run.stopped and run.stopped[0] == "stopped" and run.stopped[1]:
+        notes.append(run.stopped[1])
     return framed.df, RunFacts(
         arms=tuple(arm.name for arm in ledger.arms),
         axes=tuple(spec.axes),
@@ -84,5 +86,5 @@ def frame_and_facts(ledger: Ledger, run: Run | None) -> tuple[pd.DataFrame, RunF
         analyses=tuple(reports.stored(ledger)),
         sequential=ledger.sequential,
         judge_noise=probe.stored_noise(ledger),
-        notes=(*gaps.damage(ledger), *(run.notes if run else ()), *filter(None, [late])),
+        notes=tuple(notes),
     )

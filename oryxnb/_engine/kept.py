@@ -92,10 +92,11 @@ class User:
 
     def could_use(self, inputs: Any) -> Iterator[Held]:
         """What a call on these inputs could take from its caches, whoever filled them."""
-        for holder in self.holders.values():
-            if not (kept := kept_in(self.root, holder)).digests:
-                continue
-            names = names_in(inputs)
+        filled = {holder: kept for holder in self.holders.values() if (kept := kept_in(self.root, holder)).digests}
+        if not filled:
+            return
+        names = names_in(inputs)
+        for holder, kept in filled.items():
             for name in (None, *names):
                 for path, (owners, stem) in tuple(kept.named.get(name, {}).items()):
                     known = owners <= self._arm_names and (stem is None or self._asks_for(stem, names))

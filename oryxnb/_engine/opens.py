@@ -149,7 +149,7 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 @cache
-def install_hook() -> None:
+def _install_hook() -> None:
     """Audit hooks cannot be removed, so this one waits for the first call and is idle between calls."""
     tempfile.gettempdir()  # Its first call opens a file.
     sys.addaudithook(_hook)
@@ -157,7 +157,8 @@ def install_hook() -> None:
 
 @contextmanager
 def watching(opens: Opens) -> Iterator[None]:
-    install_hook()
+    """Note in `opens` what this context, and any copied from it, opens."""
+    _install_hook()
     token = current.set(opens)
     try:
         yield

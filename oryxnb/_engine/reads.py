@@ -67,7 +67,7 @@ class ReadLog:
         # Another arm or evaluator may have filled a cache that this one then used without opening anything.
         cached = {
             each.path: each.digest
-            for each in (user.could_use(inputs) if user.holders else ())
+            for each in user.could_use(inputs)
             if each.named or each.digest == digest_of(self._root, each.path)
         }
         if not (self._seen or opens.read or cached):

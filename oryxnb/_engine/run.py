@@ -14,7 +14,6 @@ from oryxnb._engine.clerk import Clerk, Leased
 from oryxnb._engine.dispatch import POLL_S, Dispatcher
 from oryxnb._engine.failures import Failure
 from oryxnb._engine.ledger import Ledger
-from oryxnb._engine.opens import install_hook
 from oryxnb._engine.progress import ArmProgress, Progress
 from oryxnb._engine.reads import read_log
 from oryxnb._engine.sheet import Row
@@ -94,7 +93,6 @@ class Run:
 
     async def execute(self) -> None:
         """Do the work on the current loop. Whatever ends it, all that has returned is stored."""
-        install_hook()
         work = asyncio.ensure_future(self._all())
         try:
             with capture.instrumented():

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 from pydantic import BaseModel
 
-from oryxnb._fingerprint import source, syntax
+from oryxnb._fingerprint import source
 from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import CONTAINERS, MISSING
 
@@ -37,8 +37,7 @@ class Holder(NamedTuple):
     @classmethod
     def of(cls, function: FunctionType) -> "Holder":
         code = function.__code__
-        text = syntax.function_text(node) if (node := source.syntax_of(code)) else source.shape(code)
-        return cls.at(function.__globals__.get("__name__", ""), code.co_qualname, text)
+        return cls.at(function.__globals__.get("__name__", ""), code.co_qualname, source.text_of(code))
 
 
 JINJA = Holder("jinja2", "jinja2")

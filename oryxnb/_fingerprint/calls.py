@@ -175,7 +175,7 @@ class Calls:
     def _function(self, function: FunctionType, bound: Bound, anonymous: bool) -> str:
         walk, node = self._walk, source.syntax_of(function.__code__)
         scope = Scope(function, usage_of(node) if node else usage_from_bytecode(function), bound)
-        text = syntax.function_text(node) if node else source.shape(function.__code__)
+        text = source.text_of(function.__code__)
         name = _name(function)
         # What a constructor does to its own instance is setting up, not counting.
         sets_up = scope.names[:1] if function.__name__ in ("__init__", "__post_init__") else ()

@@ -12,6 +12,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from oryxnb._fingerprint import syntax
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _ANNOTATIONS = __future__.annotations.compiler_flag
@@ -114,3 +116,8 @@ def _syntax(code: CodeType, filename: str) -> Function | None:
 def syntax_of(code: CodeType) -> Function | None:
     """The definition that compiles to this code, or None if no text does."""
     return _syntax(code, code.co_filename)
+
+
+def text_of(code: CodeType) -> str | tuple[Any, ...]:
+    """What a function is known by: its canonical text, or its shape if no text compiles to it."""
+    return syntax.function_text(node) if (node := syntax_of(code)) else shape(code)

@@ -55,12 +55,12 @@ def review(cache: Cache, digest: str, mentions: Collection[str]) -> Review:
             "Re-run the cell that defines it, or restart the kernel."
         )
         return Review(cache, older=known.digest, gap=gap)
-    names = {*cache.names, *mentions}
     if known.seen:
         return Review(cache)
     if isinstance(cache.content, ModuleType):
         fix = "Import what you use of it at the top, and not inside a function."
         return Review(cache, unseen=True, gap=f"{cache.label} was imported outside a run, and may keep files. {fix}")
+    names = {*cache.names, *mentions}
     # What is loaded, rather than read, may be a model that is too dear to load twice.
     if cache.clear and reads_files(names):
         return Review(cache, unseen=True)
