@@ -33,6 +33,8 @@ _RUNS = 8
 # In a notebook these three become the theme's own colours.
 _INK, _MUTED, _GRID, _RED = "#212122", "#616162", "#e0e0e1", "#e5484d"
 _THEMED = {_INK: "currentColor", _MUTED: "var(--oryx-muted)", _GRID: "var(--oryx-line)"}
+# vl-convert measures labels in its own font, and the reader's sans-serif can be a seventh wider.
+_PADDING = {"left": 28, "right": 28, "top": 4, "bottom": 4}
 _CONFIG = {
     "font": "sans-serif",
     "view": {"stroke": None},
@@ -68,7 +70,7 @@ class Picture:
 
     @property
     def spec(self) -> Spec:
-        return {"vconcat": self.panels, "description": self.description, "config": _CONFIG, "padding": 4}
+        return {"vconcat": self.panels, "description": self.description, "config": _CONFIG, "padding": _PADDING}
 
 
 @dataclass(frozen=True)

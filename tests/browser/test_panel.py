@@ -9,6 +9,10 @@ from tests.support.provider import KEY
 
 pytestmark = pytest.mark.browser
 DEMO = CHECKOUT / "oryxnb" / "_demo"
+CLIPPED = """svg => {
+  const frame = svg.getBoundingClientRect(), cut = box => box.left < frame.left || box.right > frame.right;
+  return [...svg.querySelectorAll("text")].filter(t => cut(t.getBoundingClientRect())).map(t => t.textContent);
+}"""
 # Counts the demo's calls from outside the notebook's own cells.
 COUNTING = """
 import functools
@@ -55,6 +59,7 @@ def test_the_quickstart_goes_from_bill_to_verdict_and_pays_once(lab):
         expect(panel.locator("svg.marks")).to_contain_text("budget 10%")
         made = log.read_text().splitlines()
         assert len(made) == len(set(made)) == 96
+        assert panel.locator("svg.marks").evaluate(CLIPPED) == []
         nb.screenshot("verdict", panel)
         saved = nb.save().cells[5].outputs[0].data["text/html"]
         assert "nearest is better" in saved
