@@ -1,9 +1,8 @@
 """LLM evals in Jupyter: is it better, what will finding out cost, and which outputs changed?"""
 
 from oryxnb import checks
-from oryxnb._analysis.alignment import Alignment, corrected_rate, judge_alignment
-from oryxnb._analysis.grid import delta_ci, rate_ci
-from oryxnb._annotator import Annotator
+from oryxnb._analysis.labels.alignment import Alignment, GradeAlignment, corrected_rate, judge_alignment
+from oryxnb._analysis.metrics.grid import delta_ci, rate_ci
 from oryxnb._arms.axes import fixed, named
 from oryxnb._arms.git import git_sha, git_tree
 from oryxnb._arms.parameters import (
@@ -20,10 +19,9 @@ from oryxnb._arms.parameters import (
 from oryxnb._arms.prompt_arm import PromptArm
 from oryxnb._arms.variant import Variant
 from oryxnb._cases import load_cases
-from oryxnb._commands import build_app, cli
-from oryxnb._display import widget
-from oryxnb._engine.when import when
-from oryxnb._errors import (
+from oryxnb._cli.commands import build_app, cli
+from oryxnb._core.display import widget
+from oryxnb._core.errors import (
     ArgumentError,
     BaselineError,
     CaseFileError,
@@ -37,18 +35,27 @@ from oryxnb._errors import (
     StoreError,
     VariantError,
 )
+from oryxnb._core.version import __version__ as __version__
+from oryxnb._engine.plan.prefer import prefer
+from oryxnb._engine.plan.when import when
 from oryxnb._fingerprint import hash_files
-from oryxnb._history import history, load_run
-from oryxnb._metric import Metric
-from oryxnb._plan import CallCheck, Plan
-from oryxnb._probe import JudgeProbe
-from oryxnb._result import Best, EvalResult, combine
-from oryxnb._side_by_side import SideBySide
+from oryxnb._results.annotator import Annotator
+from oryxnb._results.choices import Best
+from oryxnb._results.metric import Metric
+from oryxnb._results.result import EvalResult, combine
+from oryxnb._results.side_by_side import SideBySide
+from oryxnb._results.tradeoff import Tradeoff
+from oryxnb._results.transcript import Transcript
+from oryxnb._results.verdict import Verdict
 from oryxnb._stats.noise import noise_ceiling
 from oryxnb._stats.power import cases_needed
-from oryxnb._sweep import Sweep, sweep
-from oryxnb._task import TaskEval
-from oryxnb._verdict import Verdict
+from oryxnb._sweeps.history import history, load_run
+from oryxnb._sweeps.judge_probe import JudgeProbe
+from oryxnb._sweeps.one_step import sweep
+from oryxnb._sweeps.plan import CallCheck, Plan
+from oryxnb._sweeps.sweep import Sweep
+from oryxnb._sweeps.task_eval import TaskEval
+from oryxnb._sweeps.verification import Verification
 
 __all__ = [
     "Alignment",
@@ -70,6 +77,7 @@ __all__ = [
     "EvalResult",
     "FloatParameter",
     "GateError",
+    "GradeAlignment",
     "IntParameter",
     "JudgeProbe",
     "ListParameter",
@@ -83,9 +91,12 @@ __all__ = [
     "StoreError",
     "Sweep",
     "TaskEval",
+    "Tradeoff",
+    "Transcript",
     "Variant",
     "VariantError",
     "Verdict",
+    "Verification",
     "build_app",
     "cases_needed",
     "checks",
@@ -103,6 +114,7 @@ __all__ = [
     "load_run",
     "named",
     "noise_ceiling",
+    "prefer",
     "rate_ci",
     "sweep",
     "when",

@@ -33,11 +33,15 @@ def test_a_pages_examples_run_in_order(page, project, provider, monkeypatch):
         assert module.sweep.run(confirm=False).summary()["n"].tolist() == [2, 2]
 
 
-def test_docstring_examples_run():
+def test_docstring_examples_run(monkeypatch, tmp_path):
     names = [found.name for found in pkgutil.walk_packages(ev.__path__, "oryxnb.") if "__main__" not in found.name]
-    outcomes = [doctest.testmod(importlib.import_module(name)) for name in names]
-    assert sum(outcome.failed for outcome in outcomes) == 0
-    assert sum(outcome.attempted for outcome in outcomes) > 10
+    finder, runner = doctest.DocTestFinder(), doctest.DocTestRunner()
+    for name in names:
+        for example in finder.find(importlib.import_module(name), extraglobs={"ev": ev}):
+            monkeypatch.setenv("ORYXNB_STORE", str(tmp_path / example.name))
+            runner.run(example)
+    assert runner.failures == 0
+    assert runner.tries > 10
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.data import CHECKOUT
 
+STORY = ("No language model is involved", "Due: 287 calls", "examples is better than prod", "the run spent $0.00")
+
 
 def run(*command, **options):
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False, **options)
@@ -49,7 +51,7 @@ def test_the_installed_demo_runs(packaged, flags, project):
     home.mkdir()
     options = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(site)}}
     printed = run(site / "bin" / "oryxnb", "demo", *flags, **options)
-    for told in ("No language model is involved", "Due: 288 calls", "Against keywords on routed correctly"):
+    for told in STORY:
         assert told in printed
     assert (home / "oryxnb-demo" / "quickstart.ipynb").exists()
     shown = "import oryxnb as ev; ev.Metric('m', 'c')._repr_mimebundle_(); print(ev.__file__)"

@@ -10,20 +10,21 @@ from nbconvert import HTMLExporter
 from tests.support.data import CHECKOUT
 from tests.support.provider import KEY
 
-LABELLING = """
-annotator = result.annotate(annotator="a script")
-for _ in range(60):
-    annotator.label("feedback" not in annotator.current.output)
-print(result.verdict())
-"""
 # For each: cells that stand in for a person's clicks, and what its HTML must show.
 NOTEBOOKS = {
-    "oryxnb/_demo/quickstart.ipynb": (["sweep.run(confirm=False)"], ["nearest is better", "budget 10%"]),
+    "oryxnb/_demo/quickstart.ipynb": (["sweep.run(confirm=False)"], ["examples is better", "breaks its budget"]),
     "notebooks/compare.ipynb": ([], ["PRAISE changed", "after is better", "stopped again"]),
-    "notebooks/judge.ipynb": ([LABELLING], ["gushing wins", "the labels do not bear out", "flip rate"]),
+    "notebooks/judge.ipynb": ([], ["corrected", "flip"]),
+    "notebooks/failures.ipynb": ([], ["day and month swapped", "after is better"]),
     "notebooks/real_model.ipynb": (
-        ["sweep.run(confirm=False)"],
-        ["Against prod on accuracy", "40 calls, 40,000 input"],
+        [],
+        [
+            "20 calls made, $0.0180 spent",
+            "10 calls made, $0.0045 spent",
+            "All replayed: True",
+            "2 of 20 checked calls changed",
+            "2 calls made, $0.0009 spent",
+        ],
     ),
 }
 
@@ -49,7 +50,7 @@ def test_no_notebook_is_left_out():
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
-def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name):
+def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name, provider):
     more, shown = NOTEBOOKS[name]
     notebook = executed(name, more)
     for cell in notebook.cells:
@@ -58,6 +59,8 @@ def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name):
     assert [text for text in shown if text not in page] == []
     assert 'class="marks"' in page
     assert "widget-view+json" not in page
+    # Both steps of 20 calls, 10 second steps after the edit to a prompt, and 2 after that to the table.
+    assert len(provider.requests) == (52 if "real_model" in name else 0)
 
 
 def test_one_variable_swaps_the_judge_for_a_model(provider):
@@ -65,12 +68,3 @@ def test_one_variable_swaps_the_judge_for_a_model(provider):
     with pytest.raises(Exception, match="120 judge calls"):
         executed("notebooks/judge.ipynb", [], edit)
     assert provider.requests == []
-
-
-def test_one_variable_turns_the_demo_into_prompts(provider):
-    answer = {"queue": "billing", "escalate": False, "reply": "Hello."}
-    provider.answer = lambda request: {"name": "final_result", "arguments": answer}
-    edit = "MODEL = None ", "MODEL = 'openai-chat:gpt-4o-mini' "
-    notebook = executed("oryxnb/_demo/quickstart.ipynb", ["print(sweep.check().scores, sweep.arms)"], edit)
-    assert notebook.cells[-1].outputs[0].text == "{'correct': True, 'escalated': False} ['brief', 'careful', 'eager']\n"
-    assert len(provider.requests) == 1

@@ -12,8 +12,8 @@ from itertools import product
 from pathlib import PurePath
 from typing import Any
 
-from oryxnb import _columns
-from oryxnb._errors import ArgumentError, SetupError, did_you_mean
+from oryxnb._core import column_names
+from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._fingerprint.secrets import HIDDEN, is_secret, redact
 
 MAX_ARMS = 1_000
@@ -35,12 +35,31 @@ class Fixed:
 
 
 def named(**values: Any) -> Named:
-    """An axis with names, for long prompts and objects: `prompt=named(prod=PROD, v2=V2)`."""
+    """An axis with names, for long prompts and objects.
+
+    Args:
+        values: Each value, under the name that its arms get.
+
+    Example:
+        >>> from oryxnb import Sweep
+        >>> prompts = named(prod="Be brief.", v2="Be brief, and kind.")
+        >>> Sweep(lambda inputs, prompt: prompt, cases=[{"n": 1}], prompt=prompts).arms
+        ['prod', 'v2']
+    """
     return Named(values)
 
 
 def fixed(value: Any) -> Fixed:
-    """Pass a list or tuple to every arm as one value: `stop=fixed(["END", "STOP"])`."""
+    """Pass a list or tuple to every arm as one value, where it would otherwise be an axis.
+
+    Args:
+        value: What each call is given.
+
+    Example:
+        >>> from oryxnb import Sweep
+        >>> len(Sweep(lambda inputs, stop: stop, cases=[{"n": 1}], stop=fixed(["END", "STOP"])).arms)
+        1
+    """
     return Fixed(value)
 
 
@@ -177,7 +196,7 @@ def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | 
             params, cells = params | point.params, cells | point.cells
         built.append((", ".join(filter(None, parts)) or "default", params, cells))
 
-    if reserved := sorted({axis for _, _, cells in built for axis in cells} & _columns.RESERVED):
+    if reserved := sorted({axis for _, _, cells in built for axis in cells} & column_names.RESERVED):
         raise SetupError(f"{reserved[0]!r} is a column of every result, so it cannot be an axis. Rename it.")
     names = distinct(name for name, _, _ in built)
     return [Arm(name=name, params=p, cells=c) for name, (_, p, c) in zip(names, built, strict=True)]

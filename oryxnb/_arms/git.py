@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from oryxnb._errors import BaselineError
-from oryxnb._project import project_root
+from oryxnb._core.errors import BaselineError
+from oryxnb._core.project import project_root
 
 PathLike = str | os.PathLike[str]
 _RECORD = ".oryxnb-files"
@@ -34,7 +34,15 @@ def _git(repo: Path, *arguments: str, stdin: bytes = b"") -> bytes:
 
 
 def git_sha(ref: str, repo: PathLike | None = None) -> str:
-    """The commit that a branch, tag or other ref names now. `repo` is by default the project root."""
+    """The commit that a branch, tag or other ref names now.
+
+    Args:
+        ref: A branch, a tag, a commit, or anything else that `git rev-parse` takes.
+        repo: By default the project root.
+
+    Example:
+        >>> version = git_sha("main")  # doctest: +SKIP
+    """
     if not isinstance(ref, str) or not ref or ref.startswith("-") or not ref.isprintable():
         raise BaselineError(f"{ref!r} is not a git ref. Give a branch, a tag or a commit.")
     try:
@@ -77,10 +85,8 @@ def files_at(commit: str, patterns: list[str], absent: list[str], repo: Path) ->
         chosen += names
     if odd := next((name for name in chosen if not entries[name][0].startswith(b"100")), None):
         raise BaselineError(f"{odd!r} is a link or a submodule at {commit[:10]}. Name the file that it points to.")
-    stream, files = (
-        _git(repo, "cat-file", "--batch", stdin=b"".join(entries[n][2] + b"\n" for n in chosen)),
-        {},
-    )
+    stream = _git(repo, "cat-file", "--batch", stdin=b"".join(entries[name][2] + b"\n" for name in chosen))
+    files = {}
     start = 0
     for name in chosen:
         body = stream.index(b"\n", start) + 1
@@ -122,10 +128,14 @@ def git_tree(
     """Write files as they were at `ref`, byte for byte, and return their folder.
 
     Args:
+        ref: A branch, tag or commit.
         paths: Files, folders or globs, from `repo`. They may since have been deleted.
         dest: Where to write; by default a new temporary folder.
         expect_absent: Paths that must not exist at `ref`. Any other missing path is an error.
         repo: By default the project root.
+
+    Example:
+        >>> prompt = (git_tree("main", "prompts") / "prompts/system.md").read_text()  # doctest: +SKIP
     """
     root = Path(repo or project_root())
     return lay_out(files_at(git_sha(ref, root), listed(paths), listed(expect_absent), root), dest)

@@ -8,7 +8,8 @@ from enum import Enum
 from numbers import Integral, Real
 from typing import Any
 
-from oryxnb._errors import ArgumentError
+from oryxnb._core import boolean_words
+from oryxnb._core.errors import ArgumentError
 
 REQUIRED: Any = ...
 
@@ -20,6 +21,13 @@ class Parameter:
         default: Its value where none is given. Without one, it is required.
         significant: False keeps it out of the call key, for a setting that cannot change an output.
         description: Its help on the command line.
+
+    Example:
+        >>> from oryxnb import TaskEval
+        >>> class Answer(TaskEval):
+        ...     tone = Parameter("warm", description="How the reply sounds.")
+        >>> Answer().tone, Answer(tone="curt").tone
+        ('warm', 'curt')
     """
 
     metavar = "TEXT"
@@ -35,8 +43,16 @@ class Parameter:
     def read(self, name: str, value: Any) -> Any:
         """The value in this parameter's type.
 
+        Args:
+            name: What an error calls the parameter.
+            value: A Python value, or a flag's text.
+
         Raises:
             ArgumentError: If it has no such form.
+
+        Example:
+            >>> IntParameter().read("top_k", "5")
+            5
         """
         try:
             return self._convert(value)
@@ -54,7 +70,17 @@ def _only(value: Any, *kinds: type) -> Any:
 
 
 class IntParameter(Parameter):
-    """A whole number."""
+    """A whole number.
+
+    Args:
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> IntParameter(3).read("top_k", "5")
+        5
+    """
 
     metavar, wanted = "INTEGER", "a whole number"
 
@@ -63,7 +89,17 @@ class IntParameter(Parameter):
 
 
 class FloatParameter(Parameter):
-    """A finite number."""
+    """A finite number.
+
+    Args:
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> FloatParameter(0.2).read("temperature", "0.7")
+        0.7
+    """
 
     metavar, wanted = "NUMBER", "a number"
 
@@ -74,7 +110,17 @@ class FloatParameter(Parameter):
 
 
 class BoolParameter(Parameter):
-    """True or false; false by default. As a flag, `--name`, or `--name true --name false` to sweep it."""
+    """True or false; false by default. As a flag, `--name`, or `--name true --name false` to sweep it.
+
+    Args:
+        default: Its value where none is given.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> BoolParameter().read("verbose", "true")
+        True
+    """
 
     metavar, wanted = "[true|false]", "true or false"
 
@@ -82,12 +128,23 @@ class BoolParameter(Parameter):
         super().__init__(default, significant=significant, description=description)
 
     def _convert(self, value: Any) -> bool:
-        words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+        words = boolean_words.PLAIN | boolean_words.DIGITS
         return words[str(_only(value, str, bool)).lower()]
 
 
 class ChoiceParameter(Parameter):
-    """One of `choices`."""
+    """One of `choices`.
+
+    Args:
+        choices: The values that it may have. A flag gives one as its text.
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> ChoiceParameter([256, 1024], 256).read("max_tokens", "1024")
+        1024
+    """
 
     def __init__(
         self,
@@ -112,7 +169,19 @@ class ChoiceParameter(Parameter):
 
 
 class EnumParameter(ChoiceParameter):
-    """A member of `enum`, which a flag gives by name or by value."""
+    """A member of `enum`, which a flag gives by name or by value.
+
+    Args:
+        enum: The `Enum` class.
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> Tone = Enum("Tone", ["WARM", "CURT"])
+        >>> EnumParameter(Tone, Tone.WARM).read("tone", "CURT")
+        <Tone.CURT: 2>
+    """
 
     def __init__(
         self, enum: type[Enum], default: Any = REQUIRED, *, significant: bool = True, description: str = ""
@@ -129,7 +198,17 @@ class EnumParameter(ChoiceParameter):
 
 
 class ListParameter(Parameter):
-    """A list, written as JSON in a flag. In a sweep a flat list is one value, and a list of lists is an axis."""
+    """A list, written as JSON in a flag. In a sweep a flat list is one value, and a list of lists is an axis.
+
+    Args:
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> ListParameter([]).read("stop", '["END"]')
+        ['END']
+    """
 
     metavar, wanted = "JSON", 'a list, such as ["a", "b"]'
 
@@ -138,7 +217,17 @@ class ListParameter(Parameter):
 
 
 class DictParameter(Parameter):
-    """A dict, written as JSON in a flag."""
+    """A dict, written as JSON in a flag.
+
+    Args:
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> DictParameter({}).read("settings", '{"top_p": 0.9}')
+        {'top_p': 0.9}
+    """
 
     metavar, wanted = "JSON", 'a dict, such as {"top_p": 0.9}'
 
@@ -147,7 +236,17 @@ class DictParameter(Parameter):
 
 
 class DateParameter(Parameter):
-    """A date."""
+    """A date.
+
+    Args:
+        default: Its value where none is given. Without one, it is required.
+        significant: False keeps it out of the call key, for a setting that cannot change an output.
+        description: Its help on the command line.
+
+    Example:
+        >>> DateParameter().read("since", "2026-01-31")
+        datetime.date(2026, 1, 31)
+    """
 
     metavar, wanted = "YYYY-MM-DD", "a date, such as 2026-01-31"
 

@@ -9,10 +9,10 @@ from hashlib import sha256
 from pathlib import Path
 
 from oryxnb._arms.git import PathLike, files_at, git_sha, lay_out, listed
-from oryxnb._errors import BaselineError
-from oryxnb._fingerprint.digest import mix
+from oryxnb._core.digest import mix
+from oryxnb._core.errors import BaselineError
+from oryxnb._core.project import project_root
 from oryxnb._fingerprint.files import matching
-from oryxnb._project import project_root
 
 _laying_out = threading.Lock()
 
@@ -33,7 +33,8 @@ class PromptArm:
         dest: Where a ref's files are written; by default a temporary folder.
 
     Example:
-        `prompts=named(main=PromptArm("main", paths=["prompts"]), mine=PromptArm(paths=["prompts"]))`
+        >>> released = PromptArm("main", paths=["prompts"], subdir="prompts")  # doctest: +SKIP
+        >>> prompt = (released.dir() / "system.md").read_text()  # doctest: +SKIP
     """
 
     def __init__(
@@ -47,11 +48,8 @@ class PromptArm:
         dest: PathLike | None = None,
     ) -> None:
         self.ref, self.root, self._dest = ref, Path(root or project_root()).resolve(), dest
-        self._patterns, self._absent, self._subdir = (
-            listed(paths) + listed(globs),
-            listed(expect_absent),
-            listed(subdir)[0],
-        )
+        self._patterns = listed(paths) + listed(globs)
+        self._absent, self._subdir = listed(expect_absent), listed(subdir)[0]
         if not self._patterns:
             raise BaselineError("A PromptArm needs paths= or globs=. With no files, an edit could not change its key.")
         self._commit: str | None = None
@@ -59,7 +57,12 @@ class PromptArm:
         self.code_version()
 
     def code_version(self) -> str:
-        """The commit that the ref names now, or a digest of the working files."""
+        """The commit that the ref names now, or a digest of the working files.
+
+        Example:
+            >>> PromptArm("main", paths=["prompts"]).code_version() == git_sha("main")  # doctest: +SKIP
+            True
+        """
         if self.ref is not None:
             self._commit = git_sha(self.ref, self.root)
             self._folder(self._commit)
@@ -72,7 +75,12 @@ class PromptArm:
         return mix(sorted(digests.items()))
 
     def dir(self) -> Path:
-        """The folder to read the prompts from."""
+        """The folder to read the prompts from.
+
+        Example:
+            >>> def answer(question, prompts):
+            ...     return (prompts.dir() / "prompts/system.md").read_text() + question
+        """
         # Outside the call's context, so that writing the files is not taken for the target's own work.
         return (self.root if self._commit is None else Context().run(self._folder, self._commit)) / self._subdir
 

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
-from oryxnb._errors import VariantError
+from oryxnb._core.errors import VariantError
 
 
 @dataclass(frozen=True)
 class Variant:
     """One edit to a prompt, as an axis value. It fails loudly once the text that it replaces is gone.
+
+    Args:
+        old: The text to replace, wherever it stands.
+        new: What to put there.
 
     Example:
         >>> Variant("briefly", "in detail")("Answer briefly.")
@@ -24,8 +28,15 @@ class Variant:
     def apply(self, text: str) -> str:
         """`text` with every `old` replaced by `new`.
 
+        Args:
+            text: The prompt.
+
         Raises:
             VariantError: If `old` is not in it. The arm would otherwise measure the unedited prompt.
+
+        Example:
+            >>> Variant("kind", "curt").apply("Be kind.")
+            'Be curt.'
         """
         if self.old not in text:
             raise VariantError(f"The text {self.old!r:.120} is not in the prompt. Update the Variant to match it.")

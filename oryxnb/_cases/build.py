@@ -1,25 +1,28 @@
 """Turns a routed table's rows into cases."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_evals import Case
 
-from oryxnb._cases.routing import Part, Routes
-from oryxnb._cases.table import Problems, Table
-from oryxnb._cases.values import as_text, build_model, is_blank, model_faults, read_booleans
+from oryxnb._cases.booleans import read_booleans
+from oryxnb._cases.routing import Part, Request, Routes
+from oryxnb._cases.table import EVALUATORS, Problems, Table
+from oryxnb._cases.values import as_text, build_model, is_blank, model_faults
 
 AnyCase = Case[Any, Any, Any]
 
 
-def build_cases(table: Table, routes: Routes, problems: Problems, *, listed_inputs: bool) -> list[AnyCase]:
+def build_cases(table: Table, routes: Routes, request: Request, problems: Problems) -> list[AnyCase]:
     """One case a row.
 
     Unless the inputs were listed, a key that a row leaves out stays out: otherwise a new key in one
     JSON case would change the inputs of all the others, and they would be paid for again.
     """
     metadata = [{key: row[c] for key, c in routes.metadata.items() if c in row} for row in table.rows]
-    read_booleans(metadata, table, problems)
+    read_booleans(metadata, table, problems, flags_only=not request.booleans)
+    listed_inputs = request.inputs is not None
     cases, input_columns, expected_columns = [], routes.inputs.columns, routes.expected.columns
     for index, row in enumerate(table.rows):
         if not routes.inputs.model and all(row.get(column) is None for column in input_columns):
@@ -35,9 +38,24 @@ def build_cases(table: Table, routes: Routes, problems: Problems, *, listed_inpu
                 inputs=_value(routes.inputs, table, index, problems, every_field=listed_inputs),
                 expected_output=_value(routes.expected, table, index, problems) if has_expected else None,
                 metadata=metadata[index] or None,
+                evaluators=row.get(EVALUATORS, ()),
             )
         )
+    if not table.keyed and not routes.inputs.model:
+        table.cautions.extend(_stray_rows(table, input_columns))
     return cases
+
+
+def _stray_rows(table: Table, inputs: Sequence[str]) -> Iterator[str]:
+    """A sheet's first or last row, if it is mostly empty and lacks an input that every other row has."""
+    for index, what in ((0, "units"), (len(table.rows) - 1, "a total")) if len(table.rows) > 2 else ():
+        empty = [column for column in table.columns if table.rows[index].get(column) is None]
+        if 2 * len(empty) <= len(table.columns):
+            continue
+        for column in (column for column in inputs if column in empty):
+            if sum(row.get(column) is None for row in table.rows) == 1:
+                yield f"Only {table.place(index)} has no {column!r}. If it holds {what} and is no case, delete it."
+                break
 
 
 def case_name(value: Any) -> str | None:

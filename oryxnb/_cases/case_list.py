@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, SupportsIndex, overload
 
-from oryxnb._cases import preview
+from pydantic_evals.evaluators import Evaluator
+
+from oryxnb._cases import chosen, preview
 from oryxnb._cases.build import AnyCase
 from oryxnb._cases.files import Snapshot
+from oryxnb._core.run_info import Subset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,12 +19,16 @@ class Origin:
 
     Attributes:
         routes: The columns that became the name, inputs, expected value and metadata.
+        notices: What belongs on the bill as well as in the preview, where `notes` are.
+        evaluators: The file's own, which every case has after its own.
         held_out: Whether these are the `holdout` cases, which run when they are asked for by name.
     """
 
     source: str | None = None
     routes: dict[str, list[str]] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    evaluators: tuple[Evaluator[Any, Any, Any], ...] = ()
     files: tuple[Snapshot, ...] = ()
     held_out: bool = False
 
@@ -31,6 +38,12 @@ class CaseList(list[AnyCase]):
 
     Attributes:
         excluded: The `holdout` cases, which are withheld from the list. To run them, pass this as `cases=`.
+
+    Example:
+        >>> from oryxnb import load_cases
+        >>> cases = load_cases([{"text": "a", "holdout": "no"}, {"text": "b", "holdout": "yes"}])
+        >>> len(cases), len(cases.excluded)
+        (1, 1)
     """
 
     def __init__(
@@ -46,8 +59,44 @@ class CaseList(list[AnyCase]):
     def _read_from(self, path: Path) -> bool:
         return any(path.resolve() == file.path.resolve() for file in self._origin.files)
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What to know about these cases before paying for them, a sentence each. The bill repeats them.
+
+        Example:
+            >>> from oryxnb import load_cases
+            >>> load_cases([{"question": "2 + 2?", "ideal": "4"}], expected="ideal").notices
+            ()
+        """
+        return self._origin.notices
+
+    @property
+    def evaluators(self) -> tuple[Evaluator[Any, Any, Any], ...]:
+        """The evaluators that a dataset file lists for all its cases. Each case has them too, after its own.
+
+        Example:
+            >>> CaseList().evaluators
+            ()
+        """
+        return self._origin.evaluators
+
+    @property
+    def subset(self) -> Subset | None:
+        """How these cases were picked, if they were saved from a viewer's filter and so are no random sample.
+
+        Example:
+            >>> CaseList().subset is None
+            True
+        """
+        return chosen.subset_of(self)
+
     def stale(self) -> str | None:
-        """The name of the case file, or of an `@path` file, whose content has changed since it was loaded."""
+        """The name of the case file, or of an `@path` file, whose content has changed since it was loaded.
+
+        Example:
+            >>> CaseList().stale() is None
+            True
+        """
         return next((file.name for file in self._origin.files if file.changed()), None)
 
     @overload
@@ -69,4 +118,10 @@ class CaseList(list[AnyCase]):
 
     def _summary(self) -> preview.Summary:
         origin = self._origin
-        return preview.summarise(self, len(self.excluded), origin.source, origin.routes, origin.notes)
+        notes = [*origin.notices, *origin.notes]
+        if subset := self.subset:
+            how = "by their outcome" if subset.how == "outcome" else "by name"
+            whole = f" out of {subset.of:,}" if subset.of else ""
+            detail = f" ({subset.detail})" if subset.detail else ""
+            notes.insert(0, f"Picked {how}{whole}{detail}, so they are not a random sample.")
+        return preview.summarise(self, len(self.excluded), origin.source, origin.routes, notes)

@@ -1,16 +1,20 @@
 """Cases in the layout of a pydantic-evals dataset, which already says what is an input."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
 from pydantic_evals import Case, Dataset
 
+from oryxnb._cases.assertions import Assertion
+from oryxnb._cases.booleans import read_booleans
 from oryxnb._cases.build import AnyCase, case_name, validated
 from oryxnb._cases.routing import Part, Request
-from oryxnb._cases.table import Problems, Table, refuse
-from oryxnb._cases.values import read_booleans
+from oryxnb._cases.table import Problems, Table, refuse, shorten
 
-_KEYS = {"name", "inputs", "metadata", "expected_output", "evaluators"}
+# The key that marks a case which oryxnb wrote.
+SAVED = "__oryxnb"
+_KEYS = {"name", "inputs", "metadata", "expected_output", "evaluators", SAVED}
 _WHOLE = "pass Dataset.from_file(...) to the sweep as dataset="
 
 
@@ -18,7 +22,8 @@ def is_dataset(table: Table) -> bool:
     return table.keyed and "inputs" in table.columns and set(table.columns) <= _KEYS
 
 
-def dataset_cases(table: Table, request: Request, problems: Problems) -> list[AnyCase]:
+def dataset_cases(table: Table, request: Request, problems: Problems, *, exact: bool = False) -> list[AnyCase]:
+    """One case a row. With `exact`, the metadata stays as it is, of whatever type."""
     if isinstance(request.expected, str) and request.expected != "expected_output":
         refuse(table.source, "", "a pydantic-evals dataset keeps its answer in expected_output. Drop expected=.")
     inputs = Part(column="inputs", model=request.inputs if isinstance(request.inputs, type) else None)
@@ -32,23 +37,26 @@ def dataset_cases(table: Table, request: Request, problems: Problems) -> list[An
         value, metadata = row.get("inputs"), row.get("metadata")
         if "inputs" not in row:
             problems.add(table.place(index), "this case has no 'inputs'. Add them, or delete the case.")
-        if not isinstance(metadata, dict | None):
+        if not exact and not isinstance(metadata, dict | None):
             problems.add(table.place(index, "metadata"), f"this must be a mapping. To keep it as it is, {_WHOLE}.")
             metadata = None
-        metadata = dict(metadata or {})
         if isinstance(request.inputs, str | list | tuple) and request.inputs != "inputs":
+            metadata = dict(metadata) if isinstance(metadata, dict) else {}
             value = _pick(value, request.inputs, metadata, table.place(index, "inputs"), problems)
+        if not exact:
+            metadata = dict(metadata) if metadata else None
         answer = row.get("expected_output")
         cases.append(
             Case(
                 name=case_name(row.get("name")) if request.name_col else None,
                 inputs=validated(inputs, value, table, index, problems),
                 expected_output=None if answer is None else validated(expected, answer, table, index, problems),
-                metadata=metadata or None,
+                metadata=metadata,
                 evaluators=_evaluators(row.get("evaluators"), table.place(index, "evaluators"), problems),
             )
         )
-    read_booleans([case.metadata or {} for case in cases], table, problems)
+    if not exact:
+        read_booleans([case.metadata or {} for case in cases], table, problems, flags_only=not request.booleans)
     return cases
 
 
@@ -65,8 +73,8 @@ def _pick(inputs: Any, wanted: Any, metadata: dict[str, Any], place: str, proble
     return inputs[wanted] if isinstance(wanted, str) else {name: inputs[name] for name in names}
 
 
-def apply_settings(table: Table, cases: list[AnyCase], problems: Problems) -> None:
-    """Give each case the file's own evaluators, and say what else the file holds that is not used."""
+def apply_settings(table: Table, cases: list[AnyCase], problems: Problems) -> list[Any]:
+    """Give each case the file's own evaluators, and return them. Say what else the file holds that is not used."""
     if shared := _evaluators(table.settings.get("evaluators"), "evaluators", problems):
         for case in cases:
             case.evaluators += shared
@@ -75,14 +83,29 @@ def apply_settings(table: Table, cases: list[AnyCase], problems: Problems) -> No
     if table.settings.get("report_evaluators"):
         table.cautions.append(f"A list of cases cannot carry report_evaluators. To run them, {_WHOLE}.")
     if unused := [k for k in table.settings if k not in ("name", "$schema", "evaluators", "report_evaluators")]:
-        table.notes.append(f"Keys beside 'cases' that are not read: {', '.join(map(repr, unused))}.")
+        table.notes.append(f"Keys beside the cases that are not read: {shorten(', '.join(map(repr, unused)), 200)}.")
+    return shared
+
+
+def _built(specs: Any) -> list[Any]:
+    dataset = {"name": "", "cases": [], "evaluators": specs}
+    return list(Dataset[Any, Any, Any].from_dict(dataset, custom_evaluator_types=[Assertion]).evaluators)
+
+
+def evaluator_spec(evaluator: Any) -> Any:
+    """An evaluator as a dataset file spells it, or None if no equal one could be built from that."""
+    try:
+        spec = json.loads(evaluator.as_spec().model_dump_json(context={"use_short_form": True}))
+        return spec if _built([spec]) == [evaluator] else None
+    except (ExceptionGroup, ValueError, TypeError):
+        return None
 
 
 def _evaluators(specs: Any, place: str, problems: Problems) -> list[Any]:
     if not specs:
         return []
     try:
-        return list(Dataset[Any, Any, Any].from_dict({"name": "", "cases": [], "evaluators": specs}).evaluators)
+        return _built(specs)
     except (ExceptionGroup, ValueError) as error:
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
         problems.add(

@@ -7,25 +7,34 @@ from collections.abc import Iterator
 from itertools import islice
 
 from oryxnb._cases.files import MAX_BYTES
-from oryxnb._cases.grid import HEADER_SEARCH, QUOTING, Known, find_header, grid_table, lines_of
+from oryxnb._cases.grid import HEADER_SEARCH, QUOTING, Known, find_header, grid_table, headless_table, lines_of
 from oryxnb._cases.table import Problems, Table
 
 _SAMPLE = 2**20
 
 
-def read_delimited(source: str, text: str, known: Known, usual: str) -> Table:
-    """Read `text`, split on `usual` unless another separator fits it better."""
+def read_lines(source: str, text: str) -> Table:
+    """A text file in which each line is one input, quotes and commas included."""
+    lines = lines_of([(number, [line]) for number, line in enumerate(text.split("\n"), 1)])
+    return headless_table(source, lines, Problems(source), "line")
+
+
+def read_delimited(source: str, text: str, known: Known | None, usual: str) -> Table:
+    """Read `text`, split on `usual` unless another separator fits it better. With no `known`, it has no header."""
+    problems = Problems(source)
     previous_limit = csv.field_size_limit(MAX_BYTES)
     try:
         if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own hint.
             usual, text = declared[1], text[declared.end() :]
+        if known is None:
+            return headless_table(source, lines_of(list(_rows(text, usual, problems, spaced=False))), problems, "line")
         candidates = usual if declared else dict.fromkeys(usual + ",;\t|")
         separator = max(candidates, key=lambda candidate: _fit(text[:_SAMPLE], candidate, known))
-        problems = Problems(source)
-        rows = list(_rows(text, separator, problems, spaced=_spaced(text[:_SAMPLE], separator, known)))
+        spaced = _spaced(text[:_SAMPLE], separator, known)
+        rows = list(_rows(text, separator, problems, spaced))
     finally:
         csv.field_size_limit(previous_limit)
-    return grid_table(source, lines_of(rows), known, problems, separator)
+    return grid_table(source, lines_of(rows), known, problems, separator, spaced=spaced)
 
 
 def _rows(text: str, separator: str, problems: Problems, spaced: bool) -> Iterator[tuple[int, list[str]]]:

@@ -1,18 +1,25 @@
 """Reads a case file and the files that its `@path` cells name, and notices when any of them changes."""
 
 import hashlib
+import io
+import os
 import re
 import time
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from oryxnb._cases.table import refuse
-from oryxnb._errors import CaseFileError, did_you_mean
+from oryxnb._core.errors import CaseFileError, did_you_mean
 
 MAX_BYTES = 256 * 2**20
 MAX_UNPACKED_BYTES = 2**30
+TOO_LARGE = f"this unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit. Split it."
 
+# The module that unpacks each ending. Python can be built without some, so they are imported when needed.
+_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://[\w.-]+/spec/v1\s+(ext-.*\s+)*oid sha256:")
 _TEXT_FILE = re.compile(
     r"\.(txt|text|md|markdown|rst|json|jsonl|ya?ml|toml|csv|tsv|xml|html?|eml|log|sql|py|j2|jinja2?|prompt)$",
     re.IGNORECASE,
@@ -53,10 +60,16 @@ class Snapshot:
 
 
 class CaseFiles:
-    """One case file and the files beside it."""
+    """One case file and the files beside it.
+
+    Attributes:
+        suffix: The ending that gives its format, in lower case: ".csv" for `cases.CSV.gz`.
+    """
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.name = str(path)
+        self._packer = _PACKED.get(path.suffix.lower())
+        self.suffix = (Path(path.stem) if self._packer else path).suffix.lower()
         self.snapshots: list[Snapshot] = []
         self._path = path.expanduser().absolute()
         self._encoding = encoding
@@ -67,7 +80,18 @@ class CaseFiles:
             beside = (other.name for other in self._path.parent.glob("*"))
             hint = did_you_mean(self._path.name, beside)
             refuse(self.name, "", f"there is no such file in {self._path.parent}.{hint}")
-        return self._read(self._path, self.name)
+        data = self._read(self._path, self.name)
+        return self._unpack(data, self._packer) if self._packer else data
+
+    def _unpack(self, packed: bytes, module: str) -> bytes:
+        try:
+            with import_module(module).open(io.BytesIO(packed)) as file:
+                data: bytes = file.read(MAX_BYTES + 1)
+        except Exception as error:  # Each module has errors of its own.
+            refuse(self.name, "", f"this cannot be unpacked with {module} ({error}). Fetch or pack it again.")
+        if len(data) > MAX_BYTES:
+            refuse(self.name, "", f"this unpacks to over {MAX_BYTES >> 20} MB, the limit. Split the file.")
+        return data
 
     def text(self) -> str:
         text = self._decode(self.data(), self.name)
@@ -102,7 +126,9 @@ class CaseFiles:
             return False
         if " " in text:  # "@acme see notes.txt" is a sentence, unless there is such a file.
             return bool(_TEXT_FILE.search(text)) and len(text.encode()) < 256 and self._beside(text).is_file()
-        return "/" in text or bool(_TEXT_FILE.search(text))
+        # "@types/node" is a package's name, unless there is such a folder.
+        folder, slash, _ = text.rpartition("/")
+        return bool(_TEXT_FILE.search(text)) or (bool(slash) and os.path.isdir(self._beside(folder + slash)))
 
     def _beside(self, relative: str) -> Path:
         return self._path.parent / relative
@@ -133,6 +159,13 @@ class CaseFiles:
             stamp, data = _stamp(path), path.read_bytes()
         except OSError as error:
             refuse(name, "", f"the file cannot be read: {error.strerror}.")
+        if _LFS_POINTER.match(data[:1024]):
+            refuse(
+                name,
+                "",
+                "this is a Git LFS pointer, not the file itself. To get the file, run `git lfs install` and"
+                " `git lfs pull` in its repository, or download it from the site that hosts it.",
+            )
         self.snapshots.append(Snapshot(name=name, path=path, digest=hashlib.sha256(data).digest(), stamp=stamp))
         return data
 

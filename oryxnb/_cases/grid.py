@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from oryxnb._cases.headless import NO_HEADER, NUMBER, check_is_header
 from oryxnb._cases.table import Problems, Table, fold, refuse
 
 # Whether a header cell names a column that the caller expects.
 Known = Callable[[str], bool]
 
 HEADER_SEARCH = 30
+# What the one column of a file with no header is called.
+ONLY_COLUMN = "text"
 QUOTING = 'Put the whole cell in double quotes and double each quote inside it, like "a, ""b""".'
 
 
@@ -47,7 +50,7 @@ def find_header(lines: Sequence[Line], known: Known) -> int:
         filled = line.filled
         gaps += line.after_gap
         wider = len(filled) > widest
-        if not any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in filled):
+        if not any(NUMBER.fullmatch(cell) for cell in filled):
             if wider or (line.after_gap and (widest == 1 or gaps == 1)):
                 named[index] = sum(map(known, filled))
             if (not shaped or line.after_gap) and _follows_titles(lines, index, widest):
@@ -77,14 +80,22 @@ def column_name(header: str) -> str:
     return name if re.fullmatch(r"(expected\.)?[a-z][a-z0-9]*([A-Z][a-z0-9]*)+", name) else name.lower()
 
 
-def grid_table(source: str, lines: list[Line], known: Known, problems: Problems, separator: str = "") -> Table:
-    """The table in `lines`: those of a text file split on `separator`, or else those of a sheet."""
+def grid_table(
+    source: str, lines: list[Line], known: Known, problems: Problems, separator: str = "", *, spaced: bool = False
+) -> Table:
+    """The table in `lines`: those of a text file split on `separator`, or else those of a sheet.
+
+    `spaced` says that a space follows each separator, and has been taken off.
+    """
     unit = "line" if separator else "row"
     if not lines:
         problems.raise_any()
         refuse(source, "", "there are no cases. The first row names the columns, and each later row is a case.")
     start = find_header(lines, known)
     header, body = lines[start], lines[start + 1 :]
+    doubts = []
+    if not any(map(known, header.filled)):
+        doubts = check_is_header(source, f"{unit} {header.number}", [line.cells for line in lines], start, spaced)
     names = {at: name for at, cell in enumerate(header.cells) if (name := column_name(cell))}
     notes = [f"The header is {unit} {header.number}; what is above it is taken as a title."] if start else []
     _check_header(header, body, names, known, f"{unit} {header.number}", problems)
@@ -124,7 +135,19 @@ def grid_table(source: str, lines: list[Line], known: Known, problems: Problems,
         {name: line.cells[at] or None if at < len(line.cells) else None for at, name in names.items()} for line in body
     ]
     numbers = [line.number for line in body]
-    return Table(source=source, columns=list(names.values()), rows=rows, numbers=numbers, unit=unit, notes=notes)
+    columns = list(names.values())
+    return Table(source=source, columns=columns, rows=rows, numbers=numbers, unit=unit, notes=notes, cautions=doubts)
+
+
+def headless_table(source: str, lines: list[Line], problems: Problems, unit: str) -> Table:
+    """The table of a file that has one column and no header."""
+    for line in lines:
+        if any(map(str.strip, line.cells[1:])):
+            fix = f" If this is one text, name the file .txt. Or: {QUOTING}" if unit == "line" else ""
+            problems.add(f"{unit} {line.number}", f"header=False reads one column, and this row has more.{fix}")
+    problems.raise_any()
+    rows = [{ONLY_COLUMN: line.cells[0]} for line in lines]
+    return Table(source=source, columns=[ONLY_COLUMN], rows=rows, numbers=[line.number for line in lines], unit=unit)
 
 
 def _repeats(line: Line, header: Line, folded: list[str]) -> bool:
@@ -140,4 +163,4 @@ def _check_header(
             problems.add(place, f"columns {first[name] + 1} and {at + 1} are both called {name!r}. Rename one.")
     only = header.filled[0]
     if len(names) == 1 and " " in only and not known(only) and body and body[0].after_gap:
-        problems.add(place, f"{only!r} could be a title or the header. Name the column with inputs=.")
+        problems.add(place, f"{only!r} could be a title or the header. Name the column with inputs=. {NO_HEADER}")

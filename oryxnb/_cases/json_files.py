@@ -3,7 +3,16 @@
 import json
 import re
 
-from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, Problems, Table, document_table, keyed_table, refuse
+from oryxnb._cases.table import (
+    MAX_NESTING,
+    TOO_DEEP,
+    Problems,
+    Table,
+    case_list_in,
+    document_table,
+    keyed_table,
+    refuse,
+)
 
 # Text, with the colon that makes it a key, or a bracket.
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[\[\]{}]')
@@ -22,7 +31,9 @@ def read_json(source: str, text: str) -> Table:
         refuse(source, f"line {error.lineno}, column {error.colno}", _invalid(error) + hint)
     except ValueError:
         refuse(source, "", _LONG_NUMBER)
-    return document_table(source, document, starts)
+    path, _ = case_list_in(source, document)
+    section = json.dumps(path[0], ensure_ascii=False) if len(path) == 1 else ""
+    return document_table(source, document, starts.get(section, []))
 
 
 def read_json_lines(source: str, text: str) -> Table:
@@ -50,12 +61,15 @@ def _invalid(error: json.JSONDecodeError) -> str:
     return f"this is not valid JSON ({cause}). JSON takes double quotes, and no comments or trailing commas."
 
 
-def _scan(text: str, line: int, problems: Problems) -> list[int]:
-    """Return the line on which each case opens, and report repeated keys and too much nesting."""
-    starts: list[int] = []
+def _scan(text: str, line: int, problems: Problems) -> dict[str, list[int]]:
+    """Report repeated keys and too much nesting.
+
+    Returns the lines on which the items open: of a list under each top key, in quotes, or of the document under "".
+    """
+    starts: dict[str, list[int]] = {}
     keys: list[set[str]] = []
     position, section = 0, ""
-    listed = text.lstrip().startswith("[")
+    item_depth = 2 if text.lstrip().startswith("[") else 3
     for match in _TOKEN.finditer(text):
         line += text.count("\n", position, match.start())
         position, token = match.start(), match[1] or match[0]
@@ -64,8 +78,8 @@ def _scan(text: str, line: int, problems: Problems) -> list[int]:
             if len(keys) > MAX_NESTING:
                 problems.add(f"line {line}", TOO_DEEP)
                 problems.raise_any()
-            if len(keys) == 2 if listed else len(keys) == 3 and section == '"cases"':
-                starts.append(line)
+            if len(keys) == item_depth:
+                starts.setdefault(section, []).append(line)
         elif token in "]}":
             del keys[-1:]
         elif match[2] and keys:

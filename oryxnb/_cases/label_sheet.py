@@ -1,66 +1,90 @@
-"""A CSV of people's labels, read as leniently as a case file."""
+"""Spreadsheets of labels: read as leniently as a case file, and written so that their text stays text."""
 
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oryxnb import _columns
 from oryxnb._cases.delimited import read_delimited
 from oryxnb._cases.files import CaseFiles
-from oryxnb._cases.table import Problems, fold, refuse
-from oryxnb._cases.values import boolean, is_blank
+from oryxnb._cases.table import Table, fold
+from oryxnb._cases.workbook import read_workbook
 
-_CASE = (_columns.CASE, "case", "name")
-_WORDS = {"pass": True, "passed": True, "y": True, "fail": False, "failed": False, "n": False}
+ID, LABEL, NOTE = "id", "label", "note"
+SKIP = "skip"
+
+_LONGEST_CELL = 32_000  # Excel's limit is 32,767 UTF-16 units.
+_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# What a spreadsheet would run as a formula, or turn into a number, date or truth value.
+_CONVERTED = re.compile(r"\s*[=+\-@]|\t|[\W\d]*\d[\W\de]*([ap]m)?\Z|(true|false)\Z", re.IGNORECASE)
+_WIDTHS = {ID: 12, LABEL: 10, NOTE: 30}
+_TEXT_WIDTH = 55
 
 
 @dataclass(frozen=True, kw_only=True)
-class SheetLabel:
-    """`outputs` are the sheet's copies of the output's columns, if it has any."""
+class Sheet:
+    """What to write. `choices` fill the label's drop-down, and `guide` is a paragraph a line."""
 
-    place: str
-    case: str
-    arm: str | None
-    rep: str | None
-    passed: bool
-    note: str
-    annotator: str | None
-    outputs: dict[str, str]
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    choices: Sequence[str]
+    guide: Sequence[str]
 
 
-def read_label_sheet(path: Path, criterion: str, encoding: str, problems: Problems) -> list[SheetLabel]:
-    """The rows that have a label. A row with an empty one has not been labelled yet."""
-    files, answers = CaseFiles(path, encoding), (criterion, "label", "passed", "human")
-    known = set(map(fold, (*_CASE, *answers, _columns.ARM)))
-    table = read_delimited(files.name, files.text(), lambda header: fold(header) in known, ",")
-    spelled = {fold(column): column for column in table.columns}
+def read_label_sheet(path: Path, encoding: str, columns: Iterable[str]) -> Table:
+    """The table whose header is likeliest to have some of `columns`."""
+    files, known = CaseFiles(path, encoding), set(map(fold, columns))
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return read_workbook(files.name, files.data(), lambda header: fold(header) in known, None)
+    return read_delimited(files.name, files.text(), lambda header: fold(header) in known, ",")
 
-    def column(*names: str) -> str | None:
-        return next((spelled[fold(name)] for name in names if fold(name) in spelled), None)
 
-    case, answer = column(*_CASE), column(*answers)
-    if case is None or answer is None:
-        wanted = f"{_columns.CASE!r}" if case is None else f"{criterion!r} or 'label'"
-        refuse(files.name, "", f"there is no column {wanted}. The columns are: {', '.join(table.columns)}.")
-    optional = [column(name) for name in (_columns.ARM, _columns.REP, "note", "annotator")]
-    outputs, found = _columns.fields_of(_columns.OUTPUT, table.columns), []
-    for index, row in enumerate(table.rows):
-        if is_blank(cell := row.get(answer)):
-            continue
-        passed = _WORDS.get(str(cell).strip().lower(), boolean(cell, digits=True))
-        if passed is None:
-            problems.add(table.place(index, answer), f"{cell!r:.40} is not a label. Write pass or fail, or 1 or 0.")
-            continue
-        arm, rep, note, annotator = (str(row.get(name or "") or "").strip() or None for name in optional)
-        found.append(
-            SheetLabel(
-                place=table.place(index),
-                case=str(row.get(case) or "").strip(),
-                arm=arm,
-                rep=rep,
-                passed=passed,
-                note=note or "",
-                annotator=annotator,
-                outputs={name: row[name] for name in outputs if row.get(name)},
-            )
-        )
-    return found
+def cell_text(text: str) -> str:
+    """Text that a cell can hold: control characters are spelled out, and a very long text says that it is cut."""
+    text = _UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], re.sub(r"\r\n?", "\n", text))
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * _LONGEST_CELL:
+        return text
+    kept = units[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore")
+    return f"{kept}\n[Cut here: {len(text) - len(kept):,} more characters do not fit in a cell.]"
+
+
+def as_csv(sheet: Sheet) -> bytes:
+    """A CSV has no types, so an apostrophe goes before any text that would not stay text."""
+    file = io.StringIO()
+    rows = ([f"'{cell}" if _CONVERTED.match(cell) else cell for cell in row] for row in sheet.rows)
+    csv.writer(file).writerows([sheet.header, *rows])
+    return file.getvalue().encode("utf-8-sig")
+
+
+def as_workbook(sheet: Sheet) -> bytes:
+    import openpyxl
+    from openpyxl.styles import Alignment, Font
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    book = openpyxl.Workbook()
+    labels, guide = book.worksheets[0], book.create_sheet("How to label")
+    labels.title, wrapped = "Labels", Alignment(wrap_text=True, vertical="top")
+    for page, rows in ((labels, [sheet.header, *sheet.rows]), (guide, [[line] for line in sheet.guide])):
+        for number, row in enumerate(rows, 1):
+            for column, text in enumerate(row, 1):
+                cell = page.cell(number, column, text or None)
+                cell.alignment = wrapped
+                if text:  # Left alone, openpyxl takes "=1+1" for a formula and "#N/A" for an error.
+                    cell.data_type, cell.quotePrefix = "s", True
+    letters = {name: get_column_letter(column) for column, name in enumerate(sheet.header, 1)}
+    for name, letter in letters.items():
+        labels.column_dimensions[letter].width = _WIDTHS.get(name, _TEXT_WIDTH)
+        labels[f"{letter}1"].font = Font(bold=True)
+    guide.column_dimensions["A"].width = 2 * _TEXT_WIDTH
+    labels.freeze_panes = "A2"
+    choices = ",".join(sheet.choices)
+    if len(choices) <= 255:  # The most that a list written in place can hold.
+        drop_down = DataValidation(type="list", formula1=f'"{choices}"', allow_blank=True, showErrorMessage=True)
+        drop_down.add(f"{letters[LABEL]}2:{letters[LABEL]}{len(sheet.rows) + 1}")
+        labels.add_data_validation(drop_down)
+    book.save(file := io.BytesIO())
+    return file.getvalue()

@@ -1,34 +1,32 @@
 """From a file, a frame or a list to named cases."""
 
-import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from pydantic import BaseModel
-from pydantic_evals import Case, Dataset
+from pydantic_evals import Case
 
+from oryxnb._cases.answers import leak_notices
 from oryxnb._cases.build import AnyCase, build_cases
 from oryxnb._cases.case_list import CaseList, Origin
 from oryxnb._cases.dataset import apply_settings, dataset_cases, is_dataset
-from oryxnb._cases.delimited import read_delimited
 from oryxnb._cases.files import CaseFiles
-from oryxnb._cases.frames import cell, read_frame, read_parquet
-from oryxnb._cases.json_files import read_json, read_json_lines
+from oryxnb._cases.grid import ONLY_COLUMN
 from oryxnb._cases.naming import named
+from oryxnb._cases.nested import with_paths
 from oryxnb._cases.preview import flagged
+from oryxnb._cases.promptfoo import with_assertions
 from oryxnb._cases.routing import Request, route
-from oryxnb._cases.table import Problems, Table, fold, keyed_table, refuse, shorten
-from oryxnb._cases.values import is_blank
-from oryxnb._cases.workbook import read_workbook
-from oryxnb._cases.yaml_files import read_yaml
-from oryxnb._columns import HOLDOUT
-from oryxnb._errors import ArgumentError, CaseFileError
+from oryxnb._cases.saved import is_saved, saved_cases
+from oryxnb._cases.sources import Source, open_source, read_table
+from oryxnb._cases.table import Problems, Table, shorten
+from oryxnb._core.column_names import HOLDOUT
+from oryxnb._core.errors import ArgumentError, CaseFileError
 
-Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any]] | Iterable[AnyCase]
+# The columns that became the name, the inputs, the expected value and the metadata.
+Routed = dict[str, list[str]]
 
 
 def load_cases(
@@ -39,19 +37,25 @@ def load_cases(
     *,
     encoding: str = "utf-8",
     sheet: str | int | None = None,
+    header: bool = True,
+    booleans: bool = True,
 ) -> CaseList:
     """Read cases from a file, a DataFrame or a list of dicts.
 
     Args:
-        source: A CSV, TSV, JSON, JSON Lines, YAML, xlsx or parquet file, a DataFrame or a list of dicts.
+        source: A CSV, TSV, JSON, JSON Lines, YAML, xlsx or parquet file, a DataFrame, a list of dicts, or a list of
+            texts that are each one input. A file may be packed as .gz, .bz2 or .xz.
         inputs: One column (a scalar input), a list of columns (a dict) or a pydantic model; the other
             columns become metadata. By default every column is an input field except the name, the
-            expected value, `synthetic`, `holdout` and `expect_*`.
+            expected value, `synthetic`, `holdout` and `expect_*`. A path such as "item.question" names
+            a value inside an object, here and in `expected` and `name_col`.
         expected: A column or a pydantic model. By default the column `expected` or `expected_output`, or
             the columns `expected.<field>`.
         name_col: The column of case names, or None. A case with no name is named from its inputs.
         encoding: The encoding of a text file, and of the files that its `@path` cells name.
         sheet: A workbook's sheet, by name or by position from 0.
+        header: False for a file of one column and no header, in which each row is one text input.
+        booleans: False keeps a metadata column of yes and no, or true and false, as text.
 
     Returns:
         A list of pydantic-evals `Case` objects. The `holdout` cases are in its `excluded` attribute.
@@ -64,28 +68,23 @@ def load_cases(
         >>> cases[0].inputs, cases[0].expected_output, cases[0].metadata
         ('2 + 2?', '4', {'topic': 'sums'})
     """
-    request = Request(inputs=inputs, expected=expected, name_col=name_col)
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
-    if sheet is not None and not (path and path.suffix.lower() in (".xlsx", ".xlsm")):
-        raise ArgumentError(f"sheet={sheet!r} applies only to an .xlsx file. Leave it out.")
-    if path:
-        files = CaseFiles(path, encoding)
-        return _from_table(_read(files, path.suffix.lower(), request, sheet), request, files)
-    if isinstance(source, pd.DataFrame):
-        return _from_table(read_frame(source), request)
-    if isinstance(source, Mapping | bytes | Case | Dataset) or not isinstance(source, Iterable):
-        hint = " Pass a Dataset to the sweep as dataset=." if isinstance(source, Dataset) else ""
-        raise ArgumentError(
-            "Cases come from a file's path, a DataFrame, or a list of dicts or of Case objects,"
-            f" not a {type(source).__name__}.{hint}"
-        )
-    items: list[Any] = list(source)
-    if isinstance(source, CaseList) or any(isinstance(item, Case) for item in items):
+    request = Request(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
+    opened = open_source(source, encoding=encoding, sheet=sheet, header=header)
+    if isinstance(opened, list) and (isinstance(source, CaseList) or any(isinstance(item, Case) for item in opened)):
         if inputs is not None or expected is not None:
             raise ArgumentError("These are Case objects already, so inputs= and expected= do not apply.")
-        return _from_cases(items, source if isinstance(source, CaseList) else CaseList())
-    records = [dict(item) if isinstance(item, Mapping) else item for item in items]
-    return _from_table(keyed_table("the list", records, list(range(1, len(items) + 1)), "item"), request)
+        return _from_cases(opened, source if isinstance(source, CaseList) else CaseList())
+    if not header:
+        if inputs is not None or expected is not None or name_col not in ("name", None):
+            raise ArgumentError("With header=False no column has a name. Drop inputs=, expected= and name_col=.")
+        request = replace(request, inputs=ONLY_COLUMN)
+    elif isinstance(opened, list) and inputs is None and all(isinstance(item, str) for item in opened):
+        opened = [{ONLY_COLUMN: text} for text in opened]
+        request = replace(request, inputs=ONLY_COLUMN)
+    table = read_table(opened, request.known() if header else None, sheet)
+    files, problems = opened if isinstance(opened, CaseFiles) else None, Problems(table.source)
+    cases, routes = cases_by_row(table, request, files, problems, sent=True)
+    return case_list(cases, table, routes, files, problems)[0]
 
 
 def as_cases(source: Source) -> CaseList:
@@ -97,67 +96,42 @@ def as_cases(source: Source) -> CaseList:
     return cases
 
 
-def _read(files: CaseFiles, suffix: str, request: Request, sheet: str | int | None) -> Table:
-    names = request.known()
-
-    def known(header: str) -> bool:
-        return fold(header) in names or fold(header).startswith("expected.")
-
-    match suffix:
-        case ".csv" | ".tsv" | ".tab" | ".txt":
-            return read_delimited(files.name, files.text(), known, "," if suffix == ".csv" else "\t")
-        case ".json":
-            return read_json(files.name, files.text())
-        case ".jsonl" | ".ndjson":
-            return read_json_lines(files.name, files.text())
-        case ".yaml" | ".yml":
-            return read_yaml(files.name, files.text())
-        case ".xlsx" | ".xlsm":
-            return read_workbook(files.name, files.data(), known, sheet)
-        case ".parquet" | ".pq":
-            return read_parquet(files.name, files.data())
-    raise CaseFileError(
-        f"{shorten(files.name, 200)}: save cases as .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet."
-    )
+def cases_by_row(
+    table: Table, request: Request, files: CaseFiles | None, problems: Problems, *, sent: bool = False
+) -> tuple[list[AnyCase], Routed]:
+    """One case for each row, not yet named. `sent` says that a target will be given the inputs."""
+    if is_saved(table):
+        return saved_cases(table, request, problems), {}
+    if is_dataset(table) and not any(name.startswith("inputs.") for name in request.names()):
+        return dataset_cases(table, request, problems), {}
+    table = with_paths(with_assertions(table, problems), request.names())
+    routes = route(table, request)
+    columns = routes.describe()
+    if sent and request.inputs is None:
+        table.notices.extend(leak_notices(table, columns["inputs"]))
+    if files:
+        _include_files(table, {*columns["inputs"], *columns["expected"], *columns["metadata"]}, files, problems)
+    return build_cases(table, routes, request, problems), columns
 
 
-def _from_table(table: Table, request: Request, files: CaseFiles | None = None) -> CaseList:
-    table = _without_empty_rows(table)
-    problems = Problems(table.source)
-    if is_dataset(table):
-        columns: dict[str, list[str]] = {}
-        cases = dataset_cases(table, request, problems)
-    else:
-        routes = route(table, request)
-        columns = routes.describe()
-        if files:
-            _include_files(table, {*columns["inputs"], *columns["expected"], *columns["metadata"]}, files, problems)
-        cases = build_cases(table, routes, problems, listed_inputs=request.inputs is not None)
-    apply_settings(table, cases, problems)
+def case_list(
+    cases: list[AnyCase], table: Table, routes: Routed, files: CaseFiles | None, problems: Problems
+) -> tuple[CaseList, list[AnyCase]]:
+    """Name the table's cases and warn of what reading it found. Returns the list, and all the cases in order."""
+    evaluators = apply_settings(table, cases, problems)
     cases = named(cases, table.place, problems)
     problems.raise_any()
-    for caution in table.cautions:
+    for caution in (*table.notices, *table.cautions):
         warnings.warn(f"{table.source}: {caution}", stacklevel=3)
     origin = Origin(
         source=table.source if files else None,
-        routes=columns,
+        routes=routes,
+        notices=tuple(table.notices),
         notes=(*table.cautions, *table.notes),
         files=tuple(files.snapshots) if files else (),
+        evaluators=tuple(evaluators),
     )
-    return _withhold(cases, [], origin)
-
-
-def _without_empty_rows(table: Table) -> Table:
-    rows = [{column: cell(value) for column, value in row.items()} for row in table.rows]
-    kept = [i for i, row in enumerate(rows) if not all(map(is_blank, row.values())) or _typed_text(table, row)]
-    if not kept:
-        refuse(table.source, "", "there are no cases. Add at least one.")
-    return replace(table, rows=[rows[i] for i in kept], numbers=[table.numbers[i] for i in kept])
-
-
-def _typed_text(table: Table, row: dict[str, Any]) -> bool:
-    """`{"question": ""}` was written on purpose, unlike a row of empty cells."""
-    return table.keyed and any(value is not None for value in row.values())
+    return _withhold(cases, [], origin), cases
 
 
 def _include_files(table: Table, columns: set[str], files: CaseFiles, problems: Problems) -> None:

@@ -18,21 +18,21 @@ from pydantic import AnyUrl
 
 from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.table import Problems
-from oryxnb._table import plain
+from oryxnb._core.typed_columns import plain
 
 _json = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
     """Compact ASCII JSON with sorted keys, extended to the other values that inputs hold."""
     if value is None or isinstance(value, str | int | float):
         return _json(value)
     if isinstance(value, dict):
-        return "{" + ",".join(sorted(f"{_canonical(k)}:{_canonical(v)}" for k, v in value.items())) + "}"
+        return "{" + ",".join(sorted(f"{canonical(k)}:{canonical(v)}" for k, v in value.items())) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(_canonical, value)) + "]"
+        return "[" + ",".join(map(canonical, value)) + "]"
     if isinstance(value, set | frozenset):
-        return "[" + ",".join(sorted(_canonical(plain(item)) for item in value)) + "]"
+        return "[" + ",".join(sorted(canonical(plain(item)) for item in value)) + "]"
     if isinstance(value, bytes | bytearray):
         return _json(value.hex())
     if isinstance(value, dt.date | dt.time):
@@ -42,7 +42,7 @@ def _canonical(value: Any) -> str:
     if isinstance(value, Decimal | UUID | dt.timedelta | AnyUrl):
         return _json(str(value))
     if getattr(value, "__dict__", None) and not callable(value):
-        return _canonical(plain({k: v for k, v in vars(value).items() if not k.startswith("_")}))
+        return canonical(plain({k: v for k, v in vars(value).items() if not k.startswith("_")}))
     raise TypeError(f"they hold a {type(value).__name__}")
 
 
@@ -72,7 +72,7 @@ def named(cases: list[AnyCase], place: Callable[[int], str], problems: Problems)
 
 
 def _next_name(inputs: Any, seen: Counter[str], taken: dict[str, int]) -> str:
-    stem = "case-" + hashlib.sha256(_canonical(plain(inputs)).encode()).hexdigest()[:10]
+    stem = "case-" + hashlib.sha256(canonical(plain(inputs)).encode()).hexdigest()[:10]
     while True:
         seen[stem] += 1
         if (name := stem if seen[stem] == 1 else f"{stem}-{seen[stem]}") not in taken:

@@ -9,8 +9,8 @@ from typing import Any
 from oryxnb._cases.build import AnyCase
 from oryxnb._cases.table import shorten
 from oryxnb._cases.values import boolean
-from oryxnb._columns import SYNTHETIC
-from oryxnb._table import plain
+from oryxnb._core.column_names import SYNTHETIC
+from oryxnb._core.typed_columns import plain
 
 _ROWS = 5
 _FIELDS = 6

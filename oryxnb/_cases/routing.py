@@ -1,6 +1,5 @@
 """Decides which column is the name, an input, the expected value or metadata."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +7,13 @@ from typing import Any
 from pydantic import BaseModel
 from rapidfuzz.distance import OSA
 
-from oryxnb._cases.table import Problems, Table, fold
+from oryxnb._cases.grid import Known
+from oryxnb._cases.nested import paths_in
+from oryxnb._cases.promptfoo import is_special
+from oryxnb._cases.table import METADATA_PREFIX, Problems, Table, fold
 from oryxnb._cases.values import is_flag, spellings
-from oryxnb._columns import EXPECTED, HOLDOUT, SYNTHETIC
-from oryxnb._errors import ArgumentError, did_you_mean
+from oryxnb._core.column_names import EXPECTED, HOLDOUT, SYNTHETIC
+from oryxnb._core.errors import ArgumentError, did_you_mean
 
 _EXPECTED = (EXPECTED, "expected_output")
 
@@ -27,6 +29,7 @@ class Request:
     inputs: str | Sequence[str] | type[BaseModel] | None
     expected: str | type[BaseModel] | None
     name_col: str | None
+    booleans: bool = True
 
     def __post_init__(self) -> None:
         names = self.inputs if isinstance(self.inputs, list | tuple) and self.inputs else [self.inputs]
@@ -39,15 +42,20 @@ class Request:
         if not isinstance(self.name_col, str | None):
             raise ArgumentError(f"name_col= takes a column name or None, not {self.name_col!r}.")
 
-    def known(self) -> frozenset[str]:
-        """The folded names of the columns that a header may be recognised by."""
-        names = [*_EXPECTED, SYNTHETIC, HOLDOUT]
+    def names(self) -> list[str]:
+        """Every name by which the arguments may ask for a column."""
+        names: list[str] = []
         for part in (self.inputs, self.expected, self.name_col):
             if isinstance(part, type):
                 names += [name for field in spellings(part).values() for name in field]
             elif part:
                 names += [part] if isinstance(part, str) else part
-        return frozenset(map(fold, names))
+        return names
+
+    def known(self, *others: str) -> Known:
+        """The test by which a header is recognised: it names one of these columns, or one with a set meaning."""
+        folded = set(map(fold, (*_EXPECTED, SYNTHETIC, HOLDOUT, *self.names(), *others)))
+        return lambda header: fold(header) in folded or fold(header).startswith("expected.") or is_special(header)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,35 +93,23 @@ def route(table: Table, request: Request) -> Routes:
     return _Router(table, request).routes()
 
 
-class _Router:
-    def __init__(self, table: Table, request: Request) -> None:
-        self._table, self._request = table, request
-        self._problems = Problems(table.source)
+class Columns:
+    """Finds a table's columns however they are spelled. A fault goes to `problems`."""
+
+    def __init__(self, table: Table, problems: Problems) -> None:
+        self._table, self._problems = table, problems
         self._folded: dict[str, list[str]] = {}
         for column in table.columns:
             self._folded.setdefault(fold(column), []).append(column)
 
-    def routes(self) -> Routes:
-        name_col = self._request.name_col
-        name = name_col and (self._find(name_col) if name_col == "name" else self._need(name_col, "name_col="))
-        inputs = self._inputs()
-        expected = self._expected(taken={name, *inputs.columns})
-        used = {name, *inputs.columns, *expected.columns}
-        rest = [column for column in self._table.columns if column not in used]
-        self._near_misses(rest, name, expected)
-        if self._request.inputs is None:
-            inputs = Part(fields={column: column for column in rest if not is_flag(column)})
-            rest = [column for column in rest if is_flag(column)]
-            if not inputs.fields:
-                self._problems.add("", f"no column is left for the inputs. Name one with inputs=. {self._has()}")
-        flags = {column: flag for flag in (SYNTHETIC, HOLDOUT) if (column := self._find(flag))}
-        self._problems.raise_any()
-        return Routes(name=name, inputs=inputs, expected=expected, metadata={flags.get(c, c): c for c in rest})
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._folded
 
-    def _has(self) -> str:
+    def listed(self) -> str:
         return f"The columns are {', '.join(map(repr, self._table.columns[:30]))}."
 
-    def _find(self, *names: str) -> str | None:
+    def find(self, *names: str) -> str | None:
+        """The column that goes by the first of these names that any does."""
         for name in names:
             if found := self._folded.get(fold(name)):
                 if len(found) > 1:
@@ -121,25 +117,61 @@ class _Router:
                 return found[0]
         return None
 
-    def _need(self, name: str, by: str) -> str:
-        if (column := self._find(name)) is None:
-            hint = did_you_mean(name, self._table.columns)
-            self._problems.add("", f"{by} needs a column {name!r}.{hint} {self._has()}")
+    def need(self, name: str, by: str) -> str:
+        """The column that the argument `by` asks for."""
+        if (column := self.find(name)) is None:
+            paths = [path for path in paths_in(self._table.rows[0]) if "." in path]
+            hint = did_you_mean(name, [*self._table.columns, *paths])
+            self._problems.add("", f"{by} needs a column {name!r}.{hint} {self.listed()}")
         return column or name
+
+
+class _Router:
+    def __init__(self, table: Table, request: Request) -> None:
+        self._table, self._request = table, request
+        self._problems = Problems(table.source)
+        self._columns = Columns(table, self._problems)
+
+    def routes(self) -> Routes:
+        name_col = self._request.name_col
+        if name_col == "name":  # The default, so the column is optional.
+            name = self._columns.find(name_col)
+        else:
+            name = self._columns.need(name_col, "name_col=") if name_col else None
+        inputs = self._inputs()
+        expected = self._expected(taken={name, *inputs.columns})
+        used = {name, *inputs.columns, *expected.columns}
+        rest = [column for column in self._table.columns if column not in used]
+        self._near_misses(rest, name, expected)
+        if self._request.inputs is None:
+            inputs = Part(fields={column: column for column in rest if not _is_metadata(column)})
+            rest = [column for column in rest if _is_metadata(column)]
+            if not inputs.fields:
+                self._problems.add(
+                    "", f"no column is left for the inputs. Name one with inputs=. {self._columns.listed()}"
+                )
+        flags = {column: flag for flag in (SYNTHETIC, HOLDOUT) if (column := self._columns.find(flag))}
+        metadata: dict[str, str] = {}
+        for column in rest:
+            key = flags.get(column, column.removeprefix(METADATA_PREFIX))
+            if metadata.setdefault(key, column) != column:
+                self._problems.add("", f"{metadata[key]!r} and {column!r} are both the metadata {key!r}. Rename one.")
+        self._problems.raise_any()
+        return Routes(name=name, inputs=inputs, expected=expected, metadata=metadata)
 
     def _inputs(self) -> Part:
         inputs = self._request.inputs
         if isinstance(inputs, str):
-            return Part(column=self._need(inputs, "inputs="))
+            return Part(column=self._columns.need(inputs, "inputs="))
         if isinstance(inputs, type):
-            return self._model(inputs, {n: self._find(*names) for n, names in spellings(inputs).items()})
-        return Part(fields={name: self._need(name, "inputs=") for name in inputs or ()})
+            return self._model(inputs, {n: self._columns.find(*names) for n, names in spellings(inputs).items()})
+        return Part(fields={name: self._columns.need(name, "inputs=") for name in inputs or ()})
 
     def _expected(self, taken: set[str | None]) -> Part:
         wanted = self._request.expected
         stem = wanted if isinstance(wanted, str) else None
         stems = [stem] if stem else _EXPECTED
-        whole = [column for name in stems if (column := self._find(name)) and (stem or column not in taken)]
+        whole = [column for name in stems if (column := self._columns.find(name)) and (stem or column not in taken)]
         dotted = {
             column.partition(".")[2]: column
             for column in self._table.columns
@@ -156,30 +188,32 @@ class _Router:
         if model:
             columns = {}
             for name, names in spellings(model).items():
-                prefixed = self._find(*(f"{s}{dot}{n}" for s in stems for dot in "._" for n in names))
-                bare = self._find(*names)
+                prefixed = self._columns.find(*(f"{s}{dot}{n}" for s in stems for dot in "._" for n in names))
+                bare = self._columns.find(*names)
                 columns[name] = prefixed or (None if bare in taken else bare)
             for column in set(dotted.values()) - set(columns.values()):
                 hint = did_you_mean(column.partition(".")[2], model.model_fields)
                 self._problems.add("", f"{model.__name__} has no field for the column {column!r}.{hint}")
             return self._model(model, columns, "expected.")
-        return Part(column=self._need(stem, "expected=")) if stem and not dotted else Part(fields=dotted)
+        return Part(column=self._columns.need(stem, "expected=")) if stem and not dotted else Part(fields=dotted)
 
     def _model(self, model: type[BaseModel], columns: dict[str, str | None], prefix: str = "") -> Part:
         found = {name: column for name, column in columns.items() if column}
         for name, info in model.model_fields.items():
             if name not in found and (info.is_required() or not found):
                 hint = did_you_mean(prefix + name, self._table.columns)
-                self._problems.add("", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._has()}")
+                self._problems.add(
+                    "", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._columns.listed()}"
+                )
         return Part(fields=found, model=model)
 
     def _near_misses(self, rest: list[str], name: str | None, expected: Part) -> None:
         """Point out a misspelt column. It is an error where it would reach the target as an input."""
-        absent = [flag for flag in (SYNTHETIC, HOLDOUT) if fold(flag) not in self._folded]
+        absent = [flag for flag in (SYNTHETIC, HOLDOUT) if flag not in self._columns]
         absent += _EXPECTED if expected.column is None else ()
         absent += ["name"] if name is None and self._request.name_col else []
         for model in (self._request.inputs, self._request.expected):
-            absent += [n for n in model.model_fields if not self._find(n)] if isinstance(model, type) else []
+            absent += [n for n in model.model_fields if not self._columns.find(n)] if isinstance(model, type) else []
         for column in rest:
             stem, dot, tail = column.partition(".")
             near = next((known + dot + tail for known in absent if _misspells(fold(stem), fold(known))), None)
@@ -188,11 +222,10 @@ class _Router:
                 self._problems.add("", f"{question} Rename it or, if it is an input, list the inputs with inputs=.")
             elif near:
                 self._table.cautions.append(f"{question} It was read as metadata.")
-            elif self._request.inputs is None and re.match(r"expected[_ ]", column.lower()):
-                self._table.cautions.append(
-                    f"The column {column!r} is an input, so the target will see it."
-                    f" If it is the answer, pass expected={column!r}."
-                )
+
+
+def _is_metadata(column: str) -> bool:
+    return is_flag(column) or column.startswith(METADATA_PREFIX)
 
 
 def _misspells(typed: str, known: str) -> bool:

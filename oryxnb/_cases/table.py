@@ -1,13 +1,20 @@
 """What every reader produces, and how faults in it are reported."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
-from oryxnb._errors import CaseFileError
+from oryxnb._core.errors import CaseFileError
 
 MAX_NESTING = 100
 TOO_DEEP = f"values are nested more than {MAX_NESTING} deep, the limit. Flatten them."
+# A column whose name starts like this is metadata, whatever the inputs are.
+METADATA_PREFIX = "__metadata:"
+# Where a row keeps the evaluators that its cells spelled. It is no column.
+EVALUATORS = "\0evaluators"
+# Keys of a dataset file whose lists hold no cases.
+_NOT_CASES = ("evaluators", "report_evaluators", "defaultTest", "providers", "prompts")
 _LISTED = 10
 
 
@@ -22,6 +29,7 @@ class Table:
         settings: The keys beside `cases` in a JSON or YAML file.
         notes: What was left out, for the preview.
         cautions: What may not be as the user meant, for the preview and a warning.
+        notices: Cautions that the bill repeats. A copy of a table shares these three lists with it.
     """
 
     source: str
@@ -33,6 +41,11 @@ class Table:
     settings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    def without(self, columns: Collection[str | None]) -> "Table":
+        rows = [{column: value for column, value in row.items() if column not in columns} for row in self.rows]
+        return replace(self, columns=[column for column in self.columns if column not in columns], rows=rows)
 
     def place(self, index: int, column: str | None = None) -> str:
         where = f"{self.unit} {self.numbers[index]}"
@@ -106,13 +119,45 @@ def keyed_table(
     )
 
 
+def case_list_in(source: str, document: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """The cases in a JSON or YAML document, and the keys that lead to them.
+
+    They are the document itself, else the list under `cases`, else its only list of objects.
+    """
+    if isinstance(document, list):
+        return (), document
+    if not isinstance(document, dict):
+        refuse(source, "", "this must be a list of cases, or hold one under the key 'cases'.")
+    if isinstance(document.get("cases"), list):
+        return ("cases",), document["cases"]
+    found = list(_lists_of_objects(document)) if "cases" not in document else []
+    if len(found) > 1:
+        keys = ", ".join(repr(".".join(map(str, path))) for path, _ in found)
+        refuse(source, "", f"any of {shorten(keys, 200)} could be the cases. Rename the right one to 'cases'.")
+    if not found:
+        keys = shorten(repr(list(document)))
+        refuse(source, "", f"this must be a list of cases, or hold one under the key 'cases'. Its keys are {keys}.")
+    return found[0]
+
+
+def _lists_of_objects(mapping: dict[Any, Any]) -> Iterator[tuple[tuple[Any, ...], list[Any]]]:
+    for key, value in mapping.items():
+        if key in _NOT_CASES and (key != "prompts" or "tests" in mapping):
+            continue
+        if isinstance(value, dict):
+            yield from (((key, *path), found) for path, found in _lists_of_objects(value))
+        elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            yield (key,), value
+
+
 def document_table(source: str, document: Any, lines: list[int]) -> Table:
-    """The table in a JSON or YAML document: a list of cases, alone or under `cases`."""
-    settings = dict(document) if isinstance(document, dict) else {}
-    records = settings.pop("cases", None) if isinstance(document, dict) else document
-    if not isinstance(records, list):
-        found = f" Its keys are {shorten(repr(list(document)))}." if isinstance(document, dict) else ""
-        refuse(source, "", f"this must be a list of cases, or hold one under the key 'cases'.{found}")
+    """The table in a JSON or YAML document. `lines` are those on which its cases open, if that is known."""
+    path, records = case_list_in(source, document)
+    settings = {key: value for key, value in document.items() if key != path[0]} if path else {}
     if len(lines) == len(records) == len(set(lines)):
-        return keyed_table(source, records, lines, "line", settings)
-    return keyed_table(source, records, list(range(1, len(records) + 1)), "case", settings)
+        table = keyed_table(source, records, lines, "line", settings)
+    else:
+        table = keyed_table(source, records, list(range(1, len(records) + 1)), "case", settings)
+    if path and path != ("cases",):
+        table.notes.append(f"The cases are the list under {'.'.join(map(str, path))!r}.")
+    return table

@@ -1,4 +1,4 @@
-"""The only two ways in which a cell is reinterpreted: as a boolean, and as a model's field."""
+"""The only two ways in which one cell is reinterpreted: as a boolean, and as a model's field."""
 
 import datetime as dt
 import json
@@ -8,11 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from oryxnb._cases.table import Problems, Table, fold, shorten
-from oryxnb._columns import HOLDOUT, SYNTHETIC
+from oryxnb._cases.table import fold, shorten
+from oryxnb._core import boolean_words
+from oryxnb._core.column_names import HOLDOUT, SYNTHETIC
 
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
-_DIGITS = {"1": True, "1.0": True, "0": False, "0.0": False}
 _NESTED = {f"{kind}_type" for kind in ("list", "tuple", "set", "frozen_set", "dict", "model", "dataclass")} | {
     "sequence_str",
     "model_attributes_type",
@@ -34,29 +33,7 @@ def boolean(value: Any, *, digits: bool) -> bool | None:
     if not isinstance(value, str | int | float):
         return None
     word = str(value).strip().lower()
-    return _WORDS.get(word, _DIGITS.get(word) if digits else None)
-
-
-def read_booleans(metadata: list[dict[str, Any]], table: Table, problems: Problems) -> None:
-    """Turn metadata columns into booleans in place.
-
-    A column turns as a whole or not at all, so `no` stays text among `en` and `de`.
-    """
-    columns: dict[str, list[int]] = {}
-    for index, row in enumerate(metadata):
-        for key in row:
-            columns.setdefault(key, []).append(index)
-    for key, indices in columns.items():
-        digits = is_flag(str(key))
-        read = {index: boolean(metadata[index][key], digits=digits) for index in indices}
-        others = [index for index in indices if read[index] is None and not is_blank(metadata[index][key])]
-        if not others:
-            for index, value in read.items():
-                metadata[index][key] = value
-        elif key in (SYNTHETIC, HOLDOUT):
-            for index in others:
-                found = shorten(repr(metadata[index][key]))
-                problems.add(table.place(index, key), f"{found} must be true, false, yes, no, 1, 0 or empty.")
+    return boolean_words.PLAIN.get(word, boolean_words.DIGITS.get(word) if digits else None)
 
 
 def as_text(value: Any) -> str:

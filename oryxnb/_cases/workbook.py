@@ -7,17 +7,18 @@ import warnings
 import zipfile
 from typing import Any
 
-from oryxnb._cases.files import MAX_UNPACKED_BYTES
-from oryxnb._cases.grid import HEADER_SEARCH, Known, Line, find_header, grid_table, lines_of
+from oryxnb._cases.files import MAX_UNPACKED_BYTES, TOO_LARGE
+from oryxnb._cases.grid import HEADER_SEARCH, Known, Line, find_header, grid_table, headless_table, lines_of
 from oryxnb._cases.table import Problems, Table, refuse
-from oryxnb._errors import OryxError
+from oryxnb._core.errors import OryxError
 
 MAX_CELLS = 10_000_000
 
 _Sheet = tuple[list[Line], Problems]
 
 
-def read_workbook(source: str, data: bytes, known: Known, sheet: str | int | None) -> Table:
+def read_workbook(source: str, data: bytes, known: Known | None, sheet: str | int | None) -> Table:
+    """The table on the sheet asked for, else on the likeliest. With no `known`, it has no header."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles and extensions.
@@ -30,13 +31,16 @@ def read_workbook(source: str, data: bytes, known: Known, sheet: str | int | Non
         refuse(source, "", "there are no cases: the sheet is empty.")
 
     def likeness(title: str) -> tuple[int, bool]:
+        if known is None:
+            return 0, False
         lines = sheets[title][0]
         header = lines[find_header(lines, known)].filled
         return sum(map(known, header)), len(header) > 1
 
     title = max(sheets, key=likeness)
     lines, problems = sheets[title]
-    table = grid_table(f"{source}, sheet {title!r}", lines, known, problems)
+    where = f"{source}, sheet {title!r}"
+    table = grid_table(where, lines, known, problems) if known else headless_table(where, lines, problems, "row")
     if others := [repr(other) for other in sheets if other != title]:
         table.cautions.append(f"Only this sheet was read, not {', '.join(others)}. Choose one with sheet=.")
     return table
@@ -47,7 +51,7 @@ def _read_sheets(source: str, data: bytes, wanted: str | int | None) -> dict[str
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-            refuse(source, "", f"this unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit. Split it.")
+            refuse(source, "", TOO_LARGE)
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     if wanted is None:
         chosen = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import yaml
 
 from oryxnb._cases.dataset import is_dataset
-from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, Table, document_table, refuse
+from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, Table, case_list_in, document_table, refuse
 
 MAX_ALIASED_VALUES = 5_000_000
 
@@ -58,7 +58,7 @@ class _Reader:
             if any(not isinstance(document, dict) or "cases" in document for document in documents):
                 refuse(self._source, f"line {starts[1]}", "a second document starts here. Join the two lists.")
             return document_table(self._source, documents, starts)
-        cases = documents[0].get("cases") if isinstance(documents[0], dict) else documents[0]
+        _, cases = case_list_in(self._source, documents[0])
         return document_table(self._source, documents[0], self._lines.get(id(cases), []))
 
     def _refuse(self, event: Any, message: str) -> NoReturn:

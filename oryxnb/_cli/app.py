@@ -9,7 +9,7 @@ from oryxnb._cli.exits import exit_codes
 from oryxnb._cli.flags import Subject
 from oryxnb._cli.store import store
 from oryxnb._cli.sweep_app import app_for
-from oryxnb._errors import SetupError
+from oryxnb._core.errors import SetupError
 
 app = typer.Typer(
     help="LLM evals: is it better, what will finding out cost, and which outputs changed?",

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from oryxnb._cli.exits import exit_codes
-from oryxnb._errors import SetupError
+from oryxnb._core.errors import SetupError
 from oryxnb._render.terminal import say
 from oryxnb.checks import Check, CheckResult, FixtureReport, Severity, load_fixtures, run_all
 from oryxnb.checks._evaluate import Tally

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from oryxnb._cli.exits import exit_codes
+from oryxnb._core.errors import SetupError
 from oryxnb._demo import triage
-from oryxnb._errors import SetupError
 from oryxnb._render.terminal import attended, say
 
 
@@ -24,12 +24,9 @@ def demo(
         if headless or not attended():
             # A store of its own, so that the notebook still opens on its bill.
             os.environ.setdefault("ORYXNB_STORE", str(notebook.parent / ".oryxnb" / "headless"))
-            sweep = triage.build(notebook.parent)
-            say(f"{triage.ABOUT}\n\n{sweep.plan()}\n", to=sys.stdout)
-            say(
-                f"{sweep.run(confirm=False).verdict()}\n\nThe same sweep as a notebook: {notebook}",
-                to=sys.stdout,
-            )
+            for step in triage.story(notebook.parent):
+                say(f"{step}\n", to=sys.stdout)
+            say(f"The same sweep as a notebook: {notebook}", to=sys.stdout)
             return
         if find_spec("jupyterlab") is None:
             raise SetupError("JupyterLab is not installed. Install oryxnb's `lab` extra, or use --headless.")

@@ -7,7 +7,8 @@ from typing import NoReturn
 
 import typer
 
-from oryxnb._errors import ConfirmationNeeded, OryxError
+from oryxnb._core.errors import ConfirmationNeeded, OryxError
+from oryxnb._fingerprint.secrets import redact
 from oryxnb._render.terminal import say
 
 DONE, FAILED, BAD_INPUT, UNDECIDED = range(4)
@@ -28,6 +29,6 @@ def exit_codes() -> Iterator[None]:
         except ConfirmationNeeded as error:
             leave(UNDECIDED, f"{error} On the command line, those are --yes and --max-cost.")
         except OryxError as error:
-            leave(BAD_INPUT, f"Error: {error}")
+            leave(BAD_INPUT, f"Error: {redact(str(error))}")
         except KeyboardInterrupt:
             leave(UNDECIDED, "Interrupted. What was paid for is stored: run the same command to resume.")

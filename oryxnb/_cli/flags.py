@@ -7,12 +7,14 @@ from enum import Enum
 from itertools import product
 from typing import Any
 
-from oryxnb import _task
 from oryxnb._arms import parameters as kinds
 from oryxnb._arms.axes import Fixed, Named, keywords, label, shown
 from oryxnb._arms.parameters import REQUIRED, ChoiceParameter, EnumParameter, Parameter
-from oryxnb._errors import BaselineError, SetupError, did_you_mean
-from oryxnb._sweep import OPTIONS, Sweep
+from oryxnb._core.errors import BaselineError, SetupError, did_you_mean
+from oryxnb._render.jinja import sendable
+from oryxnb._sweeps import task_eval
+from oryxnb._sweeps.options import YIELDING
+from oryxnb._sweeps.sweep import OPTIONS, Sweep
 
 _KINDS: dict[type, type[Parameter]] = {
     bool: kinds.BoolParameter,
@@ -47,20 +49,25 @@ class Subject:
         self._given: dict[str, Any] = dict(subject._given) if is_sweep else {}
         self.lost_baseline: str | None = None
         self._choices: dict[str, Mapping[str, Any]] = {}
-        self.parameters = _task.parameters(self.target) if _task.is_task(self.target) else self._from_signature()
+        is_task = task_eval.is_task(self.target)
+        self.own = {*(task_eval.parameters(self.target) if is_task else keywords(self.target))}
+        self.own |= set(subject._axes) if is_sweep else set()
+        # Some options of Sweep yield to a parameter of their name.
+        self._options = set(OPTIONS) - (YIELDING & self.own)
+        self.parameters = task_eval.parameters(self.target) if is_task else self._from_signature()
         for name, given in self._given.items():
-            if name not in OPTIONS:
+            if name not in self._options:
                 self._from_axis(name, given)
 
     def _from_signature(self) -> dict[str, Parameter]:
         listed = {name for arguments in (self._given.get("arms") or {}).values() for name in arguments}
-        names = [name for name in keywords(self.target) if name not in {*OPTIONS, *listed}]
+        names = [name for name in keywords(self.target) if name not in {*self._options, *listed}]
         defaults = {name: inspect.signature(self.target).parameters[name].default for name in names}
         return {name: kind for name, default in defaults.items() if (kind := _like([default]))}
 
     def _from_axis(self, name: str, given: Any) -> None:
         values = list(given) if isinstance(given, list | tuple | range) else [given]
-        kind = self.parameters.get(name) if _task.is_task(self.target) else _like(values)
+        kind = self.parameters.get(name) if task_eval.is_task(self.target) else _like(values)
         if isinstance(given, Named) or (kind is None and values != [None]):
             self._choices[name] = given.values if isinstance(given, Named) else {label(v): v for v in values}
             self.parameters[name] = ChoiceParameter(self._choices[name])
@@ -75,7 +82,8 @@ class Subject:
             now = ", ".join(self._choices[name]) if name in self._choices else label(shown(name, given))
         else:
             now = None if parameter.default is REQUIRED else label(shown(name, parameter.default))
-        return f"{parameter.description} Repeat it to sweep. {f'[default: {now}]' if now else ''}".strip()
+        default = f"[default: {now}]" if now else ""
+        return sendable(f"{parameter.description} Repeat it to sweep. {default}".strip())
 
     def build(self, texts: Mapping[str, list[str]], arms: list[str], options: Mapping[str, Any]) -> Sweep:
         """The sweep with these flags' values as its axes, and only these arms if any are named."""
@@ -84,7 +92,7 @@ class Subject:
             values = [self.parameters[name].read(flag(name), text) for text in listed]
             if name in self._choices:
                 given[name] = Named({choice: self._choices[name][choice] for choice in values})
-            elif name in OPTIONS:
+            elif name in self._options:
                 clashing[name] = values
             else:
                 swept = len(values) > 1 or isinstance(given.get(name), list | tuple | range)
@@ -99,7 +107,7 @@ class Subject:
         built = {target.arm.name: target.arm.params for target in sweep._session.spec.targets}
         if unknown := next((arm for arm in arms if arm not in built), None):
             raise SetupError(f"There is no arm {unknown!r}; the arms are {list(built)}.{did_you_mean(unknown, built)}")
-        options = {name: value for name, value in given.items() if name in OPTIONS}
+        options = {name: value for name, value in given.items() if name in self._options}
         return self._built(options | {"arms": {arm: built[arm] for arm in arms}})
 
     def _built(self, given: dict[str, Any]) -> Sweep:

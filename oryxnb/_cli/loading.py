@@ -8,16 +8,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from oryxnb import _task
-from oryxnb._engine.failures import describe
-from oryxnb._errors import OryxError, SetupError, did_you_mean
-from oryxnb._project import starting_from
-from oryxnb._sweep import Sweep
+from oryxnb._core.errors import OryxError, SetupError, did_you_mean
+from oryxnb._core.project import starting_from
+from oryxnb._engine.capture.failures import describe
+from oryxnb._sweeps import task_eval
+from oryxnb._sweeps.sweep import Sweep
 
 
 def file_of(target: Any) -> Path | None:
     """The eval's file: where a task is defined, else the script that is running."""
-    for name in (target.__module__ if _task.is_task(target) else "", "__main__"):
+    for name in (target.__module__ if task_eval.is_task(target) else "", "__main__"):
         if (file := getattr(sys.modules.get(name), "__file__", None)) and "-packages" not in file:
             return Path(file).resolve()
     return None
@@ -47,13 +47,15 @@ def load(place: str) -> tuple[Any, Path]:
     """The object that `FILE[:NAME]` names, and the file."""
     path, _, name = place.rpartition(":") if ".py:" in place else (place, "", "")
     module = _import(file := Path(path).resolve())
-    found = {key: value for key, value in vars(module).items() if isinstance(value, Sweep) or _task.is_task(value)}
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Sweep) or task_eval.is_task(value)}
     if name:
         if name not in found:
             raise SetupError(f"{file.name} has no Sweep or TaskEval called {name!r}.{did_you_mean(name, found)}")
         return found[name], file
     sweeps = {key: value for key, value in found.items() if isinstance(value, Sweep)}
-    tasks = {k: v for k, v in found.items() if v.__module__ == module.__name__ and v.case is not _task.TaskEval.case}
+    tasks = {
+        k: v for k, v in found.items() if v.__module__ == module.__name__ and v.case is not task_eval.TaskEval.case
+    }
     candidates = {id(value): key for key, value in (sweeps or tasks).items()}
     if not candidates:
         raise SetupError(f"{file.name} has no Sweep or TaskEval. Assign one to a name: sweep = ev.Sweep(...).")

@@ -8,16 +8,21 @@ from typing import Annotated, Any, TextIO
 
 from typer import Option
 
-from oryxnb._analysis.gate import check_margin
+from oryxnb._analysis.verdict.gate import check_margin
 from oryxnb._cli.exits import DONE, FAILED, UNDECIDED
-from oryxnb._errors import Declined, EvalFailureRateError, SetupError, StoreError
+from oryxnb._core import loop
+from oryxnb._core.errors import Declined, EvalFailureRateError, SetupError, StoreError
+from oryxnb._core.typed_columns import plain
+from oryxnb._core.whole_file import writable
 from oryxnb._render.markdown import inline
 from oryxnb._render.report import fresh_path
 from oryxnb._render.terminal import say
-from oryxnb._result import EvalResult
-from oryxnb._sweep import Sweep
-from oryxnb._table import plain
-from oryxnb._verdict import json_safe
+from oryxnb._results.result import EvalResult
+from oryxnb._results.verdict import json_safe
+from oryxnb._sweeps.session import Session
+from oryxnb._sweeps.sweep import Sweep
+from oryxnb._sweeps.verification import Verification
+from oryxnb._sweeps.verifying import Verifying
 
 BESIDE_FILE = "results/"
 
@@ -37,12 +42,19 @@ class Request:
     """Each field is a flag."""
 
     arm: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this arm. Repeatable.")] = None
+    limit: Annotated[int | None, Option(min=1, help="Run only the first cases of the seeded order.")] = None
+    only: Annotated[list[str] | None, Option(metavar="CASE", help="Run only this case. Repeatable.")] = None
     repeats: Annotated[int | None, Option(min=1, help="Calls for each arm and case.")] = None
     concurrency: Annotated[int | None, Option(min=1, help="Calls at once.")] = None
     max_cost: Annotated[float | None, Option(min=0, help="Dollars that this run may spend.")] = None
+    race: Annotated[bool, Option("--race", help="Stop calling an arm once it is shown to be worse.")] = False
     reset: Annotated[bool, Option("--reset", help="Call everything again.")] = False
     rescore: Annotated[bool, Option("--rescore", help="Run the evaluators again.")] = False
+    verify: Annotated[
+        bool, Option("--verify", help="First find the stored calls that would differ today, and make those again.")
+    ] = False
     check: Annotated[bool, Option("--check", help="Make one call, show it, and stop.")] = False
+    case: Annotated[str | None, Option(metavar="CASE", help="The case that --check calls.")] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Print the bill, and stop.")] = False
     yes: Annotated[bool, Option("--yes", "-y", help="Spend without asking.")] = False
     gate: Annotated[bool, Option("--gate", help="Exit 1 on a regression or a broken budget.")] = False
@@ -52,7 +64,7 @@ class Request:
     format: Annotated[Format, Option(case_sensitive=False, help="How to print the result.")] = Format.TEXT
     csv: Annotated[str | None, _export("--csv", "every row")] = None
     report: Annotated[str | None, _export("--report", "a .md or .html report")] = None
-    side_by_side: Annotated[str | None, _export("--side-by-side", "the outputs that differ, as markdown")] = None
+    side_by_side: Annotated[str | None, _export("--side-by-side", "the outputs that differ, as .md or .html")] = None
     probe_judge: Annotated[
         bool, Option("--probe-judge", help="Measure the judge's noise on stored outputs instead.")
     ] = False
@@ -75,7 +87,12 @@ class Request:
     def options(self) -> dict[str, Any]:
         """The flags that are options of `Sweep`."""
         given = {"repeats": self.repeats, "concurrency": self.concurrency, "max_cost": self.max_cost}
-        return {name: value for name, value in given.items() if value is not None}
+        return {name: value for name, value in (given | {"race": self.race or None}).items() if value is not None}
+
+    @property
+    def scope(self) -> dict[str, Any]:
+        """The flags that say which work a plan or a run is of."""
+        return {"reset": self.reset, "rescore": self.rescore, "limit": self.limit, "only": self.only or None}
 
     def validate(self, sweep: Sweep) -> None:
         """Refuse, before any spending, what could only fail after it."""
@@ -83,6 +100,12 @@ class Request:
             raise SetupError("Choose one of --check, --dry-run and --probe-judge.")
         if (self.check or self.probe_judge) and (self.gated or self.reset or self.rescore):
             raise SetupError("--gate, --margin, --reset and --rescore are for a run, not for --check or --probe-judge.")
+        if (self.check or self.probe_judge) and (self.limit or self.only):
+            raise SetupError("--limit and --only are for a run. To choose the case of a check, use --case.")
+        if self.verify and (self.check or self.probe_judge or self.reset):
+            raise SetupError("--verify is for a run or --dry-run that keeps the stored calls.")
+        if self.case is not None and not self.check:
+            raise SetupError("--case chooses the case of --check. To run some cases alone, use --only.")
         if self.limits and not self.probe_judge:
             raise SetupError("--min-consistency, --max-flip-rate and --max-noise need --probe-judge.")
         check_margin(self.margin, sweep._session.settings.baseline)
@@ -97,6 +120,7 @@ class Request:
                 raise SetupError(
                     f"{given} holds the sweep's cases, and the export would replace it. Name another file."
                 )
+            writable(given)
 
 
 def _print(request: Request, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:
@@ -109,8 +133,21 @@ def _print(request: Request, out: TextIO, text: str, data: Any, markdown: str | 
         say(text, to=out)
 
 
+def _stored(sweep: Sweep, request: Request) -> EvalResult:
+    """The result of what is stored for the cases that the flags name."""
+    session = sweep._session.narrowed(request.limit, request.only or None)
+    return session.recall() or session.result(session.state())
+
+
+def _verified(session: Session) -> Verification:
+    """The calls that have changed are on every later bill of this command."""
+    verifying = Verifying(session)
+    loop.wait_for(verifying.work())
+    return verifying.outcome()
+
+
 def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
-    plan = sweep.plan(reset=request.reset, rescore=request.rescore)
+    plan = sweep.plan(**request.scope)
     names = (
         "name",
         "new_calls",
@@ -128,12 +165,12 @@ def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
     if plan.needs_approval:
         say("The gate cannot decide: calls are still due.")
         return UNDECIDED
-    say(str(gate := sweep.result.verdict().gate(request.margin)))
+    say(str(gate := _stored(sweep, request).verdict().gate(request.margin)))
     return gate.code
 
 
 def _check(sweep: Sweep, request: Request, out: TextIO) -> int:
-    checked = sweep.check()
+    checked = sweep.check(case=request.case)
     _print(request, out, str(checked), {"format": 1, "ok": checked.ok} | plain(checked))
     return DONE if checked.ok else FAILED
 
@@ -176,15 +213,17 @@ def _write_files(result: EvalResult, request: Request, folder: Path) -> None:
 
 def _run(sweep: Sweep, request: Request, folder: Path, out: TextIO) -> int:
     if request.yes:
-        say(f"{sweep.plan(reset=request.reset, rescore=request.rescore)}\n")
-    halted = False
+        say(f"{sweep.plan(**request.scope)}\n")
+    halted, resume = False, "What was paid for is stored. To resume"
     try:
-        result = sweep.run(False if request.yes else None, request.reset, request.rescore)
+        result = sweep.run(False if request.yes else None, **request.scope)
     except (EvalFailureRateError, StoreError) as error:
         if error.result is None:
             raise
         say(str(error).replace("; see `.result`", ""))
         result, halted = error.result, True
+        if isinstance(error, StoreError):  # Its own text says how much is stored.
+            resume = "To resume once that is mended"
     verdict = result.verdict()
     gate = verdict.gate(request.margin) if request.gated else None
     told = [str(gate)] if gate else []
@@ -196,9 +235,9 @@ def _run(sweep: Sweep, request: Request, folder: Path, out: TextIO) -> int:
         "\n".join([verdict.to_markdown(), *map(inline, told)]),
     )
     _write_files(result, request, folder)
-    if not result.complete:
+    if halted or not result.complete:
         again = " without --reset or --rescore" * (request.reset or request.rescore)
-        say(f"What was paid for is stored. To resume, run the same command{again}.")
+        say(f"{resume}, run the same command{again}.")
     return UNDECIDED if halted or not result.complete else gate.code if gate else DONE
 
 
@@ -206,6 +245,8 @@ def perform(sweep: Sweep, request: Request, results: Path, out: TextIO) -> int:
     """Do what the flags ask, and return the exit code."""
     request.validate(sweep)
     try:
+        if request.verify:
+            say(f"{_verified(sweep._session.narrowed(request.limit, request.only or None))}\n")
         special = _dry_run if request.dry_run else _check if request.check else _probe if request.probe_judge else None
         return special(sweep, request, out) if special else _run(sweep, request, results, out)
     except Declined as error:

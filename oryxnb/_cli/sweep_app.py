@@ -4,22 +4,33 @@ import inspect
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand
 
-from oryxnb import _task
 from oryxnb._arms.parameters import BoolParameter
 from oryxnb._cli import loading
 from oryxnb._cli.exits import exit_codes
 from oryxnb._cli.flags import Subject, flag
 from oryxnb._cli.perform import BESIDE_FILE, Request, perform
-from oryxnb._errors import ArgumentError, SetupError
-from oryxnb._project import starting_from
-from oryxnb._sweep import Sweep
+from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.project import starting_from
+from oryxnb._render.jinja import sendable
+from oryxnb._sweeps import task_eval
+from oryxnb._sweeps.sweep import Sweep
 
 _BUILT_IN = list(inspect.signature(Request).parameters.values())
+# Tasks had parameters of these names before they were flags, so a task keeps its flag. With any other built-in
+# flag it is the other way round, and the task's becomes --param-<name>.
+_YIELDING = frozenset({"limit", "only", "case", "verify", "race"})
+
+
+def _renamed(parameter: inspect.Parameter) -> inspect.Parameter:
+    """A built-in flag as --run-<name>."""
+    kind, option = get_args(parameter.annotation)
+    renamed = typer.Option(flag(f"run_{parameter.name}"), metavar=option.metavar, help=option.help, min=option.min)
+    return parameter.replace(annotation=Annotated[kind, renamed])
 
 
 def _command_class(bare: dict[str, str]) -> type[TyperCommand]:
@@ -40,13 +51,16 @@ def _command_class(bare: dict[str, str]) -> type[TyperCommand]:
 def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
     """With no subject, an app that is good only for `--help`."""
     parameters = subject.parameters if subject else {}
-    taken = {"help", "format", *(parameter.name for parameter in _BUILT_IN)}
-    # A built-in flag keeps its name, whatever is added to either side later.
+    yielded = _YIELDING.intersection(subject.own if subject else ())
+    built_in = [_renamed(each) if each.name in yielded else each for each in _BUILT_IN]
+    # A target that has a `race` of its own would be sent the option.
+    built_in = [each for each in built_in if not (each.name == "race" and "race" in yielded)]
+    taken = {"help", *(parameter.name for parameter in _BUILT_IN)} - _YIELDING
     flags = {name: flag(f"param_{name}" if name in taken else name) for name in parameters}
 
     def command(**given: Any) -> None:
         assert subject is not None
-        request = Request(**{parameter.name: given[parameter.name] for parameter in _BUILT_IN})
+        request = Request(**{parameter.name: given[parameter.name] for parameter in built_in})
         texts = {name: given[f"_{name}"] for name in flags if given[f"_{name}"]}
         folder, output = file.parent if file else Path.cwd(), sys.stdout
         # Standard output is for the result alone, whatever the target prints.
@@ -65,14 +79,14 @@ def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
             default=None,
             annotation=Annotated[
                 list[str] | None,
-                typer.Option(flags[name], metavar=parameter.metavar, help=subject.help(name)),
+                typer.Option(flags[name], metavar=sendable(parameter.metavar), help=subject.help(name)),
             ],
         )
         for name, parameter in parameters.items()
         if subject
     ]
-    vars(command)["__signature__"] = inspect.Signature([*own, *_BUILT_IN])
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *_BUILT_IN)}
+    vars(command)["__signature__"] = inspect.Signature([*own, *built_in])
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *built_in)}
     bare = dict.fromkeys(("--csv", "--report", "--side-by-side"), BESIDE_FILE)
     bare |= {flags[name]: "true" for name, parameter in parameters.items() if isinstance(parameter, BoolParameter)}
     about = (subject and subject.target.__doc__) or "Run the Sweep or TaskEval in a file, as `oryxnb run FILE[:NAME]`."
@@ -80,12 +94,12 @@ def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
         "Exit codes: 0 done or declined, 1 a check or gate failed, 2 bad usage or input, 3 not measured well enough."
     )
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.command(cls=_command_class(bare), help=about, epilog=codes)(command)
+    app.command(cls=_command_class(bare), help=sendable(about), epilog=codes)(command)
     return app
 
 
 def app_of(task: Any) -> typer.Typer:
-    if not (_task.is_task(task) or isinstance(task, Sweep)):
+    if not (task_eval.is_task(task) or isinstance(task, Sweep)):
         raise ArgumentError(f"Pass a TaskEval subclass or a Sweep, not {type(task).__name__}.")
     subject = Subject(task)
     return app_for(subject, loading.file_of(subject.target))

@@ -3,17 +3,23 @@
 import json
 import linecache
 import sys
+from collections.abc import Iterator
 from contextlib import chdir
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from oryxnb._errors import SetupError
-from oryxnb._sweep import Sweep
+from oryxnb._core.errors import SetupError
+from oryxnb._render.numbers import money
+from oryxnb._sweeps.sweep import Sweep
 
-ABOUT = "Three small programs route model-written support tickets. No language model is involved."
+ABOUT = (
+    "The model here is a stand-in: a small program on this machine that routes model-written support tickets.\n"
+    "No language model is involved and nothing is really paid. The bill uses the list prices of real models."
+)
 
 _NOTEBOOK = "quickstart.ipynb"
+_FIX = "reply.strip()", "reply.strip().lower()"
 
 
 def _shipped(name: str) -> bytes:
@@ -24,7 +30,7 @@ def copy_to(folder: Path) -> Path:
     """Put the quickstart in `folder`, keeping any file that is there already. Returns the notebook."""
     try:
         folder.mkdir(exist_ok=True)
-        for name in (_NOTEBOOK, "tickets.csv", "programs.py"):
+        for name in (_NOTEBOOK, "tickets.csv", "examples.txt", "stand_in.py"):
             if not (folder / name).exists():
                 (folder / name).write_bytes(_shipped(name))
     except OSError as error:
@@ -32,15 +38,43 @@ def copy_to(folder: Path) -> Path:
     return folder / _NOTEBOOK
 
 
-def build(folder: Path | None = None) -> Sweep:
-    """The notebook's own sweep, from its own cells, so that the two cannot drift apart."""
+def build(folder: Path | None = None, *, fixed: bool = False) -> Sweep:
+    """The notebook's own sweep, from its own cells, so that the two cannot drift apart.
+
+    Args:
+        fixed: Make the edit that the notebook suggests.
+    """
     folder = copy_to(folder or Path("oryxnb-demo").resolve()).parent
     cells = [cell for cell in json.loads(_shipped(_NOTEBOOK))["cells"] if "sweep" in cell["metadata"].get("tags", ())]
     source = "\n".join("".join(cell["source"]) for cell in cells)
-    name, namespace = "<quickstart>", dict[str, Any](__name__="quickstart")
+    source = source.replace(*_FIX) if fixed else source
+    name, namespace = f"<quickstart {'fixed' if fixed else 'as shipped'}>", dict[str, Any](__name__="quickstart")
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     sys.path.insert(0, str(folder))
     with chdir(folder):
         exec(compile(source, name, "exec"), namespace)
     sweep: Sweep = namespace["sweep"]
     return sweep
+
+
+def story(folder: Path) -> Iterator[str]:
+    """What the notebook shows, a step at a time, as text."""
+    yield ABOUT
+    sweep = build(folder)
+    sweep.check()
+    yield f"1. The bill, priced from one checked call\n\n{sweep.plan()}"
+    before = sweep.run(confirm=False)
+    yield f"2. The verdict\n\n{before.verdict()}"
+
+    failures = before.failures("examples")
+    for failure in failures[failures["output"].str.lower() == failures["expected"]].head(1).itertuples():
+        yield (
+            f"3. A failure worth reading\n\n  ticket    {failure.input}\n  expected  {failure.expected}\n"
+            f"  output    {failure.output}"
+        )
+    after = build(folder, fixed=True).run(confirm=False)
+    yield (
+        f"4. The target is edited to return {_FIX[1]}, and run again\n\n"
+        f"{after.requests['replayed'].sum():,} of {len(after.requests):,} requests were answered from the store, "
+        f"and the run spent {money(after.spent)}.\n{after.verdict().conclusion}"
+    )

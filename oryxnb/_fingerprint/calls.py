@@ -8,9 +8,10 @@ import sys
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from oryxnb._fingerprint import caches, libraries, modules, places, secrets, source, syntax
-from oryxnb._fingerprint.digest import mix
+from oryxnb._core.digest import mix
+from oryxnb._fingerprint import annotated, libraries, modules, places, released, secrets, source, syntax, user_caches
 from oryxnb._fingerprint.places import MISSING, Spot
+from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.scope import Bound, Scope, usage_from_bytecode
 from oryxnb._fingerprint.state import places_of
 from oryxnb._fingerprint.usage import Path, Use, usage_of
@@ -22,7 +23,7 @@ _BY_NAME = frozenset({"globals", "import_module", "__import__", "__subclasses__"
 
 
 def _name(function: FunctionType) -> str:
-    return function.__code__.co_qualname.rpartition("<locals>.")[2]
+    return source.as_written(function.__code__.co_qualname.rpartition("<locals>.")[2])
 
 
 class Calls:
@@ -81,8 +82,10 @@ class Calls:
             if text is None:
                 self._walk.note_library(name)
             elif not self._walk.ignored(name):
-                digests.append(self._walk.note(name, mix(text)))
-                self._note_module_caches(name, text, late)
+                digests.append(self._walk.note(name, mix(self._walk.spelled(name, text.current, text.released))))
+                self._note_module_caches(name, text.current, late)
+                if text.spells_key:
+                    self._walk.left_out[f"a key in {name}"] = None
         return mix(digests)
 
     def _note_module_caches(self, name: str, text: str, late: bool) -> None:
@@ -94,12 +97,12 @@ class Calls:
             if isinstance(value, functools._lru_cache_wrapper):
                 self._walk.note_memoised(value, f"{name}.{key}")
         if late and keeps_files:
-            cache = caches.Cache(
+            cache = user_caches.Cache(
                 key=name,
                 label=name,
                 content=module,
-                size=caches.size_of(module),
-                holder=caches.Holder.at(name, "<module>", text),
+                size=user_caches.size_of(module),
+                holder=user_caches.Holder.at(name, "<module>", text),
                 names=frozenset(),
                 filling=lambda walk: "",
             )
@@ -117,6 +120,8 @@ class Calls:
     def _learn(self, scope: Scope, uses: list[Use]) -> None:
         found = self._walk.state.found
         for use in uses:
+            if use.how == "assign" and use.path.root in scope.usage.looped and not use.path.steps:
+                continue  # A comprehension's variable is its own, whatever else has that name.
             spots, rest = scope.follow(use.path)
             if (
                 use.how != "read"
@@ -136,7 +141,9 @@ class Calls:
         for path, memo in scope.usage.memos.items():
             spots, rest = scope.follow(path)
             if spots and not rest:
-                given = not memo.container and path.steps and caches.can_be_given(spots[-2].value, path.steps[-1][1])
+                given = (
+                    not memo.container and path.steps and user_caches.can_be_given(spots[-2].value, path.steps[-1][1])
+                )
                 # None itself is no place: it is the same object wherever it stands.
                 (found.defaulted if given else found.memos).update(
                     places_of(spots[-1])[: None if memo.container else 1]
@@ -149,15 +156,15 @@ class Calls:
         """Tell the walk of what this function fills lazily, and of what it fills that from."""
 
         def note(spot: Spot, filling: tuple[list[ast.stmt], list[Use]] | None) -> None:
-            holder = caches.Holder.of(scope.function)
+            holder = user_caches.Holder.of(scope.function)
             body, uses = (syntax.canonical(filling[0]), filling[1]) if filling else (holder.id, scope.usage.uses)
-            cache = caches.Cache(
+            cache = user_caches.Cache(
                 key=(spot.place, scope.function.__code__.co_qualname),
                 label=spot.label,
-                content=caches.held(spot.value),
-                size=caches.size_of(spot.value),
+                content=user_caches.held(spot.value),
+                size=user_caches.size_of(spot.value),
                 holder=holder,
-                names=caches.names_in(filling[0] if filling else [node] if node else []),
+                names=user_caches.names_in(filling[0] if filling else [node] if node else []),
                 filling=lambda walk: mix(body, Calls(walk)._uses(scope, uses, {}, anonymous=False)),
             )
             self._walk.add_cache(cache)
@@ -166,17 +173,21 @@ class Calls:
             spots, rest = scope.follow(path)
             if spots and not rest and self._walk.state.leaves_out(spots[-1]):
                 note(spots[-1], memo.filling)
-            elif spots and memo.filling and caches.reads_files(caches.names_in(memo.filling[0])):
-                self._walk.holders.add(caches.Holder.of(scope.function))
+            elif spots and memo.filling and user_caches.reads_files(user_caches.names_in(memo.filling[0])):
+                self._walk.holders.add(user_caches.Holder.of(scope.function))
         owner, name = scope.known[scope.receiver].value if scope.receiver else None, scope.function.__name__
         if isinstance(inspect.getattr_static(type(owner), name, None), functools.cached_property):
             note(Spot(f"self.{name}", vars(owner).get(name), (id(owner), name)), None)
 
     def _function(self, function: FunctionType, bound: Bound, anonymous: bool) -> str:
         walk, node = self._walk, source.syntax_of(function.__code__)
-        scope = Scope(function, usage_of(node) if node else usage_from_bytecode(function), bound)
-        text = source.text_of(function.__code__)
+        usage = usage_of(node) if node else usage_from_bytecode(function)
+        scope = Scope(function, usage, bound, as_listed=walk.spelling is Spelling.RELEASED)
         name = _name(function)
+        text = walk.spelled(name, source.text_of(function.__code__), source.text_of(function.__code__, released=True))
+        walk.newly_covered |= dict.fromkeys(sorted(scope.shadowed & function.__globals__.keys()))
+        if node and source.spells_key(node):
+            walk.left_out[f"a key in {name}"] = None
         # What a constructor does to its own instance is setting up, not counting.
         sets_up = scope.names[:1] if function.__name__ in ("__init__", "__post_init__") else ()
         self._learn(scope, [use for use in scope.usage.uses if use.path.root not in sets_up])
@@ -190,8 +201,8 @@ class Calls:
         ]
         parts += [(key, walk.named(spot)) for key, spot in scope.defaults.items() if key not in scope.known]
         if not anonymous:  # It may be a tool, whose name and types the model sees.
-            annotations = walk.annotations(function.__annotations__, function.__module__)
-            parts += [function.__name__, walk.value(annotations, name)]
+            annotations = annotated.with_classes(function)
+            parts += [source.as_written(function.__name__), walk.value(annotations, name)]
         return mix(parts + self._uses(scope, scope.usage.uses, bound, anonymous=anonymous))
 
     def _uses(self, scope: Scope, uses: list[Use], bound: Bound, *, anonymous: bool) -> list[Any]:
@@ -252,5 +263,9 @@ class Calls:
             if not isinstance(name, str):
                 gap = f"{function} reads an environment variable whose name it computes. Give its value as version=."
                 self._walk.gaps[gap] = None
-            elif not secrets.holds_secret(name) and not self._walk.ignored(name):
+            elif self._walk.ignored(name):
+                continue
+            elif self._walk.spelled(f"${name}", secrets.holds_secret(name), released.holds_secret(name)):
+                self._walk.left_out[f"${name}"] = None
+            else:
                 self._walk.variables[name] = None

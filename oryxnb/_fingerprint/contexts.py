@@ -46,15 +46,18 @@ def context_fields(evaluator: Any) -> frozenset[str]:
     kind = type(evaluator)
     if libraries.package(kind.__module__) == "oryxnb":
         return frozenset(getattr(evaluator, "_oryx_reads", EVERYTHING))
+    own_async = (
+        places.attribute(Spot("self", evaluator), "evaluate_async") if isinstance(evaluator, Evaluator) else None
+    )
+    read_async = frozenset(_fields(own_async.value, 0, None, depth=0) if own_async else ())
     if isinstance(evaluator, JUDGES) and libraries.is_library(kind.evaluate.__module__):
         switches = {"inputs": "include_input", "expected_output": "include_expected_output"}
-        return frozenset(
-            {"output", *(field for field, switch in switches.items() if getattr(evaluator, switch, False))}
-        )
+        included = {field for field, switch in switches.items() if getattr(evaluator, switch, False)}
+        return read_async | {"output"} | included
     if libraries.package(kind.__module__) == "pydantic_evals":
         return _BUILT_IN.get(kind.__name__, EVERYTHING)
     entry = places.attribute(Spot("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__")
-    return frozenset(_fields(entry.value if entry else evaluator, 0, None, depth=0))
+    return read_async | frozenset(_fields(entry.value if entry else evaluator, 0, None, depth=0))
 
 
 def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterator[str]:
@@ -65,17 +68,13 @@ def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterato
         yield from _fields(inner, where, getattr(callee, "__self__", None), depth)
         return
     node = source.syntax_of(callee.__code__) if isinstance(callee, FunctionType) else None
-    names = (
-        callee.__code__.co_varnames[: callee.__code__.co_argcount + callee.__code__.co_kwonlyargcount] if node else ()
-    )
-    name = (
-        where
-        if isinstance(where, str)
-        else next(iter(names[where : callee.__code__.co_argcount]), None)
-        if node
-        else None
-    )
-    if node is None or name not in names or depth > 10 or libraries.is_library_file(callee.__code__.co_filename):
+    if node is None or depth > 10 or libraries.is_library_file(callee.__code__.co_filename):
+        yield from EVERYTHING
+        return
+    code = callee.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    name = where if isinstance(where, str) else next(iter(names[where : code.co_argcount]), None)
+    if name not in names:
         yield from EVERYTHING
         return
     uses, context = usage_of(node).uses, Path(str(name))
@@ -90,5 +89,6 @@ def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterato
         spot: Spot | None = Spot("self", receiver) if is_self else places.outer_name(callee, path.root)
         for kind, step in path.steps:
             spot = places.attribute(spot, step) if spot and kind == "attribute" else None
-        is_local = path.root in callee.__code__.co_varnames and not is_self
+        # A name that is not found, as a private one in marimo, leads to `MISSING`, which reads everything.
+        is_local = path.root in {*code.co_varnames} - usage_of(node).looped and not is_self
         yield from EVERYTHING if spot is None or is_local else _fields(spot.value, key, None, depth + 1)

@@ -5,9 +5,9 @@ import os
 from hashlib import file_digest
 from pathlib import Path
 
-from oryxnb._errors import SetupError
-from oryxnb._fingerprint.digest import mix
-from oryxnb._project import project_root
+from oryxnb._core.digest import mix
+from oryxnb._core.errors import SetupError
+from oryxnb._core.project import project_root
 
 
 def matching(pattern: str | os.PathLike[str], base: Path) -> list[str]:
@@ -49,6 +49,12 @@ def hash_files(*globs: str | os.PathLike[str]) -> str:
     """A digest of the names and bytes of some files, for `version=` or `code_version()`.
 
     A glob is matched from the working directory and from the project root. One that matches nothing is an error.
+
+    Args:
+        globs: Files, folders or patterns. `**` takes in folders at any depth.
+
+    Example:
+        >>> version = hash_files("data/*.db", "prompts")  # doctest: +SKIP
     """
     if not globs:
         raise SetupError('hash_files needs at least one glob, such as "prompts/*.md".')

@@ -8,11 +8,12 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from oryxnb._errors import SetupError
-from oryxnb._fingerprint import places, secrets, unseen, vintages
-from oryxnb._fingerprint.digest import mix
+from oryxnb._core.digest import mix
+from oryxnb._core.errors import SetupError
+from oryxnb._fingerprint import cache_origins, places, secrets, unseen
 from oryxnb._fingerprint.places import Spot
-from oryxnb._fingerprint.state import State
+from oryxnb._fingerprint.released import Spelling
+from oryxnb._fingerprint.state import Changes, State
 from oryxnb._fingerprint.walk import Walk
 
 _MOST_MOVED = 20
@@ -20,8 +21,30 @@ _MOST_MOVED = 20
 
 def _cells_run() -> tuple[int, int]:
     """Moves when a notebook cell starts, and again when it ends."""
-    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
-    return (shell.execution_count, id(shell.last_execution_result)) if shell else (0, 0)
+    # Not `IPython.get_ipython`, which goes through a lazy import. This is on every call's path.
+    shells = getattr(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell", None)
+    if shells is None or not shells.initialized():
+        return 0, 0
+    shell = shells.instance()
+    return shell.execution_count, id(shell.last_execution_result)
+
+
+def _walked(
+    subject: Any, params: Mapping[str, Any], ignore: Collection[str], root: Path, spelling: Spelling
+) -> tuple[Walk, str, Changes]:
+    """A finished walk, its digest, and what the code changes."""
+    bound: dict[int | str, Spot] = {name: Spot(f"parameter {name}", params[name]) for name in sorted(params)}
+    label = subject.__name__ if isinstance(subject, FunctionType | type) else type(subject).__name__
+
+    def once(state: State) -> tuple[Walk, str]:
+        walk = Walk(root, ignore, state, spelling=spelling)
+        return walk, mix(walk.subject(subject, label, bound), [(k, walk.named(spot)) for k, spot in bound.items()])
+
+    walk, digest = once(State())
+    known = walk.state.found
+    if known.updated:  # Which names are state is known only once all the code has been seen.
+        walk, digest = once(State(known))
+    return walk, digest, known
 
 
 class Fingerprint:
@@ -37,33 +60,38 @@ class Fingerprint:
         caches: What is known of each cache that it reaches.
         literals: The plain data that it reaches, and the constants in its code.
         classes: The user's classes that it reaches.
+        left_out: The names of what was taken for an API key, and so is not in the digest.
+        own_state: The subject's own attributes that its code both sets and reads, so that calls must not overlap.
+        mentions: Each global or attribute name in its code.
+        newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
     """
 
     def __init__(self, subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> None:
         self.again = partial(Fingerprint, subject, params=params, ignore=ignore, root=root)
         self._cells = _cells_run()
-        bound: dict[int | str, Spot] = {name: Spot(f"parameter {name}", params[name]) for name in sorted(params)}
-        label = subject.__name__ if isinstance(subject, FunctionType | type) else type(subject).__name__
-
-        def walked(state: State) -> tuple[Walk, str]:
-            walk = Walk(root, ignore, state)
-            return walk, mix(walk.subject(subject, label, bound), [(k, walk.named(spot)) for k, spot in bound.items()])
-
-        walk, self.digest = walked(State())
-        known = walk.state.found
-        if known.updated:  # Which names are state is known only once all the code has been seen.
-            walk, self.digest = walked(State(known))
-        self.caches: list[vintages.Review] = []
+        self._walked = partial(_walked, subject, params, ignore, root)
+        walk, self.digest, known = self._walked(Spelling.CURRENT)
+        self.caches: list[cache_origins.Review] = []
         for cache in walk.caches.values():
             filler = Walk(root, ignore, State(known))
-            self.caches.append(review := vintages.review(cache, cache.filling(filler), filler.mentions))
-            self.digest = mix(self.digest, review.older) if review.older else self.digest
-            walk.gaps.update({review.gap: None} if review.gap else {})
+            self.caches.append(review := cache_origins.review(cache, cache.filling(filler), filler.mentions))
+            if review.older:
+                self.digest = mix(self.digest, review.older)
+            if review.gap:
+                walk.gaps[review.gap] = None
         self.holders = dict(sorted(walk.holders))
         self._state, self.literals = walk.state, walk.literals
         self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
         self.state, self.env, self.paid = tuple(walk.state.left_out), tuple(walk.variables), walk.paid
         self.classes = tuple(walk.classes)
+        self.left_out, self.newly_covered = tuple(walk.left_out), tuple(walk.newly_covered)
+        self.mentions = frozenset(walk.mentions)
+        self._respelled = walk.respelled or bool(walk.newly_covered)
+        drifting = {name: place for name, (place, *_) in walk.state.drifting.items() if place not in known.defaulted}
+        owner = id(subject.__self__ if inspect.ismethod(subject) else subject)
+        self.own_state = tuple(
+            name for name, place in drifting.items() if place[0] == owner or name.startswith("self.")
+        )
         self.untracked = (
             *(
                 f"{name} is a {kind}, whose content cannot be read. If it can change an output, cover it with "
@@ -73,12 +101,21 @@ class Fingerprint:
             *(
                 f"{name} is both read and changed by the code, so it drifts from call to call. Copy it in each "
                 "call, or name it in ignore=."
-                for name, (place, *_) in walk.state.drifting.items()
-                if place not in known.defaulted
+                for name in drifting
             ),
             *walk.gaps,
             *unseen.gaps(walk.mentions, walk.reached, walk.ignored),
         )
+
+    def as_released(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Each other digest that oryxnb 26.12.25 may have given this, with the environment variables that it kept."""
+        if not self._respelled or any(review.older for review in self.caches):
+            return []
+        found = []
+        for spelling in (Spelling.RELEASED, Spelling.RELEASED_311):
+            walk, digest, _ = self._walked(spelling)
+            found.append((digest, tuple(walk.variables)))
+        return found
 
     def suspect(self) -> str | None:
         """A name that may have been edited since this was taken, or "" if some cell has run. It is cheap."""

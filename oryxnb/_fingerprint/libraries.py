@@ -100,14 +100,18 @@ def is_paid(module: str | None, name: str = "") -> bool:
     return launches(module, name) or judges or known
 
 
+def is_default(value: Any, default: Any) -> bool:
+    plain = isinstance(default, str | int | float | tuple | list | dict | set | frozenset)
+    return value is default or (plain and type(value) is type(default) and value == default)
+
+
 def given_fields(value: Any) -> dict[str, Any]:
     """A library dataclass's fields, less those at their default: a new version may add some."""
     given = {}
     for field in dataclasses.fields(value):
         item = getattr(value, field.name, None)
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        plain = isinstance(default, str | int | float | tuple | list | dict | set | frozenset)
-        if field.init and not (item is default or (plain and type(item) is type(default) and item == default)):
+        if field.init and not is_default(item, default):
             given[field.name] = item
     return given
 
@@ -174,7 +178,7 @@ def parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, string.Template):
         return {"": value.template}
     if isinstance(value, SecretStr):
-        secrets.learn(value.get_secret_value())
+        secrets.learn(value.get_secret_value(), api_key=False)
         return {}
     if isinstance(value, FieldInfo):
         return _field_info(value)

@@ -7,13 +7,23 @@ import tokenize
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
-from typing import Any
+from typing import Any, NamedTuple
 
-from oryxnb._fingerprint import caches, libraries, secrets, source, syntax, usage
+from oryxnb._fingerprint import libraries, secrets, source, syntax, usage, user_caches
 
 # What each loaded module's file said when it was first seen. A reload makes a new spec, and so a new entry.
 _loaded: dict[int, tuple[ModuleSpec, str]] = {}
+_tree_text = lru_cache(maxsize=256)(syntax.canonical)
+
+
+class Text(NamedTuple):
+    """A project module's canonical text, and the one that oryxnb 26.12.25 made of it."""
+
+    current: str
+    released: str
+    spells_key: bool
 
 
 def _find(name: str) -> ModuleSpec | None:
@@ -52,11 +62,22 @@ def _overridden(name: str, tree: ast.Module) -> list[tuple[str, Any]]:
                 found[key] = now[key] if is_setting and now[key] != written else None
     rebound = {key for node in ast.walk(tree) if isinstance(node, ast.Global) for key in node.names}
     stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    own = {key for key in found if key in rebound or stores[key] > 1 or secrets.is_secret_variable(key)}
+    own = {key for key in found if key in rebound or stores[key] > 1}
     return [(key, value) for key, value in found.items() if value is not None and key not in own]
 
 
-def keepers(name: str) -> tuple[list[caches.Holder], bool]:
+def _canonical(name: str, tree: ast.Module) -> Text:
+    settings = _overridden(name, tree)
+    plain = [(key, value) for key, value in settings if not (isinstance(value, str) and secrets.is_secret(key, value))]
+    plainly_named = [(key, value) for key, value in settings if not secrets.sounds_secret(key)]
+    return Text(
+        current=_tree_text(tree, False) + ascii(plain),
+        released=_tree_text(tree, True) + ascii(plainly_named),
+        spells_key=source.spells_key(tree) or plain != settings,
+    )
+
+
+def keepers(name: str) -> tuple[list[user_caches.Holder], bool]:
     """The caches in a module's file; and whether it keeps files anywhere but under a caching decorator."""
     tree = source.parse(_text(spec)) if (spec := _find(name)) else None
     holders, keeps_files = [], False
@@ -65,16 +86,16 @@ def keepers(name: str) -> tuple[list[caches.Holder], bool]:
         if isinstance(node, ast.ClassDef):
             statements += [(f"{prefix}{node.name}.", statement) for statement in node.body]
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            by_hand = bool(usage.usage_of(node).memos) and caches.reads_files(caches.names_in([node]))
+            by_hand = bool(usage.usage_of(node).memos) and user_caches.reads_files(user_caches.names_in([node]))
             keeps_files |= by_hand
-            if by_hand or any("cache" in word for word in caches.names_in(node.decorator_list)):
-                holders.append(caches.Holder.at(name, prefix + node.name, syntax.function_text(node)))
-        elif not (isinstance(node, ast.If) and "__name__" in caches.names_in([node.test])):
-            keeps_files |= caches.reads_files(caches.names_in([node]))
+            if by_hand or any("cache" in word for word in user_caches.names_in(node.decorator_list)):
+                holders.append(user_caches.Holder.at(name, prefix + node.name, syntax.function_text(node)))
+        elif not (isinstance(node, ast.If) and "__name__" in user_caches.names_in([node.test])):
+            keeps_files |= user_caches.reads_files(user_caches.names_in([node]))
     return holders, keeps_files
 
 
-def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, str | None]]:
+def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, Text | None]]:
     """Each module that these imports load, with the canonical text of the project's own."""
     for given in names:
         with suppress(ImportError):
@@ -88,5 +109,5 @@ def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tu
                 if not place or place in ("built-in", "frozen") or libraries.is_library_file(place):
                     yield name, None
                 elif (spec := _find(name)) and spec.origin and (tree := source.parse(_text(spec))):
-                    yield name, syntax.canonical(tree) + ascii(_overridden(name, tree))
+                    yield name, _canonical(name, tree)
                     yield from reached(usage.imports_in(tree), spec.parent, seen)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from oryxnb._fingerprint import libraries
+from oryxnb._fingerprint import libraries, source
 
 MISSING: Any = type("Missing", (), {})()
 WHOLE = ...
@@ -82,7 +82,7 @@ def outer_name(function: FunctionType, name: str) -> Spot:
     if name in function.__code__.co_freevars:
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
         return Spot(name, _content(cell), (id(cell), name), lambda: _content(cell))
-    return _entry(name, function.__globals__, name)
+    return _entry(source.as_written(name), function.__globals__, name)
 
 
 def item(spot: Spot, key: Any) -> Spot | None:

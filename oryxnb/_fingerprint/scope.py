@@ -24,13 +24,19 @@ def usage_from_bytecode(function: FunctionType) -> Usage:
         uses=[*uses, *(Use(path=Path(name)) for name in (*function.__code__.co_freevars, *names))],
         memos={use.path: Memo() for use in uses if use.how == "assign"},
         imports=[step.argval for step in steps if step.opname == "IMPORT_NAME"],
+        looped={step.argval for step in dis.get_instructions(function.__code__) if "GLOBAL" in step.opname},
     )
 
 
 class Scope:
-    """Resolves the paths of one function, given what is known of its arguments."""
+    """Resolves the paths of one function, given what is known of its arguments.
 
-    def __init__(self, function: FunctionType, usage: Usage, bound: Bound) -> None:
+    Attributes:
+        shadowed: Outer names that Python, from 3.12, also lists as locals, since a comprehension uses them.
+            They are followed unless `as_listed`.
+    """
+
+    def __init__(self, function: FunctionType, usage: Usage, bound: Bound, *, as_listed: bool = False) -> None:
         code = function.__code__
         self.function, self.usage = function, usage
         self.names = names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -46,14 +52,17 @@ class Scope:
         self.receiver = names[0] if names and 0 in bound and bound[0].label == "self" else None
         self.known |= {self.receiver: bound[0]} if self.receiver else {}
         outer = {name for inner in source.nested(code) for name in inner.co_names}
-        self._outer = (outer - {*code.co_varnames, *code.co_cellvars}) | {*code.co_freevars}
+        listed = {*code.co_varnames, *code.co_cellvars}
+        self.shadowed = outer & listed & usage.looped
+        followed = (outer - listed) | {*code.co_freevars} | (set() if as_listed else self.shadowed)
+        self._outer = {written: name for name in followed for written in (name, source.as_written(name))}
 
     def follow(self, path: Path) -> tuple[list[Spot], tuple[Any, ...]]:
         """The spots along a path as far as it can be followed, and the steps that are left."""
         if path.root in self.names:
             first = self.known.get(path.root)
         else:
-            first = places.outer_name(self.function, path.root) if path.root in self._outer else None
+            first = places.outer_name(self.function, self._outer[path.root]) if path.root in self._outer else None
         if first is None:
             return [], ()
         spots = [first]

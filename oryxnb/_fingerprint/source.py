@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import linecache
+import re
 import tokenize
 import warnings
 from collections.abc import Iterator
@@ -17,15 +18,24 @@ from oryxnb._fingerprint import syntax
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _ANNOTATIONS = __future__.annotations.compiler_flag
+_CELL_PREFIX = re.compile(r"^_cell_[\w-]+?(?=_)")
+
+
+def as_written(name: str) -> str:
+    """A name as the user wrote it. marimo puts the cell's id before one that starts with `_`."""
+    return _CELL_PREFIX.sub("", name) if name.startswith("_cell_") else name
 
 
 def shape(code: CodeType) -> tuple[Any, ...]:
     """What a code object does, apart from where it stands. It differs between Python versions."""
-    constants = [
-        shape(c) if isinstance(c, CodeType) else sorted(map(ascii, c)) if isinstance(c, frozenset) else ascii(c)
-        for c in code.co_consts
-    ]
-    return code.co_code.hex(), constants, code.co_names, code.co_varnames, code.co_freevars
+    names = tuple(map(as_written, code.co_names))
+    return code.co_code.hex(), list(map(_constant, code.co_consts)), names, code.co_varnames, code.co_freevars
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, CodeType):
+        return shape(value)
+    return sorted(map(ascii, value)) if isinstance(value, frozenset) else ascii(value)
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -60,7 +70,9 @@ def parse(text: str) -> ast.Module | None:
 def _compiled(text: str, flags: int, apart: bool) -> list[CodeType]:
     """A file is compiled whole and a cell statement by statement, which can give other bytecode."""
     tree, found = parse(text), list[CodeType]()
-    for body in [] if tree is None else [[statement] for statement in tree.body] if apart else [tree.body]:
+    if tree is None:
+        return found
+    for body in [[statement] for statement in tree.body] if apart else [tree.body]:
         with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
             module = ast.Module(body, [])
             found += nested(compile(module, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
@@ -75,7 +87,7 @@ def _node_for(tree: ast.Module, code: CodeType) -> Function | None:
         node
         for node in ast.walk(tree)
         if isinstance(node, Function)
-        and getattr(node, "name", "<lambda>") == code.co_name
+        and getattr(node, "name", "<lambda>") == as_written(code.co_name)
         and first_line(node) == code.co_firstlineno
     ]
     if len(nodes) < 2:
@@ -98,7 +110,7 @@ def _node_for(tree: ast.Module, code: CodeType) -> Function | None:
 
 @lru_cache(maxsize=4096)
 def _syntax(code: CodeType, filename: str) -> Function | None:
-    wanted = shape(code)
+    wanted, name = shape(code), as_written(code.co_name)
     rewritten = any("@pytest_ar" in inner.co_names for inner in nested(code))  # pytest rewrites asserts.
     for text in _texts(filename):
         if (tree := parse(text)) is None:
@@ -106,7 +118,7 @@ def _syntax(code: CodeType, filename: str) -> Function | None:
         if rewritten:
             return _node_for(tree, code)
         for apart in (False, True):
-            candidates = [c for c in _compiled(text, code.co_flags & _ANNOTATIONS, apart) if c.co_name == code.co_name]
+            candidates = [c for c in _compiled(text, code.co_flags & _ANNOTATIONS, apart) if c.co_name == name]
             for candidate in sorted(candidates, key=lambda c: abs(c.co_firstlineno - code.co_firstlineno)):
                 if shape(candidate) == wanted:
                     return _node_for(tree, candidate)
@@ -118,6 +130,14 @@ def syntax_of(code: CodeType) -> Function | None:
     return _syntax(code, code.co_filename)
 
 
-def text_of(code: CodeType) -> str | tuple[Any, ...]:
+@lru_cache(maxsize=4096)
+def _text(node: Function, released: bool) -> str:
+    return syntax.function_text(node, released)
+
+
+def text_of(code: CodeType, released: bool = False) -> str | tuple[Any, ...]:
     """What a function is known by: its canonical text, or its shape if no text compiles to it."""
-    return syntax.function_text(node) if (node := syntax_of(code)) else shape(code)
+    return _text(node, released) if (node := syntax_of(code)) else shape(code)
+
+
+spells_key = lru_cache(maxsize=4096)(syntax.spells_key)

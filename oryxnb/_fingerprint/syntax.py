@@ -8,7 +8,7 @@ import inspect
 import re
 from typing import Any
 
-# These shapes are API keys wherever they appear.
+# Text that starts as providers' API keys do. It is one, wherever it appears, if it also `is_random`.
 KEY_SHAPES = re.compile(
     r"\b(?:sk-[\w-]{12,}|gsk_\w{20,}|hf_\w{20,}|xai-\w{20,}|AIza[\w-]{30,}|AKIA[A-Z0-9]{16}|gh[pousr]_\w{30,})"
     r"|(?<=Bearer )[\w.~+/=-]{12,}"
@@ -18,25 +18,68 @@ KEY_NAMES = re.compile(
     r"|authorization)\W*$",
     re.IGNORECASE,
 )
+# Keys have a long stretch with no separator, unlike names such as `claude-3-5-sonnet-20241022`.
+UNBROKEN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{12}|[A-Za-z]{16}")
 _SKIPPED = frozenset({"ctx", "kind", "type_comment", "type_ignores", "simple"})
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Module)
 
 
-def canonical(node: Any) -> str:
-    """Empty fields are dropped, as each new Python adds some."""
+def is_random(text: str) -> bool:
+    """Whether some of it was drawn at random, unlike `hf_llama_finetune_checkpoint_v1`."""
+    return bool(UNBROKEN.search(text)) or len(re.findall("[a-z][A-Z]", text)) >= 4
+
+
+def could_be_key(text: str) -> bool:
+    """Whether a text under a name such as `api_key` is one. A prompt, a word and a model's name are not."""
+    token = text.strip().removeprefix("Bearer ").removeprefix("Basic ")
+    if not re.fullmatch(r"[\w.~+/=:|$%-]+", token, re.ASCII):
+        return False
+    return token.startswith("sk-") or (len(token) >= 16 and is_random(token))
+
+
+def without_keys(text: str, mark: str) -> str:
+    """The text with `mark` in place of each thing that is plainly an API key."""
+    return KEY_SHAPES.sub(lambda found: mark if is_random(found[0]) else found[0], text)
+
+
+def _passes_key(node: ast.AST, released: bool) -> bool:
+    """Whether this is an argument such as `api_key="sk-..."`."""
+    if not (
+        isinstance(node, ast.keyword) and isinstance(node.value, ast.Constant) and KEY_NAMES.search(node.arg or "")
+    ):
+        return False
+    return released or (isinstance(node.value.value, str) and could_be_key(node.value.value))
+
+
+def spells_key(tree: ast.AST) -> bool:
+    """Whether `canonical` leaves a key out of this code."""
+    for node in ast.walk(tree):
+        text = node.value if isinstance(node, ast.Constant) else None
+        if _passes_key(node, released=False) or (isinstance(text, str) and without_keys(text, "") != text):
+            return True
+    return False
+
+
+def canonical(node: Any, released: bool = False) -> str:
+    """Empty fields are dropped, as each new Python adds some.
+
+    So are API keys; with `released`, all that oryxnb 26.12.25 took for one.
+    """
     if isinstance(node, list):
-        return f"[{','.join(map(canonical, node))}]"
+        return f"[{','.join(canonical(each, released) for each in node)}]"
+    if isinstance(node, str):
+        return ascii(KEY_SHAPES.sub("", node) if released else without_keys(node, ""))
     if not isinstance(node, ast.AST):
-        return ascii(KEY_SHAPES.sub("", node) if isinstance(node, str) else node)
+        return ascii(node)
     fields = {name: value for name, value in ast.iter_fields(node) if name not in _SKIPPED}
     if isinstance(node, ast.JoinedStr):
         fields["values"] = _joined(node.values)
-    elif isinstance(node, ast.keyword) and KEY_NAMES.search(node.arg or "") and isinstance(node.value, ast.Constant):
+    elif _passes_key(node, released):
         del fields["value"]
     elif isinstance(node, _DEFINITIONS) and (doc := ast.get_docstring(node, clean=False)) is not None:
         # Docstrings stay, as they are tool prompts; their indentation is formatting.
         fields["body"] = [ast.Constant(inspect.cleandoc(doc).strip()), *node.body[1:]]
-    kept = (f"{name}={canonical(fields[name])}" for name in sorted(fields) if fields[name] not in (None, []))
+    kept = (f"{name}={canonical(fields[name], released)}" for name in sorted(fields) if fields[name] not in (None, []))
     return f"{type(node).__name__}({','.join(kept)})"
 
 
@@ -53,10 +96,10 @@ def _joined(values: list[ast.expr]) -> list[Any]:
     return pieces
 
 
-def function_text(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> str:
+def function_text(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, released: bool = False) -> str:
     """A function without its name, decorators and defaults, which are followed as values instead."""
     arguments = {**dict(ast.iter_fields(node.args)), "defaults": [], "kw_defaults": []}
     fields = {**dict(ast.iter_fields(node)), "args": ast.arguments(**arguments)}
     if not isinstance(node, ast.Lambda):
         fields |= {"name": "", "decorator_list": []}
-    return canonical(type(node)(**fields))
+    return canonical(type(node)(**fields), released)

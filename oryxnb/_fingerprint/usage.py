@@ -53,6 +53,7 @@ class Usage:
         rebound: Names that it gives a value to, so that a parameter among them may not be what was passed.
         memos: Paths that it fills in when they are empty, such as a cache or a lazily built client.
         variables: The environment variables that it looks up.
+        looped: Names that it binds in comprehensions alone, so that elsewhere in it they are outer names.
     """
 
     uses: list[Use] = field(default_factory=list)
@@ -60,6 +61,7 @@ class Usage:
     memos: dict[Path, Memo] = field(default_factory=dict)
     imports: list[str] = field(default_factory=list)
     variables: list[Any] = field(default_factory=list)
+    looped: set[str] = field(default_factory=set)
 
 
 def path_of(node: ast.AST) -> Path | None:
@@ -218,12 +220,34 @@ def _tested(test: ast.expr) -> Path | None:
     return path_of(test)
 
 
+def _looped(function: Function) -> set[str]:
+    looped, local = set[str](), {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+    nodes: list[ast.AST] = [*function.body] if isinstance(function.body, list) else [function.body]
+    for node in nodes:
+        match node:
+            case ast.comprehension(target=target):
+                looped |= {part.id for part in ast.walk(target) if isinstance(part, ast.Name)}
+                nodes += [node.iter, *node.ifs]
+                continue
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Lambda():
+                local.add(getattr(node, "name", ""))
+                continue
+            case ast.Name(ctx=ast.Store() | ast.Del()):
+                local.add(node.id)
+            case ast.alias():
+                local.add(node.asname or node.name.partition(".")[0])
+            case ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
+                local.add(name)
+        nodes += ast.iter_child_nodes(node)
+    return looped - local
+
+
 @lru_cache(maxsize=4096)
 def usage_of(node: Function) -> Usage:
     reader = _Reader()
     for part in node.body if isinstance(node.body, list) else [node.body]:
         reader.visit(part)
-    reader.usage.imports = imports_in(node)
+    reader.usage.imports, reader.usage.looped = imports_in(node), _looped(node)
     # Looking in a container makes it a cache only if the same code also adds to it.
     changed = {Path(use.path.root, use.path.steps[:-1]) for use in reader.usage.uses if use.how != "read"}
     reader.usage.memos = {

@@ -7,27 +7,29 @@ import dataclasses
 import functools
 import inspect
 import re
-import sys
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from enum import Enum
 from hashlib import blake2b
 from pathlib import Path, PurePath
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator
 
-from oryxnb._fingerprint import agents, libraries, places, secrets
-from oryxnb._fingerprint.caches import JINJA, Cache, Holder, of_templates
+from oryxnb._core.digest import mix
+from oryxnb._fingerprint import agents, annotated, langchain, libraries, places, released, secrets
 from oryxnb._fingerprint.calls import Calls
-from oryxnb._fingerprint.digest import mix
 from oryxnb._fingerprint.places import MISSING, Spot
+from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.scope import Bound
 from oryxnb._fingerprint.state import State
+from oryxnb._fingerprint.user_caches import JINJA, Cache, Holder, of_templates
+
+T = TypeVar("T")
 
 _JSON = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 60
@@ -44,22 +46,12 @@ def _is_json(value: Any, depth: int = 0) -> bool:
     return kind in _JSON
 
 
-def _without_secrets(value: Any, name: str) -> Any:
-    if type(value) is str:
-        if secrets.is_secret(name, value):
-            secrets.learn(value)
-            return secrets.HIDDEN
-        return secrets.redact(value) if len(value) < 500 else value
-    if type(value) is dict and len(value) < 100:
-        return {key: _without_secrets(item, key) for key, item in value.items()}
-    return value
-
-
 class Walk:
     """One pass over an object graph.
 
     Args:
         as_data: Whether these are a case's values, in which text shaped like a key is only text.
+        spelling: Which version's digests to make.
 
     Attributes:
         manifest: A digest for each function, class and value that was reached, by the name it was reached under.
@@ -68,9 +60,23 @@ class Walk:
         opaque: Library objects whose content could not be read, as (name, type).
         mentions: Each global or attribute name in the user's code, with a function that uses it.
         reached: The libraries that it reaches, and the functions among them that launch a program.
+        left_out: The names of what was taken for an API key.
+        newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
+        respelled: Whether anything else made the two differ.
     """
 
-    def __init__(self, root: Path, ignore: Collection[str], state: State, *, as_data: bool = False) -> None:
+    def __init__(
+        self,
+        root: Path,
+        ignore: Collection[str],
+        state: State,
+        *,
+        as_data: bool = False,
+        spelling: Spelling = Spelling.CURRENT,
+    ) -> None:
+        self.spelling, self.respelled = spelling, False
+        self.left_out: dict[str, None] = {}
+        self.newly_covered: dict[str, None] = {}
         self.root, self.ignore, self.state, self._as_data = root, ignore, state, as_data
         self.manifest: dict[str, str] = {}
         self.opaque: dict[tuple[str, str], None] = {}
@@ -97,6 +103,12 @@ class Walk:
             finally:
                 self._depth -= 1
         return self._done[key][0]
+
+    def spelled(self, label: str, current: T, as_released: T) -> T:
+        """One of two readings of something. If they differ, the current one covers more."""
+        if current != as_released:
+            self.newly_covered[label] = None
+        return current if self.spelling is Spelling.CURRENT else as_released
 
     def note(self, label: str, digest: str) -> str:
         self.manifest[label] = (
@@ -160,9 +172,7 @@ class Walk:
     def value(self, value: Any, label: str, bound: Bound | None = None) -> str:
         """The digest of any value. `bound` is what is known of its arguments, if it is being called."""
         if _is_json(value):
-            if not self._as_data:
-                self.literals.append(value)
-            return mix(value if self._as_data else _without_secrets(value, label))
+            return mix(value if self._as_data else self._without_secrets(value, label))
         if value is MISSING:
             return "missing"
         if self._depth > _DEEPEST:
@@ -174,12 +184,23 @@ class Walk:
             return self._calls.digest(value, label, bound or {})
         return self.once(id(value), value, lambda: self._object(value, label))
 
+    def _without_secrets(self, value: Any, label: str) -> Any:
+        self.literals.append(value)
+        if type(value) not in (str, dict):
+            return value
+        current = secrets.without_secrets(value, label, self.left_out)
+        return self.spelled(label, current, released.without_secrets(value, label))
+
     def subject(self, subject: Any, label: str, bound: Bound) -> str:
         """The digest of a target or an evaluator, whose own name is no part of it."""
         method = "evaluate" if isinstance(subject, Evaluator) else "__call__"
         if not isinstance(subject, type) and (entry := places.attribute(Spot("self", subject), method)):
             versioned = places.attribute(Spot("self", subject), "get_evaluator_version")
-            return mix(self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label))
+            digest = mix(self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label))
+            own_async = places.attribute(Spot("self", subject), "evaluate_async") if method == "evaluate" else None
+            if own_async and self.spelled(f"{label}.evaluate_async", True, False):
+                return mix(digest, self.subject(own_async.value, label, bound))
+            return digest
         if isinstance(subject, FunctionType | MethodType | functools.partial):
             return self._calls.digest(subject, label, bound, anonymous=True)
         digest = self.value(subject, label)
@@ -246,18 +267,32 @@ class Walk:
         if isinstance(value, jinja2.Environment) and (templates := of_templates(value, label)):
             self.add_cache(templates)
         self.variables |= dict.fromkeys(agents.variables(value))
-        parts = agents.parts(value)
-        if (
-            parts is None
-            and (parts := libraries.parts(value)) is None
-            and (items := self._items(value, label)) is not None
-        ):
+        if isinstance(value, SecretStr):
+            self.left_out[label] = None
+        parts = self._library_parts(value, label)
+        if parts is None and (items := self._items(value, label)) is not None:
             return mix(kind.__name__, items)
         if parts is None:
             self.opaque[label, libraries.public_name(kind)] = None
         # How typing spells its classes differs between versions, and so does whose class a date or frame is.
         is_type = "of" in (parts or ()) or libraries.package(kind.__module__).startswith("typ")
         return mix("" if is_type else libraries.public_name(kind), self._each(label, parts or {}))
+
+    def _library_parts(self, value: Any, label: str) -> dict[str, Any] | None:
+        if (parts := self._agent_parts(value, label)) is not None:
+            return parts
+        if (parts := langchain.parts(value)) is not None and self.spelling is Spelling.CURRENT and not self._as_data:
+            self.respelled = True
+            return parts
+        return libraries.parts(value)
+
+    def _agent_parts(self, value: Any, label: str) -> dict[str, Any] | None:
+        parts = agents.parts(value)
+        if parts is None or self.spelling is not Spelling.CURRENT or self._as_data:
+            return parts
+        further = agents.further_settings(value)
+        self.newly_covered |= dict.fromkeys(f"{label}.{name}" for name in further)
+        return parts | further
 
     def library(self, thing: Any) -> str:
         """A library's function or class, by name."""
@@ -271,7 +306,7 @@ class Walk:
             for name in {name for cls in kind.__mro__ if places.is_own(cls) for name in vars(cls)} - {*_SETUP}:
                 if (spot := places.attribute(Spot(label, value), name)) and isinstance(spot.value, MethodType):
                     self._calls.survey(spot.value)
-        inherited = agents.parts(value) if isinstance(value, (Agent, *agents.JUDGES)) else None
+        inherited = self._agent_parts(value, label) if isinstance(value, (Agent, *agents.JUDGES)) else None
         state = places.own_state(value) if inherited is None else inherited | _public(places.own_state(value))
         owner = "namespace" if kind is SimpleNamespace else self.value(kind, label)
         if self._as_data:
@@ -292,6 +327,9 @@ class Walk:
         self.classes[cls] = None
         name, namespace = cls.__name__, vars(cls)
         members = {key: item for key, item in namespace.items() if _is_written(key, item)}
+        if members.keys() & annotated.MADE_BY_PYTHON and self.spelling is not Spelling.RELEASED:
+            self.respelled = True
+            members = {key: item for key, item in members.items() if key not in annotated.MADE_BY_PYTHON}
         doc = namespace.get("__doc__")
         described: dict[str, Any] = {
             "doc": inspect.cleandoc(doc).strip() if doc and not doc.startswith(f"{name}(") else None
@@ -304,19 +342,10 @@ class Walk:
         else:
             fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
             described["factories"] = [f.default_factory for f in fields if f.default_factory is not dataclasses.MISSING]
-            described["fields"] = self.annotations(inspect.get_annotations(cls), cls.__module__)
+            described["fields"] = annotated.with_classes(cls)
         bases = [self.value(base, name) for base in cls.__bases__]
         own = self.note(name, mix(name, bases, self.value(described, name)))
         return mix(own, self._each(name, members, cls))
-
-    def annotations(self, annotations: Mapping[str, Any], module: str) -> dict[str, Any]:
-        """Annotations, with the user's classes that those given as text name."""
-        namespace = getattr(sys.modules.get(module), "__dict__", {})
-
-        def named_in(text: str) -> Iterable[Any]:
-            return (namespace[n] for n in re.findall(r"\w+", text) if n in namespace and isinstance(namespace[n], type))
-
-        return {name: (a, *named_in(a)) if isinstance(a, str) else a for name, a in annotations.items()}
 
 
 def _public(state: dict[str, Any]) -> dict[str, Any]:

@@ -1,94 +1,113 @@
-"""The HTML of the annotator: the output to label, and how the judge stands so far."""
+"""The HTML of the annotator. Until an output has its answer, nothing here tells its arm or what anyone said of it."""
 
-from typing import Any
+import math
 
-import numpy as np
 from markupsafe import Markup
 
-from oryxnb import _columns
-from oryxnb._analysis import judge_rules
-from oryxnb._analysis.corrected import Correction
-from oryxnb._analysis.diffs import as_text
-from oryxnb._analysis.parts import Parts
-from oryxnb._analysis.study import Measure, Study
-from oryxnb._render import labels, verdict, wording
-from oryxnb._render.jinja import render_html
-from oryxnb._render.marked import block
-from oryxnb._render.style import arm_colours
+from oryxnb._analysis.labels.alignment import Alignment
+from oryxnb._analysis.labels.personal_queue import PersonalQueue
+from oryxnb._analysis.labels.questions import Ask, Question
+from oryxnb._render import labels, wording
+from oryxnb._render.drawing import Look, given_html, rendered_toggle, titled_html, value_html
+from oryxnb._render.jinja import render_html, sendable
 from oryxnb._render.tables import Table
 
-_DISAGREEMENTS = 20
+_KEY_NAMES = {"ArrowLeft": "←", "ArrowRight": "→"}
 
 
-def item_html(metric: Any, current: Any, *, token: str, whole: bool, can_undo: bool) -> dict[str, Markup]:
-    """Only the input, the expected value and the output. The arm and the judge's answer are not in it."""
-    given = [("input", current.inputs), ("expected", current.expected)] if current else []
-    shown = [(title, block(value, whole=whole)) for title, value in given if value is not None]
-    return {
-        "item": render_html("annotator_item", given=shown, output=current and block(current.output, whole=whole)),
-        "answers": render_html(
-            "annotator_answers", answers=labels.answers(metric), token=token, waiting=bool(current), can_undo=can_undo
-        ),
-    }
+def _labelled(queue: PersonalQueue) -> str:
+    done = queue.done().values()
+    skipped = sum(label.skipped for label in done)
+    return f"{len(done) - skipped:,} of {queue.total:,} labelled" + (f", {skipped:,} skipped" if skipped else "")
 
 
-def _named(study: Study, row: int) -> str:
-    return f"{study.cases[study.case_codes[row]]} from {study.arms[study.arm_codes[row]]}"
+def _output_html(question: Question, row: int, output: object, look: Look) -> Markup:
+    if output is None and question.data.bad_replies[row]:
+        return Markup('<span class="oryx-hint">The model gave a reply that could not be used.</span>')
+    return value_html(output, look)
 
 
-def _reason(measure: Measure, parts: Parts, row: int) -> str:
-    named = [
-        *measure.metric.columns_named()[:1],
-        *(c for s in measure.study.scorers_of(measure.metric) for c in s.columns),
+def _item_html(question: Question, ask: Ask, look: Look) -> Markup:
+    inputs, expected, outputs = question.shown(ask)
+    boxes = [
+        Markup('<div class="oryx-output">{}</div>').format(_output_html(question, row, output, look))
+        for row, output in zip(ask.rows, outputs, strict=True)
     ]
-    return next(filter(None, (parts.cell(name + _columns.REASON_SUFFIX, row) for name in named)), "")
+    given = given_html([("input", inputs), ("expected", expected)], look)
+    if len(boxes) == 1:
+        return given + titled_html("output", boxes[0])
+    side = Markup('<section aria-label="{0} output"><div class="oryx-muted">{0}</div>{1}</section>')
+    both = Markup().join(side.format(name, box) for name, box in zip(("first", "second"), boxes, strict=True))
+    return given + Markup('<div class="oryx-pair">{}</div>').format(both)
 
 
-def revealed(measure: Measure, parts: Parts, row: int, passed: bool | None) -> str:
-    """The judge's answer, once an output has its label. Not the arm: that would give away the case's other output."""
-    words, said = labels.answers(measure.metric), float(measure.reading.values[row])
-    if passed is None:
-        return "Skipped."
-    told = f"You said {words[not passed]}."
-    if measure.metric.by_people:
-        return told
-    judged = f"gave {said:g}" if not measure.is_rate else "agreed" if said == passed else f"said {words[not said]}"
-    return f"{told} The judge {judged}. {wording.brief(_reason(measure, parts, row))}".strip()
-
-
-def standing_html(measure: Measure, parts: Parts, progress: dict[str, tuple[int, int]], seen: set[int]) -> Markup:
-    """Disagreements are shown only on the rows that this annotator has `seen`, so that a second one stays blind."""
-    found, study, words = Correction(measure), measure.study, labels.answers(measure.metric)
-    counts = [f"{cell:,}" for cell in found.alignment.table]
-    confusion = Table(
-        title="Judge against people",
-        header=["", f"people: {words[0]}", f"people: {words[1]}"],
-        rows=[[f"judge: {words[0]}", *counts[:2]], [f"judge: {words[1]}", *counts[2:]]],
-    )
-    tables = [confusion, labels.corrected_table(found)] * bool(found.alignment.n)
-    tables += [verdict.measure_table(measure)] * measure.metric.by_people
-    wrong = [row for row in np.flatnonzero(measure.reading.values == 1 - found.sample).tolist() if row in seen]
-    disagreements = [
-        {
-            "name": _named(study, row),
-            "said": words[not measure.reading.values[row]],
-            "output": wording.brief(as_text(parts.value(_columns.OUTPUT, row))),
-            "reason": wording.brief(_reason(measure, parts, row)),
-        }
-        for row in wrong[:_DISAGREEMENTS]
+def annotator_html(queue: PersonalQueue, ask: Ask | None, *, look: Look, turn: int, note: str, last: str) -> Markup:
+    """`turn` goes with each answer, so that one given before the output was drawn can be told."""
+    question, keys = queue.question, queue.question.answers.keys
+    buttons = [
+        {"word": word, "keys": keys.get(word, ""), "hint": _KEY_NAMES.get(first, first)}
+        for word in question.answers.choices
+        for first in [keys.get(word, "").partition(" ")[0]]
     ]
-    findings = (each for rule in (judge_rules.corrected_claims, judge_rules.about_the_labels) for each in rule(study))
-    notes = [*found.alignment.warnings] if found.alignment.n else []
-    notes += [wording.sentence(each, study) for each in findings if each.metric == measure.metric.label]
-    if not measure.is_rate:
-        notes.append("This judge gives scores. Labels can correct only a pass or fail, such as score >= 0.7.")
     return render_html(
-        "annotator_standing",
-        progress=progress,
-        colours=arm_colours(study.arms),
-        figures=found.alignment.figures if found.alignment.n else {},
-        tables=tables,
-        notes=notes,
-        wrong=len(wrong),
-        disagreements=disagreements,
+        "annotator",
+        question=question,
+        annotator=queue.annotator,
+        labelled=_labelled(queue),
+        toggle=rendered_toggle(look),
+        item=ask and _item_html(question, ask, look),
+        buttons=buttons,
+        turn=turn,
+        note=note,
+        last=last,
+        can_undo=queue.last() is not None,
     )
+
+
+def revealed(question: Question, ask: Ask, value: float | None) -> str:
+    """The judge's answer, once a person has given theirs. Not the arm: that would give away the case's other output."""
+    if value is None:
+        return "Skipped."
+    answers = question.answers
+    told = f"On the last one you said {answers.word(value)}."
+    if math.isnan(ask.judged):
+        return told
+    judge = "agreed" if answers.word(ask.judged) == answers.word(value) else f"said {answers.word(ask.judged)}"
+    return f"{told} The judge {judge}. {wording.brief(question.reason(ask))}".strip()
+
+
+def _confusion(aligned: Alignment, question: Question) -> Table:
+    (yes, no), counts = question.answers.choices, [f"{cell:,g}" for cell in aligned.table]
+    return Table(
+        title="The judge against you",
+        header=["", f"you: {yes}", f"you: {no}"],
+        rows=[[f"judge: {yes}", *counts[:2]], [f"judge: {no}", *counts[2:]]],
+    )
+
+
+def agreement_html(queue: PersonalQueue) -> Markup:
+    """From this person's own labels only: a figure from someone else's could tell what they answered."""
+    aligned, question = queue.alignment(), queue.question
+    counts = [[group, f"{done:,} of {total:,}"] for group, (done, total) in queue.progress().items()]
+    tables = [_confusion(aligned, question)] if isinstance(aligned, Alignment) and aligned.n else []
+    return render_html(
+        "annotator_agreement",
+        meaning=labels.meaning(aligned, question.subject, "you") if aligned.n else "",
+        figures=aligned.figures if aligned.n else {},
+        tables=[*tables, Table(title="Your labels", header=["arm", "labelled"], rows=counts)],
+        notes=[*(aligned.warnings if aligned.n else ()), *filter(None, [question.caveat])],
+    )
+
+
+def summary_text(queue: PersonalQueue) -> str:
+    counts = ", ".join(f"{group} {done:,} of {total:,}" for group, (done, total) in queue.progress().items())
+    aligned = queue.alignment()
+    return f"Labelled for {queue.question.title}: {counts}." + (f"\n{aligned}" if aligned.n else "")
+
+
+def summary_html(queue: PersonalQueue) -> Markup:
+    """For where there is no kernel to label with."""
+    return Markup(
+        '<div><span class="oryx-title">{}</span> <span class="oryx-muted">{} by {}</span></div>'
+        '<details class="oryx-fold"><summary>Agreement so far</summary>{}</details>'
+    ).format(*map(sendable, (queue.question.title, _labelled(queue), queue.annotator)), agreement_html(queue))

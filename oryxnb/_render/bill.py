@@ -1,4 +1,4 @@
-"""The words of a bill, a check and a run's progress: for the terminal, the panel and static HTML alike."""
+"""The words of a bill and of a check: for the terminal, the panel and static HTML alike."""
 
 import json
 from dataclasses import dataclass
@@ -6,13 +6,14 @@ from typing import Any
 
 from markupsafe import Markup
 
-from oryxnb._engine.bill import Bill, Line
-from oryxnb._engine.progress import Progress
-from oryxnb._engine.trial import Trial
+from oryxnb._core.typed_columns import plain
+from oryxnb._engine.plan.bill import Bill, Line
+from oryxnb._engine.run.checked_call import CheckedCall
+from oryxnb._render.drawing import Look, rendered_toggle, titled_html, value_html
 from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import count, money
 from oryxnb._render.style import arm_colours
-from oryxnb._table import plain
+from oryxnb._render.transcript import folded_steps_html
 
 _SHOWN = 2_000
 
@@ -31,7 +32,9 @@ def _entries(bill: Bill) -> list[_Entry]:
     colours = arm_colours([line.name for line in bill.arms])
 
     def entry(name: str, line: Line, colour: str | None = None) -> _Entry:
-        estimate = "-" if not line.new else money(line.cost) if line.billed else "free"
+        price = money(line.cost) if line.billed else "free"
+        price = f"at most {price}" if line.cost and line.at_most else price
+        estimate = price if line.new else "-"
         new = f"{'up to ' * line.up_to}{line.new:,}"
         return _Entry(name, f"{line.stored:,}", new, estimate, line.why, colour)
 
@@ -54,12 +57,25 @@ def _small_print(bill: Bill) -> list[str]:
     one = len(sources) == 1 and all(line.source for line in due)
     told = [source if one else f"{source} ({', '.join(names)})" for source, names in sources.items()]
     lines = [f"Estimated from {'; '.join(told)}."] if told else []
-    if due and bill.cost is None:
+    lines += bill.price_notes
+    if due and bill.at_most:
+        lines.append("Requests that the edit has not changed are replayed from the store, at no cost.")
+    if due and bill.cost and bill.max_cost is None and (bill.at_most or any(line.up_to for line in bill.arms)):
+        lines.append('"At most" is an estimate too: longer requests or replies cost more. max_cost= sets a limit.')
+    if due and bill.cost is None and not bill.price_notes:
         lines.append("A price is unknown until a checked call shows one, or cost_per_call= gives it.")
     if due and bill.max_cost is not None:
         lines.append(f"The run stops before it passes {money(bill.max_cost)}.")
     if due and bill.may_stop_early:
         lines.append("The run stops early if the difference becomes clear.")
+    if any(line.up_to for line in bill.arms):
+        lines.append("The race stops calling an arm once it is shown to be worse than another.")
+    if shared := sum(line.shared for line in bill.evaluators):
+        lines.append(f"{count(shared, 'score')} will be copied from equal outputs, at no cost.")
+    if bill.untracked and bill.cached_calls:
+        lines.append("Check for changes, or verify(), finds the stored calls that what is not tracked has changed.")
+    if bill.left_out:
+        lines.append(f"Taken for API keys, so a change bills nothing: {', '.join(bill.left_out)}.")
     inside = bill.store.is_relative_to(bill.root)
     store = bill.store.relative_to(bill.root) if inside else bill.store
     return [*lines, f"Project root: {bill.root}. Store: {store}."]
@@ -72,16 +88,22 @@ def _cautions(bill: Bill) -> list[str]:
 def work(bill: Bill) -> str:
     """ "180 calls + 180 judge calls, about $0.63"."""
     up_to = "up to " * any(line.up_to for line in bill.evaluators if line.billed)
-    calls = [count(bill.new_calls, "call")] if bill.new_calls else []
+    racing = any(line.up_to for line in bill.arms)
+    calls = ["at most " * racing + count(bill.new_calls, "call")] if bill.new_calls else []
     calls += [up_to + count(bill.new_judge_calls, "judge call")] if bill.new_judge_calls else []
-    price = "cost unknown" if bill.cost is None else f"about {money(bill.cost)}" if bill.cost else "free"
+    if bill.cost is None:
+        price = "cost unknown"
+    elif bill.cost:
+        price = f"{'at most' if racing or bill.at_most else 'about'} {money(bill.cost)}"
+    else:
+        price = "free"
     return f"{' + '.join(calls)}, {price}"
 
 
-def action(bill: Bill) -> str | None:
+def action(bill: Bill, *, retry: bool = False) -> str | None:
     """What the button that approves this bill says, or None if there is nothing to do."""
     if bill.new_calls or bill.new_judge_calls:
-        return f"{'Run' if bill.needs_approval else 'Retry'} {work(bill)}"
+        return f"{'Run' if bill.needs_approval and not retry else 'Retry'} {work(bill)}"
     return "Re-score (no model calls)" if bill.new_scores else None
 
 
@@ -123,29 +145,32 @@ def _line(data: Any) -> str:
     return json.dumps(data, ensure_ascii=False, default=str) if isinstance(data, list) else str(data)
 
 
-def _trial_rows(trial: Trial) -> list[tuple[str, str]]:
-    rows = [("input", _value(trial.inputs))]
-    rows += [("expected", _value(trial.expected))] if trial.expected is not None else []
-    rows += [("output", _value(trial.output))] if trial.answered else []
+def _trial_rows(trial: CheckedCall) -> list[tuple[str, Any]]:
+    rows = [("input", trial.inputs)]
+    rows += [("expected", trial.expected)] if trial.expected is not None else []
+    rows += [("output", trial.output)] if trial.answered else []
     for name, value in trial.scores.items():
         rows.append((name, str(value) + (f": {trial.reasons[name]}" if name in trial.reasons else "")))
     rows += [(name, "no verdict") for name in trial.unscored]
     return rows + ([("error", f"{trial.traceback}{trial.error}")] if trial.error else [])
 
 
-def _trial_summary(trial: Trial) -> str:
+def _trial_summary(trial: CheckedCall) -> str:
     origin = "stored call, nothing spent" if trial.stored else "kept" if trial.answered else "not scored"
     cost = "cost not measured" if trial.cost is None else money(trial.cost)
     return f"{trial.arm}, case {trial.case_name}: {duration(trial.duration)}, {cost}, {origin}"
 
 
-def trial_text(trial: Trial) -> str:
-    rows = [f"  {name}: " + text.replace("\n", "\n    ") for name, text in _trial_rows(trial)]
+def trial_text(trial: CheckedCall) -> str:
+    rows = [f"  {name}: " + _value(value).replace("\n", "\n    ") for name, value in _trial_rows(trial)]
     return "\n".join([f"Check {'ran' if trial.ok else 'FAILED'} ({_trial_summary(trial)})", *rows])
 
 
-def trial_html(trial: Trial) -> Markup:
-    return render_html("bill_check", ok=trial.ok, summary=_trial_summary(trial), rows=_trial_rows(trial))
+def trial_html(trial: CheckedCall, look: Look) -> Markup:
+    body = Markup().join(titled_html(title, value_html(value, look)) for title, value in _trial_rows(trial))
+    body += folded_steps_html(trial.steps, look) if trial.steps else Markup()
+    toggle = rendered_toggle(look) if look.live else ""
+    return render_html("bill_check", ok=trial.ok, summary=_trial_summary(trial), body=body, toggle=toggle)
 
 
 def duration(seconds: float) -> str:
@@ -154,31 +179,6 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def status(progress: Progress) -> str:
-    """One line on a run in progress."""
-    spent = "spend unknown" if progress.spent is None else f"{money(progress.spent)} spent"
-    if progress.spent is not None and progress.unpriced:
-        spent += f" plus {count(progress.unpriced, 'call')} with no price"
-    left = progress.seconds_left
-    parts = [
-        f"Stopping: {count(progress.in_flight, 'call')} in flight" if progress.stopping else None,
-        count(progress.errors, "error"),
-        spent,
-        None if left is None or progress.stopping else f"about {duration(max(left, 1))} left",
-        f"slowed to {progress.slowed_to} at once by rate limits" if progress.slowed_to else None,
-        f"another run is making {count(progress.waiting, 'call')}" if progress.waiting else None,
-    ]
-    return ", ".join(filter(None, parts))
-
-
-def progress_html(name: str, progress: Progress, rates: dict[str, str], hint: str = "") -> Markup:
-    """`rates` are each arm's provisional figure."""
-    colours = arm_colours([arm.name for arm in progress.arms])
-    return render_html(
-        "bill_progress", name=name, progress=progress, colours=colours, rates=rates, status=status(progress), hint=hint
-    )
 
 
 def note_html(text: str, tone: str) -> Markup:

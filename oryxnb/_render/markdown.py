@@ -11,6 +11,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from oryxnb._render.jinja import sendable
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.|^[#+=-](?!\d)|(?<=^\d)[.)](?= )")
+# GitHub looks for mentions and references after it has read the escapes, so only a zero-width space stops them.
+_REFERENCE = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)", re.IGNORECASE)
 
 
 class _Markdown(str):
@@ -21,7 +23,9 @@ def inline(value: object) -> str:
     """Text that stays text, on one line, anywhere in a page."""
     if isinstance(value, _Markdown):
         return value
-    return _Markdown(re.sub(r"\r\n|[\r\n]", "<br>", _MARKUP.sub(lambda found: f"\\{found[0]}", str(value).strip())))
+    one_kind_of_break = re.sub(r"\r\n?", "\n", str(value).strip())
+    escaped = _MARKUP.sub(r"\\\g<0>", sendable(one_kind_of_break))
+    return _Markdown(_REFERENCE.sub(r"\g<0>&#8203;", escaped).replace("\n", "<br>"))
 
 
 def _readable(value: Any) -> Any:

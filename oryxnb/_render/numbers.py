@@ -1,9 +1,10 @@
 """Figures as people read them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from oryxnb._analysis.grid import Difference
+from oryxnb._analysis.metrics.grid import Difference
 
 NOT_MEASURED = "NOT MEASURED"
 
@@ -59,11 +60,20 @@ class Scale:
 
     def span(self, low: float, high: float) -> str:
         """ "71.9% to 90.8%"."""
-        return _no_span(low) or f"{self.value(low)} to {self.value(high)}"
+        return _span(low, high, self.value)
 
     def gap(self, size: float) -> str:
         """The size of a difference: "6.2 points", "0.4 s"."""
         return f"{_hundredths(abs(size))} points" if self.is_rate else self.value(abs(size))
+
+    def gap_at_most(self, size: float) -> str:
+        """A bound, rounded up so that it still holds: "3 points", "0.42 s"."""
+        shown = size * 100 if self.is_rate else size
+        if not shown:
+            return self.gap(0.0)
+        step = 1 if self.is_rate and shown > 1 else 10 ** (math.floor(math.log10(shown)) - 1)
+        bound = math.ceil(shown / step) * step
+        return f"{bound:g} point{'' if bound == 1 else 's'}" if self.is_rate else self.value(bound)
 
     def difference(self, figure: float) -> str:
         """A difference with its sign: "+6.2 points"."""
@@ -71,15 +81,26 @@ class Scale:
 
     def difference_span(self, low: float, high: float) -> str:
         """ "-1.2 to +13.6"."""
-        return _no_span(low) or " to ".join(self.difference(end).removesuffix(" points") for end in (low, high))
+        return _span(low, high, lambda end: self.difference(end).removesuffix(" points"))
 
     def difference_with_span(self, found: Difference) -> str:
-        spread = f" ({self.difference_span(found.low, found.high)})" * bool(found.n_clusters)
-        return self.difference(found.value) + spread
+        if not found.n_clusters or self.is_point(found.low, found.high):
+            return self.difference(found.value)
+        return f"{self.difference(found.value)} ({self.difference_span(found.low, found.high)})"
+
+    def is_point(self, low: float, high: float) -> bool:
+        """Whether an interval is too narrow to show in the digits that are written."""
+        return math.isfinite(low) and self.value(low) == self.value(high)
 
 
-def _no_span(low: float) -> str | None:
-    return "-" if math.isnan(low) else "unbounded" if math.isinf(low) else None
+def _span(low: float, high: float, write: Callable[[float], str]) -> str:
+    if math.isnan(low):
+        return "-"
+    if math.isinf(low):
+        return "unbounded" if math.isinf(high) else f"{write(high)} or less"
+    if math.isinf(high):
+        return f"{write(low)} or more"
+    return f"about {write(low)}" if write(low) == write(high) else f"{write(low)} to {write(high)}"
 
 
 def _sign(figure: float) -> str:

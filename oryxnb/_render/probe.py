@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
-from oryxnb._analysis.noise_figures import Figure, Noise
+from oryxnb._analysis.labels.noise_figures import Figure, Noise
 from oryxnb._render.bill import duration
 from oryxnb._render.jinja import render_html
-from oryxnb._render.numbers import count, money, percent
+from oryxnb._render.numbers import Scale, count, money, percent
 
 
 def _shown(figure: Figure, write: Callable[[float], str]) -> str:
@@ -18,6 +18,28 @@ def _shown(figure: Figure, write: Callable[[float], str]) -> str:
 
 def _title(probe: Noise) -> str:
     return f"Noise of {probe.column}: {count(probe.outputs, 'output')}, each judged {count(probe.repeats, 'time')}"
+
+
+def probe_conclusion(probe: Noise) -> str:
+    noise, flips = probe.difference_noise, probe.flip_rate.value
+    if noise.value is None:
+        why = {
+            "failed": "every judgement failed",
+            "not_applicable": "it answers in words, and not with a score or a pass or fail",
+            "insufficient_samples": "no output was judged twice",
+        }.get(noise.state, "no judgement has been made")
+        return f"The noise of {probe.column} is unknown: {why}."
+    if not noise.value:
+        return f"{probe.column} never changed its answer on the {count(probe.outputs, 'output')} that it judged again."
+    scale = Scale(probe.is_rate)
+    if probe.is_rate and flips is not None:
+        does = f"changes its answer on {percent(flips)} of outputs"
+    else:
+        does = f"varies by about {scale.value(probe.output_sd.value or 0)} on one output"
+    return (
+        f"{probe.column} {does}, which moves a difference between two arms over {count(probe.cases, 'case')} by "
+        f"about {scale.gap(noise.value)}; the verdict's intervals already allow for that."
+    )
 
 
 def _rows(probe: Noise) -> list[tuple[str, str, str]]:
@@ -31,6 +53,8 @@ def _rows(probe: Noise) -> list[tuple[str, str, str]]:
         ("relative variability", _shown(probe.relative_variability, plain), "spread over mean of one output's scores"),
         ("aggregate sd", _shown(probe.aggregate_sd, plain), "of the mean over these outputs, from round to round"),
         ("noise ceiling", _shown(probe.noise_ceiling, plain), "how far one output's score moves when judged again"),
+        ("output sd", _shown(probe.output_sd, plain), "of one output's scores"),
+        ("difference noise", _shown(probe.difference_noise, plain), f"sd of a difference over {probe.cases:,} cases"),
         ("calls", str(took.calls), calls),
         ("latency", _shown(took.latency_s, duration), "of a successful call"),
         ("time in failed calls", _shown(took.failed_time_s, lambda s: duration(s) if s else "none"), ""),
@@ -42,8 +66,10 @@ def _rows(probe: Noise) -> list[tuple[str, str, str]]:
 
 def probe_text(probe: Noise) -> str:
     rows = [f"  {name:<21} {value:>10}  {meaning}".rstrip() for name, value, meaning in _rows(probe)]
-    return "\n".join([_title(probe), *rows, *probe.warnings])
+    return "\n".join([probe_conclusion(probe), _title(probe), *rows, *probe.warnings])
 
 
 def probe_html(probe: Noise) -> Markup:
-    return render_html("probe", title=_title(probe), rows=_rows(probe), warnings=probe.warnings)
+    return render_html(
+        "probe", conclusion=probe_conclusion(probe), title=_title(probe), rows=_rows(probe), warnings=probe.warnings
+    )

@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import io
 import json
 import platform
 import re
@@ -16,16 +17,23 @@ from urllib.parse import quote
 import pandas as pd
 from markupsafe import Markup
 
-from oryxnb._analysis.rules import Judgement
-from oryxnb._analysis.slices import sliced
-from oryxnb._analysis.study import Study
-from oryxnb._errors import SetupError
-from oryxnb._project import project_root
-from oryxnb._render import charts, verdict
+from oryxnb._analysis.compare.browser import Browser
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.verdict.rules import Assessment
+from oryxnb._core.errors import SetupError
+from oryxnb._core.project import project_root
+from oryxnb._core.whole_file import replacing, write_whole
+from oryxnb._render import charts, result_tabs, verdict
+from oryxnb._render.failures import failures_html, fixes_html
 from oryxnb._render.jinja import render_html, sendable
 from oryxnb._render.markdown import render_markdown
+from oryxnb._render.page_viewer import PageViewer, page_viewer
 from oryxnb._render.style import css
 from oryxnb._render.tables import Table
+from oryxnb._render.tabs import Links
+from oryxnb._render.wording import brief, sentence
+
+HTML = (".html", ".htm")
 
 
 def fresh_path(folder: Path, name: str | None, suffix: str) -> Path:
@@ -33,6 +41,11 @@ def fresh_path(folder: Path, name: str | None, suffix: str) -> Path:
     stem = f"{dt.date.today()}-" + (re.sub(r"[^\w.-]+", "-", name or "").strip("-.")[:60] or "eval")
     paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
     return next(p for p in paths if not p.exists() and not (suffix == ".md" and p.with_suffix(".svg").exists()))
+
+
+def default_path(name: str | None, suffix: str) -> Path:
+    """A new file under `results/`."""
+    return fresh_path(Path.cwd() / "results", name, suffix)
 
 
 def _commit() -> str:
@@ -44,17 +57,17 @@ def _commit() -> str:
     return "none"
 
 
-def _provenance(study: Study) -> Table:
-    facts, calls = study.facts, study.per_arm(study.counted | ~study.counted)
+def _provenance(data: ResultData) -> Table:
+    facts, calls = data.facts, data.per_arm(data.counted | ~data.counted)
     rows = [
         [f"arm {arm}", f"{calls[arm]:,.0f} calls, fingerprint {facts.fingerprints.get(arm, 'unknown')[:12]}"]
-        for arm in study.arms
+        for arm in data.arms
     ]
     rows += [[f"evaluator {s.name}", f"fingerprint {s.fingerprint[:12]}"] for s in facts.scorers if s.fingerprint]
     rows += [["run", facts.run_id]] if facts.run_id else []
     packages = ", ".join(f"{name} {version(name)}" for name in ("oryxnb", "pydantic-evals"))
     rows += [
-        ["cases", f"{len(study.cases):,}"],
+        ["cases", f"{len(data.cases):,}"],
         ["versions", f"{packages}, Python {platform.python_version()}"],
         ["git commit", _commit()],
         ["written", f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M} UTC"],
@@ -62,24 +75,69 @@ def _provenance(study: Study) -> Table:
     return Table(title="Provenance", header=["what", "value"], rows=rows)
 
 
-def write_report(judgement: Judgement, path: Path) -> None:
-    """Markdown with its chart as an SVG beside it, or one HTML file that needs nothing else."""
-    study, kind = judgement.study, path.suffix.lower()
-    if kind not in (".md", ".html"):
-        raise SetupError(f"A report is a .md or .html file, not {path.name!r}.")
-    title, picture, main = study.settings.name or "Eval", charts.overview(study), study.main
-    more = [verdict.slice_table(main, key, sliced(main, key)) for key in study.settings.slices] if main else []
-    more.append(_provenance(study))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if kind == ".html":
-        body = verdict.as_html(judgement, chart=charts.inline_svg(picture.spec) if picture else None)
-        path.write_text(render_html("report", title=title, verdict=body, more=more, css=Markup(css("result"))), "utf-8")
+def _title(data: ResultData) -> str:
+    return data.settings.name or "Eval"
+
+
+def _tables(data: ResultData) -> list[Table]:
+    slices = result_tabs.slices_by_key(data)[0]
+    return [*(verdict.slice_table(data.deciding[0], key, found) for key, found in slices.items()), _provenance(data)]
+
+
+def _page(title: str, sections: list[Markup], viewer: PageViewer | None, more: list[Table]) -> str:
+    sheets = Markup(css(*result_tabs.SHEETS, "report"))
+    return render_html("report", title=title, sections=sections, viewer=viewer, more=more, css=sheets)
+
+
+def _html_report(assessment: Assessment, browser: Browser | None) -> str:
+    data, links = assessment.data, Links(live=browser is not None)
+    # The verdict numbers its links by its findings, so they come first.
+    links.leads += [(brief(sentence(found, data)), found.selection) for found in assessment.findings]
+    picture = charts.overview(data)
+    chart = charts.inline_svg(picture.spec) if picture else None
+    sections = [verdict.as_html(assessment, chart=chart, live=links.live)]
+    for tab in result_tabs.TABS:
+        if tab.offered(data) and (browser or not tab.shows_outputs):
+            sections.append(Markup("<h2>{}</h2>{}").format(tab.name, tab.draw(data, links, "")))
+    if browser is None:
+        return _page(_title(data), sections, None, _tables(data))
+    sections.append(fixes_html(data, browser.book.tags.now.by_row, links))
+    if data.main and data.settings.slices:
+        sections.append(Markup("<h2>Slices</h2>") + result_tabs.SLICES.draw(data, links, ""))
+    sections.append(Markup("<h2>Outputs</h2>"))
+    failures = failures_html(browser, links, browser.query.arms)
+    return _page(_title(data), sections, page_viewer(browser, links.leads, failures), [_provenance(data)])
+
+
+def viewer_page(browser: Browser) -> str:
+    """The viewer alone, as a page."""
+    links, query = Links(), browser.query
+    sections = (
+        [Markup('<p class="oryx-muted">Only the cases of: {}</p>').format(browser.narrowing)] if query.narrowed else []
+    )
+    # The summary is of every case, and a narrowed page holds only some.
+    failures = Markup() if query.narrowed else failures_html(browser, links, query.arms)
+    return _page(
+        f"{_title(browser.book.bare)}: side by side", sections, page_viewer(browser, links.leads, failures), []
+    )
+
+
+def write_report(assessment: Assessment, path: Path, browser: Browser | None = None) -> None:
+    """Markdown with its chart as an SVG beside it, or one HTML file. With a `browser`, that has the outputs too."""
+    data, kind = assessment.data, path.suffix.lower()
+    if kind in HTML:
+        write_whole(path, _html_report(assessment, browser))
         return
-    chart = picture and {"link": quote(path.with_suffix(".svg").name), "description": picture.description}
-    if picture:
-        path.with_suffix(".svg").write_text(charts.svg(picture.spec), "utf-8")
-    text = render_markdown("report", title=title, doc=verdict.document(judgement), chart=chart, more=more)
-    path.write_text(text, "utf-8")
+    if kind != ".md":
+        raise SetupError(f"A report is a .md or .html file, not {path.name!r}.")
+    chart = None
+    if picture := charts.overview(data):
+        beside = write_whole(path.with_suffix(".svg"), charts.svg(picture.spec))
+        chart = {"link": quote(beside.name), "description": picture.description}
+    text = render_markdown(
+        "report", title=_title(data), doc=verdict.document(assessment), chart=chart, more=_tables(data)
+    )
+    write_whole(path, text)
 
 
 def _cell(value: Any) -> Any:
@@ -98,6 +156,5 @@ def write_csv(df: pd.DataFrame, path: Path) -> None:
     columns = [
         ["" if gap else _cell(v) for v, gap in zip(s.tolist(), s.isna().tolist(), strict=True)] for _, s in df.items()
     ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with replacing(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows([map(_cell, df.columns), *zip(*columns, strict=True)])

@@ -1,81 +1,107 @@
-"""The HTML of the result view's tabs, other than the verdict."""
+"""The tabs of the result view that are drawn from its data alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from markupsafe import Markup
 
-from oryxnb import _columns
-from oryxnb._analysis import cells
-from oryxnb._analysis.accounting import by_message
-from oryxnb._analysis.check_failures import check_failures
-from oryxnb._analysis.slices import sliced
-from oryxnb._analysis.study import Study
+from oryxnb._analysis.metrics import cells
+from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.selection import Selection
+from oryxnb._analysis.verdict.accounting import by_message
+from oryxnb._analysis.verdict.check_failures import check_failures
+from oryxnb._analysis.verdict.slices import Slice, sliced
+from oryxnb._core import column_names
+from oryxnb._core.errors import ColumnError
 from oryxnb._render import charts, verdict
+from oryxnb._render.confusion import CONFUSION
 from oryxnb._render.jinja import render_html
+from oryxnb._render.preference_tab import PREFERENCES
 from oryxnb._render.tables import Table
+from oryxnb._render.tabs import Links, Tab
+from oryxnb._render.tradeoff import TRADEOFF
 from oryxnb._render.wording import listed
 
-MOST_ROWS = 100
+_MOST_ROWS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Section:
-    """A table whose rows lead to cases. `leads` has each row's title and case names."""
+class _Section:
+    """`cut` says that the table has only its first rows."""
 
     table: Table
-    leads: Sequence[tuple[str, Sequence[str]]]
+    cut: bool
     chart: Markup | None = None
 
 
-def slice_sections(study: Study) -> list[Section]:
-    sections = []
-    for key in study.settings.slices:
-        if (main := study.main) and (slices := sliced(main, key)):
-            sections.append(
-                Section(
-                    table=verdict.slice_table(main, key, slices),
-                    leads=[(f"{key} = {each.value}", each.cases) for each in slices],
-                    chart=charts.inline_svg(charts.by_slice(main, slices).spec),
-                )
-            )
-    return sections
+def slices_by_key(data: ResultData) -> tuple[dict[str, list[Slice]], list[str]]:
+    """The metric's slices under each key that names a column, and what is wrong with each other key."""
+    found, faults = {}, []
+    for key in data.settings.slices if data.main else ():
+        try:
+            found[key] = sliced(data.deciding[0], key)
+        except ColumnError as error:
+            faults.append(str(error))
+    return {key: slices for key, slices in found.items() if slices}, faults
 
 
-def error_sections(study: Study) -> list[Section]:
-    """Failed calls and crashed evaluators by message, and failed checks by code and path."""
-    sections = []
-    for title, column in (
-        ("Calls that failed, and are NOT SCORED", _columns.ERROR),
-        ("Evaluators that crashed", _columns.EVALUATOR_ERROR),
-    ):
-        groups = by_message(study, column, cells.messages(study.df, column))
-        found = [
-            (message, rows, study.cases_in(rows))
-            for _, (message, rows) in zip(range(MOST_ROWS + 1), groups, strict=False)
-        ]
-        rows = [
-            [
-                message[:600],
-                f"{rows.sum():,}",
-                listed([arm for arm, n in study.per_arm(rows).items() if n]),
-                listed(cases),
-            ]
-            for message, rows, cases in found
-        ]
-        table = Table(title=title, header=["message", "rows", "arms", "cases"], rows=rows)
-        sections.append(Section(table=table, leads=[(message[:60], cases) for message, _, cases in found]))
-    failures = check_failures(study.df).to_dict("records")
+def _slice_section(measure: Measure, key: str, slices: list[Slice], links: Links) -> _Section:
+    shown = slices[:_MOST_ROWS]
+    table = verdict.slice_table(measure, key, shown)
     rows = [
-        [each["code"], each["path"] or "(whole output)", each["check"], each["arm"], f"{each['count']:,}"]
-        for each in failures
+        [links.link(name, f"{key} = {each.value}", Selection(cases=each.cases, by_outcome=False)), *figures]
+        for each, (name, *figures) in zip(shown, table.rows, strict=True)
     ]
-    table = Table(title="Checks that failed", header=["code", "path", "check", "arm", "outputs"], rows=rows)
-    sections.append(
-        Section(table=table, leads=[(f"{each['code']} in {each['arm']}", each["cases"]) for each in failures])
-    )
-    return [section for section in sections if section.leads]
+    chart = charts.inline_svg(charts.by_slice(measure, slices).spec)
+    return _Section(table=replace(table, rows=rows), cut=len(slices) > _MOST_ROWS, chart=chart)
 
 
-def sections_html(sections: Sequence[Section], empty: str) -> Markup:
-    return render_html("sections", sections=sections, empty=empty, most=MOST_ROWS)
+def _slices_html(data: ResultData, links: Links, _: str) -> Markup:
+    found, faults = slices_by_key(data)
+    sections = [_slice_section(data.deciding[0], key, slices, links) for key, slices in found.items()]
+    empty = "Give the sweep a metric and slices= to break it down."
+    return render_html("sections", sections=sections, notes=faults, empty=empty)
+
+
+def _message_section(data: ResultData, title: str, column: str, links: Links) -> _Section:
+    groups = list(islice(by_message(data, column, cells.messages(data.df, column)), _MOST_ROWS + 1))
+    rows = []
+    for message, found in groups[:_MOST_ROWS]:
+        cases = Selection(cases=data.cases_in(found), arms=data.arms_in(found))
+        link = links.link(message[:600], message[:60], cases)
+        rows.append([link, f"{len(cases):,}", f"{found.sum():,}", listed(cases.arms), listed(cases.cases)])
+    table = Table(title=title, header=["message", "cases", "rows", "arms", "names"], rows=rows)
+    return _Section(table=table, cut=len(groups) > _MOST_ROWS)
+
+
+def _check_section(data: ResultData, links: Links) -> _Section:
+    failures, rows = check_failures(data.df).to_dict("records"), []
+    for each in failures[:_MOST_ROWS]:
+        arm = str(each["arm"])
+        cases = Selection(cases=tuple(map(str, each["cases"])), arms=(arm,))
+        link = links.link(each["code"], f"{each['code']} in {arm}", cases)
+        rows.append(
+            [link, f"{len(cases):,}", f"{each['count']:,}", each["path"] or "(whole output)", each["check"], arm]
+        )
+    table = Table(title="Checks that failed", header=["code", "cases", "outputs", "path", "check", "arm"], rows=rows)
+    return _Section(table=table, cut=len(failures) > _MOST_ROWS)
+
+
+def _errors_html(data: ResultData, links: Links, _: str) -> Markup:
+    """Failed calls and crashed evaluators by message, and failed checks by code and path."""
+    columns = {
+        "Calls that failed, and are NOT SCORED": column_names.ERROR,
+        "Replies that count as wrong answers": data.facts.added.get(column_names.BAD_REPLY),
+        "Evaluators that crashed": column_names.EVALUATOR_ERROR,
+    }
+    sections = [_message_section(data, title, column, links) for title, column in columns.items() if column]
+    sections += [_check_section(data, links)] if len(data.df) else []
+    filled = [section for section in sections if section.table.rows]
+    return render_html("sections", sections=filled, notes=[], empty="No call, evaluator or check failed.")
+
+
+SLICES = Tab(name="Slices", offered=lambda data: True, draw=_slices_html)
+ERRORS = Tab(name="Errors", offered=lambda data: True, draw=_errors_html)
+# These are also sections of an HTML report.
+TABS = (PREFERENCES, replace(CONFUSION, shows_outputs=True), TRADEOFF)
+SHEETS = ("result", "viewer", "choices")

@@ -18,6 +18,6 @@ def arm_colours(arms: Sequence[str]) -> dict[str, str]:
 
 @cache
 def css(*sheets: str) -> str:
-    """The shared style sheet, followed by the named ones from the templates folder."""
+    """The shared style sheets, followed by the named ones from the templates folder."""
     folder = files("oryxnb._render") / "templates"
-    return "\n".join((folder / f"{name}.css").read_text("utf-8") for name in ("base", *sheets))
+    return "\n".join((folder / f"{name}.css").read_text("utf-8") for name in dict.fromkeys(("base", "case", *sheets)))

@@ -1,15 +1,13 @@
 """Talking to a terminal: everything goes to standard error, which leaves standard output to the result."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from oryxnb._engine.progress import Progress
-from oryxnb._render.bill import status
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from oryxnb._engine.run.progress import Progress
+from oryxnb._render.jinja import sendable
+from oryxnb._render.progress import status
 
 
 def attended() -> bool:
@@ -20,9 +18,8 @@ def attended() -> bool:
 def say(text: str, *, end: str = "\n", to: TextIO | None = None) -> None:
     """Print text, with control characters and whatever the stream cannot encode spelled out."""
     stream = to or sys.stderr
-    inert = _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
     encoding = stream.encoding or "utf-8"
-    print(inert.encode(encoding, "backslashreplace").decode(encoding), end=end, file=stream, flush=True)
+    print(sendable(text).encode(encoding, "backslashreplace").decode(encoding), end=end, file=stream, flush=True)
 
 
 def ask(question: str, answers: str) -> str:

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from oryxnb._analysis.corrected import corrections
-from oryxnb._analysis.findings import Finding, Level
-from oryxnb._analysis.rules import Judgement
-from oryxnb._analysis.slices import Slice
-from oryxnb._analysis.study import Measure
-from oryxnb._render import labels, wording
+from oryxnb._analysis.labels.corrected import corrections
+from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.preferences.figures import deciding_preference
+from oryxnb._analysis.verdict.findings import Analysis, Finding, Level, SliceRegression, WeakestSlices
+from oryxnb._analysis.verdict.rules import Assessment
+from oryxnb._analysis.verdict.slices import Slice
+from oryxnb._render import analyses, claim_sentences, labels, preferences, race, run_sentences, wording  # noqa: F401 - they register their sentences
+from oryxnb._render.conclusion import conclusion
 from oryxnb._render.jinja import render_html, sendable
 from oryxnb._render.markdown import render_markdown
-from oryxnb._render.numbers import p_value
+from oryxnb._render.numbers import NOT_MEASURED, p_value
 from oryxnb._render.style import arm_colours
 from oryxnb._render.tables import Table
 
@@ -32,22 +34,32 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True)
 class Document:
+    """A verdict in the order in which it is read.
+
+    Attributes:
+        tables: Those with a row for each arm, in the arms' order.
+        other_tables: Those whose rows are anything else.
+        by_chance: Lines about slices that may be chance, which are folded away.
+    """
+
     conclusion: str
     tone: str
     counts: list[Line]
     tables: list[Table]
+    other_tables: list[Table]
     lines: list[Line]
+    by_chance: list[Line]
 
 
 def measure_table(measure: Measure) -> Table:
-    study, metric, scale = measure.study, measure.metric, wording.scale_of(measure)
-    compared = {each.arm: each for each in measure.comparisons} if measure in study.judged else {}
+    data, metric, scale = measure.data, measure.metric, wording.scale_of(measure)
+    compared = {each.arm: each for each in measure.comparisons}
     header = ["arm", "value", "95% interval", "cases"]
     rows = [
         [
-            arm + " (baseline)" * (arm == study.baseline and not study.settings.pairs),
-            scale.value(e.value),
-            scale.span(e.low, e.high),
+            data.title(arm) + " (baseline)" * (arm == data.baseline and not data.settings.pairs),
+            scale.value(e.value) if e.n else NOT_MEASURED,
+            scale.span(e.low, e.high) if e.n else "-",
             f"{e.n_clusters:,}",
         ]
         for arm, e in measure.estimates.items()
@@ -61,25 +73,24 @@ def measure_table(measure: Measure) -> Table:
     if any(measure.unscored.values()):
         add("unscored rows", (f"{rows:,}" for rows in measure.unscored.values()))
     if metric.budget is not None:
-        add("budget", (_STATES[measure.budget_state(arm)] for arm in study.arms))
+        add("budget", (_STATES[measure.budget_state(arm)] for arm in data.arms))
     if compared:
-        add(
-            f"against {study.reference}",
-            (scale.difference_with_span(compared[a].difference) if a in compared else "" for a in study.arms),
-        )
-        add(
-            "p (Holm)" if len(compared) > 1 else "p",
-            (p_value(compared[a].p) if a in compared else "" for a in study.arms),
-        )
+        gaps = {
+            arm: wording.call_of(each) if each.untested else scale.difference_with_span(each.difference)
+            for arm, each in compared.items()
+        }
+        add(f"against {data.title(data.reference)}", (gaps.get(arm, "") for arm in data.arms))
+    if tested := {arm: p_value(each.p) for arm, each in compared.items() if not each.untested}:
+        add("p (Holm)" if len(tested) > 1 else "p", (tested.get(arm, "") for arm in data.arms))
     about = ["" if metric.higher_is_better else "lower is better", wording.budget_text(scale, metric)]
     return Table(title=", ".join(filter(None, [metric.label, *about])), header=header, rows=rows)
 
 
 def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
-    scale, arms = wording.scale_of(measure), measure.study.arms
+    scale, arms = wording.scale_of(measure), measure.data.arms
     return Table(
         title=f"{measure.metric.label} by {key}",
-        header=[key, "cases", *arms],
+        header=[key, "cases", *map(measure.data.title, arms)],
         rows=[
             [each.value, f"{len(each.cases):,}", *(wording.estimate_text(scale, each.estimates[arm]) for arm in arms)]
             for each in slices
@@ -87,28 +98,54 @@ def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
     )
 
 
-def document(judgement: Judgement) -> Document:
-    def line(place: int, found: Finding) -> Line:
-        shown = 0 if found.kind == "held_out" else len(found.cases)
-        return Line(level=found.level, text=wording.sentence(found, judgement.study), place=place, cases=shown)
+def _analysis_table(found: Finding, data: ResultData) -> Table | None:
+    if not isinstance(found, Analysis) or (analysis := found.report.analysis) is None:
+        return None
+    return analyses.table(analysis, f"{analysis.get('title', found.report.name)} for {data.title(found.arm)}")
 
-    lines = [line(place, found) for place, found in enumerate(judgement.findings)]
-    main = judgement.study.main
-    troubled = any(each.level == "serious" for each in lines)
+
+def _tone(assessment: Assessment) -> str:
+    data = assessment.data
+    if data.picked or any(found.level == "serious" for found in assessment.findings):
+        return "warn"
+    if preference := deciding_preference(data):
+        return "good" if any(each.winner == each.arm for each in preference.deciding) else "plain"
+    return "good" if data.main and any(each.better for each in data.main.comparisons) else "plain"
+
+
+def document(assessment: Assessment) -> Document:
+    data = assessment.data
+    counts: list[Line] = []
+    lines: list[Line] = []
+    by_chance: list[Line] = []
+    other_tables = preferences.tables(data)
+    for place, found in enumerate(assessment.findings):
+        line = Line(level=found.level, text=wording.sentence(found, data), place=place, cases=len(found.selection))
+        if table := _analysis_table(found, data):
+            other_tables.append(table)
+        elif isinstance(found, SliceRegression | WeakestSlices) and not found.adjusted:
+            by_chance.append(line)
+        else:
+            (counts if found.level == "count" else lines).append(line)
+    tables = [measure_table(measure) for measure in data.measures if measure.estimates]
     return Document(
-        conclusion=wording.conclusion(judgement),
-        tone="warn" if troubled else "good" if main and any(each.better for each in main.comparisons) else "plain",
-        counts=[each for each in lines if each.level == "count"],
-        tables=[measure_table(measure) for measure in judgement.study.measures if measure.estimates]
-        + [labels.corrected_table(found) for found in corrections(judgement.study)],
-        lines=[each for each in lines if each.level != "count"],
+        conclusion=conclusion(assessment),
+        tone=_tone(assessment),
+        counts=counts,
+        tables=tables + [labels.corrected_table(found) for found in corrections(data)],
+        other_tables=other_tables,
+        lines=lines,
+        by_chance=by_chance,
     )
 
 
 def as_text(doc: Document) -> str:
     marks = {"serious": "!! ", "warning": "!  ", "note": "-  "}
     lines = "\n".join(marks[line.level] + line.text for line in doc.lines)
-    blocks = [doc.conclusion, "\n".join(line.text for line in doc.counts), *map(str, doc.tables), lines]
+    counts = "\n".join(line.text for line in doc.counts)
+    blocks = [doc.conclusion, counts, *map(str, doc.tables + doc.other_tables), lines]
+    if doc.by_chance:
+        blocks.append("\n".join(["Slices that may be chance", *(f"  {line.text}" for line in doc.by_chance)]))
     return sendable("\n\n".join(filter(None, blocks)))
 
 
@@ -116,9 +153,9 @@ def as_markdown(doc: Document) -> str:
     return render_markdown("verdict", doc=doc, chart=None)
 
 
-def as_html(judgement: Judgement, *, chart: Markup | None, live: bool = False, headed: bool = True) -> Markup:
+def as_html(assessment: Assessment, *, chart: Markup | None, live: bool = False, headed: bool = True) -> Markup:
     """`live` adds the buttons that lead from a count to its cases, which need a kernel."""
-    colours = arm_colours(judgement.study.arms)
+    colours = arm_colours(assessment.data.arms)
     return render_html(
-        "verdict", doc=document(judgement), chart=chart, live=live, headed=headed, colours=list(colours.values())
+        "verdict", doc=document(assessment), chart=chart, live=live, headed=headed, colours=list(colours.values())
     )

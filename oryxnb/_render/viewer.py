@@ -1,167 +1,157 @@
-"""The HTML of the diff viewer: its controls, one page of its list, and one case."""
+"""The viewer around its open case: the controls, a page of the list, and what it says of the whole."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 from markupsafe import Markup
 
-from oryxnb import _columns
-from oryxnb._analysis.browse import FILTERS, Index, Query
-from oryxnb._analysis.case_view import CaseView, Output, Score, Standing, case_view, standing, telling_repeat
-from oryxnb._analysis.diffs import as_text, leaves
-from oryxnb._analysis.labelled import Given
+from oryxnb._analysis.compare.browse import UNTAGGED, Index
+from oryxnb._analysis.compare.browser import Browser
+from oryxnb._analysis.compare.case_view import standing
+from oryxnb._analysis.compare.contents import conversation_in, picture_in
+from oryxnb._analysis.compare.diffs import as_text, leaves
+from oryxnb._core import column_names
+from oryxnb._core.errors import ColumnError
+from oryxnb._render.drawing import Look, rendered_toggle
+from oryxnb._render.failures import failures_html
 from oryxnb._render.jinja import render_html
-from oryxnb._render.labels import answers
-from oryxnb._render.marked import Block, block
-from oryxnb._render.numbers import Scale, count
+from oryxnb._render.numbers import count
 from oryxnb._render.style import arm_colours
-from oryxnb._render.wording import brief
+from oryxnb._render.tabs import Links
+from oryxnb._render.viewer_case import SIGNS, OpenCase, Position, standing_text
+from oryxnb._render.wording import brief, listed
 
 PAGE = 20
+_STATIC_CASES = 3
 _SLICE_VALUES = 100
-_REPEATS = 30
-_KINDS = {"worse": "worse", "regressions": "guardrail", "errors": "error", "improvements": "better"}
-_SIGNS = {"pass": "✓", "fail": "✗", "mixed": "◐", "value": "•", "unscored": "?", "error": "!", "none": "–"}
-
-
-@dataclass(kw_only=True)
-class Position:
-    """Where a reader is in the list, and how the open case is shown. `reps` has the chosen repeat, by arm."""
-
-    place: int = 0
-    highlight: bool = True
-    whole: bool = False
-    reps: dict[str, int] = field(default_factory=dict)
-
-
-def standing_text(found: Standing) -> str:
-    """ "pass", "2/3 pass", "0.62", "error" or "not scored"."""
-    if not found.scored:
-        return {"error": "error", "unscored": "not scored"}.get(found.state, "")
-    errors = f", {count(found.errors, 'error')}" * bool(found.errors)
-    if found.mean is not None:
-        return Scale(False).value(found.mean) + errors
-    return (found.state if found.scored == 1 else f"{found.passed}/{found.scored} pass") + errors
-
-
-def score_text(score: Score) -> str:
-    return Scale(False).value(score.value) if isinstance(score.value, float) else as_text(score.value)
+_KINDS = {"worse": "worse", "regressions": "guardrail", "errors": "error", "better": "better"}
 
 
 def slice_choices(index: Index) -> list[tuple[str, str]]:
-    return [(key, value) for key in index.study.settings.slices for value in index.groups(key)[1][:_SLICE_VALUES]]
+    choices = []
+    for key in index.data.settings.slices:
+        try:
+            choices += [(key, value) for value in index.groups(key)[1][:_SLICE_VALUES]]
+        except ColumnError:  # The verdict names a misspelt slice.
+            continue
+    return choices
 
 
-def controls_html(index: Index, query: Query, position: Position, title: str) -> Markup:
-    arms = index.study.arms
+def controls_html(browser: Browser, position: Position, *, live: bool = True) -> Markup:
+    """A page that is not `live` cannot change its arms, since it holds their differences ready drawn."""
+    index, query, listing = browser.index, browser.query, browser.listing
+    arms, slices = index.data.arms, slice_choices(index)
+    tags = listing.tags if query.tag is None else {query.tag: 0} | listing.tags
     return render_html(
         "viewer_controls",
         query=query,
-        counts=index.listing(query).counts,
-        filters=FILTERS,
-        arms=arms,
+        counts=listing.counts,
+        filters=list(dict.fromkeys([*index.filters(query.arms), query.filter])),
+        arms=arms if live else [],
         colours=arm_colours(arms),
-        slices=slice_choices(index),
+        slices=list(dict.fromkeys([*slices, query.slice])) if query.slice else slices,
+        tags=tags,
+        untagged=UNTAGGED,
         highlight=position.highlight,
-        title=title,
+        rendered=rendered_toggle(Look(rendered=position.rendered)),
+        live=live,
     )
+
+
+def search_html(browser: Browser, *, live: bool = True) -> Markup:
+    offers_transcripts = live and browser.book.bare.settings.transcripts is not None
+    return render_html("viewer_search", query=browser.query, transcripts=offers_transcripts)
 
 
 def _recognisable(index: Index, case: int) -> str:
-    """A case that was named from a hash goes by its input."""
-    name = index.study.cases[case]
-    inputs = index.parts.value(_columns.INPUT, index.parts.first_row(case)) if name.startswith("case-") else None
-    hashed = inputs is not None and re.fullmatch(r"case-[0-9a-f]{10}(-\d+)?", name)
-    return ", ".join(as_text(leaf)[:200] for _, leaf in islice(leaves(inputs), 3)) if hashed else name
+    """A case that was named from a hash goes by its input, and a conversation by what the user said last."""
+    name = index.data.cases[case]
+    if not re.fullmatch(r"case-[0-9a-f]{10}(-\d+)?", name):
+        return name
+    inputs = index.parts.value(column_names.INPUT, index.parts.first_row(case))
+    for value in inputs.values() if isinstance(inputs, dict) else [inputs]:
+        asked = [list(turn.parts) for turn in conversation_in(value) or () if turn.role == "user"]
+        inputs = asked[-1] if asked else inputs
+    texts = (as_text(leaf)[:200] for _, leaf in leaves(inputs) if leaf is not None and not picture_in(leaf))
+    return ", ".join(islice(texts, 3)) or name
 
 
-def list_html(index: Index, query: Query, position: Position) -> Markup:
-    listing, start = index.listing(query), position.place // PAGE * PAGE
-    arms = {arm: index.study.arms.index(arm) for arm in query.arms}
-    entries = [
-        {
-            "place": place,
-            "name": brief(_recognisable(index, case)),
-            "kind": next((word for kind, word in _KINDS.items() if listing.kinds[kind][case]), ""),
-            "marks": [(arm, standing(index, index.parts.rows(case, code))) for arm, code in arms.items()],
-        }
-        for place, case in enumerate(listing.cases[start : start + PAGE].tolist(), start)
-    ]
+def entry_html(browser: Browser, case: int) -> Markup:
+    """What the list shows of one case."""
+    index, kinds, tags = browser.index, browser.listing.kinds.cases, browser.book.tags.now.by_row
+    rows = {arm: index.parts.rows(case, index.data.arms.index(arm)) for arm in browser.query.arms}
+    marks = [(arm, standing(index, found)) for arm, found in rows.items()]
     return render_html(
-        "viewer_list",
-        entries=entries,
-        chosen=position.place,
-        start=start,
-        total=len(listing.cases),
-        page=PAGE,
-        signs=_SIGNS,
+        "viewer_entry",
+        name=brief(_recognisable(index, case)),
+        kind=next((word for kind, word in _KINDS.items() if kinds[kind][case]), ""),
+        tags=list(dict.fromkeys(tag for found in rows.values() for row in found for tag in tags.get(row, ()))),
+        marks=marks if any(found.state != "none" for _, found in marks) else [],
+        signs=SIGNS,
         said=standing_text,
     )
 
 
-def _tools(output: Output) -> dict[str, Any]:
-    calls = enumerate(output.tool_calls, 1)
-    return {f"{n} {call['name']}": {"args": call["args"], "result": call["result"]} for n, call in calls}
+def list_html(browser: Browser, position: Position) -> Markup:
+    cases, start = browser.listing.cases, position.place // PAGE * PAGE
+    entries = [entry_html(browser, case) for case in cases[start : start + PAGE].tolist()]
+    return render_html("viewer_list", entries=entries, chosen=position.place, start=start, total=len(cases), page=PAGE)
 
 
-def _arm_columns(view: CaseView, position: Position) -> list[dict[str, Any]]:
-    usual = telling_repeat(view)
-    chosen = [
-        a.outputs[min(position.reps.get(a.name, usual), len(a.outputs) - 1)] if a.outputs else None for a in view.arms
-    ]
-    sound = [output if output and not output.error and position.highlight else None for output in chosen]
-
-    def shown(value: Any) -> Block | None:
-        return None if value is None else block(value, whole=position.whole)
-
-    columns = []
-    for place, (arm, output) in enumerate(zip(view.arms, chosen, strict=True)):
-        column: dict[str, Any] = {"arm": arm, "output": output}
-        if output:
-            others = [each for each in (sound[:1] if place else sound[1:]) if each]
-            marks = {"baseline": not place, "whole": position.whole}
-            column |= {
-                "inputs": shown(output.inputs),
-                "expected": shown(output.expected),
-                "error": shown(output.error),
-                "crash": shown(output.evaluator_error),
-                "body": None if output.error else block(output.output, [each.output for each in others], **marks),
-                "tools": block(_tools(output), list(map(_tools, others)), **marks) if output.tool_calls else None,
-                "scores": [(score, brief(score_text(score)), shown(score.reason)) for score in output.scores],
-            }
-        columns.append(column)
-    return columns
-
-
-def case_html(index: Index, query: Query, position: Position, *, live: bool, labels: Given | None = None) -> Markup:
-    """With `labels` come the buttons that give one."""
-    cases = index.listing(query).cases
-    if not len(cases):
-        return Markup('<div class="oryx-muted oryx-empty">{}</div>').format(nothing_text(query))
-    view = case_view(index, int(cases[position.place]), query.arms)
-    given: Sequence[tuple[str, Any]] = ("input", view.inputs), ("expected", view.expected)
+def tagger_html(browser: Browser, opened: OpenCase | None, offered: Sequence[str]) -> Markup:
+    """The box for a new tag, and the tags so far, each on a digit's key."""
+    arm = opened.tagging if opened else None
+    if opened is None or arm is None:
+        return Markup()
+    tags = browser.book.tags
     return render_html(
-        "viewer_case",
-        name=view.name,
-        given=[(title, block(value, whole=position.whole)) for title, value in given if value is not None],
-        columns=_arm_columns(view, position),
-        colours=arm_colours(index.study.arms),
-        arms=index.study.arms,
-        live=live,
-        labels=labels and labels.rows,
-        answers=labels and answers(labels.metric),
-        criterion=labels and labels.metric.label,
-        signs=_SIGNS,
-        said=standing_text,
-        most_repeats=_REPEATS,
+        "viewer_tagger",
+        arm=arm if len(browser.query.arms) > 1 else None,
+        offered=offered,
+        has=opened.chosen[arm].tags,
+        unreadable=listed([str(line) for line in tags.now.unreadable]),
+        file=tags.path.name,
     )
 
 
-def nothing_text(query: Query) -> str:
-    narrowed = query.search.strip() or query.slice or query.only is not None
-    if query.filter == FILTERS[0] and not narrowed:
-        return "The arms agree on every case, and no call failed." if len(query.arms) > 1 else "No call failed."
-    return "No case matches."
+def empty_html(browser: Browser) -> Markup:
+    return Markup('<div class="oryx-muted oryx-empty">{}</div>').format(nothing_text(browser))
+
+
+def nothing_text(browser: Browser) -> str:
+    """Why nothing is listed. It speaks only of the arms that are shown."""
+    query, data = browser.query, browser.book.bare
+    if not data.cases:
+        return "No call has been made."
+    names, some = listed(query.arms), len(query.arms) < len(data.arms)
+    if query.narrowed or query.filter not in ("disagreements", "failures"):
+        return "No case matches."
+    if query.filter == "failures":
+        return f"No scored answer is wrong in {names}."
+    if len(query.arms) > 1:
+        return f"{names if some else 'The arms'} agree on every case, and no call failed."
+    return f"No call failed in {names}." if some else "No call failed."
+
+
+def summary_text(browser: Browser) -> str:
+    """ "3 of 200 cases: failures."."""
+    query, listing = browser.query, browser.listing
+    what = {"disagreements": "disagreements and errors", "all": "no filter"}.get(query.filter, query.filter)
+    if query.narrowed:
+        what = browser.narrowing if query.filter == "all" else f"{what}, {browser.narrowing}"
+    told = f"{len(listing.cases):,} of {count(len(browser.book.bare.cases), 'case')}: {what}."
+    if query.filter == "failures" and listing.counts["errors"]:
+        told += f" Listed apart: {count(listing.counts['errors'], 'case')} with errors."
+    return told
+
+
+def static_html(browser: Browser) -> Markup:
+    """The first few cases, for a saved notebook."""
+    cases = browser.listing.cases
+    more = f" The first {_STATIC_CASES} are shown." if len(cases) > _STATIC_CASES else ""
+    html = Markup('<div class="oryx-muted">Side by side, {}{}</div>').format(summary_text(browser), more)
+    if browser.query.filter == "failures":
+        html += failures_html(browser, Links(live=False), browser.query.arms)
+    drawn = [OpenCase(browser, case, Position(), "still").html() for case in cases[:_STATIC_CASES].tolist()]
+    return html + Markup().join(drawn or [empty_html(browser)])

@@ -1,4 +1,4 @@
-"""How well two raters agree on pass or fail. The second is taken as the truth."""
+"""How well two raters agree, on pass or fail or on a grade. The second is taken as the truth."""
 
 import math
 from typing import NamedTuple
@@ -18,12 +18,15 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, judge: Floats, people: Floats) -> "Confusion":
-        """Rows on which either is missing are left out."""
-        return cls(*(int(((judge == said) & (people == truth)).sum()) for said in (1, 0) for truth in (1, 0)))
+        """Rows on which either is missing are left out. A value of 0.5 counts as half a row each way."""
+        kept = ~np.isnan(judge + people)
+        judge, people = judge[kept], people[kept]
+        counts = (round(float(said @ truth), 9) for said in (judge, 1 - judge) for truth in (people, 1 - people))
+        return cls(*(int(count) if count.is_integer() else count for count in counts))
 
     @property
     def n(self) -> int:
-        return int(sum(self))
+        return round(sum(self))
 
 
 def share(hits: float, n: float) -> tuple[float, tuple[float, float]]:
@@ -56,3 +59,37 @@ def kappa(table: Confusion) -> tuple[float, tuple[float, float]]:
     centre, error = _kappa(Confusion(*(cell + 0.5 for cell in table)))
     half = z_for(CONFIDENCE) * error
     return value, (max(min(centre - half, value), -1.0), min(max(centre + half, value), 1.0))
+
+
+def weighted_kappa(judge: Floats, people: Floats, miss: float) -> tuple[float, tuple[float, float]]:
+    """Quadratic-weighted kappa with an interval. `miss` is a large gap between two answers.
+
+    It is 1 minus the mean squared gap over the gap to be expected by chance, so a score may lie between two grades.
+    """
+    n = len(people)
+    if n < 2 or np.ptp([judge, people]) == 0:
+        return math.nan, (math.nan, math.nan)
+    gaps = (judge - people) ** 2
+    chance = float(judge.var() + people.var() + (judge.mean() - people.mean()) ** 2)
+    value = 1 - float(gaps.mean()) / chance
+    by_chance = (judge - people.mean()) ** 2 + (people - judge.mean()) ** 2
+
+    def ends(gaps: Floats, by_chance: Floats) -> tuple[float, float]:
+        """By the delta method, on the logarithm of that ratio."""
+        if not (ratio := float(gaps.mean()) / chance):
+            return 1.0, 1.0
+        influence = gaps / gaps.mean() - by_chance / by_chance.mean()
+        factor = math.exp(t_for(n - 1) * float(influence.std(ddof=1)) / math.sqrt(n))
+        return 1 - ratio * factor, 1 - ratio / factor
+
+    # Rare large gaps decide kappa, and a sample can lack them. So the lower end allows for one more row that has one.
+    low, high = ends(gaps, by_chance)
+    wary = ends(np.append(gaps, miss**2), np.append(by_chance, by_chance.mean()))[0]
+    return value, (max(min(low, wary), -1.0), high)
+
+
+def t_for(freedom: float) -> float:
+    """Student's quantile for a two-sided 95% interval."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2))

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from statistics import fmean, pstdev
+from statistics import fmean, pstdev, variance
 
-from oryxnb._errors import SetupError
+from oryxnb._core.errors import SetupError
 
 
 def noise_ceiling(paired_deltas: Iterable[float], confidence_z: float = 1.96) -> float:
     """`mean(|d|) + z pstdev(|d|) / sqrt(n)`, over differences between judgements of the same output.
 
     It is neither a confidence interval nor a detectable effect. One value returns its magnitude.
+
+    Args:
+        paired_deltas: The differences.
+        confidence_z: How many standard errors to add.
 
     Example:
         >>> noise_ceiling([-0.1, 0.1])
@@ -28,6 +32,16 @@ def noise_ceiling(paired_deltas: Iterable[float], confidence_z: float = 1.96) ->
 def deltas(scores: Iterable[Sequence[float]]) -> list[float]:
     """The difference between each judgement of an output and the next."""
     return [second - first for output in scores for first, second in pairwise(output)]
+
+
+def output_sd(scores: Iterable[Sequence[float]]) -> float:
+    """The standard deviation of one output's repeated scores, pooled over outputs that have two or more."""
+    return math.sqrt(fmean(variance(output) for output in scores if len(output) > 1))
+
+
+def difference_noise(sd: float, cases: int) -> float:
+    """The standard deviation that the judge alone gives a difference between two means over this many cases."""
+    return sd * math.sqrt(2 / cases)
 
 
 def relative_variability(scores: Iterable[Sequence[float]]) -> float:

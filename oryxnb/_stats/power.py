@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from oryxnb._errors import SetupError
+from oryxnb._core.errors import SetupError
 from oryxnb._stats.intervals import CONFIDENCE, Floats, Moments, rate_intervals, z_for
 
 _MOST_CASES = 10**7

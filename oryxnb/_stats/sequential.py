@@ -9,14 +9,19 @@ from oryxnb._stats.intervals import Floats
 EVIDENCE = 100.0  # Reached by chance at most 1 time in 100; the test at the end has the other 4.
 FINAL_ALPHA = 0.04
 
-_BETS = np.array([0.1, 0.2, 0.4, 0.6, 0.8, -0.1, -0.2, -0.4, -0.6, -0.8])
+BETS = np.array([0.1, 0.2, 0.4, 0.6, 0.8])  # Each is the share of its wealth that one gambler stakes on every case.
 
 
-def e_values(differences: Floats) -> Floats:
-    """The evidence after each case: the mean over bets of `prod(1 + bet * d)`. NaN is a case with no bet."""
-    wealth = np.log1p(np.outer(np.nan_to_num(differences), _BETS)).cumsum(axis=0)
-    values: Floats = np.exp(np.minimum(wealth, 700)).mean(axis=1)
-    return values
+def evidence(log_wealth: Floats) -> Floats:
+    """The gamblers' mean wealth, given the logarithm of each one's along the last axis."""
+    mean: Floats = np.exp(np.minimum(log_wealth, 700)).mean(axis=-1)
+    return mean
+
+
+def e_value(differences: Floats) -> float:
+    """The evidence of a difference either way: the mean over bets of `prod(1 + bet * d)`."""
+    either_way = np.concatenate([BETS, -BETS])
+    return float(evidence(np.log1p(np.outer(differences, either_way)).sum(axis=0)))
 
 
 def looks(cases: int) -> Iterator[int]:

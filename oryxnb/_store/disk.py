@@ -1,23 +1,28 @@
 """diskcache, held to text keys and inline bytes. Every quirk of it, and of its SQLite file, is here."""
 
 import json
+import os
 import re
+import shlex
 import sqlite3
+import sys
 import time
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import diskcache
 from diskcache.core import DBNAME, DEFAULT_SETTINGS, METADATA, MODE_RAW
 
-from oryxnb._errors import StoreError
+from oryxnb._core.errors import StoreError
+from oryxnb._store.mounts import warn_if_remote
 
 FORMAT = 1
-MOUNTS = Path("/proc/mounts")
+DATABASE: str = DBNAME
+MARKER = "format.json"
 
 _SETTINGS = {
     "eviction_policy": "none",  # By default it evicts at 1 GiB while `set` still reports success.
@@ -27,7 +32,21 @@ _SETTINGS = {
 _BATCH = 400
 _UPSERT = """INSERT INTO Cache(key, raw, store_time, access_time, mode, value) VALUES {}
     ON CONFLICT(key, raw) DO UPDATE SET mode = excluded.mode, value = excluded.value, filename = NULL"""
-_NETWORK = ("nfs", "cifs", "smb", "afs", "9p", "lustre", "ceph", "gpfs", "fuse.sshfs", "fuse.gcs", "fuse.s3")
+_RANGE = "FROM Cache WHERE key >= ? AND key < ? ORDER BY key"
+# SQLite's primary result codes. A plain error in one of our statements means that the tables are not as we made them.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+_NOT_WRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+
+
+class Damaged(StoreError):
+    """The store's files are not as they were written."""
+
+    @classmethod
+    def of(cls, folder: Path, cause: object) -> "Damaged":
+        return cls(
+            f"The store at {folder} is damaged ({cause}). To save what can still be read, run"
+            f" `oryxnb store --repair --store {shlex.quote(str(folder))}`, which keeps the damaged file."
+        )
 
 
 class _InlineBytes(diskcache.Disk):  # type: ignore[misc]
@@ -49,13 +68,23 @@ class _InlineBytes(diskcache.Disk):  # type: ignore[misc]
         """No row of ours names a file, so there is none to remove."""
 
 
+def _code(error: BaseException) -> int | None:
+    extended: int | None = getattr(error, "sqlite_errorcode", None)
+    return None if extended is None else extended & 0xFF
+
+
 @contextmanager
-def _explained(folder: Path, doing: str) -> Iterator[None]:
+def explained(folder: Path, doing: str) -> Iterator[None]:
+    """Turn whatever the database or the disk raises into a `StoreError` that has the fix."""
     try:
         yield
     except StoreError:
         raise
-    except (sqlite3.Error, OSError, diskcache.Timeout) as error:
+    except (sqlite3.Error, OSError, UnicodeError, diskcache.Timeout) as error:
+        # Python itself raises, with no code, for a key or a schema that is not text.
+        undecodable = isinstance(error, UnicodeError) or "Could not decode" in str(error)
+        if undecodable or _code(error) in _DAMAGE:
+            raise Damaged.of(folder, str(error)[:80]) from error
         cause = "another process kept it locked" if isinstance(error, diskcache.Timeout) else error
         raise StoreError(
             f"Could not {doing} the store at {folder}: {cause}. "
@@ -63,14 +92,14 @@ def _explained(folder: Path, doing: str) -> Iterator[None]:
         ) from error
 
 
-def _check_format(folder: Path) -> None:
-    marker = folder / "format.json"
+def check_format(folder: Path) -> None:
+    marker = folder / MARKER
     if not (text := marker.read_bytes() if marker.exists() else b""):
         return
     try:
         newer = json.loads(text)["format"] > FORMAT
-    except (ValueError, KeyError, TypeError):
-        raise StoreError(f"{marker} is damaged. Delete it, or choose another folder with store=.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise Damaged.of(folder, f"{MARKER} cannot be read") from None
     if newer:
         raise StoreError(
             f"The store at {folder} was written by a newer oryxnb and was left untouched. "
@@ -78,16 +107,36 @@ def _check_format(folder: Path) -> None:
         )
 
 
-def _warn_if_remote(folder: Path) -> None:
-    lines = MOUNTS.read_text(errors="replace").splitlines() if MOUNTS.exists() else []
-    mounts = {place.replace("\\040", " "): kind for _, place, kind, *_ in map(str.split, lines)}
-    kind = next((mounts[str(p)] for p in (folder, *folder.parents) if str(p) in mounts), "")
-    if kind.startswith(_NETWORK) or folder.drive.startswith("\\\\"):
-        warnings.warn(
-            f"The store at {folder} is on a network file system, where SQLite's locks are unreliable. "
-            "Point store= or ORYXNB_STORE at a local disk.",
-            stacklevel=2,
-        )
+def _connect(folder: Path) -> sqlite3.Connection:
+    """A connection for reading, which works where nothing can be written."""
+    try:
+        return _tried(folder, "", "")
+    except sqlite3.Error as error:
+        if _code(error) not in _NOT_WRITABLE:
+            raise
+    # Readers share an index of the write-ahead log, in a file that cannot be made here. With no log, none is
+    # needed. With one, a reader that believes itself alone keeps the index in memory.
+    log = folder / f"{DATABASE}-wal"
+    if log.exists() and log.stat().st_size:
+        no_locks = "win32-none" if sys.platform == "win32" else "unix-none"
+        return _tried(folder, f"?mode=ro&vfs={no_locks}", "PRAGMA locking_mode = EXCLUSIVE")
+    return _tried(folder, "?immutable=1", "")
+
+
+def _tried(folder: Path, options: str, pragma: str) -> sqlite3.Connection:
+    path = folder.absolute() / DATABASE
+    db = sqlite3.connect(path.as_uri() + options if options else path, timeout=60, check_same_thread=False, uri=True)
+    try:
+        db.execute(pragma)
+        db.execute("SELECT 1 FROM sqlite_master").fetchall()
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _has_table(db: sqlite3.Connection, name: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchall())
 
 
 class Reader:
@@ -96,31 +145,62 @@ class Reader:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._db: sqlite3.Connection | None = None
-        with _explained(folder, "read"):
-            _check_format(folder)
-            if (folder / DBNAME).exists():
-                self._db = sqlite3.connect(folder / DBNAME, timeout=60, check_same_thread=False)
-                if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'Cache'").fetchall():
+        with explained(folder, "read"):
+            check_format(folder)
+            if (folder / DATABASE).exists():
+                self._db = _connect(folder)
+                if not _has_table(self._db, "Cache"):
                     self.close()
 
     def scan(self, prefix: str) -> list[tuple[str, Any]]:
         """Every key that starts with `prefix`, in order, with its raw value."""
-        return self._select("key, value", prefix)
+        return self._select(f"key, value {_RANGE}", prefix, prefix + "\x7f")
+
+    def each(self, prefix: str) -> Iterator[tuple[str, Any]]:
+        """As `scan`, but one at a time."""
+        if self._db is not None:
+            with explained(self.folder, "read"):
+                yield from self._db.execute(f"SELECT key, value {_RANGE}", (prefix, prefix + "\x7f"))
+
+    def get(self, key: str) -> list[tuple[str, Any]]:
+        """As `scan`, but of this key alone."""
+        return self._select("key, value FROM Cache WHERE key = ?", key)
 
     def sizes(self, prefix: str = "") -> list[tuple[str, int]]:
         """Every key that starts with `prefix`, with the bytes that it takes."""
-        return self._select("key, length(key) + coalesce(length(value), 0)", prefix)
+        return self._select(f"key, length(key) + coalesce(length(value), 0) {_RANGE}", prefix, prefix + "\x7f")
 
-    def stamp(self, prefix: str) -> list[Any]:
-        """The number of keys that start with `prefix`, the last of them to be added, and their size."""
-        return list(next(iter(self._select("count(*), max(rowid), total(length(value))", prefix)), (0, None, 0.0)))
+    def count(self, prefix: str) -> int:
+        """The number of keys that start with `prefix`."""
+        return sum(found for (found,) in self._select(f"count(*) {_RANGE}", prefix, prefix + "\x7f"))
 
-    def _select(self, columns: str, prefix: str) -> list[Any]:
+    def stamp(self, prefix: str) -> list[int]:
+        """The number of keys that start with `prefix`, and a checksum of them. It reads no value."""
+        found = self._select(f"count(*), CAST(group_concat(key) AS BLOB) {_RANGE}", prefix, prefix + "\x7f")
+        count, joined = found[0] if found else (0, None)
+        return [count, crc32(joined or b"")]
+
+    def intact(self) -> bool:
+        """Whether SQLite finds every page and index in order."""
+        return self._select("* FROM pragma_integrity_check(1)") == [("ok",)]
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Within the block, what other processes write is not seen."""
+        if self._db is None:
+            yield
+            return
+        self._db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._db.rollback()
+
+    def _select(self, query: str, *values: str) -> list[Any]:
         if self._db is None:
             return []
-        query = f"SELECT {columns} FROM Cache WHERE key >= ? AND key < ? ORDER BY key"
-        with _explained(self.folder, "read"):
-            return self._db.execute(query, (prefix, prefix + "\x7f")).fetchall()
+        with explained(self.folder, "read"):
+            return self._db.execute(f"SELECT {query}", values).fetchall()
 
     def close(self) -> None:
         if self._db is not None:
@@ -133,22 +213,37 @@ class Cache:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with _explained(folder, "open"):
-            _check_format(folder)
-            _check_settings(folder)
-            _warn_if_remote(folder)
+        with explained(folder, "open"):
+            check_format(folder)
+            check_settings(folder)
+            warn_if_remote(folder)
             folder.mkdir(parents=True, exist_ok=True)
             # In a folder that holds other things too, hide only our own files from git.
-            ignored = f"/.gitignore\n/{DBNAME}*\n/format.json\n/leases\n" if any(folder.iterdir()) else "*\n"
-            for name, text in ((".gitignore", ignored), ("format.json", json.dumps({"format": FORMAT}))):
+            ignored = f"/.gitignore\n/{DATABASE}*\n/{MARKER}\n/leases\n" if any(folder.iterdir()) else "*\n"
+            for name, text in ((".gitignore", ignored), (MARKER, json.dumps({"format": FORMAT}))):
                 if not (folder / name).exists():
                     (folder / name).write_text(text)
             self._cache = diskcache.Cache(str(folder), disk=_InlineBytes, **_SETTINGS)
+            # On macOS a plain fsync leaves the data in the drive's cache. This is not among the settings, since
+            # diskcache stores those, and the first release refuses a store with one that it does not know.
+            self._sql("PRAGMA fullfsync = ON")
+            self._file = (folder / DATABASE).stat()
+
+    @property
+    def _sql(self) -> Any:
+        return self._cache._sql
+
+    def _check_still_there(self) -> None:
+        """SQLite would go on writing to a file that has been deleted."""
+        database = self.folder / DATABASE
+        if not (database.exists() and os.path.samestat(database.stat(), self._file)):
+            raise StoreError(f"The store at {self.folder} was removed or replaced while it was in use.")
 
     def commit(self, items: Iterable[tuple[str, bytes | None]]) -> None:
         """Write the items in one transaction. None deletes a key."""
-        with _explained(self.folder, "write to"), self._cache.transact():
-            latest, sql, now = dict(items), self._cache._sql, time.time()
+        with explained(self.folder, "write to"), self._cache.transact():
+            self._check_still_there()
+            latest, sql, now = dict(items), self._sql, time.time()
             for key in [key for key, value in latest.items() if value is None]:
                 sql("DELETE FROM Cache WHERE key = ?", [key])
             # Rows as `set` writes them, but many to a statement, since each one waits its turn for the GIL.
@@ -161,16 +256,13 @@ class Cache:
         self._cache.close()
 
 
-def _check_settings(folder: Path) -> None:
+def check_settings(folder: Path) -> None:
     """diskcache turns rows of its Settings table into attributes and PRAGMAs, unchecked."""
-    if not (folder / DBNAME).exists():
-        return
-    with closing(sqlite3.connect(folder / DBNAME, timeout=60)) as db:
-        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'Settings'").fetchall():
+    with explained(folder, "open"):
+        if not (folder / DATABASE).exists():
             return
-        for key, value in db.execute("SELECT key, value FROM Settings").fetchall():
-            if key not in DEFAULT_SETTINGS | METADATA or not re.fullmatch(r"[\w-]+", str(value)):
-                raise StoreError(
-                    f"The store at {folder} holds a setting that oryxnb did not write ({str(key)[:40]!r}), "
-                    "so it was not opened. Choose another folder with store=."
-                )
+        with closing(_connect(folder)) as db:
+            settings = db.execute("SELECT key, value FROM Settings").fetchall() if _has_table(db, "Settings") else []
+    for key, value in settings:
+        if key not in DEFAULT_SETTINGS | METADATA or not re.fullmatch(r"[\w-]+", str(value)):
+            raise Damaged.of(folder, f"it holds a setting that oryxnb did not write, {str(key)[:40]!r}")

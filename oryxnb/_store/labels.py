@@ -1,115 +1,96 @@
 """People's labels: one append-only JSON Lines file for each criterion. docs/judges.md lists the fields."""
 
-import datetime as dt
-import json
-import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-from oryxnb._errors import StoreError
+from oryxnb._core.run_info import Choice
 from oryxnb._fingerprint.secrets import redact
 from oryxnb._store import keys
+from oryxnb._store.line_log import Entries, LineLog
 
-FORMAT = 1
-Source = Literal["queue", "import", "chosen"]
+FORMAT = 2
+Source = Literal["queue", "import", "chosen", "sheet", "settled"]
+RANDOM: tuple[Source, ...] = ("queue", "import", "sheet")
+# The random samples that follow the queue's order, and so are samples of every arm.
+IN_QUEUE: tuple[Source, ...] = ("queue", "sheet")
+
+# The digests of an input, and of one output or two.
+Item = tuple[str, ...]
+
+_ANSWERS = ("passed", "grade", "choice")
 
 
-class Label(BaseModel, frozen=True):
-    """One answer about the output whose digest is `output`. `passed` is None for a skip.
+class Label(BaseModel, frozen=True, allow_inf_nan=False):
+    """One answer about the output whose digest is `output`: `passed`, a `grade` or a `choice`. A skip has none.
 
     Attributes:
-        source: "queue" and "import" are random samples, and "chosen" is not.
-        judge: The fingerprint of the judge at the time, and `judged` its verdict.
+        scale: The lowest and highest grade that could be given.
+        second: For a pair, the digest of the output shown second, and `versus` its arm.
+        source: One of `RANDOM`; "chosen" by a person, outside the sample; or "settled", to end a disagreement.
+        judge: The fingerprint of the judge at the time, and `judged` its answer.
     """
 
-    passed: bool | None
+    passed: bool | None = None
+    grade: int | None = None
+    scale: tuple[int, int] | None = None
+    choice: Choice | None = None
     case: str
     arm: str
+    versus: str | None = None
     note: str = ""
     annotator: str
     time: str = ""
     source: Source
     input: str
     output: str
+    second: str | None = None
     judge: str | None = None
-    judged: bool | None = None
+    judged: bool | float | None = None
     id: str = ""
 
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not self.model_fields_set & set(_ANSWERS):
+            raise ValueError("The line has no answer, and is no skip.")
+        if self.grade is not None and not (self.scale and self.scale[0] <= self.grade <= self.scale[1]):
+            raise ValueError("The grade is not on its scale.")
+        return self
+
     @property
-    def item(self) -> tuple[str, str]:
-        return self.input, self.output
+    def item(self) -> Item:
+        return (self.input, self.output) if self.second is None else (self.input, self.output, self.second)
+
+    @property
+    def skipped(self) -> bool:
+        return all(getattr(self, name) is None for name in _ANSWERS)
+
+    @property
+    def version(self) -> int:
+        """The lowest that can hold this line, so that a file of passes and failures opens in any release."""
+        graded_or_paired = self.grade is not None or self.second is not None
+        return 2 if graded_or_paired or self.source in ("sheet", "settled") or isinstance(self.judged, float) else 1
 
 
-@dataclass(frozen=True)
-class Labels:
-    """The labels that have not been undone, oldest first, and the numbers of the lines that could not be read."""
-
-    standing: list[Label]
-    unreadable: list[int]
+Labels = Entries[Label]
 
 
-class LabelLog:
+class LabelLog(LineLog[Label]):
     def __init__(self, folder: Path, criterion: str) -> None:
         safe = re.sub(r"[^a-z0-9_-]+", "-", criterion.lower())[:80]
         # Two criteria must not share a file, even where the file system ignores case.
-        self.path = folder / (f"{safe}.jsonl" if safe == criterion else f"{safe}-{keys.digest(criterion)[:6]}.jsonl")
-
-    def stamp(self) -> tuple[int, ...] | None:
-        """Differs whenever the file does."""
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_size, status.st_mtime_ns, status.st_ino
-
-    def read(self) -> Labels:
-        labels, undone, unreadable = dict[str, Label](), set[str](), []
-        try:
-            lines = self.path.read_bytes().splitlines() if self.path.exists() else []
-        except OSError as error:
-            raise StoreError(f"Could not read the labels in {self.path}: {error}.") from error
-        for number, line in enumerate(lines, 1):
-            try:
-                entry = json.loads(line.strip() or "null")
-                if entry is None:
-                    continue
-                if entry["v"] > FORMAT:
-                    raise StoreError(f"{self.path} has labels from a newer oryxnb. Upgrade to read them.")
-                if "undo" in entry:
-                    undone.add(entry["undo"])
-                else:
-                    labels[entry["id"]] = Label(**entry)
-            except (ValueError, KeyError, TypeError):
-                unreadable.append(number)
-        # A merge in git can put lines in any order, and ids sort by time.
-        return Labels([labels[key] for key in sorted(labels) if key not in undone], unreadable)
+        name = safe if safe == criterion else f"{safe}-{keys.digest(criterion)[:6]}"
+        super().__init__(folder / f"{name}.jsonl", noun="label", newest=FORMAT, decode=Label.model_validate)
 
     def add(self, *labels: Label) -> None:
-        entries = [dict(label) | {"note": redact(label.note)} | _stamped() for label in labels]
-        self._append([{key: v for key, v in entry.items() if v is not None or key == "passed"} for entry in entries])
+        self.append(map(_line, labels))
 
     def undo(self, label: Label) -> None:
-        self._append([{"undo": label.id, "case": label.case, "annotator": label.annotator} | _stamped()])
-
-    def _append(self, entries: list[dict[str, Any]]) -> None:
-        """One write in append mode, which the system keeps whole beside another process's."""
-        lines = "".join(json.dumps({"v": FORMAT} | entry, ensure_ascii=False) + "\n" for entry in entries)
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a+b", buffering=0) as file:
-                file.seek(max(file.tell() - 1, 0))
-                torn = file.read(1) not in (b"", b"\n")
-                data = b"\n" * torn + lines.encode("utf-8", "backslashreplace")
-                if file.write(data) != len(data):
-                    raise OSError("the disk is full")
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise StoreError(f"The label was not saved in {self.path}: {error}.") from error
+        self.append([{"v": 1, "undo": label.id, "case": label.case, "annotator": label.annotator}])
 
 
-def _stamped() -> dict[str, str]:
-    return {"time": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"), "id": keys.new_id()}
+def _line(label: Label) -> dict[str, Any]:
+    fields = {name: value for name, value in label if value is not None} | {"note": redact(label.note)}
+    return {"v": label.version} | ({"passed": None} if label.skipped else {}) | fields

@@ -7,12 +7,13 @@ import errno
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 
-from oryxnb._errors import StoreError
+from oryxnb._core.errors import StoreError
 
 _PRESENT = 2**40  # Past every lease. Each process with a run under way holds a shared lock on this byte.
 
@@ -24,8 +25,14 @@ if sys.platform == "win32":
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, 1)
 
     def _arrive(descriptor: int, first_here: bool) -> int | None:
-        """Without shared locks, no run can know that it is alone."""
+        """Without shared locks, each process holds a byte of its own, and no run can know that it is alone."""
+        if first_here:
+            _lock(descriptor, _PRESENT + os.getpid(), True)
         return None
+
+    def _keep_runs_out(descriptor: int) -> None:
+        os.lseek(descriptor, _PRESENT, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 2**31 - 1)
 
 else:
     import fcntl
@@ -47,6 +54,9 @@ else:
         fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, _PRESENT)
         return size if alone else None
 
+    def _keep_runs_out(descriptor: int) -> None:
+        _lock(descriptor, _PRESENT, True)
+
 
 @dataclass
 class _File:
@@ -59,6 +69,29 @@ class _File:
 
 _files: dict[Path, _File] = {}
 _guard = threading.RLock()
+
+
+@contextmanager
+def sole_use(folder: Path, done: str) -> Iterator[None]:
+    """Refuse if a run is under way on the store. One that starts during the block waits for its end."""
+    path = folder / "leases"
+    busy = f"A run is using the store at {folder}, so it was not {done}. Wait for the run to end, or stop it."
+    with _guard:
+        if path in _files:
+            raise StoreError(busy)
+        try:
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise StoreError(f"Could not use {path}: {error}. Check its permissions and the disk.") from error
+        try:
+            try:
+                _keep_runs_out(descriptor)
+            except OSError as error:
+                held = error.errno in (errno.EACCES, errno.EAGAIN)
+                raise StoreError(busy if held else f"Could not lock {path}: {error}.") from error
+            yield
+        finally:
+            os.close(descriptor)
 
 
 class Leases:

@@ -5,23 +5,41 @@ A stored value is its version (one digit), a CRC-32 of key and body (eight hex d
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
+
+import pydantic_core
 
 from oryxnb._fingerprint.secrets import redact_known
 from oryxnb._store import keys
 from oryxnb._store.disk import Reader
 
 ID_LENGTH = len(keys.new_id())
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_from_json = json.JSONDecoder().raw_decode
+
+
+# pydantic-core is four times as fast as the standard library, but refuses lone surrogates and very deep nesting.
+
+
+def to_json(value: Any) -> str:
+    try:
+        return pydantic_core.to_json(value, ensure_ascii=True).decode()
+    except ValueError:
+        return json.dumps(value, separators=(",", ":"))
+
+
+def _from_json(data: bytes) -> Any:
+    try:
+        return pydantic_core.from_json(data, cache_strings="keys")
+    except ValueError:
+        return json.loads(data)
 
 
 class Record(NamedTuple):
-    """One immutable record. docs/store.md lists the fields of each kind's body."""
+    """One immutable record, before it is given its type. docs/store-files.md lists the kinds."""
 
     key: str
     body: dict[str, Any]
@@ -29,10 +47,6 @@ class Record(NamedTuple):
     @property
     def id(self) -> str:
         return self.key[-ID_LENGTH:]
-
-    @property
-    def error(self) -> str | None:
-        return self.body.get("error")
 
 
 def store_folder(store: str | os.PathLike[str] | None, root: Path) -> Path:
@@ -47,32 +61,68 @@ def reading(folder: Path) -> AbstractContextManager[Reader]:
     return closing(Reader(folder))
 
 
-def _header(key: str, payload: bytes) -> bytes:
-    return b"1%08x" % crc32(payload, crc32(key.encode()))
+def _header(key: str, data: bytes) -> bytes:
+    return b"1%08x" % crc32(data, crc32(key.encode()))
+
+
+def payload(body: dict[str, Any]) -> bytes:
+    """A body as JSON. Known API keys are blanked on the way."""
+    return redact_known(to_json(body)).encode()
 
 
 def pack(key: str, body: dict[str, Any]) -> tuple[str, bytes]:
-    """A key and its value, ready for the writer. Known API keys are blanked on the way."""
-    payload = redact_known(_to_json(body)).encode()
-    return key, _header(key, payload) + payload
+    """A key and its value, ready for the writer."""
+    data = payload(body)
+    return key, _header(key, data) + data
+
+
+def is_sound(key: Any, value: Any) -> bool:
+    """Whether a row is as it was written."""
+    return type(value) is bytes and type(key) is str and value[:9] == _header(key, value[9:])
 
 
 def as_stored(item: tuple[str, bytes]) -> Record:
     """The record exactly as a later read will give it."""
-    return Record(item[0], _from_json(item[1][9:].decode())[0])
+    return Record(item[0], _from_json(item[1][9:]))
 
 
 def unpack(rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Record]:
     """The sound records among the rows. `damaged` is told the key of each other one."""
+    return list(map(Record._make, bodies(rows, damaged)))
+
+
+def bodies(rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """As `unpack`, in plain pairs of a key and a body."""
     found, payloads = [], []
     for key, value in rows:
-        if type(value) is bytes and value[:9] == _header(key, payload := value[9:]):
+        if type(value) is bytes and value[:9] == _header(key, data := value[9:]):
             found.append(key)
-            payloads.append(payload)
+            payloads.append(data)
         else:
             damaged(key)
     # One parse of one array is several times faster than a parse for each.
-    return list(map(Record, found, json.loads(b"[%b]" % b",".join(payloads))))
+    parsed = _parsed(b"[%b]" % b",".join(payloads))
+    if parsed is None or len(parsed) != len(found):
+        parsed = list(map(_parsed, payloads))
+    for key, body in zip(found, parsed, strict=True):
+        if type(body) is dict:
+            yield key, body
+        else:
+            damaged(key)
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return _from_json(data)
+    except (ValueError, RecursionError):
+        return None
+
+
+def each(reader: Reader, prefix: str) -> Iterator[Record]:
+    """As `read`, with few records in memory at a time."""
+    rows = reader.each(prefix)
+    while batch := list(islice(rows, 500)):
+        yield from unpack(batch)
 
 
 def read(reader: Reader, prefix: str) -> list[Record]:
@@ -82,4 +132,4 @@ def read(reader: Reader, prefix: str) -> list[Record]:
 
 def read_one(reader: Reader, key: str) -> dict[str, Any] | None:
     """The body under exactly this key."""
-    return next((record.body for record in read(reader, key) if record.key == key), None)
+    return next((record.body for record in unpack(reader.get(key))), None)

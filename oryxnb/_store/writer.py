@@ -1,31 +1,37 @@
 """The one thread that writes to a store. An interrupt lands on the main thread, never in a transaction."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
 from time import monotonic, sleep
 
-from oryxnb._errors import StoreError
+from oryxnb._core.errors import StoreError
+from oryxnb._store import keys
 from oryxnb._store.disk import Cache
 
 Item = tuple[str, bytes | None]
 
-_CROWD, _GATHER_S, _BEHIND_S = 16, 0.02, 0.1
+_CROWD, _GATHER_S, _BEHIND_S = 16, 0.05, 0.15
+_PAID = {keys.CALL: "calls", keys.SCORE: "scores", keys.PAIR: "judgements of pairs"}
 
 
 class Writer:
     """Commits whatever has queued up in one transaction, as soon as the last one ends.
 
     Attributes:
-        error: The first failure to write. Whoever is spending must look here and stop.
+        failure: The first failure to write.
+        error: The same, with a count of what is stored. Whoever is spending must look here and stop.
     """
 
     def __init__(self, folder: Path) -> None:
         self.error: StoreError | None = None
         self._queue: SimpleQueue[tuple[Sequence[Item], Callable[[], object] | None] | None] = SimpleQueue()
         self._busy_since: float | None = None
+        self.failure: StoreError | None = None
+        self._stored, self._lost = Counter[str](), Counter[str]()
         opened: Future[None] = Future()
         self._thread = threading.Thread(target=self._work, args=(folder, opened), name="oryxnb-store")
         self._thread.daemon = True
@@ -68,11 +74,8 @@ class Writer:
                 sleep(_GATHER_S)
             taken += [self._queue.get() for _ in range(self._queue.qsize())]
             jobs = [job for job in taken if job is not None]
-            try:
-                if items := [item for job_items, _ in jobs for item in job_items]:
-                    cache.commit(items)
-            except StoreError as error:
-                self.error = self.error or error
+            if items := [item for job_items, _ in jobs for item in job_items]:
+                self._commit(cache, items)
             self._busy_since, crowded = None, len(jobs) > _CROWD
             for _, then in jobs:
                 if then:
@@ -81,11 +84,34 @@ class Writer:
                 cache.close()
                 return
 
+    def _commit(self, cache: Cache, items: list[Item]) -> None:
+        tally = self._stored
+        try:
+            cache.commit(items)
+        except StoreError as error:
+            self.failure, tally = self.failure or error, self._lost
+        tally.update(key.partition("/")[0] for key, _ in items)
+        if self.failure:
+            counted = StoreError(f"{self.failure} {self._account()}".rstrip())
+            counted.__cause__ = self.failure.__cause__
+            self.error = counted
+
+    def _account(self) -> str:
+        shares = [
+            f"{self._stored[kind]:,} of {made:,} {noun}"
+            for kind, noun in _PAID.items()
+            if (made := self._stored[kind] + self._lost[kind])
+        ]
+        if not shares:
+            return ""
+        again = " The others will be made again." if any(self._lost[kind] for kind in _PAID) else ""
+        return f"Of this run's work, {' and '.join(shares)} reached the store.{again}"
+
 
 def write(folder: Path, items: Sequence[Item]) -> None:
     """Write items in one transaction and wait for it."""
     writer = Writer(folder)
     writer.put(items)
     writer.close()
-    if writer.error:
-        raise writer.error
+    if writer.failure:
+        raise writer.failure

@@ -1,114 +1,167 @@
 """The Sweep panel: the bill and its buttons, then progress, then the result in place."""
 
+import dataclasses
 import threading
-from collections.abc import Callable
 from time import monotonic
+from typing import NamedTuple
 
-import ipywidgets
 from markupsafe import Markup
 
-from oryxnb._desk import Desk
-from oryxnb._render.bill import action, bill_html, note_html, progress_html
+from oryxnb._render.bill import action, bill_html, note_html, trial_html
 from oryxnb._render.charts import Picture, inline_svg
-from oryxnb._render.jinja import sendable
-from oryxnb._sweep import Sweep
-from oryxnb._widgets.pane import Pane, box, card
+from oryxnb._render.drawing import Look
+from oryxnb._render.history_chart import version_name
+from oryxnb._render.jinja import render_html
+from oryxnb._render.progress import BUTTON, INTERRUPT, progress_html
+from oryxnb._sweeps.activity import Activity
+from oryxnb._sweeps.panel_state import FIRST_LOOK, PanelState
+from oryxnb._sweeps.plan import CallCheck
+from oryxnb._sweeps.verification import Verification
+from oryxnb._widgets.pane import Pane, card
 from oryxnb._widgets.registry import view
 
-_DOUBLE_CLICK_S = 0.5
+_DOUBLE_PRESS_S = 0.5
+_VERIFYING = "Checking sends no model request. Your code runs again, and its tools act for real."
+
+
+class Button(NamedTuple):
+    action: str
+    label: str
+    primary: bool = False
+    disabled: bool = False
+    title: str = ""
+    hint: str = ""
 
 
 class Panel:
-    """Draws a desk, and passes clicks to it."""
+    """Draws a panel's state, and passes clicks to it."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._drawing, self._quiet_until = desk, threading.RLock(), 0.0
-        self._head, self._notes = ipywidgets.HTML(), ipywidgets.HTML()
-        self._check = self._button("Check one call", desk.check)
-        self._run = self._button("Run", desk.run, style="primary")
-        self._stop = self._button("Stop", desk.stop)
-        self._compare = self._button("Compare", desk.compare)
-        self._probe = self._button("Probe the judge's noise", desk.offer_probe)
-        self._trend, self._aside = Pane(), box("oryx-panel-aside")
-        self._actions = box("oryx-actions", kind=ipywidgets.HBox)
-        self._below = box("oryx-panel-result")
+    def __init__(self, state: PanelState) -> None:
+        self._state, self._drawing, self._quiet_until = state, threading.RLock(), 0.0
+        self._pane = Pane(render_html("panel"), self._act)
+        self._look = Look(live=True)
         self._shown: object = None
         self._charted: Picture | None = None
-        self.widget = card("panel", [self._head, self._actions, self._notes, self._aside, self._below, self._trend])
-        desk.on_change.append(self._draw)
+        self.card = card("panel", [self._pane], table=("result", "panel"))
+        state.on_change.append(self._draw)
         self._draw()
 
-    def _button(self, text: str, press: Callable[[], None], style: str = "") -> ipywidgets.Button:
-        button = ipywidgets.Button(description=text, button_style=style)
-
-        def clicked(_: object) -> None:
-            # The second half of a double click must not land on whatever the first half brought up.
-            if button in self._actions.children and not button.disabled and monotonic() > self._quiet_until:
-                press()
-                self._quiet_until = monotonic() + _DOUBLE_CLICK_S if button is self._stop else 0.0
-
-        button.on_click(clicked)
-        return button
+    def _act(self, name: str, argument: str) -> None:
+        state = self._state
+        presses = {"check": state.check, "first": state.look_first, "run": state.run, "probe": state.offer_probe}
+        presses["verify"] = state.check_for_changes
+        if name == "stop":
+            # A second press that was meant for Stop must not abandon the calls, nor start the run again.
+            if monotonic() > self._quiet_until:
+                state.stop()
+                self._quiet_until = monotonic() + _DOUBLE_PRESS_S
+        elif name == "compare":
+            state.compare(int(argument) if argument else None)
+        elif name in ("unfold", "rendered"):
+            change = {"whole": True} if name == "unfold" else {"rendered": argument == "1"}
+            self._look = dataclasses.replace(self._look, **change)
+            self._draw()
+        elif monotonic() > self._quiet_until:
+            presses[name]()
 
     def _draw(self) -> None:
         with self._drawing:
-            desk = self._desk
-            if (job := desk.job) is not None:
-                progress = job.run.progress()
-                self._head.value = progress_html(desk.session.spec.name, progress, desk.rates)
-                self._stop.description = "Stop now, abandoning calls in flight" if progress.stopping else "Stop"
-                self._actions.children = (self._stop,)
+            if activity := self._state.activity:
+                self._draw_progress(activity)
             else:
-                self._head.value = (
-                    bill_html(desk.plan, folded=desk.finished and not action(desk.plan)) if desk.plan else ""
-                )
-                self._actions.children = (*self._offer(), *self._follow_ups())
-            notes = [("warn", desk.blocked)] if desk.blocked and job is None else []
-            notes += [desk.message] if desk.message else []
-            extra = desk.extra._repr_html_() if desk.extra is not None else ""
-            self._notes.value = sendable(Markup().join(note_html(text, tone) for tone, text in notes)) + extra
-            self._aside.children = (view(desk.probe),) if desk.probe and job is None else ()
-            self._draw_result((desk.result if desk.comparison is None else desk.comparison) if job is None else None)
-            self._draw_trend(desk.trend if job is None and desk.result is not None else None)
+                self._draw_bill()
 
-    def _offer(self) -> tuple[ipywidgets.Button, ...]:
-        plan = self._desk.plan
-        if plan is None or (label := action(plan)) is None:
-            return ()
-        self._run.description = label
-        self._run.disabled = self._check.disabled = self._desk.blocked is not None
-        return (self._check, self._run) if plan.new_calls or plan.new_judge_calls else (self._run,)
+    def _draw_progress(self, activity: Activity) -> None:
+        session, run = self._state.session, activity.job.run
+        progress, rates = run.progress(), activity.rates(session.settings)
+        stop_by = INTERRUPT if activity.blocking else BUTTON
+        name = session.spec.name + ": checking for changes" * (run.purpose == "verify")
+        head = progress_html(name, progress, rates=rates, dropped=run.state.dropped, stop_by=stop_by)
+        stop = Button("stop", "Stop now, abandoning calls in flight" if progress.stopping else "Stop")
+        # A cell that waits for a run takes no clicks.
+        actions = render_html("panel_actions", buttons=[] if activity.blocking else [stop], versions={})
+        self._shown = self._charted = None
+        ticking = Markup("<div data-ticking>{}</div>").format(head)
+        self._pane.fill(head=ticking, actions=actions, notes="", aside="", result="", trend="")
 
-    def _follow_ups(self) -> list[ipywidgets.Button]:
-        desk = self._desk
-        self._compare.description = "Compare with previous run" if desk.comparison is None else "Show this run alone"
-        return [self._compare] * bool(desk.previous and desk.finished) + [self._probe] * desk.can_probe
+    def _draw_bill(self) -> None:
+        state = self._state
+        plan, past = state.plan, state.past
+        chosen = past.chosen if past else None
+        notes = [note_html(state.blocked, "warn")] if state.blocked else []
+        notes += [note_html(state.message[1], state.message[0])] if state.message else []
+        notes += [note_html(past.caption, "plain")] if past and chosen else []
+        others = past.others if past and chosen else []
+        self._pane.fill(
+            head=bill_html(plan, folded=state.finished and not action(plan)) if plan else "",
+            actions=render_html(
+                "panel_actions",
+                buttons=[*self._offers(), *self._follow_ups()],
+                versions={each.number: f"{version_name(each)}: {each.changed:.40}" for each in others},
+                chosen=chosen and chosen.number,
+            ),
+            notes="".join(notes) + self._extra_html(),
+            aside=view(state.probe) if state.probe else "",
+        )
+        self._draw_result(past.comparison if past and chosen else state.result)
+        self._draw_trend(past.trend if past else None)
+
+    def _extra_html(self) -> str:
+        extra = self._state.extra
+        if isinstance(extra, CallCheck):
+            return trial_html(extra, self._look)
+        if isinstance(extra, Verification):
+            tone = "warn" if extra.changed or extra.unverifiable else "good"
+            return f'<div class="oryx-note oryx-note-{tone} oryx-verified" role="status">{extra._repr_html_()}</div>'
+        return extra._repr_html_() if extra is not None else ""
+
+    def _offers(self) -> list[Button]:
+        state = self._state
+        plan, disabled = state.plan, state.blocked is not None
+        if plan is None or (label := action(plan, retry=state.failed)) is None:
+            return []
+        offers = [Button("run", label, primary=True, disabled=disabled)]
+        if state.can_look_first and not state.failed:
+            title = f"The first {FIRST_LOOK} cases, in every arm. The full run keeps their calls."
+            offers.append(Button("first", f"Run {FIRST_LOOK} first", disabled=disabled, title=title))
+        if plan.new_calls or plan.new_judge_calls:
+            offers.append(Button("check", "Check one call", disabled=disabled))
+        return offers
+
+    def _follow_ups(self) -> list[Button]:
+        state, buttons = self._state, []
+        if state.past and state.past.chosen:
+            buttons.append(Button("compare", "Show this run alone"))
+        elif state.past and state.past.others:
+            previous = state.past.others[0]
+            title = f"With {version_name(previous)}, which was current before this edit."
+            buttons.append(Button(f"compare:{previous.number}", "Compare with previous run", title=title))
+        if state.can_verify:
+            buttons.append(Button("verify", "Check for changes", disabled=state.blocked is not None, hint=_VERIFYING))
+        if state.can_probe:
+            buttons.append(Button("probe", "Probe the judge's noise"))
+        return buttons
 
     def _draw_trend(self, picture: Picture | None) -> None:
         def draw() -> None:
             chart = Markup('<div class="oryx-chart">{}</div>').format(inline_svg(picture.spec)) if picture else ""
             if picture is self._charted:
-                self._trend.show(chart)
+                self._pane.fill(trend=chart)
 
         if picture != self._charted:
             self._charted = picture
-            threading.Thread(target=self._trend.attempt, args=[draw], daemon=True).start()
+            self._pane.attempt_later(draw)
 
     def _draw_result(self, result: object) -> None:
         if result is not self._shown:
             self._shown = result
-            self._below.children = () if result is None else (view(result),)
+            self._pane.fill(result="" if result is None else view(result))
 
 
 @view.register
-def _desk_view(desk: Desk) -> ipywidgets.Widget:
-    # One widget however often it is shown: two views of a sweep cannot disagree, or bill twice.
-    if desk.view is None or desk.view.comm is None:
-        desk.view = Panel(desk).widget
-    return desk.view
-
-
-@view.register
-def _sweep_view(sweep: Sweep) -> ipywidgets.Widget:
-    sweep._desk.refresh()
-    return view(sweep._desk)
+def _panel_view(state: PanelState) -> Pane:
+    # One pane however often it is shown: two views of a sweep cannot disagree, or bill twice.
+    if state.view is None:
+        state.view = Panel(state).card
+    pane: Pane = state.view
+    return pane

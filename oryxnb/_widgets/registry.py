@@ -5,13 +5,21 @@ from typing import Any
 
 import ipywidgets
 
-from oryxnb._errors import ArgumentError
+from oryxnb._core.errors import ArgumentError
+from oryxnb._widgets.pane import Pane
+from oryxnb._widgets.root import Root
 
 
 @singledispatch
-def view(obj: object) -> ipywidgets.Widget:
-    """Build the widget that shows `obj`."""
+def view(obj: object) -> Pane:
+    """Build the pane that shows `obj`."""
     raise ArgumentError(f"widget() takes a Sweep, result, Metric, viewer or annotator, not {type(obj).__name__}.")
+
+
+def widget(obj: object) -> ipywidgets.Widget:
+    """A new widget that shows `obj`."""
+    pane = view(obj)
+    return Root(pane) if isinstance(pane, Pane) else pane
 
 
 def reference(widget: ipywidgets.Widget) -> dict[str, Any]:

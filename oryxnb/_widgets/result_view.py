@@ -1,109 +1,168 @@
 """The result view: the conclusion, then tabs that are built when first opened."""
 
-import threading
-from collections.abc import Callable, Sequence
-from functools import cached_property
+import os
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
 
-import ipywidgets
 from markupsafe import Markup
 
+from oryxnb._analysis.compare.browser import failing_arm
+from oryxnb._analysis.selection import Selection
+from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._render import charts, result_tabs, verdict
 from oryxnb._render.bill import note_html
+from oryxnb._render.failures import fixes_html
 from oryxnb._render.jinja import render_html
+from oryxnb._render.report import default_path
+from oryxnb._render.tabs import Links, Tab
 from oryxnb._render.wording import brief, sentence
-from oryxnb._result import EvalResult
-from oryxnb._widgets.annotator import Labeller
-from oryxnb._widgets.pane import Pane, box, card
+from oryxnb._results.base import basis_of
+from oryxnb._results.result import EvalResult
+from oryxnb._widgets.pane import Pane, card
 from oryxnb._widgets.registry import view
 from oryxnb._widgets.viewer import Viewer
 
-_EXPORTS = {".md": "markdown", ".html": "HTML", ".csv": "CSV", ".parquet": "parquet"}
-_VERDICT, _CASES, _LABEL, _EXPORT = "Verdict", "Side by side", "Label", "Export"
+_VERDICT, _FAILURES, _CASES, _LABEL, _EXPORT = "Verdict", "Failures", "Side by side", "Label", "Export"
+_FRAME = '<div data-part="head"></div><div class="oryx-tab-body" data-part="body"></div>'
+_CHART = Markup('<div data-part="chart"><span class="oryx-muted">Drawing the chart...</span></div>')
 
 
 class ResultView:
     def __init__(self, result: EvalResult) -> None:
-        self._result, self._tab = result, _VERDICT
-        self._tabs: dict[str, Callable[[], ipywidgets.Widget]] = {
-            _VERDICT: self._verdict,
-            "Slices": lambda: self._sections(
-                result_tabs.slice_sections(result._study), "Give the sweep slices= to break the metric down."
-            ),
-            _CASES: lambda: self._viewer.widget,
-            "Errors": lambda: self._sections(
-                result_tabs.error_sections(result._study), "No call, evaluator or check failed."
-            ),
-            _LABEL: lambda: Labeller(result.annotate(), self._draw_head).widget,
-            _EXPORT: self._export,
-        }
-        self._built: dict[str, ipywidgets.Widget] = {}
-        self._drawn_from: object = None
-        self._head, self._body = Pane(on_action=lambda _, tab: self._open(tab)), box("oryx-tab-body")
-        self.widget = card("result", [self._head, self._body])
-        self._head.attempt(lambda: self._open(_VERDICT))
+        self._result, self._basis, self._tab = result, basis_of(result), _VERDICT
+        self._built: dict[str, Pane] = {}
+        self._stamps: object = None
+        self._head: dict[str, object] = {}
+        self._fixes = Pane(on_action=lambda _, at: self._show_cases(*self._fixes_links.leads[int(at)]))
+        self._fixes_links = Links()
+        self._pane = Pane(_FRAME, self._act)
+        self.widget = card("result", [self._pane], result_tabs.SHEETS)
+        LABELS_WRITTEN.connect(self._labels_written)
+        self._pane.attempt(lambda: self._open(_VERDICT))
 
-    def _draw_head(self) -> None:
-        tabs = [tab for tab in self._tabs if tab != _LABEL or self._result._book.offered()]
-        doc = verdict.document(self._result._judgement)
-        self._head.show(render_html("result_head", doc=doc, tabs=tabs, chosen=self._tab))
+    def _act(self, action: str, tab: str) -> None:
+        self._open(tab if action == "tab" else self._tab)
+        if self._tab == _LABEL:  # On the tab itself, the arrow keys would move between tabs.
+            self._annotator.focus(".oryx-item", scroll=False)
+
+    def _builders(self) -> dict[str, Callable[[], Pane]]:
+        """The tabs that this result has, in order."""
+        data = self._basis.data
+        tabs: dict[str, Callable[[], Pane]] = {_VERDICT: self._verdict}
+        if data.main and len(data.df):
+            tabs[_FAILURES] = lambda: self._failures.widget
+        for tab in (result_tabs.SLICES, *result_tabs.TABS):
+            if tab.offered(data):
+                tabs[tab.name] = partial(self._drawn_tab, tab)
+        tabs[_CASES] = lambda: self._viewer.widget
+        tabs[result_tabs.ERRORS.name] = partial(self._drawn_tab, result_tabs.ERRORS)
+        if self._basis.book.offered_subjects():
+            tabs[_LABEL] = lambda: self._annotator
+        return tabs | {_EXPORT: self._export}
 
     def _open(self, tab: str) -> None:
-        if self._drawn_from is not self._result._study:  # New labels change the figures.
-            self._drawn_from = self._result._study
-            self._built = {name: built for name, built in self._built.items() if name in (_CASES, _LABEL)}
-        self._tab = tab
-        self._draw_head()
-        if tab not in self._built:
-            self._built[tab] = self._tabs[tab]()
-        self._body.children = [self._built[tab]]
+        if self._stamps != (stamps := self._basis.book.stamps):  # New labels change the figures.
+            self._stamps, self._built = stamps, {}
+        builders = self._builders()
+        self._tab = tab if tab in builders else _VERDICT
+        self._head = {"doc": verdict.document(self._basis.assessment), "tabs": list(builders), "chosen": self._tab}
+        # A tab that cannot be drawn costs only itself.
+        self._pane.fill(head=render_html("result_head", stale=False, **self._head), body="")
+        if self._tab not in self._built:
+            self._built[self._tab] = builders[self._tab]()
+        if self._tab == _VERDICT:
+            self._draw_fixes()
+        elif self._tab in (_FAILURES, _CASES):
+            (self._failures if self._tab == _FAILURES else self._viewer).refresh()
+        self._pane.fill(body=self._built[self._tab])
+
+    def _labels_written(self) -> None:
+        if self._pane.watchers and self._head:
+            self._pane.attempt(self._follow_labels)
+
+    def _follow_labels(self) -> None:
+        """Say that the figures are out of date, and leave them until asked.
+
+        A notebook may hold many result views, and figures that moved with each label would give its arm away.
+        """
+        if self._tab == _VERDICT:
+            self._draw_fixes()
+        if self._stamps != self._basis.book.stamps:
+            self._pane.fill(head=render_html("result_head", stale=True, **self._head))
 
     @cached_property
     def _viewer(self) -> Viewer:
         return Viewer(self._result.side_by_side(all=len(self._result.arms) < 2))
 
-    def _show_cases(self, title: str, cases: Sequence[str]) -> None:
-        self._viewer.lead_to(title, list(cases))
-        self._open(_CASES)
+    @cached_property
+    def _failures(self) -> Viewer:
+        shown = self._result.side_by_side().select("failures", arm=failing_arm(self._basis.data))
+        return Viewer(shown, failures=True)
 
-    def _verdict(self) -> ipywidgets.Widget:
-        judgement = self._result._judgement
+    @cached_property
+    def _annotator(self) -> Pane:
+        return view(self._result.annotate())
+
+    def _show_cases(self, title: str, selection: Selection) -> None:
+        self._viewer.lead_to(title, selection)
+        self._open(_CASES)
+        self._viewer.focus()
+
+    def _draw_fixes(self) -> None:
+        tags, self._fixes_links = self._basis.book.tags.now.by_row, Links()
+        self._fixes.show(fixes_html(self._basis.data, tags, self._fixes_links) if tags else "")
+
+    def _verdict(self) -> Pane:
+        assessment = self._basis.assessment
 
         def lead(_: str, place: str) -> None:
-            found = judgement.findings[int(place)]
-            self._show_cases(brief(sentence(found, judgement.study)), found.cases)
+            found = assessment.findings[int(place)]
+            self._show_cases(brief(sentence(found, assessment.data)), found.selection)
 
-        picture = charts.overview(judgement.study)
-        waiting = Markup('<div data-part="chart"><span class="oryx-muted">Drawing the chart...</span></div>')
-        pane = Pane(verdict.as_html(judgement, chart=waiting if picture else None, live=True, headed=False), lead)
+        picture = charts.overview(assessment.data)
+        html = verdict.as_html(assessment, chart=_CHART if picture else None, live=True, headed=False)
+        pane = Pane(Markup('<div data-part="fixes"></div>') + html, lead)
+        pane.fill(fixes=self._fixes)
         if picture:  # The first chart takes a second or two, and the words do not wait for it.
-            draw = [lambda: pane.fill(chart=charts.inline_svg(picture.spec))]
-            threading.Thread(target=pane.attempt, args=draw, daemon=True).start()
+            pane.attempt_later(lambda: pane.fill(chart=charts.inline_svg(picture.spec)))
         return pane
 
-    def _sections(self, sections: Sequence[result_tabs.Section], empty: str) -> ipywidgets.Widget:
-        def lead(_: str, place: str) -> None:
-            section, row = map(int, place.split(":"))
-            self._show_cases(*sections[section].leads[row])
+    def _drawn_tab(self, tab: Tab) -> Pane:
+        data, links = self._basis.data, Links()
 
-        return Pane(result_tabs.sections_html(sections, empty), lead)
+        def act(action: str, argument: str) -> None:
+            if action == "lead":
+                self._show_cases(*links.leads[int(argument)])
+            else:
+                pane.show(tab.draw(data, links, argument))
 
-    def _export(self) -> ipywidgets.Widget:
+        pane = Pane(tab.draw(data, links, ""), act)
+        return pane
+
+    def _export(self) -> Pane:
         result = self._result
+        writers: dict[str, Callable[[], Path]] = {
+            "markdown": result.report,
+            "HTML": lambda: result.report(default_path(result.name, ".html")),
+            "HTML with outputs": lambda: result.report(outputs=True),
+            "CSV": result.to_csv,
+            "parquet": result.save,
+        }
 
         def export(action: str, detail: str) -> None:
             if action == "save":
-                write = {".csv": result.to_csv, ".parquet": result.save}.get(detail, result.report)
-                told = f"Saved {write(result._path(None, detail))}"
+                told = f"Saved {os.path.relpath(writers[detail]())}"
             elif detail == "done":
                 told = "Copied the markdown."
             else:
                 told = "The browser did not allow copying. The text is selected: copy it by hand."
             pane.fill(status=note_html(told, "good"))
 
-        pane = Pane(render_html("export", kinds=_EXPORTS, markdown=result.verdict().to_markdown()), export)
+        pane = Pane(render_html("export", kinds=list(writers), markdown=result.verdict().to_markdown()), export)
         return pane
 
 
 @view.register
-def _result_view(result: EvalResult) -> ipywidgets.Widget:
+def _result_view(result: EvalResult) -> Pane:
     return ResultView(result).widget

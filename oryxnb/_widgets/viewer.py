@@ -1,77 +1,189 @@
-"""The diff viewer. The data stays here, and the browser is sent one page and one case."""
+"""The viewer. The data stays here, and the browser is sent one page and one case."""
 
-import ipywidgets
+import os
 
+from oryxnb._analysis.compare.browser import every_arm
+from oryxnb._analysis.selection import Selection
+from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._render import viewer
+from oryxnb._render.failures import failures_html
 from oryxnb._render.jinja import render_html
-from oryxnb._side_by_side import SideBySide
+from oryxnb._render.report import default_path
+from oryxnb._render.tabs import Links
+from oryxnb._render.viewer_case import OpenCase, Position
+from oryxnb._results.side_by_side import SideBySide, browser_of
 from oryxnb._widgets.pane import Pane, card
 from oryxnb._widgets.registry import view
 
+_OFFERED_TAGS = 12
+
 
 class Viewer:
-    def __init__(self, shown: SideBySide) -> None:
-        self._shown, self._index, self._position, self._title = shown, shown._index, viewer.Position(), ""
-        self._labelled = shown._book.offered()
-        self._pane = Pane(render_html("viewer", search=shown._query.search), self._act)
-        self.widget = card("viewer", [self._pane])
-        self._draw()
+    """With `failures`, every arm's failures are summed up on top, whatever is listed."""
 
-    def lead_to(self, title: str, cases: list[str]) -> None:
+    def __init__(self, shown: SideBySide, *, failures: bool = False) -> None:
+        self._shown, self._browser, self._always_failures = shown, browser_of(shown), failures
+        self._position, self._query = Position(), self._browser.query
+        self._opened: OpenCase | None = None
+        self._links, self._saved = Links(), ""
+        # A tag keeps its key for as long as this view lasts, though its count changes.
+        self._offered: list[str] = []
+        self._drawn_from: tuple[object, ...] = ()
+        self._pane = Pane(render_html("viewer", failures="", controls="", search="", list=""), self._act)
+        self.widget = card("viewer", [self._pane])
+        self._browser.changed.connect(self._redraw)
+        LABELS_WRITTEN.connect(self._labels_written)
+        self._redraw()
+
+    def lead_to(self, title: str, selection: Selection) -> None:
         """List exactly these cases."""
-        self._title, self._position.place = title, 0
-        self._shown.select("all", search="", slice=None, cases=cases)
-        self._pane.show("")  # The search box is emptied only by drawing it anew.
-        self._pane.show(render_html("viewer", search=""))
-        self._draw()
+        self._browser.open(title, selection)
+
+    def focus(self) -> None:
+        self._pane.focus()
+
+    def refresh(self) -> None:
+        """Draw again if the labels or the tags have changed."""
+        if self._drawn_from != self._sources():
+            self._redraw()
+
+    def _sources(self) -> tuple[object, ...]:
+        return self._browser.book.stamps, self._browser.book.tags.now
+
+    def _labels_written(self) -> None:
+        if self._pane.watchers:
+            self._pane.attempt(self.refresh)
+
+    def _redraw(self) -> None:
+        self._pane.attempt(self._draw)
 
     def _act(self, action: str, argument: str) -> None:
-        position, arms, (first, _, second) = self._position, self._index.study.arms, argument.partition(":")
-        if action == "highlight":
-            position.highlight = argument == "1"
-        elif action == "unfold":
-            position.whole = True
-        elif action == "repeat":
-            position.reps[arms[int(first)]] = int(second)
-        elif action == "label" and self._labelled:
-            self._shown._book.toggle(self._labelled, int(first), passed=second == "1")
+        self._saved = ""
+        # A change to the query draws by its signal, as one from code does.
+        if self._move(action, argument) or self._mark(action, argument):
+            self._draw()
         else:
-            place = {"open": 0, "step": position.place}.get(action)
-            place = self._narrow(action, argument) if place is None else place + int(argument)
-            self._position = viewer.Position(place=place, highlight=position.highlight)
-        self._draw()
+            self._narrow(action, argument)
 
-    def _narrow(self, action: str, argument: str) -> int:
-        """Change the query. Returns the place of the open case, if other arms are all that changed."""
-        shown, arms, (first, _, second) = self._shown, self._index.study.arms, argument.partition(":")
-        was = shown._listed[self._position.place :][:1]
-        if action == "filter":
-            shown.select(argument)
-        elif action == "search":
-            shown.select(search=argument)
-        elif action == "slice":
-            shown.select(slice=viewer.slice_choices(self._index)[int(argument)] if argument else None)
-        elif action == "widen":
-            shown.select(cases=None)
-        elif action == "baseline":
-            shown.select(baseline=arms[int(argument)])
-        elif action == "arm":
-            others = [arm for arm in shown._query.arms if arm != arms[int(first)]]
-            shown.select(arms=others + [arms[int(first)]] * int(second))
-        listed = shown._listed
-        return listed.index(was[0]) if action in ("baseline", "arm") and was and was[0] in listed else 0
+    def _move(self, action: str, argument: str) -> bool:
+        """Open another case, or show this one another way."""
+        position, arms = self._position, self._browser.book.bare.arms
+        match action:
+            case "open":
+                self._go(int(argument))
+            case "step":
+                self._go(position.place + int(argument))
+            case "page":
+                self._go((position.place // viewer.PAGE + int(argument)) * viewer.PAGE)
+            case "highlight":
+                position.highlight = argument == "1"
+            case "rendered":
+                position.rendered = argument == "1"
+            case "transcripts":
+                position.transcripts = not position.transcripts
+            case "unfold":
+                position.whole = True
+            case "repeat":
+                arm, rep = map(int, argument.split(":"))
+                position.reps[arms[arm]] = rep
+            case "aim":
+                position.tagging = arms[int(argument)]
+                self._pane.focus('[data-action="tag"]', scroll=False)
+            case _:
+                return False
+        return True
+
+    def _go(self, place: int) -> None:
+        self._position, self._opened = self._position.at(place), None
+
+    def _narrow(self, action: str, argument: str) -> None:
+        """Change what is listed."""
+        browser, arms = self._browser, self._browser.book.bare.arms
+        match action:
+            case "filter":
+                browser.change(filter=argument)
+            case "search":
+                browser.change(search=argument)
+            case "deep":
+                browser.change(transcripts=argument == "1")
+            case "slice":
+                choices = [*viewer.slice_choices(browser.index), browser.query.slice]
+                browser.change(slice=choices[int(argument)] if argument else None)
+            case "tagged":
+                browser.change(tag=argument.removeprefix("=") if argument else None)
+            case "widen":
+                browser.change(only=None, title="", by_outcome=False)
+            case "baseline":
+                browser.change(arms=(arms[int(argument)], *browser.query.arms))
+            case "arm":
+                code, ticked = map(int, argument.split(":"))
+                browser.show_arm(arms[code], shown=bool(ticked))
+            case "lead":
+                browser.open_failures(*self._links.leads[int(argument)])
+                self.focus()
+
+    def _mark(self, action: str, argument: str) -> bool:
+        """Write a tag, a label, or the listed cases."""
+        book, opened, (first, _, rest) = self._browser.book, self._opened, argument.partition(":")
+        match action:
+            case "tag" | "toggle" if opened and opened.tagging:
+                output = opened.chosen[opened.tagging]
+                taking_off = action == "toggle" and argument in output.tags
+                (book.tags.untag if taking_off else book.tags.tag)([output.row], argument)
+            case "untag":
+                book.tags.untag([int(first)], rest)
+            case "label" if given := self._browser.index.given:
+                book.toggle(given.metric, int(first), passed=float(rest))
+            case "settle":
+                rows = tuple(map(int, first.split(",")))
+                for subject, dispute in self._browser.index.disputes.get(rows[0], ()):
+                    if dispute.rows == rows:
+                        book.settle(subject, dispute, float(rest))
+            case "save":
+                path = self._shown.save_cases(default_path(book.bare.settings.name, "-cases.jsonl"))
+                self._saved = os.path.relpath(path)
+            case _:
+                return False
+        return True
+
+    def _keep_place(self) -> None:
+        """Stay on the open case while it is listed, unless the reader has asked for another list."""
+        browser, before = self._browser, self._query
+        self._query, cases = browser.query, browser.listing.cases.tolist()
+        if not browser.query.lists_like(before):
+            self._go(0)
+        elif self._opened and self._opened.case in cases:
+            self._position.place = cases.index(self._opened.case)
+        else:
+            self._go(max(min(self._position.place, len(cases) - 1), 0))
 
     def _draw(self) -> None:
-        index, query, position = self._index, self._shown._query, self._position
-        position.place = max(min(position.place, len(index.listing(query).cases) - 1), 0)
-        labels = self._shown._book.given(self._labelled) if self._labelled else None
+        self._keep_place()
+        browser, position, self._links = self._browser, self._position, Links()
+        self._drawn_from, cases = self._sources(), browser.listing.cases
+        self._opened = OpenCase(browser, int(cases[position.place]), position, "live") if len(cases) else None
+        self._offer_tags()
+        summed = every_arm(browser.index) if self._always_failures else browser.query.arms
+        shows_failures = self._always_failures or browser.query.filter == "failures"
         self._pane.fill(
-            controls=viewer.controls_html(index, query, position, self._title),
-            list=viewer.list_html(index, query, position),
-            case=viewer.case_html(index, query, position, live=True, labels=labels),
+            failures=failures_html(browser, self._links, summed) if shows_failures else "",
+            controls=viewer.controls_html(browser, position),
+            search=viewer.search_html(browser),
+            list=viewer.list_html(browser, position),
+            save=render_html("viewer_save", total=len(cases), saved=self._saved),
+            tagger=viewer.tagger_html(browser, self._opened, self._offered),
+            case=self._opened.html() if self._opened else viewer.empty_html(browser),
         )
+
+    def _offer_tags(self) -> None:
+        """The tags on this result come first. Those of other results in the project fill the first keys left."""
+        tags = self._browser.book.tags.now
+        here = {name for names in tags.by_row.values() for name in names}
+        for name in tags.names:
+            if name not in self._offered and (name in here or len(self._offered) < _OFFERED_TAGS):
+                self._offered.append(name)
 
 
 @view.register
-def _viewer(shown: SideBySide) -> ipywidgets.Widget:
+def _viewer(shown: SideBySide) -> Pane:
     return Viewer(shown).widget

@@ -14,7 +14,7 @@ from pydantic_evals.evaluators import (
     EvaluatorSpec,
 )
 
-from oryxnb._errors import ArgumentError
+from oryxnb._core.errors import ArgumentError
 from oryxnb.checks import _reason
 from oryxnb.checks._paths import Unreadable, lookup, structured, unwrap
 from oryxnb.checks._results import ROOT, Failure, Severity
@@ -35,6 +35,11 @@ class Check(Evaluator[Any, Any, Any]):
     Attributes:
         name: Its column in a sweep, which is true when it found nothing.
         severity: The severity of what it finds.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.non_empty("answer").name
+        'non_empty.answer'
     """
 
     kind: ClassVar[str]

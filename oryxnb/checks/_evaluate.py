@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from inspect import isawaitable
 from typing import Any
 
-from oryxnb._errors import ArgumentError
-from oryxnb._loop import wait_for
+from oryxnb._core.errors import ArgumentError
+from oryxnb._core.loop import wait_for
 from oryxnb.checks._check import Check, Findings
 from oryxnb.checks._paths import show
 from oryxnb.checks._results import CheckResult, EvaluationError, Failure, Severity
@@ -85,6 +85,12 @@ def evaluate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "
         checks: One check or several.
         input: What produced the output, for `semantic` and `custom`.
         fail_on: The lowest severity that fails. Anything below it is a warning.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> result = checks.evaluate({"queue": ""}, [checks.json(), checks.non_empty("queue")])
+        >>> result.passed, result.failures[0].path
+        (False, 'queue')
     """
     tally = Tally(fail_on)
     for check in listed(checks):
@@ -93,7 +99,20 @@ def evaluate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "
 
 
 async def evaluate_async(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error") -> CheckResult:
-    """`evaluate`, with async checks on the caller's event loop."""
+    """`evaluate`, with async checks on the caller's event loop.
+
+    Args:
+        output: Text, a dict, a model or any other value.
+        checks: One check or several.
+        input: What produced the output, for `semantic` and `custom`.
+        fail_on: The lowest severity that fails. Anything below it is a warning.
+
+    Example:
+        >>> import asyncio
+        >>> from oryxnb import checks
+        >>> asyncio.run(checks.evaluate_async("Hello", checks.non_empty())).passed  # In a cell, await it.
+        True
+    """
     tally = Tally(fail_on)
     for check in listed(checks):
         await tally.run_async(check, output, input)
@@ -101,15 +120,38 @@ async def evaluate_async(output: Any, checks: Checks, *, input: Any = None, fail
 
 
 def validate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error") -> CheckResult:
-    """`evaluate`, named for use as a condition: `if validate(output, checks): ...`."""
+    """`evaluate`, named for use as a condition: `if validate(output, checks): ...`.
+
+    Args:
+        output: Text, a dict, a model or any other value.
+        checks: One check or several.
+        input: What produced the output, for `semantic` and `custom`.
+        fail_on: The lowest severity that fails. Anything below it is a warning.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> "keep" if checks.validate("", checks.non_empty()) else "ask again"
+        'ask again'
+    """
     return evaluate(output, checks, input=input, fail_on=fail_on)
 
 
 def assert_valid(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error") -> CheckResult:
     """`evaluate`, for tests.
 
+    Args:
+        output: Text, a dict, a model or any other value.
+        checks: One check or several.
+        input: What produced the output, for `semantic` and `custom`.
+        fail_on: The lowest severity that fails. Anything below it is a warning.
+
     Raises:
         EvaluationError: The output failed. The error is an `AssertionError`, and has the `result`.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.assert_valid("Hello", checks.non_empty()).passed
+        True
     """
     __tracebackhide__ = True  # pytest then points at the caller's line.
     result = evaluate(output, checks, input=input, fail_on=fail_on)

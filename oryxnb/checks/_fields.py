@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oryxnb._errors import SetupError, did_you_mean
+from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb.checks._check import Check, Rule, aimed
 from oryxnb.checks._paths import Unreadable, fields_of, join, lookup, missing, names_of, unwrap, wrong_type
 from oryxnb.checks._results import Failure
@@ -83,6 +83,13 @@ def required_fields(
     Args:
         fields: Dotted paths, in a list or one by one.
         field: The part of the output that holds them; by default the whole of it.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate({"customer": {"id": 7}}, checks.required_fields("customer.id")).passed
+        True
     """
     if not (paths := names_of([fields, *more], "required_fields")):
         raise SetupError("required_fields needs at least one field, or it could never fail.")
@@ -102,6 +109,13 @@ def no_extra_fields(
         allowed: Names. `customer` allows anything inside it, and `customer.id` only that. `items.sku`
             applies to each item of a list.
         field: The part of the output to look at; by default the whole of it.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate({"queue": "billing", "mood": "sad"}, checks.no_extra_fields(["queue"])).passed
+        False
     """
     names = names_of([allowed, *more], "no_extra_fields")
     return NoExtraFields(allowed=names, **aimed("no_extra_fields", field, severity, name))

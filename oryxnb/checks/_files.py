@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from oryxnb._errors import SetupError
+from oryxnb._core.errors import SetupError
 from oryxnb.checks._check import Check
 from oryxnb.checks._paths import show
 from oryxnb.checks._specs import build_checks, refuse_unknown

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oryxnb._errors import SetupError
+from oryxnb._core.errors import SetupError
 from oryxnb.checks._check import Check
 from oryxnb.checks._evaluate import evaluate
 from oryxnb.checks._files import checks_in, located, read_json
@@ -22,6 +22,12 @@ class Fixture:
     Attributes:
         expected: `passed`, `codes` or both. With None, the output is expected to pass.
         source: The file that it came from.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> blank = Fixture(name="blank", output="", checks=[checks.non_empty()], expected={"passed": False})
+        >>> run_fixture(blank).passed
+        True
     """
 
     name: str
@@ -40,6 +46,10 @@ class FixtureResult:
         passed: Whether the outcome was the expected one, which may be that the output fails.
         result: What the checks found.
         mismatches: How the outcome differs from the expected one.
+
+    Example:
+        >>> run_fixture({"output": "", "checks": [{"type": "nonEmpty"}]}).mismatches
+        ['Expected to pass, but it failed.']
     """
 
     name: str
@@ -61,7 +71,13 @@ class FixtureResult:
 
 @dataclass(frozen=True, kw_only=True)
 class FixtureReport:
-    """How several fixtures went. It is true when all of them passed."""
+    """How several fixtures went. It is true when all of them passed.
+
+    Example:
+        >>> report = run_all([{"output": "", "checks": [{"type": "nonEmpty"}]}])
+        >>> report.passed, len(report.results)
+        (False, 1)
+    """
 
     passed: bool
     results: list[FixtureResult]
@@ -78,7 +94,12 @@ class FixtureReport:
         printer.text(str(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as values that JSON can hold."""
+        """The report as values that JSON can hold.
+
+        Example:
+            >>> run_all([{"output": "", "checks": [{"type": "nonEmpty"}]}]).to_dict()["passed"]
+            False
+        """
         return {
             "passed": self.passed,
             "results": [vars(r) | {"result": r.result.to_dict()} for r in self.results],
@@ -116,8 +137,14 @@ def _check_expected(expected: Any) -> None:
 def load_fixtures(path: str | os.PathLike[str]) -> list[Fixture]:
     """The fixtures in a JSON file, which holds one or a list, or in every `.json` file under a folder.
 
+    Args:
+        path: The file or folder.
+
     Raises:
         SetupError: There are none, or some cannot be read. The message lists each by file and position.
+
+    Example:
+        >>> report = run_all(load_fixtures("tests/fixtures"))  # doctest: +SKIP
     """
     root = Path(path)
     files = sorted(f for f in root.rglob("*") if _is_fixture_file(f, root)) if root.is_dir() else [root]
@@ -148,6 +175,14 @@ def run_fixture(fixture: Fixture | Mapping[str, Any], *, fail_on: str = "error")
     """Run one fixture, loaded or as a dict, and compare the outcome with the expected one.
 
     `codes` is the set of all codes found, warnings included. Given alone, it is all that is compared.
+
+    Args:
+        fixture: A `Fixture`, or a dict of `output`, `checks` and, if you like, `name`, `input` and `expected`.
+        fail_on: The lowest severity that fails. Anything below it is a warning.
+
+    Example:
+        >>> run_fixture({"output": "", "checks": [{"type": "nonEmpty"}], "expected": {"passed": False}}).passed
+        True
     """
     fixture = fixture if isinstance(fixture, Fixture) else _fixture(fixture, "fixture")
     result = evaluate(fixture.output, fixture.checks, input=fixture.input, fail_on=fail_on)
@@ -163,7 +198,16 @@ def run_fixture(fixture: Fixture | Mapping[str, Any], *, fail_on: str = "error")
 
 
 def run_all(fixtures: Iterable[Fixture | Mapping[str, Any]], *, fail_on: str = "error") -> FixtureReport:
-    """Run each fixture, such as those that `load_fixtures` returns."""
+    """Run each fixture, such as those that `load_fixtures` returns.
+
+    Args:
+        fixtures: Each as `run_fixture` takes it.
+        fail_on: The lowest severity that fails. Anything below it is a warning.
+
+    Example:
+        >>> run_all([{"output": "Hello", "checks": [{"type": "nonEmpty"}]}]).passed
+        True
+    """
     results = [run_fixture(fixture, fail_on=fail_on) for fixture in fixtures]
     if not results:
         raise SetupError("There are no fixtures to run, so nothing could fail.")

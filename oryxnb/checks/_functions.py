@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext, EvaluatorOutput
 
-from oryxnb._errors import ArgumentError, SetupError
+from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb.checks import _reason
 from oryxnb.checks._check import Check, Findings, labels
 from oryxnb.checks._paths import show, unwrap
@@ -153,6 +153,14 @@ def custom(
             `(passed, message)`, a `Failure` or a list of them.
         code: The failure's code when the function returns False.
         message: The failure's message when the function gives none.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> short = checks.custom(lambda output: len(output) < 5, message="Too long.", name="short")
+        >>> checks.evaluate("A long reply", short).failures[0].message
+        'Too long.'
     """
     if not callable(function):
         raise ArgumentError(f"custom takes a function first, as in custom(f, name='polite'), not {show(function)}.")
@@ -185,6 +193,14 @@ def semantic(
             `(score, reasoning)`.
         criteria: What the judge is asked.
         threshold: The lowest score that passes.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> polite = checks.semantic(checks.mock_judge(0.4), "It is polite.")
+        >>> checks.evaluate("Go away.", polite).warnings[0].message
+        'Scored 0.4; the threshold is 0.7.'
     """
     if not callable(judge) or _accepts(judge, input=None, output=None, criteria=None) is False:
         raise ArgumentError(f"semantic calls judge(input=, output=, criteria=), which {show(judge)} does not take.")
@@ -209,7 +225,15 @@ class MockJudge:
 
 
 def mock_judge(score: float) -> Callable[..., float]:
-    """A judge that always gives `score` and calls nothing, for tests of code that uses `semantic`."""
+    """A judge that always gives `score` and calls nothing, for tests of code that uses `semantic`.
+
+    Args:
+        score: From 0 to 1.
+
+    Example:
+        >>> mock_judge(0.9)(input="Hello", output="Hi", criteria="It is polite.")
+        0.9
+    """
     if not _is_score(score):
         raise SetupError(f"mock_judge takes a score from 0 to 1, not {score!r}.")
     return MockJudge(float(score))

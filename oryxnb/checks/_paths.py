@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 from pydantic import BaseModel, RootModel
 
-from oryxnb._errors import ArgumentError
+from oryxnb._core.errors import ArgumentError
 from oryxnb.checks._results import ROOT, Failure
 
 _short = reprlib.Repr()

@@ -7,14 +7,19 @@ from typing import Any, NoReturn
 
 from pydantic_core import to_jsonable_python
 
-from oryxnb._errors import OryxError, SetupError
+from oryxnb._core.errors import OryxError, SetupError
 
 ROOT = "$"
 CODE = r"[a-z][a-z0-9_]*"
 
 
 class Severity(StrEnum):
-    """How serious a failure is: `info` < `warning` < `error` < `critical`. The plain words work too."""
+    """How serious a failure is: `info` < `warning` < `error` < `critical`. The plain words work too.
+
+    Example:
+        >>> Severity.WARNING < "error"
+        True
+    """
 
     INFO = "info"
     WARNING = "warning"
@@ -60,6 +65,10 @@ class Failure:
         metadata: Details for programs, such as a score.
         suggested_repair: What would fix it, where that can be said.
         check: The name of the check that found it.
+
+    Example:
+        >>> Failure("too_long", "It has 90 words.", suggested_repair="Use 50.").explanation
+        'It has 90 words. Use 50.'
     """
 
     code: str
@@ -94,6 +103,12 @@ class CheckResult:
         warnings: What was found below it.
         metadata: `duration_s`, `fail_on`, and `checks`, which holds by name each check's `passed` (whether it
             found nothing), `duration_s` and data of its own, such as a `score`.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> result = checks.evaluate("", checks.non_empty(severity="warning"))
+        >>> result.passed, len(result.warnings), result.to_dict()["failures"]
+        (True, 1, [])
     """
 
     passed: bool
@@ -115,7 +130,13 @@ class CheckResult:
         printer.text(str(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as values that JSON can hold."""
+        """The result as values that JSON can hold.
+
+        Example:
+            >>> from oryxnb import checks
+            >>> list(checks.evaluate("Hello", checks.non_empty()).to_dict())
+            ['passed', 'failures', 'warnings', 'metadata']
+        """
 
         def failures(found: list[Failure]) -> list[dict[str, Any]]:
             # Only metadata goes through pydantic, which refuses the lone surrogates that a path may hold.
@@ -142,6 +163,14 @@ class EvaluationError(OryxError, AssertionError):
 
     Attributes:
         result: The `CheckResult`.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> try:
+        ...     checks.assert_valid("", checks.non_empty())
+        ... except EvaluationError as error:
+        ...     error.result.failures[0].check
+        'non_empty'
     """
 
     def __init__(self, result: CheckResult) -> None:

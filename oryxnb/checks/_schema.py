@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
-from oryxnb._errors import ArgumentError
+from oryxnb._core.errors import ArgumentError
 from oryxnb.checks._check import Check, Rule, aimed
 from oryxnb.checks._paths import Unreadable, fields_of, join, missing, parse_json, show
 from oryxnb.checks._results import Failure
@@ -99,6 +99,13 @@ def schema(
         model: A model, dataclass, `TypedDict` or type such as `list[int]`.
         field: The part of the output to look at; by default the whole of it.
         strict: With False, pydantic's conversions apply, so `"3"` and `True` pass as an `int`.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate("[1, 2]", checks.schema(list[int])).passed
+        True
     """
     advice = f"schema takes a pydantic model class or a type such as list[int], not {show(model)}."
     if isinstance(model, BaseModel | dict | list | str):

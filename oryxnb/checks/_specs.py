@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from oryxnb._errors import SetupError, did_you_mean
+from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb.checks._check import Check
 from oryxnb.checks._fields import no_extra_fields, required_fields
 from oryxnb.checks._paths import show
@@ -97,8 +97,15 @@ def _build(spec: Any) -> Check:
 def build_checks(specs: Mapping[str, Any] | Iterable[Mapping[str, Any] | Check]) -> list[Check]:
     """Checks from their JSON form, such as `{"type": "enum", "field": "priority", "values": ["low"]}`.
 
+    Args:
+        specs: One such dict, or a list of them.
+
     Raises:
         SetupError: A spec cannot be built. The message lists each such spec by its position.
+
+    Example:
+        >>> build_checks([{"type": "enum", "field": "priority", "values": ["low"]}])
+        [<check enum.priority>]
     """
     single = isinstance(specs, Mapping | str) or not isinstance(specs, Iterable)
     checks, problems = [], []

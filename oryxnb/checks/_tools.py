@@ -1,11 +1,13 @@
 """Checks of tool calls, in the forms that providers and pydantic-ai give them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from oryxnb._errors import ArgumentError, SetupError, did_you_mean
-from oryxnb.checks._check import Check, Rule, aimed
+from pydantic_evals.evaluators import EvaluatorContext, EvaluatorOutput
+
+from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
+from oryxnb.checks._check import Check, Findings, Rule, aimed
 from oryxnb.checks._fields import absent, extras
 from oryxnb.checks._paths import Unreadable, fields_of, join, lookup, names_of, parse_json, show, wrong_type
 from oryxnb.checks._results import Failure
@@ -14,6 +16,8 @@ from oryxnb.checks._types import Types, describe, has_type, types_of
 # Where a reply, a message or OpenAI's nested form keeps its calls.
 _HOLDERS = ("tool_calls", "function", "function_call", "parts", "choices", "message", "content", "output")
 _ARGUMENTS = ("args", "arguments", "input")
+# The attribute under which a sweep gives a check the tool calls that it recorded.
+RECORDED = "oryxnb.tool_calls"
 
 
 def _calls(value: Any) -> Iterator[tuple[str, Any]]:
@@ -31,6 +35,21 @@ def _calls(value: Any) -> Iterator[tuple[str, Any]]:
             yield from _calls(fields.get(key))
 
 
+def _traced(ctx: EvaluatorContext[Any, Any, Any]) -> list[tuple[str, Any]]:
+    """The calls that were made on the way to the output: as a sweep recorded them, or else in a `Dataset`'s spans."""
+    if RECORDED in ctx.attributes:
+        return [(call["name"], call["args"]) for call in ctx.attributes[RECORDED]]
+    try:
+        spans = [span.attributes for span in ctx.span_tree]
+    except Exception:  # Its type for "no spans" is private.
+        return []
+    return [
+        (str(span["gen_ai.tool.name"]), span.get("gen_ai.tool.call.arguments", span.get("tool_arguments")))
+        for span in spans
+        if "gen_ai.tool.name" in span and not str(span.get("logfire.msg")).startswith("running output function")
+    ]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tool:
     """What a call to one tool must look like. `allowed` is None where any argument may be given."""
@@ -42,7 +61,7 @@ class Tool:
 
     def faults(self, raw: Any, path: str) -> Iterator[Failure]:
         try:
-            args = {} if raw is None or raw == "" else parse_json(raw, path) if isinstance(raw, str) else raw
+            args = parse_json(raw or "{}", path) if isinstance(raw, str | None) else raw
         except Unreadable as unreadable:
             yield unreadable.failure
             return
@@ -71,11 +90,29 @@ class ToolCall(Rule):
     def _arguments(self) -> tuple[Any, ...]:
         return tuple((tool.name, tool.required, tool.allowed, tool.types) for tool in self.tools)
 
-    def _faults(self, value: Any) -> Iterator[Failure]:
+    @property
+    def _oryx_reads(self) -> frozenset[str]:
+        return frozenset({"output"} if self.field else {"output", "tools"})
+
+    def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput | Awaitable[EvaluatorOutput]:
+        if self.field or not (traced := _traced(ctx)):
+            return super().evaluate(ctx)
+        # An agent's answer may well have a field `name`. Only with arguments is it one more call.
+        returned = [call for call in self._in_output(ctx.output) if call[1] is not None]
+        returned_names = {name for name, _ in returned}
+        calls = returned + [call for call in traced if call[0] not in returned_names]
+        return self._verdict(Findings(list(self._mismatches(calls, ctx.output))))
+
+    def _in_output(self, value: Any) -> list[tuple[str, Any]]:
         try:
-            calls = list(_calls(self._object(value)))
+            return list(_calls(self._object(value)))
         except Unreadable:
-            calls = []  # The model answered in prose.
+            return []  # The model answered in prose.
+
+    def _faults(self, value: Any) -> Iterator[Failure]:
+        return self._mismatches(self._in_output(value), value)
+
+    def _mismatches(self, calls: list[tuple[str, Any]], value: Any) -> Iterator[Failure]:
         tools = {tool.name: tool for tool in self.tools}
         repair = f"Call {' or '.join(map(repr, tools))}."
         if not calls:
@@ -85,7 +122,7 @@ class ToolCall(Rule):
                 path=self.path,
                 suggested_repair=repair,
             )
-        for name, args in self._judged(calls):
+        for name, args in self._checked(calls):
             if name in tools:
                 yield from tools[name].faults(args, join(self.field, "args"))
             else:
@@ -96,7 +133,7 @@ class ToolCall(Rule):
                     suggested_repair=repair + (did_you_mean(name[:100], tools) if len(tools) > 1 else ""),
                 )
 
-    def _judged(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    def _checked(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
         """Once the tool has been called, calls to others are no concern of this check."""
         return [call for call in calls if call[0] == self.tools[0].name] or calls
 
@@ -105,7 +142,7 @@ class ToolCall(Rule):
 class OneOfTools(ToolCall):
     kind = "one_of_tools"
 
-    def _judged(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    def _checked(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
         return calls
 
 
@@ -120,7 +157,9 @@ def tool_call(
     severity: str = "error",
     name: str | None = None,
 ) -> Check:
-    """The output calls a tool, and each call to it has the right arguments.
+    """A tool is called, and each call to it has the right arguments.
+
+    The calls are those in the output and, as an evaluator with no `field`, those that an agent made on the way.
 
     Args:
         tool: The tool's name.
@@ -130,7 +169,14 @@ def tool_call(
         allow_extra_args: Whether an argument that none of the three names is accepted. Where all three are
             left out, arguments are not restricted.
         field: The part of the output that holds the calls; by default the whole of it.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
         name: The check's name. Where `tool` is left out, this is the tool's name instead.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> search = checks.tool_call("search", required_args=["query"])
+        >>> checks.evaluate({"name": "search", "args": {}}, search).failures[0].path
+        'args.query'
     """
     if tool is None:
         tool, name = name, None
@@ -151,20 +197,29 @@ def tool_call(
 def one_of_tools(
     tools: Any, *more: Any, field: str | None = None, severity: str = "error", name: str | None = None
 ) -> Check:
-    """The output calls a tool, and every call in it is to one of `tools`.
+    """A tool is called, and every call is to one of `tools`. Calls are found as for `tool_call`.
 
     Args:
         tools: Names, `tool_call` checks or dicts of `tool_call`'s arguments, in a list or one by one.
         field: The part of the output that holds the calls; by default the whole of it.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate({"name": "delete"}, checks.one_of_tools(["search", "hand_off"])).passed
+        False
     """
     if isinstance(tools, set | frozenset):
         tools = sorted(tools)
     single = isinstance(tools, str | Mapping) or not isinstance(tools, Iterable)
     wanted: list[Tool] = []
     for given in [tools, *more] if single else [*tools, *more]:
-        check = (
-            tool_call(given) if isinstance(given, str) else tool_call(**given) if isinstance(given, Mapping) else given
-        )
+        check = given
+        if isinstance(given, str):
+            check = tool_call(given)
+        elif isinstance(given, Mapping):
+            check = tool_call(**given)
         if not isinstance(check, ToolCall):
             raise ArgumentError(f"one_of_tools takes tool names or tool_call checks, not {show(given)}.")
         wanted += check.tools

@@ -5,7 +5,7 @@ from numbers import Real
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
-from oryxnb._errors import ArgumentError
+from oryxnb._core.errors import ArgumentError
 from oryxnb.checks._paths import fields_of, unwrap
 
 Types = tuple[str | type, ...]

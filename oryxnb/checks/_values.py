@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
-from oryxnb._errors import ArgumentError, SetupError, did_you_mean
-from oryxnb._table import plain
+from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
+from oryxnb._core.typed_columns import plain
 from oryxnb.checks._check import Check, Rule, aimed
 from oryxnb.checks._paths import missing, parse_json, show, unwrap, wrong_type
 from oryxnb.checks._results import Failure
@@ -145,7 +145,15 @@ def enum(
     """`enum(field, values)`, or `enum(values)` for the whole output: the value is one of `values`.
 
     Args:
+        field: A dotted path to the part of the output to look at; by default the whole of it.
         values: A list, an `Enum` class or a `Literal`. Case matters, and `True` is not `1`.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate({"priority": "urgent"}, checks.enum("priority", ["low", "high"])).passed
+        False
     """
     field, values = _field_and("enum", "values", args, field, values)
     if get_origin(values) is Literal:
@@ -164,20 +172,50 @@ def field_type(
     """`field_type(field, type)`, or `field_type(type)` for the whole output: the value has that type.
 
     Args:
+        field: A dotted path to the part of the output to look at; by default the whole of it.
         type: `string`, `number`, `integer`, `boolean`, `array`, `object` or `null`; a class; or a list or
             union of these. An integer is a number, and a bool is neither.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate({"count": 3}, checks.field_type("count", "integer")).passed
+        True
     """
     field, type = _field_and("field_type", "type", args, field, type)
     return FieldType(types=types_of(type), **aimed("field_type", field, severity, name))
 
 
 def json(field: str | None = None, *, severity: str = "error", name: str | None = None) -> Check:
-    """The value is valid JSON text, or data that JSON can hold. NaN and a code fence are not JSON."""
+    """The value is valid JSON text, or data that JSON can hold. NaN and a code fence are not JSON.
+
+    Args:
+        field: A dotted path to the part of the output to look at; by default the whole of it.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate('{"count": 3', checks.json()).passed
+        False
+    """
     return ValidJson(**aimed("json", field, severity, name))
 
 
 def non_empty(field: str | None = None, *, severity: str = "error", name: str | None = None) -> Check:
-    """The value is not null, blank text or an empty collection. `0` and `False` are values."""
+    """The value is not null, blank text or an empty collection. `0` and `False` are values.
+
+    Args:
+        field: A dotted path to the part of the output to look at; by default the whole of it.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate({"answer": " "}, checks.non_empty("answer")).passed
+        False
+    """
     return NonEmpty(**aimed("non_empty", field, severity, name))
 
 
@@ -192,8 +230,16 @@ def regex(
     """`regex(field, pattern)`, or `regex(pattern)` for the whole output: the text holds a match.
 
     Args:
+        field: A dotted path to the part of the output to look at; by default the whole of it.
         pattern: It is searched for, so anchor it with `^` and `$` to match the whole text.
         flags: Flags of the `re` module.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate("Order 1234", checks.regex("[0-9]{4}$")).passed
+        True
     """
     field, given = _field_and("regex", "pattern", args, field, pattern)
     text, flags = (given.pattern, given.flags | flags) if isinstance(given, re.Pattern) else (given, flags)
@@ -214,7 +260,20 @@ def in_range(
     severity: str = "error",
     name: str | None = None,
 ) -> Check:
-    """The value is a number from `min` to `max`, both included. A bool is no number; NaN is in no range."""
+    """The value is a number from `min` to `max`, both included. A bool is no number; NaN is in no range.
+
+    Args:
+        field: A dotted path to the part of the output to look at; by default the whole of it.
+        min: The lowest value that passes, if there is one.
+        max: The highest.
+        severity: That of what it finds: "info", "warning", "error" or "critical".
+        name: Its column in a sweep. By default it is named for what it checks.
+
+    Example:
+        >>> from oryxnb import checks
+        >>> checks.evaluate({"score": 1.2}, checks.in_range("score", 0, 1)).passed
+        False
+    """
     target = aimed("in_range", field, severity, name)
     low, high = unwrap(min), unwrap(max)
     bounds = [bound for bound in (low, high) if bound is not None]

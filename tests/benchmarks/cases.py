@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -43,6 +44,7 @@ def cpu_seconds(function, *args):
 
 
 def main():
+    warnings.filterwarnings("ignore", ".* became booleans")
     with tempfile.TemporaryDirectory() as folder:
         cases = [
             {

@@ -1,6 +1,7 @@
 """oryxnb beside bare pydantic-evals, which stores nothing, and beside Inspect AI where that is installed.
 
-Run as `python -m tests.benchmarks.speed`. Each measure has a process of its own, with its imports left out.
+Run as `python -m tests.benchmarks.speed`, or with `million` for the largest sweep alone. Each measure has a process
+of its own, with its imports left out.
 Exits with 1 if a limit is missed.
 """
 
@@ -19,8 +20,9 @@ from pydantic_evals import Case, Dataset
 
 import oryxnb as ev
 from tests.support.data import CHECKOUT
+from tests.support.views import press
 
-ARMS, REPEATS, CALLS, ROUNDS = ["a", "b"], 3, 12_000, 3
+ARMS, REPEATS, CALLS, ROUNDS = ["a", "b"], 3, 12_000, 5
 LATENCY, CROWD, SLOW_CALLS = 0.2, 64, 6_000
 
 
@@ -68,13 +70,22 @@ def warm(cases):
     return lambda: str(sweep_of(target, cases).run().verdict())
 
 
+def plan(cases):
+    return lambda: str(sweep_of(target, cases).plan())
+
+
+def panel(cases):
+    ev.widget(ev.Metric("imports", "aside"))
+    return lambda: ev.widget(sweep_of(target, cases))
+
+
 def with_panel(cases):
     sweep = sweep_of(slow_target, cases, CROWD)
-    buttons = ev.widget(sweep).children[2]
+    panel = ev.widget(sweep)
 
     def press_run():
-        buttons.children[1].click()
-        while any(button.description == "Stop" for button in buttons.children):
+        press(panel, r"^Run [0-9,]+ call")
+        while 'data-action="stop"' in panel.html:
             time.sleep(0.01)
 
     return press_run
@@ -115,11 +126,26 @@ def measure(name, folder, calls=CALLS):
     return json.loads(subprocess.check_output(command, cwd=folder, env=env).splitlines()[-1])
 
 
+def one_round():
+    with tempfile.TemporaryDirectory() as folder:
+        found = {name: measure(name, folder) for name in ("bare", "cold", "warm", "plan", "panel")}
+        return found | {f"{name}, 5 new cases": measure(name, folder, CALLS + 30) for name in ("plan", "panel")}
+
+
+def report(limits):
+    for what, value, limit in limits:
+        print(f"{what}: {value:.3f} (at most {limit:.3g}){'' if value <= limit else '  MISSED'}")
+    return int(any(value > limit for _, value, limit in limits))
+
+
+def million():
+    with tempfile.TemporaryDirectory() as folder:
+        found = {name: measure(name, folder, 1_000_000) for name in ("cold", "warm")}
+    return report([(f"{name}, {each['wall']:.0f} s, GB", each["memory"] / 1e9, 4) for name, each in found.items()])
+
+
 def main():
-    rounds = []
-    for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory() as folder:
-            rounds.append({name: measure(name, folder) for name in ("bare", "cold", "warm")})
+    rounds = [one_round() for _ in range(ROUNDS)]
 
     def typical(name, what):
         return median(each[name][what] for each in rounds)
@@ -131,16 +157,25 @@ def main():
             peer = measure("inspect", other, CALLS // 10)["cpu"] * 10
             print(f"Inspect AI, CPU for each of {CALLS // 10:,} calls: {peer / typical('bare', 'cpu'):.0f} x bare")
     limits = [
-        ("cold run, CPU, x bare", typical("cold", "cpu") / typical("bare", "cpu"), 1.5),
-        ("stored run to the verdict, wall time, x bare", typical("warm", "wall") / typical("bare", "wall"), 0.1),
-        ("200 ms calls with the panel, wall time, x ideal", slow["wall"] / (SLOW_CALLS * LATENCY / CROWD), 1.1),
+        ("cold run, CPU, x bare", typical("cold", "cpu") / typical("bare", "cpu"), 1.0),
+        ("stored run to the verdict, wall time, x bare", typical("warm", "wall") / typical("bare", "wall"), 1 / 30),
+        *[
+            (f"{name}, wall time, x bare", typical(name, "wall") / typical("bare", "wall"), 1 / 20)
+            for name in rounds[0]
+            if name.startswith(("plan", "panel"))
+        ],
+        ("200 ms calls with the panel, wall time, x ideal", slow["wall"] / (SLOW_CALLS * LATENCY / CROWD), 1.04),
         ("ten times the calls, x the time", large["wall"] / typical("cold", "wall"), 12),
         ("ten times the calls, GB", large["memory"] / 1e9, 1),
     ]
-    for what, value, limit in limits:
-        print(f"{what}: {value:.3f} (at most {limit}){'' if value <= limit else '  MISSED'}")
-    return int(any(value > limit for _, value, limit in limits))
+    return report(limits)
 
 
 if __name__ == "__main__":
-    sys.exit(measure_here(sys.argv[1], int(sys.argv[2])) if sys.argv[1:] else main())
+    match sys.argv[1:]:
+        case [name, calls]:
+            measure_here(name, int(calls))
+        case ["million"]:
+            sys.exit(million())
+        case _:
+            sys.exit(main())

@@ -168,3 +168,11 @@ def test_ordinary_words_are_not_near_misses():
 def test_an_argument_of_the_wrong_kind_is_refused(source, options):
     with pytest.raises(ev.ArgumentError):
         ev.load_cases(source, **options)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "said"), [(",,,,$\n", "", "line 2 .* units"), ("", "Total,,,,9\n", "line 4 .* a total")]
+)
+def test_a_row_of_units_or_totals_gets_a_warning(first, last, said):
+    with pytest.warns(UserWarning, match=said):
+        load("a.csv", f"name,ticket,language,expected,amount\n{first}a,Hi,en,x,4\nb,Hei,nb,y,5\n{last}")

@@ -2,10 +2,15 @@ import json
 
 import pytest
 from openai.types.chat import ChatCompletionMessage
+from pydantic import BaseModel
+from pydantic_ai import Agent
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.models.test import TestModel
 
+import oryxnb as ev
 from oryxnb import checks as c
 from tests.checks.test_rules import found
+from tests.support.sweeps import numbers
 
 SEARCH = c.tool_call("search", ["query"], ["page"], {"query": "string", "limit": int})
 
@@ -67,3 +72,34 @@ def test_tool_call_needs_its_tool_among_the_calls_and_one_of_tools_allows_no_oth
     assert found(calls, c.one_of_tools(SEARCH, "open")) == [("tool_call_mismatch", "name")]
     delete = {"name": "delete", "required_args": ["id"]}
     assert found(calls, c.one_of_tools(["search", delete])) == [("missing_field", "args.id")]
+
+
+def search(query: str) -> str:
+    return query
+
+
+def test_an_agents_tool_calls_are_read_from_its_trace():
+    class Person(BaseModel):
+        name: str
+
+    async def target(n, tools):
+        return (await Agent(TestModel(call_tools=tools), tools=[search], output_type=Person).run("hi")).output
+
+    evaluators = [SEARCH, c.one_of_tools(["search"]), c.tool_call("search", ["page"], name="paged")]
+    sweep = ev.Sweep(target, cases=numbers(1), evaluators=evaluators, tools=ev.named(used="all", unused=[]))
+    for result in (sweep.run(confirm=False), sweep.run(confirm=False, rescore=True)):
+        scores = result.df[["tool_call.search", "one_of_tools", "paged"]]
+        assert scores.to_numpy().tolist() == [[True, True, False], [False, False, False]]
+
+
+def test_outside_a_sweep_they_are_read_from_the_spans():
+    verdicts = []
+
+    def as_in_a_dataset(ctx):
+        verdicts.append(SEARCH.evaluate(ctx).value and ctx.span_tree is not None)
+
+    async def target(n):
+        return (await Agent(TestModel(), tools=[search]).run("hi")).output
+
+    ev.sweep(target, cases=numbers(1), evaluators=[as_in_a_dataset], confirm=False)
+    assert verdicts == [True]

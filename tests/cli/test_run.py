@@ -93,7 +93,7 @@ def test_at_a_terminal_c_checks_one_call_and_y_runs_the_rest():
     terminal.until("39/39")
     code, printed = terminal.end()
     assert code == 0
-    assert printed.startswith("Against prod on accuracy, same is not clearly different")
+    assert printed.startswith("same is not clearly different from prod on accuracy")
     assert "noise" not in printed
 
 
@@ -121,7 +121,7 @@ def test_a_sweep_run_in_a_kernel_is_not_paid_for_again_from_a_file(project):
         running.run(EVAL)
         running.run("sweep.run(confirm=False)")
         running.run("sweep")
-        assert {"text/plain", "text/html", "application/vnd.jupyter.widget-view+json"} <= running.displays[0].keys()
+        assert "application/vnd.jupyter.widget-view+json" in running.displays[1]
     elsewhere = [*command()[:4], str(project / "evals/doubling.py"), "--gate", "--report"]
     done = subprocess.run(
         elsewhere, cwd=project.parent, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
@@ -186,7 +186,7 @@ def test_formats_and_files():
     assert len(next(Path("evals/results").glob("*.csv")).read_text().splitlines()) == 41
     assert "19 of 20 cases" in Path("diff.md").read_text()
     assert "<svg" in Path("report.html").read_text()
-    assert run(*WORSE, "--format", "markdown").stdout.startswith("**Against prod")
+    assert run(*WORSE, "--format", "markdown").stdout.startswith("**worse is worse than prod")
     assert [run(*WORSE, flag).exit_code for flag in ("--rescore", "--reset")] == [0, 3]
 
 
@@ -260,3 +260,16 @@ def test_the_github_actions_recipe_runs(project):
     assert "| worse | 5.0% |" in Path("summary.md").read_text()
     assert {step["with"]["path"] for step in steps if "cache" in step.get("uses", "")} == {".oryxnb"}
     assert (project / ".oryxnb").is_dir()
+
+
+def test_the_recipe_for_sharing_calls_gates_with_nothing_due(project, monkeypatch):
+    blocks = (CHECKOUT / "docs/command-line.md").read_text("utf-8").split("```bash\n")[1:]
+    (export,), (importing, gating) = (block.partition("```")[0].replace("oryxnb ", "").splitlines() for block in blocks)
+    Path("evals/triage.py").write_text(EVAL.replace('"same"]', '"same"], name="triage"'), "utf-8")
+
+    def codes(*lines):
+        return [CliRunner().invoke(app, line.split()).exit_code for line in lines]
+
+    assert codes("run evals/triage.py --yes", export) == [0, 0]
+    monkeypatch.setenv("ORYXNB_STORE", str(project / "elsewhere"))
+    assert codes(gating, importing, gating) == [3, 0, 0]

@@ -1,28 +1,15 @@
 """Ordinary ways to write a target. Each is run, loaded afresh, and then loaded with OLD changed to NEW."""
 
-import sys
 from pathlib import Path
 from textwrap import dedent
-from types import ModuleType
 
 import pytest
 from pydantic_ai import Agent
+from pydantic_evals import Case
 
 import oryxnb as ev
 from tests.support.sweeps import numbers
 
-IMPORTS = """
-import functools, itertools, os, pathlib, queue, random, sqlite3, subprocess
-from collections import ChainMap, defaultdict
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
-from dataclasses import dataclass
-import jinja2
-from pydantic_ai import Agent
-from pydantic_ai.models.test import TestModel
-from pydantic_ai.usage import RunUsage
-"""
-FILES = {"prompts/system.j2": "OLD {{ n }}", "notes/OLD.md": "", "my_config.py": "MODEL = 'usual'"}
 FOLLOWED = {
     "a cached file, for every arm": """
         @functools.cache
@@ -129,26 +116,7 @@ COUNTING = {
         async def target(n, side): return (await agent.run("hi", usage=usage)).output
     """,
 }
-
-
-@pytest.fixture
-def load(project, monkeypatch):
-    monkeypatch.syspath_prepend(project)
-    monkeypatch.setenv("PROMPT_KEY", "")
-
-    def loaded(code, word="OLD"):
-        for old in Path().glob("notes/*"):
-            old.unlink()
-        for name, text in FILES.items():
-            (file := Path(name.replace("OLD", word))).parent.mkdir(exist_ok=True)
-            file.write_text(text.replace("OLD", word))
-        monkeypatch.setitem(sys.modules, "pattern", module := ModuleType("pattern"))
-        (file := project / f"pattern_{word}.py").write_text(IMPORTS + dedent(code).replace("OLD", word))
-        exec(compile(file.read_text(), str(file), "exec"), vars(module))
-        return module, ev.Sweep(module.target, cases=numbers(3), side=["a", "b"])
-
-    yield loaded
-    sys.modules.pop("my_config", None)
+DRIFTING = dict(zip(COUNTING, (["LOG"], ['STATS["all"]'], ["usage"]), strict=True))
 
 
 @pytest.mark.parametrize("name", FOLLOWED | COUNTING)
@@ -156,8 +124,10 @@ def test_it_is_paid_for_once_and_an_edit_reaches_every_output(name, load):
     code = (FOLLOWED | COUNTING)[name]
     _, sweep = load(code)
     assert sweep.run(confirm=False).new_calls == 6
-    assert sweep.plan().new_calls == load(code)[1].plan().new_calls == 0
-    assert name in COUNTING or sweep.plan().untracked == ()
+    plan = sweep.plan()
+    assert plan.new_calls == load(code)[1].plan().new_calls == 0
+    drifting = [gap.partition(" is both read and changed")[0] for gap in plan.untracked]
+    assert drifting == DRIFTING.get(name, [])
     outputs = load(code, "NEW")[1].run(confirm=False).df["output"]
     assert ["NEW" in str(output) for output in outputs] == [True] * 6
 
@@ -299,3 +269,19 @@ def test_an_agent_in_a_registry_makes_its_evaluator_billed():
     judge = Registry()
     judge.add("judge", Agent("test"))
     assert ev.Sweep(str, cases=numbers(2), evaluators=[judge]).plan().new_judge_calls == 2
+
+
+def test_an_evaluators_own_evaluate_async_is_followed_with_what_it_reads(load):
+    code = """
+        from pydantic_evals.evaluators import Evaluator
+        class Tag(Evaluator):
+            def evaluate(self, ctx): return "unused"
+            async def evaluate_async(self, ctx): return "OLD" + ctx.expected_output
+        def target(n, side): pass
+    """
+
+    def tag(word, expected):
+        cases, evaluators = [Case(inputs=1, expected_output=expected)], [load(code, word)[0].Tag()]
+        return ev.sweep(str, cases=cases, evaluators=evaluators, confirm=False).df["Tag"][0]
+
+    assert [tag("OLD", "a"), tag("NEW", "a"), tag("NEW", "b")] == ["OLDa", "NEWa", "NEWb"]

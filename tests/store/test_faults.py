@@ -3,18 +3,18 @@
 import os
 import pickle
 import signal
-import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import oryxnb as ev
+from tests.store.commands import edit_store, store
 from tests.support.kernel import kernel
 from tests.support.sweeps import numbers
 
@@ -75,9 +75,12 @@ def test_a_call_that_hangs_holds_up_no_other_and_is_the_only_one_repeated():
     Path("hang-5").touch()
     with started() as process:
         wait_for_calls(120)
+        deadline = time.monotonic() + 120
         while stored().plan().cached_calls < 119:
+            assert time.monotonic() < deadline
             time.sleep(0.05)
         while process.poll() is None:
+            assert time.monotonic() < deadline
             process.send_signal(signal.SIGINT)
             time.sleep(0.5)
         assert process.stdout.read().startswith("False")
@@ -118,10 +121,12 @@ def test_a_run_that_began_alone_does_not_repeat_what_a_later_one_has_stored():
     assert calls().total() == 120
 
 
-def test_a_dead_process_gives_up_its_leases():
+def test_a_live_run_bars_pruning_and_a_dead_one_gives_up_its_leases():
     Path("hang-0").touch()
     with started() as process:
         wait_for_calls(120)
+        assert "A run is using the store" in store("--prune", "target", "--yes", code=2)
+        assert "A run is using the store" in store("--repair", code=2)
         Path("hang-0").unlink()
         threading.Timer(1, process.kill).start()
         assert stored().run(confirm=False).complete
@@ -142,12 +147,7 @@ except ev.StoreError as error:
         rows, message = process.communicate(timeout=120)[0].split(" ", 1)
     assert "free space" in message
     assert int(rows) == calls().total() < 60
-
-
-def edit_store(*statements):
-    with closing(sqlite3.connect(".oryxnb/cache.db")) as db, db:
-        for statement in statements:
-            db.execute(*statement)
+    assert f"{stored().plan().cached_calls} of {rows} calls reached the store" in message
 
 
 FIRST_CALL = "rowid = (SELECT min(rowid) FROM Cache WHERE key LIKE 'call/%')"
@@ -198,6 +198,8 @@ def test_a_setting_that_is_not_ours_is_refused_before_any_call():
     edit_store(["INSERT INTO Settings VALUES ('sqlite_writable_schema', 1)"])
     with pytest.raises(ev.StoreError, match="did not write"):
         ev.sweep(str, cases=numbers(2), confirm=False)
+    store("--repair")
+    assert ev.sweep(str, cases=numbers(2), confirm=False).new_calls == 1
 
 
 def test_nothing_is_evicted_and_large_values_stay_in_the_database():
@@ -209,8 +211,9 @@ def test_nothing_is_evicted_and_large_values_stay_in_the_database():
     assert not [entry for entry in Path(".oryxnb").iterdir() if entry.is_dir()]
 
 
-def test_a_network_file_system_gets_a_warning(project, monkeypatch):
-    Path("mounts").write_text(f"/dev/sda / ext4 rw 0 0\nfiler:/export {project.resolve()} nfs4 rw 0 0\n")
-    monkeypatch.setattr("oryxnb._store.disk.MOUNTS", project / "mounts")
+@pytest.mark.parametrize("kind", ["nfs4", "fuse.drive", "fuse.rclone", "fuse"])
+def test_a_network_file_system_gets_a_warning(project, monkeypatch, kind):
+    Path("mounts").write_text(f"/dev/sda / ext4 rw 0 0\nfiler:/export {project.resolve()} {kind} rw 0 0\n")
+    monkeypatch.setattr("oryxnb._store.mounts.MOUNTS", project / "mounts")
     with pytest.warns(UserWarning, match="network file system"):
         ev.sweep(str, cases=numbers(1), confirm=False)

@@ -9,6 +9,8 @@ import pytest
 from pydantic_evals.evaluators import ToolCorrectness
 
 import oryxnb as ev
+from oryxnb._store import kinds
+from tests.store.commands import rows, store
 from tests.support.data import CHECKOUT
 
 
@@ -23,6 +25,29 @@ def pinned(project, monkeypatch):
 def test_the_keys_are_as_they_were(pinned):
     plan = pinned.sweep.plan()
     assert (plan.cached_calls, plan.new_calls, plan.new_judge_calls, plan.new_scores) == (4, 0, 0, 0), plan
+
+
+def test_an_export_of_the_first_format_fills_an_empty_store(pinned):
+    shutil.rmtree("store")
+    store("--import", "export.oryx", "--store", "store")
+    plan = pinned.sweep.plan()
+    assert (plan.cached_calls, plan.new_calls, plan.new_scores) == (4, 0, 0)
+
+
+def test_recorded_requests_and_judgements_are_shown_and_replayed(project, provider, monkeypatch):
+    shutil.copytree(CHECKOUT / "tests/fixtures/v2", project, dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(project)
+    recorded = importlib.import_module("recorded")
+    monkeypatch.delitem(sys.modules, "recorded")
+    recorded.connect(provider)
+    store("--import", "recorded.oryx")
+    assert set(kinds.KINDS) - {key.partition("/")[0] for key in rows()} == {"analysis", "spans", "index"}
+
+    result = recorded.sweep().run()
+    assert (result.new_calls, result.pairs["score"].tolist()) == (0, [0.0, 0.0])
+    assert result.transcript("one", "dry").steps[0].messages[0].text == recorded.RULES
+    edited = recorded.sweep(lambda inputs, tone: recorded.answer(inputs, tone).upper()).run(confirm=False)
+    assert (edited.df["output"][0], provider.requests) == ("DRY YES IT IS", [])
 
 
 def test_stored_outputs_and_spans_can_be_scored_anew(pinned):
@@ -41,6 +66,8 @@ def test_the_history_the_labels_and_a_saved_result_open_whole(pinned):
     assert sorted(expected["correct_human"].dropna()) == [False, True]
     assert (saved.baseline, summary["value"].tolist()[:2]) == ("prod", [0.5, 1.0])
     for result in (past, pinned.sweep.result):
-        pd.testing.assert_frame_equal(result.df, expected[result.df.columns])
+        shared = [column for column in result.df if column in expected]
+        assert set(expected) - set(shared) <= {"short (column)"}  # A metric's function, saved as a column.
+        pd.testing.assert_frame_equal(result.df[shared], expected[shared])
         assert "correct_human" in result.df
         assert result.summary().equals(summary)

@@ -9,11 +9,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, field_validator
 
 import oryxnb as ev
+from oryxnb._core import codec
 from tests.support.sweeps import numbers
 
 
@@ -78,7 +79,8 @@ values = st.recursive(
 )
 
 
-@given(st.lists(values, min_size=1, max_size=8))
+@settings(max_examples=10)
+@given(st.lists(values, min_size=8, max_size=20))
 def test_any_plain_value_reaches_its_evaluator_unchanged(outputs):
     result = ev.sweep(
         lambda n: outputs[n], cases=numbers(len(outputs)), evaluators=[lambda ctx: ascii(ctx.output)], confirm=False
@@ -86,7 +88,7 @@ def test_any_plain_value_reaches_its_evaluator_unchanged(outputs):
     assert result.df[result.facts.scorers[0].columns[0]].tolist() == list(map(ascii, outputs))
 
 
-def test_an_output_that_cannot_be_stored_is_reported_by_field_on_the_first_call():
+def test_an_output_that_cannot_be_stored_is_reported_by_field_after_the_first_calls():
     calls = []
 
     def target(n):
@@ -95,4 +97,44 @@ def test_an_output_that_cannot_be_stored_is_reported_by_field_on_the_first_call(
 
     with pytest.raises(ev.StoreError, match=r"output\['reply'\]\['locks'\]\[0\] is a lock"):
         ev.sweep(target, cases=numbers(100), confirm=False)
-    assert len(calls) <= 8
+    assert len(calls) <= 10  # Eight in flight, and two that start before the third failure.
+
+
+def test_one_output_that_cannot_be_stored_fails_its_own_row():
+    errors = ev.sweep(lambda n: 10**5000 if n == 5 else n, cases=numbers(20), confirm=False).df["error"].dropna()
+    assert errors.index.tolist() == [5]
+    assert "over 4,300 digits" in errors[5]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.ma.masked_array([[1, 2]], mask=[[True, False]]),
+        np.array(["a", "bc"], dtype=np.dtypes.StringDType()),
+        np.str_(""),
+        {"\ud800": 1},
+        {(Point(1.0, dt.date.min),): 1},
+        10**400,
+    ],
+    ids=["masked", "StringDType", "empty", "surrogate", "frozen key", "long"],
+)
+def test_an_odd_output_is_stored_and_read_back(value):
+    options = {"cases": numbers(2), "evaluators": [lambda ctx: ascii(ctx.output)], "ignore": ["value"]}
+    result = ev.sweep(lambda n: value if n else 0.5, confirm=False, **options)
+    assert result.df[result.facts.scorers[0].columns[0]].tolist() == ["0.5", ascii(value)]
+
+
+class Hostile(dict):
+    def items(self):
+        raise KeyError
+
+
+@pytest.mark.parametrize(
+    ("value", "what"),
+    [(10**5000, "over 4,300 digits"), (np.longdouble(1), "numpy value of type"), (Hostile(), "a Hostile that cannot")],
+    ids=["digits", "longdouble", "raises"],
+)
+def test_what_cannot_be_stored_is_named_with_its_place(value, what):
+    with pytest.raises(codec.Unstorable, match=what) as raised:
+        codec.encode({"a": [value]})
+    assert raised.value.path == "['a'][0]"

@@ -1,10 +1,11 @@
-"""Real Chromium against a real Jupyter server, with every request off loopback refused.
+"""A real browser against a real Jupyter server, with every request off loopback refused.
 
 Set ORYXNB_SCREENSHOTS to a folder to keep the pictures that `Notebook.screenshot` takes.
 """
 
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -14,12 +15,13 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlparse
 
 import nbformat
 import pytest
 
 PANEL = "window.jupyterapp.shell.currentWidget"
+OFF_LOOPBACK = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
+VIEWPORT = {"width": 1400, "height": 1500}
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
@@ -64,6 +66,8 @@ class Server:
             "--LabApp.extension_manager=readonly",
             "--LabApp.news_url=",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+            # The page would otherwise have the server run yarn, to see whether JupyterLab needs building.
+            '--ServerApp.tornado_settings={"page_config_data": {"buildCheck": False, "buildAvailable": False}}',
             '--ServerApp.jpserver_extensions={"jupyter_lsp": False}',
         ]
         with (folder / "server.log").open("w") as log:
@@ -106,7 +110,13 @@ class Notebook:
         """Run one cell to its end and return a locator of its output."""
         self.page.evaluate(f"{PANEL}.content.activeCellIndex = {index}")
         self.command("notebook:run-cell")
+        self.area(index).locator(".oryx-saved").first.wait_for(state="hidden")
         return self.output(index)
+
+    def start(self, index):
+        """Run one cell, and do not wait for its end."""
+        self.page.evaluate(f"{PANEL}.content.activeCellIndex = {index}")
+        self.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
 
     def run_all(self):
         self.command("notebook:run-all-cells")
@@ -115,12 +125,38 @@ class Notebook:
         self.page.evaluate(f"s => {PANEL}.content.widgets[{index}].model.sharedModel.setSource(s)", source)
 
     def output(self, index):
+        """A cell's live widget, without the saved form that it hides; or else all of its output."""
+        return self.area(index).or_(self.area(index).locator(".oryx-live")).last
+
+    def area(self, index):
         return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea").first
 
-    def restart(self):
+    def restart(self, *, clear=True):
         self.page.evaluate(f"async () => {{ await {PANEL}.sessionContext.restartKernel() }}")
-        self.command("notebook:clear-all-cell-outputs")
+        if clear:
+            self.command("notebook:clear-all-cell-outputs")
         self.wait_idle()
+
+    def shut_down(self):
+        self.page.evaluate(f"async () => {{ await {PANEL}.sessionContext.shutdown() }}")
+
+    def close(self):
+        self.page.evaluate(f"{PANEL}.context.model.dirty = false; {PANEL}.dispose()")
+
+    def reopen(self, name="test.ipynb"):
+        """Open a file of this folder as it is on disk, with no kernel."""
+        self.close()
+        path, no_kernel = f"{self.folder.name}/{name}", {"shouldStart": False}
+        self.command("docmanager:open", path=path, factory="Notebook", kernelPreference=no_kernel)
+        self.page.wait_for_function(f"{PANEL}?.context?.isReady")
+
+    def saved_html(self, index, text):
+        """Save until the file's form of a cell has this text, since that follows the widget by a moment."""
+        for _ in range(100):
+            if text in (html := self.save().cells[index].outputs[0].data.get("text/html", "")):
+                return html
+            self.page.wait_for_timeout(300)
+        raise AssertionError(f"{text!r} was never saved")
 
     def save(self):
         """Save the notebook and return it as it is on disk."""
@@ -132,69 +168,129 @@ class Notebook:
         self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']", state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
-    def screenshot(self, name, locator):
+    def screenshot(self, name, locator, narrow=700):
         """Keep pictures in both themes, wide and narrow, if ORYXNB_SCREENSHOTS asks for them."""
         if not (folder := os.environ.get("ORYXNB_SCREENSHOTS")):
             return
-        for theme, width in (("Dark", 860), ("Light", 1400)):
+        for theme, width in (("Dark", narrow), ("Light", 1400)):
             self.page.set_viewport_size({"width": width, "height": 1500})
             self.theme(theme)
             locator.screenshot(path=Path(folder) / f"{name}-{theme.lower()}.png")
 
 
+def _installed(*names):
+    return next(filter(None, map(shutil.which, names)), None)
+
+
 @contextmanager
-def chromium():
+def _launched(kind, **options):
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=60_000)
-    names = ("chromium", "chromium-browser", "google-chrome")
-    path = os.environ.get("ORYXNB_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+    expect.set_options(timeout=int(os.environ.get("ORYXNB_PATIENCE_MS", 60_000)))
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        browser = playwright[kind].launch(**options)
         yield browser
         browser.close()
 
 
-@contextmanager
-def opened(server, browser, cells, *, files=None, app="lab"):
-    """Open a notebook, given as a list of sources or as a path, in a new folder."""
-    name = secrets.token_hex(4)
-    folder = server.root / name
-    folder.mkdir()
-    for relative, text in (files or {}).items():
-        (folder / relative).write_text(text, encoding="utf-8")
-    if isinstance(cells, Path):
-        document = nbformat.read(cells, 4)
-    else:
-        document = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-        document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(document, folder / "test.ipynb")
+def chromium():
+    """The system's Chromium, or else Playwright's."""
+    path = os.environ.get("ORYXNB_CHROMIUM") or _installed("chromium", "chromium-browser", "google-chrome")
+    return _launched("chromium", executable_path=path, args=["--disable-quic", "--disable-gpu"])
 
+
+def firefox():
+    """The system's Firefox, which Playwright drives over WebDriver BiDi, or else Playwright's."""
+    path = _installed("firefox", "firefox-esr")
+    # With no names to look up, Firefox cannot fetch its own updates and block lists.
+    offline = {"network.dns.disabled": True}
+    return _launched("firefox", channel=path and "moz-firefox", executable_path=path, firefox_user_prefs=offline)
+
+
+@contextmanager
+def offline_page(browser):
+    """A page, and the list of the requests off loopback that it was refused."""
     blocked = []
 
     def refuse(route):
         blocked.append(route.request.url)
         route.abort()
 
-    context = browser.new_context(
-        viewport={"width": 1400, "height": 1500}, permissions=["clipboard-read", "clipboard-write"]
-    )
+    clipboard = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else []
+    context = browser.new_context(viewport=VIEWPORT, permissions=clipboard)
     context.set_default_timeout(90_000)
-    context.route(lambda url: urlparse(url).hostname != "127.0.0.1", refuse)
-    page = context.new_page()
-    place = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
-    page.goto(f"{server.url}/{place}/{name}/test.ipynb?token={server.token}")
-    notebook = Notebook(page, folder, blocked)
+    context.route(OFF_LOOPBACK, refuse)
     try:
-        notebook.wait_idle()
-        if app == "lab":
-            page.evaluate("jupyterapp.shell.collapseLeft()")
-        yield notebook
+        yield context.new_page(), blocked
     finally:
         context.close()
+
+
+def write_notebook(path, cells):
+    document = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(document, path)
+
+
+@contextmanager
+def _placed(server, cells, files):
+    """A new folder with the notebook in it. Its kernels are shut down afterwards."""
+    folder = server.root / secrets.token_hex(4)
+    folder.mkdir()
+    for relative, text in (files or {}).items():
+        (folder / relative).write_text(text, encoding="utf-8")
+    if isinstance(cells, Path):
+        shutil.copy(cells, folder / "test.ipynb")
+    else:
+        write_notebook(folder / "test.ipynb", cells)
+    try:
+        yield folder
+    finally:
         for session in server.api("sessions"):
-            if session["path"].startswith(name):
+            if session["path"].startswith(folder.name):
                 server.api(f"sessions/{session['id']}", "DELETE")
+
+
+@contextmanager
+def _jupyterlab(server, browser):
+    """A page with JupyterLab on it, and the requests that it was refused."""
+    with offline_page(browser) as (page, blocked):
+        page.goto(f"{server.url}/lab/workspaces/{secrets.token_hex(4)}?token={server.token}")
+        page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+        yield page, blocked
+
+
+@contextmanager
+def _in_jupyterlab(server, page, blocked, cells, files):
+    with _placed(server, cells, files) as folder:
+        notebook = Notebook(page, folder, blocked)
+        page.set_viewport_size(VIEWPORT)
+        notebook.command("docmanager:open", path=f"{folder.name}/test.ipynb", factory="Notebook")
+        notebook.wait_idle()
+        try:
+            yield notebook
+        finally:
+            notebook.close()
+
+
+@contextmanager
+def _in_notebook_7(server, browser, cells, files):
+    with _placed(server, cells, files) as folder, offline_page(browser) as (page, blocked):
+        page.goto(f"{server.url}/notebooks/{folder.name}/test.ipynb?token={server.token}")
+        notebook = Notebook(page, folder, blocked)
+        notebook.wait_idle()
+        yield notebook
+
+
+@contextmanager
+def opened(server, browser, cells, *, files=None):
+    """Open a notebook in JupyterLab, given as a list of sources or as a path, in a new folder."""
+    with (
+        _jupyterlab(server, browser) as (page, blocked),
+        _in_jupyterlab(server, page, blocked, cells, files) as notebook,
+    ):
+        yield notebook
 
 
 @pytest.fixture(scope="session")
@@ -211,14 +307,22 @@ def browser():
         yield running
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def lab(jupyter_server, browser):
-    """`with lab([cell, ...]) as nb:` opens a notebook, and fails if the page asked for the network."""
+    """`with lab([cell, ...]) as nb:` opens a notebook, and fails if the page asked for the network.
 
-    @contextmanager
-    def open_notebook(cells, **options):
-        with opened(jupyter_server, browser, cells, **options) as notebook:
-            yield notebook
-            assert notebook.blocked == []
+    Loading JupyterLab costs as much as a test does, so a module's notebooks share one page. Each has its own kernel.
+    """
+    with _jupyterlab(jupyter_server, browser) as (page, blocked):
 
-    return open_notebook
+        @contextmanager
+        def open_notebook(cells, *, files=None, app="lab"):
+            if app == "lab":
+                opening = _in_jupyterlab(jupyter_server, page, blocked, cells, files)
+            else:
+                opening = _in_notebook_7(jupyter_server, browser, cells, files)
+            with opening as notebook:
+                yield notebook
+                assert notebook.blocked == []
+
+        yield open_notebook

@@ -1,5 +1,6 @@
-"""The paid provider: a small server on loopback that speaks the OpenAI chat protocol."""
+"""The paid provider: a small server on loopback that speaks the protocols of OpenAI, Anthropic and Gemini."""
 
+import gzip
 import json
 import threading
 import time
@@ -7,20 +8,28 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support import replies
+
 KEY = "sk-test-0123456789abcdefghij"
 PRICE = 0.00045  # Of gpt-4o-mini, for the 1,000 input and 500 output tokens that every answer reports.
 
 
 def echo(request):
     """Text that shows what the model was sent; or a pass, where a judge's tool is on offer."""
-    names = [tool["function"]["name"] for tool in request.get("tools", ())]
+    names = [tool.get("function", {}).get("name") for tool in request.get("tools", ())]
     if "final_result" in names:
         return {"name": "final_result", "arguments": {"reason": "It is fine.", "pass": True, "score": 1.0}}
+    if "messages" not in request:
+        return str(request.get("input") or request.get("contents") or request.get("prompt"))
     return " | ".join(str(message.get("content")) for message in request["messages"])
 
 
 class Provider(ThreadingHTTPServer):
-    """`answer(request)` gives text, a tool call as a dict, or an error as (status, headers)."""
+    """`answer(request)` gives text, a tool call as a dict, or an error as (status, headers) or with a body too.
+
+    Text that is `replies.Cut` ends at the token limit. A body that is a list is sent as a stream of those events, and
+    `between_events` is called after each event of any stream.
+    """
 
     daemon_threads = True
     request_queue_size = 128
@@ -29,6 +38,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer, self.delay, self.requests, self.in_flight, self.lock = echo, 0.0, [], 0, threading.Lock()
+        self.root, self.between_events, self.compressed = self.url.removesuffix("/v1"), lambda: None, False
 
     def handle_error(self, request, client_address):
         """Tests kill their clients."""
@@ -41,6 +51,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         given = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        given = self.headers.get("x-api-key") or self.headers.get("x-goog-api-key") or given
         with server.lock:
             server.requests.append(request)
             server.in_flight += 1
@@ -48,25 +59,32 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(0 if isinstance(answer, tuple) else server.delay)
         with server.lock:
             server.in_flight -= 1
-        if isinstance(answer, tuple):
-            return self.reply(*answer, {"error": {"message": f"Refused a request with the key {given}."}})
-        message = {"role": "assistant", "content": answer}
-        if isinstance(answer, dict):
-            function = answer | {"arguments": json.dumps(answer["arguments"])}
-            message |= {"content": None, "tool_calls": [{"id": "call", "type": "function", "function": function}]}
-        body = {"id": "reply", "object": "chat.completion", "created": 1_790_000_000, "model": request["model"]}
-        body["choices"] = [{"index": 0, "message": message, "finish_reason": "stop"}]
-        return self.reply(
-            200, {}, body | {"usage": {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}}
-        )
+        if not isinstance(answer, tuple):
+            answer = (200, {}, replies.to(self.path, request, answer))
+        status, headers, body = (*answer, {"error": {"message": f"Refused a request with the key {given}."}})[:3]
+        return self.stream(body) if isinstance(body, list) else self.reply(status, headers, body)
+
+    def start(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
 
     def reply(self, status, headers, body):
         data = json.dumps(body).encode()
-        self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
+        if self.server.compressed:
+            data, headers = gzip.compress(data), headers | {"Content-Encoding": "gzip"}
+        self.start(status, {"Content-Type": "application/json", "Content-Length": len(data), **headers})
         self.wfile.write(data)
+
+    def stream(self, events):
+        self.start(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        for event in events:
+            name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+            self.server.between_events()
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass
@@ -80,6 +98,19 @@ def model(url, name="gpt-4o-mini", key=KEY):
 
     client = AsyncOpenAI(base_url=url, api_key=key, max_retries=0)
     return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
+
+
+def asker(url, key=KEY, **options):
+    """A function that asks through the plain openai client, which leaves retrying to the sweep unless told."""
+    from openai import OpenAI
+
+    client = OpenAI(base_url=url, api_key=key, **{"max_retries": 0} | options)
+
+    def ask(text, model="gpt-4o-mini", **more):
+        reply = client.chat.completions.create(model=model, messages=[{"role": "user", "content": str(text)}], **more)
+        return reply.choices[0].message.content
+
+    return ask
 
 
 @pytest.fixture

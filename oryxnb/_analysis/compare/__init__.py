@@ -1,0 +1,1 @@
+"""Diffs, selections of cases, and several results side by side."""

@@ -1,0 +1,116 @@
+"""Each arm's predicted classes against the actual ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oryxnb._analysis.metrics.classes import NO_CLASS, OfClasses, classes_of
+from oryxnb._analysis.metrics.reading import Source, evaluate
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._core import column_names
+from oryxnb._stats.intervals import Codes, Mask
+
+MOST_CLASSES = 50
+
+
+class Cell(NamedTuple):
+    """The rows of one arm that have one actual and one predicted class. Each of the three is a code."""
+
+    arm: int
+    actual: int
+    predicted: int
+    rows: Codes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confusion:
+    """The classes of every row, read as precision, recall and F1 read them.
+
+    Attributes:
+        predicted: NO_CLASS for a reply that was counted as wrong.
+        names: Of each code, and `values` its first value as the frame has it.
+        scored: The rows in the matrix. `unscored` are those left out for lack of an output or an actual class.
+    """
+
+    data: ResultData
+    predicted: Codes
+    actual: Codes
+    names: list[str]
+    values: list[Any]
+    scored: Mask
+    unscored: Mask
+
+    @classmethod
+    def of(cls, data: ResultData, predicted: Source, actual: Source) -> "Confusion":
+        said = evaluate(predicted, data.df, "confusion", data.facts)
+        true = evaluate(actual, data.df, "confusion", data.facts, about_the_case=True)
+        said = said.where(~(data.errored | data.bad_replies))
+        predictions, actuals, names = classes_of(said, true)
+        values: list[Any] = [None] * len(names)
+        for series, codes in ((said, predictions), (true, actuals)):
+            present, firsts = np.unique(codes, return_index=True)
+            for code, value in zip(present.tolist(), series.iloc[firsts].tolist(), strict=True):
+                if code != NO_CLASS:
+                    values[code] = value
+        scored = data.counted & (actuals != NO_CLASS) & ((predictions != NO_CLASS) | data.bad_replies)
+        return cls(
+            data=data,
+            predicted=predictions,
+            actual=actuals,
+            names=names,
+            values=values,
+            scored=scored,
+            unscored=data.counted & ~scored,
+        )
+
+    @cached_property
+    def actual_classes(self) -> list[int]:
+        """In the order of their names, and numbers by their size."""
+        return sorted(np.unique(self.actual[self.scored]).tolist(), key=self._place)
+
+    def _place(self, code: int) -> tuple[bool, int, str]:
+        name = "" if code == NO_CLASS else self.names[code]
+        return code == NO_CLASS, len(name) if name.isdigit() else 0, name
+
+    def cells(self) -> Iterator[Cell]:
+        """Every cell that has a row, by arm, actual class and predicted class."""
+        rows = np.flatnonzero(self.scored)
+        size = len(self.names) + 1
+        keys = (self.data.arm_codes * size + self.actual)[rows] * size + self.predicted[rows] + 1
+        order = np.argsort(keys, kind="stable")
+        groups = np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else []
+        found = [
+            Cell(int(self.data.arm_codes[each[0]]), int(self.actual[each[0]]), int(self.predicted[each[0]]), each)
+            for each in groups
+        ]
+        yield from sorted(found, key=lambda cell: (cell.arm, self._place(cell.actual), self._place(cell.predicted)))
+
+
+def class_columns(data: ResultData) -> dict[str, tuple[Source, Source]]:
+    """The predicted and actual columns that a result seems to classify by, each under a name for people.
+
+    They are those of its precision, recall and F1; and any output, or field of one, whose expected values repeat.
+    """
+    found: dict[str, tuple[Source, Source]] = {}
+    for metric in data.settings.metrics:
+        if isinstance(metric.statistic, OfClasses):
+            name = metric.column if isinstance(metric.column, str) else metric.label
+            found.setdefault(name, (metric.column, metric.statistic.actual))
+    for expected in column_names.fields_of(column_names.EXPECTED, map(str, data.df.columns)):
+        output = column_names.OUTPUT + expected.removeprefix(column_names.EXPECTED)
+        if output in data.df and _are_classes(data, output, expected):
+            found.setdefault(output, (output, expected))
+    return found
+
+
+def _are_classes(data: ResultData, output: str, expected: str) -> bool:
+    """Whether a few values keep coming back as the expected one, and the outputs are sometimes among them."""
+    try:
+        classes = data.df[expected].dropna().unique()
+        few = 2 <= len(classes) <= min(MOST_CLASSES, len(data.cases) / 2)
+        return few and bool(data.df[output].astype(str).isin([str(each) for each in classes]).any())
+    except TypeError:  # Lists and dicts.
+        return False

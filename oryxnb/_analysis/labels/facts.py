@@ -1,0 +1,60 @@
+"""What a result's settings carry about its labels. It imports no analysis, so that the settings can import it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from oryxnb._analysis.labels.alignment import AnyAlignment
+    from oryxnb._analysis.metrics.result_data import ResultData
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeHistory:
+    """How a judge that was edited after labelling compares.
+
+    Attributes:
+        before: An earlier judge, and `now` today's, on the same labels.
+        previous: Whether `before` is the judge just before this one. If not, the labels were given under it.
+        fresh: Today's judge on the random labels given since the edit, which it cannot have been tuned against.
+    """
+
+    before: "AnyAlignment"
+    now: "AnyAlignment"
+    previous: bool
+    fresh: "AnyAlignment"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelFacts:
+    """What one criterion's label file says of this result. Counts are of distinct outputs, or pairs of them.
+
+    Attributes:
+        title: The label of the metric, or the name of the preference.
+        chosen: Those whose only labels were given outside the random sample.
+        revised: Those in the sample whose label was changed outside the blind queue.
+        skipped: Those that came up in the queue and got no answer.
+        passed_over: Unlabelled ones that come before a labelled one in the queue.
+        other_scale: Those with labels of another kind, such as grades from 1 to 10 for a scale of 1 to 5.
+        tied: The case of each one on which people are evenly split.
+        unreadable: Line numbers.
+        annotators: The agreement of each two people who labelled the same outputs.
+    """
+
+    title: str
+    chosen: int
+    revised: int
+    skipped: int
+    passed_over: int
+    other_scale: int
+    tied: tuple[str, ...]
+    unreadable: tuple[int, ...]
+    annotators: tuple[tuple[str, str, "AnyAlignment"], ...]
+    history: JudgeHistory | None
+
+
+class PastRuns(Protocol):
+    """The history of a result's sweep."""
+
+    def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> "ResultData | None":
+        """The latest run before `run_id` in which one of these evaluators had another fingerprint."""

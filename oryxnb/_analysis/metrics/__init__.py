@@ -1,0 +1,1 @@
+"""A frame and its metrics, to estimates and paired differences."""

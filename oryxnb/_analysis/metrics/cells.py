@@ -1,0 +1,161 @@
+"""Reads a frame's columns as arrays, however the cells were typed."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from oryxnb._core import boolean_words, column_names
+from oryxnb._core.errors import ColumnError, SetupError, did_you_mean
+from oryxnb._core.run_info import RunInfo
+from oryxnb._stats.intervals import Codes, Floats, Mask
+
+Key = TypeVar("Key", bound=Hashable)
+
+# Case files keep every cell as text, so a flag arrives as people typed it.
+_FLAGS = boolean_words.PLAIN | boolean_words.LETTERS | boolean_words.VERDICTS
+_WORDS = {word: float(flag) for word, flag in _FLAGS.items()} | {"": np.nan}
+
+
+class MissingColumn(ColumnError):
+    """A `ColumnError` that knows the name, so that a caller can tell a typo from a crash."""
+
+    column = ""
+
+
+def missing_column(df: pd.DataFrame, name: str, reader: str) -> MissingColumn:
+    """The error for `reader` naming a column that `df` lacks."""
+    known = [str(column) for column in df.columns]
+    hint = did_you_mean(name, known) or f" The columns are: {', '.join(known)}."
+    error = MissingColumn(f"{reader} needs the column {name!r}, which does not exist.{hint}")
+    error.column = name
+    return error
+
+
+def encode(values: Iterable[Key], first: Iterable[Key] = ()) -> tuple[Codes, list[Key]]:
+    """Number the distinct values in order of appearance, after those in `first`."""
+    # Not pandas' factorize, which confuses strings that hold a NUL or a lone surrogate.
+    index = {value: code for code, value in enumerate(first)}
+    codes = [index.setdefault(value, len(index)) for value in values]
+    return np.array(codes, dtype=np.intp), list(index)
+
+
+def names(df: pd.DataFrame, column: str, first: Iterable[str] = ()) -> tuple[Codes, list[str]]:
+    """The arm or case of each row as a code, and the name of each code."""
+    if df.empty:
+        return encode([], first)
+    if column not in df:
+        raise missing_column(df, column, "A result")
+    if gaps := int(df[column].isna().sum()):
+        raise SetupError(f"The column {column!r} is empty in {gaps} of {len(df)} rows. Name every row.")
+    return encode(map(str, df[column].tolist()), first)
+
+
+def numbers(series: "pd.Series[Any]", what: str) -> Floats:
+    """Booleans as 0 and 1, numbers as they are, and NaN for what is missing or not finite."""
+    if series.dtype.kind in "biuf":
+        values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+    elif series.dtype.kind == "m":
+        values = series.dt.total_seconds().to_numpy(dtype=np.float64)
+    else:
+        present = series.notna().to_numpy()
+        values = np.full(len(series), np.nan)
+        values[present] = [_number(cell, what) for cell in series[present].tolist()]
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _number(cell: Any, what: str) -> float:
+    if isinstance(cell, str) and (word := cell.strip().lower()) in _WORDS:
+        return _WORDS[word]
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        raise SetupError(
+            f"{what} holds {cell!r:.60}, which is neither a number nor true or false."
+            " To compare values, use a function, such as lambda df: df['label'] == 'good'."
+        ) from None
+
+
+def as_flag(cell: Any) -> bool | None:
+    """True or False for a boolean, for 1 or 0, and for a word such as "yes". None for anything else."""
+    number = _WORDS.get(cell.strip().lower()) if isinstance(cell, str) else cell
+    return bool(number) if isinstance(number, int | float) and number in (0, 1) else None
+
+
+def all_binary(values: Floats) -> bool:
+    """Whether every value that is present is 0 or 1."""
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+def flag(df: pd.DataFrame, column: str) -> Mask:
+    """The rows on which an optional column is true, or is a count above zero."""
+    if column not in df:
+        return np.zeros(len(df), dtype=bool)
+    return numbers(df[column], f"The column {column!r}") > 0
+
+
+def messages(df: pd.DataFrame, column: str) -> Mask:
+    """The rows on which an optional column of messages holds one."""
+    if column not in df:
+        return np.zeros(len(df), dtype=bool)
+    present = df[column].notna().to_numpy(copy=True)
+    present[present] = [bool(cell) for cell in df[column][present].tolist()]
+    return present
+
+
+def errored(df: pd.DataFrame) -> Mask:
+    """The rows whose call failed."""
+    return messages(df, column_names.ERROR)
+
+
+def crashed(df: pd.DataFrame) -> Mask:
+    """The rows on which an evaluator raised."""
+    return flag(df, column_names.EVALUATOR_ERRORS) | messages(df, column_names.EVALUATOR_ERROR)
+
+
+def added(df: pd.DataFrame, facts: RunInfo, name: str) -> str | None:
+    """The frame's name for one of `column_names.YIELDING`, if the run added it. A user's own column is not it."""
+    column = facts.added.get(name)
+    return column if column is not None and column in df else None
+
+
+def added_flag(df: pd.DataFrame, facts: RunInfo, name: str) -> Mask:
+    """The rows on which a column that the run added is true, or is a count above zero."""
+    column = added(df, facts, name)
+    return np.zeros(len(df), dtype=bool) if column is None else flag(df, column)
+
+
+def bad_replies(df: pd.DataFrame, facts: RunInfo) -> Mask:
+    """The rows whose call raised an exception that `count_as_wrong` names."""
+    if column := added(df, facts, column_names.BAD_REPLY):
+        return messages(df, column)
+    if facts.arms or column_names.BAD_REPLY not in df or column_names.EVALUATOR_ERRORS not in df:
+        return np.zeros(len(df), dtype=bool)
+    # A sweep's frame on its own, as `rate_ci(result.df, ...)` has it: the message stands in place of an output.
+    outputs = df[column_names.fields_of(column_names.OUTPUT, map(str, df.columns))]
+    told = np.array([isinstance(cell, str) for cell in df[column_names.BAD_REPLY].tolist()], dtype=bool)
+    rows: Mask = told & outputs.isna().all(axis=1).to_numpy() & ~errored(df)
+    return rows
+
+
+def case_column(df: pd.DataFrame, key: str, reader: str) -> str:
+    """The column of a metadata key or an input field."""
+    for name in (key, f"{column_names.INPUT}_{key}"):
+        if name in df:
+            return name
+    raise missing_column(df, key, reader)
+
+
+def by_case(df: pd.DataFrame, cases: Codes, column: str) -> list[str | None]:
+    """Each case's value in a column as text, from its first row. None where it has none."""
+    firsts = df[column].iloc[np.unique(cases, return_index=True)[1]]
+    return [None if gap else str(cell) for cell, gap in zip(firsts.tolist(), firsts.isna().tolist(), strict=True)]
+
+
+def clusters(df: pd.DataFrame, cases: Codes, key: str | None) -> Codes | None:
+    """Each case's cluster as a code. A case with no value is a cluster of its own."""
+    if key is None or df.empty:
+        return None
+    values = by_case(df, cases, case_column(df, key, "cluster="))
+    return encode(value or case for case, value in enumerate(values))[0]

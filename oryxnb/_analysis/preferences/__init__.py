@@ -1,0 +1,1 @@
+"""What a pairwise judge's answers show."""

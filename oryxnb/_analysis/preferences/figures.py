@@ -1,0 +1,297 @@
+"""Each pair of arms' wins, ties and losses, with their intervals, and the ranking that follows."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from oryxnb._analysis.labels.corrected_pairs import CorrectedPair, corrected_preferences
+from oryxnb._analysis.metrics.grid import Grid
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.preferences.judgements import Habits, Judgements, habits_of
+from oryxnb._analysis.verdict.slices import groups_of
+from oryxnb._core.run_info import PairJudgement
+from oryxnb._stats.intervals import ALPHA, Floats, Mask, holm
+
+EVEN = 0.5
+
+
+class Score(NamedTuple):
+    """An arm's mean score from 0 to 1, over `cases` cases, and the p of its being even. NaN if there are none."""
+
+    value: float
+    low: float
+    high: float
+    p: float
+    cases: int
+
+    def reversed(self) -> "Score":
+        """As the other arm has it."""
+        return self._replace(value=1 - self.value, low=1 - self.high, high=1 - self.low)
+
+
+def scores_of(grid: Grid, by_case: Floats) -> list[Score]:
+    """The score in each of the grid's groups of cases. It is tested as the difference of the two arms' shares."""
+    return [
+        Score((gap.value + 1) / 2, (gap.low + 1) / 2, (gap.high + 1) / 2, gap.p, gap.n_clusters)
+        for gap in grid.paired(2 * by_case - 1)
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matchup:
+    """How `arm` fares against `versus`.
+
+    Attributes:
+        score: Its p is Holm-adjusted over the matchups that were tested with it.
+        by: Whose answers it rests on: the judge's, people's, or the judge's as people's correct them.
+    """
+
+    arm: str
+    versus: str
+    score: Score
+    by: Literal["judge", "people", "corrected"] = "judge"
+
+    @property
+    def significant(self) -> bool:
+        return self.score.p < ALPHA
+
+    @property
+    def winner(self) -> str | None:
+        """The arm that is shown to be preferred, if one is."""
+        if not self.significant:
+            return None
+        return self.arm if self.score.value > EVEN else self.versus
+
+    @property
+    def loser(self) -> str | None:
+        return {self.arm: self.versus, self.versus: self.arm, None: None}[self.winner]
+
+    def seen_by(self, arm: str) -> "Matchup":
+        """The same matchup, with this one of its two arms as `arm`."""
+        if arm == self.arm:
+            return self
+        return Matchup(arm=arm, versus=self.arm, score=self.score.reversed(), by=self.by)
+
+
+class Rank(NamedTuple):
+    """An arm's mean score over its opponents. Equal scores share a `rank`, and an unmeasured arm has none."""
+
+    arm: str
+    score: Score
+    rank: int | None
+
+
+class Preference:
+    """One preference's figures in a result: those of a `prefer` evaluator, or of people's answers alone.
+
+    Attributes:
+        grid: The result's cases and clusters, for the intervals.
+        judgements: By (arm, versus), for the cases that count in the headline. Empty where there is no judge.
+        labelled: What people's answers make of each matchup that has enough of them.
+        matchups: The judge's figures, or with no judge people's.
+    """
+
+    def __init__(self, data: ResultData, name: str, labels: list[CorrectedPair]) -> None:
+        self.data, self.name = data, name
+        self.has_judge = name in _judge_names(data)
+        self.grid = data.grid(np.zeros(len(data.df)), data.counted, is_rate=True)
+        self.judgements = _gathered(data, name)
+        self.labelled = _tested(
+            data,
+            [
+                Matchup(
+                    arm=each.arm,
+                    versus=each.versus,
+                    score=Score(each.value, each.low, each.high, each.p, each.n_cases),
+                    by="corrected" if self.has_judge else "people",
+                )
+                for each in labels
+            ],
+        )
+        self.matchups = self.labelled
+        if self.has_judge:
+            self.matchups = self.tested({arms: judged.scores for arms, judged in self.judgements.items()})
+
+    def tested(self, scores: dict[tuple[str, str], Floats]) -> list[Matchup]:
+        """The matchups that the judged pairs would give with these scores."""
+        by_case = {arms: self.judgements[arms].by_case(each) for arms, each in scores.items()}
+        matchups = [Matchup(arm=a, versus=b, score=scores_of(self.grid, x)[0]) for (a, b), x in by_case.items()]
+        return _tested(self.data, matchups)
+
+    @cached_property
+    def habits(self) -> Habits:
+        return habits_of(list(self.judgements.values()))
+
+    @cached_property
+    def inconsistent_cases(self) -> tuple[str, ...]:
+        """The cases on which the judge changed its answer with the order."""
+        named = (judged.named(judged.consistent == 0) for judged in self.judgements.values())
+        return tuple(dict.fromkeys(chain.from_iterable(named)))
+
+    def between(self, arm: str, versus: str) -> Matchup | None:
+        """The matchup of two arms as the first sees it, if they have met."""
+        return _between(self.matchups, arm, versus)
+
+    def labelled_for(self, matchup: Matchup) -> Matchup | None:
+        """What people's answers make of a matchup, if it has enough of them."""
+        return _between(self.labelled, matchup.arm, matchup.versus)
+
+    @cached_property
+    def ranking(self) -> list[Rank]:
+        """Every arm, best first. As everywhere, those that a race has dropped come after those that it has not."""
+        scores = {arm: self._overall(arm) for arm in self.data.arms}
+        keys = {
+            arm: (arm in self.data.facts.dropped, -round(score.value, 12))
+            for arm, score in scores.items()
+            if score.cases
+        }
+        order = sorted(keys.values())
+        ranks = [Rank(arm, scores[arm], order.index(keys[arm]) + 1) for arm in sorted(keys, key=keys.__getitem__)]
+        return ranks + [Rank(arm, score, None) for arm, score in scores.items() if arm not in keys]
+
+    def _overall(self, arm: str) -> Score:
+        met = [m for m in self.matchups if arm in (m.arm, m.versus) and m.score.cases]
+        if not met:
+            return Score(math.nan, math.nan, math.nan, math.nan, 0)
+        if len(met) == 1:
+            return met[0].seen_by(arm).score
+        if arm == self.data.baseline and all(arm in (m.arm, m.versus) for m in self.matchups):
+            # The others have met only this arm, so it is their yardstick. Its mean over them is on another scale.
+            return Score(EVEN, EVEN, EVEN, math.nan, max(m.score.cases for m in met))
+        if not self.has_judge:
+            return _mean_of_bounds([m.seen_by(arm).score for m in met])
+        own = [self.by_case(m.seen_by(arm)) for m in met]
+        return scores_of(self.grid, _over_opponents(np.array(own)))[0]
+
+    @cached_property
+    def contenders(self) -> list[str]:
+        """The measured arms, best first. Those that break a budget come last, since they cannot be chosen."""
+        ranked = [each.arm for each in self.ranking if each.rank]
+        return sorted(ranked, key=lambda arm: bool(self.data.breaks(arm)))
+
+    @property
+    def leader(self) -> str | None:
+        return next(iter(self.contenders), None)
+
+    @cached_property
+    def deciding(self) -> list[Matchup]:
+        """What the conclusion rests on: each arm against the baseline, or else the leader against the runner-up."""
+        if (baseline := self.data.baseline) is not None:
+            found = [self.between(arm, baseline) for arm in self.data.arms if arm != baseline]
+        else:
+            found = [self.between(*self.contenders[:2])] if len(self.contenders) > 1 else []
+        return [matchup for matchup in found if matchup]
+
+    @property
+    def leads(self) -> bool:
+        """Whether, with no baseline, the leader is shown to be preferred to the runner-up."""
+        return self.data.baseline is None and any(each.winner == each.arm for each in self.deciding)
+
+    def judged(self, matchup: Matchup) -> tuple[Judgements, int]:
+        """A matchup's pairs, with 1 if its `arm` is theirs too and -1 if it is their `versus`."""
+        if found := self.judgements.get((matchup.arm, matchup.versus)):
+            return found, 1
+        return self.judgements[matchup.versus, matchup.arm], -1
+
+    def pair_scores(self, matchup: Matchup) -> Floats:
+        """The score of a matchup's `arm` in each of its pairs."""
+        judged, side = self.judged(matchup)
+        return EVEN + side * (judged.scores - EVEN)
+
+    def by_case(self, matchup: Matchup) -> Floats:
+        """The score of a matchup's `arm` in each of the result's cases."""
+        return self.judged(matchup)[0].by_case(self.pair_scores(matchup))
+
+    def pessimistic(self, matchup: Matchup) -> tuple[Matchup, Mask]:
+        """A matchup once the pairs that its `arm` may be hiding behind count as its losses; and those pairs."""
+        judged, side = self.judged(matchup)
+        data = self.data
+        answered = data.rows_of(matchup.arm) & ~data.errored & ~data.bad_replies
+        never_failed = set(data.cases_in(answered)) - set(data.cases_in(data.rows_of(matchup.arm) & ~answered))
+        others_fault = [pair.unmeasured == "call" and pair.case_name in never_failed for pair in judged.pairs]
+        lost = np.isnan(judged.scores) & ~np.array(others_fault)
+        if not lost.any():
+            return matchup, lost
+        scores = {arms: each.scores for arms, each in self.judgements.items()}
+        arms = judged.pairs[0].arm, judged.pairs[0].versus
+        scores[arms] = np.where(lost, float(side < 0), judged.scores)
+        worst = self.tested(scores)[list(scores).index(arms)]
+        return worst.seen_by(matchup.arm), lost
+
+    def sliced(self, matchup: Matchup, key: str) -> dict[str, tuple[Score, tuple[str, ...]]]:
+        """A matchup's score and its cases, for each value of a metadata key or input field."""
+        groups, values = groups_of(self.data, key)
+        scores = scores_of(self.grid.grouped(groups, len(values)), self.by_case(matchup))
+        members: list[list[str]] = [[] for _ in values]
+        for name, group in zip(self.data.cases, groups.tolist(), strict=True):
+            members[group].append(name)
+        return {value: (score, tuple(cases)) for value, score, cases in zip(values, scores, members, strict=True)}
+
+
+def _between(matchups: list[Matchup], arm: str, versus: str) -> Matchup | None:
+    return next((each.seen_by(arm) for each in matchups if {each.arm, each.versus} == {arm, versus}), None)
+
+
+def _tested(data: ResultData, matchups: list[Matchup]) -> list[Matchup]:
+    """With Holm's p. There is none on cases that were picked, since they are no sample of anything."""
+    adjusted = holm(np.array([math.nan if data.picked else each.score.p for each in matchups])).tolist()
+    return [
+        Matchup(arm=each.arm, versus=each.versus, score=each.score._replace(p=p), by=each.by)
+        for each, p in zip(matchups, adjusted, strict=True)
+    ]
+
+
+def _over_opponents(scores: Floats) -> Floats:
+    """A value for each case, from opponents by cases, whose mean weighs the opponents alike however many each has.
+
+    Where every pair was judged on every case, it is the case's mean score.
+    """
+    measured = ~np.isnan(scores)
+    means = np.nanmean(scores, axis=1, keepdims=True)
+    some = measured.any(axis=0)
+    weights = some.sum() / measured.sum(axis=1, keepdims=True)
+    return np.where(some, (means + np.nan_to_num(scores - means) * weights).mean(axis=0), np.nan)
+
+
+def _mean_of_bounds(scores: list[Score]) -> Score:
+    """The widest that a mean's interval can be, for scores whose cases are not at hand."""
+    value, low, high = np.mean([score[:3] for score in scores], axis=0).tolist()
+    return Score(value, low, high, math.nan, max(score.cases for score in scores))
+
+
+def _judge_names(data: ResultData) -> list[str]:
+    names = [judge.name for judge in data.facts.preferences] + [pair.name for pair in data.facts.pairs]
+    return list(dict.fromkeys(names))
+
+
+def _gathered(data: ResultData, name: str) -> dict[tuple[str, str], Judgements]:
+    counted = set(data.cases_in(data.counted))
+    by_arms = defaultdict[tuple[str, str], list[PairJudgement]](list)
+    for pair in data.facts.pairs:
+        if pair.name == name and pair.case_name in counted:
+            by_arms[pair.arm, pair.versus].append(pair)
+    return {arms: Judgements.of(data, pairs) for arms, pairs in by_arms.items()}
+
+
+def _preferences(data: ResultData) -> list[Preference]:
+    labels = corrected_preferences(data)
+    names = dict.fromkeys([*_judge_names(data), *(each.name for each in labels)])
+    return [Preference(data, name, [each for each in labels if each.name == name]) for name in names]
+
+
+def preferences(data: ResultData) -> list[Preference]:
+    """Every preference of a result, those with a judge first."""
+    return data.once(_preferences)
+
+
+def deciding_preference(data: ResultData) -> Preference | None:
+    """The preference that the verdict reads. With a metric there is none."""
+    if data.settings.metric is not None:
+        return None
+    wanted = data.settings.preference
+    return next((each for each in preferences(data) if wanted in (None, each.name)), None)

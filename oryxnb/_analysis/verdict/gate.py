@@ -1,0 +1,102 @@
+"""Whether a result should let a change through."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from oryxnb._analysis.metrics.result_data import Comparison, ResultData
+from oryxnb._analysis.preferences import gate as preference_gate
+from oryxnb._analysis.preferences.figures import deciding_preference
+from oryxnb._analysis.verdict import findings as f
+from oryxnb._analysis.verdict.judge_rules import CorrectedOverBudget, LabelsDisagree, UninformativeJudge
+from oryxnb._analysis.verdict.outputs import EarlierErrors, FragileGuardrail
+from oryxnb._analysis.verdict.rules import Assessment
+from oryxnb._analysis.verdict.sample import PartialSet
+from oryxnb._core.errors import SetupError
+
+PASSED, FAILED, UNDECIDED = 0, 1, 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossNotRuledOut(f.Finding):
+    comparison: Comparison
+    margin: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class HiddenLoss(f.Finding):
+    """An arm that would be a regression if its unscored rows were failures."""
+
+    rows: int
+
+
+def check_margin(margin: float | None, baseline: str | None) -> None:
+    if margin is not None and not 0 <= margin < math.inf:
+        raise SetupError(f"The margin is a loss that can be borne, such as 0.02 for two points, not {margin!r}.")
+    if margin is not None and baseline is None:
+        raise SetupError("A margin is a loss against the baseline, and there is none. Name one with baseline=.")
+
+
+def _beyond_margin(data: ResultData, margin: float | None) -> Iterator[f.Finding]:
+    if margin is not None and (measure := data.main):
+        if measure.is_rate and margin >= 1:
+            raise SetupError(f"A margin of {margin:g} would let any rate through. Write two points as 0.02.")
+        for comparison in measure.comparisons:
+            ends = (measure.metric.direction * end for end in (comparison.difference.low, comparison.difference.high))
+            if not comparison.worse and not comparison.untested and min(ends) < -margin:
+                yield LossNotRuledOut(
+                    arm=comparison.arm, metric=measure.metric.label, comparison=comparison, margin=margin
+                )
+
+
+def _hidden_losses(data: ResultData) -> Iterator[f.Finding]:
+    if data.baseline is not None and (measure := data.main):
+        for comparison in measure.comparisons:
+            if comparison.untested:
+                continue
+            worst = measure.pessimistic(comparison.arm)
+            if not comparison.difference.n_clusters or (worst and worst.worse and not comparison.worse):
+                yield HiddenLoss(arm=comparison.arm, metric=measure.metric.label, rows=measure.unscored[comparison.arm])
+
+
+def _regresses(found: f.Finding) -> bool:
+    by_labels = isinstance(found, LabelsDisagree) and found.corrected.worse
+    return isinstance(found, f.Regression) or by_labels or preference_gate.regresses(found)
+
+
+def _fails(found: f.Finding, data: ResultData) -> bool:
+    """A baseline's own broken budget holds up no change."""
+    if isinstance(found, f.OverBudget | CorrectedOverBudget):
+        return found.arm not in data.yardsticks
+    return data.baseline is not None and not data.picked and _regresses(found)
+
+
+def _leaves_open(found: f.Finding, data: ResultData) -> bool:
+    """Whether a finding puts a failure in as much doubt as a pass."""
+    if isinstance(found, EarlierErrors):  # The baseline was helped, so a regression from it may not be real.
+        return found.blocks and found.arm in data.yardsticks
+    return isinstance(found, f.Incomplete | f.NotMeasured | UninformativeJudge)
+
+
+def _doubts_a_pass(found: f.Finding) -> bool:
+    return isinstance(found, EarlierErrors | FragileGuardrail | PartialSet) and found.blocks
+
+
+def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[f.Finding, ...]]:
+    """The exit code, and the findings that led to it."""
+    data, findings = assessment.data, assessment.findings
+    check_margin(margin, data.baseline)
+    if not data.deciding and deciding_preference(data) is None:
+        return UNDECIDED, (f.Remark(text="There is no metric or guardrail to gate on."),)
+    if unknown := [found for found in findings if _leaves_open(found, data)]:
+        return UNDECIDED, tuple(unknown)
+    partial = [found for found in findings if isinstance(found, PartialSet)]
+    failures = [found for found in findings if _fails(found, data)]
+    if failures := [*failures, *_beyond_margin(data, margin), *preference_gate.beyond_margin(data, margin)]:
+        return FAILED, (*failures, *partial)
+    if doubts := [*filter(_doubts_a_pass, findings), *_hidden_losses(data), *preference_gate.hidden_losses(data)]:
+        return UNDECIDED, tuple(doubts)
+    if data.yardsticks or any(metric.budget is not None for metric in data.settings.deciding):
+        return PASSED, tuple(partial)
+    told = "With no baseline to compare with and no budget, that shows only that the run is complete. Give it one."
+    return PASSED, (f.Remark(text=told), *partial)

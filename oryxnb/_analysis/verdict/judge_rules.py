@@ -1,0 +1,224 @@
+"""Rules on whether a judge can be trusted, and their findings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from oryxnb._analysis.labels.alignment import FEW_LABELS, AnyAlignment
+from oryxnb._analysis.labels.corrected import OWN_LABELS, corrections, why_uncorrected
+from oryxnb._analysis.labels.corrected_pairs import pair_corrections
+from oryxnb._analysis.labels.facts import LabelFacts
+from oryxnb._analysis.labels.pairs import preference_names
+from oryxnb._analysis.labels.questions import group_of
+from oryxnb._analysis.metrics.grid import Estimate
+from oryxnb._analysis.metrics.result_data import Comparison, ResultData
+from oryxnb._analysis.verdict.findings import Finding
+from oryxnb._stats.noise import difference_noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeAlignment(Finding):
+    alignment: AnyAlignment
+
+
+@dataclass(frozen=True, kw_only=True)
+class UninformativeJudge(Finding):
+    alignment: AnyAlignment
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectedDifference(Finding):
+    """For one that is not significant, `more_labels` in each arm would likely show a true difference of `assumed`.
+
+    It is None if labels alone are unlikely to.
+    """
+
+    judged: Comparison
+    corrected: Comparison
+    more_labels: int | None
+    assumed: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelsDisagree(CorrectedDifference):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectedOverBudget(Finding):
+    estimate: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class FewLabels(Finding):
+    """Labels that each arm lacks for a correction of its own."""
+
+    lacking: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChosenLabels(Finding):
+    labels: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RevisedLabels(Finding):
+    labels: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippedLabels(Finding):
+    outputs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TiedLabels(Finding):
+    outputs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelsOnAnotherScale(Finding):
+    outputs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelsUnused(Finding):
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class GappedSample(Finding):
+    outputs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnreadableLabels(Finding):
+    lines: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotatorAgreement(Finding):
+    annotators: tuple[str, str]
+    alignment: AnyAlignment
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeChanged(Finding):
+    """The fields are those of `JudgeHistory`."""
+
+    before: AnyAlignment
+    now: AnyAlignment
+    previous: bool
+    fresh: AnyAlignment
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithinNoise(Finding):
+    """`noise` is what the judge adds to a difference over these cases, and `ceiling` its noise on one output."""
+
+    comparison: Comparison
+    noise: float
+    ceiling: float
+
+
+def _judge_against(aligned: AnyAlignment, title: str, cases: tuple[str, ...], *, decides: bool) -> Finding:
+    if aligned.n >= OWN_LABELS and aligned.varied and not aligned.informative:
+        return UninformativeJudge(level="serious", blocks=decides, metric=title, alignment=aligned)
+    return JudgeAlignment(metric=title, cases=cases, alignment=aligned)
+
+
+def _few_labels(title: str, labels: dict[str, int]) -> Iterator[Finding]:
+    if lacking := {group: OWN_LABELS - have for group, have in labels.items() if have < OWN_LABELS}:
+        yield FewLabels(level="warning", metric=title, lacking=lacking)
+
+
+def alignment(data: ResultData) -> Iterator[Finding]:
+    for found in corrections(data):
+        label, wrong = found.measure.metric.label, np.zeros(len(data.df), dtype=bool)
+        for row in np.flatnonzero(~np.isnan(found.sample)).tolist():
+            wrong[row] = not found.answers.agree(found.scores[row], found.sample[row])
+        yield _judge_against(found.alignment, label, data.cases_in(wrong), decides=found.measure in data.deciding)
+        yield from _few_labels(label, found.labels)
+    for paired in pair_corrections(data):
+        if paired.alignment.n:
+            decides = data.main is None and paired.name == (data.settings.preference or preference_names(data)[0])
+            yield _judge_against(paired.alignment, paired.name, paired.disputed_cases, decides=decides)
+        yield from _few_labels(paired.name, {group_of(x.arm, x.versus): x.n_labels for x in paired.figures})
+    for measure in data.measures:
+        labelled = measure.metric.criterion in data.df and not measure.metric.by_people
+        if labelled and measure in data.deciding and (reason := why_uncorrected(measure)):
+            yield LabelsUnused(metric=measure.metric.label, reason=reason)
+
+
+def corrected_claims(data: ResultData) -> Iterator[Finding]:
+    """A claim stands only if the judge and the labels both support it. Rogan-Gladen has no say."""
+    for found in corrections(data):
+        measure, label = found.measure, found.measure.metric.label
+        if measure not in data.deciding:
+            continue
+        for corrected in (each for each in found.comparisons if not each.untested):
+            judged = next(each for each in measure.comparisons if each.arm == corrected.arm)
+            more, assumed = (None, None) if corrected.significant else found.more_labels(judged)
+            agree = (judged.better, judged.worse) == (corrected.better, corrected.worse)
+            matters = not agree and (measure is data.main or corrected.worse)
+            yield (CorrectedDifference if agree else LabelsDisagree)(
+                level="serious" if matters else "note",
+                blocks=matters,
+                arm=corrected.arm,
+                metric=label,
+                judged=judged,
+                corrected=corrected,
+                more_labels=more,
+                assumed=assumed,
+            )
+        for arm, rate in found.rates.items():
+            if found.breaks_budget(arm) and measure.budget_state(arm) != "broken":
+                yield CorrectedOverBudget(level="serious", blocks=True, arm=arm, metric=label, estimate=rate.estimate)
+
+
+def _about(facts: LabelFacts) -> Iterator[Finding]:
+    title = facts.title
+    if history := facts.history:
+        yield JudgeChanged(level="warning" if history.fresh.n < FEW_LABELS else "note", metric=title, **vars(history))
+    if facts.tied:
+        yield TiedLabels(level="warning", metric=title, cases=tuple(dict.fromkeys(facts.tied)), outputs=len(facts.tied))
+    if facts.passed_over > 2:  # Adding a case can reorder the last few.
+        yield GappedSample(level="warning", metric=title, outputs=facts.passed_over)
+    if facts.unreadable:
+        yield UnreadableLabels(level="warning", metric=title, lines=facts.unreadable)
+    if facts.other_scale:
+        yield LabelsOnAnotherScale(level="warning", metric=title, outputs=facts.other_scale)
+    if facts.chosen:
+        yield ChosenLabels(metric=title, labels=facts.chosen)
+    if facts.revised:
+        yield RevisedLabels(metric=title, labels=facts.revised)
+    if facts.skipped:
+        yield SkippedLabels(metric=title, outputs=facts.skipped)
+    for one, other, aligned in facts.annotators:
+        yield AnnotatorAgreement(metric=title, annotators=(one, other), alignment=aligned)
+
+
+def about_the_labels(data: ResultData) -> Iterator[Finding]:
+    for facts in data.settings.labels.values():
+        yield from _about(facts)
+
+
+def within_noise(data: ResultData) -> Iterator[Finding]:
+    """A mean over many cases is far steadier than one output's score, so it is compared with its own noise."""
+    for measure in data.deciding:
+        column = str(measure.metric.column)
+        if not (sd := data.facts.judge_sd.get(column)) or measure.metric.statistic is not None:
+            continue
+        # The interval includes the judge's noise, so a significant difference is beyond it.
+        for comparison in (each for each in measure.comparisons if each.difference.n_clusters and not each.significant):
+            noise = difference_noise(sd, comparison.difference.n_clusters)
+            if abs(comparison.difference.value) <= noise and not comparison.untested:
+                yield WithinNoise(
+                    level="warning",
+                    arm=comparison.arm,
+                    metric=measure.metric.label,
+                    comparison=comparison,
+                    noise=noise,
+                    ceiling=data.facts.judge_noise[column],
+                )

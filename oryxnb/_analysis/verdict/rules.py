@@ -1,0 +1,264 @@
+"""The rules of a verdict, one function each, and who wins by them."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from oryxnb._analysis.metrics.estimator import Estimate
+from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
+from oryxnb._analysis.preferences.figures import deciding_preference
+from oryxnb._analysis.preferences.rules import preference_findings
+from oryxnb._analysis.verdict import accounting, judge_rules, outputs, sample
+from oryxnb._analysis.verdict import findings as f
+from oryxnb._analysis.verdict.race import dropped_arms
+from oryxnb._analysis.verdict.slices import slice_findings
+from oryxnb._stats import power
+
+
+def _why_unmeasured(measure: Measure, arms: list[str]) -> str | None:
+    data, statistic = measure.data, measure.metric.statistic
+    if statistic and all(measure.estimator.known[data.arms.index(arm)].any() for arm in arms):
+        return statistic.why_empty()
+    return next((scorer.why_declined for scorer in data.scorers_of(measure.metric) if scorer.why_declined), None)
+
+
+def unmeasured(data: ResultData) -> Iterator[f.Finding]:
+    for measure in data.deciding:
+        label, absent = measure.metric.label, measure.reading.absent
+        lacking = [arm for arm, estimate in measure.estimates.items() if not estimate.n]
+        why = _why_unmeasured(measure, lacking)
+        # An arm that was never measured could be the best, so it stands in the way of every other.
+        for arm in [None] if len(lacking) == len(data.arms) else lacking:
+            yield f.NotMeasured(level="serious", blocks=True, arm=arm, metric=label, absent=absent, why=why)
+
+
+def _clean_cases(measure: Measure, estimate: Estimate, budget: float) -> int | None:
+    """The further cases without a failure that would demonstrate a budget. Clusters count as one case each."""
+    if not measure.is_pass_rate:
+        return None
+    data, floor = measure.data, measure.metric.higher_is_better
+    ceiling, share = (1 - budget, 1 - estimate.value) if floor else (budget, estimate.value)
+    size = len(data.cases_in(data.counted)) / data.n_clusters if data.settings.cluster else 1
+    units = math.ceil(estimate.n_clusters / size)
+    more = power.clean_cases_needed(ceiling, units, share * units)
+    return more and math.ceil(more * size)
+
+
+def budgets(data: ResultData) -> Iterator[f.Finding]:
+    for measure in data.deciding:
+        metric = measure.metric
+        if (budget := metric.budget) is None:
+            continue
+        for arm, estimate in measure.estimates.items():
+            state = measure.budget_state(arm)
+            if state == "broken":
+                bad = measure.failed & data.rows_of(arm) & data.counted
+                yield f.OverBudget(
+                    level="serious",
+                    blocks=True,
+                    arm=arm,
+                    metric=metric.label,
+                    cases=data.cases_in(bad),
+                    estimate=estimate,
+                    budget=budget,
+                )
+            elif state == "not demonstrated":
+                clean = _clean_cases(measure, estimate, budget)
+                yield f.NotDemonstrated(
+                    level="warning", arm=arm, metric=metric.label, estimate=estimate, budget=budget, clean_cases=clean
+                )
+
+
+def _regression_level(measure: Measure, arm: str) -> f.Level:
+    if measure is measure.data.main:
+        return "serious"
+    return "note" if measure.budget_state(arm) == "held" else "warning"
+
+
+def regressions(data: ResultData) -> Iterator[f.Finding]:
+    for measure in data.deciding:
+        for comparison in measure.comparisons:
+            if comparison.worse:
+                yield f.Regression(
+                    level=_regression_level(measure, comparison.arm),
+                    arm=comparison.arm,
+                    metric=measure.metric.label,
+                    versus=comparison.versus,
+                    cases=data.named(measure.worse_cases(comparison.arm, comparison.versus)),
+                    comparison=comparison,
+                )
+
+
+def _what_would_settle(measure: Measure, comparison: Comparison) -> f.Undecided:
+    arms, rate = [measure.data.arms.index(arm) for arm in (comparison.arm, comparison.versus)], measure.is_rate
+    (cases, variance, within), delta = measure.estimator.spread(*arms), comparison.gain
+    detectable = more = repeats = None
+    if not math.isnan(variance) and (rate or variance > 0):
+        # Arms that never disagreed have not shown that they cannot: allow the interval's two extra cases.
+        detectable = power.detectable(cases, variance or 2 / (cases + 2), rate=rate)
+        if abs(delta) > 0:
+            needed = power.cases_needed(delta, variance) if rate else power.cases_needed_for_mean(delta, variance)
+            more = max(needed - cases, 1)
+            factor = power.repeats_factor(delta, cases, variance, within, rate=rate)
+            now = int(measure.grid.repeats[arms].max())
+            repeats = max(math.ceil(factor * now), now + 1) if factor else None
+    return f.Undecided(
+        arm=comparison.arm,
+        metric=measure.metric.label,
+        versus=comparison.versus,
+        comparison=comparison,
+        detectable=detectable,
+        more_cases=more,
+        repeats=repeats,
+    )
+
+
+def undecided(data: ResultData) -> Iterator[f.Finding]:
+    if measure := data.main:
+        for comparison in measure.comparisons:
+            if not comparison.significant and not comparison.untested and comparison.difference.n_clusters:
+                yield _what_would_settle(measure, comparison)
+
+
+def fragile_lead(data: ResultData) -> Iterator[f.Finding]:
+    """An arm may look better only because its hard cases went unscored."""
+    if measure := data.main:
+        for comparison in measure.comparisons:
+            arm = comparison.arm
+            if comparison.better and (worst := measure.pessimistic(arm)) and not worst.better:
+                yield f.FragileLead(
+                    level="serious",
+                    blocks=True,
+                    arm=arm,
+                    metric=measure.metric.label,
+                    cases=data.cases_in(measure.reading.unscored & data.counted & data.rows_of(arm)),
+                    versus=comparison.versus,
+                    rows=measure.unscored[arm],
+                )
+
+
+def saturation(data: ResultData) -> Iterator[f.Finding]:
+    """Cases that were picked may well all pass or all fail, so only a fair set is warned of."""
+    for measure in [] if data.picked else data.deciding:
+        values = {estimate.value for estimate in measure.estimates.values()}
+        if not measure.is_rate or not measure.ranked or values not in ({0.0}, {1.0}):
+            continue
+        at_best = values == {float(measure.metric.higher_is_better)}
+        inside = measure.budget_state(data.arms[0]) != "broken" if measure.metric.budget is not None else at_best
+        if measure is data.main or not inside:
+            lone = len(data.arms) == 1 and at_best
+            yield f.Saturated(level="warning", metric=measure.metric.label, value=values.pop(), lone=lone)
+
+
+def moved_denominator(data: ResultData) -> Iterator[f.Finding]:
+    for measure in data.deciding:
+        arms = [arm for arm in data.arms if measure.estimates[arm].n and arm not in data.facts.dropped]
+        if not arms or measure.metric.by_people:
+            continue
+        places, estimator = list(map(data.arms.index, arms)), measure.estimator
+        # A precision's or an F1's denominator is meant to move, so only what went unscored is news.
+        expected = measure.is_rate and measure.metric.statistic is not None
+        rows = (
+            data.layout.totals(~(measure.reading.unscored | measure.reading.undecided))
+            if expected
+            else estimator.repeats
+        )
+        if (moved := (rows[places] != rows[places[0]]).any(axis=0)).any():
+            yield f.MovedDenominator(
+                level="warning",
+                metric=measure.metric.label,
+                cases=data.named(moved),
+                rows={arm: e.n for arm, e in measure.estimates.items() if arm not in data.facts.dropped},
+                by_output=measure.selective and not expected,
+            )
+
+
+def repeats(data: ResultData) -> Iterator[f.Finding]:
+    if (measure := data.main) is None or not measure.is_pass_rate:
+        return
+    for arm, means, tries in zip(data.arms, measure.grid.means, measure.grid.repeats, strict=True):
+        if (tries > 1).any():
+            passes = np.round(np.nan_to_num(means if measure.metric.higher_is_better else 1 - means) * tries)
+            flipped = (passes > 0) & (passes < tries)
+            yield f.Repeats(
+                arm=arm,
+                metric=measure.metric.label,
+                cases=data.named(flipped),
+                flip_share=float(flipped.sum() / (tries > 1).sum()),
+                pass_k=tuple(power.pass_power(passes, tries)),
+            )
+
+
+# Within a level, findings are shown in this order.
+RULES: list[Callable[[ResultData], Iterable[f.Finding]]] = [
+    accounting.case_count,
+    sample.partial_set,
+    outputs.truncated,
+    outputs.bad_replies,
+    accounting.not_scored,
+    accounting.evaluator_crashes,
+    accounting.evaluators_declined,
+    accounting.no_verdict,
+    accounting.set_apart,
+    dropped_arms,
+    unmeasured,
+    regressions,
+    budgets,
+    fragile_lead,
+    outputs.earlier_errors,
+    outputs.fragile_guardrails,
+    judge_rules.corrected_claims,
+    judge_rules.alignment,
+    judge_rules.within_noise,
+    judge_rules.about_the_labels,
+    preference_findings,
+    outputs.near_misses,
+    sample.clusters,
+    sample.unbounded_quantiles,
+    undecided,
+    saturation,
+    moved_denominator,
+    slice_findings,
+    repeats,
+    accounting.about_the_run,
+    accounting.usage,
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessment:
+    """`obstacles` are the findings that keep the leading arm from a clean win."""
+
+    data: ResultData
+    findings: tuple[f.Finding, ...]
+    obstacles: tuple[f.Finding, ...]
+    winner: str | None
+
+
+def _lead(data: ResultData) -> tuple[str | None, str | None, bool]:
+    """The name of what decides, the arm that leads on it, and whether that lead is shown and could be a win."""
+    if preference := deciding_preference(data):
+        return preference.name, preference.leader, preference.leads
+    if (measure := data.main) is None:
+        return None, None, False
+    shown = any(each.better and each.arm == data.leader for each in measure.comparisons)
+    return measure.metric.label, data.leader, shown and data.baseline is None
+
+
+def assess(data: ResultData) -> Assessment:
+    """With a baseline there is never a winner: mixed results need a written judgement."""
+    order = get_args(f.Level)
+    findings = sorted((found for rule in RULES for found in rule(data)), key=lambda found: order.index(found.level))
+    decided_by, leader, leads = _lead(data)
+
+    def hinders(found: f.Finding) -> bool:
+        unseen_rival = isinstance(found, f.NotMeasured) and found.metric == decided_by
+        return found.blocks and (found.arm in (None, leader) or unseen_rival)
+
+    obstacles = tuple(filter(hinders, findings))
+    return Assessment(
+        data=data, findings=tuple(findings), obstacles=obstacles, winner=leader if leads and not obstacles else None
+    )

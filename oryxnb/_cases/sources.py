@@ -1,0 +1,98 @@
+"""From a file, a frame or a list of dicts to a table."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic_evals import Case, Dataset
+
+from oryxnb._cases.build import AnyCase
+from oryxnb._cases.delimited import read_delimited, read_lines
+from oryxnb._cases.files import CaseFiles
+from oryxnb._cases.frames import cell, read_frame
+from oryxnb._cases.grid import Known
+from oryxnb._cases.json_files import read_json, read_json_lines
+from oryxnb._cases.parquet import read_parquet
+from oryxnb._cases.table import Table, keyed_table, refuse, shorten
+from oryxnb._cases.values import is_blank
+from oryxnb._cases.workbook import read_workbook
+from oryxnb._cases.yaml_files import read_yaml
+from oryxnb._core.errors import ArgumentError, CaseFileError
+
+Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | str] | Iterable[AnyCase]
+
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+_WORKBOOKS = (".xlsx", ".xlsm")
+
+
+def open_source(source: Source, *, encoding: str, sheet: Any, header: bool) -> CaseFiles | pd.DataFrame | list[Any]:
+    """The source as one of the three things that are read, once the options are known to apply to it."""
+    files = CaseFiles(Path(source), encoding) if isinstance(source, str | os.PathLike) else None
+    suffix = files.suffix if files else None
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise ArgumentError(f"sheet={sheet!r} applies only to an .xlsx file. Leave it out.")
+    if not header and suffix not in (*_DELIMITED, *_WORKBOOKS):
+        raise ArgumentError("header=False applies only to a .txt, .csv, .tsv or .xlsx file. Leave it out.")
+    if files:
+        return files
+    if isinstance(source, pd.DataFrame):
+        return source
+    if isinstance(source, Mapping | bytes | Case | Dataset) or not isinstance(source, Iterable):
+        hint = " Pass a Dataset to the sweep as dataset=." if isinstance(source, Dataset) else ""
+        raise ArgumentError(
+            "Cases come from a file's path, a DataFrame, or a list of dicts or of Case objects,"
+            f" not a {type(source).__name__}.{hint}"
+        )
+    return list(source)
+
+
+def read_table(
+    source: CaseFiles | pd.DataFrame | list[Any], known: Known | None, sheet: str | int | None = None
+) -> Table:
+    """The rows that are not empty, as plain Python values. `known` is None for a file that has no header."""
+    if isinstance(source, CaseFiles):
+        table = _read_file(source, known, sheet)
+    elif isinstance(source, pd.DataFrame):
+        table = read_frame(source)
+    else:
+        records = [dict(item) if isinstance(item, Mapping) else item for item in source]
+        table = keyed_table("the list", records, list(range(1, len(records) + 1)), "item")
+    return _without_empty_rows(table)
+
+
+def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -> Table:
+    suffix = files.suffix
+    if suffix == ".txt" and known is None:
+        return read_lines(files.name, files.text())
+    if suffix in _DELIMITED:
+        return read_delimited(files.name, files.text(), known, "," if suffix == ".csv" else "\t")
+    if suffix in _WORKBOOKS:
+        return read_workbook(files.name, files.data(), known, sheet)
+    match suffix:
+        case ".json":
+            return read_json(files.name, files.text())
+        case ".jsonl" | ".ndjson":
+            return read_json_lines(files.name, files.text())
+        case ".yaml" | ".yml":
+            return read_yaml(files.name, files.text())
+        case ".parquet" | ".pq":
+            return read_parquet(files.name, files.data())
+    raise CaseFileError(
+        f"{shorten(files.name, 200)}: save cases as .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet."
+    )
+
+
+def _without_empty_rows(table: Table) -> Table:
+    rows = [{column: cell(value) for column, value in row.items()} for row in table.rows]
+    kept = [i for i, row in enumerate(rows) if not all(map(is_blank, row.values())) or _typed_text(table, row)]
+    if not kept:
+        refuse(table.source, "", "there are no cases. Add at least one.")
+    return replace(table, rows=[rows[i] for i in kept], numbers=[table.numbers[i] for i in kept])
+
+
+def _typed_text(table: Table, row: dict[str, Any]) -> bool:
+    """`{"question": ""}` was written on purpose, unlike a row of empty cells."""
+    return table.keyed and any(value is not None for value in row.values())

@@ -1,0 +1,59 @@
+"""Names of the columns in a result's frame."""
+
+from collections.abc import Iterable
+
+ARM = "arm"
+CASE = "case_name"
+REP = "rep"
+
+# Each of these is one column for a scalar, or `<name>_<field>` columns for a model or dict.
+INPUT = "input"
+EXPECTED = "expected"
+OUTPUT = "output"
+
+ERROR = "error"
+EVALUATOR_ERRORS = "evaluator_errors"
+EVALUATOR_ERROR = "evaluator_error"
+TASK_DURATION = "task_duration_s"
+TOTAL_DURATION = "total_duration_s"
+
+INPUT_TOKENS = "input_tokens"
+OUTPUT_TOKENS = "output_tokens"
+TOTAL_TOKENS = "total_tokens"
+COST = "cost"
+USAGE = (INPUT_TOKENS, OUTPUT_TOKENS, TOTAL_TOKENS, COST)
+
+# A list of {"name", "args", "result"} in call order. Present only where an agent called tools.
+TOOL_CALLS = "trace_tool_calls"
+
+# Whether a reply of the call ended at its token limit.
+TRUNCATED = "truncated"
+# How many earlier runs of the call ended in an error that was not the provider's.
+EARLIER_ERRORS = "earlier_errors"
+# The message of an exception that `count_as_wrong` names. Such a row has no output, no error and no scores.
+BAD_REPLY = "bad_reply"
+# The fields of a dict or model output that are None, which the frame cannot tell from missing ones.
+NONE_FIELDS = "none_fields"
+# These give way to a user's column of the same name, so read them through `RunInfo.added`.
+YIELDING = (TRUNCATED, EARLIER_ERRORS, BAD_REPLY, NONE_FIELDS)
+
+SYNTHETIC = "synthetic"
+HOLDOUT = "holdout"
+
+REASON_SUFFIX = "_reason"
+HUMAN_SUFFIX = "_human"
+# Beside a column of labels: whether the row is in the random sample.
+SAMPLED_SUFFIX = "_sampled"
+
+RESERVED = frozenset(
+    {ARM, CASE, REP, INPUT, EXPECTED, OUTPUT, ERROR, EVALUATOR_ERRORS, EVALUATOR_ERROR}
+    | {TASK_DURATION, TOTAL_DURATION, TOOL_CALLS, *USAGE}
+)
+
+
+def fields_of(part: str, columns: Iterable[str]) -> list[str]:
+    """Guess which columns hold `INPUT`, `EXPECTED` or `OUTPUT` from their names alone.
+
+    For frames from elsewhere. A sweep knows, and says so in `RunInfo.parts`.
+    """
+    return [c for c in columns if c == part or (c.startswith(f"{part}_") and c not in USAGE)]

@@ -1,0 +1,126 @@
+"""The exceptions that oryxnb raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class OryxError(Exception):
+    """Base of every error raised by oryxnb.
+
+    Example:
+        `except ev.OryxError as error: print(error)` shows the cause and the fix.
+    """
+
+
+class SetupError(OryxError, ValueError):
+    """A value given to oryxnb cannot work. Raised before any spending.
+
+    Example:
+        `ev.Sweep(target, cases=cases, prompt=[])`, whose axis has no values.
+    """
+
+
+class ArgumentError(SetupError, TypeError):
+    """An argument has the wrong type, or the target cannot take it.
+
+    Example:
+        `ev.Sweep(target, cases=cases, repeats="3")`
+    """
+
+
+class ColumnError(SetupError, KeyError):
+    """A column that a metric or slice names does not exist.
+
+    Example:
+        `ev.Sweep(target, cases=cases, evaluators=[correct], metric="corect")`
+    """
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the message in quotes.
+
+
+class CaseFileError(SetupError):
+    """Cases could not be read, or cannot be told apart.
+
+    Example:
+        `ev.load_cases([{"name": "a", "n": 1}, {"name": "a", "n": 2}])`
+    """
+
+
+class BaselineError(SetupError):
+    """The baseline is not an arm, or its git ref cannot be checked out.
+
+    Example:
+        `ev.Sweep(target, cases=cases, prompt=["a", "b"], baseline="c")`
+    """
+
+
+class VariantError(SetupError):
+    """The text that a `Variant` replaces is not in the prompt.
+
+    Example:
+        `ev.Variant("brief", "kind").apply("Be thorough.")`
+    """
+
+
+class StoreError(OryxError, OSError):
+    """The store or a label file cannot be opened or written.
+
+    Attributes:
+        result: What was in memory when a run stopped on this error, else None.
+
+    Example:
+        `except ev.StoreError as error: partial = error.result`
+    """
+
+    result: Any = None
+
+
+class ConfirmationNeeded(OryxError, RuntimeError):
+    """Billed calls are due and nobody has approved them.
+
+    Example:
+        `sweep.run()` in a script with no terminal. `sweep.run(confirm=False)` goes ahead.
+    """
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython draws these lines in place of a traceback.
+        return [str(self)]
+
+
+class Declined(OryxError, RuntimeError):
+    """The bill was shown and the answer was no.
+
+    Example:
+        `sweep.run()` at a terminal, answered with `n`.
+    """
+
+
+class EvalFailureRateError(OryxError, RuntimeError):
+    """Too many calls failed, so the run stopped.
+
+    Attributes:
+        result: The partial `EvalResult`; the calls that succeeded are stored.
+
+    Example:
+        `except ev.EvalFailureRateError as error: print(error.result.df["error"])`
+    """
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class GateError(OryxError, AssertionError):
+    """A verdict did not pass `assert_ok`.
+
+    Example:
+        `result.verdict().assert_ok()` in a test, where an arm regresses.
+    """
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the nearest known name, or "" when none is near."""
+    near = get_close_matches(name, list(known), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""

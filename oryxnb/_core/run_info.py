@@ -1,0 +1,200 @@
+"""What is known about a run beyond its frame. The engine writes these and the analysis reads them.
+
+They are saved with results and in the run history, so a field is only ever added, with a default.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+StopCause = Literal["stopped", "interrupted", "max_cost", "failure_rate", "store", "early"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """Measured use of a group of calls. None means not measured, which is not zero."""
+
+    calls: int = 0
+    priced_calls: int = 0
+    cost: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScorerInfo:
+    """One evaluator of a sweep.
+
+    Attributes:
+        columns: The frame columns that it filled, without their `_reason` columns.
+        billed: Whether it is a judge, or otherwise costs money.
+        crashes: Rows on which it raised; `first_crash` is the first message.
+        declined: Rows on which it ran and gave no verdict; `why_declined` says why, where that is known.
+        skipped: Rows that `when` kept from it.
+        pending: Outputs that it has yet to score.
+    """
+
+    name: str
+    fingerprint: str = ""
+    columns: tuple[str, ...] = ()
+    billed: bool = False
+    rubric: str | None = None
+    crashes: int = 0
+    first_crash: str | None = None
+    declined: int = 0
+    skipped: int = 0
+    pending: int = 0
+    why_declined: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequentialTest:
+    """The state of a `stop_early=True` run, whose claims rest on this test.
+
+    Attributes:
+        stopped: Whether the evidence ended the run. If not, differences are tested at `final_alpha`.
+        cases: Length of the finished prefix that the test read.
+        evidence: The e-value of each comparison, as (arm, versus, e-value).
+        threshold: The e-value at which a comparison is decided.
+    """
+
+    stopped: bool
+    cases: int
+    planned_cases: int
+    calls_saved: int
+    evidence: tuple[tuple[str, str, float], ...]
+    threshold: float
+    final_alpha: float = 0.04
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportAnalysis:
+    """What a pydantic-evals report evaluator gave for one arm: a JSON analysis, or an error."""
+
+    arm: str
+    name: str
+    analysis: dict[str, Any] | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subset:
+    """How a result's cases were taken from a larger set.
+
+    Attributes:
+        how: "limit" is the start of the seeded order, and so a random sample. "only" is cases picked by name,
+            and "outcome" cases picked for how an arm did on them.
+        of: The size of the whole set, where that is known.
+        detail: The filter that picked them, such as "failures in v2".
+    """
+
+    how: Literal["limit", "only", "outcome"]
+    cases: int
+    of: int | None = None
+    detail: str = ""
+
+    @property
+    def random(self) -> bool:
+        return self.how == "limit"
+
+
+Choice = Literal["first", "second", "tie"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PairJudgement:
+    """What a pairwise judge said of two arms' outputs for one case.
+
+    Attributes:
+        name: The `prefer` evaluator's.
+        choices: Its answer with `arm` shown first, then, with `swap`, its answer with `versus` shown first.
+            Empty where the outputs are `equal`, or the pair is `unmeasured`. `reasons` runs parallel.
+        unmeasured: Why there is no answer: a "call" failed, the "judge" crashed or could not be read, or it is
+            "due". `error` has the message.
+        lengths: Of `arm`'s output and of `versus`'s, in characters.
+        arm_first: Whether the first of `choices` was given with `arm` shown first. Only `swap=False` makes it false.
+    """
+
+    name: str
+    case_name: str
+    rep: int
+    arm: str
+    versus: str
+    choices: tuple[Choice, ...] = ()
+    reasons: tuple[str | None, ...] = ()
+    equal: bool = False
+    unmeasured: Literal["call", "judge", "due"] | None = None
+    error: str | None = None
+    lengths: tuple[int, int] = (0, 0)
+    arm_first: bool = True
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class PairLabel:
+    """People's answer on a pair in the random sample. `score` is 1 where `arm` wins, 0 where `versus` does, or 0.5."""
+
+    name: str
+    case_name: str
+    rep: int
+    arm: str
+    versus: str
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunInfo:
+    """Everything about a result that is not a row. The defaults describe a frame from elsewhere.
+
+    Attributes:
+        arms: Every arm in declared order, those with no rows yet included.
+        parts: The columns that hold "input", "expected" and "output".
+        planned_calls: Rows that a complete run has. The frame has only the calls that were tried.
+        stop: Why the run ended before its plan did; `stop_detail` says so in a sentence.
+        new_usage: Target calls made by this run, failed attempts included.
+        stored_usage: Target calls that were read from the store.
+        holdout: Names of the cases that were withheld from every arm. They have no rows.
+        untracked: What the fingerprints could not follow, a sentence each.
+        fingerprints: A digest of each arm's code and parameters.
+        judge_noise: The noise ceiling that `probe_judge` measured, by column.
+        notes: Other warnings, a sentence each.
+        added: The frame's name for each of `column_names.YIELDING` that it has. A user's column keeps its name.
+        spent: Dollars that this run really paid, replayed requests aside; None if that is unknown.
+        subset: How the cases were taken, if they are not all of the sweep's.
+        dropped: For each arm that a race stopped calling, the cases that it had run.
+        preferences: The `prefer` evaluators, and `pairs` what they said.
+        pair_labels: People's preferences, filled in from the label files.
+        judge_sd: For each column in `judge_noise`, the standard deviation of one output's repeated scores.
+        count_as_wrong: The names of the exception types that stand for a bad answer.
+    """
+
+    arms: tuple[str, ...] = ()
+    axes: tuple[str, ...] = ()
+    parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    complete: bool = True
+    planned_calls: int | None = None
+    stop: StopCause | None = None
+    stop_detail: str | None = None
+    new_calls: int = 0
+    cached_calls: int = 0
+    new_usage: Usage | None = None
+    stored_usage: Usage | None = None
+    new_judge_usage: Usage | None = None
+    stored_judge_usage: Usage | None = None
+    holdout: tuple[str, ...] = ()
+    untracked: tuple[str, ...] = ()
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    scorers: tuple[ScorerInfo, ...] = ()
+    analyses: tuple[ReportAnalysis, ...] = ()
+    sequential: SequentialTest | None = None
+    judge_noise: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    run_id: str | None = None
+    added: dict[str, str] = field(default_factory=dict)
+    spent: float | None = None
+    subset: Subset | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    preferences: tuple[ScorerInfo, ...] = ()
+    pairs: tuple[PairJudgement, ...] = ()
+    pair_labels: tuple[PairLabel, ...] = ()
+    judge_sd: dict[str, float] = field(default_factory=dict)
+    count_as_wrong: tuple[str, ...] = ()

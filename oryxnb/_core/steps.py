@@ -1,0 +1,75 @@
+"""A call's model requests in one form, whichever provider's protocol they were sent in."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+TARGET = "target"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    """A tool that the model asked for. `arguments` are JSON values, or the text where that is not JSON."""
+
+    name: str
+    arguments: Any = None
+    id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """One turn of a conversation.
+
+    Attributes:
+        role: "system", "user", "assistant" or "tool".
+        images: The bytes of each picture that was sent inline. One given by URL is in `text`.
+        answers: For a tool's result, the id or else the name of its call.
+    """
+
+    role: str
+    text: str = ""
+    images: tuple[bytes, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    answers: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One model request and what came of it. None means not known.
+
+    Attributes:
+        by: "target", or the name of the evaluator that sent it.
+        messages: What the model was sent; empty where `record=False` kept no text.
+        error: What the provider said in place of a reply.
+        replayed: Whether the reply came from the store. Its time and cost are then those that were recorded.
+        truncated: Whether the reply ended at the token limit.
+    """
+
+    by: str = TARGET
+    provider: str | None = None
+    model: str | None = None
+    messages: tuple[Message, ...] = ()
+    reply: Message | None = None
+    status: int | None = None
+    error: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost: float | None = None
+    duration_s: float = 0.0
+    finish_reason: str | None = None
+    replayed: bool = False
+    truncated: bool = False
+
+
+class Transcripts(Protocol):
+    """The requests behind a result's rows. Nothing is read from the store until it is asked for."""
+
+    def count(self, arm: str, case: str, rep: int) -> int:
+        """How many requests one row has, without reading them."""
+
+    def steps(self, arm: str, case: str, rep: int) -> Sequence[Step]:
+        """One row's requests with their text: the target's in order, then its evaluators'."""
+
+    def every(self) -> Iterator[tuple[str, str, int, Sequence[Step]]]:
+        """Each row's arm, case, repeat and requests, without their text."""

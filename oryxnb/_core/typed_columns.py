@@ -1,0 +1,72 @@
+"""Turns per-row values into the typed columns of a result's frame."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, RootModel
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def plain(value: Any) -> Any:
+    """Models and dataclasses as dicts, enums and numpy values as what they hold, all the way down."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if isinstance(value, RootModel):
+        return plain(value.root)
+    if isinstance(value, BaseModel):
+        return {name: plain(item) for name, item in value}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return value
+
+
+def field_column(part: str, field: Any) -> str:
+    """The column of one field. A frame's column names are Arrow strings, which cannot hold a lone surrogate."""
+    name = f"{part}_{field}"
+    return name if name.isascii() else name.encode("utf-8", "backslashreplace").decode()
+
+
+def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
+    """Columns for the inputs, expected values or outputs: `part` for scalars, `part_<field>` for the rest.
+
+    None is a missing value, so a column in which every value is None is left out.
+    """
+    columns: dict[str, list[Any]] = {}
+    for row, raw in enumerate(values):
+        value = plain(raw)
+        if value is None:
+            continue
+        by_field = isinstance(value, dict) and value
+        for name, item in ((field_column(part, k), v) for k, v in value.items()) if by_field else [(part, value)]:
+            if name not in columns:
+                columns[name] = [None] * len(values)
+            columns[name][row] = item
+    return columns
+
+
+def column(values: Sequence[Any]) -> "pd.Series[Any]":
+    """A series in which None is missing: nullable booleans, numbers, or else the objects as they are."""
+    kinds = set(map(type, values))
+    gaps = type(None) in kinds
+    kinds.discard(type(None))
+    if kinds == {bool}:
+        return pd.Series(values, dtype="boolean")
+    if kinds == {int} and all(v is None or abs(v) < 2**63 for v in values):
+        return pd.Series(values, dtype="Int64" if gaps else "int64")
+    if kinds == {float} or (kinds == {int, float} and all(type(v) is not int or abs(v) < 1e308 for v in values)):
+        return pd.Series(values, dtype="float64")
+    # Text stays in object columns: Arrow strings cannot hold a lone surrogate.
+    return pd.Series(values, dtype=object)

@@ -1,0 +1,97 @@
+"""A stand-in for a model provider, on this machine. No language model is involved.
+
+It speaks OpenAI's chat protocol and routes a ticket by the words that it knows: a few of its own, more if it is asked
+for as the larger model, and those of any line "queue: text" in its prompt. It counts four characters as a token.
+"""
+
+import json
+import re
+import threading
+import time
+from collections import Counter
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+SMALL_MODEL_KNOWS = {
+    "billing": "invoice charge refund price payment card billed factura rechnung",
+    "shipping": "parcel package deliver tracking courier order shipping paquete paket",
+    "technical": "crash error bug slow load outage api sync fehler",
+    "account": "password login account locked profile admin username cuenta konto",
+}
+LARGE_MODEL_ALSO_KNOWS = {
+    "billing": "vat tax subscription renewal coupon quote credit paid cost statement reembolso cargo erstattung preis",
+    "shipping": "driver depot customs warehouse dispatched neighbour shipment pickup repartidor zusteller karton",
+    "technical": "freezes button browser timeout webhook dashboard offline battery install pantalla absturz stürzt",
+    "account": "sign authenticator merge deactivate permissions invite member suspended usuario perfil anmelden",
+}
+GERMAN = {"ich", "mein", "meine", "der", "das", "nicht", "ist", "und", "bitte", "wurde"}
+LATENCY_S = 0.15
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w{3,}", text.lower()))
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in _words(text)}
+
+
+def route(model: str, prompt: str, ticket: str) -> str:
+    """The queue whose known words the ticket shares most. A word counts less the more queues have it."""
+    lessons = [*SMALL_MODEL_KNOWS.items(), *re.findall(r"^(\w+): (.+)$", prompt, re.MULTILINE)]
+    if "mini" not in model:
+        lessons += LARGE_MODEL_ALSO_KNOWS.items()
+    known = [(queue, _stems(text)) for queue, text in lessons]
+    lessons_with = Counter(stem for _, stems in known for stem in stems)
+    votes = dict.fromkeys(SMALL_MODEL_KNOWS, 0.0)
+    for queue, stems in known:
+        votes[queue] = votes.get(queue, 0.0) + sum(1 / lessons_with[s] ** 2 for s in sorted(stems & _stems(ticket)))
+    queue = max(votes, key=lambda name: votes[name])
+    # A habit, as real models have them: German nouns start with a capital.
+    return queue.capitalize() if GERMAN & _words(ticket) else queue
+
+
+def completion(request: dict[str, Any]) -> dict[str, Any]:
+    texts = [str(message["content"]) for message in request["messages"]]
+    reply = route(request["model"], "\n".join(texts[:-1]), texts[-1])
+    read, written = sum(map(len, texts)) // 4, len(reply) // 4 + 1
+    return {
+        "id": "stand-in",
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": request["model"],
+        "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": reply}}],
+        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+    }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.dumps(completion(request)).encode()
+        time.sleep(LATENCY_S)  # As slow as a quick API, so that there is a run to watch and to stop.
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any) -> None:
+        """Keep requests out of the notebook."""
+
+
+class _Server(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+
+@cache
+def start() -> str:
+    """Start the stand-in, once, and return its base URL."""
+    server = _Server(("127.0.0.1", 0), _Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/v1"

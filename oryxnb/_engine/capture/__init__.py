@@ -1,0 +1,1 @@
+"""What one call did: its value or failure, usage and spans."""

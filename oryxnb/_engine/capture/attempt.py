@@ -1,0 +1,170 @@
+"""One attempt at a target or an evaluator. It runs the same way here and on an executor's worker."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+from oryxnb._core import column_names
+from oryxnb._core.codec import Unstorable, encode
+from oryxnb._core.typed_columns import plain
+from oryxnb._engine.capture import tracing, values
+from oryxnb._engine.capture.failures import Failure, describe
+from oryxnb._engine.capture.threads import in_thread
+from oryxnb._engine.capture.time_limit import TimeLimit
+from oryxnb._engine.files import opens
+from oryxnb._engine.requests import usage
+from oryxnb._engine.requests.exchange import Exchange
+from oryxnb._engine.requests.log import Recording, RequestLog, covered, unresolved
+from oryxnb._store.requests import Request
+
+_NO_LIMIT = nullcontext()
+
+
+@dataclass(kw_only=True, slots=True)
+class Attempt:
+    """What came of it, in stored form: a value or a failure, and whatever was recorded either way.
+
+    Attributes:
+        retried: The duration of each failed attempt before this one.
+        unmeasured: Why an evaluator gave no verdict, where it lacked something that it reads.
+        metrics: What describes the call, replayed requests included. `sent` has only what was really asked for.
+        requests: Its model requests, and `models` their tokens and cost by model.
+        partial: Whether it also asked a model in some way that left no request to keep.
+        held_back: When offline, the first request that had no recorded reply.
+        notes: What went wrong in recording, a sentence each.
+    """
+
+    value: Any = None
+    failure: Failure | None = None
+    unmeasured: str | None = None
+    duration: float = 0.0
+    retried: Sequence[float] = ()
+    metrics: dict[str, Any] = field(default_factory=dict)
+    sent: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    spans: list[dict[str, Any]] = field(default_factory=list)
+    requests: Sequence[Exchange] = ()
+    models: usage.Models = field(default_factory=dict)
+    partial: bool = False
+    held_back: Request | None = None
+    notes: Sequence[str] = ()
+
+
+def is_async(function: Any) -> bool:
+    """Whether calling it only makes a coroutine, so that it needs no thread."""
+    while isinstance(function, partial):
+        function = function.func
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+class Job:
+    """A target with one arm's arguments, or an evaluator, which `scores`.
+
+    Sync code always runs on a thread, where it may block or start a loop of its own.
+    """
+
+    def __init__(self, function: Callable[..., Any], params: Mapping[str, Any], *, scores: bool) -> None:
+        self._function, self._params, self._scores = function, params, scores
+        self._async = is_async(function)
+        self._mutable = not values.CONTAINERS.isdisjoint(map(type, params.values()))
+
+    async def __call__(
+        self, argument: Any, files: opens.Opens, timeout: float | None, recording: Recording | None = None
+    ) -> Attempt:
+        """Call it on a case's inputs, or on the fields of an evaluator's context. Only cancelling raises."""
+        attempt = Attempt()
+        with tracing.Capture() as captured, opens.watching(files), RequestLog(recording or Recording()) as log:
+            start, limit = perf_counter(), TimeLimit(timeout, log) if timeout else None
+            try:
+                async with limit or _NO_LIMIT:
+                    value, attempt.duration = await self._call(argument)
+                if self._scores:
+                    attempt.value, attempt.unmeasured = values.results_of(value)
+                else:
+                    attempt.value, attempt.failure = values.output_of(value)
+            except BaseException as error:
+                task = asyncio.current_task()
+                if isinstance(error, GeneratorExit) or (task and task.cancelling()):
+                    log.bar()
+                    raise
+                attempt.duration = perf_counter() - start
+                if limit and limit.expired():
+                    log.bar()
+                    message = f"TimeoutError: no answer within timeout={limit.seconds:g} s"
+                    attempt.failure = Failure(kind="transient", message=message)
+                elif self._scores and tracing.lacked_spans(error):
+                    attempt.value, attempt.unmeasured = [], tracing.NO_SPANS
+                else:
+                    attempt.failure = describe(error)
+        if log.exchanges or log.notes or log.held_back:
+            _add_requests(attempt, log)
+        if attempt.requests or log.unread or not captured.empty:
+            _add_usage(attempt, captured, log)
+        return attempt
+
+    async def _call(self, argument: Any) -> tuple[Any, float]:
+        given = tracing.context(**argument) if self._scores else values.own_copy(argument)
+        params = values.as_declared(dict(self._params), {}) if self._mutable else self._params
+
+        def timed() -> tuple[Any, float]:
+            start = perf_counter()
+            return self._function(given, **params), perf_counter() - start
+
+        value, duration = timed() if self._async else await in_thread(timed)
+        if type(value) not in (bool, str) and inspect.isawaitable(value):
+            start = perf_counter()
+            value = await value
+            duration += perf_counter() - start
+        return value, duration
+
+
+def _add_requests(attempt: Attempt, log: RequestLog) -> None:
+    attempt.requests, attempt.notes, attempt.held_back = log.finished(), log.notes, log.held_back
+    # A replayed reply comes at once, but the call's latency is what it took to make.
+    attempt.duration += covered((each.started, each.started + each.duration) for each in log.exchanges if each.replayed)
+    if failed := unresolved(attempt.requests):
+        attempt.failure = _blame(attempt.failure, failed, attempt.requests[-1])
+        attempt.value = None if attempt.failure else attempt.value
+
+
+def _blame(failure: Failure | None, failed: Sequence[Exchange], last: Exchange) -> Failure | None:
+    """The failure of a call with unanswered requests, whose errors tell more than an SDK's exception may."""
+    if failure and failure.kind in ("interrupt", "other_loop"):
+        return failure
+    disguised = next((each for each in failed if each.disguised), None)
+    if disguised and disguised.problem:
+        # The SDK may have handed this on as a reply, so whatever the code made of it is no answer.
+        said = f"The provider sent an error with status {disguised.status}: {disguised.error}"
+        return replace(failure or Failure(message=said), message=said).caused_by(disguised.problem)
+    if failure is None or last.problem is None:
+        return failure
+    # Code that caught a rejection and then failed has failed on its own account.
+    if last.problem.cause == "rejected" and failure.problem is None:
+        return failure
+    return failure.caused_by(last.problem)
+
+
+def _add_usage(attempt: Attempt, captured: tracing.Capture, log: RequestLog) -> None:
+    own = captured.metrics
+    if own:
+        own = {str(k): v if isinstance(v, int | float) else float(v) for k, v in plain(own).items()}
+    details, unseen, attempt.spans = captured.traced(attempt.requests, log.recording.prices)
+    attempt.partial = bool(unseen or log.unread)
+    # A span may tell of a request that could not be read. Of any others, nothing is known.
+    answers = [*usage.answers_in(attempt.requests), *unseen, *[usage.UNKNOWN] * (log.unread - len(unseen))]
+    if answers:
+        used = usage.tally(own, answers)
+        attempt.metrics, attempt.sent, attempt.models = details | used.metrics, used.sent, used.models
+    else:
+        attempt.metrics = attempt.sent = details | own
+        if attempt.failure and attempt.requests and all(each.cost == 0 for each in attempt.requests):
+            attempt.sent = {column_names.COST: 0.0} | own
+    try:
+        attempt.attributes = encode(attributes) if (attributes := captured.attributes) else {}
+    except Unstorable as error:
+        attempt.failure = attempt.failure or values.unstorable("attributes", error)

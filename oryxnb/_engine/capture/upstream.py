@@ -1,0 +1,57 @@
+"""Every private name of pydantic-evals and pydantic-ai that the engine needs.
+
+Each is looked up at its first use, so that a release which moves one cannot break `import oryxnb`, nor the reading
+of stored results.
+"""
+
+from functools import cache
+from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import Any
+
+from oryxnb._core.errors import SetupError
+
+PLACES = {
+    "current_task_run": "pydantic_evals._task_run:CURRENT_TASK_RUN",
+    "TaskRun": "pydantic_evals._task_run:TaskRun",
+    "extract_span_tree_metrics": "pydantic_evals._task_run:extract_span_tree_metrics",
+    "NoSpans": "pydantic_evals.otel._errors:SpanTreeRecordingError",
+    "no_span_tree_reason": "pydantic_evals.evaluators.agentic:_NO_SPAN_TREE_REASON",
+    "no_agent_span_reason": "pydantic_evals.evaluators.agentic:_NO_AGENT_SPAN_REASON",
+    "is_tool_call_span": "pydantic_evals.evaluators.agentic:_is_tool_call_span",
+    "run_until_complete": "pydantic_ai._utils:_graph_run_until_complete",
+    "agents_default": "pydantic_ai:Agent._instrument_default",
+    "embedders_default": "pydantic_ai:Embedder._instrument_default",
+}
+
+
+def current(name: str) -> Any:
+    """What one of `PLACES` holds at this moment."""
+    try:
+        return resolve_name(PLACES[name])
+    except (ImportError, AttributeError):
+        raise SetupError(
+            f"oryxnb cannot run calls with pydantic-evals {version('pydantic-evals')} and pydantic-ai "
+            f"{version('pydantic-ai-slim')}, which lack {PLACES[name].replace(':', '.')}. "
+            "Upgrade oryxnb, or install an earlier release of both."
+        ) from None
+
+
+@cache
+def private(name: str) -> Any:
+    """What one of `PLACES` held when it was first asked for."""
+    return current(name)
+
+
+@cache
+def check() -> None:
+    """Look every name up, so that a missing one is found before any spending."""
+    for name in PLACES:
+        private(name)
+
+
+def replace(name: str, value: Any) -> None:
+    """Put `value` in a module's place. `private` goes on giving the original."""
+    private(name)
+    module, attribute = PLACES[name].split(":")
+    setattr(resolve_name(module), attribute, value)

@@ -1,0 +1,305 @@
+"""What a run would do and cost, and why."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from oryxnb._core import collector
+from oryxnb._core.run_info import Subset
+from oryxnb._engine.plan import reasons, report_evaluators, untracked
+from oryxnb._engine.plan.estimate import before_the_edit, borrowed, costs, price, price_notes
+from oryxnb._engine.plan.keyed import ArmState
+from oryxnb._engine.plan.pairs import PairJudge
+from oryxnb._engine.plan.replay import Replays
+from oryxnb._engine.plan.rows import Row
+from oryxnb._engine.plan.stored import Stored
+from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._store import keys, records
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    """One arm, or one evaluator, on the bill.
+
+    Attributes:
+        new: Calls that a confirmed run makes. `retries` of them failed before, and `untried` never ran;
+            an evaluator's others wait on a target call that failed.
+        up_to: Whether `when`, a race or equal outputs may spare some of them.
+        at_most: Whether some of their requests may be replayed, at no cost.
+        shared: Scores that will be copied from an equal output, at no cost. They are not in `new`.
+        price: Dollars a call, or None if unknown; `source` says where that figure is from.
+    """
+
+    name: str
+    stored: int
+    new: int
+    untried: int
+    retries: int
+    billed: bool = True
+    up_to: bool = False
+    at_most: bool = False
+    shared: int = 0
+    price: float | None = None
+    source: str | None = None
+    why: str = ""
+
+    @property
+    def cost(self) -> float | None:
+        if not (self.new and self.billed):
+            return 0.0
+        return None if self.price is None else self.price * self.new
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Bill:
+    """`oryxnb.Plan` documents this. `signature` differs between any two bills that buy different work."""
+
+    name: str
+    shape: str
+    baseline: str | None
+    arms: tuple[Line, ...]
+    evaluators: tuple[Line, ...]
+    untracked: tuple[str, ...]
+    left_out: tuple[str, ...] = ()
+    warnings: tuple[str, ...]
+    max_cost: float | None
+    may_stop_early: bool
+    root: Path
+    store: Path
+    signature: str
+    subset: Subset | None = None
+    price_notes: tuple[str, ...] = ()
+
+    @property
+    def new_calls(self) -> int:
+        """Target calls that a confirmed run makes, retries of failed ones included."""
+        return sum(line.new for line in self.arms)
+
+    @property
+    def cached_calls(self) -> int:
+        """Target calls whose output is stored."""
+        return sum(line.stored for line in self.arms)
+
+    @property
+    def new_judge_calls(self) -> int:
+        """Runs of billed evaluators that a confirmed run makes, at most."""
+        return sum(line.new for line in self.evaluators if line.billed)
+
+    @property
+    def new_scores(self) -> int:
+        """Scores that cost nothing: runs of free evaluators, and copies that wait on no judge."""
+        free = sum(line.new for line in self.evaluators if not line.billed)
+        return free + sum(line.shared for line in self.evaluators if not line.new)
+
+    @property
+    def retries(self) -> int:
+        """Billed calls, of the target or a judge, that failed before."""
+        return sum(line.retries for line in (*self.arms, *self.evaluators) if line.billed)
+
+    @property
+    def needs_approval(self) -> bool:
+        """Whether any billed call has yet to be tried."""
+        return any(line.untried for line in (*self.arms, *self.evaluators) if line.billed)
+
+    @property
+    def has_untried(self) -> bool:
+        """Whether any work, billed or free, is due that has never been tried."""
+        return any(line.untried or line.shared for line in (*self.arms, *self.evaluators))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing at all is due."""
+        return not any(line.new or line.shared for line in (*self.arms, *self.evaluators))
+
+    @property
+    def cost(self) -> float | None:
+        """The estimate in dollars, or None if any due call has no known price."""
+        costs = [line.cost for line in (*self.arms, *self.evaluators)]
+        return None if None in costs else sum(cost or 0.0 for cost in costs)
+
+    @property
+    def at_most(self) -> bool:
+        """Whether recorded replies may make the run cheaper than `cost`. Only running the code can tell."""
+        return any(line.at_most for line in (*self.arms, *self.evaluators))
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Why each arm or evaluator has work due."""
+        return tuple(f"{line.name}: {line.why}" for line in (*self.arms, *self.evaluators) if line.why)
+
+
+def scores_by_name(state: SweepState) -> dict[str, list[tuple[Row, int]]]:
+    """Where each evaluator's column is filled. Per-case evaluators of one name share it."""
+    places = defaultdict[str, list[tuple[Row, int]]](list)
+    for row in state.rows:
+        for place, use in enumerate(row.uses):
+            places[use.name].append((row, place))
+    return places
+
+
+def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) -> Line:
+    rows = state.rows_of(index)
+    unsettled = [row for row in rows if not row.settled]
+    due = [row for row in unsettled if not state.closed(row)]
+    edits = reasons.edits_since(arm.note, arm.identity)
+    retries = sum(row.call is not None for row in due)
+    earlier = before_the_edit(arm.note, arm.identity, state.spec.prices)
+    estimate = price(state.spec.declared_cost(arm.name), costs(row.call for row in rows), earlier)
+    if due and estimate.dollars is None:
+        estimate = borrowed(state, index)
+    asker = replays.asker(index)
+    return Line(
+        name=arm.name,
+        stored=len(rows) - len(unsettled),
+        new=len(due),
+        untried=len(due) - retries,
+        retries=retries,
+        at_most=len(due) > retries and (replays.after_edit(asker) or (replays.possible(asker) and bool(arm.stale))),
+        up_to=bool(due) and state.spec.race and arm.name != state.spec.baseline,
+        price=estimate.dollars,
+        source=estimate.source,
+        why=reasons.of_arm(state, arm, due, edits) if due else "",
+    )
+
+
+def _to_be_asked(state: SweepState, owed: list[tuple[Row, int]]) -> list[tuple[Row, int]]:
+    """Those of a judge's scores that cannot be copied from an equal output, as far as the outputs are in."""
+    asked, pointers = [], set[str]()
+    with records.reading(state.spec.store) as reader:
+        stored = Stored(reader, state.spec.root)
+        for row, place in owed:
+            # One that waits on a check may never be made, so no other can count on it.
+            if row.answered and (pointer := state.sharing.pointer(row, place)):
+                if pointer in pointers or state.sharing.find(stored, pointer, row.uses[place].scorer):
+                    continue
+                if not row.uses[place].gates:
+                    pointers.add(pointer)
+            asked.append((row, place))
+    return asked
+
+
+def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) -> Line:
+    scorers = [state.scorers[key] for key in dict.fromkeys(row.uses[place].scorer for row, place in places)]
+    billed, note = any(scorer.billed for scorer in scorers), state.scorer_notes.get(name)
+
+    def will_run(row: Row) -> bool:
+        if state.closed(row):
+            return row.answered and not billed
+        return row.answered or not row.settled
+
+    owed = [(row, place) for row, place in places if row.owed(place) and will_run(row)]
+    asked = _to_be_asked(state, owed) if billed and owed else owed
+    crashed = sum(row.state(place) != "due" for row, place in asked if row.answered)
+    unscored = sum(row.answered for row, _ in asked) - crashed
+    edits = reasons.edits_since(note, scorers[0].identity) if len(scorers) == 1 else []
+    stored = [record for row, place in places if (record := row.scores[place]) and record.error is None]
+    files = [scorer.stale for scorer in scorers if scorer.stale]
+    gated = any(row.state(gate) != "done" for row, place in asked for gate in row.uses[place].gates)
+    earlier = before_the_edit(note, scorers[0].identity, state.spec.prices)
+    estimate = price(scorers[0].slot.declared_cost, costs(stored), earlier)
+    return Line(
+        name=name,
+        stored=len(stored),
+        new=len(asked),
+        untried=unscored + sum(row.call is None for row, _ in asked),
+        retries=crashed,
+        billed=billed,
+        up_to=gated or (bool(asked) and state.spec.race),
+        shared=len(owed) - len(asked),
+        price=estimate.dollars,
+        source=estimate.source,
+        why=reasons.of_evaluator(
+            state, name, crashed=crashed, unscored=unscored, stored=len(stored), edits=edits, files=files
+        ),
+    )
+
+
+def _with_replays(state: SweepState, replays: Replays, line: Line) -> Line:
+    """An edited judge may send what it sent before."""
+    scorers = [scorer for scorer in state.scorers.values() if scorer.slot.name == line.name]
+    edited = [each for each in scorers if reasons.edits_since(state.scorer_notes.get(line.name), each.identity)]
+    askers = (replays.asker(arm, line.name, each.identity) for each in edited for arm in range(len(state.arms)))
+    return replace(line, at_most=bool(line.untried) and any(map(replays.possible, askers)))
+
+
+def _pair_line(state: SweepState, judge: PairJudge) -> Line:
+    pairs = [p for p in state.pairs.all if p.judge is judge and not (judge.billed and state.pair_closed(p))]
+    owed = {showing.prefix for pair in pairs for showing in state.pairs.owed(pair)}
+    crashed = sum(prefix in state.pairs.records for prefix in owed)
+    # A pair that waits on a call may turn out to need no judge, as two equal outputs do.
+    sides = [(pair.row, pair.versus) for pair in pairs if not pair.answered]
+    waiting = [rows for rows in sides if all(r.answered or not (r.settled or state.closed(r)) for r in rows)]
+    orders = 2 if judge.prefer.swap else 1
+    stored = [record for record in state.pairs.used(judge) if record.error is None]
+    note = state.scorer_notes[judge.name]
+    edits = reasons.edits_since(note, judge.identity)
+    earlier = before_the_edit(note, judge.identity, state.spec.prices)
+    estimate = price(judge.prefer.declared_cost, costs(stored), earlier)
+    unscored = len(owed) - crashed
+    return Line(
+        name=judge.name,
+        stored=len(stored),
+        new=len(owed) + orders * len(waiting),
+        untried=unscored + orders * sum(all(row.answered or row.call is None for row in rows) for rows in waiting),
+        retries=crashed,
+        billed=judge.billed,
+        up_to=bool(waiting),
+        price=estimate.dollars,
+        source=estimate.source,
+        why=reasons.of_evaluator(
+            state, judge.name, crashed=crashed, unscored=unscored, stored=len(stored), edits=edits, files=[]
+        ),
+    )
+
+
+def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
+    for place, evaluator in enumerate(state.spec.report_evaluators):
+        found = [state.analyses.get(report_evaluators.prefix(state, arm, place)) for arm in range(len(state.arms))]
+        untried = len(found) if rows_change else found.count(None)
+        crashed = 0 if rows_change else sum(bool(record and record.error) for record in found)
+        estimate = price(report_evaluators.declared_cost(evaluator), costs(found))
+        yield Line(
+            name=evaluator.get_serialization_name(),
+            stored=len(found) - untried - crashed,
+            new=untried + crashed,
+            untried=found.count(None),
+            retries=crashed,
+            billed=report_evaluators.billed(state, place),
+            price=estimate.dollars,
+            source=estimate.source,
+        )
+
+
+@collector.paused()
+def draw_up(state: SweepState, baseline: str | None) -> Bill:
+    """The bill for everything that the state lacks."""
+    spec = state.spec
+    with records.reading(spec.store) as reader:
+        replays = Replays(state, reader)
+    arms = tuple(_arm_line(state, replays, index, arm) for index, arm in enumerate(state.arms))
+    evaluators = [evaluator_line(state, name, places) for name, places in scores_by_name(state).items()]
+    evaluators = [_with_replays(state, replays, line) for line in evaluators]
+    evaluators += _report_lines(state, any(line.new or line.shared for line in (*arms, *evaluators)))
+    evaluators += [_pair_line(state, judge) for judge in state.pairs.judges]
+    work = [(line.name, line.new, line.billed) for line in (*arms, *evaluators)]
+    identities = [arm.key for arm in state.arms], list(state.scorers), [each.key for each in state.identities]
+    sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}
+    shape = " x ".join(f"{size:,} {noun}{'s' * (size != 1)}" for noun, size in sizes.items())
+    return Bill(
+        name=spec.name,
+        shape=shape + (f", {len(spec.cases.excluded):,} held out" if spec.cases.excluded else ""),
+        baseline=baseline,
+        arms=arms,
+        evaluators=tuple(evaluators),
+        untracked=untracked.sentences(state),
+        left_out=untracked.left_out(state),
+        warnings=(*untracked.damage(state), *untracked.stuck(state), *spec.cases.notices),
+        max_cost=spec.max_cost,
+        may_stop_early=state.sequential is not None,
+        root=spec.root,
+        store=spec.store,
+        subset=spec.subset,
+        price_notes=price_notes(state),
+        signature=keys.digest(identities, state.cases_digest(), work),
+    )

@@ -1,0 +1,102 @@
+"""A sweep's arms and evaluators, each with the key that its work is stored under."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from oryxnb._engine.plan.claims import Claims
+from oryxnb._engine.plan.identity import Identity, arm_identity, evaluator_identity, slot_identity
+from oryxnb._engine.plan.rows import Use
+from oryxnb._engine.plan.scorers import Slot
+from oryxnb._engine.plan.spec import Spec, Target
+from oryxnb._fingerprint import context_fields
+
+
+@dataclass(kw_only=True, eq=False)
+class ArmState:
+    """An arm's key, and what was found under it.
+
+    Attributes:
+        numbers: Each case's number among those with equal inputs.
+        retired: Ids of records that a reset or rescore has set aside; `retiring` are those not yet on disk.
+        stale: For calls whose record rests on a file that has since changed, that file.
+        stored_slots: The prefixes of the calls that have a record, whether or not it still holds.
+        has_calls: Whether any call has.
+        note: What the store remembers of the last version of this arm that ran.
+    """
+
+    target: Target
+    identity: Identity
+    key: str
+    numbers: list[int] = field(default_factory=list)
+    retired: set[str] = field(default_factory=set)
+    retiring: list[str] = field(default_factory=list)
+    stale: dict[str, str] = field(default_factory=dict)
+    stored_slots: set[str] = field(default_factory=set)
+    has_calls: bool = False
+    note: dict[str, Any] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.target.arm.name
+
+
+@dataclass(kw_only=True, eq=False)
+class Scorer:
+    """An evaluator's key, and what it reads.
+
+    Attributes:
+        stale: A file that has changed since it gave one of its stored scores.
+    """
+
+    slot: Slot
+    identity: Identity
+    key: str
+    reads: frozenset[str]
+    billed: bool
+    stale: str | None = None
+
+
+def arm_states(spec: Spec, claims: Claims) -> list[ArmState]:
+    identities = [arm_identity(spec, target) for target in spec.targets]
+    keyed = zip(spec.targets, identities, claims.for_arms(identities), strict=True)
+    return [ArmState(target=target, identity=identity, key=key) for target, identity, key in keyed]
+
+
+def reporters(spec: Spec, claims: Claims) -> list[Identity]:
+    """The report evaluators, each with the key that its analyses are stored under."""
+    identities = [evaluator_identity(spec, evaluator) for evaluator in spec.report_evaluators]
+    for identity in identities:
+        identity.key = claims.for_reporter(identity)
+    return identities
+
+
+def scorers_and_uses(
+    spec: Spec, claims: Claims, digest: Callable[[int, str], str]
+) -> tuple[dict[str, Scorer], list[tuple[Use, ...]]]:
+    """The distinct evaluators by key, and each case's uses of them. `digest` is of one part of a case."""
+    scorers: dict[str, Scorer] = {}
+    identities: dict[int, Identity] = {}
+
+    @cache
+    def keyed(slots: tuple[Slot, ...]) -> list[tuple[Slot, str, list[str]]]:
+        for slot in slots:
+            if id(slot.evaluator) not in identities:
+                identities[id(slot.evaluator)] = slot_identity(spec, slot)
+        own, found = [identities[id(slot.evaluator)] for slot in slots], []
+        for slot, identity, key in zip(slots, own, claims.for_scorers(own), strict=True):
+            if key not in scorers:
+                reads, billed = context_fields(slot.subject), slot.billed(identity.code.paid)
+                scorers[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billed=billed)
+            found.append((slot, key, sorted(scorers[key].reads & {"name", "expected_output", "metadata"})))
+        return found
+
+    uses = [
+        tuple(
+            Use(slot.name, slot.gates, key, ".".join([digest(case, part)[:16] for part in parts]))
+            for slot, key, parts in keyed(slots)
+        )
+        for case, slots in enumerate(spec.slots)
+    ]
+    return scorers, uses

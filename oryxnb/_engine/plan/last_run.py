@@ -1,0 +1,78 @@
+"""What the store remembers of a sweep by name, so that the next bill can say what changed."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from oryxnb._engine.plan.bill import scores_by_name
+from oryxnb._engine.plan.estimate import to_note
+from oryxnb._engine.plan.identity import Identity
+from oryxnb._engine.plan.reasons import edits_since
+from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._store import keys
+from oryxnb._store.records import pack
+from oryxnb._store.work import WorkRecord
+
+
+def updates(state: SweepState, arms: Collection[int]) -> Iterator[tuple[str, bytes]]:
+    """The new claims; and the notes, of these arms and of the evaluators, that differ from those in the store."""
+    yield from state.claims.take_unsaved()
+    for index in arms:
+        yield from _arm_update(state, index)
+    if arms:
+        yield from _evaluator_updates(state)
+
+
+def _note(
+    before: dict[str, Any] | None, identity: Identity, found: Sequence[WorkRecord], *, finished: bool
+) -> dict[str, Any]:
+    return {
+        "manifest": identity.manifest,
+        **to_note(identity, found),
+        "why": [] if finished else edits_since(before, identity),
+    }
+
+
+def _is_whole(state: SweepState) -> bool:
+    return len(state.spec.cases) == len(state.spec.all_cases)
+
+
+def _owner(state: SweepState, key: str, name: str) -> tuple[str, bytes]:
+    sweep = state.spec.name
+    return pack(keys.under(keys.OWNER, key, keys.digest(sweep)), {"sweep": sweep, "arm": name})
+
+
+def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
+    arm, rows = state.arms[index], state.rows_of(index)
+    calls = [row.call for row in rows if row.call]
+    was_finished = bool(arm.note and arm.note["key"] == arm.key and arm.note["finished"])
+    finished = len(calls) == len(rows) if _is_whole(state) else was_finished
+    note = _note(arm.note, arm.identity, calls, finished=finished)
+    note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}
+    if state.note_arm(index, note):
+        yield pack(keys.note(state.spec.name, "arm", arm.name), note)
+        yield _owner(state, arm.key, arm.name)
+
+
+def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
+    for name, places in scores_by_name(state).items():
+        found = [record for row, place in places if (record := row.scores[place])]
+        row, place = places[0]
+        identity = state.scorers[row.uses[place].scorer].identity
+        finished = _is_whole(state) and not any(row.answered and row.state(place) == "due" for row, place in places)
+        note = _note(state.scorer_notes[name], identity, found, finished=finished)
+        if found and state.note_scorer(name, note):
+            yield pack(keys.note(state.spec.name, "scorer", name), note)
+    for judge in state.pairs.judges:
+        finished = _is_whole(state) and not any(state.pairs.owed(p) for p in state.pairs.all if p.judge is judge)
+        found = state.pairs.used(judge)
+        note = _note(state.scorer_notes[judge.name], judge.identity, found, finished=finished) | {"key": judge.key}
+        yield _owner(state, judge.key, judge.name)
+        if found and state.note_scorer(judge.name, note):
+            yield pack(keys.note(state.spec.name, "scorer", judge.name), note)
+
+
+def retirements(state: SweepState) -> Iterator[tuple[str, bytes]]:
+    """Markers for the records that a reset or rescore sets aside. The records stay, for earlier runs."""
+    for arm in state.arms:
+        if arm.retiring:
+            yield pack(keys.under(keys.RETIRED, arm.key, keys.new_id()), {"ids": arm.retiring})

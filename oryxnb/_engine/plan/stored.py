@@ -1,0 +1,161 @@
+"""Reads records from the store, and says which of them still hold."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from oryxnb._engine.files.digests import NOT_FOLLOWED, Files, is_cleared_away
+from oryxnb._engine.plan.case_keys import CaseKeys
+from oryxnb._store import keys, records
+from oryxnb._store.disk import Reader
+from oryxnb._store.records import ID_LENGTH
+from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
+
+R = TypeVar("R", bound=WorkRecord)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Redo:
+    """A reset (`calls`) or a rescore: records from before the request no longer count."""
+
+    calls: bool
+    before: str = field(default_factory=keys.new_id)
+
+
+class Stored:
+    """One look at the store, and at the files that its records rest on.
+
+    Attributes:
+        damaged: Prefixes of the keys whose records failed their check.
+        scanned: How many keys were found under each prefix that was read.
+    """
+
+    def __init__(self, reader: Reader, root: Path) -> None:
+        self.reader, self._files = reader, Files(root)
+        self.damaged: set[str] = set()
+        self.scanned: dict[str, int] = {}
+
+    def _scan(self, prefix: str) -> list[tuple[str, Any]]:
+        found = self.reader.scan(prefix)
+        self.scanned[prefix] = len(found)
+        return found
+
+    def _note_damage(self, key: str) -> None:
+        self.damaged.add(key[:-ID_LENGTH])
+
+    def _grouped(self, kind: type[R], rows: list[tuple[str, Any]]) -> dict[str, list[R]]:
+        groups: dict[str, list[R]] = {}
+        for record in kind.unpack(rows, self._note_damage):
+            groups.setdefault(record.key[:-ID_LENGTH], []).append(record)
+        return groups
+
+    def grouped(self, kind: type[R], *prefixes: str) -> dict[str, list[R]]:
+        """Every attempt at each piece of work under these prefixes, oldest first."""
+        return self._grouped(kind, [row for prefix in prefixes for row in self._scan(prefix)])
+
+    # Every reset and every edit to a file leaves a set of records behind. Parsing is most of what a bill costs,
+    # so the next two pass over those that plainly cannot count.
+
+    def calls(self, arm: str, retired: Collection[str], *, every: bool) -> dict[str, list[CallRecord]]:
+        """An arm's calls, as `grouped` gives them. Unless `every`, each has its newest and those that may hold."""
+        rows = self._scan(keys.under(keys.CALL, arm))
+        newest = {row[0][:-ID_LENGTH]: row for row in rows}
+        if every or len(newest) == len(rows):
+            return self._grouped(CallRecord, rows)
+        latest = self._grouped(CallRecord, list(newest.values()))
+        marks = {prefix: self._file_marks(found[0]) for prefix, found in latest.items()}
+        older = []
+        for row in rows:
+            key, value = row
+            prefix = key[:-ID_LENGTH]
+            if key[-ID_LENGTH:] in retired or row is newest[prefix]:
+                continue
+            for path, current in marks.get(prefix, ()) if type(value) is bytes else ():
+                if current not in value and path in value:
+                    break
+            else:
+                older.append(row)
+        groups = self._grouped(CallRecord, older)
+        for prefix, found in latest.items():
+            groups.setdefault(prefix, []).extend(found)
+        return groups
+
+    def _file_marks(self, record: WorkRecord) -> list[tuple[bytes, bytes]]:
+        """For each of a record's files: how a stored body names it, and how it does so with its present digest."""
+        paths = [path for path, digest in {**record.held, **record.files}.items() if digest not in NOT_FOLLOWED]
+        named = {path: f'{json.dumps(path)}:"' for path in paths if not is_cleared_away(path)}
+        return [(start.encode(), (start + self._files.digest(path)).encode()) for path, start in named.items()]
+
+    def scores(self, arm: str, scorers: Collection[str], call_ids: Collection[str]) -> dict[str, list[ScoreRecord]]:
+        """These evaluators' scores of these calls, as `grouped` gives them."""
+        rows = []
+        for scorer in scorers:
+            prefix = keys.under(keys.SCORE, arm, f"{scorer}/")
+            call_id = slice(len(prefix), len(prefix) + ID_LENGTH)
+            rows += [row for row in self._scan(prefix) if row[0][call_id] in call_ids]
+        return self._grouped(ScoreRecord, rows)
+
+    def retired(self, arm: str) -> set[str]:
+        """The ids of an arm's records that a reset or a rescore has set aside."""
+        markers = records.unpack(self._scan(keys.under(keys.RETIRED, arm)), self._note_damage)
+        return set[str]().union(*(marker.body["ids"] for marker in markers))
+
+    def holding(self, found: Sequence[R], retired: Collection[str]) -> tuple[list[R], str | None]:
+        """The records that still hold; and, if none does, a file that has changed since one was made."""
+        held, changed = [], None
+        for record in found:
+            if retired and record.id in retired:
+                continue
+            if (record.files or record.held) and (file := self._files.changed(record.files, record.held)):
+                changed = file
+            else:
+                held.append(record)
+        return held, None if held else changed
+
+    def case_numbers(self, cases: CaseKeys, calls: Mapping[str, Sequence[CallRecord]]) -> list[int]:
+        """Each case's number among its twins in one arm, so that none is given another's output."""
+        contested = cases.twinned | {keys.slot_of(prefix)[0] for prefix in calls if ".0." not in prefix}
+        contested = set(filter(cases.any_named, contested))
+        if not contested:
+            return cases.numbers
+        owners: dict[str, dict[str, int]] = {}
+        numbered = set()
+        in_history: dict[str, str] | None = None
+        for prefix, found in calls.items():
+            inputs, number, _ = keys.slot_of(prefix)
+            if inputs not in contested or (inputs, number) in numbered:
+                continue
+            name = found[0].case
+            if name is None:
+                in_history = self._names_in_history() if in_history is None else in_history
+                name = next((in_history[call.id] for call in found if call.id in in_history), None)
+            if name is not None:
+                owners.setdefault(inputs, {}).setdefault(name, number)
+                numbered.add((inputs, number))
+        return cases.claimed(owners)
+
+    def _names_in_history(self) -> dict[str, str]:
+        """The case that each call stood for in a finished run. The first store format has it nowhere else."""
+        runs = (record.body for record in records.read(self.reader, f"{keys.ROWS}/"))
+        return {call: run["cases"][case][0] for run in runs for _, case, _, call, *_ in run["rows"]}
+
+
+def best(held: Sequence[R]) -> R | None:
+    """The newest answer, else the newest error."""
+    for record in reversed(held):
+        if record.error is None:
+            return record
+    return held[-1] if held else None
+
+
+def best_call(held: Sequence[CallRecord], wrong: Collection[str]) -> CallRecord | None:
+    """The same for a call, where an exception that counts as wrong is an answer that no retry replaces."""
+    if len(held) < 2:
+        return held[0] if held else None
+    chosen = next((call for call in held if call.raised_one_of(wrong)), None) or best(held)
+    assert chosen is not None
+    # Records of the first format do not hold this count.
+    chosen.earlier_errors = sum(call.own_error for call in held[: held.index(chosen)])
+    return chosen

@@ -1,0 +1,293 @@
+"""What the store holds for a sweep as it is now. Reading it runs no target and no evaluator."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from oryxnb._core import collector
+from oryxnb._core.run_info import SequentialTest
+from oryxnb._engine.plan import given_outputs
+from oryxnb._engine.plan.case_keys import CaseKeys
+from oryxnb._engine.plan.claims import Claims
+from oryxnb._engine.plan.identity import Identity
+from oryxnb._engine.plan.keyed import ArmState, arm_states, reporters, scorers_and_uses
+from oryxnb._engine.plan.pairs import Pair, Pairs, pair_judges
+from oryxnb._engine.plan.rows import Row, RowTable
+from oryxnb._engine.plan.sharing import Outputs, Sharing
+from oryxnb._engine.plan.spec import Spec
+from oryxnb._engine.plan.stored import Redo, Stored, best, best_call
+from oryxnb._engine.requests.usage import reprice
+from oryxnb._store import keys, records
+from oryxnb._store.keys import PROBE_MARK
+from oryxnb._store.records import ID_LENGTH
+from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
+
+R = TypeVar("R", bound=WorkRecord)
+
+
+class SweepState:
+    """Every call of a sweep, with the records that still hold for it. Only its own methods change it.
+
+    Attributes:
+        inputs: The digest of each case's inputs, and `uses` its evaluators.
+        damaged: Prefixes of the keys whose records failed their check.
+        scanned: How many keys were found under each prefix that was read.
+        probed: The repeated judgements of a noise probe, by prefix.
+        unsaved: The records of given outputs that the store does not have yet.
+        sequential: The test for an early stop. Once it has stopped, nothing more is due.
+        dropped: For each arm that a race has stopped calling, the cases that it had run.
+    """
+
+    @collector.paused()
+    def __init__(self, spec: Spec, redo: Redo | None = None, *, added: Sequence[int] | None = None) -> None:
+        """With `added`, it has the rows of those cases alone, and looks for no record of theirs."""
+        self.spec, self.redo, self._added = spec, redo, added
+        self.probed: dict[str, ScoreRecord] = {}
+        self.unsaved: list[CallRecord] = []
+        self.sequential: SequentialTest | None = None
+        self.dropped: dict[str, int] = {}
+        self._dropped_arms: frozenset[int] = frozenset()
+        # Of all the cases, so that a part of the sweep has the keys of the whole.
+        self._cases = CaseKeys(spec.all_cases, spec.root)
+        self.inputs = [self._cases.inputs[place] for place in spec.places]
+        with records.reading(spec.store) as reader:
+            self.claims = Claims(reader)
+            self.arms, self.reporters = arm_states(spec, self.claims), reporters(spec, self.claims)
+            self.scorers, self.uses = scorers_and_uses(
+                spec, self.claims, lambda case, part: self._cases.digest(spec.places[case], part)
+            )
+            self._outputs = Outputs(self.arms, spec.root, spec.ignore)
+            stored = Stored(reader, spec.root)
+            self._by_arm = [self._load_arm(stored, index, arm) for index, arm in enumerate(self.arms)]
+            self.rows = [row for rows in self._by_arm for row in rows]
+            self.pairs = Pairs(spec, pair_judges(spec), self._by_arm, self._outputs)
+            self._load_pairs(stored)
+            self.analyses = self._load_analyses(stored)
+            names = {slot.name for slot in spec.distinct_slots} | {judge.name for judge in self.pairs.judges}
+            self.scorer_notes = {n: records.read_one(reader, keys.note(spec.name, "scorer", n)) for n in names}
+        self.claims.save_adopted()
+        self.damaged, self.scanned = stored.damaged, stored.scanned
+        if spec.prices:
+            for record in self.records():
+                reprice(record, spec.prices)
+        self.sharing = Sharing(self.arms, self.scorers, self._outputs, redo)
+
+    @property
+    def table(self) -> RowTable:
+        return RowTable(arms=[arm.target.arm for arm in self.arms], cases=self.spec.cases, rows=self.rows)
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.sequential is not None and self.sequential.stopped
+
+    @property
+    def identities(self) -> list[Identity]:
+        """Those of the arms and of every kind of evaluator."""
+        return [
+            *(arm.identity for arm in self.arms),
+            *(scorer.identity for scorer in self.scorers.values()),
+            *(judge.identity for judge in self.pairs.judges),
+            *self.reporters,
+        ]
+
+    def rows_of(self, arm: int) -> list[Row]:
+        return self._by_arm[arm]
+
+    def records(self) -> list[WorkRecord]:
+        """Every record that the result is made of."""
+        calls = [row.call for row in self.rows if row.call]
+        scores = [score for row in self.rows for score in row.scores if score]
+        return [*calls, *scores, *self.pairs.used()]
+
+    def closed(self, row: Row) -> bool:
+        """Whether a test has settled enough that nothing more is to be spent on this row."""
+        return row.arm in self._dropped_arms or self.stopped_early
+
+    def pair_closed(self, pair: Pair) -> bool:
+        return self.closed(pair.row) or self.closed(pair.versus)
+
+    def shuffled_cases(self) -> list[int]:
+        """The cases in their seeded order."""
+        return sorted(range(len(self.inputs)), key=lambda case: self._cases.rank(self.spec.places[case]))
+
+    def cases_digest(self) -> str:
+        """Differs when any case's inputs, or anything that an evaluator reads of it, does."""
+        each = zip(self.inputs, self.uses, strict=True)
+        return keys.digest(sorted(inputs + "".join([use.context for use in uses]) for inputs, uses in each))
+
+    def slot(self, row: Row) -> str:
+        return keys.slot(self.inputs[row.case], self.arms[row.arm].numbers[row.case], row.rep)
+
+    def call_prefix(self, row: Row) -> str:
+        arm = self.arms[row.arm]
+        return keys.call(arm.key, keys.slot(self.inputs[row.case], arm.numbers[row.case], row.rep))
+
+    def score_prefix(self, row: Row, place: int) -> str:
+        assert row.call is not None
+        use = row.uses[place]
+        # An earlier score of such a call, if there is one, was made on its output alone.
+        with_tools = "+tools" if row.call.tools and "tools" in self.scorers[use.scorer].reads else ""
+        return keys.score(self.arms[row.arm].key, use.scorer, row.call.id, use.context + with_tools)
+
+    def look_again(self, stored: Stored, kind: type[R], row: Row, prefix: str) -> R | None:
+        """An answer that another run has stored under `prefix` since this state was read."""
+        held, _ = stored.holding(kind.unpack(stored.reader.scan(prefix)), self.arms[row.arm].retired)
+        wrong = self.spec.wrong_names if kind is CallRecord else ()
+        return next((record for record in reversed(held) if record.error is None or record.raised_one_of(wrong)), None)
+
+    def set_call(self, row: Row, record: CallRecord | None) -> None:
+        """Give a row another output, or none. The scores of the one before no longer count."""
+        row.call, row.scores = record, [None] * len(row.uses)
+        row.wrong = record is not None and record.raised_one_of(self.spec.wrong_names)
+        if record is not None:
+            arm = self.arms[row.arm]
+            arm.stored_slots.add(record.prefix)
+            arm.has_calls = True
+
+    def set_stale(self, changed: Mapping[str, str]) -> None:
+        """Make the calls due that a verification found changed. It has what changed, by the id of each record."""
+        for row in self.rows:
+            if row.call and row.call.id in changed:
+                arm = self.arms[row.arm]
+                arm.stale[row.call.prefix] = changed[row.call.id]
+                arm.retired.add(row.call.id)
+                arm.retiring.append(row.call.id)
+                self.set_call(row, None)
+
+    def set_score(self, row: Row, place: int, record: ScoreRecord) -> None:
+        row.scores[place] = record
+
+    def set_judgement(self, record: ScoreRecord) -> None:
+        self.pairs.records[record.prefix] = record
+
+    def set_analysis(self, record: AnalysisRecord) -> None:
+        self.analyses[record.prefix] = record
+
+    def set_sequential(self, test: SequentialTest) -> None:
+        self.sequential = test
+
+    def set_dropped(self, dropped: Mapping[str, int]) -> None:
+        """Spend no more on these arms. Each has the number of cases that it had run."""
+        self.dropped = dict(dropped)
+        self._dropped_arms = frozenset(index for index, arm in enumerate(self.arms) if arm.name in dropped)
+
+    def take_unsaved(self) -> list[CallRecord]:
+        """The records of given outputs, for a run to store."""
+        taken, self.unsaved = self.unsaved, []
+        return taken
+
+    def note_arm(self, index: int, note: dict[str, Any]) -> bool:
+        """Remember an arm as it is now, and return whether that is news."""
+        before, self.arms[index].note = self.arms[index].note, note
+        return note != before
+
+    def note_scorer(self, name: str, note: dict[str, Any]) -> bool:
+        """Remember an evaluator as it is now, and return whether that is news."""
+        before, self.scorer_notes[name] = self.scorer_notes[name], note
+        return note != before
+
+    def with_rows(self, rows: list[Row]) -> "SweepState":
+        """A state of the same sweep in which these rows are all the work there is."""
+        part = copy.copy(self)
+        part.rows, part.reporters, part.sequential = rows, [], None
+        part.pairs = Pairs(self.spec, [], [], self._outputs)
+        part.set_dropped({})
+        return part
+
+    def _retire(self, arm: ArmState, found: Sequence[WorkRecord]) -> None:
+        """Set aside what was stored before the reset or rescore was asked for."""
+        assert self.redo is not None
+        ids = [record.id for record in found if record.id < self.redo.before]
+        # A copy's original may be in an earlier version of the arm, and must not be copied again.
+        ids += [r.same_as[-ID_LENGTH:] for r in found if isinstance(r, ScoreRecord) and r.same_as and r.id in ids]
+        fresh = [each for each in ids if each not in arm.retired]
+        arm.retired.update(fresh)
+        arm.retiring += fresh
+
+    def _load_arm(self, stored: Stored, index: int, arm: ArmState) -> list[Row]:
+        arm.retired = stored.retired(arm.key)
+        arm.note = records.read_one(stored.reader, keys.note(self.spec.name, "arm", arm.name))
+        if self._added is not None:
+            arm.numbers, arm.has_calls = self._cases.numbers, True
+            return self._empty_rows(index, self._added)
+        calls = stored.calls(arm.key, arm.retired, every=self.redo is not None)
+        arm.stored_slots, arm.has_calls = set(calls), bool(calls)
+        numbers = stored.case_numbers(self._cases, calls)
+        arm.numbers = [numbers[place] for place in self.spec.places]
+        rows = self._empty_rows(index, range(len(self.uses)))
+        if arm.target.outputs is not None:
+            self._give_outputs(arm, rows, calls)
+        elif calls:
+            self._find_calls(stored, arm, rows, calls)
+        self._find_scores(stored, arm, rows)
+        return rows
+
+    def _empty_rows(self, arm: int, cases: Iterable[int]) -> list[Row]:
+        target = self.arms[arm].target
+        return [
+            Row(arm, case, rep, self.uses[case], None, [None] * len(self.uses[case]))
+            for case in cases
+            for rep in range(self.spec.repeats_of(target, case))
+        ]
+
+    def _give_outputs(self, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]) -> None:
+        for row in rows:
+            prefix = self.call_prefix(row)
+            row.call = given_outputs.record(prefix, arm.target, self.spec.cases[row.case], row.rep)
+            if not any(call.key == row.call.key for call in calls.get(prefix, ())):
+                self.unsaved.append(row.call)
+
+    def _find_calls(
+        self, stored: Stored, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]
+    ) -> None:
+        reset, wrong = self.redo is not None and self.redo.calls, self.spec.wrong_names
+        for row in rows:
+            prefix = self.call_prefix(row)
+            if (found := calls.get(prefix)) is None:
+                continue
+            if reset:
+                self._retire(arm, found)
+            held, changed = stored.holding(found, arm.retired)
+            row.call = call = best_call(held, wrong)
+            if changed:
+                arm.stale[prefix] = changed
+            if wrong and call:
+                row.wrong = call.raised_one_of(wrong)
+
+    def _find_scores(self, stored: Stored, arm: ArmState, rows: list[Row]) -> None:
+        scores = stored.scores(arm.key, self.scorers, {row.call.id for row in rows if row.call})
+        for prefix, found in scores.items():
+            if PROBE_MARK in prefix and (record := best(stored.holding(found, arm.retired)[0])):
+                self.probed[prefix] = record
+        for row in rows if scores else ():
+            for place in range(len(row.uses) if row.call else 0):
+                if (attempts := scores.get(self.score_prefix(row, place))) is None:
+                    continue
+                if self.redo:
+                    self._retire(arm, attempts)
+                held, changed = stored.holding(attempts, arm.retired)
+                row.scores[place] = best(held)
+                if changed:
+                    self.scorers[row.uses[place].scorer].stale = changed
+
+    def _load_pairs(self, stored: Stored) -> None:
+        found = stored.grouped(ScoreRecord, *(keys.under(keys.PAIR, judge.key) for judge in self.pairs.judges))
+        if self.redo:
+            for pair in self.pairs.all:
+                for showing in self.pairs.showings(pair):
+                    for row in (pair.row, pair.versus):
+                        self._retire(self.arms[row.arm], found.get(showing.prefix, ()))
+        # A judgement belongs to no one arm, so it is set aside for all once it is for any.
+        retired = set[str]().union(*(arm.retired for arm in self.arms)) if found else ()
+        for attempts in found.values():
+            record = best(stored.holding(attempts, retired)[0])
+            if record and not (self.redo and record.id < self.redo.before):
+                self.set_judgement(record)
+
+    def _load_analyses(self, stored: Stored) -> dict[str, AnalysisRecord]:
+        return {
+            record.prefix: record
+            for arm in (self.arms if self.reporters else ())
+            for record in AnalysisRecord.unpack(stored.reader.scan(keys.under(keys.ANALYSIS, arm.key)))
+            if not (self.redo and record.id < self.redo.before)
+        }

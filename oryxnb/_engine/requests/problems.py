@@ -1,0 +1,140 @@
+"""What a provider's error means, from its status, headers and the fields of its body."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from oryxnb._fingerprint.secrets import redact_error
+
+Cause = Literal["rate_limit", "outage", "key", "quota", "rejected"]
+
+_LONGEST_MESSAGE = 500
+
+# The codes and types of OpenAI, Anthropic and Google, which gateways copy.
+_CODES: dict[Cause, tuple[str, ...]] = {
+    "quota": (
+        "insufficient_quota",
+        "billing_hard_limit_reached",
+        "billing_not_active",
+        "credit_balance_exhausted",
+        "organization_usage_limit_exceeded",
+        "usage_limit_reached",
+        "billing_error",
+        "budget_exceeded",
+    ),
+    "key": ("invalid_api_key", "authentication_error", "api_key_invalid", "unauthenticated"),
+    "rate_limit": ("rate_limit_exceeded", "rate_limit_error", "too_many_requests", "resource_exhausted"),
+    "outage": (
+        "overloaded_error",
+        "overloaded",
+        "server_is_overloaded",
+        "server_error",
+        "api_error",
+        "timeout_error",
+        "service_unavailable",
+        "service_unavailable_error",
+        "unavailable",
+        "internal",
+        "deadline_exceeded",
+    ),
+}
+# Anthropic sends these as an ordinary bad request, and only the words tell them apart.
+_NO_CREDIT = ("credit balance is too low", "reached your specified api usage limits", "specified workspace api usage")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """Why a request got no reply.
+
+    Attributes:
+        status: The HTTP status of the error, or None where the connection failed or the error came inside a reply.
+        message: The provider's own words, free of keys.
+        retry_after: The seconds that it asked to be left alone for.
+    """
+
+    cause: Cause
+    status: int | None = None
+    message: str = ""
+    retry_after: float | None = None
+
+    @property
+    def advice(self) -> str | None:
+        """One plain sentence with the fix, where nothing will work until the user acts."""
+        said = ": ".join(str(part) for part in (self.status, self.message.rstrip(". ")) if part)
+        said = f" ({said})" if said else ""
+        if self.cause == "key":
+            return f"The provider refused the API key{said}: check the key and its access to the model, then retry."
+        if self.cause == "quota":
+            return f"The account's quota or credit is used up{said}: add credit or raise its limit, then retry."
+        return None
+
+
+def error_in(body: Any) -> dict[str, Any]:
+    """The error object of a body, which SDKs hand over with or without what stands around it."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict) and body.get("error"):
+        body = body["error"] if isinstance(body["error"], dict) else body | {"message": body["error"]}
+    if isinstance(body, str):
+        return {"message": body}
+    return body if isinstance(body, dict) else {}
+
+
+def problem_of(status: int | None, body: Any, headers: Any = None) -> Problem:
+    """Read an error. Without a status, as inside a stream or a reply of 200, its code stands in for one."""
+    error = error_in(body)
+    code = str(error.get("code"))
+    if status is None and code.isdecimal() and 400 <= int(code) < 600:
+        status = int(code)
+    message = " ".join(str(error.get("message") or error.get("detail") or "").split())
+    waits = (wait for wait in _waits(error, headers) if math.isfinite(wait))
+    return Problem(
+        cause=_cause(status, error, message.lower()),
+        status=status,
+        message=redact_error(message[: 4 * _LONGEST_MESSAGE])[:_LONGEST_MESSAGE],
+        retry_after=next((max(0.0, wait) for wait in waits), None),
+    )
+
+
+def _details(error: dict[str, Any]) -> list[dict[str, Any]]:
+    details = error.get("details")
+    return [each for each in (details if isinstance(details, list) else [details]) if isinstance(each, dict)]
+
+
+def _cause(status: int | None, error: dict[str, Any], message: str) -> Cause:
+    codes = {str(error.get(name)).lower() for name in ("code", "type", "status")}
+    codes |= {str(detail.get(name)).lower() for detail in _details(error) for name in ("error_code", "reason")}
+    named = next((cause for cause, known in _CODES.items() if not codes.isdisjoint(known)), None)
+    # Gemini's limit for the day has the status and the words of its limit for the minute.
+    daily = any("PerDay" in str(detail.get("violations")) for detail in _details(error))
+    no_credit = any(words in message for words in _NO_CREDIT)
+    if named == "quota" or status == 402 or daily or no_credit or any("spend_limit" in code for code in codes):
+        return "quota"
+    if named == "key" or status in (401, 403):
+        return "key"
+    if status == 429:
+        return "rate_limit"
+    if status is not None:
+        return "outage" if status == 408 or status >= 500 else "rejected"
+    if named is None and ("rate limit" in message or "too many requests" in message):
+        return "rate_limit"  # Some gateways send words and no code at all.
+    return named or "rejected"
+
+
+def _waits(error: dict[str, Any], headers: Any) -> Iterator[float]:
+    given: dict[str, Any] = {}
+    with suppress(AttributeError, TypeError):
+        given = {name.lower(): value for name, value in headers.items()}
+    with suppress(KeyError, TypeError, ValueError):
+        yield float(given["retry-after-ms"]) / 1000
+    with suppress(KeyError, TypeError, ValueError):
+        value = given["retry-after"]
+        is_date = str(value)[:1].isalpha()
+        yield parsedate_to_datetime(value).timestamp() - time.time() if is_date else float(value)
+    for detail in _details(error):
+        with suppress(KeyError, ValueError):
+            yield float(str(detail["retryDelay"]).removesuffix("s"))

@@ -1,0 +1,1 @@
+"""Doing what is due: workers, retries, the spending cap and storing each answer."""

@@ -1,0 +1,89 @@
+"""Runs one piece of the user's code, and says what its record has to hold. It stops the run if that code is edited."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from oryxnb._engine.capture.attempt import Attempt, Job
+from oryxnb._engine.plan.estimate import costs
+from oryxnb._engine.plan.identity import Identity
+from oryxnb._engine.plan.rows import Row
+from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.requests.log import Recording
+from oryxnb._engine.run.dispatch import Dispatcher
+from oryxnb._engine.run.executors import Runner, placed
+from oryxnb._engine.run.memory import Memory
+from oryxnb._engine.run.spending_cap import Account
+from oryxnb._store.work import WorkRecord
+from oryxnb._store.writer import Writer
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Code:
+    """A target or an evaluator of any kind, ready to be run. `account` is None where that costs nothing."""
+
+    runner: Runner
+    identity: Identity
+    key: str
+    account: Account | None
+
+
+class Made(NamedTuple):
+    """An attempt, with the fields that every kind of record has; those are None if it must not be stored."""
+
+    attempt: Attempt
+    fields: dict[str, Any] | None
+
+
+def account(name: str, declared: float | None, stored: Sequence[WorkRecord | None]) -> Account:
+    return Account(name=name, declared=declared, dearest=max(costs(stored), default=None))
+
+
+class Attempts:
+    """Every call of a run goes through `make`."""
+
+    def __init__(self, state: SweepState, dispatcher: Dispatcher, writer: Writer) -> None:
+        self.memory = Memory(state)
+        self._state, self._spec, self._dispatcher, self._writer = state, state.spec, dispatcher, writer
+        self._edited: set[Identity] = set()
+
+    def code(self, job: Job, name: str, identity: Identity, key: str, account: Account | None) -> Code:
+        return Code(runner=placed(job, name, self._spec.executor), identity=identity, key=key, account=account)
+
+    async def make(self, code: Code, argument: Any, row: Row, recording: Recording | None = None) -> Made | None:
+        """Run some code for a row, with its retries. None if the run stopped first, or was interrupted."""
+        identity = code.identity
+        opens = self.memory.watching(identity, code.key, row)
+        attempt = await self._dispatcher.call(
+            lambda: code.runner(argument, opens, self._spec.timeout, recording),
+            code.account,
+            lambda: self._ready(identity) and not (code.account and self._dispatcher.stopped),
+            recording,
+        )
+        if attempt is None:
+            return None
+        if attempt.failure and attempt.failure.kind == "interrupt":
+            self._dispatcher.stop("interrupted", "The run was interrupted.")
+            return None
+        fields: dict[str, Any] = {"duration": attempt.duration, "metrics": attempt.metrics, "retried": attempt.retried}
+        if attempt.failure:
+            fields |= {"error": attempt.failure.message, "frames": attempt.failure.frames}
+        fields |= self.memory.fields(identity, code.key, row, opens)
+        if problem := self.memory.old_text(code.key, row, failed=attempt.failure is not None):
+            self._edited.add(identity)
+            self._dispatcher.stop("stopped", problem)
+        return Made(attempt, fields if self._holds(identity) else None)
+
+    def _holds(self, identity: Identity) -> bool:
+        """Whether the code is still what its key says. If not, a call that overlapped the edit has no true key."""
+        if identity not in self._edited and (name := identity.edited()):
+            self._edited.add(identity)
+            self._dispatcher.stop(
+                "stopped", f"{name} changed during the run. Calls that overlapped the change were dropped."
+            )
+        return identity not in self._edited
+
+    def _ready(self, identity: Identity) -> bool:
+        if self._writer.error:
+            self._dispatcher.stop("store", str(self._writer.error))
+        return self._holds(identity)

@@ -1,0 +1,82 @@
+"""One call with its scores, as a check shows it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oryxnb._core.classes import Classes
+from oryxnb._core.codec import decode
+from oryxnb._core.steps import Step
+from oryxnb._engine.plan import replay
+from oryxnb._engine.plan.estimate import costs
+from oryxnb._engine.plan.frame import results_of
+from oryxnb._engine.plan.rows import Row
+from oryxnb._engine.requests.transcripts import StoredTranscripts
+from oryxnb._engine.run.run import Run
+from oryxnb._store.work import CallRecord
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CheckedCall:
+    """`oryxnb.CallCheck` documents this."""
+
+    arm: str
+    case_name: str
+    inputs: Any
+    expected: Any
+    answered: bool
+    output: Any
+    error: str | None
+    traceback: str
+    scores: dict[str, Any]
+    reasons: dict[str, str]
+    unscored: tuple[str, ...]
+    duration: float
+    cost: float | None
+    stored: bool
+    steps: Sequence[Step] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the target and its evaluators ran without an error. A low score is still ok."""
+        return self.error is None
+
+
+def trial_of(run: Run, row: Row) -> CheckedCall:
+    """What a one-row run came to."""
+    arm, case = run.state.arms[row.arm], run.state.spec.cases[row.case]
+    call = row.call or CallRecord(key="", error="The check was stopped.")
+    failures = [(call.error, call.frames)] if call.error else []
+    scores, reasons, unscored = {}, dict[str, str](), []
+    for place, (use, record) in enumerate(zip(row.uses, row.scores, strict=True) if row.answered else ()):
+        if record and record.error:
+            failures.append((f"{use.name}: {record.error}", record.frames))
+        elif record and row.state(place) == "done" and record.results:
+            for name, value, reason in results_of(use.name, record):
+                scores[name] = value
+                reasons |= {name: reason} if reason else {}
+        else:
+            unscored.append(use.name)
+    if run.stopped and run.stopped[1]:
+        failures.insert(len(failures) if run.recorder.made and row.call else 0, (run.stopped[1], ""))
+    error, frames = failures[0] if failures else (None, "")
+    transcripts = StoredTranscripts(
+        run.state.spec.store, lambda: [*replay.listed(replace(run.state.table, rows=[row]))]
+    )
+    return CheckedCall(
+        steps=transcripts.steps(arm.name, str(case.name), row.rep),
+        arm=arm.name,
+        case_name=str(case.name),
+        inputs=case.inputs,
+        expected=case.expected_output,
+        answered=row.answered,
+        output=decode(call.output, Classes(arm.identity.code.classes)),
+        error=error,
+        traceback=frames,
+        scores=scores,
+        reasons=reasons,
+        unscored=tuple(unscored),
+        duration=call.duration,
+        cost=next(iter(costs([row.call])), None),
+        stored=row.settled and not run.recorder.call_metrics,
+    )

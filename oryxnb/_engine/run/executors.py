@@ -1,0 +1,95 @@
+"""Runs attempts on a Dask client or a `concurrent.futures` executor. Workers never touch the store."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.loop import wait_for
+from oryxnb._engine.capture import tracing
+from oryxnb._engine.capture.attempt import Attempt, Job
+from oryxnb._engine.capture.failures import Failure, describe
+from oryxnb._engine.files.digests import OUTSIDE
+from oryxnb._engine.files.opens import Opens
+from oryxnb._engine.requests.log import Recording
+
+Runner = Callable[[Any, Opens, float | None, Recording | None], Awaitable[Attempt]]
+_Answer = tuple[Attempt, dict[str, str], set[str], dict[str, set[str]]]
+
+
+def as_executor(given: Any) -> Executor | None:
+    """The `concurrent.futures` face of `executor=`."""
+    if given is None or isinstance(given, Executor):
+        return given
+    if hasattr(given, "get_executor"):
+        # Dask would otherwise take repeats of one case for the same task, and run it once.
+        executor: Executor = given.get_executor(pure=False)
+        return executor
+    raise ArgumentError(f"executor= takes a Dask Client or a concurrent.futures executor, not {type(given).__name__}.")
+
+
+def placed(job: Job, name: str, executor: Executor | None) -> Runner:
+    """`job` itself, or a stand-in that runs it on the executor."""
+    if executor is None:
+        return job
+    import cloudpickle
+
+    shared_memory = isinstance(executor, ThreadPoolExecutor)
+    try:
+        # By value, so that functions from cells travel. This is transport: nothing stored is a pickle.
+        sent = job if shared_memory else cloudpickle.dumps(job)
+    except Exception as error:
+        raise SetupError(
+            f"{name} cannot be sent to the executor's workers ({describe(error).message}). "
+            "Create clients, agents and locks inside the function, or import them from a module."
+        ) from None
+
+    async def remote(argument: Any, files: Opens, timeout: float | None, recording: Recording | None = None) -> Attempt:
+        future = None
+        try:
+            given = argument if shared_memory else cloudpickle.dumps(argument)
+        except Exception as error:
+            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}"))
+        try:
+            future = executor.submit(_work, sent, given, files.root, files.holders, timeout, recording)
+            attempt, files.read, files.written, files.kept_by = await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return _gone("It cancelled the calls in flight, as Dask does when its cluster restarts or closes.")
+        except Exception as error:
+            if future is None or isinstance(error, BrokenExecutor):
+                return _gone(f"It takes no more work ({describe(error).message}).")
+            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}"))
+        for path, digest in files.read.items():
+            if files.on_read and digest != OUTSIDE:
+                files.on_read(files, path, digest)
+        return attempt
+
+    return remote
+
+
+def _gone(cause: str) -> Attempt:
+    message = f"The executor failed. {cause} Run again once it is back: the calls that ended are stored."
+    return Attempt(failure=Failure(kind="executor", message=message))
+
+
+@lru_cache(maxsize=32)
+def _received(sent: bytes) -> Any:
+    import cloudpickle
+
+    return cloudpickle.loads(sent)
+
+
+def _work(
+    job: Any, argument: Any, root: Path, holders: Mapping[str, str], timeout: float | None, recording: Recording | None
+) -> _Answer:
+    if not isinstance(job, Job):
+        job, argument = _received(job), _received.__wrapped__(argument)
+    files = Opens(root, holders=holders)
+    with tracing.instrumented():
+        attempt = wait_for(job(argument, files, timeout, recording))
+    return attempt, files.read, files.written, files.kept_by

@@ -1,0 +1,284 @@
+"""Does each kind of work once, under a lease, and stores its record the moment it returns."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import cache, partial
+from time import perf_counter
+from typing import Any
+
+from oryxnb._core.classes import Classes
+from oryxnb._core.codec import decode
+from oryxnb._engine.capture import tracing
+from oryxnb._engine.capture.attempt import Attempt, Job
+from oryxnb._engine.capture.values import own_copy
+from oryxnb._engine.plan import blanked, report_evaluators, sharing
+from oryxnb._engine.plan.bill import scores_by_name
+from oryxnb._engine.plan.case_keys import own_name
+from oryxnb._engine.plan.keyed import Scorer
+from oryxnb._engine.plan.pairs import PairJudge, Showing
+from oryxnb._engine.plan.replay import Asker
+from oryxnb._engine.plan.rows import Row
+from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.run.attempts import Attempts, Code, Made, account
+from oryxnb._engine.run.dispatch import Dispatcher
+from oryxnb._engine.run.kept_requests import KeptRequests
+from oryxnb._engine.run.open_store import OpenStore
+from oryxnb._engine.run.spending_cap import Account
+from oryxnb._fingerprint.agents import JUDGES
+from oryxnb._store import keys, records
+from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord
+from oryxnb.checks import Check
+from oryxnb.checks._tools import RECORDED
+
+_ANY_TIME = nullcontext()
+
+
+class Recorder:
+    """A run's workers ask it for a `call`, a `score`, a `judgement` of a pair, or an `analysis`.
+
+    Each returns the attempt if this run made one, and None if the answer was there already or the run has stopped.
+
+    Attributes:
+        call_metrics: What each target call of this run really sent, kept or not; `judge_metrics` likewise.
+    """
+
+    def __init__(self, state: SweepState, dispatcher: Dispatcher) -> None:
+        self.call_metrics: list[Mapping[str, Any] | None] = []
+        self.judge_metrics: list[Mapping[str, Any] | None] = []
+        self._state, self._cases = state, list(state.spec.cases)
+        self._classes = [Classes(arm.identity.code.classes) for arm in state.arms]
+        self._fresh_spans: dict[str, list[dict[str, Any]]] = {}
+        self._asking: dict[str, asyncio.Event] = {}
+        # An evaluator that keeps a row's working in its own attributes is given one row at a time.
+        self._turns = {key: asyncio.Lock() for key, each in state.scorers.items() if each.identity.code.own_state}
+        self._judge_account = cache(self._open_judge_account)
+        self.store = OpenStore(state)
+        try:
+            self.attempts = Attempts(state, dispatcher, self.store.writer)
+            self.requests = KeptRequests(state, self.store)
+            self._targets = [self._target_code(index) for index in range(len(state.arms))]
+            self._evaluators = {key: self._evaluator_code(scorer) for key, scorer in state.scorers.items()}
+            self._pair_judges = {judge: self._pair_judge_code(judge) for judge in state.pairs.judges}
+        except BaseException:
+            self.store.close()
+            raise
+        self.made = self.store.made
+
+    def _target_code(self, index: int) -> Code:
+        spec, arm = self._state.spec, self._state.arms[index]
+        job = Job(arm.target.function, arm.target.params, scores=False)
+        spending = account(arm.name, spec.declared_cost(arm.name), [row.call for row in self._state.rows_of(index)])
+        return self.attempts.code(job, spec.name, arm.identity, arm.key, spending)
+
+    def _evaluator_code(self, scorer: Scorer) -> Code:
+        slot = scorer.slot
+        job = Job(slot.function, {}, scores=True)
+        spending = self._judge_account(slot.name, slot.declared_cost) if scorer.billed else None
+        return self.attempts.code(job, slot.name, scorer.identity, scorer.key, spending)
+
+    def _open_judge_account(self, name: str, declared: float | None) -> Account:
+        """One for each column, which the evaluators of many cases may fill."""
+        return account(name, declared, [row.scores[place] for row, place in scores_by_name(self._state)[name]])
+
+    def _pair_judge_code(self, judge: PairJudge) -> Code:
+        job = Job(judge.prefer.ask, {}, scores=False)
+        stored = self._state.pairs.used(judge)
+        spending = account(judge.name, judge.prefer.declared_cost, stored) if judge.billed else None
+        return self.attempts.code(job, judge.name, judge.identity, judge.key, spending)
+
+    async def _make(
+        self, code: Code, argument: Any, row: Row, asker: Asker | None = None, *, retry: bool = False
+    ) -> Made | None:
+        """Run some code and keep its requests, even where its own record may not be. An `asker`'s may be replayed."""
+        made = await self.attempts.make(code, argument, row, self.requests.recording(asker, row, retry=retry))
+        if made is not None:
+            told = self.requests.keep(asker, row, made.attempt)
+            if told and made.fields is not None:
+                made.fields.update(told)
+        return made
+
+    async def call(self, row: Row) -> Attempt | None:
+        """Call the target for a row."""
+        prefix = self._state.call_prefix(row)
+        lease = self.store.lease(prefix)
+        try:
+            if theirs := self.store.look_again(CallRecord, row, prefix):
+                self._state.set_call(row, theirs)
+                return None
+            case, start = self._cases[row.case], perf_counter()
+            asker, retry = self.requests.asker(row.arm), row.call is not None
+            if (made := await self._make(self._targets[row.arm], case.inputs, row, asker, retry=retry)) is None:
+                return None
+            attempt, fields = made
+            self.call_metrics.append(attempt.sent)
+            if fields is None:
+                return None
+            record = CallRecord(
+                key=prefix + keys.new_id(),
+                case=own_name(case),
+                output=attempt.value,
+                attributes=attempt.attributes,
+                total=perf_counter() - start,
+                earlier_errors=row.call.earlier_errors + row.call.own_error if row.call else 0,
+                **fields,
+            )
+            if attempt.failure:
+                record.raised, record.providers = attempt.failure.raised, attempt.failure.providers
+            self._state.set_call(row, self.store.keep(record, self._with_spans(row, record, attempt.spans)))
+            return attempt
+        finally:
+            self.store.let_go(lease)
+
+    def _with_spans(self, row: Row, record: CallRecord, spans: list[dict[str, Any]]) -> list[tuple[str, bytes]]:
+        """Mark a call as traced, and return the record of its spans."""
+        if not spans:
+            return []
+        item = records.pack(keys.under(keys.SPANS, self._state.arms[row.arm].key, record.id), {"spans": spans})
+        record.traced, record.tools = True, tracing.tool_calls(spans)
+        self._fresh_spans[record.id] = records.as_stored(item).body["spans"]
+        return [item]
+
+    async def score(self, row: Row, place: int, *, may_ask: bool) -> Attempt | None:
+        """Score a row's stored output. Without `may_ask`, only from what the evaluator has said of an equal one."""
+        scorer = self._state.scorers[row.uses[place].scorer]
+        prefix, pointer = self._state.score_prefix(row, place), self._state.sharing.pointer(row, place)
+        work = pointer or prefix
+        while asking := self._asking.get(work):
+            await asking.wait()
+        if self._copy_score(row, place, prefix, pointer, latest=False) or not may_ask:
+            return None
+        lease = self.store.lease(work) if scorer.billed else None
+        self._asking[work] = asyncio.Event()
+        try:
+            if scorer.billed and self.store.shared:
+                if theirs := self.store.look_again(ScoreRecord, row, prefix):
+                    self._state.set_score(row, place, theirs)
+                    return None
+                if self._copy_score(row, place, prefix, pointer, latest=True):
+                    return None
+            async with self._turns.get(scorer.key, _ANY_TIME):
+                return await self._ask(row, place, prefix, pointer)
+        finally:
+            self._asking.pop(work).set()
+            if lease is not None:
+                self.store.let_go(lease)
+
+    def _copy_score(self, row: Row, place: int, prefix: str, pointer: str | None, *, latest: bool) -> bool:
+        given = pointer and self._state.sharing.find(self.store.stored, pointer, row.uses[place].scorer, latest=latest)
+        if given:
+            self._state.set_score(row, place, self.store.keep(sharing.copied(given, prefix + keys.new_id())))
+        return bool(given)
+
+    async def _ask(self, row: Row, place: int, prefix: str, pointer: str | None) -> Attempt | None:
+        assert row.call is not None
+        scorer = self._state.scorers[row.uses[place].scorer]
+        if (values := blanked.true_values(row.call, scorer.reads)) is None:
+            lost = ScoreRecord(key=prefix + keys.new_id(), error=blanked.NOT_SCORED)
+            self._state.set_score(row, place, self.store.keep(lost))
+            return None
+        context = self._context(row, scorer, *values)
+        use, retry = row.uses[place], row.scores[place] is not None
+        # A probe measures how much the judge's replies vary, so each has to be a new one.
+        asker = None if keys.PROBE_MARK in use.context else self.requests.asker(row.arm, use.name, scorer.identity)
+        if (made := await self._make(self._evaluators[scorer.key], context, row, asker, retry=retry)) is None:
+            return None
+        attempt, fields = made
+        if scorer.billed:
+            self.judge_metrics.append(attempt.sent)
+        if fields is None:
+            return None
+        key = prefix + keys.new_id()
+        record = ScoreRecord(key=key, results=attempt.value or (), unmeasured=attempt.unmeasured, **fields)
+        if isinstance(scorer.slot.evaluator, (*JUDGES, Check)):
+            record.named = scorer.slot.evaluator.get_default_evaluation_name()
+        record = self.store.keep(record)
+        if pointer and record.error is None:
+            self.store.writer.put([self._state.sharing.remember(pointer, record)])
+        self._state.set_score(row, place, record)
+        return attempt
+
+    async def judgement(self, judge: PairJudge, showing: Showing) -> Attempt | None:
+        """Have one order of a pair judged."""
+        prefix = showing.prefix
+        while asking := self._asking.get(prefix):
+            await asking.wait()
+        if (known := self._state.pairs.records.get(prefix)) and (known.error is None or known.id in self.made):
+            return None
+        lease = self.store.lease(prefix)
+        self._asking[prefix] = asyncio.Event()
+        try:
+            theirs = self.store.look_again(ScoreRecord, showing.first, prefix)
+            if theirs and not (self._state.redo and theirs.id < self._state.redo.before):
+                self._state.set_judgement(theirs)
+                return None
+            return await self._ask_pair(judge, showing)
+        finally:
+            self._asking.pop(prefix).set()
+            self.store.let_go(lease)
+
+    async def _ask_pair(self, judge: PairJudge, showing: Showing) -> Attempt | None:
+        shown = [self._cases[showing.first.case].inputs]
+        for row in (showing.first, showing.second):
+            assert row.call is not None
+            if (values := blanked.true_values(row.call, {"output"})) is None:
+                lost = ScoreRecord(key=showing.prefix + keys.new_id(), error=blanked.NOT_SCORED)
+                self._state.set_judgement(self.store.keep(lost))
+                return None
+            shown.append(decode(values[0], self._classes[row.arm]))
+        if (made := await self._make(self._pair_judges[judge], tuple(shown), showing.first)) is None:
+            return None
+        attempt, fields = made
+        if judge.billed:
+            self.judge_metrics.append(attempt.sent)
+        if fields is None:
+            return None
+        results = [] if attempt.failure else [[None, attempt.value["choice"], attempt.value["reason"]]]
+        record = ScoreRecord(key=showing.prefix + keys.new_id(), results=results, **fields)
+        self._state.set_judgement(self.store.keep(record))
+        return attempt
+
+    async def analysis(self, arm: int, place: int, spending: Account | None) -> None:
+        """Run one report evaluator on all of an arm's rows."""
+        identity, prefix = self._state.reporters[place], report_evaluators.prefix(self._state, arm, place)
+        # It reads every row, so it runs here even where calls go to an executor.
+        job = Job(partial(report_evaluators.analyse, self._state, arm), {}, scores=False)
+        code = Code(runner=job, identity=identity, key=identity.key, account=spending)
+        if (made := await self._make(code, place, self._state.rows_of(arm)[0])) is None:
+            return
+        attempt, fields = made
+        if spending:
+            self.judge_metrics.append(attempt.sent)
+        if fields is not None:
+            record = AnalysisRecord(key=prefix + keys.new_id(), analyses=decode(attempt.value or []), **fields)
+            self._state.set_analysis(self.store.keep(record))
+
+    def done_with(self, row: Row) -> None:
+        """Let go of what was kept in memory for a row's evaluators."""
+        if self._fresh_spans and row.call is not None:
+            self._fresh_spans.pop(row.call.id, None)
+
+    def _context(self, row: Row, scorer: Scorer, output: Any, attributes: Any) -> dict[str, Any]:
+        """The fields of an evaluator's context. Each evaluator gets its own copy of what it reads."""
+        assert row.call is not None
+        case, call, classes = self._cases[row.case], row.call, self._classes[row.arm]
+        fields = {
+            "name": case.name,
+            "output": decode(output, classes),
+            "duration": call.duration,
+            "metrics": dict(call.metrics),
+            "attributes": decode(attributes, classes) if attributes else {},
+            "spans": self._spans(row, call) if call.traced and "span_tree" in scorer.reads else [],
+        }
+        if "tools" in scorer.reads:
+            fields["attributes"] = {RECORDED: call.tools}
+        for part in ("inputs", "expected_output", "metadata"):
+            value = getattr(case, part)
+            fields[part] = own_copy(value) if part in scorer.reads else value
+        return fields
+
+    def _spans(self, row: Row, call: CallRecord) -> list[dict[str, Any]]:
+        if call.id in self._fresh_spans:
+            return self._fresh_spans[call.id]
+        body = records.read_one(self.store.reader, keys.under(keys.SPANS, self._state.arms[row.arm].key, call.id))
+        return body["spans"] if body else []

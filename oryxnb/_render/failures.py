@@ -1,0 +1,91 @@
+"""What each arm got wrong, by tag, and how many of each tag's failures an edit fixed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from oryxnb._analysis.compare.browser import Browser
+from oryxnb._analysis.compare.failures import ArmFailures, TagsByRow, by_tag, fixes
+from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.selection import Selection
+from oryxnb._render import wording
+from oryxnb._render.jinja import render_html
+from oryxnb._render.numbers import count
+from oryxnb._render.style import arm_colours
+from oryxnb._render.tabs import Links
+
+_MOST_TAGS = 20
+_MOST_CONCENTRATIONS = 3
+
+
+def _badness(measure: Measure) -> str:
+    """ "wrong", or for a score "under 0.4 on quality"."""
+    metric = measure.metric
+    if measure.is_rate:
+        return "wrong" if metric.higher_is_better else f"with {metric.label}"
+    side = "under" if metric.higher_is_better else "over"
+    return f"{side} {wording.scale_of(measure).value(measure.failure_line)} on {metric.label}"
+
+
+def _arm_line(browser: Browser, measure: Measure, found: ArmFailures, links: Links) -> dict[str, Any]:
+    data, arm = browser.index.data, found.arm
+    title = f"failures in {arm}"
+    tags = []
+    for tag, rows in by_tag(data, browser.book.tags.now.by_row, measure.failed & data.rows_of(arm)).items():
+        cases = Selection(cases=data.cases_in(rows), arms=(arm,))
+        which = "untagged" if tag is None else f"tagged {tag}"
+        tags.append((tag, links.link(f"{tag or 'untagged'} {len(cases):,}", f"{title}, {which}", cases)))
+    named = [link for tag, link in tags if tag is not None]
+    concentrations = []
+    for each in found.concentrations[:_MOST_CONCENTRATIONS]:
+        where = f"{each.key} = {wording.brief(each.value)}"
+        concentrations.append(
+            links.link(f"{where} ({len(each.wrong):,} of {each.scored:,})", f"{title}, {where}", each.wrong)
+        )
+    headline = f"{len(found.wrong):,} of {found.scored:,} {_badness(measure)}"
+    return {
+        "arm": arm,
+        "headline": links.link(headline, title, found.wrong) if found.scored else "nothing scored",
+        "repeated": found.repeated,
+        "synthetic": found.synthetic,
+        "tags": [*named[:_MOST_TAGS], *(link for tag, link in tags if tag is None)] if named else [],
+        "more_tags": max(len(named) - _MOST_TAGS, 0),
+        "concentrations": concentrations,
+        "crashed": found.crashed and links.link(count(len(found.crashed), "case"), f"errors in {arm}", found.crashed),
+    }
+
+
+def failures_html(browser: Browser, links: Links, arms: Sequence[str]) -> Markup:
+    """For each of these arms: how many cases are wrong, by tag, and where they concentrate."""
+    index = browser.index
+    if (measure := index.data.main) is None:
+        return Markup()
+    lines = [_arm_line(browser, measure, index.failures(arm), links) for arm in arms]
+    near_misses = []
+    for found in index.near_misses:
+        if set(found.arms) & set(arms):
+            link = links.link(f"See {count(len(found.cases), 'case')}", "near misses", found.selection)
+            near_misses.append((wording.sentence(found, index.data), link))
+    return render_html("failures", lines=lines, near_misses=near_misses, colours=arm_colours(index.data.arms))
+
+
+def fixes_html(data: ResultData, tags: TagsByRow, links: Links) -> Markup:
+    """A table for each arm whose baseline has tagged failures; nothing if there is none."""
+    tables = []
+    for each in fixes(data, tags):
+        rows = []
+        for fate in each.fates:
+            name = "untagged" if fate.tag is None else fate.tag
+            cells = {
+                f"wrong in {each.versus}": fate.were_wrong,
+                f"fixed in {each.arm}": fate.fixed,
+                f"still wrong in {each.arm}": fate.still_wrong,
+                f"not measured in {each.arm}": fate.unmeasured,
+            }
+            rows.append(
+                [name, *(links.link(f"{len(cases):,}", f"{name}, {what}", cases) for what, cases in cells.items())]
+            )
+        broken = links.link(count(len(each.broken), "case"), f"newly wrong in {each.arm}", each.broken)
+        tables.append({"arm": each.arm, "versus": each.versus, "rows": rows, "broken": broken})
+    return render_html("fixes", tables=tables) if tables else Markup()

@@ -1,0 +1,206 @@
+"""Preferences in words and tables."""
+
+import math
+
+from oryxnb._analysis.metrics.estimator import Estimate
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.preferences import rules
+from oryxnb._analysis.preferences.figures import EVEN, Matchup, Preference, Score, preferences
+from oryxnb._analysis.preferences.gate import HiddenPreferenceLoss, PreferenceLossNotRuledOut
+from oryxnb._analysis.preferences.tables import outcomes
+from oryxnb._render.numbers import NOT_MEASURED, count, p_value, percent
+from oryxnb._render.tables import Table
+from oryxnb._render.wording import brief, followable, listed, obstacle, sentence
+
+
+def span_text(share: Score | Estimate) -> str:
+    return f"{percent(share.low)} to {percent(share.high)}"
+
+
+def score_text(score: Score) -> str:
+    """ "62.0% (55.1% to 68.4%)"."""
+    if not score.cases:
+        return NOT_MEASURED
+    return percent(score.value) if score.low == score.high else f"{percent(score.value)} ({span_text(score)})"
+
+
+def _in_full(score: Score) -> str:
+    return f"scoring {percent(score.value)} where 50% is even, 95% interval {span_text(score)}"
+
+
+def pair_name(data: ResultData, matchup: Matchup) -> str:
+    return f"{data.title(matchup.arm)} against {data.title(matchup.versus)}"
+
+
+def call_of(matchup: Matchup) -> str:
+    """A matchup's outcome for its `arm`, in a word or two."""
+    if matchup.winner is None:
+        return "not tested" if math.isnan(matchup.score.p) else "not settled"
+    return "preferred" if matchup.winner == matchup.arm else "loses"
+
+
+def tables(data: ResultData) -> list[Table]:
+    """Each preference's matchups and, among three arms or more, its ranking."""
+    found = []
+    for preference in preferences(data):
+        if preference.matchups:
+            found.append(matchup_table(preference))
+        if len(preference.matchups) > 1:
+            found.append(ranking_table(preference))
+    return found
+
+
+def matchup_table(preference: Preference) -> Table:
+    """A row for each matchup. With a judge, its second to fourth cells are the wins, ties and losses."""
+    matchups = preference.matchups
+    columns = {"pair": [pair_name(preference.data, each) for each in matchups]}
+    if preference.has_judge:
+        counts = [outcomes(preference, each) for each in matchups]
+        for place, name in enumerate(("wins", "ties", "losses")):
+            columns[name] = [f"{each[place].sum():,}" for each in counts]
+    columns["score (95% interval)"] = [score_text(each.score) for each in matchups]
+    columns["p (Holm)" if len(matchups) > 1 else "p"] = [p_value(each.score.p) for each in matchups]
+    if preference.has_judge and preference.labelled:
+        corrected = [preference.labelled_for(each) for each in matchups]
+        columns["corrected by people"] = [score_text(each.score) if each else "" for each in corrected]
+    return Table(title=preference.name, header=list(columns), rows=list(zip(*columns.values(), strict=True)))
+
+
+def ranking_table(preference: Preference) -> Table:
+    rows = [
+        [preference.data.title(arm), str(rank or "-"), score_text(score)] for arm, score, rank in preference.ranking
+    ]
+    return Table(title=f"{preference.name}: ranking", header=["arm", "rank", "mean score (95% interval)"], rows=rows)
+
+
+@sentence.register
+def _(found: rules.PairsUnmeasured, data: ResultData) -> str:
+    why = {
+        "call": "one of the two calls gave no output",
+        "judge": f"the judge crashed, or its answer could not be read. First: {brief(found.first or 'no message')}",
+        "due": "judging is still due",
+    }[found.cause]
+    pairs = f"{found.pairs:,} of {count(found.of, 'pair')}"
+    return f"NOT JUDGED for {found.metric}: {pairs} ({listed(found.cases)}), since {why.removesuffix('.')}."
+
+
+@sentence.register
+def _(found: rules.PreferenceNotMeasured, data: ResultData) -> str:
+    whose = f" for {data.title(found.arm)}" if found.arm else ""
+    return f"{found.metric} is {NOT_MEASURED}{whose}: no pair has an answer."
+
+
+@sentence.register
+def _(found: rules.PreferenceLoss, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    return f"{arm} loses to {versus} on {found.metric}, {_in_full(found.score)}."
+
+
+@sentence.register
+def _(found: rules.PreferenceUndecided, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    score, parts = found.score, [f"{arm} against {versus} is not settled."]
+    if not score.low <= EVEN <= score.high:
+        parts.append("Its interval excludes 50%, but it does not pass Holm's adjustment for several pairs of arms.")
+    if found.more_cases and followable(found.more_cases, score.cases):
+        parts.append(f"About {count(found.more_cases, 'more case')} would probably settle a preference this strong.")
+    else:
+        parts.append(f"Neither is likely to score over {percent(max(score.high, 1 - score.low))}.")
+    return " ".join(parts)
+
+
+@sentence.register
+def _(found: rules.FragilePreference, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    pairs = count(found.pairs, "unmeasured pair")
+    return f"The lead of {arm} over {versus} disappears with its {pairs} counted as lost."
+
+
+@sentence.register
+def _(found: rules.CorrectedPreference, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    disagree = isinstance(found, rules.PreferenceLabelsDisagree)
+    return (
+        f"People's answers {'do not bear' if disagree else 'bear'} out the judge on {arm} against "
+        f"{versus}: it scores {score_text(found.score)} by the judge, and {score_text(found.corrected)} "
+        "once corrected."
+    )
+
+
+@sentence.register
+def _(found: rules.PreferenceSliceLoss, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    where = f"{found.key} = {brief(found.value)} ({count(found.score.cases, 'case')})"
+    return f"{arm} loses to {versus} on {where}, scoring {score_text(found.score)}."
+
+
+@sentence.register
+def _(found: rules.OrderConsistency, data: ResultData) -> str:
+    share = found.consistency
+    told = (
+        f"The judge of {found.metric} gives the same answer in both orders for {percent(share.value)} of "
+        f"{count(share.n, 'pair')}."
+    )
+    return told if share.value == 1 else f"{told} Where it does not, the pair's score is the mean of the two."
+
+
+@sentence.register
+def _(found: rules.PositionBias, data: ResultData) -> str:
+    share = found.first_rate
+    side = "first" if share.value > EVEN else "second"
+    effect = (
+        "Each pair was judged in both orders, so this favours no arm, but it turns real differences into ties."
+        if found.swapped
+        else "The order was random, so this favours no arm, but it adds noise. swap=True would cancel it."
+    )
+    return (
+        f"The judge of {found.metric} favours the output shown {side}: of its answers that are not ties, "
+        f"{percent(share.value)} ({span_text(share)}) are for the first. {effect}"
+    )
+
+
+@sentence.register
+def _(found: rules.LengthBias, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    own, other = found.lengths
+    rest = found.when_not_longer
+    if rest.cases:
+        apart = f"In the {count(rest.cases, 'case')} where its output is not the longer, it scores {score_text(rest)}."
+    else:
+        apart = "Its output is always the longer, so these pairs cannot tell quality from length."
+    return (
+        f"{arm} may win by length: the judge of {found.metric} picks the longer output "
+        f"{percent(found.longer_rate.value)} of the time, and {arm} writes {own:,.0f} characters to the "
+        f"{other:,.0f} of {versus}. {apart}"
+    )
+
+
+@sentence.register
+def _(found: PreferenceLossNotRuledOut, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    return (
+        f"For {arm}, a score under {percent(EVEN - found.margin)} against {versus} on {found.metric} "
+        f"is not ruled out: {score_text(found.score)}."
+    )
+
+
+@sentence.register
+def _(found: HiddenPreferenceLoss, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    pairs = count(found.pairs, "unmeasured pair")
+    return f"{arm} has {pairs} on {found.metric}, which could hide a loss to {versus}."
+
+
+@obstacle.register
+def _(found: rules.PreferenceLoss, data: ResultData) -> str:
+    return f"{data.title(found.arm)} loses to {data.title(found.versus)}"
+
+
+@obstacle.register
+def _(found: rules.FragilePreference, data: ResultData) -> str:
+    return f"the lead of {data.title(found.arm)} rests on unmeasured pairs"
+
+
+@obstacle.register
+def _(found: rules.PreferenceLabelsDisagree, data: ResultData) -> str:
+    return f"people's answers do not bear out the judge on {data.title(found.arm)}"

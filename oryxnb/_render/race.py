@@ -1,0 +1,15 @@
+"""The sentence for a race."""
+
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.verdict.race import DroppedArms
+from oryxnb._render.numbers import count
+from oryxnb._render.wording import listed, sentence
+
+
+@sentence.register
+def _(found: DroppedArms, data: ResultData) -> str:
+    each = listed([f"{data.title(arm)} after {count(cases, 'case')}" for arm, cases in found.dropped.items()], most=12)
+    return (
+        f"The race dropped {len(found.dropped)} of {count(len(data.arms), 'arm')}, shown to be worse than another: "
+        f"{each}. A dropped arm's figures are from its own cases alone, and tend to run low."
+    )

@@ -1,0 +1,1 @@
+"""The public fronts of a result: `EvalResult`, `Metric`, `Verdict`, the viewer and the annotator."""

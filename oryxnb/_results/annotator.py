@@ -1,0 +1,125 @@
+"""`Annotator`: a blind, random queue of outputs for a person to label."""
+
+from typing import Any, NamedTuple
+
+from oryxnb._analysis.labels.alignment import AnyAlignment
+from oryxnb._analysis.labels.annotators import whoami
+from oryxnb._analysis.labels.corrected import Correction
+from oryxnb._analysis.labels.corrected_pairs import PairCorrection
+from oryxnb._analysis.labels.label_book import LabelBook, Subject
+from oryxnb._analysis.labels.personal_queue import PersonalQueue
+from oryxnb._analysis.labels.questions import Ask
+from oryxnb._analysis.metrics.result_data import Measure
+from oryxnb._core.display import Displayable
+from oryxnb._core.errors import SetupError
+from oryxnb._render.annotator import summary_html, summary_text
+from oryxnb._render.jinja import sendable, styled
+
+
+class Candidate(NamedTuple):
+    """An output to label, with nothing that tells its arm or the judge's answer."""
+
+    inputs: Any
+    output: Any
+    expected: Any
+
+
+class CandidatePair(NamedTuple):
+    """Two outputs to choose between, in a random order."""
+
+    inputs: Any
+    first: Any
+    second: Any
+    expected: Any
+
+
+class Annotator(Displayable):
+    """The labelling widget in a cell, and the same from code. Each action is on disk when it returns.
+
+    Attributes:
+        metric: What is being labelled: a metric, or the name of a preference.
+        annotator: Whose labels these are. Each annotator is given the same queue.
+        path: The label file.
+
+    Example:
+        >>> import tempfile, pandas as pd, oryxnb as ev
+        >>> df = pd.DataFrame({"arm": "a", "case_name": ["x", "y"], "output": ["Hi", "Go"], "kind": True})
+        >>> annotator = ev.EvalResult(df, metric=ev.Metric("kindness", "kind"), labels=tempfile.mkdtemp()).annotate()
+        >>> while annotator.current:
+        ...     annotator.label(annotator.current.output == "Hi")
+        >>> annotator.progress, annotator.alignment.agreement
+        ({'a': (2, 2)}, 0.5)
+    """
+
+    def __init__(self, book: LabelBook, wanted: Subject | None, annotator: str | None) -> None:
+        question = book.question_to_ask(wanted)
+        self.metric, self.annotator, self.path = question.subject, whoami(annotator), question.log.path
+        self._book, self._queue = book, PersonalQueue(question, self.annotator)
+        self._offered: Ask | None = None
+
+    @property
+    def current(self) -> Candidate | CandidatePair | None:
+        """What to label next, or None when there is no more.
+
+        It has `inputs`, `expected`, and the `output`; or, for a preference, `first` and `second`.
+        """
+        self._offered = self._queue.next()
+        if self._offered is None:
+            return None
+        inputs, expected, outputs = self._queue.question.shown(self._offered)
+        if len(outputs) == 1:
+            return Candidate(inputs, outputs[0], expected)
+        return CandidatePair(inputs, outputs[0], outputs[1], expected)
+
+    def _answer(self, value: float | None, note: str) -> None:
+        # The answer is about what was last looked at, even if another kernel has moved the queue since.
+        if (ask := self._offered or self._queue.next()) is None:
+            raise SetupError("Nothing is left to label.")
+        self._queue.answer(ask, value, str(note))
+        self._offered = None
+
+    def label(self, passed: bool | int | str, note: str = "") -> None:
+        """Answer for `current`, as in `label(True)`, `label(4, "terse")` or `label("first")`.
+
+        Args:
+            passed: What the metric's column should hold: True or False, or a grade where the metric has a scale.
+                For a preference, "first", "second" or "tie".
+            note: Shown with the label in the viewer.
+        """
+        self._answer(self._queue.question.answers.given(passed), note)
+
+    def skip(self, note: str = "") -> None:
+        """Pass over `current` for good, as in `skip("not in English")`.
+
+        Args:
+            note: Why.
+        """
+        self._answer(None, note)
+
+    def undo(self) -> None:
+        """Take back this annotator's last label or skip, in whichever view it was given. It is offered again."""
+        self._queue.undo()
+        self._offered = None
+
+    @property
+    def progress(self) -> dict[str, tuple[int, int]]:
+        """For each arm, or each two arms: how many this annotator has labelled, and how many are in the queue."""
+        return self._queue.progress()
+
+    @property
+    def alignment(self) -> AnyAlignment:
+        """The judge against everyone's random labels so far. Read its `kappa`."""
+        if isinstance(self.metric, str):
+            return PairCorrection(self._book.data, self.metric).alignment
+        return Correction(Measure(self._book.data, self.metric)).alignment
+
+    def __repr__(self) -> str:
+        return sendable(summary_text(self._queue))
+
+    def _static_html(self) -> str:
+        return styled(summary_html(self._queue), "annotator")
+
+
+def queue_of(annotator: Annotator) -> PersonalQueue:
+    """What is behind an annotator, for its view."""
+    return annotator._queue

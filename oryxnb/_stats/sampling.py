@@ -1,0 +1,81 @@
+"""How cases were sampled: in groups that are reported apart, and in clusters that rise and fall together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from oryxnb._stats.intervals import Codes, Design, Floats, Mask, totals
+
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """The group and the cluster of each case. Methods take an array over cases and give one over groups.
+
+    Attributes:
+        groups: A slice's value, or zero throughout for the whole set.
+        clusters: None where cases are independent.
+    """
+
+    groups: Codes
+    n_groups: int
+    clusters: Codes | None = None
+
+    @classmethod
+    def whole(cls, cases: int, clusters: Codes | None = None) -> "Sampling":
+        """Every case in one group."""
+        return cls(groups=np.zeros(cases, dtype=np.intp), n_groups=1, clusters=clusters)
+
+    def grouped(self, groups: Codes, n_groups: int) -> "Sampling":
+        """The same cases in other groups."""
+        sliced = Sampling(groups=groups, n_groups=n_groups, clusters=self.clusters)
+        if self.clusters is not None and len(sliced._units[1]) == n_groups:
+            # Each group is one cluster, so its figure is about that cluster and not about others like it.
+            return Sampling(groups=groups, n_groups=n_groups)
+        return sliced
+
+    @cached_property
+    def _units(self) -> tuple[Codes, Codes]:
+        """The independent unit that each case is in, and the group of each unit."""
+        if self.clusters is None:
+            return np.arange(len(self.groups)), self.groups
+        keys, units = np.unique(self.clusters * self.n_groups + self.groups, return_inverse=True)
+        return units, keys % self.n_groups
+
+    def _by_unit(self, values: Floats | Mask) -> Floats:
+        units, groups = self._units
+        return totals(units, len(groups), values)
+
+    def totals(self, values: Floats | Mask) -> Floats:
+        """The sum in each group."""
+        return totals(self.groups, self.n_groups, values)
+
+    def units(self, present: Mask) -> Floats:
+        """The number of clusters, or else of cases, that have a `present` case."""
+        return totals(self._units[1], self.n_groups, self._by_unit(present) > 0)
+
+    def products(self, one: Floats, other: Floats) -> Floats:
+        """The sum over independent units of the product of their two totals."""
+        return totals(self._units[1], self.n_groups, self._by_unit(one) * self._by_unit(other))
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def design(self, residuals: Floats, weights: Floats) -> Design | None:
+        """What clusters cost an estimate, from each case's pull on it. A case that is left out has zeros.
+
+        The effect lies between 1, for independent cases, and what it would be if each cluster were one case.
+        """
+        if self.clusters is None:
+            return None
+        whole, groups = self.totals(weights), self._units[1]
+        # A cluster pulls the estimate towards itself, so its residual runs small by its share of the whole.
+        rest = 1 - self._by_unit(weights) / whole[groups]
+        unbiased = np.where(rest > _ROUNDING, self._by_unit(residuals) ** 2 / rest, 0.0)
+        independent, clustered = self.totals(residuals**2), totals(groups, self.n_groups, unbiased)
+        most = self.products(weights, weights) / self.totals(weights**2)
+        # Cases that are all alike say nothing of how they vary, so the worst is assumed.
+        effect = np.where(independent > 0, np.clip(clustered / independent, 1, most), most)
+        # Kish's count: a few large clusters among small ones tell as little of the spread as a few alone.
+        clusters = whole**2 / self.products(weights, weights)
+        return Design(effect=effect, freedom=np.where(self.units(weights > 0) > 1, clusters - 1, 0.0))

@@ -1,0 +1,93 @@
+"""Builds a sound store from what can still be read of a damaged one."""
+
+import datetime as dt
+import os
+import shutil
+import tempfile
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from oryxnb._core.errors import StoreError
+from oryxnb._store import disk, kinds, records
+from oryxnb._store.leases import sole_use
+from oryxnb._store.salvage import salvaged
+
+_BATCH = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repair:
+    """The calls, scores, judgements and runs that were `saved`, and those known to be `lost`.
+
+    Attributes:
+        damaged_file: Where the database is kept as it was.
+    """
+
+    saved: dict[str, int]
+    lost: dict[str, int]
+    damaged_file: Path
+
+
+def repair(folder: Path) -> Repair | None:
+    """Replace a store's database with one that holds all its sound records. None if nothing is damaged."""
+    database = folder / disk.DATABASE
+    with disk.explained(folder, "repair"):
+        if not database.exists():
+            raise StoreError(f"There is no store at {folder}.")
+        with suppress(disk.Damaged):  # A newer store is refused, but a damaged marker is written again.
+            disk.check_format(folder)
+        with sole_use(folder, "repaired"):
+            if _is_sound(folder):
+                return None
+            with tempfile.TemporaryDirectory(prefix=f"{disk.DATABASE}.repair-", dir=folder) as draft:
+                saved, seen = _copy_sound_records(database, Path(draft))
+                damaged_file = _swap(folder, Path(draft))
+    return Repair(saved=kinds.counted(saved), lost=kinds.counted(seen - saved), damaged_file=damaged_file)
+
+
+def _is_record(key: str) -> bool:
+    """Shortcuts are not, since they are built again. A kind from a later release is, if its checksum holds."""
+    kind = kinds.kind_of(key)
+    return kind is None or kind.check is not None
+
+
+def _is_sound(folder: Path) -> bool:
+    try:
+        disk.check_settings(folder)
+        with records.reading(folder) as reader:
+            return reader.intact() and all(records.is_sound(*row) for row in reader.each("") if _is_record(row[0]))
+    except disk.Damaged:
+        return False
+
+
+def _log_of(database: Path) -> Path:
+    return database.with_name(f"{database.name}-wal")
+
+
+def _copy_sound_records(database: Path, draft: Path) -> tuple[set[str], set[str]]:
+    """Returns the keys that were copied, and all the keys of which there was a trace."""
+    saved, seen = set[str](), set[str]()
+    rows = salvaged(database, _log_of(database))
+    with closing(disk.Cache(draft)) as cache:
+        while batch := list(islice(rows, _BATCH)):
+            seen.update(key for key, _ in batch if (kind := kinds.kind_of(key)) and kind.fits(key))
+            sound = [(key, value) for key, value in batch if _is_record(key) and records.is_sound(key, value)]
+            saved.update(key for key, _ in sound)
+            cache.commit(sound)
+    return saved, seen
+
+
+def _swap(folder: Path, draft: Path) -> Path:
+    """Put the new database in place. Whenever this is cut short, the old one is whole under one name or the other."""
+    database = folder / disk.DATABASE
+    kept = folder / f"{disk.DATABASE}.damaged-{dt.datetime.now():%y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+    shutil.copy(database, kept)
+    if _log_of(database).exists():
+        _log_of(database).replace(_log_of(kept))
+    (folder / f"{disk.DATABASE}-shm").unlink(missing_ok=True)
+    shutil.copymode(database, draft / disk.DATABASE)
+    for name in (disk.DATABASE, disk.MARKER):
+        (draft / name).replace(folder / name)
+    return kept

@@ -1,0 +1,88 @@
+"""Groups a sweep's runs into versions. A retry or a resume continues a version, and an undo returns to one."""
+
+import datetime as dt
+from dataclasses import dataclass, field
+
+from oryxnb._store import keys, runs
+from oryxnb._store.disk import Reader
+from oryxnb._store.records import ID_LENGTH
+from oryxnb._store.runs import RunRecord
+
+
+@dataclass(eq=False)
+class Version:
+    """The runs of a sweep between two edits. `number` counts from 1, and `parent` was current before the edit."""
+
+    number: int
+    parent: "Version | None"
+    runs: list[RunRecord] = field(default_factory=list)
+
+    @property
+    def latest(self) -> RunRecord:
+        """The run that has the most of this version's work."""
+        return self.runs[-1]
+
+    @property
+    def changed(self) -> str:
+        return self.runs[0].changed
+
+    def run_of(self, content: str) -> RunRecord:
+        return next(run for run in reversed(self.runs) if run.content == content)
+
+
+class Versions:
+    """One sweep's history.
+
+    Attributes:
+        all: Oldest first.
+        recent: The same, by when each was last the current one: the current one comes first.
+        last_run: The run that was current last.
+    """
+
+    def __init__(self, reader: Reader, sweep: str) -> None:
+        self.all: list[Version] = []
+        self.recent: list[Version] = []
+        self.last_run: RunRecord | None = None
+        for _, run in runs.visits(reader, sweep):
+            version = self.holding(run.content) or self.continued_by(run, reader)
+            if version is None:
+                version = Version(len(self.all) + 1, self.current)
+                self.all.append(version)
+            if all(run is not known for known in version.runs):
+                version.runs.append(run)
+            self.recent = [version, *(other for other in self.recent if other is not version)]
+            self.last_run = run
+
+    @property
+    def current(self) -> Version | None:
+        return self.recent[0] if self.recent else None
+
+    def holding(self, content: str) -> Version | None:
+        """The version that has a run of exactly these records."""
+        return next((each for each in self.recent if any(run.content == content for run in each.runs)), None)
+
+    def of_run(self, run_id: str | None) -> Version | None:
+        return next((each for each in self.recent if any(run.run_id == run_id for run in each.runs)), None)
+
+    def alike(self, run: RunRecord) -> list[Version]:
+        """The versions with this run's arms, evaluators and cases. Their answers may since have been replaced."""
+        wanted = run.arm_keys, run.scorers, run.digests
+        return [
+            each for each in self.recent if (each.latest.arm_keys, each.latest.scorers, each.latest.digests) == wanted
+        ]
+
+    def continued_by(self, run: RunRecord, reader: Reader) -> Version | None:
+        if run.continues:
+            return self.of_run(run.continues)
+        # A run of the first release has no digest of its answers, so look for whatever could have replaced them.
+        old = [version for version in self.alike(run) if version.latest.answers is None]
+        return next((version for version in old if not _replaced(reader, version.latest, run)), None)
+
+
+def _replaced(reader: Reader, earlier: RunRecord, later: RunRecord) -> bool:
+    """Whether a file was edited between two runs, or there was a reset or a rescore."""
+    if any(earlier.files.get(path, digest) != digest for path, digest in later.files.items()):
+        return True
+    start, end = (dt.datetime.fromisoformat(run.time).timestamp() * 1e9 for run in (earlier, later))
+    markers = [key for arm in later.arm_keys.values() for key, _ in reader.sizes(keys.under(keys.RETIRED, arm))]
+    return any(start < int(key[-ID_LENGTH:][:16], 16) < end for key in markers)  # An id starts with its time.

@@ -1,0 +1,192 @@
+"""The records of work that was done: a call, a score, an analysis. Each is encoded and decoded here alone.
+
+A field that has its default is left out of the stored body, and a new field needs one, so that every record
+that was ever written can be read.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from oryxnb._core import column_names
+from oryxnb._fingerprint import secrets
+from oryxnb._store import records
+from oryxnb._store.records import ID_LENGTH
+
+# Errors of the first store format say whose fault they were only in their text.
+_PROVIDERS = re.compile(
+    r"^\w*(Timeout|Connect|RateLimit|Authentication|PermissionDenied|Unavailable|InternalServer|Overloaded|Protocol)"
+    r"|(status_code|Error code): (40[1-38]|429|5\d\d)|^The executor failed|different event loop"
+)
+
+
+class _Nothing(dict[str, Any]):
+    """The empty default that all records share. A dataclass takes a default only if it can be hashed."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+_NOTHING: Mapping[str, Any] = _Nothing()
+
+
+@dataclass(kw_only=True, eq=False)
+class WorkRecord:
+    """What is kept of any piece of work, whether it gave an answer or raised.
+
+    Attributes:
+        duration: Seconds in the user's code, in the last attempt. `retried` has those of each attempt before it.
+        error: The exception as text, and `frames` the user's part of its traceback.
+        raised: The names of that exception's class and of its bases.
+        providers: Whether it was the provider's fault: a rate limit, an outage, a time-out or a refused key.
+        metrics: Tokens, cost, and whatever else the code recorded.
+        requests: How many model requests it made, and `transcript` the key of their record.
+        models: The input tokens, output tokens and cost of those requests, by model.
+        truncated: Whether a reply ended at its token limit.
+        files: The digest of each file that it opened, and `held` of each that it may have had in memory.
+        held_too_many: Whether there were too many of those to list.
+        unseen: Caches that it could use, whose content no run had seen being read.
+    """
+
+    key: str
+    duration: float = 0.0
+    retried: Sequence[float] = ()
+    error: str | None = None
+    frames: str = ""
+    raised: Sequence[str] = ()
+    providers: bool = False
+    metrics: Mapping[str, Any] = _NOTHING
+    requests: int = 0
+    transcript: str = ""
+    models: Mapping[str, Any] = _NOTHING
+    truncated: bool = False
+    files: Mapping[str, str] = _NOTHING
+    held: Mapping[str, str] = _NOTHING
+    held_too_many: bool = False
+    unseen: Sequence[str] = ()
+
+    @property
+    def id(self) -> str:
+        return self.key[-ID_LENGTH:]
+
+    @property
+    def prefix(self) -> str:
+        """What this record's key has in common with every other attempt at the same work."""
+        return self.key[:-ID_LENGTH]
+
+    @property
+    def cost(self) -> float | None:
+        return self.metrics.get(column_names.COST)
+
+    @property
+    def own_error(self) -> bool:
+        """Whether it ended in an error that says something of the code or the model, and not of the provider."""
+        if self.error is None or self.providers:
+            return False
+        return bool(self.raised) or not _PROVIDERS.search(self.error)
+
+    def raised_one_of(self, names: Collection[str]) -> bool:
+        """Whether it ended in its own error of one of these classes."""
+        if not (names and self.error and self.own_error):
+            return False
+        return any(name in names for name in self.raised or [self.error.partition(":")[0]])
+
+    def packed(self) -> tuple[str, bytes]:
+        """The key and value to store."""
+        return records.pack(self.key, self._body())
+
+    def _body(self) -> dict[str, Any]:
+        body = {name: value for name, value in vars(self).items() if value}
+        del body["key"]
+        return body
+
+    @classmethod
+    def of(cls, key: str, body: dict[str, Any]) -> Self:
+        """The record with this stored body, which it takes over: there may be millions, and few fields are set."""
+        record = object.__new__(cls)
+        body["key"] = key
+        if "as" in body:
+            body["named"] = body.pop("as")
+        record.__dict__ = body
+        return record
+
+    @classmethod
+    def unpack(cls, rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Self]:
+        """The sound records among the rows. `damaged` is told the key of each other one."""
+        found = [cls.of(key, body) for key, body in records.bodies(rows, damaged)]
+        # An error may have been stored under a narrower rule, or before its key was known.
+        failed = [record for record in found if record.error]
+        errors = secrets.redact_errors(record.error for record in failed)
+        frames = secrets.redact_errors(record.frames for record in failed)
+        for record, error, frame in zip(failed, errors, frames, strict=True):
+            record.error, record.frames = error, frame
+        return found
+
+
+@dataclass(kw_only=True, eq=False)
+class CallRecord(WorkRecord):
+    """One call of a target.
+
+    Attributes:
+        output: What it returned, and `attributes` what it set, in the tagged JSON of `codec`.
+        total: Seconds from being due to being done, with retries and waiting.
+        traced: Whether its spans are stored, under a key of their own.
+        case: The name of the case that it was made for, which tells cases with equal inputs apart.
+        earlier_errors: How many records of this call before it ended in their `own_error`.
+        given: Whether the output was made elsewhere, so that nothing is known of its making.
+        tools: The name, arguments and result of each tool that it called.
+        hidden: A tag for each `[hidden]` in the output and attributes, by which evaluators get the true text.
+    """
+
+    output: Any = None
+    total: float = 0.0
+    attributes: Any = None
+    traced: bool = False
+    case: str | None = None
+    earlier_errors: int = 0
+    given: bool = False
+    tools: Sequence[dict[str, Any]] = ()
+    hidden: Sequence[str] = ()
+
+    def _body(self) -> dict[str, Any]:
+        body = super()._body()
+        if self.error is None:
+            body["output"] = self.output  # 0, "" and [] are answers like any other.
+        return body
+
+    def packed(self) -> tuple[str, bytes]:
+        item = super().packed()
+        if not self.hidden and secrets.HIDDEN.encode() in item[1]:
+            self.hidden = secrets.hidden_in([self.output, self.attributes])
+            return super().packed()
+        return item
+
+
+@dataclass(kw_only=True, eq=False)
+class ScoreRecord(WorkRecord):
+    """One evaluator on one output.
+
+    Attributes:
+        results: A name (None for the evaluator's own), value and reason each. None at all is no verdict.
+        named: What a built-in evaluator was called then, since it starts its results' names with that.
+        unmeasured: Why it gave no verdict, where it lacked something that it reads.
+        same_as: The key of the score that this is a copy of, since the evaluator would have seen the same things.
+    """
+
+    results: Sequence[Sequence[Any]] = ()
+    named: str | None = None
+    unmeasured: str | None = None
+    same_as: str | None = None
+
+    def _body(self) -> dict[str, Any]:
+        body = super()._body()
+        if self.named:
+            body["as"] = body.pop("named")
+        return body
+
+
+@dataclass(kw_only=True, eq=False)
+class AnalysisRecord(WorkRecord):
+    """One report evaluator on all of an arm's rows."""
+
+    analyses: Sequence[dict[str, Any]] = ()

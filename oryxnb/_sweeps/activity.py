@@ -1,0 +1,159 @@
+"""The jobs of this process, by sweep, so that a panel follows a run whichever display or cell started it."""
+
+import threading
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+from typing import Any, Protocol, Self
+
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.metrics.settings import Settings
+from oryxnb._core import column_names
+from oryxnb._core.errors import OryxError
+from oryxnb._core.run_info import RunInfo
+from oryxnb._engine.capture.failures import explain
+from oryxnb._engine.plan.frame import to_frame
+from oryxnb._engine.plan.spec import Spec
+from oryxnb._render.wording import scale_of
+from oryxnb._results.base import basis_of
+from oryxnb._results.result import EvalResult, result_on
+from oryxnb._sweeps.session import Job
+from oryxnb._sweeps.verifying import Verifying
+
+AnyJob = Job | Verifying
+Message = tuple[str, str]  # A tone, and the text.
+
+# Each run of a sweep's cell makes a panel, and nothing tells the kernel that the one before has left the screen.
+_MOST_PANELS = 4
+_OF_THE_RUN = (
+    "new_calls",
+    "cached_calls",
+    "new_usage",
+    "stored_usage",
+    "new_judge_usage",
+    "stored_judge_usage",
+    "spent",
+    "stop",
+    "stop_detail",
+    "notes",
+    "run_id",
+)
+
+
+class Follower(Protocol):
+    """A panel, as its sweep's jobs see it."""
+
+    def follow(self) -> None: ...
+
+    def settle(self, ending: "Ending", outcome: Any, job: AnyJob) -> None: ...
+
+
+def _rows_of(result: EvalResult) -> tuple[Any, ...]:
+    df, facts = basis_of(result).bare.df, result.facts
+    return facts.fingerprints, facts.scorers, len(df), int(df[column_names.ERROR].notna().sum()) if len(df) else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """What is remembered of a job once it is over. It holds no rows, so it costs no memory and cannot go stale.
+
+    Attributes:
+        facts: Those of a run's result. `rows` tells whether another result is of the same rows.
+        cases: The names of the cases, where it ran a part of the sweep.
+    """
+
+    purpose: str
+    message: Message | None = None
+    facts: RunInfo | None = None
+    rows: tuple[Any, ...] = ()
+    cases: tuple[str, ...] | None = None
+
+    def told_in(self, result: EvalResult) -> EvalResult | None:
+        """A result that was read from the store, with this run's spending and its stop. None if its rows differ."""
+        if self.facts is None or _rows_of(result) != self.rows:
+            return None
+        told = {name: getattr(self.facts, name) for name in _OF_THE_RUN}
+        return result_on(basis_of(result).with_facts(**told))
+
+
+def _ending(job: AnyJob, outcome: Any, error: BaseException | None) -> Ending:
+    spec, purpose = job.run.state.spec, job.run.purpose
+    message = ("bad", explain(error)) if isinstance(error, Exception) else None
+    if not isinstance(outcome, EvalResult):
+        return Ending(purpose=purpose, message=message)
+    facts = outcome.facts
+    if facts.stop == "failure_rate" or (facts.stop_detail and facts.stop_detail == job.run.progress().refusal):
+        message = "bad", str(facts.stop_detail)
+    elif message is None and not outcome.complete:
+        message = "warn", f"{facts.stop_detail or 'Stopped.'} What finished is stored, and the bill holds the rest."
+    cases = tuple(str(case.name) for case in spec.cases) if facts.subset else None
+    return Ending(purpose=purpose, message=message, facts=facts, rows=_rows_of(outcome), cases=cases)
+
+
+@dataclass(eq=False)
+class Board:
+    """One sweep's jobs, and the panels that show them, the latest first."""
+
+    running: list["Activity"] = field(default_factory=list)
+    last: Ending | None = None
+    panels: deque[Follower] = field(default_factory=lambda: deque(maxlen=_MOST_PANELS))
+
+    def join(self, panel: Follower) -> None:
+        with guard:
+            if panel in self.panels:
+                self.panels.remove(panel)
+            self.panels.appendleft(panel)
+
+
+# By store and name: running a sweep's cell again builds a new `Sweep`, which must find the run and be able to stop it.
+_boards: dict[tuple[Path, str], Board] = {}
+guard = threading.RLock()
+
+
+def board_of(spec: Spec) -> Board:
+    return _boards.setdefault((spec.store, spec.name), Board())
+
+
+class Activity:
+    """A job under way. Wait for it in a `with` block, call `tick` meanwhile, and set `outcome`.
+
+    Args:
+        blocking: Whether a cell is waiting for it, so that no click can reach it.
+    """
+
+    def __init__(self, job: AnyJob, *, blocking: bool = False) -> None:
+        self.job, self.blocking = job, blocking
+        self._board = board_of(job.run.state.spec)
+        self.outcome: Any = None
+        self._rates: dict[str, str] = {}
+        self._next_rates = 0.0
+        with guard:
+            self._board.running.append(self)
+
+    def rates(self, settings: Settings) -> dict[str, str]:
+        """Each arm's figure so far. Working it out takes a small share of the time, however large the sweep."""
+        if self.job.run.purpose == "run" and (now := monotonic()) >= self._next_rates:
+            with suppress(OryxError):  # A column may be missing until more rows are in.
+                framed = to_frame(self.job.run.state.table)
+                so_far = Settings(metric=settings.metric, facts=RunInfo(added=framed.added, parts=framed.parts))
+                if measure := ResultData(framed.df, so_far).main:
+                    self._rates = {arm: scale_of(measure).value(e.value) for arm, e in measure.estimates.items() if e.n}
+            self._next_rates = now + max(1.0, 150 * (monotonic() - now))
+        return self._rates
+
+    def tick(self) -> None:
+        for panel in list(self._board.panels):
+            panel.follow()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        outcome = self.outcome if error is None else getattr(error, "result", None)
+        with guard:
+            self._board.running.remove(self)
+            ending = self._board.last = _ending(self.job, outcome, error)
+            for panel in list(self._board.panels):
+                panel.settle(ending, outcome, self.job)

@@ -1,0 +1,173 @@
+"""A large sweep's bill and frame as its last run left them, so that opening it again reads no records.
+
+It is only a shortcut. Any doubt about it is a miss, and the next run builds it again from the records.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+import pandas as pd
+
+from oryxnb._analysis.metrics.settings import Settings
+from oryxnb._core import collector
+from oryxnb._core.errors import OryxError
+from oryxnb._core.run_info import RunInfo
+from oryxnb._core.version import __version__
+from oryxnb._engine.files.digests import Files
+from oryxnb._engine.plan import replay
+from oryxnb._engine.plan.added_cases import with_added_cases
+from oryxnb._engine.plan.bill import Bill, Line, draw_up
+from oryxnb._engine.plan.identity import arm_identity, slot_identity
+from oryxnb._engine.plan.spec import Spec
+from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.requests.transcripts import Listing
+from oryxnb._fingerprint import Values
+from oryxnb._results import saved
+from oryxnb._store import keys, records
+from oryxnb._store.disk import Reader
+from oryxnb._store.writer import write
+
+LEAST_CALLS = 2_000
+_LAYOUT = 5  # Raise it when the frame or its facts are made differently.
+_FROM_SPEC = ("root", "store", "subset")
+_MOST_BYTES = 500_000_000
+
+
+def applies(spec: Spec) -> bool:
+    given = any(target.outputs is not None for target in spec.targets)
+    return spec.calls >= LEAST_CALLS and not (spec.report_evaluators or spec.preferences or spec.race or given)
+
+
+def _key(spec: Spec, part: str) -> str:
+    return keys.under(keys.INDEX, keys.digest(spec.name), part)
+
+
+def _signature(spec: Spec) -> str:
+    """Everything but the store and the cases that the bill, the frame and its facts are made from."""
+    arms = [
+        (t.arm.name, t.arm.cells, i.key, i.code.untracked, i.code.left_out)
+        for t in spec.targets
+        for i in [arm_identity(spec, t)]
+    ]
+    scorers = [
+        (slot.name, slot.gates, slot.rubric, i.key, i.code.untracked, i.code.left_out, slot.billed(i.code.paid))
+        for slot in spec.distinct_slots
+        for i in [slot_identity(spec, slot)]
+    ]
+    held_out = [case.name for case in spec.cases.excluded]
+    rest = (
+        _LAYOUT,
+        __version__,
+        spec.repeats,
+        bool(spec.watch),
+        held_out,
+        sorted(spec.wrong_names),
+        repr(spec.subset),
+        sorted((spec.prices or {}).items()),
+        repr((spec.baseline, spec.max_cost, spec.cost_per_call, [slot.declared_cost for slot in spec.distinct_slots])),
+        spec.cases.notices,
+    )
+    return keys.digest(arms, scorers, rest)
+
+
+def _cases_digest(spec: Spec, cases: Iterable[Any]) -> str:
+    return Values(spec.root).digest(
+        [[c.name, c.inputs, c.expected_output, c.metadata, len(c.evaluators)] for c in cases]
+    )
+
+
+def _stamps(reader: Reader, spec: Spec, prefixes: list[str]) -> list[list[Any]]:
+    return [reader.stamp(prefix) for prefix in (*prefixes, keys.under(keys.RUN, keys.digest(spec.name)))]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recalled:
+    """What the index holds. The frame and the list of requests are decoded only when they are needed.
+
+    Attributes:
+        block: The frame, or nothing where cases have been added since.
+    """
+
+    bill: Bill
+    block: bytes = b""
+    requests: Sequence[tuple[str, Any]] = ()
+
+    @collector.paused()
+    def frame(self) -> tuple[pd.DataFrame, RunInfo, Callable[[], Listing] | None]:
+        """The frame, its facts, and what reads the list of its requests if it has any."""
+        df, settings = saved.load(self.block)
+        return df, settings.facts, self._listing if self.requests else None
+
+    def _listing(self) -> Listing:
+        return [row for each in records.unpack(self.requests) for row in each.body["rows"]]
+
+
+def _bill_as_json(bill: Bill) -> dict[str, Any]:
+    return {name: value for name, value in dataclasses.asdict(bill).items() if name not in _FROM_SPEC}
+
+
+def _bill_from_json(stored: dict[str, Any], spec: Spec) -> Bill:
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
+    }
+    fields |= {name: tuple(Line(**line) for line in stored[name]) for name in ("arms", "evaluators")}
+    return Bill(**fields, **{name: getattr(spec, name) for name in _FROM_SPEC})
+
+
+@collector.paused()
+def recall(spec: Spec) -> Recalled | None:
+    with suppress(OryxError), records.reading(spec.store) as reader:
+        about = records.read_one(reader, _key(spec, "about"))
+        # The cheapest doubts first: after a miss, the time spent here is lost.
+        if not about or about["signature"] != _signature(spec) or Files(spec.root).changed(about["files"]):
+            return None
+        known = set(about["names"])
+        added = [place for place, case in enumerate(spec.cases) if case.name not in known]
+        if len(spec.cases) - len(added) != len(known) or about["stamps"] != _stamps(reader, spec, about["prefixes"]):
+            return None
+        if about["cases"] != _cases_digest(spec, (case for case in spec.cases if case.name in known)):
+            return None
+        bill = _bill_from_json(about["bill"], spec)
+        if added:
+            longer = with_added_cases(bill, spec, added, reader)
+            return Recalled(bill=longer) if longer else None
+        blocks = [block for _, block in reader.scan(_key(spec, "frame")) if type(block) is bytes]
+        if [*map(crc32, blocks)] == [about["crc"]]:
+            requests = reader.scan(_key(spec, "requests")) if about["requests"] else []
+            return Recalled(bill=bill, block=blocks[0], requests=requests)
+    return None
+
+
+def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, made: int) -> None:
+    """`made` counts the records that this run added. Any others are another process's, which the frame lacks."""
+    spec, files, bill = state.spec, dict[str, str](), draw_up(state, state.spec.baseline)
+    # Only retries may be due. After a reset, their reason would outlive it.
+    if bill.has_untried or (state.redo and not bill.is_empty):
+        return
+    for record in state.records():
+        if record.files or record.held:
+            files |= {**record.files, **record.held}
+    with suppress(OryxError):
+        with records.reading(spec.store) as reader:
+            stamps = _stamps(reader, spec, list(state.scanned))
+        edited = any(identity.edited() for identity in state.identities)
+        if edited or sum(count for count, *_ in stamps[:-1]) != sum(state.scanned.values()) + made:
+            return
+        block = saved.as_bytes(df, Settings(facts=dataclasses.replace(facts, notes=())))
+        about: dict[str, Any] = {
+            "signature": _signature(spec),
+            "prefixes": list(state.scanned),
+            "stamps": stamps,
+            "files": files,
+            "names": [case.name for case in spec.cases],
+            "cases": _cases_digest(spec, spec.cases),
+            "bill": _bill_as_json(bill),
+        }
+        if len(block) <= _MOST_BYTES:
+            listing = replay.listing(state)
+            described = records.pack(_key(spec, "about"), about | {"crc": crc32(block), "requests": bool(listing)})
+            listed = records.pack(_key(spec, "requests"), {"rows": listing})
+            write(spec.store, [described, listed, (_key(spec, "frame"), block)])

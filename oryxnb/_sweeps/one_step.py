@@ -1,0 +1,31 @@
+"""`sweep`: building and running in one call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from oryxnb._results.result import EvalResult
+from oryxnb._sweeps.options import for_target
+from oryxnb._sweeps.sweep import Sweep
+
+_OF_RUN = ("limit", "only", "verify")
+
+
+def sweep(
+    target: Callable[..., Any],
+    *,
+    confirm: bool | None = None,
+    reset: bool = False,
+    rescore: bool = False,
+    **options: Any,
+) -> EvalResult:
+    """Build a `Sweep` and run it. It takes the arguments of both `Sweep` and `Sweep.run`.
+
+    Example:
+        >>> sweep(str.upper, cases=["a", "b"], confirm=False).df["output"].tolist()
+        ['A', 'B']
+    """
+    given = {"confirm": confirm is not None, "reset": reset, "rescore": rescore}
+    of_run = [name for name in _OF_RUN if name in options]
+    passed_on = for_target(target, [*(name for name in given if given[name]), *of_run])
+    how = {name: options.pop(name) for name in of_run if name not in passed_on}
+    return Sweep(target, **options).run(confirm, reset, rescore, **how)

@@ -1,0 +1,90 @@
+"""Sorts out what a sweep is given in one call: its own options, its target's arguments, and a choice of cases."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+from pydantic_evals import Case
+
+from oryxnb._arms.axes import keywords
+from oryxnb._core import column_names
+from oryxnb._core.errors import ArgumentError, did_you_mean
+from oryxnb._sweeps import task_eval
+
+# Programs were passing these names to their targets before they were options, so the target comes first.
+YIELDING = frozenset({"count_as_wrong", "record", "replay", "prices", "cluster", "race", "limit", "only", "verify"})
+_OF_READING = ("encoding", "sheet", "booleans")
+_OF_SCORING = (
+    *("evaluators", "metric", "guardrail", "slices", "baseline", "cluster", "name", "store", "labels", "ignore"),
+    *(
+        "concurrency",
+        "max_cost",
+        "retries",
+        "timeout",
+        "max_failure_rate",
+        "stop_early",
+        "executor",
+        "record",
+        "prices",
+    ),
+)
+
+
+def _parameters(target: Any) -> list[str]:
+    if task_eval.is_task(target):
+        return list(task_eval.parameters(target))
+    return keywords(target) if callable(target) else []
+
+
+def _takes_any_keyword(target: Any) -> bool:
+    if task_eval.is_task(target):
+        return False
+    try:
+        return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(target).parameters.values())
+    except (TypeError, ValueError):  # Not callable, or a built-in with no signature.
+        return False
+
+
+def for_target(target: Any, given: Iterable[str]) -> list[str]:
+    """The names among these options that go to the target. Raises ArgumentError for one that could be either."""
+    taken, passed_on = _parameters(target), []
+    for name in given:
+        if name not in YIELDING:
+            if name in taken and name != "arms":
+                raise ArgumentError(
+                    f"{name}= is an option of Sweep and also a parameter of the target, so its meaning is unclear. "
+                    f'To pass it to the target, use arms={{"a": {{"{name}": ...}}}}; to set the option, rename the '
+                    "parameter."
+                )
+        elif name in taken:
+            passed_on.append(name)
+        elif _takes_any_keyword(target):
+            passed_on.append(name)
+            warnings.warn(
+                f"{name}= goes to the target, which takes any keyword, and is not used as the option of that name. "
+                "To set the option, give the target named parameters in place of **.",
+                stacklevel=3,
+            )
+    return passed_on
+
+
+def of_outputs(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options of `from_outputs` that are for reading the file, and those that are for the sweep."""
+    if unknown := next((name for name in options if name not in (*_OF_READING, *_OF_SCORING)), None):
+        hint = did_you_mean(unknown, _OF_SCORING) or " It calls no target, and its cases are in the source."
+        raise ArgumentError(f"from_outputs() has no option {unknown}=.{hint}")
+    reading = {name: value for name, value in options.items() if name in _OF_READING}
+    return reading, {name: value for name, value in options.items() if name not in reading}
+
+
+def case_names(only: Any) -> list[Any]:
+    """The names in whatever was given as `only=`."""
+    if isinstance(only, pd.DataFrame) and column_names.CASE in only:
+        only = only[column_names.CASE]
+    if isinstance(only, str | int):
+        return [only]
+    if not isinstance(only, Iterable) or isinstance(only, pd.DataFrame):
+        raise ArgumentError(f"only= takes case names, a viewer, or a frame with case_name, not {only!r:.60}.")
+    return [each.name if isinstance(each, Case) else each for each in only]

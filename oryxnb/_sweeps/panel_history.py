@@ -1,0 +1,45 @@
+"""What a panel shows of a sweep's other versions: the chart over them, and the comparison with one."""
+
+from pathlib import Path
+
+from oryxnb._render.charts import Picture
+from oryxnb._render.history_chart import over_versions, version_name
+from oryxnb._results.result import EvalResult, combine
+from oryxnb._store.versions import Version
+from oryxnb._sweeps.history import edit_between, load_run, versions_of
+
+
+class PanelHistory:
+    """The history as seen from one result.
+
+    Attributes:
+        others: The versions to compare with. The first is the previous one: it was current before this edit.
+        chosen: The one that `comparison` pairs with the result, while that is asked for.
+    """
+
+    def __init__(self, store: Path, result: EvalResult) -> None:
+        versions = versions_of(store, str(result.name))
+        self._store, self._result, self._own = store, result, versions.of_run(result.run_id)
+        self.others: list[Version] = [each for each in versions.recent if self._own and each is not self._own]
+        self.trend: Picture | None = None
+        if self.others and result.metric:
+            self.trend = over_versions(versions, result.metric.label)
+        self.chosen: Version | None = None
+        self.comparison: EvalResult | None = None
+
+    def compare(self, number: int) -> None:
+        """Pair the result with the version of this number."""
+        version = next(version for version in self.others if version.number == number)
+        self.comparison = combine(before=load_run(version.latest.run_id, self._store), after=self._result)
+        self.chosen = version
+
+    def stand_alone(self) -> None:
+        self.chosen = self.comparison = None
+
+    @property
+    def caption(self) -> str:
+        """Names the two versions of the comparison, and the edit."""
+        assert self.chosen is not None
+        assert self._own is not None
+        edit = edit_between(self.chosen.latest, self._own.latest)
+        return f"Before is {version_name(self.chosen)}, and after is {version_name(self._own)}. What changed: {edit}."

@@ -1,0 +1,61 @@
+"""What `Sweep.plan` and `Sweep.check` return."""
+
+from oryxnb._engine.plan.bill import Bill
+from oryxnb._engine.run.checked_call import CheckedCall
+from oryxnb._render.bill import bill_html, bill_text, trial_html, trial_text
+from oryxnb._render.drawing import Look
+from oryxnb._render.jinja import sendable, styled
+
+
+class Plan(Bill):
+    """What a run would do and cost. It prints as the bill.
+
+    Attributes:
+        new_calls: Target calls that a confirmed run makes, retries of failed ones included.
+        cached_calls: Target calls whose output is stored.
+        new_judge_calls: Runs of billed evaluators, at most.
+        new_scores: Runs of evaluators that cost nothing.
+        cost: The estimate in dollars, or None if any due call has no known price.
+        reasons: Why each arm or evaluator has work due, a line each.
+        at_most: Whether replayed requests may make the run cheaper than `cost`.
+        untracked: What could change without the bill noticing, a sentence each.
+        left_out: The names of what was taken for an API key, so that a change to it bills nothing.
+        arms: The bill's line for each arm; `evaluators` has the others.
+
+    Example:
+        >>> plan = ev.Sweep(str.lower, cases=["A", "B"], cost_per_call=0.25).plan()
+        >>> plan.new_calls, plan.cost
+        (2, 0.5)
+    """
+
+    def __repr__(self) -> str:
+        return sendable(bill_text(self))
+
+    def _repr_html_(self) -> str:
+        return styled(bill_html(self), "panel")
+
+
+class CallCheck(CheckedCall):
+    """One call and its scores.
+
+    Attributes:
+        ok: Whether the target and its evaluators ran without an error.
+        output: What the target returned, typed.
+        error: The first error's message, and `traceback` the frames of your own code.
+        scores: Each result by column, and `reasons` its reason. `unscored` names evaluators that gave none.
+        duration: Seconds in the target.
+        cost: The target's measured dollars, or None if unknown.
+        stored: Whether the output was already stored, so that the target was not called.
+        steps: Its model requests, as in a `Transcript`.
+
+    Example:
+        >>> checked = ev.Sweep(str.title, cases=["one call"]).check()
+        >>> checked.ok, checked.output
+        (True, 'One Call')
+    """
+
+    def __repr__(self) -> str:
+        return sendable(trial_text(self))
+
+    def _repr_html_(self) -> str:
+        return styled(trial_html(self, Look()), "panel")

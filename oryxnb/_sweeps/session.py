@@ -1,0 +1,241 @@
+"""Joins the engine to the analysis: a sweep's states, bills, runs and results."""
+
+import asyncio
+import copy
+import dataclasses
+import inspect
+import warnings
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from oryxnb._analysis.metrics.settings import Settings
+from oryxnb._core import collector
+from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, StoreError, did_you_mean
+from oryxnb._core.run_info import RunInfo, Subset
+from oryxnb._engine.capture.failures import describe
+from oryxnb._engine.capture.threads import in_thread
+from oryxnb._engine.files.opens import watching
+from oryxnb._engine.plan import column_check, order, replay, subset, untracked
+from oryxnb._engine.plan.bill import draw_up
+from oryxnb._engine.plan.rows import Row
+from oryxnb._engine.plan.spec import Spec
+from oryxnb._engine.plan.stored import Redo
+from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.requests.transcripts import Listing, StoredTranscripts
+from oryxnb._engine.run.checked_call import trial_of
+from oryxnb._engine.run.outcome import as_stored, frame_and_facts
+from oryxnb._engine.run.run import Run
+from oryxnb._engine.run.verifier import Verifier
+from oryxnb._fingerprint import redefined
+from oryxnb._results.base import Basis, basis_of
+from oryxnb._results.result import EvalResult, result_on
+from oryxnb._sweeps import frame_cache, history, stopping
+from oryxnb._sweeps.past_runs import StoredRuns
+from oryxnb._sweeps.plan import CallCheck, Plan
+from oryxnb._sweeps.verification import Verification, verification
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class Job:
+    """A run or a check that is ready to go: await `work()`, then call `outcome()`."""
+
+    run: Run
+    outcome: Callable[[], Any]
+    before: Callable[[], Any] | None = None
+    arm: int = 0
+
+    async def work(self) -> None:
+        try:
+            if self.before:
+                with watching(self.run.recorder.attempts.memory.aside(self.arm)):
+                    if inspect.isawaitable(answer := await in_thread(self.before)):
+                        await answer
+        except Exception as error:
+            self.run.stop("stopped", f"preflight() failed. {describe(error).message}")
+        except asyncio.CancelledError:
+            self.run.close()
+            raise
+        await self.run.execute()
+
+
+@dataclasses.dataclass(frozen=True)
+class Indexed:
+    """What the index knows of a sweep. Its result is read when it is asked for, and is None if cases were added."""
+
+    plan: Plan
+    result: Callable[[], EvalResult | None]
+
+
+@cache
+def _found_changed(_store: Path) -> dict[str, str]:
+    """What a verification found changed, by the id of each call. It outlives a `Sweep`, whose cell may run again."""
+    return {}
+
+
+def _listing(state: SweepState) -> Callable[[], Listing] | None:
+    listing = replay.listing(state)
+    return (lambda: listing) if listing else None
+
+
+class Session:
+    """Everything that a sweep can do, with no questions asked and nothing shown."""
+
+    def __init__(self, spec: Spec, settings: Settings, *, labels: Any, stop_early: bool) -> None:
+        self.spec, self._labels = spec, labels
+        self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name, history.load_run))
+        self._wanted = settings.columns_wanted(), settings.selectors()
+        self._stopping = stopping.rule_for(spec, settings, stop_early=stop_early)
+        self._stale = _found_changed(spec.store)
+        self._unverified: list[str] = []  # A note for the next result.
+        self._has_index = frame_cache.applies(spec) and self._stopping is None
+        column_check.before_any_call(spec, *self._wanted)
+        for metric in settings.deciding:
+            column_check.not_swapped(spec, metric.label, None if metric.by_people else metric.column)
+
+    def narrowed(
+        self, limit: int | None = None, only: Iterable[object] | None = None, picked: Subset | None = None
+    ) -> "Session":
+        """The session of a part of this sweep, with the same keys. `picked` says how `only` was chosen."""
+        if limit is None and only is None:
+            return self
+        spec = subset.narrowed(self.spec, limit, only, picked)
+        if spec is self.spec:
+            return self
+        part = copy.copy(self)
+        # A test that stops a run is a claim about all of its cases, so a part has none.
+        part.spec, part._stopping, part._has_index = spec, None, False
+        return part
+
+    def state(self, redo: Redo | None = None) -> SweepState:
+        state = SweepState(self.spec, redo)
+        if self._stale:
+            state.set_stale(self._stale)
+        if self._stopping:
+            self._stopping.assess(state)
+        for warning in untracked.damage(state):
+            warnings.warn(warning, stacklevel=3)
+        return state
+
+    def plan(self, state: SweepState) -> Plan:
+        return Plan(**vars(draw_up(state, self.settings.baseline)))
+
+    def result(self, state: SweepState, run: Run | None = None) -> EvalResult:
+        return self.result_of(*frame_and_facts(state, run), _listing(state))
+
+    def verifier(self) -> Verifier:
+        """A check of every stored call, ready to go: await its `execute()`, then pass it to `verified`."""
+        return Verifier(SweepState(self.spec))
+
+    def verified(self, verifier: Verifier, *, bill: bool) -> Verification:
+        """What it found. With `bill`, the calls that changed are due from now on."""
+        if bill:
+            for row, found in verifier.found.items():
+                if row.call and found.outcome == "same":
+                    self._stale.pop(row.call.id, None)
+            self._stale.update(verifier.stale)
+        verified = verification(verifier)
+        if bill and verified.unverifiable:
+            why = next(iter(verified.why_unverifiable))
+            self._unverified[:] = [f"Verifying could not check {verified.unverifiable:,} of the stored calls: {why}."]
+        return verified
+
+    async def verify(self, *, bill: bool) -> Verification:
+        verifier = self.verifier()
+        await verifier.execute()
+        return self.verified(verifier, bill=bill)
+
+    def indexed(self) -> Indexed | None:
+        """The bill and the result without reading the records, if the sweep is large and as its last run left it."""
+        found = frame_cache.recall(self.spec) if self._has_index and not (self._stale or self._unverified) else None
+        if found is None:
+            return None
+        return Indexed(Plan(**vars(found.bill)), lambda: self.result_of(*found.frame()) if found.block else None)
+
+    def recall(self) -> EvalResult | None:
+        """The result of `indexed`."""
+        found = self.indexed()
+        return found.result() if found else None
+
+    def result_of(self, df: pd.DataFrame, known: RunInfo, listing: Callable[[], Listing] | None = None) -> EvalResult:
+        transcripts = StoredTranscripts(self.spec.store, listing) if listing else None
+        settings = dataclasses.replace(
+            self.settings, name=self.spec.name, facts=known, transcripts=transcripts, cases=self.spec.cases
+        )
+        return result_on(Basis(df, settings, self._labels))
+
+    def outdated(self) -> str | None:
+        """What to do if something was replaced after the sweep was built, so that it would measure the old one."""
+        subjects = [target.function for target in self.spec.targets] + [s.subject for s in self.spec.distinct_slots]
+        subjects += [prefer.subject for prefer in self.spec.preferences]
+        if name := next(filter(None, map(redefined, {id(s): s for s in subjects}.values())), None):
+            return f"{name} was redefined: re-run this cell."
+        return (
+            f"{file} has changed since it was loaded. Load it again, and re-run this cell."
+            if (file := self.spec.cases.stale())
+            else None
+        )
+
+    def run(self, state: SweepState, *, billed: bool) -> Job | None:
+        """The run that fills the state, or None if nothing is due. Without `billed`, only what is free."""
+        rows = order.due(state, billed=billed)
+        if not (rows or state.reporters or state.unsaved):
+            return None
+        settled = any(column_check.settles(state, row, *self._wanted) for row in state.rows)
+        slips: list[ColumnError] = []
+        enough = self._stopping.watcher(state, rows) if self._stopping else None
+
+        def after_row(row: Row) -> bool:
+            nonlocal settled
+            try:
+                settled = settled or column_check.settles(state, row, *self._wanted)
+            except ColumnError as error:
+                slips.append(error)
+                run.stop()
+            return bool(enough and enough(row))
+
+        def outcome() -> EvalResult:
+            if slips:
+                raise slips[0]
+            return self.conclude(state, run)
+
+        run = Run(state, rows, billed=billed, after_row=after_row)
+        return Job(run=run, outcome=outcome)
+
+    @collector.paused()
+    def conclude(self, state: SweepState, run: Run | None) -> EvalResult:
+        """The result of a run that has ended. A finished one joins the history."""
+        notes = self._stopping.assess(state) if self._stopping and run else []
+        notes, self._unverified[:] = [*notes, *self._unverified], []
+        df, known = frame_and_facts(state, run)
+        result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _listing(state))
+        cause, detail = (run and run.stopped) or (None, "")
+        if cause == "failure_rate":
+            raise EvalFailureRateError(f"{detail}\nAny calls that succeeded are stored; see `.result`.", result)
+        if cause == "store":
+            error = StoreError(f"{detail} The run has stopped; what it had is in this error's `.result`.")
+            error.result = result
+            raise error
+        if result.complete and len(state.spec.cases) == len(state.spec.all_cases):
+            result = history.record(state, result)
+            if self._has_index and result.run_id:
+                made = len(run.recorder.made) if run else 0
+                frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), made)
+        return result
+
+    def check(self, state: SweepState, arm: str | None = None, case: str | None = None) -> Job:
+        """One call, with its scores."""
+        names = [each.name for each in state.arms]
+        if arm is not None and arm not in names:
+            raise SetupError(f"There is no arm {arm!r}; the arms are {names}.{did_you_mean(str(arm), names)}")
+        place = None if case is None else subset.place_of(state.spec, case, "case=")
+        row, is_due = order.for_check(state, None if arm is None else names.index(arm), place)
+        run = Run(state, [row] if is_due else [], billed=True, purpose="check")
+        return self.trial(run, row, state.arms[row.arm].target.preflight)
+
+    def trial(self, run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
+        """A one-row run as a job that comes to a `CallCheck`."""
+        return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight, arm=row.arm)

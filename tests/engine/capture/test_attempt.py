@@ -1,0 +1,73 @@
+import asyncio
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import oryxnb as ev
+from oryxnb._engine.capture import upstream
+from tests.support.sweeps import numbers
+
+
+@pytest.mark.parametrize("name", upstream.PLACES)
+def test_each_private_name_is_still_upstream(name):
+    assert upstream.current(name) is not None
+
+
+def test_a_private_name_that_goes_stops_a_run_before_any_call_and_not_the_import():
+    script = """
+from pydantic_evals.evaluators import agentic
+del agentic._is_tool_call_span
+import oryxnb as ev
+try:
+    ev.sweep(print, cases=[{"text": "called"}], confirm=False)
+except ev.SetupError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert "which lack pydantic_evals.evaluators.agentic._is_tool_call_span" in done.stdout, done.stderr
+    assert "called" not in done.stdout
+
+
+def test_a_quick_sync_evaluator_may_start_a_loop_late_in_the_run():
+    seen = []
+
+    def usually_quick(ctx):
+        seen.append(1)
+        return asyncio.run(asyncio.sleep(0.01, True)) if len(seen) % 200 == 0 else True
+
+    df = ev.sweep(str, cases=numbers(400), evaluators=[usually_quick], ignore=["seen"], confirm=False).df
+    assert df["usually_quick"].tolist() == [True] * 400
+
+
+def test_each_call_gets_an_argument_as_declared_and_shares_what_it_holds():
+    class Client:
+        def __deepcopy__(self, memo):
+            raise AssertionError("A client was copied.")
+
+    def target(n, history):
+        history["turns"].append(n)
+        history["seen"][0].add(n)
+        return f"{len(history['turns'])} {len(history['seen'][0])} {id(history['client'])}"
+
+    history = {"turns": ["system"], "seen": (set(),), "client": Client()}
+    df = ev.sweep(target, cases=numbers(5), history=ev.named(one=history), confirm=False).df
+    assert set(df["output"]) == {f"2 1 {id(history['client'])}"}
+    assert history["turns"] == ["system"]
+
+
+def test_a_closed_loop_says_to_make_the_target_async():
+    first = threading.local()
+
+    async def ask():
+        first.loop = getattr(first, "loop", None) or asyncio.get_running_loop()
+        first.loop.call_soon(int)
+
+    def target(n):
+        asyncio.run(ask())
+        return asyncio.run(ask())
+
+    error = ev.sweep(target, cases=numbers(1), ignore=["first"], confirm=False).df["error"][0]
+    assert "Event loop is closed" in error
+    assert "Make the target async" in error
