@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import zlib
 from io import BytesIO
 from pathlib import Path
@@ -25,6 +26,8 @@ FORMAT = 2
 _KEY = b"oryxnb"
 # Parquet's own checksums cover its pages, and not its footer, where the settings are. This covers every byte.
 _CHECKSUM, _UNSET = b"oryxnb crc32 ", b"00000000"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ROWS_AT_ONCE = 50_000  # Arrow copies all the text that it is given.
 
 
 def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]], dict[str, Any]]:
@@ -108,11 +111,8 @@ def with_columns(df: pd.DataFrame, columns: dict[str, list[Any]]) -> pd.DataFram
 
 
 def _plain_text(values: list[Any]) -> bool:
-    try:
-        "".join(value for value in values if value is not None).encode()
-    except (TypeError, UnicodeEncodeError):
-        return False
-    return True
+    texts = [value for value in values if value is not None]
+    return all(isinstance(text, str) and (text.isascii() or not _SURROGATE.search(text)) for text in texts)
 
 
 def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
@@ -137,11 +137,15 @@ def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:
             df[name] = column([codec.dumps(value).decode() for value in df[name].tolist()])
         except codec.Unstorable as error:
             raise SetupError(f"The column {name!r} holds {error}, which cannot be saved. Drop or convert it.") from None
-    table = pa.Table.from_pandas(df, preserve_index=False)
+    schema = pa.Schema.from_pandas(df.head(1), preserve_index=False)
+    for name in objects:
+        schema = schema.set(schema.get_field_index(name), pa.field(name, pa.string()))
     ours = json.dumps({"format": FORMAT, "settings": described, "objects": objects, "tagged": tagged})
-    table = table.replace_schema_metadata({**table.schema.metadata, _KEY: ours})
-    with pq.ParquetWriter(file := BytesIO(), table.schema, write_page_checksum=True) as writer:
-        writer.write_table(table)
+    schema = schema.with_metadata({**schema.metadata, _KEY: ours})
+    with pq.ParquetWriter(file := BytesIO(), schema, write_page_checksum=True) as writer:
+        for start in range(0, len(df), _ROWS_AT_ONCE):
+            rows = df.iloc[start : start + _ROWS_AT_ONCE]
+            writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False, nthreads=1))
         writer.add_key_value_metadata({"checksum": _CHECKSUM + _UNSET})
     return _sealed(file.getvalue())
 

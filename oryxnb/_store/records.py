@@ -26,7 +26,9 @@ ID_LENGTH = len(keys.new_id())
 
 def to_json(value: Any) -> str:
     try:
-        return pydantic_core.to_json(value, ensure_ascii=True).decode()
+        data = pydantic_core.to_json(value)
+        # Escaping is slow even where there is nothing to escape.
+        return (data if data.isascii() else pydantic_core.to_json(value, ensure_ascii=True)).decode()
     except ValueError:
         return json.dumps(value, separators=(",", ":"))
 
@@ -81,9 +83,10 @@ def is_sound(key: Any, value: Any) -> bool:
     return type(value) is bytes and type(key) is str and value[:9] == _header(key, value[9:])
 
 
-def as_stored(item: tuple[str, bytes]) -> Record:
-    """The record exactly as a later read will give it."""
-    return Record(item[0], _from_json(item[1][9:]))
+def as_stored(item: tuple[str, bytes]) -> dict[str, Any]:
+    """The body exactly as a later read will give it."""
+    body: dict[str, Any] = _from_json(item[1][9:])
+    return body
 
 
 def unpack(rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Record]:

@@ -5,6 +5,7 @@ Each type here is encoded and decoded here alone. A new field needs a default, s
 
 import datetime as dt
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -86,7 +87,7 @@ class RunRows:
 
     arms: list[dict[str, Any]]
     cases: list[list[Any]]
-    rows: list[list[Any]]
+    rows: list[Sequence[Any]]
     columns: Any
     settings: dict[str, Any]
     labels: str

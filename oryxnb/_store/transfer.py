@@ -99,7 +99,7 @@ def import_sweep(folder: Path, path: Path) -> Transfer:
             ours = records.unpack(reader.get(key))
             kind = kinds.KINDS[key.partition("/")[0]]
             if ours:
-                bodies = records.as_stored((key, value)).body, ours[0].body
+                bodies = records.as_stored((key, value)), ours[0].body
                 if kind.clashes(*bodies):
                     raise StoreError(
                         f"{path} and this store use one key for two versions of the code, so each would be given the "

@@ -1,12 +1,15 @@
 """The records of work that was done: a call, a score, an analysis. Each is encoded and decoded here alone.
 
 A field that has its default is left out of the stored body, and a new field needs one, so that every record
-that was ever written can be read.
+that was ever written can be read. Records have slots, since there may be millions, and so cannot use `super()`.
 """
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
+from itertools import compress
+from operator import attrgetter
 from typing import Any, Self
 
 from oryxnb._core import column_names
@@ -30,7 +33,14 @@ class _Nothing(dict[str, Any]):
 _NOTHING: Mapping[str, Any] = _Nothing()
 
 
-@dataclass(kw_only=True, eq=False)
+@cache
+def _stored_fields(kind: type) -> tuple[tuple[str, ...], Callable[[Any], tuple[Any, ...]]]:
+    """The fields of a body, and what reads them all from a record."""
+    names = tuple(each.name for each in fields(kind) if each.name != "key")
+    return names, attrgetter(*names)
+
+
+@dataclass(kw_only=True, slots=True, eq=False)
 class WorkRecord:
     """What is kept of any piece of work, whether it gave an answer or raised.
 
@@ -96,19 +106,20 @@ class WorkRecord:
         return records.pack(self.key, self._body())
 
     def _body(self) -> dict[str, Any]:
-        body = {name: value for name, value in vars(self).items() if value}
-        del body["key"]
-        return body
+        names, read = _stored_fields(type(self))
+        values = read(self)
+        return dict(compress(zip(names, values, strict=True), values))
 
     @classmethod
     def of(cls, key: str, body: dict[str, Any]) -> Self:
-        """The record with this stored body, which it takes over: there may be millions, and few fields are set."""
-        record = object.__new__(cls)
-        body["key"] = key
+        """The record with this stored body. Fields that a later release has added are passed over."""
         if "as" in body:
             body["named"] = body.pop("as")
-        record.__dict__ = body
-        return record
+        try:
+            return cls(key=key, **body)
+        except TypeError:
+            names, _ = _stored_fields(cls)
+            return cls(key=key, **{name: body[name] for name in names if name in body})
 
     @classmethod
     def unpack(cls, rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Self]:
@@ -123,7 +134,7 @@ class WorkRecord:
         return found
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, slots=True, eq=False)
 class CallRecord(WorkRecord):
     """One call of a target.
 
@@ -149,20 +160,20 @@ class CallRecord(WorkRecord):
     hidden: Sequence[str] = ()
 
     def _body(self) -> dict[str, Any]:
-        body = super()._body()
+        body = WorkRecord._body(self)
         if self.error is None:
             body["output"] = self.output  # 0, "" and [] are answers like any other.
         return body
 
     def packed(self) -> tuple[str, bytes]:
-        item = super().packed()
+        item = WorkRecord.packed(self)
         if not self.hidden and secrets.HIDDEN.encode() in item[1]:
             self.hidden = secrets.hidden_in([self.output, self.attributes])
-            return super().packed()
+            return WorkRecord.packed(self)
         return item
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, slots=True, eq=False)
 class ScoreRecord(WorkRecord):
     """One evaluator on one output.
 
@@ -179,13 +190,13 @@ class ScoreRecord(WorkRecord):
     same_as: str | None = None
 
     def _body(self) -> dict[str, Any]:
-        body = super()._body()
+        body = WorkRecord._body(self)
         if self.named:
             body["as"] = body.pop("named")
         return body
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, slots=True, eq=False)
 class AnalysisRecord(WorkRecord):
     """One report evaluator on all of an arm's rows."""
 

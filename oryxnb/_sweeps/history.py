@@ -41,8 +41,12 @@ _TYPES |= {"version": int, "previous": "Int64", "current": bool}
 _MOST_FILES = 50
 
 
-def _content(state: SweepState) -> str:
-    return keys.digest("".join(sorted(record.id for record in state.records())), [arm.name for arm in state.arms])
+def _ids(state: SweepState) -> list[str]:
+    return sorted([record.id for record in state.records()])
+
+
+def _content(state: SweepState, ids: list[str]) -> str:
+    return keys.digest("".join(ids), [arm.name for arm in state.arms])
 
 
 def versions_of(store: Path, sweep: str) -> Versions:
@@ -80,16 +84,23 @@ def _kept(value: Any) -> Any:
         return label(value)
 
 
-def _rows(state: SweepState, result: EvalResult) -> RunRows:
+def _cases(state: SweepState) -> list[list[Any]]:
+    return [
+        [
+            case.name,
+            *map(_kept, (case.inputs, case.expected_output, case.metadata)),
+            [(use.name, use.gates) for use in uses],
+        ]
+        for case, uses in zip(state.spec.cases, state.uses, strict=True)
+    ]
+
+
+def _rows(state: SweepState, result: EvalResult, cases: list[list[Any]]) -> RunRows:
     columns, settings = saved.portable(result.df, basis_of(result).bare.settings)
-    uses = [[[use.name, use.gates] for use in of_case] for of_case in state.uses]
     return RunRows(
         arms=[{"name": arm.name, "key": arm.key, "cells": arm.target.arm.cells} for arm in state.arms],
-        cases=[
-            [case.name, *map(_kept, (case.inputs, case.expected_output, case.metadata)), uses[place]]
-            for place, case in enumerate(state.spec.cases)
-        ],
-        rows=[[r.arm, r.case, r.rep, r.call.id, [s and s.id for s in r.scores]] for r in state.rows if r.call],
+        cases=cases,
+        rows=[(r.arm, r.case, r.rep, r.call.id, tuple([s and s.id for s in r.scores])) for r in state.rows if r.call],
         columns=codec.encode(columns),
         settings=settings,
         labels=os.path.relpath(result.labels, state.spec.store),
@@ -120,14 +131,15 @@ def _figures(result: EvalResult) -> dict[str, Any]:
 
 def identified(state: SweepState, result: EvalResult) -> EvalResult:
     """The result with its id, if the history has it. Nothing is written."""
-    content = _content(state)
+    content = _content(state, _ids(state))
     version = versions_of(state.spec.store, state.spec.name).holding(content)
     return _with_facts(result, run_id=version.run_of(content).run_id) if version else result
 
 
 def record(state: SweepState, result: EvalResult) -> EvalResult:
     """Make a finished run the current one in the history. Returns the result with its id."""
-    spec, content = state.spec, _content(state)
+    spec, ids = state.spec, _ids(state)
+    content = _content(state, ids)
     versions = versions_of(spec.store, spec.name)
     if version := versions.holding(content):
         same = version.run_of(content)
@@ -138,9 +150,10 @@ def record(state: SweepState, result: EvalResult) -> EvalResult:
 
     run_id = runs.new_run_id()
     result = _with_facts(result, run_id=run_id)
-    rows = _rows(state, result)
-    answered = sorted(each.id for each in state.records() if each.error is None)
-    cases = sorted(keys.digest(inputs, case[2:4]) for inputs, case in zip(state.inputs, rows.cases, strict=True))
+    cases = _cases(state)
+    failed = {each.id for each in state.records() if each.error is not None}
+    answered = [each for each in ids if each not in failed]
+    digests = sorted(keys.digest(inputs, case[2:4]) for inputs, case in zip(state.inputs, cases, strict=True))
     files = sorted({item for row in state.rows if row.call for item in row.call.files.items()})
     run = RunRecord(
         run_id=run_id,
@@ -151,12 +164,14 @@ def record(state: SweepState, result: EvalResult) -> EvalResult:
         arms={arm.name: {"key": arm.key, "manifest": arm.identity.manifest} for arm in state.arms},
         scorers={each.name: each.fingerprint for each in (*result.facts.scorers, *result.facts.preferences)},
         files=dict(files[:_MOST_FILES]),
-        digests={"cases": keys.digest(cases), "repeats": spec.repeats},
+        digests={"cases": keys.digest(digests), "repeats": spec.repeats},
         answers=_answers(answered),
         **_figures(result),
     )
     changed = edit_between(versions.current.latest, run) if versions.current else "first run"
     run = dataclasses.replace(run, changed=changed, continues=_continued(versions.alike(run), answered))
+    del ids, answered  # In a large sweep they take as much memory as the rows will.
+    rows = _rows(state, result, cases)
     with suppress(OryxError):
         runs.add(spec.store, run, rows)
         return result

@@ -18,7 +18,7 @@ from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, S
 from oryxnb._core.run_info import RunInfo, Subset
 from oryxnb._engine.capture.failures import describe
 from oryxnb._engine.capture.threads import in_thread
-from oryxnb._engine.files.opens import watching
+from oryxnb._engine.files.opens import Watching
 from oryxnb._engine.plan import column_check, order, replay, subset, untracked
 from oryxnb._engine.plan.bill import draw_up
 from oryxnb._engine.plan.rows import Row
@@ -51,7 +51,7 @@ class Job:
     async def work(self) -> None:
         try:
             if self.before:
-                with watching(self.run.recorder.attempts.memory.aside(self.arm)):
+                with Watching(self.run.recorder.attempts.memory.aside(self.arm)):
                     if inspect.isawaitable(answer := await in_thread(self.before)):
                         await answer
         except Exception as error:

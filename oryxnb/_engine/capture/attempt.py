@@ -78,7 +78,7 @@ class Job:
     ) -> Attempt:
         """Call it on a case's inputs, or on the fields of an evaluator's context. Only cancelling raises."""
         attempt = Attempt()
-        with tracing.Capture() as captured, opens.watching(files), RequestLog(recording or Recording()) as log:
+        with tracing.Capture() as captured, opens.Watching(files), RequestLog(recording or Recording()) as log:
             start, limit = perf_counter(), TimeLimit(timeout, log) if timeout else None
             try:
                 async with limit or _NO_LIMIT:

@@ -5,8 +5,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -27,7 +26,7 @@ _READ_CODE = ("_bootstrap_external>", "zipimport>", f"{os.sep}tokenize.py", f"{o
 _WRITES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 
 
-@dataclass
+@dataclass(slots=True)
 class Opens:
     """The files that one attempt opened, by their path from the project root.
 
@@ -160,15 +159,19 @@ def _install_hook() -> None:
     sys.addaudithook(_hook)
 
 
-@contextmanager
-def watching(opens: Opens) -> Iterator[None]:
-    """Note in `opens` what this context, and any copied from it, opens."""
-    _install_hook()
-    token = _current.set(opens)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+class Watching:
+    """While its `with` block runs, notes in `opens` what this context, and any copied from it, opens."""
+
+    def __init__(self, opens: Opens) -> None:
+        self._opens = opens
+
+    def __enter__(self) -> None:
+        _install_hook()
+        self._token = _current.set(self._opens)
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
+        opens = self._opens
         for key in tuple(opens.writable):
             if key in opens.read and opens.read[key] != digest_of(opens.root, key):
                 opens.written.add(key)

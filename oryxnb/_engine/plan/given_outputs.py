@@ -53,4 +53,4 @@ def record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
         ) from None
     key = prefix + keys.digest(prefix, encoded)[:ID_LENGTH]
     made = CallRecord(key=key, output=encoded, error=EMPTY if output is None else None, given=True)
-    return CallRecord.of(*records.as_stored(made.packed()))
+    return CallRecord.of(made.key, records.as_stored(made.packed()))

@@ -21,8 +21,8 @@ class ArmState:
         numbers: Each case's number among those with equal inputs.
         retired: Ids of records that a reset or rescore has set aside; `retiring` are those not yet on disk.
         stale: For calls whose record rests on a file that has since changed, that file.
-        stored_slots: The prefixes of the calls that have a record, whether or not it still holds.
-        has_calls: Whether any call has.
+        stored_slots: The prefixes of the calls that had a record when it was read, whether or not that holds.
+        has_calls: Whether any call has one now.
         note: What the store remembers of the last version of this arm that ran.
     """
 

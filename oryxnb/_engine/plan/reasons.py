@@ -29,7 +29,8 @@ def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -
         return "new arm" if any(other.note and other.note["finished"] for other in state.arms) else "first run"
     repeats = arm.note["repeats"] if arm.note else state.spec.repeats
     unfinished = bool(arm.note and not arm.note["finished"])
-    started = {_without_repeat(prefix) for prefix in arm.stored_slots}
+    held = (row.call.prefix for row in state.rows_of(due[0].arm) if row.call)
+    started = {_without_repeat(prefix) for prefix in arm.stored_slots.union(held)}
     counts, moved, new_cases = Counter[str](), dict[str, None](), set[int]()
     for row in due:
         prefix = state.call_prefix(row)

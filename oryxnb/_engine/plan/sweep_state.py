@@ -140,9 +140,7 @@ class SweepState:
         row.call, row.scores = record, [None] * len(row.uses)
         row.wrong = record is not None and record.raised_one_of(self.spec.wrong_names)
         if record is not None:
-            arm = self.arms[row.arm]
-            arm.stored_slots.add(record.prefix)
-            arm.has_calls = True
+            self.arms[row.arm].has_calls = True
 
     def set_stale(self, changed: Mapping[str, str]) -> None:
         """Make the calls due that a verification found changed. It has what changed, by the id of each record."""

@@ -27,7 +27,7 @@ class OpenStore:
     """What a run needs of its store.
 
     Attributes:
-        made: Ids of the records that this run made.
+        made: The keys of the records that this run made.
     """
 
     def __init__(self, state: SweepState) -> None:
@@ -58,8 +58,14 @@ class OpenStore:
         """Store a record. What comes back has been through its stored form, so fresh and stored are the same."""
         item = record.packed()
         self.writer.put([*others, item])
-        self.made.add(record.id)
-        return record.of(*records.as_stored(item))
+        self.made.add(record.key)
+        return record.of(record.key, records.as_stored(item))
+
+    def keep_copy(self, record: R) -> R:
+        """Store a record whose values are those of a stored one, and which can go on sharing them."""
+        self.writer.put([record.packed()])
+        self.made.add(record.key)
+        return record
 
     def lease(self, key: str) -> int:
         """Claim a piece of work among all the runs on this store, or raise `Leased`."""

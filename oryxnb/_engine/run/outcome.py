@@ -73,15 +73,15 @@ def as_stored(facts: RunInfo, state: SweepState) -> RunInfo:
 def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
     made = run.recorder.made if run else set()
     judges = {key for key, scorer in state.scorers.items() if scorer.billed}
-    stored = [row for row in state.rows if row.call and not (made and row.call.id in made)]
+    stored = [row for row in state.rows if row.call and not (made and row.call.key in made)]
     stored_scores = [
         record.metrics
         for row in (state.rows if judges else ())
         for use, record in zip(row.uses, row.scores, strict=True)
-        if record and use.scorer in judges and record.id not in made and not record.same_as
+        if record and use.scorer in judges and record.key not in made and not record.same_as
     ]
     pair_judges = [judge for judge in state.pairs.judges if judge.billed]
-    stored_scores += [r.metrics for judge in pair_judges for r in state.pairs.used(judge) if r.id not in made]
+    stored_scores += [r.metrics for judge in pair_judges for r in state.pairs.used(judge) if r.key not in made]
     any_judge = bool(judges or pair_judges or (run and run.recorder.judge_metrics))
     return {
         "new_calls": len(run.recorder.call_metrics) if run else 0,

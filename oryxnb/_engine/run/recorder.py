@@ -111,7 +111,7 @@ class Recorder:
             if (made := await self._make(self._targets[row.arm], case.inputs, row, asker, retry=retry)) is None:
                 return None
             attempt, fields = made
-            self.call_metrics.append(attempt.sent)
+            self.call_metrics.append(attempt.sent or None)
             if fields is None:
                 return None
             record = CallRecord(
@@ -136,7 +136,7 @@ class Recorder:
             return []
         item = records.pack(keys.under(keys.SPANS, self._state.arms[row.arm].key, record.id), {"spans": spans})
         record.traced, record.tools = True, tracing.tool_calls(spans)
-        self._fresh_spans[record.id] = records.as_stored(item).body["spans"]
+        self._fresh_spans[record.id] = records.as_stored(item)["spans"]
         return [item]
 
     async def score(self, row: Row, place: int, *, may_ask: bool) -> Attempt | None:
@@ -167,7 +167,7 @@ class Recorder:
     def _copy_score(self, row: Row, place: int, prefix: str, pointer: str | None, *, latest: bool) -> bool:
         given = pointer and self._state.sharing.find(self.store.stored, pointer, row.uses[place].scorer, latest=latest)
         if given:
-            self._state.set_score(row, place, self.store.keep(sharing.copied(given, prefix + keys.new_id())))
+            self._state.set_score(row, place, self.store.keep_copy(sharing.copied(given, prefix + keys.new_id())))
         return bool(given)
 
     async def _ask(self, row: Row, place: int, prefix: str, pointer: str | None) -> Attempt | None:
@@ -203,7 +203,7 @@ class Recorder:
         prefix = showing.prefix
         while asking := self._asking.get(prefix):
             await asking.wait()
-        if (known := self._state.pairs.records.get(prefix)) and (known.error is None or known.id in self.made):
+        if (known := self._state.pairs.records.get(prefix)) and (known.error is None or known.key in self.made):
             return None
         lease = self.store.lease(prefix)
         self._asking[prefix] = asyncio.Event()
