@@ -27,7 +27,7 @@ _KEY = b"oryxnb"
 # Parquet's own checksums cover its pages, and not its footer, where the settings are. This covers every byte.
 _CHECKSUM, _UNSET = b"oryxnb crc32 ", b"00000000"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ROWS_AT_ONCE = 50_000  # Arrow copies all the text that it is given.
+_ROWS_AT_ONCE = 2_000  # Arrow copies all the text that it is given.
 
 
 def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]], dict[str, Any]]:

@@ -29,8 +29,9 @@ _SETTINGS = {
     "cull_limit": 0,
     "sqlite_synchronous": 2,  # FULL: a committed call survives a power cut.
 }
-_BATCH = 400
-_UPSERT = """INSERT INTO Cache(key, raw, store_time, access_time, mode, value) VALUES {}
+_BATCH, _WRITER_PAGES = 400, 2_000
+_UPSERT = f"""INSERT INTO Cache(key, raw, store_time, access_time, mode, value)
+    SELECT column1, 1, ?, ?, {MODE_RAW}, column2 FROM (VALUES {{}}) WHERE true
     ON CONFLICT(key, raw) DO UPDATE SET mode = excluded.mode, value = excluded.value, filename = NULL"""
 _RANGE = "FROM Cache WHERE key >= ? AND key < ? ORDER BY key"
 # SQLite's primary result codes. A plain error in one of our statements means that the tables are not as we made them.
@@ -227,6 +228,9 @@ class Cache:
             # On macOS a plain fsync leaves the data in the drive's cache. This is not among the settings, since
             # diskcache stores those, and the first release refuses a store with one that it does not know.
             self._sql("PRAGMA fullfsync = ON")
+            # A writer seldom needs a page again, so memory that holds the whole store costs more than it saves.
+            self._sql("PRAGMA mmap_size = 0")
+            self._sql(f"PRAGMA cache_size = {_WRITER_PAGES}")
             self._file = (folder / DATABASE).stat()
 
     @property
@@ -249,8 +253,7 @@ class Cache:
             # Rows as `set` writes them, but many to a statement, since each one waits its turn for the GIL.
             kept = (item for item in latest.items() if item[1] is not None)
             while batch := list(islice(kept, _BATCH)):
-                rows = ",".join([f"(?, 1, {now}, {now}, {MODE_RAW}, ?)"] * len(batch))
-                sql(_UPSERT.format(rows), list(chain(*batch)))
+                sql(_UPSERT.format(",".join(["(?, ?)"] * len(batch))), [now, now, *chain(*batch)])
 
     def close(self) -> None:
         self._cache.close()

@@ -7,7 +7,7 @@ import errno
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -112,7 +112,7 @@ class Leases:
     @property
     def alone(self) -> bool:
         """Whether no other run has been on this store since this one began."""
-        return self._size is not None and os.fstat(self._file.descriptor).st_size == self._size
+        return self._size is not None and os.lseek(self._file.descriptor, 0, os.SEEK_END) == self._size
 
     def take(self, key: str) -> int | None:
         """Return a lease on `key`, or None while another run holds it."""
@@ -129,16 +129,17 @@ class Leases:
             self._file.holders[offset] = self
         return offset
 
-    def release(self, lease: int) -> None:
+    def release(self, leases: Iterable[int]) -> None:
         with _guard:
-            if self._file.holders.get(lease) is self:
-                del self._file.holders[lease]
-                _lock(self._file.descriptor, lease, False)
+            # The system looks through the locks from the lowest.
+            for lease in sorted(leases):
+                if self._file.holders.get(lease) is self:
+                    del self._file.holders[lease]
+                    _lock(self._file.descriptor, lease, False)
 
     def close(self) -> None:
         with _guard:
-            for lease in list(self._file.holders):
-                self.release(lease)
+            self.release(self._file.holders)
             self._file.users -= 1
             if not self._file.users:
                 os.close(_files.pop(self._path).descriptor)

@@ -106,7 +106,8 @@ class WorkRecord:
         return records.pack(self.key, self._body())
 
     def _body(self) -> dict[str, Any]:
-        names, read = _stored_fields(type(self))
+        kind: type = type(self)
+        names, read = _stored_fields(kind)
         values = read(self)
         return dict(compress(zip(names, values, strict=True), values))
 
@@ -118,8 +119,8 @@ class WorkRecord:
         try:
             return cls(key=key, **body)
         except TypeError:
-            names, _ = _stored_fields(cls)
-            return cls(key=key, **{name: body[name] for name in names if name in body})
+            known = {each.name for each in fields(cls)} - {"key"}
+            return cls(key=key, **{name: value for name, value in body.items() if name in known})
 
     @classmethod
     def unpack(cls, rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Self]:

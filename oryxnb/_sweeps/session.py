@@ -76,8 +76,7 @@ def _found_changed(_store: Path) -> dict[str, str]:
     return {}
 
 
-def _listing(state: SweepState) -> Callable[[], Listing] | None:
-    listing = replay.listing(state)
+def _reader_of(listing: Listing) -> Callable[[], Listing] | None:
     return (lambda: listing) if listing else None
 
 
@@ -124,7 +123,7 @@ class Session:
         return Plan(**vars(draw_up(state, self.settings.baseline)))
 
     def result(self, state: SweepState, run: Run | None = None) -> EvalResult:
-        return self.result_of(*frame_and_facts(state, run), _listing(state))
+        return self.result_of(*frame_and_facts(state, run), _reader_of(replay.listing(state)))
 
     def verifier(self) -> Verifier:
         """A check of every stored call, ready to go: await its `execute()`, then pass it to `verified`."""
@@ -211,7 +210,8 @@ class Session:
         notes = self._stopping.assess(state) if self._stopping and run else []
         notes, self._unverified[:] = [*notes, *self._unverified], []
         df, known = frame_and_facts(state, run)
-        result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _listing(state))
+        listing = replay.listing(state)
+        result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _reader_of(listing))
         cause, detail = (run and run.stopped) or (None, "")
         if cause == "failure_rate":
             raise EvalFailureRateError(f"{detail}\nAny calls that succeeded are stored; see `.result`.", result)
@@ -223,7 +223,7 @@ class Session:
             result = history.record(state, result)
             if self._has_index and result.run_id:
                 made = len(run.recorder.made) if run else 0
-                frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), made)
+                frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), listing, made)
         return result
 
     def check(self, state: SweepState, arm: str | None = None, case: str | None = None) -> Job:

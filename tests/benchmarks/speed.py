@@ -20,7 +20,7 @@ from pydantic_evals import Case, Dataset
 
 import oryxnb as ev
 from tests.support.data import CHECKOUT
-from tests.support.views import press
+from tests.support.views import page, press
 
 ARMS, REPEATS, CALLS, ROUNDS = ["a", "b"], 3, 12_000, 5
 LATENCY, CROWD, SLOW_CALLS = 0.2, 64, 6_000
@@ -82,6 +82,8 @@ def panel(cases):
 def with_panel(cases):
     sweep = sweep_of(slow_target, cases, CROWD)
     panel = ev.widget(sweep)
+
+    page(panel).select("button[data-action]:not([disabled])")  # The first selector compiles its parser.
 
     def press_run():
         press(panel, r"^Run [0-9,]+ call")

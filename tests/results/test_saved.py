@@ -39,6 +39,15 @@ def test_every_setting_is_kept(saved):
     assert "in 10 clusters by document" in str(loaded)
 
 
+def test_a_long_frame_keeps_columns_that_start_empty():
+    late = {"note": "café", "parts": ["a", 1], "broken": "\ud800", "nothing": None}
+    df = frame(a=[True, False] * 3_000)
+    for name, value in late.items():
+        df[name] = pd.Series([None] * 5_999 + [value], dtype=object)
+    result = ev.EvalResult(df, metric="correct")
+    pd.testing.assert_frame_equal(ev.EvalResult.load(result.save()).df, result.df)
+
+
 def test_a_flipped_bit_never_loads_as_other_data():
     result = with_every_setting()
     path, draws = result.save(), random.Random(0)

@@ -1,6 +1,7 @@
 """What the first release wrote must open whole, on every Python, and an upgrade must bill nothing."""
 
 import importlib
+import json
 import shutil
 import sys
 
@@ -9,9 +10,10 @@ import pytest
 from pydantic_evals.evaluators import ToolCorrectness
 
 import oryxnb as ev
-from oryxnb._store import kinds
-from tests.store.commands import rows, store
+from oryxnb._store import kinds, records
+from tests.store.commands import edit_store, rows, store
 from tests.support.data import CHECKOUT
+from tests.support.sweeps import correct, numbers
 
 
 @pytest.fixture
@@ -25,6 +27,16 @@ def pinned(project, monkeypatch):
 def test_the_keys_are_as_they_were(pinned):
     plan = pinned.sweep.plan()
     assert (plan.cached_calls, plan.new_calls, plan.new_judge_calls, plan.new_scores) == (4, 0, 0, 0), plan
+
+
+def test_a_field_that_a_later_release_adds_to_a_record_is_passed_over(project):
+    sweep = ev.Sweep(lambda n: 2 * n, cases=numbers(3), evaluators=[correct], name="double")
+    before = sweep.run(confirm=False).df
+    for key, value in rows().items():
+        if key.startswith(("call/", "score/")):
+            _, longer = records.pack(key, json.loads(value[9:]) | {"later": 1})
+            edit_store(("UPDATE Cache SET value = ? WHERE key = ?", (longer, key)))
+    pd.testing.assert_frame_equal(sweep.run().df, before)
 
 
 def test_an_export_of_the_first_format_fills_an_empty_store(pinned):

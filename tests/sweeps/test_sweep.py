@@ -164,6 +164,27 @@ def test_with_nobody_there_a_run_is_refused_and_names_the_way_through():
     assert sweep.plan().cached_calls == 0
 
 
+def test_sync_code_that_blocks_holds_up_no_other_row():
+    others_scored, scored = threading.Event(), []
+
+    async def target(n):
+        return n
+
+    def first(ctx):
+        return ctx.output != 4 or others_scored.wait(30)
+
+    async def second(ctx):
+        scored.append(ctx.output)
+        if len(scored) == 9:
+            others_scored.set()
+        return True
+
+    options = {"concurrency": 10, "ignore": ["others_scored", "scored"], "confirm": False}
+    result = ev.sweep(target, cases=numbers(10), evaluators=[first, second], **options)
+    assert result.df["first"].all()
+    assert scored[-1] == 4
+
+
 @pytest.mark.parametrize("where", ["target", "evaluator"])
 def test_sync_code_runs_as_many_at_once_as_asked_across_arms(where):
     meeting, met = threading.Barrier(50, timeout=30), []

@@ -1,6 +1,5 @@
 """What a run would do and cost, and why."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -127,15 +126,6 @@ class Bill:
     def reasons(self) -> tuple[str, ...]:
         """Why each arm or evaluator has work due."""
         return tuple(f"{line.name}: {line.why}" for line in (*self.arms, *self.evaluators) if line.why)
-
-
-def scores_by_name(state: SweepState) -> dict[str, list[tuple[Row, int]]]:
-    """Where each evaluator's column is filled. Per-case evaluators of one name share it."""
-    places = defaultdict[str, list[tuple[Row, int]]](list)
-    for row in state.rows:
-        for place, use in enumerate(row.uses):
-            places[use.name].append((row, place))
-    return places
 
 
 def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) -> Line:
@@ -278,7 +268,7 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
     with records.reading(spec.store) as reader:
         replays = Replays(state, reader)
     arms = tuple(_arm_line(state, replays, index, arm) for index, arm in enumerate(state.arms))
-    evaluators = [evaluator_line(state, name, places) for name, places in scores_by_name(state).items()]
+    evaluators = [evaluator_line(state, name, places) for name, places in state.scores_by_name.items()]
     evaluators = [_with_replays(state, replays, line) for line in evaluators]
     evaluators += _report_lines(state, any(line.new or line.shared for line in (*arms, *evaluators)))
     evaluators += [_pair_line(state, judge) for judge in state.pairs.judges]

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from oryxnb._engine.plan.bill import scores_by_name
 from oryxnb._engine.plan.estimate import to_note
 from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.reasons import edits_since
@@ -54,7 +53,7 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
-    for name, places in scores_by_name(state).items():
+    for name, places in state.scores_by_name.items():
         found = [record for row, place in places if (record := row.scores[place])]
         row, place = places[0]
         identity = state.scorers[row.uses[place].scorer].identity

@@ -1,7 +1,9 @@
 """What the store holds for a sweep as it is now. Reading it runs no target and no evaluator."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from oryxnb._core import collector
@@ -89,6 +91,15 @@ class SweepState:
             *(judge.identity for judge in self.pairs.judges),
             *self.reporters,
         ]
+
+    @cached_property
+    def scores_by_name(self) -> dict[str, list[tuple[Row, int]]]:
+        """Where each evaluator's column is filled. Per-case evaluators of one name share it."""
+        places = defaultdict[str, list[tuple[Row, int]]](list)
+        for row in self.rows:
+            for place, use in enumerate(row.uses):
+                places[use.name].append((row, place))
+        return dict(places)
 
     def rows_of(self, arm: int) -> list[Row]:
         return self._by_arm[arm]
@@ -187,6 +198,7 @@ class SweepState:
     def with_rows(self, rows: list[Row]) -> "SweepState":
         """A state of the same sweep in which these rows are all the work there is."""
         part = copy.copy(self)
+        vars(part).pop("scores_by_name", None)
         part.rows, part.reporters, part.sequential = rows, [], None
         part.pairs = Pairs(self.spec, [], [], self._outputs)
         part.set_dropped({})

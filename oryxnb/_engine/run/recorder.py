@@ -13,7 +13,6 @@ from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Job
 from oryxnb._engine.capture.values import own_copy
 from oryxnb._engine.plan import blanked, report_evaluators, sharing
-from oryxnb._engine.plan.bill import scores_by_name
 from oryxnb._engine.plan.case_keys import own_name
 from oryxnb._engine.plan.keyed import Scorer
 from oryxnb._engine.plan.pairs import PairJudge, Showing
@@ -79,7 +78,7 @@ class Recorder:
 
     def _open_judge_account(self, name: str, declared: float | None) -> Account:
         """One for each column, which the evaluators of many cases may fill."""
-        return account(name, declared, [row.scores[place] for row, place in scores_by_name(self._state)[name]])
+        return account(name, declared, [row.scores[place] for row, place in self._state.scores_by_name[name]])
 
     def _pair_judge_code(self, judge: PairJudge) -> Code:
         job = Job(judge.prefer.ask, {}, scores=False)

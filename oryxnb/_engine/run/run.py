@@ -173,7 +173,8 @@ class Run:
             self._count(row, attempt.failure if attempt and not row.wrong else None)
         if row.answered:
             await self._score(row)
-            await self._judge_pairs(row)
+            if self.state.pairs.judges:
+                await self._judge_pairs(row)
         if self.purpose != "probe":
             self._arms[row.arm].done += 1
         if self._after_row and not self.stopped and self._after_row(row):
