@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_HAND_OVER_S = 0.002
 
 _host: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("oryxnb_host", default=None)
 
@@ -28,7 +29,7 @@ class _Task:
 
     def run(self) -> None:
         try:
-            if not self.done.cancelled():
+            if not (self.done.cancelled() or self.loop.is_closed()):
                 self.value = self._context.run(self._function)
         except BaseException as error:
             self.raised = error
@@ -51,13 +52,22 @@ class _Threads:
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
+        self._arrived = threading.Condition(self._guard)
         self._due, self._finished = deque[_Task](), list[_Task]()
         self._idle: list[SimpleQueue[None]] = []
         self._relief_called = False
 
     def start(self, task: _Task) -> None:
         self._due.append(task)
-        task.loop.call_soon(self._call_relief)  # By then, the loop has added the others that were ready.
+        task.loop.call_soon(self._hand_over)  # By then, the loop has added the others that were ready.
+
+    def _hand_over(self) -> None:
+        """A busy loop has to stand aside for a moment, or it would keep the GIL until it had nothing left to do."""
+        if self._due:
+            self._call_relief()
+            with self._arrived:
+                if self._relief_called:
+                    self._arrived.wait(_HAND_OVER_S)
 
     def _call_relief(self) -> None:
         with self._guard:
@@ -75,6 +85,7 @@ class _Threads:
         while True:
             with self._guard:
                 self._relief_called = False
+                self._arrived.notify_all()
             self._report()
             while task := self._take():
                 self._call_relief()
