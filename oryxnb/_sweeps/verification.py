@@ -43,11 +43,12 @@ class Verification:
 
         Example:
             >>> ev.Sweep(str, cases=[{"text": "a"}]).verify().headline
-            'No call is stored, so there is nothing to check.'
+            'No stored call matches the sweep as it is now, so there is nothing to check.'
         """
+        if not self.checked and self.unverifiable:
+            return "No stored call could be checked."
         if not self.checked:
-            unchecked = "No stored call could be checked."
-            return unchecked if self.unverifiable else "No call is stored, so there is nothing to check."
+            return "No stored call matches the sweep as it is now, so there is nothing to check."
         return f"{len(self.changed):,} of {count(self.checked, 'checked call')} changed. No model request was sent."
 
     def _details(self) -> Iterator[str]:
