@@ -79,6 +79,11 @@ def wrapped(text: str, width: int = _NAME_WIDTH) -> list[str]:
     return textwrap.wrap(printable(text), width) or [""]
 
 
+def given(field: str, kind: str = "nominal") -> Spec:
+    """An encoding that takes a field's values as they are, such as colours."""
+    return {"field": field, "type": kind, "scale": None}
+
+
 def value_axis(scale: Scale, *, difference: bool = False) -> Spec:
     """The axis of a metric's values, or of their differences."""
     if not scale.is_rate:
@@ -131,9 +136,6 @@ def bar_panel(
     def layer(mark: Spec, points: list[Spec] = values, **encoding: Any) -> Spec:
         rows = {"y": {"field": "row", "type": "ordinal", "axis": None, "scale": {"domain": list(range(len(bars)))}}}
         return {"data": {"values": points}, "mark": mark, "encoding": (rows if points is values else {}) | encoding}
-
-    def given(field: str) -> Spec:
-        return {"field": field, "type": "nominal", "scale": None}
 
     def words(field: str, place: float, **style: Any) -> Spec:
         return layer(

@@ -5,7 +5,7 @@ from typing import Any
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import EVEN, Matchup, Preference, preferences
 from oryxnb._analysis.preferences.tables import outcomes
-from oryxnb._render.chart_parts import GRID, INK, MUTED, WIDTH, Spec, printable, wrapped
+from oryxnb._render.chart_parts import GRID, INK, MUTED, WIDTH, Spec, given, printable, wrapped
 from oryxnb._render.preferences import call_of, pair_name, score_text
 from oryxnb._render.style import arm_colours
 
@@ -94,9 +94,6 @@ def panel(preference: Preference) -> Spec:
     def layer(values: list[Spec], mark: Spec, y: str = "y", **encoding: Any) -> Spec:
         pixels = {"field": y, "type": "quantitative", "scale": None, "axis": None}
         return {"data": {"values": values}, "mark": mark, "encoding": {"y": pixels, **encoding}}
-
-    def given(field: str) -> Spec:
-        return {"field": field, "type": "nominal", "scale": None}
 
     def words(values: list[Spec], field: str, at: Spec, **style: Any) -> Spec:
         mark = {"type": "text", "color": INK, "fontSize": 12, **style}

@@ -7,7 +7,7 @@ from typing import Any
 from oryxnb._analysis.compare.tradeoff import Choice, Point, points_of, price_of, usual_prices
 from oryxnb._analysis.metrics.result_data import Measure, ResultData
 from oryxnb._core import column_names
-from oryxnb._render.chart_parts import INK, MUTED, WIDTH, Picture, Spec, printable, value_axis, wrapped
+from oryxnb._render.chart_parts import INK, MUTED, WIDTH, Picture, Spec, given, printable, value_axis, wrapped
 from oryxnb._render.style import arm_colours
 from oryxnb._render.wording import estimate_text, scale_of
 
@@ -118,9 +118,6 @@ class _Plot:
 
         def layer(rows: list[Spec], mark: Spec, **encoding: Any) -> Spec:
             return {"data": {"values": rows}, "mark": mark, "encoding": encoding}
-
-        def given(field: str, kind: str = "nominal") -> Spec:
-            return {"field": field, "type": kind, "scale": None}
 
         place: Spec = {"x": self._x(), "y": self._y("value")}
         interval: Spec = {"x": self._x(), "y": self._y("low"), "y2": {"field": "high"}, "color": given("colour")}

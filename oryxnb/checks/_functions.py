@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext, EvaluatorOutput
 
+from oryxnb._core.callables import is_async
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb.checks import _reason
 from oryxnb.checks._check import Check, Findings, labels
@@ -19,12 +20,6 @@ from oryxnb.checks._results import Failure
 from oryxnb.checks._types import is_number
 
 _OUTPUT_AND_INPUTS = frozenset({"inputs", "output"})
-
-
-def _is_async(function: Any) -> bool:
-    while isinstance(function, partial):
-        function = function.func
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
 def _accepts(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool | None:
@@ -107,7 +102,7 @@ class Semantic(Check):
 
     async def _find(self, output: Any, input: Any) -> Findings:
         ask = partial(self.judge, input=input, output=output, criteria=self.rubric)
-        answer = ask() if _is_async(self.judge) else await _on_a_thread(ask)
+        answer = ask() if is_async(self.judge) else await _on_a_thread(ask)
         if inspect.isawaitable(answer):
             answer = await answer
         score, reasoning = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (answer, None)
@@ -168,7 +163,7 @@ def custom(
     if not takes_input and _accepts(function, None) is False:
         raise ArgumentError("custom calls its function as f(output) or f(output, input=...). Give it those parameters.")
     own = getattr(getattr(function, "func", function), "__name__", "")
-    cls = AsyncCustom if _is_async(function) else Custom
+    cls = AsyncCustom if is_async(function) else Custom
     return cls(
         function=function,
         code=Failure(code, "").code,  # A bad code is refused now, not at the first failure.

@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 from time import perf_counter
 from typing import Any
 
 from oryxnb._core import column_names
+from oryxnb._core.callables import is_async
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.typed_columns import plain
 from oryxnb._engine.capture import tracing, values
@@ -53,13 +53,6 @@ class Attempt:
     partial: bool = False
     held_back: Request | None = None
     notes: Sequence[str] = ()
-
-
-def is_async(function: Any) -> bool:
-    """Whether calling it only makes a coroutine, so that it needs no thread."""
-    while isinstance(function, partial):
-        function = function.func
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
 class Job:

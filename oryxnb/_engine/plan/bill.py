@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oryxnb._core import collector
 from oryxnb._core.run_info import Subset
-from oryxnb._engine.plan import reasons, report_evaluators, untracked
+from oryxnb._engine.plan import billing, reasons, report_evaluators, untracked
 from oryxnb._engine.plan.estimate import before_the_edit, borrowed, costs, price, price_notes
 from oryxnb._engine.plan.keyed import ArmState
 from oryxnb._engine.plan.pairs import PairJudge
@@ -248,7 +248,7 @@ def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
         found = [state.analyses.get(report_evaluators.prefix(state, arm, place)) for arm in range(len(state.arms))]
         untried = len(found) if rows_change else found.count(None)
         crashed = 0 if rows_change else sum(bool(record and record.error) for record in found)
-        estimate = price(report_evaluators.declared_cost(evaluator), costs(found))
+        estimate = price(billing.declared_cost(evaluator), costs(found))
         yield Line(
             name=evaluator.get_serialization_name(),
             stored=len(found) - untried - crashed,

@@ -11,9 +11,10 @@ from typing import Any, Literal, TypedDict, cast, get_args
 from pydantic_ai.models import Model
 from pydantic_evals.evaluators import EvaluationReason
 
+from oryxnb._core.callables import is_async
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import Choice
-from oryxnb._engine.capture.attempt import is_async
+from oryxnb._engine.plan import billing
 from oryxnb._engine.plan.rubric_judge import RubricJudge
 
 Pair = tuple[Any, Any, Any]
@@ -49,13 +50,11 @@ class Prefer:
     @property
     def declared_cost(self) -> Any:
         """The function's `cost_per_call`, which is for one order of one pair."""
-        return getattr(self.subject, "cost_per_call", None)
+        return billing.declared_cost(self.subject)
 
     def billed(self, reaches_a_provider: bool) -> bool:
         """Whether running it has to be approved, by the rule for any evaluator. A rubric always does."""
-        if isinstance(declared := getattr(self.subject, "billed", None), bool):
-            return declared
-        return self.declared_cost is not None or reaches_a_provider or is_async(self.subject)
+        return billing.needs_approval(self.subject, self.subject, asks_a_model=reaches_a_provider)
 
     def arm_pairs(self, arms: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
         """The (arm, versus) pairs to judge. `versus` is the baseline, or else the arm declared earlier."""

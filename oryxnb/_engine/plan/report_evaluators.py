@@ -15,7 +15,7 @@ from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFai
 from oryxnb._core.classes import Classes
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import ReportAnalysis
-from oryxnb._engine.capture.attempt import is_async
+from oryxnb._engine.plan.billing import needs_approval
 from oryxnb._engine.plan.frame import results_of
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._fingerprint import Values
@@ -30,16 +30,10 @@ def prefix(state: SweepState, arm: int, place: int) -> str:
     return keys.under(keys.ANALYSIS, state.arms[arm].key, f"{digest}/")
 
 
-def declared_cost(evaluator: Any) -> Any:
-    return getattr(evaluator, "cost_per_call", None)
-
-
 def billed(state: SweepState, place: int) -> bool:
     """Whether running it has to be approved, by the rule for any evaluator."""
     evaluator = state.spec.report_evaluators[place]
-    if isinstance(declared := getattr(evaluator, "billed", None), bool):
-        return declared
-    return declared_cost(evaluator) is not None or state.reporters[place].code.paid or is_async(evaluator.evaluate)
+    return needs_approval(evaluator, evaluator.evaluate, asks_a_model=state.reporters[place].code.paid)
 
 
 def _report(state: SweepState, arm: int) -> EvaluationReport[Any, Any, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_evals.evaluators import Evaluator, FunctionEvaluator
 
 from oryxnb._arms.axes import distinct
-from oryxnb._engine.capture.attempt import is_async
+from oryxnb._engine.plan import billing
 from oryxnb._engine.plan.when import When, as_evaluator
 from oryxnb._fingerprint.agents import JUDGES
 
@@ -43,7 +43,7 @@ class Slot:
 
     @property
     def declared_cost(self) -> Any:
-        return getattr(self.subject, "cost_per_call", None)
+        return billing.declared_cost(self.subject)
 
     @property
     def rubric(self) -> str | None:
@@ -52,10 +52,8 @@ class Slot:
 
     def billed(self, reaches_a_provider: bool) -> bool:
         """Whether running it has to be approved."""
-        if isinstance(declared := getattr(self.subject, "billed", None), bool):
-            return declared
-        priced = self.declared_cost is not None
-        return priced or reaches_a_provider or isinstance(self.evaluator, JUDGES) or is_async(self.plain_function)
+        asks_a_model = reaches_a_provider or isinstance(self.evaluator, JUDGES)
+        return billing.needs_approval(self.subject, self.plain_function, asks_a_model=asks_a_model)
 
 
 def slots_by_case(shared: Sequence[AnyEvaluator], cases: Sequence[Any]) -> list[tuple[Slot, ...]]:

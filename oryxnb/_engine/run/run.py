@@ -14,7 +14,7 @@ from oryxnb._core.errors import StoreError
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.failures import Failure
-from oryxnb._engine.plan import last_run, report_evaluators
+from oryxnb._engine.plan import billing, last_run, report_evaluators
 from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.run.attempts import account
@@ -233,7 +233,7 @@ class Run:
                 if not self._billed:
                     continue
                 name = evaluator.get_serialization_name()
-                spending = account(name, report_evaluators.declared_cost(evaluator), stored)
+                spending = account(name, billing.declared_cost(evaluator), stored)
             for arm, record in enumerate(stored):
                 if record is None or record.error:
                     await self.recorder.analysis(arm, place, spending)
