@@ -44,6 +44,9 @@ def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
 
     None is a missing value, so a column in which every value is None is left out.
     """
+    kinds = set(map(type, values))
+    if kinds <= _SCALARS:
+        return {part: list(values)} if kinds - {type(None)} else {}
     columns: dict[str, list[Any]] = {}
     for row, raw in enumerate(values):
         value = plain(raw)
@@ -64,7 +67,7 @@ def column(values: Sequence[Any]) -> "pd.Series[Any]":
     kinds.discard(type(None))
     if kinds == {bool}:
         return pd.Series(values, dtype="boolean")
-    if kinds == {int} and all(v is None or abs(v) < 2**63 for v in values):
+    if kinds == {int} and max(map(abs, filter(None, values)), default=0) < 2**63:
         return pd.Series(values, dtype="Int64" if gaps else "int64")
     if kinds == {float} or (kinds == {int, float} and all(type(v) is not int or abs(v) < 1e308 for v in values)):
         return pd.Series(values, dtype="float64")

@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from io import BytesIO
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +113,9 @@ def with_columns(df: pd.DataFrame, columns: dict[str, list[Any]]) -> pd.DataFram
 
 def _plain_text(values: list[Any]) -> bool:
     texts = [value for value in values if value is not None]
-    return all(isinstance(text, str) and (text.isascii() or not _SURROGATE.search(text)) for text in texts)
+    if not all(issubclass(kind, str) for kind in set(map(type, texts))):
+        return False
+    return not any(map(_SURROGATE.search, filterfalse(str.isascii, texts)))
 
 
 def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:

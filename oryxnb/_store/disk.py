@@ -27,7 +27,7 @@ MARKER = "format.json"
 _SETTINGS = {
     "eviction_policy": "none",  # By default it evicts at 1 GiB while `set` still reports success.
     "cull_limit": 0,
-    "sqlite_synchronous": 2,  # FULL: a committed call survives a power cut.
+    "sqlite_synchronous": 1,  # While it opens, diskcache commits each of its settings, and would wait for every one.
 }
 _BATCH, _WRITER_PAGES = 400, 2_000
 _UPSERT = f"""INSERT INTO Cache(key, raw, store_time, access_time, mode, value)
@@ -225,6 +225,7 @@ class Cache:
                 if not (folder / name).exists():
                     (folder / name).write_text(text)
             self._cache = diskcache.Cache(str(folder), disk=_InlineBytes, **_SETTINGS)
+            self._sql("PRAGMA synchronous = FULL")  # A committed call survives a power cut.
             # On macOS a plain fsync leaves the data in the drive's cache. This is not among the settings, since
             # diskcache stores those, and the first release refuses a store with one that it does not know.
             self._sql("PRAGMA fullfsync = ON")

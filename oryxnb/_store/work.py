@@ -108,8 +108,7 @@ class WorkRecord:
     def _body(self) -> dict[str, Any]:
         kind: type = type(self)
         names, read = _stored_fields(kind)
-        values = read(self)
-        return dict(compress(zip(names, values, strict=True), values))
+        return {name: getattr(self, name) for name in compress(names, read(self))}
 
     @classmethod
     def of(cls, key: str, body: dict[str, Any]) -> Self:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
-from time import monotonic, sleep
+from time import monotonic
 
 from oryxnb._core.errors import StoreError
 from oryxnb._store import keys
@@ -14,12 +14,19 @@ from oryxnb._store.disk import Cache
 
 Item = tuple[str, bytes | None]
 
-_CROWD, _GATHER_S, _BEHIND_S = 16, 0.05, 0.15
+_BEHIND_S = 0.1
 _PAID = {keys.CALL: "calls", keys.SCORE: "scores", keys.PAIR: "judgements of pairs"}
 
 
+def _gathering_s(last_group: int) -> float:
+    """How long to let a group grow. Each record costs less in a large one, but a kill loses what is not committed."""
+    if last_group > 300:  # Many hundreds of calls a second, which are hardly paid for.
+        return 0.15
+    return 0.05 if last_group > 16 else 0.0
+
+
 class Writer:
-    """Commits whatever has queued up in one transaction, as soon as the last one ends.
+    """Commits whatever has queued up in one transaction.
 
     Attributes:
         failure: The first failure to write.
@@ -30,6 +37,7 @@ class Writer:
         self.error: StoreError | None = None
         self._queue: SimpleQueue[tuple[Sequence[Item], Callable[[], object] | None] | None] = SimpleQueue()
         self._busy_since: float | None = None
+        self._awaited = threading.Event()
         self.failure: StoreError | None = None
         self._stored, self._lost = Counter[str](), Counter[str]()
         opened: Future[None] = Future()
@@ -53,10 +61,12 @@ class Writer:
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
         self.put((), lambda: done.set_result(None))
+        self._awaited.set()
         return done
 
     def close(self) -> None:
         self._queue.put(None)
+        self._awaited.set()
         self._thread.join()
 
     def _work(self, folder: Path, opened: Future[None]) -> None:
@@ -66,17 +76,17 @@ class Writer:
             opened.set_exception(error)
             return
         opened.set_result(None)
-        crowded = False
+        gathering = 0.0
         while True:
             taken = [self._queue.get()]
+            self._awaited.wait(gathering)
+            self._awaited.clear()
             self._busy_since = monotonic()
-            if crowded:  # Calls are returning faster than commits end, and a larger group costs less for each.
-                sleep(_GATHER_S)
             taken += [self._queue.get() for _ in range(self._queue.qsize())]
             jobs = [job for job in taken if job is not None]
             if items := [item for job_items, _ in jobs for item in job_items]:
                 self._commit(cache, items)
-            self._busy_since, crowded = None, len(jobs) > _CROWD
+            self._busy_since, gathering = None, _gathering_s(len(jobs))
             for _, then in jobs:
                 if then:
                     then()

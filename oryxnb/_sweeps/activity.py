@@ -157,3 +157,5 @@ class Activity:
             ending = self._board.last = _ending(self.job, outcome, error)
             for panel in list(self._board.panels):
                 panel.settle(ending, outcome, self.job)
+        if error is None and self.job.afterwards:
+            self.job.afterwards(outcome)

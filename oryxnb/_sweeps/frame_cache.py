@@ -17,6 +17,7 @@ from oryxnb._core.errors import OryxError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.version import __version__
 from oryxnb._engine.files.digests import Files
+from oryxnb._engine.plan import replay
 from oryxnb._engine.plan.added_cases import with_added_cases
 from oryxnb._engine.plan.bill import Bill, Line, draw_up
 from oryxnb._engine.plan.identity import arm_identity, slot_identity
@@ -140,7 +141,8 @@ def recall(spec: Spec) -> Recalled | None:
     return None
 
 
-def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listing, made: int) -> None:
+@collector.paused()
+def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, made: int) -> None:
     """`made` counts the records that this run added. Any others are another process's, which the frame lacks."""
     spec, files, bill = state.spec, dict[str, str](), draw_up(state, state.spec.baseline)
     # Only retries may be due. After a reset, their reason would outlive it.
@@ -152,9 +154,9 @@ def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listi
     with suppress(OryxError):
         with records.reading(spec.store) as reader:
             stamps = _stamps(reader, spec, list(state.scanned))
-        edited = any(identity.edited() for identity in state.identities)
-        if edited or sum(count for count, *_ in stamps[:-1]) != sum(state.scanned.values()) + made:
+        if sum(count for count, *_ in stamps[:-1]) != sum(state.scanned.values()) + made:
             return
+        listing = replay.listing(state)
         block = saved.as_bytes(df, Settings(facts=dataclasses.replace(facts, notes=())))
         about: dict[str, Any] = {
             "signature": _signature(spec),
@@ -165,7 +167,9 @@ def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listi
             "cases": _cases_digest(spec, spec.cases),
             "bill": _bill_as_json(bill),
         }
-        if len(block) <= _MOST_BYTES:
+        # Last, since a cell may be running meanwhile, and the signature is of the code as it is now.
+        edited = any(identity.edited() for identity in state.identities)
+        if not edited and len(block) <= _MOST_BYTES:
             described = records.pack(_key(spec, "about"), about | {"crc": crc32(block), "requests": bool(listing)})
             listed = records.pack(_key(spec, "requests"), {"rows": listing})
             write(spec.store, [described, listed, (_key(spec, "frame"), block)])

@@ -31,7 +31,7 @@ from oryxnb._store import keys, records, runs
 from oryxnb._store.records import store_folder
 from oryxnb._store.runs import Answers, RunRecord, RunRows
 from oryxnb._store.versions import Version, Versions
-from oryxnb._store.work import CallRecord, ScoreRecord
+from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 from oryxnb._sweeps.past_runs import StoredRuns
 
 _COLUMNS = ["run_id", "time", "name", "metric", "arm", "value", "low", "high", "cases", "changed", "conclusion"]
@@ -41,8 +41,8 @@ _TYPES |= {"version": int, "previous": "Int64", "current": bool}
 _MOST_FILES = 50
 
 
-def _ids(state: SweepState) -> list[str]:
-    return sorted([record.id for record in state.records()])
+def _ids(used: list[WorkRecord]) -> list[str]:
+    return sorted([record.id for record in used])
 
 
 def _content(state: SweepState, ids: list[str]) -> str:
@@ -131,14 +131,15 @@ def _figures(result: EvalResult) -> dict[str, Any]:
 
 def identified(state: SweepState, result: EvalResult) -> EvalResult:
     """The result with its id, if the history has it. Nothing is written."""
-    content = _content(state, _ids(state))
+    content = _content(state, _ids(state.records()))
     version = versions_of(state.spec.store, state.spec.name).holding(content)
     return _with_facts(result, run_id=version.run_of(content).run_id) if version else result
 
 
 def record(state: SweepState, result: EvalResult) -> EvalResult:
     """Make a finished run the current one in the history. Returns the result with its id."""
-    spec, ids = state.spec, _ids(state)
+    spec, used = state.spec, state.records()
+    ids = _ids(used)
     content = _content(state, ids)
     versions = versions_of(spec.store, spec.name)
     if version := versions.holding(content):
@@ -151,10 +152,10 @@ def record(state: SweepState, result: EvalResult) -> EvalResult:
     run_id = runs.new_run_id()
     result = _with_facts(result, run_id=run_id)
     cases = _cases(state)
-    failed = {each.id for each in state.records() if each.error is not None}
+    failed = {each.id for each in used if each.error is not None}
     answered = [each for each in ids if each not in failed]
     digests = sorted(keys.digest(inputs, case[2:4]) for inputs, case in zip(state.inputs, cases, strict=True))
-    files = sorted({item for row in state.rows if row.call for item in row.call.files.items()})
+    files = sorted({item for row in state.rows if row.call and row.call.files for item in row.call.files.items()})
     run = RunRecord(
         run_id=run_id,
         time=runs.now(),
@@ -170,7 +171,7 @@ def record(state: SweepState, result: EvalResult) -> EvalResult:
     )
     changed = edit_between(versions.current.latest, run) if versions.current else "first run"
     run = dataclasses.replace(run, changed=changed, continues=_continued(versions.alike(run), answered))
-    del ids, answered  # In a large sweep they take as much memory as the rows will.
+    del used, ids, answered  # In a large sweep they take as much memory as the rows will.
     rows = _rows(state, result, cases)
     with suppress(OryxError):
         runs.add(spec.store, run, rows)

@@ -289,7 +289,7 @@ class PanelState(Displayable):
         if isinstance(self.session, Probe):
             return self.session.result(state)
         if make_current:
-            return self.session.conclude(state, None)
+            return self.session.conclude(state)
         return identified(state, self.session.result(state))
 
     def _as_left_by(self, ending: Ending, state: SweepState) -> EvalResult | None:

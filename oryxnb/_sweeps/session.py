@@ -41,10 +41,15 @@ from oryxnb._sweeps.verification import Verification, verification
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Job:
-    """A run or a check that is ready to go: await `work()`, then call `outcome()`."""
+    """A run or a check that is ready to go: await `work()`, then call `outcome()`.
+
+    Attributes:
+        afterwards: Given the outcome once the panels have it, for work that they need not wait for.
+    """
 
     run: Run
     outcome: Callable[[], Any]
+    afterwards: Callable[[Any], None] | None = None
     before: Callable[[], Any] | None = None
     arm: int = 0
 
@@ -199,19 +204,25 @@ class Session:
         def outcome() -> EvalResult:
             if slips:
                 raise slips[0]
-            return self.conclude(state, run)
+            return self._conclude(state, run)
 
         run = Run(state, rows, billed=billed, after_row=after_row)
-        return Job(run=run, outcome=outcome)
+        return Job(run=run, outcome=outcome, afterwards=lambda result: self._index(state, result, run))
+
+    def conclude(self, state: SweepState) -> EvalResult:
+        """The result of a sweep with nothing to run, which joins the history as a run's would."""
+        result = self._conclude(state, None)
+        self._index(state, result, None)
+        return result
 
     @collector.paused()
-    def conclude(self, state: SweepState, run: Run | None) -> EvalResult:
+    def _conclude(self, state: SweepState, run: Run | None) -> EvalResult:
         """The result of a run that has ended. A finished one joins the history."""
         notes = self._stopping.assess(state) if self._stopping and run else []
         notes, self._unverified[:] = [*notes, *self._unverified], []
         df, known = frame_and_facts(state, run)
-        listing = replay.listing(state)
-        result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _reader_of(listing))
+        known = dataclasses.replace(known, notes=(*known.notes, *notes))
+        result = self.result_of(df, known, _reader_of(replay.listing(state)))
         cause, detail = (run and run.stopped) or (None, "")
         if cause == "failure_rate":
             raise EvalFailureRateError(f"{detail}\nAny calls that succeeded are stored; see `.result`.", result)
@@ -221,10 +232,12 @@ class Session:
             raise error
         if result.complete and len(state.spec.cases) == len(state.spec.all_cases):
             result = history.record(state, result)
-            if self._has_index and result.run_id:
-                made = len(run.recorder.made) if run else 0
-                frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), listing, made)
         return result
+
+    def _index(self, state: SweepState, result: EvalResult, run: Run | None) -> None:
+        if self._has_index and result.run_id:
+            made = len(run.recorder.made) if run else 0
+            frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), made)
 
     def check(self, state: SweepState, arm: str | None = None, case: str | None = None) -> Job:
         """One call, with its scores."""

@@ -376,7 +376,7 @@ class Sweep(Displayable):
             return known
         panel = self._panel.of_part(session)
         state, billed = approval.approved(panel, confirm, reset=reset, rescore=rescore)
-        return session.run(state, billed=billed) or session.conclude(state, None)
+        return session.run(state, billed=billed) or session.conclude(state)
 
     def __repr__(self) -> str:
         return f"<Sweep {self.name}: {len(self.arms)} arms, {len(self._session.spec.cases)} cases>"

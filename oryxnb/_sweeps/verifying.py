@@ -9,6 +9,7 @@ class Verifying:
     """It is both the job and its `run`. The calls that it finds changed are on the session's next bill."""
 
     purpose = "verify"
+    afterwards = None
 
     def __init__(self, session: Session) -> None:
         self._session, self._verifier = session, session.verifier()

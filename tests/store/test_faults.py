@@ -46,9 +46,10 @@ def wait_for_calls(count):
 
 
 @contextmanager
-def started(then=RUN):
-    Path("job.py").write_text(SWEEP + then)
-    with subprocess.Popen([sys.executable, "job.py"], stdout=subprocess.PIPE, text=True) as process:
+def started(then=RUN, sweep=SWEEP, arguments=()):
+    if not Path("job.py").exists():  # A process that is starting may be reading it.
+        Path("job.py").write_text(sweep + then)
+    with subprocess.Popen([sys.executable, "job.py", *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -119,6 +120,49 @@ def test_a_run_that_began_alone_does_not_repeat_what_a_later_one_has_stored():
         assert stored(slow).run(confirm=False).new_calls == 116
         assert first.communicate(timeout=120)[0] == "True 4\n"
     assert calls().total() == 120
+
+
+FAST = """
+import os, sys, time
+import oryxnb as ev
+
+async def target(inputs):
+    with open("calls.log", "a") as log:
+        log.write(f"{inputs['n']}\\n")
+    while inputs["n"] == 3000 and os.path.exists(f"hold-{os.getpid()}"):
+        time.sleep(0.01)
+    return "x"
+
+sweep = ev.Sweep(target, cases=[{"n": n} for n in range(4000)], concurrency=4)
+if "hold" in sys.argv:
+    open(f"hold-{os.getpid()}", "w")
+"""
+
+
+def test_a_fast_run_that_blocks_keeps_the_calls_it_began_and_leaves_the_rest_to_another():
+    with started(sweep=FAST, arguments=["hold"]) as first:
+        wait_for_calls(3001)
+        with started(sweep=FAST) as other:
+            wait_for_calls(3990)
+            os.remove(f"hold-{first.pid}")
+            outcomes = [process.communicate(timeout=120)[0].split() for process in (first, other)]
+    assert [complete for complete, _ in outcomes] == ["True", "True"]
+    assert sum(int(made) for _, made in outcomes) == calls().total() == len(calls()) == 4000
+
+
+def test_a_run_that_joins_a_fast_one_repeats_none_of_its_calls():
+    in_turn = """
+if "join" in sys.argv:
+    open("calls.log", "a")
+    while os.path.getsize("calls.log") < 4000:
+        time.sleep(0.001)
+while not os.path.exists("calls.log"):
+    time.sleep(0.01)
+"""
+    with started(in_turn + RUN, FAST) as first, started(in_turn + RUN, FAST, ["join"]) as other:
+        outcomes = [process.communicate(timeout=120)[0].split() for process in (first, other)]
+    assert [complete for complete, _ in outcomes] == ["True", "True"]
+    assert sum(int(made) for _, made in outcomes) == calls().total() == len(calls()) == 4000
 
 
 def test_a_live_run_bars_pruning_and_a_dead_one_gives_up_its_leases():

@@ -68,7 +68,8 @@ class _Scores:
         self.first_error: list[str | None] = [None] * len(rows)
         for index, row in enumerate(rows):
             for place, use in enumerate(row.uses if row.answered else ()):
-                tally, record, state = self.tallies[use.name], row.scores[place], row.state(place)
+                tally, record = self.tallies[use.name], row.scores[place]
+                state = row.state(place) if use.gates else None
                 if state == "skipped":
                     tally.skipped += 1
                 elif state == "due" or record is None:
@@ -173,7 +174,7 @@ def to_frame(table: RowTable) -> Framed:
             )
         )
 
-    outputs = [decode(call.output) for call in calls]
+    outputs = decode([call.output for call in calls])
     output_columns = spread(column_names.OUTPUT, outputs) or {column_names.OUTPUT: outputs}
     values = {
         column_names.INPUT: each(spread(column_names.INPUT, [case.inputs for case in table.cases]), case_of),

@@ -16,7 +16,7 @@ from oryxnb._store.work import WorkRecord
 from oryxnb._store.writer import Writer
 
 R = TypeVar("R", bound=WorkRecord)
-_TURN_S = 0.002
+_TURN_S = 0.01
 
 
 class Leased(Exception):
