@@ -80,12 +80,14 @@ def _compiled(text: str, flags: int, apart: bool) -> list[CodeType]:
 
 
 def _node_for(tree: ast.Module, code: CodeType) -> Function | None:
-    def first_line(node: Function) -> int:
+    def first_line(node: ast.stmt | Function) -> int:
         return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
     nodes = [
         node
-        for node in ast.walk(tree)
+        for statement in tree.body
+        if first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0)
+        for node in ast.walk(statement)
         if isinstance(node, Function)
         and getattr(node, "name", "<lambda>") == as_written(code.co_name)
         and first_line(node) == code.co_firstlineno

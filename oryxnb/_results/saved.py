@@ -182,14 +182,22 @@ def _parsed(content: bytes, path: str) -> tuple[pd.DataFrame, Settings]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = pq.ParquetFile(pa.BufferReader(content)).read()
-    if _KEY not in (table.schema.metadata or {}):
+    file = pq.ParquetFile(pa.BufferReader(content))
+    schema = file.schema_arrow
+    if _KEY not in (schema.metadata or {}):
         raise StoreError(f"{path} was not written by save(). Use EvalResult(pandas.read_parquet(path), metric=...).")
-    ours = json.loads(table.schema.metadata[_KEY])
+    ours = json.loads(schema.metadata[_KEY])
     if ours["format"] > FORMAT:
         raise StoreError(f"{path} was saved by a newer oryxnb. Upgrade to open it.")
-    df = table.to_pandas()
-    for name in ours["objects"]:
-        values = table[name].to_pylist()
-        df[name] = pd.Series(list(map(codec.loads, values)) if name in ours["tagged"] else values, dtype=object)
-    return df, restored(ours["settings"])
+    # A few rows at a time and on one thread: Arrow takes fresh memory for each, which costs more than the decoding.
+    objects: dict[str, list[Any]] = {name: [] for name in ours["objects"]}
+    typed = [schema.empty_table().drop_columns(list(objects))]
+    for group in range(file.num_row_groups):
+        table = file.read_row_group(group, use_threads=False)
+        for name, values in objects.items():
+            values += table[name].to_pylist()
+        typed.append(table.drop_columns(list(objects)))
+    columns = dict(pa.concat_tables(typed).to_pandas(use_threads=False).items())
+    for name, values in objects.items():
+        columns[name] = pd.Series(list(map(codec.loads, values)) if name in ours["tagged"] else values, dtype=object)
+    return pd.DataFrame({name: columns[name] for name in schema.names}), restored(ours["settings"])

@@ -36,9 +36,9 @@ def missing_column(df: pd.DataFrame, name: str, reader: str) -> MissingColumn:
 def encode(values: Iterable[Key], first: Iterable[Key] = ()) -> tuple[Codes, list[Key]]:
     """Number the distinct values in order of appearance, after those in `first`."""
     # Not pandas' factorize, which confuses strings that hold a NUL or a lone surrogate.
-    index = {value: code for code, value in enumerate(first)}
-    codes = [index.setdefault(value, len(index)) for value in values]
-    return np.array(codes, dtype=np.intp), list(index)
+    values = list(values)
+    index = {value: code for code, value in enumerate(dict.fromkeys([*first, *values]))}
+    return np.fromiter(map(index.__getitem__, values), np.intp, len(values)), list(index)
 
 
 def names(df: pd.DataFrame, column: str, first: Iterable[str] = ()) -> tuple[Codes, list[str]]:
