@@ -134,9 +134,10 @@ class Activity:
 
     def rates(self, settings: Settings) -> dict[str, str]:
         """Each arm's figure so far. Working it out takes a small share of the time, however large the sweep."""
-        if self.job.run.purpose == "run" and (now := monotonic()) >= self._next_rates:
+        now, run = monotonic(), self.job.run
+        if run.purpose == "run" and now >= self._next_rates and any(row.call for row in run.state.rows):
             with suppress(OryxError):  # A column may be missing until more rows are in.
-                framed = to_frame(self.job.run.state.table)
+                framed = to_frame(run.state.table)
                 so_far = Settings(metric=settings.metric, facts=RunInfo(added=framed.added, parts=framed.parts))
                 if measure := ResultData(framed.df, so_far).main:
                     self._rates = {arm: scale_of(measure).value(e.value) for arm, e in measure.estimates.items() if e.n}

@@ -188,7 +188,7 @@ class Session:
         rows = order.due(state, billed=billed)
         if not (rows or state.reporters or state.unsaved):
             return None
-        settled = any(column_check.settles(state, row, *self._wanted) for row in state.rows)
+        settled = any(column_check.settles(state, row, *self._wanted) for row in state.rows if row.call)
         slips: list[ColumnError] = []
         enough = self._stopping.watcher(state, rows) if self._stopping else None
 

@@ -134,6 +134,11 @@ def one_round():
         return found | {f"{name}, 5 new cases": measure(name, folder, CALLS + 30) for name in ("plan", "panel")}
 
 
+def with_slow_calls():
+    with tempfile.TemporaryDirectory() as folder:
+        return measure("with_panel", folder, SLOW_CALLS)["wall"]
+
+
 def report(limits):
     for what, value, limit in limits:
         print(f"{what}: {value:.3f} (at most {limit:.3g}){'' if value <= limit else '  MISSED'}")
@@ -152,8 +157,9 @@ def main():
     def typical(name, what):
         return median(each[name][what] for each in rounds)
 
+    slow = median(with_slow_calls() for _ in range(ROUNDS))
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-        large, slow = measure("cold", one, 10 * CALLS), measure("with_panel", other, SLOW_CALLS)
+        large = measure("cold", one, 10 * CALLS)
         print(f"bare pydantic-evals, {CALLS:,} calls: {typical('bare', 'cpu'):.2f} s of CPU")
         if importlib.util.find_spec("inspect_ai"):
             peer = measure("inspect", other, CALLS // 10)["cpu"] * 10
@@ -166,7 +172,7 @@ def main():
             for name in rounds[0]
             if name.startswith(("plan", "panel"))
         ],
-        ("200 ms calls with the panel, wall time, x ideal", slow["wall"] / (SLOW_CALLS * LATENCY / CROWD), 1.04),
+        ("200 ms calls with the panel, wall time, x ideal", slow / (SLOW_CALLS * LATENCY / CROWD), 1.04),
         ("ten times the calls, x the time", large["wall"] / typical("cold", "wall"), 12),
         ("ten times the calls, GB", large["memory"] / 1e9, 1),
     ]

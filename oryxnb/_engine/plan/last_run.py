@@ -55,11 +55,13 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
 def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
     for name, places in state.scores_by_name.items():
         found = [record for row, place in places if (record := row.scores[place])]
+        if not found:
+            continue
         row, place = places[0]
         identity = state.scorers[row.uses[place].scorer].identity
         finished = _is_whole(state) and not any(row.answered and row.state(place) == "due" for row, place in places)
         note = _note(state.scorer_notes[name], identity, found, finished=finished)
-        if found and state.note_scorer(name, note):
+        if state.note_scorer(name, note):
             yield pack(keys.note(state.spec.name, "scorer", name), note)
     for judge in state.pairs.judges:
         finished = _is_whole(state) and not any(state.pairs.owed(p) for p in state.pairs.all if p.judge is judge)
