@@ -10,7 +10,7 @@ from oryxnb._render.numbers import Scale
 
 Spec = dict[str, Any]
 
-WIDTH = 380
+WIDTH = 300
 _LINE = 14  # The height of a line of a name, in pixels.
 _NAME_WIDTH, _TITLE_WIDTH = 26, 64  # In characters.
 

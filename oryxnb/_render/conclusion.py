@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -105,6 +106,14 @@ def _to_lead_with(assessment: Assessment, comparisons: list[Comparison]) -> Comp
     return max(comparisons, key=lambda each: each.gain)
 
 
+def _as_of_now(data: ResultData) -> ResultData:
+    """Between a before and an after, an arm's own name means the arm as it is now: "v2 is better than before"."""
+    pairs = data.settings.pairs
+    if data.reference != "before" or not all(arm.startswith("after: ") for arm, _ in pairs):
+        return data
+    return data.retitled({arm: data.title(arm).removeprefix("after: ") for arm, _ in pairs})
+
+
 def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]:
     data, label = assessment.data, measure.metric.label
     changed = [each for each in measure.comparisons if each.untested != "unchanged"]
@@ -121,6 +130,7 @@ def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]
         return
     lead = _to_lead_with(assessment, compared)
     arm, versus = data.title(lead.arm), data.title(lead.versus)
+    versus = "before" if versus == f"before: {arm}" else versus
     own = [found for found in blocking if found.arm in (None, lead.arm, lead.versus)]
     if lead.better:
         yield f"{arm} is better than {versus} {_by(measure, lead)}{ending(data, lead.arm, own)}"
@@ -206,7 +216,7 @@ def _claim(assessment: Assessment) -> Iterator[str]:
     elif not measure.comparisons:
         yield f"{data.title(leader)} {_scores(measure, leader)}{ending(data, leader, assessment.obstacles)}"
     elif data.baseline is not None:
-        yield from _against_baseline(assessment, measure)
+        yield from _against_baseline(replace(assessment, data=_as_of_now(data)), measure)
     else:
         yield from _among_equals(assessment, measure)
 

@@ -40,4 +40,5 @@ def test_a_failure_is_read_and_fixed_for_free(lab):
         expect(panel).to_contain_text("$0.00")
         button(panel, "Compare with previous run").click()
         expect(panel).to_contain_text("triage")
+        expect(panel).to_contain_text("examples is better than before by 12.5 points")
         nb.screenshot("demo-compared", panel)

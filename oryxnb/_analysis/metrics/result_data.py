@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -92,7 +93,17 @@ class ResultData:
 
     def title(self, arm: str | None) -> str:
         """An arm's name for a sentence. One that is only a value is named with its axis, as in "k=50"."""
-        return "" if arm is None else self.once(_titles).get(arm, arm)
+        return "" if arm is None else self._titles.get(arm, arm)
+
+    @cached_property
+    def _titles(self) -> dict[str, str]:
+        return _with_axis(self)
+
+    def retitled(self, titles: dict[str, str]) -> "ResultData":
+        """The same figures, with these arms called otherwise."""
+        same = copy(self)
+        same._titles = self._titles | titles
+        return same
 
     @property
     def picked(self) -> bool:
@@ -231,7 +242,7 @@ class ResultData:
         return tuple(self.cases[code] for code in np.flatnonzero(cases).tolist())
 
 
-def _titles(data: ResultData) -> dict[str, str]:
+def _with_axis(data: ResultData) -> dict[str, str]:
     values = {arm: found for arm in data.arms if (found := _VALUE.fullmatch(arm))}
     axes = [axis for axis in data.facts.axes if axis in data.df]
     if values and len(axes) > 1:  # Arms take their names from the only axis that varies.

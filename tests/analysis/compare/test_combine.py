@@ -19,7 +19,7 @@ def swept(v2, evaluator=correct):
 def test_an_arm_that_did_not_change_reads_unchanged_and_is_counted_once():
     both = ev.EvalResult.load(ev.combine(before=swept(4), after=swept(2)).save())
     told = str(both)
-    assert told.startswith("after: v2 is better than before: v2 by 96.7 points")
+    assert told.startswith("v2 is better than before by 96.7 points")
     assert "unchanged" in told
     assert "not settled" not in told
     assert "90 calls, $0.90" in told
@@ -34,8 +34,13 @@ def test_the_same_calls_scored_otherwise_are_compared_and_counted_once():
         return ctx.output >= ctx.expected_output
 
     told = str(ev.combine(before=before, after=swept(2, correct)))
-    assert told.startswith("after: v1 is better than before: v1")
+    assert told.startswith("v1 is better than before")
     assert "60 calls, $0.60" in told
+
+
+def test_results_with_other_names_keep_them_in_the_conclusion():
+    told = ev.combine(small=swept(4), large=swept(2)).verdict().conclusion
+    assert told.startswith("large: v2 is better than small: v2 by 96.7 points")
 
 
 def test_a_result_beside_itself_is_unchanged():

@@ -116,7 +116,7 @@ def test_combined_results_of_several_arms_compare_each_arm_with_its_earlier_self
         ["after: weak", "before: weak", 0],
         ["after: strong", "before: strong", -1],
     ]
-    assert str(both).startswith("after: strong is worse than before: strong")
+    assert str(both).startswith("strong is worse than before")
     assert both.verdict().gate().code == 1
 
 
