@@ -114,6 +114,21 @@ def _as_of_now(data: ResultData) -> ResultData:
     return data.retitled({arm: data.title(arm).removeprefix("after: ") for arm, _ in pairs})
 
 
+def _versus(data: ResultData, comparison: Comparison) -> str:
+    """What an arm is compared with. In combined results that is its own earlier self, or the earlier baseline."""
+    title = data.title(comparison.versus)
+    if data.reference != "before" or (earlier := title.removeprefix("before: ")) == title:
+        return title
+    return "before" if earlier == data.title(comparison.arm) else f"the earlier {earlier}"
+
+
+def _by_versus(data: ResultData, comparisons: Iterable[Comparison]) -> dict[str, list[str]]:
+    arms: dict[str, list[str]] = {}
+    for each in comparisons:
+        arms.setdefault(_versus(data, each), []).append(each.arm)
+    return arms
+
+
 def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]:
     data, label = assessment.data, measure.metric.label
     changed = [each for each in measure.comparisons if each.untested != "unchanged"]
@@ -129,8 +144,7 @@ def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]
         yield f"{names} cannot be compared with {data.title(data.reference)} on {label}{why}."
         return
     lead = _to_lead_with(assessment, compared)
-    arm, versus = data.title(lead.arm), data.title(lead.versus)
-    versus = "before" if versus == f"before: {arm}" else versus
+    arm, versus = data.title(lead.arm), _versus(data, lead)
     own = [found for found in blocking if found.arm in (None, lead.arm, lead.versus)]
     if lead.better:
         yield f"{arm} is better than {versus} {_by(measure, lead)}{ending(data, lead.arm, own)}"
@@ -143,11 +157,15 @@ def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]
 
     others = [each for each in compared if each is not lead]
     tempting = [each.arm for each in others if lead.better and each.gain > lead.gain and data.breaks(each.arm)]
-    if better := [each.arm for each in others if each.better and all(found.arm != each.arm for found in blocking)]:
+    gains = _by_versus(data, (c for c in others if c.better and all(found.arm != c.arm for found in blocking)))
+    if better := gains.pop(versus, None):
         yield f"So {'is' if len(better) == 1 else 'are'} {listed_arms(data, better)}."
+    yield from (f"{_are(data, arms)} better than {other}." for other, arms in gains.items())
     yield from _passed_over(data, tempting)
-    if worse := [each.arm for each in others if each.worse]:
+    losses = _by_versus(data, (each for each in others if each.worse))
+    if worse := losses.pop(versus, None):
         yield f"{_are(data, worse)} worse{' too' if lead.worse else ''}."
+    yield from (f"{_are(data, arms)} worse than {other}." for other, arms in losses.items())
     told = own if lead.better else []
     told = told + [found for found in blocking if isinstance(found, f.OverBudget) and found.arm in tempting]
     if rest := in_the_way(data, (found for found in blocking if found not in told)):

@@ -43,6 +43,24 @@ def test_results_with_other_names_keep_them_in_the_conclusion():
     assert told.startswith("large: v2 is better than small: v2 by 96.7 points")
 
 
+@pytest.mark.parametrize(
+    ("v2", "v3", "first", "then"),
+    [
+        (60, 95, "v3 is better than the earlier prod by 75.0 points", "v2 is better than before."),
+        (10, 95, "v3 is better than the earlier prod by 75.0 points", "v2 is worse than before."),
+        (95, 50, "v2 is better than before by 55.0 points", "v3 is better than the earlier prod."),
+    ],
+)
+def test_the_conclusion_says_what_an_added_arm_and_a_kept_one_are_each_compared_with(v2, v3, first, then):
+    def result(**passed):
+        arms = {arm: passes(count, 100) for arm, count in passed.items()}
+        return ev.EvalResult(frame(**arms), metric=ACCURACY, baseline="prod")
+
+    told = ev.combine(before=result(prod=20, v2=40), after=result(prod=20, v2=v2, v3=v3)).verdict().conclusion
+    assert told.startswith(first)
+    assert told.endswith(then)
+
+
 def test_a_result_beside_itself_is_unchanged():
     result = swept(2)
     assert "are unchanged from before" in ev.combine(before=result, after=result).verdict().conclusion
