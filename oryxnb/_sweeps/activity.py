@@ -159,4 +159,4 @@ class Activity:
             for panel in list(self._board.panels):
                 panel.settle(ending, outcome, self.job)
         if error is None and self.job.afterwards:
-            self.job.afterwards(outcome)
+            self.job.afterwards()

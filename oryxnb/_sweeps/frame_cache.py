@@ -17,7 +17,6 @@ from oryxnb._core.errors import OryxError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.version import __version__
 from oryxnb._engine.files.digests import Files
-from oryxnb._engine.plan import replay
 from oryxnb._engine.plan.added_cases import with_added_cases
 from oryxnb._engine.plan.bill import Bill, Line, draw_up
 from oryxnb._engine.plan.identity import arm_identity, slot_identity
@@ -142,7 +141,7 @@ def recall(spec: Spec) -> Recalled | None:
 
 
 @collector.paused()
-def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, made: int) -> None:
+def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listing, made: int) -> None:
     """`made` counts the records that this run added. Any others are another process's, which the frame lacks."""
     spec, files, bill = state.spec, dict[str, str](), draw_up(state, state.spec.baseline)
     # Only retries may be due. After a reset, their reason would outlive it.
@@ -156,7 +155,6 @@ def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, made: int) -> 
             stamps = _stamps(reader, spec, list(state.scanned))
         if sum(count for count, *_ in stamps[:-1]) != sum(state.scanned.values()) + made:
             return
-        listing = replay.listing(state)
         block = saved.as_bytes(df, Settings(facts=dataclasses.replace(facts, notes=())))
         about: dict[str, Any] = {
             "signature": _signature(spec),

@@ -44,12 +44,12 @@ class Job:
     """A run or a check that is ready to go: await `work()`, then call `outcome()`.
 
     Attributes:
-        afterwards: Given the outcome once the panels have it, for work that they need not wait for.
+        afterwards: Called once the panels have the outcome, for work that they need not wait for.
     """
 
     run: Run
     outcome: Callable[[], Any]
-    afterwards: Callable[[Any], None] | None = None
+    afterwards: Callable[[], None] | None = None
     before: Callable[[], Any] | None = None
     arm: int = 0
 
@@ -204,25 +204,27 @@ class Session:
         def outcome() -> EvalResult:
             if slips:
                 raise slips[0]
-            return self._conclude(state, run)
+            result, job.afterwards = self._conclude(state, run)
+            return result
 
         run = Run(state, rows, billed=billed, after_row=after_row)
-        return Job(run=run, outcome=outcome, afterwards=lambda result: self._index(state, result, run))
+        job = Job(run=run, outcome=outcome)
+        return job
 
     def conclude(self, state: SweepState) -> EvalResult:
         """The result of a sweep with nothing to run, which joins the history as a run's would."""
-        result = self._conclude(state, None)
-        self._index(state, result, None)
+        result, write_index = self._conclude(state, None)
+        write_index()
         return result
 
     @collector.paused()
-    def _conclude(self, state: SweepState, run: Run | None) -> EvalResult:
-        """The result of a run that has ended. A finished one joins the history."""
+    def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
+        """The result of a run that has ended, and what writes its index. A finished one joins the history."""
         notes = self._stopping.assess(state) if self._stopping and run else []
         notes, self._unverified[:] = [*notes, *self._unverified], []
         df, known = frame_and_facts(state, run)
-        known = dataclasses.replace(known, notes=(*known.notes, *notes))
-        result = self.result_of(df, known, _reader_of(replay.listing(state)))
+        listing = replay.listing(state)
+        result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _reader_of(listing))
         cause, detail = (run and run.stopped) or (None, "")
         if cause == "failure_rate":
             raise EvalFailureRateError(f"{detail}\nAny calls that succeeded are stored; see `.result`.", result)
@@ -232,12 +234,13 @@ class Session:
             raise error
         if result.complete and len(state.spec.cases) == len(state.spec.all_cases):
             result = history.record(state, result)
-        return result
 
-    def _index(self, state: SweepState, result: EvalResult, run: Run | None) -> None:
-        if self._has_index and result.run_id:
-            made = len(run.recorder.made) if run else 0
-            frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), made)
+        def write_index() -> None:
+            if self._has_index and result.run_id:
+                made = len(run.recorder.made) if run else 0
+                frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), listing, made)
+
+        return result, write_index
 
     def check(self, state: SweepState, arm: str | None = None, case: str | None = None) -> Job:
         """One call, with its scores."""

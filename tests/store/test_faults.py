@@ -49,6 +49,7 @@ def wait_for_calls(count):
 def started(then=RUN, sweep=SWEEP, arguments=()):
     if not Path("job.py").exists():  # A process that is starting may be reading it.
         Path("job.py").write_text(sweep + then)
+    assert Path("job.py").read_text() == sweep + then, "The processes of one test share a script."
     with subprocess.Popen([sys.executable, "job.py", *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
