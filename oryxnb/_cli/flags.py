@@ -13,7 +13,6 @@ from oryxnb._arms.parameters import REQUIRED, ChoiceParameter, EnumParameter, Pa
 from oryxnb._core.errors import BaselineError, SetupError, did_you_mean
 from oryxnb._render.jinja import sendable
 from oryxnb._sweeps import task_eval
-from oryxnb._sweeps.options import YIELDING
 from oryxnb._sweeps.sweep import OPTIONS, Sweep
 
 _KINDS: dict[type, type[Parameter]] = {
@@ -50,18 +49,14 @@ class Subject:
         self.lost_baseline: str | None = None
         self._choices: dict[str, Mapping[str, Any]] = {}
         is_task = task_eval.is_task(self.target)
-        self.own = {*(task_eval.parameters(self.target) if is_task else keywords(self.target))}
-        self.own |= set(subject._axes) if is_sweep else set()
-        # Some options of Sweep yield to a parameter of their name.
-        self._options = set(OPTIONS) - (YIELDING & self.own)
         self.parameters = task_eval.parameters(self.target) if is_task else self._from_signature()
         for name, given in self._given.items():
-            if name not in self._options:
+            if name not in OPTIONS:
                 self._from_axis(name, given)
 
     def _from_signature(self) -> dict[str, Parameter]:
         listed = {name for arguments in (self._given.get("arms") or {}).values() for name in arguments}
-        names = [name for name in keywords(self.target) if name not in {*self._options, *listed}]
+        names = [name for name in keywords(self.target) if name not in {*OPTIONS, *listed}]
         defaults = {name: inspect.signature(self.target).parameters[name].default for name in names}
         return {name: kind for name, default in defaults.items() if (kind := _like([default]))}
 
@@ -92,7 +87,7 @@ class Subject:
             values = [self.parameters[name].read(flag(name), text) for text in listed]
             if name in self._choices:
                 given[name] = Named({choice: self._choices[name][choice] for choice in values})
-            elif name in self._options:
+            elif name in OPTIONS:
                 clashing[name] = values
             else:
                 swept = len(values) > 1 or isinstance(given.get(name), list | tuple | range)
@@ -107,7 +102,7 @@ class Subject:
         built = {target.arm.name: target.arm.params for target in sweep._session.spec.targets}
         if unknown := next((arm for arm in arms if arm not in built), None):
             raise SetupError(f"There is no arm {unknown!r}; the arms are {list(built)}.{did_you_mean(unknown, built)}")
-        options = {name: value for name, value in given.items() if name in self._options}
+        options = {name: value for name, value in given.items() if name in OPTIONS}
         return self._built(options | {"arms": {arm: built[arm] for arm in arms}})
 
     def _built(self, given: dict[str, Any]) -> Sweep:

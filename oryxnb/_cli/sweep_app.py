@@ -4,7 +4,7 @@ import inspect
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -21,16 +21,6 @@ from oryxnb._sweeps import task_eval
 from oryxnb._sweeps.sweep import Sweep
 
 _BUILT_IN = list(inspect.signature(Request).parameters.values())
-# Tasks had parameters of these names before they were flags, so a task keeps its flag. With any other built-in
-# flag it is the other way round, and the task's becomes --param-<name>.
-_YIELDING = frozenset({"limit", "only", "case", "verify", "race"})
-
-
-def _renamed(parameter: inspect.Parameter) -> inspect.Parameter:
-    """A built-in flag as --run-<name>."""
-    kind, option = get_args(parameter.annotation)
-    renamed = typer.Option(flag(f"run_{parameter.name}"), metavar=option.metavar, help=option.help, min=option.min)
-    return parameter.replace(annotation=Annotated[kind, renamed])
 
 
 def _command_class(bare: dict[str, str]) -> type[TyperCommand]:
@@ -51,16 +41,12 @@ def _command_class(bare: dict[str, str]) -> type[TyperCommand]:
 def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
     """With no subject, an app that is good only for `--help`."""
     parameters = subject.parameters if subject else {}
-    yielded = _YIELDING.intersection(subject.own if subject else ())
-    built_in = [_renamed(each) if each.name in yielded else each for each in _BUILT_IN]
-    # A target that has a `race` of its own would be sent the option.
-    built_in = [each for each in built_in if not (each.name == "race" and "race" in yielded)]
-    taken = {"help", *(parameter.name for parameter in _BUILT_IN)} - _YIELDING
+    taken = {"help", *(parameter.name for parameter in _BUILT_IN)}
     flags = {name: flag(f"param_{name}" if name in taken else name) for name in parameters}
 
     def command(**given: Any) -> None:
         assert subject is not None
-        request = Request(**{parameter.name: given[parameter.name] for parameter in built_in})
+        request = Request(**{parameter.name: given[parameter.name] for parameter in _BUILT_IN})
         texts = {name: given[f"_{name}"] for name in flags if given[f"_{name}"]}
         folder, output = file.parent if file else Path.cwd(), sys.stdout
         # Standard output is for the result alone, whatever the target prints.
@@ -85,8 +71,8 @@ def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
         for name, parameter in parameters.items()
         if subject
     ]
-    vars(command)["__signature__"] = inspect.Signature([*own, *built_in])
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *built_in)}
+    vars(command)["__signature__"] = inspect.Signature([*own, *_BUILT_IN])
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *_BUILT_IN)}
     bare = dict.fromkeys(("--csv", "--report", "--side-by-side"), BESIDE_FILE)
     bare |= {flags[name]: "true" for name, parameter in parameters.items() if isinstance(parameter, BoolParameter)}
     about = (subject and subject.target.__doc__) or "Run the Sweep or TaskEval in a file, as `oryxnb run FILE[:NAME]`."

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oryxnb._results.result import EvalResult
-from oryxnb._sweeps.options import for_target
+from oryxnb._sweeps.options import refuse_clashes
 from oryxnb._sweeps.sweep import Sweep
 
 _OF_RUN = ("limit", "only", "verify")
@@ -25,7 +25,6 @@ def sweep(
         ['A', 'B']
     """
     given = {"confirm": confirm is not None, "reset": reset, "rescore": rescore}
-    of_run = [name for name in _OF_RUN if name in options]
-    passed_on = for_target(target, [*(name for name in given if given[name]), *of_run])
-    how = {name: options.pop(name) for name in of_run if name not in passed_on}
+    how = {name: options.pop(name) for name in _OF_RUN if name in options}
+    refuse_clashes(target, [*(name for name in given if given[name]), *how])
     return Sweep(target, **options).run(confirm, reset, rescore, **how)

@@ -1,7 +1,5 @@
-"""Sorts out what a sweep is given in one call: its own options, its target's arguments, and a choice of cases."""
+"""Checks the options that a sweep is given, and its choice of cases."""
 
-import inspect
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,8 +11,6 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, did_you_mean
 from oryxnb._sweeps import task_eval
 
-# Programs were passing these names to their targets before they were options, so the target comes first.
-YIELDING = frozenset({"count_as_wrong", "record", "replay", "prices", "cluster", "race", "limit", "only", "verify"})
 _OF_READING = ("encoding", "sheet", "booleans")
 _OF_SCORING = (
     *("evaluators", "metric", "guardrail", "slices", "baseline", "cluster", "name", "store", "labels", "ignore"),
@@ -38,36 +34,14 @@ def _parameters(target: Any) -> list[str]:
     return keywords(target) if callable(target) else []
 
 
-def _takes_any_keyword(target: Any) -> bool:
-    if task_eval.is_task(target):
-        return False
-    try:
-        return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(target).parameters.values())
-    except (TypeError, ValueError):  # Not callable, or a built-in with no signature.
-        return False
-
-
-def for_target(target: Any, given: Iterable[str]) -> list[str]:
-    """The names among these options that go to the target. Raises ArgumentError for one that could be either."""
-    taken, passed_on = _parameters(target), []
-    for name in given:
-        if name not in YIELDING:
-            if name in taken and name != "arms":
-                raise ArgumentError(
-                    f"{name}= is an option of Sweep and also a parameter of the target, so its meaning is unclear. "
-                    f'To pass it to the target, use arms={{"a": {{"{name}": ...}}}}; to set the option, rename the '
-                    "parameter."
-                )
-        elif name in taken:
-            passed_on.append(name)
-        elif _takes_any_keyword(target):
-            passed_on.append(name)
-            warnings.warn(
-                f"{name}= goes to the target, which takes any keyword, and is not used as the option of that name. "
-                "To set the option, give the target named parameters in place of **.",
-                stacklevel=3,
-            )
-    return passed_on
+def refuse_clashes(target: Any, options: Iterable[str]) -> None:
+    """Raise ArgumentError if one of these options has the name of a parameter of the target."""
+    taken = _parameters(target)
+    if name := next((name for name in options if name in taken and name != "arms"), None):
+        raise ArgumentError(
+            f"{name}= is an option of Sweep and also a parameter of the target, so its meaning is unclear. "
+            f'To pass it to the target, use arms={{"a": {{"{name}": ...}}}}; to set the option, rename the parameter.'
+        )
 
 
 def of_outputs(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -29,7 +29,7 @@ from oryxnb._store.records import store_folder
 from oryxnb._sweeps import approval, arguments, task_eval
 from oryxnb._sweeps.foreground import await_job, wait_for
 from oryxnb._sweeps.judge_probe import JudgeProbe, Probe
-from oryxnb._sweeps.options import YIELDING, case_names, for_target, of_outputs
+from oryxnb._sweeps.options import case_names, of_outputs, refuse_clashes
 from oryxnb._sweeps.panel_state import PanelState
 from oryxnb._sweeps.plan import CallCheck, Plan
 from oryxnb._sweeps.session import Job, Session
@@ -39,19 +39,18 @@ P = ParamSpec("P")
 
 
 def _sorting_arguments(init: Callable[P, None]) -> Callable[P, None]:
-    """Tell `__init__` which keywords are the target's. It cannot see that for one that is named like an option."""
+    """Keep the keywords as they were given, for a command line, and add those that a `TaskEval` declares."""
 
     @wraps(init)
     def sorted_out(*args: P.args, **kwargs: P.kwargs) -> None:
         sweep: Any = args[0]
         target: Any = args[1] if len(args) > 1 else kwargs.get("target")
         given = sweep._given = {name: value for name, value in kwargs.items() if name != "target"}
-        passed_on = for_target(target, (name for name in given if name in OPTIONS))
+        refuse_clashes(target, (name for name in given if name in OPTIONS))
         if task_eval.is_task(target):
-            given = task_eval.arguments(target, given, OPTIONS, YIELDING)
-        sweep._axes = {name: value for name, value in given.items() if name not in OPTIONS or name in passed_on}
+            given = task_eval.arguments(target, given, OPTIONS)
         call: Any = init
-        call(sweep, target, *args[2:], **{name: value for name, value in given.items() if name not in sweep._axes})
+        call(sweep, target, *args[2:], **given)
 
     return sorted_out
 
@@ -104,7 +103,6 @@ class Sweep(Displayable):
     """
 
     _given: dict[str, Any]
-    _axes: dict[str, Any]
 
     @_sorting_arguments
     def __init__(
@@ -146,7 +144,7 @@ class Sweep(Displayable):
             raise ArgumentError(f"The target must be a function of a case's inputs, not {type(target).__name__}.")
         self._target, root = target, project_root()
         self.name = str(name or arguments.name_of(target))
-        built = build_arms(self._axes, arms)
+        built = build_arms(axes, arms)
         self.arms = [arm.name for arm in built]
         listed = list(evaluators) if isinstance(evaluators, Iterable) else as_tuple(evaluators)
         preferences = [each for each in listed if isinstance(each, Prefer)]

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from types import CodeType
 from typing import Any, ClassVar
 
 from pydantic_evals import Dataset
@@ -99,36 +98,30 @@ def _value(name: str, parameter: Parameter, given: Any) -> Any:
     return value if value is parameter.default else parameter.read(name, value)
 
 
-def _is_the_tasks_own(task: type, name: str) -> bool:
-    """Whether an attribute is a method, or data that the class's own code names, and so no option."""
-    if callable(getattr(task, name, None)) and not isinstance(getattr(task, name), type):
-        return True
-    members = (value for cls in task.__mro__ for value in vars(cls).values())
-    functions = (
-        inspect.unwrap(getattr(value, "fget", None) or value)
-        for value in members
-        if callable(value) or isinstance(value, property)
-    )
-    return any(_names(function.__code__, name) for function in functions if inspect.isfunction(function))
+def _declared(task: TaskEval, option: str) -> Any:
+    """The value of an option that a class declares, as an attribute or as a method that returns it."""
+    value = getattr(task, option)
+    if not inspect.ismethod(value) or option == "watch":
+        return value
+    try:
+        inspect.signature(value).bind()
+    except TypeError:
+        raise SetupError(
+            f"{type(task).__name__}.{option} has the name of an option of Sweep, so it must take no arguments and "
+            "return that option's value. If it is for something else, rename it."
+        ) from None
+    return value()
 
 
-def _names(code: CodeType, name: str) -> bool:
-    return name in code.co_names or any(_names(inner, name) for inner in code.co_consts if isinstance(inner, CodeType))
-
-
-def arguments(
-    task: type[TaskEval], given: Mapping[str, Any], options: Iterable[str], yielding: Iterable[str]
-) -> dict[str, Any]:
-    """What the class declares, overridden by what was given. The `yielding` options give way to its own names."""
+def arguments(task: type[TaskEval], given: Mapping[str, Any], options: Iterable[str]) -> dict[str, Any]:
+    """What the class declares, overridden by what was given."""
     if task.case is TaskEval.case:
         raise SetupError(f"{task.__name__} needs a method `case(self, inputs)` that returns one case's output.")
     declared = parameters(task)
     blank = object.__new__(task)
     vars(blank).update({name: p.default for name, p in declared.items() if p.default is not REQUIRED})
     skipped = {*declared, *given, *(("cases", "dataset") if given.keys() & {"cases", "dataset"} else ())}
-    skipped |= {name for name in yielding if _is_the_tasks_own(task, name)}
-    found = {name: getattr(blank, name) for name in options if name not in skipped and hasattr(task, name)}
-    found = {name: v() if inspect.ismethod(v) and name != "watch" else v for name, v in found.items()}
+    found = {name: _declared(blank, name) for name in options if name not in skipped and hasattr(task, name)}
     if not isinstance(found.get("dataset"), Dataset | None):
         found["cases"] = found.pop("dataset")
     return found | {name: _axis(name, declared[name], v) if name in declared else v for name, v in given.items()}

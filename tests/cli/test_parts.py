@@ -53,13 +53,14 @@ def test_a_race_is_billed_at_most():
     assert "at most 20 calls" in run(scaling(), "--race --dry-run").stdout
 
 
-def test_a_parameter_named_like_a_new_flag_keeps_its_flag():
-    def search(n, limit=1, race="human", record=False):
-        return f"{limit} {race} {record}"
+def test_a_built_in_flag_is_always_the_built_in_one():
+    def search(n, limit=1):
+        return limit
 
-    sweep = ev.Sweep(search, cases=numbers(4), race=["human", "elf"])
-    assert data(sweep, "--limit 7 --race orc --record --check")["output"] == "7 orc True"
-    assert data(sweep, "--limit 7 --run-limit 3 --arm elf --dry-run")["new_calls"] == 3
+    sweep = ev.Sweep(search, cases=numbers(4))
+    assert data(sweep, "--param-limit 7 --check")["output"] == 7
+    assert data(sweep, "--limit 3 --dry-run")["new_calls"] == 3
+    assert run(sweep, "--run-limit 3 --dry-run").exit_code == 2
 
 
 def test_help_spells_out_terminal_escapes():

@@ -7,6 +7,7 @@ from pydantic_evals import Case
 
 import oryxnb as ev
 from tests.compatibility.stored import opened
+from tests.support.provider import asker
 from tests.support.sweeps import ACCURACY, correct, numbers
 
 SERIAL = count()
@@ -123,32 +124,41 @@ def test_twins_that_the_release_stored_keep_their_own_outputs(project):
             assert ev.Sweep(both._target, **both._given | {"cases": [case]}).run().df["output"].tolist() == [output]
 
 
-def test_a_new_option_yields_to_a_parameter_of_its_name():
-    def search(n, limit, cluster):
-        return f"{limit} {cluster}"
+@pytest.mark.parametrize("option", [{"limit": 1}, {"cluster": "x"}, {"record": False}, {"timeout": 1}])
+def test_an_option_with_the_name_of_a_parameter_is_refused_and_arms_passes_it(option):
+    def search(n, limit=None, cluster=None, record=None, timeout=None):
+        return [limit, cluster, record, timeout]
 
-    result = ev.sweep(search, cases=numbers(3), limit=[1, 2], cluster=["x", "y"], confirm=False)
-    assert (result.arms[0], len(result.df)) == ("limit=1, cluster=x", 12)
-    assert len(ev.sweep(str, cases=numbers(3), limit=1, confirm=False).df) == 1
+    with pytest.raises(ev.SetupError, match=f"{next(iter(option))}= is an option .* use arms="):
+        ev.sweep(search, cases=numbers(3), confirm=False, **option)
+    result = ev.sweep(search, cases=numbers(1), arms={"a": option}, confirm=False)
+    assert [each for each in result.df["output"][0] if each is not None] == list(option.values())
+
+
+def test_a_target_that_takes_any_keyword_is_given_no_option(provider, project):
+    ask = asker(provider.url)
 
     def anything(n, **given):
-        return given["prices"]
+        ask("A private prompt.")
+        return sorted(given)
 
-    with pytest.warns(UserWarning, match="prices= goes to the target"):
-        assert ev.sweep(anything, cases=numbers(1), prices="low", confirm=False).df["output"].tolist() == ["low"]
+    result = ev.sweep(anything, cases=numbers(3), record=False, limit=1, tone="dry", confirm=False)
+    assert result.df["output"].tolist() == [["tone"]]
+    assert not [file for file in project.rglob("*") if file.is_file() and b"private prompt" in file.read_bytes()]
 
 
-def test_a_tasks_own_attributes_are_not_taken_for_new_options():
+def test_a_tasks_attribute_with_the_name_of_an_option_is_that_option():
     class Shop(ev.TaskEval):
         dataset = numbers(2)
-        prices = (3, 4)
         count_as_wrong = ZeroDivisionError
 
+        def case(self, inputs):
+            return len([self.count_as_wrong]) / inputs
+
+    class Till(Shop):
         def record(self, price):
             return price
 
-        def case(self, inputs):
-            return self.record(self.prices[inputs]) / inputs
-
-    df = ev.sweep(Shop, confirm=False).df
-    assert (df["output"][1], df["bad_reply"].notna().tolist()) == (4, [True, False])
+    assert ev.sweep(Shop, confirm=False).df["bad_reply"].notna().tolist() == [True, False]
+    with pytest.raises(ev.SetupError, match=r"Till\.record has the name of an option .* rename it"):
+        ev.Sweep(Till)
