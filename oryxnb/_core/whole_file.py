@@ -4,12 +4,15 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from oryxnb._core.errors import ArgumentError, StoreError
 
 FilePath = str | os.PathLike[str]
+# Stores and exports hold prompts and outputs, so only their owner may read them.
+PRIVATE = 0o600
 
 
 def write_whole(path: FilePath, content: bytes | str) -> Path:
@@ -24,6 +27,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A file to write bytes to, which takes the place of `path` if the block ends without an error.
 
     Missing folders are made. A link is followed, and a file that is replaced keeps its permissions.
+    A new one is private to its owner.
 
     Raises:
         StoreError: `path` is a folder, or cannot be written. It is an `OSError`.
@@ -64,7 +68,7 @@ def _draft_of(target: Path) -> Iterator[BinaryIO]:
     # In the same folder, since a rename is one step only within a file system.
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.tmp")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=PRIVATE)) as file:
             with suppress(OSError):  # There may be no file yet, and some file systems keep no permissions.
                 shutil.copymode(target, draft)
             yield file

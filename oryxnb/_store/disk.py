@@ -18,6 +18,7 @@ import diskcache
 from diskcache.core import DBNAME, DEFAULT_SETTINGS, METADATA, MODE_RAW
 
 from oryxnb._core.errors import StoreError
+from oryxnb._core.whole_file import PRIVATE
 from oryxnb._store.mounts import warn_if_remote
 
 FORMAT = 1
@@ -218,12 +219,15 @@ class Cache:
             check_format(folder)
             check_settings(folder)
             warn_if_remote(folder)
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o700, parents=True, exist_ok=True)
             # In a folder that holds other things too, hide only our own files from git.
             ignored = f"/.gitignore\n/{DATABASE}*\n/{MARKER}\n/leases\n" if any(folder.iterdir()) else "*\n"
             for name, text in ((".gitignore", ignored), (MARKER, json.dumps({"format": FORMAT}))):
                 if not (folder / name).exists():
+                    (folder / name).touch(PRIVATE)
                     (folder / name).write_text(text)
+            if not (folder / DATABASE).exists():
+                (folder / DATABASE).touch(PRIVATE)  # SQLite gives its journal the same permissions.
             self._cache = diskcache.Cache(str(folder), disk=_InlineBytes, **_SETTINGS)
             self._sql("PRAGMA synchronous = FULL")  # A committed call survives a power cut.
             # On macOS a plain fsync leaves the data in the drive's cache. This is not among the settings, since

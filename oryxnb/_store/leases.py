@@ -18,6 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from oryxnb._core.errors import StoreError
+from oryxnb._core.whole_file import PRIVATE
 
 _PRESENT = 2**40  # Past every lease. Each process with a run under way holds a shared lock on this byte.
 _MANY, _LULL_S = 100, 0.5
@@ -102,7 +103,7 @@ def sole_use(folder: Path, done: str) -> Iterator[None]:
         if path in _files:
             raise StoreError(busy)
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE)
         except OSError as error:
             raise StoreError(f"Could not use {path}: {error}. Check its permissions and the disk.") from error
         try:
@@ -125,7 +126,7 @@ class Leases:
         with _guard:
             try:
                 if self._path not in _files:
-                    _files[self._path] = _File(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666))
+                    _files[self._path] = _File(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE))
                 self._file = _files[self._path]
                 self._file.narrow()
                 self._size = _arrive(self._file.descriptor, not self._file.users)

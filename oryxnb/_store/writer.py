@@ -25,6 +25,14 @@ def _gathering_s(last_group: int) -> float:
     return 0.05 if last_group > 16 else 0.0
 
 
+def _as_store_error(error: Exception, folder: Path) -> StoreError:
+    if isinstance(error, StoreError):
+        return error
+    failure = StoreError(f"Could not write to the store at {folder}: {type(error).__name__}: {error}.")
+    failure.__cause__ = error
+    return failure
+
+
 class Writer:
     """Commits whatever has queued up in one transaction.
 
@@ -98,8 +106,8 @@ class Writer:
         tally = self._stored
         try:
             cache.commit(items)
-        except StoreError as error:
-            self.failure, tally = self.failure or error, self._lost
+        except Exception as error:  # If this thread died, the run would wait for it forever.
+            self.failure, tally = self.failure or _as_store_error(error, cache.folder), self._lost
         tally.update(key.partition("/")[0] for key, _ in items)
         if self.failure:
             counted = StoreError(f"{self.failure} {self._account()}".rstrip())

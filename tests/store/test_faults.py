@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import oryxnb as ev
+from oryxnb._store.disk import Cache
 from tests.store.commands import edit_store, store
 from tests.support.kernel import kernel
 from tests.support.sweeps import numbers
@@ -262,3 +263,28 @@ def test_a_network_file_system_gets_a_warning(project, monkeypatch, kind):
     monkeypatch.setattr("oryxnb._store.mounts.MOUNTS", project / "mounts")
     with pytest.warns(UserWarning, match="network file system"):
         ev.sweep(str, cases=numbers(1), confirm=False)
+
+
+def test_any_error_in_writing_stops_the_run(monkeypatch):
+    commit = Cache.commit
+
+    def out_of_memory(cache, items):
+        if any(key.startswith("call/") for key, _ in items):
+            raise MemoryError("no room")
+        commit(cache, items)
+
+    monkeypatch.setattr(Cache, "commit", out_of_memory)
+    with pytest.raises(ev.StoreError, match="MemoryError: no room"):
+        ev.sweep(str, cases=numbers(50), confirm=False)
+
+
+def test_the_store_and_exports_are_private_to_their_owner(project):
+    before = os.umask(0)
+    try:
+        result = ev.sweep(str, cases=numbers(2), confirm=False)
+        store("--export", "all.oryx")
+        written = [project / "all.oryx", result.to_csv(), result.save(), result.report("r.html")]
+    finally:
+        os.umask(before)
+    written += [project / ".oryxnb", *(project / ".oryxnb").iterdir()]
+    assert {path.name: path.stat().st_mode & 0o077 for path in written} == {path.name: 0 for path in written}
