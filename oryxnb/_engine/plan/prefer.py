@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from math import comb
 from typing import Any, Literal, TypedDict, cast, get_args
 
 from pydantic_ai.models import Model
@@ -55,6 +56,10 @@ class Prefer:
     def billed(self, reaches_a_provider: bool) -> bool:
         """Whether running it has to be approved, by the rule for any evaluator. A rubric always does."""
         return billing.needs_approval(self.subject, self.subject, asks_a_model=reaches_a_provider)
+
+    def count_arm_pairs(self, arms: int, baseline: str | None) -> int:
+        """The length of `arm_pairs`, without making the list."""
+        return arms - 1 if baseline is not None and self.pairs is None else comb(arms, 2)
 
     def arm_pairs(self, arms: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
         """The (arm, versus) pairs to judge. `versus` is the baseline, or else the arm declared earlier."""

@@ -23,7 +23,7 @@ from oryxnb._engine.plan.prefer import Prefer
 from oryxnb._engine.plan.scorers import Slot, slots_by_case
 from oryxnb._engine.requests import prices
 
-MAX_CALLS = 1_000_000
+MAX_CALLS = MAX_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,6 +197,12 @@ class Spec:
                 raise SetupError(f"prefer() is called {prefer.name!r}, as is {taken[prefer.name]}. Give it a name=.")
             check_amount(f"cost_per_call of {prefer.name}", prefer.declared_cost, "dollars")
             taken[prefer.name] = "another prefer()"
+        arm_pairs = sum(prefer.count_arm_pairs(len(self.targets), self.baseline) for prefer in self.preferences)
+        if (pairs := arm_pairs * len(self.cases) * self.repeats) > MAX_PAIRS:
+            raise SetupError(
+                f"prefer() would judge {pairs:,} pairs of outputs; the limit is {MAX_PAIRS:,}. Compare each arm with "
+                'a baseline= only, without pairs="all", or use fewer arms or cases.'
+            )
 
     def _check_columns(self) -> None:
         slots = self.distinct_slots

@@ -26,6 +26,16 @@ def judge_model(seen):
     return FunctionModel(reply)
 
 
+def test_too_many_pairs_are_refused_before_any_is_planned():
+    def sweep(**options):
+        judge = ev.prefer(lambda inputs, first, second: "tie")
+        return ev.Sweep(lambda n, k: k, cases=list(map(str, range(100))), k=range(1000), evaluators=[judge], **options)
+
+    with pytest.raises(ev.SetupError, match="49,950,000 pairs of outputs; the limit is 1,000,000"):
+        sweep()
+    assert len(sweep(baseline="0").arms) == 1000
+
+
 def test_outputs_reach_a_rubrics_model_as_quoted_data_in_both_orders():
     seen = []
     judge = ev.prefer("Which is kinder?", model=judge_model(seen))
