@@ -282,7 +282,7 @@ def test_the_store_and_exports_are_private_to_their_owner(project):
     before = os.umask(0)
     try:
         result = ev.sweep(str, cases=numbers(2), confirm=False)
-        store("--export", "all.oryx")
+        store("--export", "str", "all.oryx")
         written = [project / "all.oryx", result.to_csv(), result.save(), result.report("r.html")]
     finally:
         os.umask(before)
