@@ -28,6 +28,8 @@ TOOL_CALLS = "trace_tool_calls"
 
 # Whether a reply of the call ended at its token limit.
 TRUNCATED = "truncated"
+# Whether a model declined to answer, or a provider's filter stopped a request or a reply of the call.
+REFUSED = "refused"
 # How many earlier runs of the call ended in an error that was not the provider's.
 EARLIER_ERRORS = "earlier_errors"
 # The message of an exception that `count_as_wrong` names. Such a row has no output, no error and no scores.
@@ -35,7 +37,7 @@ BAD_REPLY = "bad_reply"
 # The fields of a dict or model output that are None, which the frame cannot tell from missing ones.
 NONE_FIELDS = "none_fields"
 # These give way to a user's column of the same name, so read them through `RunInfo.added`.
-YIELDING = (TRUNCATED, EARLIER_ERRORS, BAD_REPLY, NONE_FIELDS)
+YIELDING = (TRUNCATED, REFUSED, EARLIER_ERRORS, BAD_REPLY, NONE_FIELDS)
 
 SYNTHETIC = "synthetic"
 HOLDOUT = "holdout"

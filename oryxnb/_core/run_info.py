@@ -6,7 +6,7 @@ They are saved with results and in the run history, so a field is only ever adde
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-StopCause = Literal["stopped", "interrupted", "max_cost", "failure_rate", "store", "early"]
+StopCause = Literal["stopped", "interrupted", "max_cost", "limit", "failure_rate", "store", "early"]
 
 
 @dataclass(frozen=True, kw_only=True)

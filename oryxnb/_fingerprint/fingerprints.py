@@ -17,6 +17,7 @@ from oryxnb._fingerprint.state import Changes, State
 from oryxnb._fingerprint.walk import Walk
 
 _MOST_MOVED = 20
+_GENERATORS = ("random.Random", "random.SystemRandom", "numpy.Generator", "numpy.RandomState")
 
 
 def _cells_run() -> tuple[int, int]:
@@ -56,6 +57,7 @@ class Fingerprint:
         state: Names that were left out because the code only updates them.
         env: Environment variables that the code names, secrets aside. Their values are not in the digest.
         paid: Whether it reaches an agent, a model, or a provider, HTTP, socket or subprocess library.
+        unread: The libraries and objects that keep it from being fully read.
         holders: The id of each piece of code that may keep the files it reads, by where its frames say that it is.
         caches: What is known of each cache that it reaches.
         literals: The plain data that it reaches, and the constants in its code.
@@ -71,6 +73,8 @@ class Fingerprint:
         self._cells = _cells_run()
         self._walked = partial(_walked, subject, params, ignore, root)
         walk, self.digest, known = self._walked(Spelling.CURRENT)
+        opaque = (name for name, kind in walk.opaque if kind not in _GENERATORS)
+        self.unread = tuple(sorted(walk.unlisted) or opaque) or ("code that it finds as it runs",) * bool(walk.gaps)
         self.caches: list[cache_origins.Review] = []
         for cache in walk.caches.values():
             filler = Walk(root, ignore, State(known))

@@ -33,7 +33,19 @@ from oryxnb._fingerprint import secrets, source
 _STDLIB = tuple({sysconfig.get_path("stdlib") + os.sep, sysconfig.get_path("platstdlib") + os.sep})
 _OURS = str(Path(__file__).parents[1]) + os.sep
 
-# Reaching one of these makes an evaluator billed.
+# Libraries that hold no outside state, and whose use of the network the gateway can see. Code that reaches any other
+# is not fully read. This says what is safe, so a library that nobody has thought of is not.
+_SAFE = frozenset(
+    """builtins future abc array ast asyncio base64 binascii bisect blake2 calendar cmath codecs collections colorsys
+    concurrent contextlib contextvars copy csv dataclasses datetime decimal difflib enum fnmatch fractions functools
+    genericpath glob graphlib gzip hashlib heapq hmac html inspect io ipaddress itertools json keyword logging math md5
+    mimetypes nt ntpath numbers operator os pathlib posix posixpath pprint random re secrets sha1 sha2 sha256 sha512
+    shlex sre stat statistics string struct sys tempfile textwrap thread threading time tokenize tomllib traceback
+    types typing unicodedata urllib.parse uuid warnings weakref xml zlib zoneinfo
+    oryxnb pydantic pydantic_core annotated_types typing_extensions numpy pandas jinja2 markupsafe
+    pydantic_evals pydantic_ai openai anthropic httpx httpx2""".split()  # noqa: SIM905
+)
+# Clients: code that reaches one may ask a model, or start something that does.
 _PAID = frozenset(
     """openai anthropic cohere mistralai groq google vertexai boto3 botocore litellm ollama together replicate
     instructor dspy huggingface_hub pydantic_ai httpx httpx2 requests aiohttp urllib3 urllib.request http.client
@@ -90,6 +102,12 @@ def public_name(thing: Any) -> str:
 def launches(module: str | None, name: str) -> bool:
     """Whether this is one of the standard library's functions that start a program or a connection."""
     return package(module) in ("os", "posix", "nt", "asyncio") and name in _PAID_CALLS
+
+
+def is_safe(module: str | None, name: str = "") -> bool:
+    """Whether a library's module, or the thing of this name in it, is on the allow-list."""
+    listed = package(module) in _SAFE or ".".join(f"{module}.{name}".split(".")[:2]) in _SAFE
+    return listed and not launches(module, name)
 
 
 def is_paid(module: str | None, name: str = "") -> bool:

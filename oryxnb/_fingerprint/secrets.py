@@ -2,7 +2,8 @@
 
 The more it would cost to alter a text, the narrower its rule:
 
-- `redact_known`, for outputs and all else that is stored: only the API keys that this process has met.
+- `redact_known`, for outputs and all else that is stored: only the API keys that this process has met, and the
+  credentials that it has sent to a model.
 - `redact`, for names, notes, reasons and spans: also whatever is shaped like a key.
 - `redact_error`, for exceptions: also passwords, and anything that stands where a credential could.
 """
@@ -10,6 +11,7 @@ The more it would cost to alter a text, the narrower its rule:
 import json
 import os
 import re
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -50,6 +52,9 @@ _IN_ERRORS = [
 _given: tuple[str, ...] = ()  # Just as they were given, for the digests of `released`.
 _keys: tuple[str, ...] = ()  # Each spelling of those that are API keys.
 _credentials: tuple[str, ...] = ()  # Each spelling of all of them.
+# Each spelling of those that stood in a request's body. They are found during a run, so no digest depends on them.
+_sent: tuple[str, ...] = ()
+_learning = threading.Lock()
 
 
 def sounds_secret(name: str) -> bool:
@@ -92,7 +97,7 @@ def without_secrets(value: Any, name: str, left_out: dict[str, None], label: str
         learn(value, api_key=bool(KEY_NAMES.search(name)))
         kept = HIDDEN
     else:
-        kept = redact(value) if len(value) < 500 else value
+        kept = _without_shapes(_blanked(value, _keys)) if len(value) < 500 else value
     if kept != value:
         left_out[redact(label)] = None
     return kept
@@ -112,7 +117,8 @@ def _with(known: tuple[str, ...], *more: str) -> tuple[str, ...]:
 def note_given(value: str) -> None:
     global _given
     if _is_distinctive(value := value.removeprefix("Bearer ")):
-        _given = _with(_given, value)
+        with _learning:
+            _given = _with(_given, value)
 
 
 def learn(value: object, *, api_key: bool = True) -> None:
@@ -124,10 +130,36 @@ def learn(value: object, *, api_key: bool = True) -> None:
     bare = value.removeprefix("Bearer ").strip().strip("'\"")
     spellings = (bare, quote(bare, errors="replace"), quote(bare, safe="", errors="replace"))
     is_plain = bare.isascii() and not bare.isdigit() and _is_distinctive(bare)
-    if is_plain and (api_key or could_be_key(bare)):
-        _keys = _with(_keys, *spellings)
-    if _is_distinctive(bare) or (len(bare) >= 8 and re.search(r"[^\w\s/.<>|-]", bare)):
-        _credentials = _with(_credentials, *spellings)
+    with _learning:
+        if is_plain and (api_key or could_be_key(bare)):
+            _keys = _with(_keys, *spellings)
+        if is_unusual(bare):
+            _credentials = _with(_credentials, *spellings)
+
+
+def is_unusual(value: str) -> bool:
+    """Whether a credential is unlikely to turn up as ordinary text."""
+    return _is_distinctive(value) or (len(value) >= 8 and bool(re.search(r"[^\w\s/.<>|-]", value)))
+
+
+def spellings_in_json(secret: str) -> set[str]:
+    return {secret, json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
+
+
+def learn_sent(credentials: Iterable[str]) -> None:
+    """Blank these from now on, wherever they turn up: a model may repeat what it was sent."""
+    global _sent
+    with _learning:
+        _sent = _with(_sent, *credentials)
+
+
+def sent() -> tuple[str, ...]:
+    return _sent
+
+
+def known_in(text: str) -> list[str]:
+    """The credentials from the environment, from clients and from globals that a text holds."""
+    return [credential for credential in _credentials if credential in text]
 
 
 def learn_environment() -> None:
@@ -143,14 +175,22 @@ def _blanked(text: str, known: Iterable[str]) -> str:
     return text
 
 
+def _stored_blanked() -> tuple[str, ...]:
+    return _with(_keys, *_sent)
+
+
 def redact_known(text: str) -> str:
-    """Blank the API keys that have been met in the environment, in clients and in globals."""
-    return _blanked(text, _keys)
+    """Blank the API keys that have been met in the environment, in clients and in globals, and what was `sent`."""
+    return _blanked(text, _stored_blanked())
 
 
 def redact(text: str) -> str:
     """Blank known keys, and whatever is plainly a key or a URL's password."""
-    text = without_keys(redact_known(text), HIDDEN)
+    return _without_shapes(redact_known(text))
+
+
+def _without_shapes(text: str) -> str:
+    text = without_keys(text, HIDDEN)
     text = _URL_KEY.sub(lambda found: HIDDEN if is_random(found[0]) else found[0], text)
     return _URL_PASSWORD.sub(HIDDEN, text)
 
@@ -175,7 +215,7 @@ def redact_errors(texts: Iterable[Any]) -> list[Any]:
 
 
 def _without_credentials(text: str) -> str:
-    text = KEY_SHAPES.sub(HIDDEN, _blanked(text, _credentials))
+    text = KEY_SHAPES.sub(HIDDEN, _blanked(text, _with(_credentials, *_sent)))
     for pattern in _IN_ERRORS:
         text = pattern.sub(rf"\1{HIDDEN}", text)
     return text
@@ -186,10 +226,10 @@ def _tag(key: str) -> str:
     return digest(key)[:6]
 
 
-def hidden_in(value: Any) -> list[str]:
-    """A tag for each `[hidden]` that this JSON value will hold once stored: of the key, or of those very letters."""
-    spellings = "|".join(map(re.escape, (*_keys, HIDDEN)))
-    return [_tag(found) for found in re.findall(spellings, json.dumps(value))]
+def hidden_in(text: str) -> list[str]:
+    """A tag for each `[hidden]` that this text will hold once stored: of the key, or of those very letters."""
+    spellings = "|".join(map(re.escape, (*_stored_blanked(), HIDDEN)))
+    return [_tag(found) for found in re.findall(spellings, text)]
 
 
 def holds_key(tags: Sequence[str]) -> bool:
@@ -197,14 +237,14 @@ def holds_key(tags: Sequence[str]) -> bool:
     return any(tag != _tag(HIDDEN) for tag in tags)
 
 
-def revealed(value: Any, tags: Sequence[str]) -> Any:
-    """A stored JSON value as it was before blanking.
+def revealed(text: str, tags: Sequence[str], candidates: Iterable[str] = ()) -> str:
+    """A stored text as it was before blanking. `candidates` are tried beside the credentials that are known.
 
     Raises:
-        LookupError: If this process has not met one of the keys, or the tags are not this value's.
+        LookupError: If this process has not met one of the keys, or the tags are not this text's.
     """
-    at_hand = {_tag(key): key for key in (*_keys, HIDDEN)}
-    first, *rest = json.dumps(value).split(HIDDEN)
+    at_hand = {_tag(key): key for key in (*candidates, *_credentials, *_keys, *_sent, HIDDEN)}
+    first, *rest = text.split(HIDDEN)
     if len(rest) != len(tags):
         raise LookupError("It is not known what was blanked.")
-    return json.loads(first + "".join(at_hand[tag] + piece for tag, piece in zip(tags, rest, strict=True)))
+    return first + "".join(at_hand[tag] + piece for tag, piece in zip(tags, rest, strict=True))

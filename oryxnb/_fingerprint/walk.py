@@ -60,6 +60,7 @@ class Walk:
         opaque: Library objects whose content could not be read, as (name, type).
         mentions: Each global or attribute name in the user's code, with a function that uses it.
         reached: The libraries that it reaches, and the functions among them that launch a program.
+        unlisted: Those that are not on the allow-list, whether it reaches their code or their objects.
         left_out: The names of what was taken for an API key.
         newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
         respelled: Whether anything else made the two differ.
@@ -88,6 +89,7 @@ class Walk:
         self.caches: dict[Hashable, Cache] = {}
         self.holders: set[Holder] = set()
         self.literals: list[Any] = []
+        self.unlisted: set[str] = set()
         self.paid = False
         self._calls = Calls(self)
         self._done: dict[Any, tuple[str, Any]] = {}
@@ -116,8 +118,16 @@ class Walk:
         )
         return digest
 
-    def note_library(self, module: str | None, name: str = "") -> None:
+    def note_origin(self, module: str | None, name: str = "") -> None:
+        """Note that some code of a library may run."""
         self.paid |= libraries.is_paid(module, name)
+        if not libraries.is_safe(module, name):
+            self.unlisted.add(
+                f"{libraries.package(module)}.{name}" if libraries.launches(module, name) else libraries.package(module)
+            )
+
+    def note_library(self, module: str | None, name: str = "") -> None:
+        self.note_origin(module, name)
         self.reached.add(name if libraries.launches(module, name) else libraries.package(module))
         if libraries.package(module) == "jinja2":
             self.holders.add(JINJA)
@@ -252,6 +262,7 @@ class Walk:
         if places.is_own(value):
             return self._instance(value, label)
         if "__wrapped__" in getattr(value, "__dict__", ()):
+            self.note_origin(kind.__module__, kind.__name__)
             self.note_memoised(value, label)
             return self.value(value.__wrapped__, label)
         bound_to = getattr(value, "__self__", None) if isinstance(value, BuiltinFunctionType) else MISSING
@@ -263,7 +274,7 @@ class Walk:
             return self.library(value)
         if kind.__name__.endswith("_descriptor"):
             return mix(value.__qualname__)
-        self.paid |= libraries.is_paid(kind.__module__, kind.__name__)
+        self.note_origin(kind.__module__, kind.__name__)
         if isinstance(value, jinja2.Environment) and (templates := of_templates(value, label)):
             self.add_cache(templates)
         self.variables |= dict.fromkeys(agents.variables(value))

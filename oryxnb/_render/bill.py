@@ -33,15 +33,15 @@ def _entries(bill: Bill) -> list[_Entry]:
 
     def entry(name: str, line: Line, colour: str | None = None) -> _Entry:
         price = money(line.cost) if line.billed else "free"
-        price = f"at most {price}" if line.cost and line.at_most else price
         estimate = price if line.new else "-"
         new = f"{'up to ' * line.up_to}{line.new:,}"
-        return _Entry(name, f"{line.stored:,}", new, estimate, line.why, colour)
+        why = "; ".join(filter(None, ["may call a model" * bool(line.unsure and line.new), line.why]))
+        return _Entry(name, f"{line.stored:,}", new, estimate, why, colour)
 
     return [
         *(entry(arm.name + " (baseline)" * (arm.name == bill.baseline), arm, colours[arm.name]) for arm in bill.arms),
         *(
-            entry(f"{'judge' if line.billed else 'scorer'}: {line.name}", line)
+            entry(f"{'judge' if line.billed and not line.unsure else 'scorer'}: {line.name}", line)
             for line in bill.evaluators
             if line.billed or line.why
         ),
@@ -59,13 +59,17 @@ def _small_print(bill: Bill) -> list[str]:
     lines = [f"Estimated from {'; '.join(told)}."] if told else []
     lines += bill.price_notes
     if due and bill.at_most:
-        lines.append("Requests that the edit has not changed are replayed from the store, at no cost.")
-    if due and bill.cost and bill.max_cost is None and (bill.at_most or any(line.up_to for line in bill.arms)):
-        lines.append('"At most" is an estimate too: longer requests or replies cost more. max_cost= sets a limit.')
+        lines.append("It may cost less: requests that the edit has not changed are replayed from the store.")
+    lines += may_call_a_model(bill)
     if due and bill.cost is None and not bill.price_notes:
         lines.append("A price is unknown until a checked call shows one, or cost_per_call= gives it.")
     if due and bill.max_cost is not None:
         lines.append(f"The run stops before it passes {money(bill.max_cost)}.")
+    elif due:
+        lines.append(
+            f"The run pauses at {money(bill.limit)} and asks again. "
+            "With confirm=False or --yes, only max_cost limits it."
+        )
     if due and bill.may_stop_early:
         lines.append("The run stops early if the difference becomes clear.")
     if any(line.up_to for line in bill.arms):
@@ -81,6 +85,16 @@ def _small_print(bill: Bill) -> list[str]:
     return [*lines, f"Project root: {bill.root}. Store: {store}."]
 
 
+def may_call_a_model(bill: Bill) -> list[str]:
+    """A sentence for each evaluator that is billed because it is not known to be free."""
+    return [
+        f"{line.name} may call a model: {line.unsure}. If a run of it uses no network and no process, it is free from "
+        "then on. To say so yourself, give it the attribute billed = False."
+        for line in bill.evaluators
+        if line.unsure and line.new
+    ]
+
+
 def _cautions(bill: Bill) -> list[str]:
     return [*bill.warnings, *(f"Not tracked: {gap}" for gap in bill.untracked)]
 
@@ -89,12 +103,12 @@ def work(bill: Bill) -> str:
     """ "180 calls + 180 judge calls, about $0.63"."""
     up_to = "up to " * any(line.up_to for line in bill.evaluators if line.billed)
     racing = any(line.up_to for line in bill.arms)
-    calls = ["at most " * racing + count(bill.new_calls, "call")] if bill.new_calls else []
+    calls = ["up to " * racing + count(bill.new_calls, "call")] if bill.new_calls else []
     calls += [up_to + count(bill.new_judge_calls, "judge call")] if bill.new_judge_calls else []
     if bill.cost is None:
         price = "cost unknown"
     elif bill.cost:
-        price = f"{'at most' if racing or bill.at_most else 'about'} {money(bill.cost)}"
+        price = f"about {money(bill.cost)}" + " or less" * (racing or bill.at_most)
     else:
         price = "free"
     return f"{' + '.join(calls)}, {price}"

@@ -18,6 +18,8 @@ SEEN, PAIR = "seen", "pair"
 NOTE, RUN, ROWS, INDEX = "note", "run", "rows", "index"
 # Which version of some code a key stands for.
 CLAIM = "claim"
+# What an evaluator was seen to reach when it ran.
+REACH = "reach"
 
 # In the context of a score that a noise probe asked for, before the number of its round.
 PROBE_MARK = "~"

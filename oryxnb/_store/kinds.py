@@ -37,6 +37,10 @@ def _other_code(theirs: Body, ours: Body) -> bool:
     return bool(theirs["by"] != ours["by"])
 
 
+def _reaches_further(theirs: Body, ours: Body) -> bool:
+    return bool(ours["reach"] == "nothing" != theirs["reach"])
+
+
 def _parts(record: Record) -> Iterable[str]:
     return (f"{keys.PART}/{digest}" for digest in record.body["parts"])
 
@@ -112,7 +116,7 @@ _ALL = (
         name=keys.REPLAY,
         owner="arm",
         rest=f"{_NAME}/{_NAME}",
-        check=shapes.having(before=str | None),
+        check=shapes.having(before=str | None, name=str | None, was=str | None, until=str | None),
         replaces=_later_reset,
     ),
     Kind(
@@ -131,6 +135,13 @@ _ALL = (
         check=shapes.having(by=str, older_than=str | None),
         replaces=_marks_old_work,
         clashes=_other_code,
+    ),
+    Kind(
+        name=keys.REACH,
+        owner="code",
+        rest=f"{_NAME}/",
+        check=shapes.having(version=int, reach=str),
+        replaces=_reaches_further,
     ),
     Kind(name=keys.NOTE, owner="sweep", rest=f"{_NAME}/(returns/)?{_NAME}", check=shapes.note),
     Kind(name=keys.RUN, owner="sweep", rest=f"{_NAME}/{_NAME}", check=shapes.run, noun="run"),

@@ -9,13 +9,14 @@ import re
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any
 
-from oryxnb._fingerprint.secrets import redact_known
+from oryxnb._fingerprint.secrets import redact_known, revealed
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 
@@ -23,7 +24,7 @@ VERSION = 1
 _BLOCK = 1200
 _INSTRUCTIONS_BLOCK = 8 * _BLOCK  # They seldom differ between calls, and every call's record lists each block.
 _LONGEST_STREAM = 2**28
-_INLINE_FILE = re.compile(r'((?:;base64,|"data":")[\w+/=-]{1200,})', re.ASCII)
+INLINE_FILE = re.compile(r'((?:;base64,|"(?:data|bytes)":")[\w+/=-]{1200,})', re.ASCII)
 
 _INSTRUCTIONS_END = ('"role":"system"}', '"role":"developer"}')
 
@@ -40,8 +41,9 @@ class Request:
         fingerprint: A digest of all that decides the reply.
         body: Each field of what was sent, as JSON. Empty where no text is kept or has been read.
         reply: The reply's body, and `content_type` its header.
-        seal: A digest of `reply` as it arrived. A reply is replayed only if it still matches, so one that was
-            blanked or damaged never is. Without a seal, `unfit` says why it may not be replayed.
+        seal: A digest of `reply` as it arrived. A reply is replayed only if it still matches, so a damaged one never
+            is. Without a seal, `unfit` says why it may not be replayed.
+        hidden: A tag for each `[hidden]` in `reply`, by which it is restored for a request with the same credentials.
         started: When it was really sent, in seconds since 1970.
         earlier: Whether it belongs to an attempt that failed and was made again.
     """
@@ -56,6 +58,7 @@ class Request:
     reply: str | None = None
     content_type: str = ""
     seal: str = ""
+    hidden: Sequence[str] = ()
     unfit: str = ""
     status: int | None = None
     error: str | None = None
@@ -67,17 +70,30 @@ class Request:
     duration: float = 0.0
     finish_reason: str | None = None
     truncated: bool = False
+    refused: bool = False
     replayed: bool = False
     earlier: bool = False
 
     @property
     def streamed(self) -> bool:
-        return "event-stream" in self.content_type
+        return "event-stream" in self.content_type or self.binary
 
     @property
-    def replayable(self) -> bool:
-        """Whether its reply is at hand, exactly as it arrived, and may stand in for a new one."""
-        return self.reply is not None and self.seal == digest_of(self.reply)
+    def binary(self) -> bool:
+        """Whether the reply is a stream of Bedrock's frames. `reply` then has a character for each byte."""
+        return "amazon.eventstream" in self.content_type
+
+    @property
+    def encoding(self) -> str:
+        return "latin-1" if self.binary else "utf-8"
+
+    def original_reply(self) -> str | None:
+        """The reply exactly as it arrived, if that is at hand and may stand in for a new one."""
+        with suppress(LookupError):
+            text = revealed(self.reply, self.hidden) if self.reply and self.hidden else self.reply
+            if text is not None and self.seal == digest_of(text):
+                return text
+        return None
 
 
 _FIGURES = [each.name for each in fields(Request) if each.name not in ("body", "reply")]
@@ -90,8 +106,8 @@ def digest_of(text: str) -> str:
 
 def _blocks(stretch: str, size: int) -> Iterator[str]:
     """Blocks of one size from the start, so that texts which begin alike share them."""
-    has_file = ";base64," in stretch or '"data":"' in stretch
-    for place, text in enumerate(_INLINE_FILE.split(stretch) if has_file else [stretch]):
+    has_file = ";base64," in stretch or '"data":"' in stretch or '"bytes":"' in stretch
+    for place, text in enumerate(INLINE_FILE.split(stretch) if has_file else [stretch]):
         if place % 2:
             yield text  # A file is one block, wherever in the text it stands.
         else:

@@ -4,6 +4,7 @@ A field that has its default is left out of the stored body, and a new field nee
 that was ever written can be read. Records have slots, since there may be millions, and so cannot use `super()`.
 """
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -53,6 +54,8 @@ class WorkRecord:
         requests: How many model requests it made, and `transcript` the key of their record.
         models: The input tokens, output tokens and cost of those requests, by model.
         truncated: Whether a reply ended at its token limit.
+        refused: Whether a model declined to answer, or a provider's filter stopped a request or its reply.
+        unread: How it sent model requests that could not be recorded, if it did.
         files: The digest of each file that it opened, and `held` of each that it may have had in memory.
         held_too_many: Whether there were too many of those to list.
         unseen: Caches that it could use, whose content no run had seen being read.
@@ -70,6 +73,8 @@ class WorkRecord:
     transcript: str = ""
     models: Mapping[str, Any] = _NOTHING
     truncated: bool = False
+    refused: bool = False
+    unread: Sequence[str] = ()
     files: Mapping[str, str] = _NOTHING
     held: Mapping[str, str] = _NOTHING
     held_too_many: bool = False
@@ -168,7 +173,7 @@ class CallRecord(WorkRecord):
     def packed(self) -> tuple[str, bytes]:
         item = WorkRecord.packed(self)
         if not self.hidden and secrets.HIDDEN.encode() in item[1]:
-            self.hidden = secrets.hidden_in([self.output, self.attributes])
+            self.hidden = secrets.hidden_in(json.dumps([self.output, self.attributes]))
             return WorkRecord.packed(self)
         return item
 

@@ -19,6 +19,7 @@ from oryxnb._core.version import __version__
 from oryxnb._engine.files.digests import Files
 from oryxnb._engine.plan.added_cases import with_added_cases
 from oryxnb._engine.plan.bill import Bill, Line, draw_up
+from oryxnb._engine.plan.billing import Billings
 from oryxnb._engine.plan.identity import arm_identity, slot_identity
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.sweep_state import SweepState
@@ -30,7 +31,7 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
 
 LEAST_CALLS = 2_000
-_LAYOUT = 5  # Raise it when the frame or its facts are made differently.
+_LAYOUT = 6  # Raise it when the frame or its facts are made differently.
 _FROM_SPEC = ("root", "store", "subset")
 _MOST_BYTES = 500_000_000
 
@@ -44,15 +45,24 @@ def _key(spec: Spec, part: str) -> str:
     return keys.under(keys.INDEX, keys.digest(spec.name), part)
 
 
-def _signature(spec: Spec) -> str:
-    """Everything but the store and the cases that the bill, the frame and its facts are made from."""
+def _signature(spec: Spec, reader: Reader) -> str:
+    """Everything but the sweep's records and the cases that the bill, the frame and its facts are made from."""
     arms = [
         (t.arm.name, t.arm.cells, i.key, i.code.untracked, i.code.left_out)
         for t in spec.targets
         for i in [arm_identity(spec, t)]
     ]
+    billings = Billings(reader)
     scorers = [
-        (slot.name, slot.gates, slot.rubric, i.key, i.code.untracked, i.code.left_out, slot.billed(i.code.paid))
+        (
+            slot.name,
+            slot.gates,
+            slot.rubric,
+            i.key,
+            i.code.untracked,
+            i.code.left_out,
+            repr(slot.billing(billings, "", i.code)),
+        )
         for slot in spec.distinct_slots
         for i in [slot_identity(spec, slot)]
     ]
@@ -68,6 +78,7 @@ def _signature(spec: Spec) -> str:
         sorted((spec.prices or {}).items()),
         repr((spec.baseline, spec.max_cost, spec.cost_per_call, [slot.declared_cost for slot in spec.distinct_slots])),
         spec.cases.notices,
+        records.read(reader, f"{keys.REACH}/"),
     )
     return keys.digest(arms, scorers, rest)
 
@@ -121,7 +132,7 @@ def recall(spec: Spec) -> Recalled | None:
     with suppress(OryxError), records.reading(spec.store) as reader:
         about = records.read_one(reader, _key(spec, "about"))
         # The cheapest doubts first: after a miss, the time spent here is lost.
-        if not about or about["signature"] != _signature(spec) or Files(spec.root).changed(about["files"]):
+        if not about or about["signature"] != _signature(spec, reader) or Files(spec.root).changed(about["files"]):
             return None
         known = set(about["names"])
         added = [place for place, case in enumerate(spec.cases) if case.name not in known]
@@ -152,12 +163,12 @@ def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listi
             files |= {**record.files, **record.held}
     with suppress(OryxError):
         with records.reading(spec.store) as reader:
-            stamps = _stamps(reader, spec, list(state.scanned))
+            stamps, signature = _stamps(reader, spec, list(state.scanned)), _signature(spec, reader)
         if sum(count for count, *_ in stamps[:-1]) != sum(state.scanned.values()) + made:
             return
         block = saved.as_bytes(df, Settings(facts=dataclasses.replace(facts, notes=())))
         about: dict[str, Any] = {
-            "signature": _signature(spec),
+            "signature": signature,
             "prefixes": list(state.scanned),
             "stamps": stamps,
             "files": files,

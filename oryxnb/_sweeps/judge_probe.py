@@ -9,7 +9,8 @@ from oryxnb._analysis.labels.noise_figures import Accounting, Figure, Noise, fig
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._engine.plan import noise_probe, order
-from oryxnb._engine.plan.bill import evaluator_line
+from oryxnb._engine.plan.approval import Approval
+from oryxnb._engine.plan.bill import evaluator_line, limit_for
 from oryxnb._engine.plan.stored import Redo
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.run.run import Run
@@ -117,10 +118,10 @@ class Probe:
             signature=keys.digest([state.score_prefix(row, place) for row, place in places], line.new),
         )
 
-    def run(self, state: SweepState, *, billed: bool) -> Job | None:
-        if not (rows := order.due(state, billed=billed)):
+    def run(self, state: SweepState, approval: Approval) -> Job | None:
+        if not (rows := order.due(state, billed=approval.billed)):
             return None
-        run = Run(state, rows, billed=billed, purpose="probe")
+        run = Run(state, rows, approval, purpose="probe")
         return Job(run=run, outcome=lambda: self.conclude(state, run))
 
     def check(self, state: SweepState) -> Job:
@@ -128,7 +129,8 @@ class Probe:
         row = (order.due(state, billed=True) or state.rows)[0]
         place = next((place for place in range(len(row.uses)) if row.owed(place)), 0)
         once = dataclasses.replace(row, uses=(row.uses[place],), scores=[row.scores[place]])
-        return self._session.trial(Run(state, [once], billed=True, purpose="probe"), once)
+        approval = Approval(billed=True, limit=limit_for(self.plan(state).evaluators[0].price))
+        return self._session.trial(Run(state, [once], approval, purpose="probe"), once)
 
     def result(self, state: SweepState) -> JudgeProbe:
         return self.conclude(state, None)

@@ -20,7 +20,7 @@ from oryxnb._sweeps.foreground import in_background
 from oryxnb._sweeps.history import identified
 from oryxnb._sweeps.judge_probe import JudgeProbe, Probe
 from oryxnb._sweeps.panel_history import PanelHistory
-from oryxnb._sweeps.plan import CallCheck, Plan
+from oryxnb._sweeps.plan import CallCheck, Plan, approving
 from oryxnb._sweeps.session import Job, Session
 from oryxnb._sweeps.verification import Verification
 from oryxnb._sweeps.verifying import Verifying
@@ -133,7 +133,11 @@ class PanelState(Displayable):
         return self.opened()
 
     def run(self) -> None:
-        self._start(lambda state: self.session.run(state, billed=True), uses_redo=True)
+        def prepare(state: SweepState) -> Job | None:
+            assert self.plan is not None
+            return self.session.run(state, approving(self.plan))
+
+        self._start(prepare, uses_redo=True)
 
     def look_first(self) -> None:
         """Run the first cases of the seeded order. They are a part of the bill that is drawn."""
@@ -143,7 +147,7 @@ class PanelState(Displayable):
         def prepare(_: SweepState) -> Job | None:
             part = whole.narrowed(limit=FIRST_LOOK)
             state = part.state()
-            if (job := part.run(state, billed=True)) is None:
+            if (job := part.run(state, approving(part.plan(state)))) is None:
                 self._take(part.result(state))
             return job
 

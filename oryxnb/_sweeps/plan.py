@@ -1,5 +1,6 @@
 """What `Sweep.plan` and `Sweep.check` return."""
 
+from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.plan.bill import Bill
 from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._render.bill import bill_html, bill_text, trial_html, trial_text
@@ -16,6 +17,7 @@ class Plan(Bill):
         new_judge_calls: Runs of billed evaluators, at most.
         new_scores: Runs of evaluators that cost nothing.
         cost: The estimate in dollars, or None if any due call has no known price.
+        limit: The dollars at which the run stops, or with no `max_cost` asks again. None if nothing is billed.
         reasons: Why each arm or evaluator has work due, a line each.
         at_most: Whether replayed requests may make the run cheaper than `cost`.
         untracked: What could change without the bill noticing, a sentence each.
@@ -33,6 +35,11 @@ class Plan(Bill):
 
     def _repr_html_(self) -> str:
         return styled(bill_html(self), "panel")
+
+
+def approving(plan: Plan) -> Approval:
+    """What a click on this bill, or a yes to it, allows."""
+    return Approval(billed=bool(plan.new_calls or plan.new_judge_calls), limit=plan.limit)
 
 
 class CallCheck(CheckedCall):

@@ -20,7 +20,8 @@ from oryxnb._engine.capture.failures import describe
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.files.opens import Watching
 from oryxnb._engine.plan import column_check, order, replay, subset, untracked
-from oryxnb._engine.plan.bill import draw_up
+from oryxnb._engine.plan.approval import Approval
+from oryxnb._engine.plan.bill import draw_up, limit_for
 from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.stored import Redo
@@ -183,9 +184,9 @@ class Session:
             else None
         )
 
-    def run(self, state: SweepState, *, billed: bool) -> Job | None:
-        """The run that fills the state, or None if nothing is due. Without `billed`, only what is free."""
-        rows = order.due(state, billed=billed)
+    def run(self, state: SweepState, approval: Approval) -> Job | None:
+        """The run that fills the state as far as it is approved, or None if nothing is due."""
+        rows = order.due(state, billed=approval.billed)
         if not (rows or state.reporters or state.unsaved):
             return None
         settled = any(column_check.settles(state, row, *self._wanted) for row in state.rows if row.call)
@@ -207,7 +208,7 @@ class Session:
             result, job.afterwards = self._conclude(state, run)
             return result
 
-        run = Run(state, rows, billed=billed, after_row=after_row)
+        run = Run(state, rows, approval, after_row=after_row)
         job = Job(run=run, outcome=outcome)
         return job
 
@@ -249,7 +250,10 @@ class Session:
             raise SetupError(f"There is no arm {arm!r}; the arms are {names}.{did_you_mean(str(arm), names)}")
         place = None if case is None else subset.place_of(state.spec, case, "case=")
         row, is_due = order.for_check(state, None if arm is None else names.index(arm), place)
-        run = Run(state, [row] if is_due else [], billed=True, purpose="check")
+        bill = self.plan(state)
+        known = [line.price for line in (bill.arms[row.arm], *bill.evaluators) if line.billed]
+        approval = Approval(billed=True, limit=limit_for(None if None in known else sum(filter(None, known))))
+        run = Run(state, [row] if is_due else [], approval, purpose="check")
         return self.trial(run, row, state.arms[row.arm].target.preflight)
 
     def trial(self, run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:

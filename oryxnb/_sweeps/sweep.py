@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -274,6 +274,7 @@ class Sweep(Displayable):
         Args:
             confirm: False spends without asking. Otherwise billed calls need approval: a terminal asks, and
                 a notebook shows the panel and raises `ConfirmationNeeded`, as does a process with nobody there.
+                An approved run asks again at `Plan.limit`.
             reset: Call everything again. Earlier runs stay in the history.
             rescore: Run the evaluators again.
             limit: Run just the first cases of the seeded order, for a first look. The full run keeps their calls.
@@ -291,8 +292,8 @@ class Sweep(Displayable):
         session = self._part(limit, only)
         if verify and not reset:
             loop.wait_for(session.verify(bill=True))
-        work = self._approved(confirm, reset, rescore, session)
-        result: EvalResult = wait_for(work) if isinstance(work, Job) else work
+        for work in self._approved(confirm, reset, rescore, session):
+            result: EvalResult = wait_for(work) if isinstance(work, Job) else work
         return result
 
     async def run_async(
@@ -313,8 +314,8 @@ class Sweep(Displayable):
         session = self._part(limit, only)
         if verify and not reset:
             await session.verify(bill=True)
-        work = self._approved(confirm, reset, rescore, session)
-        result: EvalResult = await await_job(work) if isinstance(work, Job) else work
+        for work in self._approved(confirm, reset, rescore, session):
+            result: EvalResult = await await_job(work) if isinstance(work, Job) else work
         return result
 
     def verify(self) -> Verification:
@@ -356,9 +357,8 @@ class Sweep(Displayable):
             `print(sweep.probe_judge(outputs=10, repeats=5).conclusion)`
         """
         probe = Probe(self._session, metric, outputs, repeats)
-        state, billed = approval.approved(PanelState(probe), confirm, reset=False, rescore=False)
-        job = probe.run(state, billed=billed)
-        measured: JudgeProbe = wait_for(job) if job else probe.conclude(state, None)
+        for work in approval.jobs(PanelState(probe), confirm, reset=False, rescore=False):
+            measured: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.conclude(work, None)
         return measured
 
     def _part(self, limit: int | None, only: Any) -> Session:
@@ -366,15 +366,17 @@ class Sweep(Displayable):
             return self._session.narrowed(limit, only.cases, only.subset)
         return self._session.narrowed(limit, None if only is None else case_names(only))
 
-    def _approved(self, confirm: bool | None, reset: bool, rescore: bool, session: Session) -> Job | EvalResult:
-        """The run to make, once there is leave for it; or the result, where nothing is due."""
+    def _approved(
+        self, confirm: bool | None, reset: bool, rescore: bool, session: Session
+    ) -> Iterator[Job | EvalResult]:
+        """Each run to make, once it is approved; or the result, where nothing is due."""
         approval.check_confirm(confirm)
         indexed = None if reset or rescore else session.indexed()
         if indexed and indexed.plan.is_empty and (known := indexed.result()) is not None:
-            return known
-        panel = self._panel.of_part(session)
-        state, billed = approval.approved(panel, confirm, reset=reset, rescore=rescore)
-        return session.run(state, billed=billed) or session.conclude(state)
+            yield known
+            return
+        for work in approval.jobs(self._panel.of_part(session), confirm, reset=reset, rescore=rescore):
+            yield work if isinstance(work, Job) else session.conclude(work)
 
     def __repr__(self) -> str:
         return f"<Sweep {self.name}: {len(self.arms)} arms, {len(self._session.spec.cases)} cases>"

@@ -49,8 +49,8 @@ def test_a_check_takes_a_case():
     assert run(scaling(), "--case c7 --yes").exit_code == run(scaling(), "--check --only c7").exit_code == 2
 
 
-def test_a_race_is_billed_at_most():
-    assert "at most 20 calls" in run(scaling(), "--race --dry-run").stdout
+def test_a_race_is_billed_up_to_its_last_call():
+    assert "up to 20 calls" in run(scaling(), "--race --dry-run").stdout
 
 
 def test_a_built_in_flag_is_always_the_built_in_one():

@@ -1,17 +1,20 @@
-"""The paid provider: a small server on loopback that speaks the protocols of OpenAI, Anthropic and Gemini."""
+"""The paid provider: a small server on loopback that speaks the protocols of OpenAI, Anthropic, Gemini and Bedrock."""
 
 import gzip
 import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import pytest
 
 from tests.support import replies
 
 KEY = "sk-test-0123456789abcdefghij"
+AWS_KEY_ID = "AKIATEST0123456789AB"
 PRICE = 0.00045  # Of gpt-4o-mini, for the 1,000 input and 500 output tokens that every answer reports.
+OUTPUT_RATES = {"gpt-4o": 10, "gpt-4o-mini": 0.6}  # Dollars for a million tokens.
 
 
 def echo(request):
@@ -28,7 +31,7 @@ class Provider(ThreadingHTTPServer):
     """`answer(request)` gives text, a tool call as a dict, or an error as (status, headers) or with a body too.
 
     Text that is `replies.Cut` ends at the token limit. A body that is a list is sent as a stream of those events, and
-    `between_events` is called after each event of any stream.
+    `between_events` is called after each event of any stream. `delay` is seconds, or a function of the request.
     """
 
     daemon_threads = True
@@ -52,16 +55,21 @@ class Handler(BaseHTTPRequestHandler):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         given = self.headers.get("Authorization", "").removeprefix("Bearer ")
         given = self.headers.get("x-api-key") or self.headers.get("x-goog-api-key") or given
+        if f"Credential={AWS_KEY_ID}/" in given:
+            given = KEY
         with server.lock:
             server.requests.append(request)
             server.in_flight += 1
             answer = server.answer(request) if given == KEY else (401, {})
-        time.sleep(0 if isinstance(answer, tuple) else server.delay)
+        delay = server.delay(request) if callable(server.delay) else server.delay
+        time.sleep(0 if type(answer) is tuple else delay)
         with server.lock:
             server.in_flight -= 1
         if not isinstance(answer, tuple):
-            answer = (200, {}, replies.to(self.path, request, answer))
+            answer = (200, {}, replies.to(unquote(self.path), request, answer))
         status, headers, body = (*answer, {"error": {"message": f"Refused a request with the key {given}."}})[:3]
+        if isinstance(body, replies.Frames):
+            return self.send_chunks("application/vnd.amazon.eventstream", body)
         return self.stream(body) if isinstance(body, list) else self.reply(status, headers, body)
 
     def start(self, status, headers):
@@ -78,16 +86,45 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def stream(self, events):
-        self.start(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for event in events:
+        def encoded(event):
             name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
-            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+
+        self.send_chunks("text/event-stream", map(encoded, events))
+
+    def send_chunks(self, kind, chunks):
+        self.start(200, {"Content-Type": kind, "Transfer-Encoding": "chunked"})
+        for data in chunks:
             self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
             self.server.between_events()
         self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass
+
+
+class Meter:
+    """Makes a provider charge for each answer, and counts the dollars. `price` may be a function of the request."""
+
+    def __init__(self, provider, price, answer=echo):
+        self.charges, self._price, self._answer = [], price, answer
+        provider.answer = self
+
+    @property
+    def dollars(self):
+        return sum(self.charges)
+
+    def __call__(self, request):
+        if isinstance(answer := self._answer(request), tuple):
+            return answer
+        self.charges.append(price := self._price(request) if callable(self._price) else self._price)
+        written = round(price * 1e6 / OUTPUT_RATES[request["model"]])
+        usage = {"prompt_tokens": 0, "completion_tokens": written, "total_tokens": written}
+        return Billed((200, {}, replies.chat(request, answer) | {"usage": usage}))
+
+
+class Billed(tuple):
+    """An answer with its whole body, which takes the provider's time as no error does."""
 
 
 def model(url, name="gpt-4o-mini", key=KEY):

@@ -3,14 +3,23 @@
 tests/engine/requests/test_sdks.py holds these shapes to the SDKs' own types.
 """
 
+import base64
 import json
+import struct
+import zlib
 
 
 class Cut(str):
     """Text that ends at the token limit."""
 
 
+class Frames(list):
+    """A stream in Bedrock's binary encoding."""
+
+
 def to(path, request, answer):
+    if path.startswith("/model/"):
+        return bedrock(path, answer)
     if "/embeddings" in path:
         data = [{"object": "embedding", "index": 0, "embedding": [0.5, 0.25]}]
         usage = {"prompt_tokens": 1000, "total_tokens": 1000}
@@ -111,3 +120,36 @@ def gemini(model, answer, *, stream):
     last = body(parts[-1], finishReason="MAX_TOKENS" if isinstance(answer, Cut) else "STOP")
     last["usageMetadata"] = usage | {"thoughtsTokenCount": 200, "totalTokenCount": 1500}
     return [*map(body, parts[:-1]), last] if stream else last
+
+
+def frame(kind, payload, *, error=False):
+    kinds = (
+        {":message-type": "exception", ":exception-type": kind}
+        if error
+        else {":message-type": "event", ":event-type": kind}
+    )
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for name, value in (kinds | {":content-type": "application/json"}).items()
+    )
+    data = json.dumps(payload).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(data), len(headers))
+    message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + data
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+def bedrock(path, answer):
+    if "/invoke" in path:
+        reply = anthropic({"model": "claude-sonnet-4-5-20250929", "stream": path.endswith("stream")}, answer)
+        if isinstance(reply, dict):
+            return reply
+        return Frames(frame("chunk", {"bytes": base64.b64encode(json.dumps(e).encode()).decode()}) for e in reply)
+    stop = {"stopReason": "max_tokens" if isinstance(answer, Cut) else "end_turn"}
+    usage = {"inputTokens": 600, "cacheReadInputTokens": 400, "outputTokens": 500, "totalTokens": 1500}
+    figures = {"usage": usage, "metrics": {"latencyMs": 1}}
+    if not path.endswith("stream"):
+        return {"output": {"message": {"role": "assistant", "content": [{"text": answer}]}}} | stop | figures
+    events = [("messageStart", {"role": "assistant"})]
+    events += [("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": piece}}) for piece in pieces(answer)]
+    events += [("contentBlockStop", {"contentBlockIndex": 0}), ("messageStop", stop), ("metadata", figures)]
+    return Frames(frame(*event) for event in events)

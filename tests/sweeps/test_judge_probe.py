@@ -5,6 +5,7 @@ import pytest
 from pydantic_evals.evaluators import LLMJudge
 
 import oryxnb as ev
+from oryxnb._engine.plan.approval import ANY_WORK
 from oryxnb._sweeps.judge_probe import Probe
 from tests.support.provider import PRICE, model
 from tests.support.sweeps import kinds, numbers
@@ -125,7 +126,7 @@ def test_a_probes_progress_counts_the_calls_on_its_bill():
     sweep, _ = coin_judged(0)
     probe = Probe(sweep._session, None, outputs=10, repeats=5)
     state = probe.state()
-    billed, job = probe.plan(state).evaluators[0].new, probe.run(state, billed=True)
+    billed, job = probe.plan(state).evaluators[0].new, probe.run(state, ANY_WORK)
     assert job.run.progress().total == billed == 50
     asyncio.run(job.run.execute())
     assert job.run.progress().done == 50

@@ -302,7 +302,7 @@ def test_the_panel_says_what_is_wrong_with_a_provider_whichever_display_started_
         nb.screenshot("changes", panel)
         nb.page.set_viewport_size({"width": 600, "height": 1500})
         expect(panel.get_by_text("what it sends changed")).to_have_css("grid-column-end", "-1")
-        price = panel.locator("td", has_text="at most $0.00045")
+        price = panel.locator("td", has_text="$0.00045")
         assert price.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
         button(panel, "Run 1 call").click()
         expect(panel).to_contain_text("12 calls stored")

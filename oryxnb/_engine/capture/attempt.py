@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
@@ -17,12 +16,12 @@ from oryxnb._engine.capture.failures import Failure, describe
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.capture.time_limit import TimeLimit
 from oryxnb._engine.files import opens
-from oryxnb._engine.requests import usage
+from oryxnb._engine.requests import owners, usage
 from oryxnb._engine.requests.exchange import Exchange
-from oryxnb._engine.requests.log import Recording, RequestLog, covered, unresolved
-from oryxnb._store.requests import Request
+from oryxnb._engine.requests.log import Cut, Recording, RequestLog, covered, unresolved
+from oryxnb._engine.requests.prices import Prices
 
-_NO_LIMIT = nullcontext()
+_LONGEST_REPLY_S = 120
 
 
 @dataclass(kw_only=True, slots=True)
@@ -34,8 +33,8 @@ class Attempt:
         unmeasured: Why an evaluator gave no verdict, where it lacked something that it reads.
         metrics: What describes the call, replayed requests included. `sent` has only what was really asked for.
         requests: Its model requests, and `models` their tokens and cost by model.
-        partial: Whether it also asked a model in some way that left no request to keep.
-        held_back: When offline, the first request that had no recorded reply.
+        partial: Whether it may also have asked a model in some way that left no request to keep.
+        cut: Why it was cut short, so that its value counts for nothing. `RequestLog` documents the next four too.
         notes: What went wrong in recording, a sentence each.
     """
 
@@ -51,7 +50,11 @@ class Attempt:
     requests: Sequence[Exchange] = ()
     models: usage.Models = field(default_factory=dict)
     partial: bool = False
-    held_back: Request | None = None
+    cut: Cut | None = None
+    held_back: Exchange | None = None
+    unread: Sequence[str] = ()
+    connected: bool = False
+    shared: bool = False
     notes: Sequence[str] = ()
 
 
@@ -66,47 +69,62 @@ class Job:
         self._async = is_async(function)
         self._mutable = not values.CONTAINERS.isdisjoint(map(type, params.values()))
 
-    async def __call__(
-        self, argument: Any, files: opens.Opens, timeout: float | None, recording: Recording | None = None
-    ) -> Attempt:
+    async def __call__(self, argument: Any, files: opens.Opens, timeout: float | None, recording: Recording) -> Attempt:
         """Call it on a case's inputs, or on the fields of an evaluator's context. Only cancelling raises."""
-        attempt = Attempt()
-        with tracing.Capture() as captured, opens.Watching(files), RequestLog(recording or Recording()) as log:
-            start, limit = perf_counter(), TimeLimit(timeout, log) if timeout else None
+        log = RequestLog(recording, argument)
+        with tracing.Capture() as captured, opens.Watching(files), owners.Tied(log):
             try:
-                async with limit or _NO_LIMIT:
-                    value, attempt.duration = await self._call(argument)
-                if self._scores:
-                    attempt.value, attempt.unmeasured = values.results_of(value)
-                else:
-                    attempt.value, attempt.failure = values.output_of(value)
-            except BaseException as error:
-                task = asyncio.current_task()
-                if isinstance(error, GeneratorExit) or (task and task.cancelling()):
-                    log.bar()
-                    raise
-                attempt.duration = perf_counter() - start
-                if limit and limit.expired():
-                    log.bar()
-                    message = f"TimeoutError: no answer within timeout={limit.seconds:g} s"
-                    attempt.failure = Failure(kind="transient", message=message)
-                elif self._scores and tracing.lacked_spans(error):
-                    attempt.value, attempt.unmeasured = [], tracing.NO_SPANS
-                else:
-                    attempt.failure = describe(error)
-        if log.exchanges or log.notes or log.held_back:
+                attempt = await self._attempt(argument, timeout, log)
+                if log.senders or log.doubts:
+                    await owners.tell_workers_apart(log)
+            except BaseException:
+                log.barred = True
+                raise
+        attempt.cut, attempt.connected, attempt.unread = log.cut, log.connected, log.unread
+        attempt.shared = log.shared and not recording.self_contained
+        if log.exchanges or log.notes or log.cut:
             _add_requests(attempt, log)
-        if attempt.requests or log.unread or not captured.empty:
-            _add_usage(attempt, captured, log)
+        if attempt.requests or attempt.unread or attempt.shared or not captured.empty:
+            _add_usage(attempt, captured, recording.budget.prices)
         return attempt
 
-    async def _call(self, argument: Any) -> tuple[Any, float]:
+    async def _attempt(self, argument: Any, timeout: float | None, log: RequestLog) -> Attempt:
+        attempt, start, limit = Attempt(), perf_counter(), TimeLimit(timeout, log)
+        try:
+            async with limit:
+                value, attempt.duration = await self._call(argument, log)
+            if self._scores:
+                attempt.value, attempt.unmeasured = values.results_of(value)
+            else:
+                attempt.value, attempt.failure = values.output_of(value)
+        except BaseException as error:
+            task = asyncio.current_task()
+            if isinstance(error, GeneratorExit) or (task and task.cancelling()):
+                raise
+            # Nobody would read what its threads and tasks went on to buy.
+            attempt.duration, log.barred = perf_counter() - start, True
+            if limit.expired():
+                message = f"TimeoutError: no answer within timeout={timeout or 0:g} s"
+                attempt.failure = Failure(kind="transient", message=message)
+            elif self._scores and tracing.lacked_spans(error):
+                attempt.value, attempt.unmeasured = [], tracing.NO_SPANS
+            else:
+                attempt.failure = describe(error)
+        if log.barred and not limit.expired():
+            # Requests that were sent beside the one that failed are paid for, and the next attempt can use them.
+            await owners.wait_until(lambda: not log.is_being_answered(), timeout or _LONGEST_REPLY_S)
+        return attempt
+
+    async def _call(self, argument: Any, log: RequestLog) -> tuple[Any, float]:
         given = tracing.context(**argument) if self._scores else values.own_copy(argument)
         params = values.as_declared(dict(self._params), {}) if self._mutable else self._params
 
         def timed() -> tuple[Any, float]:
-            start = perf_counter()
-            return self._function(given, **params), perf_counter() - start
+            start, log.has_thread = perf_counter(), not self._async
+            try:
+                return self._function(given, **params), perf_counter() - start
+            finally:
+                log.has_thread = False
 
         value, duration = timed() if self._async else await in_thread(timed)
         if type(value) not in (bool, str) and inspect.isawaitable(value):
@@ -120,6 +138,7 @@ def _add_requests(attempt: Attempt, log: RequestLog) -> None:
     attempt.requests, attempt.notes, attempt.held_back = log.finished(), log.notes, log.held_back
     # A replayed reply comes at once, but the call's latency is what it took to make.
     attempt.duration += covered((each.started, each.started + each.duration) for each in log.exchanges if each.replayed)
+    attempt.duration = max(0.0, attempt.duration - log.waited_for_room())
     if failed := unresolved(attempt.requests):
         attempt.failure = _blame(attempt.failure, failed, attempt.requests[-1])
         attempt.value = None if attempt.failure else attempt.value
@@ -137,19 +156,20 @@ def _blame(failure: Failure | None, failed: Sequence[Exchange], last: Exchange) 
     if failure is None or last.problem is None:
         return failure
     # Code that caught a rejection and then failed has failed on its own account.
-    if last.problem.cause == "rejected" and failure.problem is None:
+    if last.problem.cause in ("rejected", "refused") and failure.problem is None:
         return failure
     return failure.caused_by(last.problem)
 
 
-def _add_usage(attempt: Attempt, captured: tracing.Capture, log: RequestLog) -> None:
+def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> None:
     own = captured.metrics
     if own:
         own = {str(k): v if isinstance(v, int | float) else float(v) for k, v in plain(own).items()}
-    details, unseen, attempt.spans = captured.traced(attempt.requests, log.recording.prices)
-    attempt.partial = bool(unseen or log.unread)
+    details, unseen, attempt.spans = captured.traced(attempt.requests, prices)
+    attempt.partial = bool(unseen or attempt.unread or attempt.shared)
     # A span may tell of a request that could not be read. Of any others, nothing is known.
-    answers = [*usage.answers_in(attempt.requests), *unseen, *[usage.UNKNOWN] * (log.unread - len(unseen))]
+    unknown = max(0, len(attempt.unread) - len(unseen)) + attempt.shared
+    answers = [*usage.answers_in(attempt.requests), *unseen, *[usage.UNKNOWN] * unknown]
     if answers:
         used = usage.tally(own, answers)
         attempt.metrics, attempt.sent, attempt.models = details | used.metrics, used.sent, used.models

@@ -24,6 +24,7 @@ _KINDS: dict[Cause, Kind] = {
     "key": "auth",
     "quota": "auth",
     "rejected": "other",
+    "refused": "other",
 }
 # Classes that say more than their status does.
 _CERTAIN: dict[str, Cause] = {

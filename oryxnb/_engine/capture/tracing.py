@@ -24,7 +24,8 @@ from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 from oryxnb._engine.capture import upstream
 from oryxnb._engine.capture.threads import host_loop
 from oryxnb._engine.capture.upstream import private
-from oryxnb._engine.requests import clients
+from oryxnb._engine.requests import clients, owners
+from oryxnb._engine.requests.budget import Budget
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._engine.requests.prices import Prices, own_price
 from oryxnb._engine.requests.usage import CACHED_TOKENS, SUMMED, Answer
@@ -98,7 +99,7 @@ _runs = 0
 
 
 @contextmanager
-def instrumented() -> Iterator[None]:
+def instrumented(budget: Budget) -> Iterator[None]:
     """See model requests while a run lasts, and make agents report their spans unless the user has set that up."""
     global _runs
     upstream.check()
@@ -113,7 +114,8 @@ def instrumented() -> Iterator[None]:
         clients.install()
         _runs += 1
     try:
-        yield
+        with owners.running(budget):
+            yield
     finally:
         with _guard:
             _runs -= 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from oryxnb._core import collector
 from oryxnb._core.run_info import Subset
 from oryxnb._engine.plan import billing, reasons, report_evaluators, untracked
-from oryxnb._engine.plan.estimate import before_the_edit, borrowed, costs, price, price_notes
+from oryxnb._engine.plan.estimate import after_cuts, before_the_edit, borrowed, costs, price, price_notes
 from oryxnb._engine.plan.keyed import ArmState
 from oryxnb._engine.plan.pairs import PairJudge
 from oryxnb._engine.plan.replay import Replays
@@ -15,6 +15,13 @@ from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.stored import Stored
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._store import keys, records
+
+# An approved run pauses at the greater of these two margins over its estimate, or at the third where it has none.
+_TIMES, _DOLLARS_OVER, _WITH_NO_ESTIMATE = 1.5, 0.5, 5.0
+
+
+def limit_for(estimate: float | None) -> float:
+    return _WITH_NO_ESTIMATE if estimate is None else max(_TIMES * estimate, estimate + _DOLLARS_OVER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +34,7 @@ class Line:
         up_to: Whether `when`, a race or equal outputs may spare some of them.
         at_most: Whether some of their requests may be replayed, at no cost.
         shared: Scores that will be copied from an equal output, at no cost. They are not in `new`.
+        unsure: Why it may call a model, where it is billed only until a run shows that it is free.
         price: Dollars a call, or None if unknown; `source` says where that figure is from.
     """
 
@@ -39,6 +47,7 @@ class Line:
     up_to: bool = False
     at_most: bool = False
     shared: int = 0
+    unsure: str = ""
     price: float | None = None
     source: str | None = None
     why: str = ""
@@ -118,6 +127,13 @@ class Bill:
         return None if None in costs else sum(cost or 0.0 for cost in costs)
 
     @property
+    def limit(self) -> float | None:
+        """The dollars at which the run stops, or with no `max_cost` asks again. None if it has nothing to approve."""
+        if self.max_cost is not None:
+            return self.max_cost
+        return limit_for(self.cost) if self.new_calls or self.new_judge_calls else None
+
+    @property
     def at_most(self) -> bool:
         """Whether recorded replies may make the run cheaper than `cost`. Only running the code can tell."""
         return any(line.at_most for line in (*self.arms, *self.evaluators))
@@ -138,6 +154,7 @@ def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) ->
     estimate = price(state.spec.declared_cost(arm.name), costs(row.call for row in rows), earlier)
     if due and estimate.dollars is None:
         estimate = borrowed(state, index)
+    estimate = after_cuts(estimate, arm.note, arm.identity, len(rows) - len(unsettled), len(due))
     asker = replays.asker(index)
     return Line(
         name=arm.name,
@@ -169,6 +186,15 @@ def _to_be_asked(state: SweepState, owed: list[tuple[Row, int]]) -> list[tuple[R
     return asked
 
 
+def _unsure(billings: Iterable[billing.Billing]) -> str:
+    for each in billings:
+        if each.billed and not each.is_judge:
+            if each.reach == "unsure":
+                return "a shared worker asked one while it ran"
+            return f"it uses {', '.join(each.unread[:3])}, which oryxnb cannot read"
+    return ""
+
+
 def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) -> Line:
     scorers = [state.scorers[key] for key in dict.fromkeys(row.uses[place].scorer for row, place in places)]
     billed, note = any(scorer.billed for scorer in scorers), state.scorer_notes.get(name)
@@ -188,6 +214,7 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
     gated = any(row.state(gate) != "done" for row, place in asked for gate in row.uses[place].gates)
     earlier = before_the_edit(note, scorers[0].identity, state.spec.prices)
     estimate = price(scorers[0].slot.declared_cost, costs(stored), earlier)
+    estimate = after_cuts(estimate, note, scorers[0].identity, len(stored), len(asked))
     return Line(
         name=name,
         stored=len(stored),
@@ -197,6 +224,7 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
         billed=billed,
         up_to=gated or (bool(asked) and state.spec.race),
         shared=len(owed) - len(asked),
+        unsure=_unsure(scorer.billing for scorer in scorers),
         price=estimate.dollars,
         source=estimate.source,
         why=reasons.of_evaluator(
@@ -226,15 +254,17 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
     edits = reasons.edits_since(note, judge.identity)
     earlier = before_the_edit(note, judge.identity, state.spec.prices)
     estimate = price(judge.prefer.declared_cost, costs(stored), earlier)
-    unscored = len(owed) - crashed
+    unscored, new = len(owed) - crashed, len(owed) + orders * len(waiting)
+    estimate = after_cuts(estimate, note, judge.identity, len(stored), new)
     return Line(
         name=judge.name,
         stored=len(stored),
-        new=len(owed) + orders * len(waiting),
+        new=new,
         untried=unscored + orders * sum(all(row.answered or row.call is None for row in rows) for rows in waiting),
         retries=crashed,
         billed=judge.billed,
         up_to=bool(waiting),
+        unsure=_unsure([judge.billing]),
         price=estimate.dollars,
         source=estimate.source,
         why=reasons.of_evaluator(
@@ -255,7 +285,8 @@ def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
             new=untried + crashed,
             untried=found.count(None),
             retries=crashed,
-            billed=report_evaluators.billed(state, place),
+            billed=state.reporter_billings[place].billed,
+            unsure=_unsure([state.reporter_billings[place]]),
             price=estimate.dollars,
             source=estimate.source,
         )

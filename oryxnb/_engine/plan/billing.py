@@ -1,16 +1,90 @@
-"""What an evaluator or a judge of pairs says that it costs, and whether running it has to be approved."""
+"""Whether running an evaluator of any kind has to be approved. What is not known to be free does."""
 
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from oryxnb._core.callables import is_async
+from oryxnb._fingerprint.fingerprints import Fingerprint
+from oryxnb._store import keys, records
+from oryxnb._store.disk import Reader
+
+VERSION = 1
+# What an evaluator reached when it ran. "network" includes a process. It is "unsure" where a shared worker asked a
+# model meanwhile, perhaps for it.
+Reach = Literal["nothing", "unsure", "network", "model"]
 
 
 def declared_cost(subject: Any) -> Any:
     return getattr(subject, "cost_per_call", None)
 
 
-def needs_approval(subject: Any, function: Any, *, asks_a_model: bool) -> bool:
-    """`subject` is what the user gave, whose own `billed` settles it. `function` is what will be called."""
-    if isinstance(declared := getattr(subject, "billed", None), bool):
-        return declared
-    return declared_cost(subject) is not None or asks_a_model or is_async(function)
+@dataclass(kw_only=True, eq=False)
+class Billing:
+    """What is known of one evaluator's spending.
+
+    Attributes:
+        declared: Its own `billed`; or True where what it is says that it asks a model.
+        unread: What keeps its code from being fully read.
+        has_client: Whether its code reaches a client.
+        reach: What it reached in earlier runs.
+    """
+
+    key: str
+    declared: bool | None
+    unread: tuple[str, ...]
+    has_client: bool
+    reach: Reach | None
+
+    @property
+    def self_contained(self) -> bool:
+        return not (self.declared or self.unread or self.has_client)
+
+    @property
+    def billed(self) -> bool:
+        if self.declared or self.reach in ("model", "unsure"):
+            return True
+        if self.declared is False:
+            return False
+        return self.reach == "network" or (self.reach is None and not self.self_contained)
+
+    @property
+    def on_trial(self) -> bool:
+        """Whether it is billed only until a run shows that it is free."""
+        return self.billed and not self.declared and self.reach in (None, "unsure")
+
+    @property
+    def is_judge(self) -> bool:
+        """Whether there is any sign that it asks a model."""
+        return self.billed and (self.has_client or not self.on_trial)
+
+    def update(self, seen: Collection[Reach]) -> list[tuple[str, bytes]]:
+        """Take in what its attempts of one run reached, and return the record to store if that is news."""
+        known = [*seen, *([self.reach] if self.reach in ("model", "network") else [])]
+        reach = next((each for each in _FURTHEST_FIRST if each in known), None)
+        if self.declared or reach in (None, self.reach) or (reach == "nothing" and not self.billed):
+            return []
+        self.reach = reach
+        return [records.pack(keys.under(keys.REACH, self.key), {"version": VERSION, "reach": reach})]
+
+
+_FURTHEST_FIRST: tuple[Reach, ...] = ("model", "network", "unsure", "nothing")
+
+
+class Billings:
+    """Gives out the `Billing` of a sweep's evaluators."""
+
+    def __init__(self, reader: Reader) -> None:
+        found = records.read(reader, f"{keys.REACH}/")
+        self._reaches = {key.split("/")[1]: body["reach"] for key, body in found if body["version"] <= VERSION}
+
+    def of(self, key: str, code: Fingerprint, subject: Any, function: Any, *, is_judge: bool = False) -> Billing:
+        """`subject` is what the user gave, and `function` is what will be called."""
+        declared = getattr(subject, "billed", None)
+        if not isinstance(declared, bool):
+            # A client that is not on the allow-list may use the network unseen, as gRPC does.
+            unseen_client = code.paid and bool(code.unread)
+            declared = (is_judge or unseen_client or declared_cost(subject) is not None or is_async(function)) or None
+        return Billing(
+            key=key, declared=declared, unread=code.unread, has_client=code.paid, reach=self._reaches.get(key)
+        )

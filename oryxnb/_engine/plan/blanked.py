@@ -1,8 +1,10 @@
 """Outputs in which an API key was blanked. An evaluator is given the true output, or gives no score."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from oryxnb._fingerprint import credentials
 from oryxnb._fingerprint.secrets import HIDDEN, holds_key, revealed
 from oryxnb._store.work import CallRecord
 
@@ -16,12 +18,17 @@ def _has_mark(call: CallRecord) -> bool:
     return HIDDEN in str(call.output) or bool(call.attributes and HIDDEN in str(call.attributes))
 
 
-def true_values(call: CallRecord, reads: Collection[str]) -> tuple[Any, Any] | None:
-    """A call's output and attributes, still encoded, for an evaluator that reads these. None if they are lost."""
+def true_values(call: CallRecord, reads: Collection[str], literals: Any) -> tuple[Any, Any] | None:
+    """A call's output and attributes, still encoded, for an evaluator that reads these. None if they are lost.
+
+    Args:
+        literals: The plain data of the arm's code, which may hold a credential that was blanked.
+    """
     if not _has_mark(call) or not ("output" in reads or "attributes" in reads):
         return call.output, call.attributes
     try:
-        output, attributes = revealed([call.output, call.attributes], call.hidden)
+        stored = json.dumps([call.output, call.attributes])
+        output, attributes = json.loads(revealed(stored, call.hidden, credentials.candidates(literals)))
     except LookupError:
         return None
     return output, attributes

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.reasons import edits_since
 from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.requests import clients
+from oryxnb._engine.requests.charges import CHARACTERS_A_TOKEN
 from oryxnb._engine.requests.prices import Prices, list_price, own_price
 from oryxnb._engine.requests.usage import cost_apart, joined
 from oryxnb._store.work import WorkRecord
 
 _ENOUGH_CALLS, _MOST_TEXTS = 200, 2_000
-_CHARACTERS_A_TOKEN, _FEW_TOKENS = 4, 20
+_FEW_TOKENS = 20
+SHARED_WORKER = "by a shared worker"
 _NAME = re.compile(r"[A-Za-z][\w.:/@-]{1,80}")
 
 
@@ -40,6 +43,16 @@ def price(declared: float | None, measured: Sequence[float], otherwise: Price | 
     return otherwise or Price()
 
 
+def after_cuts(known: Price, note: dict[str, Any] | None, identity: Identity, done: int, due: int) -> Price:
+    """Allow for the calls that the last run's limit cut short. Those that finished were the cheaper ones."""
+    if not (note and due and (cut := note.get("cut_short"))) or note["manifest"] != identity.manifest:
+        return known
+    mean = (sum(cut) + done * (known.dollars or 0.0)) / (len(cut) + done)
+    if (least := max(mean, sum(cut[:due]) / due)) <= (known.dollars or 0.0):
+        return known
+    return Price(least, f"{len(cut):,} call{'s' * (len(cut) > 1)} that the limit cut short, so it may be too low")
+
+
 def to_note(identity: Identity, found: Sequence[WorkRecord]) -> dict[str, Any]:
     """What `before_the_edit` will need to know of these calls."""
     measured = costs(found)
@@ -62,7 +75,7 @@ def before_the_edit(note: dict[str, Any] | None, identity: Identity, prices: Pri
 
 def _with_more_text(known: Price, characters: int, models: Iterable[str], prices: Prices) -> Price:
     """Allow for that many more characters being sent to the dearest of the models."""
-    tokens = characters // _CHARACTERS_A_TOKEN
+    tokens = characters // CHARACTERS_A_TOKEN
     if known.dollars is None or tokens <= _FEW_TOKENS:
         return known
     more = max(_price_of(model, tokens, 0, prices) or 0.0 for model in models)
@@ -145,17 +158,35 @@ def _texts(value: Any) -> Iterator[str]:
         yield value if isinstance(value, str) else ""
 
 
+def _unread_note(how: str) -> str:
+    fixes = {
+        clients.AIOHTTP: "Use an httpx client: in google-genai, http_options={'async_client_args': {'transport': "
+        "httpx.AsyncHTTPTransport()}}. Or give",
+        clients.HTTP_CLIENT: "Use httpx or requests, or give",
+    }
+    if how == SHARED_WORKER:
+        return (
+            "Some model requests came from a thread or task that outlives the calls. They count towards the limit, but "
+            "no call's own cost is known and they are not replayed. Hand such work to a ThreadPoolExecutor."
+        )
+    return (
+        f"Some model requests are sent {how}, so they are not priced or replayed, and the limit holds only between "
+        f"calls. {fixes.get(how, 'Give')} cost_per_call=."
+    )
+
+
 def price_notes(state: SweepState) -> tuple[str, ...]:
     """What the stored prices rest on, and how to get those that are missing."""
     listed, unpriced, uncounted, added = set[str](), set[str](), set[str](), False
-    for record in [record for record in state.records() if record.models]:
+    found = [record for record in state.records() if record.models]
+    for record in found:
         for model, (read, _, cost) in record.models.items():
             if cost is not None:
                 listed.add(model)
                 added = added or cost_apart(record) > 0
             elif model and record.cost is None:
                 (uncounted if read is None else unpriced).add(model)
-    notes = []
+    notes = [_unread_note(how) for how in sorted({how for record in found for how in record.unread})]
     if listed := listed - (state.spec.prices or {}).keys():
         notes.append(f"Costs are at the list price of {', '.join(sorted(listed))}. Give prices= if you pay another.")
     if unpriced:

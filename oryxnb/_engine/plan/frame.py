@@ -107,8 +107,8 @@ def _added(rows: Sequence[Row], calls: Sequence[CallRecord], outputs: Sequence[A
     """The columns that give way to a user's of the same name. Most are left out where they would be empty."""
     added = {column_names.EARLIER_ERRORS: pd.Series([call.earlier_errors for call in calls], dtype="int64")}
     if any(call.requests for call in calls):
-        seen = [call.truncated if call.requests else None for call in calls]
-        added[column_names.TRUNCATED] = pd.Series(seen, dtype="boolean")
+        for name in (column_names.TRUNCATED, column_names.REFUSED):
+            added[name] = pd.Series([getattr(call, name) if call.requests else None for call in calls], dtype="boolean")
     sparse: Columns = {
         column_names.BAD_REPLY: [call.error if row.wrong else None for row, call in zip(rows, calls, strict=True)],
         column_names.NONE_FIELDS: [None if type(output) is str else _none_fields(output) for output in outputs],

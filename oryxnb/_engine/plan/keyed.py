@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from oryxnb._engine.plan.billing import Billing, Billings
 from oryxnb._engine.plan.claims import Claims
 from oryxnb._engine.plan.identity import Identity, arm_identity, evaluator_identity, slot_identity
 from oryxnb._engine.plan.rows import Use
@@ -54,8 +55,12 @@ class Scorer:
     identity: Identity
     key: str
     reads: frozenset[str]
-    billed: bool
+    billing: Billing
     stale: str | None = None
+
+    @property
+    def billed(self) -> bool:
+        return self.billing.billed
 
 
 def arm_states(spec: Spec, claims: Claims) -> list[ArmState]:
@@ -73,7 +78,7 @@ def reporters(spec: Spec, claims: Claims) -> list[Identity]:
 
 
 def scorers_and_uses(
-    spec: Spec, claims: Claims, digest: Callable[[int, str], str]
+    spec: Spec, claims: Claims, billings: Billings, digest: Callable[[int, str], str]
 ) -> tuple[dict[str, Scorer], list[tuple[Use, ...]]]:
     """The distinct evaluators by key, and each case's uses of them. `digest` is of one part of a case."""
     scorers: dict[str, Scorer] = {}
@@ -87,8 +92,8 @@ def scorers_and_uses(
         own, found = [identities[id(slot.evaluator)] for slot in slots], []
         for slot, identity, key in zip(slots, own, claims.for_scorers(own), strict=True):
             if key not in scorers:
-                reads, billed = context_fields(slot.subject), slot.billed(identity.code.paid)
-                scorers[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billed=billed)
+                reads, billing = context_fields(slot.subject), slot.billing(billings, key, identity.code)
+                scorers[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billing=billing)
             found.append((slot, key, sorted(scorers[key].reads & {"name", "expected_output", "metadata"})))
         return found
 

@@ -6,6 +6,7 @@ from typing import Any
 from oryxnb._engine.plan.estimate import to_note
 from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.reasons import edits_since
+from oryxnb._engine.plan.renames import owner
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._store import keys
 from oryxnb._store.records import pack
@@ -22,12 +23,13 @@ def updates(state: SweepState, arms: Collection[int]) -> Iterator[tuple[str, byt
 
 
 def _note(
-    before: dict[str, Any] | None, identity: Identity, found: Sequence[WorkRecord], *, finished: bool
+    state: SweepState, before: dict[str, Any] | None, identity: Identity, found: Sequence[WorkRecord], *, finished: bool
 ) -> dict[str, Any]:
     return {
         "manifest": identity.manifest,
         **to_note(identity, found),
         "why": [] if finished else edits_since(before, identity),
+        **({"cut_short": cut} if (cut := state.cut_short.get(identity)) else {}),
     }
 
 
@@ -35,40 +37,37 @@ def _is_whole(state: SweepState) -> bool:
     return len(state.spec.cases) == len(state.spec.all_cases)
 
 
-def _owner(state: SweepState, key: str, name: str) -> tuple[str, bytes]:
-    sweep = state.spec.name
-    return pack(keys.under(keys.OWNER, key, keys.digest(sweep)), {"sweep": sweep, "arm": name})
-
-
 def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
     arm, rows = state.arms[index], state.rows_of(index)
     calls = [row.call for row in rows if row.call]
     was_finished = bool(arm.note and arm.note["key"] == arm.key and arm.note["finished"])
     finished = len(calls) == len(rows) if _is_whole(state) else was_finished
-    note = _note(arm.note, arm.identity, calls, finished=finished)
+    note = _note(state, arm.note, arm.identity, calls, finished=finished)
     note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}
     if state.note_arm(index, note):
         yield pack(keys.note(state.spec.name, "arm", arm.name), note)
-        yield _owner(state, arm.key, arm.name)
+        yield owner(state.spec, arm.key, arm.name)
 
 
 def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
     for name, places in state.scores_by_name.items():
         found = [record for row, place in places if (record := row.scores[place])]
-        if not found:
-            continue
         row, place = places[0]
         identity = state.scorers[row.uses[place].scorer].identity
+        if not (found or identity in state.cut_short):
+            continue
         finished = _is_whole(state) and not any(row.answered and row.state(place) == "due" for row, place in places)
-        note = _note(state.scorer_notes[name], identity, found, finished=finished)
+        note = _note(state, state.scorer_notes[name], identity, found, finished=finished)
         if state.note_scorer(name, note):
             yield pack(keys.note(state.spec.name, "scorer", name), note)
     for judge in state.pairs.judges:
         finished = _is_whole(state) and not any(state.pairs.owed(p) for p in state.pairs.all if p.judge is judge)
         found = state.pairs.used(judge)
-        note = _note(state.scorer_notes[judge.name], judge.identity, found, finished=finished) | {"key": judge.key}
-        yield _owner(state, judge.key, judge.name)
-        if found and state.note_scorer(judge.name, note):
+        note = _note(state, state.scorer_notes[judge.name], judge.identity, found, finished=finished) | {
+            "key": judge.key
+        }
+        yield owner(state.spec, judge.key, judge.name)
+        if (found or judge.identity in state.cut_short) and state.note_scorer(judge.name, note):
             yield pack(keys.note(state.spec.name, "scorer", judge.name), note)
 
 

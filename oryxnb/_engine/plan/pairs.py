@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import PairJudgement
+from oryxnb._engine.plan.billing import Billing, Billings
 from oryxnb._engine.plan.identity import Identity, evaluator_identity
 from oryxnb._engine.plan.prefer import Prefer
 from oryxnb._engine.plan.rows import Row
@@ -23,7 +24,11 @@ class PairJudge:
 
     prefer: Prefer
     identity: Identity
-    billed: bool
+    billing: Billing
+
+    @property
+    def billed(self) -> bool:
+        return self.billing.billed
 
     @property
     def name(self) -> str:
@@ -54,9 +59,13 @@ class Showing(NamedTuple):
     second: Row
 
 
-def pair_judges(spec: Spec) -> list[PairJudge]:
-    found = ((prefer, evaluator_identity(spec, prefer.subject)) for prefer in spec.preferences)
-    return [PairJudge(prefer=p, identity=identity, billed=p.billed(identity.code.paid)) for p, identity in found]
+def pair_judges(spec: Spec, billings: Billings) -> list[PairJudge]:
+    judges = []
+    for prefer in spec.preferences:
+        subject, identity = prefer.subject, evaluator_identity(spec, prefer.subject)
+        billing = billings.of(identity.key, identity.code, subject, subject, is_judge=prefer.rubric is not None)
+        judges.append(PairJudge(prefer=prefer, identity=identity, billing=billing))
+    return judges
 
 
 class Pairs:

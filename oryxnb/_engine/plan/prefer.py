@@ -53,10 +53,6 @@ class Prefer:
         """The function's `cost_per_call`, which is for one order of one pair."""
         return billing.declared_cost(self.subject)
 
-    def billed(self, reaches_a_provider: bool) -> bool:
-        """Whether running it has to be approved, by the rule for any evaluator. A rubric always does."""
-        return billing.needs_approval(self.subject, self.subject, asks_a_model=reaches_a_provider)
-
     def count_arm_pairs(self, arms: int, baseline: str | None) -> int:
         """The length of `arm_pairs`, without making the list."""
         return arms - 1 if baseline is not None and self.pairs is None else comb(arms, 2)

@@ -2,29 +2,43 @@
 
 A call's requests are stored under its arm's key, which every edit changes, and then under its *line*, which no edit
 does: the arm's name and version, the case's inputs, the repeat, and who asked. A marker lists each key that a name has
-had, so the requests of all earlier versions can be found.
+had, so the requests of all earlier versions can be found. Another says that an arm had another name until some time.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from oryxnb._core.steps import TARGET
 from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.rows import Row, RowTable
 from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.requests.log import by_fingerprint, with_newer
 from oryxnb._store import keys, records, requests
 from oryxnb._store.disk import Reader
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.requests import Request, StoredRequest
 
+_ALWAYS = "~"  # Above every id.
+
+
+class Source(NamedTuple):
+    """The requests under one of an arm's names, with ids between these two. `lineage` is the same in all versions."""
+
+    lineage: str
+    since: str
+    until: str
+
 
 class Asker(NamedTuple):
-    """An arm's target, or one evaluator on that arm's outputs. `lineage` is the same in all their versions."""
+    """An arm's target, or one evaluator on that arm's outputs. Its first source is under the arm's present name."""
 
     arm: int
-    lineage: str
-    scores: bool
+    sources: tuple[Source, ...]
+
+    @property
+    def lineage(self) -> str:
+        return self.sources[0].lineage
 
 
 class Replays:
@@ -35,10 +49,13 @@ class Replays:
         self._arm_keys = defaultdict[str, list[str]](list)
         # The id before which an arm's replies no longer count, since the user asked for fresh ones.
         self._since: dict[str, str] = {}
+        self._renames = defaultdict[str, list[tuple[str, str]]](list)
         for marker in records.read(reader, f"{keys.REPLAY}/"):
             _, arm_key, name = marker.key.split("/")
             if "before" in marker.body:
                 self._since[name] = max(self._since.get(name, ""), marker.body["before"])
+            elif "was" in marker.body:
+                self._renames[marker.body["name"]].append((marker.body["was"], marker.body["until"]))
             else:
                 self._arm_keys[name].append(arm_key)
 
@@ -47,17 +64,42 @@ class Replays:
         versions = [own.identity.manifest.get("version")]
         if evaluator:
             versions += [evaluator.manifest.get("version"), evaluator.manifest.get("scorer_version")]
-        return Asker(arm, keys.digest(own.name, name, versions), evaluator is not None)
+        scores, redo, names = evaluator is not None, self._state.redo, self._names_of(arm)
+        resets = [
+            self._since.get(_redone(own.name, scores), ""),
+            redo.before if redo and (redo.calls or scores) else "",
+        ]
+        sources = (
+            Source(keys.digest(was, name, versions), max(*resets, self._since.get(_redone(was, scores), "")), until)
+            for was, until in names.items()
+        )
+        return Asker(arm, tuple(sources))
+
+    def _names_of(self, arm: int) -> dict[str, str]:
+        """The names that an arm has had, each with the id until which it had that one."""
+        own = self._state.arms[arm]
+        names, due = {own.name: _ALWAYS}, [own.name]
+        while due:
+            for was, until in self._renames.get(name := due.pop(), ()):
+                # Two arms that are alike are an A/A test, and must not share replies.
+                is_twin = any(each.name == was and each.identity.key == own.identity.key for each in self._state.arms)
+                if names.get(was, "") < until <= names[name] and not is_twin:
+                    names[was] = until
+                    due.append(was)
+        return names
+
+    def _keys_of(self, asker: Asker) -> set[str]:
+        sources = asker.sources if self._state.spec.replay else ()
+        return {key for source in sources for key in self._arm_keys.get(source.lineage, ())}
 
     def possible(self, asker: Asker) -> bool:
-        """Whether any of its requests might be replayed."""
-        spec, redo = self._state.spec, self._state.redo
-        afresh = redo is not None and (redo.calls or asker.scores)
-        return spec.replay and not afresh and asker.lineage in self._arm_keys
+        """Whether any of its requests might be replayed from before this bill's reset or rescore, if it has one."""
+        redo = self._state.redo
+        return bool(self._keys_of(asker)) and not (redo and asker.sources[0].since >= redo.before)
 
     def after_edit(self, asker: Asker) -> bool:
         """Whether some of the replies that it might be given were made by another version of its arm."""
-        return self.possible(asker) and self._arm_keys[asker.lineage] != [self._state.arms[asker.arm].key]
+        return self.possible(asker) and self._keys_of(asker) != {self._state.arms[asker.arm].key}
 
     def marker(self, asker: Asker) -> tuple[str, bytes]:
         """What to store with its first requests."""
@@ -75,35 +117,27 @@ class Replays:
 
     def new_key(self, asker: Asker | None, row: Row) -> str:
         """Where to store a call's requests. With no asker, they are never replayed."""
-        line = self._line(asker, row) if asker else "once"
+        line = self._line(asker.lineage, row) if asker else "once"
         return keys.under(keys.REQUEST, self._state.arms[row.arm].key, f"{line}/{keys.new_id()}")
 
-    def _line(self, asker: Asker, row: Row) -> str:
-        return keys.text_digest(asker.lineage, self._state.slot(row))
+    def _line(self, lineage: str, row: Row) -> str:
+        return keys.text_digest(lineage, self._state.slot(row))
 
-    def replies(self, asker: Asker, row: Row) -> dict[str, list[Request]]:
-        """For each fingerprint, the newest recorded reply to its first occurrence, its second, and so on."""
-        line, since = self._line(asker, row), self._since.get(_redone(self._state.arms[row.arm].name, asker.scores), "")
-        prefixes = (keys.under(keys.REQUEST, arm_key, f"{line}/") for arm_key in self._arm_keys[asker.lineage])
-        found = [record for prefix in prefixes for record in records.read(self._reader, prefix) if record.id > since]
-        newest: dict[str, list[StoredRequest]] = {}
+    def replies(self, asker: Asker, row: Row, after: str = "") -> dict[str, list[Request]]:
+        """For each fingerprint, the newest reply to each of its occurrences, among records with an id `after` this."""
+        found = []
+        for lineage, since, until in asker.sources if self._state.spec.replay else ():
+            for arm_key in self._arm_keys.get(lineage, ()):
+                prefix = keys.under(keys.REQUEST, arm_key, f"{self._line(lineage, row)}/")
+                found += [each for each in records.read(self._reader, prefix) if max(since, after) < each.id < until]
+        newest: dict[str, Sequence[StoredRequest]] = {}
         for record in sorted(found, key=lambda record: record.key[-ID_LENGTH:]):
-            for fingerprint, own in by_fingerprint(requests.entries(record.body)).items():
-                newest[fingerprint] = own + newest.get(fingerprint, [])[len(own) :]
+            newest = with_newer(newest, by_fingerprint(requests.entries(record.body), lambda each: each.request))
         return {key: [each.read_reply(self._reader) for each in stored] for key, stored in newest.items()}
 
 
 def _redone(arm: str, scores: bool) -> str:
     return keys.digest("redone", arm, scores)
-
-
-def by_fingerprint(stored: list[StoredRequest]) -> dict[str, list[StoredRequest]]:
-    """The requests of a call's last attempt that were answered, in order."""
-    groups: dict[str, list[StoredRequest]] = {}
-    for each in stored:
-        if not (each.request.earlier or each.request.error):
-            groups.setdefault(each.request.fingerprint, []).append(each)
-    return groups
 
 
 def listed(table: RowTable) -> Iterator[tuple[str, str, int, str, str, int]]:

@@ -15,7 +15,6 @@ from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFai
 from oryxnb._core.classes import Classes
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import ReportAnalysis
-from oryxnb._engine.plan.billing import needs_approval
 from oryxnb._engine.plan.frame import results_of
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._fingerprint import Values
@@ -28,12 +27,6 @@ def prefix(state: SweepState, arm: int, place: int) -> str:
     cases = Values(state.spec.root).digest([[c.name, c.expected_output, c.metadata] for c in state.spec.cases])
     digest = keys.digest(state.reporters[place].key, ids, cases)
     return keys.under(keys.ANALYSIS, state.arms[arm].key, f"{digest}/")
-
-
-def billed(state: SweepState, place: int) -> bool:
-    """Whether running it has to be approved, by the rule for any evaluator."""
-    evaluator = state.spec.report_evaluators[place]
-    return needs_approval(evaluator, evaluator.evaluate, asks_a_model=state.reporters[place].code.paid)
 
 
 def _report(state: SweepState, arm: int) -> EvaluationReport[Any, Any, Any]:
@@ -82,7 +75,7 @@ def _report(state: SweepState, arm: int) -> EvaluationReport[Any, Any, Any]:
     return report
 
 
-async def analyse(state: SweepState, arm: int, place: int) -> Any:
+async def analyse(state: SweepState, place: int, arm: int) -> Any:
     """Run one report evaluator on one arm, and return a list of its analyses as JSON."""
     context = ReportEvaluatorContext(name=state.arms[arm].name, report=_report(state, arm), experiment_metadata=None)
     answer = await state.spec.report_evaluators[place].evaluate_async(context)

@@ -8,9 +8,10 @@ from typing import Any
 from pydantic_evals.evaluators import Evaluator, FunctionEvaluator
 
 from oryxnb._arms.axes import distinct
-from oryxnb._engine.plan import billing
+from oryxnb._engine.plan.billing import Billing, Billings, declared_cost
 from oryxnb._engine.plan.when import When, as_evaluator
 from oryxnb._fingerprint.agents import JUDGES
+from oryxnb._fingerprint.fingerprints import Fingerprint
 
 AnyEvaluator = Evaluator[Any, Any, Any]
 _MOST_OWN_COLUMNS = 20
@@ -43,17 +44,15 @@ class Slot:
 
     @property
     def declared_cost(self) -> Any:
-        return billing.declared_cost(self.subject)
+        return declared_cost(self.subject)
 
     @property
     def rubric(self) -> str | None:
         texts = (getattr(self.subject, name, None) for name in ("rubric", "criteria", "questions"))
         return next((text for text in texts if isinstance(text, str)), None)
 
-    def billed(self, reaches_a_provider: bool) -> bool:
-        """Whether running it has to be approved."""
-        asks_a_model = reaches_a_provider or isinstance(self.evaluator, JUDGES)
-        return billing.needs_approval(self.subject, self.plain_function, asks_a_model=asks_a_model)
+    def billing(self, billings: Billings, key: str, code: Fingerprint) -> Billing:
+        return billings.of(key, code, self.subject, self.plain_function, is_judge=isinstance(self.evaluator, JUDGES))
 
 
 def slots_by_case(shared: Sequence[AnyEvaluator], cases: Sequence[Any]) -> list[tuple[Slot, ...]]:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from oryxnb._core import collector
 from oryxnb._core.run_info import SequentialTest
-from oryxnb._engine.plan import given_outputs
+from oryxnb._engine.plan import given_outputs, renames
+from oryxnb._engine.plan.billing import Billings
 from oryxnb._engine.plan.case_keys import CaseKeys
 from oryxnb._engine.plan.claims import Claims
 from oryxnb._engine.plan.identity import Identity
@@ -38,6 +39,7 @@ class SweepState:
         unsaved: The records of given outputs that the store does not have yet.
         sequential: The test for an early stop. Once it has stopped, nothing more is due.
         dropped: For each arm that a race has stopped calling, the cases that it had run.
+        cut_short: For some code, what each of its calls had come to when the limit of this state's run ended it.
     """
 
     @collector.paused()
@@ -48,21 +50,27 @@ class SweepState:
         self.unsaved: list[CallRecord] = []
         self.sequential: SequentialTest | None = None
         self.dropped: dict[str, int] = {}
+        self.cut_short: dict[Identity, list[float]] = {}
         self._dropped_arms: frozenset[int] = frozenset()
         # Of all the cases, so that a part of the sweep has the keys of the whole.
         self._cases = CaseKeys(spec.all_cases, spec.root)
         self.inputs = [self._cases.inputs[place] for place in spec.places]
         with records.reading(spec.store) as reader:
-            self.claims = Claims(reader)
+            self.claims, billings = Claims(reader), Billings(reader)
             self.arms, self.reporters = arm_states(spec, self.claims), reporters(spec, self.claims)
+            self.reporter_billings = [
+                billings.of(identity.key, identity.code, evaluator, evaluator.evaluate)
+                for identity, evaluator in zip(self.reporters, spec.report_evaluators, strict=True)
+            ]
+            renames.save(reader, spec, self.arms)
             self.scorers, self.uses = scorers_and_uses(
-                spec, self.claims, lambda case, part: self._cases.digest(spec.places[case], part)
+                spec, self.claims, billings, lambda case, part: self._cases.digest(spec.places[case], part)
             )
             self._outputs = Outputs(self.arms, spec.root, spec.ignore)
             stored = Stored(reader, spec.root)
             self._by_arm = [self._load_arm(stored, index, arm) for index, arm in enumerate(self.arms)]
             self.rows = [row for rows in self._by_arm for row in rows]
-            self.pairs = Pairs(spec, pair_judges(spec), self._by_arm, self._outputs)
+            self.pairs = Pairs(spec, pair_judges(spec, billings), self._by_arm, self._outputs)
             self._load_pairs(stored)
             self.analyses = self._load_analyses(stored)
             names = {slot.name for slot in spec.distinct_slots} | {judge.name for judge in self.pairs.judges}

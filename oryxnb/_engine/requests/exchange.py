@@ -2,23 +2,32 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from time import time
 from typing import Any
 
 from opentelemetry.trace import get_current_span
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
-from oryxnb._engine.requests import prices, protocols, streams
+from oryxnb._engine.requests import charges, prices, protocols, streams
 from oryxnb._engine.requests.problems import Problem, problem_of
-from oryxnb._fingerprint import secrets
+from oryxnb._fingerprint import credentials, secrets
 from oryxnb._store.requests import Request, digest_of
 
 _CARRIES_KEY = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
 # Headers and query values that can choose the model or its behaviour. Only their digest is kept.
-_STEERS = re.compile(r"^(?!x-stainless|x-goog-api-client).*(?:beta|model|version|provider|config|deployment)|^alt$")
+_STEERS = re.compile(
+    r"^(?!x-stainless|x-goog-api-client).*(?:beta|model|version|provider|config|deployment|bedrock)|^alt$"
+)
+_AWS_KEY_ID = re.compile(r"Credential=(\w+)")
+# The errors of httpx and urllib3 that are raised before a request has left.
+_NEVER_LEFT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout", "ConnectTimeoutError", "ProxyError"})
+_OF_THE_REPLY = (
+    *("reply", "content_type", "seal", "hidden", "status", "started", "duration", "finish_reason", "truncated"),
+    *("refused", "input_tokens", "output_tokens", "cached_tokens", "cost"),
+)
 _NESTED = (dict, list)
 _ANSWER_FIELDS = ("choices", "output", "content", "candidates", "data")
 
@@ -31,6 +40,9 @@ class Exchange(Request):
         prompt: What the model is asked, whichever model that is.
         span: The id of the span in which it was sent, and `seen_at` when, even if it was replayed.
         problem: Why it got no reply; `disguised` if the status said that all was well.
+        set_aside: What the limit counts for it, where it was answered and has no price.
+        output_limit: The most tokens that it allows in its reply, if it says.
+        keys: The credentials in its headers, and `credentials` those in its body. Neither is stored.
     """
 
     prompt: str | None = None
@@ -39,6 +51,10 @@ class Exchange(Request):
     problem: Problem | None = None
     disguised: bool = False
     ended: bool = False
+    set_aside: float | None = None
+    output_limit: int | None = None
+    keys: Sequence[str] = ()
+    credentials: set[str] = field(default_factory=set)
 
     @property
     def lost(self) -> bool:
@@ -51,14 +67,10 @@ class Exchange(Request):
         return self.input_tokens is not None or (self.problem is None and self.status is not None and self.status < 300)
 
 
-@lru_cache(maxsize=1024)
-def _steering(setting: tuple[bytes, bytes]) -> str | None:
-    """A header or query value as it counts for the fingerprint, if it does. A key is learnt instead."""
-    name, value = setting[0].decode("latin-1").lower(), setting[1].decode("latin-1")
-    if _CARRIES_KEY.search(name):
-        secrets.learn(value.rpartition(" ")[2])
-        return None
-    return f"{name}={value}" if _STEERS.search(name) else None
+def _key_in(value: str) -> str:
+    """Of an AWS signature, which differs for each request, only the id of the key is a credential."""
+    signed = _AWS_KEY_ID.search(value)
+    return signed[1] if signed else value.rpartition(" ")[2]
 
 
 @lru_cache(maxsize=256)
@@ -74,17 +86,25 @@ def _in_order(value: Any, names: set[str]) -> Any:
     return {name: _in_order(item, names) if type(item) in _NESTED else item for name, item in sorted(value.items())}
 
 
-def opened(api: str, host: str, path: str, settings: Iterable[tuple[bytes, bytes]], content: bytes) -> Exchange | None:
-    """A request that is about to leave, or None if its body shows that it is for some other service.
+def opened(
+    host: str, path: str, settings: Iterable[tuple[str, str]], body: Any, is_data: Callable[[str], bool]
+) -> Exchange | None:
+    """A request that is about to leave, or None if it is in no protocol that is read.
 
     Args:
         settings: Its headers and query values. The keys among them are blanked from now on, and none is kept.
+        is_data: As for `credentials.learn_from`.
     """
-    body = from_json(content)
-    model = protocols.model_of(api, path, body)
-    if model is None:
+    api = protocols.api_of(path)
+    if api is None or (model := protocols.model_of(api, path, body)) is None:
         return None
-    steering = sorted(filter(None, map(_steering, settings)))
+    keys, steering = [], []
+    for name, value in settings:
+        if _CARRIES_KEY.search(name := name.lower()):
+            keys.append(_key_in(value))
+            secrets.learn(keys[-1])
+        elif _STEERS.search(name):
+            steering.append(f"{name}={value}")
     names = set[str]()
     texts = {name: to_json(value).decode() for name, value in _in_order(body, names).items()}
     state, now = protocols.server_state(api, body, names), time()
@@ -92,13 +112,16 @@ def opened(api: str, host: str, path: str, settings: Iterable[tuple[bytes, bytes
         api=api,
         host=host,
         path=_shown(path),
-        fingerprint=digest_of("\n".join([host, path, *steering, *texts, *texts.values()])),
+        fingerprint=digest_of("\n".join([host, path, *sorted(steering), *texts, *texts.values()])),
         provider=prices.provider_name(host),
         model=model or None,
         body=texts,
         unfit=f"it names state on the server ({state})" if state else "",
         prompt=texts.get(protocols.PROTOCOLS[api].prompts[0]),
         span=get_current_span().get_span_context().span_id,
+        output_limit=protocols.output_limit(body),
+        keys=keys,
+        credentials=credentials.learn_from(body, is_data),
         started=now,
         seen_at=now,
     )
@@ -106,10 +129,8 @@ def opened(api: str, host: str, path: str, settings: Iterable[tuple[bytes, bytes
 
 def replay(exchange: Exchange, recorded: Request, own_prices: prices.Prices) -> None:
     """Give a request the reply, time and cost of a recorded one."""
-    for name in ("reply", "content_type", "seal", "status", "started", "duration", "finish_reason", "truncated"):
+    for name in _OF_THE_REPLY:
         setattr(exchange, name, getattr(recorded, name))
-    exchange.input_tokens, exchange.output_tokens = recorded.input_tokens, recorded.output_tokens
-    exchange.cached_tokens, exchange.cost = recorded.cached_tokens, recorded.cost
     if recorded.input_tokens is not None and exchange.model in own_prices:
         exchange.cost = prices.own_price(own_prices, exchange.model, recorded.input_tokens, recorded.output_tokens or 0)
     exchange.replayed = exchange.ended = True
@@ -119,8 +140,8 @@ def broke(exchange: Exchange, error: BaseException) -> None:
     """Note that the connection failed."""
     exchange.error = secrets.redact_error(f"{type(error).__name__}: {error}".removesuffix(": "))
     exchange.problem = Problem(cause="outage", message=exchange.error)
-    if "Connect" in type(error).__name__ or "PoolTimeout" in type(error).__name__:
-        exchange.cost = 0.0  # It never left.
+    if exchange.status is None and any(kind.__name__ in _NEVER_LEFT for kind in type(error).__mro__):
+        exchange.cost = 0.0
 
 
 def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bool, own_prices: prices.Prices) -> None:
@@ -130,35 +151,42 @@ def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bo
         _read_error(exchange, exchange.status, _json_or_text(text), headers)
         exchange.cost = 0.0
         return
-    whole = whole or (exchange.streamed and streams.has_ended(text))
+    whole = whole or (exchange.streamed and streams.has_ended(exchange, text))
     if not whole and not exchange.streamed:
         exchange.error = exchange.error or "The reply was not read to its end."
         return
-    reply = streams.whole_reply(exchange.api, text, streamed=exchange.streamed)
-    _price(exchange, reply, own_prices)
+    reply = streams.whole_reply(exchange, text)
+    charge = charges.of_reply(exchange, reply, headers, own_prices)
+    exchange.input_tokens, exchange.output_tokens, exchange.cached_tokens, exchange.cost = charge
     exchange.model = exchange.model or reply.get("model")
-    exchange.finish_reason, exchange.truncated = protocols.ending(exchange.api, reply)
-    exchange.reply = text
-    if reply.get("error"):
+    api = protocols.format_of(exchange.api, reply)
+    exchange.finish_reason, exchange.truncated = protocols.ending(api, reply)
+    exchange.refused = protocols.is_refusal(api, reply)
+    if error := protocols.error_of(reply):
         exchange.disguised = True
-        _read_error(exchange, None, reply, headers)
+        _read_error(exchange, None, reply | {"error": error}, headers)
         if exchange.cost is None and not any(reply.get(name) for name in _ANSWER_FIELDS):
             exchange.cost = 0.0
-        exchange.reply = None
-    elif _holds_key(joined := json.dumps(reply) if exchange.streamed else text):
-        # A stream may carry a key in pieces, which only the joined reply shows.
-        exchange.reply, exchange.content_type = secrets.redact_known(joined), "application/json"
-        exchange.unfit = "its reply holds an API key, which is not stored"
-    elif not whole:
+        return
+    if not whole:
         exchange.unfit = "its reply was not read to its end"
-    elif exchange.finish_reason in ("error", "failed"):
+    elif exchange.finish_reason == "failed":
         exchange.unfit = "its reply ended in an error"
-    elif not exchange.unfit:
+    _keep_reply(exchange, text, reply)
+
+
+def _keep_reply(exchange: Exchange, text: str, reply: dict[str, Any]) -> None:
+    # A stream may carry a credential in pieces, which only the joined reply shows.
+    joined = json.dumps(reply) if exchange.streamed else text
+    exchange.reply = blanked = secrets.redact_known(joined)
+    if blanked == joined:
+        exchange.reply = text
+    elif exchange.streamed or any(key in text and key not in blanked for key in exchange.keys):
+        exchange.content_type, exchange.unfit = "application/json", "its reply holds an API key, which is not stored"
+    else:
+        exchange.hidden = secrets.hidden_in(text)
+    if not exchange.unfit:
         exchange.seal = digest_of(text)
-
-
-def _holds_key(text: str) -> bool:
-    return secrets.redact_known(text) != text
 
 
 def _json_or_text(text: str) -> Any:
@@ -171,19 +199,4 @@ def _json_or_text(text: str) -> Any:
 def _read_error(exchange: Exchange, status: int | None, body: Any, headers: Mapping[str, str]) -> None:
     exchange.problem = problem_of(status, body, headers)
     exchange.error = exchange.problem.message or f"Status {exchange.status}, with no message."
-
-
-def _price(exchange: Exchange, reply: dict[str, Any], own_prices: prices.Prices) -> None:
-    if (tokens := prices.tokens_in(exchange.api, reply)) is None:
-        return
-    exchange.input_tokens, exchange.output_tokens = tokens["input_tokens"], tokens["output_tokens"]
-    exchange.cached_tokens = tokens.get("cache_read_tokens", 0)
-    # The reply's name for the model is the surer: the request's may be an alias, or a deployment's.
-    served_by = str(reply.get("model") or reply.get("modelVersion") or "")
-    if named := next((name for name in (exchange.model, served_by) if name in own_prices), None):
-        exchange.cost = prices.own_price(own_prices, named, tokens["input_tokens"], tokens["output_tokens"])
-        return
-    maker, tier = protocols.PROTOCOLS[exchange.api].maker, reply.get("service_tier")
-    for name in (served_by, exchange.model or ""):
-        if exchange.cost is None:
-            exchange.cost = prices.list_price(name, tokens, host=exchange.host, maker=maker, tier=tier)
+    exchange.refused |= exchange.problem.cause == "refused"

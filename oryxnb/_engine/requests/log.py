@@ -1,25 +1,36 @@
 """The model requests of one attempt, and the recorded replies that may stand in for new ones."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
+import asyncio
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from time import time
-from typing import Any
+from typing import Any, Literal, Protocol, TypeVar
 
 from oryxnb._engine.requests import exchange
+from oryxnb._engine.requests.budget import Budget, Ticket
 from oryxnb._engine.requests.exchange import Exchange
-from oryxnb._engine.requests.prices import Prices
-from oryxnb._fingerprint.secrets import redact_error, redact_known
+from oryxnb._fingerprint import credentials
+from oryxnb._fingerprint.secrets import redact_error
 from oryxnb._store.requests import Request
+
+T = TypeVar("T")
 
 # An SDK that is not told how long to wait picks at most this, and none waits longer than the second when told.
 _SDK_BACKOFF_S, _SDK_LONGEST_WAIT_S = 8.0, 120.0
 
-current: ContextVar["RequestLog | None"] = ContextVar("oryxnb_requests", default=None)
+# Why an attempt was cut short: it needed approval, the run's limit was reached, or its share of that limit was.
+Cut = Literal["approval", "limit", "share"]
+Sender = threading.Thread | asyncio.Task[Any]
 
 
-class NotSent(BaseException):
-    """Ends code whose request must not reach a model. It is no `Exception`, which an SDK would catch and retry."""
+class InFlight(Protocol):
+    """A request that has been sent, and whose reply has not been read."""
+
+    ticket: Ticket
+
+    def leave(self) -> None: ...
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
@@ -28,121 +39,151 @@ class Recording:
 
     Attributes:
         replies: For each fingerprint, the recorded request of each occurrence.
-        offline: Whether a request with no recorded reply ends the call, and is not sent.
-        live: The log of the attempt that is under way, where that is in this process.
+        resumes: Whether an attempt may replay what the one before it was answered.
+        may_ask: Whether its model requests are approved. If not, one with no recorded reply ends the call unsent.
+        may_connect: Whether it may use the network for anything else, or start a process.
+        self_contained: Whether its code is fully read and reaches no client.
+        call_price: What the whole call is expected to cost, if that is known.
+        alone: On an executor's worker, whether it is to have all that the limit leaves.
+        requests: Those of the attempts that have ended.
+        live: The log of the latest attempt, where that is in this process.
     """
 
+    budget: Budget = field(default_factory=Budget)
     keep_text: bool = True
-    prices: Prices = field(default_factory=dict)
     replies: Mapping[str, Sequence[Request]] = field(default_factory=dict)
-    offline: bool = False
+    resumes: bool = True
+    may_ask: bool = True
+    may_connect: bool = True
+    self_contained: bool = False
+    call_price: float | None = None
+    alone: bool = False
+    requests: Sequence[Exchange] = ()
     live: "RequestLog | None" = None
+
+    def add(self, latest: Sequence[Exchange]) -> None:
+        """Take in an attempt's requests. One that it replayed from the attempt before stands once, as sent."""
+        paid = {(each.fingerprint, each.started): each for each in self.requests if not each.replayed}
+        for each in latest if paid else ():
+            if each.replayed and (key := (each.fingerprint, each.started)) in paid:
+                del paid[key]
+                each.replayed = False
+        for each in paid.values():
+            each.earlier = True
+        self.requests = [*paid.values(), *latest]
+
+    def resume(self) -> None:
+        """Offer the replies so far to the next attempt."""
+        if self.resumes:
+            self.replies = with_newer(self.replies, by_fingerprint(self.requests, lambda each: each))
+
+
+def by_fingerprint(items: Iterable[T], request_of: Callable[[T], Request]) -> dict[str, list[T]]:
+    """The requests of a call that were answered: those of its last attempt in order, and then any others."""
+    groups: dict[str, list[T]] = {}
+    for item in sorted(items, key=lambda item: request_of(item).earlier):
+        if not (request := request_of(item)).error:
+            groups.setdefault(request.fingerprint, []).append(item)
+    return groups
+
+
+def with_newer(older: Mapping[str, Sequence[T]], newer: Mapping[str, Sequence[T]]) -> dict[str, Sequence[T]]:
+    """For each fingerprint, the newest reply to its first occurrence, its second, and so on."""
+    return {**older, **{key: [*own, *older.get(key, ())[len(own) :]] for key, own in newer.items()}}
 
 
 class RequestLog:
-    """Collects the requests that are sent while its `with` block runs, from any thread or task that it starts.
+    """Collects the requests of one attempt, from any thread or task that it starts.
+
+    Args:
+        given: What the code was called with.
 
     Attributes:
-        unread: Model requests that were sent and could not be read.
+        unread: For each model request that was sent and could not be read, how it was sent.
+        connected: Whether it used the network other than for the requests that were read, or started a process.
+        shared: Whether requests that belong to no call were sent meanwhile, which may have been made for this one.
+        cut: Why it was cut short, and `held_back` the first request of its own that was not sent.
+        barred: Whether no more of its requests may be sent.
+        senders: The threads and tasks that it started, each with the requests that it sent.
+        doubts: Threads that other calls started and that sent requests meanwhile. Each may be a shared worker.
+        has_thread: Whether its sync code is still running, as it may after a time-out.
+        waits: The start and end of each spell in which a request waited for room under the limit.
         heard: When any of a reply last came in.
-        pending: For each reply that is coming in, what reads it.
         notes: What went wrong in recording, a sentence each.
-        held_back: When offline, the first request that had no recorded reply.
     """
 
-    __slots__ = (
-        "_barred",
-        "_replies",
-        "_token",
-        "closed",
-        "exchanges",
-        "heard",
-        "held_back",
-        "notes",
-        "pending",
-        "recording",
-        "unread",
-    )
-
-    def __init__(self, recording: Recording) -> None:
-        self.recording, recording.live = recording, self
+    def __init__(self, recording: Recording, given: Any = None) -> None:
+        self.recording, self._given, recording.live = recording, given, self
         self.exchanges: list[Exchange] = []
-        self.pending: dict[Exchange, Any] = {}
+        self.in_flight: dict[InFlight, None] = {}
         self.notes: list[str] = []
-        self.unread, self.heard = 0, 0.0
-        self.held_back: Request | None = None
-        self.closed = self._barred = False
+        self.unread: list[str] = []
+        self.senders: dict[Sender, list[Exchange]] = {}
+        self.doubts: dict[threading.Thread, RequestLog] = {}
+        self.waits: list[list[float]] = []
+        self.cut: Cut | None = None
+        self.held_back: Exchange | None = None
+        self.on_cut: Callable[[], object] | None = None
+        self.task: asyncio.Task[Any] | None = None
+        self.heard = 0.0
+        self.closed = self.barred = self.connected = self.shared = self.has_thread = False
         self._replies: dict[str, Iterator[Request]] = {}
 
-    def __enter__(self) -> "RequestLog":
-        self._token = current.set(self)
-        return self
+    def close(self) -> None:
+        self.closed = True
+        for request in list(self.in_flight):
+            request.leave()
 
-    def __exit__(self, *_: object) -> None:
-        current.reset(self._token)
-        self.closed, self.recording.live = True, None
-        # Streams that the code left open.
-        for finish in list(self.pending.values()):
-            finish()
+    def cut_short(self, cause: Cut, held_back: Exchange | None = None) -> None:
+        """End the attempt: whatever it makes of a request that was not sent is no answer."""
+        self.held_back, self.barred = self.held_back or held_back, True
+        if self.cut is None:
+            self.cut = cause
+            if self.on_cut:
+                self.on_cut()
 
-    @property
-    def watching(self) -> bool:
-        """Whether requests still concern it. Those that a finished call's background threads send do not."""
-        return not self.closed or self._barred or self.recording.offline
+    def is_being_answered(self) -> bool:
+        """Whether a reply is on its way. Ask on the attempt's own loop."""
+        loop = asyncio.get_running_loop()
+        return any(request.ticket.is_moving(loop) for request in list(self.in_flight))
 
-    def bar(self) -> None:
-        """Let no more requests out. A thread cannot be stopped, but nobody would read what it went on to buy."""
-        self._barred = True
+    def is_data(self, text: str) -> bool:
+        """Whether a text came from the case or from a model's reply."""
+        return text in repr(self._given) or any(text in (each.reply or "") for each in list(self.exchanges))
 
-    def begin(self, sent: Exchange, *, may_replay: bool) -> None:
-        """Take a request in, and give it its recorded reply if it has one.
-
-        Raises:
-            NotSent: If it has none and may not be sent.
-        """
-        if self._barred or self.closed:
-            raise NotSent
-        recorded = None
-        if may_replay and (known := self.recording.replies.get(sent.fingerprint)):
-            recorded = next(self._replies.setdefault(sent.fingerprint, iter(known)), None)
-        if recorded is not None and recorded.replayable:
-            exchange.replay(sent, recorded, self.recording.prices)
-        elif self.recording.offline:
-            self._hold_back(sent)
-        elif recorded is not None and recorded.seal:
+    def replay(self, sent: Exchange) -> str | None:
+        """Give a request its recorded reply, and return that, if it has one."""
+        known = self.recording.replies.get(sent.fingerprint)
+        if not known or (recorded := next(self._replies.setdefault(sent.fingerprint, iter(known)), None)) is None:
+            return None
+        if (reply := recorded.original_reply()) is not None:
+            exchange.replay(sent, recorded, self.recording.budget.prices)
+        elif recorded.seal:
             self.notes.append("A recorded reply was no longer whole in the store, so it was asked for again.")
-        self.exchanges.append(sent)
-
-    def passed_by(self, why: str) -> None:
-        """Note a model request that cannot be read.
-
-        Raises:
-            NotSent: If it may not be sent.
-        """
-        if self._barred or self.recording.offline:
-            self._hold_back(Request(unfit=why))
-        self.unread += 1
-        self.notes.append(f"A model request was not recorded: {why}.")
+        return reply
 
     def failed_to_read(self, error: Exception) -> None:
         cause = redact_error(f"{type(error).__name__}: {error}")[:200]
         self.notes.append(f"A model's reply could not be recorded, so its cost is unknown ({cause}).")
 
-    def _hold_back(self, request: Request) -> None:
-        self.held_back, self._barred = self.held_back or request, True
-        raise NotSent
-
     def finished(self) -> list[Exchange]:
-        """The requests, as they may be kept."""
-        for sent in self.exchanges:
+        """The requests, as they may be kept. They are copies, since a reply may yet come to one."""
+        kept = [copy(sent) for sent in list(self.exchanges)]
+        passwords = credentials.environment_passwords() if kept and self.recording.keep_text else set()
+        for sent in kept:
             if not sent.ended:
                 sent.duration, sent.error = time() - sent.started, "No answer had come when the call ended."
             if not self.recording.keep_text:
                 sent.body, sent.reply, sent.seal, sent.unfit = {}, None, "", "record=False kept no reply"
             else:
-                # Here and not only in the store, since an executor's worker may know keys that the store does not.
-                sent.body = {name: redact_known(text) for name, text in sent.body.items()}
-        return list(self.exchanges)
+                found = sent.credentials | passwords
+                sent.body = {name: credentials.blanked(text, found) for name, text in sent.body.items()}
+        return kept
+
+    def waited_for_room(self) -> float:
+        """The seconds so far in which some request was waiting for room under the limit."""
+        now = time()
+        return covered((start, min(end, now)) for start, end in list(self.waits))
 
     def waited(self) -> float:
         """The seconds so far in which the code was waiting out a rate limit before it asked again."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oryxnb._core.steps import Message, ToolCall
+from oryxnb._engine.requests.protocols import format_of
 
 Json = dict[str, Any]
 
@@ -17,7 +18,7 @@ _ROLES = {"developer": "system", "model": "assistant", "function": "tool"}
 def sent(api: str, body: Json) -> tuple[Message, ...]:
     """The conversation in a request, with its instructions first."""
     instructions = _either(body, "system", "instructions", "systemInstruction", "system_instruction")
-    turns = _either(body, "messages", "input", "contents", "content", "requests", "prompt")
+    turns = _either(body, "messages", "input", "contents", "content", "requests", "prompt", "inputText", "texts")
     opening = _turn({"role": "system", "content": _content(instructions)}) if instructions else []
     is_tokens = api in ("embeddings", "completions") and isinstance(turns, list) and isinstance(turns[0], int)
     listed = turns if isinstance(turns, list) and not is_tokens else [turns]
@@ -26,17 +27,21 @@ def sent(api: str, body: Json) -> tuple[Message, ...]:
 
 def replied(api: str, reply: Json) -> Message | None:
     """What the model said. Where it was asked for several answers, they are numbered."""
-    if api == "embeddings" or (api == "gemini" and "candidates" not in reply):
+    api = format_of(api, reply)
+    if api == "embeddings" or "embedding" in reply or "embeddings" in reply:
         vectors = _either(reply, "data", "embeddings", "embedding")
-        count = len(vectors) if isinstance(vectors, list) else 1
+        count = 1 if "embedding" in reply else len(vectors or ())
         return Message(role="assistant", text=f"[{count} embedding{'s' * (count != 1)}]") if vectors else None
     if api == "responses":
         answers = [[message for item in reply.get("output") or () for message in _turn(item)]]
     elif api == "messages":
         answers = [_turn(reply)] if "content" in reply else []
+    elif api == "converse":
+        answers = [_turn(reply["output"]["message"])]
     else:
-        choices = _either(reply, "choices", "candidates") or ()
-        answers = [_turn(_either(choice, "message", "content", "text") or "") for choice in choices]
+        choices = _either(reply, "choices", "candidates", "results", "outputs") or [reply] * (api == "invoke")
+        fields = ("message", "content", "text", "generation", "outputText", "completion")
+        answers = [_turn(_either(choice, *fields) or "") for choice in choices]
     messages = [message for answer in answers for message in answer]
     texts = ["\n\n".join(message.text for message in answer if message.text) for answer in answers]
     if len(texts) > 1:
@@ -103,6 +108,14 @@ class _Parts:
         elif result := _either(part, "functionResponse", "function_response"):
             text = _as_text(result.get("response"))
             self.results.append(Message(role="tool", text=text, answers=_either(result, "id", "name")))
+        elif call := part.get("toolUse"):
+            self.calls.append(_call(call.get("name"), call.get("input") or {}, call.get("toolUseId")))
+        elif result := part.get("toolResult"):
+            self.results += _turn({"role": "tool", "content": result["content"], "tool_call_id": result["toolUseId"]})
+        elif thought := part.get("reasoningContent"):
+            self.texts.append(f"[thinking] {thought.get('reasoningText', thought).get('text', '')}".strip())
+        elif "json" in part:
+            self.texts.append(_as_text(part["json"]))
         else:
             self._add_file(part)
 
@@ -111,6 +124,8 @@ class _Parts:
         source = source if isinstance(source, dict) else {"url": source}
         url = str(_either(source, "url", "fileUri", "file_uri") or "")
         kind, data = _either(source, "media_type", "mimeType", "mime_type") or "", source.get("data")
+        if isinstance(image := part.get("image"), dict):
+            kind, data = f"image/{image.get('format')}", image.get("source", {}).get("bytes")
         if url.startswith("data:"):
             kind, _, data = url.removeprefix("data:").partition(";base64,")
             url = ""

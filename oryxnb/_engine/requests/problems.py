@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from oryxnb._fingerprint.secrets import redact_error
 
-Cause = Literal["rate_limit", "outage", "key", "quota", "rejected"]
+Cause = Literal["rate_limit", "outage", "key", "quota", "rejected", "refused"]
 
 _LONGEST_MESSAGE = 500
 
-# The codes and types of OpenAI, Anthropic and Google, which gateways copy.
+# The codes and types of OpenAI, Anthropic, Google and Bedrock, which gateways copy.
 _CODES: dict[Cause, tuple[str, ...]] = {
     "quota": (
         "insufficient_quota",
@@ -27,7 +27,8 @@ _CODES: dict[Cause, tuple[str, ...]] = {
         "budget_exceeded",
     ),
     "key": ("invalid_api_key", "authentication_error", "api_key_invalid", "unauthenticated"),
-    "rate_limit": ("rate_limit_exceeded", "rate_limit_error", "too_many_requests", "resource_exhausted"),
+    "refused": ("content_filter", "content_policy_violation", "moderation_blocked"),
+    "rate_limit": ("rate_limit_exceeded", "rate_limit_error", "too_many_requests", "resource_exhausted", "throttling"),
     "outage": (
         "overloaded_error",
         "overloaded",
@@ -40,6 +41,10 @@ _CODES: dict[Cause, tuple[str, ...]] = {
         "unavailable",
         "internal",
         "deadline_exceeded",
+        "internalserver",
+        "serviceunavailable",
+        "modelstreamerror",
+        "modeltimeout",
     ),
 }
 # Anthropic sends these as an ordinary bad request, and only the words tell them apart.
@@ -90,7 +95,7 @@ def problem_of(status: int | None, body: Any, headers: Any = None) -> Problem:
     code = str(error.get("code"))
     if status is None and code.isdecimal() and 400 <= int(code) < 600:
         status = int(code)
-    message = " ".join(str(error.get("message") or error.get("detail") or "").split())
+    message = " ".join(str(error.get("message") or error.get("Message") or error.get("detail") or "").split())
     waits = (wait for wait in _waits(error, headers) if math.isfinite(wait))
     return Problem(
         cause=_cause(status, error, message.lower()),
@@ -106,7 +111,7 @@ def _details(error: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _cause(status: int | None, error: dict[str, Any], message: str) -> Cause:
-    codes = {str(error.get(name)).lower() for name in ("code", "type", "status")}
+    codes = {str(error.get(name)).lower().removesuffix("exception") for name in ("code", "type", "status")}
     codes |= {str(detail.get(name)).lower() for detail in _details(error) for name in ("error_code", "reason")}
     named = next((cause for cause, known in _CODES.items() if not codes.isdisjoint(known)), None)
     # Gemini's limit for the day has the status and the words of its limit for the minute.
@@ -114,6 +119,12 @@ def _cause(status: int | None, error: dict[str, Any], message: str) -> Cause:
     no_credit = any(words in message for words in _NO_CREDIT)
     if named == "quota" or status == 402 or daily or no_credit or any("spend_limit" in code for code in codes):
         return "quota"
+    # OpenRouter's moderation has the status of a key that lacks access.
+    if named == "refused" or (isinstance(about := error.get("metadata"), dict) and "flagged_input" in about):
+        return "refused"
+    # This one request is over the limit for a whole minute, so no wait will let it through.
+    if message.startswith("request too large"):
+        return "rejected"
     if named == "key" or status in (401, 403):
         return "key"
     if status == 429:

@@ -9,6 +9,7 @@ from typing import Any
 
 from oryxnb._core.steps import Step
 from oryxnb._engine.requests import messages, streams
+from oryxnb._fingerprint import credentials
 from oryxnb._store import records, requests
 from oryxnb._store.disk import Reader
 from oryxnb._store.requests import Request
@@ -73,10 +74,12 @@ def step_of(request: Request, by: str) -> Step:
     )
     try:
         if request.body:
-            body = {name: json.loads(text) for name, text in request.body.items()}
+            # It may have been stored under a narrower rule.
+            found = credentials.found_in({name: json.loads(text) for name, text in request.body.items()})
+            body = {name: json.loads(credentials.blanked(text, found)) for name, text in request.body.items()}
             step = replace(step, messages=messages.sent(request.api, body))
         if request.reply is not None:
-            reply = streams.whole_reply(request.api, request.reply, streamed=request.streamed)
+            reply = streams.whole_reply(request, request.reply)
             step = replace(step, reply=messages.replied(request.api, reply))
     except (AttributeError, LookupError, TypeError, ValueError):
         # A request that the provider rejected may have any shape at all.

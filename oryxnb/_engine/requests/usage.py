@@ -27,13 +27,14 @@ class Answer(NamedTuple):
     cost: float | None
     cached_tokens: float | None = None
     replayed: bool = False
+    failed: bool = False
 
 
 UNKNOWN = Answer("", None, None, None)
 
 
 class Used(NamedTuple):
-    """`metrics` describe the call, replayed requests included. `sent` are only what was really asked for."""
+    """`metrics` describe the call, with replayed requests and without failed ones. `sent` are what was asked for."""
 
     metrics: Metrics
     sent: Metrics
@@ -42,7 +43,15 @@ class Used(NamedTuple):
 
 def answers_in(exchanges: Sequence[Exchange]) -> list[Answer]:
     return [
-        Answer(each.model or "", each.input_tokens, each.output_tokens, each.cost, each.cached_tokens, each.replayed)
+        Answer(
+            each.model or "",
+            each.input_tokens,
+            each.output_tokens,
+            each.cost,
+            each.cached_tokens,
+            each.replayed,
+            bool(each.problem),
+        )
         for each in exchanges
         if each.answered
     ]
@@ -89,11 +98,11 @@ def tally(own: Metrics, answers: Sequence[Answer]) -> Used:
     Its own tokens count the same requests, so they replace the measured ones. Its own cost is added, as that of a
     search or a tool, unless its tokens or its amount show it to be that of the same requests.
     """
-    measured = _summed(answers)
     fresh = [answer for answer in answers if not answer.replayed]
-    any_replayed = len(fresh) < len(answers)
+    answers = [answer for answer in answers if not answer.failed] or answers
+    measured = _summed(answers)
     metrics = measured | own
-    sent = _summed(fresh) if any_replayed else metrics
+    sent = metrics if fresh == answers else _summed(fresh)
     if COST in own:
         known = sum(answer.cost or 0.0 for answer in answers)
         same_tokens = INPUT_TOKENS in own and own[INPUT_TOKENS] == measured.get(INPUT_TOKENS)

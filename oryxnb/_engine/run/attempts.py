@@ -1,10 +1,12 @@
 """Runs one piece of the user's code, and says what its record has to hold. It stops the run if that code is edited."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from oryxnb._core.column_names import COST
 from oryxnb._engine.capture.attempt import Attempt, Job
+from oryxnb._engine.plan.billing import Billing, Reach
 from oryxnb._engine.plan.estimate import costs
 from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.rows import Row
@@ -20,12 +22,18 @@ from oryxnb._store.writer import Writer
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Code:
-    """A target or an evaluator of any kind, ready to be run. `account` is None where that costs nothing."""
+    """A target, or with a `billing` an evaluator of any kind, ready to be run.
+
+    Attributes:
+        reached: What an evaluator's attempts have reached in this run.
+    """
 
     runner: Runner
     identity: Identity
     key: str
-    account: Account | None
+    account: Account
+    billing: Billing | None = None
+    reached: set[Reach] = field(default_factory=set)
 
 
 class Made(NamedTuple):
@@ -35,8 +43,28 @@ class Made(NamedTuple):
     fields: dict[str, Any] | None
 
 
-def account(name: str, declared: float | None, stored: Sequence[WorkRecord | None]) -> Account:
-    return Account(name=name, declared=declared, dearest=max(costs(stored), default=None))
+def account(
+    name: str, declared: float | None, stored: Sequence[WorkRecord | None], billing: Billing | None = None
+) -> Account:
+    return Account(
+        name=name,
+        declared=declared,
+        dearest=max(costs(stored), default=None),
+        billed=billing is None or billing.billed,
+        free_offline=billing is not None and not billing.declared,
+    )
+
+
+def _reach(attempt: Attempt, billing: Billing) -> Reach | None:
+    """What an evaluator's attempt shows of its spending, if anything."""
+    if attempt.requests or attempt.unread or attempt.held_back:
+        return "model"
+    trusted = billing.self_contained or billing.declared is False
+    if not trusted and (attempt.connected or attempt.sent.get(COST) or (attempt.models and not attempt.shared)):
+        return "network"
+    if attempt.cut == "approval" or (attempt.shared and not trusted):
+        return "unsure"
+    return None if attempt.failure or attempt.cut else "nothing"
 
 
 class Attempts:
@@ -47,27 +75,38 @@ class Attempts:
         self._state, self._spec, self._dispatcher, self._writer = state, state.spec, dispatcher, writer
         self._edited: set[Identity] = set()
 
-    def code(self, job: Job, name: str, identity: Identity, key: str, account: Account | None) -> Code:
-        return Code(runner=placed(job, name, self._spec.executor), identity=identity, key=key, account=account)
+    def code(
+        self, job: Job, name: str, identity: Identity, key: str, account: Account, billing: Billing | None = None
+    ) -> Code:
+        runner = placed(job, name, self._spec)
+        return Code(runner=runner, identity=identity, key=key, account=account, billing=billing)
 
-    async def make(self, code: Code, argument: Any, row: Row, recording: Recording | None = None) -> Made | None:
-        """Run some code for a row, with its retries. None if the run stopped first, or was interrupted."""
+    async def make(self, code: Code, argument: Any, row: Row, recording: Recording) -> Made | None:
+        """Run some code for a row, with its retries. None if the run stopped first, or it was cut short."""
         identity = code.identity
         opens = self.memory.watching(identity, code.key, row)
         attempt = await self._dispatcher.call(
             lambda: code.runner(argument, opens, self._spec.timeout, recording),
             code.account,
-            lambda: self._ready(identity) and not (code.account and self._dispatcher.stopped),
+            lambda: self._ready(identity) and not (code.account.billed and self._dispatcher.stopped),
             recording,
         )
         if attempt is None:
+            return None
+        if code.billing and (reach := _reach(attempt, code.billing)):
+            code.reached.add(reach)
+        if attempt.cut == "limit":
+            so_far = sum(request.cost or request.set_aside or 0.0 for request in attempt.requests)
+            self._state.cut_short.setdefault(identity, []).append(so_far + (recording.budget.refused or 0.0))
+        if attempt.cut:
             return None
         if attempt.failure and attempt.failure.kind == "interrupt":
             self._dispatcher.stop("interrupted", "The run was interrupted.")
             return None
         fields: dict[str, Any] = {"duration": attempt.duration, "metrics": attempt.metrics, "retried": attempt.retried}
-        if attempt.failure:
-            fields |= {"error": attempt.failure.message, "frames": attempt.failure.frames}
+        if failure := attempt.failure:
+            fields |= {"error": failure.message, "frames": failure.frames}
+            fields |= {"raised": failure.raised, "providers": failure.providers}
         fields |= self.memory.fields(identity, code.key, row, opens)
         if problem := self.memory.old_text(code.key, row, failed=attempt.failure is not None):
             self._edited.add(identity)

@@ -21,7 +21,7 @@ class UnderWay:
         failure: What ended the attempt before, and `again` when the next may start.
     """
 
-    recording: Recording | None
+    recording: Recording
     began: float = field(default_factory=monotonic)
     sent: float | None = None
     failure: Failure | None = None
@@ -48,7 +48,7 @@ def delays(calls: list[UnderWay], usual_s: float) -> tuple[Delay, ...]:
 
 def _delay(call: UnderWay, patience: float) -> Delay | None:
     now, sent, failure, again = monotonic(), call.sent, call.failure, call.again
-    log = call.recording.live if call.recording else None
+    log = call.recording.live
     exchanges = list(log.exchanges) if log else []
 
     def held(problem: Problem | None, detail: str, resumes_in: float | None) -> Delay:

@@ -1,4 +1,4 @@
-"""Lets calls start, in order, within the cap and the provider's limits; and retries them."""
+"""Lets calls start, in order, within the spending limit and the provider's limits; and retries them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,17 +6,22 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from oryxnb._core import column_names
+from oryxnb._core.column_names import COST
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture.attempt import Attempt
+from oryxnb._engine.plan.approval import Approval
+from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.requests import usage
-from oryxnb._engine.requests.log import Recording
+from oryxnb._engine.requests.budget import Budget
+from oryxnb._engine.requests.log import Recording, RequestLog
 from oryxnb._engine.run.delays import UnderWay, delays
 from oryxnb._engine.run.spending_cap import Account, SpendingCap
 from oryxnb._engine.run.throttle import Throttle
 
 POLL_S = 0.03
 _CROWDED_RETRIES = 8
+# How long calls that timed out may fill every slot before the run stops: the greater of these.
+_STUCK_S, _STUCK_TIMEOUTS = 10.0, 10
 
 
 class Dispatcher:
@@ -26,10 +31,14 @@ class Dispatcher:
         stopped: Why no more calls may start, and a sentence about it.
     """
 
-    def __init__(self, *, concurrency: int, max_cost: float | None, retries: int) -> None:
-        self.throttle, self.budget = Throttle(concurrency), SpendingCap(max_cost)
+    def __init__(self, spec: Spec, approval: Approval) -> None:
+        strict = spec.max_cost is not None
+        self.budget = Budget(spec.max_cost if strict else approval.limit, spec.prices, approved=approval.billed)
+        self.throttle, self.cap = Throttle(spec.concurrency), SpendingCap(self.budget, strict=strict)
         self.stopped: tuple[StopCause, str] | None = None
-        self._retries = retries
+        self._spec, self._retries = spec, spec.retries
+        # Sync code cannot be killed, so an attempt that timed out keeps its slot until its thread ends.
+        self._running, self._timed_out = 0, list[RequestLog]()
         self._door, self._freed = asyncio.Lock(), asyncio.Event()
         self._under_way: set[UnderWay] = set()
         self._refusals: dict[Account, str] = {}
@@ -43,8 +52,8 @@ class Dispatcher:
         calls = list(self._under_way)
         return {
             "spent": self.budget.spent,
-            "unpriced": self.budget.unpriced,
-            "estimated": self.budget.estimated,
+            "unpriced": self.cap.unpriced,
+            "estimated": self.cap.estimated,
             "replayed": self._replayed,
             "under_way": len(calls),
             "delays": delays(calls, self._answering_s / max(self._answers, 1)),
@@ -54,30 +63,33 @@ class Dispatcher:
     async def call(
         self,
         attempt: Callable[[], Awaitable[Attempt]],
-        account: Account | None,
+        account: Account,
         ready: Callable[[], bool],
-        recording: Recording | None = None,
+        recording: Recording,
     ) -> Attempt | None:
-        """The last attempt, with the usage and requests of them all; None if the run stopped before the first.
+        """The last attempt, with the requests of them all; None if the run stopped before the first.
 
         Args:
-            account: None for work that costs nothing, which needs no leave to start.
             ready: Asked just before each attempt.
-            recording: That of the attempts, through which their SDK's own retries can be seen.
         """
         last: Attempt | None = None
-        call: UnderWay | None = None
+        call = UnderWay(recording=recording)
         failures = spared = 0
         try:
-            while (account is None or await self._admit(account)) and ready():
-                if account is None:
-                    latest, crowded = await attempt(), False
-                else:
-                    call = call or UnderWay(recording=recording)
-                    latest, crowded = await self._billed(attempt, account, call)
+            while not account.held_back and await self._admit(account, recording) and ready():
+                latest, crowded = await self._attempt(attempt, account, call)
                 failure, tries = latest.failure, _tries(latest)
+                recording.add(latest.requests)
                 last = _after(last, latest) if last else latest
-                if failure is None:
+                last.requests = recording.requests
+                if latest.cut == "share":
+                    recording.alone = True
+                    recording.resume()
+                    continue
+                if latest.cut == "limit":
+                    self._stop_at_limit("request")
+                account.held_back |= latest.cut == "approval"
+                if failure is None or latest.cut:
                     break
                 if failure.kind == "executor":
                     self.stop("stopped", failure.message)
@@ -91,14 +103,14 @@ class Dispatcher:
                 spent = failures and failures + tries > self._retries + 1
                 if spent or (wait := failure.wait(max(failures, 1))) is None:
                     break
-                if call:
-                    call.failure, call.again = failure, monotonic() + wait
+                call.failure, call.again = failure, monotonic() + wait
                 if not await self.pause(wait):
                     break
+                recording.resume()
+            self._replayed += sum(request.replayed for request in recording.requests)
             return last
         finally:
-            if call:
-                self._under_way.discard(call)
+            self._under_way.discard(call)
 
     async def pause(self, seconds: float) -> bool:
         """Wait, and return whether the run is still going."""
@@ -107,21 +119,54 @@ class Dispatcher:
             await asyncio.sleep(min(left, POLL_S))
         return not self.stopped
 
-    async def _admit(self, account: Account) -> bool:
-        if not self._door.locked() and self.throttle.has_room() and self.budget.cap is None:
+    def _stop_at_limit(self, what: str) -> None:
+        budget, aside = self.budget, ""
+        if (doubtful := budget.doubtful) > 1e-9:
+            aside = f" ${doubtful:.2f} of that is set aside for requests that got no answer or have no known price."
+        if self.cap.strict:
+            self.stop("max_cost", f"One more {what} could pass max_cost=${budget.limit:g}.{aside}")
+        else:
+            self.stop("limit", f"The run paused: one more {what} could pass its limit of ${budget.limit:,.2f}.{aside}")
+
+    def _has_slot(self) -> bool:
+        if self._timed_out:
+            self._timed_out = [log for log in self._timed_out if log.has_thread]
+        return self._running + len(self._timed_out) < self._spec.concurrency
+
+    async def _wait_for_slot(self) -> bool:
+        patience = max(_STUCK_S, _STUCK_TIMEOUTS * (self._spec.timeout or 0))
+        since = monotonic()
+        while not self._has_slot():
+            since = monotonic() if self._running else since
+            if monotonic() - since > patience:
+                self.stop(
+                    "stopped",
+                    "Calls that timed out are still running, and fill every slot. Sync code cannot be killed: "
+                    "give its client a time-out of its own, or make the target async.",
+                )
+            if not await self.pause(POLL_S):
+                return False
+        return True
+
+    async def _admit(self, account: Account, recording: Recording) -> bool:
+        if not account.billed:
+            return self._has_slot() or await self._wait_for_slot()
+        if self.budget.limit is None and not self._door.locked() and self.throttle.has_room() and self._has_slot():
             return not self.stopped
         # The lock is first come, first served, which keeps the arms paired when calls have to wait.
         async with self._door:
-            while not self.stopped:
-                answer = self.budget.allows(account) if self.throttle.has_room() else "wait"
+            while not self.stopped and await self._wait_for_slot():
+                has_room = self.throttle.has_room()
+                answer = self.cap.allows(account, has_replies=bool(recording.replies)) if has_room else "wait"
                 if answer == "yes":
                     return True
                 if answer == "over":
-                    self.stop("max_cost", f"One more call could pass max_cost=${self.budget.cap:g}.")
+                    self._stop_at_limit("call")
                 elif answer == "priceless":
+                    what = self.budget.unpriced_outside or f"the first call of {account.name}"
                     self.stop(
                         "max_cost",
-                        f"max_cost cannot be held, because the first call of {account.name} had no price. "
+                        f"max_cost cannot be held, because {what} had no price. "
                         "Give its model's prices=, or a cost_per_call, or remove max_cost.",
                     )
                 else:
@@ -131,22 +176,42 @@ class Dispatcher:
                             await self._freed.wait()
         return False
 
+    async def _attempt(
+        self, attempt: Callable[[], Awaitable[Attempt]], account: Account, call: UnderWay
+    ) -> tuple[Attempt, bool]:
+        """One attempt, and whether other billed ones were in flight with it."""
+        recording = call.recording
+        recording.call_price = account.declared if account.declared is not None else account.estimate or None
+        self._running += 1
+        try:
+            if account.billed:
+                recording.alone |= self.cap.strict and account.estimate is None
+                return await self._billed(attempt, account, call)
+            outcome = await attempt()
+        finally:
+            self._running -= 1
+            if recording.live and recording.live.has_thread:
+                self._timed_out.append(recording.live)
+            recording.live = None
+        if outcome.requests or outcome.unread:  # It was taken to be free, and is not.
+            account.billed = True
+            self.cap.settle(account, outcome)
+        return outcome, False
+
     async def _billed(
         self, attempt: Callable[[], Awaitable[Attempt]], account: Account, call: UnderWay
     ) -> tuple[Attempt, bool]:
-        """One attempt, and whether others were in flight with it."""
         crowded = self.throttle.in_flight > 0
         call.sent = entered = self.throttle.enter()
         self._under_way.add(call)
-        self.budget.open(account)
+        self.cap.open(account)
         outcome = await attempt()
         call.sent, failure = None, outcome.failure
         limited = failure is not None and failure.kind == "rate_limit"
-        for request in outcome.requests:
-            self._replayed += request.replayed
-            limited |= request.problem is not None and request.problem.cause == "rate_limit"
+        limited |= any(request.problem and request.problem.cause == "rate_limit" for request in outcome.requests)
         self.throttle.leave(entered, succeeded=failure is None, rate_limited=limited)
-        self.budget.settle(account, outcome)
+        account.in_flight -= 1
+        self.cap.settle(account, outcome)
         if failure is None:
             self._answers, self._answering_s = self._answers + 1, self._answering_s + outcome.duration
             self._refusals.pop(account, None)
@@ -165,19 +230,11 @@ def _tries(attempt: Attempt) -> int:
 
 
 def _after(failed: Attempt, latest: Attempt) -> Attempt:
-    """An attempt, with what the failed ones before it sent. What they replayed it has replayed again."""
-    latest.retried = [*failed.retried, failed.duration]
-    earlier = [request for request in failed.requests if not request.replayed]
-    for request in earlier:
-        request.earlier = True
-    latest.requests, latest.notes = [*earlier, *latest.requests], [*failed.notes, *latest.notes]
-    latest.models = usage.joined(usage.by_model(usage.answers_in(earlier)), latest.models)
-
-    def with_earlier(figures: dict[str, Any]) -> dict[str, Any]:
-        # A call that succeeded at an unknown price does not get that of its failures.
-        unknown = () if latest.failure or column_names.COST in figures else (column_names.COST,)
-        names = [name for name in usage.SUMMED if failed.sent.get(name) and name not in unknown]
-        return figures | {name: figures.get(name, 0) + failed.sent[name] for name in names}
-
-    latest.metrics, latest.sent = with_earlier(latest.metrics), with_earlier(latest.sent)
+    """An attempt, with what the ones before it sent. That is in the run's spending, and no part of the arm's cost."""
+    latest.retried = failed.retried if failed.cut else [*failed.retried, failed.duration]
+    latest.notes, latest.connected = [*failed.notes, *latest.notes], failed.connected or latest.connected
+    # A call that succeeded at an unknown price does not get that of its failures.
+    unknown = () if latest.failure or COST in latest.sent else (COST,)
+    names = [name for name in usage.SUMMED if failed.sent.get(name) and name not in unknown]
+    latest.sent = latest.sent | {name: latest.sent.get(name, 0) + failed.sent[name] for name in names}
     return latest

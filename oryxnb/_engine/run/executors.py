@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.loop import wait_for
@@ -14,10 +15,22 @@ from oryxnb._engine.capture.attempt import Attempt, Job
 from oryxnb._engine.capture.failures import Failure, describe
 from oryxnb._engine.files.digests import OUTSIDE
 from oryxnb._engine.files.opens import Opens
+from oryxnb._engine.plan.spec import Spec
+from oryxnb._engine.requests.budget import Budget, Totals
 from oryxnb._engine.requests.log import Recording
+from oryxnb._fingerprint import secrets
 
-Runner = Callable[[Any, Opens, float | None, Recording | None], Awaitable[Attempt]]
-_Answer = tuple[Attempt, dict[str, str], set[str], dict[str, set[str]]]
+Runner = Callable[[Any, Opens, float | None, Recording], Awaitable[Attempt]]
+_LOOK_AGAIN_S = 0.02
+
+
+class _Answer(NamedTuple):
+    """What a worker sends back. `credentials` are those that it has sent to models, which an output may repeat."""
+
+    attempt: Attempt
+    files: Opens
+    used: Totals
+    credentials: tuple[str, ...]
 
 
 def as_executor(given: Any) -> Executor | None:
@@ -31,9 +44,9 @@ def as_executor(given: Any) -> Executor | None:
     raise ArgumentError(f"executor= takes a Dask Client or a concurrent.futures executor, not {type(given).__name__}.")
 
 
-def placed(job: Job, name: str, executor: Executor | None) -> Runner:
-    """`job` itself, or a stand-in that runs it on the executor."""
-    if executor is None:
+def placed(job: Job, name: str, spec: Spec) -> Runner:
+    """`job` itself, or a stand-in that runs it on the sweep's executor."""
+    if (executor := spec.executor) is None:
         return job
     import cloudpickle
 
@@ -47,29 +60,55 @@ def placed(job: Job, name: str, executor: Executor | None) -> Runner:
             "Create clients, agents and locks inside the function, or import them from a module."
         ) from None
 
-    async def remote(argument: Any, files: Opens, timeout: float | None, recording: Recording | None = None) -> Attempt:
-        future = None
+    async def remote(argument: Any, files: Opens, timeout: float | None, recording: Recording) -> Attempt:
+        if shared_memory:
+            return (await submitted(argument, files, timeout, recording))[0]
+        # Another process cannot reserve in the run's budget, so it is given a share of that.
+        budget, used = recording.budget, None
+        share = await _share_of(budget, 1 if recording.alone else spec.concurrency, recording.call_price or 0.0)
+        is_all = (share.limit or 0.0) >= budget.left
+        try:
+            attempt, used = await submitted(argument, files, timeout, replace(recording, budget=share, requests=()))
+        finally:
+            budget.take_back(share, used)
+        if attempt.cut == "limit" and not (is_all or recording.alone):
+            attempt.cut = "share"
+        return attempt
+
+    async def submitted(
+        argument: Any, files: Opens, timeout: float | None, recording: Recording
+    ) -> tuple[Attempt, Totals | None]:
+        """The attempt, and what it spent unless that is not known."""
+        future, nothing = None, Budget().totals()
         try:
             given = argument if shared_memory else cloudpickle.dumps(argument)
         except Exception as error:
-            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}"))
+            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}")), nothing
         try:
             future = executor.submit(_work, sent, given, files.root, files.holders, timeout, recording)
-            attempt, files.read, files.written, files.kept_by = await asyncio.wrap_future(future)
+            answer: _Answer = await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            return _gone("It cancelled the calls in flight, as Dask does when its cluster restarts or closes.")
+            return _gone("It cancelled the calls in flight, as Dask does when its cluster restarts or closes."), None
         except Exception as error:
             if future is None or isinstance(error, BrokenExecutor):
-                return _gone(f"It takes no more work ({describe(error).message}).")
-            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}"))
+                return _gone(f"It takes no more work ({describe(error).message})."), None if future else nothing
+            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}")), None
+        files.read, files.written, files.kept_by = answer.files.read, answer.files.written, answer.files.kept_by
+        secrets.learn_sent(answer.credentials)
         for path, digest in files.read.items():
             if files.on_read and digest != OUTSIDE:
                 files.on_read(files, path, digest)
-        return attempt
+        return answer.attempt, answer.used
 
     return remote
+
+
+async def _share_of(budget: Budget, parts: int, at_least: float) -> Budget:
+    while (share := budget.lend(parts, at_least)) is None:
+        await asyncio.sleep(_LOOK_AGAIN_S)
+    return share
 
 
 def _gone(cause: str) -> Attempt:
@@ -85,11 +124,11 @@ def _received(sent: bytes) -> Any:
 
 
 def _work(
-    job: Any, argument: Any, root: Path, holders: Mapping[str, str], timeout: float | None, recording: Recording | None
+    job: Any, argument: Any, root: Path, holders: Mapping[str, str], timeout: float | None, recording: Recording
 ) -> _Answer:
     if not isinstance(job, Job):
         job, argument = _received(job), _received.__wrapped__(argument)
     files = Opens(root, holders=holders)
-    with tracing.instrumented():
+    with tracing.instrumented(recording.budget):
         attempt = wait_for(job(argument, files, timeout, recording))
-    return attempt, files.read, files.written, files.kept_by
+    return _Answer(attempt, files, recording.budget.totals(), secrets.sent())

@@ -27,7 +27,7 @@ def _scorer_facts(state: SweepState, counted: tuple[ScorerInfo, ...]) -> tuple[S
             dataclasses.replace(
                 facts,
                 fingerprint=keys.digest(*(scorer.key for scorer in scorers)),
-                billed=any(scorer.billed for scorer in scorers),
+                billed=any(scorer.billing.is_judge for scorer in scorers),
                 rubric=scorers[0].slot.rubric if len(scorers) == 1 else None,
             )
         )
@@ -41,7 +41,7 @@ def _preference_facts(state: SweepState, pairs: tuple[PairJudgement, ...]) -> It
         yield ScorerInfo(
             name=judge.name,
             fingerprint=judge.key,
-            billed=judge.billed,
+            billed=judge.billing.is_judge,
             rubric=judge.prefer.rubric,
             crashes=len(crashes),
             first_crash=next(iter(crashes), None),
@@ -72,7 +72,7 @@ def as_stored(facts: RunInfo, state: SweepState) -> RunInfo:
 
 def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
     made = run.recorder.made if run else set()
-    judges = {key for key, scorer in state.scorers.items() if scorer.billed}
+    judges = {key for key, scorer in state.scorers.items() if scorer.billing.is_judge}
     stored = [row for row in state.rows if row.call and not (made and row.call.key in made)]
     stored_scores = [
         record.metrics
@@ -80,7 +80,7 @@ def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
         for use, record in zip(row.uses, row.scores, strict=True)
         if record and use.scorer in judges and record.key not in made and not record.same_as
     ]
-    pair_judges = [judge for judge in state.pairs.judges if judge.billed]
+    pair_judges = [judge for judge in state.pairs.judges if judge.billing.is_judge]
     stored_scores += [r.metrics for judge in pair_judges for r in state.pairs.used(judge) if r.key not in made]
     any_judge = bool(judges or pair_judges or (run and run.recorder.judge_metrics))
     return {
@@ -104,7 +104,7 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
     cause, detail = stop or (None, "")
     notes = [*untracked.damage(state), *blanked.notes(row.call for row in state.rows), *(run.notes if run else ())]
     # A run may stop with only free scores or report evaluators to go, and so be complete.
-    if all_tried and run and run.stopped and run.stopped[0] in ("stopped", "max_cost") and run.stopped[1]:
+    if all_tried and run and run.stopped and run.stopped[0] in ("stopped", "max_cost", "limit") and run.stopped[1]:
         notes.append(run.stopped[1])
     return framed.df, RunInfo(
         arms=tuple(arm.name for arm in state.arms),

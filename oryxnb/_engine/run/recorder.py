@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -12,7 +12,8 @@ from oryxnb._core.codec import decode
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Job
 from oryxnb._engine.capture.values import own_copy
-from oryxnb._engine.plan import blanked, report_evaluators, sharing
+from oryxnb._engine.plan import billing, blanked, report_evaluators, sharing
+from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.plan.case_keys import own_name
 from oryxnb._engine.plan.keyed import Scorer
 from oryxnb._engine.plan.pairs import PairJudge, Showing
@@ -26,7 +27,7 @@ from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.run.spending_cap import Account
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._store import keys, records
-from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord
+from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
 from oryxnb.checks import Check
 from oryxnb.checks._tools import RECORDED
 
@@ -42,7 +43,7 @@ class Recorder:
         call_metrics: What each target call of this run really sent, kept or not; `judge_metrics` likewise.
     """
 
-    def __init__(self, state: SweepState, dispatcher: Dispatcher) -> None:
+    def __init__(self, state: SweepState, dispatcher: Dispatcher, approval: Approval) -> None:
         self.call_metrics: list[Mapping[str, Any] | None] = []
         self.judge_metrics: list[Mapping[str, Any] | None] = []
         self._state, self._cases = state, list(state.spec.cases)
@@ -51,14 +52,15 @@ class Recorder:
         self._asking: dict[str, asyncio.Event] = {}
         # An evaluator that keeps a row's working in its own attributes is given one row at a time.
         self._turns = {key: asyncio.Lock() for key, each in state.scorers.items() if each.identity.code.own_state}
-        self._judge_account = cache(self._open_judge_account)
+        self._accounts: dict[tuple[str, bool], Account] = {}
         self.store = OpenStore(state)
         try:
             self.attempts = Attempts(state, dispatcher, self.store.writer)
-            self.requests = KeptRequests(state, self.store)
+            self.requests = KeptRequests(state, self.store, dispatcher.budget, approval)
             self._targets = [self._target_code(index) for index in range(len(state.arms))]
             self._evaluators = {key: self._evaluator_code(scorer) for key, scorer in state.scorers.items()}
             self._pair_judges = {judge: self._pair_judge_code(judge) for judge in state.pairs.judges}
+            self._reporters = [self._reporter_code(place) for place in range(len(state.reporters))]
         except BaseException:
             self.store.close()
             raise
@@ -71,30 +73,56 @@ class Recorder:
         return self.attempts.code(job, spec.name, arm.identity, arm.key, spending)
 
     def _evaluator_code(self, scorer: Scorer) -> Code:
-        slot = scorer.slot
+        slot, column = scorer.slot, (scorer.slot.name, scorer.billed)
+        if column not in self._accounts:  # The evaluators of many cases may fill one column.
+            stored = (
+                [row.scores[place] for row, place in self._state.scores_by_name[slot.name]] if scorer.billed else []
+            )
+            self._accounts[column] = account(slot.name, slot.declared_cost, stored, scorer.billing)
         job = Job(slot.function, {}, scores=True)
-        spending = self._judge_account(slot.name, slot.declared_cost) if scorer.billed else None
-        return self.attempts.code(job, slot.name, scorer.identity, scorer.key, spending)
-
-    def _open_judge_account(self, name: str, declared: float | None) -> Account:
-        """One for each column, which the evaluators of many cases may fill."""
-        return account(name, declared, [row.scores[place] for row, place in self._state.scores_by_name[name]])
+        return self.attempts.code(job, slot.name, scorer.identity, scorer.key, self._accounts[column], scorer.billing)
 
     def _pair_judge_code(self, judge: PairJudge) -> Code:
         job = Job(judge.prefer.ask, {}, scores=False)
-        stored = self._state.pairs.used(judge)
-        spending = account(judge.name, judge.prefer.declared_cost, stored) if judge.billed else None
-        return self.attempts.code(job, judge.name, judge.identity, judge.key, spending)
+        spending = account(judge.name, judge.prefer.declared_cost, self._state.pairs.used(judge), judge.billing)
+        return self.attempts.code(job, judge.name, judge.identity, judge.key, spending, judge.billing)
+
+    def _reporter_code(self, place: int) -> Code:
+        state = self._state
+        evaluator, identity, own = (
+            state.spec.report_evaluators[place],
+            state.reporters[place],
+            state.reporter_billings[place],
+        )
+        stored = [state.analyses.get(report_evaluators.prefix(state, arm, place)) for arm in range(len(state.arms))]
+        spending = account(evaluator.get_serialization_name(), billing.declared_cost(evaluator), stored, own)
+        # It reads every row, so it runs here even where calls go to an executor.
+        job = Job(partial(report_evaluators.analyse, state, place), {}, scores=False)
+        return Code(runner=job, identity=identity, key=identity.key, account=spending, billing=own)
+
+    def close(self) -> list[str]:
+        """Store what is left. Returns the names of the evaluators that were taken to be free, and were held back."""
+        self.requests.abandon()
+        held_back = []
+        for code in (*self._evaluators.values(), *self._pair_judges.values(), *self._reporters):
+            if code.billing and (news := code.billing.update(code.reached)):
+                self.store.writer.put(news)
+                held_back += [code.account.name] * code.account.held_back
+        self.store.close()
+        return list(dict.fromkeys(held_back))
 
     async def _make(
-        self, code: Code, argument: Any, row: Row, asker: Asker | None = None, *, retry: bool = False
+        self, code: Code, argument: Any, row: Row, asker: Asker | None = None, failed: WorkRecord | None = None
     ) -> Made | None:
         """Run some code and keep its requests, even where its own record may not be. An `asker`'s may be replayed."""
-        made = await self.attempts.make(code, argument, row, self.requests.recording(asker, row, retry=retry))
-        if made is not None:
-            told = self.requests.keep(asker, row, made.attempt)
-            if told and made.fields is not None:
-                made.fields.update(told)
+        recording = self.requests.recording(asker, row, code.billing, failed)
+        made = await self.attempts.make(code, argument, row, recording)
+        told = self.requests.keep(recording, made.attempt if made else None)
+        if made and made.fields is not None:
+            made.fields.update(told)
+        # One that is billed only until it proves free is no judge unless it asks a model.
+        if made and code.billing and (code.billing.is_judge or made.attempt.requests or made.attempt.unread):
+            self.judge_metrics.append(made.attempt.sent)
         return made
 
     async def call(self, row: Row) -> Attempt | None:
@@ -106,8 +134,8 @@ class Recorder:
                 self._state.set_call(row, theirs)
                 return None
             case, start = self._cases[row.case], perf_counter()
-            asker, retry = self.requests.asker(row.arm), row.call is not None
-            if (made := await self._make(self._targets[row.arm], case.inputs, row, asker, retry=retry)) is None:
+            asker = self.requests.asker(row.arm)
+            if (made := await self._make(self._targets[row.arm], case.inputs, row, asker, row.call)) is None:
                 return None
             attempt, fields = made
             self.call_metrics.append(attempt.sent or None)
@@ -122,8 +150,6 @@ class Recorder:
                 earlier_errors=row.call.earlier_errors + row.call.own_error if row.call else 0,
                 **fields,
             )
-            if attempt.failure:
-                record.raised, record.providers = attempt.failure.raised, attempt.failure.providers
             self._state.set_call(row, self.store.keep(record, self._with_spans(row, record, attempt.spans)))
             return attempt
         finally:
@@ -172,19 +198,17 @@ class Recorder:
     async def _ask(self, row: Row, place: int, prefix: str, pointer: str | None) -> Attempt | None:
         assert row.call is not None
         scorer = self._state.scorers[row.uses[place].scorer]
-        if (values := blanked.true_values(row.call, scorer.reads)) is None:
+        if (values := blanked.true_values(row.call, scorer.reads, self._literals(row))) is None:
             lost = ScoreRecord(key=prefix + keys.new_id(), error=blanked.NOT_SCORED)
             self._state.set_score(row, place, self.store.keep(lost))
             return None
         context = self._context(row, scorer, *values)
-        use, retry = row.uses[place], row.scores[place] is not None
+        use = row.uses[place]
         # A probe measures how much the judge's replies vary, so each has to be a new one.
         asker = None if keys.PROBE_MARK in use.context else self.requests.asker(row.arm, use.name, scorer.identity)
-        if (made := await self._make(self._evaluators[scorer.key], context, row, asker, retry=retry)) is None:
+        if (made := await self._make(self._evaluators[scorer.key], context, row, asker, row.scores[place])) is None:
             return None
         attempt, fields = made
-        if scorer.billed:
-            self.judge_metrics.append(attempt.sent)
         if fields is None:
             return None
         key = prefix + keys.new_id()
@@ -220,7 +244,7 @@ class Recorder:
         shown = [self._cases[showing.first.case].inputs]
         for row in (showing.first, showing.second):
             assert row.call is not None
-            if (values := blanked.true_values(row.call, {"output"})) is None:
+            if (values := blanked.true_values(row.call, {"output"}, self._literals(row))) is None:
                 lost = ScoreRecord(key=showing.prefix + keys.new_id(), error=blanked.NOT_SCORED)
                 self._state.set_judgement(self.store.keep(lost))
                 return None
@@ -228,8 +252,6 @@ class Recorder:
         if (made := await self._make(self._pair_judges[judge], tuple(shown), showing.first)) is None:
             return None
         attempt, fields = made
-        if judge.billed:
-            self.judge_metrics.append(attempt.sent)
         if fields is None:
             return None
         results = [] if attempt.failure else [[None, attempt.value["choice"], attempt.value["reason"]]]
@@ -237,20 +259,20 @@ class Recorder:
         self._state.set_judgement(self.store.keep(record))
         return attempt
 
-    async def analysis(self, arm: int, place: int, spending: Account | None) -> None:
-        """Run one report evaluator on all of an arm's rows."""
-        identity, prefix = self._state.reporters[place], report_evaluators.prefix(self._state, arm, place)
-        # It reads every row, so it runs here even where calls go to an executor.
-        job = Job(partial(report_evaluators.analyse, self._state, arm), {}, scores=False)
-        code = Code(runner=job, identity=identity, key=identity.key, account=spending)
-        if (made := await self._make(code, place, self._state.rows_of(arm)[0])) is None:
+    async def analysis(self, arm: int, place: int) -> None:
+        """Run one report evaluator on all of an arm's rows, unless its answer is stored."""
+        prefix = report_evaluators.prefix(self._state, arm, place)
+        if (stored := self._state.analyses.get(prefix)) and not stored.error:
+            return
+        if (made := await self._make(self._reporters[place], arm, self._state.rows_of(arm)[0])) is None:
             return
         attempt, fields = made
-        if spending:
-            self.judge_metrics.append(attempt.sent)
         if fields is not None:
             record = AnalysisRecord(key=prefix + keys.new_id(), analyses=decode(attempt.value or []), **fields)
             self._state.set_analysis(self.store.keep(record))
+
+    def _literals(self, row: Row) -> list[Any]:
+        return self._state.arms[row.arm].identity.code.literals
 
     def done_with(self, row: Row) -> None:
         """Let go of what was kept in memory for a row's evaluators."""

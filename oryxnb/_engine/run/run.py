@@ -14,10 +14,10 @@ from oryxnb._core.errors import StoreError
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.failures import Failure
-from oryxnb._engine.plan import billing, last_run, report_evaluators
+from oryxnb._engine.plan import last_run
+from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.run.attempts import account
 from oryxnb._engine.run.dispatch import POLL_S, Dispatcher
 from oryxnb._engine.run.failure_limits import FailureLimits
 from oryxnb._engine.run.open_store import Leased
@@ -29,7 +29,6 @@ class Run:
     """Fills in a state's rows. `stop`, `abandon`, `close` and `progress` work from any thread.
 
     Args:
-        billed: Whether calls that cost money were approved.
         purpose: Only a whole run sets records aside, minds the failure rate and runs report evaluators.
         after_row: Told of each finished row, and returns True to stop early.
     """
@@ -38,16 +37,16 @@ class Run:
         self,
         state: SweepState,
         rows: Sequence[Row],
+        approval: Approval,
         *,
-        billed: bool,
         purpose: Literal["run", "check", "probe"] = "run",
         after_row: Callable[[Row], bool] | None = None,
     ) -> None:
         spec = state.spec
         self.state = state
-        self._billed, self._whole, self._after_row = billed, purpose == "run", after_row
+        self._billed, self._whole, self._after_row = approval.billed, purpose == "run", after_row
         self._queue, self._waiting = deque(rows), deque[Row]()
-        self._dispatcher = Dispatcher(concurrency=spec.concurrency, max_cost=spec.max_cost, retries=spec.retries)
+        self._dispatcher = Dispatcher(spec, approval)
         self._arms = [ArmProgress(name=arm.name) for arm in state.arms]
         self.purpose = purpose
         for row in rows:
@@ -57,7 +56,19 @@ class Run:
         self._limits = FailureLimits(state, mind_the_rate=self._whole)
         self._start, self._abandoned, self._closing = monotonic(), False, threading.Lock()
         self._closed = False
-        self.recorder = Recorder(state, self._dispatcher)
+        self._paid_before: float | None = 0.0
+        self.recorder = Recorder(state, self._dispatcher, approval)
+
+    def take_over(self, paused: "Run") -> None:
+        """Count what a run did before it paused to ask again."""
+        self._paid_before, ours, theirs = paused.paid, self.recorder, paused.recorder
+        ours.call_metrics[:0], ours.judge_metrics[:0] = theirs.call_metrics, theirs.judge_metrics
+        ours.made.update(theirs.made)
+
+    @property
+    def asks_again(self) -> bool:
+        """Whether it ended only because the rest needs approval."""
+        return self.stopped is not None and self.stopped[0] == "limit"
 
     @property
     def notes(self) -> list[str]:
@@ -67,7 +78,8 @@ class Run:
     @property
     def paid(self) -> float | None:
         """What it has really paid, if that is known."""
-        return self._dispatcher.budget.paid
+        paid = self._dispatcher.cap.paid
+        return None if paid is None or self._paid_before is None else paid + self._paid_before
 
     @property
     def stopped(self) -> tuple[StopCause, str] | None:
@@ -101,7 +113,7 @@ class Run:
         """Do the work on the current loop. Whatever ends it, all that has returned is stored."""
         work = asyncio.ensure_future(self._all())
         try:
-            with tracing.instrumented(), collector.only_new_objects():
+            with tracing.instrumented(self._dispatcher.budget), collector.only_new_objects():
                 while not (work.done() or self._abandoned):
                     await asyncio.wait([work], timeout=POLL_S)
                     self.recorder.store.release_committed()
@@ -121,7 +133,9 @@ class Run:
             if not self._closed:
                 self._closed = True
                 self.recorder.store.writer.put(list(last_run.updates(self.state, self._noted)))
-                self.recorder.store.close()
+                if held_back := self.recorder.close():
+                    names = " and ".join(held_back)
+                    self.stop("limit", f"{names} was billed as free and may call a model, so it was held back.")
                 for identity in self.state.identities:
                     identity.code.settle()
                 self.recorder.attempts.memory.close()
@@ -184,7 +198,9 @@ class Run:
 
     def _count(self, row: Row, failure: Failure | None) -> None:
         self._arms[row.arm].errors += failure is not None
-        if stop := self._limits.after_call(row, failure):
+        # A request that moderation refused is the case's doing, and no sign that the rest will fail.
+        refused = failure and failure.problem and failure.problem.cause == "refused"
+        if stop := self._limits.after_call(row, None if refused else failure):
             self.stop(*stop)
 
     def _may_spend(self, judge: str) -> bool:
@@ -225,15 +241,8 @@ class Run:
                 self._queue.remove(row)
 
     async def _analyse(self) -> None:
-        state, arms = self.state, range(len(self.state.arms))
-        for place, evaluator in enumerate(state.spec.report_evaluators):
-            stored = [state.analyses.get(report_evaluators.prefix(state, arm, place)) for arm in arms]
-            spending = None
-            if report_evaluators.billed(state, place):
-                if not self._billed:
-                    continue
-                name = evaluator.get_serialization_name()
-                spending = account(name, billing.declared_cost(evaluator), stored)
-            for arm, record in enumerate(stored):
-                if record is None or record.error:
-                    await self.recorder.analysis(arm, place, spending)
+        for place in range(len(self.state.reporters)):
+            for arm in range(
+                len(self.state.arms) if self._billed or not self.state.reporter_billings[place].billed else 0
+            ):
+                await self.recorder.analysis(arm, place)

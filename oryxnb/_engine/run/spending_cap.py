@@ -1,4 +1,4 @@
-"""What a run has spent, and whether its cap allows one more call."""
+"""Whether a run's limit allows one more call, and what calls spend where the gateway cannot see it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,22 +7,29 @@ from typing import Any, Literal
 from oryxnb._core import column_names
 from oryxnb._core.run_info import Usage
 from oryxnb._engine.capture.attempt import Attempt
+from oryxnb._engine.requests.budget import Budget
 
 
 @dataclass(kw_only=True, eq=False)
 class Account:
-    """The calls of one arm or one judge.
+    """The calls of one arm or one evaluator.
 
     Attributes:
-        dearest: The highest price measured. The cap plans on this rather than the mean.
+        billed: Whether they are expected to cost money. Those that are not start without waiting for room.
+        dearest: The highest price measured. The limit plans on this rather than the mean.
+        free_offline: Whether a call that uses no network and no process is known to cost nothing.
         priceless: Whether a call has succeeded and shown no price.
+        held_back: Whether a call wanted to spend without approval, so that no more are made.
     """
 
     name: str
     declared: float | None
     dearest: float | None
+    billed: bool = True
+    free_offline: bool = False
     in_flight: int = 0
     priceless: bool = False
+    held_back: bool = False
 
     @property
     def estimate(self) -> float | None:
@@ -30,73 +37,84 @@ class Account:
 
 
 class SpendingCap:
-    """The money of one run.
+    """The budget admits each request. This keeps calls from starting that could not finish under the limit.
+
+    Args:
+        strict: Whether the limit is a `max_cost`, so that nothing may run that it cannot count.
 
     Attributes:
-        spent: Measured where it can be, and `estimated` where not. None until some call has had a price.
-        unpriced: Calls that succeeded with no price, and are not in `spent`.
+        estimated: Whether some of the budget's `spent` was not measured.
+        unpriced: Calls that succeeded with no price.
     """
 
-    def __init__(self, cap: float | None) -> None:
-        self.cap = cap
-        self.spent: float | None = None
+    def __init__(self, budget: Budget, *, strict: bool) -> None:
+        self.budget, self.strict = budget, strict
         self.unpriced = 0
-        self.estimated = False
-        # What failed attempts may have been billed. The cap must allow for it, but it is not known to be spent.
-        self._doubtful = 0.0
-        self._unsure = False
+        self.estimated = self._unsure = False
         self._accounts: set[Account] = set()
 
     @property
     def paid(self) -> float | None:
         """What was really paid, or None if any of it was not measured."""
-        return None if self.unpriced or self.estimated or self._unsure else self.spent or 0.0
+        is_known = self.budget.is_exact and not (self.unpriced or self.estimated or self._unsure)
+        return (self.budget.spent or 0.0) if is_known else None
 
-    def allows(self, account: Account) -> Literal["yes", "wait", "over", "priceless"]:
-        """Whether a call can start without the cap being passed, given those in flight."""
-        if self.cap is None:
+    def allows(self, account: Account, *, has_replies: bool) -> Literal["yes", "wait", "over", "priceless"]:
+        """Whether a call can start, given those in flight. One that `has_replies` to replay may cost nothing."""
+        if self.budget.limit is None:
             return "yes"
-        busy = [other for other in self._accounts if other.in_flight]
-        left = self.cap - (self.spent or 0.0) - self._doubtful
-        if account.estimate is None and account.priceless:
+        busy, left = [other for other in self._accounts if other.in_flight], self.budget.left
+        if self.strict and (account.priceless or (self.budget.unpriced_outside and account.declared is None)):
             return "priceless"
         # A call of unknown price runs alone, since nothing can be set aside for it.
-        if any(other.estimate is None for other in busy):
+        if self.strict and busy and any(each.estimate is None for each in (account, *busy)):
             return "wait"
-        if account.estimate is None:
-            fits = left > 0 and not busy
-        else:
-            reserved = sum((other.estimate or 0.0) * other.in_flight for other in busy)
-            fits = reserved + account.estimate <= left + 1e-9
-        if fits:
+        reserved = sum((other.estimate or 0.0) * other.in_flight for other in busy)
+        if left > reserved if account.estimate is None else reserved + account.estimate <= left + 1e-9:
             return "yes"
-        return "wait" if busy else "over"
+        if busy:
+            return "wait"
+        # A run that paused before its first call would only ask the same question again.
+        return "yes" if has_replies or not (self.strict or self._accounts) else "over"
 
     def open(self, account: Account) -> None:
         self._accounts.add(account)
         account.in_flight += 1
 
     def settle(self, account: Account, attempt: Attempt) -> None:
-        """Book a finished attempt."""
-        account.in_flight -= 1
-        # The next call may have nothing to replay, so the cap plans on the whole price.
-        if (price := attempt.metrics.get(column_names.COST)) is not None:
+        """Book what a finished attempt cost beyond its requests, which are in the budget already."""
+        # The next call may have nothing to replay, so the limit plans on the whole price.
+        if (price := attempt.metrics.get(column_names.COST)) is not None and not attempt.cut:
             account.dearest = max(account.dearest or 0.0, price)
-        paid, failure = attempt.sent.get(column_names.COST), attempt.failure
-        if paid is not None:
-            self.spent = (self.spent or 0.0) + paid
-        elif failure is None and account.estimate is not None:
-            self.spent, self.estimated = (self.spent or 0.0) + account.estimate, True
-        elif failure is None:
+        sent = [request for request in attempt.requests if not request.replayed]
+        seen = sum(request.cost or 0.0 for request in sent)
+        guesses = [request.set_aside for request in sent if request.set_aside is not None]
+        unseen = max(0.0, (account.estimate or 0.0) - seen - sum(guesses))
+        account.free_offline |= account.declared is None and bool(attempt.requests)
+        if (paid := attempt.sent.get(column_names.COST)) is not None:
+            # It stands for the requests that had no price. A shared worker's may be in it too, and so count twice.
+            self.budget.add(max(0.0, paid - seen), set_aside=-sum(guesses), unpriced=-len(guesses))
+            self.estimated |= attempt.shared
+        elif not (attempt.connected or guesses) and (attempt.shared or (account.free_offline and not attempt.partial)):
+            if attempt.failure is None:
+                account.dearest = account.dearest or 0.0
+        elif attempt.failure or attempt.cut:
+            self._settle_failure(account, attempt, unseen)
+        elif account.declared is not None or account.dearest:
+            self.budget.add(unseen + sum(guesses), set_aside=-sum(guesses))
+            self.estimated = True
+        else:
             account.priceless = True
             self.unpriced += 1
-        if failure is None:
+
+    def _settle_failure(self, account: Account, attempt: Attempt, unseen: float) -> None:
+        """The limit allows for what may have been billed out of the gateway's sight."""
+        if attempt.requests and not attempt.partial:
             return
-        may_have_run = bool(attempt.models) or not failure.turned_away
-        if (paid is None and may_have_run) or any(request.lost for request in attempt.requests):
-            self._doubtful += max(0.0, (account.estimate or 0.0) - (paid or 0.0))
+        if attempt.models or not (attempt.cut or (attempt.failure and attempt.failure.turned_away)):
+            self.budget.add(set_aside=unseen)
             # A bug that came before any request, in code whose requests are seen, has bought nothing.
-            self._unsure |= bool(attempt.requests or attempt.models) or account.dearest is None
+            self._unsure |= bool(attempt.models) or account.dearest is None
 
 
 def usage(metrics: Sequence[Mapping[str, Any] | None]) -> Usage:

@@ -10,12 +10,13 @@ from typing import Any, Literal
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Job
 from oryxnb._engine.files.opens import Opens
-from oryxnb._engine.plan.replay import by_fingerprint
 from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.requests.log import Recording
+from oryxnb._engine.requests.budget import Budget
+from oryxnb._engine.requests.log import Recording, by_fingerprint
 from oryxnb._engine.run.executors import placed
 from oryxnb._engine.run.progress import ArmProgress, Progress
+from oryxnb._fingerprint import credentials
 from oryxnb._fingerprint.secrets import redact, redact_known
 from oryxnb._store import records, requests
 from oryxnb._store.disk import Reader
@@ -51,7 +52,8 @@ class Verifier:
         self._rows = [row for row in state.rows if row.settled and row.call and not row.call.given]
         self._queue, self._stopping, self._start = deque(self._rows), False, monotonic()
         jobs = [Job(arm.target.function, arm.target.params, scores=False) for arm in state.arms]
-        self._runners = [placed(job, spec.name, spec.executor) for job in jobs]
+        self._runners = [placed(job, spec.name, spec) for job in jobs]
+        self._budget = Budget(approved=False)
         self._arms = [ArmProgress(name=arm.name) for arm in state.arms]
         for row in self._rows:
             self._arms[row.arm].total += 1
@@ -79,7 +81,7 @@ class Verifier:
         )
 
     async def execute(self) -> None:
-        with records.reading(self.state.spec.store) as reader, tracing.instrumented():
+        with records.reading(self.state.spec.store) as reader, tracing.instrumented(self._budget):
             await asyncio.gather(*(self._work(reader) for _ in range(self.state.spec.concurrency)))
         left = _unverifiable("the check was stopped first")
         self.found = {row: self.found.get(row, left) for row in self._rows}
@@ -100,18 +102,22 @@ class Verifier:
             return _unverifiable("no model request of it is recorded")
         if body.get("partial"):
             return _unverifiable("some of its model requests could not be recorded")
-        replies = {key: [each.read_reply(reader) for each in own] for key, own in by_fingerprint(stored).items()}
+        replies = by_fingerprint((each.read_reply(reader) for each in stored), lambda request: request)
         answered = [request for own in replies.values() for request in own]
         if any(each.request.fingerprint not in replies for each in stored):
             return _unverifiable("one of its requests got no reply")
-        if unfit := next((request for request in answered if not request.replayable), None):
+        if unfit := next((request for request in answered if not (request.hidden or request.original_reply())), None):
             return _unverifiable(unfit.unfit or "a recorded reply is no longer whole")
-        recording = Recording(replies=replies, offline=True)
+        recording = Recording(budget=self._budget, replies=replies, may_ask=False)
         attempt = await self._runners[row.arm](spec.cases[row.case].inputs, Opens(spec.root), spec.timeout, recording)
+        if attempt.shared or (attempt.cut and not attempt.held_back):
+            return _unverifiable("a shared worker wanted to ask a model while it ran")
         if attempt.held_back is None:
             return _by_outcome(call, attempt)
         if not attempt.held_back.fingerprint:
             return _unverifiable(attempt.held_back.unfit)
+        if any(request.original_reply() is None for request in replies.get(attempt.held_back.fingerprint, ())):
+            return _unverifiable("a recorded reply holds a credential that is not at hand")
         recorded = [each.read_whole(reader) for each in stored if not each.request.error]
         return Finding(outcome="changed", part="what it sends", reason=_other_request(recorded, attempt))
 
@@ -145,7 +151,8 @@ def _other_request(recorded: list[Request], attempt: Attempt) -> str:
         left.remove(next(each for each in left if each.fingerprint == served.fingerprint))
     if not left:
         return f"it sends a further request, to {new.model or new.host}"
-    texts = {name: redact_known(text) for name, text in new.body.items()}
+    found = new.credentials | credentials.environment_passwords()
+    texts = {name: credentials.blanked(text, found) for name, text in new.body.items()}
     old = max(left, key=lambda each: sum(_fork(texts.get(n, ""), t) for n, t in each.body.items()))
     which = f"request {recorded.index(old) + 1}"
     if (old.host, old.path) != (new.host, new.path):

@@ -35,7 +35,8 @@ def test_a_blanked_output_is_scored_as_it_was_or_not_at_all(monkeypatch, tmp_pat
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
     monkeypatch.delenv("VENDOR_API_KEY")
-    monkeypatch.setattr(secrets, "_keys", ())  # As in a new process.
+    for known in ("_keys", "_credentials", "_sent"):  # As in a new process.
+        monkeypatch.setattr(secrets, known, ())
     result = sweep.run(confirm=False, rescore=True)
     assert "same" not in result.df
     assert "Not scored" in result.df["evaluator_error"][0]

@@ -10,6 +10,9 @@ def only_loopback(monkeypatch):
     """LiteLLM fetches its settings when it is imported, and any client has a default host."""
     for name in _LITELLM:
         monkeypatch.setenv(f"LITELLM_LOCAL_{name}", "True")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("DEEPEVAL_TELEMETRY_OPT_OUT", "1")
+    monkeypatch.setenv("DEEPEVAL_UPDATE_WARNING_OPT_IN", "0")
     look_up = socket.getaddrinfo
 
     def guarded(host, *args, **kwargs):

@@ -11,6 +11,7 @@ from pydantic_ai import Agent
 import oryxnb as ev
 from oryxnb._core.loop import submit
 from oryxnb._engine.capture.failures import describe
+from oryxnb._engine.plan.approval import ANY_WORK
 from oryxnb._engine.run import delays
 from tests.support import replies
 from tests.support.provider import KEY, PRICE, asker, model
@@ -184,7 +185,7 @@ def test_a_rejected_request_costs_nothing_against_the_cap(provider):
 def progress_when(sweep, seen):
     """The first progress of a run of which `seen` is true. The run is then stopped."""
     session = sweep._session
-    job = session.run(session.state(), billed=True)
+    job = session.run(session.state(), ANY_WORK)
     running, end = submit(job.work()), time.monotonic() + 20
     while not seen(progress := job.run.progress()) and time.monotonic() < end:
         time.sleep(0.01)

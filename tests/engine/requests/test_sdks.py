@@ -1,14 +1,17 @@
 """Each SDK, as its users call it: priced, shown, replayed and verified with no set-up."""
 
 import base64
+import json
 
 import anthropic
+import boto3
 import httpx
 import httpx2
 import openai
 import pytest
+import requests
+import urllib3
 from genai_prices import Usage, calc_price
-from genai_prices.data_snapshot import get_snapshot
 from google import genai
 from pydantic import TypeAdapter
 from pydantic_ai import Agent, Embedder
@@ -17,12 +20,14 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_evals import Case
 
 import oryxnb as ev
-from oryxnb._engine.requests import clients, prices
+from oryxnb._engine.requests import via_httpx, via_urllib3
 from tests.support import replies
-from tests.support.provider import KEY, PRICE, asker, model
+from tests.support.provider import AWS_KEY_ID, KEY, PRICE, asker, model
 from tests.support.sweeps import numbers
 
 GPT, CLAUDE, GEMINI = "gpt-4o-mini", "claude-sonnet-4-5", "gemini-2.5-flash"
+ON_BEDROCK = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+AWS = {"aws_access_key_id": AWS_KEY_ID, "aws_secret_access_key": "test"}
 USAGE = {"stream_options": {"include_usage": True}}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 20
 
@@ -129,6 +134,109 @@ def langchain(server):
     return lambda text: chat.invoke(text).content
 
 
+def bedrock(server):
+    return boto3.client("bedrock-runtime", region_name="us-east-1", endpoint_url=server.root, **AWS)
+
+
+def conversation(text):
+    return {"modelId": ON_BEDROCK, "messages": [{"role": "user", "content": [{"text": text}]}]}
+
+
+def invocation(text):
+    body = {"anthropic_version": "bedrock-2023-05-31", "max_tokens": 9, "messages": said(text)}
+    return {"modelId": ON_BEDROCK, "body": json.dumps(body)}
+
+
+def boto3_converse(server):
+    client = bedrock(server)
+    return lambda text: client.converse(**conversation(text))["output"]["message"]["content"][0]["text"]
+
+
+def boto3_converse_stream(server):
+    client = bedrock(server)
+
+    def ask(text):
+        events = client.converse_stream(**conversation(text))["stream"]
+        return "".join(event["contentBlockDelta"]["delta"]["text"] for event in events if "contentBlockDelta" in event)
+
+    return ask
+
+
+def boto3_invoke(server):
+    client = bedrock(server)
+    return lambda text: json.load(client.invoke_model(**invocation(text))["body"])["content"][0]["text"]
+
+
+def boto3_invoke_stream(server):
+    client = bedrock(server)
+
+    def ask(text):
+        events = client.invoke_model_with_response_stream(**invocation(text))["body"]
+        return "".join(json.loads(event["chunk"]["bytes"]).get("delta", {}).get("text", "") for event in events)
+
+    return ask
+
+
+def anthropic_on_bedrock(server):
+    return anthropic.AnthropicBedrock(
+        base_url=server.root, aws_region="us-east-1", aws_access_key=AWS_KEY_ID, aws_secret_key="test"
+    )
+
+
+def anthropic_bedrock(server):
+    client = anthropic_on_bedrock(server)
+    return lambda text: client.messages.create(model=ON_BEDROCK, max_tokens=9, messages=said(text)).content[0].text
+
+
+def anthropic_bedrock_stream(server):
+    client = anthropic_on_bedrock(server)
+
+    def ask(text):
+        with client.messages.stream(model=ON_BEDROCK, max_tokens=9, messages=said(text)) as stream:
+            return stream.get_final_text()
+
+    return ask
+
+
+def litellm_bedrock(server):
+    from litellm import completion
+
+    options = {"aws_bedrock_runtime_endpoint": server.root, "aws_region_name": "us-east-1", **AWS}
+    return lambda text: completion(f"bedrock/{ON_BEDROCK}", said(text), **options).choices[0].message.content
+
+
+def plain_requests(server):
+    server.compressed, session = True, requests.Session()
+    session.headers["Authorization"] = f"Bearer {KEY}"
+
+    def ask(text):
+        reply = session.post(f"{server.url}/chat/completions", json={"model": GPT, "messages": said(text)})
+        return reply.json()["choices"][0]["message"]["content"]
+
+    return ask
+
+
+def plain_requests_stream(server):
+    def ask(text):
+        body, headers = {"model": GPT, "messages": said(text), "stream": True, **USAGE}, {"x-api-key": KEY}
+        with requests.post(f"{server.url}/chat/completions", json=body, headers=headers, stream=True) as reply:
+            events = [json.loads(line[6:]) for line in reply.iter_lines() if line.startswith(b"data: {")]
+        return "".join(choice["delta"].get("content", "") for event in events for choice in event["choices"])
+
+    return ask
+
+
+def plain_urllib3(server):
+    assert hasattr(urllib3.HTTPConnectionPool, via_urllib3.MAKE_REQUEST)
+    pool = urllib3.PoolManager(maxsize=1, block=True, headers={"x-api-key": KEY})
+
+    def ask(text):
+        reply = pool.request("POST", f"{server.url}/chat/completions", json={"model": GPT, "messages": said(text)})
+        return reply.json()["choices"][0]["message"]["content"]
+
+    return ask
+
+
 # Each with its model, and the input tokens that its protocol's reply says were cached.
 SDKS = [
     (openai_chat, GPT, 0),
@@ -144,13 +252,24 @@ SDKS = [
     (litellm_sync, GPT, 0),
     (litellm_async_anthropic, CLAUDE, 400),
     (langchain, GPT, 0),
+    (boto3_converse, ON_BEDROCK, 400),
+    (boto3_converse_stream, ON_BEDROCK, 400),
+    (boto3_invoke, ON_BEDROCK, 400),
+    (boto3_invoke_stream, ON_BEDROCK, 400),
+    (anthropic_bedrock, ON_BEDROCK, 400),
+    (anthropic_bedrock_stream, ON_BEDROCK, 400),
+    (litellm_bedrock, ON_BEDROCK, 400),
+    (plain_requests, GPT, 0),
+    (plain_requests_stream, GPT, 0),
+    (plain_urllib3, GPT, 0),
 ]
 
 
 @pytest.mark.parametrize(("sdk", "name", "cached"), SDKS)
 def test_a_request_is_priced_shown_replayed_and_verified(provider, project, sdk, name, cached):
     provider.answer = lambda request: replies.Cut("Grüße, and so") if "long" in str(request) else "Grüße from Oslo"
-    cost = float(calc_price(Usage(input_tokens=1000, output_tokens=500, cache_read_tokens=cached), name).total_price)
+    usage = Usage(input_tokens=1000, output_tokens=500, cache_read_tokens=cached)
+    cost = float(calc_price(usage, name, provider_id="aws" if name == ON_BEDROCK else None).total_price)
     cases, ask = [{"name": "a", "text": "brief"}, {"name": "b", "text": "long"}], sdk(provider)
     sweep = ev.Sweep(ask, cases=ev.load_cases(cases, inputs="text"), watch=lambda: "first")
     result = sweep.run(confirm=False)
@@ -194,7 +313,7 @@ def test_the_stand_ins_replies_have_the_sdks_own_types(answer):
 
 @pytest.mark.parametrize("library", [httpx, httpx2])
 def test_the_one_private_name_is_still_there_and_a_bare_client_is_seen(provider, library):
-    assert all(hasattr(client, clients.TRANSPORT_FOR_URL) for client in (library.Client, library.AsyncClient))
+    assert all(hasattr(client, via_httpx.TRANSPORT_FOR_URL) for client in (library.Client, library.AsyncClient))
     provider.compressed, headers = True, {"Authorization": f"Bearer {KEY}"}
 
     def target(n):
@@ -331,13 +450,22 @@ def test_a_run_result_or_a_stream_is_refused_with_the_fix_and_the_fix_costs_noth
         ev.sweep(lambda n: create(model=GPT, messages=said("Hi"), stream=True), cases=numbers(1), confirm=False)
 
 
-def test_the_quick_way_to_a_price_agrees_with_the_library_on_every_model():
-    tokens, compared = {"input_tokens": 1234, "output_tokens": 567, "cache_read_tokens": 89}, 0
-    for provider in get_snapshot().providers:
-        for listed in provider.models:
-            priced = listed.calc_price(Usage(**tokens), provider)
-            if rates := prices.flat_rates(priced.model_price):
-                quick = (rates[0] * (1234 - 89) + rates[1] * 89 + rates[2] * 567) / 1e6
-                assert quick == pytest.approx(float(priced.total_price)), listed.id
-                compared += 1
-    assert compared > 100
+def test_bedrock_counts_any_models_tokens_in_its_headers(provider):
+    counts = {"x-amzn-bedrock-input-token-count": 1000, "x-amzn-bedrock-output-token-count": 500}
+    provider.answer = lambda request: (200, counts, {"generation": "Hello", "stop_reason": "length"})
+    client, name = bedrock(provider), "meta.llama3-1-8b-instruct-v1:0"
+
+    def ask(n):
+        return json.load(client.invoke_model(modelId=name, body=json.dumps({"prompt": "Hi"}))["body"])["generation"]
+
+    result = ev.sweep(ask, cases=numbers(1), confirm=False)
+    cost = calc_price(Usage(input_tokens=1000, output_tokens=500), name, provider_id="aws").total_price
+    assert (result.spent, result.df["truncated"][0]) == (pytest.approx(float(cost)), True)
+    assert result.transcript("c0").steps[0].reply.text == "Hello"
+
+
+def test_an_error_inside_a_bedrock_stream_is_the_providers_and_is_retried(provider):
+    broken = replies.Frames([replies.frame("throttlingException", {"message": "Slow down."}, error=True)])
+    provider.answer = lambda request: (200, {}, broken) if len(provider.requests) == 1 else "Fine"
+    result = ev.sweep(boto3_converse_stream(provider), cases=["Hi"], confirm=False)
+    assert (result.df["output"].tolist(), len(provider.requests)) == (["Fine"], 2)

@@ -112,7 +112,7 @@ print(result.df["input_tokens"].tolist(), sum(s.name.startswith("chat") for s in
     assert done.stdout == "[1000, 1000, 1000] 2\n", done.stderr
 
 
-def test_failed_attempts_count_towards_usage(provider):
+def test_a_retry_replays_what_the_failed_attempt_was_answered(provider):
     ask, failures = asking(provider.url), [TimeoutError("slow")]
 
     async def target(n):
@@ -122,7 +122,8 @@ def test_failed_attempts_count_towards_usage(provider):
         return answer
 
     df = ev.sweep(target, cases=numbers(1), ignore=["failures"], confirm=False).df
-    assert (df["error"][0], df["input_tokens"][0], df["cost"][0]) == (None, 2000, pytest.approx(2 * PRICE))
+    assert (df["error"][0], df["input_tokens"][0], df["cost"][0]) == (None, 1000, pytest.approx(PRICE))
+    assert len(provider.requests) == 1
 
 
 def test_max_cost_holds_with_calls_in_flight_and_no_estimate(provider):

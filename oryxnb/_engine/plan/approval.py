@@ -1,0 +1,21 @@
+"""What a run has been allowed to spend on."""
+
+from typing import NamedTuple
+
+
+class Approval(NamedTuple):
+    """Work that is not approved sends no model request.
+
+    Attributes:
+        billed: Whether the work that the bill shows as billed may be done.
+        unlisted: Whether work that it shows as free may spend too.
+        limit: The dollars at which to pause and ask again. `max_cost`, if there is one, takes its place.
+    """
+
+    billed: bool
+    unlisted: bool = False
+    limit: float | None = None
+
+
+FREE_WORK = Approval(billed=False)
+ANY_WORK = Approval(billed=True, unlisted=True)
