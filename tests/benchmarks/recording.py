@@ -3,6 +3,7 @@
 python -m tests.benchmarks.recording
 """
 
+import asyncio
 import multiprocessing
 import statistics
 import tempfile
@@ -14,6 +15,8 @@ import openai
 import oryxnb as ev
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, _add_requests, _add_usage
+from oryxnb._engine.requests import owners
+from oryxnb._engine.requests.budget import Budget
 from oryxnb._engine.requests.log import Recording, RequestLog
 from oryxnb._store.requests import Packer
 from tests.support.provider import KEY, Provider
@@ -42,8 +45,8 @@ def asking(url, system):
     return ask
 
 
-def cpu(ask):
-    """Bare and recorded calls by turns. A recorded one is read, priced, summed and packed for the store."""
+def cpu(ask, budget):
+    """Bare and recorded calls by turns. A recorded one is admitted, read, priced, summed and packed for the store."""
     packer, bare, recorded = Packer(), [], []
     for n in range(PAIRS):
         start = time.process_time()
@@ -51,10 +54,10 @@ def cpu(ask):
         bare.append(time.process_time() - start)
         with tracing.Capture() as captured:
             start, attempt = time.process_time(), Attempt()
-            with RequestLog(Recording()) as log:
+            with owners.Tied(log := RequestLog(Recording(budget=budget))):
                 ask(n)
             _add_requests(attempt, log)
-            _add_usage(attempt, captured, log)
+            _add_usage(attempt, captured, {})
             packer.packed("request", attempt.requests, partial=False)
             recorded.append(time.process_time() - start)
         assert attempt.metrics["cost"]
@@ -76,20 +79,20 @@ def store_size(ask):
         return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
 
 
-def main():
+async def main():
     address = multiprocessing.Queue()
     server = multiprocessing.Process(target=serve, args=(address,), daemon=True)
     server.start()
     url = address.get()
     short, long = asking(url, "Be brief."), asking(url, SYSTEM)
-    with tracing.instrumented():
+    with tracing.instrumented(budget := Budget(limit=1e6)):
         for name, ask in (("a short prompt", short), ("a 20 KB prompt", long)):
-            bare, recorded = cpu(ask)
+            bare, recorded = cpu(ask, budget)
             print(
                 f"CPU, {name}: {bare * 1e3:.2f} ms bare, {recorded * 1e3:.2f} ms recorded, {recorded / bare - 1:+.0%}"
             )
         bare = min(first_chunk(short) for _ in range(5))
-        with RequestLog(Recording()):
+        with owners.Tied(RequestLog(Recording(budget=budget))):
             recorded = min(first_chunk(short) for _ in range(5))
     print(f"First chunk: {bare[0] * 1e3:.1f} ms bare, {recorded[0] * 1e3:.1f} ms recorded")
     print(f"Last chunk: {recorded[1] * 1e3:.0f} ms")
@@ -98,4 +101,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())

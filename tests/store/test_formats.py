@@ -62,6 +62,19 @@ def test_recorded_requests_and_judgements_are_shown_and_replayed(project, provid
     assert (edited.df["output"][0], provider.requests) == ("DRY YES IT IS", [])
 
 
+def test_what_an_evaluator_reached_and_an_arms_earlier_name_are_still_known(project, provider, monkeypatch):
+    shutil.copytree(CHECKOUT / "tests/fixtures/v2", project, dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(project)
+    renamed = importlib.import_module("renamed")
+    monkeypatch.delitem(sys.modules, "renamed")
+    renamed.recorded.connect(provider)
+    monkeypatch.delitem(sys.modules, "recorded")
+    store("--import", "renamed.oryx")
+    edited = renamed.sweep("final", str.upper)
+    assert (edited.plan().new_calls, edited.plan().new_judge_calls) == (1, 0)
+    assert (edited.run(confirm=False).df["output"][0], provider.requests) == ("DRY YES IT IS", [])
+
+
 def test_stored_outputs_and_spans_can_be_scored_anew(pinned):
     options = {"cases": pinned.sweep._given["cases"], "prompt": ["prod", "v2"], "store": "store"}
     df = ev.sweep(pinned.answer, evaluators=[pinned.correct, ToolCorrectness(["weather"])], rescore=True, **options).df

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.data import CHECKOUT
-from tests.support.provider import KEY, echo
+from tests.support.provider import KEY, Meter, echo
 
 pytestmark = pytest.mark.browser
 DEMO = CHECKOUT / "tests" / "fixtures" / "triage"
@@ -307,6 +307,51 @@ def test_the_panel_says_what_is_wrong_with_a_provider_whichever_display_started_
         button(panel, "Run 1 call").click()
         expect(panel).to_contain_text("12 calls stored")
         assert [echo(request) for request in provider.requests[sent:]] == ["Goodbye 0"]
+
+
+LOOPING = """
+from openai import OpenAI
+from rapidfuzz import fuzz
+import oryxnb as ev
+
+client = OpenAI(base_url={url!r}, api_key={key!r})
+STEPS = 1
+
+def agent(n):
+    for step in range(STEPS):
+        client.chat.completions.create(model="gpt-4o", messages=[{{"role": "user", "content": f"{{n}} {{step}}"}}])
+    return n
+
+def similar(ctx):
+    return fuzz.ratio(ctx.output, "1") > 50
+"""
+
+
+def test_an_approved_run_pauses_at_its_limit_and_offers_a_new_bill(lab, provider):
+    meter = Meter(provider, 0.01)
+    sweep = "ev.Sweep(agent, cases=list('1234567'), evaluators=[similar], metric='similar')"
+    with lab([LOOPING.format(url=provider.url, key=KEY), sweep, "STEPS = 13"]) as nb:
+        panel = nb.output(1)
+        nb.run(0)
+        nb.run(1)
+        expect(panel).to_contain_text("similar may call a model: it uses rapidfuzz")
+        expect(panel).to_contain_text("The run pauses at $5.00")
+        nb.screenshot("may-call-a-model", panel)
+        button(panel, "Run 7 calls").click()
+        expect(panel).to_contain_text("7 calls stored")
+
+        nb.run(2)
+        nb.run(1)
+        expect(panel).to_contain_text("The run pauses at $0.57")
+        button(panel, r"Run 7 calls, about \$0.07").click()
+        expect(panel).to_contain_text("The run paused: one more")
+        assert meter.dollars <= 0.07 + 0.57 + 1e-9
+        nb.screenshot("paused", panel)
+        nb.run(1)
+        expect(panel).to_contain_text("The run paused: one more")
+        button(panel, r"Run \d calls?, about").click()
+        expect(panel).to_contain_text("7 calls stored")
+        assert len(provider.requests) == 7 * 13
 
 
 SLOW = """

@@ -13,6 +13,7 @@ import pytest
 
 import oryxnb as ev
 from oryxnb._engine.run import dispatch
+from tests.benchmarks.week import week
 from tests.support.provider import KEY, PRICE, Meter, asker, echo
 from tests.support.sweeps import numbers
 from tests.support.terminal import answering
@@ -365,6 +366,11 @@ def test_a_renamed_arm_keeps_its_replies(provider, look):
     look(sweep("final", str))
     assert (sweep("final", int).run(confirm=False).spent, len(provider.requests)) == (0, 3)
     assert sweep("unrelated", float).run(confirm=False).spent == pytest.approx(3 * PRICE)
+
+
+def test_a_week_of_edits_buys_each_distinct_request_once(provider):
+    paid, least = week(provider, "store")
+    assert sum(paid.values()) == pytest.approx(least)
 
 
 def test_arms_that_are_alike_share_no_replies_after_a_change_of_order(provider):
