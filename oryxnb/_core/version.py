@@ -1,3 +1,3 @@
 """The release, as YY.M.D."""
 
-__version__ = "26.12.29"
+__version__ = "26.12.30"

@@ -10,6 +10,7 @@ from oryxnb._fingerprint import secrets
 from oryxnb._fingerprint.syntax import KEY_NAMES, KEY_SHAPES, is_random
 
 _FIELD = re.compile(r"(?:authorization[_-]?token|password|passwd|secret|session[_-]?token)$", re.IGNORECASE)
+_VARIABLE = re.compile(r"(?:password|passwd|secret|_pass|_pwd)$", re.IGNORECASE)
 _IN_URL = re.compile(r"""://(?P<pair>[^\s/:@]{0,200}:(?!\d+[?#])(?P<password>[^\s/"']{1,200}))@""")
 _IN_QUERY = re.compile(r"[?&](?:api[_-]?)?(?:key|token|access_token)=([\w.-]{8,})")
 _TEMPORARY_AWS_KEY = re.compile(r"\bASIA[A-Z0-9]{16}\b")
@@ -61,7 +62,7 @@ def _spelled(found: set[str]) -> set[str]:
 
 def candidates(literals: Any) -> set[str]:
     """Those that some code may send, from its plain data and from the environment."""
-    return _spelled(found_in([literals, list(os.environ.values())]))
+    return _spelled(found_in([literals, list(os.environ.values())]) | _environment_passwords())
 
 
 def learn_from(body: Any, is_data: Callable[[str], bool]) -> set[str]:
@@ -71,16 +72,17 @@ def learn_from(body: Any, is_data: Callable[[str], bool]) -> set[str]:
         is_data: Whether a text came from the case or from a model. It is then part of what is being measured, and
             is left as it is in outputs.
     """
-    known = {secret for text, _ in _texts(body) for secret in secrets.known_in(text)}
-    found = found_in(body)
-    secrets.learn_sent(_spelled(known | {each for each in found if secrets.is_unusual(each) and not is_data(each)}))
-    return known | found
+    texts, found = [text for text, _ in _texts(body)], found_in(body)
+    passwords = {each for each in _environment_passwords() if any(each in text for text in texts)}
+    known = {secret for text in texts for secret in secrets.known_in(text)}
+    suspected = passwords | {each for each in found if not is_data(each)}
+    secrets.learn_sent(_spelled(known | set(filter(secrets.is_unusual, suspected))))
+    return known | passwords | found
 
 
-def environment_passwords() -> set[str]:
-    """Some are plain words, which `secrets` does not blank."""
-    names = (name for name in os.environ if _FIELD.search(name))
-    return {value for name in names if len(value := os.environ.get(name, "").strip()) >= _SHORTEST_PASSWORD}
+def _environment_passwords() -> set[str]:
+    values = (os.environ.get(name, "").strip() for name in os.environ if _VARIABLE.search(name))
+    return {value for value in values if len(value) >= _SHORTEST_PASSWORD}
 
 
 def blanked(text: str, found: set[str]) -> str:

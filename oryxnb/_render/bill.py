@@ -108,7 +108,7 @@ def work(bill: Bill) -> str:
     if bill.cost is None:
         price = "cost unknown"
     elif bill.cost:
-        price = f"about {money(bill.cost)}" + " or less" * (racing or bill.at_most)
+        price = f"about {money(bill.cost)}"
     else:
         price = "free"
     return f"{' + '.join(calls)}, {price}"

@@ -34,7 +34,7 @@ def test_a_failure_is_read_and_fixed_for_free(lab):
         nb.edit(TARGET, nb.save().cells[TARGET].source.replace("reply.strip()", "reply.strip().lower()"))
         nb.run(TARGET)
         panel = nb.run(SWEEP)
-        expect(panel).to_contain_text("or less")
+        expect(panel).to_contain_text("It may cost less")
         button(panel, "Run 288 calls").click()
         expect(panel).to_contain_text("78.1%")
         expect(panel).to_contain_text("$0.00")

@@ -85,7 +85,7 @@ def test_the_bill_is_at_most_where_requests_may_be_replayed(provider):
     ending[0] = "!"
     panel = ev.widget(sweep)
     assert "are replayed from the store, at no cost" in views.text(panel)
-    assert "4 calls stored" in ended(panel, r"^Run 4 calls, about \$0.0018 or less$")
+    assert "4 calls stored" in ended(panel, r"^Run 4 calls, about \$0.0018$")
     assert len(provider.requests) == 4
 
 

@@ -65,9 +65,13 @@ def begin(
         settings: Its headers and query values.
     """
     log = owner.log
-    request = exchange.opened(host, path, settings, body, log.is_data) if method.upper() == "POST" else None
+    request, how = None, "in a protocol that is not read"
+    try:
+        request = exchange.opened(host, path, settings, body, log.is_data) if method.upper() == "POST" else None
+    except Exception as error:  # A failure in recording must not fail the call.
+        how = f"with a body that could not be read ({type(error).__name__})"
     if request is None:
-        passing_by(owner, "in a protocol that is not read", method, path, body)
+        passing_by(owner, how, method, path, body)
         return None
     owner.announce()
     if log.barred:

@@ -169,15 +169,13 @@ class RequestLog:
     def finished(self) -> list[Exchange]:
         """The requests, as they may be kept. They are copies, since a reply may yet come to one."""
         kept = [copy(sent) for sent in list(self.exchanges)]
-        passwords = credentials.environment_passwords() if kept and self.recording.keep_text else set()
         for sent in kept:
             if not sent.ended:
                 sent.duration, sent.error = time() - sent.started, "No answer had come when the call ended."
             if not self.recording.keep_text:
                 sent.body, sent.reply, sent.seal, sent.unfit = {}, None, "", "record=False kept no reply"
             else:
-                found = sent.credentials | passwords
-                sent.body = {name: credentials.blanked(text, found) for name, text in sent.body.items()}
+                sent.body = {name: credentials.blanked(text, sent.credentials) for name, text in sent.body.items()}
         return kept
 
     def waited_for_room(self) -> float:

@@ -107,6 +107,9 @@ class Owner(NamedTuple):
         """Tell the other calls in flight of a request that may be for one of them."""
         for log in self.affected or ():
             log.shared = True
+        if len(budgets := {log.recording.budget for log in self.affected or ()}) > 1:
+            for budget in budgets:  # It is not known which of these runs paid.
+                budget.add(unpriced=1)
         if isinstance(self.sender, threading.Thread):
             for log in list(_runs.get(self.log.recording.budget, ())):
                 log.doubts[self.sender] = self.log

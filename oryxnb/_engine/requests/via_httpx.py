@@ -6,6 +6,7 @@ reads replies another way when that has been replaced, and a replay would pass b
 
 from collections.abc import AsyncIterator, Iterator
 from functools import cache, partial
+from itertools import chain
 from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl
@@ -57,8 +58,8 @@ class _Transport:
 
     def _begin(self, request: Any) -> Passage | None:
         url = request.url
-        pairs = (*request.headers.raw, *parse_qsl(url.query))
-        settings = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs)
+        headers = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.raw)
+        settings = chain(headers, parse_qsl(url.query.decode("latin-1")))
         body = gateway.parsed(request.content) if isinstance(request.stream, self._library.ByteStream) else None
         may_replay = type(self._inner).__name__ not in _STAND_INS
         return gateway.begin(

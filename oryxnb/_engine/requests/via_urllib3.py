@@ -77,7 +77,7 @@ def _copying(passage: Passage, response: Any) -> Any:
     def copied(read: Callable[..., bytes], *args: Any, **kwargs: Any) -> bytes:
         with passage.reading():
             chunk = read(*args, **kwargs)
-        passage.add(chunk or b"", last=response.isclosed() and not chunk)
+        passage.add(chunk or b"", last=response.isclosed())
         return chunk
 
     def closed() -> None:

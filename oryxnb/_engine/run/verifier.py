@@ -151,8 +151,7 @@ def _other_request(recorded: list[Request], attempt: Attempt) -> str:
         left.remove(next(each for each in left if each.fingerprint == served.fingerprint))
     if not left:
         return f"it sends a further request, to {new.model or new.host}"
-    found = new.credentials | credentials.environment_passwords()
-    texts = {name: credentials.blanked(text, found) for name, text in new.body.items()}
+    texts = {name: credentials.blanked(text, new.credentials) for name, text in new.body.items()}
     old = max(left, key=lambda each: sum(_fork(texts.get(n, ""), t) for n, t in each.body.items()))
     which = f"request {recorded.index(old) + 1}"
     if (old.host, old.path) != (new.host, new.path):

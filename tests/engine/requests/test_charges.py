@@ -6,6 +6,7 @@ import urllib.request
 import aiohttp
 import httpx
 import pytest
+import requests
 
 import oryxnb as ev
 from tests.support import replies
@@ -166,3 +167,16 @@ def test_a_request_that_cannot_be_read_leaves_no_partial_sum_and_is_named_on_the
     result = sweep.run(confirm=False)
     assert (result.spent, "cost" in result.df, len(provider.requests)) == (None, False, 2)
     assert [note for note in sweep.plan().price_notes if named in note and "cost_per_call=" in note]
+
+
+@pytest.mark.parametrize("client", [httpx, requests])
+def test_a_request_that_asks_no_model_passes_untouched_and_leaves_the_cost_known(provider, client):
+    provider.answer = lambda request: (200, {}, {"found": request}) if "q" in request else "Fine"
+    ask, url = asker(provider.url), f"{provider.root}/search"
+
+    def target(n):
+        found = client.post(url, params={"city": "Zürich"}, json={"q": "é", "model": "Civic"}, headers=HEADERS).json()
+        return ask(n) and found["found"]["q"]
+
+    result = ev.sweep(target, cases=numbers(1), confirm=False)
+    assert (result.df["output"][0], len(result.requests), result.spent) == ("é", 1, pytest.approx(0.00045))

@@ -31,6 +31,7 @@ def everything(project, result):
     [
         ("tr0ub4dor&3!x", "The password is {}."),
         ("Pg5ecretPw91", "Query postgresql://app:{}@db.internal:5432/shop now."),
+        ("pgSecr3t77", "Connect with {}."),
         ("letmein", "Query mysql://root:{}@db/shop now."),
         ("AKIAJ7Q2M4X9ZK3WB8TD", "Use this key:\n{}"),
         ("ASIAJ7Q2M4X9ZK3WB8TE", "Use {} for S3."),
@@ -38,6 +39,7 @@ def everything(project, result):
 )
 def test_a_credential_that_the_model_repeats_is_kept_nowhere_and_replays(provider, project, monkeypatch, secret, text):
     monkeypatch.setenv("SHOP_PASSWORD", "tr0ub4dor&3!x")
+    monkeypatch.setenv("PGPASSWORD", "pgSecr3t77")
     ask, prompt = asker(provider.url), text.format(secret)
 
     def whole(ctx):

@@ -57,7 +57,7 @@ def test_a_prompt_that_an_edit_made_longer_is_estimated_with_it(provider):
     plan = sweep("Be brief. " + "word " * 8000).plan()
     assert plan.cost == pytest.approx(3 * (PRICE + 10_000 * 0.15e-6), rel=0.01)
     assert "before the edit, and a longer prompt" in str(plan)
-    assert ("or less." in str(plan), "at most" in str(plan)) == (True, False)
+    assert ("It may cost less" in str(plan), "at most" in str(plan)) == (True, False)
 
 
 def test_an_unknown_model_says_how_to_price_it_and_prices_fills_in_what_is_stored(provider):
