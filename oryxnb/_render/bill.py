@@ -172,7 +172,8 @@ def _trial_rows(trial: CheckedCall) -> list[tuple[str, Any]]:
 def _trial_summary(trial: CheckedCall) -> str:
     origin = "stored call, nothing spent" if trial.stored else "kept" if trial.answered else "not scored"
     cost = "cost not measured" if trial.cost is None else money(trial.cost)
-    return f"{trial.arm}, case {trial.case_name}: {duration(trial.duration)}, {cost}, {origin}"
+    took = f"{duration(trial.duration)}, " if trial.duration else ""
+    return f"{trial.arm}, case {trial.case_name}: {took}{cost}, {origin}"
 
 
 def trial_text(trial: CheckedCall) -> str:

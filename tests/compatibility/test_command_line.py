@@ -161,10 +161,10 @@ def test_a_probe_fails_past_each_limit(oryxnb):
     assert {limit: oryxnb(f"{probe} {limit}").code for limit in codes} == codes
 
 
-def test_a_targets_flags_keep_their_names_whatever_is_built_in_later(oryxnb):
-    flags = "--limit 5 --only b --verify --race y --param-margin 7"
+def test_a_targets_flag_with_a_built_in_name_has_a_prefix(oryxnb):
+    flags = "--param-limit 5 --param-only b --param-verify --param-margin 7"
     assert oryxnb(f"run released_commands.py:clashing {flags} --yes --csv rows.csv").code == 0
-    assert pd.read_csv("rows.csv")["output"].tolist() == ["5 b True y 7"]
+    assert pd.read_csv("rows.csv")["output"].tolist() == ["5 b True x 7"]
 
 
 def test_a_tasks_parameters_are_repeatable_flags(oryxnb):

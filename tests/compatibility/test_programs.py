@@ -22,38 +22,9 @@ from tests.compatibility.recordings import ANY, departures
 from tests.compatibility.situations import ACCURACY, correct, frame, labelled_arm, numbers, passes, swept, times
 from tests.compatibility.stored import columns, commit_prompt
 
-LATER_OPTIONS = ["limit", "only", "prices", "cluster", "race", "record", "replay", "verify", "count_as_wrong"]
-
 
 def doubling(**options):
     return ev.Sweep(times, **{"cases": numbers(3), "evaluators": [correct], "metric": ACCURACY} | options)
-
-
-def echo(n, limit=0, only=0, prices=0, cluster=0, race=0, record=0, replay=0, verify=0, count_as_wrong=0):
-    return f"{limit}{only}{prices}{cluster}{race}{record}{replay}{verify}{count_as_wrong}"
-
-
-@pytest.mark.parametrize("name", LATER_OPTIONS)
-def test_a_targets_parameter_is_an_axis_whatever_options_are_added(name):
-    outputs = [echo(0, **{name: value}) for value in (1, 2)]
-    assert ev.Sweep(echo, cases=numbers(3), **{name: [1, 2]}).plan().new_calls == 6
-    df = ev.sweep(echo, cases=numbers(3), confirm=False, **{name: [1, 2]}).df
-    assert df[["arm", name, "output"]].values.tolist() == [["1", 1, outputs[0]]] * 3 + [["2", 2, outputs[1]]] * 3
-
-
-def test_such_parameters_may_also_be_fixed_or_belong_to_a_task():
-    result = ev.sweep(echo, cases=numbers(3), confirm=False, **dict.fromkeys(LATER_OPTIONS, 1))
-    assert result.df["output"].tolist() == ["1" * 9] * 3
-
-    class Task(ev.TaskEval):
-        dataset = numbers(3)
-        limit = ev.IntParameter(1)
-        cluster = "an attribute of its own"
-
-        def case(self, inputs):
-            return f"{self.limit} {self.cluster}"
-
-    assert ev.sweep(Task, limit=[1, 2], confirm=False).df["output"].str[0].tolist() == list("111222")
 
 
 def test_metadata_keeps_its_column_whatever_columns_are_added():

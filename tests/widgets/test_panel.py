@@ -344,11 +344,11 @@ def test_an_approved_run_pauses_at_its_limit_and_offers_a_new_bill(lab, provider
         nb.run(1)
         expect(panel).to_contain_text("The run pauses at $0.57")
         button(panel, r"Run 7 calls, about \$0.07").click()
-        expect(panel).to_contain_text("The run paused: one more")
+        expect(panel).to_contain_text("could pass the approved limit of $0.57")
         assert meter.dollars <= 0.07 + 0.57 + 1e-9
         nb.screenshot("paused", panel)
         nb.run(1)
-        expect(panel).to_contain_text("The run paused: one more")
+        expect(panel).to_contain_text("could pass the approved limit of $0.57")
         button(panel, r"Run \d calls?, about").click()
         expect(panel).to_contain_text("7 calls stored")
         assert len(provider.requests) == 7 * 13

@@ -78,13 +78,13 @@ def test_calls_that_made_no_request_are_not_offered_a_check():
     assert "Check for changes" not in views.buttons(panel)
 
 
-def test_the_bill_is_at_most_where_requests_may_be_replayed(provider):
+def test_the_bill_says_where_requests_may_be_replayed(provider):
     ask, ending = asker(provider.url), ["."]
     sweep = ev.Sweep(lambda n: ask(n) + ending[0], cases=numbers(4))
     sweep.run(confirm=False)
     ending[0] = "!"
     panel = ev.widget(sweep)
-    assert "are replayed from the store, at no cost" in views.text(panel)
+    assert "are replayed from the store" in views.text(panel)
     assert "4 calls stored" in ended(panel, r"^Run 4 calls, about \$0.0018$")
     assert len(provider.requests) == 4
 

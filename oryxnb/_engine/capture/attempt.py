@@ -75,8 +75,8 @@ class Job:
         with tracing.Capture() as captured, opens.Watching(files), owners.Tied(log):
             try:
                 attempt = await self._attempt(argument, timeout, log)
-                if log.senders or log.doubts:
-                    await owners.tell_workers_apart(log)
+                if log.senders or log.handed or log.doubts:
+                    await owners.wait_for_the_rest(log)
             except BaseException:
                 log.barred = True
                 raise
@@ -166,6 +166,8 @@ def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> N
     if own:
         own = {str(k): v if isinstance(v, int | float) else float(v) for k, v in plain(own).items()}
     details, unseen, attempt.spans = captured.traced(attempt.requests, prices)
+    if attempt.cut:  # The request that was held back has a span too.
+        unseen = [answer for answer in unseen if answer.input_tokens is not None]
     attempt.partial = bool(unseen or attempt.unread or attempt.shared)
     # A span may tell of a request that could not be read. Of any others, nothing is known.
     unknown = max(0, len(attempt.unread) - len(unseen)) + attempt.shared

@@ -187,8 +187,7 @@ class Budget:
 
     def _guess(self, request: Exchange, call_price: float | None) -> float:
         read = request.input_tokens or charges.input_tokens_in(request)
-        # A stream has an event for about every token.
-        written = request.output_tokens or max(_USUAL_OUTPUT, (request.reply or "").count("data:"))
+        written = request.output_tokens or max(_USUAL_OUTPUT, request.reply_length // charges.CHARACTERS_A_TOKEN)
         listed = charges.estimate(request, read, written, self.prices)
         return listed if listed is not None else _nominal(read, written) if call_price is None else 0.0
 

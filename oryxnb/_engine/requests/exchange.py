@@ -40,6 +40,7 @@ class Exchange(Request):
         prompt: What the model is asked, whichever model that is.
         span: The id of the span in which it was sent, and `seen_at` when, even if it was replayed.
         problem: Why it got no reply; `disguised` if the status said that all was well.
+        reply_length: The characters in its reply, with a stream's pieces joined.
         set_aside: What the limit counts for it, where it was answered and has no price.
         output_limit: The most tokens that it allows in its reply, if it says.
         keys: The credentials in its headers, and `credentials` those in its body. Neither is stored.
@@ -51,6 +52,7 @@ class Exchange(Request):
     problem: Problem | None = None
     disguised: bool = False
     ended: bool = False
+    reply_length: int = 0
     set_aside: float | None = None
     output_limit: int | None = None
     keys: Sequence[str] = ()
@@ -178,6 +180,7 @@ def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bo
 def _keep_reply(exchange: Exchange, text: str, reply: dict[str, Any]) -> None:
     # A stream may carry a credential in pieces, which only the joined reply shows.
     joined = json.dumps(reply) if exchange.streamed else text
+    exchange.reply_length = len(joined)
     exchange.reply = blanked = secrets.redact_known(joined)
     if blanked == joined:
         exchange.reply = text

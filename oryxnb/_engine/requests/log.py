@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from copy import copy
 from dataclasses import dataclass, field
 from time import time
@@ -105,7 +106,9 @@ class RequestLog:
         cut: Why it was cut short, and `held_back` the first request of its own that was not sent.
         barred: Whether no more of its requests may be sent.
         senders: The threads and tasks that it started, each with the requests that it sent.
-        doubts: Threads that other calls started and that sent requests meanwhile. Each may be a shared worker.
+        handed: The threads that it started, and the jobs that it gave to thread pools.
+        doubts: The senders of other calls that may be shared workers, each with the log of its call.
+        returned: Whether its own code has ended, though what that started may go on.
         has_thread: Whether its sync code is still running, as it may after a time-out.
         waits: The start and end of each spell in which a request waited for room under the limit.
         heard: When any of a reply last came in.
@@ -119,14 +122,15 @@ class RequestLog:
         self.notes: list[str] = []
         self.unread: list[str] = []
         self.senders: dict[Sender, list[Exchange]] = {}
-        self.doubts: dict[threading.Thread, RequestLog] = {}
+        self.doubts: dict[Sender, RequestLog] = {}
+        self.handed: list[threading.Thread | Future[Any]] = []
         self.waits: list[list[float]] = []
         self.cut: Cut | None = None
         self.held_back: Exchange | None = None
         self.on_cut: Callable[[], object] | None = None
         self.task: asyncio.Task[Any] | None = None
         self.heard = 0.0
-        self.closed = self.barred = self.connected = self.shared = self.has_thread = False
+        self.closed = self.barred = self.connected = self.shared = self.has_thread = self.returned = False
         self._replies: dict[str, Iterator[Request]] = {}
 
     def close(self) -> None:

@@ -1,23 +1,26 @@
 """Which call a request belongs to.
 
-Work that a call hands to a thread pool is its own. A thread or a task that it starts is its own only if that ends with
-the call: one that lives on is a shared worker, and its requests belong to no call. Those count in the running sweep's
+Work that a call hands to a thread pool is its own, and so is a thread or a task that it starts, if that ends with the
+call. One that lives on is a shared worker, and its requests belong to no call. Those count in the running sweep's
 spend, and leave the calls in flight with no known cost. The main thread's own requests are no sweep's.
 """
 
 import asyncio
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from time import monotonic
+from time import monotonic, time
 from typing import Any, NamedTuple, NoReturn
 
 from oryxnb._engine.requests.budget import Budget
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._engine.requests.log import Cut, Recording, RequestLog, Sender
 
-_LOOK_AGAIN_S, _EXIT_S, _LONGEST_DOUBT_S = 0.005, 0.5, 30.0
+_LOOK_AGAIN_S, _LONGEST_WAIT_S = 0.005, 30.0
+# How long a call that has returned waits, while no reply is on its way: for a thread or a task, and for a pool's job.
+_EXIT_S, _JOB_S = 0.3, 2.0
 _WHY: dict[Cut | None, str] = {"approval": "it was not approved", None: "its call had ended"}
 
 
@@ -26,7 +29,7 @@ class NotSent(BaseException):
 
 
 class RequestRefused(RuntimeError):
-    """The same on a thread that may serve others too, and must survive it."""
+    """The same in a thread or a task that may serve others too, and must survive it."""
 
 
 class _Tie(NamedTuple):
@@ -98,10 +101,15 @@ class Owner(NamedTuple):
             self.log.cut_short(cause, request)
             for log in self.affected or ():
                 log.cut_short(cause)
-        if self.affected is None and not isinstance(self.sender, threading.Thread):
-            raise NotSent
+        if self.sender:
+            for log in list(_runs.get(self.log.recording.budget, ())):
+                log.doubts[self.sender] = self.log
+                # It may be waiting for this sender. At the limit the run is ending, and a call keeps its replies.
+                if cause == "limit":
+                    log.cut_short(cause)
         why = _WHY.get(self.log.cut, "it could pass the run's spending limit")
-        raise RequestRefused(f"oryxnb did not send this model request, because {why}.")
+        kind = NotSent if self.affected is None and self.sender is None else RequestRefused
+        raise kind(f"oryxnb did not send this model request, because {why}.")
 
     def announce(self) -> None:
         """Tell the other calls in flight of a request that may be for one of them."""
@@ -110,7 +118,8 @@ class Owner(NamedTuple):
         if len(budgets := {log.recording.budget for log in self.affected or ()}) > 1:
             for budget in budgets:  # It is not known which of these runs paid.
                 budget.add(unpriced=1)
-        if isinstance(self.sender, threading.Thread):
+        # Most agents ask from tasks of their own, so a task is suspect only once its call has returned.
+        if self.sender and (self.log.returned or isinstance(self.sender, threading.Thread)):
             for log in list(_runs.get(self.log.recording.budget, ())):
                 log.doubts[self.sender] = self.log
 
@@ -135,8 +144,15 @@ def find() -> Owner | None:
     is_over = log.closed or (log.barred and tie.loose and not log.cut)
     if not is_over or (log.barred and sender is None):
         return Owner(log, sender)
-    # With no run to count it in, what an abandoned call still has under way must stop.
-    return _no_call() or (Owner(log, sender) if log.barred and (log.has_thread or not tie.loose) else None)
+    if owner := _no_call():
+        return owner
+    # The run has ended. What an abandoned call still has under way must stop, and a worker goes free.
+    if log.barred and (log.has_thread or not tie.loose):
+        return Owner(log, sender)
+    if tie.loose or sender in log.senders:
+        return None
+    # Work that the call handed on and did not wait for stays under the run's approval and limit.
+    return Owner(RequestLog(Recording(budget=log.recording.budget, may_ask=log.recording.may_ask)), affected=[])
 
 
 def _no_call() -> Owner | None:
@@ -149,8 +165,8 @@ def _no_call() -> Owner | None:
     return Owner(log, affected=[log for logs in runs.values() for log in logs])
 
 
-def _is_alive(sender: Sender) -> bool:
-    return sender.is_alive() if isinstance(sender, threading.Thread) else not sender.done()
+def _is_alive(work: Sender | Future[Any]) -> bool:
+    return work.is_alive() if isinstance(work, threading.Thread) else not work.done()
 
 
 async def wait_until(done: Callable[[], bool], seconds: float) -> None:
@@ -159,11 +175,24 @@ async def wait_until(done: Callable[[], bool], seconds: float) -> None:
         await asyncio.sleep(_LOOK_AGAIN_S)
 
 
-async def tell_workers_apart(log: RequestLog) -> None:
-    """Once a call's code has ended, find out whether shared workers sent requests while it ran."""
+async def wait_for_the_rest(log: RequestLog) -> None:
+    """Once a call's code has ended, let what it started finish, and find out whether shared workers sent requests."""
+    ended, log.returned = time(), True
+    for sender in filter(_is_alive, list(log.senders)):
+        Owner(log, sender).announce()
+
+    def is_settled() -> bool:
+        busy = [each for each in (*log.handed, *log.senders) if _is_alive(each)]
+        patience = _JOB_S if any(isinstance(each, Future) for each in busy) else _EXIT_S
+        return not busy or not (log.is_being_answered() or time() < max(ended, log.heard) + patience)
+
+    # A call that failed or timed out sends no more, so only its threads' ending is waited for.
+    await wait_until(is_settled, _EXIT_S * bool(log.senders) if log.barred else _LONGEST_WAIT_S)
+    if not log.barred and any(isinstance(each, Future) and not each.done() for each in log.handed):
+        log.shared = True
+        log.recording.budget.add(unpriced=1)
     # The tasks of a call that failed may outlive it, and yet be its own.
     senders = [each for each in list(log.senders) if isinstance(each, threading.Thread) or not log.barred]
-    await wait_until(lambda: not any(map(_is_alive, senders)), _EXIT_S)
     if workers := list(filter(_is_alive, senders)):
         theirs = {request for worker in workers for request in log.senders[worker]}
         log.exchanges = [request for request in log.exchanges if request not in theirs]
@@ -173,9 +202,9 @@ async def tell_workers_apart(log: RequestLog) -> None:
     if log.recording.self_contained or log in log.doubts.values():
         return
     doubts = dict(log.doubts)
-    await wait_until(lambda: all(by.closed or not each.is_alive() for each, by in doubts.items()), _LONGEST_DOUBT_S)
-    for thread, starter in doubts.items():
-        if thread.is_alive():
+    await wait_until(lambda: all(by.closed or not _is_alive(each) for each, by in doubts.items()), _LONGEST_WAIT_S)
+    for sender, starter in doubts.items():
+        if _is_alive(sender):
             log.shared = True
             if starter.cut:
                 log.cut_short(starter.cut)
@@ -199,7 +228,10 @@ def submit_hook(submit: Any) -> Any:
         if tie is None:
             return submit(pool, function, *args, **kwargs)
         # A thread that the pool starts now will go on to work for other calls.
-        return _tied(None, submit, pool, _tied, tie, function, *args, **kwargs)
+        future = _tied(None, submit, pool, _tied, tie, function, *args, **kwargs)
+        if tie.log and not (tie.log.closed or tie.loose):
+            tie.log.handed.append(future)
+        return future
 
     return hook
 
@@ -220,6 +252,8 @@ def start_hook(start: Any) -> Any:
                         raise
 
             thread.run = followed
+            if not log.closed:
+                log.handed.append(thread)
         return start(thread)
 
     return hook

@@ -4,6 +4,7 @@ The one private name that this needs is `_transport_for_url`. Replacing `Client.
 reads replies another way when that has been replaced, and a replay would pass by the user's event hooks.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from functools import cache, partial
 from itertools import chain
@@ -15,6 +16,7 @@ from oryxnb._engine.requests import gateway, owners
 from oryxnb._engine.requests.gateway import Passage
 
 TRANSPORT_FOR_URL = "_transport_for_url"
+_YIELD_S = 0.01  # Code that tries again in a loop must not block the others.
 _STAND_INS = ("MockTransport", "ASGITransport", "WSGITransport")
 
 
@@ -46,6 +48,16 @@ class _Transport:
         return self._watched(passage, response)
 
     async def handle_async_request(self, request: Any) -> Any:
+        try:
+            return await self._handle_async(request)
+        except owners.RequestRefused as refusal:
+            if self._owner.affected is not None:
+                raise
+            # An SDK would retry after an exception, by when the task's call is over. It raises at once on this.
+            await asyncio.sleep(_YIELD_S)
+            return self._library.Response(400, json={"error": {"message": str(refusal)}})
+
+    async def _handle_async(self, request: Any) -> Any:
         if (passage := self._begin(request)) is None:
             with owners.Tied():
                 return await self._inner.handle_async_request(request)

@@ -77,6 +77,6 @@ def trial_of(run: Run, row: Row) -> CheckedCall:
         reasons=reasons,
         unscored=tuple(unscored),
         duration=call.duration,
-        cost=next(iter(costs([row.call])), None),
+        cost=next(iter(costs([row.call])), None) if row.call else run.paid,
         stored=row.settled and not run.recorder.call_metrics,
     )

@@ -126,7 +126,7 @@ class Dispatcher:
         if self.cap.strict:
             self.stop("max_cost", f"One more {what} could pass max_cost=${budget.limit:g}.{aside}")
         else:
-            self.stop("limit", f"The run paused: one more {what} could pass its limit of ${budget.limit:,.2f}.{aside}")
+            self.stop("limit", f"One more {what} could pass the approved limit of ${budget.limit:,.2f}.{aside}")
 
     def _has_slot(self) -> bool:
         if self._timed_out:
@@ -163,11 +163,11 @@ class Dispatcher:
                 if answer == "over":
                     self._stop_at_limit("call")
                 elif answer == "priceless":
-                    what = self.budget.unpriced_outside or f"the first call of {account.name}"
+                    what = self.budget.unpriced_outside or f"a call of {account.name}"
                     self.stop(
                         "max_cost",
-                        f"max_cost cannot be held, because {what} had no price. "
-                        "Give its model's prices=, or a cost_per_call, or remove max_cost.",
+                        f"max_cost cannot be held, because {what} had no price. Give its model's prices= or a "
+                        "cost_per_call (0 if it is free), or remove max_cost. The bill says what is missing.",
                     )
                 else:
                     self._freed.clear()

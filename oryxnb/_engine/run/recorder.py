@@ -70,6 +70,10 @@ class Recorder:
         spec, arm = self._state.spec, self._state.arms[index]
         job = Job(arm.target.function, arm.target.params, scores=False)
         spending = account(arm.name, spec.declared_cost(arm.name), [row.call for row in self._state.rows_of(index)])
+        # Where nothing at all is seen to cost money, a cap means that the user knows of something that is not seen.
+        code, judges = arm.identity.code, self._state.pairs.judges
+        sees_cost = code.paid or any(s.billed for s in self._state.scorers.values()) or any(j.billed for j in judges)
+        spending.free_offline = spending.declared is None and not code.unread and sees_cost
         return self.attempts.code(job, spec.name, arm.identity, arm.key, spending)
 
     def _evaluator_code(self, scorer: Scorer) -> Code:
@@ -249,7 +253,10 @@ class Recorder:
                 self._state.set_judgement(self.store.keep(lost))
                 return None
             shown.append(decode(values[0], self._classes[row.arm]))
-        if (made := await self._make(self._pair_judges[judge], tuple(shown), showing.first)) is None:
+        # Under its key, so that a judgement which was cut short resumes, and an edited judge asks afresh.
+        asker = self.requests.asker(showing.first.arm, judge.key, judge.identity)
+        failed = self._state.pairs.records.get(showing.prefix)
+        if (made := await self._make(self._pair_judges[judge], tuple(shown), showing.first, asker, failed)) is None:
             return None
         attempt, fields = made
         if fields is None:

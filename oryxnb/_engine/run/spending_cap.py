@@ -91,11 +91,12 @@ class SpendingCap:
         guesses = [request.set_aside for request in sent if request.set_aside is not None]
         unseen = max(0.0, (account.estimate or 0.0) - seen - sum(guesses))
         account.free_offline |= account.declared is None and bool(attempt.requests)
+        was_offline = account.free_offline and not (attempt.connected or attempt.partial)
         if (paid := attempt.sent.get(column_names.COST)) is not None:
             # It stands for the requests that had no price. A shared worker's may be in it too, and so count twice.
             self.budget.add(max(0.0, paid - seen), set_aside=-sum(guesses), unpriced=-len(guesses))
             self.estimated |= attempt.shared
-        elif not (attempt.connected or guesses) and (attempt.shared or (account.free_offline and not attempt.partial)):
+        elif not (guesses or attempt.unread) and (attempt.shared or was_offline):
             if attempt.failure is None:
                 account.dearest = account.dearest or 0.0
         elif attempt.failure or attempt.cut:

@@ -106,7 +106,10 @@ class Verifier:
         answered = [request for own in replies.values() for request in own]
         if any(each.request.fingerprint not in replies for each in stored):
             return _unverifiable("one of its requests got no reply")
-        if unfit := next((request for request in answered if not (request.hidden or request.original_reply())), None):
+        if unfit := next(
+            (request for request in answered if not ((request.seal and request.hidden) or request.original_reply())),
+            None,
+        ):
             return _unverifiable(unfit.unfit or "a recorded reply is no longer whole")
         recording = Recording(budget=self._budget, replies=replies, may_ask=False)
         attempt = await self._runners[row.arm](spec.cases[row.case].inputs, Opens(spec.root), spec.timeout, recording)

@@ -2,19 +2,21 @@
 
 import asyncio
 import queue
+import socket
 import threading
 import time
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from multiprocessing.pool import ThreadPool
 
 import openai
 import pytest
+from pydantic_ai import Agent, Tool
 
 import oryxnb as ev
 from oryxnb._engine.run import dispatch
 from tests.benchmarks.week import week
-from tests.support.provider import KEY, PRICE, Meter, asker, echo
+from tests.support.provider import KEY, PRICE, Meter, asker, echo, model
 from tests.support.sweeps import numbers
 from tests.support.terminal import answering
 
@@ -67,12 +69,12 @@ def test_an_approved_bill_is_a_limit_and_the_run_asks_again(provider, monkeypatc
     with pytest.raises(ev.Declined):
         sweep(31).run()
     assert meter.dollars == pytest.approx(0.57)
-    assert "could pass its limit of $0.57" in capsys.readouterr().err
+    assert "could pass the approved limit of $0.57" in capsys.readouterr().err
     assert sweep(31).plan().cost > 0.57
 
     answering(monkeypatch, *"yyyyy")
-    result = sweep(31).run()
-    assert (result.complete, result.new_calls, result.spent) == (True, 7, pytest.approx(2.10 - 0.57))
+    due, result = sweep(31).plan().new_calls, sweep(31).run()
+    assert (result.complete, result.new_calls, result.spent) == (True, due, pytest.approx(2.10 - 0.57))
     assert len(provider.requests) == distinct(provider) == 7 * 31
 
 
@@ -243,6 +245,101 @@ def test_a_time_out_does_not_kill_the_worker_that_its_call_started(provider):
         lambda n: worker.ask(n), cases=numbers(4), timeout=0.5, concurrency=1, ignore=["worker"], confirm=False
     )
     assert result.df["output"].tolist() == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize("cap", [0.025, 0.105])
+def test_a_task_that_serves_every_call_is_counted_and_survives_the_limit(provider, cap):
+    meter, jobs, port = Meter(provider, CENT), [], provider.server_port
+    create = openai.AsyncOpenAI(base_url=provider.url, api_key=KEY).chat.completions.create
+
+    async def serve(waiting):
+        while True:
+            text, answer = await waiting.get()
+            try:
+                answer.set_result((await create(model="gpt-4o", messages=said(text))).id)
+            except Exception as error:
+                answer.done() or answer.set_exception(error)
+
+    async def target(n):
+        socket.create_connection(("127.0.0.1", port)).close()  # As a tool would.
+        if not jobs:
+            jobs.extend([waiting := asyncio.Queue(), asyncio.ensure_future(serve(waiting))])
+        for step in range(4):
+            jobs[0].put_nowait((f"{n} {step}", answer := asyncio.get_running_loop().create_future()))
+            await answer
+
+    options = {"cases": numbers(4), "ignore": ["jobs"], "confirm": False}
+    result = ev.sweep(target, max_cost=cap, **options)
+    assert (meter.dollars, result.spent) == pytest.approx((cap - 0.005, cap - 0.005))
+    assert ev.sweep(target, max_cost=1, **options).df["error"].tolist() == [None] * 4
+    jobs[1].get_loop().call_soon_threadsafe(jobs[1].cancel)
+
+    jobs.clear()
+    meter.charges, provider.delay = [], 0.01
+    result = ev.sweep(target, reset=True, **options | {"cases": numbers(30)})
+    assert (result.spent, "cost" in result.df) == (pytest.approx(meter.dollars), False)
+    jobs[1].get_loop().call_soon_threadsafe(jobs[1].cancel)
+
+
+@pytest.mark.parametrize("in_pool", [True, False])
+def test_work_that_a_call_does_not_wait_for_is_its_own_and_is_capped(provider, in_pool):
+    meter, ask, pool, provider.delay = Meter(provider, CENT), asker(provider.url), ThreadPoolExecutor(1), 0.05
+
+    def title(n):
+        time.sleep(0.02)
+        ask(f"title {n}", "gpt-4o")
+
+    def target(n):
+        answer = ask(n, "gpt-4o")
+        pool.submit(title, n) if in_pool else threading.Thread(target=title, args=[n]).start()
+        return answer
+
+    sweep = ev.Sweep(target, cases=numbers(6), max_cost=0.065)
+    result, found = sweep.run(confirm=False), sweep.verify()
+    pool.shutdown()
+    assert (result.df["cost"].tolist(), result.spent) == (pytest.approx([0.02] * 3), pytest.approx(0.06))
+    assert (found.checked, found.changed, meter.dollars) == (3, [], pytest.approx(0.06))
+
+
+def test_a_job_that_starts_after_the_run_stays_under_its_limit(provider):
+    meter, ask, pool, ended = Meter(provider, CENT), asker(provider.url), ThreadPoolExecutor(1), threading.Event()
+
+    def target(n):
+        pool.submit(lambda: ended.wait() and [ask(k, "gpt-4o") for k in range(9)])
+        return ask(n, "gpt-4o")
+
+    result = ev.sweep(target, cases=numbers(1), max_cost=0.03, confirm=False)
+    ended.set()
+    pool.shutdown()
+    assert (result.spent, "cost" in result.df, meter.dollars) == (None, False, pytest.approx(0.03))
+
+
+def test_a_call_that_asks_no_model_costs_nothing_under_a_cap(provider):
+    ask = asker(provider.url)
+    result = ev.sweep(lambda n: ask(n) if n == 7 else "From the FAQ.", cases=numbers(12), max_cost=1, confirm=False)
+    assert (result.complete, result.spent) == (True, pytest.approx(PRICE))
+    judged = ev.sweep(str, cases=numbers(3), evaluators=[lambda ctx: ask(ctx.output)], max_cost=1, confirm=False)
+    assert (judged.complete, judged.spent) == (True, pytest.approx(3 * PRICE))
+
+
+def test_an_agent_that_the_limit_cuts_short_has_a_known_spend(provider):
+    meter = Meter(provider, CENT, lambda request: {"name": "again", "arguments": {}})
+    agent = Agent(model(provider.url, "gpt-4o"), tools=[Tool(lambda: "Go on.", name="again")])
+    result = ev.sweep(lambda n: agent.run_sync("Hi").output, cases=numbers(2), max_cost=0.05, confirm=False)
+    assert (meter.dollars, result.spent) == pytest.approx((0.05, 0.05))
+
+
+def test_a_judgement_of_a_pair_that_the_limit_cuts_short_resumes(provider):
+    Meter(provider, CENT)
+    ask = asker(provider.url)
+
+    def judge(inputs, first, second):
+        return ask(ask(first + second, "gpt-4o") + "?", "gpt-4o") and "tie"
+
+    options = {"cases": numbers(1), "k": ["a", "b"], "evaluators": [ev.prefer(judge)], "confirm": False}
+    ev.sweep(lambda n, k: k, max_cost=0.01, **options)
+    assert len(provider.requests) == 1
+    assert (ev.sweep(lambda n, k: k, **options).complete, len(provider.requests)) == (True, 4)
 
 
 def test_the_main_threads_own_requests_are_not_the_sweeps(provider):
