@@ -78,7 +78,7 @@ def _signature(spec: Spec, reader: Reader) -> str:
         sorted((spec.prices or {}).items()),
         repr((spec.baseline, spec.max_cost, spec.cost_per_call, [slot.declared_cost for slot in spec.distinct_slots])),
         spec.cases.notices,
-        records.read(reader, f"{keys.REACH}/"),
+        sorted(billings.reaches.items()),
     )
     return keys.digest(arms, scorers, rest)
 

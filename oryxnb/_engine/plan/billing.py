@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from oryxnb._core.callables import is_async
 from oryxnb._fingerprint.fingerprints import Fingerprint
@@ -10,8 +10,8 @@ from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 
 VERSION = 1
-# What an evaluator reached when it ran. "network" includes a process. It is "unsure" where a shared worker asked a
-# model meanwhile, perhaps for it.
+# What an evaluator reached when it ran, the furthest last. "network" includes a process. It is "unsure" where a shared
+# worker asked a model meanwhile, perhaps for it.
 Reach = Literal["nothing", "unsure", "network", "model"]
 
 
@@ -49,34 +49,26 @@ class Billing:
         return self.reach == "network" or (self.reach is None and not self.self_contained)
 
     @property
-    def on_trial(self) -> bool:
-        """Whether it is billed only until a run shows that it is free."""
-        return self.billed and not self.declared and self.reach in (None, "unsure")
-
-    @property
     def is_judge(self) -> bool:
         """Whether there is any sign that it asks a model."""
-        return self.billed and (self.has_client or not self.on_trial)
+        return self.billed and bool(self.has_client or self.declared or self.reach in ("network", "model"))
 
     def update(self, seen: Collection[Reach]) -> list[tuple[str, bytes]]:
         """Take in what its attempts of one run reached, and return the record to store if that is news."""
         known = [*seen, *([self.reach] if self.reach in ("model", "network") else [])]
-        reach = next((each for each in _FURTHEST_FIRST if each in known), None)
+        reach = max(known, key=get_args(Reach).index, default=None)
         if self.declared or reach in (None, self.reach) or (reach == "nothing" and not self.billed):
             return []
         self.reach = reach
         return [records.pack(keys.under(keys.REACH, self.key), {"version": VERSION, "reach": reach})]
 
 
-_FURTHEST_FIRST: tuple[Reach, ...] = ("model", "network", "unsure", "nothing")
-
-
 class Billings:
-    """Gives out the `Billing` of a sweep's evaluators."""
+    """Gives out the `Billing` of a sweep's evaluators. `reaches` has what the store knows of each, by its key."""
 
     def __init__(self, reader: Reader) -> None:
         found = records.read(reader, f"{keys.REACH}/")
-        self._reaches = {key.split("/")[1]: body["reach"] for key, body in found if body["version"] <= VERSION}
+        self.reaches = {key.split("/")[1]: body["reach"] for key, body in found if body["version"] <= VERSION}
 
     def of(self, key: str, code: Fingerprint, subject: Any, function: Any, *, is_judge: bool = False) -> Billing:
         """`subject` is what the user gave, and `function` is what will be called."""
@@ -86,5 +78,5 @@ class Billings:
             unseen_client = code.paid and bool(code.unread)
             declared = (is_judge or unseen_client or declared_cost(subject) is not None or is_async(function)) or None
         return Billing(
-            key=key, declared=declared, unread=code.unread, has_client=code.paid, reach=self._reaches.get(key)
+            key=key, declared=declared, unread=code.unread, has_client=code.paid, reach=self.reaches.get(key)
         )

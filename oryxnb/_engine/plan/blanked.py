@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from oryxnb._fingerprint import credentials
@@ -26,12 +27,13 @@ def true_values(call: CallRecord, reads: Collection[str], literals: Any) -> tupl
     """
     if not _has_mark(call) or not ("output" in reads or "attributes" in reads):
         return call.output, call.attributes
-    try:
-        stored = json.dumps([call.output, call.attributes])
-        output, attributes = json.loads(revealed(stored, call.hidden, credentials.candidates(literals)))
-    except LookupError:
-        return None
-    return output, attributes
+    stored = json.dumps([call.output, call.attributes])
+    for look_further in (False, True):
+        with suppress(LookupError):
+            candidates = credentials.candidates(literals) if look_further else ()
+            output, attributes = json.loads(revealed(stored, call.hidden, candidates))
+            return output, attributes
+    return None
 
 
 def notes(calls: Iterable[CallRecord | None]) -> Iterator[str]:

@@ -16,7 +16,7 @@ from oryxnb._engine.requests.prices import Prices
 # Output tokens: those allowed for until a model has shown a price, and the most that any model writes.
 _USUAL_OUTPUT, _LONGEST_OUTPUT = 256, 128_000
 # What the limit counts for a million input and output tokens of a model that has no known price.
-NOMINAL_RATES = (3.0, 15.0)
+_NOMINAL_RATES = (3.0, 15.0)
 # Two requests that got no answer, and whose cost nothing bounds, leave no room for a third.
 _SHARE_OF_LIMIT = 0.4
 _STALLED_S = 2.0
@@ -123,13 +123,13 @@ class Budget:
         model, allowed = f"{request.host} {request.model}", request.output_limit
         if self.limit is None:
             return Quote(model, 0.0, 0.0, bounded=True)
-        read, written = (
-            charges.input_tokens_in(request),
-            0 if request.api == "embeddings" else allowed or _LONGEST_OUTPUT,
-        )
+        read = charges.input_tokens_in(request)
+        written = 0 if request.api == "embeddings" else allowed or _LONGEST_OUTPUT
         usual = charges.estimate(request, read, min(written, _USUAL_OUTPUT), self.prices)
         if usual is None:
             return Quote(model, 0.0, _nominal(read, written) if call_price is None else call_price, bounded=False)
+        if model in self._highest:  # A price that has been seen takes the place of `most`.
+            return Quote(model, usual, usual, bounded=True)
         return Quote(model, usual, charges.estimate(request, read, written, self.prices) or usual, bool(allowed))
 
     def _worst(self, quote: Quote) -> float:
@@ -181,7 +181,7 @@ class Budget:
                 self.add(price)
             else:
                 price = request.set_aside = self._guess(request, call_price)
-                self.set_aside, self.unpriced = self.set_aside + price, self.unpriced + 1
+                self.add(set_aside=price, unpriced=1)
             if request.answered:
                 self._highest[ticket.quote.model] = max(price, self._highest.get(ticket.quote.model, 0.0))
 
@@ -229,4 +229,4 @@ class Budget:
 
 
 def _nominal(read: int, written: int) -> float:
-    return (NOMINAL_RATES[0] * read + NOMINAL_RATES[1] * written) / 1e6
+    return (_NOMINAL_RATES[0] * read + _NOMINAL_RATES[1] * written) / 1e6

@@ -164,6 +164,6 @@ def _terms(reply: Json, headers: Mapping[str, str]) -> dict[str, str]:
     said: list[Any] = [reply.get("service_tier"), gemini.get("serviceTier"), gemini.get("trafficType")]
     said += [headers.get("x-gemini-service-tier"), bedrock.get("type") if isinstance(bedrock, dict) else bedrock]
     tiers = (str(each).lower().rpartition("_")[2] for each in said)  # Such as ON_DEMAND_PRIORITY.
-    tier = next((tier for tier in tiers if tier in ("flex", "priority", "fast", "ultrafast")), None)
+    tier = next((tier for tier in tiers if tier == "flex" or tier in prices.PREMIUM), None)
     terms = {"service_tier": tier} if tier else {}
     return terms | ({"speed": "fast"} if (reply.get("usage") or {}).get("speed") == "fast" else {})

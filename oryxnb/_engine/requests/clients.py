@@ -1,6 +1,6 @@
 """Puts the gateway's hooks in place, and notices the clients whose requests it cannot read.
 
-While no sweep is running, each hook only hands on.
+A hook only hands on a request that no sweep has to do with.
 """
 
 import re

@@ -69,10 +69,15 @@ class Exchange(Request):
         return self.input_tokens is not None or (self.problem is None and self.status is not None and self.status < 300)
 
 
-def _key_in(value: str) -> str:
-    """Of an AWS signature, which differs for each request, only the id of the key is a credential."""
-    signed = _AWS_KEY_ID.search(value)
-    return signed[1] if signed else value.rpartition(" ")[2]
+@lru_cache(maxsize=1024)
+def _key_in(name: str, value: str) -> str | None:
+    """The credential in a header or a query value, if it carries one. That is blanked from now on."""
+    if not _CARRIES_KEY.search(name):
+        return None
+    signed = _AWS_KEY_ID.search(value)  # The rest of an AWS signature differs for each request.
+    key = signed[1] if signed else value.rpartition(" ")[2]
+    secrets.learn(key)
+    return key
 
 
 @lru_cache(maxsize=256)
@@ -102,9 +107,8 @@ def opened(
         return None
     keys, steering = [], []
     for name, value in settings:
-        if _CARRIES_KEY.search(name := name.lower()):
-            keys.append(_key_in(value))
-            secrets.learn(keys[-1])
+        if (key := _key_in(name := name.lower(), value)) is not None:
+            keys.append(key)
         elif _STEERS.search(name):
             steering.append(f"{name}={value}")
     names = set[str]()

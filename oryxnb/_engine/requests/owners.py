@@ -77,6 +77,11 @@ class Tied:
             log.close()
 
 
+def _in_flight_with(log: RequestLog) -> list[RequestLog]:
+    """The attempts of the same run that have not ended, this one included."""
+    return list(_runs.get(log.recording.budget, ()))
+
+
 def _running_task() -> asyncio.Task[Any] | None:
     with suppress(RuntimeError):
         return asyncio.current_task()
@@ -102,7 +107,7 @@ class Owner(NamedTuple):
             for log in self.affected or ():
                 log.cut_short(cause)
         if self.sender:
-            for log in list(_runs.get(self.log.recording.budget, ())):
+            for log in _in_flight_with(self.log):
                 log.doubts[self.sender] = self.log
                 # It may be waiting for this sender. At the limit the run is ending, and a call keeps its replies.
                 if cause == "limit":
@@ -120,7 +125,7 @@ class Owner(NamedTuple):
                 budget.add(unpriced=1)
         # Most agents ask from tasks of their own, so a task is suspect only once its call has returned.
         if self.sender and (self.log.returned or isinstance(self.sender, threading.Thread)):
-            for log in list(_runs.get(self.log.recording.budget, ())):
+            for log in _in_flight_with(self.log):
                 log.doubts[self.sender] = self.log
 
     def keep(self, request: Exchange) -> None:
@@ -196,7 +201,7 @@ async def wait_for_the_rest(log: RequestLog) -> None:
     if workers := list(filter(_is_alive, senders)):
         theirs = {request for worker in workers for request in log.senders[worker]}
         log.exchanges = [request for request in log.exchanges if request not in theirs]
-        for other in list(_runs.get(log.recording.budget, ())):
+        for other in _in_flight_with(log):
             other.shared = True
     # Code that starts threads of its own is taken to use those.
     if log.recording.self_contained or log in log.doubts.values():

@@ -21,7 +21,7 @@ Tokens = dict[str, Any]
 # Uses of hosted tools. genai-prices takes one that has no rate to be free.
 _FEES = ("web_searches", "storage_searches", "code_executions")
 _SIZE = re.compile(r"[-_x]\d+(?:\.\d+)?b\b", re.IGNORECASE)
-_PREMIUM = frozenset({"priority", "fast", "ultrafast"})
+PREMIUM = frozenset({"priority", "fast", "ultrafast"})
 
 
 def checked(given: Any) -> Prices:
@@ -64,7 +64,7 @@ class Listed(NamedTuple):
         if not rates or unpriced:
             return None
         if terms and priced.model_price == self.model.calc_price(usage, self.provider).model_price:
-            if not _PREMIUM.isdisjoint(terms.values()):
+            if not PREMIUM.isdisjoint(terms.values()):
                 return None
             if terms.get("service_tier") == "flex" and self.provider.id in ("google", "openai"):
                 return self.price(tokens, {"processing": "batch"})  # Both sell flex at their batch rates.

@@ -1,6 +1,6 @@
 """Sends the requests of urllib3, and so of boto3 and `requests`, through the gateway.
 
-The one private name that this needs is `_make_request`, which runs once for each request on the wire. The public
+The hook is on the private `_make_request`, which runs once for each request on the wire. The public
 `urlopen` calls itself for retries and redirects.
 """
 

@@ -1,6 +1,6 @@
 """Runs one piece of the user's code, and says what its record has to hold. It stops the run if that code is edited."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -44,13 +44,15 @@ class Made(NamedTuple):
 
 
 def account(
-    name: str, declared: float | None, stored: Sequence[WorkRecord | None], billing: Billing | None = None
+    name: str, declared: float | None, stored: Iterable[WorkRecord | None], billing: Billing | None = None
 ) -> Account:
+    """`stored` is read only for work that is billed."""
+    billed = billing is None or billing.billed
     return Account(
         name=name,
         declared=declared,
-        dearest=max(costs(stored), default=None),
-        billed=billing is None or billing.billed,
+        dearest=max(costs(stored), default=None) if billed else None,
+        billed=billed,
         free_offline=billing is not None and not billing.declared,
     )
 

@@ -36,7 +36,7 @@ class Dispatcher:
         self.budget = Budget(spec.max_cost if strict else approval.limit, spec.prices, approved=approval.billed)
         self.throttle, self.cap = Throttle(spec.concurrency), SpendingCap(self.budget, strict=strict)
         self.stopped: tuple[StopCause, str] | None = None
-        self._spec, self._retries = spec, spec.retries
+        self._spec = spec
         # Sync code cannot be killed, so an attempt that timed out keeps its slot until its thread ends.
         self._running, self._timed_out = 0, list[RequestLog]()
         self._door, self._freed = asyncio.Lock(), asyncio.Event()
@@ -95,12 +95,12 @@ class Dispatcher:
                     self.stop("stopped", failure.message)
                 # A limit hit in a crowd is the crowd's doing, and a stale connection fails just once.
                 excused = (failure.kind == "rate_limit" and crowded) or failure.kind == "other_loop"
-                if excused and self._retries and spared < _CROWDED_RETRIES:
+                if excused and self._spec.retries and spared < _CROWDED_RETRIES:
                     spared += tries
                 else:
                     failures += tries
                 # The SDK's own retries count as ours, and it would make as many in the next attempt.
-                spent = failures and failures + tries > self._retries + 1
+                spent = failures and failures + tries > self._spec.retries + 1
                 if spent or (wait := failure.wait(max(failures, 1))) is None:
                     break
                 call.failure, call.again = failure, monotonic() + wait
@@ -210,7 +210,7 @@ class Dispatcher:
         limited = failure is not None and failure.kind == "rate_limit"
         limited |= any(request.problem and request.problem.cause == "rate_limit" for request in outcome.requests)
         self.throttle.leave(entered, succeeded=failure is None, rate_limited=limited)
-        account.in_flight -= 1
+        self.cap.close(account)
         self.cap.settle(account, outcome)
         if failure is None:
             self._answers, self._answering_s = self._answers + 1, self._answering_s + outcome.duration

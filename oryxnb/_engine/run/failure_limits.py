@@ -30,7 +30,8 @@ class FailureLimits:
 
     def after_call(self, row: Row, failure: Failure | None) -> tuple[StopCause, str] | None:
         """Count a call, and say why the run must stop, if it must."""
-        if failure is None:
+        # A request that moderation refused is the case's doing, and no sign that the rest will fail.
+        if failure is None or (failure.problem and failure.problem.cause == "refused"):
             self._answered += 1
             self._refused = 0
         else:

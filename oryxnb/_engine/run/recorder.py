@@ -79,26 +79,21 @@ class Recorder:
     def _evaluator_code(self, scorer: Scorer) -> Code:
         slot, column = scorer.slot, (scorer.slot.name, scorer.billed)
         if column not in self._accounts:  # The evaluators of many cases may fill one column.
-            stored = (
-                [row.scores[place] for row, place in self._state.scores_by_name[slot.name]] if scorer.billed else []
-            )
+            stored = (row.scores[place] for row, place in self._state.scores_by_name[slot.name])
             self._accounts[column] = account(slot.name, slot.declared_cost, stored, scorer.billing)
         job = Job(slot.function, {}, scores=True)
         return self.attempts.code(job, slot.name, scorer.identity, scorer.key, self._accounts[column], scorer.billing)
 
     def _pair_judge_code(self, judge: PairJudge) -> Code:
         job = Job(judge.prefer.ask, {}, scores=False)
-        spending = account(judge.name, judge.prefer.declared_cost, self._state.pairs.used(judge), judge.billing)
+        stored = self._state.pairs.used(judge) if judge.billed else []
+        spending = account(judge.name, judge.prefer.declared_cost, stored, judge.billing)
         return self.attempts.code(job, judge.name, judge.identity, judge.key, spending, judge.billing)
 
     def _reporter_code(self, place: int) -> Code:
-        state = self._state
-        evaluator, identity, own = (
-            state.spec.report_evaluators[place],
-            state.reporters[place],
-            state.reporter_billings[place],
-        )
-        stored = [state.analyses.get(report_evaluators.prefix(state, arm, place)) for arm in range(len(state.arms))]
+        state, evaluator = self._state, self._state.spec.report_evaluators[place]
+        identity, own = state.reporters[place], state.reporter_billings[place]
+        stored = (state.analyses.get(report_evaluators.prefix(state, arm, place)) for arm in range(len(state.arms)))
         spending = account(evaluator.get_serialization_name(), billing.declared_cost(evaluator), stored, own)
         # It reads every row, so it runs here even where calls go to an executor.
         job = Job(partial(report_evaluators.analyse, state, place), {}, scores=False)

@@ -198,9 +198,7 @@ class Run:
 
     def _count(self, row: Row, failure: Failure | None) -> None:
         self._arms[row.arm].errors += failure is not None
-        # A request that moderation refused is the case's doing, and no sign that the rest will fail.
-        refused = failure and failure.problem and failure.problem.cause == "refused"
-        if stop := self._limits.after_call(row, None if refused else failure):
+        if stop := self._limits.after_call(row, failure):
             self.stop(*stop)
 
     def _may_spend(self, judge: str) -> bool:
@@ -241,8 +239,7 @@ class Run:
                 self._queue.remove(row)
 
     async def _analyse(self) -> None:
-        for place in range(len(self.state.reporters)):
-            for arm in range(
-                len(self.state.arms) if self._billed or not self.state.reporter_billings[place].billed else 0
-            ):
-                await self.recorder.analysis(arm, place)
+        for place, billing in enumerate(self.state.reporter_billings):
+            if self._billed or not billing.billed:
+                for arm in range(len(self.state.arms)):
+                    await self.recorder.analysis(arm, place)

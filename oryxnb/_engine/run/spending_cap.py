@@ -81,6 +81,9 @@ class SpendingCap:
         self._accounts.add(account)
         account.in_flight += 1
 
+    def close(self, account: Account) -> None:
+        account.in_flight -= 1
+
     def settle(self, account: Account, attempt: Attempt) -> None:
         """Book what a finished attempt cost beyond its requests, which are in the budget already."""
         # The next call may have nothing to replay, so the limit plans on the whole price.

@@ -106,11 +106,10 @@ class Verifier:
         answered = [request for own in replies.values() for request in own]
         if any(each.request.fingerprint not in replies for each in stored):
             return _unverifiable("one of its requests got no reply")
-        if unfit := next(
-            (request for request in answered if not ((request.seal and request.hidden) or request.original_reply())),
-            None,
-        ):
-            return _unverifiable(unfit.unfit or "a recorded reply is no longer whole")
+        for request in answered:
+            # One with a credential blanked can be restored only once the call has sent that credential again.
+            if not ((request.seal and request.hidden) or request.original_reply()):
+                return _unverifiable(request.unfit or "a recorded reply is no longer whole")
         recording = Recording(budget=self._budget, replies=replies, may_ask=False)
         attempt = await self._runners[row.arm](spec.cases[row.case].inputs, Opens(spec.root), spec.timeout, recording)
         if attempt.shared or (attempt.cut and not attempt.held_back):
