@@ -144,6 +144,8 @@ def _hosted_tools(api: str, reply: Json, listed: Listed | None) -> Counter[str]:
 
 def _has_unlisted_fee(api: str, reply: Json, model: str) -> bool:
     """OpenAI charges for a generated image, and for each request to a search model, beyond the tokens."""
+    if (reply.get("usage") or {}).get("is_byok"):  # Two parties charge, and the reply did not state both amounts.
+        return True
     items = (reply.get("output") or ()) if api == "responses" else ()
     searches = model.startswith("gpt-") and "-search" in model
     return searches or any(item.get("type") == "image_generation_call" for item in items)

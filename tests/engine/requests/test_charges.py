@@ -180,3 +180,18 @@ def test_a_request_that_asks_no_model_passes_untouched_and_leaves_the_cost_known
 
     result = ev.sweep(target, cases=numbers(1), confirm=False)
     assert (result.df["output"][0], len(result.requests), result.spent) == ("é", 1, pytest.approx(0.00045))
+
+
+@pytest.mark.parametrize(
+    ("stated", "cost"),
+    [
+        ({"cost": {"total_cost": 0.25}}, 0.25),
+        ({"cost_in_usd_ticks": 2_500_000_000}, 0.25),
+        ({"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.24}}, 0.25),
+        ({"cost": 0.01, "is_byok": True}, None),
+    ],
+)
+def test_a_stated_cost_counts_where_it_is_the_whole_charge(provider, stated, cost):
+    reply = replies.chat({"model": "gpt-4o-mini"}, "Hi")
+    reply["usage"] |= stated
+    assert served(provider, "/v1/chat/completions", reply).spent == (cost and pytest.approx(cost))
