@@ -347,6 +347,10 @@ def test_an_approved_run_pauses_at_its_limit_and_offers_a_new_bill(lab, provider
         expect(panel).to_contain_text("could pass the approved limit of $0.57")
         assert meter.dollars <= 0.07 + 0.57 + 1e-9
         nb.screenshot("paused", panel)
+        nb.saved_html(1, "could pass the approved limit of $0.57")
+        nb.page.reload()
+        nb.wait_idle()
+        expect(button(panel, r"Run \d calls?, about")).to_be_visible()
         nb.run(1)
         expect(panel).to_contain_text("could pass the approved limit of $0.57")
         button(panel, r"Run \d calls?, about").click()

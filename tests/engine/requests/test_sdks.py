@@ -469,3 +469,18 @@ def test_an_error_inside_a_bedrock_stream_is_the_providers_and_is_retried(provid
     provider.answer = lambda request: (200, {}, broken) if len(provider.requests) == 1 else "Fine"
     result = ev.sweep(boto3_converse_stream(provider), cases=["Hi"], confirm=False)
     assert (result.df["output"].tolist(), len(provider.requests)) == (["Fine"], 2)
+
+
+def test_a_bedrock_conversation_shows_its_tools_and_images(provider):
+    client, provider.answer = bedrock(provider), lambda request: "Shipped"
+    turns = [
+        {"role": "user", "content": [{"text": "Where?"}, {"image": {"format": "png", "source": {"bytes": PNG}}}]},
+        {"role": "assistant", "content": [{"toolUse": {"toolUseId": "t", "name": "find", "input": {"order": 7}}}]},
+        {"role": "user", "content": [{"toolResult": {"toolUseId": "t", "content": [{"json": {"sent": True}}]}}]},
+    ]
+    result = ev.sweep(
+        lambda n: client.converse(modelId=ON_BEDROCK, messages=turns)["stopReason"], cases=numbers(1), confirm=False
+    )
+    asked, called, answered = result.transcript("c0").steps[0].messages
+    assert (asked.images, called.tool_calls[0].arguments) == ((PNG,), {"order": 7})
+    assert (answered.role, answered.text, answered.answers) == ("tool", '{"sent": true}', "t")
