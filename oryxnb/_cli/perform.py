@@ -10,7 +10,6 @@ from typer import Option
 
 from oryxnb._analysis.verdict.gate import check_margin
 from oryxnb._cli.exits import DONE, FAILED, UNDECIDED
-from oryxnb._core import loop
 from oryxnb._core.errors import Declined, EvalFailureRateError, SetupError, StoreError
 from oryxnb._core.typed_columns import plain
 from oryxnb._core.whole_file import writable
@@ -19,10 +18,10 @@ from oryxnb._render.report import fresh_path
 from oryxnb._render.terminal import say
 from oryxnb._results.result import EvalResult
 from oryxnb._results.verdict import json_safe
+from oryxnb._sweeps.activity import board_of
+from oryxnb._sweeps.foreground import wait_for
 from oryxnb._sweeps.session import Session
 from oryxnb._sweeps.sweep import Sweep
-from oryxnb._sweeps.verification import Verification
-from oryxnb._sweeps.verifying import Verifying
 
 BESIDE_FILE = "results/"
 
@@ -51,7 +50,7 @@ class Request:
     reset: Annotated[bool, Option("--reset", help="Call everything again.")] = False
     rescore: Annotated[bool, Option("--rescore", help="Run the evaluators again.")] = False
     verify: Annotated[
-        bool, Option("--verify", help="First find the stored calls that would differ today, and make those again.")
+        bool, Option("--verify", help="First run the code on its recorded replies, for free, and bill what differs.")
     ] = False
     check: Annotated[bool, Option("--check", help="Make one call, show it, and stop.")] = False
     case: Annotated[str | None, Option(metavar="CASE", help="The case that --check calls.")] = None
@@ -133,25 +132,27 @@ def _print(request: Request, out: TextIO, text: str, data: Any, markdown: str | 
         say(text, to=out)
 
 
-def _stored(sweep: Sweep, request: Request) -> EvalResult:
-    """The result of what is stored for the cases that the flags name."""
-    session = sweep._session.narrowed(request.limit, request.only or None)
-    return session.recall() or session.result(session.state())
+def _session(sweep: Sweep, request: Request) -> Session:
+    """That of the cases that the flags name."""
+    return sweep._session.narrowed(request.limit, request.only or None)
 
 
-def _verified(session: Session) -> Verification:
-    """The calls that have changed are on every later bill of this command."""
-    verifying = Verifying(session)
-    loop.wait_for(verifying.work())
-    return verifying.outcome()
+def _verify(session: Session) -> None:
+    """What passes is not checked again by the rest of this command."""
+    say(f"{wait_for(job := session.verify())}\n")
+    board_of(session.spec).proof = job.run.state.freshness.proof
 
 
 def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
-    plan = sweep.plan(**request.scope)
+    session = _session(sweep, request)
+    proof, redo = board_of(session.spec).take_proof(), request.reset or request.rescore
+    state = session.state(proof=proof) if proof and not redo else None
+    plan = session.plan(state) if state else sweep.plan(**request.scope)
     names = (
         "name",
         "new_calls",
         "cached_calls",
+        "to_check",
         "new_judge_calls",
         "cost",
         "reasons",
@@ -163,9 +164,10 @@ def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
     if not request.gated:
         return DONE
     if plan.needs_approval:
-        say("The gate cannot decide: calls are still due.")
+        is_due = plan.new_calls or plan.new_judge_calls
+        say(f"The gate cannot decide: calls are still {'due' if is_due else 'to be checked, as --verify does'}.")
         return UNDECIDED
-    say(str(gate := _stored(sweep, request).verdict().gate(request.margin)))
+    say(str(gate := (session.result(state) if state else session.stored()).verdict().gate(request.margin)))
     return gate.code
 
 
@@ -216,7 +218,9 @@ def _run(sweep: Sweep, request: Request, folder: Path, out: TextIO) -> int:
         say(f"{sweep.plan(**request.scope)}\n")
     halted, resume = False, "What was paid for is stored. To resume"
     try:
-        result = sweep.run(False if request.yes else None, **request.scope)
+        result = sweep.run(
+            False if request.yes else None, **request.scope, verify=(request.yes and request.verify) or None
+        )
     except (EvalFailureRateError, StoreError) as error:
         if error.result is None:
             raise
@@ -245,8 +249,8 @@ def perform(sweep: Sweep, request: Request, results: Path, out: TextIO) -> int:
     """Do what the flags ask, and return the exit code."""
     request.validate(sweep)
     try:
-        if request.verify:
-            say(f"{_verified(sweep._session.narrowed(request.limit, request.only or None))}\n")
+        if request.verify and (request.dry_run or not request.yes):  # With --yes, the run itself is the check.
+            _verify(_session(sweep, request))
         special = _dry_run if request.dry_run else _check if request.check else _probe if request.probe_judge else None
         return special(sweep, request, out) if special else _run(sweep, request, results, out)
     except Declined as error:

@@ -153,7 +153,8 @@ class RunInfo:
         new_usage: Target calls made by this run, failed attempts included.
         stored_usage: Target calls that were read from the store.
         holdout: Names of the cases that were withheld from every arm. They have no rows.
-        untracked: What the fingerprints could not follow, a sentence each.
+        unchecked: Stored rows that were not proven current. The latest of that work was `made` at this time.
+        untracked: What could not be read, so that they need a check.
         fingerprints: A digest of each arm's code and parameters.
         judge_noise: The noise ceiling that `probe_judge` measured, by column.
         notes: Other warnings, a sentence each.
@@ -198,3 +199,5 @@ class RunInfo:
     pair_labels: tuple[PairLabel, ...] = ()
     judge_sd: dict[str, float] = field(default_factory=dict)
     count_as_wrong: tuple[str, ...] = ()
+    unchecked: int = 0
+    made: str | None = None

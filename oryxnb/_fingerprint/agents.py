@@ -23,8 +23,8 @@ from pydantic_evals.evaluators import (
 )
 
 from oryxnb._core.errors import SetupError
-from oryxnb._fingerprint import secrets
-from oryxnb._fingerprint.libraries import given_fields, is_default, is_library
+from oryxnb._fingerprint import clients, secrets
+from oryxnb._fingerprint.libraries import given_fields, is_default, is_library, package
 
 JUDGES = (LLMJudge, GEval, StructuredJudge)
 
@@ -193,6 +193,13 @@ def further_settings(value: Any) -> dict[str, Any]:
         found["schema"] = value.function_schema.json_schema
     named = parts(value) or {}
     return {name: setting for name, setting in found.items() if name not in named}
+
+
+def client_of(value: Any) -> Any:
+    """The client that sends a model's requests, or an SDK's client itself; else None."""
+    if isinstance(value, Model):
+        return getattr(vars(value).get("_provider"), "client", None)
+    return value if package(type(value).__module__) in clients.SDKS and hasattr(type(value), "base_url") else None
 
 
 def variables(value: Any) -> list[str]:

@@ -1,6 +1,5 @@
 """The part of a walk that reads functions: their syntax, and the names that they use."""
 
-import ast
 import functools
 import inspect
 import os
@@ -9,12 +8,13 @@ from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import annotated, libraries, modules, places, released, secrets, source, syntax, user_caches
+from oryxnb._fingerprint import annotated, libraries, modules, places, released, secrets, source
 from oryxnb._fingerprint.places import MISSING, Spot
 from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.scope import Bound, Scope, usage_from_bytecode
 from oryxnb._fingerprint.state import places_of
 from oryxnb._fingerprint.usage import Path, Use, usage_of
+from oryxnb._fingerprint.user_caches import Cache
 
 if TYPE_CHECKING:
     from oryxnb._fingerprint.walk import Walk
@@ -76,38 +76,22 @@ class Calls:
         ]
         return mix(self._walk.library(function), [self._walk.value(value, label) for value in own])
 
-    def modules(self, names: list[str], within: str | None, *, late: bool = False) -> str:
+    def modules(self, names: list[str], within: str | None) -> str:
         """Imported modules: a library by name, and the project's own by its whole file."""
-        digests = []
+        walk, digests = self._walk, []
         for name, text in modules.reached(names, within, set()):
             if text is None:
-                self._walk.note_library(name)
-            elif not self._walk.ignored(name):
-                digests.append(self._walk.note(name, mix(self._walk.spelled(name, text.current, text.released))))
-                self._note_module_caches(name, text.current, late)
+                walk.note_library(name)
+            elif not walk.ignored(name):
+                digests.append(walk.note(name, mix(walk.spelled(name, text.current, text.released))))
                 if text.spells_key:
-                    self._walk.left_out[f"a key in {name}"] = None
+                    walk.left_out[f"a key in {name}"] = None
+                if modules.has_state(name):
+                    walk.note_unread(name, f"the state of the module {name}")
+                for key, value in tuple(getattr(sys.modules.get(name), "__dict__", {}).items()):
+                    if isinstance(value, functools._lru_cache_wrapper):
+                        walk.note_memoised(value, f"{name}.{key}")
         return mix(digests)
-
-    def _note_module_caches(self, name: str, text: str, late: bool) -> None:
-        """A module is known by its file, so its caches are found there. One imported `late` is a cache itself."""
-        holders, keeps_files = modules.keepers(name)
-        self._walk.holders.update(holders)
-        module = sys.modules.get(name)
-        for key, value in tuple(getattr(module, "__dict__", {}).items()):
-            if isinstance(value, functools._lru_cache_wrapper):
-                self._walk.note_memoised(value, f"{name}.{key}")
-        if late and keeps_files:
-            cache = user_caches.Cache(
-                key=name,
-                label=name,
-                content=module,
-                size=user_caches.size_of(module),
-                holder=user_caches.Holder.at(name, "<module>", text),
-                names=frozenset(),
-                filling=lambda walk: "",
-            )
-            self._walk.add_cache(cache)
 
     def survey(self, method: MethodType) -> None:
         """Learn what a method counts in and reads, of an object that is digested whole."""
@@ -116,7 +100,7 @@ class Calls:
             scope = Scope(function, usage_of(node), {0: Spot("self", method.__self__)})
             # It may never be called, so a plain assignment in it makes nothing state.
             self._learn(scope, [use for use in scope.usage.uses if use.how != "assign" or use.path.steps[1:]])
-            self._note_caches(scope, node)
+            self._note_caches(scope)
 
     def _learn(self, scope: Scope, uses: list[Use]) -> None:
         found = self._walk.state.found
@@ -142,43 +126,27 @@ class Calls:
         for path, memo in scope.usage.memos.items():
             spots, rest = scope.follow(path)
             if spots and not rest:
-                given = (
-                    not memo.container and path.steps and user_caches.can_be_given(spots[-2].value, path.steps[-1][1])
-                )
                 # None itself is no place: it is the same object wherever it stands.
-                (found.defaulted if given else found.memos).update(
-                    places_of(spots[-1])[: None if memo.container else 1]
-                )
+                found.memos.update(places_of(spots[-1])[: None if memo.container else 1])
                 # A cache is state as a whole, even where its key is an arm's argument and so names one entry.
-                if memo.container and memo.filling and isinstance(spots[-1].value, places.DICTS):
+                if memo.container and memo.guarded and isinstance(spots[-1].value, places.DICTS):
                     found.updated.add((id(spots[-1].value), places.WHOLE))
 
-    def _note_caches(self, scope: Scope, node: source.Function | None) -> None:
-        """Tell the walk of what this function fills lazily, and of what it fills that from."""
-
-        def note(spot: Spot, filling: tuple[list[ast.stmt], list[Use]] | None) -> None:
-            holder = user_caches.Holder.of(scope.function)
-            body, uses = (syntax.canonical(filling[0]), filling[1]) if filling else (holder.id, scope.usage.uses)
-            cache = user_caches.Cache(
-                key=(spot.place, scope.function.__code__.co_qualname),
-                label=spot.label,
-                content=user_caches.held(spot.value),
-                size=user_caches.size_of(spot.value),
-                holder=holder,
-                names=user_caches.names_in(filling[0] if filling else [node] if node else []),
-                filling=lambda walk: mix(body, Calls(walk)._uses(scope, uses, {}, anonymous=False)),
-            )
-            self._walk.add_cache(cache)
-
+    def _note_caches(self, scope: Scope) -> None:
+        """Tell the walk of what this function fills lazily."""
+        walk, code = self._walk, scope.function.__code__
         for path, memo in scope.usage.memos.items():
             spots, rest = scope.follow(path)
-            if spots and not rest and self._walk.state.leaves_out(spots[-1]):
-                note(spots[-1], memo.filling)
-            elif spots and memo.filling and user_caches.reads_files(user_caches.names_in(memo.filling[0])):
-                self._walk.holders.add(user_caches.Holder.of(scope.function))
+            is_filled = any(use.path == path and use.how == "assign" for use in scope.usage.uses)
+            if spots and not rest and (is_filled or walk.state.leaves_out(spots[-1])):
+                label, content = spots[-1].label, spots[-1].value
+                is_empty = content is None or content is MISSING or (type(content) in places.CONTAINERS and not content)
+                walk.note_unread(label, f"{label} (a cache that cannot be emptied)")
+                walk.caches += [] if walk.ignored(label) else [Cache(label, code, lines=memo.lines, is_empty=is_empty)]
         owner, name = scope.known[scope.receiver].value if scope.receiver else None, scope.function.__name__
-        if isinstance(inspect.getattr_static(type(owner), name, None), functools.cached_property):
-            note(Spot(f"self.{name}", vars(owner).get(name), (id(owner), name)), None)
+        cached = isinstance(inspect.getattr_static(type(owner), name, None), functools.cached_property)
+        if cached and not walk.ignored(f"self.{name}"):
+            walk.caches.append(Cache(name, code, functools.partial(vars(owner).pop, name, None)))
 
     def _function(self, function: FunctionType, bound: Bound, anonymous: bool) -> str:
         walk, node = self._walk, source.syntax_of(function.__code__)
@@ -192,25 +160,25 @@ class Calls:
         # What a constructor does to its own instance is setting up, not counting.
         sets_up = scope.names[:1] if function.__name__ in ("__init__", "__post_init__") else ()
         self._learn(scope, [use for use in scope.usage.uses if use.path.root not in sets_up])
-        self._note_caches(scope, node)
+        self._note_caches(scope)
         self._note_variables(scope, name)
-        walk.mentions |= {said: name for code in source.nested(function.__code__) for said in code.co_names}
+        walk.mentions.update(said for code in source.nested(function.__code__) for said in code.co_names)
         walk.literals += [text for code in source.nested(function.__code__) for text in code.co_consts]
         parts: list[Any] = [
             walk.note(name, mix(text)),
-            self.modules(scope.usage.imports, function.__globals__.get("__package__"), late=True),
+            self.modules(scope.usage.imports, function.__globals__.get("__package__")),
         ]
         parts += [(key, walk.named(spot)) for key, spot in scope.defaults.items() if key not in scope.known]
         if not anonymous:  # It may be a tool, whose name and types the model sees.
             annotations = annotated.with_classes(function)
             parts += [source.as_written(function.__name__), walk.value(annotations, name)]
-        return mix(parts + self._uses(scope, scope.usage.uses, bound, anonymous=anonymous))
+        return mix(parts + self._uses(scope, bound, anonymous=anonymous))
 
-    def _uses(self, scope: Scope, uses: list[Use], bound: Bound, *, anonymous: bool) -> list[Any]:
-        """The digests of what these mentions lead to."""
+    def _uses(self, scope: Scope, bound: Bound, *, anonymous: bool) -> list[Any]:
+        """The digests of what a function's mentions lead to."""
         walk, function, parts = self._walk, scope.function, list[Any]()
         wrapped, name = vars(function).get("__wrapped__"), _name(function)
-        for use in dict.fromkeys(uses):
+        for use in dict.fromkeys(scope.usage.uses):
             if use.path.root == "super" and scope.receiver:
                 parts.append(walk.named(scope.known[scope.receiver]))
             spots, rest = scope.follow(use.path)
@@ -221,14 +189,16 @@ class Calls:
                 and not isinstance(spots[-1].value, MethodType)
             ):
                 continue
-            if any(walk.ignored(spot.label) or walk.state.leaves_out(spot) for spot in spots):
+            is_ignored = any(walk.ignored(spot.label) for spot in spots) and not walk.only_vouches(spots[-1])
+            if is_ignored or any(walk.state.leaves_out(spot) for spot in spots):
                 continue
             for spot in spots[:-1]:
                 walk.state.watch(spot, content=False)
             last = spots[-1]
             if isinstance(last.value, ModuleType) and not places.is_own(last.value):
                 names = [key for kind, key in rest if kind == "attribute"]
-                walk.note_library(".".join([last.value.__name__, *names[:-1]]), "".join(names[-1:]))
+                with walk.vouching(last.label):
+                    walk.note_library(".".join([last.value.__name__, *names[:-1]]), "".join(names[-1:]))
                 parts.append(libraries.package(last.value.__name__))
             elif last.value is wrapped and wrapped is not None:
                 passed = {
@@ -252,18 +222,18 @@ class Calls:
             said = [use.path.root, *(key for kind, key in use.path.steps if kind == "attribute")]
             if spots and spots[-1].value is os.environ and rest and rest[0][0] == "item":
                 names.append(rest[0][1])
+            # These use all of it.
+            names += [None] * ("environ" in said and all(kind == "attribute" for kind, _ in use.path.steps))
             names += [None] * ("expandvars" in said)
             if said[-1] in _BY_NAME and not self._walk.ignored(said[-1]):
                 self._walk.paid = True  # What it finds may be an agent.
-                fix = f"Cover them with version=, and name {said[-1]} in ignore=."
-                self._walk.gaps[f"{function} finds code or values by name, with {said[-1]}(). {fix}"] = None
+                self._walk.note_unread(said[-1], f"what {function} finds with {said[-1]}()", foreign=True)
         for name in names:
             if isinstance(name, Path):
                 spots, rest = scope.follow(name)
                 name = spots[-1].value if spots and not rest else None
             if not isinstance(name, str):
-                gap = f"{function} reads an environment variable whose name it computes. Give its value as version=."
-                self._walk.gaps[gap] = None
+                self._walk.note_unread("environ", f"the environment, of which {function} names no variable")
             elif self._walk.ignored(name):
                 continue
             elif self._walk.spelled(f"${name}", secrets.holds_secret(name), released.holds_secret(name)):

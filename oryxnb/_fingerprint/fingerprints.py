@@ -10,14 +10,19 @@ from typing import Any
 
 from oryxnb._core.digest import mix
 from oryxnb._core.errors import SetupError
-from oryxnb._fingerprint import cache_origins, places, secrets, unseen
+from oryxnb._fingerprint import libraries, places, secrets
 from oryxnb._fingerprint.places import Spot
 from oryxnb._fingerprint.released import Spelling
-from oryxnb._fingerprint.state import Changes, State
+from oryxnb._fingerprint.state import State
+from oryxnb._fingerprint.usage import LOOKS_OUTSIDE
 from oryxnb._fingerprint.walk import Walk
 
 _MOST_MOVED = 20
-_GENERATORS = ("random.Random", "random.SystemRandom", "numpy.Generator", "numpy.RandomState")
+# The names by which code sets itself a deadline, or reads how long it has taken.
+_DEADLINES = frozenset(
+    """wait_for wait timeout timeout_at as_completed fail_after move_on_after alarm setitimer Timer TimeoutError
+    monotonic monotonic_ns perf_counter perf_counter_ns time_ns""".split()  # noqa: SIM905
+)
 
 
 def _cells_run() -> tuple[int, int]:
@@ -32,8 +37,8 @@ def _cells_run() -> tuple[int, int]:
 
 def _walked(
     subject: Any, params: Mapping[str, Any], ignore: Collection[str], root: Path, spelling: Spelling
-) -> tuple[Walk, str, Changes]:
-    """A finished walk, its digest, and what the code changes."""
+) -> tuple[Walk, str]:
+    """A finished walk, and its digest."""
     bound: dict[int | str, Spot] = {name: Spot(f"parameter {name}", params[name]) for name in sorted(params)}
     label = subject.__name__ if isinstance(subject, FunctionType | type) else type(subject).__name__
 
@@ -45,7 +50,7 @@ def _walked(
     known = walk.state.found
     if known.updated:  # Which names are state is known only once all the code has been seen.
         walk, digest = once(State(known))
-    return walk, digest, known
+    return walk, digest
 
 
 class Fingerprint:
@@ -53,13 +58,15 @@ class Fingerprint:
 
     Attributes:
         manifest: A short digest of each named part, to say later which one changed. It holds no values.
-        untracked: What could not be followed, or drifts, a sentence each.
+        settings: The same for the settings of its model clients, which are not in the digest.
+        unread: What keeps it from being fully read, described, by the name that `ignore=` takes for it.
+        foreign: Those names that stand for a library or an object, which may ask a model.
+        libraries: A digest of the versions of the allow-listed libraries that it reaches.
+        keeps_time: Whether it may set a deadline or read a clock.
         state: Names that were left out because the code only updates them.
         env: Environment variables that the code names, secrets aside. Their values are not in the digest.
         paid: Whether it reaches an agent, a model, or a provider, HTTP, socket or subprocess library.
-        unread: The libraries and objects that keep it from being fully read.
-        holders: The id of each piece of code that may keep the files it reads, by where its frames say that it is.
-        caches: What is known of each cache that it reaches.
+        caches: Those that it reaches.
         literals: The plain data that it reaches, and the constants in its code.
         classes: The user's classes that it reaches.
         left_out: The names of what was taken for an API key, and so is not in the digest.
@@ -72,52 +79,44 @@ class Fingerprint:
         self.again = partial(Fingerprint, subject, params=params, ignore=ignore, root=root)
         self._cells = _cells_run()
         self._walked = partial(_walked, subject, params, ignore, root)
-        walk, self.digest, known = self._walked(Spelling.CURRENT)
-        opaque = (name for name, kind in walk.opaque if kind not in _GENERATORS)
-        self.unread = tuple(sorted(walk.unlisted) or opaque) or ("code that it finds as it runs",) * bool(walk.gaps)
-        self.caches: list[cache_origins.Review] = []
-        for cache in walk.caches.values():
-            filler = Walk(root, ignore, State(known))
-            self.caches.append(review := cache_origins.review(cache, cache.filling(filler), filler.mentions))
-            if review.older:
-                self.digest = mix(self.digest, review.older)
-            if review.gap:
-                walk.gaps[review.gap] = None
-        self.holders = dict(sorted(walk.holders))
+        walk, self.digest = self._walked(Spelling.CURRENT)
+        self.caches, self.settings = list(dict.fromkeys(walk.caches)), walk.settings
         self._state, self.literals = walk.state, walk.literals
         self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
         self.state, self.env, self.paid = tuple(walk.state.left_out), tuple(walk.variables), walk.paid
         self.classes = tuple(walk.classes)
         self.left_out, self.newly_covered = tuple(walk.left_out), tuple(walk.newly_covered)
         self.mentions = frozenset(walk.mentions)
-        self._respelled = walk.respelled or bool(walk.newly_covered)
-        drifting = {name: place for name, (place, *_) in walk.state.drifting.items() if place not in known.defaulted}
+        self._wider = walk.wider
+        self._respelled = walk.wider or walk.respelled or bool(walk.newly_covered)
+        drifting = {name: place for name, (place, *_) in walk.state.drifting.items()}
         owner = id(subject.__self__ if inspect.ismethod(subject) else subject)
         self.own_state = tuple(
             name for name, place in drifting.items() if place[0] == owner or name.startswith("self.")
         )
-        self.untracked = (
-            *(
-                f"{name} is a {kind}, whose content cannot be read. If it can change an output, cover it with "
-                "version= or watch=; if not, name it in ignore=."
-                for name, kind in walk.opaque
-            ),
-            *(
-                f"{name} is both read and changed by the code, so it drifts from call to call. Copy it in each "
-                "call, or name it in ignore=."
-                for name in drifting
-            ),
-            *walk.gaps,
-            *unseen.gaps(walk.mentions, walk.reached, walk.ignored),
-        )
+        for name in drifting:
+            walk.note_unread(name, f"{name} (which the code both reads and changes)")
+        for name in sorted(walk.mentions & LOOKS_OUTSIDE):
+            walk.note_unread(name, f"what the code learns from {name}")
+        self.unread, self.foreign, self.ignores = walk.unread, tuple(walk.foreign), walk.ignored
+        packages = {package for package, _ in walk.reached}
+        self.libraries = mix(releases)[:8] if (releases := libraries.versions(packages)) else ""
+        # A keyword is among the constants. With threads, `timeout=` is a deadline and no client's setting.
+        waits = packages & {"threading", "concurrent", "multiprocessing"} and ("timeout",) in walk.literals
+        named = walk.mentions | {name for _, name in walk.reached}
+        self.keeps_time = bool(waits or named & _DEADLINES or ("time", "time") in walk.reached)
+
+    def as_last_released(self) -> str:
+        """The digest that 923e824 gave this."""
+        return self._walked(Spelling.LAST_RELEASED)[1] if self._wider else self.digest
 
     def as_released(self) -> list[tuple[str, tuple[str, ...]]]:
         """Each other digest that oryxnb 26.12.25 may have given this, with the environment variables that it kept."""
-        if not self._respelled or any(review.older for review in self.caches):
+        if not self._respelled:
             return []
         found = []
         for spelling in (Spelling.RELEASED, Spelling.RELEASED_311):
-            walk, digest, _ = self._walked(spelling)
+            walk, digest = self._walked(spelling)
             found.append((digest, tuple(walk.variables)))
         return found
 
@@ -137,14 +136,19 @@ class Fingerprint:
         ]
         return [] if later.digest == self.digest else names or ([] if drifting else ["The code"])
 
-    def settle(self) -> None:
-        """After a run: what its own calls did to drifting inputs must not bill them again."""
+    def settle(self) -> dict[str, str]:
+        """After a run: what its calls did to their inputs must not change the key. Returns what is then unread."""
         later = self.again()
         later._state.carry_over(self._state)
         # With no cell run and no name rebound, only the calls can have changed anything else.
-        for _ in range(_MOST_MOVED if later.digest != self.digest and self.suspect() is None else 0):
-            if not self.again()._state.pin_moved(self._state):
-                break
+        if self.suspect() is not None:
+            return {}
+        if later.digest != self.digest:
+            for _ in range(_MOST_MOVED):
+                if not self.again()._state.pin_moved(self._state):
+                    break
+            later = self.again()
+        return {name: what for name, what in later.unread.items() if name not in self.unread}
 
 
 def fingerprint(subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> Fingerprint:
@@ -161,7 +165,7 @@ class Values:
     def digest(self, value: Any) -> str:
         """1, 1.0, True and "1" all differ, and so do dicts in another order, as a prompt would."""
         digest = self._walk.value(value, "it")
-        for _, kind in self._walk.opaque:
+        for kind in self._walk.opaque:
             raise SetupError(
                 f"a {kind} has no content that can be compared between runs. Use plain data, or a path to it."
             )

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime as dt
 import functools
+import io
 import itertools
 import operator
 import os
@@ -13,10 +14,12 @@ import sys
 import sysconfig
 import typing
 from collections import ChainMap, UserDict, UserList
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
+from importlib import metadata
 from pathlib import Path
 from types import BuiltinMethodType
 from typing import Any
@@ -43,7 +46,11 @@ _SAFE = frozenset(
     shlex sre stat statistics string struct sys tempfile textwrap thread threading time tokenize tomllib traceback
     types typing unicodedata urllib.parse uuid warnings weakref xml zlib zoneinfo
     oryxnb pydantic pydantic_core annotated_types typing_extensions numpy pandas jinja2 markupsafe
-    pydantic_evals pydantic_ai openai anthropic httpx httpx2""".split()  # noqa: SIM905
+    pydantic_evals pydantic_ai openai anthropic""".split()  # noqa: SIM905
+)
+# The parts of those that read where Python does not report it, or run code in another process.
+_UNSAFE_PARTS = re.compile(
+    r"pandas\..*(read_(?!csv|json|table|excel|fwf)\w+|HDFStore)|pydantic_ai\.mcp\..*|.*ProcessPool.*"
 )
 # Clients: code that reaches one may ask a model, or start something that does.
 _PAID = frozenset(
@@ -56,6 +63,10 @@ _PAID_CALLS = frozenset({"system", "popen", "create_subprocess_exec", "create_su
 _INERT = frozenset(
     """logging threading thread asyncio io concurrent multiprocessing tqdm rich ipywidgets ipykernel IPython
     opentelemetry logfire contextvars anyio weakref tenacity contextlib abc os""".split()  # noqa: SIM905
+)
+# Those of them that are known to hold no data either.
+_HOLDS_NOTHING = re.compile(
+    r"logging\..*|.*(lock|semaphore|event|barrier|poolexecutor|contextvar|contextmanager)|os\._environ", re.I
 )
 _SHARED_GENERATOR = vars(random)["_inst"]  # What `from random import choice` is bound to.
 _BY_TEXT = (
@@ -101,13 +112,34 @@ def public_name(thing: Any) -> str:
 
 def launches(module: str | None, name: str) -> bool:
     """Whether this is one of the standard library's functions that start a program or a connection."""
-    return package(module) in ("os", "posix", "nt", "asyncio") and name in _PAID_CALLS
+    starts = name in _PAID_CALLS or name.startswith(("exec", "spawn", "posix_spawn", "fork"))
+    return starts and package(module) in ("os", "posix", "nt", "asyncio")
 
 
 def is_safe(module: str | None, name: str = "") -> bool:
     """Whether a library's module, or the thing of this name in it, is on the allow-list."""
     listed = package(module) in _SAFE or ".".join(f"{module}.{name}".split(".")[:2]) in _SAFE
-    return listed and not launches(module, name)
+    return listed and not launches(module, name) and not _UNSAFE_PARTS.fullmatch(f"{module}.{name}")
+
+
+def hides_content(value: Any) -> bool:
+    """Whether an object that has no `parts` to read may yet hold something that shapes an output."""
+    if isinstance(value, io.IOBase):
+        return not value.closed and value.readable()
+    return package(type(value).__module__) in _INERT and not _HOLDS_NOTHING.fullmatch(public_name(type(value)))
+
+
+def versions(packages: Iterable[str]) -> list[str]:
+    """The installed releases of those of these packages that are on the allow-list, and are not Python's or ours."""
+    others = _SAFE.intersection(packages) - sys.stdlib_module_names - {"oryxnb"}
+    return list(filter(None, map(_release, sorted(others))))
+
+
+@functools.cache
+def _release(name: str) -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return f"{name} {metadata.version('pydantic-ai-slim' if name == 'pydantic_ai' else name)}"
+    return ""
 
 
 def is_paid(module: str | None, name: str = "") -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import re
 import sys
 import tokenize
 from collections import Counter
@@ -11,10 +12,12 @@ from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, NamedTuple
 
-from oryxnb._fingerprint import libraries, secrets, source, syntax, usage, user_caches
+from oryxnb._fingerprint import libraries, secrets, source, syntax, usage
 
 # What each loaded module's file said when it was first seen. A reload makes a new spec, and so a new entry.
 _loaded: dict[int, tuple[ModuleSpec, str]] = {}
+_READS_FILES = re.compile(r"open|(read|load)(_\w+|lines)?|safe_load|\w+Loader|r?glob|listdir|iterdir|scandir")
+_KEEPS_STATE = re.compile(r"environ|getenv|(lru_)?cache|cached_property")
 _tree_text = lru_cache(maxsize=256)(syntax.canonical)
 
 
@@ -77,22 +80,24 @@ def _canonical(name: str, tree: ast.Module) -> Text:
     )
 
 
-def keepers(name: str) -> tuple[list[user_caches.Holder], bool]:
-    """The caches in a module's file; and whether it keeps files anywhere but under a caching decorator."""
-    tree = source.parse(_text(spec)) if (spec := _find(name)) else None
-    holders, keeps_files = [], False
-    statements = [("", statement) for statement in (tree.body if tree else ())]
-    for prefix, node in statements:
-        if isinstance(node, ast.ClassDef):
-            statements += [(f"{prefix}{node.name}.", statement) for statement in node.body]
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            by_hand = bool(usage.usage_of(node).memos) and user_caches.reads_files(user_caches.names_in([node]))
-            keeps_files |= by_hand
-            if by_hand or any("cache" in word for word in user_caches.names_in(node.decorator_list)):
-                holders.append(user_caches.Holder.at(name, prefix + node.name, syntax.function_text(node)))
-        elif not (isinstance(node, ast.If) and "__name__" in user_caches.names_in([node.test])):
-            keeps_files |= user_caches.reads_files(user_caches.names_in([node]))
-    return holders, keeps_files
+def _names_in(node: ast.AST) -> set[str]:
+    return {
+        p.id if isinstance(p, ast.Name) else p.attr for p in ast.walk(node) if isinstance(p, ast.Name | ast.Attribute)
+    }
+
+
+def has_state(name: str) -> bool:
+    """Whether a module has more to it than its text: files read on import, the environment, or a cache."""
+    if (tree := source.parse(_text(spec)) if (spec := _find(name)) else None) is None:
+        return False
+    on_import = (
+        node for node in tree.body if not isinstance(node, source.Function) and "__name__" not in _names_in(node)
+    )
+    return (
+        any(_READS_FILES.fullmatch(each) for node in on_import for each in _names_in(node))
+        or any(_KEEPS_STATE.fullmatch(each) or each in usage.LOOKS_OUTSIDE for each in _names_in(tree))
+        or any(usage.usage_of(node).memos for node in ast.walk(tree) if isinstance(node, source.Function))
+    )
 
 
 def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, Text | None]]:

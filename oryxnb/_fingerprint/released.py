@@ -12,6 +12,8 @@ from oryxnb._fingerprint import secrets
 from oryxnb._fingerprint.syntax import KEY_NAMES, KEY_SHAPES, UNBROKEN
 
 _IN_URL = re.compile(r"(?<=://)[^/\s:@]+:[^/\s@]+(?=@)|(?<=[?&]key=)[\w-]{8,}|(?<=[?&]api[_-]key=)[\w-]{8,}")
+# The headers and query values that are in the fingerprints of version 1 of request records.
+STEERS = re.compile(r"^(?!x-stainless|x-goog-api-client).*(?:beta|model|version|provider|config|deployment)|^alt$")
 
 
 class Spelling(Enum):
@@ -20,6 +22,11 @@ class Spelling(Enum):
     CURRENT = "current"
     RELEASED = "26.12.25, on this Python"
     RELEASED_311 = "26.12.25, on Python 3.11"
+    LAST_RELEASED = "923e824, which left out all that ignore= named, and a report evaluator's code"
+
+    @property
+    def is_recent(self) -> bool:
+        return self in (Spelling.CURRENT, Spelling.LAST_RELEASED)
 
 
 def without_secrets(value: Any, name: str) -> Any:

@@ -19,11 +19,10 @@ _moved: dict[Place, Any] = {}
 
 @dataclass
 class Changes:
-    """What a first walk learns, for the second. `defaulted` are inputs that the code fills in only if they are None."""
+    """What a first walk learns, for the second."""
 
     updated: set[Place] = field(default_factory=set)
     memos: set[Place] = field(default_factory=set)
-    defaulted: set[Place] = field(default_factory=set)
     reads: list[tuple[Place, frozenset[Place] | None]] = field(default_factory=list)
 
     def state(self) -> set[Place]:

@@ -1,6 +1,7 @@
 """How a function uses the names around it: what it reads, what it only updates, and what it passes on."""
 
 import ast
+import sys
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
@@ -9,6 +10,10 @@ from oryxnb._fingerprint.source import Function
 
 _MUTATORS = frozenset(
     "append appendleft extend insert add update clear remove discard pop popleft setdefault subtract".split()  # noqa: SIM905
+)
+# Ways to learn of the world outside that raise no audit event.
+LOOKS_OUTSIDE = frozenset(
+    "exists lexists is_file isfile is_dir isdir stat getmtime getsize argv stdin eval exec".split()  # noqa: SIM905
 )
 _OUTPUTS = frozenset({"print", "debug", "info", "warning", "error"})
 
@@ -39,10 +44,11 @@ class Use:
 
 @dataclass(frozen=True, kw_only=True)
 class Memo:
-    """`filling` has the statements that fill it and their uses, where an `if` sets those apart."""
+    """`guarded` is whether an `if` fills it when it is empty, and `lines` are those that may fill it."""
 
     container: bool = False
-    filling: tuple[list[ast.stmt], list[Use]] | None = None
+    guarded: bool = False
+    lines: range = range(0)
 
 
 @dataclass
@@ -207,9 +213,8 @@ class _Reader(ast.NodeVisitor):
         elif negated and any(use.how == "assign" and use.path == _tested(test) for use in inside):
             path = _tested(test)
         if path:
-            self.usage.memos.setdefault(
-                path, Memo(container=container, filling=(node.body, inside) if negated else None)
-            )
+            lines = range(node.lineno, (node.end_lineno or 0) + 1 if negated else sys.maxsize)
+            self.usage.memos.setdefault(path, Memo(container=container, guarded=negated, lines=lines))
 
 
 def _tested(test: ast.expr) -> Path | None:

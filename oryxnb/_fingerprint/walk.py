@@ -6,9 +6,12 @@ The digests are part of the store's format. Changing how anything here is spelle
 import dataclasses
 import functools
 import inspect
+import random
 import re
+import sys
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum
 from hashlib import blake2b
 from pathlib import Path, PurePath
@@ -16,23 +19,25 @@ from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodTyp
 from typing import Any, TypeVar
 
 import jinja2
+import numpy as np
 from pydantic import BaseModel, SecretStr
 from pydantic_ai import Agent
-from pydantic_evals.evaluators import Evaluator
+from pydantic_evals.evaluators import Evaluator, ReportEvaluator
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import agents, annotated, langchain, libraries, places, released, secrets
+from oryxnb._fingerprint import agents, annotated, clients, langchain, libraries, places, released, secrets, user_caches
 from oryxnb._fingerprint.calls import Calls
 from oryxnb._fingerprint.places import MISSING, Spot
 from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.scope import Bound
 from oryxnb._fingerprint.state import State
-from oryxnb._fingerprint.user_caches import JINJA, Cache, Holder, of_templates
+from oryxnb._fingerprint.usage import LOOKS_OUTSIDE
 
 T = TypeVar("T")
 
 _JSON = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 60
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _SETUP = ("__init__", "__post_init__", "model_post_init")
 _MACHINERY = re.compile(r"__.*__|_abc_impl|model_(config|fields|computed_fields)|_[a-z0-9_]+_|_is_protocol")
 
@@ -55,15 +60,17 @@ class Walk:
 
     Attributes:
         manifest: A digest for each function, class and value that was reached, by the name it was reached under.
-        holders: The code that may keep the files that it reads, whether or not its cache is among `caches`.
+        settings: The same for the settings of model clients.
         literals: The plain data that it reaches, and the constants in its code.
-        opaque: Library objects whose content could not be read, as (name, type).
-        mentions: Each global or attribute name in the user's code, with a function that uses it.
-        reached: The libraries that it reaches, and the functions among them that launch a program.
-        unlisted: Those that are not on the allow-list, whether it reaches their code or their objects.
+        opaque: The types of the library objects whose content could not be read.
+        unread: A description of all that could not be read, by the name that `ignore=` takes for it.
+        foreign: Those names that stand for code which is not read, and so may ask a model.
+        mentions: Each global or attribute name in the user's code.
+        reached: The functions and classes of libraries that it reaches, by package and name.
         left_out: The names of what was taken for an API key.
         newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
         respelled: Whether anything else made the two differ.
+        wider: Whether it covers something that 923e824 left out.
     """
 
     def __init__(
@@ -75,21 +82,22 @@ class Walk:
         as_data: bool = False,
         spelling: Spelling = Spelling.CURRENT,
     ) -> None:
-        self.spelling, self.respelled = spelling, False
+        self.spelling, self.respelled, self.wider = spelling, False, False
         self.left_out: dict[str, None] = {}
         self.newly_covered: dict[str, None] = {}
         self.root, self.ignore, self.state, self._as_data = root, ignore, state, as_data
         self.manifest: dict[str, str] = {}
-        self.opaque: dict[tuple[str, str], None] = {}
+        self.settings: dict[str, str] = {}
+        self.opaque: list[str] = []
         self.classes: dict[type, None] = {}
         self.variables: dict[str, None] = {}
-        self.gaps: dict[str, None] = {}
-        self.mentions: dict[str, str] = {}
-        self.reached: set[str] = set()
-        self.caches: dict[Hashable, Cache] = {}
-        self.holders: set[Holder] = set()
+        self.unread: dict[str, str] = {}
+        self.foreign: dict[str, None] = {}
+        self.mentions: set[str] = set()
+        self.reached: set[tuple[str, str]] = set()
+        self.caches: list[user_caches.Cache] = []
         self.literals: list[Any] = []
-        self.unlisted: set[str] = set()
+        self._vouching = False
         self.paid = False
         self._calls = Calls(self)
         self._done: dict[Any, tuple[str, Any]] = {}
@@ -110,7 +118,7 @@ class Walk:
         """One of two readings of something. If they differ, the current one covers more."""
         if current != as_released:
             self.newly_covered[label] = None
-        return current if self.spelling is Spelling.CURRENT else as_released
+        return current if self.spelling.is_recent else as_released
 
     def note(self, label: str, digest: str) -> str:
         self.manifest[label] = (
@@ -118,56 +126,94 @@ class Walk:
         )
         return digest
 
+    def note_unread(self, name: str, description: str, *, foreign: bool = False) -> None:
+        if not (self._vouching or self.ignored(name)):
+            self.unread[name] = description if self.unread.get(name, name) == name else self.unread[name]
+            self.foreign |= {name: None} if foreign else {}
+
     def note_origin(self, module: str | None, name: str = "") -> None:
         """Note that some code of a library may run."""
+        package = libraries.package(module)
         self.paid |= libraries.is_paid(module, name)
+        self.reached.add((package, name))
         if not libraries.is_safe(module, name):
-            self.unlisted.add(
-                f"{libraries.package(module)}.{name}" if libraries.launches(module, name) else libraries.package(module)
-            )
+            unread = f"{package}.{name}".rstrip(".") if libraries.is_safe(package) else package
+            self.note_unread(unread, unread, foreign=True)
 
     def note_library(self, module: str | None, name: str = "") -> None:
         self.note_origin(module, name)
-        self.reached.add(name if libraries.launches(module, name) else libraries.package(module))
-        if libraries.package(module) == "jinja2":
-            self.holders.add(JINJA)
+        if (package := libraries.package(module)) == "jinja2":
+            self.caches.append(user_caches.of_templates())
+        if package in (*clients.SDKS, "pydantic_ai"):  # The code may build a client of its own.
+            self._note_settings(clients.from_environment())
+        if package in clients.SDKS and package in sys.modules:
+            self._note_settings({f"{package}.{k}": value for k, value in clients.settings(sys.modules[package])})
 
-    def add_cache(self, cache: Cache) -> None:
-        if not self.ignored(cache.label):
-            self.caches.setdefault(cache.key, cache)
-            self.holders.add(cache.holder)
+    def _note_settings(self, settings: Mapping[str, Any]) -> None:
+        for label, value in settings.items():
+            if not any(_names(each, label.lstrip("$")) for name in self.ignore for each in (name, name.lower())):
+                digest = mix(secrets.without_secrets(value, label, self.left_out))
+                self.settings[label] = (
+                    digest if self.settings.get(label, digest) == digest else mix(self.settings[label], digest)
+                )
+
+    def _note_client(self, client: Any, label: str) -> None:
+        if hasattr(client, "__dict__") and clients.is_read_whole(client):
+            self.reached.add((libraries.package(type(client).__module__), ""))
+            self._note_settings({f"{label}.{name}": value for name, value in clients.settings(client)})
+        else:
+            self._note_opaque(client, label, foreign=False)
+
+    def _note_opaque(self, value: Any, label: str, *, foreign: bool) -> None:
+        kind = type(value)
+        name = label if libraries.is_safe(kind.__module__, kind.__name__) else libraries.package(kind.__module__)
+        self.note_unread(name, f"{label} (a {libraries.public_name(kind)})", foreign=foreign)
 
     def note_memoised(self, function: Any, label: str) -> None:
-        """Note a function under `functools.cache`, or under a library's cache that is made like it."""
-        inner = inspect.unwrap(function)
-        if not isinstance(inner, FunctionType) or libraries.is_library_file(inner.__code__.co_filename):
-            return
-        if isinstance(function, functools._lru_cache_wrapper):
-            info = function.cache_info()
-            cache = Cache(
-                key=function,
-                label=label,
-                content=function if info.currsize else None,
-                size=info.misses,
-                holder=Holder.of(inner),
-                names=frozenset(),
-                filling=lambda walk: walk.value(inner, ""),
-                clear=function.cache_clear,
-            )
-            self.add_cache(cache)
-        elif inspect.getattr_static(function, "cache_clear", None):
-            self.holders.add(Holder.of(inner))
+        """Note a function under `functools.cache`."""
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if (
+            isinstance(function, functools._lru_cache_wrapper)
+            and code
+            and not libraries.is_library_file(code.co_filename)
+        ):
+            self.caches.append(user_caches.of_function(function, code, label))
 
     def ignored(self, label: str) -> bool:
-        return bool(self.ignore) and any(
-            label == name
-            or label.endswith((f".{name}", f"parameter {name}"))
-            or label.startswith((f"{name}.", f"{name}["))
-            for name in self.ignore
-        )
+        return bool(self.ignore) and any(_names(name, label) for name in self.ignore)
+
+    def only_vouches(self, spot: Spot) -> bool:
+        """Whether `ignore=` names this, and it is a library's and cannot be read. It then stays in the digest."""
+        value = getattr(spot.value, "__wrapped__", spot.value) if inspect.isroutine(spot.value) else spot.value
+        if self.spelling is not Spelling.CURRENT or not self.ignored(spot.label) or places.is_own(value):
+            return False
+        is_own_code = isinstance(value, FunctionType) and not libraries.is_library_file(value.__code__.co_filename)
+        if is_own_code or isinstance(
+            value, (*places.CONTAINERS, tuple, MethodType, functools.partial, functools._lru_cache_wrapper)
+        ):
+            return False
+        trial = Walk(self.root, (), State())
+        trial.value(value, spot.label)
+        is_unread = bool(trial.unread) or spot.label in (*LOOKS_OUTSIDE, "environ")
+        self.wider |= is_unread
+        return is_unread
+
+    @contextmanager
+    def vouching(self, label: str) -> Iterator[None]:
+        """If `ignore=` names this, nothing that the block finds counts as unread."""
+        before = self.ignore, self._vouching
+        self._vouching |= self.ignored(label)
+        self.ignore = [name for name in self.ignore if not _names(name, label)]
+        try:
+            yield
+        finally:
+            self.ignore, self._vouching = before
 
     def named(self, spot: Spot, bound: Bound | None = None) -> str:
         """The digest of a value that has a name, entered in the manifest."""
+        if self.only_vouches(spot):
+            with self.vouching(spot.label):
+                return self.named(spot, bound)
         if self.ignored(spot.label) or self.state.leaves_out(spot):
             return "state"
         self.state.watch(spot)
@@ -186,9 +232,7 @@ class Walk:
         if value is MISSING:
             return "missing"
         if self._depth > _DEEPEST:
-            self.gaps[
-                f"{label:.60} is nested too deeply to follow to its end. Give version= a value that covers it."
-            ] = None
+            self.note_unread(label.partition(".")[0], f"{label:.60} (nested too deeply)", foreign=True)
             return "deep"
         if isinstance(value, FunctionType | MethodType | functools.partial):
             return self._calls.digest(value, label, bound or {})
@@ -203,6 +247,9 @@ class Walk:
 
     def subject(self, subject: Any, label: str, bound: Bound) -> str:
         """The digest of a target or an evaluator, whose own name is no part of it."""
+        if isinstance(subject, ReportEvaluator) and places.is_own(subject) and self.spelling is Spelling.CURRENT:
+            self.wider = True
+            return self.value(subject, label)
         method = "evaluate" if isinstance(subject, Evaluator) else "__call__"
         if not isinstance(subject, type) and (entry := places.attribute(Spot("self", subject), method)):
             versioned = places.attribute(Spot("self", subject), "get_evaluator_version")
@@ -275,8 +322,8 @@ class Walk:
         if kind.__name__.endswith("_descriptor"):
             return mix(value.__qualname__)
         self.note_origin(kind.__module__, kind.__name__)
-        if isinstance(value, jinja2.Environment) and (templates := of_templates(value, label)):
-            self.add_cache(templates)
+        if isinstance(value, jinja2.Environment):
+            self.caches.append(user_caches.of_templates(value))
         self.variables |= dict.fromkeys(agents.variables(value))
         if isinstance(value, SecretStr):
             self.left_out[label] = None
@@ -284,7 +331,11 @@ class Walk:
         if parts is None and (items := self._items(value, label)) is not None:
             return mix(kind.__name__, items)
         if parts is None:
-            self.opaque[label, libraries.public_name(kind)] = None
+            self.opaque.append(libraries.public_name(kind))
+        if (parts is None and not isinstance(value, _GENERATORS)) or libraries.hides_content(value):
+            self._note_opaque(value, label, foreign=parts is None)
+        elif (client := agents.client_of(value)) is not None:
+            self._note_client(client, label)
         # How typing spells its classes differs between versions, and so does whose class a date or frame is.
         is_type = "of" in (parts or ()) or libraries.package(kind.__module__).startswith("typ")
         return mix("" if is_type else libraries.public_name(kind), self._each(label, parts or {}))
@@ -292,14 +343,14 @@ class Walk:
     def _library_parts(self, value: Any, label: str) -> dict[str, Any] | None:
         if (parts := self._agent_parts(value, label)) is not None:
             return parts
-        if (parts := langchain.parts(value)) is not None and self.spelling is Spelling.CURRENT and not self._as_data:
+        if (parts := langchain.parts(value)) is not None and self.spelling.is_recent and not self._as_data:
             self.respelled = True
             return parts
         return libraries.parts(value)
 
     def _agent_parts(self, value: Any, label: str) -> dict[str, Any] | None:
         parts = agents.parts(value)
-        if parts is None or self.spelling is not Spelling.CURRENT or self._as_data:
+        if parts is None or not self.spelling.is_recent or self._as_data:
             return parts
         further = agents.further_settings(value)
         self.newly_covered |= dict.fromkeys(f"{label}.{name}" for name in further)
@@ -357,6 +408,13 @@ class Walk:
         bases = [self.value(base, name) for base in cls.__bases__]
         own = self.note(name, mix(name, bases, self.value(described, name)))
         return mix(own, self._each(name, members, cls))
+
+
+def _names(name: str, label: str) -> bool:
+    """Whether a name in `ignore=` stands for what has this label, or for something that it is a part of."""
+    return (
+        label == name or label.endswith((f".{name}", f"parameter {name}")) or label.startswith((f"{name}.", f"{name}["))
+    )
 
 
 def _public(state: dict[str, Any]) -> dict[str, Any]:

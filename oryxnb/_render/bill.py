@@ -15,7 +15,7 @@ from oryxnb._render.numbers import count, money
 from oryxnb._render.style import arm_colours
 from oryxnb._render.transcript import folded_steps_html
 
-_SHOWN = 2_000
+_SHOWN, _MOST_NAMED = 2_000, 8
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,10 @@ def _entries(bill: Bill) -> list[_Entry]:
 
     def entry(name: str, line: Line, colour: str | None = None) -> _Entry:
         price = money(line.cost) if line.billed else "free"
-        estimate = price if line.new else "-"
+        estimate = price if line.new else "free" if line.to_check else "-"
         new = f"{'up to ' * line.up_to}{line.new:,}"
-        why = "; ".join(filter(None, ["may call a model" * bool(line.unsure and line.new), line.why]))
+        to_check = f"{line.to_check:,} to check" * bool(line.to_check)
+        why = "; ".join(filter(None, ["may call a model" * bool(line.unsure and line.new), line.why, to_check]))
         return _Entry(name, f"{line.stored:,}", new, estimate, why, colour)
 
     return [
@@ -57,9 +58,13 @@ def _small_print(bill: Bill) -> list[str]:
     one = len(sources) == 1 and all(line.source for line in due)
     told = [source if one else f"{source} ({', '.join(names)})" for source, names in sources.items()]
     lines = [f"Estimated from {'; '.join(told)}."] if told else []
+    lines += not_read(bill)
     lines += bill.price_notes
     if due and bill.at_most:
-        lines.append("It may cost less: requests that the edit has not changed are replayed from the store.")
+        lines.append(
+            "It may cost less: unchanged requests are replayed. "
+            "Check for changes, or verify(), finds the true price for free."
+        )
     lines += may_call_a_model(bill)
     if due and bill.cost is None and not bill.price_notes:
         lines.append("A price is unknown until a checked call shows one, or cost_per_call= gives it.")
@@ -76,8 +81,6 @@ def _small_print(bill: Bill) -> list[str]:
         lines.append("The race stops calling an arm once it is shown to be worse than another.")
     if shared := sum(line.shared for line in bill.evaluators):
         lines.append(f"{count(shared, 'score')} will be copied from equal outputs, at no cost.")
-    if bill.untracked and bill.cached_calls:
-        lines.append("Check for changes, or verify(), finds the stored calls that what is not tracked has changed.")
     if bill.left_out:
         lines.append(f"Taken for API keys, so a change bills nothing: {', '.join(bill.left_out)}.")
     inside = bill.store.is_relative_to(bill.root)
@@ -95,8 +98,24 @@ def may_call_a_model(bill: Bill) -> list[str]:
     ]
 
 
-def _cautions(bill: Bill) -> list[str]:
-    return [*bill.warnings, *(f"Not tracked: {gap}" for gap in bill.untracked)]
+def not_read(bill: Bill) -> list[str]:
+    """Why stored work is not taken to be current, and the way to say that it is."""
+    if not bill.untracked:
+        return []
+    more = f" and {len(bill.untracked) - _MOST_NAMED:,} more, which plan.untracked lists" * (
+        len(bill.untracked) > _MOST_NAMED
+    )
+    return [
+        f"oryxnb cannot read {', '.join(bill.untracked[:_MOST_NAMED])}{more}. So each run checks the stored work on "
+        "its recorded replies, and makes it again where it has none. If none of that can change an output, "
+        f"give ignore={list(bill.unread[:_MOST_NAMED])!r}."
+    ]
+
+
+def checking(bill: Bill) -> str:
+    """What a check does besides reading."""
+    hosts = f" It contacts {', '.join(bill.hosts[:_MOST_NAMED])}." if bill.hosts else ""
+    return f"Checking sends no model request. Your code runs again, and its tools act for real.{hosts}"
 
 
 def work(bill: Bill) -> str:
@@ -105,6 +124,7 @@ def work(bill: Bill) -> str:
     racing = any(line.up_to for line in bill.arms)
     calls = ["up to " * racing + count(bill.new_calls, "call")] if bill.new_calls else []
     calls += [up_to + count(bill.new_judge_calls, "judge call")] if bill.new_judge_calls else []
+    calls += [count(bill.to_check, "check")] if bill.to_check else []
     if bill.cost is None:
         price = "cost unknown"
     elif bill.cost:
@@ -115,10 +135,10 @@ def work(bill: Bill) -> str:
 
 
 def action(bill: Bill, *, retry: bool = False) -> str | None:
-    """What the button that approves this bill says, or None if there is nothing to do."""
+    """What the button that approves this bill says, or None if there is nothing to do but check."""
     if bill.new_calls or bill.new_judge_calls:
         return f"{'Run' if bill.needs_approval and not retry else 'Retry'} {work(bill)}"
-    return "Re-score (no model calls)" if bill.new_scores else None
+    return "Re-score (no model calls)" if bill.new_scores and not bill.to_check else None
 
 
 def bill_text(bill: Bill) -> str:
@@ -129,8 +149,19 @@ def bill_text(bill: Bill) -> str:
         f"  {name:<{widths[0]}}  {stored:>{widths[1]}}  {new:>{widths[2]}}  {price:>{widths[3]}}  {why}".rstrip()
         for name, stored, new, price, why in rows
     ]
-    due = f"Due: {work(bill)}." if bill.new_calls or bill.new_judge_calls else "No model calls are due."
-    return "\n".join([f"{bill.name}: {bill.shape}", *table, due, *_cautions(bill), *_small_print(bill)])
+    due = (
+        f"Due: {work(bill)}." if bill.new_calls or bill.new_judge_calls or bill.to_check else "No model calls are due."
+    )
+    return "\n".join(
+        [
+            f"{bill.name}: {bill.shape}",
+            *table,
+            due,
+            *[checking(bill)] * bool(bill.to_check),
+            *bill.warnings,
+            *_small_print(bill),
+        ]
+    )
 
 
 def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
@@ -139,7 +170,7 @@ def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
         "bill",
         bill=bill,
         entries=_entries(bill),
-        cautions=[] if folded else _cautions(bill),
+        cautions=[] if folded else bill.warnings,
         small_print=_small_print(bill),
         folded=folded,
         stored=count(bill.cached_calls, "call"),

@@ -262,4 +262,5 @@ def conclusion(assessment: Assessment) -> str:
     if scope and claim.startswith("No "):
         scope = scope.removesuffix(": ") + ", "
         claim = "no " + claim.removeprefix("No ")
-    return _cut_off(assessment) + scope + claim
+    unchecked = f"Unchecked result of {facts.made}. " if (facts := assessment.data.facts).unchecked else ""
+    return unchecked + _cut_off(assessment) + scope + claim

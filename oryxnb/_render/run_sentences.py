@@ -114,6 +114,12 @@ def _(found: f.Incomplete, data: ResultData) -> str:
 
 
 @sentence.register
+def _(found: f.Unchecked, data: ResultData) -> str:
+    cause = f"oryxnb cannot read {listed(found.unread)}" if found.unread else "a library has been upgraded"
+    return f"{count(found.rows, 'stored row')} may be out of date, since {cause}. Run the sweep to find out."
+
+
+@sentence.register
 def _(found: f.MeasuredUsage, data: ResultData) -> str:
     used = found.usage
     tokens = {"input ": used.input_tokens, "output ": used.output_tokens}

@@ -98,6 +98,11 @@ class ResultBase(Displayable):
         return self.facts.complete
 
     @property
+    def unchecked(self) -> int:
+        """Stored rows that were not proven current. The gate exits 3 unless this is 0."""
+        return self.facts.unchecked
+
+    @property
     def run_id(self) -> str | None:
         """The run's id in `history()`, if it was recorded."""
         return self.facts.run_id

@@ -20,6 +20,8 @@ NOTE, RUN, ROWS, INDEX = "note", "run", "rows", "index"
 CLAIM = "claim"
 # What an evaluator was seen to reach when it ran.
 REACH = "reach"
+# What a check found of an arm's stored work, and what runs have shown about a sweep.
+CHECK, FACT = "check", "fact"
 
 # In the context of a score that a noise probe asked for, before the number of its round.
 PROBE_MARK = "~"
@@ -31,6 +33,11 @@ _random = Random()
 def new_id() -> str:
     """A record's last segment: unique, and sorting by time, so that nothing is ever overwritten."""
     return f"{time.time_ns():016x}{_random.getrandbits(24):06x}"
+
+
+def time_of(record_id: str) -> float:
+    """When an id was made, in seconds since 1970."""
+    return int(record_id[:16], 16) / 1e9
 
 
 def text_digest(*texts: str) -> str:

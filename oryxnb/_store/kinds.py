@@ -34,7 +34,7 @@ def _marks_old_work(theirs: Body, ours: Body) -> bool:
 
 
 def _other_code(theirs: Body, ours: Body) -> bool:
-    return bool(theirs["by"] != ours["by"])
+    return theirs["by"] not in (ours["by"], ours.get("was"))
 
 
 def _reaches_further(theirs: Body, ours: Body) -> bool:
@@ -116,7 +116,9 @@ _ALL = (
         name=keys.REPLAY,
         owner="arm",
         rest=f"{_NAME}/{_NAME}",
-        check=shapes.having(before=str | None, name=str | None, was=str | None, until=str | None),
+        check=shapes.having(
+            before=str | None, name=str | None, was=str | None, until=str | None, watched=dict[str, str] | None
+        ),
         replaces=_later_reset,
     ),
     Kind(
@@ -132,7 +134,7 @@ _ALL = (
         name=keys.CLAIM,
         owner="code",
         rest=f"{_NAME}/",
-        check=shapes.having(by=str, older_than=str | None),
+        check=shapes.having(by=str, older_than=str | None, was=str | None, changes=dict[str, str] | None),
         replaces=_marks_old_work,
         clashes=_other_code,
     ),
@@ -143,6 +145,14 @@ _ALL = (
         check=shapes.having(version=int, reach=str),
         replaces=_reaches_further,
     ),
+    Kind(
+        name=keys.CHECK,
+        owner="arm",
+        rest=f"{_NAME}/{_ID}",
+        check=shapes.finding,
+        text="prompts",
+    ),
+    Kind(name=keys.FACT, owner="sweep", rest=f"{_NAME}/{_NAME}", check=shapes.fact),
     Kind(name=keys.NOTE, owner="sweep", rest=f"{_NAME}/(returns/)?{_NAME}", check=shapes.note),
     Kind(name=keys.RUN, owner="sweep", rest=f"{_NAME}/{_NAME}", check=shapes.run, noun="run"),
     Kind(name=keys.ROWS, owner="sweep", rest=f"{_NAME}/{_NAME}", check=shapes.rows, text="cases"),

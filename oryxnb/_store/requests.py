@@ -8,7 +8,7 @@ send it.
 import re
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
@@ -20,7 +20,7 @@ from oryxnb._fingerprint.secrets import redact_known, revealed
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 
-VERSION = 1
+VERSION = 2
 _BLOCK = 1200
 _INSTRUCTIONS_BLOCK = 8 * _BLOCK  # They seldom differ between calls, and every call's record lists each block.
 _LONGEST_STREAM = 2**28
@@ -38,13 +38,16 @@ class Request:
 
     Attributes:
         api: The protocol that it was sent in.
-        fingerprint: A digest of all that decides the reply.
+        fingerprint: A digest of its host, path and body, whatever the order of its keys.
+        settings: A digest of each header, query value or other part that may decide the reply too. Version 1 has
+            none, and some of those in its fingerprint.
         body: Each field of what was sent, as JSON. Empty where no text is kept or has been read.
-        reply: The reply's body, and `content_type` its header.
+        reply: The reply's body, `content_type` that header, and `headers` the others but for cookies.
+        served: The model's name in the reply, which may be that of a snapshot.
         seal: A digest of `reply` as it arrived. A reply is replayed only if it still matches, so a damaged one never
             is. Without a seal, `unfit` says why it may not be replayed.
         hidden: A tag for each `[hidden]` in `reply`, by which it is restored for a request with the same credentials.
-        started: When it was really sent, in seconds since 1970.
+        started: When it was really sent, in seconds since 1970. Its reply began after `first` seconds.
         earlier: Whether it belongs to an attempt that failed and was made again.
     """
 
@@ -52,11 +55,14 @@ class Request:
     host: str = ""
     path: str = ""
     fingerprint: str = ""
+    settings: Mapping[str, str] | None = None
     provider: str | None = None
     model: str | None = None
     body: Mapping[str, str] = field(default_factory=dict)
     reply: str | None = None
     content_type: str = ""
+    headers: Sequence[Sequence[str]] = ()
+    served: str | None = None
     seal: str = ""
     hidden: Sequence[str] = ()
     unfit: str = ""
@@ -67,6 +73,7 @@ class Request:
     cached_tokens: int | None = None
     cost: float | None = None
     started: float = 0.0
+    first: float | None = None
     duration: float = 0.0
     finish_reason: str | None = None
     truncated: bool = False
@@ -86,6 +93,12 @@ class Request:
     @property
     def encoding(self) -> str:
         return "latin-1" if self.binary else "utf-8"
+
+    def identity(self, ignore: Collection[str]) -> str:
+        """What is equal in two requests if one's reply may stand for the other's."""
+        if self.settings is None:
+            return self.fingerprint
+        return " ".join([self.fingerprint, *sorted(f"{k}={v}" for k, v in self.settings.items() if k not in ignore)])
 
     def original_reply(self) -> str | None:
         """The reply exactly as it arrived, if that is at hand and may stand in for a new one."""

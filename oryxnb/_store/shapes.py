@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from oryxnb._core.codec import decode
+from oryxnb._store.checks import Finding
 from oryxnb._store.records import Record
 from oryxnb._store.runs import RunRecord, RunRows
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
@@ -68,6 +69,21 @@ def call(record: Record) -> None:
     _work_of_a_call(record)
     decode(record.body.get("output"))
     _require("attributes", dict[Any, Any] | None, decode(record.body.get("attributes")))
+
+
+def finding(record: Record) -> None:
+    _typed(Finding.of(record.body), record.body)
+
+
+_FACTS = {
+    "open": having(version=int, since=str, finished_part=bool),
+    "served": having(version=int, model=str, snapshots=list[str], at=str, mixed=bool),
+    "watched": having(version=int, now=str, was=str),
+}
+
+
+def fact(record: Record) -> None:
+    _FACTS.get(record.key.split("/")[2].partition(".")[0], having(version=int))(record)
 
 
 _return = having(run_id=str, time=str)

@@ -56,9 +56,13 @@ class WorkRecord:
         truncated: Whether a reply ended at its token limit.
         refused: Whether a model declined to answer, or a provider's filter stopped a request or its reply.
         unread: How it sent model requests that could not be recorded, if it did.
-        files: The digest of each file that it opened, and `held` of each that it may have had in memory.
-        held_too_many: Whether there were too many of those to list.
-        unseen: Caches that it could use, whose content no run had seen being read.
+        served: The snapshots that answered, by the host and name of each model.
+        replayed: How many of its requests were replayed. `saved` is their dollars, or None with no reply on offer.
+        libraries: A digest of the versions of the allow-listed libraries that it ran on.
+        files: The digest of each file that it may have used, and a mark for all else that it was seen to use.
+        held: More of those. Only old records have this or the next two.
+        held_too_many: Whether it may have used files that are not listed.
+        unseen: Caches that it could use, whose content is not known.
     """
 
     key: str
@@ -75,6 +79,10 @@ class WorkRecord:
     truncated: bool = False
     refused: bool = False
     unread: Sequence[str] = ()
+    served: Mapping[str, Sequence[str]] = _NOTHING
+    replayed: int = 0
+    saved: float | None = None
+    libraries: str = ""
     files: Mapping[str, str] = _NOTHING
     held: Mapping[str, str] = _NOTHING
     held_too_many: bool = False
@@ -113,7 +121,8 @@ class WorkRecord:
     def _body(self) -> dict[str, Any]:
         kind: type = type(self)
         names, read = _stored_fields(kind)
-        return {name: getattr(self, name) for name in compress(names, read(self))}
+        body = {name: getattr(self, name) for name in compress(names, read(self))}
+        return body if self.saved is None else body | {"saved": self.saved}
 
     @classmethod
     def of(cls, key: str, body: dict[str, Any]) -> Self:
@@ -152,6 +161,9 @@ class CallRecord(WorkRecord):
         given: Whether the output was made elsewhere, so that nothing is known of its making.
         tools: The name, arguments and result of each tool that it called.
         hidden: A tag for each `[hidden]` in the output and attributes, by which evaluators get the true text.
+        timeout: The sweep's `timeout` when it was made.
+        untimed: Whether replies were replayed at once, so that `duration` is only an estimate.
+        cached: The name of a cache of the app's that may have served it a model's reply.
     """
 
     output: Any = None
@@ -163,6 +175,9 @@ class CallRecord(WorkRecord):
     given: bool = False
     tools: Sequence[dict[str, Any]] = ()
     hidden: Sequence[str] = ()
+    timeout: float | None = None
+    untimed: bool = False
+    cached: str = ""
 
     def _body(self) -> dict[str, Any]:
         body = WorkRecord._body(self)

@@ -15,14 +15,13 @@ from oryxnb._core.errors import OryxError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._engine.capture.failures import explain
 from oryxnb._engine.plan.frame import to_frame
+from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._render.wording import scale_of
 from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult, result_on
 from oryxnb._sweeps.session import Job
-from oryxnb._sweeps.verifying import Verifying
 
-AnyJob = Job | Verifying
 Message = tuple[str, str]  # A tone, and the text.
 
 # Each run of a sweep's cell makes a panel, and nothing tells the kernel that the one before has left the screen.
@@ -47,7 +46,7 @@ class Follower(Protocol):
 
     def follow(self) -> None: ...
 
-    def settle(self, ending: "Ending", outcome: Any, job: AnyJob) -> None: ...
+    def settle(self, ending: "Ending", outcome: Any, job: Job) -> None: ...
 
 
 def _rows_of(result: EvalResult) -> tuple[Any, ...]:
@@ -78,7 +77,7 @@ class Ending:
         return result_on(basis_of(result).with_facts(**told))
 
 
-def _ending(job: AnyJob, outcome: Any, error: BaseException | None) -> Ending:
+def _ending(job: Job, outcome: Any, error: BaseException | None) -> Ending:
     spec, purpose = job.run.state.spec, job.run.purpose
     message = ("bad", explain(error)) if isinstance(error, Exception) else None
     if not isinstance(outcome, EvalResult):
@@ -94,11 +93,20 @@ def _ending(job: AnyJob, outcome: Any, error: BaseException | None) -> Ending:
 
 @dataclass(eq=False)
 class Board:
-    """One sweep's jobs, and the panels that show them, the latest first."""
+    """One sweep's jobs, and the panels that show them, the latest first.
+
+    Attributes:
+        proof: What the last click has shown to be current. The next `run()` takes it, and so does not ask again.
+    """
 
     running: list["Activity"] = field(default_factory=list)
     last: Ending | None = None
+    proof: Proof | None = None
     panels: deque[Follower] = field(default_factory=lambda: deque(maxlen=_MOST_PANELS))
+
+    def take_proof(self) -> Proof | None:
+        taken, self.proof = self.proof, None
+        return taken
 
     def join(self, panel: Follower) -> None:
         with guard:
@@ -123,7 +131,7 @@ class Activity:
         blocking: Whether a cell is waiting for it, so that no click can reach it.
     """
 
-    def __init__(self, job: AnyJob, *, blocking: bool = False) -> None:
+    def __init__(self, job: Job, *, blocking: bool = False) -> None:
         self.job, self.blocking = job, blocking
         self._board = board_of(job.run.state.spec)
         self.outcome: Any = None

@@ -7,14 +7,16 @@ from typing import NoReturn
 from oryxnb._core.display import front_end, in_kernel, show, widget
 from oryxnb._core.errors import ArgumentError, ConfirmationNeeded, Declined
 from oryxnb._engine.plan.approval import ANY_WORK, FREE_WORK, Approval
+from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.stored import Redo
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._render import terminal
-from oryxnb._render.bill import may_call_a_model, work
+from oryxnb._render.bill import may_call_a_model, not_read, work
+from oryxnb._sweeps.activity import board_of
 from oryxnb._sweeps.foreground import wait_for
 from oryxnb._sweeps.panel_state import PanelState, used_up
 from oryxnb._sweeps.plan import Plan, approving
-from oryxnb._sweeps.session import Job
+from oryxnb._sweeps.session import Job, Session
 
 
 def check_confirm(confirm: object) -> None:
@@ -27,14 +29,27 @@ def at_terminal() -> bool:
     return not (in_kernel() or front_end()) and terminal.attended()
 
 
+def _how_to_approve(plan: Plan) -> str:
+    if plan.new_calls or plan.new_judge_calls:
+        return "pass confirm=False to go ahead, with max_cost= to cap it"
+    return "pass verify=True, which runs your code on its recorded replies and sends no model request"
+
+
 def _nobody_there(plan: Plan, paused: str) -> ConfirmationNeeded:
-    fix = "Nobody is here to approve that. Pass confirm=False to go ahead, with max_cost= to cap it."
-    return ConfirmationNeeded(" ".join([f"{paused}Not run: {work(plan)}.", fix, *may_call_a_model(plan)]))
+    fix = f"Nobody is here to approve that. {_how_to_approve(plan).replace('pass', 'Pass', 1)}."
+    return ConfirmationNeeded(
+        " ".join([f"{paused}Not run: {work(plan)}.", fix, *may_call_a_model(plan), *not_read(plan)])
+    )
 
 
-def _ask_in_notebook(panel: PanelState, due: str) -> NoReturn:
+def _ask_in_notebook(panel: PanelState, plan: Plan) -> NoReturn:
     """Show the panel, and halt the cell and those after it."""
-    message = f"Not run yet: {due}. Press Run above, or pass confirm=False."
+    press = (
+        "Run above, or pass confirm=False"
+        if plan.new_calls or plan.new_judge_calls
+        else "Check for changes above, or pass verify=True"
+    )
+    message = f"Not run yet: {work(plan)}. Press {press}."
     if front_end() != "marimo":
         show(panel)
         raise ConfirmationNeeded(message)
@@ -45,39 +60,53 @@ def _ask_in_notebook(panel: PanelState, due: str) -> NoReturn:
     raise halt
 
 
-def jobs(panel: PanelState, confirm: bool | None, *, reset: bool, rescore: bool) -> Iterator[Job | SweepState]:
+def jobs(
+    panel: PanelState, confirm: bool | None, redo: Redo | None = None, verify: bool | None = None
+) -> Iterator[Job | SweepState]:
     """Yields the job to run, once that is approved, and another each time that one has paused to ask again.
 
     Where nothing is due at all, it yields the state.
 
     Raises:
-        ConfirmationNeeded: Billed calls are due and cannot be approved from here.
+        ConfirmationNeeded: Work is due and cannot be approved from here.
         Declined: The answer at the terminal was no.
     """
-    state, approval = _approved(panel, confirm, Redo(calls=bool(reset)) if reset or rescore else None)
-    job = panel.session.run(state, approval)
-    yield job or state
-    while job and (run := job.run).asks_again:
-        assert run.stopped is not None
+    check_confirm(confirm)
+    session, clicked = panel.session, board_of(panel.session.spec).take_proof()
+    proof, before = clicked if clicked and confirm is not False else Proof(), None
+    if verify and confirm is not False and isinstance(session, Session) and not (redo and redo.calls):
+        yield (job := session.verify(proof))
+        before, verify = job.run, None
+        if job.run.stopped and job.run.stopped[0] == "interrupted":
+            raise KeyboardInterrupt
+    while True:
+        paused = f"{before.stopped[1]} What finished is stored. " if before and before.stopped else ""
+        state, approval = _approved(panel, confirm, redo, verify, proof, paused)
+        if (next_job := session.run(state, approval)) is None:
+            if before is None or before.purpose == "verify":
+                yield state
+            return
+        if before:
+            next_job.run.take_over(before)
+        yield next_job
         # What a reset sets aside is stored by now.
-        if job := panel.session.run(*_approved(panel, confirm, None, f"{run.stopped[1]} What finished is stored. ")):
-            job.run.take_over(run)
-            yield job
+        before, redo, verify = next_job.run, None, verify and None
+        if not before.asks_again:
+            return
 
 
 def _approved(
-    panel: PanelState, confirm: bool | None, redo: Redo | None, paused: str = ""
+    panel: PanelState, confirm: bool | None, redo: Redo | None, verify: bool | None, proof: Proof, paused: str
 ) -> tuple[SweepState, Approval]:
-    check_confirm(confirm)
     session = panel.session
-    state = session.state(redo)
+    state = session.state(redo, verify, proof)
     if confirm is False:
         return state, ANY_WORK
     if used_up(state):
-        redo, state = None, session.state()
+        redo, state = None, session.state(None, verify, proof)
     while (plan := session.plan(state)).needs_approval:
         if front_end():
-            _ask_in_notebook(panel.redoing(redo) if redo else panel, work(plan))
+            _ask_in_notebook(panel.asking(redo, verify, proof), plan)
         if not at_terminal():
             raise _nobody_there(plan, paused)
         terminal.say(f"{paused}\n{plan}".lstrip())
@@ -87,7 +116,7 @@ def _approved(
         if answer == "c":
             terminal.say(str(wait_for(session.check(state))))
         # The question may have been on the screen for a while.
-        state = session.state(redo)
+        state = session.state(redo, verify, proof)
         if answer == "y" and session.plan(state).signature == plan.signature:
             return state, approving(plan)
     return state, FREE_WORK

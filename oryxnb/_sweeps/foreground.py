@@ -16,7 +16,7 @@ from oryxnb._core.loop import submit
 from oryxnb._render import terminal
 from oryxnb._render.jinja import styled
 from oryxnb._render.progress import INTERRUPT, progress_html, status
-from oryxnb._sweeps.activity import Activity, AnyJob
+from oryxnb._sweeps.activity import Activity
 from oryxnb._sweeps.session import Job
 
 REDRAW_S = 0.25
@@ -112,7 +112,7 @@ async def await_job(job: Job) -> Any:
     return activity.outcome
 
 
-def in_background(job: AnyJob) -> Activity:
+def in_background(job: Job) -> Activity:
     """Start a job that nobody waits for. The sweep's panels show it, and what comes of it."""
     activity, future = Activity(job), submit(job.work())
 

@@ -20,7 +20,8 @@ from oryxnb._engine.files.digests import Files
 from oryxnb._engine.plan.added_cases import with_added_cases
 from oryxnb._engine.plan.bill import Bill, Line, draw_up
 from oryxnb._engine.plan.billing import Billings
-from oryxnb._engine.plan.identity import arm_identity, slot_identity
+from oryxnb._engine.plan.identity import Identity, arm_identity, slot_identity
+from oryxnb._engine.plan.snapshots import Snapshots
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.requests.transcripts import Listing
@@ -31,7 +32,7 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
 
 LEAST_CALLS = 2_000
-_LAYOUT = 6  # Raise it when the frame or its facts are made differently.
+_LAYOUT = 7  # Raise it when the frame or its facts are made differently.
 _FROM_SPEC = ("root", "store", "subset")
 _MOST_BYTES = 500_000_000
 
@@ -47,31 +48,23 @@ def _key(spec: Spec, part: str) -> str:
 
 def _signature(spec: Spec, reader: Reader) -> str:
     """Everything but the sweep's records and the cases that the bill, the frame and its facts are made from."""
-    arms = [
-        (t.arm.name, t.arm.cells, i.key, i.code.untracked, i.code.left_out)
-        for t in spec.targets
-        for i in [arm_identity(spec, t)]
-    ]
+
+    def described(identity: Identity) -> tuple[Any, ...]:
+        return identity.key, identity.code.unread, identity.code.libraries, identity.code.left_out
+
+    arms = [(target.arm.name, target.arm.cells, described(arm_identity(spec, target))) for target in spec.targets]
     billings = Billings(reader)
     scorers = [
-        (
-            slot.name,
-            slot.gates,
-            slot.rubric,
-            i.key,
-            i.code.untracked,
-            i.code.left_out,
-            repr(slot.billing(billings, "", i.code)),
-        )
+        (slot.name, slot.gates, slot.rubric, described(identity), repr(slot.billing(billings, "", identity.code)))
         for slot in spec.distinct_slots
-        for i in [slot_identity(spec, slot)]
+        for identity in [slot_identity(spec, slot)]
     ]
     held_out = [case.name for case in spec.cases.excluded]
     rest = (
         _LAYOUT,
         __version__,
         spec.repeats,
-        bool(spec.watch),
+        repr((spec.ignore, spec.timeout, spec.measures_time, Snapshots(reader).known)),
         held_out,
         sorted(spec.wrong_names),
         repr(spec.subset),
@@ -156,7 +149,7 @@ def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listi
     """`made` counts the records that this run added. Any others are another process's, which the frame lacks."""
     spec, files, bill = state.spec, dict[str, str](), draw_up(state, state.spec.baseline)
     # Only retries may be due. After a reset, their reason would outlive it.
-    if bill.has_untried or (state.redo and not bill.is_empty):
+    if bill.has_untried or (state.redo and not bill.is_empty) or state.freshness.unread or state.freshness.doubts:
         return
     for record in state.records():
         if record.files or record.held:

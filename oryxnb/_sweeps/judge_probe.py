@@ -9,8 +9,9 @@ from oryxnb._analysis.labels.noise_figures import Accounting, Figure, Noise, fig
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._engine.plan import noise_probe, order
-from oryxnb._engine.plan.approval import Approval
+from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.plan.bill import evaluator_line, limit_for
+from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.stored import Redo
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.run.run import Run
@@ -80,8 +81,8 @@ class Probe:
         self.spec, self.settings, self.outdated = session.spec, session.settings, session.outdated
         self._session, self._column, self._outputs, self._repeats = session, column, outputs, repeats
 
-    def state(self, redo: Redo | None = None) -> SweepState:
-        return self.within(self._session.state())
+    def state(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> SweepState:
+        return self.within(self._session.state(verify=False))
 
     def within(self, whole: SweepState) -> SweepState:
         """The probe's own state, out of the sweep's."""
@@ -119,14 +120,14 @@ class Probe:
         )
 
     def run(self, state: SweepState, approval: Approval) -> Job | None:
-        if not (rows := order.due(state, billed=approval.billed)):
+        if not (rows := order.due(state, approval)):
             return None
         run = Run(state, rows, approval, purpose="probe")
         return Job(run=run, outcome=lambda: self.conclude(state, run))
 
     def check(self, state: SweepState) -> Job:
         """Judge one output once, which also shows the price."""
-        row = (order.due(state, billed=True) or state.rows)[0]
+        row = (order.due(state, ANY_WORK) or state.rows)[0]
         place = next((place for place in range(len(row.uses)) if row.owed(place)), 0)
         once = dataclasses.replace(row, uses=(row.uses[place],), scores=[row.scores[place]])
         approval = Approval(billed=True, limit=limit_for(self.plan(state).evaluators[0].price))

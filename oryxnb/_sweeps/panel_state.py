@@ -9,13 +9,14 @@ from markupsafe import Markup
 from oryxnb._core import column_names
 from oryxnb._core.display import Displayable, static_bundle
 from oryxnb._engine.capture.failures import explain
+from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.stored import Redo
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._render.bill import bill_html, note_html
 from oryxnb._render.jinja import styled
 from oryxnb._results.result import EvalResult
 from oryxnb._store import keys
-from oryxnb._sweeps.activity import Activity, AnyJob, Ending, Message, board_of, guard
+from oryxnb._sweeps.activity import Activity, Ending, Message, board_of, guard
 from oryxnb._sweeps.foreground import in_background
 from oryxnb._sweeps.history import identified
 from oryxnb._sweeps.judge_probe import JudgeProbe, Probe
@@ -23,7 +24,6 @@ from oryxnb._sweeps.panel_history import PanelHistory
 from oryxnb._sweeps.plan import CallCheck, Plan, approving
 from oryxnb._sweeps.session import Job, Session
 from oryxnb._sweeps.verification import Verification
-from oryxnb._sweeps.verifying import Verifying
 
 FIRST_LOOK = 20
 _BILL_CHANGED = "The bill has changed since it was drawn, so nothing was spent. This is the new one."
@@ -75,16 +75,21 @@ class PanelState(Displayable):
         self.on_change: list[Callable[[], None]] = []
         self.view: Any = None
         self._board = board_of(session.spec)
-        self._started: AnyJob | None = None
+        self._started: Job | None = None
+        # What has been shown to be current since this was displayed, and the `verify=` of the run that it asks for.
+        self._proof: Proof | None = None
+        self._verify: bool | None = None
 
     def of_part(self, part: Session) -> "PanelState":
         """The panel of some of this sweep's cases."""
         assert isinstance(self.session, Session)
         return self if part is self.session else PanelState(part, whole=self.session)
 
-    def redoing(self, redo: Redo) -> "PanelState":
-        """The panel of a reset or a rescore."""
-        return PanelState(self.session, redo, self._whole)
+    def asking(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> "PanelState":
+        """The panel for a new display, which goes on from what a `run()` has shown so far."""
+        panel = PanelState(self.session, redo, self._whole) if redo else self
+        panel._verify, panel._proof = verify, proof
+        return panel
 
     @property
     def finished(self) -> bool:
@@ -109,12 +114,15 @@ class PanelState(Displayable):
 
     @property
     def can_verify(self) -> bool:
-        """Whether there are recorded requests to check, or may be, and something that the fingerprints miss."""
-        if self.plan is None or not self.plan.cached_calls or self._redo:
+        """Whether there are recorded replies to run the code on."""
+        if self.plan is None or self._redo or isinstance(self.session, Probe):
             return False
-        if self.result is None:
-            return bool(self.plan.untracked)
-        return column_names.TRUNCATED in self.result.facts.added  # The frame has it where requests were seen.
+        if self.plan.to_check or self.plan.at_most:
+            return True
+        # The frame has this column where requests were seen.
+        return (
+            self.result is not None and not self.result.unchecked and column_names.TRUNCATED in self.result.facts.added
+        )
 
     def opened(self) -> "PanelState":
         """Draw up the bill for a new display, and follow the sweep's jobs from now on."""
@@ -146,7 +154,7 @@ class PanelState(Displayable):
 
         def prepare(_: SweepState) -> Job | None:
             part = whole.narrowed(limit=FIRST_LOOK)
-            state = part.state()
+            state = part.state(None, self._verify, self._proof)
             if (job := part.run(state, approving(part.plan(state)))) is None:
                 self._take(part.result(state))
             return job
@@ -157,10 +165,10 @@ class PanelState(Displayable):
         self._start(self.session.check)
 
     def check_for_changes(self) -> None:
-        """Run the stored calls again from their recorded replies. That spends nothing."""
+        """Run the code on its recorded replies, for what is stored and what is due. That spends nothing."""
         assert isinstance(self.session, Session)
         session = self.session
-        self._start(lambda _: Verifying(session), spends=False)
+        self._start(lambda _: session.verify(), spends=False)
 
     def stop(self) -> None:
         """The first time, calls in flight finish and are stored. The second time, they are abandoned."""
@@ -193,7 +201,7 @@ class PanelState(Displayable):
         if self.activity:
             self._announce()
 
-    def settle(self, ending: Ending, outcome: Any, job: AnyJob) -> None:
+    def settle(self, ending: Ending, outcome: Any, job: Job) -> None:
         """Draw what a job of this sweep has come to."""
         if self.view is None:  # It will be drawn up when it is next shown.
             return
@@ -220,7 +228,7 @@ class PanelState(Displayable):
         return next((each for each in self._board.running if self._is_mine(each.job.run.purpose)), None)
 
     def _start(
-        self, prepare: Callable[[SweepState], AnyJob | None], *, spends: bool = True, uses_redo: bool = False
+        self, prepare: Callable[[SweepState], Job | None], *, spends: bool = True, uses_redo: bool = False
     ) -> None:
         """Start a job, if the bill is still the one that was drawn."""
         with guard, self._reporting():
@@ -234,12 +242,15 @@ class PanelState(Displayable):
             if self.blocked:
                 return
             if spends and not (approved and self.plan and self.plan.signature == approved.signature):
-                self._read_store(None, state=state)
+                self._proof = None
+                self._read_store(None)
                 self.message = "warn", _BILL_CHANGED
             elif job := prepare(state):
                 if uses_redo and self._redo:
                     _used_up.add(_redo_key(state, self._redo))
                 self.extra = self.probe = None
+                if isinstance(self.session, Session):
+                    self._proof = self._board.proof = job.run.state.freshness.proof
                 self._started, self.activity = job, in_background(job)
 
     @contextmanager
@@ -255,39 +266,46 @@ class PanelState(Displayable):
         for listener in self.on_change:
             listener()
 
-    def _still_true(self, job: AnyJob) -> SweepState | None:
+    def _still_true(self, job: Job) -> SweepState | None:
         """A run that has just filled its state need not read it back."""
         state = job.run.state
-        stale = job.run.stopped or state.spec is not self.session.spec or any(i.edited() for i in state.identities)
+        stale = (
+            job.run.stopped
+            or job.run.asks_again
+            or state.spec is not self.session.spec
+            or any(i.edited() for i in state.identities)
+        )
         return None if stale else state
 
     def _draw_up(self, state: SweepState | None = None) -> SweepState:
         self.plan = None
-        state = state or self.session.state(self._redo)
+        state = state or self.session.state(self._redo, self._verify, self._proof)
         self.plan, self.blocked = self.session.plan(state), self.session.outdated()
         return state
 
-    def _read_store(
-        self, ending: Ending | None, *, state: SweepState | None = None, make_current: bool = False
-    ) -> None:
+    def _read_store(self, ending: Ending | None, *, make_current: bool = False) -> None:
         """Draw up the bill, and the result if there is one: of a finished sweep, or as the run of `ending` left it.
 
         Args:
             make_current: Have the history note this version. After an undo nothing is due, so no run would do it.
         """
         self._take(None)
-        at_rest = not (ending or state or self._redo)
+        at_rest = not (ending or self._redo)
         if at_rest and isinstance(self.session, Session) and (indexed := self.session.indexed()):
             self.plan, self.blocked = indexed.plan, self.session.outdated()
             self._take(indexed.result())
             return
-        state = self._draw_up(state)
+        state = self._draw_up()
         assert self.plan is not None
         if ending and (told := self._as_left_by(ending, state)):
             self.message = ending.message
             self._take(told, ending)
         elif not self.plan.has_untried:
             self._take(self._stored(state, make_current=make_current and not self.blocked))
+        elif isinstance(self.session, Session) and not self._redo and (state.freshness.doubts or state.freshness.due):
+            as_it_is = self.session.state(None, False, self._proof)
+            if not self.session.plan(as_it_is).has_untried:
+                self._take(identified(as_it_is, self.session.result(as_it_is)))
 
     def _stored(self, state: SweepState, *, make_current: bool) -> EvalResult | JudgeProbe:
         if isinstance(self.session, Probe):
@@ -306,7 +324,7 @@ class PanelState(Displayable):
         if self.plan and not self.plan.needs_approval and not ending.message:
             return None  # The whole is there to see.
         part = self.session.narrowed(only=ending.cases, picked=ending.facts.subset)
-        return ending.told_in(part.result(part.state()))
+        return ending.told_in(part.result(part.state(None, False, self._proof)))
 
     def _take(self, outcome: EvalResult | JudgeProbe | None, ending: Ending | None = None) -> None:
         self.result = self.past = None

@@ -1,6 +1,6 @@
 """What `Sweep.plan` and `Sweep.check` return."""
 
-from oryxnb._engine.plan.approval import Approval
+from oryxnb._engine.plan.approval import CHECKING, FREE_WORK, Approval
 from oryxnb._engine.plan.bill import Bill
 from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._render.bill import bill_html, bill_text, trial_html, trial_text
@@ -14,13 +14,14 @@ class Plan(Bill):
     Attributes:
         new_calls: Target calls that a confirmed run makes, retries of failed ones included.
         cached_calls: Target calls whose output is stored.
+        to_check: Stored calls and scores that need a check, which is free.
         new_judge_calls: Runs of billed evaluators, at most.
         new_scores: Runs of evaluators that cost nothing.
         cost: The estimate in dollars, or None if any due call has no known price.
         limit: The dollars at which the run stops, or with no `max_cost` asks again. None if nothing is billed.
         reasons: Why each arm or evaluator has work due, a line each.
         at_most: Whether replayed requests may make the run cheaper than `cost`.
-        untracked: What could change without the bill noticing, a sentence each.
+        untracked: What could not be read, so that stored work is checked or made again.
         left_out: The names of what was taken for an API key, so that a change to it bills nothing.
         arms: The bill's line for each arm; `evaluators` has the others.
 
@@ -39,7 +40,9 @@ class Plan(Bill):
 
 def approving(plan: Plan) -> Approval:
     """What a click on this bill, or a yes to it, allows."""
-    return Approval(billed=bool(plan.new_calls or plan.new_judge_calls), limit=plan.limit)
+    if plan.new_calls or plan.new_judge_calls:
+        return Approval(billed=True, limit=plan.limit)
+    return CHECKING if plan.to_check else FREE_WORK
 
 
 class CallCheck(CheckedCall):

@@ -6,8 +6,7 @@ import dataclasses
 import inspect
 import warnings
 from collections.abc import Callable, Iterable
-from functools import cache
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -18,10 +17,10 @@ from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, S
 from oryxnb._core.run_info import RunInfo, Subset
 from oryxnb._engine.capture.failures import describe
 from oryxnb._engine.capture.threads import in_thread
-from oryxnb._engine.files.opens import Watching
-from oryxnb._engine.plan import column_check, order, replay, subset, untracked
-from oryxnb._engine.plan.approval import Approval
+from oryxnb._engine.plan import column_check, notices, order, replay, subset
+from oryxnb._engine.plan.approval import CHECKING, Approval
 from oryxnb._engine.plan.bill import draw_up, limit_for
+from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.stored import Redo
@@ -30,10 +29,10 @@ from oryxnb._engine.requests.transcripts import Listing, StoredTranscripts
 from oryxnb._engine.run.checked_call import trial_of
 from oryxnb._engine.run.outcome import as_stored, frame_and_facts
 from oryxnb._engine.run.run import Run
-from oryxnb._engine.run.verifier import Verifier
 from oryxnb._fingerprint import redefined
 from oryxnb._results.base import Basis, basis_of
 from oryxnb._results.result import EvalResult, result_on
+from oryxnb._store.writer import write
 from oryxnb._sweeps import frame_cache, history, stopping
 from oryxnb._sweeps.past_runs import StoredRuns
 from oryxnb._sweeps.plan import CallCheck, Plan
@@ -52,14 +51,11 @@ class Job:
     outcome: Callable[[], Any]
     afterwards: Callable[[], None] | None = None
     before: Callable[[], Any] | None = None
-    arm: int = 0
 
     async def work(self) -> None:
         try:
-            if self.before:
-                with Watching(self.run.recorder.attempts.memory.aside(self.arm)):
-                    if inspect.isawaitable(answer := await in_thread(self.before)):
-                        await answer
+            if self.before and inspect.isawaitable(answer := await in_thread(self.before)):
+                await answer
         except Exception as error:
             self.run.stop("stopped", f"preflight() failed. {describe(error).message}")
         except asyncio.CancelledError:
@@ -76,12 +72,6 @@ class Indexed:
     result: Callable[[], EvalResult | None]
 
 
-@cache
-def _found_changed(_store: Path) -> dict[str, str]:
-    """What a verification found changed, by the id of each call. It outlives a `Sweep`, whose cell may run again."""
-    return {}
-
-
 def _reader_of(listing: Listing) -> Callable[[], Listing] | None:
     return (lambda: listing) if listing else None
 
@@ -94,8 +84,6 @@ class Session:
         self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name, history.load_run))
         self._wanted = settings.columns_wanted(), settings.selectors()
         self._stopping = stopping.rule_for(spec, settings, stop_early=stop_early)
-        self._stale = _found_changed(spec.store)
-        self._unverified: list[str] = []  # A note for the next result.
         self._has_index = frame_cache.applies(spec) and self._stopping is None
         column_check.before_any_call(spec, *self._wanted)
         for metric in settings.deciding:
@@ -115,13 +103,11 @@ class Session:
         part.spec, part._stopping, part._has_index = spec, None, False
         return part
 
-    def state(self, redo: Redo | None = None) -> SweepState:
-        state = SweepState(self.spec, redo)
-        if self._stale:
-            state.set_stale(self._stale)
+    def state(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> SweepState:
+        state = SweepState(self.spec, redo, verify=verify, proof=proof)
         if self._stopping:
             self._stopping.assess(state)
-        for warning in untracked.damage(state):
+        for warning in notices.damage(state):
             warnings.warn(warning, stacklevel=3)
         return state
 
@@ -131,39 +117,29 @@ class Session:
     def result(self, state: SweepState, run: Run | None = None) -> EvalResult:
         return self.result_of(*frame_and_facts(state, run), _reader_of(replay.listing(state)))
 
-    def verifier(self) -> Verifier:
-        """A check of every stored call, ready to go: await its `execute()`, then pass it to `verified`."""
-        return Verifier(SweepState(self.spec))
+    def stored(self) -> EvalResult:
+        """The result of what is stored, whether or not that is proven current."""
+        found = self.indexed()
+        return (found and found.result()) or self.result(self.state(verify=False))
 
-    def verified(self, verifier: Verifier, *, bill: bool) -> Verification:
-        """What it found. With `bill`, the calls that changed are due from now on."""
-        if bill:
-            for row, found in verifier.found.items():
-                if row.call and found.outcome == "same":
-                    self._stale.pop(row.call.id, None)
-            self._stale.update(verifier.stale)
-        verified = verification(verifier)
-        if bill and verified.unverifiable:
-            why = next(iter(verified.why_unverifiable))
-            self._unverified[:] = [f"Verifying could not check {verified.unverifiable:,} of the stored calls: {why}."]
-        return verified
+    def verify(self, proof: Proof | None = None) -> Job:
+        """All the work that can be done on recorded replies, as a job that comes to a `Verification`."""
+        state = self.state(verify=True, proof=proof)
 
-    async def verify(self, *, bill: bool) -> Verification:
-        verifier = self.verifier()
-        await verifier.execute()
-        return self.verified(verifier, bill=bill)
+        def outcome() -> Verification:
+            if not run.stopped:
+                self.conclude(self.state(proof=state.freshness.proof) if self._stopping else state)
+            return verification(run)
+
+        run = Run(state, order.due(state, CHECKING), CHECKING, purpose="verify")
+        return Job(run=run, outcome=outcome)
 
     def indexed(self) -> Indexed | None:
         """The bill and the result without reading the records, if the sweep is large and as its last run left it."""
-        found = frame_cache.recall(self.spec) if self._has_index and not (self._stale or self._unverified) else None
+        found = frame_cache.recall(self.spec) if self._has_index else None
         if found is None:
             return None
         return Indexed(Plan(**vars(found.bill)), lambda: self.result_of(*found.frame()) if found.block else None)
-
-    def recall(self) -> EvalResult | None:
-        """The result of `indexed`."""
-        found = self.indexed()
-        return found.result() if found else None
 
     def result_of(self, df: pd.DataFrame, known: RunInfo, listing: Callable[[], Listing] | None = None) -> EvalResult:
         transcripts = StoredTranscripts(self.spec.store, listing) if listing else None
@@ -186,7 +162,11 @@ class Session:
 
     def run(self, state: SweepState, approval: Approval) -> Job | None:
         """The run that fills the state as far as it is approved, or None if nothing is due."""
-        rows = order.due(state, billed=approval.billed)
+        rows = order.due(state, approval)
+        # A test must not rest on rows that may be stale, so those come first, and it is then worked out again.
+        if self._stopping and (unproven := order.to_check(state, approval)):
+            first = Run(state, [row for row in rows if row in unproven], approval, is_first_step=True)
+            return Job(run=first, outcome=lambda: self._conclude(self.state(proof=state.freshness.proof), first)[0])
         if not (rows or state.reporters or state.unsaved):
             return None
         settled = any(column_check.settles(state, row, *self._wanted) for row in state.rows if row.call)
@@ -222,7 +202,6 @@ class Session:
     def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
         """The result of a run that has ended, and what writes its index. A finished one joins the history."""
         notes = self._stopping.assess(state) if self._stopping and run else []
-        notes, self._unverified[:] = [*notes, *self._unverified], []
         df, known = frame_and_facts(state, run)
         listing = replay.listing(state)
         result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _reader_of(listing))
@@ -233,7 +212,11 @@ class Session:
             error = StoreError(f"{detail} The run has stopped; what it had is in this error's `.result`.")
             error.result = result
             raise error
-        if result.complete and len(state.spec.cases) == len(state.spec.all_cases):
+        is_whole = len(state.spec.cases) == len(state.spec.all_cases)
+        if result.complete and (closing := state.freshness.closing(whole=is_whole)):
+            with suppress(StoreError):  # The store may be read-only.
+                write(self.spec.store, closing)
+        if result.complete and is_whole:
             result = history.record(state, result)
 
         def write_index() -> None:
@@ -258,4 +241,4 @@ class Session:
 
     def trial(self, run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
         """A one-row run as a job that comes to a `CallCheck`."""
-        return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight, arm=row.arm)
+        return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight)

@@ -11,7 +11,6 @@ from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.settings import as_tuple
 from oryxnb._arms.axes import build_arms
 from oryxnb._cases.outputs import load_outputs
-from oryxnb._core import loop
 from oryxnb._core.display import Displayable
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.project import project_root
@@ -78,7 +77,7 @@ class Sweep(Displayable):
         watch: Globs of files that the target depends on, with `{axis}` placeholders; or a function
             that returns a version, and is called whenever a bill is drawn up.
         version: Any value to add to the key of the calls.
-        ignore: Names to leave out of the fingerprints.
+        ignore: Names of values, packages, hosts or headers that cannot change an output.
         cost_per_call: Dollars, as one number or by arm name.
         max_cost: Dollars that one run may spend.
         retries: Further attempts after a rate limit, a server error or a time-out.
@@ -189,6 +188,7 @@ class Sweep(Displayable):
             prices=prices,
             cluster=cluster,
             race=race,
+            measures_time=settings.measures_time,
             scorer_version=task_eval.scorer_version(targets[0]),
         )
         folder = os.path.abspath(labels or root / "labels")
@@ -267,7 +267,7 @@ class Sweep(Displayable):
         *,
         limit: int | None = None,
         only: Any = None,
-        verify: bool = False,
+        verify: bool | None = None,
     ) -> EvalResult:
         """Make the calls and scores that are due, and return the result.
 
@@ -280,7 +280,8 @@ class Sweep(Displayable):
             limit: Run just the first cases of the seeded order, for a first look. The full run keeps their calls.
             only: Run just these cases: their names, a viewer, or a frame such as `failures()`. They are no
                 random sample, so the verdict names no winner.
-            verify: First `verify` the stored calls, and put those that changed on the bill.
+            verify: None checks the stored work that needs it, with approval. True checks all of it, and approves
+                that. False checks none, and the result is `unchecked`.
 
         Raises:
             EvalFailureRateError: Too many calls failed. The error's `result` has the rest.
@@ -289,10 +290,7 @@ class Sweep(Displayable):
             >>> Sweep(str.upper, cases=["a", "b"]).run(confirm=False).df["output"].tolist()
             ['A', 'B']
         """
-        session = self._part(limit, only)
-        if verify and not reset:
-            loop.wait_for(session.verify(bill=True))
-        for work in self._approved(confirm, reset, rescore, session):
+        for work in self._approved(confirm, reset, rescore, verify, self._part(limit, only)):
             result: EvalResult = wait_for(work) if isinstance(work, Job) else work
         return result
 
@@ -304,41 +302,39 @@ class Sweep(Displayable):
         *,
         limit: int | None = None,
         only: Any = None,
-        verify: bool = False,
+        verify: bool | None = None,
     ) -> EvalResult:
         """`run`, with the same arguments, on the caller's event loop.
 
         Example:
             `result = await sweep.run_async(confirm=False)`
         """
-        session = self._part(limit, only)
-        if verify and not reset:
-            await session.verify(bill=True)
-        for work in self._approved(confirm, reset, rescore, session):
+        for work in self._approved(confirm, reset, rescore, verify, self._part(limit, only)):
             result: EvalResult = await await_job(work) if isinstance(work, Job) else work
         return result
 
     def verify(self) -> Verification:
         """Find the stored calls that would differ today, whatever the cause, without sending any model a request.
 
-        It runs the target on each stored call, and answers its requests from the record. The target's other
-        actions, such as its tools, happen for real. Nothing stored changes: `run(verify=True)` makes those calls.
+        It runs the target and the judges on their recorded replies. Their other actions, such as tools, happen for
+        real. What has changed is due from then on, and work that was due is kept if it needs no new request.
 
         Example:
             >>> Sweep(str, cases=[{"text": "a"}]).verify().changed
             []
         """
-        return loop.wait_for(self._session.verify(bill=False))
+        found: Verification = wait_for(self._session.verify())
+        return found
 
     @property
     def result(self) -> EvalResult:
-        """The result of what is stored. It runs no target and no evaluator.
+        """The result of what is stored. It runs no target and no evaluator, so it may be `unchecked`.
 
         Example:
             >>> Sweep(str.upper, cases=["never run"]).result.complete
             False
         """
-        return self._session.recall() or self._session.result(self._session.state())
+        return self._session.stored()
 
     def probe_judge(
         self, metric: MetricSpec | str | None = None, outputs: int = 10, repeats: int = 5, confirm: bool | None = None
@@ -357,7 +353,7 @@ class Sweep(Displayable):
             `print(sweep.probe_judge(outputs=10, repeats=5).conclusion)`
         """
         probe = Probe(self._session, metric, outputs, repeats)
-        for work in approval.jobs(PanelState(probe), confirm, reset=False, rescore=False):
+        for work in approval.jobs(PanelState(probe), confirm):
             measured: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.conclude(work, None)
         return measured
 
@@ -367,15 +363,18 @@ class Sweep(Displayable):
         return self._session.narrowed(limit, None if only is None else case_names(only))
 
     def _approved(
-        self, confirm: bool | None, reset: bool, rescore: bool, session: Session
+        self, confirm: bool | None, reset: bool, rescore: bool, verify: bool | None, session: Session
     ) -> Iterator[Job | EvalResult]:
         """Each run to make, once it is approved; or the result, where nothing is due."""
         approval.check_confirm(confirm)
-        indexed = None if reset or rescore else session.indexed()
+        if verify is not None and not isinstance(verify, bool):
+            raise ArgumentError(f"verify= is None, True or False, not {verify!r:.60}.")
+        redo = Redo(calls=bool(reset)) if reset or rescore else None
+        indexed = None if redo or verify else session.indexed()
         if indexed and indexed.plan.is_empty and (known := indexed.result()) is not None:
             yield known
             return
-        for work in approval.jobs(self._panel.of_part(session), confirm, reset=reset, rescore=rescore):
+        for work in approval.jobs(self._panel.of_part(session), confirm, redo, verify):
             yield work if isinstance(work, Job) else session.conclude(work)
 
     def __repr__(self) -> str:
@@ -385,7 +384,7 @@ class Sweep(Displayable):
         return str(self.plan())
 
     def _displayed(self) -> PanelState:
-        return self._panel.opened()
+        return self._panel.asking().opened()
 
 
 OPTIONS = tuple(p.name for p in inspect.signature(Sweep).parameters.values() if p.kind is p.KEYWORD_ONLY)

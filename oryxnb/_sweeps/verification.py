@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from oryxnb._engine.run.verifier import Verifier
+from oryxnb._engine.run.run import Run
 from oryxnb._render.jinja import sendable
 from oryxnb._render.numbers import count
 
@@ -15,13 +15,15 @@ _SHOWN = 5
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Verification:
-    """What `Sweep.verify` found. No request was sent to a model, and nothing stored was changed.
+    """What `Sweep.verify` found. No request was sent to a model, and what it found is stored.
 
     Attributes:
         checked: How many stored calls were run again from their recorded replies.
         unverifiable: How many were not, and `why_unverifiable` how many for each reason.
         changed: The arm, case name and repeat of each call that would send or return something else.
         reasons: For each of those, in the same order, a sentence that quotes what differs.
+        scores_checked: The same as `checked` for evaluators, of which `scores_changed` had changed.
+        kept: Calls and scores that were due, and finished on recorded replies. `held` more need a new request.
 
     Example:
         >>> sweep = ev.Sweep(str, cases=[{"text": "a"}, {"text": "b"}])
@@ -36,6 +38,10 @@ class Verification:
     changed: list[tuple[str, str, int]]
     reasons: list[str]
     why_unverifiable: dict[str, int] = field(default_factory=dict)
+    scores_checked: int = 0
+    scores_changed: int = 0
+    kept: int = 0
+    held: int = 0
 
     @property
     def headline(self) -> str:
@@ -45,11 +51,16 @@ class Verification:
             >>> ev.Sweep(str, cases=[{"text": "a"}]).verify().headline
             'No stored call matches the sweep as it is now, so there is nothing to check.'
         """
-        if not self.checked and self.unverifiable:
+        found = [f"{len(self.changed):,} of {count(self.checked, 'checked call')} changed."] * bool(self.checked)
+        if self.scores_checked:
+            found.append(f"{self.scores_changed:,} of {count(self.scores_checked, 'checked score')} changed.")
+        if self.kept or self.held:
+            found.append(f"Of the work due, {self.kept:,} finished on recorded replies and {self.held:,} did not.")
+        if found:
+            return " ".join([*found, "No model request was sent."])
+        if self.unverifiable:
             return "No stored call could be checked."
-        if not self.checked:
-            return "No stored call matches the sweep as it is now, so there is nothing to check."
-        return f"{len(self.changed):,} of {count(self.checked, 'checked call')} changed. No model request was sent."
+        return "No stored call matches the sweep as it is now, so there is nothing to check."
 
     def _details(self) -> Iterator[str]:
         for (arm, case, rep), reason in zip(self.changed[:_SHOWN], self.reasons, strict=False):
@@ -69,15 +80,23 @@ class Verification:
         return sendable(str(Markup("<p>{}</p><ul>{}</ul>").format(self.headline, items)))
 
 
-def verification(verifier: Verifier) -> Verification:
-    """The findings of a verifier that has ended."""
-    state, found = verifier.state, verifier.found
-    changed = {row: finding for row, finding in found.items() if finding.outcome == "changed"}
-    why = Counter(finding.reason for finding in found.values() if finding.outcome == "unverifiable")
+def verification(run: Run) -> Verification:
+    """The findings of a run that has verified."""
+    state, checker = run.state, run.recorder.checker
+    changed = [row for row in state.rows if row in checker.changed]
+    why = +state.freshness.uncheckable
+    left = sum(state.freshness.doubt(row.call) is not None for row in state.rows)
+    why += Counter(
+        {"the check was stopped first" if run.stopped else "a shared worker wanted to ask a model meanwhile": left}
+    )
     return Verification(
-        checked=len(found) - why.total(),
+        checked=checker.counts["call", "checked"],
         unverifiable=why.total(),
         changed=[(state.arms[row.arm].name, str(state.spec.cases[row.case].name), row.rep) for row in changed],
-        reasons=[finding.reason for finding in changed.values()],
+        reasons=[checker.changed[row] for row in changed],
         why_unverifiable=dict(why.most_common()),
+        scores_checked=checker.counts["score", "checked"],
+        scores_changed=checker.counts["score", "changed"],
+        kept=checker.counts["call", "kept"] + checker.counts["score", "kept"],
+        held=checker.counts["call", "held"] + checker.counts["score", "held"],
     )

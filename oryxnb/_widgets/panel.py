@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from oryxnb._render.bill import action, bill_html, note_html, trial_html
+from oryxnb._render.bill import action, bill_html, checking, note_html, trial_html
 from oryxnb._render.charts import Picture, inline_svg
 from oryxnb._render.drawing import Look
 from oryxnb._render.history_chart import version_name
@@ -21,7 +21,6 @@ from oryxnb._widgets.pane import Pane, card
 from oryxnb._widgets.registry import view
 
 _DOUBLE_PRESS_S = 0.5
-_VERIFYING = "Checking sends no model request. Your code runs again, and its tools act for real."
 
 
 class Button(NamedTuple):
@@ -118,14 +117,23 @@ class Panel:
     def _offers(self) -> list[Button]:
         state = self._state
         plan, disabled = state.plan, state.blocked is not None
-        if plan is None or (label := action(plan, retry=state.failed)) is None:
+        if plan is None:
             return []
-        offers = [Button("run", label, primary=True, disabled=disabled)]
-        if state.can_look_first and not state.failed:
+        offers = (
+            [Button("run", label, primary=True, disabled=disabled)]
+            if (label := action(plan, retry=state.failed))
+            else []
+        )
+        if label and state.can_look_first and not state.failed:
             title = f"The first {FIRST_LOOK} cases, in every arm. The full run keeps their calls."
             offers.append(Button("first", f"Run {FIRST_LOOK} first", disabled=disabled, title=title))
         if plan.new_calls or plan.new_judge_calls:
             offers.append(Button("check", "Check one call", disabled=disabled))
+        if state.can_verify:
+            is_main = bool(plan.to_check and not label)
+            offers.append(
+                Button("verify", "Check for changes", primary=is_main, disabled=disabled, hint=checking(plan))
+            )
         return offers
 
     def _follow_ups(self) -> list[Button]:
@@ -136,8 +144,6 @@ class Panel:
             previous = state.past.others[0]
             title = f"With {version_name(previous)}, which was current before this edit."
             buttons.append(Button(f"compare:{previous.number}", "Compare with previous run", title=title))
-        if state.can_verify:
-            buttons.append(Button("verify", "Check for changes", disabled=state.blocked is not None, hint=_VERIFYING))
         if state.can_probe:
             buttons.append(Button("probe", "Probe the judge's noise"))
         return buttons

@@ -89,10 +89,11 @@ def test_verify_finds_changed_calls_for_free_and_runs_those_alone(provider):
     assert run(greeting(), "--yes").exit_code == 0
     unseen[1] = "goodbye"
     assert data(greeting(), "--dry-run")["new_calls"] == 0
-    assert data(greeting(), "--verify --dry-run")["new_calls"] == 1
+    assert "1 of 3 checked calls changed" in run(greeting(), "--verify --dry-run").stderr
+    assert data(greeting(), "--dry-run")["new_calls"] == 1
     assert data(greeting(), "--verify --dry-run --only c2")["new_calls"] == 0
     assert run(greeting(), "--verify --dry-run --gate").exit_code == run(greeting(), "--verify").exit_code == 3
     assert run(greeting(), "--verify --reset --yes").exit_code == 2
     assert len(provider.requests) == 3
-    assert "1 of 3 checked calls changed" in run(greeting(), "--verify --yes").stderr
+    assert run(greeting(), "--verify --yes").exit_code == 0
     assert [request["messages"][0]["content"] for request in provider.requests[3:]] == ["1 goodbye"]

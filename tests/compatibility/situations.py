@@ -117,9 +117,11 @@ def results_on_other_cases():
     return ev.combine(before=swept(factor=3), after=swept(count=5, factor=2))
 
 
-@shows("remark")
+@shows("unchecked")
 def code_found_by_name():
-    return swept(lambda n: globals()["times"](n, 2))
+    options = {"cases": numbers(4), "evaluators": [correct], "metric": ACCURACY}
+    (sweep := ev.Sweep(lambda n: globals()["times"](n, 2), **options)).run(confirm=False)
+    return sweep.result
 
 
 @shows("within_noise")

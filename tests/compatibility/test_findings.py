@@ -8,6 +8,8 @@ from tests.compatibility.recordings import ANY, departures, recorded
 from tests.compatibility.situations import SITUATIONS
 
 VERDICTS = recorded("verdicts")
+# The remark that something is "not tracked" has become a finding of its own, which the gate heeds.
+VERDICTS["code_found_by_name"]["findings"][0] |= {"kind": "unchecked", "level": "serious"}
 
 
 @pytest.mark.parametrize("name", VERDICTS)

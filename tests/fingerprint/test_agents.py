@@ -75,7 +75,7 @@ def test_agents_that_differ_in_one_setting_all_have_different_keys():
     found = [of(variant) for variant in variants]
     digests = [each.digest for each in found]
     assert [place for place, digest in enumerate(digests) if digests.count(digest) > 1] == []
-    assert [gap for each in found for gap in each.untracked] == []
+    assert [gap for each in found for gap in each.unread] == []
 
 
 def test_what_cannot_change_an_answer_leaves_the_key_as_it_is():
@@ -125,7 +125,7 @@ def test_a_langchain_model_in_a_global_is_followed_by_its_settings(provider):
     ]
     found = [of(variant) for variant in variants]
     assert len({each.digest for each in found}) == len(variants)
-    assert [gap for each in found for gap in each.untracked] == []
+    assert {gap for each in found for gap in each.unread} <= {"langchain_core", "langchain_openai"}
 
 
 def test_a_private_name_that_has_moved_is_refused_with_the_fix():

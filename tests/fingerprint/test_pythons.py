@@ -20,7 +20,7 @@ def of(value):
 def test_digests_are_those_of_python_3_11():
     found = {name: of(value) for name, value in portable.VALUES.items()}
     assert {name: each.digest for name, each in found.items()} == PINNED
-    assert [gap for each in found.values() for gap in each.untracked] == []
+    assert [gap for each in found.values() for gap in each.unread] == []
 
 
 def test_a_comprehensions_variable_hides_no_global(monkeypatch):

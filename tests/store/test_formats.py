@@ -53,7 +53,14 @@ def test_recorded_requests_and_judgements_are_shown_and_replayed(project, provid
     monkeypatch.delitem(sys.modules, "recorded")
     recorded.connect(provider)
     store("--import", "recorded.oryx")
-    assert set(kinds.KINDS) - {key.partition("/")[0] for key in rows()} == {"analysis", "spans", "index", "reach"}
+    assert set(kinds.KINDS) - {key.partition("/")[0] for key in rows()} == {
+        "analysis",
+        "spans",
+        "index",
+        "reach",
+        "check",
+        "fact",
+    }
 
     result = recorded.sweep().run()
     assert (result.new_calls, result.pairs["score"].tolist()) == (0, [0.0, 0.0])

@@ -32,6 +32,7 @@ class Provider(ThreadingHTTPServer):
 
     Text that is `replies.Cut` ends at the token limit. A body that is a list is sent as a stream of those events, and
     `between_events` is called after each event of any stream. `delay` is seconds, or a function of the request.
+    `pages` has the JSON for each path that may be got.
     """
 
     daemon_threads = True
@@ -41,6 +42,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer, self.delay, self.requests, self.in_flight, self.lock = echo, 0.0, [], 0, threading.Lock()
+        self.pages = {}
         self.root, self.between_events, self.compressed = self.url.removesuffix("/v1"), lambda: None, False
 
     def handle_error(self, request, client_address):
@@ -51,10 +53,15 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def do_GET(self):
+        """Any other service, such as a search index."""
+        self.reply(200, {}, self.server.pages[self.path])
+
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         given = self.headers.get("Authorization", "").removeprefix("Bearer ")
         given = self.headers.get("x-api-key") or self.headers.get("x-goog-api-key") or given
+        given = self.headers.get("api-key", given)
         if f"Credential={AWS_KEY_ID}/" in given:
             given = KEY
         with server.lock:

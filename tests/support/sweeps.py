@@ -1,5 +1,7 @@
 """Small sweeps and frames that many tests start from."""
 
+import inspect
+
 import pandas as pd
 from pydantic_evals import Case
 
@@ -16,6 +18,17 @@ def numbers(count):
 
 def correct(ctx):
     return ctx.output == ctx.expected_output
+
+
+def edited(target, mark="edited"):
+    """A target with another key, which does the same."""
+    if inspect.iscoroutinefunction(target):
+
+        async def same_async(inputs):
+            return mark and await target(inputs)
+
+        return same_async
+    return lambda inputs: mark and target(inputs)
 
 
 def frame(column="correct", **arms):

@@ -171,6 +171,8 @@ def _facts(members: Sequence[_Member], last: RunInfo, df: pd.DataFrame, added: d
         stored_usage=usage_of(_each_call_once(df, fingerprints)),
         holdout=_distinct(facts.holdout for facts in every),
         untracked=_distinct(facts.untracked for facts in every),
+        unchecked=sum(facts.unchecked for facts in every),
+        made=min((facts.made for facts in every if facts.made), default=None),
         fingerprints=fingerprints,
         scorers=_by_name(scorer for facts in every for scorer in facts.scorers),
         analyses=tuple(dataclasses.replace(a, arm=arms[a.arm]) for arms, facts in renamed for a in facts.analyses),

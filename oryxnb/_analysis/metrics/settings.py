@@ -8,6 +8,7 @@ from pydantic_evals import Case
 
 from oryxnb._analysis.labels.facts import LabelFacts, PastRuns
 from oryxnb._analysis.metrics.metric import MetricSpec
+from oryxnb._core.column_names import TASK_DURATION, TOTAL_DURATION
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.steps import Transcripts
@@ -85,6 +86,14 @@ class Settings:
         """Every metric in the order shown: a coverage comes before the metric that it qualifies."""
         given = [*([self.metric] if self.metric else []), *self.beside, *self.guardrails]
         return _distinct(each for metric in given for each in _with_coverage(metric))
+
+    @property
+    def measures_time(self) -> bool:
+        """Whether a metric names a column of durations, or has a function that does."""
+        named = {column for metric in self.metrics for column in metric.columns_named()}
+        for code in (getattr(metric.column, "__code__", None) for metric in self.metrics):
+            named |= {*code.co_consts, *code.co_names} if code else set()
+        return bool(named & {TASK_DURATION, TOTAL_DURATION})
 
     def guards(self, metric: MetricSpec) -> bool:
         """Whether a metric is here only as a guardrail, or as a guardrail's coverage."""

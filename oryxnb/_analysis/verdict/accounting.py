@@ -175,6 +175,9 @@ def about_the_run(data: ResultData) -> Iterator[f.Finding]:
     for change in data.settings.changes:
         yield f.Changed(level="warning", change=change, cases=() if change.what == "scorers" else change.names)
     yield from (f.Remark(level="warning", text=note) for note in facts.notes)
-    yield from (f.Remark(level="warning", text=f"Not tracked: {gap}") for gap in facts.untracked)
+    if facts.unchecked:
+        yield f.Unchecked(level="serious", rows=facts.unchecked, unread=facts.untracked)
+    else:  # A result that an earlier release saved has these as sentences.
+        yield from (f.Remark(level="warning", text=f"Not tracked: {gap}") for gap in facts.untracked)
     for report in facts.analyses:
         yield f.Analysis(level="warning" if report.error else "note", arm=report.arm, report=report)

@@ -112,6 +112,14 @@ class Incomplete(Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unchecked(Finding):
+    """Stored rows that are not proven current. `unread` is what could have changed them."""
+
+    rows: int
+    unread: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class NotMeasured(Finding):
     """`absent` is a column that the run never filled, and `why` a cause that is known."""
 

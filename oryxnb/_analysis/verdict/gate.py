@@ -75,7 +75,7 @@ def _leaves_open(found: f.Finding, data: ResultData) -> bool:
     """Whether a finding puts a failure in as much doubt as a pass."""
     if isinstance(found, EarlierErrors):  # The baseline was helped, so a regression from it may not be real.
         return found.blocks and found.arm in data.yardsticks
-    return isinstance(found, f.Incomplete | f.NotMeasured | UninformativeJudge)
+    return isinstance(found, f.Incomplete | f.Unchecked | f.NotMeasured | UninformativeJudge)
 
 
 def _doubts_a_pass(found: f.Finding) -> bool:

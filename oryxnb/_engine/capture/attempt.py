@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -15,11 +16,13 @@ from oryxnb._engine.capture import tracing, values
 from oryxnb._engine.capture.failures import Failure, describe
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.capture.time_limit import TimeLimit
-from oryxnb._engine.files import opens
-from oryxnb._engine.requests import owners, usage
+from oryxnb._engine.files import caches, opens
+from oryxnb._engine.requests import gateway, owners, usage
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._engine.requests.log import Cut, Recording, RequestLog, covered, unresolved
 from oryxnb._engine.requests.prices import Prices
+from oryxnb._fingerprint import Fingerprint
+from oryxnb._fingerprint.user_caches import Cache
 
 _LONGEST_REPLY_S = 120
 
@@ -35,6 +38,7 @@ class Attempt:
         requests: Its model requests, and `models` their tokens and cost by model.
         partial: Whether it may also have asked a model in some way that left no request to keep.
         cut: Why it was cut short, so that its value counts for nothing. `RequestLog` documents the next four too.
+        files: What it used besides its code. `CallRecord` documents this and the next two.
         notes: What went wrong in recording, a sentence each.
     """
 
@@ -55,6 +59,9 @@ class Attempt:
     unread: Sequence[str] = ()
     connected: bool = False
     shared: bool = False
+    files: dict[str, str] = field(default_factory=dict)
+    untimed: bool = False
+    cached: str = ""
     notes: Sequence[str] = ()
 
 
@@ -62,16 +69,34 @@ class Job:
     """A target with one arm's arguments, or an evaluator, which `scores`.
 
     Sync code always runs on a thread, where it may block or start a loop of its own.
+
+    Args:
+        fingerprint: Finds the caches that the code reaches, if it has any, in whichever process it runs.
     """
 
-    def __init__(self, function: Callable[..., Any], params: Mapping[str, Any], *, scores: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        params: Mapping[str, Any],
+        root: Path,
+        fingerprint: Callable[[], Fingerprint] | None,
+        *,
+        scores: bool,
+    ) -> None:
         self._function, self._params, self._scores = function, params, scores
         self._async = is_async(function)
         self._mutable = not values.CONTAINERS.isdisjoint(map(type, params.values()))
+        self._root, self._fingerprint, self._caches, self._written = root, fingerprint, list[Cache](), set[str]()
 
-    async def __call__(self, argument: Any, files: opens.Opens, timeout: float | None, recording: Recording) -> Attempt:
+    def clear_caches(self, *, only_replies: bool = False) -> str | None:
+        """Before a run: what is in them may have come from other code, other files, or another run's requests."""
+        self._caches = self._fingerprint().caches if self._fingerprint else []
+        return caches.clear(self._caches, self._root, only_replies=only_replies)
+
+    async def __call__(self, argument: Any, timeout: float | None, recording: Recording) -> Attempt:
         """Call it on a case's inputs, or on the fields of an evaluator's context. Only cancelling raises."""
-        log = RequestLog(recording, argument)
+        log = RequestLog(recording, argument, timeout)
+        files = log.files = opens.Opens(self._root, caches.CacheUse(self._caches))
         with tracing.Capture() as captured, opens.Watching(files), owners.Tied(log):
             try:
                 attempt = await self._attempt(argument, timeout, log)
@@ -80,6 +105,10 @@ class Job:
             except BaseException:
                 log.barred = True
                 raise
+        if not log.unread and any(map(log.is_models, log.sockets.values())):
+            log.unread.append(gateway.UNSEEN)
+        if files.read or files.written or self._caches:
+            attempt.files, attempt.cached = files.inputs(self._written), files.caches.served_by()
         attempt.cut, attempt.connected, attempt.unread = log.cut, log.connected, log.unread
         attempt.shared = log.shared and not recording.self_contained
         if log.exchanges or log.notes or log.cut:
@@ -136,8 +165,9 @@ class Job:
 
 def _add_requests(attempt: Attempt, log: RequestLog) -> None:
     attempt.requests, attempt.notes, attempt.held_back = log.finished(), log.notes, log.held_back
-    # A replayed reply comes at once, but the call's latency is what it took to make.
-    attempt.duration += covered((each.started, each.started + each.duration) for each in log.exchanges if each.replayed)
+    if not log.paced and (replayed := [each for each in log.exchanges if each.replayed]):
+        attempt.duration += covered((each.started, each.started + each.duration) for each in replayed)
+        attempt.untimed = len(log.exchanges) > 1  # It is not known which of them would have overlapped.
     attempt.duration = max(0.0, attempt.duration - log.waited_for_room())
     if failed := unresolved(attempt.requests):
         attempt.failure = _blame(attempt.failure, failed, attempt.requests[-1])

@@ -14,8 +14,15 @@ from oryxnb._engine.files.locations import NEVER_INPUT, TOOL_FOLDERS
 # A key that starts with this is a glob, and its digest is of the names that it matches.
 LISTING = "the files matching "
 ABSENT = "absent"
-# These stand in place of a digest, for a file that is named on the bill and not followed.
-OUTSIDE, REWRITTEN = NOT_FOLLOWED = ("outside", "rewritten")
+# These stand in place of a digest, for what a call used and cannot be followed. Each has its description.
+OUTSIDE, REWRITTEN, HOST, ON_SERVER, TOO_MANY = "outside", "rewritten", "host", "server", "many"
+NOT_FOLLOWED = {
+    OUTSIDE: "{} (outside the project)",
+    REWRITTEN: "{} (which the code both reads and writes)",
+    HOST: "what {} answers",
+    ON_SERVER: "what the provider holds under {}",
+    TOO_MANY: "the many files that {} keeps",
+}
 
 # Each file's digest, with the size and times that it had then. Files are read by every call and every bill.
 _known: dict[Path, tuple[tuple[int, ...], str]] = {}

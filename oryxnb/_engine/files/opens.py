@@ -5,16 +5,17 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from oryxnb._engine.files import locations
-from oryxnb._engine.files.digests import LISTING, OUTSIDE, digest_of
+from oryxnb._engine.files.caches import CacheUse
+from oryxnb._engine.files.digests import LISTING, NOT_FOLLOWED, OUTSIDE, REWRITTEN, digest_of, is_cleared_away
 from oryxnb._fingerprint.libraries import is_library_file
 
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob"})
@@ -32,21 +33,35 @@ class Opens:
 
     Attributes:
         read: Each one's digest when it was opened, as `digests` spells it.
-        holders: The ids of the caches to look out for, by `module:qualname` or by library.
-        kept_by: Those that were being filled when a file was read.
         writable: Those that were opened to read and write at once. They are `written` only if they change.
     """
 
     root: Path
+    caches: CacheUse
     read: dict[str, str] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
-    on_read: Callable[["Opens", str, str], None] | None = None
-    holders: Mapping[str, str] = field(default_factory=dict)
-    kept_by: dict[str, set[str]] = field(default_factory=dict)
     writable: set[str] = field(default_factory=set)
 
+    def note(self, key: str, digest: str) -> None:
+        self.caches.note_read(key, self.read.setdefault(key, digest))
 
-_current: ContextVar[Opens | None] = ContextVar("oryxnb_opens", default=None)
+    def inputs(self, written: set[str]) -> dict[str, str]:
+        """What its record rests on. `written` has the files that any call of this code wrote, which are its state."""
+        written |= self.written
+        found = {}
+        for key, digest in (self.caches.files() | self.read).items():
+            pattern = key.removeprefix(LISTING).replace("**/", "*")
+            is_state = key in written or (key.startswith(LISTING) and any(fnmatch(path, pattern) for path in written))
+            if is_cleared_away(key):
+                continue
+            if digest in NOT_FOLLOWED or not is_state:
+                found[key] = digest
+            else:
+                found[key] = REWRITTEN
+        return found
+
+
+current: ContextVar[Opens | None] = ContextVar("oryxnb_opens", default=None)
 
 
 def _package(frame: FrameType) -> str:
@@ -79,19 +94,9 @@ def _user_asked(frames: list[FrameType]) -> bool:
     return _package(called) in _PATH_MODULES or bool(_READER.fullmatch(called.f_code.co_name))
 
 
-def _note_read(opens: Opens, key: str, opener: FrameType, *, followed: bool) -> None:
-    if key in opens.read or key in opens.written:
-        return
-    opens.read[key] = digest_of(opens.root, key) if followed else OUTSIDE
-    if not followed:
-        return
-    if opens.holders:
-        within = set()
-        for frame, _ in traceback.walk_stack(opener):
-            within |= {f"{frame.f_globals.get('__name__')}:{frame.f_code.co_qualname}", _package(frame)}
-        opens.kept_by[key] = {opens.holders[where] for where in within & opens.holders.keys()}
-    if opens.on_read:
-        opens.on_read(opens, key, opens.read[key])
+def _note_read(opens: Opens, key: str, *, followed: bool) -> None:
+    if key not in opens.written:
+        opens.note(key, opens.read.get(key) or (digest_of(opens.root, key) if followed else OUTSIDE))
 
 
 def _note_open(opens: Opens, opener: FrameType, name: Any, flags: int) -> None:
@@ -104,7 +109,7 @@ def _note_open(opens: Opens, opener: FrameType, name: Any, flags: int) -> None:
     if flags & _WRITES:
         opens.written.add(place.key)
         return
-    _note_read(opens, place.key, opener, followed=place.followed)
+    _note_read(opens, place.key, followed=place.followed)
     if flags & os.O_RDWR and place.followed:
         opens.writable.add(place.key)
 
@@ -130,7 +135,7 @@ def _note_listing(opens: Opens, opener: FrameType, event: str, arguments: tuple[
     # Libraries search the root and the system for things of their own, but a project's folders only when told to.
     if asked or not (place.key == "." or os.path.isabs(place.key)):
         key = LISTING + (Path(glob.escape(place.key)) / pattern).as_posix()
-        _note_read(opens, key, opener, followed=place.followed)
+        _note_read(opens, key, followed=place.followed)
 
 
 def _split(pattern: str) -> tuple[str, str]:
@@ -141,16 +146,16 @@ def _split(pattern: str) -> tuple[str, str]:
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or (opens := _current.get()) is None or (opener := sys._getframe().f_back) is None:
+    if event not in _EVENTS or (opens := current.get()) is None or (opener := sys._getframe().f_back) is None:
         return
-    token = _current.set(None)  # Taking a digest opens files too.
+    token = current.set(None)  # Taking a digest opens files too.
     try:
         if event == "open":
             _note_open(opens, opener, arguments[0], arguments[2])
         else:
             _note_listing(opens, opener, event, arguments)
     finally:
-        _current.reset(token)
+        current.reset(token)
 
 
 @cache
@@ -167,10 +172,10 @@ class Watching:
 
     def __enter__(self) -> None:
         _install_hook()
-        self._token = _current.set(self._opens)
+        self._token = current.set(self._opens)
 
     def __exit__(self, *_: object) -> None:
-        _current.reset(self._token)
+        current.reset(self._token)
         opens = self._opens
         for key in tuple(opens.writable):
             if key in opens.read and opens.read[key] != digest_of(opens.root, key):

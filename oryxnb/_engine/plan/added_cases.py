@@ -32,7 +32,7 @@ def with_added_cases(finished: Bill, spec: Spec, added: Sequence[int], reader: R
         due,
         arms=_beside(due.arms, finished.arms),
         evaluators=_beside(due.evaluators, finished.evaluators),
-        untracked=finished.untracked,
+        hosts=finished.hosts,
         price_notes=finished.price_notes,
     )
 

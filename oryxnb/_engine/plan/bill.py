@@ -1,13 +1,22 @@
 """What a run would do and cost, and why."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oryxnb._core import collector
 from oryxnb._core.run_info import Subset
-from oryxnb._engine.plan import billing, reasons, report_evaluators, untracked
-from oryxnb._engine.plan.estimate import after_cuts, before_the_edit, borrowed, costs, price, price_notes
+from oryxnb._engine.plan import billing, notices, reasons
+from oryxnb._engine.plan.estimate import (
+    after_cuts,
+    after_replay,
+    before_the_edit,
+    borrowed,
+    costs,
+    price,
+    price_notes,
+    sent_share,
+)
 from oryxnb._engine.plan.keyed import ArmState
 from oryxnb._engine.plan.pairs import PairJudge
 from oryxnb._engine.plan.replay import Replays
@@ -15,6 +24,7 @@ from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.stored import Stored
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._store import keys, records
+from oryxnb._store.work import WorkRecord
 
 # An approved run pauses at the greater of these two margins over its estimate, or at the third where it has none.
 _TIMES, _DOLLARS_OVER, _WITH_NO_ESTIMATE = 1.5, 0.5, 5.0
@@ -31,6 +41,7 @@ class Line:
     Attributes:
         new: Calls that a confirmed run makes. `retries` of them failed before, and `untried` never ran;
             an evaluator's others wait on a target call that failed.
+        to_check: Stored ones that are to be run on their recorded replies.
         up_to: Whether `when`, a race or equal outputs may spare some of them.
         at_most: Whether some of their requests may be replayed, at no cost.
         shared: Scores that will be copied from an equal output, at no cost. They are not in `new`.
@@ -43,6 +54,7 @@ class Line:
     new: int
     untried: int
     retries: int
+    to_check: int = 0
     billed: bool = True
     up_to: bool = False
     at_most: bool = False
@@ -61,7 +73,12 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Bill:
-    """`oryxnb.Plan` documents this. `signature` differs between any two bills that buy different work."""
+    """`oryxnb.Plan` documents this. `signature` differs between any two bills that buy different work.
+
+    Attributes:
+        unread: The names that `ignore=` takes for what is `untracked`.
+        hosts: Those, besides the models', that the stored work contacted.
+    """
 
     name: str
     shape: str
@@ -69,6 +86,8 @@ class Bill:
     arms: tuple[Line, ...]
     evaluators: tuple[Line, ...]
     untracked: tuple[str, ...]
+    unread: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     warnings: tuple[str, ...]
     max_cost: float | None
@@ -90,6 +109,11 @@ class Bill:
         return sum(line.stored for line in self.arms)
 
     @property
+    def to_check(self) -> int:
+        """Stored calls and scores that need a check, which is free."""
+        return sum(line.to_check for line in (*self.arms, *self.evaluators))
+
+    @property
     def new_judge_calls(self) -> int:
         """Runs of billed evaluators that a confirmed run makes, at most."""
         return sum(line.new for line in self.evaluators if line.billed)
@@ -107,18 +131,18 @@ class Bill:
 
     @property
     def needs_approval(self) -> bool:
-        """Whether any billed call has yet to be tried."""
-        return any(line.untried for line in (*self.arms, *self.evaluators) if line.billed)
+        """Whether any billed call has yet to be tried, or any stored one to be checked."""
+        return bool(self.to_check) or any(line.untried for line in (*self.arms, *self.evaluators) if line.billed)
 
     @property
     def has_untried(self) -> bool:
         """Whether any work, billed or free, is due that has never been tried."""
-        return any(line.untried or line.shared for line in (*self.arms, *self.evaluators))
+        return any(line.untried or line.shared or line.to_check for line in (*self.arms, *self.evaluators))
 
     @property
     def is_empty(self) -> bool:
         """Whether nothing at all is due."""
-        return not any(line.new or line.shared for line in (*self.arms, *self.evaluators))
+        return not any(line.new or line.shared or line.to_check for line in (*self.arms, *self.evaluators))
 
     @property
     def cost(self) -> float | None:
@@ -144,6 +168,30 @@ class Bill:
         return tuple(f"{line.name}: {line.why}" for line in (*self.arms, *self.evaluators) if line.why)
 
 
+def _count(state: SweepState, found: Iterable[WorkRecord | None], doubt: str) -> int:
+    return sum(state.freshness.doubt(record) == doubt for record in found) if state.freshness.doubts else 0
+
+
+def _cost_left(state: SweepState, prefix: str, newest: str = "") -> float | None:
+    """What a check found that some work has yet to send, unless it has been made since."""
+    finding = state.freshness.findings.get(prefix)
+    return finding.cost if finding and finding.id > newest and not state.redo else None
+
+
+def _shares(state: SweepState, replays: Replays, index: int, due: Sequence[Row]) -> list[float]:
+    """The share of its price that each call will pay, going by this arm's calls so far, or one with the same edits."""
+
+    def edits(arm: int) -> list[str]:
+        return reasons.edits_since(state.arms[arm].note, state.arms[arm].identity)
+
+    asker, share = replays.asker(index), None
+    if due and state.freshness.open_since and replays.possible(asker):
+        alike = [index, *(arm for arm in range(len(state.arms)) if edits(arm) == edits(index))]
+        known = (sent_share(state, (row.call for row in state.rows_of(arm))) for arm in alike)
+        share = next((each for each in known if each is not None), None)
+    return [share if share is not None and not row.call and replays.has_replies(asker, row) else 1.0 for row in due]
+
+
 def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) -> Line:
     rows = state.rows_of(index)
     unsettled = [row for row in rows if not row.settled]
@@ -155,14 +203,19 @@ def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) ->
     if due and estimate.dollars is None:
         estimate = borrowed(state, index)
     estimate = after_cuts(estimate, arm.note, arm.identity, len(rows) - len(unsettled), len(due))
+    prefixes = map(state.call_prefix, due) if state.freshness.findings else ()
+    left = [_cost_left(state, prefix, arm.newest.get(prefix, "")) for prefix in prefixes] or [None] * len(due)
+    whole, estimate = estimate, after_replay(estimate, left, _shares(state, replays, index, due))
     asker = replays.asker(index)
+    may_replay = replays.after_edit(asker) or (replays.possible(asker) and bool(arm.stale or state.freshness.due))
     return Line(
         name=arm.name,
         stored=len(rows) - len(unsettled),
         new=len(due),
         untried=len(due) - retries,
         retries=retries,
-        at_most=len(due) > retries and (replays.after_edit(asker) or (replays.possible(asker) and bool(arm.stale))),
+        to_check=_count(state, (row.call for row in rows), "check"),
+        at_most=estimate is whole and len(due) > retries and may_replay,
         up_to=bool(due) and state.spec.race and arm.name != state.spec.baseline,
         price=estimate.dollars,
         source=estimate.source,
@@ -170,20 +223,23 @@ def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) ->
     )
 
 
-def _to_be_asked(state: SweepState, owed: list[tuple[Row, int]]) -> list[tuple[Row, int]]:
-    """Those of a judge's scores that cannot be copied from an equal output, as far as the outputs are in."""
-    asked, pointers = [], set[str]()
+def _to_be_asked(state: SweepState, owed: list[tuple[Row, int]]) -> tuple[list[tuple[Row, int]], int]:
+    """Those of a judge's scores that cannot be copied from an equal output, and how many copies will need a check."""
+    asked, pointers, to_check = [], set[str](), 0
     with records.reading(state.spec.store) as reader:
-        stored = Stored(reader, state.spec.root)
+        stored = Stored(reader, state.spec)
         for row, place in owed:
             # One that waits on a check may never be made, so no other can count on it.
             if row.answered and (pointer := state.sharing.pointer(row, place)):
-                if pointer in pointers or state.sharing.find(stored, pointer, row.uses[place].scorer):
+                if pointer in pointers:
+                    continue
+                if found := state.equal_score(stored, row, place, pointer):
+                    to_check += found[1] == "check"
                     continue
                 if not row.uses[place].gates:
                     pointers.add(pointer)
             asked.append((row, place))
-    return asked
+    return asked, to_check
 
 
 def _unsure(billings: Iterable[billing.Billing]) -> str:
@@ -205,7 +261,7 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
         return row.answered or not row.settled
 
     owed = [(row, place) for row, place in places if row.owed(place) and will_run(row)]
-    asked = _to_be_asked(state, owed) if billed and owed else owed
+    asked, copies_to_check = _to_be_asked(state, owed) if billed and owed else (owed, 0)
     crashed = sum(row.state(place) != "due" for row, place in asked if row.answered)
     unscored = sum(row.answered for row, _ in asked) - crashed
     edits = reasons.edits_since(note, scorers[0].identity) if len(scorers) == 1 else []
@@ -215,20 +271,36 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
     earlier = before_the_edit(note, scorers[0].identity, state.spec.prices)
     estimate = price(scorers[0].slot.declared_cost, costs(stored), earlier)
     estimate = after_cuts(estimate, note, scorers[0].identity, len(stored), len(asked))
+    unproven, in_use = "", []
+    if state.freshness.findings or state.freshness.due:
+        prefixes = [state.score_prefix(row, place) if row.call else "" for row, place in asked]
+        estimate = after_replay(estimate, [_cost_left(state, each) for each in prefixes], [1.0] * len(asked))
+        unproven = next((state.freshness.due[each][1] for each in prefixes if each in state.freshness.due), "")
+    if state.freshness.doubts:
+        in_use = [row.scores[place] for row, place in places if row.state(place) != "skipped"]
+    reruns = _count(state, in_use, "rerun")
     return Line(
         name=name,
         stored=len(stored),
-        new=len(asked),
-        untried=unscored + sum(row.call is None for row, _ in asked),
+        new=len(asked) + reruns,
+        to_check=_count(state, in_use, "check") + copies_to_check,
+        untried=reruns + unscored + sum(row.call is None for row, _ in asked),
         retries=crashed,
         billed=billed,
         up_to=gated or (bool(asked) and state.spec.race),
-        shared=len(owed) - len(asked),
+        shared=len(owed) - len(asked) - copies_to_check,
         unsure=_unsure(scorer.billing for scorer in scorers),
         price=estimate.dollars,
         source=estimate.source,
         why=reasons.of_evaluator(
-            state, name, crashed=crashed, unscored=unscored, stored=len(stored), edits=edits, files=files
+            state,
+            name,
+            crashed=crashed,
+            unscored=unscored,
+            stored=len(stored),
+            edits=edits,
+            files=files,
+            unproven=unproven,
         ),
     )
 
@@ -256,11 +328,15 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
     estimate = price(judge.prefer.declared_cost, costs(stored), earlier)
     unscored, new = len(owed) - crashed, len(owed) + orders * len(waiting)
     estimate = after_cuts(estimate, note, judge.identity, len(stored), new)
+    reruns = _count(state, stored, "rerun")
     return Line(
         name=judge.name,
         stored=len(stored),
-        new=new,
-        untried=unscored + orders * sum(all(row.answered or row.call is None for row in rows) for rows in waiting),
+        new=new + reruns,
+        to_check=_count(state, stored, "check"),
+        untried=reruns
+        + unscored
+        + orders * sum(all(row.answered or row.call is None for row in rows) for rows in waiting),
         retries=crashed,
         billed=judge.billed,
         up_to=bool(waiting),
@@ -275,15 +351,17 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
 
 def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
     for place, evaluator in enumerate(state.spec.report_evaluators):
-        found = [state.analyses.get(report_evaluators.prefix(state, arm, place)) for arm in range(len(state.arms))]
-        untried = len(found) if rows_change else found.count(None)
+        found = [state.analysis(arm, place) for arm in range(len(state.arms))]
+        unmade = found.count(None) + _count(state, found, "rerun")
+        untried = len(found) if rows_change else unmade
         crashed = 0 if rows_change else sum(bool(record and record.error) for record in found)
         estimate = price(billing.declared_cost(evaluator), costs(found))
         yield Line(
             name=evaluator.get_serialization_name(),
             stored=len(found) - untried - crashed,
             new=untried + crashed,
-            untried=found.count(None),
+            untried=unmade,
+            to_check=0 if rows_change else _count(state, found, "check"),
             retries=crashed,
             billed=state.reporter_billings[place].billed,
             unsure=_unsure([state.reporter_billings[place]]),
@@ -298,12 +376,12 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
     spec = state.spec
     with records.reading(spec.store) as reader:
         replays = Replays(state, reader)
-    arms = tuple(_arm_line(state, replays, index, arm) for index, arm in enumerate(state.arms))
+        arms = tuple(_arm_line(state, replays, index, arm) for index, arm in enumerate(state.arms))
     evaluators = [evaluator_line(state, name, places) for name, places in state.scores_by_name.items()]
     evaluators = [_with_replays(state, replays, line) for line in evaluators]
     evaluators += _report_lines(state, any(line.new or line.shared for line in (*arms, *evaluators)))
     evaluators += [_pair_line(state, judge) for judge in state.pairs.judges]
-    work = [(line.name, line.new, line.billed) for line in (*arms, *evaluators)]
+    work = [(line.name, line.new, line.to_check, line.billed) for line in (*arms, *evaluators)]
     identities = [arm.key for arm in state.arms], list(state.scorers), [each.key for each in state.identities]
     sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}
     shape = " x ".join(f"{size:,} {noun}{'s' * (size != 1)}" for noun, size in sizes.items())
@@ -313,9 +391,11 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
         baseline=baseline,
         arms=arms,
         evaluators=tuple(evaluators),
-        untracked=untracked.sentences(state),
-        left_out=untracked.left_out(state),
-        warnings=(*untracked.damage(state), *untracked.stuck(state), *spec.cases.notices),
+        untracked=tuple(state.freshness.unread.values()),
+        unread=tuple(state.freshness.unread),
+        hosts=tuple(state.freshness.hosts),
+        left_out=tuple(dict.fromkeys(name for identity in state.identities for name in identity.code.left_out)),
+        warnings=(*notices.warnings(state), *spec.cases.notices),
         max_cost=spec.max_cost,
         may_stop_early=state.sequential is not None,
         root=spec.root,

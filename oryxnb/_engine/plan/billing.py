@@ -25,7 +25,7 @@ class Billing:
 
     Attributes:
         declared: Its own `billed`; or True where what it is says that it asks a model.
-        unread: What keeps its code from being fully read.
+        unread: The libraries and objects in its code that are not read.
         has_client: Whether its code reaches a client.
         reach: What it reached in earlier runs.
     """
@@ -75,8 +75,8 @@ class Billings:
         declared = getattr(subject, "billed", None)
         if not isinstance(declared, bool):
             # A client that is not on the allow-list may use the network unseen, as gRPC does.
-            unseen_client = code.paid and bool(code.unread)
+            unseen_client = code.paid and bool(code.foreign)
             declared = (is_judge or unseen_client or declared_cost(subject) is not None or is_async(function)) or None
         return Billing(
-            key=key, declared=declared, unread=code.unread, has_client=code.paid, reach=self.reaches.get(key)
+            key=key, declared=declared, unread=code.foreign, has_client=code.paid, reach=self.reaches.get(key)
         )

@@ -53,6 +53,31 @@ def after_cuts(known: Price, note: dict[str, Any] | None, identity: Identity, do
     return Price(least, f"{len(cut):,} call{'s' * (len(cut) > 1)} that the limit cut short, so it may be too low")
 
 
+def sent_share(state: SweepState, found: Iterable[WorkRecord | None]) -> float | None:
+    """The share of its cost that this run's work has paid so far, where it had replies to replay."""
+    tried = [
+        each for each in found if each and each.saved is not None and each.cost and state.freshness.is_pending(each)
+    ]
+    whole = sum(each.cost or 0.0 for each in tried)
+    return max(0.0, round(1 - sum(each.saved or 0.0 for each in tried) / whole, 9)) if tried else None
+
+
+def after_replay(known: Price, found: Sequence[float | None], shares: Sequence[float]) -> Price:
+    """Count only the requests that will be sent.
+
+    Args:
+        found: For each call that is due, the cost that a check found it to have left, if one did.
+        shares: For each, the share of `known` that it is otherwise expected to pay.
+    """
+    if all(cost is None for cost in found) and min(shares, default=1) == 1:
+        return known
+    if known.dollars is None and None in found:
+        return known
+    each = [(known.dollars or 0.0) * share if cost is None else cost for cost, share in zip(found, shares, strict=True)]
+    source = f"{known.source}, less what replays" if None in found else "the requests that a check found to be new"
+    return Price(fmean(each), source)
+
+
 def to_note(identity: Identity, found: Sequence[WorkRecord]) -> dict[str, Any]:
     """What `before_the_edit` will need to know of these calls."""
     measured = costs(found)
@@ -162,6 +187,7 @@ def _unread_note(how: str) -> str:
     fixes = {
         clients.AIOHTTP: "Use an httpx client: in google-genai, http_options={'async_client_args': {'transport': "
         "httpx.AsyncHTTPTransport()}}. Or give",
+        clients.DSPY: 'Use dspy.LM(..., engine="litellm"), or give',
         clients.HTTP_CLIENT: "Use httpx or requests, or give",
     }
     if how == SHARED_WORKER:
@@ -186,7 +212,10 @@ def price_notes(state: SweepState) -> tuple[str, ...]:
                 added = added or cost_apart(record) > 0
             elif model and record.cost is None:
                 (uncounted if read is None else unpriced).add(model)
-    notes = [_unread_note(how) for how in sorted({how for record in found for how in record.unread})]
+    unread = {how for record in (*found, *(each for each, _ in state.freshness.due.values())) for how in record.unread}
+    notes = list(map(_unread_note, sorted(unread)))
+    if not (unread or found) and "dspy" in state.freshness.unread:
+        notes.append('The requests of DSPy are priced and replayed only with dspy.LM(..., engine="litellm").')
     if listed := listed - (state.spec.prices or {}).keys():
         notes.append(f"Costs are at the list price of {', '.join(sorted(listed))}. Give prices= if you pay another.")
     if unpriced:

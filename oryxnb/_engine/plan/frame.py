@@ -1,5 +1,6 @@
 """Records to the frame of a result. Fresh and stored calls take the same way."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from oryxnb._core.codec import decode
 from oryxnb._core.run_info import ScorerInfo
 from oryxnb._core.typed_columns import column, plain, spread
 from oryxnb._engine.plan.rows import Row, RowTable
+from oryxnb._engine.requests.usage import SUMMED
 from oryxnb._store.work import CallRecord, ScoreRecord
 
 Columns = dict[str, list[Any]]
@@ -20,12 +22,13 @@ Columns = dict[str, list[Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class Framed:
-    """A frame, and what only its making can tell."""
+    """A frame, and what only its making can tell. `cached` counts the rows that each of the app's caches served."""
 
     df: pd.DataFrame
     parts: dict[str, tuple[str, ...]]
     scorers: tuple[ScorerInfo, ...]
     added: dict[str, str]
+    cached: dict[str, int]
 
 
 @dataclass
@@ -92,8 +95,34 @@ class _Scores:
                 _put(tally.reasons, key, len(self.errors), index, reason)
 
 
-def _recorded(calls: Sequence[CallRecord]) -> tuple[Columns, Columns]:
+def _served_by_caches(rows: Sequence[Row], calls: Sequence[CallRecord]) -> list[str]:
+    """For each row, the name of a cache of the app's that may have served it a model's reply.
+
+    One in a library shows only where a call asked no model and has the output of one that did, for the same case. A
+    rule that spares a model looks the same, but not between repeats, nor both ways between two arms that take turns.
+    """
+    names = [call.cached for call in calls]
+    if not 0 < sum(bool(call.requests or call.unread) for call in calls) < len(calls):
+        return names
+    asked = defaultdict[int, list[tuple[int, Any]]](list)
+    for row, call in zip(rows, calls, strict=True):
+        asked[row.case] += [(row.arm, call.output)] * bool(row.answered and (call.requests or call.unread))
+    sources = {
+        index: {arm for arm, output in asked[row.case] if output == call.output}
+        for index, (row, call) in enumerate(zip(rows, calls, strict=True))
+        if row.answered and not (call.requests or call.unread or call.given)
+    }
+    copies = {(rows[index].arm, source) for index, arms in sources.items() for source in arms}
+    for index, arms in sources.items():
+        if not names[index] and any((source, rows[index].arm) in copies for source in arms):
+            names[index] = "a library"
+    return names
+
+
+def _recorded(calls: Sequence[CallRecord], cached: Sequence[str]) -> tuple[Columns, Columns]:
     metrics = _by_key([call.metrics for call in calls])
+    for name in metrics.keys() & SUMMED if any(cached) else ():
+        metrics[name] = [None if cache else value for value, cache in zip(metrics[name], cached, strict=True)]
     if (
         column_names.TOTAL_TOKENS not in metrics
         and {column_names.INPUT_TOKENS, column_names.OUTPUT_TOKENS} <= metrics.keys()
@@ -185,7 +214,8 @@ def to_frame(table: RowTable) -> Framed:
         part: {name if name == part else free(name): series for name, series in columns.items()}
         for part, columns in values.items()
     }
-    metrics, attributes = _recorded(calls)
+    cached = _served_by_caches(rows, calls)
+    metrics, attributes = _recorded(calls, cached)
     recorded = {name if name in column_names.USAGE else free(name, "metric_"): v for name, v in metrics.items()}
     recorded |= {free(name, "attribute_"): cells for name, cells in attributes.items()}
     if any(call.tools for call in calls):
@@ -194,7 +224,9 @@ def to_frame(table: RowTable) -> Framed:
     ours = _added(rows, calls, outputs)
     added = {name: free(name, "call_") for name in ours}
     errors = [None if row.wrong else call.error for row, call in zip(rows, calls, strict=True)]
-    timed = pd.Series([not call.given for call in calls], dtype=bool)
+    timed = pd.Series(
+        [not (call.given or call.untimed or cache) for call, cache in zip(calls, cached, strict=True)], dtype=bool
+    )
     trailing = {
         column_names.TASK_DURATION: pd.Series([call.duration for call in calls], dtype=float).where(timed),
         column_names.TOTAL_DURATION: pd.Series([call.total for call in calls], dtype=float).where(timed)
@@ -210,4 +242,5 @@ def to_frame(table: RowTable) -> Framed:
         parts={part: tuple(columns) for part, columns in values.items()},
         scorers=tuple(facts),
         added=added,
+        cached=Counter(filter(None, cached)),
     )

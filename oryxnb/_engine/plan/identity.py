@@ -2,16 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from oryxnb._core.errors import SetupError
+from oryxnb._engine.plan import watch
 from oryxnb._engine.plan.scorers import Slot
 from oryxnb._engine.plan.spec import Spec, Target
-from oryxnb._fingerprint import Values, fingerprint, hash_from
-from oryxnb._fingerprint.files import matching
+from oryxnb._fingerprint import Values, fingerprint
 from oryxnb._store import keys
 
 
@@ -20,6 +20,8 @@ class Identity:
 
     Attributes:
         manifest: A digest for each named part, to say later which part changed.
+        last_released: The key that 923e824 gave the same code. It had no client's settings.
+        watched: The parts that come from `watch=` or `code_version()`.
         live: Fingerprints the object that runs, as it is now. That may not be the one that the key is from.
     """
 
@@ -30,16 +32,23 @@ class Identity:
         spec: Spec,
         versions: Callable[[], Mapping[str, Any]],
         keyed_on: Any = None,
+        globs: Sequence[str] = (),
     ) -> None:
-        self._versions: Callable[[], dict[str, str]] = lambda: {
-            name: Values(spec.root).digest(value) for name, value in versions().items() if value is not None
-        }
+        self._spec, self._versions = spec, versions
         self.code = self._latest = fingerprint(keyed_on or subject, params=params, ignore=spec.ignore, root=spec.root)
         self.live = partial(fingerprint, subject, params=params, ignore=spec.ignore, root=spec.root)
-        self._extras = self._read_extras()
+        self._files = {glob: watch.digest(spec, glob) for glob in globs}
+        # Code that is not all read may open a database among the watched files.
+        self._texts = {glob: watch.text_digest(spec, glob) for glob in globs if self.code.foreign or spec.ignore}
+        self._extras = self._read_extras(self._files)
         self._next_look = 0.0
-        self.key = keys.digest(self.code.digest, sorted(self._extras.items()))
-        self.manifest = self.code.manifest | self._extras
+        extras, settings = sorted(self._extras.items()), sorted(self.code.settings.items())
+        self.key = keys.digest(self.code.digest, extras + settings)
+        self.last_released = keys.digest(self.code.as_last_released(), extras)
+        self.manifest = self.code.manifest | {name: digest[:8] for name, digest in settings} | self._extras
+        self.watched = {
+            name: self._extras[name] for name in (*globs, "watch", "code_version()") if name in self._extras
+        }
 
     @cached_property
     def earlier(self) -> list[str]:
@@ -48,10 +57,24 @@ class Identity:
         found = [
             keys.digest(digest, sorted((_variables(env) | versions).items())) for digest, env in self.code.as_released()
         ]
-        return found or [self.key]
+        return found or [self.last_released]
 
-    def _read_extras(self) -> dict[str, str]:
-        return _variables(self.code.env) | self._versions()
+    def _read_extras(self, files: Mapping[str, str]) -> dict[str, str]:
+        versions = ((name, value) for name, value in {**self._versions(), **files}.items() if value is not None)
+        return _variables(self.code.env) | {name: Values(self._spec.root).digest(value) for name, value in versions}
+
+    def _rewritten(self, glob: str) -> bool:
+        """Whether a change to these files can have come from the calls themselves."""
+        return glob in self._texts and watch.text_digest(self._spec, glob) == self._texts[glob]
+
+    def rewritten(self) -> dict[str, tuple[str, bytes]]:
+        """After a run: the watched files that its calls changed, each with the record that keeps them in this key."""
+        found = {}
+        for glob, was in self._files.items():
+            with suppress(OSError, SetupError):  # They are gone, which the next bill will say.
+                if self._rewritten(glob) and watch.digest(self._spec, glob) != was:
+                    found[glob] = watch.standing_for(self._spec, glob, was)
+        return found
 
     def edited(self) -> str | None:
         """The name of a part that has changed since the key was taken. Cheap enough for every call."""
@@ -60,7 +83,11 @@ class Identity:
             if changed := self.code.differences(self._latest):
                 return changed[0]
         if self._extras and (start := time.monotonic()) >= self._next_look:
-            if changed := differences(self._extras, self._read_extras()):
+            files = {
+                glob: was if self._rewritten(glob) else watch.digest(self._spec, glob)
+                for glob, was in self._files.items()
+            }
+            if changed := differences(self._extras, self._read_extras(files)):
                 return changed[0]
             # Watched files can be many, so looking at them takes at most a tenth of the time.
             self._next_look = start + 10 * (time.monotonic() - start)
@@ -77,37 +104,11 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str
     return edited or [name for name in {**after, **before} if (name in before) != (name in after)]
 
 
-def _globs(spec: Spec, target: Target) -> list[str]:
-    found = []
-    for pattern in () if callable(spec.watch) else spec.watch:
-        try:
-            found.append(pattern.format_map(target.arm.params | target.arm.cells))
-        except (KeyError, IndexError, ValueError) as error:
-            raise SetupError(
-                f"watch={pattern!r} has a placeholder that arm {target.arm.name!r} cannot fill ({error}). "
-                f"It has: {', '.join(target.arm.params) or 'no arguments'}."
-            ) from None
-    return found
-
-
-def _watched(spec: Spec, target: Target) -> dict[str, Any]:
-    if callable(spec.watch):
-        return {"watch": spec.watch()}
-    return {glob: hash_from(spec.root, glob) for glob in _globs(spec, target)}
-
-
-def watched_files(spec: Spec) -> set[Path]:
-    """The files that `watch=` names, for any arm."""
-    globs = {glob for target in spec.targets for glob in _globs(spec, target)}
-    bases = (Path.cwd(), spec.root)
-    return {(base / name).resolve() for glob in globs for base in bases for name in matching(glob, base)}
-
-
 def arm_identity(spec: Spec, target: Target) -> Identity:
     def versions() -> dict[str, Any]:
-        return {"version": spec.version, **_watched(spec, target), **target.versions()}
+        return {"version": spec.version, "watch": spec.watch() if callable(spec.watch) else None, **target.versions()}
 
-    return Identity(target.function, target.params, spec, versions, target.keyed_on)
+    return Identity(target.function, target.params, spec, versions, target.keyed_on, watch.globs(spec, target))
 
 
 def evaluator_identity(spec: Spec, subject: Any, version: Any = None) -> Identity:

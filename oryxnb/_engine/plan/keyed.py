@@ -20,9 +20,9 @@ class ArmState:
 
     Attributes:
         numbers: Each case's number among those with equal inputs.
-        retired: Ids of records that a reset or rescore has set aside; `retiring` are those not yet on disk.
-        stale: For calls whose record rests on a file that has since changed, that file.
-        stored_slots: The prefixes of the calls that had a record when it was read, whether or not that holds.
+        retired: Ids of records that a reset, a rescore or a check has set aside; `retiring` are those not yet on disk.
+        stale: For calls whose record no longer holds, what has changed.
+        newest: The id of each call's newest record when it was read, by prefix, whether or not that holds.
         has_calls: Whether any call has one now.
         note: What the store remembers of the last version of this arm that ran.
     """
@@ -34,7 +34,7 @@ class ArmState:
     retired: set[str] = field(default_factory=set)
     retiring: list[str] = field(default_factory=list)
     stale: dict[str, str] = field(default_factory=dict)
-    stored_slots: set[str] = field(default_factory=set)
+    newest: dict[str, str] = field(default_factory=dict)
     has_calls: bool = False
     note: dict[str, Any] | None = None
 
@@ -48,7 +48,7 @@ class Scorer:
     """An evaluator's key, and what it reads.
 
     Attributes:
-        stale: A file that has changed since it gave one of its stored scores.
+        stale: What has changed since it gave one of its stored scores.
     """
 
     slot: Slot

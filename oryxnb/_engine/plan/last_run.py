@@ -25,9 +25,12 @@ def updates(state: SweepState, arms: Collection[int]) -> Iterator[tuple[str, byt
 def _note(
     state: SweepState, before: dict[str, Any] | None, identity: Identity, found: Sequence[WorkRecord], *, finished: bool
 ) -> dict[str, Any]:
+    prices = to_note(identity, found)
+    if before and not (found or finished):  # A check may have kept nothing, and the next bill still needs a price.
+        prices = {name: before.get(name) for name in prices}
     return {
         "manifest": identity.manifest,
-        **to_note(identity, found),
+        **prices,
         "why": [] if finished else edits_since(before, identity),
         **({"cut_short": cut} if (cut := state.cut_short.get(identity)) else {}),
     }

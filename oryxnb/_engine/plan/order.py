@@ -3,11 +3,25 @@
 from collections.abc import Collection
 from itertools import chain
 
+from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.plan.blocks import blocks
 from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.stored import Stored
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._store import records
+from oryxnb._store.work import WorkRecord
+
+
+def is_to_run(state: SweepState, record: WorkRecord | None, approval: Approval) -> bool:
+    """Whether stored work is to be run again, to see whether it is current."""
+    doubt = state.freshness.doubt(record)
+    return doubt == "rerun" or (doubt == "check" and approval.checks)
+
+
+def to_check(state: SweepState, approval: Approval) -> set[Row]:
+    """The rows that have such work."""
+    unchecked = state.unchecked()
+    return {row for row, record in unchecked.items() if is_to_run(state, record, approval)}
 
 
 def _has_work(state: SweepState, stored: Stored, row: Row, free: Collection[str], *, may_spend: bool) -> bool:
@@ -18,7 +32,7 @@ def _has_work(state: SweepState, stored: Stored, row: Row, free: Collection[str]
             continue
         if may_spend or use.scorer in free:
             return True
-        if (pointer := state.sharing.pointer(row, place)) and state.sharing.find(stored, pointer, use.scorer):
+        if (pointer := state.sharing.pointer(row, place)) and state.equal_score(stored, row, place, pointer):
             return True
     # A pair whose outputs are both in is one row's work, and not the other's too.
     return any(
@@ -29,21 +43,50 @@ def _has_work(state: SweepState, stored: Stored, row: Row, free: Collection[str]
     )
 
 
-def due(state: SweepState, *, billed: bool) -> list[Row]:
-    """The rows with work to do; without `billed`, only with work that costs nothing."""
-    free = {key for key, scorer in state.scorers.items() if not scorer.billed}
+def due(state: SweepState, approval: Approval) -> list[Row]:
+    """The rows with work that this approval lets a run do or try."""
+    free, checked = {key for key, scorer in state.scorers.items() if not scorer.billed}, to_check(state, approval)
     with records.reading(state.spec.store) as reader:
-        stored = Stored(reader, state.spec.root)
-        rows = [r for r in state.rows if _has_work(state, stored, r, free, may_spend=billed and not state.closed(r))]
+        stored = Stored(reader, state.spec)
+        rows = [
+            row
+            for row in state.rows
+            if row in checked
+            or _has_work(state, stored, row, free, may_spend=approval.checks and not state.closed(row))
+        ]
     if not rows:
         return []
-    if state.sequential is not None or state.spec.race:
-        rank = {case: place for place, case in enumerate(chain.from_iterable(blocks(state)))}
-        return sorted(rows, key=lambda row: (rank[row.case], row.rep, row.arm))
+    may_stop = state.sequential is not None or state.spec.race
     # At random, so that a run which is stopped holds a fair sample, however the case file is sorted.
-    rank = {case: place for place, case in enumerate(state.shuffled_cases())}
+    rank = {
+        case: n for n, case in enumerate(chain.from_iterable(blocks(state)) if may_stop else state.shuffled_cases())
+    }
+
+    def turn(row: Row) -> int:
+        """Of any two arms, each goes first in half of the cases. The second may gain from a cache."""
+        shift, is_reversed = divmod(rank[row.case] + row.rep, 2)
+        return (row.arm + shift) % len(state.arms) * (-1 if is_reversed else 1)
+
+    if may_stop:
+        return sorted(rows, key=lambda row: (rank[row.case], row.rep, turn(row)))
     # Calls that failed before go last, so that a few bad cases cannot block the rest.
-    return sorted(rows, key=lambda row: (row.call is not None and not row.answered, row.rep, rank[row.case], row.arm))
+    return sorted(rows, key=lambda row: (row.call is not None and not row.answered, row.rep, rank[row.case], turn(row)))
+
+
+def all_tried(state: SweepState) -> bool:
+    """Whether every call and every judge has been tried, on all but the arms that a race dropped."""
+    judges = {key for key, scorer in state.scorers.items() if scorer.billed}
+    dropped = {index for index, arm in enumerate(state.arms) if arm.name in state.dropped}
+    for row in state.rows:
+        if row.arm in dropped:
+            continue
+        if row.call is None:
+            return False
+        uses = enumerate(row.uses) if judges and row.answered else ()
+        if any(use.scorer in judges and row.state(place) == "due" for place, use in uses):
+            return False
+    pairs = (p for p in state.pairs.all if p.judge.billed and dropped.isdisjoint((p.row.arm, p.versus.arm)))
+    return all(showing.prefix in state.pairs.records for pair in pairs for showing in state.pairs.showings(pair))
 
 
 def for_check(state: SweepState, arm: int | None, case: int | None) -> tuple[Row, bool]:
@@ -53,6 +96,6 @@ def for_check(state: SweepState, arm: int | None, case: int | None) -> tuple[Row
         return arm in (None, row.arm) and case in (None, row.case)
 
     answered = [any(row.answered for row in state.rows_of(index)) for index in range(len(state.arms))]
-    if rows := list(filter(asked_for, due(state, billed=True))):
-        return min(rows, key=lambda r: (r.answered, r.call is not None, answered[r.arm], r.rep, r.case)), True
+    if rows := list(filter(asked_for, due(state, ANY_WORK))):
+        return min(rows, key=lambda r: (r.answered, r.call is not None, answered[r.arm], r.rep, r.case, r.arm)), True
     return min(filter(asked_for, state.rows), key=lambda row: not row.answered), False

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import PairJudgement
 from oryxnb._engine.plan.billing import Billing, Billings
+from oryxnb._engine.plan.claims import Claims
 from oryxnb._engine.plan.identity import Identity, evaluator_identity
 from oryxnb._engine.plan.prefer import Prefer
 from oryxnb._engine.plan.rows import Row
@@ -59,10 +60,11 @@ class Showing(NamedTuple):
     second: Row
 
 
-def pair_judges(spec: Spec, billings: Billings) -> list[PairJudge]:
+def pair_judges(spec: Spec, claims: Claims, billings: Billings) -> list[PairJudge]:
     judges = []
     for prefer in spec.preferences:
         subject, identity = prefer.subject, evaluator_identity(spec, prefer.subject)
+        identity.key = claims.for_pair_judge(identity)
         billing = billings.of(identity.key, identity.code, subject, subject, is_judge=prefer.rubric is not None)
         judges.append(PairJudge(prefer=prefer, identity=identity, billing=billing))
     return judges

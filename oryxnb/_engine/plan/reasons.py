@@ -30,13 +30,15 @@ def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -
     repeats = arm.note["repeats"] if arm.note else state.spec.repeats
     unfinished = bool(arm.note and not arm.note["finished"])
     held = (row.call.prefix for row in state.rows_of(due[0].arm) if row.call)
-    started = {_without_repeat(prefix) for prefix in arm.stored_slots.union(held)}
+    started = {_without_repeat(prefix) for prefix in (*arm.newest, *held)}
     counts, moved, new_cases = Counter[str](), dict[str, None](), set[int]()
     for row in due:
         prefix = state.call_prefix(row)
         has_started = _without_repeat(prefix) in started
         if row.call is not None:
             counts["{n} failed call{s}"] += 1
+        elif unproven := state.freshness.due.get(prefix):
+            counts[unproven[1]] += 1
         elif prefix in arm.stale:
             moved[arm.stale[prefix]] = None
         elif prefix in state.damaged:
@@ -51,7 +53,7 @@ def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -
             new_cases.add(row.case)
     counts["{n} new or edited case{s}"] = len(new_cases)
     parts = [changed(list(moved))] if moved else []
-    parts += [why.format(n=f"{n:,}", s="s" * (n != 1)) for why, n in counts.items() if n]
+    parts += [why.replace("{n}", f"{n:,}").replace("{s}", "s" * (n != 1)) for why, n in counts.items() if n]
     return "; ".join(parts)
 
 
@@ -60,12 +62,25 @@ def _without_repeat(prefix: str) -> str:
 
 
 def of_evaluator(
-    state: SweepState, name: str, *, crashed: int, unscored: int, stored: int, edits: list[str], files: list[str]
+    state: SweepState,
+    name: str,
+    *,
+    crashed: int,
+    unscored: int,
+    stored: int,
+    edits: list[str],
+    files: list[str],
+    unproven: str = "",
 ) -> str:
-    """`unscored` counts outputs that it has never seen, and `files` have changed since it read them."""
+    """`unscored` counts outputs that it has never seen, and `files` have changed since it read them.
+
+    `unproven` is why some of its stored scores are not used.
+    """
     why = [f"crashed on {crashed:,}"] if crashed else []
     if unscored and state.redo:
         why.append("rescore")
+    elif unscored and unproven:
+        why.append(unproven)
     elif unscored and files:
         why.append(changed(files))
     elif unscored and edits:

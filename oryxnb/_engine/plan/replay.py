@@ -6,18 +6,22 @@ had, so the requests of all earlier versions can be found. Another says that an 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from oryxnb._core.steps import TARGET
 from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.rows import Row, RowTable
+from oryxnb._engine.plan.snapshots import Snapshots
+from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.requests.log import by_fingerprint, with_newer
+from oryxnb._engine.requests.exchange import snapshots
+from oryxnb._engine.requests.log import by_identity, with_newer
 from oryxnb._store import keys, records, requests
 from oryxnb._store.disk import Reader
-from oryxnb._store.records import ID_LENGTH
-from oryxnb._store.requests import Request, StoredRequest
+from oryxnb._store.records import Record
+from oryxnb._store.requests import Request
 
 _ALWAYS = "~"  # Above every id.
 
@@ -35,10 +39,23 @@ class Asker(NamedTuple):
 
     arm: int
     sources: tuple[Source, ...]
+    is_target: bool
 
     @property
     def lineage(self) -> str:
         return self.sources[0].lineage
+
+
+class Offer(NamedTuple):
+    """The recorded replies for one call.
+
+    Attributes:
+        replies: For each request's identity, the newest reply to each of its occurrences.
+        latest: The requests of the record that it is most likely to follow, if that has all that were sent.
+    """
+
+    replies: Mapping[str, Sequence[Request]]
+    latest: Sequence[Request] = ()
 
 
 class Replays:
@@ -46,7 +63,11 @@ class Replays:
 
     def __init__(self, state: SweepState, reader: Reader) -> None:
         self._state, self._reader = state, reader
-        self._arm_keys = defaultdict[str, list[str]](list)
+        # By lineage, each key that an arm has had, with what it watched then.
+        self._arm_keys = defaultdict[str, dict[str, dict[str, str]]](dict)
+        self._filled_in: list[tuple[str, bytes]] = []
+        self._snapshots, self._ignore = Snapshots(reader), ignored_headers(state.spec)
+        self._lines = cache(lambda key: {each.split("/")[2] for each, _ in reader.sizes(keys.under(keys.REQUEST, key))})
         # The id before which an arm's replies no longer count, since the user asked for fresh ones.
         self._since: dict[str, str] = {}
         self._renames = defaultdict[str, list[tuple[str, str]]](list)
@@ -57,7 +78,16 @@ class Replays:
             elif "was" in marker.body:
                 self._renames[marker.body["name"]].append((marker.body["was"], marker.body["until"]))
             else:
-                self._arm_keys[name].append(arm_key)
+                self._arm_keys[name][arm_key] = marker.body.get("watched") or self._once_watched(marker, arm_key)
+
+    def _once_watched(self, marker: Record, key: str) -> dict[str, str]:
+        """An earlier release kept that only in its note of an arm's last run, which the next run replaces."""
+        for arm in self._state.arms:
+            if arm.identity.watched and "watched" not in marker.body and arm.note and arm.note["key"] == key:
+                watched = {name: arm.note["manifest"].get(name, "") for name in arm.identity.watched}
+                self._filled_in.append(records.pack(marker.key, {"watched": watched}))
+                return watched
+        return {}
 
     def asker(self, arm: int, name: str = TARGET, evaluator: Identity | None = None) -> Asker:
         own = self._state.arms[arm]
@@ -73,7 +103,7 @@ class Replays:
             Source(keys.digest(was, name, versions), max(*resets, self._since.get(_redone(was, scores), "")), until)
             for was, until in names.items()
         )
-        return Asker(arm, tuple(sources))
+        return Asker(arm, tuple(sources), is_target=not scores)
 
     def _names_of(self, arm: int) -> dict[str, str]:
         """The names that an arm has had, each with the id until which it had that one."""
@@ -88,9 +118,19 @@ class Replays:
                     due.append(was)
         return names
 
+    def _places(self, asker: Asker) -> Iterator[tuple[Source, str]]:
+        """Each source with the arm's keys that it has requests under, but for those from before `watch=` moved."""
+        arm = self._state.arms[asker.arm]
+        for source in asker.sources if self._state.spec.replay else ():
+            for key, watched in self._arm_keys.get(source.lineage, {}).items():
+                if watched == arm.identity.watched or key == arm.key or not asker.is_target:
+                    yield source, key
+
     def _keys_of(self, asker: Asker) -> set[str]:
-        sources = asker.sources if self._state.spec.replay else ()
-        return {key for source in sources for key in self._arm_keys.get(source.lineage, ())}
+        return {key for _, key in self._places(asker)}
+
+    def has_replies(self, asker: Asker, row: Row) -> bool:
+        return any(self._line(source.lineage, row) in self._lines(key) for source, key in self._places(asker))
 
     def possible(self, asker: Asker) -> bool:
         """Whether any of its requests might be replayed from before this bill's reset or rescore, if it has one."""
@@ -103,12 +143,13 @@ class Replays:
 
     def marker(self, asker: Asker) -> tuple[str, bytes]:
         """What to store with its first requests."""
-        return records.pack(keys.under(keys.REPLAY, self._state.arms[asker.arm].key, asker.lineage), {})
+        arm = self._state.arms[asker.arm]
+        return records.pack(keys.under(keys.REPLAY, arm.key, asker.lineage), {"watched": arm.identity.watched})
 
-    def set_aside(self) -> list[tuple[str, bytes]]:
-        """What a reset or a rescore stores first, so that a run which takes up after it asks afresh too."""
+    def first_markers(self) -> list[tuple[str, bytes]]:
+        """What a run stores first. That of a reset or a rescore has the run which takes up after it ask afresh too."""
         if (redo := self._state.redo) is None:
-            return []
+            return self._filled_in
         return [
             records.pack(keys.under(keys.REPLAY, arm.key, _redone(arm.name, scores)), {"before": redo.before})
             for arm in self._state.arms
@@ -123,17 +164,25 @@ class Replays:
     def _line(self, lineage: str, row: Row) -> str:
         return keys.text_digest(lineage, self._state.slot(row))
 
-    def replies(self, asker: Asker, row: Row, after: str = "") -> dict[str, list[Request]]:
-        """For each fingerprint, the newest reply to each of its occurrences, among records with an id `after` this."""
+    def offer(self, asker: Asker | None, row: Row, after: str = "", own: str = "") -> Offer:
+        """The replies in records with an id `after` this. Those under the key `own` come before all others."""
         found = []
-        for lineage, since, until in asker.sources if self._state.spec.replay else ():
-            for arm_key in self._arm_keys.get(lineage, ()):
-                prefix = keys.under(keys.REQUEST, arm_key, f"{self._line(lineage, row)}/")
-                found += [each for each in records.read(self._reader, prefix) if max(since, after) < each.id < until]
-        newest: dict[str, Sequence[StoredRequest]] = {}
-        for record in sorted(found, key=lambda record: record.key[-ID_LENGTH:]):
-            newest = with_newer(newest, by_fingerprint(requests.entries(record.body), lambda each: each.request))
-        return {key: [each.read_reply(self._reader) for each in stored] for key, stored in newest.items()}
+        for (lineage, since, until), arm_key in self._places(asker) if asker else ():
+            prefix = keys.under(keys.REQUEST, arm_key, f"{self._line(lineage, row)}/")
+            found += [each for each in records.read(self._reader, prefix) if max(since, after) < each.id < until]
+        if own and all(each.key != own for each in found) and (body := records.read_one(self._reader, own)):
+            found.append(Record(own, body))
+        offer = Offer({})
+        for record in sorted(found, key=lambda record: (record.key == own, record.id)):
+            sent = [each.read_reply(self._reader) for each in requests.entries(record.body)]
+            current = (request for request in sent if not self._snapshots.moved(snapshots([request])))
+            latest = [each for each in sent if not (each.earlier or each.error or record.body.get("partial"))]
+            offer = Offer(with_newer(offer.replies, by_identity(current, self._ignore)), latest)
+        return offer
+
+
+def ignored_headers(spec: Spec) -> frozenset[str]:
+    return frozenset(name.lower() for name in spec.ignore)
 
 
 def _redone(arm: str, scores: bool) -> str:

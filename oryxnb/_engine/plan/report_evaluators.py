@@ -1,7 +1,7 @@
 """pydantic-evals' report evaluators, which read all of an arm's rows at once."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 from pydantic_evals.evaluators import (
@@ -16,12 +16,14 @@ from oryxnb._core.classes import Classes
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import ReportAnalysis
 from oryxnb._engine.plan.frame import results_of
-from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._fingerprint import Values
 from oryxnb._store import keys
 
+if TYPE_CHECKING:
+    from oryxnb._engine.plan.sweep_state import SweepState
 
-def prefix(state: SweepState, arm: int, place: int) -> str:
+
+def prefix(state: "SweepState", arm: int, place: int) -> str:
     """Where one report evaluator's answer for exactly these rows is stored."""
     ids = [record.id for row in state.rows_of(arm) for record in (row.call, *row.scores) if record]
     cases = Values(state.spec.root).digest([[c.name, c.expected_output, c.metadata] for c in state.spec.cases])
@@ -29,7 +31,7 @@ def prefix(state: SweepState, arm: int, place: int) -> str:
     return keys.under(keys.ANALYSIS, state.arms[arm].key, f"{digest}/")
 
 
-def _report(state: SweepState, arm: int) -> EvaluationReport[Any, Any, Any]:
+def _report(state: "SweepState", arm: int) -> EvaluationReport[Any, Any, Any]:
     spec, classes = state.spec, Classes(state.arms[arm].identity.code.classes)
     report: EvaluationReport[Any, Any, Any] = EvaluationReport(name=state.arms[arm].name, cases=[])
     for row in state.rows_of(arm):
@@ -75,14 +77,14 @@ def _report(state: SweepState, arm: int) -> EvaluationReport[Any, Any, Any]:
     return report
 
 
-async def analyse(state: SweepState, place: int, arm: int) -> Any:
+async def analyse(state: "SweepState", place: int, arm: int) -> Any:
     """Run one report evaluator on one arm, and return a list of its analyses as JSON."""
     context = ReportEvaluatorContext(name=state.arms[arm].name, report=_report(state, arm), experiment_metadata=None)
     answer = await state.spec.report_evaluators[place].evaluate_async(context)
     return to_jsonable_python(answer if isinstance(answer, list) else [answer])
 
 
-def stored(state: SweepState) -> Iterator[ReportAnalysis]:
+def stored(state: "SweepState") -> Iterator[ReportAnalysis]:
     """The analyses, and failures, that hold for the state's rows."""
     for index, arm in enumerate(state.arms):
         for place, evaluator in enumerate(state.spec.report_evaluators):

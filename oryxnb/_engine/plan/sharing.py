@@ -74,7 +74,7 @@ class Sharing:
     def find(self, stored: Stored, pointer: str, scorer: str, *, latest: bool = False) -> ScoreRecord | None:
         """A score that still holds. With `latest`, also one that another run has stored since this one began."""
         record = self._known.get(pointer)
-        if record is not None and not (record.files or record.held):
+        if record is not None and not record.files:
             return record
         if scorer not in self._has_pointers:
             self._has_pointers[scorer] = bool(stored.reader.count(keys.under(keys.SEEN, scorer)))
@@ -127,6 +127,8 @@ def copied(record: ScoreRecord, key: str) -> ScoreRecord:
         results=record.results,
         named=record.named,
         unmeasured=record.unmeasured,
+        served=record.served,
+        libraries=record.libraries,
         files=record.files,
         held=record.held,
         held_too_many=record.held_too_many,

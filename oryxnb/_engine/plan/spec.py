@@ -52,6 +52,7 @@ class Spec:
 
     Attributes:
         scorer_version: An extra part of every evaluator's key.
+        measures_time: Whether a metric or a guardrail reads the calls' latency.
         slots: The evaluators of each case, with their column names.
         all_cases: The whole sweep's cases, of which `cases` are those at `places`, taken as `subset` says.
     """
@@ -83,6 +84,7 @@ class Spec:
     prices: Mapping[str, Any] | None = None
     cluster: str | None = None
     race: bool = False
+    measures_time: bool = False
     subset: Subset | None = None
     slots: list[tuple[Slot, ...]] = field(init=False)
     all_cases: CaseList = field(init=False)

@@ -1,14 +1,18 @@
 """Reads records from the store, and says which of them still hold."""
 
 import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 from oryxnb._engine.files.digests import NOT_FOLLOWED, Files, is_cleared_away
 from oryxnb._engine.plan.case_keys import CaseKeys
-from oryxnb._store import keys, records
+from oryxnb._engine.plan.snapshots import Snapshots
+from oryxnb._engine.plan.spec import Spec
+from oryxnb._engine.requests.exchange import snapshots
+from oryxnb._store import checks, keys, records, requests
+from oryxnb._store.checks import Finding
 from oryxnb._store.disk import Reader
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
@@ -32,8 +36,9 @@ class Stored:
         scanned: How many keys were found under each prefix that was read.
     """
 
-    def __init__(self, reader: Reader, root: Path) -> None:
-        self.reader, self._files = reader, Files(root)
+    def __init__(self, reader: Reader, spec: Spec) -> None:
+        self.reader, self._files, self._timeout = reader, Files(spec.root), spec.timeout
+        self.snapshots = Snapshots(reader)
         self.damaged: set[str] = set()
         self.scanned: dict[str, int] = {}
 
@@ -102,17 +107,40 @@ class Stored:
         markers = records.unpack(self._scan(keys.under(keys.RETIRED, arm)), self._note_damage)
         return set[str]().union(*(marker.body["ids"] for marker in markers))
 
+    def findings(self, arm: str) -> list[Finding]:
+        """What checks have found of an arm's work, oldest first."""
+        found = records.unpack(self._scan(keys.under(keys.CHECK, arm)))
+        return [Finding.of(body) for _, body in found if body["version"] <= checks.VERSION]
+
     def holding(self, found: Sequence[R], retired: Collection[str]) -> tuple[list[R], str | None]:
-        """The records that still hold; and, if none does, a file that has changed since one was made."""
+        """The records that still hold; and, if none does, what has changed since one was made."""
         held, changed = [], None
         for record in found:
             if retired and record.id in retired:
                 continue
-            if (record.files or record.held) and (file := self._files.changed(record.files, record.held)):
-                changed = file
+            if part := self.changed(record):
+                changed = part
             else:
                 held.append(record)
         return held, None if held else changed
+
+    def changed(self, record: WorkRecord) -> str | None:
+        """A file, a model or a time-out that is no longer what it was for this record."""
+        if (record.files or record.held) and (file := self._files.changed(record.files, record.held)):
+            return file
+        is_late = self._timeout and record.duration > self._timeout and record.error is None
+        if is_late and isinstance(record, CallRecord) and (record.timeout or math.inf) > (self._timeout or 0):
+            return "timeout"
+        return self.moved(record)
+
+    def moved(self, record: WorkRecord) -> str | None:
+        """A model that answered this record's requests, and whose name has since moved to another snapshot."""
+        if not (self.snapshots.known and (record.served or record.requests)):
+            return None
+        if not (record.served or record.libraries):  # An earlier release stored it.
+            stored = requests.entries(records.read_one(self.reader, record.transcript))
+            record.served = snapshots(each.read_reply(self.reader) for each in stored)
+        return self.snapshots.moved(record.served)
 
     def case_numbers(self, cases: CaseKeys, calls: Mapping[str, Sequence[CallRecord]]) -> list[int]:
         """Each case's number among its twins in one arm, so that none is given another's output."""

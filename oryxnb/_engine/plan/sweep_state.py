@@ -2,16 +2,17 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
 from oryxnb._core import collector
 from oryxnb._core.run_info import SequentialTest
-from oryxnb._engine.plan import given_outputs, renames
+from oryxnb._engine.plan import given_outputs, renames, report_evaluators
 from oryxnb._engine.plan.billing import Billings
 from oryxnb._engine.plan.case_keys import CaseKeys
 from oryxnb._engine.plan.claims import Claims
+from oryxnb._engine.plan.freshness import Doubt, Freshness, Proof
 from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.keyed import ArmState, arm_states, reporters, scorers_and_uses
 from oryxnb._engine.plan.pairs import Pair, Pairs, pair_judges
@@ -21,6 +22,7 @@ from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.stored import Redo, Stored, best, best_call
 from oryxnb._engine.requests.usage import reprice
 from oryxnb._store import keys, records
+from oryxnb._store.disk import Reader
 from oryxnb._store.keys import PROBE_MARK
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
@@ -33,6 +35,7 @@ class SweepState:
 
     Attributes:
         inputs: The digest of each case's inputs, and `uses` its evaluators.
+        reads_time: Whether a metric, a guardrail or an evaluator may read the calls' latency.
         damaged: Prefixes of the keys whose records failed their check.
         scanned: How many keys were found under each prefix that was read.
         probed: The repeated judgements of a noise probe, by prefix.
@@ -43,7 +46,15 @@ class SweepState:
     """
 
     @collector.paused()
-    def __init__(self, spec: Spec, redo: Redo | None = None, *, added: Sequence[int] | None = None) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        redo: Redo | None = None,
+        *,
+        verify: bool | None = None,
+        proof: Proof | None = None,
+        added: Sequence[int] | None = None,
+    ) -> None:
         """With `added`, it has the rows of those cases alone, and looks for no record of theirs."""
         self.spec, self.redo, self._added = spec, redo, added
         self.probed: dict[str, ScoreRecord] = {}
@@ -67,12 +78,14 @@ class SweepState:
                 spec, self.claims, billings, lambda case, part: self._cases.digest(spec.places[case], part)
             )
             self._outputs = Outputs(self.arms, spec.root, spec.ignore)
-            stored = Stored(reader, spec.root)
+            self.reads_time = spec.measures_time or any("duration" in each.reads for each in self.scorers.values())
+            self.freshness, stored = Freshness(reader, spec, self.claims, verify, proof), Stored(reader, spec)
             self._by_arm = [self._load_arm(stored, index, arm) for index, arm in enumerate(self.arms)]
             self.rows = [row for rows in self._by_arm for row in rows]
-            self.pairs = Pairs(spec, pair_judges(spec, billings), self._by_arm, self._outputs)
+            self.pairs = Pairs(spec, pair_judges(spec, self.claims, billings), self._by_arm, self._outputs)
             self._load_pairs(stored)
             self.analyses = self._load_analyses(stored)
+            self._review(reader, latency_is_due=self.reads_time and verify is not False)
             names = {slot.name for slot in spec.distinct_slots} | {judge.name for judge in self.pairs.judges}
             self.scorer_notes = {n: records.read_one(reader, keys.note(spec.name, "scorer", n)) for n in names}
         self.claims.save_adopted()
@@ -152,7 +165,37 @@ class SweepState:
         """An answer that another run has stored under `prefix` since this state was read."""
         held, _ = stored.holding(kind.unpack(stored.reader.scan(prefix)), self.arms[row.arm].retired)
         wrong = self.spec.wrong_names if kind is CallRecord else ()
-        return next((record for record in reversed(held) if record.error is None or record.raised_one_of(wrong)), None)
+        answers = (record for record in reversed(held) if record.error is None or record.raised_one_of(wrong))
+        found, due = next(answers, None), self.freshness.due.get(prefix)
+        return None if found is None or self.freshness.doubt(found) or (due and found.id <= due[0].id) else found
+
+    def equal_score(
+        self, stored: Stored, row: Row, place: int, pointer: str, *, latest: bool = False
+    ) -> tuple[ScoreRecord, Doubt | None] | None:
+        """A score of an equal output that may be copied to a row, with what is not proven about it."""
+        scorer = self.scorers[row.uses[place].scorer]
+        if (record := self.sharing.find(stored, pointer, scorer.key, latest=latest)) is None:
+            return None
+        doubt = self.freshness.assess(stored.reader, scorer.identity, scorer.key, scorer.billing, record)
+        return None if doubt in ("due", "rerun") else (record, doubt)
+
+    def unchecked(self) -> dict[Row, WorkRecord]:
+        """The rows that rest on work which is not proven current, each with a record of that."""
+        doubt, found = self.freshness.doubt, dict[Row, WorkRecord]()
+        if not self.freshness.doubts:
+            return found
+        reports = [[self.analysis(arm, place) for place in range(len(self.reporters))] for arm in range(len(self.arms))]
+        for row in self.rows:
+            scores = (score for place, score in enumerate(row.scores) if row.state(place) != "skipped")
+            showings = (showing for pair in self.pairs.of_row(row) for showing in self.pairs.showings(pair))
+            behind = [row.call, *scores, *(self.pairs.records.get(each.prefix) for each in showings), *reports[row.arm]]
+            if row.call and (record := next(filter(doubt, behind), None)):
+                found[row] = record
+        return found
+
+    def analysis(self, arm: int, place: int) -> AnalysisRecord | None:
+        """What one report evaluator made of an arm's rows as they are."""
+        return self.analyses.get(report_evaluators.prefix(self, arm, place))
 
     def set_call(self, row: Row, record: CallRecord | None) -> None:
         """Give a row another output, or none. The scores of the one before no longer count."""
@@ -161,17 +204,16 @@ class SweepState:
         if record is not None:
             self.arms[row.arm].has_calls = True
 
-    def set_stale(self, changed: Mapping[str, str]) -> None:
-        """Make the calls due that a verification found changed. It has what changed, by the id of each record."""
+    def drop(self, is_stale: Callable[[WorkRecord], object]) -> None:
+        """Make the work of these records due."""
         for row in self.rows:
-            if row.call and row.call.id in changed:
-                arm = self.arms[row.arm]
-                arm.stale[row.call.prefix] = changed[row.call.id]
-                arm.retired.add(row.call.id)
-                arm.retiring.append(row.call.id)
+            if row.call and is_stale(row.call):
                 self.set_call(row, None)
+            row.scores = [None if score and is_stale(score) else score for score in row.scores]
+        self.pairs.records = {prefix: each for prefix, each in self.pairs.records.items() if not is_stale(each)}
+        self.analyses = {prefix: each for prefix, each in self.analyses.items() if not is_stale(each)}
 
-    def set_score(self, row: Row, place: int, record: ScoreRecord) -> None:
+    def set_score(self, row: Row, place: int, record: ScoreRecord | None) -> None:
         row.scores[place] = record
 
     def set_judgement(self, record: ScoreRecord) -> None:
@@ -212,6 +254,40 @@ class SweepState:
         part.set_dropped({})
         return part
 
+    def _review(self, reader: Reader, *, latency_is_due: bool) -> None:
+        """Find the work that is not proven current. A call that is due takes its scores with it, so calls go first."""
+        freshness, due = self.freshness, set[str]()
+
+        def answers(found: Iterable[WorkRecord | None]) -> list[WorkRecord]:
+            return [record for record in found if record and record.error is None]
+
+        def drop(ids: Collection[str]) -> None:
+            if ids:
+                self.drop(lambda record: record.id in ids)
+
+        if len(self.spec.cases) < len(self.spec.all_cases):
+            freshness.part_is_repeated(row.call for row in self.rows)
+        for arm, rows in zip(self.arms, self._by_arm, strict=True):
+            calls = [row.call for row in rows if row.call and row.settled and not row.call.given]
+            for call in (call for call in calls if call.untimed) if latency_is_due else ():
+                freshness.due[call.prefix] = call, "its latency was not measured"
+                due.add(call.id)
+            due |= freshness.review(reader, arm.identity, arm.key, None, [*calls])
+        drop(due)
+        scores: dict[str, list[WorkRecord]] = {key: [] for key in self.scorers}
+        for row in self.rows:
+            for use, score in zip(row.uses, row.scores, strict=True):
+                if score and score.error is None:
+                    scores[use.scorer].append(score)
+        reviews = [(each.identity, key, each.billing, scores[key]) for key, each in self.scorers.items()]
+        reviews += [
+            (each.identity, each.key, each.billing, answers(self.pairs.used(each))) for each in self.pairs.judges
+        ]
+        drop({record for review in reviews for record in freshness.review(reader, *review)})
+        for place, (identity, billing) in enumerate(zip(self.reporters, self.reporter_billings, strict=True)):
+            found = answers(self.analysis(arm, place) for arm in range(len(self.arms)))
+            drop(freshness.review(reader, identity, identity.key, billing, found))
+
     def _retire(self, arm: ArmState, found: Sequence[WorkRecord]) -> None:
         """Set aside what was stored before the reset or rescore was asked for."""
         assert self.redo is not None
@@ -223,13 +299,15 @@ class SweepState:
         arm.retiring += fresh
 
     def _load_arm(self, stored: Stored, index: int, arm: ArmState) -> list[Row]:
-        arm.retired = stored.retired(arm.key)
+        findings = stored.findings(arm.key)
+        arm.retired = stored.retired(arm.key).union(*(finding.stale for finding in findings))
+        self.freshness.findings |= {finding.work: finding for finding in findings}
         arm.note = records.read_one(stored.reader, keys.note(self.spec.name, "arm", arm.name))
         if self._added is not None:
             arm.numbers, arm.has_calls = self._cases.numbers, True
             return self._empty_rows(index, self._added)
         calls = stored.calls(arm.key, arm.retired, every=self.redo is not None)
-        arm.stored_slots, arm.has_calls = set(calls), bool(calls)
+        arm.newest, arm.has_calls = {prefix: found[-1].id for prefix, found in calls.items()}, bool(calls)
         numbers = stored.case_numbers(self._cases, calls)
         arm.numbers = [numbers[place] for place in self.spec.places]
         rows = self._empty_rows(index, range(len(self.uses)))
@@ -267,7 +345,7 @@ class SweepState:
                 self._retire(arm, found)
             held, changed = stored.holding(found, arm.retired)
             row.call = call = best_call(held, wrong)
-            if changed:
+            if call is None and (changed := changed or self._found_changed(prefix)):
                 arm.stale[prefix] = changed
             if wrong and call:
                 row.wrong = call.raised_one_of(wrong)
@@ -276,7 +354,10 @@ class SweepState:
         scores = stored.scores(arm.key, self.scorers, {row.call.id for row in rows if row.call})
         for prefix, found in scores.items():
             if PROBE_MARK in prefix and (record := best(stored.holding(found, arm.retired)[0])):
-                self.probed[prefix] = record
+                # A judge that was found to have changed has other noise too.
+                finding = self.freshness.findings.get(prefix.partition(PROBE_MARK)[0] + "/")
+                if not (finding and finding.part and finding.id > record.id):
+                    self.probed[prefix] = record
         for row in rows if scores else ():
             for place in range(len(row.uses) if row.call else 0):
                 if (attempts := scores.get(self.score_prefix(row, place))) is None:
@@ -285,8 +366,11 @@ class SweepState:
                     self._retire(arm, attempts)
                 held, changed = stored.holding(attempts, arm.retired)
                 row.scores[place] = best(held)
-                if changed:
+                if not held and (changed := changed or self._found_changed(attempts[0].prefix)):
                     self.scorers[row.uses[place].scorer].stale = changed
+
+    def _found_changed(self, prefix: str) -> str | None:
+        return finding.part if (finding := self.freshness.findings.get(prefix)) and not self.redo else None
 
     def _load_pairs(self, stored: Stored) -> None:
         found = stored.grouped(ScoreRecord, *(keys.under(keys.PAIR, judge.key) for judge in self.pairs.judges))
@@ -307,5 +391,5 @@ class SweepState:
             record.prefix: record
             for arm in (self.arms if self.reporters else ())
             for record in AnalysisRecord.unpack(stored.reader.scan(keys.under(keys.ANALYSIS, arm.key)))
-            if not (self.redo and record.id < self.redo.before)
+            if record.id not in arm.retired and not (self.redo and record.id < self.redo.before)
         }

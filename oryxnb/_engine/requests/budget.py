@@ -14,7 +14,7 @@ from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._engine.requests.prices import Prices
 
 # Output tokens: those allowed for until a model has shown a price, and the most that any model writes.
-_USUAL_OUTPUT, _LONGEST_OUTPUT = 256, 128_000
+USUAL_OUTPUT, _LONGEST_OUTPUT = 256, 128_000
 # What the limit counts for a million input and output tokens of a model that has no known price.
 _NOMINAL_RATES = (3.0, 15.0)
 # Two requests that got no answer, and whose cost nothing bounds, leave no room for a third.
@@ -125,7 +125,7 @@ class Budget:
             return Quote(model, 0.0, 0.0, bounded=True)
         read = charges.input_tokens_in(request)
         written = 0 if request.api == "embeddings" else allowed or _LONGEST_OUTPUT
-        usual = charges.estimate(request, read, min(written, _USUAL_OUTPUT), self.prices)
+        usual = charges.estimate(request, read, min(written, USUAL_OUTPUT), self.prices)
         if usual is None:
             return Quote(model, 0.0, _nominal(read, written) if call_price is None else call_price, bounded=False)
         if model in self._highest:  # A price that has been seen takes the place of `most`.
@@ -187,7 +187,7 @@ class Budget:
 
     def _guess(self, request: Exchange, call_price: float | None) -> float:
         read = request.input_tokens or charges.input_tokens_in(request)
-        written = request.output_tokens or max(_USUAL_OUTPUT, request.reply_length // charges.CHARACTERS_A_TOKEN)
+        written = request.output_tokens or max(USUAL_OUTPUT, request.reply_length // charges.CHARACTERS_A_TOKEN)
         listed = charges.estimate(request, read, written, self.prices)
         return listed if listed is not None else _nominal(read, written) if call_price is None else 0.0
 

@@ -3,6 +3,7 @@
 A hook only hands on a request that no sweep has to do with.
 """
 
+import os
 import re
 import sys
 import threading
@@ -19,11 +20,12 @@ from warnings import warn
 from oryxnb._engine.requests import gateway, owners, via_httpx, via_urllib3
 
 LIBRARIES = ("httpx", "httpx2")
-AIOHTTP, HTTP_CLIENT = "with aiohttp", "with urllib or http.client"
+AIOHTTP, HTTP_CLIENT, DSPY = "with aiohttp", "with urllib or http.client", "with DSPy's own client"
 
 _CONNECTS = frozenset(
-    """socket.connect socket.sendto socket.sendmsg http.client.send subprocess.Popen os.system os.posix_spawn os.spawn
-    os.fork os.forkpty os.exec _posixsubprocess.fork_exec _winapi.CreateProcess""".split()  # noqa: SIM905
+    """socket.getaddrinfo socket.connect socket.sendto socket.sendmsg http.client.connect http.client.send
+    subprocess.Popen os.system os.posix_spawn os.spawn os.fork os.forkpty os.exec
+    _posixsubprocess.fork_exec _winapi.CreateProcess""".split()  # noqa: SIM905
 )
 _REQUEST_LINE = re.compile(rb"([A-Z]+) (\S+) HTTP/1")
 
@@ -43,6 +45,9 @@ def install() -> None:
     if (urllib3 := _imported("urllib3")) and hasattr(urllib3, "BaseHTTPResponse"):
         _wrap(urllib3.HTTPConnectionPool, via_urllib3.MAKE_REQUEST, partial(via_urllib3.hook_for, urllib3))
     _notice_aiohttp()
+    if "dspy" in sys.modules and (transports := _imported("dspy._vendor.lm15.transports")):
+        for transport in (transports.StdlibTransport, transports.StdlibAsyncTransport):
+            _wrap(transport, "stream", _dspy_hook)
     _wrap(ThreadPoolExecutor, "submit", owners.submit_hook)
     _wrap(ProcessPoolExecutor, "submit", _process_hook)
     _wrap(threading.Thread, "start", owners.start_hook)
@@ -77,8 +82,19 @@ def _aiohttp_hook(send: Any) -> Any:
             body = None
             with suppress(AttributeError, TypeError, ValueError):  # A form, a file or a stream.
                 body = gateway.parsed(request.body.decode())
-            gateway.passing_by(owner, AIOHTTP, request.method, request.url.path, body)
+            host = gateway.host_name(request.url.host, request.url.port)
+            gateway.passing_by(owner, AIOHTTP, request.method, host, request.url.path, body)
         return await send(request, *args, **kwargs)
+
+    return hook
+
+
+def _dspy_hook(stream: Any) -> Any:
+    def hook(transport: Any, request: Any) -> Any:
+        if owner := owners.find():
+            url = urlsplit(request.url)
+            gateway.passing_by(owner, DSPY, request.method, url.netloc, url.path, gateway.parsed(request.body))
+        return stream(transport, request)
 
     return hook
 
@@ -96,10 +112,16 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _CONNECTS or (owner := owners.find()) is None:
         return
     _notice_aiohttp()
-    data = arguments[1] if event == "http.client.send" else None
-    if isinstance(data, bytes) and (line := _REQUEST_LINE.match(data)):
-        path = unquote(urlsplit(line[2].decode("latin-1")).path)
-        gateway.passing_by(owner, HTTP_CLIENT, line[1].decode(), path, None)
+    address = arguments if event == "socket.getaddrinfo" else arguments[1] if event == "socket.connect" else None
+    if event == "http.client.connect":
+        owner.log.ports_seen.add(arguments[2])
+    elif (
+        event == "http.client.send" and isinstance(arguments[1], bytes) and (line := _REQUEST_LINE.match(arguments[1]))
+    ):
+        host, path = gateway.host_name(arguments[0].host, arguments[0].port), urlsplit(line[2].decode("latin-1")).path
+        gateway.passing_by(owner, HTTP_CLIENT, line[1].decode(), host, unquote(path), None)
+    elif isinstance(address, tuple) and address[0] and isinstance(address[1], int):
+        gateway.opening_socket(owner, os.fsdecode(address[0]), address[1])
     else:
         gateway.connecting(owner)
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from time import time
@@ -13,20 +14,22 @@ from pydantic_core import to_json
 
 from oryxnb._engine.requests import charges, prices, protocols, streams
 from oryxnb._engine.requests.problems import Problem, problem_of
-from oryxnb._fingerprint import credentials, secrets
+from oryxnb._fingerprint import clients, credentials, released, secrets
 from oryxnb._store.requests import Request, digest_of
 
 _CARRIES_KEY = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
-# Headers and query values that can choose the model or its behaviour. Only their digest is kept.
-_STEERS = re.compile(
-    r"^(?!x-stainless|x-goog-api-client).*(?:beta|model|version|provider|config|deployment|bedrock)|^alt$"
+ORDER = "the order of a schema's properties"
+_PREVIOUS = "previous_response_id"
+# These describe how a reply travelled, and not the reply.
+_NOT_REPLAYED = frozenset(
+    {"set-cookie", "content-type", "content-encoding", "content-length", "transfer-encoding", "connection"}
 )
 _AWS_KEY_ID = re.compile(r"Credential=(\w+)")
 # The errors of httpx and urllib3 that are raised before a request has left.
 _NEVER_LEFT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout", "ConnectTimeoutError", "ProxyError"})
 _OF_THE_REPLY = (
     *("reply", "content_type", "seal", "hidden", "status", "started", "duration", "finish_reason", "truncated"),
-    *("refused", "input_tokens", "output_tokens", "cached_tokens", "cost"),
+    *("refused", "input_tokens", "output_tokens", "cached_tokens", "cost", "headers", "served", "first"),
 )
 _NESTED = (dict, list)
 _ANSWER_FIELDS = ("choices", "output", "content", "candidates", "data")
@@ -37,6 +40,8 @@ class Exchange(Request):
     """A request, with what only its own run needs to know.
 
     Attributes:
+        old_fingerprint: The one that version 1 of request records gave it.
+        state: The field by which it names something that the server holds, if any.
         prompt: What the model is asked, whichever model that is.
         span: The id of the span in which it was sent, and `seen_at` when, even if it was replayed.
         problem: Why it got no reply; `disguised` if the status said that all was well.
@@ -46,6 +51,8 @@ class Exchange(Request):
         keys: The credentials in its headers, and `credentials` those in its body. Neither is stored.
     """
 
+    old_fingerprint: str = ""
+    state: str | None = None
     prompt: str | None = None
     span: int = 0
     seen_at: float = 0.0
@@ -85,40 +92,67 @@ def _shown(path: str) -> str:
     return secrets.redact_error(path)
 
 
-def _in_order(value: Any, names: set[str]) -> Any:
-    """A JSON object or list with all its keys sorted. It adds them to `names`."""
+@lru_cache(maxsize=1024)
+def _setting(name: str, value: str) -> str | None:
+    return None if clients.is_harmless(name) else digest_of(value)[:8]
+
+
+def _in_order(value: Any, names: set[str], properties: list[str]) -> Any:
+    """A JSON object or list with its keys sorted. They go into `names`, and a schema's into `properties` unsorted."""
     if type(value) is list:
-        return [_in_order(item, names) if type(item) in _NESTED else item for item in value]
+        return [_in_order(item, names, properties) if type(item) in _NESTED else item for item in value]
     names.update(value)
-    return {name: _in_order(item, names) if type(item) in _NESTED else item for name, item in sorted(value.items())}
+    if type(value.get("properties")) is dict:
+        properties += value["properties"]
+    return {
+        k: _in_order(item, names, properties) if type(item) in _NESTED else item for k, item in sorted(value.items())
+    }
 
 
 def opened(
-    host: str, path: str, settings: Iterable[tuple[str, str]], body: Any, is_data: Callable[[str], bool]
+    host: str,
+    path: str,
+    settings: Iterable[tuple[str, str]],
+    body: Any,
+    is_data: Callable[[str], bool],
+    earlier: Sequence[Exchange],
 ) -> Exchange | None:
     """A request that is about to leave, or None if it is in no protocol that is read.
 
     Args:
-        settings: Its headers and query values. The keys among them are blanked from now on, and none is kept.
+        settings: Its headers and query values. The keys among them are blanked from now on, and only digests are kept.
         is_data: As for `credentials.learn_from`.
+        earlier: The requests that the same attempt has made.
     """
     api = protocols.api_of(path)
     if api is None or (model := protocols.model_of(api, path, body)) is None:
         return None
-    keys, steering = [], []
+    keys, steering, digests = [], [], dict[str, str]()
     for name, value in settings:
         if (key := _key_in(name := name.lower(), value)) is not None:
             keys.append(key)
-        elif _STEERS.search(name):
+        elif released.STEERS.search(name):
             steering.append(f"{name}={value}")
-    names = set[str]()
-    texts = {name: to_json(value).decode() for name, value in _in_order(body, names).items()}
-    state, now = protocols.server_state(api, body, names), time()
+        if digest := _setting(name, value):
+            digests[name] = digests.get(name, "") + digest
+    names, properties = set[str](), list[str]()
+    texts = {name: to_json(value).decode() for name, value in _in_order(body, names, properties).items()}
+    digests[ORDER] = digest_of("\n".join(properties))[:8] if properties else ""
+    # What the server holds under an id that came in a recorded reply is known: it is that exchange.
+    answered = (each for each in reversed(earlier) if each.seal and f'"{body[_PREVIOUS]}"' in (each.reply or ""))
+    if previous := body.get(_PREVIOUS) and next(answered, None):
+        digests[_PREVIOUS] = digest_of(previous.fingerprint + previous.seal)[:8]
+    state, now = protocols.server_state(api, body | {_PREVIOUS: None} if previous else body, names), time()
+    parts = [*texts, *texts.values()]
+    fingerprint = digest_of("\n".join([host, path, *parts]))
     return Exchange(
         api=api,
         host=host,
         path=_shown(path),
-        fingerprint=digest_of("\n".join([host, path, *sorted(steering), *texts, *texts.values()])),
+        fingerprint=fingerprint,
+        old_fingerprint=digest_of("\n".join([host, path, *sorted(steering), *parts])) if steering else fingerprint,
+        settings=digests,
+        state=state,
         provider=prices.provider_name(host),
         model=model or None,
         body=texts,
@@ -164,7 +198,10 @@ def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bo
     reply = streams.whole_reply(exchange, text)
     charge = charges.of_reply(exchange, reply, headers, own_prices)
     exchange.input_tokens, exchange.output_tokens, exchange.cached_tokens, exchange.cost = charge
-    exchange.model = exchange.model or reply.get("model")
+    exchange.model, exchange.served = exchange.model or reply.get("model"), _served_in(reply)
+    # Only httpx has `multi_items`. urllib3's `items` lists a repeated header as often as it came.
+    pairs = ((name.lower(), value) for name, value in getattr(headers, "multi_items", headers.items)())
+    exchange.headers = [pair for pair in pairs if pair[0] not in _NOT_REPLAYED and not _CARRIES_KEY.search(pair[0])]
     api = protocols.format_of(exchange.api, reply)
     exchange.finish_reason, exchange.truncated = protocols.ending(api, reply)
     exchange.refused = protocols.is_refusal(api, reply)
@@ -179,6 +216,22 @@ def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bo
     elif exchange.finish_reason == "failed":
         exchange.unfit = "its reply ended in an error"
     _keep_reply(exchange, text, reply)
+
+
+def _served_in(reply: dict[str, Any]) -> str:
+    return str(reply.get("model") or reply.get("modelVersion") or "")
+
+
+def snapshots(requests: Iterable[Request]) -> dict[str, list[str]]:
+    """The snapshots that answered these, by each model's name and host. Version 1 has them only in the replies."""
+    found: dict[str, set[str]] = {}
+    for request in requests:
+        if request.served is None and request.settings is None and request.reply is not None:
+            with suppress(ValueError):
+                request.served = _served_in(streams.whole_reply(request, request.reply))
+        if request.served and not request.error:
+            found.setdefault(f"{request.model} at {request.host}", set()).add(request.served)
+    return {model: sorted(served) for model, served in found.items()}
 
 
 def _keep_reply(exchange: Exchange, text: str, reply: dict[str, Any]) -> None:

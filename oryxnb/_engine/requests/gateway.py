@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator, MutableMapping
 from contextlib import closing, contextmanager, suppress
@@ -9,12 +10,15 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from oryxnb._engine.files import opens
+from oryxnb._engine.files.digests import HOST, ON_SERVER
 from oryxnb._engine.requests import exchange, owners, protocols
 from oryxnb._engine.requests.budget import Ticket
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._engine.requests.owners import Owner
 
 _LOOK_AGAIN_S, _HEARTBEAT_S = 0.02, 0.25
+UNSEEN = "with a client that oryxnb does not know"
 
 
 def parsed(content: Any) -> Any:
@@ -24,14 +28,36 @@ def parsed(content: Any) -> Any:
     return None
 
 
-def connecting(owner: Owner) -> None:
+def host_name(host: str, port: int | None) -> str:
+    return host if port in (None, 80, 443) else f"{host}:{port}"
+
+
+def _note_outside(name: str, mark: str) -> None:
+    if files := opens.current.get():
+        files.note(name, mark)
+
+
+def connecting(owner: Owner, host: str | None = None) -> None:
     """Note a connection or a process that is no model request. Work that was taken to need neither is held back."""
     owner.log.connected = True
+    if host:
+        _note_outside(host, HOST)
     if not owner.log.recording.may_connect:
         owner.refuse("approval")
 
 
-def passing_by(owner: Owner, how: str, method: str, path: str, body: Any) -> None:
+def opening_socket(owner: Owner, host: str, port: int) -> None:
+    """Note a connection whose requests will not be seen. One to a model's host needs approval, as they would."""
+    log = owner.log
+    if port in log.ports_seen:
+        return connecting(owner)
+    host = log.sockets.setdefault(port, host_name(host, port))  # The name that was looked up comes before its address.
+    if not log.recording.may_ask and log.is_models(host):
+        owner.refuse("approval", Exchange(unfit=f"it connects to {host} {UNSEEN}"))
+    return connecting(owner, host)
+
+
+def passing_by(owner: Owner, how: str, method: str, host: str, path: str, body: Any) -> None:
     """Note a request that cannot be read, and hold it back if it asks a model without approval.
 
     Args:
@@ -39,7 +65,7 @@ def passing_by(owner: Owner, how: str, method: str, path: str, body: Any) -> Non
     """
     log = owner.log
     if method.upper() != "POST" or not protocols.asks_a_model(path, body):
-        return connecting(owner)
+        return connecting(owner, host)
     owner.announce()
     if log.barred:
         owner.refuse(None)
@@ -57,26 +83,40 @@ def passing_by(owner: Owner, how: str, method: str, path: str, body: Any) -> Non
 
 
 def begin(
-    owner: Owner, method: str, host: str, path: str, settings: Iterable[tuple[str, str]], body: Any, *, may_replay: bool
+    owner: Owner,
+    method: str,
+    host: str,
+    path: str,
+    settings: Iterable[tuple[str, str]],
+    body: Any,
+    *,
+    timeout: float | None,
+    may_replay: bool = True,
 ) -> "Passage | None":
     """Take in a request that is about to leave. None if it is no model request that can be read.
 
     Args:
         settings: Its headers and query values.
+        timeout: The seconds for which its client waits for a reply.
     """
     log = owner.log
     request, how = None, "in a protocol that is not read"
     try:
-        request = exchange.opened(host, path, settings, body, log.is_data) if method.upper() == "POST" else None
+        if method.upper() == "POST":
+            request = exchange.opened(host, path, settings, body, log.is_data, log.exchanges)
     except Exception as error:  # A failure in recording must not fail the call.
         how = f"with a body that could not be read ({type(error).__name__})"
     if request is None:
-        passing_by(owner, how, method, path, body)
+        passing_by(owner, how, method, host, path, body)
         return None
     owner.announce()
     if log.barred:
         owner.refuse(None)
-    reply = log.replay(request) if may_replay else None
+    if files := opens.current.get():
+        files.caches.note_request()
+    if request.state not in (None, "file_id"):  # A file that was uploaded never changes.
+        _note_outside(request.state, ON_SERVER)
+    reply = log.replay(request, timeout) if may_replay else None
     if reply is not None:
         owner.keep(request)
     elif not log.recording.may_ask:
@@ -100,6 +140,20 @@ class Passage:
         self._headers: MutableMapping[str, str] = {}
         self._decode: Callable[[bytes], bytes] = bytes
         self._whole = False
+
+    def replayed_headers(self) -> list[tuple[str, str]]:
+        own = [("content-type", self.request.content_type), ("content-length", str(len(self.replayed or b"")))]
+        return [*own, *((name, value) for name, value in self.request.headers)]
+
+    def replayed_chunks(self) -> list[tuple[float, bytes]]:
+        """The recorded reply in pieces, each with the seconds to wait before it."""
+        request, reply = self.request, self.replayed or b""
+        if not (self._log.paced and request.streamed):
+            return [(request.duration * self._log.paced, reply)]
+        events, first = re.split(rb"(?<=\n\n)(?=.)", reply), request.first or request.duration
+        return [
+            (first if n == 0 else (request.duration - first) / (len(events) - 1), each) for n, each in enumerate(events)
+        ]
 
     def _turns(self, loop: asyncio.AbstractEventLoop | None) -> Generator[None]:
         """Yields for as long as the request has to wait, and raises if it may not be sent."""
@@ -158,6 +212,8 @@ class Passage:
         self._headers, self._decode = headers, decode
 
     def add(self, chunk: bytes, *, last: bool = False) -> None:
+        if not self._chunks:
+            self.request.first = time.time() - self.request.started
         self._chunks.append(chunk)
         if last:
             self._whole = True

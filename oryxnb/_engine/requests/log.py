@@ -2,14 +2,15 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from copy import copy
 from dataclasses import dataclass, field
 from time import time
 from typing import Any, Literal, Protocol, TypeVar
 
-from oryxnb._engine.requests import exchange
+from oryxnb._engine.files.opens import Opens
+from oryxnb._engine.requests import exchange, prices
 from oryxnb._engine.requests.budget import Budget, Ticket
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._fingerprint import credentials
@@ -39,7 +40,10 @@ class Recording:
     """How one call's requests are to be treated, in all of its attempts. It travels to an executor's worker.
 
     Attributes:
-        replies: For each fingerprint, the recorded request of each occurrence.
+        replies: For each request's `identity`, the recorded request of each occurrence.
+        ignore: The headers that do not count towards that.
+        paced: Whether a replayed reply takes as long as it took.
+        free: Whether it is only being run as far as its recorded replies go, so that being held back is no surprise.
         resumes: Whether an attempt may replay what the one before it was answered.
         may_ask: Whether its model requests are approved. If not, one with no recorded reply ends the call unsent.
         may_connect: Whether it may use the network for anything else, or start a process.
@@ -53,6 +57,9 @@ class Recording:
     budget: Budget = field(default_factory=Budget)
     keep_text: bool = True
     replies: Mapping[str, Sequence[Request]] = field(default_factory=dict)
+    ignore: Collection[str] = ()
+    paced: bool = False
+    free: bool = False
     resumes: bool = True
     may_ask: bool = True
     may_connect: bool = True
@@ -76,20 +83,20 @@ class Recording:
     def resume(self) -> None:
         """Offer the replies so far to the next attempt."""
         if self.resumes:
-            self.replies = with_newer(self.replies, by_fingerprint(self.requests, lambda each: each))
+            self.replies = with_newer(self.replies, by_identity(self.requests, self.ignore))
 
 
-def by_fingerprint(items: Iterable[T], request_of: Callable[[T], Request]) -> dict[str, list[T]]:
+def by_identity(requests: Iterable[Request], ignore: Collection[str]) -> dict[str, list[Request]]:
     """The requests of a call that were answered: those of its last attempt in order, and then any others."""
-    groups: dict[str, list[T]] = {}
-    for item in sorted(items, key=lambda item: request_of(item).earlier):
-        if not (request := request_of(item)).error:
-            groups.setdefault(request.fingerprint, []).append(item)
+    groups: dict[str, list[Request]] = {}
+    for request in sorted(requests, key=lambda request: request.earlier):
+        if not request.error:
+            groups.setdefault(request.identity(ignore), []).append(request)
     return groups
 
 
 def with_newer(older: Mapping[str, Sequence[T]], newer: Mapping[str, Sequence[T]]) -> dict[str, Sequence[T]]:
-    """For each fingerprint, the newest reply to its first occurrence, its second, and so on."""
+    """For each identity, the newest reply to its first occurrence, its second, and so on."""
     return {**older, **{key: [*own, *older.get(key, ())[len(own) :]] for key, own in newer.items()}}
 
 
@@ -98,10 +105,12 @@ class RequestLog:
 
     Args:
         given: What the code was called with.
+        timeout: The sweep's.
 
     Attributes:
         unread: For each model request that was sent and could not be read, how it was sent.
         connected: Whether it used the network other than for the requests that were read, or started a process.
+        sockets: By port, the hosts to which it connected itself. `ports_seen` are those where the requests were seen.
         shared: Whether requests that belong to no call were sent meanwhile, which may have been made for this one.
         cut: Why it was cut short, and `held_back` the first request of its own that was not sent.
         barred: Whether no more of its requests may be sent.
@@ -111,12 +120,18 @@ class RequestLog:
         returned: Whether its own code has ended, though what that started may go on.
         has_thread: Whether its sync code is still running, as it may after a time-out.
         waits: The start and end of each spell in which a request waited for room under the limit.
+        files: Where its threads note what they open.
         heard: When any of a reply last came in.
         notes: What went wrong in recording, a sentence each.
     """
 
-    def __init__(self, recording: Recording, given: Any = None) -> None:
+    def __init__(self, recording: Recording, given: Any = None, timeout: float | None = None) -> None:
         self.recording, self._given, recording.live = recording, given, self
+        recorded = [request for own in recording.replies.values() for request in own]
+        # The code's own work takes time too, so a time-out is at stake well before the replies alone would reach it.
+        self.paced = recording.paced or bool(timeout and sum(each.duration for each in recorded) > timeout / 2)
+        self._model_hosts = {request.host for request in recorded}
+        self.sockets, self.ports_seen = dict[int, str](), set[int]()
         self.exchanges: list[Exchange] = []
         self.in_flight: dict[InFlight, None] = {}
         self.notes: list[str] = []
@@ -129,6 +144,7 @@ class RequestLog:
         self.held_back: Exchange | None = None
         self.on_cut: Callable[[], object] | None = None
         self.task: asyncio.Task[Any] | None = None
+        self.files: Opens | None = None
         self.heard = 0.0
         self.closed = self.barred = self.connected = self.shared = self.has_thread = self.returned = False
         self._replies: dict[str, Iterator[Request]] = {}
@@ -155,10 +171,20 @@ class RequestLog:
         """Whether a text came from the case or from a model's reply."""
         return text in repr(self._given) or any(text in (each.reply or "") for each in list(self.exchanges))
 
-    def replay(self, sent: Exchange) -> str | None:
-        """Give a request its recorded reply, and return that, if it has one."""
-        known = self.recording.replies.get(sent.fingerprint)
-        if not known or (recorded := next(self._replies.setdefault(sent.fingerprint, iter(known)), None)) is None:
+    def is_models(self, host: str) -> bool:
+        """Whether a host is known to serve a model."""
+        asked = any(host == each.host for each in list(self.exchanges))
+        return asked or host in self._model_hosts or prices.provider_name(host) != host
+
+    def replay(self, sent: Exchange, timeout: float | None) -> str | None:
+        """Give a request its recorded reply, and return that, if it has one that came within its time-out."""
+        replies, key = self.recording.replies, sent.identity(self.recording.ignore)
+        # Version 1 did not keep every header, so it is used only where no later record says what they were.
+        if key not in replies and not any(other.startswith(f"{sent.fingerprint} ") for other in replies):
+            key = sent.old_fingerprint
+        if (recorded := next(self._replies.setdefault(key, iter(replies.get(key, ()))), None)) is None:
+            return None
+        if timeout is not None and (recorded.first or (0.0 if recorded.streamed else recorded.duration)) > timeout:
             return None
         if (reply := recorded.original_reply()) is not None:
             exchange.replay(sent, recorded, self.recording.budget.prices)
@@ -177,7 +203,8 @@ class RequestLog:
             if not sent.ended:
                 sent.duration, sent.error = time() - sent.started, "No answer had come when the call ended."
             if not self.recording.keep_text:
-                sent.body, sent.reply, sent.seal, sent.unfit = {}, None, "", "record=False kept no reply"
+                sent.body, sent.reply, sent.headers = {}, None, ()
+                sent.seal, sent.unfit = "", "record=False kept no reply"
             else:
                 sent.body = {name: credentials.blanked(text, sent.credentials) for name, text in sent.body.items()}
         return kept

@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from time import monotonic, time
 from typing import Any, NamedTuple, NoReturn
 
+from oryxnb._engine.files import opens
 from oryxnb._engine.requests.budget import Budget
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._engine.requests.log import Cut, Recording, RequestLog, Sender
@@ -216,11 +217,12 @@ async def wait_for_the_rest(log: RequestLog) -> None:
 
 
 def _tied(tie: _Tie | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = _current.set(tie)
+    token, files = _current.set(tie), opens.current.set(tie.log.files if tie and tie.log else None)
     try:
         return function(*args, **kwargs)
     finally:
         _current.reset(token)
+        opens.current.reset(files)
 
 
 def submit_hook(submit: Any) -> Any:

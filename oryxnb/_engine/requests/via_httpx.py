@@ -5,6 +5,7 @@ reads replies another way when that has been replaced, and a replay would pass b
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Iterator
 from functools import cache, partial
 from itertools import chain
@@ -74,13 +75,21 @@ class _Transport:
         settings = chain(headers, parse_qsl(url.query.decode("latin-1")))
         body = gateway.parsed(request.content) if isinstance(request.stream, self._library.ByteStream) else None
         may_replay = type(self._inner).__name__ not in _STAND_INS
+        timeout = request.extensions.get("timeout", {}).get("read")
         return gateway.begin(
-            self._owner, request.method, url.netloc.decode(), url.path, settings, body, may_replay=may_replay
+            self._owner,
+            request.method,
+            url.netloc.decode(),
+            url.path,
+            settings,
+            body,
+            timeout=timeout,
+            may_replay=may_replay,
         )
 
     def _replayed(self, passage: Passage) -> Any:
-        request, body = passage.request, self._library.ByteStream(passage.replayed)
-        return self._library.Response(request.status, headers={"content-type": request.content_type}, stream=body)
+        body = _stream_class(self._library, _Replay)(passage.replayed_chunks())
+        return self._library.Response(passage.request.status, headers=passage.replayed_headers(), stream=body)
 
     def _watched(self, passage: Passage, response: Any) -> Any:
         # A mock's reply must never be served later as the provider's.
@@ -91,7 +100,7 @@ class _Transport:
             passage.add(response.content, last=True)
         else:
             passage.answered(response.status_code, response.headers, partial(self._decoded, response.headers))
-            response.stream = _copy_class(self._library)(response.stream, passage)
+            response.stream = _stream_class(self._library, _Copy)(response.stream, passage)
         return response
 
     def _decoded(self, headers: Any, raw: bytes) -> bytes:
@@ -121,7 +130,25 @@ class _Copy:
         await self._stream.aclose()
 
 
+class _Replay:
+    """A recorded reply's stream."""
+
+    def __init__(self, chunks: list[tuple[float, bytes]]) -> None:
+        self._chunks = chunks
+
+    def __iter__(self) -> Iterator[bytes]:
+        for seconds, chunk in self._chunks:
+            if seconds:
+                time.sleep(seconds)
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for seconds, chunk in self._chunks:
+            await asyncio.sleep(seconds)
+            yield chunk
+
+
 @cache
-def _copy_class(library: ModuleType) -> Any:
+def _stream_class(library: ModuleType, kind: type) -> Any:
     """Each library takes only streams of its own base classes."""
-    return type("Copy", (_Copy, library.SyncByteStream, library.AsyncByteStream), {})
+    return type(kind.__name__, (kind, library.SyncByteStream, library.AsyncByteStream), {})

@@ -4,6 +4,7 @@ The hook is on the private `_make_request`, which runs once for each request on 
 `urlopen` calls itself for retries and redirects.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
 from io import BytesIO
@@ -23,18 +24,20 @@ def hook_for(library: ModuleType, original: Any) -> Any:
         if (owner := owners.find()) is None:
             return send(**given)
         address = urlsplit(url)  # It is whole only on the way to a proxy.
-        host = address.netloc or (pool.host if pool.port in (None, 80, 443) else f"{pool.host}:{pool.port}")
+        host = address.netloc or gateway.host_name(pool.host, pool.port)
         pairs = (*(given.get("headers") or {}).items(), *parse_qsl(address.query))
         settings = ((_text(name), _text(value)) for name, value in pairs)
         body = gateway.parsed(given.get("body"))
-        passage = gateway.begin(owner, method, host, unquote(address.path), settings, body, may_replay=True)
+        timeout = getattr(given.get("timeout"), "read_timeout", None)
+        passage = gateway.begin(owner, method, host, unquote(address.path), settings, body, timeout=timeout)
         if passage is None:
             with owners.Tied():
                 return send(**given)
         reading = {name: given.get(name, True) for name in ("preload_content", "decode_content")}
         respond = partial(library.HTTPResponse, request_url=url, retries=given.get("retries"), **reading)
         if (reply := passage.replayed) is not None:
-            headers = {"content-type": passage.request.content_type, "content-length": str(len(reply))}
+            time.sleep(sum(seconds for seconds, _ in passage.replayed_chunks()))
+            headers = library.HTTPHeaderDict(passage.replayed_headers())
             response = respond(
                 BytesIO(reply), headers, passage.request.status, pool=pool, connection=given.get("response_conn")
             )

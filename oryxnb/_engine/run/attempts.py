@@ -9,25 +9,25 @@ from oryxnb._engine.capture.attempt import Attempt, Job
 from oryxnb._engine.plan.billing import Billing, Reach
 from oryxnb._engine.plan.estimate import costs
 from oryxnb._engine.plan.identity import Identity
-from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.requests.log import Recording
 from oryxnb._engine.run.dispatch import Dispatcher
-from oryxnb._engine.run.executors import Runner, placed
-from oryxnb._engine.run.memory import Memory
+from oryxnb._engine.run.executors import Runner
 from oryxnb._engine.run.spending_cap import Account
 from oryxnb._store.work import WorkRecord
 from oryxnb._store.writer import Writer
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Code:
     """A target, or with a `billing` an evaluator of any kind, ready to be run.
 
     Attributes:
+        runner: The job, or what runs it on the sweep's executor.
         reached: What an evaluator's attempts have reached in this run.
     """
 
+    job: Job
     runner: Runner
     identity: Identity
     key: str
@@ -73,24 +73,18 @@ class Attempts:
     """Every call of a run goes through `make`."""
 
     def __init__(self, state: SweepState, dispatcher: Dispatcher, writer: Writer) -> None:
-        self.memory = Memory(state)
         self._state, self._spec, self._dispatcher, self._writer = state, state.spec, dispatcher, writer
         self._edited: set[Identity] = set()
 
-    def code(
-        self, job: Job, name: str, identity: Identity, key: str, account: Account, billing: Billing | None = None
-    ) -> Code:
-        runner = placed(job, name, self._spec)
-        return Code(runner=runner, identity=identity, key=key, account=account, billing=billing)
-
-    async def make(self, code: Code, argument: Any, row: Row, recording: Recording) -> Made | None:
-        """Run some code for a row, with its retries. None if the run stopped first, or it was cut short."""
+    async def make(self, code: Code, argument: Any, recording: Recording) -> Made | None:
+        """Run some code, with its retries. None if the run stopped first."""
         identity = code.identity
-        opens = self.memory.watching(identity, code.key, row)
+        # Work that may send nothing takes no room under the limit.
+        account = Account(name="", declared=None, dearest=None, billed=False) if recording.free else code.account
         attempt = await self._dispatcher.call(
-            lambda: code.runner(argument, opens, self._spec.timeout, recording),
-            code.account,
-            lambda: self._ready(identity) and not (code.account.billed and self._dispatcher.stopped),
+            lambda: code.runner(argument, self._spec.timeout, recording),
+            account,
+            lambda: self._ready(identity) and not ((account.billed or recording.free) and self._dispatcher.stopped),
             recording,
         )
         if attempt is None:
@@ -101,7 +95,7 @@ class Attempts:
             so_far = sum(request.cost or request.set_aside or 0.0 for request in attempt.requests)
             self._state.cut_short.setdefault(identity, []).append(so_far + (recording.budget.refused or 0.0))
         if attempt.cut:
-            return None
+            return Made(attempt, None) if self._holds(identity) else None
         if attempt.failure and attempt.failure.kind == "interrupt":
             self._dispatcher.stop("interrupted", "The run was interrupted.")
             return None
@@ -109,10 +103,7 @@ class Attempts:
         if failure := attempt.failure:
             fields |= {"error": failure.message, "frames": failure.frames}
             fields |= {"raised": failure.raised, "providers": failure.providers}
-        fields |= self.memory.fields(identity, code.key, row, opens)
-        if problem := self.memory.old_text(code.key, row, failed=attempt.failure is not None):
-            self._edited.add(identity)
-            self._dispatcher.stop("stopped", problem)
+        fields |= {"files": attempt.files, "libraries": identity.code.libraries}
         return Made(attempt, fields if self._holds(identity) else None)
 
     def _holds(self, identity: Identity) -> bool:

@@ -88,7 +88,7 @@ class Dispatcher:
                     continue
                 if latest.cut == "limit":
                     self._stop_at_limit("request")
-                account.held_back |= latest.cut == "approval"
+                account.held_back |= latest.cut == "approval" and not recording.free
                 if failure is None or latest.cut:
                     break
                 if failure.kind == "executor":
@@ -193,7 +193,7 @@ class Dispatcher:
             if recording.live and recording.live.has_thread:
                 self._timed_out.append(recording.live)
             recording.live = None
-        if outcome.requests or outcome.unread:  # It was taken to be free, and is not.
+        if not recording.free and (outcome.requests or outcome.unread):  # It was taken to be free, and is not.
             account.billed = True
             self.cap.settle(account, outcome)
         return outcome, False

@@ -1,11 +1,10 @@
 """Runs attempts on a Dask client or a `concurrent.futures` executor. Workers never touch the store."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxnb._core.errors import ArgumentError, SetupError
@@ -13,14 +12,13 @@ from oryxnb._core.loop import wait_for
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Job
 from oryxnb._engine.capture.failures import Failure, describe
-from oryxnb._engine.files.digests import OUTSIDE
-from oryxnb._engine.files.opens import Opens
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.requests.budget import Budget, Totals
 from oryxnb._engine.requests.log import Recording
 from oryxnb._fingerprint import secrets
+from oryxnb._store import keys
 
-Runner = Callable[[Any, Opens, float | None, Recording], Awaitable[Attempt]]
+Runner = Callable[[Any, float | None, Recording], Awaitable[Attempt]]
 _LOOK_AGAIN_S = 0.02
 
 
@@ -28,7 +26,6 @@ class _Answer(NamedTuple):
     """What a worker sends back. `credentials` are those that it has sent to models, which an output may repeat."""
 
     attempt: Attempt
-    files: Opens
     used: Totals
     credentials: tuple[str, ...]
 
@@ -53,31 +50,30 @@ def placed(job: Job, name: str, spec: Spec) -> Runner:
     shared_memory = isinstance(executor, ThreadPoolExecutor)
     try:
         # By value, so that functions from cells travel. This is transport: nothing stored is a pickle.
-        sent = job if shared_memory else cloudpickle.dumps(job)
+        # The id has a worker receive it anew in each run.
+        sent = job if shared_memory else cloudpickle.dumps((job, keys.new_id()))
     except Exception as error:
         raise SetupError(
             f"{name} cannot be sent to the executor's workers ({describe(error).message}). "
             "Create clients, agents and locks inside the function, or import them from a module."
         ) from None
 
-    async def remote(argument: Any, files: Opens, timeout: float | None, recording: Recording) -> Attempt:
+    async def remote(argument: Any, timeout: float | None, recording: Recording) -> Attempt:
         if shared_memory:
-            return (await submitted(argument, files, timeout, recording))[0]
+            return (await submitted(argument, timeout, recording))[0]
         # Another process cannot reserve in the run's budget, so it is given a share of that.
         budget, used = recording.budget, None
         share = await _share_of(budget, 1 if recording.alone else spec.concurrency, recording.call_price or 0.0)
         is_all = (share.limit or 0.0) >= budget.left
         try:
-            attempt, used = await submitted(argument, files, timeout, replace(recording, budget=share, requests=()))
+            attempt, used = await submitted(argument, timeout, replace(recording, budget=share, requests=()))
         finally:
             budget.take_back(share, used)
         if attempt.cut == "limit" and not (is_all or recording.alone):
             attempt.cut = "share"
         return attempt
 
-    async def submitted(
-        argument: Any, files: Opens, timeout: float | None, recording: Recording
-    ) -> tuple[Attempt, Totals | None]:
+    async def submitted(argument: Any, timeout: float | None, recording: Recording) -> tuple[Attempt, Totals | None]:
         """The attempt, and what it spent unless that is not known."""
         future, nothing = None, Budget().totals()
         try:
@@ -85,7 +81,7 @@ def placed(job: Job, name: str, spec: Spec) -> Runner:
         except Exception as error:
             return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}")), nothing
         try:
-            future = executor.submit(_work, sent, given, files.root, files.holders, timeout, recording)
+            future = executor.submit(_work, sent, given, timeout, recording)
             answer: _Answer = await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
@@ -95,11 +91,7 @@ def placed(job: Job, name: str, spec: Spec) -> Runner:
             if future is None or isinstance(error, BrokenExecutor):
                 return _gone(f"It takes no more work ({describe(error).message})."), None if future else nothing
             return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}")), None
-        files.read, files.written, files.kept_by = answer.files.read, answer.files.written, answer.files.kept_by
         secrets.learn_sent(answer.credentials)
-        for path, digest in files.read.items():
-            if files.on_read and digest != OUTSIDE:
-                files.on_read(files, path, digest)
         return answer.attempt, answer.used
 
     return remote
@@ -117,18 +109,19 @@ def _gone(cause: str) -> Attempt:
 
 
 @lru_cache(maxsize=32)
-def _received(sent: bytes) -> Any:
+def _received(sent: bytes) -> Job:
     import cloudpickle
 
-    return cloudpickle.loads(sent)
+    job: Job = cloudpickle.loads(sent)[0]
+    job.clear_caches()
+    return job
 
 
-def _work(
-    job: Any, argument: Any, root: Path, holders: Mapping[str, str], timeout: float | None, recording: Recording
-) -> _Answer:
+def _work(job: Any, argument: Any, timeout: float | None, recording: Recording) -> _Answer:
     if not isinstance(job, Job):
-        job, argument = _received(job), _received.__wrapped__(argument)
-    files = Opens(root, holders=holders)
+        import cloudpickle
+
+        job, argument = _received(job), cloudpickle.loads(argument)
     with tracing.instrumented(recording.budget):
-        attempt = wait_for(job(argument, files, timeout, recording))
-    return _Answer(attempt, files, recording.budget.totals(), secrets.sent())
+        attempt = wait_for(job(argument, timeout, recording))
+    return _Answer(attempt, recording.budget.totals(), secrets.sent())

@@ -42,7 +42,7 @@ class OpenStore:
         except BaseException:
             self.writer.close()
             raise
-        self.stored = Stored(self.reader, state.spec.root)
+        self.stored = Stored(self.reader, state.spec)
 
     def close(self) -> None:
         self.writer.close()
@@ -87,7 +87,7 @@ class OpenStore:
         """An answer that another run has stored under `prefix`."""
         if not self.shared:
             return None
-        return self._state.look_again(Stored(self.reader, self._state.spec.root), kind, row, prefix)
+        return self._state.look_again(Stored(self.reader, self._state.spec), kind, row, prefix)
 
     async def keep_pace(self) -> None:
         """Wait for the disk when it is behind, so that little is ever only in memory."""

@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
 
 from oryxnb._core.run_info import PairJudgement, RunInfo, ScorerInfo
-from oryxnb._engine.plan import blanked, noise_probe, report_evaluators, untracked
+from oryxnb._engine.plan import blanked, noise_probe, notices, order, report_evaluators
 from oryxnb._engine.plan.frame import to_frame
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.run.run import Run
@@ -49,22 +50,6 @@ def _preference_facts(state: SweepState, pairs: tuple[PairJudgement, ...]) -> It
         )
 
 
-def _all_tried(state: SweepState) -> bool:
-    """Whether every call and every judge has been tried, on all but the arms that a race dropped."""
-    judges = {key for key, scorer in state.scorers.items() if scorer.billed}
-    dropped = {index for index, arm in enumerate(state.arms) if arm.name in state.dropped}
-    for row in state.rows:
-        if row.arm in dropped:
-            continue
-        if row.call is None:
-            return False
-        uses = enumerate(row.uses) if judges and row.answered else ()
-        if any(use.scorer in judges and row.state(place) == "due" for place, use in uses):
-            return False
-    pairs = (p for p in state.pairs.all if p.judge.billed and dropped.isdisjoint((p.row.arm, p.versus.arm)))
-    return all(showing.prefix in state.pairs.records for pair in pairs for showing in state.pairs.showings(pair))
-
-
 def as_stored(facts: RunInfo, state: SweepState) -> RunInfo:
     """The facts of a run, as the next one will find them."""
     return dataclasses.replace(facts, **_spending(state, None))
@@ -98,11 +83,18 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
     """What is known now. Without a run, everything counts as stored."""
     spec, framed = state.spec, to_frame(state.table)
     scorers = _scorer_facts(state, framed.scorers)
-    pairs, all_tried = tuple(state.pairs.judgements()), _all_tried(state)
+    pairs, all_tried = tuple(state.pairs.judgements()), order.all_tried(state)
     complete = all_tried or state.stopped_early
     stop = run.stopped if run and not all_tried else None
     cause, detail = stop or (None, "")
-    notes = [*untracked.damage(state), *blanked.notes(row.call for row in state.rows), *(run.notes if run else ())]
+    notes = [*notices.warnings(state), *blanked.notes(row.call for row in state.rows), *(run.notes if run else ())]
+    notes += [
+        f"A cache in {name} may have served a model's reply to {rows:,} of the calls, so their cost and time are not "
+        "measured. Turn it off while you measure those: oryxnb never pays twice for a stored call."
+        for name, rows in framed.cached.items()
+    ]
+    unchecked = state.unchecked()
+    made = datetime.fromtimestamp(keys.time_of(max(each.id for each in unchecked.values())), UTC) if unchecked else None
     # A run may stop with only free scores or report evaluators to go, and so be complete.
     if all_tried and run and run.stopped and run.stopped[0] in ("stopped", "max_cost", "limit") and run.stopped[1]:
         notes.append(run.stopped[1])
@@ -116,7 +108,9 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
         stop_detail=detail or None,
         **_spending(state, run),
         holdout=tuple(str(case.name) for case in spec.cases.excluded),
-        untracked=untracked.sentences(state),
+        untracked=tuple(state.freshness.unread.values()) if unchecked else (),
+        unchecked=len(unchecked),
+        made=f"{made:%Y-%m-%d %H:%M} UTC" if made else None,
         fingerprints={arm.name: arm.key for arm in state.arms},
         scorers=scorers,
         analyses=tuple(report_evaluators.stored(state)),

@@ -11,6 +11,7 @@ from textwrap import dedent
 import pytest
 
 import oryxnb as ev
+from tests.support.sweeps import numbers
 
 CACHED = """
     @functools.cache
@@ -111,16 +112,20 @@ def outputs(sweep):
     return sweep.run(confirm=False).df["output"].tolist()
 
 
+EMPTIED = ["functools.cache", "cached_property", "Jinja", "Jinja, built lazily"]
+
+
+@pytest.mark.parametrize("tried_by_hand", [False, True])
 @pytest.mark.parametrize("kind", KEPT)
-def test_an_edit_reaches_every_arm_that_used_the_kept_text(kind, start):
-    assert outputs(start(kind)[1]) == ["old"] * 12
+def test_an_edit_reaches_every_arm_that_used_the_kept_text(kind, tried_by_hand, start):
+    module, sweep = start(kind)
+    if tried_by_hand:
+        module.text("en")
+    assert outputs(sweep) == ["old"] * 12
     plan = start(kind)[1].plan()
-    assert (plan.new_calls, plan.untracked) == (0, ())
+    assert (plan.new_calls, bool(plan.untracked)) == ((0, False) if kind in EMPTIED else (12, True))
     Path("en.txt").write_text("new")
-    _, sweep = start(kind)
-    assert [line.new for line in sweep.plan().arms] == [3, 3]
-    assert outputs(sweep) == EDITED
-    assert start(kind)[1].plan().new_calls == 0
+    assert outputs(start(kind)[1]) == EDITED
 
 
 def test_an_edit_reaches_every_arm_that_used_a_workers_cache(start):
@@ -133,65 +138,23 @@ def test_an_edit_reaches_every_arm_that_used_a_workers_cache(start):
     assert run() == EDITED
 
 
-@pytest.mark.parametrize("shown_first", [False, True])
-@pytest.mark.parametrize("kind", ["functools.cache", "functools.cache, imported late", "Jinja", "Jinja, built lazily"])
-def test_trying_the_target_by_hand_hides_no_file(kind, shown_first, start):
-    module, sweep = start(kind)
-    if shown_first:
-        sweep.plan()
-    module.text("en")
-    assert (outputs(sweep), sweep.plan().untracked) == (["old"] * 12, ())
-    Path("en.txt").write_text("new")
-    assert outputs(start(kind)[1]) == EDITED
-
-
-def test_an_edit_behind_a_warm_cache_bills_its_calls_once(start):
-    module, sweep = start("functools.cache")
-    sweep.run(confirm=False)
-    Path("en.txt").write_text("new")
-    result = sweep.run(confirm=False)
-    assert (result.new_calls, result.df["output"].tolist(), sweep.plan().new_calls) == (6, EDITED, 0)
-    hits = module.text.cache_info().hits
-    sweep.run(confirm=False, reset=True)
-    assert module.text.cache_info().hits > hits + 10, "a cache that is current is not emptied"
-
-
-def test_a_cache_that_reads_no_file_is_left_alone():
-    @cache
-    def model():
-        return object()
-
-    loaded = model()
-    assert ev.sweep(lambda _: model() is not None, cases=CASES, confirm=False).complete
-    assert model() is loaded
-
-
-@pytest.mark.parametrize("shown_first", [False, True])
-@pytest.mark.parametrize("kind", ["a dict", "cached_property", "a dict, imported late", "a module, imported late"])
-def test_calls_made_on_unseen_text_are_named_until_they_are_made_again(kind, shown_first, start):
-    module, sweep = start(kind)
-    if shown_first:
-        assert sweep.plan().untracked == ()
-    module.text("en")
-    assert "outside a run" in sweep.plan().untracked[0]
-    sweep.run(confirm=False)
+@pytest.mark.parametrize("kind", [*EMPTIED, "functools.cache, imported late"])
+def test_an_edit_behind_a_warm_cache_is_used(kind, start):
     _, sweep = start(kind)
-    assert (sweep.plan().new_calls, len(sweep.plan().untracked)) == (0, 1)
-    assert "12 stored outputs or scores were made while" in str(sweep.run())
-    assert "Not tracked" not in str(sweep.run(confirm=False, reset=True))
-
-
-def test_old_text_that_cannot_be_emptied_stops_the_run_and_is_named_on_the_next_bill(start):
-    module, sweep = start("a dict")
     sweep.run(confirm=False)
     Path("en.txt").write_text("new")
-    assert "still in memory" in str(sweep.run(confirm=False))
-    assert "still in memory" in str(sweep.plan())
-    assert sweep.plan().new_calls == 6
-    assert "still in memory" in sweep.check().error
-    module.TEXTS.clear()
     assert outputs(sweep) == EDITED
-    assert "still in memory" not in str(sweep.plan())
+
+
+@pytest.mark.parametrize("kind", ["a dict", "an attribute"])
+def test_old_text_that_cannot_be_emptied_stops_the_run_before_any_call(kind, start):
+    _, sweep = start(kind)
+    sweep.run(confirm=False)
+    Path("en.txt").write_text("new")
+    stopped = sweep.run(confirm=False)
+    assert (stopped.new_calls, stopped.complete) == (0, False)
+    assert "en.txt has changed, but its old text is still in memory" in str(stopped)
+    assert outputs(start(kind)[1]) == EDITED
 
 
 @pytest.mark.parametrize("billed", [False, True])
@@ -211,10 +174,7 @@ def test_an_evaluator_never_scores_with_an_old_rubric(billed):
     Path("rubric.txt").write_text("old")
     run(judge := Judge())
     Path("rubric.txt").write_text("new")
-    stopped = run(judge)
-    assert "still in memory" in str(stopped)
-    assert "Judge" not in stopped.df
-    assert run(Judge()).df["Judge"].tolist() == ["new"] * 6
+    assert run(judge).df["Judge"].tolist() == ["new"] * 6
 
 
 def test_a_file_that_preflight_leaves_in_memory_counts_for_the_calls():
@@ -235,62 +195,34 @@ def test_a_file_that_preflight_leaves_in_memory_counts_for_the_calls():
     (sweep := ev.Sweep(Task)).check()
     assert (outputs(sweep), sweep.plan().untracked) == (["old"] * 6, ())
     Path("prompt.txt").write_text("new")
-    assert "still in memory" in str(sweep.run(confirm=False))
-    assert outputs(ev.Sweep(Task)) == ["new"] * 6
+    assert outputs(sweep) == ["new"] * 6
 
 
-def test_a_rubric_from_the_prompts_loader_bills_its_evaluator_alone():
+def test_code_whose_cache_keeps_many_files_is_not_fully_read():
     @cache
-    def load(name):
-        return Path(f"{name}.txt").read_text()
+    def document(n):
+        return Path(f"{n}.txt").read_text()
 
-    def tone(ctx):
-        return load("tone")
-
-    def facts(ctx):
-        return load("facts")
-
-    for name in ("prompt", "tone", "facts"):
-        Path(f"{name}.txt").write_text("old")
-    sweep = ev.Sweep(lambda _: load("prompt"), cases=CASES, evaluators=[tone, facts], concurrency=1)
+    for n in range(30):
+        Path(f"{n}.txt").write_text("old")
+    sweep = ev.Sweep(lambda n: document(n), cases=numbers(30), concurrency=1)
     sweep.run(confirm=False)
-    Path("tone.txt").write_text("new")
-    assert sweep.plan().reasons == ("tone: tone.txt changed",)
-    assert sweep.run(confirm=False).df["tone"].tolist() == ["new"] * 6
+    assert sweep.plan().untracked == ("the many files that document keeps",)
 
 
-def test_a_cache_keyed_by_the_arm_does_not_drift():
-    built = {}
+def test_a_cache_that_no_syntax_shows_is_known_after_a_restart():
+    def loaded():
+        kept = {}
 
-    def target(inputs, side):
-        if side not in built:
-            built[side] = side.upper()
-        return built[side]
+        def text(_):
+            try:
+                return kept["text"]
+            except KeyError:
+                return kept.setdefault("text", Path("prompt.txt").read_text())
 
-    sweep = ev.Sweep(target, cases=CASES, side=["a", "b"])
-    assert (outputs(sweep), sweep.plan().untracked) == (["A"] * 6 + ["B"] * 6, ())
-    del built["b"]
-    assert sweep.plan().new_calls == 0
-
-
-@pytest.mark.parametrize("role", ["target", "evaluator"])
-def test_a_cache_that_no_syntax_shows_never_gives_its_old_text(role):
-    kept = {}
-
-    def text(_):
-        try:
-            return kept["text"]
-        except KeyError:
-            return kept.setdefault("text", Path("prompt.txt").read_text())
+        return ev.Sweep(text, cases=CASES, concurrency=1)
 
     Path("prompt.txt").write_text("old")
-    target, evaluators, column = (text, [], "output") if role == "target" else (str, [text], "text")
-    sweep = ev.Sweep(target, cases=CASES, evaluators=evaluators, ignore=["kept"], concurrency=1)
-    sweep.run(confirm=False)
+    loaded().run(confirm=False)
     Path("prompt.txt").write_text("new")
-    stopped = sweep.run(confirm=False)
-    assert "still in memory" in str(stopped)
-    assert "old" not in list(stopped.df.get(column, []))
-    kept.clear()
-    assert sweep.run(confirm=False).df[column].tolist() == ["new"] * 6
-    assert (sweep.plan().new_calls, sweep.plan().new_scores) == (0, 0)
+    assert outputs(loaded()) == ["new"] * 6

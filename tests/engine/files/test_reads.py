@@ -3,6 +3,7 @@
 import glob
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -23,10 +24,10 @@ def elsewhere(tmp_path_factory, monkeypatch):
     return folder
 
 
-def ran(target, **options):
+def ran(target, due=0, **options):
     sweep = ev.Sweep(target, cases=numbers(3), concurrency=1, **options)
     assert sweep.run(confirm=False).df["error"].isna().all()
-    assert sweep.plan().new_calls == 0
+    assert sweep.plan().new_calls == due
     return sweep
 
 
@@ -95,27 +96,38 @@ def test_a_file_that_a_glob_does_not_match_bills_nothing(target):
     assert sweep.plan().new_calls == 0
 
 
-def test_what_is_outside_the_project_is_named_until_it_is_watched(elsewhere):
+def test_what_is_outside_the_project_is_due_until_it_is_watched(elsewhere):
     write(table := elsewhere / "data" / "a.csv")
     write("other.txt")
 
     def target(n):
         return len(pd.read_csv(table)) + len(os.listdir(table.parent))
 
-    named = [f"{table} is outside the project", f"{table.parent}/* is outside the project"]
+    named = (f"{table} (outside the project)", f"the files matching {table.parent}/* (outside the project)")
     for watch in ((), "other.txt"):
-        assert [gap.partition(",")[0] for gap in ran(target, watch=watch).plan().untracked] == named
+        assert ran(target, due=3, watch=watch).plan().untracked == named
     assert ran(target, watch=str(table.parent)).plan().untracked == ()
 
 
-def test_a_file_that_the_code_reads_and_then_writes_is_named_and_not_billed():
+def test_a_file_that_the_code_reads_and_then_writes_is_due_until_it_is_ignored():
     def target(n):
         with open("count.txt", "r+") as file:
             file.write(file.read())
 
     write("count.txt")
-    assert "count.txt is both read and written" in ran(target).plan().untracked[0]
+    assert ran(target, due=3).plan().untracked == ("count.txt (which the code both reads and writes)",)
     assert ran(target, ignore=["count.txt"]).plan().untracked == ()
+
+
+def test_a_file_that_a_calls_thread_reads_is_followed():
+    def target(n):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(Path("prompt.txt").read_text).result()
+
+    write("prompt.txt", "old")
+    sweep = ran(target)
+    write("prompt.txt", "new")
+    assert sweep.plan().reasons == ("default: prompt.txt changed",)
 
 
 def test_a_calls_scratch_files_are_no_input(elsewhere):

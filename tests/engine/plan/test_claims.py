@@ -79,10 +79,10 @@ def test_a_judges_scores_are_claimed_as_calls_are(evals):
 @pytest.mark.parametrize(("name", "missed"), [("thorough", "thorough.end_strategy"), ("walked", "the folders")])
 def test_what_the_earlier_key_missed_is_named_until_the_calls_are_made_again(evals, name, missed):
     sweep = evals.sweeps()[name]
-    (doubt,) = sweep.plan().untracked
+    (doubt,) = sweep.plan().warnings
     assert f"2 of the stored outputs and scores are from a version of oryxnb that did not follow {missed}" in doubt
     sweep.run(confirm=False, reset=True)
-    assert sweep.plan().untracked == evals.sweeps()["usual"].plan().untracked == ()
+    assert sweep.plan().warnings == evals.sweeps()["usual"].plan().warnings == ()
 
 
 def test_a_tool_check_that_read_only_the_output_is_scored_again(evals):

@@ -55,7 +55,7 @@ def test_a_built_in_judge_runs_again_only_if_it_reads_what_changed(provider):
     assert [due(expected, include_expected_output=True) for expected in "aba"] == [1, 1, 0]
 
 
-def test_what_cannot_be_followed_is_named_until_it_is_ignored():
+def test_what_cannot_be_followed_is_due_until_it_is_ignored():
     import sqlite3
 
     database = sqlite3.connect(":memory:", check_same_thread=False)
@@ -64,13 +64,16 @@ def test_what_cannot_be_followed_is_named_until_it_is_ignored():
         return database.total_changes
 
     sweep = ev.Sweep(target, cases=numbers(1))
-    assert "database is a sqlite3.Connection" in sweep.plan().untracked[0]
-    assert "Not tracked: database" in str(sweep.plan())
-    assert "Not tracked: database" in str(sweep.run(confirm=False))
-    assert ev.Sweep(target, cases=numbers(1), ignore=["database"]).plan().untracked == ()
+    assert sweep.plan().untracked == ("database (a sqlite3.Connection)",)
+    sweep.run(confirm=False)
+    assert sweep.plan().reasons == ("default: no model request of it is recorded",)
+    assert "ignore=['sqlite3']" in str(sweep.plan())
+    for name in ("database", "sqlite3"):
+        plan = ev.Sweep(target, cases=numbers(1), ignore=[name]).plan()
+        assert (plan.untracked, plan.new_calls, plan.cached_calls) == ((), 0, 1)
 
 
-def test_an_input_that_the_target_reads_and_changes_is_flagged_and_not_billed_twice():
+def test_an_input_that_the_target_reads_and_changes_is_named_and_keeps_its_key():
     messages = ["system"]
 
     def target(n):
@@ -78,11 +81,11 @@ def test_an_input_that_the_target_reads_and_changes_is_flagged_and_not_billed_tw
         return len(messages)
 
     sweep = ev.Sweep(target, cases=numbers(3))
-    assert "drifts" in sweep.plan().untracked[0]
+    assert sweep.plan().untracked == ("messages (which the code both reads and changes)",)
     assert sweep.run(confirm=False).complete
-    assert sweep.plan().new_calls == 0
+    assert (sweep.plan().new_calls, sweep.result.unchecked) == (3, 3)
     messages[0] = "another system prompt"
-    assert sweep.plan().new_calls == 3
+    assert sweep.result.df.empty
 
 
 def test_a_mapping_that_is_used_whole_bills_every_arm():
@@ -98,7 +101,9 @@ def test_watch_version_and_hash_files_close_a_gap():
         return subprocess.run(["cat", f"{prompt}.txt"], capture_output=True, text=True, check=True).stdout
 
     def due(**options):
-        return ev.sweep(target, cases=numbers(1), prompt=["a", "b"], confirm=False, **options).new_calls
+        return ev.sweep(
+            target, cases=numbers(1), prompt=["a", "b"], ignore=["subprocess"], confirm=False, **options
+        ).new_calls
 
     for name in "ab":
         Path(f"{name}.txt").write_text(name)

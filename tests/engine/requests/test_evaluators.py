@@ -97,7 +97,7 @@ def test_an_evaluator_that_starts_a_process_stays_billed():
         return subprocess.run(["true"], check=False).returncode == 0
 
     with_outputs(1, compiles).run(confirm=False)
-    assert with_outputs(3, compiles).plan().new_judge_calls == 2
+    assert with_outputs(3, compiles).plan().new_judge_calls == 3
 
 
 def test_one_that_proved_free_is_held_back_when_it_connects_and_goes_on_the_bill(provider, monkeypatch):

@@ -249,7 +249,7 @@ def test_a_time_out_does_not_kill_the_worker_that_its_call_started(provider):
 
 @pytest.mark.parametrize("cap", [0.025, 0.105])
 def test_a_task_that_serves_every_call_is_counted_and_survives_the_limit(provider, cap):
-    meter, jobs, port = Meter(provider, CENT), [], provider.server_port
+    meter, jobs = Meter(provider, CENT), []
     create = openai.AsyncOpenAI(base_url=provider.url, api_key=KEY).chat.completions.create
 
     async def serve(waiting):
@@ -261,7 +261,8 @@ def test_a_task_that_serves_every_call_is_counted_and_survives_the_limit(provide
                 answer.done() or answer.set_exception(error)
 
     async def target(n):
-        socket.create_connection(("127.0.0.1", port)).close()  # As a tool would.
+        with socket.create_server(("127.0.0.1", 0)) as service:  # As a tool would.
+            socket.create_connection(service.getsockname()).close()
         if not jobs:
             jobs.extend([waiting := asyncio.Queue(), asyncio.ensure_future(serve(waiting))])
         for step in range(4):

@@ -16,7 +16,7 @@ from pydantic_evals import increment_eval_metric
 import oryxnb as ev
 from tests.support import replies
 from tests.support.provider import KEY, PRICE, asker
-from tests.support.sweeps import numbers
+from tests.support.sweeps import edited, numbers
 
 CASES = numbers(3)
 
@@ -58,10 +58,8 @@ def test_an_edit_to_the_last_step_pays_for_that_step_alone(provider):
 
 
 def test_an_edit_to_the_parser_sends_nothing_also_for_the_calls_that_it_crashed_on(provider):
-    provider.delay = 0.05
     crashed = pipeline(provider, parse=int).run(confirm=False)
     assert (crashed.df["error"].notna().all(), len(crashed.requests), len(sent(provider))) == (True, 6, 6)
-    provider.delay = 0
     result = pipeline(provider, parse=str.upper, max_cost=0.001).run(confirm=False)
     assert (result.df["output"][0], sent(provider), result.spent, result.complete) == (
         "ANSWER: REWRITE: 0",
@@ -69,7 +67,7 @@ def test_an_edit_to_the_parser_sends_nothing_also_for_the_calls_that_it_crashed_
         0,
         True,
     )
-    assert result.df["task_duration_s"].min() >= 0.1
+    assert result.df["task_duration_s"].isna().all()
 
 
 def test_retrying_a_failed_call_asks_afresh(provider):
@@ -113,7 +111,7 @@ def test_arms_repeats_twin_cases_and_samples_stay_independent_and_each_gets_its_
 def replayed_after_an_edit(provider, ask, **options):
     for edit in (1, 2):
         provider.requests.clear()
-        result = ev.sweep(ask, cases=numbers(1), watch=lambda edit=edit: edit, confirm=False, **options)
+        result = ev.sweep(edited(ask, edit), cases=numbers(1), confirm=False, **options)
     assert result.df["error"][0] is None
     return not provider.requests
 
@@ -144,7 +142,7 @@ def test_a_reply_that_holds_a_key_is_stored_blanked_and_never_replayed(provider,
         return len(list(create(model="m", messages=[{"role": "user", "content": "y" * 1180 + KEY}], stream=stream)))
 
     assert not replayed_after_an_edit(provider, target)
-    shown = str(ev.Sweep(target, cases=numbers(1), watch=lambda: 2).result.transcript("c0"))
+    shown = str(ev.Sweep(edited(target, 2), cases=numbers(1)).result.transcript("c0"))
     assert (shown.count("[hidden]"), KEY in shown) == (21, False)
 
 
@@ -176,7 +174,7 @@ def test_a_mock_and_the_provider_never_stand_in_for_each_other(provider):
 
     mocked = asker(provider.url, http_client=httpx2.Client(transport=httpx2.MockTransport(fake)))
     for edit, (ask, output) in enumerate([(mocked, "mocked"), (asker(provider.url), "0"), (mocked, "mocked")]):
-        result = ev.sweep(ask, cases=numbers(1), watch=lambda edit=edit: edit, confirm=False)
+        result = ev.sweep(edited(ask, edit + 1), cases=numbers(1), confirm=False)
         assert (result.df["output"][0], result.transcript("c0").steps[0].reply.text) == (output, output)
 
 
@@ -228,16 +226,6 @@ def test_threads_that_the_target_starts_are_followed_and_no_others(provider):
     assert len(provider.requests) == 10
 
 
-def test_requests_made_at_once_replay_with_the_time_of_one(provider):
-    provider.delay, ask = 0.2, asker(provider.url)
-
-    async def target(n):
-        return await asyncio.gather(*(asyncio.to_thread(ask, sample) for sample in range(5)))
-
-    assert replayed_after_an_edit(provider, target)
-    assert 0.2 <= ev.Sweep(target, cases=numbers(1), watch=lambda: 2).result.df["task_duration_s"][0] < 0.95
-
-
 def test_a_price_that_the_target_works_out_itself_is_not_paid_again_on_a_replay(provider):
     ask = asker(provider.url)
 
@@ -247,5 +235,5 @@ def test_a_price_that_the_target_works_out_itself_is_not_paid_again_on_a_replay(
         return ask(n)
 
     for edit, spent in ((1, 0.01), (2, 0)):
-        result = ev.sweep(target, cases=numbers(1), watch=lambda edit=edit: edit, confirm=False)
+        result = ev.sweep(edited(target, edit), cases=numbers(1), confirm=False)
         assert (result.df["cost"][0], result.spent) == (0.01, spent)

@@ -23,7 +23,7 @@ import oryxnb as ev
 from oryxnb._engine.requests import via_httpx, via_urllib3
 from tests.support import replies
 from tests.support.provider import AWS_KEY_ID, KEY, PRICE, asker, model
-from tests.support.sweeps import numbers
+from tests.support.sweeps import edited, numbers
 
 GPT, CLAUDE, GEMINI = "gpt-4o-mini", "claude-sonnet-4-5", "gemini-2.5-flash"
 ON_BEDROCK = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
@@ -271,7 +271,7 @@ def test_a_request_is_priced_shown_replayed_and_verified(provider, project, sdk,
     usage = Usage(input_tokens=1000, output_tokens=500, cache_read_tokens=cached)
     cost = float(calc_price(usage, name, provider_id="aws" if name == ON_BEDROCK else None).total_price)
     cases, ask = [{"name": "a", "text": "brief"}, {"name": "b", "text": "long"}], sdk(provider)
-    sweep = ev.Sweep(ask, cases=ev.load_cases(cases, inputs="text"), watch=lambda: "first")
+    sweep = ev.Sweep(ask, cases=ev.load_cases(cases, inputs="text"))
     result = sweep.run(confirm=False)
 
     columns = ["output", "input_tokens", "output_tokens", "total_tokens", "truncated"]
@@ -287,7 +287,7 @@ def test_a_request_is_priced_shown_replayed_and_verified(provider, project, sdk,
 
     found = sweep.verify()
     assert (found.checked, found.changed) == (2, []), found
-    again = ev.sweep(ask, cases=ev.load_cases(cases, inputs="text"), watch=lambda: "second", confirm=False)
+    again = ev.sweep(edited(ask), cases=ev.load_cases(cases, inputs="text"), confirm=False)
     assert (again.df[columns].values.tolist(), again.new_calls, again.spent) == (rows, 2, 0)
     assert len(provider.requests) == 2
     assert not [file for file in project.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]

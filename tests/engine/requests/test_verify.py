@@ -35,27 +35,22 @@ def sweep(provider, table):
     return sweep
 
 
-def stored(project):
-    with closing(sqlite3.connect(project / ".oryxnb" / "cache.db")) as db:
-        return db.execute("SELECT key, value FROM Cache ORDER BY key").fetchall()
-
-
-def test_a_changed_row_is_found_with_nothing_sent_or_stored(sweep, table, provider, project):
+def test_a_changed_row_is_found_with_nothing_sent_and_is_due_from_then_on(sweep, table, provider):
     assert str(sweep.verify()) == "0 of 3 checked calls changed. No model request was sent."
     table("UPDATE facts SET fact = 'Zürich has <b>no</b> lakes' WHERE n = 1")
-    before, found = stored(project), sweep.verify()
+    found = sweep.verify()
     assert (found.checked, found.unverifiable, found.changed) == (3, 0, [("default", "c1", 0)])
     assert found.reasons[0].startswith("request 2 differs in messages: was …")
     assert "Zürich has 1 lakes" in found.reasons[0]
     assert "Zürich has &lt;b&gt;no" in found._repr_html_()
-    assert (provider.requests, stored(project), sweep.plan().new_calls) == ([], before, 0)
+    assert (provider.requests, sweep.plan().new_calls) == ([], 1)
 
 
 def test_a_run_that_verifies_bills_the_changed_call_and_pays_for_its_changed_step(sweep, table, provider):
     table("UPDATE facts SET fact = 'it is dry' WHERE n = 1")
     with pytest.raises(ev.ConfirmationNeeded):
         sweep.run(verify=True)
-    assert (sweep.plan().reasons, sweep.plan().at_most) == (("default: what it sends changed",), True)
+    assert (sweep.plan().reasons, sweep.plan().cost) == (("default: what it sends changed",), pytest.approx(PRICE))
     assert provider.requests == []
     result = sweep.run(confirm=False, verify=True)
     assert (result.df["output"][1], result.new_calls) == ("Rewrite: 1, given that it is dry.", 1)

@@ -1,0 +1,59 @@
+"""The settings of a model client that can change a reply. Only here are the SDKs' private names read."""
+
+import os
+import re
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from oryxnb._fingerprint.libraries import package
+
+SDKS = ("openai", "anthropic")
+
+# Headers and query values that cannot change a reply: credentials, tracing, and what describes the client.
+_HARMLESS = re.compile(
+    r""".*(authorization|api[-_]?key|subscription-key) | key | access_token | x-amz-(date|security-token)
+    | trace(parent|state) | baggage | b3 | x-b3-.* | x-datadog-.* | .*-trace(-id|-context)? | .*request-id
+    | cookie | user-agent | accept-encoding | content-length | host | connection
+    | amz-sdk-.* | x-stainless-.* | x-goog-api-client""",
+    re.VERBOSE,
+)
+_READ_WHEN_BUILT = re.compile(r"_BASE_URL$|_CUSTOM_HEADERS$|OPENAI_(ENDPOINT|API_VERSION|ORG_ID|PROJECT_ID)$")
+_DEFAULT_TIMEOUT_S = 600
+
+
+def is_harmless(name: str) -> bool:
+    """Whether a header or a query value with this lower-case name is known not to change a reply."""
+    return _HARMLESS.fullmatch(name) is not None
+
+
+def is_read_whole(client: Any) -> bool:
+    """Whether this is an SDK's client that hands its requests to the network as they are."""
+    http = vars(client).get("_client")
+    if not (hasattr(client, "_custom_headers") and hasattr(http, "event_hooks")):
+        return False
+    is_direct = type(http._transport).__name__.endswith("HTTPTransport")
+    hooks = (getattr(hook, "__module__", "") for hooks in http.event_hooks.values() for hook in hooks)
+    return is_direct and not http.auth and all(package(module) in (*SDKS, "pydantic_ai") for module in hooks)
+
+
+def settings(client: Any) -> Iterator[tuple[str, Any]]:
+    """What a client, or an SDK's module as its default client, has besides its defaults."""
+    state = vars(client)
+    http = state.get("_client") or state.get("http_client")
+    tables = [state.get(name) for name in ("_custom_headers", "_custom_query", "default_headers", "default_query")]
+    for table in filter(None, [*tables, getattr(http, "headers", None), getattr(http, "params", None)]):
+        for name, value in table.items():
+            if isinstance(value, str | int | float) and not is_harmless(name.lower()) and value != "*/*":
+                yield name.lower(), value
+    names = ["organization", "project", "project_id"]
+    names += ["base_url", "azure_endpoint", "api_version"] if isinstance(client, ModuleType) else []
+    yield from ((name, str(state[name])) for name in names if state.get(name))
+    timeout = getattr(state.get("timeout"), "read", state.get("timeout"))
+    if isinstance(timeout, int | float) and timeout != _DEFAULT_TIMEOUT_S:
+        yield "timeout", float(timeout)
+
+
+def from_environment() -> dict[str, str]:
+    """The variables that a client reads when it is built, for code that builds its own."""
+    return {f"${name}": value for name, value in os.environ.items() if _READ_WHEN_BUILT.search(name)}
