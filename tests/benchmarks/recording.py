@@ -1,13 +1,15 @@
-"""What recording costs: CPU beside the bare openai SDK, room in the store, and a stream's first chunk.
+"""What recording costs: CPU beside the bare openai SDK, room in the store, a stream's first chunk, and a check.
 
 python -m tests.benchmarks.recording
 """
 
 import asyncio
 import multiprocessing
+import sqlite3
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
@@ -70,6 +72,30 @@ def first_chunk(ask):
     return times[0], times[-1]
 
 
+def check_cpu(ask):
+    """The CPU of a whole run that checks stored calls, and that of the bare calls, by turns."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def target(n):
+            return ask(n).choices[0].message.content + sqlite3.sqlite_version
+
+        def timed(work):
+            start = time.process_time()
+            work()
+            return (time.process_time() - start) / PAIRS
+
+        sweep = ev.Sweep(target, cases=numbers(PAIRS), store=folder)
+        sweep.run(confirm=False)
+        assert sweep.plan().to_check == PAIRS
+
+        def bare():
+            with ThreadPoolExecutor(8) as pool:  # As many at once as the sweep makes.
+                list(pool.map(target, range(PAIRS)))
+
+        turns = [(timed(bare), timed(lambda: sweep.run(verify=True))) for _ in range(5)]
+        return map(statistics.median, zip(*turns, strict=True))
+
+
 def store_size(ask):
     with tempfile.TemporaryDirectory() as folder:
         result = ev.sweep(
@@ -96,6 +122,8 @@ async def main():
             recorded = min(first_chunk(short) for _ in range(5))
     print(f"First chunk: {bare[0] * 1e3:.1f} ms bare, {recorded[0] * 1e3:.1f} ms recorded")
     print(f"Last chunk: {recorded[1] * 1e3:.0f} ms")
+    bare, checked = check_cpu(short)
+    print(f"CPU of a check: {checked * 1e3:.2f} ms, {checked / bare:.2f} times the {bare * 1e3:.2f} ms of a bare call")
     print(f"Store, {CALLS:,} calls with one 20 KB prompt: {store_size(long) / 1e6:.1f} MB in all")
     server.terminate()
 
