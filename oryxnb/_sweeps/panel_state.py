@@ -209,6 +209,7 @@ class PanelState(Displayable):
         with self._reporting():
             try:
                 self._started = None
+                self._proof = job.run.state.freshness.proof if ending.purpose != "probe" else self._proof
                 self.message = ending.message if mine else self.message
                 if self._whole and ours and isinstance(outcome, EvalResult) and outcome.complete:
                     self.session, self._redo, self._whole = self._whole, None, None
@@ -250,7 +251,7 @@ class PanelState(Displayable):
                     _used_up.add(_redo_key(state, self._redo))
                 self.extra = self.probe = None
                 if isinstance(self.session, Session):
-                    self._proof = self._board.proof = job.run.state.freshness.proof
+                    self._board.proof = job.run.state.freshness.proof
                 self._started, self.activity = job, in_background(job)
 
     @contextmanager

@@ -86,9 +86,10 @@ def verification(run: Run) -> Verification:
     changed = [row for row in state.rows if row in checker.changed]
     why = +state.freshness.uncheckable
     left = sum(state.freshness.doubt(row.call) is not None for row in state.rows)
-    why += Counter(
-        {"the check was stopped first" if run.stopped else "a shared worker wanted to ask a model meanwhile": left}
+    cause = (
+        (run.stopped[1] or "the check was stopped first") if run.stopped else "a shared worker wanted to ask a model"
     )
+    why += Counter({cause.rstrip("."): left})
     return Verification(
         checked=checker.counts["call", "checked"],
         unverifiable=why.total(),

@@ -82,6 +82,20 @@ def test_what_an_evaluator_reached_and_an_arms_earlier_name_are_still_known(proj
     assert (edited.run(confirm=False).df["output"][0], provider.requests) == ("DRY YES IT IS", [])
 
 
+def test_what_a_check_found_and_which_snapshot_answers_are_still_known(project, provider, monkeypatch):
+    for version in ("v2", "v3"):
+        monkeypatch.syspath_prepend(CHECKOUT / "tests/fixtures" / version)
+    checked = importlib.import_module("checked")
+    monkeypatch.delitem(sys.modules, "checked")
+    checked.recorded.connect(provider)
+    monkeypatch.delitem(sys.modules, "recorded")
+    store("--import", str(CHECKOUT / "tests/fixtures/v3/checked.oryx"))
+    assert {"check", "fact"} <= {key.partition("/")[0] for key in rows()}
+    plan = checked.sweep().plan()
+    assert (plan.reasons, plan.cost) == (("default: what it sends changed",), pytest.approx(0.00045))
+    assert (checked.sweep().run(confirm=False).df["output"][0], provider.requests) == ("dry yes it is", [])
+
+
 def test_stored_outputs_and_spans_can_be_scored_anew(pinned):
     options = {"cases": pinned.sweep._given["cases"], "prompt": ["prod", "v2"], "store": "store"}
     df = ev.sweep(pinned.answer, evaluators=[pinned.correct, ToolCorrectness(["weather"])], rescore=True, **options).df

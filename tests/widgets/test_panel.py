@@ -309,6 +309,51 @@ def test_the_panel_says_what_is_wrong_with_a_provider_whichever_display_started_
         assert [echo(request) for request in provider.requests[sent:]] == ["Goodbye 0"]
 
 
+DATABASE = """
+import sqlite3
+from openai import OpenAI
+import oryxnb as ev
+
+client = OpenAI(base_url={url!r}, api_key={key!r})
+db = sqlite3.connect("shop.db", check_same_thread=False, isolation_level=None)
+db.execute("CREATE TABLE IF NOT EXISTS stock AS SELECT 'lamp' AS item")
+
+def answer(n):
+    item = db.execute("SELECT item FROM stock").fetchall()[0][0] if n < 3 else "lamp"
+    return client.responses.create(model="gpt-4o-mini", input=f"{{n}} {{item}}").output_text
+
+def in_stock(ctx):
+    return "lamp" in ctx.output
+
+cases = ev.load_cases([{{"n": n}} for n in range(12)], inputs="n")
+sweep = ev.Sweep(answer, cases=cases, evaluators=[in_stock], metric="in_stock", concurrency=1)
+sweep
+"""
+
+
+def test_an_unchecked_result_says_so_until_it_is_checked_also_after_a_restart(lab, provider):
+    cells = [DATABASE.format(url=provider.url, key=KEY), "db.execute(\"UPDATE stock SET item = 'sofa'\");"]
+    with lab([*cells, "print(sweep.run().unchecked, 'rows unchecked')"]) as nb:
+        button(panel := nb.run(0), "Run 12 calls").click()
+        expect(panel).to_contain_text("12 calls stored")
+        expect(nb.run(2)).to_contain_text("0 rows unchecked")
+        nb.run(1)
+        expect(panel := nb.run(0)).to_contain_text(re.compile(r"12 to check.*Unchecked result of .*100", re.DOTALL))
+        nb.screenshot("unchecked", panel)
+        nb.saved_html(0, "Unchecked result of")
+        button(panel, "Check for changes").click()
+        expect(panel).to_contain_text("3 of 12 checked calls changed")
+        nb.screenshot("checked", panel)
+
+        nb.restart()
+        expect(panel := nb.run(0)).to_contain_text("what it sends changed")
+        nb.screenshot("after-restart", panel)
+        button(panel, r"Run 3 calls \+ 9 checks, about \$0.0013").click()
+        expect(panel).to_contain_text("75.0%")
+        expect(panel).not_to_contain_text("Unchecked")
+        assert len(provider.requests) == 15
+
+
 LOOPING = """
 from openai import OpenAI
 from rapidfuzz import fuzz

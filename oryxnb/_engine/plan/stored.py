@@ -114,11 +114,11 @@ class Stored:
 
     def holding(self, found: Sequence[R], retired: Collection[str]) -> tuple[list[R], str | None]:
         """The records that still hold; and, if none does, what has changed since one was made."""
-        held, changed = [], None
+        held, changed = list[R](), None
         for record in found:
             if retired and record.id in retired:
-                continue
-            if part := self.changed(record):
+                held = [each for each in held if each.error is None]  # The failures before it are no news.
+            elif part := self.changed(record):
                 changed = part
             else:
                 held.append(record)

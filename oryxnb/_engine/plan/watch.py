@@ -1,6 +1,7 @@
 """What `watch=` names, as parts of an arm's key."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -55,8 +56,9 @@ def text_digest(spec: Spec, glob: str) -> str:
     """That of the text files alone. A database rewrites its binary files when it is only opened and read."""
 
     def is_text(path: Path) -> bool:
-        with path.open("rb") as file:
+        with suppress(FileNotFoundError), path.open("rb") as file:  # A journal comes and goes.
             return bool(start := file.read(8192)) and b"\0" not in start
+        return False
 
     return digest_files([str(file) for file in _files(spec, glob) if is_text(file)], spec.root, spec.root)
 

@@ -93,7 +93,8 @@ def _dspy_hook(stream: Any) -> Any:
     def hook(transport: Any, request: Any) -> Any:
         if owner := owners.find():
             url = urlsplit(request.url)
-            gateway.passing_by(owner, DSPY, request.method, url.netloc, url.path, gateway.parsed(request.body))
+            host = gateway.host_name(url.hostname, url.port)
+            gateway.passing_by(owner, DSPY, request.method, host, url.path, gateway.parsed(request.body))
         return stream(transport, request)
 
     return hook

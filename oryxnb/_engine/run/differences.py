@@ -12,6 +12,7 @@ from oryxnb._engine.requests.exchange import ORDER, Exchange
 from oryxnb._engine.requests.usage import SUMMED
 from oryxnb._fingerprint import credentials
 from oryxnb._fingerprint.secrets import redact, redact_known
+from oryxnb._store.records import to_json
 from oryxnb._store.requests import Request
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
 
@@ -19,7 +20,7 @@ _BEFORE, _AFTER = 30, 60
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
-def _comparable(stored: Any) -> str:
+def _comparable(stored: str) -> str:
     """JSON without what differs from one run to the next: a set's order, and a message's own id and time."""
 
     def steady(holder: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def _comparable(stored: Any) -> str:
         ids = [name for name, value in holder.items() if re.search(r"(^|_)id$", name) and _UUID.search(str(value))]
         return {name: value for name, value in holder.items() if name not in (*ids, "timestamp", "created_at")}
 
-    return redact_known(json.dumps(json.loads(json.dumps(stored), object_hook=steady)))
+    return redact_known(json.dumps(json.loads(stored, object_hook=steady)))
 
 
 def in_answer(record: WorkRecord, attempt: Attempt, results: Any) -> str:
@@ -50,8 +51,8 @@ def in_answer(record: WorkRecord, attempt: Attempt, results: Any) -> str:
     elif isinstance(record, AnalysisRecord):
         parts = {"analysis": (record.analyses, decode(attempt.value or []))}
     for name, values in parts.items():
-        was, now = map(_comparable, values)
-        if was != now:
+        was, now = map(to_json, values)
+        if was != now and (was := _comparable(was)) != (now := _comparable(now)):
             return f"its {name} differ{'s' * (name[-1] != 's')}: {_quoted(was, now)}"
     return ""
 

@@ -74,9 +74,10 @@ class OpenStore:
             raise Leased
         return lease
 
-    def let_go(self, lease: int) -> None:
+    def let_go(self, lease: int | None) -> None:
         """Give a lease up, once everything that has been kept so far is on disk."""
-        self.writer.put((), partial(self._committed.append, lease))
+        if lease is not None:
+            self.writer.put((), partial(self._committed.append, lease))
 
     def release_committed(self) -> None:
         """The writer only lists the leases that may go: releasing them from its thread would hold up this one."""

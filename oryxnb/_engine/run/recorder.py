@@ -142,7 +142,7 @@ class Recorder:
     async def call(self, row: Row, *, may_ask: bool) -> Attempt | None:
         """Call the target for a row."""
         prefix = self._state.call_prefix(row)
-        lease = self.store.lease(prefix)
+        lease = self.store.lease(prefix) if may_ask else None
         try:
             if theirs := self.store.look_again(CallRecord, row, prefix):
                 self._state.set_call(row, theirs)
@@ -206,8 +206,7 @@ class Recorder:
                 return await self._ask(row, place, prefix, pointer, may_ask=may_ask)
         finally:
             self._asking.pop(work).set()
-            if lease is not None:
-                self.store.let_go(lease)
+            self.store.let_go(lease)
 
     def _copy_score(self, row: Row, place: int, prefix: str, pointer: str | None, *, latest: bool) -> bool:
         """Give a row the score of an equal output, if there is one. Returns whether the row needs no more."""
@@ -311,6 +310,7 @@ class Recorder:
         if stored and not (stored.error or order.is_to_run(self._state, stored, self._approval)):
             return
         work = Work(self._reporters[place], self._state.rows_of(arm)[0], prefix, stored)
+        work.code.job.clear_caches()
         made = await self._make(work, arm, may_ask=may_ask)
         if self._is_stale(work):
             del self._state.analyses[prefix]

@@ -164,10 +164,9 @@ class Run:
         store, served = self.recorder.store, dict(self.recorder.requests.served)
         if news := list(store.stored.snapshots.update(self.state.spec.name, served, self._served_before)):
             store.writer.put(news)
-            if moved := next(filter(None, map(store.stored.moved, self.state.records())), None):
+            if self._whole and (moved := next(filter(None, map(store.stored.moved, self.state.records())), None)):
                 self.state.drop(store.stored.moved)
-                if self._whole:
-                    self.stop("limit", f"What was stored is due again, because {moved} changed.")
+                self.stop("limit", f"What was stored is due again, because {moved} changed.")
 
     async def _all(self) -> None:
         store = self.recorder.store

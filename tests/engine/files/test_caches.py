@@ -46,6 +46,16 @@ KEPT = {
         """,
         "",
     ),
+    "a cached method": (
+        """
+        class Prompts:
+            @functools.lru_cache
+            def text(self, language): return open(f"{language}.txt").read()
+        PROMPTS = Prompts()
+        def text(language): return PROMPTS.text(language)
+        """,
+        "",
+    ),
     "an attribute": (
         """
         class Prompt:
@@ -112,7 +122,7 @@ def outputs(sweep):
     return sweep.run(confirm=False).df["output"].tolist()
 
 
-EMPTIED = ["functools.cache", "cached_property", "Jinja", "Jinja, built lazily"]
+EMPTIED = ["functools.cache", "a cached method", "cached_property", "Jinja", "Jinja, built lazily"]
 
 
 @pytest.mark.parametrize("tried_by_hand", [False, True])
