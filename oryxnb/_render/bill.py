@@ -62,7 +62,7 @@ def _small_print(bill: Bill) -> list[str]:
     lines += bill.price_notes
     if due and bill.at_most:
         lines.append(
-            "It may cost less: unchanged requests are replayed. "
+            "It may cost less: unchanged requests are replayed from the store. "
             "Check for changes, or verify(), finds the true price for free."
         )
     lines += may_call_a_model(bill)

@@ -116,7 +116,7 @@ def _(found: f.Incomplete, data: ResultData) -> str:
 @sentence.register
 def _(found: f.Unchecked, data: ResultData) -> str:
     cause = f"oryxnb cannot read {listed(found.unread)}" if found.unread else "a library has been upgraded"
-    return f"{count(found.rows, 'stored row')} may be out of date, since {cause}. Run the sweep to find out."
+    return f"{count(found.rows, 'stored row')} may be out of date, since {cause}. A check or a run will tell."
 
 
 @sentence.register

@@ -117,18 +117,15 @@ class Freshness:
         self.unread |= left
         return bool(left)
 
-    def used_unread(self, identity: Identity, record: WorkRecord) -> bool:
-        """Whether a record's work was seen to use something that is not followed."""
-        marks = {key: mark for key, mark in record.files.items() if mark in NOT_FOLLOWED}
-        marks |= dict.fromkeys([*record.unseen, *["a cache"] * record.held_too_many], TOO_MANY)
-        names: dict[str, str] = {}
-        for key, mark in marks.items():
-            if mark == HOST:
-                self.hosts[key] = None
-            is_vouched = key.rpartition(":")[0] in self._spec.ignore or watch.covers(
-                self._watched, self._spec.root, key
-            )
-            names |= {} if is_vouched else {key: NOT_FOLLOWED[mark].format(key)}
+    def used_unread(self, identity: Identity, files: Mapping[str, str]) -> bool:
+        """Whether some work was seen to use something that is not followed. `files` are as in its record."""
+        spec, marks = self._spec, {key: mark for key, mark in files.items() if mark in NOT_FOLLOWED}
+        self.hosts |= {key: None for key, mark in marks.items() if mark == HOST}
+        names = {
+            key: NOT_FOLLOWED[mark].format(key)
+            for key, mark in marks.items()
+            if key.rpartition(":")[0] not in spec.ignore and not watch.covers(self._watched, spec.root, key)
+        }
         return self.note_unread(identity, names)
 
     def review(
@@ -155,9 +152,9 @@ class Freshness:
     ) -> Doubt | None:
         """The rule, for one answer of some code."""
         claim, finding = self._claims[key], self.findings.get(record.prefix)
-        is_unread = self.used_unread(identity, record) | self.note_unread(
-            identity, identity.code.unread | (claim.changes or {})
-        )
+        unknown_caches = dict.fromkeys([*record.unseen, *["a cache"] * record.held_too_many], TOO_MANY)
+        is_unread = self.note_unread(identity, identity.code.unread | (claim.changes or {}))
+        is_unread |= self.used_unread(identity, {**record.files, **unknown_caches})
         ran_on = (finding and finding.id > record.id and finding.libraries) or record.libraries or claim.libraries
         is_upgraded = bool(ran_on) and ran_on != identity.code.libraries
         if record.id in self.proof.passed or not (is_unread or is_upgraded or self._verify):

@@ -83,21 +83,19 @@ class Checker:
             return None
         recording = self._kept.recording(work.code, work.asker, work.row, offer, free=free)
         made = await self._attempts.make(work.code, argument, recording)
-        is_kept = made is not None and self._review(work, checked, offer, made, recording)
-        if (
-            made is not None
-            and not is_kept
-            and (checked or free)
-            and all(request.replayed for request in recording.requests)
-        ):
+        if made and checked:
+            is_news = self._compare(work, checked, offer, made, recording)
+        else:
+            is_news = bool(made and self._note_due(work, offer, made, recording))
+        if (checked or free) and not is_news and all(request.replayed for request in recording.requests):
             self._kept.forget(recording)
         told = self._kept.keep(recording, made.attempt if made and not made.attempt.cut else None)
         if made is None or made.fields is None:
             return made
         made.fields.update(told)
         if made.attempt.files:
-            self._freshness.used_unread(work.code.identity, WorkRecord(key="", files=made.attempt.files))
-        return made if is_kept else None
+            self._freshness.used_unread(work.code.identity, made.attempt.files)
+        return made if is_news else None
 
     def _offer(self, work: Work, checked: WorkRecord | None) -> Offer:
         failed, finding = work.before if checked is None else None, self._freshness.findings.get(work.prefix)
@@ -108,39 +106,38 @@ class Checker:
         after, own = failed.id if failed and is_afresh else "", checked.transcript if checked else ""
         return self._kept.replays.offer(work.asker, work.row, after, own)
 
-    def _review(self, work: Work, checked: WorkRecord | None, offer: Offer, made: Made, recording: Recording) -> bool:
-        """Store what an attempt shows of the record before it. Returns whether it is to have a record of its own."""
+    def _note_due(self, work: Work, offer: Offer, made: Made, recording: Recording) -> bool:
+        """Store what came of work that was due. Returns whether it has an answer to keep."""
         attempt, is_answer = made.attempt, made.fields is not None
-        kind = "score" if work.code.billing else "call"
-        if checked is None:
-            if is_answer and (due := self._freshness.due.get(work.prefix)):
-                self._keep(work, stale=[due[0].id])
-            if recording.free:
-                self.counts[kind, "kept" if is_answer else "held"] += 1
-            if recording.free and attempt.held_back:
-                self._keep(
-                    work, cost=_cost_left(differences.unused(offer.latest, attempt), attempt.held_back, recording)
-                )
-            return is_answer
+        if is_answer and (due := self._freshness.due.get(work.prefix)):
+            self._keep(work, stale=[due[0].id])
+        if recording.free:
+            self.counts["score" if work.code.billing else "call", "kept" if is_answer else "held"] += 1
+        if recording.free and attempt.held_back:
+            cost = _cost_left(differences.unused(offer.latest, attempt), attempt.held_back, recording)
+            last = self._freshness.findings.get(work.prefix) or Finding(id="", work="")
+            self._keep(work, cost=cost, part=last.part, reason=last.reason, again=last.again)
+        return is_answer
+
+    def _compare(self, work: Work, checked: WorkRecord, offer: Offer, made: Made, recording: Recording) -> bool:
+        """Store what an attempt shows of the record before it. Returns whether it has another answer to keep."""
         assert work.before is not None
+        attempt, is_answer = made.attempt, made.fields is not None
         new = next((request for request in attempt.requests if not request.replayed), attempt.held_back)
         if not (is_answer or new):
             self._freshness.doubts[work.before.id] = "unchecked"
             return False
-        self.counts[kind, "checked"] += 1
+        self.counts["score" if work.code.billing else "call", "checked"] += 1
         left = differences.unused(offer.latest, attempt)
+        # A cache of the app's changes which call makes a request, and may spare a call all of them.
+        is_cached = attempt.cached or getattr(checked, "cached", "") or not attempt.requests
         if new:
             cost = _cost_left(left, new, recording) if attempt.cut else None
             self.replace(work, "what it sends", self._how_new(checked, attempt, new, recording), cost)
         elif reason := differences.in_answer(work.before, attempt, results_of(attempt)):
             self.replace(work, "its output", reason)
-        # It may have skipped a request only because a cache of its own had the reply.
-        elif (
-            attempt.requests
-            and not (attempt.cached or getattr(checked, "cached", ""))
-            and (left or len(attempt.requests) > len(offer.latest))
-        ):
-            self.replace(work, "what it sends", "it makes other requests, which all have recorded replies")
+        elif attempt.unread or (not is_cached and (left or len(attempt.requests) > len(offer.latest))):
+            self.replace(work, "what it sends", "it makes other requests than it did")
         else:
             self.passed(work)
             return False

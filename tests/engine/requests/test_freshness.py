@@ -123,6 +123,7 @@ def test_what_a_check_finds_is_stored_with_its_true_price(shop):
     set_fact(32, "another ending!")
     found = shop.sweep().verify()
     assert (found.changed, shop.since()) == ([("default", "c1", 0), ("default", "c2", 0)], (4, 0))
+    assert shop.sweep().verify().held == 1
     sweep = shop.sweep(ignore=["sqlite3"])
     assert (sweep.plan().reasons, sweep.plan().cost) == (("default: what it sends changed",), pytest.approx(PRICE))
     assert (sweep.result.complete, sweep.result.df["output"].str[-1].tolist()) == (False, ["y", "!", "y"])
