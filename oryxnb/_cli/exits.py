@@ -27,7 +27,8 @@ def exit_codes() -> Iterator[None]:
         try:
             yield
         except ConfirmationNeeded as error:
-            leave(UNDECIDED, f"{error} On the command line, those are --yes and --max-cost.")
+            flags = "those are --yes and --max-cost" if "confirm=False" in str(error) else "verify=True is --verify"
+            leave(UNDECIDED, f"{error} On the command line, {flags}.")
         except OryxError as error:
             leave(BAD_INPUT, f"Error: {redact(str(error))}")
         except KeyboardInterrupt:

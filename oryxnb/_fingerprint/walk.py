@@ -165,9 +165,11 @@ class Walk:
             self._note_opaque(client, label, foreign=False)
 
     def _note_opaque(self, value: Any, label: str, *, foreign: bool) -> None:
-        kind = type(value)
-        name = label if libraries.is_safe(kind.__module__, kind.__name__) else libraries.package(kind.__module__)
-        self.note_unread(name, f"{label} (a {libraries.public_name(kind)})", foreign=foreign)
+        kind, package = type(value), libraries.package(type(value).__module__)
+        if libraries.is_safe(kind.__module__, kind.__name__):
+            self.note_unread(label, f"{label} (a {libraries.public_name(kind)})", foreign=foreign)
+        else:
+            self.note_unread(package, f"{package} (as in {label})", foreign=foreign)
 
     def note_memoised(self, function: Any, label: str) -> None:
         """Note a function under `functools.cache`."""

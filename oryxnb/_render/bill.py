@@ -102,14 +102,17 @@ def not_read(bill: Bill) -> list[str]:
     """Why stored work is not taken to be current, and the way to say that it is."""
     if not bill.untracked:
         return []
-    more = f" and {len(bill.untracked) - _MOST_NAMED:,} more, which plan.untracked lists" * (
-        len(bill.untracked) > _MOST_NAMED
-    )
-    return [
-        f"oryxnb cannot read {', '.join(bill.untracked[:_MOST_NAMED])}{more}. So each run checks the stored work on "
-        "its recorded replies, and makes it again where it has none. If none of that can change an output, "
-        f"give ignore={list(bill.unread[:_MOST_NAMED])!r}."
-    ]
+    more = len(bill.untracked) - _MOST_NAMED
+    unread = ", ".join(bill.untracked[:_MOST_NAMED]) + f" and {more:,} more, which plan.untracked lists" * (more > 0)
+    lines = [f"oryxnb cannot read {unread}, so each run checks the stored work, or makes it again where it cannot."]
+    if bill.standing:
+        lines.append(f"{count(bill.standing, 'call')} made towards this run will not be checked, unless verify=True.")
+    if bill.new_calls or bill.new_judge_calls or not bill.to_check:
+        lines.append(
+            f"To vouch that none of that changes an output, give ignore={list(bill.unread[:_MOST_NAMED])!r}. "
+            "Changes inside it then go unnoticed, such as to a framework's tools, prompts or model."
+        )
+    return lines
 
 
 def checking(bill: Bill) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NoReturn
 
 from oryxnb._core.display import front_end, in_kernel, show, widget
@@ -75,8 +76,9 @@ def jobs(
     session, clicked = panel.session, board_of(panel.session.spec).take_proof()
     proof, before = clicked if clicked and confirm is not False else Proof(), None
     if verify and confirm is not False and isinstance(session, Session) and not (redo and redo.calls):
-        yield (job := session.verify(proof))
-        before, verify = job.run, None
+        yield (job := session.verify())
+        # What a click has just made still stands where it cannot be checked.
+        before, verify, proof = job.run, None, replace(job.run.state.freshness.proof, since=proof.since)
         if job.run.stopped and job.run.stopped[0] == "interrupted":
             raise KeyboardInterrupt
     while True:

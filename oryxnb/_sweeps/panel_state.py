@@ -120,9 +120,7 @@ class PanelState(Displayable):
         if self.plan.to_check or self.plan.at_most:
             return True
         # The frame has this column where requests were seen.
-        return (
-            self.result is not None and not self.result.unchecked and column_names.TRUNCATED in self.result.facts.added
-        )
+        return self.result is not None and column_names.TRUNCATED in self.result.facts.added
 
     def opened(self) -> "PanelState":
         """Draw up the bill for a new display, and follow the sweep's jobs from now on."""

@@ -122,9 +122,9 @@ class Session:
         found = self.indexed()
         return (found and found.result()) or self.result(self.state(verify=False))
 
-    def verify(self, proof: Proof | None = None) -> Job:
+    def verify(self) -> Job:
         """All the work that can be done on recorded replies, as a job that comes to a `Verification`."""
-        state = self.state(verify=True, proof=proof)
+        state = self.state(verify=True)
 
         def outcome() -> Verification:
             if not run.stopped:

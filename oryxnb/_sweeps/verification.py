@@ -1,6 +1,5 @@
 """`Verification`: which stored calls would come out differently today."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -85,11 +84,9 @@ def verification(run: Run) -> Verification:
     state, checker = run.state, run.recorder.checker
     changed = [row for row in state.rows if row in checker.changed]
     why = +state.freshness.uncheckable
-    left = sum(state.freshness.doubt(row.call) is not None for row in state.rows)
-    cause = (
-        (run.stopped[1] or "the check was stopped first") if run.stopped else "a shared worker wanted to ask a model"
-    )
-    why += Counter({cause.rstrip("."): left})
+    stopped = (run.stopped and run.stopped[1].rstrip(".")) or "the check was stopped first"
+    left = (row.call.id for row in state.rows if row.call and state.freshness.doubt(row.call))
+    why.update(state.freshness.proof.inconclusive.get(call, stopped) for call in left)
     return Verification(
         checked=checker.counts["call", "checked"],
         unverifiable=why.total(),

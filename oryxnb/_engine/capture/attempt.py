@@ -39,6 +39,7 @@ class Attempt:
         partial: Whether it may also have asked a model in some way that left no request to keep.
         cut: Why it was cut short, so that its value counts for nothing. `RequestLog` documents the next four too.
         files: What it used besides its code. `CallRecord` documents this and the next two.
+        cache_is_old: Whether that cache was filled before the run.
         notes: What went wrong in recording, a sentence each.
     """
 
@@ -62,6 +63,7 @@ class Attempt:
     files: dict[str, str] = field(default_factory=dict)
     untimed: bool = False
     cached: str = ""
+    cache_is_old: bool = False
     notes: Sequence[str] = ()
 
 
@@ -108,7 +110,9 @@ class Job:
         if not log.unread and any(map(log.is_models, log.sockets.values())):
             log.unread.append(gateway.UNSEEN)
         if files.read or files.written or self._caches:
-            attempt.files, attempt.cached = files.inputs(self._written), files.caches.served_by()
+            attempt.files = files.inputs(self._written)
+        if cache := files.caches.served_by():
+            attempt.cached, attempt.cache_is_old = cache.label, not (cache.clear or cache.is_empty)
         attempt.cut, attempt.connected, attempt.unread = log.cut, log.connected, log.unread
         attempt.shared = log.shared and not recording.self_contained
         if log.exchanges or log.notes or log.cut:

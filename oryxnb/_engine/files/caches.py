@@ -73,10 +73,10 @@ class CacheUse:
             held |= files.copy() if len(files) <= _MOST_FILES else {cache.label: TOO_MANY}
         return held
 
-    def served_by(self) -> str:
-        """The name of a cache that may have given it a model's reply. Hits cannot be told apart by call."""
+    def served_by(self) -> Cache | None:
+        """A cache that may have given it a model's reply. Hits cannot be told apart by call."""
         for cache, hits in zip(self._caches, self._hits, strict=True):
             was_hit = cache.hits() != hits if cache.hits else cache.code not in self._asked_in
             if was_hit and _content_of(cache.code).has_replies:
-                return cache.label
-        return ""
+                return cache
+        return None

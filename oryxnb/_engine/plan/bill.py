@@ -78,6 +78,7 @@ class Bill:
     Attributes:
         unread: The names that `ignore=` takes for what is `untracked`.
         hosts: Those, besides the models', that the stored work contacted.
+        standing: Calls that are not checked, since they were made towards this run.
     """
 
     name: str
@@ -88,6 +89,7 @@ class Bill:
     untracked: tuple[str, ...]
     unread: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
+    standing: int = 0
     left_out: tuple[str, ...] = ()
     warnings: tuple[str, ...]
     max_cost: float | None
@@ -189,7 +191,15 @@ def _shares(state: SweepState, replays: Replays, index: int, due: Sequence[Row])
         alike = [index, *(arm for arm in range(len(state.arms)) if edits(arm) == edits(index))]
         known = (sent_share(state, (row.call for row in state.rows_of(arm))) for arm in alike)
         share = next((each for each in known if each is not None), None)
-    return [share if share is not None and not row.call and replays.has_replies(asker, row) else 1.0 for row in due]
+    others_ask = bool(state.freshness.due) and any(row.call and row.call.requests for row in state.rows_of(index))
+
+    def of(row: Row) -> float:
+        before = state.freshness.due.get(state.call_prefix(row)) if others_ask else None
+        if before and not (before[0].requests or before[0].unread or before[0].cost):
+            return 0.0  # It needed no model the last time.
+        return share if share is not None and not row.call and replays.has_replies(asker, row) else 1.0
+
+    return list(map(of, due))
 
 
 def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) -> Line:
@@ -394,6 +404,7 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
         untracked=tuple(state.freshness.unread.values()),
         unread=tuple(state.freshness.unread),
         hosts=tuple(state.freshness.hosts),
+        standing=state.freshness.standing,
         left_out=tuple(dict.fromkeys(name for identity in state.identities for name in identity.code.left_out)),
         warnings=(*notices.warnings(state), *spec.cases.notices),
         max_cost=spec.max_cost,

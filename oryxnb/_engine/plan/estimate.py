@@ -74,7 +74,9 @@ def after_replay(known: Price, found: Sequence[float | None], shares: Sequence[f
     if known.dollars is None and None in found:
         return known
     each = [(known.dollars or 0.0) * share if cost is None else cost for cost, share in zip(found, shares, strict=True)]
-    source = f"{known.source}, less what replays" if None in found else "the requests that a check found to be new"
+    source = (
+        f"{known.source}, less what will not be sent" if None in found else "the requests that a check found to be new"
+    )
     return Price(fmean(each), source)
 
 

@@ -24,10 +24,15 @@ Doubt = Literal["check", "rerun", "due", "unchecked"]
 
 @dataclass(frozen=True)
 class Proof:
-    """What one request of the user's has shown to be current: all work made `since`, and the ids that `passed`."""
+    """What one request of the user's has shown to be current: all work made `since`, and the ids that `passed`.
+
+    Attributes:
+        inconclusive: By id, why a check that was made proves nothing.
+    """
 
     since: str = field(default_factory=keys.new_id)
     passed: set[str] = field(default_factory=set)
+    inconclusive: dict[str, str] = field(default_factory=dict)
 
 
 def original(reader: Reader, record: WorkRecord) -> WorkRecord:
@@ -68,6 +73,7 @@ class Freshness:
         uncheckable: How many stored calls cannot be checked, for each reason.
         findings: By prefix, the latest of each piece of work.
         open_since: The id from which work was made towards a run that is not yet complete, if there is one.
+        standing: How many calls are used for that reason alone.
     """
 
     def __init__(self, reader: Reader, spec: Spec, claims: Claims, verify: bool | None, proof: Proof | None) -> None:
@@ -81,6 +87,7 @@ class Freshness:
         opened = next(iter(checks.facts(reader, "open", spec.name)), {})
         self.open_since: str = opened.get("since", "")
         self._finished_part: bool = opened.get("finished_part", False)
+        self.standing = 0
         self._unseen: dict[str, str] = {}
 
     def doubt(self, record: WorkRecord | None) -> Doubt | None:
@@ -90,10 +97,10 @@ class Freshness:
         """Whether it was made towards a run that is not yet complete."""
         return record is not None and "" < self.open_since < record.id
 
-    def part_is_repeated(self, calls: Iterable[CallRecord | None]) -> None:
-        """A part that has been run to its end stands for the whole run, but not when it is asked for again."""
-        if self._finished_part and all(map(self.is_pending, calls)):
-            self.open_since, self._finished_part = "", False
+    def note_calls(self, calls: Iterable[CallRecord | None], *, whole: bool) -> None:
+        """With no call left to make, none stands for a mere look, nor for a finished part that is asked for again."""
+        if (self._verify is False if whole else self._finished_part) and all(map(self.is_pending, calls)):
+            self.open_since = ""
 
     def opening(self) -> list[tuple[str, bytes]]:
         """What a run stores before it spends."""
@@ -163,10 +170,13 @@ class Freshness:
         if made.id > self.proof.since or made.id in self.proof.passed:
             return None
         doubt: Doubt | None
-        if billing and not billing.billed:
+        if record.id in self.proof.inconclusive:
+            doubt = "unchecked"
+        elif billing and not billing.billed:
             doubt = "rerun" if is_unread else None
         elif self.is_pending(made) and not self._verify:
             doubt = None
+            self.standing += billing is None
         elif why := _why_uncheckable(reader, made) or self._unseen.get(key):
             self.uncheckable[why] += billing is None
             doubt = "due" if is_unread and not self.is_pending(made) else None
@@ -175,6 +185,9 @@ class Freshness:
         else:
             doubt = "check"
         return "unchecked" if doubt and self._verify is False else doubt
+
+    def set_inconclusive(self, record: WorkRecord, why: str) -> None:
+        self.doubts[record.id], self.proof.inconclusive[record.id] = "unchecked", why
 
     def set_proven(self, record: WorkRecord) -> None:
         self.doubts.pop(record.id, None)

@@ -26,7 +26,7 @@ def _note(
     state: SweepState, before: dict[str, Any] | None, identity: Identity, found: Sequence[WorkRecord], *, finished: bool
 ) -> dict[str, Any]:
     prices = to_note(identity, found)
-    if before and not (found or finished):  # A check may have kept nothing, and the next bill still needs a price.
+    if before and all(record.error for record in found):  # Nothing has shown a price, and the next bill needs one.
         prices = {name: before.get(name) for name in prices}
     return {
         "manifest": identity.manifest,

@@ -1,4 +1,4 @@
-"""What a bill and a result warn of in the store: damage, work that keeps changing, and work with a narrower key."""
+"""What a bill and a result warn of in the store: damage, and work that cannot be proven current."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,7 +7,11 @@ from oryxnb._engine.plan.sweep_state import SweepState
 
 
 def warnings(state: SweepState) -> tuple[str, ...]:
-    return (*damage(state), *_unstable(state), *_from_old_keys(state))
+    inconclusive = Counter(state.freshness.proof.inconclusive.values())
+    checks = (
+        f"For {work:,} of the calls and scores, a check proves nothing: {why}." for why, work in inconclusive.items()
+    )
+    return (*damage(state), *checks, *_unstable(state), *_from_old_keys(state))
 
 
 def _unstable(state: SweepState) -> Iterator[str]:

@@ -125,10 +125,14 @@ class Checker:
         attempt, is_answer = made.attempt, made.fields is not None
         new = next((request for request in attempt.requests if not request.replayed), attempt.held_back)
         if not (is_answer or new):
-            self._freshness.doubts[work.before.id] = "unchecked"
+            self._freshness.set_inconclusive(work.before, "a shared worker wanted to ask a model meanwhile")
+            return False
+        left = differences.unused(offer.latest, attempt)
+        if left and attempt.cache_is_old and not new:
+            why = f"it was answered from {attempt.cached}, which was filled before the run and has to be emptied"
+            self._freshness.set_inconclusive(work.before, why)
             return False
         self.counts["score" if work.code.billing else "call", "checked"] += 1
-        left = differences.unused(offer.latest, attempt)
         # A cache of the app's changes which call makes a request, and may spare a call all of them.
         is_cached = attempt.cached or getattr(checked, "cached", "") or not attempt.requests
         if new:

@@ -64,7 +64,7 @@ def test_what_cannot_be_followed_is_due_until_it_is_ignored():
         return database.total_changes
 
     sweep = ev.Sweep(target, cases=numbers(1))
-    assert sweep.plan().untracked == ("database (a sqlite3.Connection)",)
+    assert sweep.plan().untracked == ("sqlite3 (as in database)",)
     sweep.run(confirm=False)
     assert sweep.plan().reasons == ("default: no model request of it is recorded",)
     assert "ignore=['sqlite3']" in str(sweep.plan())

@@ -144,6 +144,7 @@ def test_an_outage_during_a_check_loses_no_reply(shop):
     sql("ALTER TABLE facts RENAME TO away")
     assert shop.sweep().run(verify=True).df["error"].notna().all()
     sql("ALTER TABLE away RENAME TO facts")
+    assert shop.sweep().plan().cost is not None
     assert (shop.sweep().run(confirm=False).df["is_dry"].all(), shop.since()) == (True, (8, 0))
 
 
@@ -164,6 +165,37 @@ def test_after_a_click_the_next_run_returns_that_result_once(shop):
     assert (shop.sweep().run().unchecked, shop.since()) == (0, (5, 1))
     with pytest.raises(ev.ConfirmationNeeded):
         shop.sweep().run()
+    press(panel, "Check for changes")
+    settled(panel)
+    set_fact(1, "it is dry")
+    assert shop.sweep().run(verify=True).df["is_dry"].all()
+
+
+def test_a_sweep_that_checked_calls_have_filled_is_unchecked_to_look_at(new_shop):
+    new_shop.sweep(1).check()
+    assert new_shop.sweep(1).result.unchecked == 1
+
+
+def test_a_check_that_an_old_cache_answers_proves_nothing(new_shop):
+    answers = {}
+
+    def target(n):
+        if n not in answers:
+            answers[n] = new_shop.answer(n)
+        return answers[n]
+
+    sweep = ev.Sweep(target, cases=numbers(2))
+    sweep.run(confirm=False)
+    result = sweep.run(verify=True)
+    assert (result.unchecked, "answered from answers" in str(result), sweep.verify().unverifiable) == (2, True, 2)
+    answers.clear()
+    assert sweep.run(verify=True).unchecked == 0
+
+
+def test_calls_that_needed_no_model_are_due_at_no_price(new_shop):
+    sweep = ev.Sweep(lambda n: new_shop.answer(n) if n % 2 else fact(n), cases=numbers(4))
+    sweep.run(confirm=False)
+    assert (sweep.plan().new_calls, sweep.plan().to_check, sweep.plan().cost) == (2, 2, 0)
 
 
 @pytest.mark.parametrize("record", [True, False])
