@@ -223,8 +223,8 @@ class Calls:
             said = [use.path.root, *(key for kind, key in use.path.steps if kind == "attribute")]
             if spots and spots[-1].value is os.environ and rest and rest[0][0] == "item":
                 names.append(rest[0][1])
-            # These use all of it.
-            names += [None] * ("environ" in said and all(kind == "attribute" for kind, _ in use.path.steps))
+            is_whole = "environ" in said and all(kind == "attribute" for kind, _ in use.path.steps)
+            names += [None] * (is_whole and not self._walk.ignored(use.path.root))
             names += [None] * ("expandvars" in said)
             if said[-1] in _BY_NAME and not self._walk.ignored(said[-1]):
                 self._walk.paid = True  # What it finds may be an agent.

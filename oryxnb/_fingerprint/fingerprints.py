@@ -97,7 +97,7 @@ class Fingerprint:
         for name in drifting:
             walk.note_unread(name, f"{name} (which the code both reads and changes)")
         for name in sorted(walk.mentions & LOOKS_OUTSIDE):
-            walk.note_unread(name, f"what the code learns from {name}")
+            walk.note_unread(name, f"what {name} tells the code")
         self.unread, self.foreign, self.ignores = walk.unread, tuple(walk.foreign), walk.ignored
         packages = {package for package, _ in walk.reached}
         self.libraries = mix(releases)[:8] if (releases := libraries.versions(packages)) else ""

@@ -50,7 +50,7 @@ _SAFE = frozenset(
 )
 # The parts of those that read where Python does not report it, or run code in another process.
 _UNSAFE_PARTS = re.compile(
-    r"pandas\..*(read_(?!csv|json|table|excel|fwf)\w+|HDFStore)|pydantic_ai\.mcp\..*|.*ProcessPool.*"
+    r"pandas\..*(read_(?!csv|json|table|excel|fwf)\w+|HDFStore)|pydantic_ai\.mcp\..*|.*ProcessPool.*|(os|posix)\.access"
 )
 # Clients: code that reaches one may ask a model, or start something that does.
 _PAID = frozenset(

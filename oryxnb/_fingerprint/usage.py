@@ -13,7 +13,8 @@ _MUTATORS = frozenset(
 )
 # Ways to learn of the world outside that raise no audit event.
 LOOKS_OUTSIDE = frozenset(
-    "exists lexists is_file isfile is_dir isdir stat getmtime getsize argv stdin eval exec".split()  # noqa: SIM905
+    """exists lexists is_file isfile is_dir isdir is_symlink islink readlink stat lstat getmtime getctime getsize
+    argv stdin eval exec""".split()  # noqa: SIM905
 )
 _OUTPUTS = frozenset({"print", "debug", "info", "warning", "error"})
 

@@ -23,7 +23,8 @@ def _counted(program):
     def counted(ticket):
         with open("calls.log", "a", encoding="utf-8") as log:
             log.write(f"{program.__name__} {ticket}\\n")
-        while os.path.getsize("calls.log") > 3000 and not os.path.exists("stopped"):
+            is_far = log.tell() > 3000
+        while is_far and "stopped" not in os.listdir(".oryxnb"):  # The store's folder is no input.
             time.sleep(0.05)
         return program(ticket)
     return counted
@@ -66,7 +67,7 @@ def from_bill_to_verdict(lab):
         expect(panel).to_contain_text("provisional")
         button(panel, "Stop").click()
         expect(panel).to_contain_text(re.compile("Stopping|the bill holds the rest"))
-        (nb.folder / "stopped").touch()
+        (nb.folder / ".oryxnb" / "stopped").touch()
         expect(panel).to_contain_text("the bill holds the rest")
         assert 1 < len(log.read_text().splitlines()) < 96
         nb.page.wait_for_timeout(600)

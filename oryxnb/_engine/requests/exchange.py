@@ -18,7 +18,7 @@ from oryxnb._fingerprint import clients, credentials, released, secrets
 from oryxnb._store.requests import Request, digest_of
 
 _CARRIES_KEY = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
-ORDER = "the order of a schema's properties"
+ORDER = "{}"  # Stands among the settings for the order of a schema's properties. No header can have this name.
 _PREVIOUS = "previous_response_id"
 # These describe how a reply travelled, and not the reply.
 _NOT_REPLAYED = frozenset(

@@ -81,7 +81,12 @@ def in_request(recorded: Sequence[Request], left: Sequence[Request], new: Exchan
     was, now = old.settings or new.settings or {}, new.settings or {}
     for name in {**was, **now}:
         if was.get(name) != now.get(name) and name not in ignore:
-            return f"{which} differs in {name}" + f", which ignore={[name]!r} would leave out" * (name != ORDER)
+            part = (
+                "the order of a schema's properties"
+                if name == ORDER
+                else f"{name}, which ignore={[name]!r} would leave out"
+            )
+            return f"{which} differs in {part}"
     return f"{which} has another time-out or header, or its recorded reply cannot be served"
 
 
