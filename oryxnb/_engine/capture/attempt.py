@@ -107,11 +107,11 @@ class Job:
             except BaseException:
                 log.barred = True
                 raise
-        if not log.unread and any(map(log.is_models, log.sockets.values())):
+        if log.sockets and not log.unread and any(map(log.is_models, log.sockets.values())):
             log.unread.append(gateway.UNSEEN)
         if files.read or files.written or self._caches:
             attempt.files = files.inputs(self._written)
-        if cache := files.caches.served_by():
+        if self._caches and (cache := files.caches.served_by()):
             attempt.cached, attempt.cache_is_old = cache.label, not (cache.clear or cache.is_empty)
         attempt.cut, attempt.connected, attempt.unread = log.cut, log.connected, log.unread
         attempt.shared = log.shared and not recording.self_contained

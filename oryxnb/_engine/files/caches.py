@@ -49,7 +49,8 @@ class CacheUse:
     """One attempt's use of the caches that its code reaches."""
 
     def __init__(self, caches: Sequence[Cache]) -> None:
-        self._caches, self._asked_in = caches, set[CodeType]()
+        self._caches = caches
+        self._asked_in: set[CodeType] = set()
         self._hits = [cache.hits and cache.hits() for cache in caches]
 
     def _being_filled(self) -> set[CodeType]:

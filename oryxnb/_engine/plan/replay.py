@@ -166,6 +166,8 @@ class Replays:
 
     def offer(self, asker: Asker | None, row: Row, after: str = "", own: str = "") -> Offer:
         """The replies in records with an id `after` this. Those under the key `own` come before all others."""
+        if not (self._arm_keys or own):
+            return Offer({})
         found = []
         for (lineage, since, until), arm_key in self._places(asker) if asker else ():
             prefix = keys.under(keys.REQUEST, arm_key, f"{self._line(lineage, row)}/")

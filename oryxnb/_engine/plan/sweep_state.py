@@ -176,6 +176,8 @@ class SweepState:
         scorer = self.scorers[row.uses[place].scorer]
         if (record := self.sharing.find(stored, pointer, scorer.key, latest=latest)) is None:
             return None
+        if record.id > self.freshness.proof.since:
+            return record, None
         doubt = self.freshness.assess(stored.reader, scorer.identity, scorer.key, scorer.billing, record)
         return None if doubt in ("due", "rerun") else (record, doubt)
 

@@ -127,11 +127,11 @@ class RequestLog:
 
     def __init__(self, recording: Recording, given: Any = None, timeout: float | None = None) -> None:
         self.recording, self._given, recording.live = recording, given, self
-        recorded = [request for own in recording.replies.values() for request in own]
+        self._recorded = recorded = [request for own in recording.replies.values() for request in own]
         # The code's own work takes time too, so a time-out is at stake well before the replies alone would reach it.
         self.paced = recording.paced or bool(timeout and sum(each.duration for each in recorded) > timeout / 2)
-        self._model_hosts = {request.host for request in recorded}
-        self.sockets, self.ports_seen = dict[int, str](), set[int]()
+        self.sockets: dict[int, str] = {}
+        self.ports_seen: set[int] = set()
         self.exchanges: list[Exchange] = []
         self.in_flight: dict[InFlight, None] = {}
         self.notes: list[str] = []
@@ -173,8 +173,9 @@ class RequestLog:
 
     def is_models(self, host: str) -> bool:
         """Whether a host is known to serve a model."""
-        asked = any(host == each.host for each in list(self.exchanges))
-        return asked or host in self._model_hosts or prices.provider_name(host) != host
+        return (
+            any(host == each.host for each in (*self.exchanges, *self._recorded)) or prices.provider_name(host) != host
+        )
 
     def replay(self, sent: Exchange, timeout: float | None) -> str | None:
         """Give a request its recorded reply, and return that, if it has one that came within its time-out."""

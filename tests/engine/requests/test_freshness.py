@@ -23,6 +23,7 @@ from pydantic_evals.reporting.analyses import ScalarResult
 
 import oryxnb as ev
 from oryxnb._fingerprint import libraries
+from oryxnb._sweeps import frame_cache
 from tests.support.provider import KEY, PRICE, Meter, asker
 from tests.support.sweeps import kinds, numbers
 from tests.support.terminal import answering
@@ -279,6 +280,16 @@ def test_a_service_that_fully_read_code_calls_is_named_and_checked(provider):
     provider.pages["/v1/files/a/content"] = "wet"
     assert ev.Sweep(target, cases=numbers(2), ignore=["127.0.0.1"]).plan().to_check == 0
     assert ev.sweep(target, cases=numbers(2), confirm=False).df["output"].tolist() == ['"wet"'] * 2
+
+
+def test_a_large_sweeps_index_never_stands_in_for_a_check(provider, monkeypatch):
+    monkeypatch.setattr(frame_cache, "LEAST_CALLS", 1)
+    provider.pages["/v1/files/a/content"] = "dry"
+    client, ask = openai.OpenAI(base_url=provider.url, api_key=KEY), asker(provider.url)
+    sweep = ev.Sweep(lambda n: ask(client.files.content("a").text), cases=numbers(2))
+    for how in ({"confirm": False}, {"verify": True}):
+        sweep.run(**how)
+        assert (sweep.plan().to_check, sweep.result.unchecked) == (2, 2)
 
 
 def test_what_the_provider_holds_cannot_be_checked_and_is_due(provider):
