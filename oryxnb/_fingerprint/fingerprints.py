@@ -107,7 +107,7 @@ class Fingerprint:
         self.keeps_time = bool(waits or named & _DEADLINES or ("time", "time") in walk.reached)
 
     def as_last_released(self) -> str:
-        """The digest that 923e824 gave this."""
+        """The digest that oryxnb 26.12.29 gave this."""
         return self._walked(Spelling.LAST_RELEASED)[1] if self._wider else self.digest
 
     def as_released(self) -> list[tuple[str, tuple[str, ...]]]:

@@ -22,7 +22,7 @@ class Spelling(Enum):
     CURRENT = "current"
     RELEASED = "26.12.25, on this Python"
     RELEASED_311 = "26.12.25, on Python 3.11"
-    LAST_RELEASED = "923e824, which left out all that ignore= named, and a report evaluator's code"
+    LAST_RELEASED = "26.12.29, which left out all that ignore= named, and a report evaluator's code"
 
     @property
     def is_recent(self) -> bool:

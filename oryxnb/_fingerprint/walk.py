@@ -70,7 +70,7 @@ class Walk:
         left_out: The names of what was taken for an API key.
         newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
         respelled: Whether anything else made the two differ.
-        wider: Whether it covers something that 923e824 left out.
+        wider: Whether it covers something that oryxnb 26.12.29 left out.
     """
 
     def __init__(

@@ -30,17 +30,12 @@ def at_terminal() -> bool:
     return not (in_kernel() or front_end()) and terminal.attended()
 
 
-def _how_to_approve(plan: Plan) -> str:
-    if plan.new_calls or plan.new_judge_calls:
-        return "pass confirm=False to go ahead, with max_cost= to cap it"
-    return "pass verify=True, which runs your code on its recorded replies and sends no model request"
-
-
 def _nobody_there(plan: Plan, paused: str) -> ConfirmationNeeded:
-    fix = f"Nobody is here to approve that. {_how_to_approve(plan).replace('pass', 'Pass', 1)}."
-    return ConfirmationNeeded(
-        " ".join([f"{paused}Not run: {work(plan)}.", fix, *may_call_a_model(plan), *not_read(plan)])
-    )
+    fix = "Pass verify=True, which runs your code on its recorded replies and sends no model request."
+    if plan.new_calls or plan.new_judge_calls:
+        fix = "Pass confirm=False to go ahead, with max_cost= to cap it."
+    refusal = f"{paused}Not run: {work(plan)}. Nobody is here to approve that."
+    return ConfirmationNeeded(" ".join([refusal, fix, *may_call_a_model(plan), *not_read(plan)]))
 
 
 def _ask_in_notebook(panel: PanelState, plan: Plan) -> NoReturn:
@@ -91,8 +86,8 @@ def jobs(
         if before:
             next_job.run.take_over(before)
         yield next_job
-        # What a reset sets aside is stored by now.
-        before, redo, verify = next_job.run, None, verify and None
+        # What a reset sets aside is stored by now, and all that could be checked has been.
+        before, redo, verify = next_job.run, None, False if verify is False else None
         if not before.asks_again:
             return
 

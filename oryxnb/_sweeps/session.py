@@ -164,9 +164,11 @@ class Session:
         """The run that fills the state as far as it is approved, or None if nothing is due."""
         rows = order.due(state, approval)
         # A test must not rest on rows that may be stale, so those come first, and it is then worked out again.
-        if self._stopping and (unproven := order.to_check(state, approval)):
+        proof = state.freshness.proof
+        if self._stopping and not proof.checked_first and (unproven := order.to_check(state, approval)):
+            proof.checked_first = True
             first = Run(state, [row for row in rows if row in unproven], approval, is_first_step=True)
-            return Job(run=first, outcome=lambda: self._conclude(self.state(proof=state.freshness.proof), first)[0])
+            return Job(run=first, outcome=lambda: self._conclude(self.state(proof=proof), first)[0])
         if not (rows or state.reporters or state.unsaved):
             return None
         settled = any(column_check.settles(state, row, *self._wanted) for row in state.rows if row.call)

@@ -1,4 +1,4 @@
-"""A store that 923e824 wrote for apps that are not all fully read. Upgrading alone sends no request."""
+"""A store that oryxnb 26.12.29 wrote for apps that are not all fully read. Upgrading alone sends no request."""
 
 import importlib
 import shutil

@@ -22,7 +22,7 @@ class Claim(NamedTuple):
     """What a key stands for.
 
     Attributes:
-        by: The code's full key, and `was` the one that 923e824 gave it. A claim which that release made has no `was`.
+        by: The code's full key, and `was` the one that oryxnb 26.12.29 gave it. That release stored no `was`.
         older_than: Records with a lower id were stored by oryxnb 26.12.25.
         libraries: The versions that work of an earlier release is taken to have run on.
         changes: The inputs that the code was seen to change as it ran, each with its description.

@@ -22,17 +22,19 @@ from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 Doubt = Literal["check", "rerun", "due", "unchecked"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Proof:
     """What one request of the user's has shown to be current: all work made `since`, and the ids that `passed`.
 
     Attributes:
         inconclusive: By id, why a check that was made proves nothing.
+        checked_first: Whether a run has been made of the checks alone, as a sweep that may stop early needs.
     """
 
     since: str = field(default_factory=keys.new_id)
     passed: set[str] = field(default_factory=set)
     inconclusive: dict[str, str] = field(default_factory=dict)
+    checked_first: bool = False
 
 
 def original(reader: Reader, record: WorkRecord) -> WorkRecord:

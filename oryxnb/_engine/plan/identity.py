@@ -20,7 +20,7 @@ class Identity:
 
     Attributes:
         manifest: A digest for each named part, to say later which part changed.
-        last_released: The key that 923e824 gave the same code. It had no client's settings.
+        last_released: The key that oryxnb 26.12.29 gave the same code. It had no client's settings.
         watched: The parts that come from `watch=` or `code_version()`.
         live: Fingerprints the object that runs, as it is now. That may not be the one that the key is from.
     """

@@ -367,15 +367,24 @@ def test_a_judge_is_checked_once_for_equal_outputs_and_also_after_an_edit_to_the
     assert first.run(verify=True).df["judge"].str.endswith("wet").all()
 
 
+class Length(ReportEvaluator):
+    def evaluate(self, ctx):
+        return ScalarResult(title="length", value=len(fact(0)))
+
+
+def test_a_sweep_that_may_stop_early_gets_to_a_report_evaluator_that_is_not_fully_read(new_shop):
+    options = {"dataset": Dataset(name="d", cases=numbers(3), report_evaluators=[Length()]), "stop_early": True}
+    sweep = ev.Sweep(lambda n, side: side, evaluators=[is_dry], metric="is_dry", side=["a", "b"], **options)
+    sweep.run(confirm=False)
+    set_fact(0, "wet")
+    assert sweep.run().facts.analyses[0].analysis["value"] == 3
+
+
 def test_judges_of_pairs_and_report_evaluators_follow_the_same_rule(new_shop, provider):
     ask = asker(provider.url)
 
     def better(inputs, first, second):
         return "first" if ask(fact(0))[-1] == first else "second"
-
-    class Length(ReportEvaluator):
-        def evaluate(self, ctx):
-            return ScalarResult(title="length", value=len(fact(0)))
 
     dataset = Dataset(name="d", cases=numbers(1), report_evaluators=[Length()])
     sweep = ev.Sweep(lambda n, side: side, dataset=dataset, evaluators=[ev.prefer(better)], side=["y", "t"])
