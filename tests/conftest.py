@@ -14,6 +14,15 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 os.environ.pop("ORYXNB_STORE", None)
+# Libraries' telemetry is off for the whole process, since some send theirs as it exits.
+os.environ.update(
+    ANONYMIZED_TELEMETRY="False",
+    DEEPEVAL_TELEMETRY_OPT_OUT="1",
+    DEEPEVAL_UPDATE_WARNING_OPT_IN="0",
+    DO_NOT_TRACK="1",
+    LANGSMITH_TRACING="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+)
 # A shell's background job ignores Ctrl-C, and so would the processes that tests start in order to interrupt them.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -11,11 +11,6 @@ def only_loopback(monkeypatch, tmp_path_factory):
     for name in _LITELLM:
         monkeypatch.setenv(f"LITELLM_LOCAL_{name}", "True")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("DEEPEVAL_TELEMETRY_OPT_OUT", "1")
-    monkeypatch.setenv("DEEPEVAL_UPDATE_WARNING_OPT_IN", "0")
-    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
-    monkeypatch.setenv("ANONYMIZED_TELEMETRY", "False")
-    monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("DSPY_CACHEDIR", str(tmp_path_factory.getbasetemp() / "dspy"))
     look_up = socket.getaddrinfo
 
