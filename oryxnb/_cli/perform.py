@@ -164,8 +164,8 @@ def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
     if not request.gated:
         return DONE
     if plan.needs_approval:
-        is_due = plan.new_calls or plan.new_judge_calls
-        say(f"The gate cannot decide: calls are still {'due' if is_due else 'to be checked, as --verify does'}.")
+        left = "due" if plan.has_calls_due else "to be checked, as --verify does"
+        say(f"The gate cannot decide: calls are still {left}.")
         return UNDECIDED
     say(str(gate := (session.result(state) if state else session.stored()).verdict().gate(request.margin)))
     return gate.code

@@ -121,9 +121,7 @@ class Walk:
         return current if self.spelling.is_recent else as_released
 
     def note(self, label: str, digest: str) -> str:
-        self.manifest[label] = (
-            digest if self.manifest.get(label, digest) == digest else mix(self.manifest[label], digest)
-        )
+        _enter(self.manifest, label, digest)
         return digest
 
     def note_unread(self, name: str, description: str, *, foreign: bool = False) -> None:
@@ -152,10 +150,7 @@ class Walk:
     def _note_settings(self, settings: Mapping[str, Any]) -> None:
         for label, value in settings.items():
             if not any(_names(each, label.lstrip("$")) for name in self.ignore for each in (name, name.lower())):
-                digest = mix(secrets.without_secrets(value, label, self.left_out))
-                self.settings[label] = (
-                    digest if self.settings.get(label, digest) == digest else mix(self.settings[label], digest)
-                )
+                _enter(self.settings, label, mix(secrets.without_secrets(value, label, self.left_out)))
 
     def _note_client(self, client: Any, label: str) -> None:
         if hasattr(client, "__dict__") and clients.is_read_whole(client):
@@ -410,6 +405,11 @@ class Walk:
         bases = [self.value(base, name) for base in cls.__bases__]
         own = self.note(name, mix(name, bases, self.value(described, name)))
         return mix(own, self._each(name, members, cls))
+
+
+def _enter(digests: dict[str, str], label: str, digest: str) -> None:
+    """Two things with one label share an entry."""
+    digests[label] = digest if digests.get(label, digest) == digest else mix(digests[label], digest)
 
 
 def _names(name: str, label: str) -> bool:

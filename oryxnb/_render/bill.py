@@ -107,7 +107,7 @@ def not_read(bill: Bill) -> list[str]:
     lines = [f"oryxnb cannot read {unread}, so each run checks the stored work, or makes it again where it cannot."]
     if bill.standing:
         lines.append(f"{count(bill.standing, 'call')} made towards this run will not be checked, unless verify=True.")
-    if bill.new_calls or bill.new_judge_calls or not bill.to_check:
+    if bill.has_calls_due or not bill.to_check:
         lines.append(
             f"To vouch that none of that changes an output, give ignore={list(bill.unread[:_MOST_NAMED])!r}. "
             "Changes inside it then go unnoticed, such as to a framework's tools, prompts or model."
@@ -139,7 +139,7 @@ def work(bill: Bill) -> str:
 
 def action(bill: Bill, *, retry: bool = False) -> str | None:
     """What the button that approves this bill says, or None if there is nothing to do but check."""
-    if bill.new_calls or bill.new_judge_calls:
+    if bill.has_calls_due:
         return f"{'Run' if bill.needs_approval and not retry else 'Retry'} {work(bill)}"
     return "Re-score (no model calls)" if bill.new_scores and not bill.to_check else None
 
@@ -152,9 +152,7 @@ def bill_text(bill: Bill) -> str:
         f"  {name:<{widths[0]}}  {stored:>{widths[1]}}  {new:>{widths[2]}}  {price:>{widths[3]}}  {why}".rstrip()
         for name, stored, new, price, why in rows
     ]
-    due = (
-        f"Due: {work(bill)}." if bill.new_calls or bill.new_judge_calls or bill.to_check else "No model calls are due."
-    )
+    due = f"Due: {work(bill)}." if bill.has_calls_due or bill.to_check else "No model calls are due."
     return "\n".join(
         [
             f"{bill.name}: {bill.shape}",

@@ -32,7 +32,7 @@ def at_terminal() -> bool:
 
 def _nobody_there(plan: Plan, paused: str) -> ConfirmationNeeded:
     fix = "Pass verify=True, which runs your code on its recorded replies and sends no model request."
-    if plan.new_calls or plan.new_judge_calls:
+    if plan.has_calls_due:
         fix = "Pass confirm=False to go ahead, with max_cost= to cap it."
     refusal = f"{paused}Not run: {work(plan)}. Nobody is here to approve that."
     return ConfirmationNeeded(" ".join([refusal, fix, *may_call_a_model(plan), *not_read(plan)]))
@@ -40,11 +40,7 @@ def _nobody_there(plan: Plan, paused: str) -> ConfirmationNeeded:
 
 def _ask_in_notebook(panel: PanelState, plan: Plan) -> NoReturn:
     """Show the panel, and halt the cell and those after it."""
-    press = (
-        "Run above, or pass confirm=False"
-        if plan.new_calls or plan.new_judge_calls
-        else "Check for changes above, or pass verify=True"
-    )
+    press = "Run above, or pass confirm=False" if plan.has_calls_due else "Check for changes above, or pass verify=True"
     message = f"Not run yet: {work(plan)}. Press {press}."
     if front_end() != "marimo":
         show(panel)

@@ -18,9 +18,10 @@ from oryxnb._core.run_info import RunInfo
 from oryxnb._core.version import __version__
 from oryxnb._engine.files.digests import Files
 from oryxnb._engine.plan.added_cases import with_added_cases
-from oryxnb._engine.plan.bill import Bill, Line, draw_up
+from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.plan.billing import Billings
 from oryxnb._engine.plan.identity import Identity, arm_identity, slot_identity
+from oryxnb._engine.plan.itemize import draw_up
 from oryxnb._engine.plan.snapshots import Snapshots
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.sweep_state import SweepState

@@ -10,8 +10,9 @@ from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._engine.plan import noise_probe, order
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
-from oryxnb._engine.plan.bill import evaluator_line, limit_for
+from oryxnb._engine.plan.bill import limit_for
 from oryxnb._engine.plan.freshness import Proof
+from oryxnb._engine.plan.itemize import evaluator_line
 from oryxnb._engine.plan.stored import Redo
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.run.run import Run

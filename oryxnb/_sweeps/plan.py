@@ -40,7 +40,7 @@ class Plan(Bill):
 
 def approving(plan: Plan) -> Approval:
     """What a click on this bill, or a yes to it, allows."""
-    if plan.new_calls or plan.new_judge_calls:
+    if plan.has_calls_due:
         return Approval(billed=True, limit=plan.limit)
     return CHECKING if plan.to_check else FREE_WORK
 

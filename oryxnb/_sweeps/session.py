@@ -19,8 +19,9 @@ from oryxnb._engine.capture.failures import describe
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.plan import column_check, notices, order, replay, subset
 from oryxnb._engine.plan.approval import CHECKING, Approval
-from oryxnb._engine.plan.bill import draw_up, limit_for
+from oryxnb._engine.plan.bill import limit_for
 from oryxnb._engine.plan.freshness import Proof
+from oryxnb._engine.plan.itemize import draw_up
 from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.stored import Redo
@@ -214,7 +215,7 @@ class Session:
             error = StoreError(f"{detail} The run has stopped; what it had is in this error's `.result`.")
             error.result = result
             raise error
-        is_whole = len(state.spec.cases) == len(state.spec.all_cases)
+        is_whole = state.spec.has_all_cases
         if result.complete and (closing := state.freshness.closing(whole=is_whole)):
             with suppress(StoreError):  # The store may be read-only.
                 write(self.spec.store, closing)

@@ -127,7 +127,7 @@ class Panel:
         if label and state.can_look_first and not state.failed:
             title = f"The first {FIRST_LOOK} cases, in every arm. The full run keeps their calls."
             offers.append(Button("first", f"Run {FIRST_LOOK} first", disabled=disabled, title=title))
-        if plan.new_calls or plan.new_judge_calls:
+        if plan.has_calls_due:
             offers.append(Button("check", "Check one call", disabled=disabled))
         if state.can_verify:
             is_main = bool(plan.to_check and not label)

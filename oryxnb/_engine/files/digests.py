@@ -3,7 +3,8 @@
 import glob
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatch
 from functools import cache, partial
 from hashlib import file_digest
 from pathlib import Path
@@ -54,6 +55,12 @@ def _content_digest(path: Path) -> str:
     if time.time() - status.st_ctime > 2:
         _known[path] = stamp, digest
     return digest
+
+
+def lists_any(key: str, paths: Iterable[str]) -> bool:
+    """Whether this is a listing that would have one of these paths in it."""
+    pattern = key.removeprefix(LISTING).replace("**/", "*")
+    return key.startswith(LISTING) and any(fnmatch(path, pattern) for path in paths)
 
 
 def is_cleared_away(key: str) -> bool:

@@ -7,7 +7,6 @@ import sys
 import traceback
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -15,7 +14,15 @@ from typing import Any
 
 from oryxnb._engine.files import locations
 from oryxnb._engine.files.caches import CacheUse
-from oryxnb._engine.files.digests import LISTING, NOT_FOLLOWED, OUTSIDE, REWRITTEN, digest_of, is_cleared_away
+from oryxnb._engine.files.digests import (
+    LISTING,
+    NOT_FOLLOWED,
+    OUTSIDE,
+    REWRITTEN,
+    digest_of,
+    is_cleared_away,
+    lists_any,
+)
 from oryxnb._fingerprint.libraries import is_library_file
 
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob"})
@@ -50,14 +57,9 @@ class Opens:
         written |= self.written
         found = {}
         for key, digest in (self.caches.files() | self.read).items():
-            pattern = key.removeprefix(LISTING).replace("**/", "*")
-            is_state = key in written or (key.startswith(LISTING) and any(fnmatch(path, pattern) for path in written))
-            if is_cleared_away(key):
-                continue
-            if digest in NOT_FOLLOWED or not is_state:
-                found[key] = digest
-            else:
-                found[key] = REWRITTEN
+            if not is_cleared_away(key):
+                is_state = key in written or lists_any(key, written)
+                found[key] = REWRITTEN if is_state and digest not in NOT_FOLLOWED else digest
         return found
 
 

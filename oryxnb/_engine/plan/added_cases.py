@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oryxnb._engine.plan.bill import Bill, Line, draw_up
+from oryxnb._engine.plan.bill import Bill, Line
+from oryxnb._engine.plan.itemize import draw_up
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._store import keys

@@ -36,15 +36,11 @@ def _note(
     }
 
 
-def _is_whole(state: SweepState) -> bool:
-    return len(state.spec.cases) == len(state.spec.all_cases)
-
-
 def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
     arm, rows = state.arms[index], state.rows_of(index)
     calls = [row.call for row in rows if row.call]
     was_finished = bool(arm.note and arm.note["key"] == arm.key and arm.note["finished"])
-    finished = len(calls) == len(rows) if _is_whole(state) else was_finished
+    finished = len(calls) == len(rows) if state.spec.has_all_cases else was_finished
     note = _note(state, arm.note, arm.identity, calls, finished=finished)
     note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}
     if state.note_arm(index, note):
@@ -59,12 +55,16 @@ def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
         identity = state.scorers[row.uses[place].scorer].identity
         if not (found or identity in state.cut_short):
             continue
-        finished = _is_whole(state) and not any(row.answered and row.state(place) == "due" for row, place in places)
+        finished = state.spec.has_all_cases and not any(
+            row.answered and row.state(place) == "due" for row, place in places
+        )
         note = _note(state, state.scorer_notes[name], identity, found, finished=finished)
         if state.note_scorer(name, note):
             yield pack(keys.note(state.spec.name, "scorer", name), note)
     for judge in state.pairs.judges:
-        finished = _is_whole(state) and not any(state.pairs.owed(p) for p in state.pairs.all if p.judge is judge)
+        finished = state.spec.has_all_cases and not any(
+            state.pairs.owed(p) for p in state.pairs.all if p.judge is judge
+        )
         found = state.pairs.used(judge)
         note = _note(state, state.scorer_notes[judge.name], judge.identity, found, finished=finished) | {
             "key": judge.key

@@ -88,7 +88,7 @@ def stored(state: "SweepState") -> Iterator[ReportAnalysis]:
     """The analyses, and failures, that hold for the state's rows."""
     for index, arm in enumerate(state.arms):
         for place, evaluator in enumerate(state.spec.report_evaluators):
-            if record := state.analyses.get(prefix(state, index, place)):
+            if record := state.analysis(index, place):
                 for analysis in [None] if record.error else record.analyses:
                     name = evaluator.get_serialization_name()
                     yield ReportAnalysis(arm=arm.name, name=name, analysis=analysis, error=record.error)

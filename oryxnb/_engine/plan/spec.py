@@ -135,6 +135,10 @@ class Spec:
         return len(self.targets) * len(self.cases) * self.repeats
 
     @property
+    def has_all_cases(self) -> bool:
+        return len(self.cases) == len(self.all_cases)
+
+    @property
     def axes(self) -> list[str]:
         return list(dict.fromkeys(axis for target in self.targets for axis in target.arm.cells))
 

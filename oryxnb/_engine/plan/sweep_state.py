@@ -267,7 +267,7 @@ class SweepState:
             if ids:
                 self.drop(lambda record: record.id in ids)
 
-        freshness.note_calls((row.call for row in self.rows), whole=len(self.spec.cases) == len(self.spec.all_cases))
+        freshness.note_calls((row.call for row in self.rows), whole=self.spec.has_all_cases)
         for arm, rows in zip(self.arms, self._by_arm, strict=True):
             calls = [row.call for row in rows if row.call and row.settled and not row.call.given]
             for call in (call for call in calls if call.untimed) if latency_is_due else ():

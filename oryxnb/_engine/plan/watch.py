@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path
 
 from oryxnb._core.errors import SetupError
-from oryxnb._engine.files.digests import LISTING
+from oryxnb._engine.files.digests import LISTING, lists_any
 from oryxnb._engine.plan.spec import Spec, Target
 from oryxnb._fingerprint.files import digest_files, hash_from, matching
 from oryxnb._store import checks, records
@@ -41,7 +40,7 @@ def watched_files(spec: Spec) -> set[Path]:
 def covers(watched: set[Path], root: Path, key: str) -> bool:
     """Whether a file, or a listing, that a call was seen to use is among these."""
     if key.startswith(LISTING):
-        return any(fnmatch(file.as_posix(), key.removeprefix(LISTING).replace("**/", "*")) for file in watched)
+        return lists_any(key, map(Path.as_posix, watched))
     return bool(watched) and (root / key).resolve() in watched
 
 

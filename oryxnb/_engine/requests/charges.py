@@ -50,7 +50,7 @@ def estimate(request: Request, read: int, written: int, own: Prices) -> float | 
 def of_reply(request: Request, reply: Json, headers: Mapping[str, str], own: Prices) -> Charge:
     """The cost is by `prices=`, else as the provider states it, else at the list price."""
     # The reply's name for the model is the surer: the request's may be an alias, or a deployment's.
-    served_by = str(reply.get("model") or reply.get("modelVersion") or "")
+    served_by = protocols.served_by(reply)
     names = [request.model or ""] if _maker(request) == "aws" else [served_by, request.model or ""]
     listed = next(filter(None, (prices.listed(name, request.host, _maker(request)) for name in names)), None)
     api = protocols.format_of(request.api, reply)

@@ -198,7 +198,7 @@ def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bo
     reply = streams.whole_reply(exchange, text)
     charge = charges.of_reply(exchange, reply, headers, own_prices)
     exchange.input_tokens, exchange.output_tokens, exchange.cached_tokens, exchange.cost = charge
-    exchange.model, exchange.served = exchange.model or reply.get("model"), _served_in(reply)
+    exchange.model, exchange.served = exchange.model or reply.get("model"), protocols.served_by(reply)
     # Only httpx has `multi_items`. urllib3's `items` lists a repeated header as often as it came.
     pairs = ((name.lower(), value) for name, value in getattr(headers, "multi_items", headers.items)())
     exchange.headers = [pair for pair in pairs if pair[0] not in _NOT_REPLAYED and not _CARRIES_KEY.search(pair[0])]
@@ -218,17 +218,13 @@ def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bo
     _keep_reply(exchange, text, reply)
 
 
-def _served_in(reply: dict[str, Any]) -> str:
-    return str(reply.get("model") or reply.get("modelVersion") or "")
-
-
 def snapshots(requests: Iterable[Request]) -> dict[str, list[str]]:
     """The snapshots that answered these, by each model's name and host. Version 1 has them only in the replies."""
     found: dict[str, set[str]] = {}
     for request in requests:
         if request.served is None and request.settings is None and request.reply is not None:
             with suppress(ValueError):
-                request.served = _served_in(streams.whole_reply(request, request.reply))
+                request.served = protocols.served_by(streams.whole_reply(request, request.reply))
         if request.served and not request.error:
             found.setdefault(f"{request.model} at {request.host}", set()).add(request.served)
     return {model: sorted(served) for model, served in found.items()}

@@ -100,6 +100,11 @@ def model_of(api: str, path: str, body: Any) -> str | None:
     return "" if api == "chat" else None
 
 
+def served_by(reply: dict[str, Any]) -> str:
+    """The model's name in a reply, or an empty text."""
+    return str(reply.get("model") or reply.get("modelVersion") or "")
+
+
 def format_of(api: str, reply: dict[str, Any]) -> str:
     """The protocol that a reply is in, which for InvokeModel only its fields tell."""
     if api != "invoke":
