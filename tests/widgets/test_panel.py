@@ -342,6 +342,9 @@ def test_an_unchecked_result_says_so_until_it_is_checked_also_after_a_restart(la
         expect(panel := nb.run(0)).to_contain_text(re.compile(r"12 to check.*Unchecked result of .*100", re.DOTALL))
         nb.screenshot("unchecked", panel)
         nb.saved_html(0, "Unchecked result of")
+        nb.page.reload()
+        nb.wait_idle()
+        expect(panel).to_contain_text("Unchecked result of")
         button(panel, "Check for changes").click()
         expect(panel).to_contain_text("3 of 12 checked calls changed")
         nb.screenshot("checked", panel)
@@ -352,6 +355,10 @@ def test_an_unchecked_result_says_so_until_it_is_checked_also_after_a_restart(la
         button(panel, r"Run 3 calls \+ 9 checks, about \$0.0013").click()
         expect(panel).to_contain_text("75.0%")
         expect(panel).not_to_contain_text("Unchecked")
+        nb.saved_html(0, "75.0%")
+        nb.reopen()
+        expect(nb.output(0)).to_contain_text("75.0%")
+        expect(nb.output(0)).not_to_contain_text("Unchecked")
         assert len(provider.requests) == 15
 
 
