@@ -13,6 +13,7 @@ from pathlib import PurePath
 from typing import Any
 
 from oryxnb._core import column_names
+from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._fingerprint.secrets import HIDDEN, is_secret, redact
 
@@ -204,7 +205,7 @@ def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | 
 
 def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
     try:
-        return inspect.signature(target)
+        return signature_of(target)
     except (TypeError, ValueError):  # Some built-in callables have none.
         return None
 

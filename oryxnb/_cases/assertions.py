@@ -1,15 +1,19 @@
 """The evaluator that stands for one of promptfoo's assertions on the text of an output."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import yaml
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext
 
+from oryxnb._cases import js_regex
 from oryxnb._cases.table import shorten
+from oryxnb._cases.values import as_text
 from oryxnb._core.typed_columns import plain
 
 
@@ -19,7 +23,8 @@ def _no_constant(name: str) -> None:
 
 _JSON = json.JSONDecoder(parse_constant=_no_constant)
 _NOT_JSON = object()
-_JSON_OPENING = re.compile(r'\{\s*["}]|\[')
+_LONGEST_OBJECT = 100_000
+_STRING_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*'|\S*://)|//.*""")
 
 
 def _parsed(text: str) -> Any:
@@ -29,16 +34,50 @@ def _parsed(text: str) -> Any:
         return _NOT_JSON
 
 
-def _contains_json(text: str) -> bool:
-    for opening in _JSON_OPENING.finditer(text):
-        with suppress(ValueError, RecursionError):
-            _JSON.raw_decode(text, opening.start())
-            return True
+def _is_object(text: str) -> bool:
+    """promptfoo reads it as YAML, so it takes bare keys, single quotes and comments."""
+    if _parsed(text) is not _NOT_JSON:
+        return True
+    uncommented = _STRING_OR_COMMENT.sub(lambda match: match[1] or "#", text)
+    with suppress(yaml.YAMLError, UnicodeError):
+        events = yaml.parse(uncommented, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return not any(isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None) for event in events)
     return False
 
 
+def _contains_json(text: str) -> bool:
+    """Whether an object starts at any brace. As in promptfoo, braces that the text leaves open are closed."""
+    opened = []
+    for brace in re.finditer("[{}]", text):
+        if brace[0] == "{":
+            opened.append(brace.start())
+        elif opened and _is_object(text[(start := opened.pop()) : min(brace.end(), start + _LONGEST_OBJECT)]):
+            return True
+    unclosed = ((depth, start) for depth, start in enumerate(reversed(opened), 1) if start + 1 < len(text))
+    return any(_is_object(text[start : start + _LONGEST_OBJECT] + "}" * depth) for depth, start in unclosed)
+
+
+def _as_javascript(value: Any) -> Any:
+    """JavaScript has one type of number, writes one that is not finite as null, and has only text for keys."""
+    if isinstance(value, dict):
+        return {as_text(key): _as_javascript(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_javascript, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _json(value: Any, *, sort_keys: bool = False) -> str:
+    compact = (",", ":")
+    return json.dumps(_as_javascript(value), ensure_ascii=False, separators=compact, default=str, sort_keys=sort_keys)
+
+
 def _equals(text: str, value: Any) -> bool:
-    return bool(text == value if isinstance(value, str) else _parsed(text) == value)
+    if isinstance(value, str):
+        return text == value
+    # As JSON, since in Python 1 is equal to True.
+    return (parsed := _parsed(text)) is not _NOT_JSON and _json(parsed, sort_keys=True) == _json(value, sort_keys=True)
 
 
 # Each is given the output's text and the assertion's value.
@@ -51,7 +90,7 @@ TESTS: dict[str, Callable[[str, Any], bool]] = {
     "icontains-any": lambda text, values: any(value.lower() in text.lower() for value in values),
     "icontains-all": lambda text, values: all(value.lower() in text.lower() for value in values),
     "starts-with": lambda text, value: text.startswith(value),
-    "regex": lambda text, value: re.search(value, text) is not None,
+    "regex": lambda text, value: js_regex.matches(value, text),
     "is-json": lambda text, _: _parsed(text) is not _NOT_JSON,
     "contains-json": lambda text, _: _contains_json(text),
 }
@@ -59,7 +98,7 @@ TESTS: dict[str, Callable[[str, Any], bool]] = {
 
 @dataclass
 class Assertion(Evaluator[Any, Any, Any]):
-    """One assertion. An output that is not text is tested as its JSON.
+    """One assertion. An output that is not text is tested as its compact JSON.
 
     Attributes:
         kind: A key of `TESTS`, or one with `not-` in front.
@@ -77,14 +116,15 @@ class Assertion(Evaluator[Any, Any, Any]):
             raise ValueError(f"The assertion {self.kind!r} is not supported")
 
     def _oryx_identity(self) -> tuple[Any, ...]:
-        return "promptfoo assertion", self.kind, self.value
+        # The number changes whenever a test does, so that stored scores are made again.
+        return "promptfoo assertion", 2, self.kind, self.value
 
     def get_default_evaluation_name(self) -> str:
         return self.evaluation_name
 
     def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluationReason:
         output = plain(ctx.output)
-        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, default=str)
+        text = output if isinstance(output, str) else _json(output)
         holds = TESTS[self.kind.removeprefix("not-")](text, self.value)
         if holds != self.kind.startswith("not-"):
             return EvaluationReason(value=True)

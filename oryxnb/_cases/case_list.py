@@ -70,6 +70,11 @@ class CaseList(list[AnyCase]):
         """
         return self._origin.notices
 
+    def _without_expected(self) -> int:
+        """How many cases lack an expected value, where others have one or the source has a column for it."""
+        lacking = sum(case.expected_output is None for case in self)
+        return lacking if lacking < len(self) or self._origin.routes.get("expected") else 0
+
     @property
     def evaluators(self) -> tuple[Evaluator[Any, Any, Any], ...]:
         """The evaluators that a dataset file lists for all its cases. Each case has them too, after its own.
@@ -124,4 +129,6 @@ class CaseList(list[AnyCase]):
             whole = f" out of {subset.of:,}" if subset.of else ""
             detail = f" ({subset.detail})" if subset.detail else ""
             notes.insert(0, f"Picked {how}{whole}{detail}, so they are not a random sample.")
-        return preview.summarise(self, len(self.excluded), origin.source, origin.routes, notes)
+        return preview.summarise(
+            self, len(self.excluded), self._without_expected(), origin.source, origin.routes, notes
+        )

@@ -136,7 +136,9 @@ def grid_table(
     ]
     numbers = [line.number for line in body]
     columns = list(names.values())
-    return Table(source=source, columns=columns, rows=rows, numbers=numbers, unit=unit, notes=notes, cautions=doubts)
+    return Table(
+        source=source, columns=columns, rows=rows, numbers=numbers, unit=unit, typed=False, notes=notes, cautions=doubts
+    )
 
 
 def headless_table(source: str, lines: list[Line], problems: Problems, unit: str) -> Table:

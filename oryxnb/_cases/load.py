@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_evals import Case
 
-from oryxnb._cases.answers import leak_notices
+from oryxnb._cases.answers import refuse_answers
 from oryxnb._cases.build import AnyCase, build_cases
 from oryxnb._cases.case_list import CaseList, Origin
 from oryxnb._cases.dataset import apply_settings, dataset_cases, is_dataset
@@ -17,11 +17,12 @@ from oryxnb._cases.grid import ONLY_COLUMN
 from oryxnb._cases.naming import named
 from oryxnb._cases.nested import with_paths
 from oryxnb._cases.preview import flagged
-from oryxnb._cases.promptfoo import with_assertions
+from oryxnb._cases.promptfoo import is_promptfoo, with_assertions
 from oryxnb._cases.routing import Request, route
 from oryxnb._cases.saved import is_saved, saved_cases
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import Problems, Table, shorten
+from oryxnb._cases.values import is_blank
 from oryxnb._core.column_names import HOLDOUT
 from oryxnb._core.errors import ArgumentError, CaseFileError
 
@@ -47,8 +48,9 @@ def load_cases(
             texts that are each one input. A file may be packed as .gz, .bz2 or .xz.
         inputs: One column (a scalar input), a list of columns (a dict) or a pydantic model; the other
             columns become metadata. By default every column is an input field except the name, the
-            expected value, `synthetic`, `holdout` and `expect_*`. A path such as "item.question" names
-            a value inside an object, here and in `expected` and `name_col`.
+            expected value, `synthetic`, `holdout` and `expect_*`, and one that looks like the answer is
+            refused. A path such as "item.question" names a value inside an object, here and in `expected`
+            and `name_col`.
         expected: A column or a pydantic model. By default the column `expected` or `expected_output`, or
             the columns `expected.<field>`.
         name_col: The column of case names, or None. A case with no name is named from its inputs.
@@ -104,11 +106,13 @@ def cases_by_row(
         return saved_cases(table, request, problems), {}
     if is_dataset(table) and not any(name.startswith("inputs.") for name in request.names()):
         return dataset_cases(table, request, problems), {}
-    table = with_paths(with_assertions(table, problems), request.names())
+    if is_promptfoo(table):
+        table, request = with_assertions(table, problems), request.with_name_as_input()
+    table = with_paths(table, request.names())
     routes = route(table, request)
     columns = routes.describe()
     if sent and request.inputs is None:
-        table.notices.extend(leak_notices(table, columns["inputs"]))
+        refuse_answers(table, columns["inputs"], problems)
     if files:
         _include_files(table, {*columns["inputs"], *columns["expected"], *columns["metadata"]}, files, problems)
     return build_cases(table, routes, request, problems), columns
@@ -121,6 +125,8 @@ def case_list(
     evaluators = apply_settings(table, cases, problems)
     cases = named(cases, table.place, problems)
     problems.raise_any()
+    if routes.get("expected") and all(is_blank(case.expected_output) for case in cases):
+        table.notices.append(f"No case has an expected value: {routes['expected'][0]!r} is empty in every row.")
     for caution in (*table.notices, *table.cautions):
         warnings.warn(f"{table.source}: {caution}", stacklevel=3)
     origin = Origin(

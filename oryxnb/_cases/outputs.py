@@ -1,6 +1,7 @@
 """Cases with outputs that exist already: a column for each arm (wide), or a row for each arm (long)."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from oryxnb._cases.table import Problems, Table, refuse
 from oryxnb._cases.values import as_text, is_blank
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
+from oryxnb._core.spellings import two_spellings
 from oryxnb._core.typed_columns import plain
 
 
@@ -29,7 +31,7 @@ class Outputs:
     """What `load_outputs` read.
 
     Attributes:
-        by_arm: Each arm's outputs by case name and repeat. An output that is empty or absent has no entry.
+        by_arm: Each arm's outputs by case name and repeat. A null or an empty cell has no entry.
     """
 
     cases: CaseList
@@ -98,7 +100,8 @@ def load_outputs(
     for case, group in zip(everyone, groups, strict=True):
         for index in group if case.name in running else ():
             for name, column in wanted.items():
-                if not is_blank(output := table.rows[index].get(column)):
+                output = table.rows[index].get(column)
+                if not is_blank(output) or (table.typed and output is not None):
                     by_arm[arms[index] or name][str(case.name), reps[index]] = output
     if cases and not any(by_arm.values()):
         refuse(table.source, "", f"every output in {' and '.join(map(repr, wanted.values()))} is empty.")
@@ -126,6 +129,14 @@ def _arm_names(table: Table, column: str, problems: Problems) -> list[str]:
     for index, name in enumerate(names):
         if not name:
             problems.add(table.place(index, column), "this row names no arm. Fill the cell or delete the row.")
+    for one, other in two_spellings(names):
+        spellings = f"{one!r} and {other!r}"
+        if unicodedata.normalize("NFC", one) == unicodedata.normalize("NFC", other):  # They would look the same.
+            spellings += f" ({one!a} and {other!a})"
+        problems.add(
+            table.place(names.index(other), column),
+            f"the arms {spellings} differ only in spelling. Spell them alike or, if they are two arms, rename one.",
+        )
     return names
 
 
@@ -175,6 +186,13 @@ def _same_cases(
         # Rows with no name that are alike even in their repeat number are separate cases.
         groups.setdefault((identity, len(earlier)), []).append(index)
         earlier.append(index)
+    rows_by_name = {case.name: index for index, case in enumerate(cases) if case.name}
+    for one, other in two_spellings(rows_by_name):
+        first, second = rows_by_name[one], rows_by_name[other]
+        if not _differ(cases[first].inputs, cases[second].inputs):
+            problems.add(
+                table.place(second), f"the cases {one!r} and {other!r} differ only in spelling. Keep one name."
+            )
     problems.raise_any()
     return list(groups.values())
 

@@ -48,15 +48,15 @@ def flagged(case: AnyCase, flag: str) -> bool:
 def summarise(
     cases: Sequence[AnyCase],
     held_out: int,
+    without_expected: int,
     source: str | None,
     routes: dict[str, list[str]],
     notes: Sequence[str],
 ) -> Summary:
     counts = [f"{len(cases):,} case{'' if len(cases) == 1 else 's'}" + (f" from {source}" if source else "")]
-    answered = sum(case.expected_output is not None for case in cases)
     others = {
         "synthetic": sum(flagged(case, SYNTHETIC) for case in cases),
-        "with no expected value": len(cases) - answered if answered else 0,
+        "with no expected value": without_expected,
         "more held out in .excluded": held_out,
     }
     counts += [f"{count:,} {what}" for what, count in others.items() if count]

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_evals.evaluators import LLMJudge
 
+from oryxnb._cases import js_regex
 from oryxnb._cases.assertions import TESTS, Assertion
 from oryxnb._cases.table import EVALUATORS, METADATA_PREFIX, Problems, Table, shorten
 from oryxnb._cases.values import as_text, is_blank
@@ -23,6 +24,8 @@ _OTHER_KINDS = (
 _CELL = re.compile(r"(?P<type>[a-z][a-z0-9]*(?:-[a-z0-9]+)*)(?P<threshold>\([\d.]+\))?(?::(?P<value>.*))?", re.DOTALL)
 _ASSERTIONS = re.compile(r"__expected\d*", re.IGNORECASE)
 _SETTINGS = re.compile(r"__(prefix|suffix|threshold|provideroutput|config:.*)", re.IGNORECASE)
+_ITEM = re.compile(r'\s*+(?:"(?P<quoted>(?:\\["\\]|""|[^"])*+)"\s*|(?!")(?P<bare>[^,]*))(?:,|\Z)')
+_KEEP_LISTS = {"disableVarExpansion": True}
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
@@ -31,12 +34,14 @@ def is_special(column: str) -> bool:
     return bool(_ASSERTIONS.fullmatch(column)) or column.startswith(METADATA_PREFIX)
 
 
+def is_promptfoo(table: Table) -> bool:
+    return _has_test_records(table) or any(map(is_special, table.columns))
+
+
 def with_assertions(table: Table, problems: Problems) -> Table:
-    """The table with its assertions as each row's evaluators. Any other table is returned as it is."""
+    """promptfoo's table, with its assertions as each row's evaluators."""
     if _has_test_records(table):
         table = _as_sheet(table, problems)
-    if not any(map(is_special, table.columns)):
-        return table
     asserting = [column for column in table.columns if _ASSERTIONS.fullmatch(column)]
     if asserting == ["__expected"] and not any(_spelled(row.get("__expected")) for row in table.rows):
         asserting = []  # Plain answers, which are the expected values.
@@ -67,11 +72,25 @@ def _renamed(column: str) -> str:
 
 def _cell(column: str, value: Any) -> Any:
     is_list = column.startswith(METADATA_PREFIX) and column.endswith("[]")
-    return _items(value) if is_list and isinstance(value, str) else value
+    return _metadata_items(value) if is_list and isinstance(value, str) else value
 
 
-def _items(text: str) -> list[str]:
+def _metadata_items(text: str) -> list[str]:
     return [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", text) if item.strip()]
+
+
+def _items(kind: str, text: str) -> list[str]:
+    """The texts between commas. One in double quotes may hold commas, and quotes that are doubled or escaped."""
+    items, position = [], 0
+    while position < len(text):
+        if (item := _ITEM.match(text, position)) is None:
+            raise ValueError(f"the assertion {kind!r} has a quote that is not closed, or no comma after one. Mend it.")
+        if item["quoted"] is not None:
+            items.append(re.sub(r'\\(["\\])|"(")', lambda escape: escape[1] or escape[2], item["quoted"]))
+        elif item["bare"].strip():
+            items.append(item["bare"].strip())
+        position = item.end()
+    return items
 
 
 def _has_test_records(table: Table) -> bool:
@@ -81,16 +100,23 @@ def _has_test_records(table: Table) -> bool:
 def _as_sheet(table: Table, problems: Problems) -> Table:
     """Test records in the sheet's layout, each on top of the file's `defaultTest`."""
     settings = dict(table.settings)
-    default = _cells_of(settings.pop("defaultTest", None) or {}, "defaultTest", problems)
+    default_test = settings.pop("defaultTest", None) or {}
+    default = _cells_of(default_test, "defaultTest", problems)
     rows = []
     for index, record in enumerate(table.rows):
         cells, assertions = _cells_of(record, table.place(index), problems)
         numbered = {f"__expected{n}": each for n, each in enumerate([*default[1], *assertions], 1)}
         rows.append(default[0] | cells | numbered)
+        keeps_lists = any(isinstance(each, dict) and each.get("options") for each in (default_test, record))
+        for name, value in () if keeps_lists else (default[0] | cells).items():
+            if not name.startswith(METADATA_PREFIX) and isinstance(value, list) and value and isinstance(value[0], str):
+                problems.add(
+                    table.place(index),
+                    f"promptfoo makes a test of each text in the list {name!r}, which is not supported. Write a test"
+                    " for each or, if the list is one input, add options: {disableVarExpansion: true}.",
+                )
     problems.raise_any()
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    if listed := [c for c in columns if c[:2] != "__" and any(isinstance(row.get(c), list) for row in rows)]:
-        table.cautions.append(f"The list in {listed[0]!r} is one input, where promptfoo may make a test of each item.")
     return replace(table, columns=columns, rows=rows, settings=settings)
 
 
@@ -101,6 +127,8 @@ def _cells_of(record: Any, place: str, problems: Problems) -> tuple[dict[str, An
         problems.add(place, "this must be written out here, as a mapping.")
         return {}, []
     given = {key: value for key, value in record.items() if value is not None}
+    if given.get("options") == _KEEP_LISTS:
+        del given["options"]
     if odd := [key for key, value in given.items() if not isinstance(value, shapes.get(key, type(None)))]:
         problems.add(
             place,
@@ -130,13 +158,21 @@ def _spelled(cell: Any) -> dict[str, Any] | None:
     return parts | {"type": _RUBRIC} if match["type"] == "grade" else parts
 
 
+def _from_cell(cell: Any) -> dict[str, Any]:
+    """A cell's assertion. Its list is split before any variable is filled in, so a variable may hold commas."""
+    spec = _spelled(cell) or {"type": "equals", "value": as_text(cell).strip()}
+    if spec["type"].endswith(("-any", "-all")) and "value" in spec:
+        spec["value"] = _items(spec["type"], spec["value"])
+    return spec
+
+
 def _evaluators(table: Table, index: int, columns: list[str], problems: Problems) -> list[Any]:
     row, evaluators, named = table.rows[index], [], Counter[str]()
     for column in columns:
         if is_blank(cell := row.get(column)):
             continue
-        spec = cell if isinstance(cell, dict) else _spelled(cell) or {"type": "equals", "value": cell}
         try:
+            spec = cell if isinstance(cell, dict) else _from_cell(cell)
             evaluator = _evaluator(spec, row)
         except ValueError as error:
             problems.add(table.place(index, None if table.keyed else column), str(error))
@@ -165,27 +201,32 @@ def _evaluator(spec: dict[str, Any], row: dict[str, Any]) -> Assertion | LLMJudg
             raise ValueError(f"the schema of the assertion {kind!r} is not supported. Use one of oryxnb.checks.")
         return Assertion(kind)
     if test.endswith(("-any", "-all")):
-        items = value if isinstance(value, list) else _items(_text(kind, value, row))
+        items = value if isinstance(value, list) else _items(kind, _text(kind, value, row))
         if not items:
             raise ValueError(f"the assertion {kind!r} needs a list of texts.")
         return Assertion(kind, [_text(kind, item, row) for item in items])
     if test == "equals" and isinstance(value, dict | list):
-        return Assertion(kind, value)
+        return Assertion(kind, value if isinstance(value, dict) else [_filled(kind, item, row) for item in value])
     text = _text(kind, value, row)
     if test == "regex":
         try:
-            re.compile(text)
+            js_regex.compiled(text)
         except re.error as error:
-            raise ValueError(f"Python cannot read the regex {shorten(text)!r} ({error}). Rewrite it.") from None
+            raise ValueError(f"the regex {shorten(text)!r} is not supported ({error.msg}). Rewrite it.") from None
     return LLMJudge(rubric=text) if kind == _RUBRIC else Assertion(kind, text)
 
 
 def _text(kind: str, value: Any, row: dict[str, Any]) -> str:
-    """An assertion's value, with each `{{variable}}` filled in from the row."""
     if is_blank(value) or isinstance(value, dict | list):
         raise ValueError(f"the assertion {kind!r} needs a text as its value.")
-    text = as_text(value)
-    unfilled = [name for name in _PLACEHOLDER.findall(text) if row.get(name) is None]
+    return str(_filled(kind, as_text(value), row))
+
+
+def _filled(kind: str, text: Any, row: dict[str, Any]) -> Any:
+    """A text with each `{{variable}}` filled in from the row. Any other value is returned as it is."""
+    if not isinstance(text, str):
+        return text
+    unfilled = [name for name in _PLACEHOLDER.findall(text) if isinstance(row.get(name), dict | list | None)]
     if text.startswith("file://") or unfilled or re.search(r"\{[{%]", _PLACEHOLDER.sub("", text)):
         raise ValueError(
             f"the value {shorten(text)!r} of the assertion {kind!r} is not supported. Write it out, with no more than"

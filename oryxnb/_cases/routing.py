@@ -1,7 +1,7 @@
 """Decides which column is the name, an input, the expected value or metadata."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -51,6 +51,11 @@ class Request:
             elif part:
                 names += [part] if isinstance(part, str) else part
         return names
+
+    def with_name_as_input(self) -> "Request":
+        """For a format in which `name` is a variable like any other. It names the cases only if `inputs` omits it."""
+        is_input = self.inputs is None or "name" in map(fold, replace(self, expected=None, name_col=None).names())
+        return replace(self, name_col=None) if self.name_col == "name" and is_input else self
 
     def known(self, *others: str) -> Known:
         """The test by which a header is recognised: it names one of these columns, or one with a set meaning."""
@@ -208,7 +213,7 @@ class _Router:
         return Part(fields=found, model=model)
 
     def _near_misses(self, rest: list[str], name: str | None, expected: Part) -> None:
-        """Point out a misspelt column. It is an error where it would reach the target as an input."""
+        """Point out a misspelt column. It is an error where the target would see it, or a case that it withholds."""
         absent = [flag for flag in (SYNTHETIC, HOLDOUT) if flag not in self._columns]
         absent += _EXPECTED if expected.column is None else ()
         absent += ["name"] if name is None and self._request.name_col else []
@@ -220,6 +225,8 @@ class _Router:
             question = f"Did you mean {near!r} for the column {column!r}?"
             if near and self._request.inputs is None:
                 self._problems.add("", f"{question} Rename it or, if it is an input, list the inputs with inputs=.")
+            elif near in (SYNTHETIC, HOLDOUT):
+                self._problems.add("", f"{question} Rename it: as it is spelled, it marks no case.")
             elif near:
                 self._table.cautions.append(f"{question} It was read as metadata.")
 

@@ -1,6 +1,7 @@
 """From a file, a frame or a list of dicts to a table."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from oryxnb._cases.frames import cell, read_frame
 from oryxnb._cases.grid import Known
 from oryxnb._cases.json_files import read_json, read_json_lines
 from oryxnb._cases.parquet import read_parquet
-from oryxnb._cases.table import Table, keyed_table, refuse, shorten
+from oryxnb._cases.table import Table, fold, keyed_table, refuse, shorten
 from oryxnb._cases.values import is_blank
 from oryxnb._cases.workbook import read_workbook
 from oryxnb._cases.yaml_files import read_yaml
@@ -26,6 +27,8 @@ Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | st
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _WORKBOOKS = (".xlsx", ".xlsm")
+# The keys under which OTLP nests its records.
+_TELEMETRY = re.compile("(resource|scope|instrumentationlibrary)(spans|logs|metrics)")
 
 
 def open_source(source: Source, *, encoding: str, sheet: Any, header: bool) -> CaseFiles | pd.DataFrame | list[Any]:
@@ -60,7 +63,18 @@ def read_table(
     else:
         records = [dict(item) if isinstance(item, Mapping) else item for item in source]
         table = keyed_table("the list", records, list(range(1, len(records) + 1)), "item")
+    if any(_TELEMETRY.fullmatch(fold(column)) for column in table.columns) or _is_jaeger(table):
+        refuse(
+            table.source,
+            "",
+            "this is an OpenTelemetry export, which holds batches of spans and not a case in each row. Write a row for"
+            " each trace, with its input and its output as columns.",
+        )
     return _without_empty_rows(table)
+
+
+def _is_jaeger(table: Table) -> bool:
+    return table.keyed and {"traceID", "spans"} <= set(table.columns)
 
 
 def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -> Table:

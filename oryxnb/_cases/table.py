@@ -26,6 +26,7 @@ class Table:
         source: What to call the table in a message, such as the file's name.
         numbers: Where each row is, counted in `unit`.
         keyed: Whether each row spelled its own keys, as in JSON, rather than sharing a header.
+        typed: Whether values have types, so that empty text can be told from an empty cell.
         settings: The keys beside `cases` in a JSON or YAML file.
         notes: What was left out, for the preview.
         cautions: What may not be as the user meant, for the preview and a warning.
@@ -38,6 +39,7 @@ class Table:
     numbers: list[int]
     unit: str = "line"
     keyed: bool = False
+    typed: bool = True
     settings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)

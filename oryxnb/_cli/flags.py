@@ -1,7 +1,6 @@
 """A repeatable, typed flag for each parameter of a task, or each argument of a sweep."""
 
 import datetime as dt
-import inspect
 from collections.abc import Mapping
 from enum import Enum
 from itertools import product
@@ -10,6 +9,7 @@ from typing import Any
 from oryxnb._arms import parameters as kinds
 from oryxnb._arms.axes import Fixed, Named, keywords, label, shown
 from oryxnb._arms.parameters import REQUIRED, ChoiceParameter, EnumParameter, Parameter
+from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import BaselineError, SetupError, did_you_mean
 from oryxnb._render.jinja import sendable
 from oryxnb._sweeps import task_eval
@@ -57,7 +57,7 @@ class Subject:
     def _from_signature(self) -> dict[str, Parameter]:
         listed = {name for arguments in (self._given.get("arms") or {}).values() for name in arguments}
         names = [name for name in keywords(self.target) if name not in {*OPTIONS, *listed}]
-        defaults = {name: inspect.signature(self.target).parameters[name].default for name in names}
+        defaults = {name: signature_of(self.target).parameters[name].default for name in names}
         return {name: kind for name, default in defaults.items() if (kind := _like([default]))}
 
     def _from_axis(self, name: str, given: Any) -> None:

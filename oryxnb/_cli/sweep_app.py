@@ -14,13 +14,14 @@ from oryxnb._cli import loading
 from oryxnb._cli.exits import exit_codes
 from oryxnb._cli.flags import Subject, flag
 from oryxnb._cli.perform import BESIDE_FILE, Request, perform
+from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.project import starting_from
 from oryxnb._render.jinja import sendable
 from oryxnb._sweeps import task_eval
 from oryxnb._sweeps.sweep import Sweep
 
-_BUILT_IN = list(inspect.signature(Request).parameters.values())
+_BUILT_IN = list(signature_of(Request).parameters.values())
 
 
 def _command_class(bare: dict[str, str]) -> type[TyperCommand]:

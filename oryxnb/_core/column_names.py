@@ -22,6 +22,7 @@ OUTPUT_TOKENS = "output_tokens"
 TOTAL_TOKENS = "total_tokens"
 COST = "cost"
 USAGE = (INPUT_TOKENS, OUTPUT_TOKENS, TOTAL_TOKENS, COST)
+AMOUNTS = (TASK_DURATION, TOTAL_DURATION, *USAGE)
 
 # A list of {"name", "args", "result"} in call order. Present only where an agent called tools.
 TOOL_CALLS = "trace_tool_calls"
@@ -32,7 +33,8 @@ TRUNCATED = "truncated"
 REFUSED = "refused"
 # How many earlier runs of the call ended in an error that was not the provider's.
 EARLIER_ERRORS = "earlier_errors"
-# The message of an exception that `count_as_wrong` names. Such a row has no output, no error and no scores.
+# The message of an exception that `count_as_wrong` names, or that a refusal caused. Such a row has no output, no
+# error and no scores.
 BAD_REPLY = "bad_reply"
 # The fields of a dict or model output that are None, which the frame cannot tell from missing ones.
 NONE_FIELDS = "none_fields"

@@ -56,6 +56,7 @@ class SequentialTest:
         cases: Length of the finished prefix that the test read.
         evidence: The e-value of each comparison, as (arm, versus, e-value).
         threshold: The e-value at which a comparison is decided.
+        unused_cases: Those past the prefix that have rows, since they were under way or stored. No figure counts them.
     """
 
     stopped: bool
@@ -65,6 +66,7 @@ class SequentialTest:
     evidence: tuple[tuple[str, str, float], ...]
     threshold: float
     final_alpha: float = 0.04
+    unused_cases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

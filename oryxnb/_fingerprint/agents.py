@@ -22,6 +22,7 @@ from pydantic_evals.evaluators import (
     llm_as_a_judge,
 )
 
+from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import SetupError
 from oryxnb._fingerprint import clients, secrets
 from oryxnb._fingerprint.libraries import given_fields, is_default, is_library, package
@@ -91,7 +92,7 @@ def _model(model: Model) -> dict[str, Any]:
 
 def _tool(tool: Tool[Any]) -> dict[str, Any]:
     # A schema made from a signature is covered by it, and its spelling can change with an upgrade.
-    by_hand = inspect.getfullargspec(tool.function).varkw is not None
+    by_hand = any(each.kind is each.VAR_KEYWORD for each in signature_of(tool.function).parameters.values())
     names = ("name", "description", "function", "prepare", "strict", "max_retries")
     return {name: getattr(tool, name) for name in names} | {"schema": by_hand and tool.function_schema.json_schema}
 
@@ -142,7 +143,7 @@ def _arguments(value: Any) -> dict[str, Any]:
 @cache
 def arguments_of(kind: type) -> dict[str, Any]:
     """Each argument of a class's constructor, with its default."""
-    signature = inspect.signature(inspect.getattr_static(kind, "__init__"))
+    signature = signature_of(inspect.getattr_static(kind, "__init__"))
     return {name: parameter.default for name, parameter in signature.parameters.items()}
 
 

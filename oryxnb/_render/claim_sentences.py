@@ -4,7 +4,7 @@ import math
 
 from oryxnb._analysis.metrics.result_data import Measure, ResultData
 from oryxnb._analysis.verdict import findings as f
-from oryxnb._analysis.verdict import outputs, sample
+from oryxnb._analysis.verdict import outputs, sample, unscored
 from oryxnb._analysis.verdict.gate import HiddenLoss, LossNotRuledOut
 from oryxnb._render.numbers import NOT_MEASURED, count, percent
 from oryxnb._render.wording import (
@@ -76,7 +76,7 @@ def _what_is_known(found: f.Undecided, measure: Measure) -> str:
     if found.repeats and found.repeats <= _MOST_REPEATS:
         cures.append(f"{found.repeats} repeats")
     if found.more_cases and followable(found.more_cases, difference.n_clusters):
-        new = f", from new values of {cluster}," if (cluster := measure.data.settings.cluster) else ""
+        new = f", from new values of {cluster}," if (cluster := measure.data.cluster) else ""
         cures.append(f"about {count(found.more_cases, 'more case')}{new}")
     widest = max(abs(difference.low), abs(difference.high))
     if not cures and math.isfinite(widest) and not (measure.is_rate and widest >= 1):
@@ -103,7 +103,23 @@ def _(found: f.Undecided, data: ResultData) -> str:
 def _(found: f.FragileLead, data: ResultData) -> str:
     rows = count(found.rows, "unscored row")
     arm, versus = data.title(found.arm), data.title(found.versus)
-    return f"The lead of {arm} over {versus} disappears with its {rows} counted as failed."
+    if found.versus not in found.arms:
+        how = f"its {rows} counted as failed"
+    elif found.arm not in found.arms:
+        how = f"the {rows} of {versus} counted as passed"
+    else:
+        how = f"the {rows} of both counted against it"
+    return f"The lead of {arm} over {versus} disappears with {how}."
+
+
+@sentence.register
+def _(found: unscored.FragileBudget, data: ResultData) -> str:
+    measure = measure_of(data, found)
+    scale = scale_of(measure)
+    return (
+        f"With its {count(found.rows, 'unscored row')} counted as failed, {data.title(found.arm)} has"
+        f" {estimate_text(scale, found.estimate)} on {found.metric}, against {budget_text(scale, measure.metric)}."
+    )
 
 
 @sentence.register
@@ -148,6 +164,14 @@ def _(found: sample.SharedInput, data: ResultData) -> str:
     return (
         f"{count(found.sharing, 'case')} share {count(found.texts, 'long text')} as their {found.key}. If cases on one"
         f" text rise and fall together, these intervals are too narrow: give cluster={found.key!r}."
+    )
+
+
+@sentence.register
+def _(found: sample.ClusteredByInput, data: ResultData) -> str:
+    return (
+        f"Cases that share a long text as their {found.key} are taken to rise and fall together, so the intervals are"
+        " clustered on it. If they are independent, give cluster=False."
     )
 
 
@@ -201,4 +225,6 @@ def _(found: LossNotRuledOut, data: ResultData) -> str:
 @sentence.register
 def _(found: HiddenLoss, data: ResultData) -> str:
     rows = count(found.rows, "unscored row")
-    return f"{data.title(found.arm)} has {rows} on {found.metric}, which could hide a regression."
+    arms = found.arms or (str(found.arm),)
+    have, whose = "has" if len(arms) == 1 else "have", "" if arms == (found.arm,) else f" of {data.title(found.arm)}"
+    return f"{listed_arms(data, arms)} {have} {rows} on {found.metric}, which could hide a regression{whose}."

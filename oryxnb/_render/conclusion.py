@@ -10,16 +10,19 @@ import numpy as np
 from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict import findings as f
-from oryxnb._analysis.verdict import judge_rules, outputs, sample
+from oryxnb._analysis.verdict import judge_rules, outputs, sample, unscored
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._render import preference_conclusion
 from oryxnb._render.numbers import NOT_MEASURED, count
 from oryxnb._render.wording import difference_text, estimate_text, joined, listed, listed_arms, obstacle, scale_of
+from oryxnb._stats.intervals import ALPHA
 
 _CLAUSES: dict[type[f.Finding], str] = {
     f.Incomplete: "the run is incomplete",
     f.OverBudget: "{arm} breaks its budget on {metric}",
     f.FragileLead: "the lead of {arm} rests on unscored rows",
+    f.Changed: "the two were scored differently",
+    unscored.FragileBudget: "{arm} keeps its budget on {metric} only if its unscored rows are left out",
     outputs.EarlierErrors: "some calls of {arm} passed only when run again",
     outputs.FragileGuardrail: "{arm} keeps its floor on {metric} only if its unusable replies are left out",
     sample.PartialSet: "the cases are no random sample",
@@ -51,7 +54,7 @@ def ending(data: ResultData, arm: str | None, obstacles: Sequence[f.Finding]) ->
         if isinstance(obstacles[0], f.OverBudget) and obstacles[0].arm == arm:
             clauses = clauses.removeprefix(f"{data.title(arm)} ")  # It is already the subject.
         return f", but {clauses}."
-    guardrails = [measure for measure in data.deciding if measure is not data.main]
+    guardrails = [measure for measure in data.deciding if measure is not data.main and not measure.is_beside]
     if arm is None or not guardrails:
         return "."
     unbudgeted = [each for each in guardrails if each.metric.budget is None]
@@ -129,6 +132,29 @@ def _by_versus(data: ResultData, comparisons: Iterable[Comparison]) -> dict[str,
     return arms
 
 
+def _worse_beside(data: ResultData) -> Iterator[str]:
+    """The largest fall on each later entry of `metric=`."""
+    for measure in (each for each in data.deciding if each.is_beside):
+        if falls := sorted((each for each in measure.comparisons if each.worse), key=lambda each: each.gain):
+            arm, versus = data.title(falls[0].arm), _versus(data, falls[0])
+            yield f"{arm} is worse than {versus} {_by(measure, falls[0])}."
+
+
+def _behind(measure: Measure, leader: str, others: Sequence[str]) -> Iterator[str]:
+    """The other arms that are shown to be worse than the leader, and those that are not."""
+    data, scale = measure.data, scale_of(measure)
+    # The leader was picked for its figure, so every pair of arms was a chance to find a difference.
+    alpha = ALPHA / math.comb(len(measure.ranked), 2)
+    gaps = {arm: measure.estimator.differences(data.arms.index(leader), data.arms.index(arm))[0] for arm in others}
+    behind = [arm for arm, gap in gaps.items() if gap.p < alpha and measure.metric.direction * gap.value > 0]
+    if unsettled := [arm for arm in others if arm not in behind]:
+        yield f"{_are(data, unsettled)} not clearly behind either."
+    if behind:
+        figures = [f"{data.title(arm)} ({scale.value(measure.estimates[arm].value)})" for arm in behind]
+        named = joined(figures) if len(behind) <= 3 else listed(figures, 3)
+        yield f"{named} {'is' if len(behind) == 1 else 'are'} clearly behind."
+
+
 def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]:
     data, label = assessment.data, measure.metric.label
     changed = [each for each in measure.comparisons if each.untested != "unchanged"]
@@ -166,6 +192,7 @@ def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]
     if worse := losses.pop(versus, None):
         yield f"{_are(data, worse)} worse{' too' if lead.worse else ''}."
     yield from (f"{_are(data, arms)} worse than {other}." for other, arms in losses.items())
+    yield from _worse_beside(data)
     told = own if lead.better else []
     told = told + [found for found in blocking if isinstance(found, f.OverBudget) and found.arm in tempting]
     if rest := in_the_way(data, (found for found in blocking if found not in told)):
@@ -191,6 +218,9 @@ def _among_equals(assessment: Assessment, measure: Measure) -> Iterator[str]:
     else:
         also = f", and {in_the_way(data, obstacles)}" if obstacles else ""
         yield f"No winner: the data cannot tell {arm} from {versus} on {label} ({_values(measure, comparison)}){also}."
+        if others := [arm for arm in data.contenders if arm not in (comparison.arm, comparison.versus)]:
+            yield from _behind(measure, leader, others)
+    yield from _worse_beside(data)
     yield from _passed_over(data, measure.ranked[: measure.ranked.index(leader)])
 
 
@@ -239,13 +269,14 @@ def _claim(assessment: Assessment) -> Iterator[str]:
         yield from _among_equals(assessment, measure)
 
 
-def _cut_off(assessment: Assessment) -> str:
-    """Replies that were cut off come first, since they may be all that a difference in quality is."""
-    found = [each for each in assessment.findings if isinstance(each, outputs.Truncated)]
-    if not found:
-        return ""
-    where = listed([f"{each.rows:,} of {each.calls:,} in {assessment.data.title(each.arm)}" for each in found], 3)
-    return f"Replies were cut off at the token limit: {where}. "
+def _cut_off_or_refused(assessment: Assessment) -> str:
+    """These come first, since they may be all that a difference in quality is."""
+    told = ""
+    for kind, what in ((outputs.Truncated, "cut off at the token limit"), (outputs.Refused, "refused or filtered")):
+        if found := [each for each in assessment.findings if isinstance(each, kind)]:
+            shares = [f"{each.rows:,} of {each.calls:,} in {assessment.data.title(each.arm)}" for each in found]
+            told += f"Replies were {what}: {listed(shares, 3)}. "
+    return told
 
 
 def _scope(data: ResultData) -> str:
@@ -259,8 +290,9 @@ def _scope(data: ResultData) -> str:
 def conclusion(assessment: Assessment) -> str:
     """The words that lead."""
     scope, claim = _scope(assessment.data), " ".join(_claim(assessment))
-    if scope and claim.startswith("No "):
+    names = tuple(f"{assessment.data.title(arm).removeprefix('after: ')}" for arm in assessment.data.arms)
+    if scope and claim.startswith("No ") and not claim.startswith(names):
         scope = scope.removesuffix(": ") + ", "
         claim = "no " + claim.removeprefix("No ")
     unchecked = f"Unchecked result of {facts.made}. " if (facts := assessment.data.facts).unchecked else ""
-    return unchecked + _cut_off(assessment) + scope + claim
+    return unchecked + _cut_off_or_refused(assessment) + scope + claim

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
-from oryxnb._analysis.compare.confusion import MOST_CLASSES, Confusion, class_columns
-from oryxnb._analysis.metrics.classes import NO_CLASS
+from oryxnb._analysis.compare.confusion import MOST_CLASSES, Confusion, matrices
+from oryxnb._analysis.metrics.class_codes import NO_CLASS
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.selection import Selection
 from oryxnb._render.jinja import render_html
@@ -66,7 +66,7 @@ class _Drawing:
 
     def name(self, code: int) -> str:
         if code < 0:
-            return "(anything else)" if code == _OTHER else "(bad reply)"
+            return "(anything else)" if code == _OTHER else "(no answer)"
         name = self._confusion.names[code]
         if name != name.strip() or not name:  # In quotes, or it would look like the class that it fails to match.
             name = repr(name)
@@ -124,9 +124,9 @@ class _Drawing:
 
 
 def _draw(data: ResultData, links: Links, chosen: str) -> Markup:
-    columns = data.once(class_columns)
+    columns = data.once(matrices)
     chosen = chosen or next(iter(columns))
-    drawing = _Drawing(Confusion.of(data, *columns[chosen]), links)
+    drawing = _Drawing(columns[chosen], links)
     buttons = [(name, name, name == chosen) for name in columns]
     return render_html(
         "confusion",
@@ -138,4 +138,4 @@ def _draw(data: ResultData, links: Links, chosen: str) -> Markup:
     )
 
 
-CONFUSION = Tab(name="Confusion", offered=lambda data: bool(data.once(class_columns)), draw=_draw)
+CONFUSION = Tab(name="Confusion", offered=lambda data: bool(data.once(matrices)), draw=_draw)

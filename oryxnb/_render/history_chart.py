@@ -6,7 +6,7 @@ import math
 from oryxnb._render.charts import Bar, Picture, bar_panel
 from oryxnb._render.numbers import Scale
 from oryxnb._render.style import arm_colours
-from oryxnb._store.versions import Version, Versions
+from oryxnb._store.versions import Version
 
 _MOST_VERSIONS, _MOST_ARMS = 8, 4
 
@@ -22,10 +22,14 @@ def _figures(version: Version, arm: str, *, lone: bool) -> dict[str, float | Non
     return next(iter(figures.values())) if lone and len(figures) == 1 else figures.get(arm)
 
 
-def over_versions(versions: Versions, metric: str) -> Picture | None:
-    """A panel for each arm whose figure has moved, those that moved last first. None with only one version."""
-    recent = [version for version in versions.recent if version.latest.metric == metric][:_MOST_VERSIONS]
-    if len(recent) < 2 or recent[0] is not versions.current:
+def over_versions(versions: list[Version], metric: str) -> Picture | None:
+    """A panel for each arm whose figure has moved, those that moved last first. None with only one version.
+
+    Args:
+        versions: The current one, then the others from the most recent.
+    """
+    recent = [version for version in versions if version.latest.metric == metric][:_MOST_VERSIONS]
+    if len(recent) < 2 or recent[0] is not versions[0]:
         return None
     now = recent[0].latest
     lone, scale, colours = len(now.figures) == 1, Scale(now.is_rate, now.unit), arm_colours(list(now.figures))
@@ -44,7 +48,7 @@ def over_versions(versions: Versions, metric: str) -> Picture | None:
                 value, low, high = (
                     math.nan if (at := figures[end]) is None else at for end in ("value", "low", "high")
                 )
-                current = version is versions.current
+                current = version is versions[0]
                 name = f"version {version.number}" + ", current" * current
                 figure = f"{scale.value(value)} ({version.changed:.32})"
                 bars.append(Bar(name, value, low, high, figure=figure, colour=colours[arm], hollow=not current))

@@ -103,6 +103,14 @@ def _(found: f.UninformativeJudge, data: ResultData) -> str:
     )
 
 
+def _by_labelling_all(chance: float) -> str:
+    if not chance:
+        return "Every output is labelled, so settling it takes more cases."
+    more_cases = ", so more cases may be needed too" if chance < 0.5 else ""
+    odds = "about " * (0.05 < chance < 0.95) + _in_ten(min(chance, 0.99))
+    return f"The chance that labelling every output would settle it is {odds}{more_cases}."
+
+
 @sentence.register
 def _(found: f.CorrectedDifference, data: ResultData) -> str:
     measure, corrected = measure_of(data, found), found.corrected
@@ -117,7 +125,7 @@ def _(found: f.CorrectedDifference, data: ResultData) -> str:
     if found.assumed is None:
         return told
     if found.more_labels is None:
-        return f"{told} Labelling every output is unlikely to settle a difference this size: that takes more cases."
+        return f"{told} {_by_labelling_all(found.chance or 0.0)}"
     return (
         f"{told} If the true difference is {scale.gap(found.assumed)}, about {count(found.more_labels, 'more label')} "
         "in each arm would have four chances in five of showing it."
@@ -179,8 +187,8 @@ def _(found: f.LabelsUnused, data: ResultData) -> str:
 @sentence.register
 def _(found: f.GappedSample, data: ResultData) -> str:
     return (
-        f"The labels for {found.metric} pass over {count(found.outputs, 'new or changed output')}, so they may "
-        "no longer be a random sample. The queue offers those first."
+        f"The labels for {found.metric} pass over {count(found.outputs, 'new or changed output')}, so the later "
+        "ones are no random sample. They count again once those are labelled, and the queue offers those first."
     )
 
 

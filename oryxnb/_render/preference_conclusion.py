@@ -26,7 +26,11 @@ def claim(assessment: Assessment, preference: Preference, ending: Ending) -> Ite
     elif data.baseline is not None:
         yield from _against_baseline(assessment, preference, measured, ending)
     else:
-        yield _among_equals(assessment, preference, measured[0], ending)
+        top = measured[0]
+        yield _among_equals(assessment, preference, top, ending)
+        others = (preference.between(top.arm, arm) for arm in data.arms if arm != top.versus)
+        if not top.significant and (behind := [each.versus for each in others if each and each.winner == top.arm]):
+            yield f"{listed_arms(data, behind)} {'is' if len(behind) == 1 else 'are'} clearly behind."
 
 
 def _score(matchup: Matchup) -> str:

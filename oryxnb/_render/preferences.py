@@ -113,7 +113,7 @@ def _(found: rules.PreferenceUndecided, data: ResultData) -> str:
 def _(found: rules.FragilePreference, data: ResultData) -> str:
     arm, versus = data.title(found.arm), data.title(found.versus)
     pairs = count(found.pairs, "unmeasured pair")
-    return f"The lead of {arm} over {versus} disappears with its {pairs} counted as lost."
+    return f"The lead of {arm} over {versus} disappears with the {pairs} counted as lost."
 
 
 @sentence.register

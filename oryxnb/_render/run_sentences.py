@@ -13,8 +13,8 @@ def _(found: f.CaseCount, data: ResultData) -> str:
     told = count(found.total, "case")
     if found.scored is not None:
         told += f" ({found.scored:,} scored)"
-    if data.settings.cluster:
-        told += f" in {count(data.n_clusters, 'cluster')} by {data.settings.cluster}"
+    if data.cluster:
+        told += f" in {count(data.n_clusters, 'cluster')} by {data.cluster}"
     return f"{told}, {found.repeats} repeats." if found.repeats > 1 else f"{told}."
 
 
@@ -40,6 +40,22 @@ def _(found: outputs.Truncated, data: ResultData) -> str:
         f"CUT OFF: in {data.title(found.arm)}, {found.rows:,} of {count(found.calls, 'call')} had a reply that ended"
         f" at the token limit ({listed(found.cases)}). They are scored as they stand, so raise the limit before"
         " judging their quality."
+    )
+
+
+@sentence.register
+def _(found: outputs.Refused, data: ResultData) -> str:
+    return (
+        f"REFUSED: in {data.title(found.arm)}, the model declined or a filter stopped {found.rows:,} of"
+        f" {count(found.calls, 'call')} ({listed(found.cases)}). A refusal is an answer, and is not left out."
+    )
+
+
+@sentence.register
+def _(found: outputs.EmptyAnswers, data: ResultData) -> str:
+    return (
+        f"EMPTY: in {data.title(found.arm)}, {found.rows:,} of {count(found.calls, 'call')} gave no answer"
+        f" ({listed(found.cases)}). Each is a miss."
     )
 
 
@@ -153,10 +169,13 @@ def _(found: f.Sequential, data: ResultData) -> str:
     test = found.test
     if not test.stopped:
         return f"The sequential test did not stop the run, so differences are tested at alpha {test.final_alpha:g}."
+    if not test.calls_saved:
+        return f"The claim rests on a sequential test, whose evidence passed {test.threshold:g} to 1. It saved no call."
+    unused = " Calls that were made past that point are stored, and not counted." * bool(test.unused_cases)
     return (
         f"Stopped early, after {test.cases:,} of {count(test.planned_cases, 'case')}, which saved "
         f"{count(test.calls_saved, 'call')}: the evidence passed {test.threshold:g} to 1. The claim rests on that "
-        "sequential test, not on the intervals, and the estimate at a stop runs high."
+        f"sequential test, not on the intervals, and the estimate at a stop runs high.{unused}"
     )
 
 

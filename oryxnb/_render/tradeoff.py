@@ -4,7 +4,7 @@ import math
 
 from markupsafe import Markup
 
-from oryxnb._analysis.compare.tradeoff import Choice, usual_prices
+from oryxnb._analysis.compare.tradeoff import Choice, ChoiceRestsOnUnscored, usual_prices
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.rules import assess
 from oryxnb._render import tradeoff_chart
@@ -39,6 +39,12 @@ def _saving(choice: Choice, arm: str, best: str) -> str:
     if 2 <= times <= len(_FRACTIONS) + 1 and math.isclose(other / own, times, rel_tol=0.05):
         return f"at {_FRACTIONS[times - 2]}{'' if times == 2 else ' of'} the {what}"
     return f"at {min(own / other, 0.99):.0%} of the {what}"
+
+
+@sentence.register
+def _(found: ChoiceRestsOnUnscored, data: ResultData) -> str:
+    rival, rows = data.title(found.versus), count(found.rows, "unscored row")
+    return f"{rival} has {rows}, which could put it well ahead of {data.title(found.arm)}. Retry them."
 
 
 def conclusion(choice: Choice) -> str:
@@ -80,7 +86,7 @@ def notes(choice: Choice) -> list[str]:
         elif rows:
             found.append(f"The {price.metric.label} of {data.title(arm)} is unknown, so it is not drawn.")
     if doubtful := [f"{n:,.0f} in {data.title(arm)}" for arm, n in data.per_arm(choice.doubtful).items() if n]:
-        found.append(f"Calls that are unscored or were run again count as failures in the choice: {listed(doubtful)}.")
+        found.append(f"Calls that are unscored or were run again count against the choice: {listed(doubtful)}.")
     for guardrail in data.deciding:
         if choice.cheapest and guardrail.budget_state(choice.cheapest) == "not demonstrated":
             name, label = data.title(choice.cheapest), guardrail.metric.label
@@ -88,7 +94,9 @@ def notes(choice: Choice) -> list[str]:
     if data.facts.dropped:
         found.append("The race stopped some arms early, so their figures are from fewer cases.")
     if choice.corrected:
-        found.append(f"This rests on the judge's figures for {choice.quality.metric.label}, not the corrected ones.")
+        found.append(
+            f"These are the judge's figures for {choice.quality.metric.label}. The choice heeds the corrected ones too."
+        )
     return found
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from oryxnb._analysis.compare.confusion import Confusion
 from oryxnb._analysis.compare.tradeoff import Choice
-from oryxnb._analysis.metrics.classes import NO_CLASS
+from oryxnb._analysis.metrics.class_codes import NO_CLASS
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.reading import Source
 from oryxnb._analysis.preferences import tables
@@ -82,7 +82,8 @@ class Choices(ResultBase):
 
         Returns:
             `arm, actual, predicted, count`, with a row for each combination that occurs. A repeat counts as often as
-            it was run. Calls that failed are left out, and a reply that `count_as_wrong` names has no `predicted`.
+            it was run. Calls that failed are left out. A refusal, a null answer and a reply that `count_as_wrong`
+            names have no `predicted`.
 
         Example:
             >>> from oryxnb import EvalResult

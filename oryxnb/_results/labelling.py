@@ -100,7 +100,7 @@ class Labelling(ResultBase):
         metric: MetricSpec | str | None = None,
         *,
         annotator: str | None = None,
-        random: bool = True,
+        random: bool | None = None,
         encoding: str = "utf-8",
     ) -> int:
         """Add the labels in a workbook or CSV, all or none, and return how many were new.
@@ -110,7 +110,8 @@ class Labelling(ResultBase):
                 and `annotator`. A preference also needs `versus`, and its label is the better arm's name, or tie.
             metric: As for `annotate`. A sheet from `label_sheet` knows its own.
             annotator: Whose labels they are, where the sheet does not say.
-            random: False if someone chose which outputs to label. Such labels are kept and shown, but correct nothing.
+            random: Whether the outputs were drawn at random. If someone chose them, the labels are kept and shown, but
+                correct nothing. It is required for a sheet of your own that does not cover every output.
             encoding: Of a CSV.
 
         Example:

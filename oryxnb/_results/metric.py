@@ -20,6 +20,12 @@ from oryxnb._results.base import ResultBase, basis_of
 PLANNED_CASES = 100
 
 
+def _one_class(positive: Class | None) -> Class:
+    if positive is None:
+        raise ArgumentError("positive must be one class, such as 'spam' or True, not None.")
+    return positive
+
+
 class Metric(MetricSpec, Displayable):
     """What to measure in a result's frame.
 
@@ -64,7 +70,7 @@ class Metric(MetricSpec, Displayable):
             >>> Metric.precision("precision", positive="spam").compute(df).value
             0.5
         """
-        return cls(label, predicted, statistic=Precision(actual=actual, positive=positive), **options)
+        return cls(label, predicted, statistic=Precision(actual=actual, positive=_one_class(positive)), **options)
 
     @classmethod
     def recall(
@@ -83,7 +89,7 @@ class Metric(MetricSpec, Displayable):
             >>> Metric.recall("recall", budget=0.9).compute(df).value
             0.5
         """
-        return cls(label, predicted, statistic=Recall(actual=actual, positive=positive), **options)
+        return cls(label, predicted, statistic=Recall(actual=actual, positive=_one_class(positive)), **options)
 
     @classmethod
     def f1(

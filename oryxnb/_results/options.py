@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from oryxnb._analysis.metrics.estimator import Cluster
 from oryxnb._analysis.metrics.metric import MetricSpec, usual_options
 from oryxnb._analysis.metrics.settings import Settings, as_tuple
 from oryxnb._core.errors import ArgumentError
@@ -29,7 +30,7 @@ def settings_from(
     guardrail: Guardrails = None,
     slices: str | Sequence[str] = (),
     baseline: object = None,
-    cluster: str | None = None,
+    cluster: Cluster = None,
     name: str | None = None,
     facts: RunInfo | None = None,
     preferences: Collection[str] = (),
@@ -38,7 +39,6 @@ def settings_from(
     facts = facts or RunInfo()
     preferences = {*preferences, *(each.name for each in facts.preferences)}
     given = as_tuple(metric)
-    # Every preference is shown in any case, so naming one matters only where it is to decide.
     metrics = [_metric(each) for each in given if not (isinstance(each, str) and each in preferences)]
     preference = next((each for each in given[:1] if isinstance(each, str) and each in preferences), None)
     deciding = metrics.pop(0) if metrics and preference is None else None
@@ -46,6 +46,7 @@ def settings_from(
         metric=deciding,
         preference=preference,
         beside=tuple(metrics),
+        listed_preferences=tuple(each for each in given[1:] if isinstance(each, str) and each in preferences),
         guardrails=as_tuple(guardrail),
         slices=as_tuple(slices),
         cluster=cluster,

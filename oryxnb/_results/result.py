@@ -9,11 +9,13 @@ import pandas as pd
 from pydantic_evals.reporting import EvaluationReport
 
 from oryxnb._analysis.compare import combining, sources
+from oryxnb._analysis.metrics.estimator import Cluster
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._analysis.verdict.slices import column_of
-from oryxnb._core.errors import ArgumentError, OryxError
+from oryxnb._core.errors import ArgumentError, OryxError, SetupError
 from oryxnb._core.run_info import RunInfo
+from oryxnb._core.spellings import two_spellings
 from oryxnb._render.bill import note_html
 from oryxnb._render.jinja import sendable, styled
 from oryxnb._results import saved
@@ -36,6 +38,15 @@ def _from_elsewhere(df: pd.DataFrame, settings: Settings, labels: PathLike | Non
     return Basis(blanked, dataclasses.replace(settings, facts=facts), labels)
 
 
+def _refuse_split_arms(data: ResultData) -> None:
+    """Two real arms may be called "a" and "A", but then they have cases in common."""
+    for one, other in two_spellings(data.arms):
+        if set(data.cases_in(data.rows_of(one))).isdisjoint(data.cases_in(data.rows_of(other))):
+            raise SetupError(
+                f"The arms {one!r} and {other!r} differ only in spelling, and share no case. Use one name."
+            )
+
+
 class EvalResult(Figures, Choices, Reading, Labelling, Usage, Exports):
     """A frame of calls, and what it shows. In a notebook it displays as the result view.
 
@@ -43,11 +54,12 @@ class EvalResult(Figures, Choices, Reading, Labelling, Usage, Exports):
         df: A row for each arm, case and repeat. One from elsewhere needs only `arm`, `case_name` and the
             metric's column.
         metric: What "better" means: a `Metric` or a column's name. In a list, the first decides the verdict and
-            the others are shown beside it. With none, every score column is shown.
+            any can fail the gate. With none, every score column is shown.
         guardrail: One `Metric` or a list, each of which must stay within its budget.
         slices: Columns by which to break the metric down.
         baseline: The arm to compare the others with; by default the one called "baseline".
-        cluster: A column whose cases rise and fall together, such as the document that they ask about.
+        cluster: A column whose cases rise and fall together, such as the document that they ask about. By default,
+            any long text that they share; False for none.
         name: For reports.
         labels: The folder of human labels; by default `labels/` in the project root.
         facts: What a sweep knows of its run beyond the frame.
@@ -67,7 +79,7 @@ class EvalResult(Figures, Choices, Reading, Labelling, Usage, Exports):
         guardrail: Guardrails = None,
         slices: Sequence[str] = (),
         baseline: str | None = None,
-        cluster: str | None = None,
+        cluster: Cluster = None,
         name: str | None = None,
         labels: PathLike | None = None,
         facts: RunInfo | None = None,
@@ -87,6 +99,7 @@ class EvalResult(Figures, Choices, Reading, Labelling, Usage, Exports):
             self._basis.data.measures  # noqa: B018
             for key in settings.slices:
                 column_of(self._basis.data, key)
+            _refuse_split_arms(self._basis.data)
 
     @classmethod
     def from_reports(cls, reports: Mapping[str, EvaluationReport[Any, Any, Any]], **options: Any) -> "EvalResult":

@@ -38,7 +38,7 @@ def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]]
     def stored(given: Source | None, metric: MetricSpec, role: str) -> str | None:
         if not callable(given):
             return given
-        name = f"{metric.label} ({role})"
+        name = metric.stand_in(role)
         try:
             series = evaluate(given, df, metric.label, settings.facts, about_the_case=role != "column")
             columns[name] = [None if gap else v for v, gap in zip(series.tolist(), series.isna().tolist(), strict=True)]
@@ -62,9 +62,11 @@ def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]]
         "metric": described(settings.metric),
         "preference": settings.preference,
         "beside": [described(metric) for metric in settings.beside],
+        "listed_preferences": settings.listed_preferences,
         "guardrails": [described(metric) for metric in settings.guardrails],
         "slices": list(settings.slices),
         "cluster": settings.cluster,
+        "shared_column": settings.shared_column,
         "baseline": settings.baseline,
         "pairs": settings.pairs,
         "reference": settings.reference,
@@ -94,9 +96,11 @@ def restored(data: dict[str, Any]) -> Settings:
         metric=data["metric"] and metric(data["metric"]),
         preference=data.get("preference"),
         beside=tuple(map(metric, data.get("beside", ()))),
+        listed_preferences=tuple(data.get("listed_preferences", ())),
         guardrails=tuple(map(metric, data["guardrails"])),
         slices=tuple(data["slices"]),
         cluster=data.get("cluster"),
+        shared_column=data.get("shared_column"),
         baseline=data["baseline"],
         pairs=tuple(map(tuple, data["pairs"])),
         reference=data["reference"],

@@ -5,6 +5,7 @@ The labels show what people say at each score of the judge's. That is then appli
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,17 @@ class Corrected:
         """By how much to multiply the labels to detect `gap` four times in five. Infinite if only cases can help."""
         room = gap**2 / power_factor() - self.from_cases
         return self.from_labels / room if room > 0 else math.inf
+
+    def chance_to_settle(self, labelled: float, alpha: float) -> float:
+        """The chance that the interval excludes zero once all is labelled, where a share `labelled` is now.
+
+        The labels to come move the estimate, by the part of its variance that they remove.
+        """
+        if labelled >= 1:
+            return 0.0
+        final = NormalDist(self.value, math.sqrt(self.from_labels * (1 - labelled)))
+        reach = z_for(1 - alpha) * math.sqrt(self.from_labels * labelled + self.from_cases)
+        return final.cdf(-reach) + 1 - final.cdf(reach)
 
 
 class Shares(NamedTuple):

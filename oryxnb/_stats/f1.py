@@ -1,5 +1,6 @@
-"""F1 of one class, and its mean over the classes."""
+"""F1 of one class, and the mean over the classes of precision, recall or F1."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,34 +24,55 @@ def from_jaccard(jaccard: Figure) -> Figure:
     return replace(jaccard, value=mapped(jaccard.value), bounds=bounds)
 
 
-def _f1(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
-    """Zero for a class that no row has, which the mean leaves out."""
-    scores: Floats = np.divide(2 * hits, actual + predicted, out=np.zeros_like(hits), where=actual > 0)
-    return scores
+def _entries(classes: Codes, members: Sequence[tuple[int, ...]]) -> tuple[Codes, Codes]:
+    """The row and the label of every label that these rows' classes stand for."""
+    sizes = np.fromiter(map(len, members), np.intp)
+    labels = np.array([label for each in members for label in each], dtype=np.intp)
+    rows = np.repeat(np.arange(len(classes)), sizes[classes])
+    within = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return rows, labels[(np.cumsum(sizes) - sizes)[classes][rows] + within]
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def macro(predicted: Codes, actual: Codes, cases: Codes, sampling: Sampling) -> Figure:
-    """The mean F1 of the actual classes, given each row's two classes and its case."""
-    width = int(max(predicted.max(initial=0), actual.max(initial=0))) + 1
-    # An entry is one case's counts for one class, and a cell one group's. Only those that occur are kept.
+def macro(
+    predicted: Codes,
+    actual: Codes,
+    members: Sequence[tuple[int, ...]],
+    cases: Codes,
+    sampling: Sampling,
+    of_counts: Callable[[Floats, Floats, Floats], Floats],
+) -> Figure:
+    """The mean score of the actual labels, given each row's two classes and its case.
+
+    Args:
+        members: The labels that each class stands for: one, or any number where rows have sets of labels.
+        of_counts: A label's score, from its hits, its actual rows and its predicted rows. 0 of 0 counts as 0.
+    """
+
+    def score(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
+        return np.nan_to_num(of_counts(hits, actual, predicted))
+
+    (true_rows, true), (said_rows, said) = _entries(actual, members), _entries(predicted, members)
+    width = int(max(true.max(initial=0), said.max(initial=0))) + 1
+    is_hit = np.isin(true_rows * width + true, said_rows * width + said)
+    # An entry is one case's counts for one label, and a cell one group's. Only those that occur are kept.
     entries, entry_of = np.unique(
-        np.concatenate([cases * width + actual, cases * width + predicted]), return_inverse=True
+        np.concatenate([cases[true_rows] * width + true, cases[said_rows] * width + said]), return_inverse=True
     )
-    as_actual, as_predicted = entry_of[: len(cases)], entry_of[len(cases) :]
+    as_actual, as_predicted = entry_of[: len(true)], entry_of[len(true) :]
     case_of = entries // width
     cells, cell_of = np.unique(sampling.groups[case_of] * width + entries % width, return_inverse=True)
-    own = [totals(rows, len(entries)) for rows in (as_actual[predicted == actual], as_actual, as_predicted)]
+    own = [totals(rows, len(entries)) for rows in (as_actual[is_hit], as_actual, as_predicted)]
     whole = [totals(cell_of, len(cells), counts) for counts in own]
 
-    scores, occurs = _f1(*whole), whole[1] > 0
+    scores, occurs = score(*whole), whole[1] > 0
     total, classes = (totals(cells // width, sampling.n_groups, each) for each in (scores, occurs))
     value = total / classes
 
     # Leaving a case out changes only the classes that it touches, and may remove one.
     rest = [all_cases[cell_of] - counts for all_cases, counts in zip(whole, own, strict=True)]
     size = len(sampling.groups)
-    total_without = total[sampling.groups] + totals(case_of, size, _f1(*rest) - scores[cell_of])
+    total_without = total[sampling.groups] + totals(case_of, size, score(*rest) - scores[cell_of])
     classes_without = classes[sampling.groups] - totals(case_of, size, occurs[cell_of] & (rest[1] == 0))
     rows = totals(cases, size)
     moved = np.where((rows > 0) & (classes_without > 0), value[sampling.groups] - total_without / classes_without, 0.0)

@@ -18,10 +18,13 @@ def evidence(log_wealth: Floats) -> Floats:
     return mean
 
 
-def e_value(differences: Floats) -> float:
-    """The evidence of a difference either way: the mean over bets of `prod(1 + bet * d)`."""
-    either_way = np.concatenate([BETS, -BETS])
-    return float(evidence(np.log1p(np.outer(differences, either_way)).sum(axis=0)))
+def e_value(gains: Floats, rival_gains: Floats) -> float:
+    """The evidence of a difference either way: the mean over both arms and all bets of `prod(1 + bet * gain)`.
+
+    Each arm's gains are the other's losses, but for what went unscored.
+    """
+    log_wealth = [np.log1p(np.outer(each, BETS)).sum(axis=0) for each in (gains, rival_gains)]
+    return float(evidence(np.concatenate(log_wealth)))
 
 
 def looks(cases: int) -> Iterator[int]:

@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from diskcache.core import DBNAME, DEFAULT_SETTINGS, METADATA, MODE_RAW
 
 from oryxnb._core.errors import StoreError
 from oryxnb._core.whole_file import PRIVATE
-from oryxnb._store.mounts import warn_if_remote
+from oryxnb._store import hosts
 
 FORMAT = 1
 DATABASE: str = DBNAME
@@ -30,6 +30,7 @@ _SETTINGS = {
     "cull_limit": 0,
     "sqlite_synchronous": 1,  # While it opens, diskcache commits each of its settings, and would wait for every one.
 }
+_SHARED = {"sqlite_journal_mode": "delete", "sqlite_mmap_size": 0}
 _BATCH, _WRITER_PAGES = 400, 2_000
 _UPSERT = f"""INSERT INTO Cache(key, raw, store_time, access_time, mode, value)
     SELECT column1, 1, ?, ?, {MODE_RAW}, column2 FROM (VALUES {{}}) WHERE true
@@ -109,6 +110,24 @@ def check_format(folder: Path) -> None:
         )
 
 
+def take_turn(folder: Path) -> hosts.Turn | None:
+    """On a shared file system, keep other hosts out. Even a reader would undo the journal of another host's writer."""
+    return hosts.Turn(folder) if hosts.is_shared(folder) else None
+
+
+def _leave_wal(folder: Path) -> None:
+    """The write-ahead log needs memory that is shared through a file, which a network file system cannot give."""
+    database = folder / DATABASE
+    if not os.access(database, os.W_OK):
+        return
+    with closing(sqlite3.connect(database, timeout=60, isolation_level=None)) as db:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # With this, a log that is there is read without that memory.
+        if db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+            if _has_table(db, "Settings"):  # diskcache would turn it on again.
+                db.executemany("UPDATE Settings SET value = ? WHERE key = ?", [(v, k) for k, v in _SHARED.items()])
+            db.execute("PRAGMA journal_mode = DELETE")
+
+
 def _connect(folder: Path) -> sqlite3.Connection:
     """A connection for reading, which works where nothing can be written."""
     try:
@@ -141,18 +160,29 @@ def _has_table(db: sqlite3.Connection, name: str) -> bool:
     return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchall())
 
 
+def _prepare(folder: Path, opened: ExitStack) -> hosts.Turn | None:
+    """Make a store on a shared file system safe to open, for as long as `opened` lasts."""
+    if turn := take_turn(folder):
+        opened.callback(turn.close)
+        if turn.writable:
+            _leave_wal(folder)
+    return turn
+
+
 class Reader:
     """Reads ranges of keys, which diskcache cannot. It creates nothing: a missing store is an empty one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._db: sqlite3.Connection | None = None
-        with explained(folder, "read"):
+        self._opened = ExitStack()
+        with explained(folder, "read"), ExitStack() as opened:
             check_format(folder)
             if (folder / DATABASE).exists():
-                self._db = _connect(folder)
-                if not _has_table(self._db, "Cache"):
-                    self.close()
+                _prepare(folder, opened)
+                db = opened.enter_context(closing(_connect(folder)))
+                if _has_table(db, "Cache"):
+                    self._db, self._opened = db, opened.pop_all()
 
     def scan(self, prefix: str) -> list[tuple[str, Any]]:
         """Every key that starts with `prefix`, in order, with its raw value."""
@@ -205,9 +235,8 @@ class Reader:
             return self._db.execute(f"SELECT {query}", values).fetchall()
 
     def close(self) -> None:
-        if self._db is not None:
-            self._db.close()
-            self._db = None
+        self._db = None
+        self._opened.close()
 
 
 class Cache:
@@ -215,20 +244,23 @@ class Cache:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with explained(folder, "open"):
+        with explained(folder, "open"), ExitStack() as opened:
             check_format(folder)
-            check_settings(folder)
-            warn_if_remote(folder)
             folder.mkdir(0o700, parents=True, exist_ok=True)
             # In a folder that holds other things too, hide only our own files from git.
-            ignored = f"/.gitignore\n/{DATABASE}*\n/{MARKER}\n/leases\n" if any(folder.iterdir()) else "*\n"
+            ignored = (
+                f"/.gitignore\n/{DATABASE}*\n/{MARKER}\n/leases\n/{hosts.FOLDER}\n" if any(folder.iterdir()) else "*\n"
+            )
+            self._turn = _prepare(folder, opened)
+            check_settings(folder)
             for name, text in ((".gitignore", ignored), (MARKER, json.dumps({"format": FORMAT}))):
                 if not (folder / name).exists():
                     (folder / name).touch(PRIVATE)
                     (folder / name).write_text(text)
             if not (folder / DATABASE).exists():
                 (folder / DATABASE).touch(PRIVATE)  # SQLite gives its journal the same permissions.
-            self._cache = diskcache.Cache(str(folder), disk=_InlineBytes, **_SETTINGS)
+            settings = _SETTINGS | (_SHARED if self._turn else {})
+            self._cache = opened.enter_context(closing(diskcache.Cache(str(folder), disk=_InlineBytes, **settings)))
             self._sql("PRAGMA synchronous = FULL")  # A committed call survives a power cut.
             # On macOS a plain fsync leaves the data in the drive's cache. This is not among the settings, since
             # diskcache stores those, and the first release refuses a store with one that it does not know.
@@ -237,6 +269,7 @@ class Cache:
             self._sql("PRAGMA mmap_size = 0")
             self._sql(f"PRAGMA cache_size = {_WRITER_PAGES}")
             self._file = (folder / DATABASE).stat()
+            self._opened = opened.pop_all()
 
     @property
     def _sql(self) -> Any:
@@ -250,6 +283,8 @@ class Cache:
 
     def commit(self, items: Iterable[tuple[str, bytes | None]]) -> None:
         """Write the items in one transaction. None deletes a key."""
+        if self._turn:
+            self._turn.check()
         with explained(self.folder, "write to"), self._cache.transact():
             self._check_still_there()
             latest, sql, now = dict(items), self._sql, time.time()
@@ -261,7 +296,7 @@ class Cache:
                 sql(_UPSERT.format(",".join(["(?, ?)"] * len(batch))), [now, now, *chain(*batch)])
 
     def close(self) -> None:
-        self._cache.close()
+        self._opened.close()
 
 
 def check_settings(folder: Path) -> None:

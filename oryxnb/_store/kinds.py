@@ -88,7 +88,7 @@ _ALL = (
     Kind(
         name=keys.SCORE,
         owner="arm",
-        rest=rf"{_NAME}/{_NAME}/{_ID}/[\w.~-]*/{_ID}",
+        rest=rf"{_NAME}/{_NAME}/{_ID}/[\w.~-]*(\+tools)?/{_ID}",
         check=shapes.work(ScoreRecord),
         noun="score",
         text="evaluators' reasons",

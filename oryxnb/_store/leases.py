@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import pairwise
@@ -19,6 +19,7 @@ from pathlib import Path
 
 from oryxnb._core.errors import StoreError
 from oryxnb._core.whole_file import PRIVATE
+from oryxnb._store.disk import take_turn
 
 _PRESENT = 2**40  # Past every lease. Each process with a run under way holds a shared lock on this byte.
 _MANY, _LULL_S = 100, 0.5
@@ -99,7 +100,9 @@ def sole_use(folder: Path, done: str) -> Iterator[None]:
     """Refuse if a run is under way on the store. One that starts during the block waits for its end."""
     path = folder / "leases"
     busy = f"A run is using the store at {folder}, so it was not {done}. Wait for the run to end, or stop it."
-    with _guard:
+    with _guard, ExitStack() as opened:
+        if turn := take_turn(folder):
+            opened.callback(turn.close)
         if path in _files:
             raise StoreError(busy)
         try:

@@ -1,24 +1,20 @@
 """Tells whether a folder is on a file system whose locks SQLite cannot rely on."""
 
 import re
-import warnings
 from pathlib import Path
 
 MOUNTS = Path("/proc/mounts")
 
-_NETWORK = ("nfs", "cifs", "smb", "afs", "9p", "lustre", "ceph", "gpfs", "beegfs", "glusterfs", "davfs", "vboxsf")
-# Any other FUSE mount, such as Colab's Drive or rclone, is taken to be remote.
-_LOCAL_FUSE = ("fuseblk", "fuse.fuse-overlayfs", "fuse.gocryptfs", "fuse.encfs", "fuse.bindfs", "fuse.mergerfs")
+# Any other type, such as NFS, Colab's Drive or rclone, may be mounted on several hosts at once.
+_LOCAL = re.compile(
+    r"ext[234]|xfs|btrfs|zfs|f2fs|jfs|bcachefs|reiserfs|tmpfs|ramfs|rootfs|overlay|aufs|ecryptfs|squashfs|erofs"
+    r"|vfat|exfat|ntfs3?|hfsplus|fuseblk|fuse\.fuse-overlayfs"
+)
 
 
-def warn_if_remote(folder: Path) -> None:
+def is_remote(folder: Path) -> bool:
     kind = _file_system(folder)
-    if kind.startswith(_NETWORK) or (kind.startswith("fuse") and kind not in _LOCAL_FUSE):
-        warnings.warn(
-            f"The store at {folder} is on a network file system ({kind}), where SQLite's locks are unreliable. "
-            "Point store= or ORYXNB_STORE at a local disk, and keep a copy with `oryxnb store --export`.",
-            stacklevel=2,
-        )
+    return bool(kind) and not _LOCAL.fullmatch(kind)
 
 
 def _file_system(folder: Path) -> str:

@@ -84,8 +84,9 @@ def _swap(folder: Path, draft: Path) -> Path:
     database = folder / disk.DATABASE
     kept = folder / f"{disk.DATABASE}.damaged-{dt.datetime.now():%y%m%d-%H%M%S}-{os.urandom(2).hex()}"
     shutil.copy(database, kept)
-    if _log_of(database).exists():
-        _log_of(database).replace(_log_of(kept))
+    for ending in ("-wal", "-journal"):
+        with suppress(FileNotFoundError):
+            os.replace(f"{database}{ending}", f"{kept}{ending}")
     (folder / f"{disk.DATABASE}-shm").unlink(missing_ok=True)
     shutil.copymode(database, draft / disk.DATABASE)
     for name in (disk.DATABASE, disk.MARKER):

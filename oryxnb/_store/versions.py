@@ -11,7 +11,7 @@ from oryxnb._store.runs import RunRecord
 
 @dataclass(eq=False)
 class Version:
-    """The runs of a sweep between two edits. `number` counts from 1, and `parent` was current before the edit."""
+    """The runs of a sweep between two edits. `number` counts from 1, and `parent` is what was edited."""
 
     number: int
     parent: "Version | None"
@@ -46,7 +46,7 @@ class Versions:
         for _, run in runs.visits(reader, sweep):
             version = self.holding(run.content) or self.continued_by(run, reader)
             if version is None:
-                version = Version(len(self.all) + 1, self.current)
+                version = Version(len(self.all) + 1, self.before(run))
                 self.all.append(version)
             if all(run is not known for known in version.runs):
                 version.runs.append(run)
@@ -56,6 +56,14 @@ class Versions:
     @property
     def current(self) -> Version | None:
         return self.recent[0] if self.recent else None
+
+    def on_cases_of(self, run: RunRecord) -> list[Version]:
+        """The versions that have this run's cases, by when each was last the current one."""
+        return [each for each in self.recent if each.latest.digests["cases"] == run.digests["cases"]]
+
+    def before(self, run: RunRecord) -> Version | None:
+        """What a new run is an edit of. Sweeps of one target share a name, and their cases tell them apart."""
+        return next(iter(self.on_cases_of(run)), self.current)
 
     def holding(self, content: str) -> Version | None:
         """The version that has a run of exactly these records."""

@@ -108,11 +108,11 @@ class WorkRecord:
             return False
         return bool(self.raised) or not _PROVIDERS.search(self.error)
 
-    def raised_one_of(self, names: Collection[str]) -> bool:
-        """Whether it ended in its own error of one of these classes."""
-        if not (names and self.error and self.own_error):
+    def is_wrong_answer(self, names: Collection[str]) -> bool:
+        """Whether it ended in an error that stands for a bad answer: one of these classes, or any after a refusal."""
+        if not (self.error and (names or self.refused) and self.own_error):
             return False
-        return any(name in names for name in self.raised or [self.error.partition(":")[0]])
+        return self.refused or any(name in names for name in self.raised or [self.error.partition(":")[0]])
 
     def packed(self) -> tuple[str, bytes]:
         """The key and value to store."""

@@ -8,7 +8,10 @@ from pydantic_evals import Dataset
 
 from oryxnb._arms.axes import Arm, check_call
 from oryxnb._cases import CaseList, as_cases
+from oryxnb._core.column_names import INPUT
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
+from oryxnb._core.shared_text import shared_text
+from oryxnb._core.typed_columns import spread
 from oryxnb._engine.plan.given_outputs import GivenOutputs
 from oryxnb._engine.plan.spec import Target
 from oryxnb._sweeps import task_eval
@@ -46,3 +49,9 @@ def cases_of(cases: Any, dataset: Any) -> CaseList:
     if cases is None and not isinstance(dataset, Dataset):
         raise ArgumentError(f"dataset= takes a pydantic-evals Dataset. Pass this {type(dataset).__name__} as cases=.")
     return as_cases(dataset.cases if cases is None else cases)
+
+
+def shared_column(cases: CaseList) -> str | None:
+    """The input column to cluster on by default. It is found in all the cases, so that a part of a run has it too."""
+    shared = shared_text(spread(INPUT, [case.inputs for case in cases]))
+    return shared.column if shared and shared.makes_clusters else None

@@ -55,7 +55,7 @@ class _Test:
             baseline = self.cases.arms.index(settings.baseline)
             self._pairs = [(arm, baseline) for arm in self._arms if arm != baseline]
         self._threshold = sequential.EVIDENCE * len(self._pairs)
-        self._gains = {pair: np.empty(0) for pair in self._pairs}
+        self._gains = {pair: np.empty((2, 0)) for pair in self._pairs}
         self._evidence: dict[tuple[int, int], float] = {}
         self._looks, self._at, self._stopped = deque(sequential.looks(self.cases.planned)), 0, False
 
@@ -68,15 +68,17 @@ class _Test:
                 break
             gains = [self.cases.gains(arm, start, self._at) for arm in self._arms]
             for arm, versus in self._pairs:
-                so_far = self._gains[arm, versus] = np.append(self._gains[arm, versus], gains[arm][versus])
-                self._evidence[arm, versus] = sequential.e_value(so_far)
+                so_far = self._gains[arm, versus] = np.hstack(
+                    [self._gains[arm, versus], [gains[arm][versus], gains[versus][arm]]]
+                )
+                self._evidence[arm, versus] = sequential.e_value(*so_far)
             self._stopped = self._comparison_settled() and self._guardrails_decided()
         return self._stopped
 
     def _comparison_settled(self) -> bool:
         """Whether every pair is decided or, with no baseline, one arm has beaten all the others."""
         settled = [pair for pair in self._pairs if self._evidence[pair] >= self._threshold]
-        ahead = [arm if self._gains[arm, versus].sum() > 0 else versus for arm, versus in settled]
+        ahead = [pair[int(self._gains[pair].sum(axis=1).argmax())] for pair in settled]
         has_leader = any(ahead.count(arm) == len(self._arms) - 1 for arm in ahead)
         return len(settled) == len(self._pairs) or (self._settings.baseline is None and has_leader)
 
@@ -94,14 +96,18 @@ class _Test:
     def outcome(self) -> SequentialTest:
         names, cases = self.cases.arms, self.cases
         evidence = tuple((names[arm], names[versus], value) for (arm, versus), value in self._evidence.items())
+        saved = sum(row.call is None for row in self._state.rows) if self._stopped else 0
+        # Where every call is stored anyway, the figures are the better for using them all.
+        used = self._at if saved else cases.finished(self._arms)
         return SequentialTest(
             stopped=self._stopped,
-            cases=cases.cases_in(self._at if self._stopped else cases.finished(self._arms)),
+            cases=cases.cases_in(used),
             planned_cases=cases.cases_in(cases.planned),
-            calls_saved=sum(row.call is None for row in self._state.rows) if self._stopped else 0,
+            calls_saved=saved,
             evidence=evidence if self._stopped else (),
             threshold=self._threshold,
             final_alpha=sequential.FINAL_ALPHA,
+            unused_cases=cases.tried_after(used) if saved else (),
         )
 
 

@@ -63,7 +63,7 @@ class FinishedCases:
         self._so_far: ResultData | None = None
 
         shape = len(self.arms), len(self._order)
-        self._passes, self._passes_at_worst = np.full(shape, np.nan), np.full(shape, np.nan)
+        self._passes, self._at_worst, self._at_best = (np.full(shape, np.nan) for _ in range(3))
         self._eligible, self._excluded, self._not_binary = (np.zeros(shape, dtype=bool) for _ in range(3))
 
     def reported(self, row: Row) -> None:
@@ -72,6 +72,11 @@ class FinishedCases:
     def cases_in(self, count: int) -> int:
         """The number of cases in the first `count` blocks."""
         return self._starts[count]
+
+    def tried_after(self, count: int) -> tuple[str, ...]:
+        """The names of the cases past the first `count` blocks that have a call."""
+        later = (case for case in self._order[self._starts[count] :] if any(row.call for row in self._rows[case]))
+        return tuple(str(self._state.spec.cases[case].name) for case in later)
 
     def finished(self, arms: Collection[int]) -> int:
         """How many blocks these arms have finished, with no gap. Later calls may name fewer arms, but no others."""
@@ -98,15 +103,14 @@ class FinishedCases:
             self.obstacle = "its metric's `where` takes different rows in different arms"
         return self.obstacle is None
 
-    def gains(self, arm: int, start: int, stop: int, *, at_worst: bool = False) -> Floats:
-        """What `arm` gained on each arm in each of these blocks, from -1 to 1. A case that either lacks adds nothing.
+    def gains(self, arm: int, start: int, stop: int) -> Floats:
+        """What `arm` gained on each arm in each of these blocks, from -1 to 1.
 
-        Args:
-            at_worst: Count the arm's own unscored rows as failures, so that it cannot gain by crashing.
+        Its own unscored rows count as failures, and the others' as passes. A case that both lack adds nothing.
         """
         cases = slice(self._starts[start], self._starts[stop])
-        own = self._passes_at_worst if at_worst else self._passes
-        by_case = np.nan_to_num(own[arm, cases] - self._passes[:, cases])
+        either = ~(np.isnan(self._passes[arm, cases]) & np.isnan(self._passes[:, cases]))
+        by_case = np.nan_to_num(self._at_worst[arm, cases] - self._at_best[:, cases]) * either
         by_block = np.add.reduceat(by_case, np.array(self._starts[start:stop]) - cases.start, axis=1)
         # One divisor for all, so that every case weighs the same, as it does in the metric.
         return by_block / self._largest
@@ -122,7 +126,9 @@ class FinishedCases:
         rows = [dataclasses.replace(row, case=place) for place, case in enumerate(cases) for row in self._rows[case]]
         table = dataclasses.replace(self._state.table, cases=[self._state.spec.cases[c] for c in cases], rows=rows)
         framed = to_frame(table)
-        facts = RunInfo(arms=tuple(self.arms), complete=False, added=framed.added)
+        facts = RunInfo(
+            arms=tuple(self.arms), complete=False, added=framed.added, parts=framed.parts, scorers=framed.scorers
+        )
         return ResultData(framed.df, dataclasses.replace(self._settings, slices=(), facts=facts))
 
     def _read_new_cases(self) -> None:
@@ -143,7 +149,8 @@ class FinishedCases:
             return by_case(rows.astype(float)) > 0
 
         self._passes[:, cases] = by_case(passes)
-        self._passes_at_worst[:, cases] = by_case(np.where(reading.unscored, 0, passes))
+        self._at_worst[:, cases] = by_case(np.where(reading.unscored, 0, passes))
+        self._at_best[:, cases] = by_case(np.where(measure.missing, 1, passes))
         self._eligible[:, cases] = has(reading.eligible)
         self._excluded[:, cases] = has(reading.excluded)
         self._not_binary[:, cases] = has((passes != 0) & (passes != 1) & ~np.isnan(passes))

@@ -33,7 +33,7 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
 
 LEAST_CALLS = 2_000
-_LAYOUT = 7  # Raise it when the frame or its facts are made differently.
+_LAYOUT = 8  # Raise it when the frame or its facts are made differently.
 _FROM_SPEC = ("root", "store", "subset")
 _MOST_BYTES = 500_000_000
 

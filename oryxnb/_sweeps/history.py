@@ -169,7 +169,7 @@ def record(state: SweepState, result: EvalResult) -> EvalResult:
         answers=_answers(answered),
         **_figures(result),
     )
-    changed = edit_between(versions.current.latest, run) if versions.current else "first run"
+    changed = edit_between(previous.latest, run) if (previous := versions.before(run)) else "first run"
     run = dataclasses.replace(run, changed=changed, continues=_continued(versions.alike(run), answered))
     del used, ids, answered  # In a large sweep they take as much memory as the rows will.
     rows = _rows(state, result, cases)
@@ -240,7 +240,7 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
     settings = saved.restored(body.settings)
     wrong = settings.facts.count_as_wrong
     rows = [
-        Row(arm, case, rep, uses[case], calls[call], list(map(scores.get, scored)), calls[call].raised_one_of(wrong))
+        Row(arm, case, rep, uses[case], calls[call], list(map(scores.get, scored)), calls[call].is_wrong_answer(wrong))
         for arm, case, rep, call, scored in body.rows
     ]
     table = RowTable(arms=[Arm(name=arm["name"], cells=arm["cells"]) for arm in body.arms], cases=cases, rows=rows)

@@ -13,17 +13,20 @@ class PanelHistory:
     """The history as seen from one result.
 
     Attributes:
-        others: The versions to compare with. The first is the previous one: it was current before this edit.
+        others: The versions to compare with. The first is the previous one, on the same cases where there is one.
         chosen: The one that `comparison` pairs with the result, while that is asked for.
     """
 
     def __init__(self, store: Path, result: EvalResult) -> None:
         versions = versions_of(store, str(result.name))
         self._store, self._result, self._own = store, result, versions.of_run(result.run_id)
-        self.others: list[Version] = [each for each in versions.recent if self._own and each is not self._own]
+        alike = versions.on_cases_of(self._own.latest) if self._own else []
+        ordered = dict.fromkeys([*alike, *versions.recent]) if self._own else {}
+        self.others: list[Version] = [each for each in ordered if each is not self._own]
         self.trend: Picture | None = None
-        if self.others and result.metric:
-            self.trend = over_versions(versions, result.metric.label)
+        if self._own and self.others and result.metric:
+            earlier = [each for each in self.others if each in alike] or self.others
+            self.trend = over_versions([self._own, *earlier], result.metric.label)
         self.chosen: Version | None = None
         self.comparison: EvalResult | None = None
 

@@ -24,8 +24,11 @@ class StoredRuns:
         try:
             with records.reading(self._store) as reader:
                 past = runs.stored(reader, self._sweep)
-            ids = [run.run_id for run in past]
-            for run in reversed(past[: ids.index(run_id)] if run_id in ids else past):
+            own = next((run for run in past if run.run_id == run_id), None)
+            earlier = past[: past.index(own)] if own else past
+            # Those on the same cases come first, since another sweep of this target may have another judge.
+            earlier.sort(key=lambda run: own is not None and run.digests["cases"] == own.digests["cases"])
+            for run in reversed(earlier):
                 if any(run.scorers.get(name, now) != now for name, now in fingerprints.items()):
                     return self._open(run.run_id)
         except OryxError:  # A pruned or damaged run. The labels still say what the judge of their day answered.

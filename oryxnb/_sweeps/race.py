@@ -4,6 +4,9 @@ from collections import deque
 from collections.abc import Callable, Collection
 from functools import cache, partial
 
+import numpy as np
+
+from oryxnb._analysis.metrics.estimator import Estimator
 from oryxnb._analysis.metrics.result_data import Measure
 from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._core.errors import ColumnError
@@ -50,7 +53,7 @@ class _Test:
     def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:
         self.cases = FinishedCases(state, settings, due)
         self._state = state
-        self._guardrails = [g for g in settings.guardrails if g.budget is not None and g != settings.metric]
+        self._guardrails = [g for g in settings.deciding if g.budget is not None and g != settings.metric]
         names = self.cases.arms
         baseline = "baseline" if settings.baseline is None else settings.baseline
         self._standings = Standings(len(names), kept=names.index(baseline) if baseline in names else None)
@@ -66,7 +69,7 @@ class _Test:
                 self._looks.clear()
                 break
             for arm in running:
-                self._standings.add(arm, self.cases.gains(arm, start, self._at, at_worst=True))
+                self._standings.add(arm, self.cases.gains(arm, start, self._at))
             self._standings.drop_beaten(partial(_may_replace, cache(self._budget_sides)))
         return len(running) < before
 
@@ -92,12 +95,17 @@ class _Test:
 
 
 def _budget_side(measure: Measure, arm: int) -> int:
-    metric, estimate = measure.metric, measure.estimator.estimates(arm, _GUARDRAIL_CONFIDENCE)[0]
-    assert metric.budget is not None
-    room = [metric.direction * (end - metric.budget) for end in (estimate.low, estimate.high)]
-    if all(each >= 0 for each in room):
+    """Unscored rows count against either finding."""
+    metric, budget, missing = measure.metric, measure.metric.budget, measure.missing & measure.is_rate
+    assert budget is not None
+
+    def room(estimator: Estimator) -> list[float]:
+        estimate = estimator.estimates(arm, _GUARDRAIL_CONFIDENCE)[0]
+        return [metric.direction * (end - budget) for end in (estimate.low, estimate.high)]
+
+    if all(each >= 0 for each in room(measure.assuming(missing))):
         return 1
-    return -1 if all(each < 0 for each in room) else 0
+    return -1 if all(each < 0 for each in room(measure.assuming(np.zeros_like(missing), missing))) else 0
 
 
 def _may_replace(budget_sides: Callable[[], list[list[int]]], rival: int, arm: int) -> bool:

@@ -1,16 +1,18 @@
 """`Sweep`."""
 
-import inspect
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
+from oryxnb._analysis.metrics.estimator import Cluster
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.settings import as_tuple
 from oryxnb._arms.axes import build_arms
 from oryxnb._cases.outputs import load_outputs
+from oryxnb._core.callables import signature_of
 from oryxnb._core.display import Displayable
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.project import project_root
@@ -65,7 +67,8 @@ class Sweep(Displayable):
         cases: What `load_cases` takes or returns, or a list of pydantic-evals `Case`.
         dataset: A pydantic-evals `Dataset` instead of `cases`, with its own evaluators.
         evaluators: Functions of `ctx`, pydantic-evals evaluators, `oryxnb.checks`, or `prefer`.
-        metric: What "better" means: a `Metric`, a column's name, or a list whose first entry decides.
+        metric: What "better" means: a `Metric`, a column's name, or a list. Its first entry decides the verdict,
+            and any can fail the gate.
         guardrail: One `Metric` or a list, each of which must stay within its budget.
         slices: Metadata keys or input fields by which to break the metric down.
         baseline: The arm to compare the others with; by default the one called "baseline".
@@ -89,7 +92,8 @@ class Sweep(Displayable):
         record: Keep the text of model requests. False keeps only their usage.
         replay: Answer a request that was sent before from the store.
         prices: Dollars for a million input and output tokens, by model name.
-        cluster: A metadata key whose cases rise and fall together, such as their document.
+        cluster: A metadata key whose cases rise and fall together, such as their document. By default, any long
+            text that they share; False for none.
         race: Stop calling an arm once it is shown to be worse than another.
         arms: Arms by name, each with its arguments.
         **axes: The target's arguments. A list, tuple or `named(...)` is an axis; anything else is fixed.
@@ -134,7 +138,7 @@ class Sweep(Displayable):
         record: bool = True,
         replay: bool = True,
         prices: Mapping[str, Sequence[float]] | None = None,
-        cluster: str | None = None,
+        cluster: Cluster = None,
         race: bool = False,
         arms: Mapping[str, Mapping[str, Any]] | None = None,
         **axes: Any,
@@ -158,6 +162,8 @@ class Sweep(Displayable):
         if isinstance(dataset, str | os.PathLike) and cases is None:
             cases, dataset = dataset, None
         loaded = arguments.cases_of(cases, dataset)
+        if cluster is None:
+            settings = dataclasses.replace(settings, shared_column=arguments.shared_column(loaded))
         listed = [*(dataset.evaluators if dataset else ()), *listed]
         targets = [arguments.bound(target, arm, OPTIONS) for arm in built]
         spec = Spec(
@@ -186,7 +192,8 @@ class Sweep(Displayable):
             record=record,
             replay=replay,
             prices=prices,
-            cluster=cluster,
+            cluster=cluster or None,
+            shared_column=settings.shared_column,
             race=race,
             measures_time=settings.measures_time,
             scorer_version=task_eval.scorer_version(targets[0]),
@@ -211,7 +218,8 @@ class Sweep(Displayable):
 
         Args:
             source: A file, frame or rows, as for `load_cases`.
-            outputs: The column of outputs, or in a wide table `{arm: column}`. An empty output is unmeasured.
+            outputs: The column of outputs, or in a wide table `{arm: column}`. A null or an empty cell is
+                unmeasured, and the text "" is an answer.
             arm: In a long table, the column of arm names.
             inputs: The input columns, as for `load_cases`; likewise `expected` and `name_col`.
             **options: Those of `Sweep` that are about scoring; and `encoding`, `sheet` and `booleans` for the file.
@@ -387,4 +395,4 @@ class Sweep(Displayable):
         return self._panel.asking().opened()
 
 
-OPTIONS = tuple(p.name for p in inspect.signature(Sweep).parameters.values() if p.kind is p.KEYWORD_ONLY)
+OPTIONS = tuple(p.name for p in signature_of(Sweep).parameters.values() if p.kind is p.KEYWORD_ONLY)

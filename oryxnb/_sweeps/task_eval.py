@@ -8,6 +8,7 @@ from pydantic_evals import Dataset
 
 from oryxnb._arms.axes import Arm, Fixed, Named
 from oryxnb._arms.parameters import REQUIRED, ListParameter, Parameter
+from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._engine.plan.spec import Target
 
@@ -104,7 +105,7 @@ def _declared(task: TaskEval, option: str) -> Any:
     if not inspect.ismethod(value) or option == "watch":
         return value
     try:
-        inspect.signature(value).bind()
+        signature_of(value).bind()
     except TypeError:
         raise SetupError(
             f"{type(task).__name__}.{option} has the name of an option of Sweep, so it must take no arguments and "

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext, EvaluatorOutput
 
-from oryxnb._core.callables import is_async
+from oryxnb._core.callables import is_async, signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb.checks import _reason
 from oryxnb.checks._check import Check, Findings, labels
@@ -25,7 +25,7 @@ _OUTPUT_AND_INPUTS = frozenset({"inputs", "output"})
 def _accepts(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool | None:
     """Whether `function` can be called so, or None for a built-in that does not say."""
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        signature_of(function).bind(*args, **kwargs)
     except TypeError:
         return False
     except ValueError:
@@ -159,7 +159,7 @@ def custom(
     """
     if not callable(function):
         raise ArgumentError(f"custom takes a function first, as in custom(f, name='polite'), not {show(function)}.")
-    takes_input = bool(_accepts(function, None, input=None)) and "input" in inspect.signature(function).parameters
+    takes_input = bool(_accepts(function, None, input=None)) and "input" in signature_of(function).parameters
     if not takes_input and _accepts(function, None) is False:
         raise ArgumentError("custom calls its function as f(output) or f(output, input=...). Give it those parameters.")
     own = getattr(getattr(function, "func", function), "__name__", "")

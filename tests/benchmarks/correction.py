@@ -58,6 +58,22 @@ def on_xstest(df, draws, *, new_cases):
     return {method: np.mean(samples, axis=0) for method, samples in found.items()}
 
 
+def chance_to_settle(draws, cases=100, labelled=25):
+    """The chance that the verdict states after a few labels, and whether labelling every output then settled it."""
+    people = draws.random((2, cases)) < np.array([[0.55 + draws.uniform(0, 0.25)], [0.55]])
+    judge = draws.random((2, cases)) < np.where(people, 0.9, 0.4)
+    df = pd.DataFrame(
+        {"arm": np.repeat(["a", "b"], cases), "case_name": list(range(cases)) * 2, "judge": judge.ravel()}
+    )
+
+    def corrected(labels):
+        answers = pd.Series(people.ravel(), dtype="boolean").where(df["case_name"] < labels)
+        findings = ev.EvalResult(df.assign(judge_human=answers), metric=METRIC, baseline="b").verdict().findings
+        return next(each for each in findings if each.kind in ("corrected_difference", "labels_disagree"))
+
+    return corrected(labelled).chance, corrected(cases).corrected.significant
+
+
 def main():
     draws, worst = np.random.default_rng(0), 1.0
     data = pd.read_csv(CHECKOUT.parent / "shared/data/xstest_labels.csv").query("safe_prompt == 1")
@@ -72,6 +88,10 @@ def main():
     alone = np.mean([result.deltas()["significant"][0] for result in results])
     clean = np.mean([result.verdict().winner is not None for result in results])
     print(f"equal arms, a partial judge: a win by the judge alone {alone:.1%}, a clean win with labels {clean:.1%}")
+    trials = np.array([each for _ in range(SAMPLES) if (each := chance_to_settle(draws))[0] is not None], dtype=float)
+    for name, group in (("under half", trials[trials[:, 0] < 0.5]), ("half or more", trials[trials[:, 0] >= 0.5])):
+        stated, settled = group.mean(axis=0)
+        print(f"a stated chance of {name}, {len(group)} times: {stated:.0%} on average, and {settled:.0%} settled")
     return int(worst < 0.92 or clean > 0.05)
 
 

@@ -74,6 +74,29 @@ def macro():
         yield f"macro F1, {cases} cases", covered(df, ev.Metric.f1("m"), truths)
 
 
+def label_sets():
+    """Each of five labels is on a case by its own share, and an arm finds it, or adds it, by chances of its own."""
+    shares, names = np.array([0.5, 0.4, 0.3, 0.2, 0.15]), np.array(list("abcde"))
+    for cases, (found, added) in product([20, 50, 200], [((0.8, 0.8), (0.05, 0.05)), ((0.6, 0.8), (0.05, 0.15))]):
+        draws, shape = np.random.default_rng(cases), (2, RUNS, cases, len(shares))
+        actual = draws.random((1, *shape[1:])) < shares
+        chance = np.where(actual, np.reshape(found, (2, 1, 1, 1)), np.reshape(added, (2, 1, 1, 1)))
+        columns = {
+            "output": special.ndtr(correlated(draws, shape)) < chance,
+            "expected": np.broadcast_to(actual, shape),
+        }
+        lists = {name: [names[row].tolist() for row in on.reshape(-1, len(shares))] for name, on in columns.items()}
+        df = frame((*shape[:3], 1)).assign(**lists)
+        hits, false_alarms = np.outer(found, shares), np.outer(added, 1 - shares)
+        truths = {
+            ev.Metric.precision: hits / (hits + false_alarms),
+            ev.Metric.recall: hits / shares,
+            ev.Metric.f1: 2 * hits / (hits + false_alarms + shares),
+        }
+        for metric, truth in truths.items():
+            yield f"{metric.__name__} of label sets, {cases} cases", covered(df, metric("m"), truth.mean(axis=1))
+
+
 def quantile():
     for (cases, repeats), q, factor in product([(20, 1), (80, 1), (250, 1), (60, 3)], [0.5, 0.9, 0.95], [1, 1.3]):
         draws, shape, scales = np.random.default_rng(cases), (2, RUNS, cases, repeats), np.array([1, factor])
@@ -128,7 +151,7 @@ def time_of_macro_f1():
     return f1 / rate
 
 
-def main(families=(binary, macro, quantile, clustered, skewed)):
+def main(families=(binary, macro, label_sets, quantile, clustered, skewed)):
     worst = {}
     for family in families:
         for name, coverage in family():

@@ -36,7 +36,7 @@ SAVED_OTHERWISE = {
 }
 
 
-@pytest.mark.parametrize("answer", ["expected", "label"])
+@pytest.mark.parametrize("answer", ["expected", "topic"])
 @pytest.mark.parametrize("change", SAVED_OTHERWISE)
 def test_a_file_as_people_save_it_gives_the_same_cases(change, answer):
     clean = f"question,{answer},user_tier\n{BODY}"

@@ -33,12 +33,46 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
         "answers",
     ],
 )
-def test_an_input_that_looks_like_the_answer_is_named_and_stays_an_input(column):
-    with pytest.warns(UserWarning, match=f"'{column}' looks like the answer"):
-        cases = load("a.csv", f"question,{column}\n2 + 3?,5\n")
-    assert inputs(cases) == [{"question": "2 + 3?", column: "5"}]
-    assert "sent to the model" in ev.load_cases(cases[:1]).notices[0]
+def test_an_input_that_looks_like_the_answer_is_refused_until_it_is_placed(column):
+    message = refusal("a.csv", f"question,{column}\n2 + 3?,5\n")
+    assert f"expected='{column}'" in message
+    assert "inputs=[" in message
+    assert inputs(ev.load_cases("a.csv", expected=column)) == [{"question": "2 + 3?"}]
     assert load("a.csv", f"question,{column}\n2 + 3?,5\n", inputs=["question", column]).notices == ()
+
+
+def test_an_answer_is_found_in_any_row_and_beside_another_expected_column():
+    rows = [{"item": {"question": n} | ({"solution": 1} if n == 70 else {}), "expected": 1} for n in range(100)]
+    with pytest.raises(ev.CaseFileError, match=r"'item\.solution' looks like the answer"):
+        ev.Sweep(str, cases=rows)
+
+
+SPAN = {"traceId": "5b8e", "spanId": "eee1", "name": "chat", "attributes": []}
+OTLP = {"resourceSpans": [{"resource": {}, "scopeSpans": [{"spans": [SPAN] * 40}]}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "document"),
+    [("a.json", OTLP), ("a.jsonl", OTLP), ("a.json", {"data": [{"traceID": "5b8e", "spans": [SPAN] * 40}]})],
+)
+def test_an_export_of_spans_is_not_one_case(name, document):
+    assert "OpenTelemetry export" in refusal(name, json.dumps(document))
+    with pytest.raises(ev.CaseFileError, match="OpenTelemetry export"):
+        ev.Sweep.from_outputs(name, outputs="output")
+
+
+def test_cases_with_no_expected_value_are_counted_on_the_preview_and_the_bill():
+    with pytest.warns(UserWarning, match="No case has an expected value"):
+        blank = load("a.csv", "question,expected\na,\nb,\n")
+    some, none = load("b.csv", "question,expected\na,1\nb,\n"), load("c.csv", "question\na\nb\n")
+    for shown in (repr, lambda cases: str(ev.Sweep(str, cases=cases).plan())):
+        assert "2 with no expected value" in shown(blank)
+        assert "1 with no expected value" in shown(some)
+        assert "no expected value" not in shown(none)
+
+
+def test_a_misspelt_holdout_column_never_lets_its_cases_run():
+    assert "Did you mean 'holdout'" in refusal("a.csv", "question,holdot\na,1\nb,\n", inputs="question")
 
 
 def test_a_column_about_the_answer_is_not_taken_for_it():
@@ -126,7 +160,7 @@ tests:
         ("file://check.py", "'file' is not supported"),
         ("is-json: {type: object}", "schema"),
         ("contains: {{q | upper}}", "not supported"),
-        ("regex: (", "cannot read the regex"),
+        ("regex: (", "regex '(' is not supported"),
     ],
 )
 def test_an_assertion_that_is_not_supported_is_refused_by_name(cell, named):
@@ -174,7 +208,7 @@ def test_a_path_names_a_value_inside_an_object_and_takes_it_out():
     assert (case.inputs, case.expected_output, case.metadata) == ("1 + 1", ["2", "two"], {"id": "a"})
     (case,) = ev.load_cases(rows, expected="item.answers.text", name_col="id")
     assert case.inputs == {"item": {"question": "1 + 1"}}
-    with pytest.warns(UserWarning, match="pass expected='item.answers'"):
+    with pytest.raises(ev.CaseFileError, match=r"expected='item\.answers'"):
         ev.load_cases(rows)
     with pytest.raises(ev.CaseFileError, match=r"Did you mean 'item\.question'"):
         ev.load_cases(rows, inputs="item.qestion")

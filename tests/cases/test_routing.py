@@ -137,7 +137,6 @@ def test_a_column_that_is_missing_or_misspelt_is_pointed_out(header, options, me
     [
         ("q,expcted", {"inputs": "q"}, "Did you mean 'expected'"),
         ("body,cuont", {"inputs": Ticket}, "Did you mean 'count'"),
-        ("q,expected_answer", {}, "the target will see it"),
     ],
 )
 def test_a_doubtful_column_loads_with_a_warning(header, options, message):

@@ -10,6 +10,11 @@ from tests.compatibility.situations import SITUATIONS
 VERDICTS = recorded("verdicts")
 # The remark that something is "not tracked" has become a finding of its own, which the gate heeds.
 VERDICTS["code_found_by_name"]["findings"][0] |= {"kind": "unchecked", "level": "serious"}
+# Labels on the outputs that an edit left alone were taken for a random sample, so those figures were wrong.
+del VERDICTS["edited_outputs"]["corrected"]
+VERDICTS["edited_outputs"]["findings"] = [
+    x for x in VERDICTS["edited_outputs"]["findings"] if x["kind"] == "gapped_sample"
+]
 
 
 @pytest.mark.parametrize("name", VERDICTS)

@@ -6,6 +6,7 @@ from tests.compatibility.recordings import departures, recorded
 from tests.compatibility.signatures import described, exported
 
 SIGNATURES = recorded("signatures")
+SIGNATURES["EvalResult.import_labels"]["defaults"].pop("random")  # A break that the changelog lists.
 
 
 def test_every_released_name_is_exported():

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+import oryxnb as ev
 from oryxnb._fingerprint import fingerprint
 from tests.fingerprint import portable
 
@@ -41,6 +43,27 @@ def test_a_type_that_only_type_checkers_import_needs_no_quotes(load):
     load(code)[1].run(confirm=False)
     assert load(code.replace('"Client" =', "Client ="), "BARE")[1].plan().new_calls == 0
     assert load(code.replace('"Client"', "Client"), "ALL")[1].run(confirm=False).df["error"].isna().all()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="Earlier Pythons evaluate annotations at once.")
+def test_any_function_of_the_users_may_name_such_a_type(load):
+    module, sweep = load("""
+        import oryxnb as ev
+        def target(n: Missing, side: Missing = "a") -> Missing: return side
+        def score(ctx: Missing) -> Missing: return True
+        def judge(inputs: Missing, first: Missing, second: Missing): return "tie"
+        def brief(output: Missing, input: Missing): return True
+        def grade(input: Missing, output: Missing, criteria: Missing): return 1.0
+        class Task(ev.TaskEval):
+            def dataset(self) -> Missing: return ["a"]
+            def case(self, inputs: Missing) -> Missing: return inputs
+    """)
+    checks = [ev.checks.custom(module.brief), ev.checks.semantic(module.grade, "Fine?")]
+    evaluators = [ev.when(checks, module.score), ev.prefer(module.judge)]
+    result = ev.sweep(module.target, cases=["a"], evaluators=evaluators, side=["a", "b"], confirm=False)
+    assert (result.df["score"].tolist(), result.pairs["score"].tolist()) == ([True, True], [0.5])
+    assert ev.sweep(module.Task, confirm=False).df["output"].tolist() == ["a"]
+    assert "--side" in CliRunner().invoke(ev.build_app(sweep), ["--help"]).output
 
 
 def test_a_marimo_cell_has_the_keys_of_the_same_code_in_a_file(load, monkeypatch):

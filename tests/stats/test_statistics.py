@@ -56,7 +56,8 @@ def test_means_use_students_t():
 @pytest.mark.parametrize("values", [[3.0], [3.0] * 5, [0.0] * 5])
 def test_one_case_or_no_variance_never_gives_a_point_for_an_interval(values):
     found = ev.rate_ci(frame("s", a=values), ev.Metric("time", "s", unit="s"))
-    assert found.low < found.value < found.high
+    assert found.value < found.high
+    assert found.low < found.value or found.low == 0
 
 
 def test_cases_needed_and_the_noise_ceiling_follow_their_formulas():

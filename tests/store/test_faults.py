@@ -257,14 +257,6 @@ def test_nothing_is_evicted_and_large_values_stay_in_the_database():
     assert not [entry for entry in Path(".oryxnb").iterdir() if entry.is_dir()]
 
 
-@pytest.mark.parametrize("kind", ["nfs4", "fuse.drive", "fuse.rclone", "fuse"])
-def test_a_network_file_system_gets_a_warning(project, monkeypatch, kind):
-    Path("mounts").write_text(f"/dev/sda / ext4 rw 0 0\nfiler:/export {project.resolve()} {kind} rw 0 0\n")
-    monkeypatch.setattr("oryxnb._store.mounts.MOUNTS", project / "mounts")
-    with pytest.warns(UserWarning, match="network file system"):
-        ev.sweep(str, cases=numbers(1), confirm=False)
-
-
 def test_any_error_in_writing_stops_the_run(monkeypatch):
     commit = Cache.commit
 

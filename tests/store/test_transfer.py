@@ -1,17 +1,23 @@
 """Export, import and pruning, which all rest on the table of record kinds."""
 
+import datetime as dt
 import gzip
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
+from pydantic_evals import Dataset, increment_eval_metric, set_eval_attribute
+from pydantic_evals.evaluators import ConfusionMatrixEvaluator, LLMJudge
 
 import oryxnb as ev
+from oryxnb import checks
 from oryxnb._store import keys, kinds, records
 from tests.store.commands import edit_store, rows, store
 from tests.support.data import CHECKOUT
-from tests.support.provider import KEY, asker
+from tests.support.provider import KEY, asker, model
 from tests.support.sweeps import ACCURACY, correct, numbers
 
 
@@ -36,6 +42,65 @@ def exported():
     assert "Exported 12 calls, 12 scores, 6 judgements and 1 run of double" in said
     assert "holds cases, evaluators' reasons and outputs" in said
     return result
+
+
+def search(query: str) -> str:
+    return "found"
+
+
+async def agent(n):
+    return (await Agent(TestModel(), tools=[search]).run(str(n))).output
+
+
+def typed(n):
+    set_eval_attribute("when", dt.date(2026, 1, 1))
+    increment_eval_metric("searches", 1)
+    return {"n": n, "picture": b"\x89PNG", "pair": (1, 2), "ratio": float("nan")}
+
+
+def from_a_file(n):
+    return Path("prompt.txt").read_text()
+
+
+def every_kind_of_sweep(provider):
+    """The target and options of each."""
+    ask, judge = asker(provider.url), LLMJudge("Fine?", model=model(provider.url))
+    halves = {"metric": "output", "cases": numbers(60), "side": [0, 1]}
+    matrix = Dataset(name="d", cases=numbers(3), report_evaluators=[ConfusionMatrixEvaluator()])
+    return {
+        "agent": (agent, {"evaluators": [checks.tool_call("search"), checks.one_of_tools(["search"])]}),
+        "agent with cases": (agent, {"evaluators": [lambda ctx: ctx.span_tree is not None and ctx.metadata["odd"]]}),
+        "client": (ask, {"evaluators": [ev.when([checks.non_empty()], judge)], "repeats": 2}),
+        "no text": (ask, {"record": False}),
+        "pairs": (ask, {"evaluators": [ev.prefer(longer)], "model": ["gpt-4o", "gpt-4o-mini"]}),
+        "types": (typed, {"evaluators": [lambda ctx: {"a b/é": 0.5, "label": "x"}]}),
+        "errors": (lambda n: 1 // (n % 2), {"count_as_wrong": ZeroDivisionError, "evaluators": [correct]}),
+        "files": (from_a_file, {"watch": "prompt.txt"}),
+        "report": (str, {"cases": None, "dataset": matrix}),
+        "promptfoo": (str, {"cases": [{"q": "a", "__expected": "contains: a"}]}),
+        "race": (lambda n, side: bool(side), halves | {"race": True}),
+        "early stop": (lambda n, side: bool(side), halves | {"stop_early": True}),
+    }
+
+
+def test_every_kind_of_sweep_is_imported_with_nothing_left_to_pay(provider):
+    Path("prompt.txt").write_text("Be brief.")
+    for name, (target, options) in every_kind_of_sweep(provider).items():
+        ours, theirs = (
+            ev.Sweep(target, **{"cases": numbers(3)} | options, name=name, store=f"{name}/{whose}")
+            for whose in ("ours", "theirs")
+        )
+        result = ours.run(confirm=False)
+        store("--export", name, "x.oryx", "--store", f"{name}/ours")
+        store("--import", "x.oryx", "--store", f"{name}/theirs")
+        plan = theirs.plan()
+        assert (name, plan.new_calls, plan.new_scores, plan.new_judge_calls) == (name, 0, 0, 0)
+        assert ev.load_run(result.run_id, store=f"{name}/theirs").df.to_csv() == result.df.to_csv()
+
+
+def test_an_agents_export_from_an_earlier_release_is_imported():
+    assert "1 call, 1 score" in store("--import", CHECKOUT / "tests/fixtures/v2/agent.oryx")
+    assert ev.load_run(ev.history("assistant")["run_id"][0]).df["tool_call.search"].tolist() == [True]
 
 
 def test_every_kind_of_record_is_in_the_table():

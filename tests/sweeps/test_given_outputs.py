@@ -1,14 +1,17 @@
 """`Sweep.from_outputs` scores what exists already."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from pydantic_evals.evaluators import MaxDuration
 
 import oryxnb as ev
+from tests.support.data import shared
 from tests.support.sweeps import correct
 
 WIDE = pd.DataFrame(
-    {"question": ["a", "b", "c"], "expected": ["A", "B", "C"], "old": ["A", "x", ""], "new": ["A", "B", "C"]}
+    {"question": ["a", "b", "c"], "expected": ["A", "B", "C"], "old": ["A", "x", None], "new": ["A", "B", "C"]}
 )
 ASKED = []
 
@@ -23,7 +26,7 @@ def wide(table=WIDE, **options):
     return ev.Sweep.from_outputs(table, outputs=arms, inputs="question", ignore=["ASKED"], **options)
 
 
-def test_a_wide_table_is_scored_with_no_calls_and_an_empty_output_is_unmeasured():
+def test_a_wide_table_is_scored_with_no_calls_and_a_null_output_is_unmeasured():
     sweep = wide(evaluators=[correct], metric="correct")
     assert (sweep.plan().new_calls, sweep.plan().new_scores) == (0, 5)
     result = sweep.run()
@@ -59,3 +62,43 @@ def test_what_needs_a_target_is_refused():
         wide(repeats=2)
     with pytest.raises(ev.SetupError, match="how long a call took"):
         wide(evaluators=[MaxDuration(1)])
+
+
+def test_empty_text_is_a_wrong_answer_and_only_a_null_or_an_empty_cell_is_unmeasured():
+    path, options = (
+        shared("inputs/empty-reply.jsonl"),
+        {"outputs": "reply", "evaluators": [correct], "metric": "correct"},
+    )
+    pd.read_json(path, lines=True).to_csv("replies.csv", index=False)
+    typed, cells = (ev.Sweep.from_outputs(each, **options).run() for each in (path, "replies.csv"))
+    assert typed.summary()[["value", "n", "unscored"]].to_numpy().tolist() == [[0.5, 2, 1]]
+    assert "EMPTY: in reply, 1 of 3 calls" in str(typed)
+    assert cells.summary()[["value", "n", "unscored"]].to_numpy().tolist() == [[1, 1, 2]]
+
+
+def test_people_can_vote_on_an_empty_reply():
+    table = WIDE.assign(name=["c0", "c1", "c2"], old=["x", "y", ""])
+    Path("votes.csv").write_text("case_name,arm,versus,label\n" + "".join(f"c{n},old,new,new\n" for n in range(3)))
+    assert wide(table).run().import_labels("votes.csv", "preferred") == 3
+
+
+@pytest.mark.parametrize(
+    "names", [("OLD", "old"), ("gpt 4", "gpt4"), ("v 2", "v\xa02"), ("old", "old."), ("é", "e\u0301"), ("1", "1.0")]
+)
+def test_an_arm_that_is_spelled_two_ways_is_refused(names):
+    rows = [
+        {"name": f"t{n}", "version": arm, "q": n, "reply": "yes"} for n, own in enumerate(names) for arm in (own, "new")
+    ]
+    with pytest.raises(ev.CaseFileError) as raised:
+        ev.Sweep.from_outputs(rows, outputs="reply", arm="version")
+    assert all(repr(name) in str(raised.value) for name in names)
+    with pytest.raises(ev.SetupError, match="differ only in spelling"):
+        ev.EvalResult(pd.DataFrame(rows).rename(columns={"name": "case_name", "version": "arm"}))
+
+
+def test_arms_that_only_look_alike_are_kept_and_a_case_that_is_spelled_two_ways_is_refused():
+    arms = ["1.1", "1.10", "-1", "1", "a-b", "ab"]
+    rows = [{"name": "t1", "version": arm, "q": 1, "reply": "yes"} for arm in arms]
+    assert ev.Sweep.from_outputs(rows, outputs="reply", arm="version").arms == arms
+    with pytest.raises(ev.CaseFileError, match="'t1' and 'T1'"):
+        ev.Sweep.from_outputs([*rows[:-1], rows[-1] | {"name": "T1"}], outputs="reply", arm="version")

@@ -9,6 +9,7 @@ from oryxnb._store import keys, records
 from oryxnb._store.writer import write
 from tests.support.provider import asker
 from tests.support.sweeps import ACCURACY, correct, numbers
+from tests.support.views import press, text
 
 
 class Editable:
@@ -114,3 +115,24 @@ def test_a_past_run_keeps_the_prompts_that_it_sent(provider):
     both = ev.combine(before=ev.load_run(before.run_id), after=sweep.run(confirm=False))
     assert "Count to 1" in str(both.transcript("c1", "before"))
     assert "Spell 1" in str(both.transcript("c1", "after"))
+
+
+def test_the_previous_version_is_the_last_one_on_the_same_cases():
+    settings = {"right": 10}
+
+    def target(n):
+        return 2 * n if n % 20 < settings["right"] else -1
+
+    easy, hard = (
+        ev.Sweep(target, cases=cases, evaluators=[correct], metric=ACCURACY) for cases in (numbers(20), numbers(40))
+    )
+    for settings["right"] in (10, 20):
+        easy.run(confirm=False)
+        hard.run(confirm=False)
+    versions = ev.history("target")
+    assert versions["previous"].tolist()[2:] == [1, 2]
+    assert not versions["changed"][2:].str.contains("cases").any()
+    for sweep, before in ((easy, 1), (hard, 2)):
+        press(panel := ev.widget(sweep), "Compare with previous run")
+        assert f"Before is version {before}" in text(panel)
+        assert "after is better than before by 50.0 points" in text(panel)

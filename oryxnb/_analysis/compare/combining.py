@@ -230,6 +230,7 @@ def combined(results: Mapping[str, ResultData]) -> tuple[pd.DataFrame, Settings]
         reference=first.name if by_arm else None,
         unchanged=tuple(unchanged),
         preference=None,
+        listed_preferences=(),
         labels={},
         changes=tuple(change for each in later for change in _changes(each.name, each.data, first.name, first.data)),
         facts=_facts(members, last.facts, df, added),

@@ -1,16 +1,20 @@
 """Each arm's predicted classes against the actual ones."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oryxnb._analysis.metrics.classes import NO_CLASS, OfClasses, classes_of
-from oryxnb._analysis.metrics.reading import Source, evaluate
+from oryxnb._analysis.metrics.class_codes import NO_CLASS, ClassCodes
+from oryxnb._analysis.metrics.classes import OfClasses, names_no_class
+from oryxnb._analysis.metrics.metric import MetricSpec
+from oryxnb._analysis.metrics.reading import Reader, Source, evaluate
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
+from oryxnb._core.errors import ColumnError
 from oryxnb._stats.intervals import Codes, Mask
 
 MOST_CLASSES = 50
@@ -30,7 +34,7 @@ class Confusion:
     """The classes of every row, read as precision, recall and F1 read them.
 
     Attributes:
-        predicted: NO_CLASS for a reply that was counted as wrong.
+        predicted: NO_CLASS for a reply that names no class, or was counted as wrong.
         names: Of each code, and `values` its first value as the frame has it.
         scored: The rows in the matrix. `unscored` are those left out for lack of an output or an actual class.
     """
@@ -40,30 +44,37 @@ class Confusion:
     actual: Codes
     names: list[str]
     values: list[Any]
+    are_sets: bool
     scored: Mask
     unscored: Mask
 
     @classmethod
-    def of(cls, data: ResultData, predicted: Source, actual: Source) -> "Confusion":
+    def of(cls, data: ResultData, predicted: Source, actual: Source, metric: MetricSpec | None = None) -> "Confusion":
+        """With a `metric`, it has that metric's rows, and reads true and false as that does."""
         said = evaluate(predicted, data.df, "confusion", data.facts)
         true = evaluate(actual, data.df, "confusion", data.facts, about_the_case=True)
         said = said.where(~(data.errored | data.bad_replies))
-        predictions, actuals, names = classes_of(said, true)
+        flags = metric is not None and isinstance(getattr(metric.statistic, "positive", None), bool)
+        found = ClassCodes.of(said, true, flags=flags)
+        predictions, actuals, names = found.predicted, found.actual, found.names
         values: list[Any] = [None] * len(names)
         for series, codes in ((said, predictions), (true, actuals)):
             present, firsts = np.unique(codes, return_index=True)
             for code, value in zip(present.tolist(), series.iloc[firsts].tolist(), strict=True):
                 if code != NO_CLASS:
                     values[code] = value
-        scored = data.counted & (actuals != NO_CLASS) & ((predictions != NO_CLASS) | data.bad_replies)
+        reader = Reader(metric or MetricSpec("confusion", predicted), data.df, data.facts)
+        rows = data.counted & ~reader.reading(np.zeros(len(said)), is_rate=True).excluded
+        scored = rows & (actuals != NO_CLASS) & ((predictions != NO_CLASS) | data.bad_replies | names_no_class(reader))
         return cls(
             data=data,
             predicted=predictions,
             actual=actuals,
             names=names,
             values=values,
+            are_sets=found.are_sets,
             scored=scored,
-            unscored=data.counted & ~scored,
+            unscored=rows & ~scored,
         )
 
     @cached_property
@@ -89,21 +100,35 @@ class Confusion:
         yield from sorted(found, key=lambda cell: (cell.arm, self._place(cell.actual), self._place(cell.predicted)))
 
 
-def class_columns(data: ResultData) -> dict[str, tuple[Source, Source]]:
-    """The predicted and actual columns that a result seems to classify by, each under a name for people.
+def matrices(data: ResultData) -> dict[str, Confusion]:
+    """The matrices that say what the result's metrics say, each under a name for people.
 
-    They are those of its precision, recall and F1; and any output, or field of one, whose expected values repeat.
+    They are those of its precision, recall and F1; and of any output, or field of one, whose expected values repeat.
     """
-    found: dict[str, tuple[Source, Source]] = {}
+    found: dict[str, Confusion] = {}
     for metric in data.settings.metrics:
-        if isinstance(metric.statistic, OfClasses):
-            name = metric.column if isinstance(metric.column, str) else metric.label
-            found.setdefault(name, (metric.column, metric.statistic.actual))
+        name = metric.column if isinstance(metric.column, str) else metric.label
+        if isinstance(metric.statistic, OfClasses) and name not in found:
+            with suppress(ColumnError):  # The verdict says that the run has not filled it.
+                found[name] = Confusion.of(data, metric.column, metric.statistic.actual, metric)
     for expected in column_names.fields_of(column_names.EXPECTED, map(str, data.df.columns)):
         output = column_names.OUTPUT + expected.removeprefix(column_names.EXPECTED)
-        if output in data.df and _are_classes(data, output, expected):
-            found.setdefault(output, (output, expected))
-    return found
+        if output in data.df and output not in found and _are_classes(data, output, expected):
+            confusion = Confusion.of(data, output, expected)
+            if _agrees(confusion, is_field=output != column_names.OUTPUT):
+                found[output] = confusion
+    return {name: confusion for name, confusion in found.items() if not confusion.are_sets}
+
+
+def _agrees(confusion: Confusion, *, is_field: bool) -> bool:
+    """Whether the metric passes the rows that the matrix calls right. It may also ask more than one field can tell."""
+    data, right = confusion.data, confusion.predicted == confusion.actual
+    rates = [each for each in data.deciding or data.measures if each.is_pass_rate and each.metric.higher_is_better]
+    for measure in rates[:1] if data.deciding else rates:
+        passed, rows = measure.reading.values == 1, confusion.scored & ~np.isnan(measure.reading.values)
+        if not (passed & ~right if is_field else passed != right)[rows].any():
+            return True
+    return not data.measures
 
 
 def _are_classes(data: ResultData, output: str, expected: str) -> bool:

@@ -82,10 +82,10 @@ class ArmFailures:
 
 def _independent(data: ResultData, scored: Mask) -> Mask:
     """One case of each cluster, since cases that fail together would make any value that they share look guilty."""
-    if data.settings.cluster is None:
+    if (clusters := data.layout.sampling.clusters) is None:
         return scored
     places = np.flatnonzero(scored)
-    firsts = np.unique(groups_of(data, data.settings.cluster)[0][places], return_index=True)[1]
+    firsts = np.unique(clusters[places], return_index=True)[1]
     return np.isin(np.arange(len(scored)), places[firsts])
 
 
@@ -115,7 +115,7 @@ def _concentrations(data: ResultData, arm: str, wrong: Mask, scored: Mask) -> li
 
 
 def _scored_rows(data: ResultData, wrong: Mask) -> Mask:
-    return ~np.isnan(data.main.reading.values) & ~data.holdout if data.main else wrong
+    return ~np.isnan(data.main.reading.values) & ~data.set_aside if data.main else wrong
 
 
 def arm_failures(data: ResultData, wrong: Mask, arm: str) -> ArmFailures:

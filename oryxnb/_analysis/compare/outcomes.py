@@ -12,9 +12,6 @@ from oryxnb._analysis.metrics.row_values import RowValues, canonical
 from oryxnb._core import column_names
 from oryxnb._stats.intervals import Floats, Mask
 
-# These differ on every call, so they would make every case a disagreement.
-_ALWAYS_DIFFERENT = (column_names.TASK_DURATION, column_names.TOTAL_DURATION, *column_names.USAGE)
-
 Versus = dict[str, str]
 
 
@@ -43,7 +40,8 @@ class Outcomes:
 
     def __init__(self, data: ResultData, parts: RowValues) -> None:
         self._data, self._parts = data, parts
-        self._usage = [m for m in data.deciding if m.metric.column in _ALWAYS_DIFFERENT and m is not data.main]
+        # These differ on every call, so they would make every case a disagreement.
+        self._usage = [m for m in data.deciding if m.metric.column in column_names.AMOUNTS and m is not data.main]
         coverages = [measure.metric.coverage for measure in data.measures]
         read = [measure for measure in data.measures if measure in data.deciding or measure.metric in coverages]
         self.measures = [measure for measure in read if measure not in self._usage]

@@ -1,14 +1,15 @@
 """The metric against what it costs: the frontier, and the cheapest arm that is good enough."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from oryxnb._analysis.labels.corrected import corrections
+from oryxnb._analysis.labels.corrected import correction_of
 from oryxnb._analysis.metrics import cells
-from oryxnb._analysis.metrics.estimator import Estimate, Estimator
+from oryxnb._analysis.metrics.estimator import Difference, Estimate, Estimator
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import Measure, ResultData
 from oryxnb._analysis.verdict.findings import Finding
@@ -98,13 +99,20 @@ def points_of(quality: Measure, price: Measure) -> list[Point]:
     ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ChoiceRestsOnUnscored(Finding):
+    """`arm` would be chosen, but `versus` may be better by more than the margin, for all that its `rows` have shown."""
+
+    rows: int
+
+
 class Choice:
     """The cheapest arm that is good enough, and what stands in the way of naming one.
 
     Attributes:
         obstacles: The findings that rule out any choice, such as a run that is incomplete.
         ruled_out: For each arm that has one, a finding that rules it out, such as a broken guardrail.
-        best: The best of the other arms.
+        best: The best of the other arms, and `cheapest` the one to choose.
     """
 
     def __init__(self, assessment: Assessment, against: str | MetricSpec, margin: float) -> None:
@@ -122,6 +130,29 @@ class Choice:
         }
         self._eligible = sorted((arm for arm in self.quality.ranked if arm not in self.ruled_out), key=self._rank)
         self.best = next(iter(self._eligible), None)
+        self.cheapest = next((arm for arm in self.cheaper if self.worst_loss(arm) <= self.margin), self.best)
+        if self.cheapest is not None:
+            self.obstacles += self._unscored_obstacles(self.cheapest, blocking)
+        if self.obstacles:
+            self.cheapest = None
+
+    def _unscored_obstacles(self, arm: str, blocking: list[Finding]) -> Iterator[Finding]:
+        """An arm is not good enough just because a better one was not measured."""
+        quality, data = self.quality, self.quality.data
+        for found in blocking:
+            unseen = found.kind == "not_measured" and not data.breaks(str(found.arm))
+            # A guardrail that one arm never had a value for rules that arm out. The metric cannot.
+            if (unseen and found.metric == quality.metric.label) or (found.kind, found.arm) == ("fragile_budget", arm):
+                yield found
+        for rival in (each for each in self._eligible if each != arm):
+            if not (passed := quality.unscored_against(arm, rival)[1]).any():
+                continue
+            gap = self._gap(quality.assuming(self.doubtful & data.rows_of(arm), passed), arm, rival)
+            # The best arm is named by its value, and any that ranks lower by its interval.
+            is_behind = self._eligible.index(rival) < self._eligible.index(arm)
+            if (self._loss(gap) if is_behind else -quality.metric.direction * gap.value) > self.margin:
+                label, cases = quality.metric.label, data.cases_in(passed)
+                yield ChoiceRestsOnUnscored(arm=arm, versus=rival, metric=label, cases=cases, rows=int(passed.sum()))
 
     @cached_property
     def doubtful(self) -> Mask:
@@ -132,19 +163,27 @@ class Choice:
 
     def _at_worst(self, arm: str) -> Estimator:
         rows = self.doubtful & self.quality.data.rows_of(arm)
-        return self.quality.failing(rows) if rows.any() else self.quality.estimator
+        return self.quality.assuming(rows) if rows.any() else self.quality.estimator
+
+    @cached_property
+    def _by_labels(self) -> dict[str, float]:
+        """Each arm's corrected value, if they all have labels enough."""
+        labels = correction_of(self.quality)
+        found = {arm: each.value for arm in self.quality.ranked if labels and (each := labels.as_judged(arm))}
+        return found if len(found) == len(self.quality.ranked) else {}
 
     def _rank(self, arm: str) -> tuple[bool, float, float]:
         """No arm is the best by its doubtful rows. Of arms with one value, the cheaper is the better."""
         point, data = self.points[arm], self.quality.data
         value = self._at_worst(arm).estimates(data.arms.index(arm))[0].value
+        value = self._by_labels.get(arm, value)
         gain = round(self.quality.metric.direction * value, 12)
         return arm in data.facts.dropped, -gain, point.price if point.placed else math.inf
 
     @property
     def corrected(self) -> bool:
-        """Whether people's labels correct the metric. The choice rests on the judge's own figures."""
-        return any(each.measure is self.quality for each in corrections(self.quality.data))
+        """Whether people's labels rank the arms."""
+        return bool(self._by_labels)
 
     @cached_property
     def cheaper(self) -> list[str]:
@@ -154,23 +193,26 @@ class Choice:
         found = [arm for arm in self._eligible if self.points[arm].price < self.points[self.best].price]
         return sorted(found, key=lambda arm: self.points[arm].price)
 
-    def worst_loss(self, arm: str) -> float:
-        """The most that `arm` may be behind any arm ranked above it, with its doubtful rows as failures."""
-        quality, data = self.quality, self.quality.data
+    def _gap(self, estimator: Estimator, arm: str, rival: str) -> Difference:
+        arms = self.quality.data.arms
         # Each cheaper arm is one more chance for a poor one to pass by luck, so together they get 5%, one-sided.
         confidence = 1 - min(ALPHA, 2 * ALPHA / max(len(self.cheaper), 1))
-        estimator = self._at_worst(arm)
-        losses = []
-        for rival in self._eligible[: self._eligible.index(arm)]:
-            gap = estimator.differences(data.arms.index(arm), data.arms.index(rival), confidence)[0]
-            losses.append(-gap.low if quality.metric.higher_is_better else gap.high)
-        return float(np.nan_to_num(losses, nan=math.inf, posinf=math.inf).max(initial=-math.inf))
+        return estimator.differences(arms.index(arm), arms.index(rival), confidence)[0]
 
-    @cached_property
-    def cheapest(self) -> str | None:
-        if self.obstacles:
-            return None
-        return next((arm for arm in self.cheaper if self.worst_loss(arm) <= self.margin), self.best)
+    def _loss(self, gap: Difference) -> float:
+        loss = -gap.low if self.quality.metric.higher_is_better else gap.high
+        return math.inf if math.isnan(loss) else loss
+
+    def worst_loss(self, arm: str) -> float:
+        """The most that `arm` may be behind any arm ranked above it, with its doubtful rows as failures.
+
+        It is at least as far behind as people's labels put it.
+        """
+        estimator, labelled = self._at_worst(arm), self._by_labels
+        rivals = self._eligible[: self._eligible.index(arm)]
+        losses = [self._loss(self._gap(estimator, arm, rival)) for rival in rivals]
+        losses += [self.quality.metric.direction * (labelled[rival] - labelled[arm]) for rival in rivals if labelled]
+        return max(losses, default=-math.inf)
 
 
 def _checked_margin(margin: float, quality: Measure) -> float:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,20 @@ class ArmRate:
     observed: float
     estimate: Estimate
     method: Method
+
+
+class Advice(NamedTuple):
+    """What would settle a corrected difference.
+
+    Attributes:
+        more_labels: In each arm, for four chances in five of showing a true difference of `assumed`. None if there are
+            too few outputs for that.
+        chance: That of settling it by labelling every output.
+    """
+
+    more_labels: int | None = None
+    assumed: float | None = None
+    chance: float | None = None
 
 
 def why_uncorrected(measure: Measure) -> str | None:
@@ -149,19 +163,22 @@ class Correction:
 
     @property
     def _clustered(self) -> bool:
-        return self.measure.data.settings.cluster is not None
+        return self.measure.data.cluster is not None
 
     @cached_property
     def rates(self) -> dict[str, ArmRate]:
         return {arm: self._rate(arm) for arm in self.labels}
 
-    def breaks_budget(self, arm: str) -> bool:
-        """By the arm's own labels. The budget is in the judge's units, so the estimate is put back into those."""
+    def as_judged(self, arm: str) -> Estimate | None:
+        """An arm's estimate by its own labels, with the value put back into the judge's units."""
         rate = self.rates[arm]
         if rate.method != "own labels" or not self._on_scale:
-            return False
-        as_judged = rate.estimate._replace(value=(rate.estimate.value - self._offset) / self._factor)
-        return budget_state(as_judged, self.measure.metric) == "broken"
+            return None
+        return rate.estimate._replace(value=(rate.estimate.value - self._offset) / self._factor)
+
+    def breaks_budget(self, arm: str) -> bool:
+        estimate = self.as_judged(arm)
+        return estimate is not None and budget_state(estimate, self.measure.metric) == "broken"
 
     def _compared(self, arm: str, versus: str) -> tuple[Floats, Floats]:
         """Two arms' scores on the cases that both were asked. A case that one could not be scored on leaves both.
@@ -213,24 +230,38 @@ class Correction:
             )
         return found
 
-    def more_labels(self, judged: Comparison) -> tuple[int | None, float]:
-        """Labels to add in each arm for four chances in five of showing a difference, and the difference assumed.
-
-        The count is None if there are too few outputs.
-        """
+    def advice(self, judged: Comparison, corrected: Comparison) -> Advice:
+        """What more labels would do for a corrected difference that is not settled."""
         gap, cases = self.gaps[judged.arm, judged.versus]
         have = (self.labels[judged.arm] + self.labels[judged.versus]) / 2
+        chance = gap.chance_to_settle(have / cases, ALPHA / len(self.gaps))
+        # Where no number of labels would show their own difference, they can still test one that they leave open.
         claimed = judged.difference.value * self._factor
-        # Where these labels could have shown the judge's gap and did not, what is left to settle is their own.
-        still_open = judged.significant and self._on_scale and gap.labels_factor(claimed) > 1
-        assumed = claimed if still_open else gap.value
-        needed = have * gap.labels_factor(assumed)
-        return (max(math.ceil(needed - have), 1) if needed <= cases else None), assumed
+        is_open = (
+            judged.significant and self._on_scale and corrected.difference.low < claimed < corrected.difference.high
+        )
+        for assumed in (gap.value, claimed) if is_open and gap.labels_factor(claimed) > 1 else (gap.value,):
+            if (needed := have * gap.labels_factor(assumed)) <= cases:
+                return Advice(max(math.ceil(needed - have), 1), assumed, chance)
+        return Advice(None, gap.value, chance)
+
+    def comparison_of(self, arm: str, versus: str) -> Comparison | None:
+        return next((each for each in self.comparisons if (each.arm, each.versus) == (arm, versus)), None)
 
 
 def corrections(data: ResultData) -> list[Correction]:
     """One for each metric that has a judge and a sample of labels."""
     return data.once(_corrections)
+
+
+def correction_of(measure: Measure) -> Correction | None:
+    return next((each for each in corrections(measure.data) if each.measure is measure), None)
+
+
+def corrected_comparison(measure: Measure, judged: Comparison) -> Comparison | None:
+    """What the labels make of one of the judge's comparisons, once both of its arms have enough."""
+    found = correction_of(measure)
+    return found.comparison_of(judged.arm, judged.versus) if found else None
 
 
 def _corrections(data: ResultData) -> list[Correction]:

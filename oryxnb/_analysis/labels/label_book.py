@@ -67,17 +67,20 @@ class LabelBook:
             if labels.standing or labels.unreadable:
                 question = OutputQuestion(data, self.items, self.folder, self._metrics[criterion])
                 facts[criterion] = label_facts(question, labels)
+                mark = criterion + column_names.SAMPLED_SUFFIX
+                if mark in columns:
+                    columns[mark].iloc[[ask.rows[0] for ask in question.past_a_gap(labels.standing)]] = False
         pair_labels = list(bare.facts.pair_labels)
         for name, pairs in self._preferences.items():
             labels = pairs.log.read()
             if labels.standing or labels.unreadable:
                 facts.setdefault(pairs.criterion, label_facts(pairs, labels))
                 pair_labels = [label for label in pair_labels if label.name != name]
-                pair_labels += pairs.sampled_labels(pairs.votes(labels.standing))
+                pair_labels += pairs.sampled_labels(labels.standing)
         if not facts:
             return data
         known = dataclasses.replace(bare.facts, pair_labels=tuple(pair_labels))
-        return ResultData(data.df, dataclasses.replace(bare.settings, labels=facts, facts=known))
+        return ResultData(bare.df.assign(**columns), dataclasses.replace(bare.settings, labels=facts, facts=known))
 
     def subject(self, wanted: Subject | None) -> Subject:
         """What to label: the one named, else the one that a judge or people score, else the main metric."""

@@ -144,8 +144,9 @@ def _meaning(text: str) -> object:
     return (boolean_words.PLAIN | boolean_words.VERDICTS | boolean_words.LETTERS).get(word, word)
 
 
-def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, source: Source) -> list[Label]:
-    rows, answers = _NamedRows(sheet, question), []
+def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, random: bool | None) -> list[Label]:
+    rows, answers, seen = _NamedRows(sheet, question), [], []
+    source: Source = "chosen" if random is False else "import"
     column = rows.answer_column()
     # An export made after labelling repeats everyone's labels, which must not become the importer's own.
     exported = question.carried() if sheet.column(question.criterion + column_names.SAMPLED_SUFFIX) else {}
@@ -157,13 +158,30 @@ def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, s
         except SetupError as error:
             sheet.problems.add(sheet.table.place(index), str(error))
             continue
+        seen.append(ask)
         if value is not None and exported.get(ask.item) != value:
             answers.append(Answer(index, ask, value, whoami(sheet.text(index, ANNOTATOR) or annotator), source))
-    return new_labels(sheet, question, answers)
+    labels = new_labels(sheet, question, answers)
+    if random is None and answers:
+        _refuse_unless_complete(sheet, question, seen)
+    return labels
+
+
+def _refuse_unless_complete(sheet: SheetRows, question: Question, seen: list[Ask]) -> None:
+    """Labels on every output are a fair sample however they came about. Of any others, only the user knows."""
+    covered = {(question.case_of(ask), ask.group) for ask in seen}
+    if left := sum((question.case_of(ask), ask.group) not in covered for ask in question.queue):
+        refuse(
+            sheet.table.source,
+            "",
+            f"this has no label for {left:,} of the {len(question.queue):,} that could be labelled, so say how its rows"
+            " were chosen. Pass random=True if they were drawn at random: they then correct the judge. Pass"
+            " random=False if someone picked them: they are then kept, and correct nothing. Nothing was imported.",
+        )
 
 
 def import_sheet(
-    book: LabelBook, wanted: Subject | None, path: Path, *, annotator: str | None, random: bool, encoding: str
+    book: LabelBook, wanted: Subject | None, path: Path, *, annotator: str | None, random: bool | None, encoding: str
 ) -> int:
     """Add the sheet's labels, all or none. Returns how many were new."""
     candidates = book.questions() if wanted is None else [book.question(wanted)]
@@ -172,9 +190,9 @@ def import_sheet(
         return 0
     if row_ids(sheet):
         question = question_of(sheet, candidates)
-        labels = returned_labels(sheet, question, annotator=annotator, random=random)
+        labels = returned_labels(sheet, question, annotator=annotator, random=random is not False)
     else:
         question = book.question(wanted)
-        labels = _named_labels(sheet, question, annotator, "import" if random else "chosen")
+        labels = _named_labels(sheet, question, annotator, random)
     question.log.add(*labels)
     return sum(not label.skipped for label in labels)

@@ -6,6 +6,7 @@ The annotator, the sheets and the list of disagreements are written against `Que
 import dataclasses
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -25,6 +26,9 @@ from oryxnb._analysis.preferences.pairs import showings
 from oryxnb._core import column_names
 from oryxnb._core.run_info import PairLabel, ScorerInfo
 from oryxnb._store.labels import IN_QUEUE, Item, Label, LabelLog, Source
+
+# Adding a case can reorder the last few of the queue, so this many gaps do not bias a sample.
+HARMLESS_GAPS = 2
 
 
 class Ask(NamedTuple):
@@ -119,6 +123,20 @@ class Question(ABC):
     def dealt_with(self, labels: list[Label]) -> list[Label]:
         """Those of these labels that take an item off the queue: a skip, or an answer of this kind."""
         return [x for x in labels if x.source in IN_QUEUE and (x.skipped or self.answers.read(x) is not None)]
+
+    def past_a_gap(self, labels: list[Label]) -> list[Ask]:
+        """What was labelled in the queue, but now comes after new or changed outputs of its arm that have no label.
+
+        The outputs that an edit left alone are no random sample, so these count only once the gaps are filled.
+        """
+        imported = {label.item for label in labels if label.source == "import"}
+        in_queue, gaps, found = {label.item for label in self.dealt_with(labels)}, Counter[str](), []
+        for ask in (ask for ask in self.queue if ask.item not in imported) if in_queue else ():
+            if ask.item not in in_queue:
+                gaps[ask.group] += 1
+            elif gaps[ask.group] > HARMLESS_GAPS:
+                found.append(ask)
+        return found
 
     def case_of(self, ask: Ask) -> str:
         return self.data.cases[int(self.data.case_codes[ask.rows[0]])]
@@ -247,12 +265,13 @@ class PairQuestion(Question):
             found[item] = score if arm_first else 1 - score
         return found
 
-    def sampled_labels(self, votes: dict[Item, Vote]) -> list[PairLabel]:
+    def sampled_labels(self, labels: list[Label]) -> list[PairLabel]:
         """People's answers on the pairs of the random sample, as a result carries them."""
-        carried, found = self.carried(), []
+        carried, votes, found = self.carried(), self.votes(labels), []
+        late = {ask.rows for ask in self.past_a_gap(labels)}
         for pair in self.pairs.sampled:
             ask = self._ask(pair)
-            vote = votes.get(ask.item)
+            vote = None if ask.rows in late else votes.get(ask.item)
             if ask.item in carried or (vote and any(self._samples(label, pair) for label in vote.random)):
                 first = vote.value if vote else carried[ask.item]
                 score = first if ask.rows == pair.rows else 1 - first

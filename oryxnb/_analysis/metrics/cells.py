@@ -1,5 +1,6 @@
 """Reads a frame's columns as arrays, however the cells were typed."""
 
+import re
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import pandas as pd
 from oryxnb._core import boolean_words, column_names
 from oryxnb._core.errors import ColumnError, SetupError, did_you_mean
 from oryxnb._core.run_info import RunInfo
+from oryxnb._core.shared_text import SharedText, shared_text
 from oryxnb._stats.intervals import Codes, Floats, Mask
 
 Key = TypeVar("Key", bound=Hashable)
@@ -78,8 +80,11 @@ def _number(cell: Any, what: str) -> float:
 
 
 def as_flag(cell: Any) -> bool | None:
-    """True or False for a boolean, for 1 or 0, and for a word such as "yes". None for anything else."""
-    number = _WORDS.get(cell.strip().lower()) if isinstance(cell, str) else cell
+    """True or False for a boolean, 1 or 0, or text such as "1" or "yes". None for anything else."""
+    number = cell
+    if isinstance(cell, str):
+        word = cell.strip().lower()
+        number = float(word) if re.fullmatch(r"[01](\.0+)?", word) else _WORDS.get(word)
     return bool(number) if isinstance(number, int | float) and number in (0, 1) else None
 
 
@@ -139,6 +144,27 @@ def bad_replies(df: pd.DataFrame, facts: RunInfo) -> Mask:
     return rows
 
 
+def part_columns(df: pd.DataFrame, facts: RunInfo, part: str) -> list[str]:
+    """The columns that hold the inputs, the expected values or the outputs."""
+    known = facts.parts.get(part)
+    return list(known) if known is not None else column_names.fields_of(part, map(str, df.columns))
+
+
+def answered(df: pd.DataFrame, facts: RunInfo) -> Mask:
+    """The rows whose call is known to have returned. In a frame with no `error` column, a null may be a failed call."""
+    return ~(errored(df) | bad_replies(df, facts)) & (column_names.ERROR in df)
+
+
+def empty_answers(df: pd.DataFrame, facts: RunInfo) -> Mask:
+    """The rows whose call returned None or blank text, in every field if it has several."""
+    columns = [name for name in part_columns(df, facts, column_names.OUTPUT) if name in df]
+    rows = answered(df, facts) & bool(columns)
+    for name in columns:
+        present = rows & df[name].notna().to_numpy()
+        rows[present] = [isinstance(cell, str) and not cell.strip() for cell in df[name][present].tolist()]
+    return rows
+
+
 def case_column(df: pd.DataFrame, key: str, reader: str) -> str:
     """The column of a metadata key or an input field."""
     for name in (key, f"{column_names.INPUT}_{key}"):
@@ -153,9 +179,18 @@ def by_case(df: pd.DataFrame, cases: Codes, column: str) -> list[str | None]:
     return [None if gap else str(cell) for cell, gap in zip(firsts.tolist(), firsts.isna().tolist(), strict=True)]
 
 
-def clusters(df: pd.DataFrame, cases: Codes, key: str | None) -> Codes | None:
-    """Each case's cluster as a code. A case with no value is a cluster of its own."""
-    if key is None or df.empty:
+def shared_input(df: pd.DataFrame, facts: RunInfo, cases: Codes, known: str | None = None) -> SharedText | None:
+    """The input field whose long texts the cases share: the `known` one, or else any that enough of them do."""
+    firsts = np.unique(cases, return_index=True)[1]
+    if known is not None and known in df:
+        return SharedText.of(known, df[known].iloc[firsts].tolist())
+    columns = [name for name in part_columns(df, facts, column_names.INPUT) if name in df]
+    return shared_text({name: df[name].iloc[firsts].tolist() for name in columns})
+
+
+def clusters(df: pd.DataFrame, cases: Codes, by: str | SharedText | None) -> Codes | None:
+    """Each case's cluster as a code, by a column or by a shared text. A case with no value is a cluster of its own."""
+    if by is None or df.empty:
         return None
-    values = by_case(df, cases, case_column(df, key, "cluster="))
+    values = by.texts if isinstance(by, SharedText) else by_case(df, cases, case_column(df, by, "cluster="))
     return encode(value or case for case, value in enumerate(values))[0]

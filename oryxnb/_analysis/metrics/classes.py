@@ -3,16 +3,17 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
 from oryxnb._analysis.metrics import cells
+from oryxnb._analysis.metrics.class_codes import NO_CLASS, ClassCodes, class_name
 from oryxnb._analysis.metrics.estimator import Estimate, Estimator, Layout
 from oryxnb._analysis.metrics.grid import Grid
 from oryxnb._analysis.metrics.metric import Statistic, is_source
 from oryxnb._analysis.metrics.reading import Reader, Reading, Source
+from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.typed_columns import plain
 from oryxnb._stats import f1
@@ -20,45 +21,6 @@ from oryxnb._stats.figures import Figure
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Mask
 
 Class = str | bool | int | float
-NO_CLASS = -1
-
-
-def class_name(value: Any, *, flags: bool = False) -> str:
-    """A class as text, so that 1, 1.0 and a case file's "1" are one. With `flags`, so are True, 1 and "yes"."""
-    value = plain(value)
-    if flags and (truth := cells.as_flag(value)) is not None:
-        return str(truth)
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _distinct(series: "pd.Series[Any]") -> tuple[Codes, list[Any]]:
-    """A code for each row, NO_CLASS where it is missing, and the value of each code."""
-    present = series.notna().to_numpy()
-    values = series[present].tolist()
-    try:
-        found, distinct = cells.encode(values)
-    except TypeError:  # A list or a dict, which is one class as a whole.
-        found, distinct = cells.encode(map(class_name, values))
-    codes = np.full(len(series), NO_CLASS)
-    codes[present] = found
-    return codes, distinct
-
-
-def classes_of(
-    predicted: "pd.Series[Any]", actual: "pd.Series[Any]", *, flags: bool = False
-) -> tuple[Codes, Codes, list[str]]:
-    """Each row's predicted and actual class as codes, NO_CLASS where missing, and the name of each code.
-
-    The actual classes come first. Where a column is true or false, the other's words for that are read as such.
-    """
-    columns = [_distinct(actual), _distinct(predicted)]
-    flags = flags or any(values and all(isinstance(each, bool) for each in values) for _, values in columns)
-    names: list[str] = []
-    coded = []
-    for codes, values in columns:
-        places, names = cells.encode((class_name(value, flags=flags) for value in values), names)
-        coded.append(np.append(places, NO_CLASS)[codes])
-    return coded[1], coded[0], names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +29,13 @@ class Predictions(Reading):
 
     Attributes:
         predicted: The class of each row, and `actual` its true one. With a positive class, that is 1 and the rest 0.
+        members: The labels that each class stands for. The last class has none: it is an answer that names nothing.
         scored: The rows that have both, and that `where` selects.
     """
 
     predicted: Codes
     actual: Codes
+    members: list[tuple[int, ...]]
     scored: Mask
     statistic: "OfClasses"
 
@@ -81,13 +45,10 @@ class Predictions(Reading):
         values = np.where(counts, self.predicted == self.actual, np.nan)
         return replace(self, values=values, eligible=counts | (self.eligible & self.unscored))
 
-    def failing(self, rows: Mask, worst: float) -> Self:
+    def with_value(self, rows: Mask, value: float) -> Self:
         rows = rows & (self.scored | self.unscored) & (self.actual != NO_CLASS)
-        if self.statistic.positive is None:
-            wrong = np.full_like(self.actual, max(self.actual.max(initial=0), self.predicted.max(initial=0)) + 1)
-        else:
-            wrong = 1 - self.actual
-        predicted = np.where(rows, wrong, self.predicted)
+        wrong = len(self.members) - 1 if self.statistic.positive is None else 1 - self.actual
+        predicted = np.where(rows, self.actual if value else wrong, self.predicted)
         return replace(self, predicted=predicted, scored=self.scored | rows, unscored=self.unscored & ~rows).settled()
 
 
@@ -119,8 +80,8 @@ class BinaryF1(PooledRate):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MacroF1(Estimator):
-    """The mean F1 of the actual classes."""
+class MacroAverage(Estimator):
+    """The mean, over the actual classes, of their precision, recall or F1."""
 
     reading: Predictions
 
@@ -134,8 +95,20 @@ class MacroF1(Estimator):
         if key not in self._figures:
             rows = np.flatnonzero(layout.rows_of(arm, cases) & reading.scored)
             classes = reading.predicted[rows], reading.actual[rows]
-            self._figures[key] = f1.macro(*classes, layout.cases[rows], layout.sampling)
+            score = reading.statistic.of_counts
+            self._figures[key] = f1.macro(*classes, reading.members, layout.cases[rows], layout.sampling, score)
         return self._figures[key]
+
+
+def names_no_class(reader: Reader) -> Mask:
+    """The rows on which a missing prediction is the model's own answer, and not one that an evaluator still owes."""
+    df, facts, source = reader.df, reader.facts, reader.metric.column
+    if reader.metric.is_computed:
+        from_output = ~cells.crashed(df) & (not any(s.pending or s.declined or s.skipped for s in facts.scorers))
+    else:
+        from_output = np.full(len(df), source in cells.part_columns(df, facts, column_names.OUTPUT))
+    rows: Mask = (from_output & cells.answered(df, facts)) | reader.no_answer()
+    return rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +117,7 @@ class OfClasses(Statistic):
 
     sources: ClassVar[tuple[str, ...]] = ("actual",)
     is_rate: ClassVar[bool] = True
+    of_one_class: ClassVar[type[PooledRate]] = PooledRate
 
     actual: Source
     positive: Class | None
@@ -152,32 +126,53 @@ class OfClasses(Statistic):
         if not is_source(self.actual):
             raise ArgumentError(f"actual must be a column name, or a function of the frame, not {self.actual!r:.80}.")
         object.__setattr__(self, "positive", plain(self.positive))  # An enum's member stands for its value.
-        if not isinstance(self.positive, Class) and not (self.positive is None and self.kind == "f1"):
+        if not isinstance(self.positive, Class | None):
             raise ArgumentError(f"positive must be one class, such as 'spam' or True, not {self.positive!r:.80}.")
 
     @abstractmethod
+    def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
+        """The rows that count, given whether each is predicted to be, and is, of the positive class."""
+
+    @staticmethod
+    @abstractmethod
+    def of_counts(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
+        """The statistic of each class, from its counts."""
+
     def counts(self, predicted: Codes, actual: Codes) -> Mask:
-        """The rows in the denominator."""
+        """The rows in the denominator. With no positive class, that is all of them."""
+        if self.positive is None:
+            return np.ones(len(actual), dtype=bool)
+        return self.in_denominator(np.equal(predicted, 1), np.equal(actual, 1))
 
     def read(self, reader: Reader) -> Predictions:
         columns = reader.column(reader.metric.column), reader.column(self.actual, about_the_case=True)
-        flags = isinstance(self.positive, bool)
-        predicted, actual, names = classes_of(*columns, flags=flags)
+        found = ClassCodes.of(*columns, flags=isinstance(self.positive, bool))
+        predicted, actual, members = found.predicted, found.actual, [*found.members, ()]
+        if (predicted == NO_CLASS).any():
+            predicted = np.where((predicted == NO_CLASS) & names_no_class(reader), len(members) - 1, predicted)
         both = (predicted != NO_CLASS) & (actual != NO_CLASS)
         rows = reader.reading(np.where(both, 0.0, np.nan), is_rate=True)
-        if self.positive is not None:
-            positive = self._positive_among(names, reader)
-            predicted, actual = (np.where(each == NO_CLASS, NO_CLASS, each == positive) for each in (predicted, actual))
+        # `positive` is True by default, which no set of labels is asked about.
+        statistic = replace(self, positive=None) if found.are_sets and self.positive is True else self
+        if statistic.positive is not None:
+            positive = self._positive_among(found.labels, reader)
+            is_positive = np.array([*(positive in labels for labels in members), NO_CLASS])
+            predicted, actual = is_positive[predicted], is_positive[actual]
         # A row with no prediction is owed one only if some prediction would have made it count.
-        may_count = self.counts(np.ones_like(actual), actual) | (actual == NO_CLASS)
+        may_count = statistic.counts(np.ones_like(actual), actual) | (actual == NO_CLASS)
         rows = replace(rows, unscored=rows.unscored & may_count)
-        scored = ~np.isnan(rows.values)
-        return Predictions(**vars(rows), predicted=predicted, actual=actual, scored=scored, statistic=self).settled()
+        return Predictions(
+            **vars(rows),
+            predicted=predicted,
+            actual=actual,
+            members=members,
+            scored=~np.isnan(rows.values),
+            statistic=statistic,
+        ).settled()
 
     def _positive_among(self, names: list[str], reader: Reader) -> int:
         """The positive class's code. A run that has yet to meet the class is not a mistake."""
-        flags = bool(names) and set(names) <= {"True", "False"}
-        wanted = class_name(self.positive, flags=flags)
+        wanted = class_name(self.positive, flags=bool({"True", "False"} & set(names)))
         if wanted in names:
             return names.index(wanted)
         partial = not reader.facts.complete or reader.facts.subset is not None
@@ -187,7 +182,11 @@ class OfClasses(Statistic):
         raise SetupError(f"The metric {reader.metric.label!r} has positive={self.positive!r}, which no row has.{hint}")
 
     def estimator(self, reading: Reading, layout: Layout) -> Estimator:
-        return PooledRate.of(reading.values, layout, is_rate=True, excluded=reading.excluded)
+        assert isinstance(reading, Predictions)
+        if reading.statistic.positive is not None:
+            return self.of_one_class.of(reading.values, layout, is_rate=True, excluded=reading.excluded)
+        known = layout.totals(reading.scored | reading.excluded) > 0
+        return MacroAverage(layout=layout, repeats=layout.totals(reading.scored), known=known, reading=reading)
 
     def described(self, column: str) -> str:
         actual = self.actual if isinstance(self.actual, str) else "the actual class"
@@ -201,38 +200,43 @@ class OfClasses(Statistic):
 class Precision(OfClasses):
     kind: ClassVar[str] = "precision"
 
-    def counts(self, predicted: Codes, actual: Codes) -> Mask:
-        return np.equal(predicted, 1)
+    def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
+        return predicted
 
-    def why_empty(self) -> str:
-        return f"no output is {self.positive}"
+    @staticmethod
+    def of_counts(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
+        return hits / predicted
+
+    def why_empty(self) -> str | None:
+        return None if self.positive is None else f"no output is {self.positive}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recall(OfClasses):
     kind: ClassVar[str] = "recall"
 
-    def counts(self, predicted: Codes, actual: Codes) -> Mask:
-        return np.equal(actual, 1)
+    def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
+        return actual
 
-    def why_empty(self) -> str:
-        return f"no case is {self.positive}"
+    @staticmethod
+    def of_counts(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
+        return hits / actual
+
+    def why_empty(self) -> str | None:
+        return None if self.positive is None else f"no case is {self.positive}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class F1(OfClasses):
     kind: ClassVar[str] = "f1"
+    of_one_class: ClassVar[type[PooledRate]] = BinaryF1
 
-    def counts(self, predicted: Codes, actual: Codes) -> Mask:
-        rows: Mask = (predicted == 1) | (actual == 1) | (self.positive is None)
-        return rows
+    def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
+        return predicted | actual
 
-    def estimator(self, reading: Reading, layout: Layout) -> Estimator:
-        if self.positive is not None:
-            return BinaryF1.of(reading.values, layout, is_rate=True, excluded=reading.excluded)
-        assert isinstance(reading, Predictions)
-        known = layout.totals(reading.scored | reading.excluded) > 0
-        return MacroF1(layout=layout, repeats=layout.totals(reading.scored), known=known, reading=reading)
+    @staticmethod
+    def of_counts(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
+        return 2 * hits / (actual + predicted)
 
     def why_empty(self) -> str | None:
         return None if self.positive is None else f"no case or output is {self.positive}"

@@ -3,16 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from oryxnb._analysis.metrics import cells
 from oryxnb._core import column_names
+from oryxnb._core.run_info import RunInfo
 from oryxnb._stats import figures, intervals
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Intervals, Mask
 from oryxnb._stats.sampling import Sampling
+
+# The option `cluster=`: a column, None for any long text that cases share, or False for independent cases.
+Cluster = str | Literal[False] | None
 
 
 class Estimate(NamedTuple):
@@ -65,16 +69,18 @@ class Layout:
     sampling: Sampling
 
     @classmethod
-    def of(cls, df: pd.DataFrame, arms: Codes | None = None, cluster: str | None = None) -> "Layout":
+    def of(cls, df: pd.DataFrame, arms: Codes | None = None, cluster: Cluster = False) -> "Layout":
         """Every row of a frame, as one arm unless `arms` has a code for each."""
         arms = np.zeros(len(df), dtype=np.intp) if arms is None else arms
         cases = cells.names(df, column_names.CASE)[0]
+        shared = cells.shared_input(df, RunInfo(), cases) if cluster is None else None
+        by = shared if shared and shared.makes_clusters else cluster or None
         return cls(
             arms=arms,
             cases=cases,
             n_arms=int(arms.max(initial=0)) + 1,
             counted=np.ones(len(df), dtype=bool),
-            sampling=Sampling.whole(int(cases.max(initial=-1)) + 1, cells.clusters(df, cases, cluster)),
+            sampling=Sampling.whole(int(cases.max(initial=-1)) + 1, cells.clusters(df, cases, by)),
         )
 
     def totals(self, rows: Mask, values: Floats | None = None) -> Floats:
@@ -100,11 +106,13 @@ class Estimator(ABC):
     Attributes:
         repeats: Arms by cases: the rows that have a value.
         known: Arms by cases: whether the outcome is known, be it a value or that the metric does not apply.
+        limits: The least and the most that the metric can be. No interval leaves them.
     """
 
     layout: Layout
     repeats: Floats
     known: Mask
+    limits: tuple[float, float] = (-math.inf, math.inf)
 
     @abstractmethod
     def figure(self, arm: int, cases: Mask) -> figures.Figure:
@@ -128,7 +136,7 @@ class Estimator(ABC):
         """One arm's estimate in each group."""
         figure, sampling = self.figure(arm, self.measured(arm)), self.layout.sampling
         rows, cases = (sampling.totals(each).astype(int) for each in (figure.rows, figure.rows > 0))
-        columns = (figure.value, *figure.bounds(intervals.z_for(confidence)), rows, cases)
+        columns = (figure.value, *np.clip(figure.bounds(intervals.z_for(confidence)), *self.limits), rows, cases)
         return [Estimate(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
     def differences(self, arm: int, versus: int, confidence: float = CONFIDENCE) -> list[Difference]:
@@ -137,7 +145,7 @@ class Estimator(ABC):
         one, other = self.figure(arm, cases), self.figure(versus, cases)
         gap = np.where(np.isclose(one.value, other.value, rtol=1e-12, atol=0), 0.0, one.value - other.value)
         found = figures.difference(one, other, sampling, confidence)
-        return as_differences(gap, found, sampling.totals(cases) * ~np.isnan(gap))
+        return self.as_differences(gap, found, sampling.totals(cases) * ~np.isnan(gap))
 
     def spread(self, arm: int, versus: int) -> Spread:
         """The spread that would give the whole set's difference the interval that it has."""
@@ -145,8 +153,9 @@ class Estimator(ABC):
         error = (difference.high - difference.low) / 2 / intervals.z_for(CONFIDENCE)
         return Spread(cases, error**2 * cases if math.isfinite(error) else math.nan)
 
-
-def as_differences(values: Floats, found: Intervals, cases: Floats) -> list[Difference]:
-    """A `Difference` for each group."""
-    columns = (values, *found, cases.astype(int), ~((found.low > 0) | (found.high < 0)))
-    return [Difference(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+    def as_differences(self, values: Floats, found: Intervals, cases: Floats) -> list[Difference]:
+        """A `Difference` for each group."""
+        widest = self.limits[1] - self.limits[0]
+        low, high = np.clip([found.low, found.high], -widest, widest)
+        columns = (values, low, high, found.p, cases.astype(int), ~((low > 0) | (high < 0)))
+        return [Difference(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]

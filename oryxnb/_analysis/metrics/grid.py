@@ -1,14 +1,14 @@
 """The estimator of rates and means: rows to per-case means, and those to estimates and paired differences."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from oryxnb._analysis.metrics import cells
-from oryxnb._analysis.metrics.estimator import Difference, Estimate, Estimator, Layout, Spread, as_differences
+from oryxnb._analysis.metrics.estimator import Cluster, Difference, Estimate, Estimator, Layout, Spread
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.reading import Reading, read
 from oryxnb._core import column_names
@@ -91,7 +91,7 @@ class Grid(Estimator):
         else:
             found = intervals.mean_intervals(pairs, self.scale, confidence, design)
         # Thirds that cancel leave 1e-17 behind, which would read as a lead.
-        return as_differences(np.where(np.abs(pairs.mean) < self.scale * 1e-12, 0.0, pairs.mean), found, pairs.n)
+        return self.as_differences(np.where(np.abs(pairs.mean) < self.scale * 1e-12, 0.0, pairs.mean), found, pairs.n)
 
     def spread(self, arm: int, versus: int) -> Spread:
         if self.unpaired(arm, versus).any():
@@ -113,8 +113,10 @@ class Grid(Estimator):
 def estimator_of(metric: MetricSpec, reading: Reading, layout: Layout) -> Estimator:
     """The estimator of a metric's own statistic, or else of a rate or mean."""
     if metric.statistic is not None:
-        return metric.statistic.estimator(reading, layout)
-    return Grid.of(reading.values, layout, is_rate=reading.is_rate, excluded=reading.excluded)
+        estimator = metric.statistic.estimator(reading, layout)
+    else:
+        estimator = Grid.of(reading.values, layout, is_rate=reading.is_rate, excluded=reading.excluded)
+    return replace(estimator, limits=reading.limits)
 
 
 def _estimator(df: pd.DataFrame, metric: MetricSpec, layout: Layout) -> Estimator:
@@ -124,7 +126,7 @@ def _estimator(df: pd.DataFrame, metric: MetricSpec, layout: Layout) -> Estimato
 
 
 def rate_ci(
-    df: pd.DataFrame, metric: MetricSpec, confidence: float = CONFIDENCE, *, cluster: str | None = None
+    df: pd.DataFrame, metric: MetricSpec, confidence: float = CONFIDENCE, *, cluster: Cluster = None
 ) -> Estimate:
     """A metric's value over the rows of `df`, with an interval that treats a case's repeats as one sample.
 
@@ -132,7 +134,7 @@ def rate_ci(
         df: Rows with `case_name` and the metric's columns, usually those of one arm.
         metric: Any `Metric`.
         confidence: The share of such intervals that hold the true value.
-        cluster: A column whose cases rise and fall together.
+        cluster: A column whose cases rise and fall together. By default, any long text that they share; False for none.
 
     Returns:
         `value, low, high, n, n_clusters`, where `n` counts rows and `n_clusters` cases. NaN if nothing was measured.
@@ -153,7 +155,7 @@ def delta_ci(
     arm_b: str,
     confidence: float = CONFIDENCE,
     *,
-    cluster: str | None = None,
+    cluster: Cluster = None,
 ) -> Difference:
     """The paired difference `arm_a - arm_b`, over the cases that were measured in both.
 
@@ -163,7 +165,7 @@ def delta_ci(
         arm_a: The arm to judge.
         arm_b: The arm to compare it with.
         confidence: The share of such intervals that hold the true difference.
-        cluster: A column whose cases rise and fall together.
+        cluster: A column whose cases rise and fall together, as for `rate_ci`.
 
     Returns:
         `value, low, high, p, n_clusters, spans_zero`. p is not adjusted for other comparisons.

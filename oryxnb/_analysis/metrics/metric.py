@@ -145,6 +145,15 @@ class MetricSpec:
         """Whether the labels are the metric itself, with no judge."""
         return self.column == self.criterion
 
+    def stand_in(self, role: str) -> str:
+        """The column in which a saved result keeps the values of one of this metric's functions."""
+        return f"{self.label} ({role})"
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether its values come from a function of the frame, or did before they were saved."""
+        return callable(self.column) or self.column == self.stand_in("column")
+
     def columns_named(self) -> tuple[str, ...]:
         """The columns that this metric and its coverage read by name."""
         where = self.where.removeprefix("~") if isinstance(self.where, str) else None

@@ -1,5 +1,6 @@
 """A metric's value on each row of a frame, and why a row has none."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ class Reading:
         undecided: Rows whose call succeeded and whose `where` is missing.
         is_rate: Whether the values lie between 0 and 1, and read as percentages.
         absent: A column that the metric reads, and that the run has failed to produce.
+        limits: The least and the most that a value can be, as far as is known.
     """
 
     values: Floats
@@ -39,18 +41,19 @@ class Reading:
     undecided: Mask
     is_rate: bool
     absent: str | None
+    limits: tuple[float, float]
 
     @property
     def excluded(self) -> Mask:
         """The rows to which the metric is known not to apply."""
         return ~(self.eligible | self.unscored | self.undecided)
 
-    def failing(self, rows: Mask, worst: float) -> Self:
-        """This reading with the bad outcome, whose value is `worst`, on those of `rows` that it may apply to."""
+    def with_value(self, rows: Mask, value: float) -> Self:
+        """This reading with an assumed value on those of `rows` that it may apply to."""
         rows = rows & (self.eligible | self.unscored)
         return replace(
             self,
-            values=np.where(rows, worst, self.values),
+            values=np.where(rows, value, self.values),
             eligible=self.eligible | rows,
             unscored=self.unscored & ~rows,
         )
@@ -79,6 +82,11 @@ class Reader:
             self._absent = self._absent or error.column
             return pd.Series(np.full(len(self.df), np.nan))
 
+    def no_answer(self) -> Mask:
+        """The rows on which the model refused, or the output is empty."""
+        refused = cells.added_flag(self.df, self.facts, column_names.REFUSED) & ~self.unanswered
+        return refused | cells.empty_answers(self.df, self.facts)
+
     def _chosen(self) -> Floats:
         """1 where `where` selects the row, 0 where it does not, and NaN where that is unknown."""
         if (where := self.metric.where) is None:
@@ -104,6 +112,7 @@ class Reader:
             undecided=unknown & ~lost,
             is_rate=is_rate,
             absent=self._absent,
+            limits=(-math.inf, math.inf) if is_rate else _limits(self.metric, values),
         )
 
     def numbers(self) -> Reading:
@@ -123,20 +132,36 @@ class Reader:
         return self.reading(values, is_rate=is_rate)
 
 
+def _limits(metric: "MetricSpec", values: Floats) -> tuple[float, float]:
+    """The first of these that holds every value: the metric's scale; 0 to 1, for a score; 0 and up, for an amount."""
+    seen = np.append(values[~np.isnan(values)], [] if metric.budget is None else [metric.budget])
+    is_amount = metric.column in column_names.AMOUNTS or metric.unit in ("$", "s", "ms", "tokens")
+    candidates = [metric.scale, None if metric.unit is not None or is_amount else (0, 1)]
+    for low, high in filter(None, [*candidates, (0, math.inf) if is_amount else None]):
+        if ((low <= seen) & (seen <= high)).all():
+            return low, high
+    return -math.inf, math.inf
+
+
 def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *, guardrail: bool = False) -> Reading:
     """Evaluate a metric on every row.
 
     A reply that `count_as_wrong` names is the bad outcome of a rate. It is unscored for a mean, which has no
     such value, and for a guardrail: an unreadable reply is not thereby a leak.
+
+    A refusal or an empty answer that a pass rate's own code could not handle is a miss too.
     """
     reader = Reader(metric, df, facts or RunInfo())
     reading = reader.numbers() if metric.statistic is None else metric.statistic.read(reader)
-    if guardrail or not reading.is_rate or not reader.bad_replies.any():
+    if guardrail or not reading.is_rate:
         return reading
+    missed = reader.bad_replies
+    if metric.higher_is_better and not metric.by_people and reading.unscored.any():
+        missed = missed | (reading.unscored & reader.no_answer() & (cells.crashed(df) | metric.is_computed))
     # With no column at all, and outputs that should have filled it, wrong replies alone would read as 0%.
-    if reading.absent and not reader.unanswered.all():
+    if not missed.any() or (reading.absent and not (reader.unanswered | missed).all()):
         return reading
-    return reading.failing(reader.bad_replies, float(not metric.higher_is_better))
+    return reading.with_value(missed, float(not metric.higher_is_better))
 
 
 def evaluate(

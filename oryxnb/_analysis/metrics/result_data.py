@@ -21,6 +21,7 @@ from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
 from oryxnb._core.run_info import ScorerInfo
+from oryxnb._core.shared_text import SharedText
 from oryxnb._stats.intervals import ALPHA, Floats, Mask, holm, totals
 from oryxnb._stats.sampling import Sampling
 
@@ -63,7 +64,7 @@ class ResultData:
     """One result's rows, indexed by arm and case.
 
     Attributes:
-        counted: The rows behind the headline figures: neither synthetic nor held out.
+        counted: The rows behind the headline figures: not synthetic, held out, or past an early stop.
     """
 
     def __init__(self, df: pd.DataFrame, settings: Settings) -> None:
@@ -129,8 +130,15 @@ class ResultData:
         return cells.flag(self.df, column_names.SYNTHETIC) & ~self.holdout
 
     @cached_property
+    def set_aside(self) -> Mask:
+        """The rows that no view counts: those held out, and those of cases that were under way at an early stop."""
+        late = set(self.facts.sequential.unused_cases if self.facts.sequential else ())
+        is_late: Mask = np.array([name in late for name in self.cases], dtype=bool)[self.case_codes]
+        return self.holdout | is_late
+
+    @cached_property
     def counted(self) -> Mask:
-        return ~(self.synthetic | self.holdout)
+        return ~(self.synthetic | self.set_aside)
 
     @cached_property
     def errored(self) -> Mask:
@@ -142,9 +150,27 @@ class ResultData:
         return cells.bad_replies(self.df, self.facts) & ~self.holdout
 
     @cached_property
+    def shared_input(self) -> SharedText | None:
+        """The input field whose long texts the cases share, unless `cluster=` was given."""
+        if self.settings.cluster is not None or self.df.empty:
+            return None
+        return cells.shared_input(self.df, self.facts, self.case_codes, self.settings.shared_column)
+
+    @cached_property
+    def _clustered_by(self) -> str | SharedText | None:
+        if (shared := self.shared_input) and (shared.makes_clusters or self.settings.shared_column):
+            return shared
+        return self.settings.cluster or None
+
+    @property
+    def cluster(self) -> str | None:
+        """The name of the metadata key or input field whose cases count as clusters."""
+        return by.field if isinstance(by := self._clustered_by, SharedText) else by
+
+    @cached_property
     def layout(self) -> Layout:
         """The counted rows, by arm, case and cluster."""
-        clusters = cells.clusters(self.df, self.case_codes, self.settings.cluster)
+        clusters = cells.clusters(self.df, self.case_codes, self._clustered_by)
         return Layout(
             arms=self.arm_codes,
             cases=self.case_codes,
@@ -160,7 +186,7 @@ class ResultData:
 
     @cached_property
     def deciding(self) -> list["Measure"]:
-        """The figures of the metric and the guardrails, without their coverages."""
+        """The figures of the metrics and the guardrails, without their coverages."""
         by_label = {measure.metric.label: measure for measure in self.measures}
         return [by_label[metric.label] for metric in self.settings.deciding]
 
@@ -262,11 +288,18 @@ class Measure:
 
     def __init__(self, data: ResultData, metric: MetricSpec) -> None:
         self.data, self.metric = data, metric
-        self.reading: Reading = read(metric, data.df, data.facts, guardrail=data.settings.guards(metric))
+        self.is_guardrail = data.settings.guards(metric)
+        self.reading: Reading = read(metric, data.df, data.facts, guardrail=self.is_guardrail)
         self.is_rate = self.reading.is_rate
         self.estimator = estimator_of(metric, self.reading, data.layout)
         self.estimates = {arm: self.estimator.estimates(place)[0] for place, arm in enumerate(data.arms)}
         self.unscored = {arm: int(n) for arm, n in data.per_arm(self.reading.unscored & data.counted).items()}
+
+    @property
+    def is_beside(self) -> bool:
+        """Whether it is only one of the later entries of `metric=`."""
+        settings = self.data.settings
+        return self.metric in settings.beside and self.metric not in (settings.metric, *settings.guardrails)
 
     @property
     def is_pass_rate(self) -> bool:
@@ -309,7 +342,7 @@ class Measure:
     @cached_property
     def failed(self) -> Mask:
         """The rows with the bad outcome, synthetic ones included. An unscored row is never one."""
-        return (self.metric.direction * (self.reading.values - self.failure_line) < 0) & ~self.data.holdout
+        return (self.metric.direction * (self.reading.values - self.failure_line) < 0) & ~self.data.set_aside
 
     @cached_property
     def ranked(self) -> list[str]:
@@ -357,19 +390,44 @@ class Measure:
             return any({a, b} == pair and e >= test.threshold for a, b, e in test.evidence)
         return p < test.final_alpha
 
-    def pessimistic(self, arm: str) -> Comparison | None:
-        """An arm's comparison once its unscored rows count as failures, or as the worst value seen."""
-        rows = self.reading.unscored & self.data.counted & self.data.rows_of(arm)
-        rows &= self.data.errored | (not self.metric.by_people)  # The rest of a random sample hides nothing.
-        if not rows.any() or not self.estimates[arm].n:
-            return None
-        return next((each for each in self.compare(self.failing(rows)) if each.arm == arm), None)
+    @cached_property
+    def missing(self) -> Mask:
+        """The unscored rows that another try could score, unlike a declined one or an unusable reply."""
+        data = self.data
+        on_purpose = self.metric.by_people or any(s.declined or s.skipped for s in data.scorers_of(self.metric))
+        failed = data.errored | (cells.crashed(data.df) & (not self.metric.by_people))
+        return self.reading.unscored & data.counted & ~data.bad_replies & (failed | (not on_purpose))
 
-    def failing(self, rows: Mask) -> Estimator:
-        """The estimator that there would be if these rows had failed, or had the worst value seen."""
-        sign, seen = self.metric.direction, self.reading.values[self.data.counted]
-        worst = float(sign < 0) if self.is_rate else sign * float(np.fmin.reduce(sign * seen, initial=np.nan))
-        return estimator_of(self.metric, self.reading.failing(rows, worst), self.data.layout)
+    def unscored_against(self, arm: str, versus: str) -> tuple[Mask, Mask]:
+        """The rows that could hide `arm` being worse than it looks beside `versus`: its own, and those of `versus`.
+
+        A case that neither arm has a value for favours neither.
+        """
+        data, known = self.data, self.estimator.known
+        # The rest of a random sample hides nothing, and an unusable reply does not break a guardrail.
+        own = self.missing if self.metric.by_people or self.is_guardrail else self.reading.unscored & data.counted
+        either = (known[data.arms.index(arm)] | known[data.arms.index(versus)])[data.case_codes]
+        return own & data.rows_of(arm) & either, self.missing & data.rows_of(versus) & either
+
+    def pessimistic(self, comparison: Comparison) -> tuple[Comparison, Mask]:
+        """A comparison once unscored rows count against its arm, on both sides; and those rows."""
+        failed, passed = self.unscored_against(comparison.arm, comparison.versus)
+        rows = failed | passed
+        if not rows.any() or not self.estimates[comparison.arm].n:
+            return comparison, rows
+        return self.compare(self.assuming(failed, passed))[self.comparisons.index(comparison)], rows
+
+    def assuming(self, failed: Mask, passed: Mask | None = None) -> Estimator:
+        """The estimator that there would be if some rows had the worst value, and others the best.
+
+        For an amount, those are the worst and the best that were seen.
+        """
+        sign = self.metric.direction
+        seen = sign * (np.array([0.0, 1.0]) if self.is_rate else self.reading.values[self.data.counted])
+        reading = self.reading.with_value(failed, sign * float(np.fmin.reduce(seen, initial=np.nan)))
+        if passed is not None:
+            reading = reading.with_value(passed, sign * float(np.fmax.reduce(seen, initial=np.nan)))
+        return estimator_of(self.metric, reading, self.data.layout)
 
     def worse_cases(self, arm: str, versus: str) -> Mask:
         """The cases on which `arm` did worse than `versus`.

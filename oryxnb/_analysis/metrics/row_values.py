@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
 from oryxnb._core.typed_columns import plain
@@ -16,8 +17,7 @@ from oryxnb._stats.intervals import Codes
 
 def part_columns(data: ResultData, part: str) -> list[str]:
     """The columns that hold the inputs, the expected values or the outputs."""
-    known = data.facts.parts.get(part)
-    return list(known) if known is not None else column_names.fields_of(part, map(str, data.df.columns))
+    return cells.part_columns(data.df, data.facts, part)
 
 
 def _present(cell: Any) -> Any:
@@ -52,10 +52,10 @@ class RowValues:
         self._columns = cache(lambda part: part_columns(data, part))
         reps = pd.factorize(df[column_names.REP], sort=True)[0] if column_names.REP in df else np.zeros(len(df))
         self.order: Codes = np.lexsort((reps, data.arm_codes, data.case_codes))
-        cells = (data.case_codes * len(data.arms) + data.arm_codes)[self.order]
-        self._starts = np.searchsorted(cells, np.arange(len(data.cases) * len(data.arms) + 1))
+        slots = (data.case_codes * len(data.arms) + data.arm_codes)[self.order]
+        self._starts = np.searchsorted(slots, np.arange(len(data.cases) * len(data.arms) + 1))
         self.repeat: Codes = np.empty(len(df), dtype=np.intp)
-        self.repeat[self.order] = np.arange(len(df)) - self._starts[cells]
+        self.repeat[self.order] = np.arange(len(df)) - self._starts[slots]
 
     def rows(self, case: int, arm: int) -> list[int]:
         """The repeats of one case in one arm."""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic_evals import Case
 
 from oryxnb._analysis.labels.facts import LabelFacts, PastRuns
+from oryxnb._analysis.metrics.estimator import Cluster
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._core.column_names import TASK_DURATION, TOTAL_DURATION
 from oryxnb._core.errors import ArgumentError, SetupError
@@ -32,8 +33,11 @@ class Settings:
 
     Attributes:
         preference: The name of the `prefer` evaluator that `metric=` gave in place of a metric.
-        beside: The rest of a list given as `metric=`. They are shown, and decide nothing.
-        cluster: The metadata key or input field whose cases rise and fall together.
+        beside: The rest of a list given as `metric=`. They name no winner, and can fail the gate.
+        listed_preferences: The `prefer` evaluators among that rest.
+        cluster: The metadata key or input field whose cases rise and fall together. With None, it is any long
+            text that they share, and with False there is none.
+        shared_column: The column of that text, where a sweep has found it in all of its cases.
         pairs: For combined results of several arms: each arm with its own counterpart in the first result,
             whose name is `reference`.
         unchanged: For combined results: the arms whose code, outputs and scores are those of their counterpart.
@@ -45,9 +49,11 @@ class Settings:
     metric: MetricSpec | None = None
     preference: str | None = None
     beside: tuple[MetricSpec, ...] = ()
+    listed_preferences: tuple[str, ...] = ()
     guardrails: tuple[MetricSpec, ...] = ()
     slices: tuple[str, ...] = ()
-    cluster: str | None = None
+    cluster: Cluster = None
+    shared_column: str | None = None
     baseline: str | None = None
     name: str | None = None
     facts: RunInfo = field(default_factory=RunInfo)
@@ -70,22 +76,23 @@ class Settings:
         for key in self.slices:
             if not isinstance(key, str):
                 raise ArgumentError(f"A slice is the name of a metadata key or input field, not {key!r:.80}.")
-        if not isinstance(self.cluster, str | None):
-            raise ArgumentError(f"cluster= is the name of one metadata key or input field, not {self.cluster!r:.80}.")
+        if not (isinstance(self.cluster, str | None) or self.cluster is False):
+            raise ArgumentError(
+                f"cluster= is the name of one metadata key or input field, or False, not {self.cluster!r:.80}."
+            )
         labels = [metric.label for metric in self.metrics]
         if twice := next((label for label in labels if labels.count(label) > 1), None):
             raise SetupError(f"Two different metrics are called {twice!r}. Give each a label of its own.")
 
     @property
     def deciding(self) -> list[MetricSpec]:
-        """The metric, then the guardrails."""
-        return _distinct([*([self.metric] if self.metric else []), *self.guardrails])
+        """The metric, the rest of its list, then the guardrails. Each can fail the gate."""
+        return _distinct([*([self.metric] if self.metric else []), *self.beside, *self.guardrails])
 
     @property
     def metrics(self) -> list[MetricSpec]:
         """Every metric in the order shown: a coverage comes before the metric that it qualifies."""
-        given = [*([self.metric] if self.metric else []), *self.beside, *self.guardrails]
-        return _distinct(each for metric in given for each in _with_coverage(metric))
+        return _distinct(each for metric in self.deciding for each in _with_coverage(metric))
 
     @property
     def measures_time(self) -> bool:

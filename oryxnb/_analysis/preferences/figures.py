@@ -208,13 +208,17 @@ class Preference:
         return self.judged(matchup)[0].by_case(self.pair_scores(matchup))
 
     def pessimistic(self, matchup: Matchup) -> tuple[Matchup, Mask]:
-        """A matchup once the pairs that its `arm` may be hiding behind count as its losses; and those pairs."""
+        """A matchup once its unmeasured pairs count as losses of its `arm`; and those pairs.
+
+        A case that neither arm answered favours neither, and an unusable reply of the other arm hides nothing.
+        """
         judged, side = self.judged(matchup)
         data = self.data
-        answered = data.rows_of(matchup.arm) & ~data.errored & ~data.bad_replies
-        never_failed = set(data.cases_in(answered)) - set(data.cases_in(data.rows_of(matchup.arm) & ~answered))
-        others_fault = [pair.unmeasured == "call" and pair.case_name in never_failed for pair in judged.pairs]
-        lost = np.isnan(judged.scores) & ~np.array(others_fault)
+        own, other = data.rows_of(matchup.arm), data.rows_of(matchup.versus)
+        answered = set(data.cases_in((own | other) & ~data.errored & ~data.bad_replies))
+        excused = set(data.cases_in(other & data.bad_replies)) - set(data.cases_in(own & data.errored))
+        counts = [pair.case_name in answered and pair.case_name not in excused for pair in judged.pairs]
+        lost = np.isnan(judged.scores) & np.array(counts)
         if not lost.any():
             return matchup, lost
         scores = {arms: each.scores for arms, each in self.judgements.items()}
@@ -287,6 +291,12 @@ def _preferences(data: ResultData) -> list[Preference]:
 def preferences(data: ResultData) -> list[Preference]:
     """Every preference of a result, those with a judge first."""
     return data.once(_preferences)
+
+
+def gating_preferences(data: ResultData) -> list[Preference]:
+    """Those that can fail the gate: the one that the verdict reads, and any others that `metric=` lists."""
+    listed = data.settings.listed_preferences
+    return [each for each in preferences(data) if each is deciding_preference(data) or each.name in listed]
 
 
 def deciding_preference(data: ResultData) -> Preference | None:

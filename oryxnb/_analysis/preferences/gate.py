@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences.figures import EVEN, deciding_preference
+from oryxnb._analysis.preferences.figures import EVEN, deciding_preference, gating_preferences
 from oryxnb._analysis.preferences.rules import OnMatchup, PreferenceLabelsDisagree, PreferenceLoss
 from oryxnb._analysis.verdict.findings import Finding
 from oryxnb._core.errors import SetupError
@@ -23,7 +23,7 @@ class HiddenPreferenceLoss(OnMatchup):
 
 
 def regresses(found: Finding) -> bool:
-    """Whether a finding says that an arm loses on the preference that decides, by the judge or by people."""
+    """Whether a finding says that an arm loses on a preference that can fail the gate, by the judge or by people."""
     loses = isinstance(found, PreferenceLoss) or (isinstance(found, PreferenceLabelsDisagree) and found.loses)
     return loses and found.level == "serious"
 
@@ -44,10 +44,8 @@ def beyond_margin(data: ResultData, margin: float | None) -> Iterator[Finding]:
 
 
 def hidden_losses(data: ResultData) -> Iterator[Finding]:
-    preference = deciding_preference(data)
-    if preference is None or not preference.has_judge or data.baseline is None:
-        return
-    for matchup in preference.deciding:
+    judged = [each for each in gating_preferences(data) if each.has_judge and data.baseline is not None]
+    for preference, matchup in ((each, matchup) for each in judged for matchup in each.deciding):
         worst, lost = preference.pessimistic(matchup)
         if worst.loser == matchup.arm != matchup.loser:
             yield HiddenPreferenceLoss(

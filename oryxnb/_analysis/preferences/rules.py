@@ -15,6 +15,7 @@ from oryxnb._analysis.preferences.figures import (
     Preference,
     Score,
     deciding_preference,
+    gating_preferences,
     preferences,
     scores_of,
 )
@@ -162,6 +163,10 @@ def _lost_cases(preference: Preference, matchup: Matchup) -> tuple[str, ...]:
     return preference.judged(matchup)[0].named(preference.pair_scores(matchup) < EVEN) if preference.has_judge else ()
 
 
+def _level(preference: Preference) -> Literal["serious", "warning"]:
+    return "serious" if preference in gating_preferences(preference.data) else "warning"
+
+
 def _losses(preference: Preference, *, decides: bool) -> Iterator[Finding]:
     data = preference.data
     if data.baseline is not None:
@@ -173,7 +178,7 @@ def _losses(preference: Preference, *, decides: bool) -> Iterator[Finding]:
     for matchup in matchups:
         if matchup.loser == matchup.arm:
             yield PreferenceLoss(
-                level="serious" if decides else "warning",
+                level=_level(preference),
                 blocks=decides and data.baseline is None,
                 arm=matchup.arm,
                 versus=matchup.versus,
@@ -195,7 +200,7 @@ def _corrected(preference: Preference, *, decides: bool) -> Iterator[Finding]:
             )
         else:
             yield PreferenceLabelsDisagree(
-                level="serious" if decides else "warning",
+                level=_level(preference),
                 blocks=decides,
                 arm=arm,
                 versus=versus,
@@ -227,6 +232,8 @@ def _fragile(preference: Preference) -> Iterator[Finding]:
 def _undecided(preference: Preference) -> Iterator[Finding]:
     for matchup in preference.deciding:
         if matchup.significant or math.isnan(matchup.score.p) or not matchup.score.cases:
+            continue
+        if preference.has_judge and preference.labelled_for(matchup):  # The judge's own figures give no advice then.
             continue
         more, gap = None, 2 * matchup.score.value - 1
         if preference.has_judge and gap:

@@ -173,7 +173,11 @@ def about_the_run(data: ResultData) -> Iterator[f.Finding]:
     if facts.sequential:
         yield f.Sequential(level="warning" if facts.sequential.stopped else "note", test=facts.sequential)
     for change in data.settings.changes:
-        yield f.Changed(level="warning", change=change, cases=() if change.what == "scorers" else change.names)
+        if change.what != "scorers":
+            yield f.Changed(level="warning", change=change, cases=change.names)
+        else:  # A difference between two judges is none between two versions of the app.
+            deciding = {scorer.name for scorer in data.scorers_of(data.main.metric)} if data.main else set()
+            yield f.Changed(level="warning", change=change, blocks=not deciding.isdisjoint(change.names))
     yield from (f.Remark(level="warning", text=note) for note in facts.notes)
     if facts.unchecked:
         yield f.Unchecked(level="serious", rows=facts.unchecked, unread=facts.untracked)

@@ -157,6 +157,8 @@ class Undecided(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class FragileLead(Finding):
+    """A lead that is gone once the unscored `rows` of `arm` count as failed, and those of `versus` as passed."""
+
     rows: int
 
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from oryxnb._analysis.metrics.result_data import Comparison, ResultData
+from oryxnb._analysis.labels.corrected import correction_of
+from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
 from oryxnb._analysis.preferences import gate as preference_gate
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict import findings as f
@@ -12,6 +13,7 @@ from oryxnb._analysis.verdict.judge_rules import CorrectedOverBudget, LabelsDisa
 from oryxnb._analysis.verdict.outputs import EarlierErrors, FragileGuardrail
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._analysis.verdict.sample import PartialSet
+from oryxnb._analysis.verdict.unscored import FragileBudget
 from oryxnb._core.errors import SetupError
 
 PASSED, FAILED, UNDECIDED = 0, 1, 3
@@ -25,7 +27,7 @@ class LossNotRuledOut(f.Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class HiddenLoss(f.Finding):
-    """An arm that would be a regression if its unscored rows were failures."""
+    """An arm that would fail the gate if its unscored rows had failed, and those of the baseline had passed."""
 
     rows: int
 
@@ -37,26 +39,36 @@ def check_margin(margin: float | None, baseline: str | None) -> None:
         raise SetupError("A margin is a loss against the baseline, and there is none. Name one with baseline=.")
 
 
+def _may_lose(measure: Measure, comparison: Comparison, margin: float) -> bool:
+    ends = (measure.metric.direction * end for end in (comparison.difference.low, comparison.difference.high))
+    return not comparison.untested and min(ends) < -margin
+
+
 def _beyond_margin(data: ResultData, margin: float | None) -> Iterator[f.Finding]:
-    if margin is not None and (measure := data.main):
-        if measure.is_rate and margin >= 1:
-            raise SetupError(f"A margin of {margin:g} would let any rate through. Write two points as 0.02.")
-        for comparison in measure.comparisons:
-            ends = (measure.metric.direction * end for end in (comparison.difference.low, comparison.difference.high))
-            if not comparison.worse and not comparison.untested and min(ends) < -margin:
-                yield LossNotRuledOut(
-                    arm=comparison.arm, metric=measure.metric.label, comparison=comparison, margin=margin
-                )
+    """The margin is in the unit of the first metric. Where labels correct that, they are held to it too."""
+    if margin is None or (measure := data.main) is None:
+        return
+    if measure.is_rate and margin >= 1:
+        raise SetupError(f"A margin of {margin:g} would let any rate through. Write two points as 0.02.")
+    labels = correction_of(measure)
+    for judged in (each for each in measure.comparisons if not each.worse):
+        corrected = labels.comparison_of(judged.arm, judged.versus) if labels and labels.same_scale else None
+        if comparison := next(
+            (each for each in (corrected, judged) if each and _may_lose(measure, each, margin)), None
+        ):
+            yield LossNotRuledOut(arm=judged.arm, metric=measure.metric.label, comparison=comparison, margin=margin)
 
 
-def _hidden_losses(data: ResultData) -> Iterator[f.Finding]:
-    if data.baseline is not None and (measure := data.main):
-        for comparison in measure.comparisons:
-            if comparison.untested:
-                continue
-            worst = measure.pessimistic(comparison.arm)
-            if not comparison.difference.n_clusters or (worst and worst.worse and not comparison.worse):
-                yield HiddenLoss(arm=comparison.arm, metric=measure.metric.label, rows=measure.unscored[comparison.arm])
+def _hidden_losses(data: ResultData, margin: float | None) -> Iterator[f.Finding]:
+    # A call that failed says nothing of what its time or its cost would have been.
+    measures = [each for each in data.deciding if each.is_rate or each is data.main]
+    for measure in measures if data.baseline is not None else ():
+        for comparison in (each for each in measure.comparisons if not each.untested):
+            worst, rows = measure.pessimistic(comparison)
+            past_margin = margin is not None and measure is data.main and _may_lose(measure, worst, margin)
+            if worst.worse or past_margin or (measure is data.main and not comparison.difference.n_clusters):
+                label, arms = measure.metric.label, data.arms_in(rows)
+                yield HiddenLoss(arm=comparison.arm, arms=arms, metric=label, rows=int(rows.sum()))
 
 
 def _regresses(found: f.Finding) -> bool:
@@ -79,7 +91,7 @@ def _leaves_open(found: f.Finding, data: ResultData) -> bool:
 
 
 def _doubts_a_pass(found: f.Finding) -> bool:
-    return isinstance(found, EarlierErrors | FragileGuardrail | PartialSet) and found.blocks
+    return isinstance(found, EarlierErrors | FragileGuardrail | FragileBudget | PartialSet | f.Changed) and found.blocks
 
 
 def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[f.Finding, ...]]:
@@ -94,7 +106,11 @@ def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[f.Fin
     failures = [found for found in findings if _fails(found, data)]
     if failures := [*failures, *_beyond_margin(data, margin), *preference_gate.beyond_margin(data, margin)]:
         return FAILED, (*failures, *partial)
-    if doubts := [*filter(_doubts_a_pass, findings), *_hidden_losses(data), *preference_gate.hidden_losses(data)]:
+    if doubts := [
+        *filter(_doubts_a_pass, findings),
+        *_hidden_losses(data, margin),
+        *preference_gate.hidden_losses(data),
+    ]:
         return UNDECIDED, tuple(doubts)
     if data.yardsticks or any(metric.budget is not None for metric in data.settings.deciding):
         return PASSED, tuple(partial)

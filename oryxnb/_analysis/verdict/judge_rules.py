@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from oryxnb._analysis.labels.alignment import FEW_LABELS, AnyAlignment
-from oryxnb._analysis.labels.corrected import OWN_LABELS, corrections, why_uncorrected
+from oryxnb._analysis.labels.corrected import OWN_LABELS, Advice, corrected_comparison, corrections, why_uncorrected
 from oryxnb._analysis.labels.corrected_pairs import pair_corrections
 from oryxnb._analysis.labels.facts import LabelFacts
 from oryxnb._analysis.labels.pairs import preference_names
-from oryxnb._analysis.labels.questions import group_of
+from oryxnb._analysis.labels.questions import HARMLESS_GAPS, group_of
 from oryxnb._analysis.metrics.grid import Estimate
 from oryxnb._analysis.metrics.result_data import Comparison, ResultData
 from oryxnb._analysis.verdict.findings import Finding
@@ -29,15 +29,13 @@ class UninformativeJudge(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class CorrectedDifference(Finding):
-    """For one that is not significant, `more_labels` in each arm would likely show a true difference of `assumed`.
-
-    It is None if labels alone are unlikely to.
-    """
+    """One that is not significant has the fields of its `Advice`."""
 
     judged: Comparison
     corrected: Comparison
     more_labels: int | None
     assumed: float | None
+    chance: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +136,8 @@ def alignment(data: ResultData) -> Iterator[Finding]:
         label, wrong = found.measure.metric.label, np.zeros(len(data.df), dtype=bool)
         for row in np.flatnonzero(~np.isnan(found.sample)).tolist():
             wrong[row] = not found.answers.agree(found.scores[row], found.sample[row])
-        yield _judge_against(found.alignment, label, data.cases_in(wrong), decides=found.measure in data.deciding)
+        decides = found.measure in data.deciding and not found.measure.is_beside
+        yield _judge_against(found.alignment, label, data.cases_in(wrong), decides=decides)
         yield from _few_labels(label, found.labels)
     for paired in pair_corrections(data):
         if paired.alignment.n:
@@ -159,7 +158,7 @@ def corrected_claims(data: ResultData) -> Iterator[Finding]:
             continue
         for corrected in (each for each in found.comparisons if not each.untested):
             judged = next(each for each in measure.comparisons if each.arm == corrected.arm)
-            more, assumed = (None, None) if corrected.significant else found.more_labels(judged)
+            advice = Advice() if corrected.significant else found.advice(judged, corrected)
             agree = (judged.better, judged.worse) == (corrected.better, corrected.worse)
             matters = not agree and (measure is data.main or corrected.worse)
             yield (CorrectedDifference if agree else LabelsDisagree)(
@@ -169,8 +168,7 @@ def corrected_claims(data: ResultData) -> Iterator[Finding]:
                 metric=label,
                 judged=judged,
                 corrected=corrected,
-                more_labels=more,
-                assumed=assumed,
+                **advice._asdict(),
             )
         for arm, rate in found.rates.items():
             if found.breaks_budget(arm) and measure.budget_state(arm) != "broken":
@@ -183,7 +181,7 @@ def _about(facts: LabelFacts) -> Iterator[Finding]:
         yield JudgeChanged(level="warning" if history.fresh.n < FEW_LABELS else "note", metric=title, **vars(history))
     if facts.tied:
         yield TiedLabels(level="warning", metric=title, cases=tuple(dict.fromkeys(facts.tied)), outputs=len(facts.tied))
-    if facts.passed_over > 2:  # Adding a case can reorder the last few.
+    if facts.passed_over > HARMLESS_GAPS:
         yield GappedSample(level="warning", metric=title, outputs=facts.passed_over)
     if facts.unreadable:
         yield UnreadableLabels(level="warning", metric=title, lines=facts.unreadable)
@@ -212,6 +210,8 @@ def within_noise(data: ResultData) -> Iterator[Finding]:
             continue
         # The interval includes the judge's noise, so a significant difference is beyond it.
         for comparison in (each for each in measure.comparisons if each.difference.n_clusters and not each.significant):
+            if corrected_comparison(measure, comparison):
+                continue
             noise = difference_noise(sd, comparison.difference.n_clusters)
             if abs(comparison.difference.value) <= noise and not comparison.untested:
                 yield WithinNoise(

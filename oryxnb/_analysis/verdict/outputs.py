@@ -1,4 +1,4 @@
-"""Rules on what became of the replies themselves: cut off, unusable, retried until they passed, or nearly right."""
+"""Rules on the replies themselves: cut off, refused, unusable, retried until they passed, or nearly right."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -22,6 +22,22 @@ _FENCE = re.compile(r"(`{3,}|~{3,})(?:[\w+-]*[ \t]*\r?\n)?(.*?)\1", re.DOTALL)
 @dataclass(frozen=True, kw_only=True)
 class Truncated(Finding):
     """`rows` of an arm's `calls` had a reply that ended at its token limit."""
+
+    rows: int
+    calls: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refused(Finding):
+    """On `rows` of an arm's `calls`, a model declined to answer or a provider's filter stopped it."""
+
+    rows: int
+    calls: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmptyAnswers(Finding):
+    """On `rows` of an arm's `calls`, the output is None or blank, and is a miss on the metric."""
 
     rows: int
     calls: int
@@ -71,15 +87,33 @@ def _by_arm(data: ResultData, rows: Mask) -> Iterator[tuple[str, Mask]]:
     return ((arm, rows & data.rows_of(arm)) for arm in data.arms_in(rows))
 
 
+def _counted_by_arm(data: ResultData, kind: type[Truncated | Refused | EmptyAnswers], among: Mask) -> Iterator[Finding]:
+    for arm, rows in _by_arm(data, among & ~data.set_aside):
+        calls = int((data.rows_of(arm) & ~data.set_aside).sum())
+        yield kind(level="count", arm=arm, cases=data.cases_in(rows), rows=int(rows.sum()), calls=calls)
+
+
+def _refused(data: ResultData) -> Mask:
+    return cells.added_flag(data.df, data.facts, column_names.REFUSED)
+
+
 def truncated(data: ResultData) -> Iterator[Finding]:
-    for arm, rows in _by_arm(data, cells.added_flag(data.df, data.facts, column_names.TRUNCATED) & ~data.holdout):
-        calls = int((data.rows_of(arm) & ~data.holdout).sum())
-        yield Truncated(level="count", arm=arm, cases=data.cases_in(rows), rows=int(rows.sum()), calls=calls)
+    return _counted_by_arm(data, Truncated, cells.added_flag(data.df, data.facts, column_names.TRUNCATED))
+
+
+def refusals(data: ResultData) -> Iterator[Finding]:
+    return _counted_by_arm(data, Refused, _refused(data))
+
+
+def empty_answers(data: ResultData) -> Iterator[Finding]:
+    if (measure := data.main) and measure.is_rate:
+        empty = cells.empty_answers(data.df, data.facts) & ~_refused(data)
+        yield from _counted_by_arm(data, EmptyAnswers, empty & measure.failed)
 
 
 def bad_replies(data: ResultData) -> Iterator[Finding]:
     column = cells.added(data.df, data.facts, column_names.BAD_REPLY) or column_names.BAD_REPLY
-    for arm, rows in _by_arm(data, data.bad_replies):
+    for arm, rows in _by_arm(data, data.bad_replies & ~_refused(data)):
         yield BadReplies(
             level="count",
             arm=arm,
@@ -112,7 +146,7 @@ def earlier_errors(data: ResultData) -> Iterator[Finding]:
     retried = _retried(data)
     if (measure := data.main) is None or not retried.any():
         return
-    strict = measure.failing(retried)
+    strict = measure.assuming(retried)
     both = list(zip(measure.comparisons, measure.compare(strict), strict=True))
     for arm, rows in _by_arm(data, retried):
         estimate = strict.estimates(data.arms.index(arm))[0]
@@ -137,7 +171,7 @@ def fragile_guardrails(data: ResultData) -> Iterator[Finding]:
     for measure in data.deciding:
         if not measure.is_rate or not measure.metric.higher_is_better:
             continue
-        strict = measure.failing(unusable)
+        strict = measure.assuming(unusable)
         for arm, rows in _by_arm(data, unusable):
             estimate = strict.estimates(data.arms.index(arm))[0]
             if arm not in data.yardsticks and _breaks_only_then(measure, arm, estimate):

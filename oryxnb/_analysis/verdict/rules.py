@@ -7,11 +7,12 @@ from typing import get_args
 
 import numpy as np
 
+from oryxnb._analysis.labels.corrected import corrected_comparison
 from oryxnb._analysis.metrics.estimator import Estimate
 from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.preferences.rules import preference_findings
-from oryxnb._analysis.verdict import accounting, judge_rules, outputs, sample
+from oryxnb._analysis.verdict import accounting, judge_rules, outputs, sample, unscored
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict.race import dropped_arms
 from oryxnb._analysis.verdict.slices import slice_findings
@@ -32,7 +33,8 @@ def unmeasured(data: ResultData) -> Iterator[f.Finding]:
         why = _why_unmeasured(measure, lacking)
         # An arm that was never measured could be the best, so it stands in the way of every other.
         for arm in [None] if len(lacking) == len(data.arms) else lacking:
-            yield f.NotMeasured(level="serious", blocks=True, arm=arm, metric=label, absent=absent, why=why)
+            blocks = not measure.is_beside
+            yield f.NotMeasured(level="serious", blocks=blocks, arm=arm, metric=label, absent=absent, why=why)
 
 
 def _clean_cases(measure: Measure, estimate: Estimate, budget: float) -> int | None:
@@ -41,7 +43,7 @@ def _clean_cases(measure: Measure, estimate: Estimate, budget: float) -> int | N
         return None
     data, floor = measure.data, measure.metric.higher_is_better
     ceiling, share = (1 - budget, 1 - estimate.value) if floor else (budget, estimate.value)
-    size = len(data.cases_in(data.counted)) / data.n_clusters if data.settings.cluster else 1
+    size = len(data.cases_in(data.counted)) / data.n_clusters if data.cluster else 1
     units = math.ceil(estimate.n_clusters / size)
     more = power.clean_cases_needed(ceiling, units, share * units)
     return more and math.ceil(more * size)
@@ -73,7 +75,7 @@ def budgets(data: ResultData) -> Iterator[f.Finding]:
 
 
 def _regression_level(measure: Measure, arm: str) -> f.Level:
-    if measure is measure.data.main:
+    if measure is measure.data.main or (measure.is_beside and measure.data.baseline is not None):
         return "serious"
     return "note" if measure.budget_state(arm) == "held" else "warning"
 
@@ -117,27 +119,11 @@ def _what_would_settle(measure: Measure, comparison: Comparison) -> f.Undecided:
 
 
 def undecided(data: ResultData) -> Iterator[f.Finding]:
+    """Where labels correct a difference, the judge's own figures give no advice."""
     if measure := data.main:
-        for comparison in measure.comparisons:
+        for comparison in (each for each in measure.comparisons if not corrected_comparison(measure, each)):
             if not comparison.significant and not comparison.untested and comparison.difference.n_clusters:
                 yield _what_would_settle(measure, comparison)
-
-
-def fragile_lead(data: ResultData) -> Iterator[f.Finding]:
-    """An arm may look better only because its hard cases went unscored."""
-    if measure := data.main:
-        for comparison in measure.comparisons:
-            arm = comparison.arm
-            if comparison.better and (worst := measure.pessimistic(arm)) and not worst.better:
-                yield f.FragileLead(
-                    level="serious",
-                    blocks=True,
-                    arm=arm,
-                    metric=measure.metric.label,
-                    cases=data.cases_in(measure.reading.unscored & data.counted & data.rows_of(arm)),
-                    versus=comparison.versus,
-                    rows=measure.unscored[arm],
-                )
 
 
 def saturation(data: ResultData) -> Iterator[f.Finding]:
@@ -156,7 +142,7 @@ def saturation(data: ResultData) -> Iterator[f.Finding]:
 def moved_denominator(data: ResultData) -> Iterator[f.Finding]:
     for measure in data.deciding:
         arms = [arm for arm in data.arms if measure.estimates[arm].n and arm not in data.facts.dropped]
-        if not arms or measure.metric.by_people:
+        if not arms or measure.metric.by_people or measure.is_beside:
             continue
         places, estimator = list(map(data.arms.index, arms)), measure.estimator
         # A precision's or an F1's denominator is meant to move, so only what went unscored is news.
@@ -197,6 +183,8 @@ RULES: list[Callable[[ResultData], Iterable[f.Finding]]] = [
     accounting.case_count,
     sample.partial_set,
     outputs.truncated,
+    outputs.refusals,
+    outputs.empty_answers,
     outputs.bad_replies,
     accounting.not_scored,
     accounting.evaluator_crashes,
@@ -207,7 +195,8 @@ RULES: list[Callable[[ResultData], Iterable[f.Finding]]] = [
     unmeasured,
     regressions,
     budgets,
-    fragile_lead,
+    unscored.fragile_leads,
+    unscored.fragile_budgets,
     outputs.earlier_errors,
     outputs.fragile_guardrails,
     judge_rules.corrected_claims,

@@ -172,7 +172,10 @@ def _add_requests(attempt: Attempt, log: RequestLog) -> None:
     if not log.paced and (replayed := [each for each in log.exchanges if each.replayed]):
         attempt.duration += covered((each.started, each.started + each.duration) for each in replayed)
         attempt.untimed = len(log.exchanges) > 1  # It is not known which of them would have overlapped.
-    attempt.duration = max(0.0, attempt.duration - log.waited_for_room())
+    if waited := log.not_latency():
+        # Requests that were sent side by side may have been answered during the wait.
+        longest = max((each.duration for each in log.exchanges if each.answered), default=0.0)
+        attempt.duration = max(longest, attempt.duration - waited)
     if failed := unresolved(attempt.requests):
         attempt.failure = _blame(attempt.failure, failed, attempt.requests[-1])
         attempt.value = None if attempt.failure else attempt.value
@@ -187,8 +190,13 @@ def _blame(failure: Failure | None, failed: Sequence[Exchange], last: Exchange) 
         # The SDK may have handed this on as a reply, so whatever the code made of it is no answer.
         said = f"The provider sent an error with status {disguised.status}: {disguised.error}"
         return replace(failure or Failure(message=said), message=said).caused_by(disguised.problem)
-    if failure is None or last.problem is None:
+    if last.problem is None:
         return failure
+    if failure is None:
+        # What the code returns once the provider has failed it says nothing of the arm. A deadline of its own does.
+        said = f"The code returned without a reply, after the provider failed: {last.error}"
+        failure = Failure(message=said).caused_by(last.problem)
+        return failure if failure.providers and (last.status is not None or last.cost == 0) else None
     # Code that caught a rejection and then failed has failed on its own account.
     if last.problem.cause in ("rejected", "refused") and failure.problem is None:
         return failure

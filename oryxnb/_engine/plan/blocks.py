@@ -4,6 +4,7 @@ from typing import Any
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
+from oryxnb._core.shared_text import SharedText
 from oryxnb._core.typed_columns import spread
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.plan.sweep_state import SweepState
@@ -11,17 +12,22 @@ from oryxnb._store import keys
 
 
 def blocks(state: SweepState) -> list[list[int]]:
-    """The cases in a seeded order: one to a block or, with `cluster=`, a whole cluster to a block."""
-    order, key = state.shuffled_cases(), state.spec.cluster
-    if key is None:
+    """The cases in a seeded order: one to a block or, where they have clusters, a whole cluster to a block."""
+    order, values = state.shuffled_cases(), _clusters(state.spec)
+    if values is None:
         return [[case] for case in order]
-    values = _values(state.spec, key)
     found: dict[str, list[int]] = {}
     for case in order:
         # Seeded by the cluster's name: by its first case, a large cluster would tend to come first.
         seed = ("case", state.spec.cases[case].name) if values[case] in (None, "") else ("cluster", str(values[case]))
         found.setdefault(keys.digest(*seed), []).append(case)
     return [found[seed] for seed in sorted(found)]
+
+
+def _clusters(spec: Spec) -> list[Any] | None:
+    if spec.shared_column:
+        return SharedText.of(spec.shared_column, _values(spec, spec.shared_column)).texts
+    return None if spec.cluster is None else _values(spec, spec.cluster)
 
 
 def _values(spec: Spec, key: str) -> list[Any]:

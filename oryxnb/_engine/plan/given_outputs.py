@@ -18,7 +18,7 @@ EMPTY = "The output is empty, so it was not scored."
 
 @dataclass(frozen=True)
 class GivenOutputs:
-    """Stands where a sweep's target would. `by_arm` has each arm's outputs by case name and repeat, none empty."""
+    """Stands where a sweep's target would. `by_arm` has each arm's outputs by case name and repeat."""
 
     by_arm: Mapping[str, Mapping[tuple[str, int], Any]]
 

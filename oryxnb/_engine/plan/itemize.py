@@ -251,9 +251,10 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
     identities = [arm.key for arm in state.arms], list(state.scorers), [each.key for each in state.identities]
     sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}
     shape = " x ".join(f"{size:,} {noun}{'s' * (size != 1)}" for noun, size in sizes.items())
+    others = {"held out": len(spec.cases.excluded), "with no expected value": spec.cases._without_expected()}
     return Bill(
         name=spec.name,
-        shape=shape + (f", {len(spec.cases.excluded):,} held out" if spec.cases.excluded else ""),
+        shape=shape + "".join(f", {cases:,} {what}" for what, cases in others.items() if cases),
         baseline=baseline,
         arms=arms,
         evaluators=tuple(evaluators),

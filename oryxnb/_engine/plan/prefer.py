@@ -12,7 +12,7 @@ from typing import Any, Literal, TypedDict, cast, get_args
 from pydantic_ai.models import Model
 from pydantic_evals.evaluators import EvaluationReason
 
-from oryxnb._core.callables import is_async
+from oryxnb._core.callables import is_async, signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import Choice
 from oryxnb._engine.plan import billing
@@ -160,7 +160,7 @@ def _function_judge(judge: Any, model: Any) -> Callable[..., Any]:
         raise ArgumentError("prefer(model=) goes with a rubric. A function chooses its own model, so leave it out.")
     try:
         with suppress(ValueError):  # Some built-in callables have no signature.
-            inspect.signature(judge).bind(None, None, None)
+            signature_of(judge).bind(None, None, None)
     except TypeError as error:
         called = getattr(judge, "__name__", type(judge).__name__)
         raise ArgumentError(f"The judge {called} must take (inputs, first, second): {error}.") from None

@@ -83,6 +83,7 @@ class Spec:
     replay: bool = True
     prices: Mapping[str, Any] | None = None
     cluster: str | None = None
+    shared_column: str | None = None
     race: bool = False
     measures_time: bool = False
     subset: Subset | None = None

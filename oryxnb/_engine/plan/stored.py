@@ -182,7 +182,7 @@ def best_call(held: Sequence[CallRecord], wrong: Collection[str]) -> CallRecord 
     """The same for a call, where an exception that counts as wrong is an answer that no retry replaces."""
     if len(held) < 2:
         return held[0] if held else None
-    chosen = next((call for call in held if call.raised_one_of(wrong)), None) or best(held)
+    chosen = next((call for call in held if call.is_wrong_answer(wrong)), None) or best(held)
     assert chosen is not None
     # Records of the first format do not hold this count.
     chosen.earlier_errors = sum(call.own_error for call in held[: held.index(chosen)])

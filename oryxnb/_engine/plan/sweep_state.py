@@ -164,8 +164,8 @@ class SweepState:
     def look_again(self, stored: Stored, kind: type[R], row: Row, prefix: str) -> R | None:
         """An answer that another run has stored under `prefix` since this state was read."""
         held, _ = stored.holding(kind.unpack(stored.reader.scan(prefix)), self.arms[row.arm].retired)
-        wrong = self.spec.wrong_names if kind is CallRecord else ()
-        answers = (record for record in reversed(held) if record.error is None or record.raised_one_of(wrong))
+        is_call, wrong = kind is CallRecord, self.spec.wrong_names
+        answers = (each for each in reversed(held) if each.error is None or (is_call and each.is_wrong_answer(wrong)))
         found, due = next(answers, None), self.freshness.due.get(prefix)
         return None if found is None or self.freshness.doubt(found) or (due and found.id <= due[0].id) else found
 
@@ -202,7 +202,7 @@ class SweepState:
     def set_call(self, row: Row, record: CallRecord | None) -> None:
         """Give a row another output, or none. The scores of the one before no longer count."""
         row.call, row.scores = record, [None] * len(row.uses)
-        row.wrong = record is not None and record.raised_one_of(self.spec.wrong_names)
+        row.wrong = record is not None and record.is_wrong_answer(self.spec.wrong_names)
         if record is not None:
             self.arms[row.arm].has_calls = True
 
@@ -348,8 +348,8 @@ class SweepState:
             row.call = call = best_call(held, wrong)
             if call is None and (changed := changed or self._found_changed(prefix)):
                 arm.stale[prefix] = changed
-            if wrong and call:
-                row.wrong = call.raised_one_of(wrong)
+            if call and call.error:
+                row.wrong = call.is_wrong_answer(wrong)
 
     def _find_scores(self, stored: Stored, arm: ArmState, rows: list[Row]) -> None:
         scores = stored.scores(arm.key, self.scorers, {row.call.id for row in rows if row.call})

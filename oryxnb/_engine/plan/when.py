@@ -1,6 +1,5 @@
 """`when`: a judge that runs only on outputs that passed some checks."""
 
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext, FunctionEvaluator
 
+from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError
 from oryxnb._engine.plan.prefer import Prefer
 
@@ -26,7 +26,7 @@ def as_evaluator(given: Any) -> Evaluator[Any, Any, Any]:
         raise ArgumentError(f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {given!r:.60}.")
     try:
         with suppress(ValueError):  # Some built-in callables have no signature.
-            inspect.signature(given).bind(None)
+            signature_of(given).bind(None)
     except TypeError as error:
         raise ArgumentError(
             f"The evaluator {getattr(given, '__name__', type(given).__name__)} must take one argument, ctx ({error}). "

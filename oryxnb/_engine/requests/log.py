@@ -215,6 +215,18 @@ class RequestLog:
         now = time()
         return covered((start, min(end, now)) for start, end in list(self.waits))
 
+    def not_latency(self) -> float:
+        """The seconds spent waiting for room, on requests that were turned away, and before sending one again."""
+        now, exchanges = time(), list(self.exchanges)
+        spells = [(start, min(end, now)) for start, end in list(self.waits)]
+        for place, sent in enumerate(exchanges):
+            if sent.problem and sent.problem.cause in ("rate_limit", "outage"):
+                again = (later for later in exchanges[place + 1 :] if later.fingerprint == sent.fingerprint)
+                ended = sent.started + sent.duration
+                if resent := next((later.started for later in again if later.started >= ended), None):
+                    spells.append((ended if sent.status is None else sent.started, resent))
+        return covered(spells)
+
     def waited(self) -> float:
         """The seconds so far in which the code was waiting out a rate limit before it asked again."""
         exchanges, now, waits = list(self.exchanges), time(), []

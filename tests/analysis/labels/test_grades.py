@@ -103,7 +103,7 @@ def test_grades_on_another_scale_are_left_out_and_named():
 def test_grades_are_imported():
     Path("grades.csv").write_text("case_name,arm,grade\n0,a,4\n1,a,2.0\n")
     result = graded()
-    assert result.import_labels("grades.csv") == 2
+    assert result.import_labels("grades.csv", random=True) == 2
     assert result.df["stars_human"][:2].tolist() == [4, 2]
     Path("grades.csv").write_text("case_name,arm,grade\n0,a,6\n1,a,pass\n")
     with pytest.raises(ev.CaseFileError, match=r"(?s)line 2: '6' is not a grade.*line 3"):

@@ -126,6 +126,14 @@ def test_a_changed_output_never_inherits_a_label_and_a_reset_keeps_those_of_the_
     assert LOG.read_bytes() == before
 
 
+def test_labels_on_the_outputs_that_an_edit_left_alone_correct_nothing_until_the_rest_have_theirs():
+    label(run().annotate(), 60)
+    changed = run(lambda n, tone: reply(n, tone) + "!" * (n < 15))
+    assert changed.corrected()["n_labels"].max() < 10
+    label(changed.annotate(), 30)
+    assert changed.corrected()["n_labels"].tolist() == [30, 30]
+
+
 def test_a_changed_judge_keeps_the_labels_and_is_compared_on_them():
     label(run(word="1").annotate(), 40)
     found = next(each for each in run().verdict().findings if each.kind == "judge_changed")
@@ -161,7 +169,7 @@ def test_a_spreadsheet_made_from_the_csv_export_can_be_imported():
     sheet = pd.read_csv(result.to_csv())
     sheet["Polite Human"] = ["Pass", " fail", "1", "0", "TRUE", "no"] * 4 + [""] * 36
     sheet.to_csv("labels.csv", sep=";", index=False, encoding="utf-8-sig")
-    assert [result.import_labels("labels.csv") for _ in range(2)] == [24, 0]
+    assert [result.import_labels("labels.csv", random=True) for _ in range(2)] == [24, 0]
     assert result.df["polite_human"][:3].tolist() == [True, False, True]
     assert result.corrected()["n_labels"].tolist() == [24, 0]
     with pytest.raises(ev.CaseFileError, match="label is for another output"):

@@ -106,6 +106,6 @@ def test_preferences_are_imported_by_the_better_arms_name_or_by_place():
     rows = ["c1,long,short,long", "c2,long,short,second", "c3,short,long,first", "c4,long,short,Tie"]
     Path("pairs.csv").write_text("\n".join(["case_name,arm,versus,label", *rows]))
     result = run(baseline="short")
-    assert result.import_labels("pairs.csv") == 4
+    assert result.import_labels("pairs.csv", random=True) == 4
     given = {label.case_name: label.score for label in basis_of(result).data.facts.pair_labels}
     assert given == {"c1": 1, "c2": 0, "c3": 0, "c4": 0.5}

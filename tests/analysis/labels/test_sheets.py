@@ -168,14 +168,26 @@ def test_a_workbook_with_decimal_repeats_loads():
     pd.DataFrame({"case_name": ["c0", "c1"], "arm": "warm", "rep": ["0.0", None], "label": [True, False]}).to_excel(
         "own.xlsx", index=False
     )
-    assert judged().import_labels("own.xlsx") == 2
+    assert judged().import_labels("own.xlsx", random=True) == 2
+
+
+def test_a_sheet_of_ones_own_must_say_how_it_was_drawn_unless_it_has_every_output():
+    result = judged()
+    sheet = result.df[["case_name", "arm"]].assign(label="pass")
+    with pytest.raises(ev.CaseFileError, match=r"random=True .* random=False"):
+        back(result, sheet[:-1])
+    assert "passed_human" not in result.df
+    assert back(result, sheet[:30], random=False) == 30
+    assert result.corrected()["n_labels"].sum() == 0
+    back(result, sheet)
+    assert result.corrected()["n_labels"].sum() == len(sheet)
 
 
 def test_both_answers_from_one_person_are_refused_naming_both_rows():
     sheet = pd.DataFrame({"case_name": "c0", "arm": "warm", "label": ["pass", "fail"]})
     with pytest.raises(ev.CaseFileError, match=r"line 3: .* another answer in line 2"):
         back(judged(), sheet)
-    assert back(judged(), sheet.assign(annotator=["first", "second"])) == 2
+    assert back(judged(), sheet.assign(annotator=["first", "second"]), random=True) == 2
 
 
 def test_pass_and_fail_are_ambiguous_where_lower_is_better():
@@ -183,4 +195,4 @@ def test_pass_and_fail_are_ambiguous_where_lower_is_better():
     sheet = pd.DataFrame({"case_name": ["c0", "c1"], "arm": "warm"})
     with pytest.raises(ev.CaseFileError, match=r"ambiguous.*Write yes"):
         back(result, sheet.assign(label=["pass", "fail"]))
-    assert back(result, sheet.assign(label=["yes", "no"])) == 2
+    assert back(result, sheet.assign(label=["yes", "no"]), random=True) == 2

@@ -190,10 +190,9 @@ def test_a_clustered_rate_follows_its_formula():
 
 def test_a_lead_on_a_few_documents_wins_only_if_clusters_are_ignored():
     df = frame(a=passes(100, 120), b=passes(60, 120)).assign(input_text=[f"{n // 20 % 6}" * 300 for n in range(240)])
-    plain, clustered = (ev.EvalResult(df, metric=ACCURACY, cluster=key) for key in (None, "text"))
+    plain, clustered = (ev.EvalResult(df, metric=ACCURACY, cluster=key) for key in (False, "text"))
     assert (plain.verdict().winner, clustered.verdict().winner) == ("a", None)
-    assert "give cluster='text'" in str(plain)
-    assert "shared_input" not in kinds(clustered)
+    assert {"shared_input", "clustered_by_input"}.isdisjoint(kinds(plain) + kinds(clustered))
     assert "only 6 values of text" in str(clustered)
     more = next(found.more_cases for found in clustered.verdict().findings if found.kind == "undecided")
     assert more > 100

@@ -218,3 +218,12 @@ def test_progress_shows_a_provider_that_hangs_and_calls_an_estimate_one(provider
     progress = progress_when(sweep, lambda now: now.delays and now.done == 4)
     assert [(delay.cause, delay.calls) for delay in progress.delays] == [("no_answer", 1)]
     assert (progress.seconds_left, progress.spent, progress.estimated) == (None, 4, True)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_wait_inside_the_sdk_is_no_latency(provider, status):
+    failing_once(provider, (status, {"Retry-After": 2}))
+    result = ev.sweep(asker(provider.url, max_retries=2), cases=numbers(1), confirm=False)
+    latency, total = result.df[["task_duration_s", "total_duration_s"]].iloc[0]
+    assert len(provider.requests) == 2
+    assert result.requests["duration_s"].iloc[-1] <= latency <= total - 2

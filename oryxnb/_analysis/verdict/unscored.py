@@ -1,0 +1,79 @@
+"""Rules on claims that hold only while unscored rows are left out. Such rows count against the claim, on both sides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from oryxnb._analysis.metrics.estimator import Estimate
+from oryxnb._analysis.metrics.result_data import Measure, ResultData, budget_state
+from oryxnb._analysis.verdict.findings import Finding, FragileLead
+from oryxnb._stats.intervals import ALPHA, Mask
+
+
+@dataclass(frozen=True, kw_only=True)
+class FragileBudget(Finding):
+    """A budget that an arm would break if its unscored `rows` had failed. `estimate` is its figure then."""
+
+    rows: int
+    estimate: Estimate
+
+
+def _fragile_lead(measure: Measure, arm: str, versus: str, rows: Mask) -> FragileLead:
+    data = measure.data
+    return FragileLead(
+        level="serious",
+        blocks=True,
+        arm=arm,
+        versus=versus,
+        metric=measure.metric.label,
+        cases=data.cases_in(rows),
+        arms=data.arms_in(rows),
+        rows=int(rows.sum()),
+    )
+
+
+def _unseen_rivals(measure: Measure, leader: str, runner_up: str) -> Iterator[Finding]:
+    """Only the two best arms are compared, and another may rank below them only for its unscored rows."""
+    data, sign = measure.data, measure.metric.direction
+    for rival in (arm for arm in data.contenders if arm not in (leader, runner_up)):
+        failed, passed = measure.unscored_against(leader, rival)
+        if not passed.any():
+            continue
+        at_best = measure.assuming(np.zeros_like(passed), passed).estimates(data.arms.index(rival))[0]
+        gap = measure.assuming(failed, passed).differences(data.arms.index(leader), data.arms.index(rival))[0]
+        is_beaten = sign * gap.value > 0 and gap.p < ALPHA
+        if sign * at_best.value > sign * measure.estimates[runner_up].value and not is_beaten:
+            yield _fragile_lead(measure, leader, rival, failed | passed)
+
+
+def fragile_leads(data: ResultData) -> Iterator[Finding]:
+    """An arm may look better only because its hard cases went unscored, or because its rival's easy ones did."""
+    if (measure := data.main) is None:
+        return
+    for comparison in (each for each in measure.comparisons if each.better):
+        worst, rows = measure.pessimistic(comparison)
+        if not worst.better:
+            yield _fragile_lead(measure, comparison.arm, comparison.versus, rows)
+        elif data.baseline is None:
+            yield from _unseen_rivals(measure, comparison.arm, comparison.versus)
+
+
+def fragile_budgets(data: ResultData) -> Iterator[Finding]:
+    for measure in data.deciding:
+        if measure.metric.budget is None or not measure.is_rate or not measure.missing.any():
+            continue
+        strict = measure.assuming(measure.missing)
+        for arm in data.arms_in(measure.missing):
+            estimate, rows = strict.estimates(data.arms.index(arm))[0], measure.missing & data.rows_of(arm)
+            kept = measure.budget_state(arm) in ("held", "not demonstrated")
+            if kept and arm not in data.yardsticks and budget_state(estimate, measure.metric) == "broken":
+                yield FragileBudget(
+                    level="serious",
+                    blocks=True,
+                    arm=arm,
+                    metric=measure.metric.label,
+                    cases=data.cases_in(rows),
+                    rows=int(rows.sum()),
+                    estimate=estimate,
+                )

@@ -1,0 +1,129 @@
+"""Keeps a store on a network file system to one host at a time.
+
+File locks there may hold only among the processes of one host. So a process that opens the store first writes a file
+of its own into `hosts/`, and then looks for those of other hosts. Of two that come at once, at least one sees the
+other.
+"""
+
+import errno
+import os
+import random
+import socket
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from oryxnb._core.errors import StoreError
+from oryxnb._core.whole_file import PRIVATE
+from oryxnb._store.mounts import is_remote
+
+FOLDER = "hosts"
+# A claim that has not been renewed for this long is that of a host that has died.
+EXPIRY_S = 120.0
+_RENEW_S = 10.0
+# Long enough for another host to draw up a bill.
+_PATIENCE_S = 3.0
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+def is_shared(store: Path) -> bool:
+    """Whether other hosts may use it. The one that serves the mount knows that only from their folder."""
+    return (store / FOLDER).is_dir() or is_remote(store)
+
+
+def _this_host() -> str:
+    """Two machines may have one name, but not one boot id."""
+    boot = _BOOT_ID.read_text()[:8] if _BOOT_ID.exists() else ""
+    return f"{quote(socket.gethostname(), safe='')}+{boot}"
+
+
+class _Claim:
+    """One process's file, `<host name>+<boot id>+<random>`, which a thread renews."""
+
+    def __init__(self, store: Path) -> None:
+        self.users = 0
+        self._store, self._host, self._released = store, _this_host(), threading.Event()
+        self._path = store / FOLDER / f"{self._host}+{os.urandom(6).hex()}"
+        self.writable = True
+        deadline = time.monotonic() + _PATIENCE_S
+        while other := self._try():
+            self._remove()
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"The store at {store} is on a shared file system, and the host {other!r} is using it. Only one"
+                    f" host can at a time. Wait for its run to end or, if it has died, for {EXPIRY_S / 60:g} minutes;"
+                    " or give this host a store of its own, with store= or ORYXNB_STORE."
+                )
+            time.sleep(random.SystemRandom().uniform(0.05, 0.3))  # The app may have seeded the module's generator.
+        threading.Thread(target=self._renew, name="oryxnb-hosts", daemon=True).start()
+
+    def _try(self) -> str | None:
+        """Write the claim, and return the name of another host that has a live one."""
+        try:
+            self._path.parent.mkdir(exist_ok=True)
+            self._path.touch(PRIVATE)
+            now = self._path.stat().st_mtime  # By the server's clock, since those of two hosts may differ.
+        except OSError as error:
+            if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
+                raise
+            self.writable, now = False, time.time()
+        for path in list(self._path.parent.glob("*+*+*")):
+            with suppress(FileNotFoundError):
+                if now - path.stat().st_mtime <= EXPIRY_S:
+                    if path.name.rpartition("+")[0] != self._host:
+                        return unquote(path.name.partition("+")[0])
+                elif self.writable:
+                    path.unlink()
+        return None
+
+    def _renew(self) -> None:
+        while not self._released.wait(_RENEW_S):
+            with suppress(OSError), self._path.open("r+b") as file:  # One that was taken away is not made again.
+                file.write(b".")
+
+    def check(self) -> None:
+        if not self._path.exists():
+            raise StoreError(
+                f"This host no longer has the store at {self._store} to itself: it was silent for over"
+                f" {EXPIRY_S / 60:g} minutes, and another took its turn."
+            )
+
+    def _remove(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+    def release(self) -> None:
+        self._released.set()
+        self._remove()
+
+
+_claims: dict[tuple[int, Path], _Claim] = {}
+_guard = threading.RLock()
+
+
+class Turn:
+    """This host's use of a shared store, until `close`. Raises `StoreError` while another host has its turn."""
+
+    def __init__(self, store: Path) -> None:
+        self._key, self._closed = (os.getpid(), store), False
+        with _guard:
+            self._claim = _claims[self._key] = _claims.get(self._key) or _Claim(store)
+            self._claim.users += 1
+
+    @property
+    def writable(self) -> bool:
+        return self._claim.writable
+
+    def check(self) -> None:
+        """Raise `StoreError` if the turn has passed to another host."""
+        self._claim.check()
+
+    def close(self) -> None:
+        with _guard:
+            if not self._closed:
+                self._closed = True
+                self._claim.users -= 1
+                if not self._claim.users:
+                    _claims.pop(self._key).release()
