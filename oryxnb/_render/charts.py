@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from oryxnb._analysis.labels.corrected import Correction, corrections
 from oryxnb._analysis.metrics.estimator import Estimate
-from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
+from oryxnb._analysis.metrics.measure import Comparison, Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict.slices import Slice
 from oryxnb._render import preference_chart, tradeoff_chart, wording

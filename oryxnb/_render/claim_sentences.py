@@ -2,7 +2,8 @@
 
 import math
 
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import outputs, sample, unscored
 from oryxnb._analysis.verdict.gate import HiddenLoss, LossNotRuledOut

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
+from oryxnb._analysis.metrics.measure import Comparison, Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import judge_rules, outputs, sample, unscored

@@ -7,7 +7,8 @@ from markupsafe import Markup
 
 from oryxnb._analysis.compare.browser import Browser
 from oryxnb._analysis.compare.failures import ArmFailures, TagsByRow, by_tag, fixes
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.selection import Selection
 from oryxnb._render import wording
 from oryxnb._render.jinja import render_html

@@ -8,10 +8,10 @@ import numpy as np
 from markupsafe import Markup
 
 from oryxnb._analysis.metrics.classes import OfClasses
+from oryxnb._analysis.metrics.measure import Measure, budget_state
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.quantile import Quantile
 from oryxnb._analysis.metrics.reading import Source
-from oryxnb._analysis.metrics.result_data import Measure, budget_state
 from oryxnb._analysis.verdict.slices import Slice
 from oryxnb._core.errors import SetupError
 from oryxnb._render.jinja import render_html

@@ -6,7 +6,8 @@ from itertools import islice
 from markupsafe import Markup
 
 from oryxnb._analysis.metrics import cells
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.selection import Selection
 from oryxnb._analysis.verdict.accounting import by_message
 from oryxnb._analysis.verdict.check_failures import check_failures

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from oryxnb._analysis.compare.tradeoff import Choice, Point, points_of, price_of, usual_prices
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
 from oryxnb._render.chart_parts import INK, MUTED, WIDTH, Picture, Spec, given, printable, value_axis, wrapped
 from oryxnb._render.style import arm_colours

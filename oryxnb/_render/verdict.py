@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from oryxnb._analysis.labels.corrected import corrections
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict.findings import Analysis, Finding, Level, SliceRegression, WeakestSlices
 from oryxnb._analysis.verdict.rules import Assessment

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import singledispatch
 
 from oryxnb._analysis.metrics.grid import Difference, Estimate
+from oryxnb._analysis.metrics.measure import Comparison, Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
-from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._render.numbers import NOT_MEASURED, Scale
 

@@ -9,7 +9,7 @@ from oryxnb._analysis.labels.corrected_pairs import PairCorrection
 from oryxnb._analysis.labels.label_book import LabelBook, Subject
 from oryxnb._analysis.labels.personal_queue import PersonalQueue
 from oryxnb._analysis.labels.questions import Ask
-from oryxnb._analysis.metrics.result_data import Measure
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._core.display import Displayable
 from oryxnb._core.errors import SetupError
 from oryxnb._render.annotator import summary_html, summary_text

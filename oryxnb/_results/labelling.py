@@ -10,8 +10,8 @@ from oryxnb._analysis.labels.corrected import Correction, why_uncorrected
 from oryxnb._analysis.labels.corrected_pairs import PairCorrection
 from oryxnb._analysis.labels.label_import import import_sheet
 from oryxnb._analysis.labels.returned_sheet import is_unfilled
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
-from oryxnb._analysis.metrics.result_data import Measure
 from oryxnb._cases.label_sheet import as_csv, as_workbook
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.whole_file import writable, write_whole

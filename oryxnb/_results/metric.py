@@ -6,10 +6,10 @@ from typing import Any, Self
 from markupsafe import Markup
 
 from oryxnb._analysis.metrics.classes import F1, Class, Precision, Recall
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec, usual_options
 from oryxnb._analysis.metrics.quantile import Quantile
 from oryxnb._analysis.metrics.reading import Source
-from oryxnb._analysis.metrics.result_data import Measure
 from oryxnb._analysis.verdict.slices import sliced
 from oryxnb._core.display import Displayable
 from oryxnb._core.errors import ArgumentError
@@ -61,7 +61,7 @@ class Metric(MetricSpec, Displayable):
             label: What people read.
             predicted: The column of predicted classes, or a function from frame to series.
             actual: The column of true classes, or a function.
-            positive: The class to look for.
+            positive: The class to look for. Where the values are lists of labels, the default is the mean over them.
             **options: Those of `Metric`, such as `budget` and `where`.
 
         Example:

@@ -62,7 +62,7 @@ class _Claim:
     def _try(self) -> str | None:
         """Write the claim, and return the name of another host that has a live one."""
         try:
-            self._path.parent.mkdir(exist_ok=True)
+            self._path.parent.mkdir(0o700, exist_ok=True)
             self._path.touch(PRIVATE)
             now = self._path.stat().st_mtime  # By the server's clock, since those of two hosts may differ.
         except OSError as error:
@@ -84,7 +84,7 @@ class _Claim:
                 file.write(b".")
 
     def check(self) -> None:
-        if not self._path.exists():
+        if not self._path.exists() and self._path.parent.exists():  # A store that was removed has its own error.
             raise StoreError(
                 f"This host no longer has the store at {self._store} to itself: it was silent for over"
                 f" {EXPIRY_S / 60:g} minutes, and another took its turn."

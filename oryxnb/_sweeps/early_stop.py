@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from oryxnb._analysis.metrics.result_data import Measure
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._core.errors import ColumnError
 from oryxnb._core.run_info import SequentialTest

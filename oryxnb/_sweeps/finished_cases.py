@@ -8,7 +8,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._core.errors import ColumnError, SetupError
 from oryxnb._core.run_info import RunInfo

@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from oryxnb._analysis.metrics.estimator import Estimator
-from oryxnb._analysis.metrics.result_data import Measure
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._core.errors import ColumnError
 from oryxnb._engine.plan.rows import Row

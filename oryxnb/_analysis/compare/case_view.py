@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from oryxnb._analysis.compare.browse import Index
 from oryxnb._analysis.compare.failures import TagsByRow
-from oryxnb._analysis.metrics.result_data import Measure
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.row_values import canonical
 from oryxnb._core import column_names
 from oryxnb._stats.intervals import Mask

@@ -7,7 +7,8 @@ import numpy as np
 
 from oryxnb._analysis.compare.failures import cases_with
 from oryxnb._analysis.metrics import cells
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.row_values import RowValues, canonical
 from oryxnb._core import column_names
 from oryxnb._stats.intervals import Floats, Mask

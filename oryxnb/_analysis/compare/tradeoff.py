@@ -10,8 +10,9 @@ import numpy as np
 from oryxnb._analysis.labels.corrected import correction_of
 from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.estimator import Difference, Estimate, Estimator
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.findings import Finding
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._core import column_names

@@ -13,8 +13,9 @@ from oryxnb._analysis.labels.queue import LabelQueue
 from oryxnb._analysis.labels.scales import Grades, answers_for, people_in
 from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.grid import Difference, Estimate
+from oryxnb._analysis.metrics.measure import Comparison, Measure, budget_state
 from oryxnb._analysis.metrics.metric import MetricSpec
-from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData, budget_state
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
 from oryxnb._stats import correction
 from oryxnb._stats.intervals import ALPHA, Codes, Floats, holm

@@ -14,8 +14,9 @@ from oryxnb._analysis.labels.pairs import BY_PEOPLE, preference_names
 from oryxnb._analysis.labels.questions import OutputQuestion, PairQuestion, Question
 from oryxnb._analysis.labels.queue import LabelQueue
 from oryxnb._analysis.labels.tag_book import TagBook
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._store.labels import LabelLog

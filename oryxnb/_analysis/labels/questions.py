@@ -20,8 +20,9 @@ from oryxnb._analysis.labels.pairs import Pair, Pairs
 from oryxnb._analysis.labels.queue import LabelQueue, shuffled
 from oryxnb._analysis.labels.scales import Answers, Preference, answers_for, people_in
 from oryxnb._analysis.labels.votes import Vote, tally
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.pairs import showings
 from oryxnb._core import column_names
 from oryxnb._core.run_info import PairLabel, ScorerInfo

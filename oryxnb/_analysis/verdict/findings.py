@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from oryxnb._analysis.metrics.grid import Difference, Estimate
-from oryxnb._analysis.metrics.result_data import Comparison
+from oryxnb._analysis.metrics.measure import Comparison
 from oryxnb._analysis.metrics.settings import Change
 from oryxnb._analysis.selection import Selection
 from oryxnb._core.run_info import ReportAnalysis, SequentialTest, StopCause, Usage

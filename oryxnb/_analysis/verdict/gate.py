@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from oryxnb._analysis.labels.corrected import correction_of
-from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
+from oryxnb._analysis.metrics.measure import Comparison, Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences import gate as preference_gate
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict import findings as f

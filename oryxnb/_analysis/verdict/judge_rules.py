@@ -12,7 +12,8 @@ from oryxnb._analysis.labels.facts import LabelFacts
 from oryxnb._analysis.labels.pairs import preference_names
 from oryxnb._analysis.labels.questions import HARMLESS_GAPS, group_of
 from oryxnb._analysis.metrics.grid import Estimate
-from oryxnb._analysis.metrics.result_data import Comparison, ResultData
+from oryxnb._analysis.metrics.measure import Comparison
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.findings import Finding
 from oryxnb._stats.noise import difference_noise
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.estimator import Estimate
-from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData, budget_state
+from oryxnb._analysis.metrics.measure import Comparison, Measure, budget_state
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.row_values import part_columns
 from oryxnb._analysis.verdict.findings import Finding
 from oryxnb._core import column_names

@@ -9,7 +9,8 @@ import numpy as np
 
 from oryxnb._analysis.labels.corrected import corrected_comparison
 from oryxnb._analysis.metrics.estimator import Estimate
-from oryxnb._analysis.metrics.result_data import Comparison, Measure, ResultData
+from oryxnb._analysis.metrics.measure import Comparison, Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.preferences.rules import preference_findings
 from oryxnb._analysis.verdict import accounting, judge_rules, outputs, sample, unscored

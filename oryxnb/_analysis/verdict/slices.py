@@ -7,7 +7,8 @@ import numpy as np
 
 from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.grid import Difference, Estimate
-from oryxnb._analysis.metrics.result_data import Measure, ResultData
+from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.findings import Finding, SliceRegression, UnknownSlice, WeakestSlices
 from oryxnb._core.errors import ColumnError
 from oryxnb._stats.intervals import ALPHA, CONFIDENCE, Codes, Mask, holm, z_for

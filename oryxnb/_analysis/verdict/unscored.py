@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oryxnb._analysis.metrics.estimator import Estimate
-from oryxnb._analysis.metrics.result_data import Measure, ResultData, budget_state
+from oryxnb._analysis.metrics.measure import Measure, budget_state
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.findings import Finding, FragileLead
 from oryxnb._stats.intervals import ALPHA, Mask
 
