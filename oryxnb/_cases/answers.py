@@ -6,11 +6,13 @@ from oryxnb._cases.nested import paths_in
 from oryxnb._cases.table import Problems, Table, shorten
 
 _ANSWER = re.compile(
-    r"(answer|target|reference|gold|golden|label|solution|output|ideal|expected|correct|truth|completion)s?"
+    r"(answer|target|reference|gold|golden|label|solution|output|ideal|expected|correct|truth|completion|gt|true)s?"
     r"|\w+(answer|label|solution|output|truth)s?"
 )
 # A last word that makes the column an instruction: target_language, output_format, answer_choices.
-_ABOUT_THE_ANSWER = re.compile(r"(lang|language|locale|format|schema|style|tone|length|audience|choice|option)s?")
+_ABOUT_THE_ANSWER = re.compile(
+    r"(lang|language|locale|format|schema|style|tone|length|audience|choices|options|tokens)s?"
+)
 
 
 def looks_like_answer(column: str) -> bool:
@@ -19,17 +21,20 @@ def looks_like_answer(column: str) -> bool:
     return any(map(_ANSWER.fullmatch, words)) and not _ABOUT_THE_ANSWER.fullmatch(words[-1])
 
 
-def refuse_answers(table: Table, inputs: list[str], problems: Problems) -> None:
+def refuse_answers(table: Table, inputs: list[str], problems: Problems, *, has_expected: bool) -> None:
     """Report each of these input columns, or key inside one, that looks like the answer."""
     objects = ({column: row[column]} for row in table.rows for column in inputs if isinstance(row.get(column), dict))
     suspects: list[str] = []
     for path in dict.fromkeys([*inputs, *(path for each in objects for path in paths_in(each))]):
         if looks_like_answer(path.rpartition(".")[2]) and not any(path.startswith(f"{each}.") for each in suspects):
             suspects.append(path)
+    others = [
+        column for column in inputs if not any(column == path or path.startswith(f"{column}.") for path in suspects)
+    ]
     for path in suspects:
+        as_answer = "" if has_expected else f" If it is the answer, use load_cases(..., expected={path!r})."
         problems.add(
             "",
-            f"the column {path!r} looks like the answer, and would be sent to the model. If it is the answer, use"
-            f" load_cases(..., expected={path!r}). Otherwise list what the target is to see, as in"
-            f" load_cases(..., inputs={shorten(repr(inputs), 120)}), less any column that it should not.",
+            f"the column {path!r} looks like the answer, and would be sent to the model.{as_answer} To say what the"
+            f" target is to see, list it, as in load_cases(..., inputs={shorten(repr(others or ['question']), 120)}).",
         )

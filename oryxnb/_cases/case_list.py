@@ -10,6 +10,7 @@ from pydantic_evals.evaluators import Evaluator
 from oryxnb._cases import chosen, preview
 from oryxnb._cases.build import AnyCase
 from oryxnb._cases.files import Snapshot
+from oryxnb._cases.values import is_blank
 from oryxnb._core.run_info import Subset
 
 
@@ -72,8 +73,10 @@ class CaseList(list[AnyCase]):
 
     def _without_expected(self) -> int:
         """How many cases lack an expected value, where others have one or the source has a column for it."""
+        if self._origin.routes.get("expected") and all(is_blank(case.expected_output) for case in self):
+            return len(self)
         lacking = sum(case.expected_output is None for case in self)
-        return lacking if lacking < len(self) or self._origin.routes.get("expected") else 0
+        return lacking if lacking < len(self) else 0
 
     @property
     def evaluators(self) -> tuple[Evaluator[Any, Any, Any], ...]:

@@ -112,7 +112,7 @@ def cases_by_row(
     routes = route(table, request)
     columns = routes.describe()
     if sent and request.inputs is None:
-        refuse_answers(table, columns["inputs"], problems)
+        refuse_answers(table, columns["inputs"], problems, has_expected=bool(columns["expected"]))
     if files:
         _include_files(table, {*columns["inputs"], *columns["expected"], *columns["metadata"]}, files, problems)
     return build_cases(table, routes, request, problems), columns

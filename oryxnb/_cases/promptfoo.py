@@ -217,19 +217,19 @@ def _evaluator(spec: dict[str, Any], row: dict[str, Any]) -> Assertion | LLMJudg
 
 
 def _text(kind: str, value: Any, row: dict[str, Any]) -> str:
-    if is_blank(value) or isinstance(value, dict | list):
+    if is_blank(value) or isinstance(value, dict | list) or not (text := _filled(kind, as_text(value), row)):
         raise ValueError(f"the assertion {kind!r} needs a text as its value.")
-    return str(_filled(kind, as_text(value), row))
+    return str(text)
 
 
 def _filled(kind: str, text: Any, row: dict[str, Any]) -> Any:
     """A text with each `{{variable}}` filled in from the row. Any other value is returned as it is."""
     if not isinstance(text, str):
         return text
-    unfilled = [name for name in _PLACEHOLDER.findall(text) if isinstance(row.get(name), dict | list | None)]
+    unfilled = [name for name in _PLACEHOLDER.findall(text) if isinstance(row.get(name, []), dict | list)]
     if text.startswith("file://") or unfilled or re.search(r"\{[{%]", _PLACEHOLDER.sub("", text)):
         raise ValueError(
             f"the value {shorten(text)!r} of the assertion {kind!r} is not supported. Write it out, with no more than"
             " {{name}} for one of this test's variables."
         )
-    return _PLACEHOLDER.sub(lambda match: as_text(row[match[1]]), text)
+    return _PLACEHOLDER.sub(lambda match: "" if row[match[1]] is None else as_text(row[match[1]]), text)

@@ -63,7 +63,7 @@ def read_table(
     else:
         records = [dict(item) if isinstance(item, Mapping) else item for item in source]
         table = keyed_table("the list", records, list(range(1, len(records) + 1)), "item")
-    if any(_TELEMETRY.fullmatch(fold(column)) for column in table.columns) or _is_jaeger(table):
+    if table.rows and _holds_spans(table.rows[0]):
         refuse(
             table.source,
             "",
@@ -73,8 +73,12 @@ def read_table(
     return _without_empty_rows(table)
 
 
-def _is_jaeger(table: Table) -> bool:
-    return table.keyed and {"traceID", "spans"} <= set(table.columns)
+def _holds_spans(record: dict[Any, Any], depth: int = 1) -> bool:
+    """Whether it is a batch of OTLP records or a trace of Jaeger's, or starts a list of those."""
+    if any(_TELEMETRY.fullmatch(fold(str(key))) for key in record) or {"traceID", "spans"} <= record.keys():
+        return True
+    firsts = [value[0] for value in record.values() if isinstance(value, list) and value]
+    return depth > 0 and any(isinstance(each, dict) and _holds_spans(each, 0) for each in firsts)
 
 
 def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -> Table:

@@ -33,8 +33,8 @@ TRUNCATED = "truncated"
 REFUSED = "refused"
 # How many earlier runs of the call ended in an error that was not the provider's.
 EARLIER_ERRORS = "earlier_errors"
-# The message of an exception that `count_as_wrong` names, or that a refusal caused. Such a row has no output, no
-# error and no scores.
+# The message of an exception that `count_as_wrong` names, or that followed a refused, blank or cut-off reply. Such a
+# row has no output, no error and no scores.
 BAD_REPLY = "bad_reply"
 # The fields of a dict or model output that are None, which the frame cannot tell from missing ones.
 NONE_FIELDS = "none_fields"

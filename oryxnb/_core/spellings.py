@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 
 def normalised(name: str) -> str:
-    """A name without its letter case, spacing, final full stop, Unicode form, or a whole number's ".0"."""
-    text = re.sub(r"[\s\u200b-\u200d\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """A name without its letter case, spacing or hyphens, final full stop, Unicode form, or a whole number's ".0"."""
+    text = re.sub(r"[\s\u200b-\u200d\ufeff]+|(?<=[a-z])[-_](?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
     return re.sub(r"^(-?\d+)\.0+$|(?<=[^.])[.\u3002]$", r"\1", text)
 
 

@@ -6,7 +6,7 @@ from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import outputs, sample, unscored
-from oryxnb._analysis.verdict.gate import HiddenLoss, LossNotRuledOut
+from oryxnb._analysis.verdict.gate import HiddenLoss, LossIfIndependent, LossNotRuledOut
 from oryxnb._render.numbers import NOT_MEASURED, count, percent
 from oryxnb._render.wording import (
     brief,
@@ -81,7 +81,8 @@ def _what_is_known(found: f.Undecided, measure: Measure) -> str:
         cures.append(f"about {count(found.more_cases, 'more case')}{new}")
     widest = max(abs(difference.low), abs(difference.high))
     if not cures and math.isfinite(widest) and not (measure.is_rate and widest >= 1):
-        return f"Any difference is under {scale.gap_at_most(widest)}."
+        where = " on the rows that were scored" * bool(measure.missing.any())
+        return f"Any difference{where} is under {scale.gap_at_most(widest)}."
     if not cures:
         return "These cases are too few to say how large a difference there may be."
     cure = joined(cures, "or")
@@ -93,7 +94,8 @@ def _what_is_known(found: f.Undecided, measure: Measure) -> str:
 
 @sentence.register
 def _(found: f.Undecided, data: ResultData) -> str:
-    parts = [f"{data.title(found.arm)} against {data.title(found.versus)} is not settled."]
+    on = f" on {found.metric}" if data.settings.beside else ""
+    parts = [f"{data.title(found.arm)} against {data.title(found.versus)} is not settled{on}."]
     if not found.comparison.difference.spans_zero:
         test = "the sequential test" if data.facts.sequential else "Holm's adjustment for several comparisons"
         parts.append(f"Its interval excludes zero, but it does not pass {test}.")
@@ -118,7 +120,7 @@ def _(found: unscored.FragileBudget, data: ResultData) -> str:
     measure = measure_of(data, found)
     scale = scale_of(measure)
     return (
-        f"With its {count(found.rows, 'unscored row')} counted as failed, {data.title(found.arm)} has"
+        f"With its {count(found.rows, 'unscored row')} counted against it, {data.title(found.arm)} has"
         f" {estimate_text(scale, found.estimate)} on {found.metric}, against {budget_text(scale, measure.metric)}."
     )
 
@@ -221,6 +223,14 @@ def _(found: LossNotRuledOut, data: ResultData) -> str:
     gap = difference_text(scale, found.comparison.difference)
     loss = f"a loss of more than {scale.gap(found.margin)} on {found.metric}"
     return f"For {data.title(found.arm)}, {loss} is not ruled out: {gap}."
+
+
+@sentence.register
+def _(found: LossIfIndependent, data: ResultData) -> str:
+    return (
+        f"{data.title(found.arm)} regresses on {found.metric} if the cases are independent, and not clearly if those"
+        f" that share their {found.key} rise and fall together. Say which: cluster=False, or cluster={found.key!r}."
+    )
 
 
 @sentence.register

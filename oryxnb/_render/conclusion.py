@@ -15,7 +15,16 @@ from oryxnb._analysis.verdict import judge_rules, outputs, sample, unscored
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._render import preference_conclusion
 from oryxnb._render.numbers import NOT_MEASURED, count
-from oryxnb._render.wording import difference_text, estimate_text, joined, listed, listed_arms, obstacle, scale_of
+from oryxnb._render.wording import (
+    call_of,
+    difference_text,
+    estimate_text,
+    joined,
+    listed,
+    listed_arms,
+    obstacle,
+    scale_of,
+)
 from oryxnb._stats.intervals import ALPHA
 
 _CLAUSES: dict[type[f.Finding], str] = {
@@ -173,10 +182,15 @@ def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]
     lead = _to_lead_with(assessment, compared)
     arm, versus = data.title(lead.arm), _versus(data, lead)
     own = [found for found in blocking if found.arm in (None, lead.arm, lead.versus)]
+    disagreeing = [found for found in blocking if isinstance(found, judge_rules.LabelsDisagree)]
     if lead.better:
         yield f"{arm} is better than {versus} {_by(measure, lead)}{ending(data, lead.arm, own)}"
     elif lead.worse:
         yield f"{arm} is worse than {versus} {_by(measure, lead)}."
+    elif by_labels := next((each for each in disagreeing if each.arm == lead.arm), None):
+        blocking.remove(by_labels)
+        call = call_of(by_labels.corrected)
+        yield f"By the labels, {arm} is {call} than {versus} on {label}, though the judge does not tell them apart."
     elif len(compared) == 1:
         yield f"{arm} is not clearly different from {versus} on {label} ({_values(measure, lead)})."
     else:

@@ -160,7 +160,10 @@ def _(found: f.RevisedLabels, data: ResultData) -> str:
 
 @sentence.register
 def _(found: f.SkippedLabels, data: ResultData) -> str:
-    return f"People skipped {_things(found, data, found.outputs)} for {found.metric}. The labels speak for the rest."
+    return (
+        f"People skipped {_things(found, data, found.outputs)} for {found.metric}. The labels speak for the rest,"
+        " unless over a quarter of an arm was skipped."
+    )
 
 
 @sentence.register

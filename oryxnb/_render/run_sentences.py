@@ -55,7 +55,7 @@ def _(found: outputs.Refused, data: ResultData) -> str:
 def _(found: outputs.EmptyAnswers, data: ResultData) -> str:
     return (
         f"EMPTY: in {data.title(found.arm)}, {found.rows:,} of {count(found.calls, 'call')} gave no answer"
-        f" ({listed(found.cases)}). Each is a miss."
+        f" ({listed(found.cases)}). An empty answer is an answer, and is not left out."
     )
 
 

@@ -47,6 +47,11 @@ def _(found: ChoiceRestsOnUnscored, data: ResultData) -> str:
     return f"{rival} has {rows}, which could put it well ahead of {data.title(found.arm)}. Retry them."
 
 
+def _kept(choice: Choice) -> str:
+    on_metrics = any(found.kind == "regression" for found in choice.ruled_out.values())
+    return "hold up on the other metrics" if on_metrics else "keep their guardrails"
+
+
 def conclusion(choice: Choice) -> str:
     """The one sentence that says which arm to take."""
     best, cheapest, title = choice.best, choice.cheapest, choice.quality.data.title
@@ -58,7 +63,7 @@ def conclusion(choice: Choice) -> str:
     margin = _margin_text(choice, choice.margin)
     if cheapest != best:
         return f"{title(cheapest)} is within {margin} of {title(best)}, {_saving(choice, cheapest, best)}."
-    among = "Of the arms that keep their guardrails, " if choice.ruled_out else ""
+    among = f"Of the arms that {_kept(choice)}, " if choice.ruled_out else ""
     if not choice.points[best].placed:
         return f"{among}{title(best)} has the best {quality}. Its {price} is unknown, so no saving can be shown."
     if not choice.cheaper:

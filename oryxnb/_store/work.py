@@ -55,6 +55,7 @@ class WorkRecord:
         models: The input tokens, output tokens and cost of those requests, by model.
         truncated: Whether a reply ended at its token limit.
         refused: Whether a model declined to answer, or a provider's filter stopped a request or its reply.
+        blank_reply: Whether it failed after a reply that had nothing in it.
         unread: How it sent model requests that could not be recorded, if it did.
         served: The snapshots that answered, by the host and name of each model.
         replayed: How many of its requests were replayed. `saved` is their dollars, or None with no reply on offer.
@@ -78,6 +79,7 @@ class WorkRecord:
     models: Mapping[str, Any] = _NOTHING
     truncated: bool = False
     refused: bool = False
+    blank_reply: bool = False
     unread: Sequence[str] = ()
     served: Mapping[str, Sequence[str]] = _NOTHING
     replayed: int = 0
@@ -109,10 +111,11 @@ class WorkRecord:
         return bool(self.raised) or not _PROVIDERS.search(self.error)
 
     def is_wrong_answer(self, names: Collection[str]) -> bool:
-        """Whether it ended in an error that stands for a bad answer: one of these classes, or any after a refusal."""
-        if not (self.error and (names or self.refused) and self.own_error):
+        """Whether it ended in its own error of one of these classes, or in any after a reply that was no answer."""
+        no_answer = self.refused or self.blank_reply or self.truncated
+        if not (self.error and (names or no_answer) and self.own_error):
             return False
-        return self.refused or any(name in names for name in self.raised or [self.error.partition(":")[0]])
+        return no_answer or any(name in names for name in self.raised or [self.error.partition(":")[0]])
 
     def packed(self) -> tuple[str, bytes]:
         """The key and value to store."""

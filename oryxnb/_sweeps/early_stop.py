@@ -112,8 +112,13 @@ class _Test:
 
 
 def _is_decided(guardrail: Measure) -> bool:
-    """Whether each arm's interval is wholly on one side of the budget. With no budget, whether each is measured."""
+    """Whether each arm's interval is wholly on one side of the budget.
+
+    With no budget, whether each is measured, and none is behind by a difference that the rest of the run may show.
+    """
     budget = guardrail.metric.budget
+    if budget is None and guardrail.is_rate and any(c.gain < 0 and not c.significant for c in guardrail.comparisons):
+        return False
     for arm, estimate in guardrail.estimates.items():
         spans_budget = budget is not None and estimate.low < budget < estimate.high
         if spans_budget or guardrail.budget_state(arm) in ("unmeasured", "not demonstrated"):

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import lzma
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -31,12 +32,15 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
         "correctAnswer",
         "ground_truth",
         "answers",
+        "gt",
+        "y_true",
+        "correct_option",
     ],
 )
 def test_an_input_that_looks_like_the_answer_is_refused_until_it_is_placed(column):
     message = refusal("a.csv", f"question,{column}\n2 + 3?,5\n")
     assert f"expected='{column}'" in message
-    assert "inputs=[" in message
+    assert "inputs=['question']" in message
     assert inputs(ev.load_cases("a.csv", expected=column)) == [{"question": "2 + 3?"}]
     assert load("a.csv", f"question,{column}\n2 + 3?,5\n", inputs=["question", column]).notices == ()
 
@@ -48,12 +52,13 @@ def test_an_answer_is_found_in_any_row_and_beside_another_expected_column():
 
 
 SPAN = {"traceId": "5b8e", "spanId": "eee1", "name": "chat", "attributes": []}
+JAEGER = {"data": [{"traceID": "5b8e", "spans": [SPAN] * 40}], "total": 1}
 OTLP = {"resourceSpans": [{"resource": {}, "scopeSpans": [{"spans": [SPAN] * 40}]}]}
 
 
 @pytest.mark.parametrize(
     ("name", "document"),
-    [("a.json", OTLP), ("a.jsonl", OTLP), ("a.json", {"data": [{"traceID": "5b8e", "spans": [SPAN] * 40}]})],
+    list(product(["a.json", "a.jsonl"], [OTLP, {"batches": OTLP["resourceSpans"]}, JAEGER])),
 )
 def test_an_export_of_spans_is_not_one_case(name, document):
     assert "OpenTelemetry export" in refusal(name, json.dumps(document))

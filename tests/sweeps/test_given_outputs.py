@@ -83,7 +83,16 @@ def test_people_can_vote_on_an_empty_reply():
 
 
 @pytest.mark.parametrize(
-    "names", [("OLD", "old"), ("gpt 4", "gpt4"), ("v 2", "v\xa02"), ("old", "old."), ("é", "e\u0301"), ("1", "1.0")]
+    "names",
+    [
+        ("OLD", "old"),
+        ("gpt 4", "gpt4"),
+        ("gpt-4o", "gpt_4o"),
+        ("v 2", "v\xa02"),
+        ("old", "old."),
+        ("é", "e\u0301"),
+        ("1", "1.0"),
+    ],
 )
 def test_an_arm_that_is_spelled_two_ways_is_refused(names):
     rows = [
@@ -97,7 +106,7 @@ def test_an_arm_that_is_spelled_two_ways_is_refused(names):
 
 
 def test_arms_that_only_look_alike_are_kept_and_a_case_that_is_spelled_two_ways_is_refused():
-    arms = ["1.1", "1.10", "-1", "1", "a-b", "ab"]
+    arms = ["1.1", "1.10", "-1", "1", "1-1", "11"]
     rows = [{"name": "t1", "version": arm, "q": 1, "reply": "yes"} for arm in arms]
     assert ev.Sweep.from_outputs(rows, outputs="reply", arm="version").arms == arms
     with pytest.raises(ev.CaseFileError, match="'t1' and 'T1'"):

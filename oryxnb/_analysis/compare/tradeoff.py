@@ -13,7 +13,7 @@ from oryxnb._analysis.metrics.estimator import Difference, Estimate, Estimator
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.verdict.findings import Finding
+from oryxnb._analysis.verdict.findings import Finding, Regression
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError
@@ -129,6 +129,7 @@ class Choice:
         self.ruled_out: dict[str | None, Finding] = {
             found.arm: found for found in reversed(blocking) if found.kind in _RULING_OUT
         }
+        self.ruled_out = {found.arm: found for found in self._worse_beside()} | self.ruled_out
         self._eligible = sorted((arm for arm in self.quality.ranked if arm not in self.ruled_out), key=self._rank)
         self.best = next(iter(self._eligible), None)
         self.cheapest = next((arm for arm in self.cheaper if self.worst_loss(arm) <= self.margin), self.best)
@@ -136,6 +137,20 @@ class Choice:
             self.obstacles += self._unscored_obstacles(self.cheapest, blocking)
         if self.obstacles:
             self.cheapest = None
+
+    def _worse_beside(self) -> Iterator[Finding]:
+        """The arms that are shown to be worse than the baseline, or else the leader, on a later entry of `metric=`."""
+        data = self.quality.data
+        if (versus := data.baseline or data.leader) is None:
+            return
+        pairs = data.settings.pairs or tuple((arm, versus) for arm in data.arms if arm != versus)
+        for measure in (
+            ResultData(data.df, replace(data.settings, pairs=pairs)).deciding if data.settings.beside else ()
+        ):
+            if measure.is_beside and measure.metric.column != self.price.metric.column:
+                for each in (each for each in measure.comparisons if each.worse):
+                    label = measure.metric.label
+                    yield Regression(level="warning", arm=each.arm, versus=each.versus, metric=label, comparison=each)
 
     def _unscored_obstacles(self, arm: str, blocking: list[Finding]) -> Iterator[Finding]:
         """An arm is not good enough just because a better one was not measured."""

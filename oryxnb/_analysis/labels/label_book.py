@@ -70,7 +70,7 @@ class LabelBook:
                 facts[criterion] = label_facts(question, labels)
                 mark = criterion + column_names.SAMPLED_SUFFIX
                 if mark in columns:
-                    columns[mark].iloc[[ask.rows[0] for ask in question.past_a_gap(labels.standing)]] = False
+                    columns[mark].iloc[[ask.rows[0] for ask in question.not_a_sample(labels.standing)]] = False
         pair_labels = list(bare.facts.pair_labels)
         for name, pairs in self._preferences.items():
             labels = pairs.log.read()

@@ -174,7 +174,7 @@ def _refuse_unless_complete(sheet: SheetRows, question: Question, seen: list[Ask
         refuse(
             sheet.table.source,
             "",
-            f"this has no label for {left:,} of the {len(question.queue):,} that could be labelled, so say how its rows"
+            f"this covers {len(question.queue) - left:,} of the {len(question.queue):,} outputs, so say how its rows"
             " were chosen. Pass random=True if they were drawn at random: they then correct the judge. Pass"
             " random=False if someone picked them: they are then kept, and correct nothing. Nothing was imported.",
         )

@@ -125,7 +125,7 @@ class Question(ABC):
         """Those of these labels that take an item off the queue: a skip, or an answer of this kind."""
         return [x for x in labels if x.source in IN_QUEUE and (x.skipped or self.answers.read(x) is not None)]
 
-    def past_a_gap(self, labels: list[Label]) -> list[Ask]:
+    def _past_a_gap(self, labels: list[Label]) -> list[Ask]:
         """What was labelled in the queue, but now comes after new or changed outputs of its arm that have no label.
 
         The outputs that an edit left alone are no random sample, so these count only once the gaps are filled.
@@ -138,6 +138,16 @@ class Question(ABC):
             elif gaps[ask.group] > HARMLESS_GAPS:
                 found.append(ask)
         return found
+
+    def not_a_sample(self, labels: list[Label]) -> list[Ask]:
+        """What is past a gap; and all of an arm of which over a quarter was skipped, since skipping is choosing."""
+        answered = {label.item for label in self.dealt_with(labels) if not label.skipped}
+        skipped = {label.item for label in self.dealt_with(labels)} - answered
+        skips, answers = (
+            Counter(ask.group for ask in self.queue if ask.item in items) for items in (skipped, answered)
+        )
+        chosen = {group for group, count in skips.items() if count > max(HARMLESS_GAPS, answers[group] / 3)}
+        return [*self._past_a_gap(labels), *(ask for ask in self.queue if ask.group in chosen and ask.item in answered)]
 
     def case_of(self, ask: Ask) -> str:
         return self.data.cases[int(self.data.case_codes[ask.rows[0]])]
@@ -269,7 +279,7 @@ class PairQuestion(Question):
     def sampled_labels(self, labels: list[Label]) -> list[PairLabel]:
         """People's answers on the pairs of the random sample, as a result carries them."""
         carried, votes, found = self.carried(), self.votes(labels), []
-        late = {ask.rows for ask in self.past_a_gap(labels)}
+        late = {ask.rows for ask in self.not_a_sample(labels)}
         for pair in self.pairs.sampled:
             ask = self._ask(pair)
             vote = None if ask.rows in late else votes.get(ask.item)

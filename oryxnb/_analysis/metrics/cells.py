@@ -84,7 +84,11 @@ def as_flag(cell: Any) -> bool | None:
     number = cell
     if isinstance(cell, str):
         word = cell.strip().lower()
-        number = float(word) if re.fullmatch(r"[01](\.0+)?", word) else _WORDS.get(word)
+        number = (
+            float(word)
+            if re.fullmatch(r"[01](\.0+)?", word)
+            else _WORDS.get({"t": "true", "f": "false"}.get(word, word))
+        )
     return bool(number) if isinstance(number, int | float) and number in (0, 1) else None
 
 

@@ -45,10 +45,10 @@ class Predictions(Reading):
         values = np.where(counts, self.predicted == self.actual, np.nan)
         return replace(self, values=values, eligible=counts | (self.eligible & self.unscored))
 
-    def with_value(self, rows: Mask, value: float) -> Self:
+    def with_value(self, rows: Mask, value: Floats | float) -> Self:
         rows = rows & (self.scored | self.unscored) & (self.actual != NO_CLASS)
         wrong = len(self.members) - 1 if self.statistic.positive is None else 1 - self.actual
-        predicted = np.where(rows, self.actual if value else wrong, self.predicted)
+        predicted = np.where(rows, np.where(value, self.actual, wrong), self.predicted)
         return replace(self, predicted=predicted, scored=self.scored | rows, unscored=self.unscored & ~rows).settled()
 
 

@@ -48,7 +48,7 @@ class Reading:
         """The rows to which the metric is known not to apply."""
         return ~(self.eligible | self.unscored | self.undecided)
 
-    def with_value(self, rows: Mask, value: float) -> Self:
+    def with_value(self, rows: Mask, value: Floats | float) -> Self:
         """This reading with an assumed value on those of `rows` that it may apply to."""
         rows = rows & (self.eligible | self.unscored)
         return replace(
@@ -149,19 +149,20 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
     A reply that `count_as_wrong` names is the bad outcome of a rate. It is unscored for a mean, which has no
     such value, and for a guardrail: an unreadable reply is not thereby a leak.
 
-    A refusal or an empty answer that a pass rate's own code could not handle is a miss too.
+    A refusal or an empty answer that the metric's own code could not handle is a miss too, or the lowest score.
     """
     reader = Reader(metric, df, facts or RunInfo())
     reading = reader.numbers() if metric.statistic is None else metric.statistic.read(reader)
-    if guardrail or not reading.is_rate:
+    is_score = metric.statistic is None and math.isfinite(reading.limits[1])
+    if guardrail or not (reading.is_rate or is_score):
         return reading
-    missed = reader.bad_replies
+    missed = reader.bad_replies & reading.is_rate
     if metric.higher_is_better and not metric.by_people and reading.unscored.any():
-        missed = missed | (reading.unscored & reader.no_answer() & (cells.crashed(df) | metric.is_computed))
+        missed |= reading.unscored & reader.no_answer() & (cells.crashed(df) | metric.is_computed)
     # With no column at all, and outputs that should have filled it, wrong replies alone would read as 0%.
     if not missed.any() or (reading.absent and not (reader.unanswered | missed).all()):
         return reading
-    return reading.with_value(missed, float(not metric.higher_is_better))
+    return reading.with_value(missed, float(not metric.higher_is_better) if reading.is_rate else reading.limits[0])
 
 
 def evaluate(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oryxnb._analysis.labels.corrected import correction_of
 from oryxnb._analysis.metrics.measure import Comparison, Measure
@@ -13,7 +13,7 @@ from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict.judge_rules import CorrectedOverBudget, LabelsDisagree, UninformativeJudge
 from oryxnb._analysis.verdict.outputs import EarlierErrors, FragileGuardrail
 from oryxnb._analysis.verdict.rules import Assessment
-from oryxnb._analysis.verdict.sample import PartialSet
+from oryxnb._analysis.verdict.sample import FEW_CLUSTERS, PartialSet
 from oryxnb._analysis.verdict.unscored import FragileBudget
 from oryxnb._core.errors import SetupError
 
@@ -40,13 +40,20 @@ def check_margin(margin: float | None, baseline: str | None) -> None:
         raise SetupError("A margin is a loss against the baseline, and there is none. Name one with baseline=.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class LossIfIndependent(f.Finding):
+    """A regression but for a few clusters that nobody named, and that may be no clusters at all."""
+
+    key: str
+
+
 def _may_lose(measure: Measure, comparison: Comparison, margin: float) -> bool:
     ends = (measure.metric.direction * end for end in (comparison.difference.low, comparison.difference.high))
     return not comparison.untested and min(ends) < -margin
 
 
 def _beyond_margin(data: ResultData, margin: float | None) -> Iterator[f.Finding]:
-    """The margin is in the unit of the first metric. Where labels correct that, they are held to it too."""
+    """The margin is in the unit of the first metric. Where labels correct that, it holds the corrected difference."""
     if margin is None or (measure := data.main) is None:
         return
     if measure.is_rate and margin >= 1:
@@ -54,9 +61,7 @@ def _beyond_margin(data: ResultData, margin: float | None) -> Iterator[f.Finding
     labels = correction_of(measure)
     for judged in (each for each in measure.comparisons if not each.worse):
         corrected = labels.comparison_of(judged.arm, judged.versus) if labels and labels.same_scale else None
-        if comparison := next(
-            (each for each in (corrected, judged) if each and _may_lose(measure, each, margin)), None
-        ):
+        if _may_lose(measure, comparison := corrected or judged, margin):
             yield LossNotRuledOut(arm=judged.arm, metric=measure.metric.label, comparison=comparison, margin=margin)
 
 
@@ -67,9 +72,21 @@ def _hidden_losses(data: ResultData, margin: float | None) -> Iterator[f.Finding
         for comparison in (each for each in measure.comparisons if not each.untested):
             worst, rows = measure.pessimistic(comparison)
             past_margin = margin is not None and measure is data.main and _may_lose(measure, worst, margin)
-            if worst.worse or past_margin or (measure is data.main and not comparison.difference.n_clusters):
+            if (
+                worst.worse
+                or (past_margin and rows.any())
+                or (measure is data.main and not comparison.difference.n_clusters)
+            ):
                 label, arms = measure.metric.label, data.arms_in(rows)
                 yield HiddenLoss(arm=comparison.arm, arms=arms, metric=label, rows=int(rows.sum()))
+
+
+def _losses_if_independent(data: ResultData) -> Iterator[f.Finding]:
+    if data.baseline is None or not (data.shared_input and data.cluster) or data.n_clusters >= FEW_CLUSTERS:
+        return
+    for measure in ResultData(data.df, replace(data.settings, cluster=False)).deciding:
+        for comparison in (each for each in measure.comparisons if each.worse):
+            yield LossIfIndependent(arm=comparison.arm, metric=measure.metric.label, key=data.cluster)
 
 
 def _regresses(found: f.Finding) -> bool:
@@ -107,11 +124,8 @@ def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[f.Fin
     failures = [found for found in findings if _fails(found, data)]
     if failures := [*failures, *_beyond_margin(data, margin), *preference_gate.beyond_margin(data, margin)]:
         return FAILED, (*failures, *partial)
-    if doubts := [
-        *filter(_doubts_a_pass, findings),
-        *_hidden_losses(data, margin),
-        *preference_gate.hidden_losses(data),
-    ]:
+    hidden = [*_hidden_losses(data, margin), *preference_gate.hidden_losses(data), *_losses_if_independent(data)]
+    if doubts := [*filter(_doubts_a_pass, findings), *hidden]:
         return UNDECIDED, tuple(doubts)
     if data.yardsticks or any(metric.budget is not None for metric in data.settings.deciding):
         return PASSED, tuple(partial)

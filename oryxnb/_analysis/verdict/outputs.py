@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oryxnb._analysis.metrics import cells
+from oryxnb._analysis.metrics.class_codes import class_name
 from oryxnb._analysis.metrics.estimator import Estimate
 from oryxnb._analysis.metrics.measure import Comparison, Measure, budget_state
 from oryxnb._analysis.metrics.result_data import ResultData
@@ -38,7 +39,7 @@ class Refused(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class EmptyAnswers(Finding):
-    """On `rows` of an arm's `calls`, the output is None or blank, and is a miss on the metric."""
+    """On `rows` of an arm's `calls`, the output is None or blank."""
 
     rows: int
     calls: int
@@ -107,9 +108,11 @@ def refusals(data: ResultData) -> Iterator[Finding]:
 
 
 def empty_answers(data: ResultData) -> Iterator[Finding]:
-    if (measure := data.main) and measure.is_rate:
-        empty = cells.empty_answers(data.df, data.facts) & ~_refused(data)
-        yield from _counted_by_arm(data, EmptyAnswers, empty & measure.failed)
+    """Only where some of them fail, since None may be the right answer."""
+    if measure := data.main:
+        empty = cells.empty_answers(data.df, data.facts) & ~_refused(data) & ~measure.reading.unscored
+        if (empty & measure.failed).any():
+            yield from _counted_by_arm(data, EmptyAnswers, empty)
 
 
 def bad_replies(data: ResultData) -> Iterator[Finding]:
@@ -192,6 +195,7 @@ def _unfenced(text: str) -> str:
     return fenced[2].strip() if fenced else text
 
 
+_TYPE = "the expected value being text"
 _LENIENCIES: dict[str, Callable[[str], str]] = {
     "a code fence": _unfenced,
     "white space": lambda text: " ".join(text.split()),
@@ -227,6 +231,9 @@ def _misses(data: ResultData, rows: Mask) -> list[frozenset[str] | None]:
     def of_cells(output: Any, expected: Any) -> frozenset[str] | None:
         if isinstance(output, str) and isinstance(expected, str):
             return of_texts(output, expected)
+        if isinstance(expected, str) and isinstance(output, int | float):  # Every cell of a CSV is text.
+            flags = isinstance(output, bool)
+            return frozenset({_TYPE}) if class_name(output) == class_name(expected, flags=flags) else None
         return frozenset() if repr(output) == repr(expected) else None
 
     for output, expected in zip(given, wanted, strict=True):
@@ -257,5 +264,5 @@ def near_misses(data: ResultData) -> Iterator[Finding]:
         cases=data.cases_in(near),
         rows=rows,
         failures={arm: int((failed & data.rows_of(arm)).sum()) for arm in rows},
-        causes=tuple(name for name in _LENIENCIES if name in causes),
+        causes=tuple(name for name in (*_LENIENCIES, _TYPE) if name in causes),
     )

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oryxnb._analysis.metrics.estimator import Estimate
+from oryxnb._analysis.metrics import cells
+from oryxnb._analysis.metrics.estimator import Estimate, Estimator
+from oryxnb._analysis.metrics.grid import estimator_of
 from oryxnb._analysis.metrics.measure import Measure, budget_state
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.findings import Finding, FragileLead
+from oryxnb._core import column_names
 from oryxnb._stats.intervals import ALPHA, Mask
 
 
 @dataclass(frozen=True, kw_only=True)
 class FragileBudget(Finding):
-    """A budget that an arm would break if its unscored `rows` had failed. `estimate` is its figure then."""
+    """A budget that an arm would break if its unscored `rows` counted against it. `estimate` is its figure then."""
 
     rows: int
     estimate: Estimate
@@ -60,11 +63,24 @@ def fragile_leads(data: ResultData) -> Iterator[Finding]:
             yield from _unseen_rivals(measure, comparison.arm, comparison.versus)
 
 
+def _with_failed_calls(measure: Measure) -> Estimator | None:
+    """A rate with its missing rows as failures; or an amount with the calls that were over budget when they failed."""
+    metric, df = measure.metric, measure.data.df
+    if metric.budget is None or not measure.missing.any():
+        return None
+    if measure.is_rate:
+        return measure.assuming(measure.missing)
+    if metric.column not in column_names.AMOUNTS or metric.column not in df:
+        return None
+    so_far = cells.numbers(df[metric.column], f"The column {metric.column!r}")
+    reading = measure.reading.with_value(measure.missing & (so_far > metric.budget), so_far)
+    return estimator_of(metric, reading, measure.data.layout)
+
+
 def fragile_budgets(data: ResultData) -> Iterator[Finding]:
     for measure in data.deciding:
-        if measure.metric.budget is None or not measure.is_rate or not measure.missing.any():
+        if (strict := _with_failed_calls(measure)) is None:
             continue
-        strict = measure.assuming(measure.missing)
         for arm in data.arms_in(measure.missing):
             estimate, rows = strict.estimates(data.arms.index(arm))[0], measure.missing & data.rows_of(arm)
             kept = measure.budget_state(arm) in ("held", "not demonstrated")

@@ -13,7 +13,7 @@ from oryxnb._store import keys, records
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import CallRecord
 
-EMPTY = "The output is empty, so it was not scored."
+EMPTY = "The output is missing, so it was not scored."
 
 
 @dataclass(frozen=True)

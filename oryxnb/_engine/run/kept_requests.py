@@ -13,9 +13,15 @@ from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.requests.budget import Budget
 from oryxnb._engine.requests.exchange import snapshots
 from oryxnb._engine.requests.log import Recording
+from oryxnb._engine.requests.transcripts import step_of
 from oryxnb._engine.run.attempts import Code
 from oryxnb._engine.run.open_store import OpenStore
-from oryxnb._store.requests import Packer
+from oryxnb._store.requests import Packer, Request
+
+
+def _is_blank(request: Request) -> bool:
+    reply = step_of(request, "").reply
+    return reply is not None and not (reply.text.strip() or reply.images or reply.tool_calls)
 
 
 class KeptRequests:
@@ -74,6 +80,7 @@ class KeptRequests:
             "unread": sorted({*attempt.unread, *[SHARED_WORKER] * attempt.shared}),
             "truncated": any(request.truncated for request in last),
             "refused": any(request.refused for request in last),
+            "blank_reply": attempt.failure is not None and bool(last) and _is_blank(last[-1]),
         }
 
     def abandon(self) -> None:

@@ -171,6 +171,13 @@ def test_a_workbook_with_decimal_repeats_loads():
     assert judged().import_labels("own.xlsx", random=True) == 2
 
 
+def test_skipping_all_but_the_bad_rows_makes_no_sample():
+    result = judged()
+    sheet = filled(result.label_sheet("sheet.csv"))
+    assert back(result, sheet.replace({"label": {"pass": "skip"}})) >= 10
+    assert result.corrected()["n_labels"].sum() == 0
+
+
 def test_a_sheet_of_ones_own_must_say_how_it_was_drawn_unless_it_has_every_output():
     result = judged()
     sheet = result.df[["case_name", "arm"]].assign(label="pass")

@@ -31,7 +31,7 @@ def test_a_csv_of_zeros_and_ones_is_matched_by_booleans():
     assert result.confusion()["count"].tolist() == [2, 2]
 
 
-@pytest.mark.parametrize("expected", [("1", "0"), ("1.0", "0.0"), ("yes", "no"), ("TRUE", "FALSE"), (1, 0)])
+@pytest.mark.parametrize("expected", [("1", "0"), ("1.0", "0.0"), ("yes", "no"), ("T", "F"), ("TRUE", "FALSE"), (1, 0)])
 @pytest.mark.parametrize("output", [(True, False), (1, 0), (1.0, 0.0)])
 def test_true_and_false_are_one_pair_of_classes_however_they_are_spelled(expected, output):
     result = ev.EvalResult(classified(expected, output), metric=[*BINARY, ev.Metric.f1("macro")])
@@ -43,7 +43,10 @@ def test_a_list_is_a_set_of_labels():
     assert values(ev.Sweep.from_outputs(path, outputs="tags", metric=ev.Metric.f1("F1")).run()) == [1]
 
 
-@pytest.mark.parametrize("written", [list, tuple, set, np.array, json.dumps, str, "; ".join])
+@pytest.mark.parametrize(
+    "written",
+    [list, tuple, set, np.array, json.dumps, str, "; ".join, lambda x: str(np.array(x)), lambda x: f"[{', '.join(x)}]"],
+)
 def test_sets_of_labels_score_as_in_scikit_learn(written):
     draws, names = np.random.default_rng(0), np.array(["billing", "login", "shipping", "tone"])
     expected, output = ([draws.permutation(names[draws.random(4) < 0.4]).tolist() for _ in range(60)] for _ in range(2))
@@ -58,6 +61,31 @@ def test_sets_of_labels_score_as_in_scikit_learn(written):
         by_label = theirs(true, said, average=None)
         assert summary["value"].tolist() == pytest.approx([by_label.mean(), by_label[1]])
         assert summary["n_cases"][0] == 60
+
+
+@pytest.mark.parametrize(
+    ("expected", "output", "f1"),
+    [
+        ([[1, 0, 0], [0, 1, 1]], [[0, 1, 1], [1, 0, 0]], 0),
+        (["[1 0 0]", "[0 1 1]"], [[True, False, False], [False, True, False]], 2 / 3),
+        (["billing; shipping", "login"], ["shipping; billing", "login"], 1),
+        (["Billing, refunds", "Billing, invoices"], ["Billing, invoices", "Billing, refunds"], 0),
+        (["billing", "shipping", "billing"], ["billing, shipping", "shipping", "[billing]"], 0.5),
+        (["TRUE", "FALSE"], ["true", "false"], 1),
+    ],
+)
+def test_other_ways_to_write_classes(expected, output, f1):
+    assert values(ev.EvalResult(classified(expected, output), metric=ev.Metric.f1("F1"))) == [pytest.approx(f1)]
+
+
+def test_booleans_against_named_classes_are_refused():
+    with pytest.raises(ev.SetupError, match="Say which is True"):
+        ev.EvalResult(classified(["spam", "ham"], [True, False]), metric=BINARY)
+
+
+def test_an_exact_match_that_fails_on_a_csvs_text_is_named():
+    df = classified(["1", "0"], [1, 0], correct=False)
+    assert "would match but for the expected value being text" in str(ev.EvalResult(df, metric="correct"))
 
 
 def spam(target, **options):

@@ -19,6 +19,24 @@ def test_any_metric_of_a_list_can_fail_the_gate():
     assert ev.EvalResult(df.assign(polite=passes(95, 100) * 2), metric=[ACCURACY, floor]).verdict().gate().code == 1
 
 
+@pytest.mark.parametrize("baseline", ["big", None])
+def test_an_arm_that_falls_on_a_later_metric_is_not_good_enough(baseline):
+    df = frame(big=passes(451, 500), small=passes(450, 500)).assign(cost=[9] * 500 + [1] * 500)
+    df["polite"] = passes(500, 500) + passes(300, 500)
+    assert ev.EvalResult(df, metric=[ACCURACY, "cost"], baseline=baseline).tradeoff().cheapest == "small"
+    choice = ev.EvalResult(df, metric=[ACCURACY, "polite"], baseline=baseline).tradeoff()
+    assert (choice.cheapest, "small regresses against big on polite" in str(choice)) == ("big", True)
+
+
+def test_an_early_stop_waits_for_a_later_metric_that_is_falling():
+    def scores(ctx):
+        return {"right": ctx.inputs % 10 < (9 if ctx.output else 3), "safe": not (ctx.output and ctx.inputs % 7 == 0)}
+
+    options = {"cases": numbers(300), "evaluators": [scores], "metric": ["right", "safe"], "stop_early": True}
+    result = ev.sweep(lambda n, side: side == "new", side=["baseline", "new"], confirm=False, **options)
+    assert (result.verdict().gate().code, len(result.df) < 600) == (1, True)
+
+
 def test_a_later_metric_that_is_not_measured_leaves_the_gate_open_and_the_winner_alone():
     df = frame(a=passes(90, 100), b=passes(50, 100)).assign(polite=np.nan)
     verdict = ev.EvalResult(df, metric=[ACCURACY, "polite"]).verdict()
@@ -36,8 +54,16 @@ def test_a_preference_fails_the_gate_where_the_list_names_it(metric, code):
     assert result.verdict().gate().code == ev.load_run(result.run_id).verdict().gate().code == code
 
 
-def documents(count, shape=str):
-    return [{"document": shape(f"Document {n % count}. " * 30), "n": n} for n in range(120)]
+SHAPES = [
+    lambda text, n: text,
+    lambda text, n: [text, f"Another passage {n}. " * 20],
+    lambda text, n: {"text": text, "question": n},
+    lambda text, n: [{"role": "system", "content": "Be brief. " * 30}, {"role": "user", "content": f"{text}\n\n{n}?"}],
+]
+
+
+def documents(count, shape=SHAPES[0]):
+    return [{"document": shape(f"Document {n % count}. " * 30, n), "n": n} for n in range(120)]
 
 
 def on_documents(inputs, side):
@@ -45,14 +71,14 @@ def on_documents(inputs, side):
     return inputs["n"] % 12 < (10 if side == "a" else 8)
 
 
-@pytest.mark.parametrize("shape", [str, lambda text: [text], lambda text: {"text": text}])
+@pytest.mark.parametrize("shape", SHAPES)
 def test_cases_that_share_documents_are_clustered(shape):
     options = {"cases": documents(12, shape), "metric": "output", "side": ["a", "b"], "confirm": False}
     result, independent = (ev.sweep(on_documents, cluster=cluster, **options) for cluster in (None, False))
     assert (result.verdict().winner, independent.verdict().winner) == (None, "a")
     assert "120 cases (120 scored) in 12 clusters by document" in str(result)
     assert "cluster=False" in str(result)
-    named = ev.EvalResult(result.df, metric="output", cluster="document").deltas()
+    named = ev.EvalResult(result.df.assign(doc=result.df["input_n"] % 12), metric="output", cluster="doc").deltas()
     for same in (result, ev.EvalResult(result.df, metric="output"), ev.EvalResult.load(result.save())):
         assert same.deltas().equals(named)
     assert ev.delta_ci(result.df, ev.Metric("m", "output"), "a", "b").low == named["low"][0]
@@ -64,6 +90,16 @@ def test_a_part_a_race_and_an_early_stop_are_clustered_too():
     assert "clusters by document" in str(ev.Sweep(on_documents, **options).run(confirm=False, limit=8))
     assert ev.sweep(on_documents, race=True, confirm=False, store="race", **options).dropped == {}
     assert len(ev.sweep(on_documents, stop_early=True, confirm=False, store="stop", **options).df) == 240
+
+
+def test_a_few_clusters_that_nobody_named_let_no_regression_through_the_gate():
+    options = {"cases": documents(6), "metric": "output", "side": ["baseline", "new"], "confirm": False}
+    gates = [
+        ev.sweep(lambda inputs, side: side != "new" or inputs["n"] % 6 > 1, cluster=cluster, **options).verdict().gate()
+        for cluster in (None, False, "document")
+    ]
+    assert [gate.code for gate in gates] == [3, 1, 0]
+    assert "cluster=False, or cluster='document'" in str(gates[0])
 
 
 def test_fewer_than_five_texts_are_named_and_make_no_clusters():
@@ -131,11 +167,13 @@ def test_where_labels_decide_the_advice_is_from_the_corrected_figures():
     assert next(each for each in few.verdict().findings if each.kind == "corrected_difference").chance > 0.5
     assert "unlikely" not in str(few)
     assert next(each for each in every.verdict().findings if each.kind == "labels_disagree").corrected.better
+    assert every.verdict().conclusion.startswith("By the labels, new is better than baseline on ok")
 
 
-def test_a_margin_holds_the_corrected_difference_too():
+def test_a_margin_holds_the_corrected_difference():
     assert labelled(0).verdict().gate(margin=0.03).code == 0
     assert labelled(10).verdict().gate(margin=0.03).code == 1
+    assert [labelled(labels).verdict().gate(margin=0.001).code for labels in (0, 100)] == [1, 0]
 
 
 def test_an_arms_name_is_never_altered():

@@ -51,6 +51,25 @@ def test_a_refusal_is_a_miss_that_is_counted_by_arm_and_bought_once(provider, wa
     assert len(provider.requests) == 60
 
 
+@pytest.mark.parametrize("reply", ["", replies.Cut("1e")])
+def test_a_blank_or_cut_off_reply_that_the_target_cannot_parse_is_a_miss(provider, reply):
+    ask = asker(provider.url)
+    provider.answer = lambda request: reply if int(n := request["messages"][0]["content"]) % 2 else str(2 * int(n))
+    sweep = ev.Sweep(lambda n: int(ask(n)), cases=numbers(30), evaluators=[correct], metric=ACCURACY)
+    assert [sweep.run(confirm=False).best().value for _ in range(2)] == [0.5, 0.5]
+    assert len(provider.requests) == 30
+
+
+def test_an_empty_answer_that_crashes_its_scorer_has_the_lowest_score():
+    def score(ctx):
+        return len(ctx.output) / 10
+
+    result = ev.sweep(
+        lambda n: None if n % 2 else "12345678", cases=numbers(10), evaluators=[score], metric="score", confirm=False
+    )
+    assert (result.best().value, "empty_answers" in kinds(result)) == (pytest.approx(0.4), True)
+
+
 def test_an_evaluator_that_passes_over_an_empty_answer_on_purpose_is_heeded():
     def of_those_answered(ctx):
         return None if ctx.output is None else correct(ctx)

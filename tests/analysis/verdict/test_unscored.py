@@ -61,6 +61,14 @@ def test_unscored_rows_hide_no_broken_guardrail():
     assert "new keeps its budget on leaks only if its unscored rows are left out" in result.verdict().conclusion
 
 
+@pytest.mark.parametrize(("seconds", "code"), [(30.0, 3), (0.01, 0)])
+def test_a_call_that_timed_out_counts_against_a_budget_on_latency(seconds, code):
+    df = failing(frame(baseline=passes(80, 100), new=passes(80, 100)), baseline=range(90, 100), new=range(90, 100))
+    df["task_duration_s"] = pd.Series(0.1, df.index).mask(df["error"].notna(), seconds)
+    p95 = ev.Metric.quantile("p95", "task_duration_s", 0.95, budget=2)
+    assert ev.EvalResult(df, metric=ACCURACY, guardrail=p95).verdict().gate().code == code
+
+
 def test_a_lead_over_a_rival_that_errored_is_no_win():
     df = frame(a=passes(90, 100), b=passes(80, 100))
     assert ev.EvalResult(df, metric=ACCURACY).verdict().winner == "a"
