@@ -8,10 +8,8 @@ import functools
 import inspect
 import random
 import re
-import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from hashlib import blake2b
 from pathlib import Path, PurePath
@@ -25,8 +23,9 @@ from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator, ReportEvaluator
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import agents, annotated, clients, langchain, libraries, places, released, secrets, user_caches
+from oryxnb._fingerprint import agents, annotated, langchain, libraries, places, released, secrets, user_caches
 from oryxnb._fingerprint.calls import Calls
+from oryxnb._fingerprint.notes import Notes
 from oryxnb._fingerprint.places import MISSING, Spot
 from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.scope import Bound
@@ -51,7 +50,7 @@ def _is_json(value: Any, depth: int = 0) -> bool:
     return kind in _JSON
 
 
-class Walk:
+class Walk(Notes):
     """One pass over an object graph.
 
     Args:
@@ -59,15 +58,9 @@ class Walk:
         spelling: Which version's digests to make.
 
     Attributes:
-        manifest: A digest for each function, class and value that was reached, by the name it was reached under.
-        settings: The same for the settings of model clients.
         literals: The plain data that it reaches, and the constants in its code.
         opaque: The types of the library objects whose content could not be read.
-        unread: A description of all that could not be read, by the name that `ignore=` takes for it.
-        foreign: Those names that stand for code which is not read, and so may ask a model.
         mentions: Each global or attribute name in the user's code.
-        reached: The functions and classes of libraries that it reaches, by package and name.
-        left_out: The names of what was taken for an API key.
         newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
         respelled: Whether anything else made the two differ.
         wider: Whether it covers something that oryxnb 26.12.29 left out.
@@ -82,23 +75,15 @@ class Walk:
         as_data: bool = False,
         spelling: Spelling = Spelling.CURRENT,
     ) -> None:
+        super().__init__(ignore)
         self.spelling, self.respelled, self.wider = spelling, False, False
-        self.left_out: dict[str, None] = {}
         self.newly_covered: dict[str, None] = {}
-        self.root, self.ignore, self.state, self._as_data = root, ignore, state, as_data
-        self.manifest: dict[str, str] = {}
-        self.settings: dict[str, str] = {}
+        self.root, self.state, self._as_data = root, state, as_data
         self.opaque: list[str] = []
         self.classes: dict[type, None] = {}
         self.variables: dict[str, None] = {}
-        self.unread: dict[str, str] = {}
-        self.foreign: dict[str, None] = {}
         self.mentions: set[str] = set()
-        self.reached: set[tuple[str, str]] = set()
-        self.caches: list[user_caches.Cache] = []
         self.literals: list[Any] = []
-        self._vouching = False
-        self.paid = False
         self._calls = Calls(self)
         self._done: dict[Any, tuple[str, Any]] = {}
         self._depth = 0
@@ -120,65 +105,6 @@ class Walk:
             self.newly_covered[label] = None
         return current if self.spelling.is_recent else as_released
 
-    def note(self, label: str, digest: str) -> str:
-        _enter(self.manifest, label, digest)
-        return digest
-
-    def note_unread(self, name: str, description: str, *, foreign: bool = False) -> None:
-        if not (self._vouching or self.ignored(name)):
-            self.unread[name] = description if self.unread.get(name, name) == name else self.unread[name]
-            self.foreign |= {name: None} if foreign else {}
-
-    def note_origin(self, module: str | None, name: str = "") -> None:
-        """Note that some code of a library may run."""
-        package = libraries.package(module)
-        self.paid |= libraries.is_paid(module, name)
-        self.reached.add((package, name))
-        if not libraries.is_safe(module, name):
-            unread = f"{package}.{name}".rstrip(".") if libraries.is_safe(package) else package
-            self.note_unread(unread, unread, foreign=True)
-
-    def note_library(self, module: str | None, name: str = "") -> None:
-        self.note_origin(module, name)
-        if (package := libraries.package(module)) == "jinja2":
-            self.caches.append(user_caches.of_templates())
-        if package in (*clients.SDKS, "pydantic_ai"):  # The code may build a client of its own.
-            self._note_settings(clients.from_environment())
-        if package in clients.SDKS and package in sys.modules:
-            self._note_settings({f"{package}.{k}": value for k, value in clients.settings(sys.modules[package])})
-
-    def _note_settings(self, settings: Mapping[str, Any]) -> None:
-        for label, value in settings.items():
-            if not any(_names(each, label.lstrip("$")) for name in self.ignore for each in (name, name.lower())):
-                _enter(self.settings, label, mix(secrets.without_secrets(value, label, self.left_out)))
-
-    def _note_client(self, client: Any, label: str) -> None:
-        if hasattr(client, "__dict__") and clients.is_read_whole(client):
-            self.reached.add((libraries.package(type(client).__module__), ""))
-            self._note_settings({f"{label}.{name}": value for name, value in clients.settings(client)})
-        else:
-            self._note_opaque(client, label, foreign=False)
-
-    def _note_opaque(self, value: Any, label: str, *, foreign: bool) -> None:
-        kind, package = type(value), libraries.package(type(value).__module__)
-        if libraries.is_safe(kind.__module__, kind.__name__):
-            self.note_unread(label, f"{label} (a {libraries.public_name(kind)})", foreign=foreign)
-        else:
-            self.note_unread(package, f"{package} (as in {label})", foreign=foreign)
-
-    def note_memoised(self, function: Any, label: str) -> None:
-        """Note a function under `functools.cache`."""
-        code = getattr(inspect.unwrap(function), "__code__", None)
-        if (
-            isinstance(function, functools._lru_cache_wrapper)
-            and code
-            and not libraries.is_library_file(code.co_filename)
-        ):
-            self.caches.append(user_caches.of_function(function, code, label))
-
-    def ignored(self, label: str) -> bool:
-        return bool(self.ignore) and any(_names(name, label) for name in self.ignore)
-
     def only_vouches(self, spot: Spot) -> bool:
         """Whether `ignore=` names this, and it is a library's and cannot be read. It then stays in the digest."""
         value = getattr(spot.value, "__wrapped__", spot.value) if inspect.isroutine(spot.value) else spot.value
@@ -194,17 +120,6 @@ class Walk:
         is_unread = bool(trial.unread) or spot.label in (*LOOKS_OUTSIDE, "environ")
         self.wider |= is_unread
         return is_unread
-
-    @contextmanager
-    def vouching(self, label: str) -> Iterator[None]:
-        """If `ignore=` names this, nothing that the block finds counts as unread."""
-        before = self.ignore, self._vouching
-        self._vouching |= self.ignored(label)
-        self.ignore = [name for name in self.ignore if not _names(name, label)]
-        try:
-            yield
-        finally:
-            self.ignore, self._vouching = before
 
     def named(self, spot: Spot, bound: Bound | None = None) -> str:
         """The digest of a value that has a name, entered in the manifest."""
@@ -405,18 +320,6 @@ class Walk:
         bases = [self.value(base, name) for base in cls.__bases__]
         own = self.note(name, mix(name, bases, self.value(described, name)))
         return mix(own, self._each(name, members, cls))
-
-
-def _enter(digests: dict[str, str], label: str, digest: str) -> None:
-    """Two things with one label share an entry."""
-    digests[label] = digest if digests.get(label, digest) == digest else mix(digests[label], digest)
-
-
-def _names(name: str, label: str) -> bool:
-    """Whether a name in `ignore=` stands for what has this label, or for something that it is a part of."""
-    return (
-        label == name or label.endswith((f".{name}", f"parameter {name}")) or label.startswith((f"{name}.", f"{name}["))
-    )
 
 
 def _public(state: dict[str, Any]) -> dict[str, Any]:
