@@ -305,7 +305,7 @@ def _scope(data: ResultData) -> str:
 def conclusion(assessment: Assessment) -> str:
     """The words that lead."""
     scope, claim = _scope(assessment.data), " ".join(_claim(assessment))
-    names = tuple(f"{assessment.data.title(arm).removeprefix('after: ')}" for arm in assessment.data.arms)
+    names = tuple(assessment.data.title(arm).removeprefix("after: ") for arm in assessment.data.arms)
     if scope and claim.startswith("No ") and not claim.startswith(names):
         scope = scope.removesuffix(": ") + ", "
         claim = "no " + claim.removeprefix("No ")

@@ -62,14 +62,10 @@ def _is_sound(folder: Path) -> bool:
         return False
 
 
-def _log_of(database: Path) -> Path:
-    return database.with_name(f"{database.name}-wal")
-
-
 def _copy_sound_records(database: Path, draft: Path) -> tuple[set[str], set[str]]:
     """Returns the keys that were copied, and all the keys of which there was a trace."""
     saved, seen = set[str](), set[str]()
-    rows = salvaged(database, _log_of(database))
+    rows = salvaged(database, Path(f"{database}-wal"))
     with closing(disk.Cache(draft)) as cache:
         while batch := list(islice(rows, _BATCH)):
             seen.update(key for key, _ in batch if (kind := kinds.kind_of(key)) and kind.fits(key))

@@ -141,12 +141,10 @@ class Choice:
     def _worse_beside(self) -> Iterator[Finding]:
         """The arms that are shown to be worse than the baseline, or else the leader, on a later entry of `metric=`."""
         data = self.quality.data
-        if (versus := data.baseline or data.leader) is None:
+        if not data.settings.beside or (versus := data.baseline or data.leader) is None:
             return
         pairs = data.settings.pairs or tuple((arm, versus) for arm in data.arms if arm != versus)
-        for measure in (
-            ResultData(data.df, replace(data.settings, pairs=pairs)).deciding if data.settings.beside else ()
-        ):
+        for measure in ResultData(data.df, replace(data.settings, pairs=pairs)).deciding:
             if measure.is_beside and measure.metric.column != self.price.metric.column:
                 for each in (each for each in measure.comparisons if each.worse):
                     label = measure.metric.label

@@ -241,7 +241,10 @@ class Correction:
         is_open = (
             judged.significant and self._on_scale and corrected.difference.low < claimed < corrected.difference.high
         )
-        for assumed in (gap.value, claimed) if is_open and gap.labels_factor(claimed) > 1 else (gap.value,):
+        testable = [gap.value]
+        if is_open and gap.labels_factor(claimed) > 1:
+            testable.append(claimed)
+        for assumed in testable:
             if (needed := have * gap.labels_factor(assumed)) <= cases:
                 return Advice(max(math.ceil(needed - have), 1), assumed, chance)
         return Advice(None, gap.value, chance)

@@ -125,13 +125,13 @@ class Question(ABC):
         """Those of these labels that take an item off the queue: a skip, or an answer of this kind."""
         return [x for x in labels if x.source in IN_QUEUE and (x.skipped or self.answers.read(x) is not None)]
 
-    def _past_a_gap(self, labels: list[Label]) -> list[Ask]:
+    def _past_a_gap(self, labels: list[Label], in_queue: set[Item]) -> list[Ask]:
         """What was labelled in the queue, but now comes after new or changed outputs of its arm that have no label.
 
         The outputs that an edit left alone are no random sample, so these count only once the gaps are filled.
         """
         imported = {label.item for label in labels if label.source == "import"}
-        in_queue, gaps, found = {label.item for label in self.dealt_with(labels)}, Counter[str](), []
+        gaps, found = Counter[str](), []
         for ask in (ask for ask in self.queue if ask.item not in imported) if in_queue else ():
             if ask.item not in in_queue:
                 gaps[ask.group] += 1
@@ -141,13 +141,16 @@ class Question(ABC):
 
     def not_a_sample(self, labels: list[Label]) -> list[Ask]:
         """What is past a gap; and all of an arm of which over a quarter was skipped, since skipping is choosing."""
-        answered = {label.item for label in self.dealt_with(labels) if not label.skipped}
-        skipped = {label.item for label in self.dealt_with(labels)} - answered
+        dealt_with = self.dealt_with(labels)
+        in_queue = {label.item for label in dealt_with}
+        answered = {label.item for label in dealt_with if not label.skipped}
+        skipped = in_queue - answered
         skips, answers = (
             Counter(ask.group for ask in self.queue if ask.item in items) for items in (skipped, answered)
         )
         chosen = {group for group, count in skips.items() if count > max(HARMLESS_GAPS, answers[group] / 3)}
-        return [*self._past_a_gap(labels), *(ask for ask in self.queue if ask.group in chosen and ask.item in answered)]
+        of_chosen = [ask for ask in self.queue if ask.group in chosen and ask.item in answered]
+        return self._past_a_gap(labels, in_queue) + of_chosen
 
     def case_of(self, ask: Ask) -> str:
         return self.data.cases[int(self.data.case_codes[ask.rows[0]])]

@@ -18,6 +18,7 @@ Key = TypeVar("Key", bound=Hashable)
 # Case files keep every cell as text, so a flag arrives as people typed it.
 _FLAGS = boolean_words.PLAIN | boolean_words.LETTERS | boolean_words.VERDICTS
 _WORDS = {word: float(flag) for word, flag in _FLAGS.items()} | {"": np.nan}
+_FLAGS_AND_INITIALS = _FLAGS | {"t": True, "f": False}
 
 
 class MissingColumn(ColumnError):
@@ -81,15 +82,12 @@ def _number(cell: Any, what: str) -> float:
 
 def as_flag(cell: Any) -> bool | None:
     """True or False for a boolean, 1 or 0, or text such as "1" or "yes". None for anything else."""
-    number = cell
-    if isinstance(cell, str):
-        word = cell.strip().lower()
-        number = (
-            float(word)
-            if re.fullmatch(r"[01](\.0+)?", word)
-            else _WORDS.get({"t": "true", "f": "false"}.get(word, word))
-        )
-    return bool(number) if isinstance(number, int | float) and number in (0, 1) else None
+    if not isinstance(cell, str):
+        return bool(cell) if isinstance(cell, int | float) and cell in (0, 1) else None
+    word = cell.strip().lower()
+    if re.fullmatch(r"[01](\.0+)?", word):
+        return word.startswith("1")
+    return _FLAGS_AND_INITIALS.get(word)
 
 
 def all_binary(values: Floats) -> bool:

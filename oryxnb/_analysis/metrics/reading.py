@@ -136,8 +136,8 @@ def _limits(metric: "MetricSpec", values: Floats) -> tuple[float, float]:
     """The first of these that holds every value: the metric's scale; 0 to 1, for a score; 0 and up, for an amount."""
     seen = np.append(values[~np.isnan(values)], [] if metric.budget is None else [metric.budget])
     is_amount = metric.column in column_names.AMOUNTS or metric.unit in ("$", "s", "ms", "tokens")
-    candidates = [metric.scale, None if metric.unit is not None or is_amount else (0, 1)]
-    for low, high in filter(None, [*candidates, (0, math.inf) if is_amount else None]):
+    usual = (0, math.inf) if is_amount else (0, 1) if metric.unit is None else None
+    for low, high in filter(None, [metric.scale, usual]):
         if ((low <= seen) & (seen <= high)).all():
             return low, high
     return -math.inf, math.inf

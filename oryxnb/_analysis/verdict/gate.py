@@ -33,18 +33,18 @@ class HiddenLoss(f.Finding):
     rows: int
 
 
-def check_margin(margin: float | None, baseline: str | None) -> None:
-    if margin is not None and not 0 <= margin < math.inf:
-        raise SetupError(f"The margin is a loss that can be borne, such as 0.02 for two points, not {margin!r}.")
-    if margin is not None and baseline is None:
-        raise SetupError("A margin is a loss against the baseline, and there is none. Name one with baseline=.")
-
-
 @dataclass(frozen=True, kw_only=True)
 class LossIfIndependent(f.Finding):
     """A regression but for a few clusters that nobody named, and that may be no clusters at all."""
 
     key: str
+
+
+def check_margin(margin: float | None, baseline: str | None) -> None:
+    if margin is not None and not 0 <= margin < math.inf:
+        raise SetupError(f"The margin is a loss that can be borne, such as 0.02 for two points, not {margin!r}.")
+    if margin is not None and baseline is None:
+        raise SetupError("A margin is a loss against the baseline, and there is none. Name one with baseline=.")
 
 
 def _may_lose(measure: Measure, comparison: Comparison, margin: float) -> bool:
@@ -66,17 +66,15 @@ def _beyond_margin(data: ResultData, margin: float | None) -> Iterator[f.Finding
 
 
 def _hidden_losses(data: ResultData, margin: float | None) -> Iterator[f.Finding]:
-    # A call that failed says nothing of what its time or its cost would have been.
-    measures = [each for each in data.deciding if each.is_rate or each is data.main]
-    for measure in measures if data.baseline is not None else ():
+    """For rates and the first metric. A failed call does not show how its time or cost would have compared."""
+    if data.baseline is None:
+        return
+    for measure in (each for each in data.deciding if each.is_rate or each is data.main):
         for comparison in (each for each in measure.comparisons if not each.untested):
             worst, rows = measure.pessimistic(comparison)
-            past_margin = margin is not None and measure is data.main and _may_lose(measure, worst, margin)
-            if (
-                worst.worse
-                or (past_margin and rows.any())
-                or (measure is data.main and not comparison.difference.n_clusters)
-            ):
+            past_margin = margin is not None and rows.any() and _may_lose(measure, worst, margin)
+            nothing_paired = not comparison.difference.n_clusters
+            if worst.worse or (measure is data.main and (past_margin or nothing_paired)):
                 label, arms = measure.metric.label, data.arms_in(rows)
                 yield HiddenLoss(arm=comparison.arm, arms=arms, metric=label, rows=int(rows.sum()))
 

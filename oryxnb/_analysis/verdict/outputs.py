@@ -10,7 +10,7 @@ import numpy as np
 
 from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.class_codes import class_name
-from oryxnb._analysis.metrics.estimator import Estimate
+from oryxnb._analysis.metrics.estimator import Estimate, Estimator
 from oryxnb._analysis.metrics.measure import Comparison, Measure, budget_state
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.row_values import part_columns
@@ -134,7 +134,27 @@ def _retried(data: ResultData) -> Mask:
 
 
 def _breaks_only_then(measure: Measure, arm: str, then: Estimate) -> bool:
-    return budget_state(then, measure.metric) == "broken" and measure.budget_state(arm) != "broken"
+    is_judged = arm not in measure.data.yardsticks
+    return is_judged and budget_state(then, measure.metric) == "broken" and measure.budget_state(arm) != "broken"
+
+
+def broken_only_under(
+    strict: Estimator, measure: Measure, among: Mask, kind: Callable[..., Finding]
+) -> Iterator[Finding]:
+    """A finding for each arm that breaks its budget only under `strict`, which counts these rows against it."""
+    data = measure.data
+    for arm, rows in _by_arm(data, among):
+        estimate = strict.estimates(data.arms.index(arm))[0]
+        if _breaks_only_then(measure, arm, estimate):
+            yield kind(
+                level="serious",
+                blocks=True,
+                arm=arm,
+                metric=measure.metric.label,
+                cases=data.cases_in(rows),
+                rows=int(rows.sum()),
+                estimate=estimate,
+            )
 
 
 def _undoes(arm: str, now: Comparison, then: Comparison) -> bool:
@@ -154,8 +174,7 @@ def earlier_errors(data: ResultData) -> Iterator[Finding]:
     both = list(zip(measure.comparisons, measure.compare(strict), strict=True))
     for arm, rows in _by_arm(data, retried):
         estimate = strict.estimates(data.arms.index(arm))[0]
-        over = arm not in data.yardsticks and _breaks_only_then(measure, arm, estimate)
-        matters = over or any(_undoes(arm, now, then) for now, then in both)
+        matters = _breaks_only_then(measure, arm, estimate) or any(_undoes(arm, now, then) for now, then in both)
         yield EarlierErrors(
             level="serious" if matters else "count",
             blocks=matters,
@@ -173,21 +192,8 @@ def fragile_guardrails(data: ResultData) -> Iterator[Finding]:
     if not unusable.any() or (data.main and data.main.is_rate):
         return
     for measure in data.deciding:
-        if not measure.is_rate or not measure.metric.higher_is_better:
-            continue
-        strict = measure.assuming(unusable)
-        for arm, rows in _by_arm(data, unusable):
-            estimate = strict.estimates(data.arms.index(arm))[0]
-            if arm not in data.yardsticks and _breaks_only_then(measure, arm, estimate):
-                yield FragileGuardrail(
-                    level="serious",
-                    blocks=True,
-                    arm=arm,
-                    metric=measure.metric.label,
-                    cases=data.cases_in(rows),
-                    rows=int(rows.sum()),
-                    estimate=estimate,
-                )
+        if measure.is_rate and measure.metric.higher_is_better:
+            yield from broken_only_under(measure.assuming(unusable), measure, unusable, FragileGuardrail)
 
 
 def _unfenced(text: str) -> str:

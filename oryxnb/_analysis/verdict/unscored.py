@@ -8,9 +8,10 @@ import numpy as np
 from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.estimator import Estimate, Estimator
 from oryxnb._analysis.metrics.grid import estimator_of
-from oryxnb._analysis.metrics.measure import Measure, budget_state
+from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.findings import Finding, FragileLead
+from oryxnb._analysis.verdict.outputs import broken_only_under
 from oryxnb._core import column_names
 from oryxnb._stats.intervals import ALPHA, Mask
 
@@ -78,19 +79,8 @@ def _with_failed_calls(measure: Measure) -> Estimator | None:
 
 
 def fragile_budgets(data: ResultData) -> Iterator[Finding]:
+    """An arm that was never measured has a finding of its own."""
     for measure in data.deciding:
-        if (strict := _with_failed_calls(measure)) is None:
-            continue
-        for arm in data.arms_in(measure.missing):
-            estimate, rows = strict.estimates(data.arms.index(arm))[0], measure.missing & data.rows_of(arm)
-            kept = measure.budget_state(arm) in ("held", "not demonstrated")
-            if kept and arm not in data.yardsticks and budget_state(estimate, measure.metric) == "broken":
-                yield FragileBudget(
-                    level="serious",
-                    blocks=True,
-                    arm=arm,
-                    metric=measure.metric.label,
-                    cases=data.cases_in(rows),
-                    rows=int(rows.sum()),
-                    estimate=estimate,
-                )
+        if (strict := _with_failed_calls(measure)) is not None:
+            found = broken_only_under(strict, measure, measure.missing, FragileBudget)
+            yield from (each for each in found if each.arm in measure.ranked)

@@ -210,15 +210,16 @@ class RequestLog:
                 sent.body = {name: credentials.blanked(text, sent.credentials) for name, text in sent.body.items()}
         return kept
 
+    def _waits_until(self, now: float) -> list[tuple[float, float]]:
+        return [(start, min(end, now)) for start, end in list(self.waits)]
+
     def waited_for_room(self) -> float:
         """The seconds so far in which some request was waiting for room under the limit."""
-        now = time()
-        return covered((start, min(end, now)) for start, end in list(self.waits))
+        return covered(self._waits_until(time()))
 
     def not_latency(self) -> float:
         """The seconds spent waiting for room, on requests that were turned away, and before sending one again."""
-        now, exchanges = time(), list(self.exchanges)
-        spells = [(start, min(end, now)) for start, end in list(self.waits)]
+        spells, exchanges = self._waits_until(time()), list(self.exchanges)
         for place, sent in enumerate(exchanges):
             if sent.problem and sent.problem.cause in ("rate_limit", "outage"):
                 again = (later for later in exchanges[place + 1 :] if later.fingerprint == sent.fingerprint)
