@@ -19,7 +19,6 @@ from oryxnb._stats.intervals import Codes
 _OTHER = -2  # The column for the rarer outputs that are no actual class.
 _MOST_STRAYS = 3
 _MOST_MISTAKES = 3
-_LONGEST_NAME = 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,14 +67,13 @@ class _Drawing:
         if code < 0:
             return "(anything else)" if code == _OTHER else "(no answer)"
         name = self._confusion.names[code]
-        if name != name.strip() or not name:  # In quotes, or it would look like the class that it fails to match.
-            name = repr(name)
-        return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+        # In quotes, or it would look like the class that it fails to match.
+        return repr(name) if name != name.strip() or not name else name
 
     def _selection(self, arm: int, rows: list[Codes]) -> Selection:
-        data = self._data
-        cases = np.unique(data.case_codes[np.concatenate(rows)]).tolist() if rows else []
-        return Selection(cases=tuple(data.cases[case] for case in cases), arms=(data.arms[arm],))
+        data, indices = self._data, np.concatenate(rows).tolist() if rows else []
+        cases = tuple(data.cases[case] for case in np.unique(data.case_codes[indices]).tolist())
+        return Selection(cases=cases, rows=tuple(indices), arms=(data.arms[arm],))
 
     def _count(self, *place: int) -> int:
         arm, actual, column = place

@@ -1,6 +1,7 @@
 """What each arm got wrong, by tag, and how many of each tag's failures an edit fixed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from markupsafe import Markup
@@ -9,7 +10,6 @@ from oryxnb._analysis.compare.browser import Browser
 from oryxnb._analysis.compare.failures import ArmFailures, TagsByRow, by_tag, fixes
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.selection import Selection
 from oryxnb._render import wording
 from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import count
@@ -34,7 +34,7 @@ def _arm_line(browser: Browser, measure: Measure, found: ArmFailures, links: Lin
     title = f"failures in {arm}"
     tags = []
     for tag, rows in by_tag(data, browser.book.tags.now.by_row, measure.failed & data.rows_of(arm)).items():
-        cases = Selection(cases=data.cases_in(rows), arms=(arm,))
+        cases = data.select(rows, "failures")
         which = "untagged" if tag is None else f"tagged {tag}"
         tags.append((tag, links.link(f"{tag or 'untagged'} {len(cases):,}", f"{title}, {which}", cases)))
     named = [link for tag, link in tags if tag is not None]
@@ -66,7 +66,9 @@ def failures_html(browser: Browser, links: Links, arms: Sequence[str]) -> Markup
     near_misses = []
     for found in index.near_misses:
         if set(found.arms) & set(arms):
-            link = links.link(f"See {count(len(found.cases), 'case')}", "near misses", found.selection)
+            link = links.link(
+                f"See {count(len(found.cases), 'case')}", "near misses", replace(found.selection, filter="failures")
+            )
             near_misses.append((wording.sentence(found, index.data), link))
     return render_html("failures", lines=lines, near_misses=near_misses, colours=arm_colours(index.data.arms))
 

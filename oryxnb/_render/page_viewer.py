@@ -1,4 +1,8 @@
-"""The viewer as part of a file: every case drawn beforehand, and a script that picks among them."""
+"""The viewer as part of a file: every case drawn beforehand, and a script that picks among them.
+
+What each link, filter, slice and tag selects is worked out here, by the notebook's own code, and sent as sets of
+cases and rows. The script only intersects them.
+"""
 
 import base64
 import gzip
@@ -6,15 +10,16 @@ import hashlib
 import io
 import json
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from oryxnb._analysis.compare.browse import DISPUTED, UNTAGGED
-from oryxnb._analysis.compare.browser import Browser
-from oryxnb._analysis.compare.failures import cases_with
+from oryxnb._analysis.compare.browse import DISPUTED, Query
+from oryxnb._analysis.compare.browser import Browser, query_for
+from oryxnb._analysis.compare.failures import by_tag, cases_with, tagged_rows
 from oryxnb._analysis.selection import Selection
 from oryxnb._render import viewer
 from oryxnb._render.jinja import render_html
@@ -51,33 +56,91 @@ def _by_worth(browser: Browser, scope: Mask) -> list[int]:
     return list(order[np.lexsort([~worth[name][order] for name in reversed(_WORTH)])].tolist())
 
 
-def _record(browser: Browser, case: int, filters: list[str], slices: list[Mask], place: int) -> dict[str, Any]:
-    index, kinds, tags = browser.index, browser.listing.kinds, browser.book.tags.now.by_row
+def _bits(mask: Mask) -> str:
+    return base64.b64encode(np.packbits(mask, bitorder="little").tobytes()).decode()
+
+
+@cache
+def _case_folding() -> dict[str, str]:
+    """`str.casefold` as a table, since JavaScript has none. No character past the first two planes has a case."""
+    return {letter: folded for letter in map(chr, range(0x20000)) if (folded := letter.casefold()) != letter}
+
+
+def _searched(texts: dict[int, str]) -> list[tuple[list[int], str]]:
+    """The lines of some rows' texts, each once, grouped by the rows that have them. A search is of one line."""
+    rows_with: dict[str, list[int]] = {}
+    for row, text in texts.items():
+        for line in dict.fromkeys(text[:_CASE_BYTES].split("\n")):
+            rows_with.setdefault(line, []).append(row)
+    groups: dict[tuple[int, ...], list[str]] = {}
+    for line, rows in rows_with.items():
+        groups.setdefault(tuple(rows), []).append(line)
+    return [(list(rows), "\n".join(lines)) for rows, lines in groups.items()]
+
+
+def _record(browser: Browser, case: int) -> dict[str, Any]:
+    index, tags = browser.index, browser.book.tags.now.by_row
     html = OpenCase(browser, case, Position(whole=True), "page").html()
     if len(html) > _CASE_BYTES:
         html = OpenCase(browser, case, Position(), "page").html()
-    rows = [row for arm in browser.query.arms for row in index.parts.rows(case, index.data.arms.index(arm))]
-
-    def tags_under(name: str) -> list[str]:
-        return sorted({tag for row in rows if kinds.rows[name][row] for tag in tags.get(row, (UNTAGGED,))})
-
+    by_arm = [index.parts.rows(case, index.data.arms.index(arm)) for arm in browser.query.arms]
+    rows = [row for repeats in by_arm for row in repeats]
     return {
         "code": case,
-        "place": place,
         "entry": viewer.entry_html(browser, case),
         "html": html,
-        "filters": {name: tags_under(name) for name in filters if kinds.cases[name][case]},
-        "slices": [at for at, members in enumerate(slices) if members[case]],
+        "repeats": by_arm,
+        "texts": _searched({row: index.searched_text(row, tags) for row in rows}),
+        "transcripts": _searched({row: index.texts.transcript(row) for row in rows}),
     }
 
 
-def _lead(browser: Browser, title: str, selection: Selection) -> dict[str, Any]:
-    data = browser.index.data
-    arms = [selection.baseline, *selection.arms] if selection.arms else []
+def _view(browser: Browser, query: Query) -> dict[str, Any]:
+    """What the notebook would list for a query, under each filter."""
+    index, data, tags = browser.index, browser.index.data, browser.book.tags.now.by_row
+    listing = index.listing(query, tags)
+    kinds, nothing = listing.kinds, np.zeros(len(data.df), dtype=bool)
     return {
-        "title": title,
-        "cases": [data.case_places[name] for name in selection.cases if name in data.case_places],
-        "arms": [data.arms.index(arm) for arm in arms if arm is not None],
+        "arms": [data.arms.index(arm) for arm in query.arms],
+        "rows": _bits(kinds.rows["all"]),
+        "order": kinds.order.tolist(),
+        "kinds": [viewer.kind_of(kinds, case) for case in range(len(data.cases))],
+        "interest": "".join(map(str, kinds.interest.tolist())),
+        # The differences were marked once, between the arms that the page opens with.
+        "marked": bool(kinds.versus) and kinds.versus.items() <= browser.listing.kinds.versus.items(),
+        "filters": {
+            name: {
+                "cases": _bits(listing.listed[name]),
+                "rows": _bits(listing.rows[name]),
+                "untagged": _bits(by_tag(data, tags, kinds.rows[name]).get(None, nothing)),
+            }
+            for name in viewer.offered_filters(index, query)
+        },
+    }
+
+
+def _selections(browser: Browser, leads: list[tuple[str, Selection]]) -> dict[str, Any]:
+    """The page's views, of which it opens on the first; and the links, slices and tags that narrow them."""
+    index, data = browser.index, browser.index.data
+    queries = [query_for(index, *lead) for lead in leads]
+    views = list(dict.fromkeys([browser.query, *(Query(arms=query.arms, filter="all") for query in queries)]))
+    slices = [index.groups(key)[0] == index.groups(key)[1].index(value) for key, value in viewer.slice_choices(index)]
+    return {
+        "opening": browser.query.filter,
+        "views": [_view(browser, query) for query in views],
+        "leads": [
+            {
+                "title": query.title,
+                "view": views.index(Query(arms=query.arms, filter="all")),
+                "filter": query.filter,
+                "cases": sorted(data.case_places[name] for name in query.only or () if name in data.case_places),
+                "rows": query.rows,
+            }
+            for query in queries
+        ],
+        "slices": list(map(_bits, slices)),
+        "tags": [(tag, _bits(rows)) for tag, rows in tagged_rows(data, browser.book.tags.now.by_row).items()],
+        "folding": _case_folding(),
     }
 
 
@@ -109,17 +172,13 @@ def page_viewer(browser: Browser, leads: list[tuple[str, Selection]], failures: 
         leads: What the page's links open, by their numbers.
         failures: The summary to stand above the controls.
     """
-    index, query, scope = browser.index, browser.query, browser.listing.scope
-    filters = list(dict.fromkeys([*index.filters(query.arms), query.filter]))
-    slices = [index.groups(key)[0] == index.groups(key)[1].index(value) for key, value in viewer.slice_choices(index)]
-    places = np.argsort(browser.listing.kinds.order).tolist()
-    whole = _line({"opening": query.filter, "leads": [_lead(browser, *lead) for lead in leads]})
+    scope, whole = browser.listing.listed["all"], _line(_selections(browser, leads))
 
     packed, kept = io.BytesIO(), []
     room = PACKED_BYTES - len(gzip.compress(whole))
     with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as file:
         for case in _by_worth(browser, scope):
-            line = _line(_record(browser, case, filters, slices, places[case]))
+            line = _line(_record(browser, case))
             # At worst a case does not compress at all.
             if packed.tell() + len(line) <= room and file.tell() + len(line) <= DRAWN_BYTES:
                 file.write(line + b"\n")
@@ -141,5 +200,5 @@ def page_viewer(browser: Browser, leads: list[tuple[str, Selection]], failures: 
         cases=base64.b64encode(packed.getvalue()).decode(),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        left_out=_left_out(browser, scope, kept, filters),
+        left_out=_left_out(browser, scope, kept, viewer.offered_filters(browser.index, browser.query)),
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
 from markupsafe import Markup
 
 from oryxnb._analysis.metrics import cells
@@ -10,7 +11,7 @@ from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.selection import Selection
 from oryxnb._analysis.verdict.accounting import by_message
-from oryxnb._analysis.verdict.check_failures import check_failures
+from oryxnb._analysis.verdict.check_failures import failed_checks
 from oryxnb._analysis.verdict.slices import Slice, sliced
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError
@@ -68,7 +69,7 @@ def _message_section(data: ResultData, title: str, column: str, links: Links) ->
     groups = list(islice(by_message(data, column, cells.messages(data.df, column)), _MOST_ROWS + 1))
     rows = []
     for message, found in groups[:_MOST_ROWS]:
-        cases = Selection(cases=data.cases_in(found), arms=data.arms_in(found))
+        cases = data.select(found)
         link = links.link(message[:600], message[:60], cases)
         rows.append([link, f"{len(cases):,}", f"{found.sum():,}", listed(cases.arms), listed(cases.cases)])
     table = Table(title=title, header=["message", "cases", "rows", "arms", "names"], rows=rows)
@@ -76,14 +77,11 @@ def _message_section(data: ResultData, title: str, column: str, links: Links) ->
 
 
 def _check_section(data: ResultData, links: Links) -> _Section:
-    failures, rows = check_failures(data.df).to_dict("records"), []
-    for each in failures[:_MOST_ROWS]:
-        arm = str(each["arm"])
-        cases = Selection(cases=tuple(map(str, each["cases"])), arms=(arm,))
-        link = links.link(each["code"], f"{each['code']} in {arm}", cases)
-        rows.append(
-            [link, f"{len(cases):,}", f"{each['count']:,}", each["path"] or "(whole output)", each["check"], arm]
-        )
+    failures, rows = list(failed_checks(data.df).items()), []
+    for (arm, check, code, path), failed in failures[:_MOST_ROWS]:
+        cases = data.select(np.isin(np.arange(len(data.df)), failed))
+        link = links.link(code, f"{code} in {arm}", cases)
+        rows.append([link, f"{len(cases):,}", f"{len(failed):,}", path or "(whole output)", check, str(arm)])
     table = Table(title="Checks that failed", header=["code", "cases", "outputs", "path", "check", "arm"], rows=rows)
     return _Section(table=table, cut=len(failures) > _MOST_ROWS)
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from oryxnb._analysis.compare.browse import UNTAGGED, Index
+from oryxnb._analysis.compare.browse import UNTAGGED, Index, Kinds, Query
 from oryxnb._analysis.compare.browser import Browser
 from oryxnb._analysis.compare.case_view import standing
 from oryxnb._analysis.compare.contents import conversation_in, picture_in
@@ -38,6 +38,10 @@ def slice_choices(index: Index) -> list[tuple[str, str]]:
     return choices
 
 
+def offered_filters(index: Index, query: Query) -> list[str]:
+    return list(dict.fromkeys([*index.filters(query.arms), query.filter]))
+
+
 def controls_html(browser: Browser, position: Position, *, live: bool = True) -> Markup:
     """A page that is not `live` cannot change its arms, since it holds their differences ready drawn."""
     index, query, listing = browser.index, browser.query, browser.listing
@@ -47,7 +51,7 @@ def controls_html(browser: Browser, position: Position, *, live: bool = True) ->
         "viewer_controls",
         query=query,
         counts=listing.counts,
-        filters=list(dict.fromkeys([*index.filters(query.arms), query.filter])),
+        filters=offered_filters(index, query),
         arms=arms if live else [],
         colours=arm_colours(arms),
         slices=list(dict.fromkeys([*slices, query.slice])) if query.slice else slices,
@@ -60,7 +64,7 @@ def controls_html(browser: Browser, position: Position, *, live: bool = True) ->
 
 
 def search_html(browser: Browser, *, live: bool = True) -> Markup:
-    offers_transcripts = live and browser.book.bare.settings.transcripts is not None
+    offers_transcripts = browser.book.bare.settings.transcripts is not None and (browser.query.search or not live)
     return render_html("viewer_search", query=browser.query, transcripts=offers_transcripts)
 
 
@@ -77,17 +81,26 @@ def _recognisable(index: Index, case: int) -> str:
     return ", ".join(islice(texts, 3)) or name
 
 
+def kind_of(kinds: Kinds, case: int) -> str:
+    """The word beside a case in the list, if it has one."""
+    return next((word for kind, word in _KINDS.items() if kinds.cases[kind][case]), "")
+
+
 def entry_html(browser: Browser, case: int) -> Markup:
     """What the list shows of one case."""
-    index, kinds, tags = browser.index, browser.listing.kinds.cases, browser.book.tags.now.by_row
-    rows = {arm: index.parts.rows(case, index.data.arms.index(arm)) for arm in browser.query.arms}
-    marks = [(arm, standing(index, found)) for arm, found in rows.items()]
+    index, by_row = browser.index, browser.book.tags.now.by_row
+    codes = [index.data.arms.index(arm) for arm in browser.query.arms]
+    marks = [(code, index.data.arms[code], standing(index, index.parts.rows(case, code))) for code in codes]
+    tags: dict[str, list[int]] = {}
+    for code in codes:
+        for tag in (tag for row in index.parts.rows(case, code) for tag in by_row.get(row, ())):
+            tags.setdefault(tag, []).append(code)
     return render_html(
         "viewer_entry",
         name=brief(_recognisable(index, case)),
-        kind=next((word for kind, word in _KINDS.items() if kinds[kind][case]), ""),
-        tags=list(dict.fromkeys(tag for found in rows.values() for row in found for tag in tags.get(row, ()))),
-        marks=marks if any(found.state != "none" for _, found in marks) else [],
+        kind=kind_of(browser.listing.kinds, case),
+        tags=tags,
+        marks=marks if any(found.state != "none" for *_, found in marks) else [],
         signs=SIGNS,
         said=standing_text,
     )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from markupsafe import Markup
 
 from oryxnb._analysis.compare.browser import Browser
-from oryxnb._analysis.compare.case_view import ArmView, CaseView, Output, Score, Standing, case_view, telling_repeat
+from oryxnb._analysis.compare.case_view import ArmView, CaseView, Output, Score, Standing, case_view
 from oryxnb._analysis.compare.diffs import as_text
 from oryxnb._analysis.compare.row_steps import step_count, steps_of
 from oryxnb._analysis.labels.disagreements import Disagreement
@@ -98,8 +98,11 @@ class OpenCase:
         self._versus = listing.kinds.versus
         self.view: CaseView = case_view(self._index, case, browser.query.arms, browser.book.tags.now.by_row)
         self._arms = {arm.name: arm for arm in self.view.arms if arm.outputs}
-        usual = telling_repeat(self.view, listing.rows)
-        self.chosen = {name: _repeat(arm, position.reps.get(name, usual)) for name, arm in self._arms.items()}
+        self.chosen = {}
+        for name, arm in self._arms.items():
+            rows = [output.row for output in arm.outputs]
+            usual = rows.index(listing.row_to_open(browser.query.filter, rows))
+            self.chosen[name] = _repeat(arm, position.reps.get(name, usual))
         self._look = Look(
             whole=position.whole, rendered=position.rendered, live=medium == "live", switchable=medium == "page"
         )

@@ -99,7 +99,7 @@ class SideBySide(Displayable):
                 raise ArgumentError(f"slice= is a key and its value, such as ('language', 'de'), not {slice!r:.60}.")
             changes["slice"] = slice and (slice[0], str(slice[1]))
         if cases is not _KEEP:
-            changes |= {"only": None if cases is None else frozenset(_names(cases)), "title": "", "by_outcome": False}
+            changes["only"] = None if cases is None else frozenset(_names(cases))
         if tag is not _KEEP:
             if tag not in (None, UNTAGGED):
                 require("tag", str(tag), self._browser.book.tags.now.names)

@@ -33,7 +33,7 @@ class Gate(NamedTuple):
 def json_safe(value: Any) -> Any:
     """Dataclasses and named tuples as dicts, and NaN and infinity as None."""
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):

@@ -112,14 +112,14 @@ class Viewer:
             case "tagged":
                 browser.change(tag=argument.removeprefix("=") if argument else None)
             case "widen":
-                browser.change(only=None, title="", by_outcome=False)
+                browser.change(only=None)
             case "baseline":
                 browser.change(arms=(arms[int(argument)], *browser.query.arms))
             case "arm":
                 code, ticked = map(int, argument.split(":"))
                 browser.show_arm(arms[code], shown=bool(ticked))
             case "lead":
-                browser.open_failures(*self._links.leads[int(argument)])
+                browser.open(*self._links.leads[int(argument)])
                 self.focus()
 
     def _mark(self, action: str, argument: str) -> bool:
@@ -127,17 +127,22 @@ class Viewer:
         book, opened, (first, _, rest) = self._browser.book, self._opened, argument.partition(":")
         match action:
             case "tag" | "toggle" if opened and opened.tagging:
-                output = opened.chosen[opened.tagging]
-                taking_off = action == "toggle" and argument in output.tags
-                (book.tags.untag if taking_off else book.tags.tag)([output.row], argument)
+                output, name, arm = opened.chosen[opened.tagging], opened.view.name, opened.tagging
+                if action == "toggle" and argument in output.tags:
+                    book.tags.untag(self._browser.rows_of(name, arm), argument)
+                else:
+                    rows = self._browser.rows_to_tag(name, arm)
+                    book.tags.tag(rows if output.row in rows else [output.row], argument)
             case "untag":
-                book.tags.untag([int(first)], rest)
+                data, row = book.bare, int(first)
+                case, arm = data.cases[data.case_codes[row]], data.arms[data.arm_codes[row]]
+                book.tags.untag(self._browser.rows_of(case, arm), rest)
             case "label" if given := self._browser.index.given:
                 book.toggle(given.metric, int(first), passed=float(rest))
             case "settle":
-                rows = tuple(map(int, first.split(",")))
-                for subject, dispute in self._browser.index.disputes.get(rows[0], ()):
-                    if dispute.rows == rows:
+                disputed = tuple(map(int, first.split(",")))
+                for subject, dispute in self._browser.index.disputes.get(disputed[0], ()):
+                    if dispute.rows == disputed:
                         book.settle(subject, dispute, float(rest))
             case "save":
                 path = self._shown.save_cases(default_path(book.bare.settings.name, "-cases.jsonl"))

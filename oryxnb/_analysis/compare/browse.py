@@ -42,7 +42,7 @@ class Query:
         arms: Those to show, starting with the baseline.
         transcripts: Whether the search reads them too.
         tag: Only cases that have it; `UNTAGGED` for those that have none.
-        only: The cases that a count led to. `title` names that count, and `by_outcome` is its selection's.
+        only: The cases that a count led to. `title` names it, and `rows` and `by_outcome` are its selection's.
     """
 
     arms: tuple[str, ...]
@@ -52,6 +52,7 @@ class Query:
     slice: tuple[str, str] | None = None
     tag: str | None = None
     only: frozenset[str] | None = None
+    rows: tuple[int, ...] = ()
     title: str = ""
     by_outcome: bool = False
 
@@ -73,12 +74,14 @@ class Kinds:
         cases: For each filter, and for "worse" and "better", whether it takes each case in.
         rows: For each filter, the rows that it is about.
         order: Every case, those that matter most first.
+        interest: For each row, how much its repeat has to show: arms that differ or an error, then a wrong answer.
     """
 
     versus: Versus
     cases: dict[str, Mask]
     rows: dict[str, Mask]
     order: Codes
+    interest: Codes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,17 +89,24 @@ class Listing:
     """The cases that answer a query.
 
     Attributes:
-        counts: How many cases each filter would give; `tags` the same for each tag.
-        rows: The rows for which the cases are listed, so that the viewer can open the right repeat.
-        scope: For each case, whether the "all" filter would list it.
+        listed: For each filter, whether it would list each case.
+        rows: For each filter, the rows for which it would list them.
+        tags: How many cases each tag would give.
     """
 
     cases: Codes
-    counts: dict[str, int]
+    listed: dict[str, Mask]
+    rows: dict[str, Mask]
     tags: dict[str, int]
-    rows: Mask
-    scope: Mask
     kinds: Kinds
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: int(cases.sum()) for name, cases in self.listed.items()}
+
+    def row_to_open(self, filter: str, repeats: Sequence[int]) -> int:
+        """Of a case's rows in one arm: one for which it is listed, and of those the first with the most to show."""
+        return max(repeats, key=lambda row: (self.rows[filter][row], self.kinds.interest[row]))
 
 
 class Index:
@@ -104,7 +114,7 @@ class Index:
 
     def __init__(self, book: LabelBook, texts: RowTexts) -> None:
         self.data = data = book.data
-        self._book, self._texts, self.parts = book, texts, RowValues(data)
+        self._book, self.texts, self.parts = book, texts, RowValues(data)
         self.outcomes = Outcomes(data, self.parts)
         self.scores = score_columns(data)
         self.wrong = wrong_rows(data)
@@ -229,10 +239,14 @@ class Index:
             worse = worse | cases["losses"]
             cases["regressions"] |= cases["losses"]
             cases["improvements"] |= cases["wins"]
-        cases["disagreements"] = outcomes.differ(versus) | cases["errors"] | worse | cases["improvements"]
+        differing = outcomes.differing_rows(versus) | rows["errors"]
+        cases["disagreements"] = cases_with(data, differing) | worse | cases["improvements"]
+        interest = 2 * outcomes.same_repeat(differing) + outcomes.same_repeat(rows["failures"])
         # The last key sorts first.
         order = np.lexsort([self._lone_scores(arms), *(~cases[name] for name in reversed(_ORDER))])
-        return Kinds(versus=versus, cases=cases, rows=dict.fromkeys(FILTERS, shown) | rows, order=order)
+        return Kinds(
+            versus=versus, cases=cases, rows=dict.fromkeys(FILTERS, shown) | rows, order=order, interest=interest
+        )
 
     def _lone_scores(self, arms: tuple[str, ...]) -> np.ndarray:
         """One arm has nothing to differ from, so its worst scores come first."""
@@ -243,17 +257,22 @@ class Index:
         scores: np.ndarray = measure.metric.direction * grid.means[self.data.arms.index(arms[0])]
         return scores
 
+    def searched_text(self, row: int, tags: TagsByRow) -> str:
+        """What a search reads of a row, besides its transcript."""
+        remarks = [*tags.get(row, ()), *(said.note for said in self.notes.get(row, ()))]
+        return "\n".join([self.texts.shown[row], *map(str.casefold, remarks)])
+
     def _found(self, query: Query, tags: TagsByRow) -> Mask:
         """The rows that show the text searched for."""
-        wanted = query.search.strip().casefold()
-        remarks = [(row, name) for row, names in tags.items() for name in names]
-        remarks += [(row, said.note) for row, notes in self.notes.items() for said in notes]
-        remarked = self._rows([row for row, text in remarks if wanted in text.casefold()])
-        return remarked | self._texts.holding(wanted, transcripts=query.transcripts)
+        wanted, rows = query.search.strip().casefold(), range(len(self.data.df))
+        found = np.array([wanted in self.searched_text(row, tags) for row in rows], dtype=bool)
+        if query.transcripts:
+            found |= np.array([wanted in self.texts.transcript(row) for row in rows], dtype=bool)
+        return found
 
     def listing(self, query: Query, tags: TagsByRow) -> Listing:
         data, kinds = self.data, self.kinds(query.arms)
-        scope, telling = kinds.cases["all"].copy(), kinds.rows[query.filter]
+        scope, wanted = kinds.cases["all"].copy(), self._rows(query.rows) if query.rows else kinds.rows["all"]
         if query.slice:
             groups, values = self.groups(query.slice[0])
             scope &= groups == values.index(query.slice[1])
@@ -261,26 +280,25 @@ class Index:
             scope &= np.array([name in query.only for name in data.cases], dtype=bool)
         if query.search.strip():
             found = self._found(query, tags) & kinds.rows["all"]
-            scope &= cases_with(data, found)
-            telling = telling & found
+            scope, wanted = scope & cases_with(data, found), wanted & found
+        listed = {name: scope & kinds.cases[name] for name in FILTERS}
+        rows = {name: wanted & kinds.rows[name] for name in FILTERS}
 
-        tagged = by_tag(data, tags, kinds.rows["all"])
+        def with_tag(name: str) -> dict[str | None, Mask]:
+            return by_tag(data, tags, kinds.rows[name])
 
-        def listed(name: str, tag: str | None) -> Mask:
-            cases = scope & kinds.cases[name]
-            if tag is None:
-                return cases
-            return cases & cases_with(data, kinds.rows[name] & tagged.get(tag or None, False))
-
+        offered, under_filter = with_tag("all"), with_tag(query.filter)
+        counts = {tag: int((listed[query.filter] & cases_with(data, own)).sum()) for tag, own in under_filter.items()}
         if query.tag is not None:
-            telling = telling & tagged.get(query.tag or None, False)
-        names = [tag or UNTAGGED for tag in tagged] if tagged.keys() - {None} else []
+            for name in FILTERS:
+                tagged = with_tag(name).get(query.tag or None, self._rows([]))
+                listed[name], rows[name] = listed[name] & cases_with(data, tagged), rows[name] & tagged
+        names = [*filter(None, offered), *[None] * (None in offered or None in counts)] if any(offered) else []
         return Listing(
-            cases=kinds.order[listed(query.filter, query.tag)[kinds.order]],
-            counts={name: int(listed(name, query.tag).sum()) for name in FILTERS},
-            tags={name: int(listed(query.filter, name).sum()) for name in names},
-            rows=telling,
-            scope=listed("all", query.tag),
+            cases=kinds.order[listed[query.filter][kinds.order]],
+            listed=listed,
+            rows=rows,
+            tags={name or UNTAGGED: counts.get(name, 0) for name in names},
             kinds=kinds,
         )
 

@@ -52,6 +52,30 @@ def opening_filter(index: Index, arms: tuple[str, ...]) -> str:
     return next((name for name in ("failures", "errors") if cases[name].any()), "all")
 
 
+def _in_order(index: Index, query: Query) -> Query:
+    """A checked query, whose arms after the first keep the result's order."""
+    query = index.checked(query)
+    return replace(query, arms=(*query.arms[:1], *sorted(query.arms[1:], key=index.data.arms.index)))
+
+
+def query_for(index: Index, title: str, selection: Selection) -> Query:
+    """What a link to a selection opens."""
+    arms = selection.arms or every_arm(index)
+    if selection.baseline is not None:
+        arms = (selection.baseline, *arms)
+    elif index.data.baseline in arms:
+        arms = (index.data.baseline, *arms)
+    query = Query(
+        arms=arms,
+        filter=selection.filter,
+        only=frozenset(selection.cases),
+        rows=selection.rows,
+        title=title,
+        by_outcome=selection.by_outcome,
+    )
+    return _in_order(index, query)
+
+
 class Browser:
     """`changed` is sent whenever the query is set, by a control or by code."""
 
@@ -84,29 +108,15 @@ class Browser:
         return [cases[case] for case in self.listing.cases.tolist()]
 
     def change(self, **changes: Any) -> None:
-        """Set some fields of the query. Arms after the first keep the result's order."""
-        index = self.index
-        query = index.checked(replace(self.query, **changes))
-        others = sorted(query.arms[1:], key=index.data.arms.index)
-        self.query = replace(query, arms=(*query.arms[:1], *others))
+        """Set some fields of the query."""
+        if "only" in changes:  # Other cases are no longer those of the count that was followed.
+            changes = {"rows": (), "title": "", "by_outcome": False} | changes
+        self.query = _in_order(self.index, replace(self.query, **changes))
         self.changed.send()
 
-    def open(self, title: str, selection: Selection, filter: str = "all") -> None:
+    def open(self, title: str, selection: Selection) -> None:
         """List exactly these cases, in their own arms."""
-        arms = selection.arms or every_arm(self.index)
-        if selection.baseline is not None:
-            arms = (selection.baseline, *arms)
-        elif self.index.data.baseline in arms:
-            arms = (self.index.data.baseline, *arms)
-        only = frozenset(selection.cases)
-        self.change(**vars(Query(arms=arms, filter=filter, only=only, title=title, by_outcome=selection.by_outcome)))
-
-    def open_failures(self, title: str, selection: Selection) -> None:
-        """The same, under the failures filter if that takes them all in, so that their summary stays in view."""
-        index = self.index
-        failing = index.kinds(selection.arms or every_arm(index)).cases["failures"]
-        all_fail = all(failing[index.data.case_places[name]] for name in selection.cases)
-        self.open(title, selection, "failures" if all_fail else "all")
+        self.change(**vars(query_for(self.index, title, selection)))
 
     def show_arm(self, arm: str, *, shown: bool) -> None:
         """Add an arm to those shown, or take it away. The result's baseline comes back as the baseline."""

@@ -9,7 +9,6 @@ from oryxnb._analysis.compare.failures import TagsByRow
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.row_values import canonical
 from oryxnb._core import column_names
-from oryxnb._stats.intervals import Mask
 
 State = Literal["pass", "fail", "mixed", "value", "unscored", "error", "none"]
 
@@ -22,6 +21,7 @@ class Score:
     value: Any
     reason: str | None
     good: bool | None
+    unit: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +104,9 @@ def _scores(index: Index, row: int) -> list[Score]:
     read = {_score_name(measure): measure for measure in data.measures}
     scores = []
     for name in dict.fromkeys([*read, *index.scores]):
-        value, good = cell(name, row), None
+        value, good, unit = cell(name, row), None, None
         if measure := read.get(name):
+            unit = measure.metric.unit
             figure = float(measure.reading.values[row])
             if not math.isnan(figure):
                 value = bool(figure) if measure.is_rate else figure
@@ -113,7 +114,7 @@ def _scores(index: Index, row: int) -> list[Score]:
         elif isinstance(value, bool):
             good = value
         if value is not None:
-            scores.append(Score(name=name, value=value, reason=cell(name + suffix, row), good=good))
+            scores.append(Score(name=name, value=value, reason=cell(name + suffix, row), good=good, unit=unit))
     return scores
 
 
@@ -163,18 +164,3 @@ def case_view(index: Index, case: int, arms: tuple[str, ...], tags: TagsByRow) -
             for arm, found in rows.items()
         ],
     )
-
-
-def telling_repeat(view: CaseView, listed_for: Mask) -> int:
-    """The repeat to open: one for which the case is listed, on which the arms differ or something went wrong."""
-
-    def interest(rep: int) -> tuple[bool, bool, bool]:
-        outputs = [arm.outputs[rep] for arm in view.arms if rep < len(arm.outputs)]
-        calls = {tuple((score.name, score.good) for score in output.scores) for output in outputs}
-        return (
-            any(listed_for[output.row] for output in outputs),
-            len(calls) > 1 or any(output.error or output.evaluator_error for output in outputs),
-            any(output.standing.state == "fail" for output in outputs),
-        )
-
-    return max(range(max((len(arm.outputs) for arm in view.arms), default=0)), key=interest, default=0)

@@ -1,7 +1,7 @@
 """What each arm got wrong, where that concentrates, and what became of each tag's failures."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,11 +42,14 @@ def tagged_rows(data: ResultData, tags: TagsByRow) -> dict[str, Mask]:
 
 
 def by_tag(data: ResultData, tags: TagsByRow, among: Mask) -> dict[str | None, Mask]:
-    """These rows by tag, the tag of the most cases first. Last, under None, come those with no tag."""
+    """These rows by tag, the tag of the most cases first. Last, under None, come the untagged.
+
+    A case is untagged in an arm only if none of these rows has a tag there, so it is never counted as both.
+    """
     found = {name: rows & among for name, rows in tagged_rows(data, tags).items() if (rows & among).any()}
     names = sorted(found, key=lambda name: (-cases_with(data, found[name]).sum(), name))
-    untagged = among.copy()
-    untagged[list(tags)] = False
+    outputs = data.case_codes * len(data.arms) + data.arm_codes
+    untagged = among & ~np.isin(outputs, [outputs[row] for row in tags if among[row]])
     ordered: dict[str | None, Mask] = {name: found[name] for name in names}
     return ordered | ({None: untagged} if untagged.any() else {})
 
@@ -89,9 +92,9 @@ def _independent(data: ResultData, scored: Mask) -> Mask:
     return np.isin(np.arange(len(scored)), places[firsts])
 
 
-def _concentrations(data: ResultData, arm: str, wrong: Mask, scored: Mask) -> list[Concentration]:
+def _concentrations(data: ResultData, failed_rows: Mask, scored: Mask) -> list[Concentration]:
     """Every metadata value is tested against the rest, and Holm's adjustment allows for their number."""
-    tested = _independent(data, scored)
+    wrong, tested = cases_with(data, failed_rows), _independent(data, scored)
     failures, total = int((wrong & tested).sum()), int(tested.sum())
     if not 0 < failures < total:
         return []
@@ -109,7 +112,7 @@ def _concentrations(data: ResultData, arm: str, wrong: Mask, scored: Mask) -> li
     found = []
     for place in np.argsort(chances, kind="stable")[: int((holm(np.array(chances)) < ALPHA).sum())]:
         key, value, members = candidates[place]
-        cases = Selection(cases=data.named(members & wrong), arms=(arm,))
+        cases = data.select(failed_rows & members[data.case_codes], "failures")
         found.append(Concentration(key=key, value=value, wrong=cases, scored=int((members & scored).sum())))
     return found
 
@@ -121,15 +124,15 @@ def _scored_rows(data: ResultData, wrong: Mask) -> Mask:
 def arm_failures(data: ResultData, wrong: Mask, arm: str) -> ArmFailures:
     """What `arm` got wrong, given the result's `wrong_rows`."""
     own = data.rows_of(arm)
-    failing, scored = cases_with(data, wrong & own), cases_with(data, _scored_rows(data, wrong) & own)
+    scored = cases_with(data, _scored_rows(data, wrong) & own)
     return ArmFailures(
         arm=arm,
-        wrong=Selection(cases=data.named(failing), arms=(arm,)),
+        wrong=data.select(wrong & own, "failures"),
         scored=int(scored.sum()),
         synthetic=int(cases_with(data, wrong & own & data.synthetic).sum()),
         repeated=bool(own.sum() > cases_with(data, own).sum()),
-        crashed=Selection(cases=data.cases_in(own & (data.errored | cells.crashed(data.df))), arms=(arm,)),
-        concentrations=_concentrations(data, arm, failing, scored),
+        crashed=data.select(own & (data.errored | cells.crashed(data.df))),
+        concentrations=_concentrations(data, wrong & own, scored),
     )
 
 
@@ -155,27 +158,28 @@ class Fixes:
 
 
 def _fixes(data: ResultData, tags: TagsByRow, wrong: Mask, arm: str, versus: str) -> Fixes:
-    def pick(cases: Mask) -> Selection:
-        return Selection(cases=data.named(cases), arms=(arm,), baseline=versus)
-
     before, after, scored = data.rows_of(versus), data.rows_of(arm), _scored_rows(data, wrong)
+
+    def pick(cases: Mask, rows: Mask) -> Selection:
+        return replace(data.select(cases[data.case_codes] & rows), arms=(arm,), baseline=versus)
+
     failing = cases_with(data, wrong & after)
     # A repeat that crashed might have been wrong, so only a case that was measured throughout is fixed.
     passing = cases_with(data, scored & after) & ~failing & ~cases_with(data, after & ~scored)
     fates = []
     for tag, rows in by_tag(data, tags, wrong & before).items():
-        cases = cases_with(data, rows)
+        cases, shown = cases_with(data, rows), rows | (after & (wrong | ~scored))
         fates.append(
             TagFate(
                 tag=tag,
-                were_wrong=pick(cases),
-                fixed=pick(cases & passing),
-                still_wrong=pick(cases & failing),
-                unmeasured=pick(cases & ~passing & ~failing),
+                were_wrong=pick(cases, shown),
+                fixed=pick(cases & passing, shown),
+                still_wrong=pick(cases & failing, rows | (after & wrong)),
+                unmeasured=pick(cases & ~passing & ~failing, shown),
             )
         )
     was_right = cases_with(data, scored & before) & ~cases_with(data, wrong & before)
-    return Fixes(arm=arm, versus=versus, fates=fates, broken=pick(was_right & failing))
+    return Fixes(arm=arm, versus=versus, fates=fates, broken=pick(was_right, after & wrong))
 
 
 def fixes(data: ResultData, tags: TagsByRow) -> list[Fixes]:

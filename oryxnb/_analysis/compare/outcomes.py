@@ -11,7 +11,7 @@ from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.row_values import RowValues, canonical
 from oryxnb._core import column_names
-from oryxnb._stats.intervals import Floats, Mask
+from oryxnb._stats.intervals import Codes, Floats, Mask
 
 Versus = dict[str, str]
 
@@ -33,7 +33,7 @@ def _regresses(measure: Measure, arm: str, versus: str) -> bool:
 
 
 class Outcomes:
-    """Each method gives, for each case, whether it is so.
+    """The cases, or rows, that set some arms apart.
 
     Attributes:
         measures: Those that decide the verdict and tell one answer from another, unlike time and usage.
@@ -59,10 +59,20 @@ class Outcomes:
     def _nothing(self) -> Mask:
         return np.zeros(len(self._data.cases), dtype=bool)
 
-    def differ(self, versus: Versus) -> Mask:
-        """Two arms that are compared with the same arm, or with each other, differ in some repeat."""
-        data, repeat, found = self._data, self._parts.repeat, self._nothing()
-        slots = data.case_codes * (int(repeat.max(initial=0)) + 1) + repeat
+    @cached_property
+    def _slots(self) -> Codes:
+        """For each row, a number that it shares with the other arms' rows of its case and repeat."""
+        repeat = self._parts.repeat
+        slots: Codes = self._data.case_codes * (int(repeat.max(initial=0)) + 1) + repeat
+        return slots
+
+    def same_repeat(self, rows: Mask) -> Mask:
+        """These rows, and those of the same cases and repeats in every other arm."""
+        return np.isin(self._slots, self._slots[rows])
+
+    def differing_rows(self, versus: Versus) -> Mask:
+        """At least one row of each repeat in which two arms differ that are compared with one arm, or each other."""
+        data, slots, found = self._data, self._slots, np.zeros(len(self._data.df), dtype=bool)
         for baseline in set(versus.values()):
             group = [baseline, *(arm for arm in versus if versus[arm] == baseline)]
             shown = np.isin(data.arm_codes, [data.arms.index(arm) for arm in group])
@@ -71,7 +81,7 @@ class Outcomes:
                 # Whichever arm's value lands in a slot, the arms differ there if another's is not that value.
                 some = np.empty(int(slots.max(initial=0)) + 1)
                 some[slots[rows]] = values[rows]
-                found |= cases_with(data, rows & (values != some[slots]))
+                found |= rows & (values != some[slots])
         return found
 
     def _gains(self, measure: Measure, versus: Versus) -> dict[str, Floats]:

@@ -1,7 +1,7 @@
 """The text that the viewer shows of each row, for searching."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from oryxnb._analysis.metrics.row_values import RowValues, part_columns
 from oryxnb._core import column_names
 from oryxnb._core.steps import Step
 from oryxnb._core.typed_columns import plain
-from oryxnb._stats.intervals import Mask
 
 
 def _text(value: Any, path: str = "") -> str:
@@ -32,15 +31,12 @@ def _step_texts(step: Step) -> Iterator[str]:
         yield from (_text(call.arguments, call.name) for call in message.tool_calls)
 
 
-def _holding(texts: Iterable[str], wanted: str) -> Mask:
-    return np.array([wanted in text for text in texts], dtype=bool)
-
-
 class RowTexts:
-    """Nothing is put together until the first search."""
+    """Texts are case-folded, and nothing is put together until the first search."""
 
     def __init__(self, data: ResultData, parts: RowValues) -> None:
         self._data, self._parts = data, parts
+        self.transcript = cache(self._transcript)
 
     def _titles(self) -> dict[str, str]:
         """Each column that is shown, and the name that it is shown under."""
@@ -61,7 +57,7 @@ class RowTexts:
         return {column: title for column, title in titles.items() if column in data.df}
 
     @cached_property
-    def _shown(self) -> list[str]:
+    def shown(self) -> list[str]:
         data = self._data
         texts = [[data.cases[case]] for case in data.case_codes.tolist()]
         for column, title in self._titles().items():
@@ -75,13 +71,7 @@ class RowTexts:
                     texts[row] += filter(None, (*pair.reasons, pair.error))
         return ["\n".join(each).casefold() for each in texts]
 
-    @cached_property
-    def _transcripts(self) -> list[str]:
-        """This reads every transcript from the store."""
-        steps = (steps_of(self._data, self._parts, row) for row in range(len(self._data.df)))
-        return ["\n".join(text for step in each for text in _step_texts(step)).casefold() for each in steps]
-
-    def holding(self, wanted: str, *, transcripts: bool) -> Mask:
-        """The rows that show this text, which is in lower case."""
-        found = _holding(self._shown, wanted)
-        return found | _holding(self._transcripts, wanted) if transcripts else found
+    def _transcript(self, row: int) -> str:
+        """This reads from the store."""
+        steps = steps_of(self._data, self._parts, row)
+        return "\n".join(text for step in steps for text in _step_texts(step)).casefold()

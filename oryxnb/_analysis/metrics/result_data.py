@@ -17,6 +17,7 @@ from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.score_columns import score_metrics
 from oryxnb._analysis.metrics.settings import Settings
+from oryxnb._analysis.selection import Selection
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
 from oryxnb._core.run_info import ScorerInfo
@@ -232,6 +233,11 @@ class ResultData:
     def cases_in(self, rows: Mask) -> tuple[str, ...]:
         """The names of the cases that have one of these rows."""
         return self.named(totals(self.case_codes, len(self.cases), rows) > 0)
+
+    def select(self, rows: Mask, filter: str = "all") -> Selection:
+        """These rows, with their cases and arms."""
+        indices = tuple(np.flatnonzero(rows).tolist())
+        return Selection(cases=self.cases_in(rows), rows=indices, arms=self.arms_in(rows), filter=filter)
 
     def named(self, cases: Mask) -> tuple[str, ...]:
         """The names of the cases that a mask over cases selects."""

@@ -43,7 +43,7 @@ def not_scored(data: ResultData) -> Iterator[f.Finding]:
     for place, (message, rows) in enumerate(by_message(data, column_names.ERROR, data.errored)):
         cause, rows = (message, rows) if place < 4 else ("other errors", left)
         arms = data.arms_in(rows)
-        yield f.NotScored(level="count", cases=data.cases_in(rows), cause=cause, calls=int(rows.sum()), arms=arms)
+        yield f.NotScored(level="count", cause=cause, calls=int(rows.sum()), arms=arms, **f.counting(data, rows))
         if not (left := left & ~rows).any():
             return
 
@@ -66,9 +66,9 @@ def crashes_of(data: ResultData, scorer: ScorerInfo) -> Mask:
 
 def evaluator_crashes(data: ResultData) -> Iterator[f.Finding]:
     def found(rows: Mask, name: str | None, first: str) -> f.Finding:
-        cases, arms = data.cases_in(rows), data.arms_in(rows)
+        counted, arms = f.counting(data, rows), data.arms_in(rows)
         return f.EvaluatorCrashed(
-            level="count", cases=cases, arms=arms, evaluator=name, rows=int(rows.sum()), first=first
+            level="count", arms=arms, evaluator=name, rows=int(rows.sum()), first=first, **counted
         )
 
     if not (crashed := cells.crashed(data.df)).any():
@@ -100,7 +100,7 @@ def no_verdict(data: ResultData) -> Iterator[f.Finding]:
             yield f.NoVerdict(
                 level="count",
                 metric=measure.metric.label,
-                cases=data.cases_in(rows),
+                **f.counting(data, rows),
                 arms=data.arms_in(rows),
                 rows=int(rows.sum()),
                 pending=any(scorer.pending for scorer in own),

@@ -1,14 +1,16 @@
 """What the rules can find. A finding is data: every rendering takes its words from one place."""
 
 import re
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from oryxnb._analysis.metrics.grid import Difference, Estimate
 from oryxnb._analysis.metrics.measure import Comparison
+from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.settings import Change
 from oryxnb._analysis.selection import Selection
 from oryxnb._core.run_info import ReportAnalysis, SequentialTest, StopCause, Usage
+from oryxnb._stats.intervals import Mask
 
 # "count" stands above the rates. The rest follow them, most serious first.
 Level = Literal["count", "serious", "warning", "note"]
@@ -21,6 +23,7 @@ class Finding:
     Attributes:
         metric: The label of the metric that it is about.
         cases: The names of the cases that it counts.
+        row_indices: The frame's rows that it counts, where it counts calls and not whole cases.
         arms: The arms in which it counts them, if that is neither `arm` alone nor all of them.
         versus: The arm that `arm` is compared with.
         blocks: Whether it rules out a clean win for `arm`, or for every arm if `arm` is None.
@@ -30,6 +33,7 @@ class Finding:
     arm: str | None = None
     metric: str | None = None
     cases: tuple[str, ...] = ()
+    row_indices: tuple[int, ...] = field(default=(), repr=False)
     blocks: bool = False
     arms: tuple[str, ...] = ()
     versus: str | None = None
@@ -41,12 +45,20 @@ class Finding:
     def selection(self) -> Selection:
         """What its link opens: the cases that it counts, with the arms in which it counts them."""
         arms = self.arms or ((self.arm,) if self.arm is not None else ())
-        return Selection(cases=self.cases, arms=arms, baseline=self.versus, by_outcome=self.by_outcome)
+        return Selection(
+            cases=self.cases, rows=self.row_indices, arms=arms, baseline=self.versus, by_outcome=self.by_outcome
+        )
 
     @property
     def kind(self) -> str:
         """A stable name for the type, such as "over_budget"."""
         return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+
+
+def counting(data: ResultData, rows: Mask) -> dict[str, Any]:
+    """The fields by which a finding leads to these rows."""
+    selection = data.select(rows)
+    return {"cases": selection.cases, "row_indices": selection.rows}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from oryxnb._analysis.labels.questions import HARMLESS_GAPS, group_of
 from oryxnb._analysis.metrics.grid import Estimate
 from oryxnb._analysis.metrics.measure import Comparison
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.verdict.findings import Finding
+from oryxnb._analysis.verdict.findings import Finding, counting
 from oryxnb._stats.noise import difference_noise
 
 
@@ -121,10 +122,10 @@ class WithinNoise(Finding):
     ceiling: float
 
 
-def _judge_against(aligned: AnyAlignment, title: str, cases: tuple[str, ...], *, decides: bool) -> Finding:
+def _judge_against(aligned: AnyAlignment, title: str, *, decides: bool, **disputed: Any) -> Finding:
     if aligned.n >= OWN_LABELS and aligned.varied and not aligned.informative:
         return UninformativeJudge(level="serious", blocks=decides, metric=title, alignment=aligned)
-    return JudgeAlignment(metric=title, cases=cases, alignment=aligned)
+    return JudgeAlignment(metric=title, alignment=aligned, **disputed)
 
 
 def _few_labels(title: str, labels: dict[str, int]) -> Iterator[Finding]:
@@ -138,12 +139,12 @@ def alignment(data: ResultData) -> Iterator[Finding]:
         for row in np.flatnonzero(~np.isnan(found.sample)).tolist():
             wrong[row] = not found.answers.agree(found.scores[row], found.sample[row])
         decides = found.measure in data.deciding and not found.measure.is_beside
-        yield _judge_against(found.alignment, label, data.cases_in(wrong), decides=decides)
+        yield _judge_against(found.alignment, label, decides=decides, **counting(data, wrong))
         yield from _few_labels(label, found.labels)
     for paired in pair_corrections(data):
         if paired.alignment.n:
             decides = data.main is None and paired.name == (data.settings.preference or preference_names(data)[0])
-            yield _judge_against(paired.alignment, paired.name, paired.disputed_cases, decides=decides)
+            yield _judge_against(paired.alignment, paired.name, decides=decides, cases=paired.disputed_cases)
         yield from _few_labels(paired.name, {group_of(x.arm, x.versus): x.n_labels for x in paired.figures})
     for measure in data.measures:
         labelled = measure.metric.criterion in data.df and not measure.metric.by_people

@@ -14,7 +14,7 @@ from oryxnb._analysis.metrics.estimator import Estimate, Estimator
 from oryxnb._analysis.metrics.measure import Comparison, Measure, budget_state
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.row_values import part_columns
-from oryxnb._analysis.verdict.findings import Finding
+from oryxnb._analysis.verdict.findings import Finding, counting
 from oryxnb._core import column_names
 from oryxnb._stats.intervals import Mask
 
@@ -92,7 +92,7 @@ def _by_arm(data: ResultData, rows: Mask) -> Iterator[tuple[str, Mask]]:
 def _counted_by_arm(data: ResultData, kind: type[Truncated | Refused | EmptyAnswers], among: Mask) -> Iterator[Finding]:
     for arm, rows in _by_arm(data, among & ~data.set_aside):
         calls = int((data.rows_of(arm) & ~data.set_aside).sum())
-        yield kind(level="count", arm=arm, cases=data.cases_in(rows), rows=int(rows.sum()), calls=calls)
+        yield kind(level="count", arm=arm, **counting(data, rows), rows=int(rows.sum()), calls=calls)
 
 
 def _refused(data: ResultData) -> Mask:
@@ -121,7 +121,7 @@ def bad_replies(data: ResultData) -> Iterator[Finding]:
         yield BadReplies(
             level="count",
             arm=arm,
-            cases=data.cases_in(rows),
+            **counting(data, rows),
             rows=int(rows.sum()),
             first=str(data.df[column][rows].iloc[0]),
             wrong=data.main is not None and data.main.is_rate,
@@ -151,7 +151,7 @@ def broken_only_under(
                 blocks=True,
                 arm=arm,
                 metric=measure.metric.label,
-                cases=data.cases_in(rows),
+                **counting(data, rows),
                 rows=int(rows.sum()),
                 estimate=estimate,
             )
@@ -180,7 +180,7 @@ def earlier_errors(data: ResultData) -> Iterator[Finding]:
             blocks=matters,
             arm=arm,
             metric=measure.metric.label,
-            cases=data.cases_in(rows),
+            **counting(data, rows),
             rows=int(rows.sum()),
             estimate=estimate,
         )
@@ -267,7 +267,7 @@ def near_misses(data: ResultData) -> Iterator[Finding]:
         level="warning",
         arms=tuple(rows),
         metric=measure.metric.label,
-        cases=data.cases_in(near),
+        **counting(data, near),
         rows=rows,
         failures={arm: int((failed & data.rows_of(arm)).sum()) for arm in rows},
         causes=tuple(name for name in (*_LENIENCIES, _TYPE) if name in causes),

@@ -64,7 +64,7 @@ def budgets(data: ResultData) -> Iterator[f.Finding]:
                     blocks=True,
                     arm=arm,
                     metric=metric.label,
-                    cases=data.cases_in(bad),
+                    **f.counting(data, bad),
                     estimate=estimate,
                     budget=budget,
                 )

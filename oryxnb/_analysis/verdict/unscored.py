@@ -10,7 +10,7 @@ from oryxnb._analysis.metrics.estimator import Estimate, Estimator
 from oryxnb._analysis.metrics.grid import estimator_of
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.verdict.findings import Finding, FragileLead
+from oryxnb._analysis.verdict.findings import Finding, FragileLead, counting
 from oryxnb._analysis.verdict.outputs import broken_only_under
 from oryxnb._core import column_names
 from oryxnb._stats.intervals import ALPHA, Mask
@@ -32,7 +32,7 @@ def _fragile_lead(measure: Measure, arm: str, versus: str, rows: Mask) -> Fragil
         arm=arm,
         versus=versus,
         metric=measure.metric.label,
-        cases=data.cases_in(rows),
+        **counting(data, rows),
         arms=data.arms_in(rows),
         rows=int(rows.sum()),
     )

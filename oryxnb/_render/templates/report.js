@@ -1,4 +1,5 @@
-// The viewer of a page that has no kernel. Python has drawn and escaped every case; this picks which to show.
+// The viewer of a page that has no kernel. Python has drawn and escaped every case, and has worked out what each
+// link, filter, slice and tag selects. This intersects those sets, and shows the result.
 
 const PAGE = 20;
 const root = document.getElementById("viewer");
@@ -10,46 +11,70 @@ const bytes = new Uint8Array(packed.length);
 for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at); // Uint8Array.from is many times slower.
 const unzipped = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
 const cases = (await new Response(unzipped).text()).split("\n").map((line) => JSON.parse(line));
-const { leads, opening } = cases.pop();
-cases.sort((one, other) => one.place - other.place);
+const { opening, views, leads, slices, tags, folding } = cases.pop();
+const byCode = new Map(cases.map((item) => [item.code, item]));
 
-const widest = { filter: "all", search: "", slice: "", tag: null, lead: null };
+// Each of these gives a test of a case's code, or of a row's index.
+const everything = () => true;
+const among = (members) => Set.prototype.has.bind(new Set(members));
+function bits(encoded) {
+  const mask = atob(encoded);
+  return (at) => Boolean((mask.charCodeAt(at >> 3) >> (at & 7)) & 1);
+}
+
+const widest = { filter: "all", search: "", deep: false, slice: "", tag: null, lead: null };
 let query = { ...widest, filter: opening };
-let [listed, place] = [[], 0];
+let [view, listing, place] = [views[0], null, 0];
 
-const ENTITIES = { "&lt;": "<", "&gt;": ">", "&#34;": '"', "&quot;": '"', "&#39;": "'", "&amp;": "&" };
-function textOf(item) {
-  const untagged = () => item.html.replace(/<\/?(ins|del)>/g, "").replace(/<[^>]*>/g, "\n");
-  return (item.text ??= untagged().replace(/&#?\w+;/g, (entity) => ENTITIES[entity] ?? entity).toLowerCase());
+function found() {
+  const wanted = [...query.search.trim()].map((letter) => folding[letter] ?? letter).join("");
+  if (!wanted) return null;
+  const texts = cases.flatMap((item) => (query.deep ? [...item.texts, ...item.transcripts] : item.texts));
+  return among(texts.flatMap(([rows, text]) => (text.includes(wanted) ? rows : [])).filter(bits(view.rows)));
 }
 
-// Each case has, under each filter that takes it in, the tags for which it is listed there.
-function matches(item, filter) {
-  const wanted = query.search.trim().toLowerCase();
-  return (
-    filter in item.filters &&
-    (query.tag === null || item.filters[filter].includes(query.tag)) &&
-    (query.slice === "" || item.slices.includes(+query.slice)) &&
-    (!query.lead || query.lead.kept.has(item.code)) &&
-    (!wanted || textOf(item).includes(wanted))
-  );
+// The cases under a filter, and the rows for which they are listed.
+function list(filter, searched) {
+  const { lead, slice, tag } = query;
+  const rows = bits(filter.rows);
+  const hasTag = tag === null ? null : bits(tag ? new Map(tags).get(tag) : filter.untagged);
+  const ofCases = [bits(filter.cases), lead && among(lead.cases), slice && bits(slices[slice])].filter(Boolean);
+  const ofRows = [searched, hasTag && ((row) => rows(row) && hasTag(row))].filter(Boolean);
+  const counted = lead?.rows.length ? among(lead.rows) : everything;
+  return {
+    cases: view.order
+      .filter((code) => byCode.has(code) && ofCases.every((test) => test(code)))
+      .map((code) => byCode.get(code))
+      .filter((item) => ofRows.every((test) => item.repeats.flat().some(test))),
+    rows: (row) => [rows, counted, ...ofRows].every((test) => test(row)),
+  };
 }
 
-function drawControls() {
+function drawControls(listings) {
   for (const chip of root.querySelectorAll('[data-action^="filter:"]')) {
     const filter = chip.dataset.action.slice("filter:".length);
+    chip.hidden = !(filter in listings);
     chip.setAttribute("aria-pressed", filter === query.filter);
-    chip.querySelector("b").textContent = cases.filter((item) => matches(item, filter)).length.toLocaleString("en");
+    chip.querySelector("b").textContent = listings[filter]?.cases.length.toLocaleString("en");
   }
+  root.classList.toggle("oryx-hide-marks", !view.marked || one('[data-action="highlight"]')?.checked === false);
   const { lead } = query;
   one(".oryx-only").hidden = !lead;
   if (!lead) return;
-  const held = cases.filter((item) => lead.kept.has(item.code)).length;
+  const held = lead.cases.filter((code) => byCode.has(code)).length;
   const cut = held < lead.cases.length ? ` (this file holds ${held} of the ${lead.cases.length})` : "";
   one(".oryx-only span").textContent = lead.title + cut;
 }
 
+function showRow(row) {
+  const arm = one(`[data-row="${row}"]`)?.closest(".oryx-arm");
+  if (!arm) return; // Of very many repeats, only the first are drawn.
+  for (const chip of arm.querySelectorAll("[data-opens]")) chip.setAttribute("aria-pressed", +chip.dataset.opens === row);
+  for (const call of arm.querySelectorAll("[data-row]")) call.hidden = +call.dataset.row !== row;
+}
+
 function drawCase() {
+  const listed = listing.cases;
   const start = Math.floor(place / PAGE) * PAGE;
   const page = listed.slice(start, start + PAGE);
   const hadFocus = one(".oryx-list").contains(document.activeElement);
@@ -61,8 +86,17 @@ function drawCase() {
   one('[data-action="page:-1"]').disabled = start === 0;
   one('[data-action="page:1"]').disabled = start + PAGE >= listed.length;
   one('[data-part="case"]').innerHTML = listed[place]?.html ?? '<div class="oryx-muted oryx-empty">No case matches.</div>';
-  const arms = query.lead?.arms ?? [];
-  for (const arm of root.querySelectorAll("[data-arm]")) arm.hidden = arms.length > 0 && !arms.includes(+arm.dataset.arm);
+  root.querySelectorAll(".oryx-kind").forEach((word, at) => {
+    word.textContent = view.kinds[page[at].code];
+    word.className = `oryx-kind oryx-is-${word.textContent}`;
+  });
+  for (const part of root.querySelectorAll("[data-arms]")) {
+    part.hidden = !part.dataset.arms.split(" ").some((arm) => view.arms.includes(+arm));
+  }
+  for (const repeats of listed[place]?.repeats ?? []) {
+    const ranked = repeats.toSorted((one, other) => view.interest[other] - view.interest[one]);
+    showRow(ranked.find(listing.rows) ?? ranked[0]);
+  }
   const current = one('[aria-current="true"]');
   if (current) one(".oryx-list").scrollTop = current.offsetTop - one(".oryx-list").clientHeight / 2;
   if (hadFocus) (current ?? root).focus({ preventScroll: true });
@@ -70,27 +104,24 @@ function drawCase() {
 
 function narrow(changes) {
   query = { ...query, ...changes };
-  [listed, place] = [cases.filter((item) => matches(item, query.filter)), 0];
-  drawControls();
+  view = views[query.lead?.view ?? 0];
+  const searched = found();
+  const listings = Object.fromEntries(Object.entries(view.filters).map(([name, filter]) => [name, list(filter, searched)]));
+  [listing, place] = [listings[query.filter], 0];
+  drawControls(listings);
   drawCase();
 }
 
 function moveTo(wanted) {
-  place = Math.max(Math.min(wanted, listed.length - 1), 0);
+  place = Math.max(Math.min(wanted, listing.cases.length - 1), 0);
   drawCase();
 }
 
 function follow(lead) {
   for (const control of root.querySelectorAll("select, [type=search]")) control.value = "";
-  narrow({ ...widest, lead: { ...lead, kept: new Set(lead.cases) } });
+  narrow({ ...widest, deep: query.deep, filter: lead.filter, lead });
   root.scrollIntoView();
   root.focus({ preventScroll: true });
-}
-
-function showRepeat(chip) {
-  const rep = chip.dataset.action.split(":")[2];
-  for (const other of chip.parentElement.children) other.setAttribute("aria-pressed", other === chip);
-  for (const call of chip.closest("[data-arm]").querySelectorAll("[data-rep]")) call.hidden = call.dataset.rep !== rep;
 }
 
 const CLICKS = {
@@ -99,15 +130,16 @@ const CLICKS = {
   open: (at) => moveTo(+at),
   step: (by) => moveTo(place + +by),
   page: (by) => moveTo((Math.floor(place / PAGE) + +by) * PAGE),
-  repeat: (_, chip) => showRepeat(chip),
+  repeat: (_, chip) => showRow(+chip.dataset.opens),
   lead: (at) => follow(leads[+at]),
   finding: (at) => follow(leads[+at]),
 };
 const INPUTS = {
   search: ({ value }) => narrow({ search: value }),
+  deep: ({ checked }) => narrow({ deep: checked }),
   slice: ({ value }) => narrow({ slice: value }),
   tagged: ({ value }) => narrow({ tag: value ? value.slice(1) : null }),
-  highlight: ({ checked }) => root.classList.toggle("oryx-hide-marks", !checked),
+  highlight: ({ checked }) => root.classList.toggle("oryx-hide-marks", !checked || !view.marked),
   rendered: ({ checked }) => root.classList.toggle("oryx-show-rendered", checked),
 };
 
@@ -119,7 +151,7 @@ document.addEventListener("click", ({ target }) => {
 root.addEventListener("input", ({ target }) => INPUTS[target.dataset.action]?.(target));
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("select, [type=search]")) return event.key === "Enter" && root.focus({ preventScroll: true });
+  if (event.target.matches("[type=search]")) return event.key === "Enter" && root.focus({ preventScroll: true });
   const keyed = [...root.querySelectorAll("[data-keys]")].find((control) => control.dataset.keys === event.key);
   if (!keyed) return;
   event.preventDefault();
