@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 
 from oryxnb._cases.files import MAX_BYTES
 from oryxnb._cases.grid import HEADER_SEARCH, QUOTING, Known, find_header, grid_table, headless_table, lines_of
@@ -19,8 +19,12 @@ def read_lines(source: str, text: str) -> Table:
     return headless_table(source, lines, Problems(source), "line")
 
 
-def read_delimited(source: str, text: str, known: Known | None, usual: str) -> Table:
-    """Read `text`, split on `usual` unless another separator fits it better. With no `known`, it has no header."""
+def read_delimited(source: str, text: str, known: Known | None, usual: str, unit: str = "line") -> Table:
+    """Read `text`, split on `usual` unless another separator fits it better. With no `known`, it has no header.
+
+    Args:
+        unit: What messages count: the file's "line", or the "row" that a spreadsheet shows, which may be many lines.
+    """
     problems = Problems(source)
     previous_limit = csv.field_size_limit(MAX_BYTES)
     try:
@@ -31,22 +35,24 @@ def read_delimited(source: str, text: str, known: Known | None, usual: str) -> T
         candidates = usual if declared else dict.fromkeys(usual + ",;\t|")
         separator = max(candidates, key=lambda candidate: _fit(text[:_SAMPLE], candidate, known))
         spaced = _spaced(text[:_SAMPLE], separator, known)
-        rows = list(_rows(text, separator, problems, spaced))
+        rows = list(_rows(text, separator, problems, spaced, unit))
     finally:
         csv.field_size_limit(previous_limit)
-    return grid_table(source, lines_of(rows), known, problems, separator, spaced=spaced)
+    return grid_table(source, lines_of(rows), known, problems, separator, spaced=spaced, unit=unit)
 
 
-def _rows(text: str, separator: str, problems: Problems, spaced: bool) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    text: str, separator: str, problems: Problems, spaced: bool, unit: str = "line"
+) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True, skipinitialspace=spaced)
-    while True:
-        number = reader.line_num + 1
+    for row in count(1):
+        number = reader.line_num + 1 if unit == "line" else row
         try:
             yield number, next(reader)
         except StopIteration:
             return
         except csv.Error:
-            problems.add(f"line {number}", f"a double quote is not closed at the end of its cell. {QUOTING}")
+            problems.add(f"{unit} {number}", f"a double quote is not closed at the end of its cell. {QUOTING}")
 
 
 def _top(text: str, separator: str, known: Known) -> list[list[str]]:

@@ -81,13 +81,19 @@ def column_name(header: str) -> str:
 
 
 def grid_table(
-    source: str, lines: list[Line], known: Known, problems: Problems, separator: str = "", *, spaced: bool = False
+    source: str,
+    lines: list[Line],
+    known: Known,
+    problems: Problems,
+    separator: str = "",
+    *,
+    spaced: bool = False,
+    unit: str = "row",
 ) -> Table:
     """The table in `lines`: those of a text file split on `separator`, or else those of a sheet.
 
     `spaced` says that a space follows each separator, and has been taken off.
     """
-    unit = "line" if separator else "row"
     if not lines:
         problems.raise_any()
         refuse(source, "", "there are no cases. The first row names the columns, and each later row is a case.")

@@ -38,7 +38,7 @@ def read_label_sheet(path: Path, encoding: str, columns: Iterable[str]) -> Table
     files, known = CaseFiles(path, encoding), set(map(fold, columns))
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return read_workbook(files.name, files.data(), lambda header: fold(header) in known, None)
-    return read_delimited(files.name, files.text(), lambda header: fold(header) in known, ",")
+    return read_delimited(files.name, files.text(), lambda header: fold(header) in known, ",", "row")
 
 
 def cell_text(text: str) -> str:

@@ -92,7 +92,8 @@ def _line(value: Any) -> str:
 
 
 def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    # The two joiners are a part of how emoji, Persian and Indic scripts are spelled.
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else repr(c)[1:-1] for c in text)
 
 
 def text(summary: Summary) -> str:

@@ -42,7 +42,9 @@ class Request:
 
     arm: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this arm. Repeatable.")] = None
     limit: Annotated[int | None, Option(min=1, help="Run only the first cases of the seeded order.")] = None
-    only: Annotated[list[str] | None, Option(metavar="CASE", help="Run only this case. Repeatable.")] = None
+    only: Annotated[
+        list[str] | None, Option(metavar="CASE", help="Run only this case (repeatable), or a saved file.")
+    ] = None
     repeats: Annotated[int | None, Option(min=1, help="Calls for each arm and case.")] = None
     concurrency: Annotated[int | None, Option(min=1, help="Calls at once.")] = None
     max_cost: Annotated[float | None, Option(min=0, help="Dollars that this run may spend.")] = None
@@ -89,9 +91,14 @@ class Request:
         return {name: value for name, value in (given | {"race": self.race or None}).items() if value is not None}
 
     @property
+    def chosen(self) -> list[str] | str | None:
+        """`--only` as `only=`. Given once, it may be a file."""
+        return self.only[0] if self.only and len(self.only) == 1 else self.only or None
+
+    @property
     def scope(self) -> dict[str, Any]:
         """The flags that say which work a plan or a run is of."""
-        return {"reset": self.reset, "rescore": self.rescore, "limit": self.limit, "only": self.only or None}
+        return {"reset": self.reset, "rescore": self.rescore, "limit": self.limit, "only": self.chosen}
 
     def validate(self, sweep: Sweep) -> None:
         """Refuse, before any spending, what could only fail after it."""
@@ -134,7 +141,7 @@ def _print(request: Request, out: TextIO, text: str, data: Any, markdown: str | 
 
 def _session(sweep: Sweep, request: Request) -> Session:
     """That of the cases that the flags name."""
-    return sweep._session.narrowed(request.limit, request.only or None)
+    return sweep._part(request.limit, request.chosen)
 
 
 def _verify(session: Session) -> None:

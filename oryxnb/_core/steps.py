@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 TARGET = "target"
 
@@ -60,6 +60,13 @@ class Step:
     finish_reason: str | None = None
     replayed: bool = False
     truncated: bool = False
+
+
+class Edit(NamedTuple):
+    """A text that is sent to a model, before and after a change."""
+
+    before: str
+    after: str
 
 
 class Transcripts(Protocol):

@@ -91,7 +91,7 @@ class _Server(ThreadingHTTPServer):
 
 @cache
 def start() -> str:
-    """Start the stand-in, once, and return its base URL."""
+    """Start the stand-in, once, and return its address. The port differs each time."""
     server = _Server(("127.0.0.1", 0), _Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}/v1"
+    return f"http://127.0.0.1:{server.server_port}"

@@ -4,7 +4,7 @@ from typing import Any
 
 import altair as alt
 
-from oryxnb._render.chart_parts import CONFIG, PADDING, Picture
+from oryxnb._render.chart_parts import CONFIG, PADDING, Frame, Picture
 from oryxnb._render.jinja import styled
 from oryxnb._render.svg import inline_svg, svg
 
@@ -46,4 +46,6 @@ def _described(spec: dict[str, Any]) -> str:
 
 def as_altair(picture: Picture) -> Chart:
     """A picture as a chart that can be changed, joined and saved as any of Altair's."""
-    return Chart(vconcat=[alt.LayerChart.from_dict(panel) for panel in picture.panels], description=picture.description)
+    return Chart(
+        vconcat=[alt.LayerChart.from_dict(panel(Frame())) for panel in picture.panels], description=picture.description
+    )

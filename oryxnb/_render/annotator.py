@@ -1,10 +1,12 @@
 """The HTML of the annotator. Until an output has its answer, nothing here tells its arm or what anyone said of it."""
 
 import math
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
 from oryxnb._analysis.labels.alignment import Alignment
+from oryxnb._analysis.labels.label_book import Subject
 from oryxnb._analysis.labels.personal_queue import PersonalQueue
 from oryxnb._analysis.labels.questions import Ask, Question
 from oryxnb._render import labels, wording
@@ -41,8 +43,23 @@ def _item_html(question: Question, ask: Ask, look: Look) -> Markup:
     return given + Markup('<div class="oryx-pair">{}</div>').format(both)
 
 
-def annotator_html(queue: PersonalQueue, ask: Ask | None, *, look: Look, turn: int, note: str, last: str) -> Markup:
+def _subject_name(subject: Subject) -> str:
+    return f"Pairs: {subject}" if isinstance(subject, str) else f"Outputs: {subject.label}"
+
+
+def annotator_html(
+    queue: PersonalQueue,
+    ask: Ask | None,
+    *,
+    look: Look,
+    turn: int,
+    note: str,
+    last: str,
+    subjects: Sequence[Subject],
+    renaming: bool,
+) -> Markup:
     """`turn` goes with each answer, so that one given before the output was drawn can be told."""
+    choices = [(_subject_name(each), at, each == queue.question.subject) for at, each in enumerate(subjects)]
     question, keys = queue.question, queue.question.answers.keys
     buttons = [
         {"word": word, "keys": keys.get(word, ""), "hint": _KEY_NAMES.get(first, first)}
@@ -53,6 +70,8 @@ def annotator_html(queue: PersonalQueue, ask: Ask | None, *, look: Look, turn: i
         "annotator",
         question=question,
         annotator=queue.annotator,
+        renaming=renaming,
+        subjects={"Label": choices} if len(choices) > 1 else {},
         labelled=_labelled(queue),
         toggle=rendered_toggle(look),
         item=ask and _item_html(question, ask, look),

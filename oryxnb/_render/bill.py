@@ -6,12 +6,14 @@ from typing import Any
 
 from markupsafe import Markup
 
+from oryxnb._core.steps import Edit
 from oryxnb._core.typed_columns import plain
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._render.drawing import Look, rendered_toggle, titled_html, value_html
+from oryxnb._render.edits import edits_html
 from oryxnb._render.jinja import render_html
-from oryxnb._render.numbers import count, money
+from oryxnb._render.numbers import count, money, price
 from oryxnb._render.style import arm_colours
 from oryxnb._render.transcript import folded_steps_html
 
@@ -26,18 +28,19 @@ class _Entry:
     estimate: str
     why: str
     colour: str | None
+    edits: tuple[Edit, ...]
 
 
 def _entries(bill: Bill) -> list[_Entry]:
     colours = arm_colours([line.name for line in bill.arms])
 
     def entry(name: str, line: Line, colour: str | None = None) -> _Entry:
-        price = money(line.cost) if line.billed else "free"
-        estimate = price if line.new else "free" if line.to_check else "-"
+        cost = money(line.cost) if line.billed else "free"
+        estimate = cost if line.new else "free" if line.to_check else "-"
         new = f"{'up to ' * line.up_to}{line.new:,}"
         to_check = f"{line.to_check:,} to check" * bool(line.to_check)
         why = "; ".join(filter(None, ["may call a model" * bool(line.unsure and line.new), line.why, to_check]))
-        return _Entry(name, f"{line.stored:,}", new, estimate, why, colour)
+        return _Entry(name, f"{line.stored:,}", new, estimate, why, colour, line.edits)
 
     return [
         *(entry(arm.name + " (baseline)" * (arm.name == bill.baseline), arm, colours[arm.name]) for arm in bill.arms),
@@ -129,12 +132,12 @@ def work(bill: Bill) -> str:
     calls += [up_to + count(bill.new_judge_calls, "judge call")] if bill.new_judge_calls else []
     calls += [count(bill.to_check, "check")] if bill.to_check else []
     if bill.cost is None:
-        price = "cost unknown"
+        cost = "cost unknown"
     elif bill.cost:
-        price = f"about {money(bill.cost)}"
+        cost = f"about {money(bill.cost)}"
     else:
-        price = "free"
-    return f"{' + '.join(calls)}, {price}"
+        cost = "free"
+    return f"{' + '.join(calls)}, {cost}"
 
 
 def action(bill: Bill, *, retry: bool = False) -> str | None:
@@ -149,8 +152,8 @@ def bill_text(bill: Bill) -> str:
     rows += [(e.name, e.stored, e.new, e.estimate, e.why) for e in _entries(bill)]
     widths = [max(len(row[i]) for row in rows) for i in range(4)]
     table = [
-        f"  {name:<{widths[0]}}  {stored:>{widths[1]}}  {new:>{widths[2]}}  {price:>{widths[3]}}  {why}".rstrip()
-        for name, stored, new, price, why in rows
+        f"  {name:<{widths[0]}}  {stored:>{widths[1]}}  {new:>{widths[2]}}  {cost:>{widths[3]}}  {why}".rstrip()
+        for name, stored, new, cost, why in rows
     ]
     due = f"Due: {work(bill)}." if bill.has_calls_due or bill.to_check else "No model calls are due."
     return "\n".join(
@@ -173,6 +176,7 @@ def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
         entries=_entries(bill),
         cautions=[] if folded else bill.warnings,
         small_print=_small_print(bill),
+        edits=lambda entry: edits_html({entry.why: entry.edits}),
         folded=folded,
         stored=count(bill.cached_calls, "call"),
     )
@@ -203,7 +207,7 @@ def _trial_rows(trial: CheckedCall) -> list[tuple[str, Any]]:
 
 def _trial_summary(trial: CheckedCall) -> str:
     origin = "stored call, nothing spent" if trial.stored else "kept" if trial.answered else "not scored"
-    cost = "cost not measured" if trial.cost is None else money(trial.cost)
+    cost = "cost not measured" if trial.cost is None else price(trial.cost)
     took = f"{duration(trial.duration)}, " if trial.duration else ""
     return f"{trial.arm}, case {trial.case_name}: {took}{cost}, {origin}"
 

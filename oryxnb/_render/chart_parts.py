@@ -1,8 +1,9 @@
 """What charts are made of, as Vega-Lite specifications. A view draws from these, and never pays to import Altair."""
 
 import math
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -10,9 +11,8 @@ from oryxnb._render.numbers import Scale
 
 Spec = dict[str, Any]
 
-WIDTH = 300
 _LINE = 14  # The height of a line of a name, in pixels.
-_NAME_WIDTH, _TITLE_WIDTH = 26, 64  # In characters.
+CHARACTER = 7.4  # The width of one, in the widest sans-serif that a reader may have.
 
 # In a notebook the first three become the theme's own colours.
 INK, MUTED, GRID, RED = "#212122", "#616162", "#e0e0e1", "#e5484d"
@@ -44,15 +44,50 @@ CONFIG = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Picture:
-    """Panels to stack, and what they show in words."""
+class Frame:
+    """The room that a panel has.
 
-    panels: list[Spec]
+    Attributes:
+        width: Of its plot in pixels, without the words on each side.
+        compact: Whether those words take more lines, to leave the plot more room.
+    """
+
+    width: int = 300
+    compact: bool = False
+
+    def name(self, text: str) -> list[str]:
+        return wrapped(text, 14 if self.compact else 26)
+
+    def figure(self, text: str) -> list[str]:
+        """A figure, with its interval or its outcome under it if there is little room."""
+        lines = re.split(r" (?=\()|, (?=\D)", printable(text), maxsplit=1) if self.compact else [text]
+        return [each for line in lines for each in wrapped(line, 22 if self.compact else 60)]
+
+    def title(self, text: str) -> str | list[str]:
+        lines = wrapped(text, int((self.width + 130) / CHARACTER) if self.compact else 64)
+        return lines if len(lines) > 1 else lines[0]
+
+
+Panel = Callable[[Frame], Spec]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Picture:
+    """Panels that can be drawn at any width, and what they show in words."""
+
+    panels: list[Panel]
     description: str
+
+    def drawn_in(self, frame: Frame, columns: int = 1) -> Spec:
+        panels = [panel(frame) for panel in self.panels]
+        layout = {"concat": panels, "columns": columns, "spacing": {"row": 20, "column": 56}}
+        whole = {"description": self.description, "config": CONFIG, "padding": PADDING}
+        return ({"vconcat": panels} if columns == 1 else layout) | whole
 
     @property
     def spec(self) -> Spec:
-        return {"vconcat": self.panels, "description": self.description, "config": CONFIG, "padding": PADDING}
+        """At the width of a file."""
+        return self.drawn_in(Frame())
 
 
 @dataclass(frozen=True)
@@ -71,10 +106,10 @@ class Bar:
 
 def printable(text: str) -> str:
     """Text that an SVG can hold."""
-    return "".join(c if c.isprintable() else " " for c in text)
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in text)
 
 
-def wrapped(text: str, width: int = _NAME_WIDTH) -> list[str]:
+def wrapped(text: str, width: int) -> list[str]:
     """A name as lines, which Vega draws one under another. None is cut short: names often differ only at the end."""
     return textwrap.wrap(printable(text), width) or [""]
 
@@ -86,6 +121,8 @@ def given(field: str, kind: str = "nominal") -> Spec:
 
 def value_axis(scale: Scale, *, difference: bool = False) -> Spec:
     """The axis of a metric's values, or of their differences."""
+    if scale.unit == "$" and not scale.is_rate:
+        return {"tickCount": 4, "labelExpr": f"format(datum.value * {scale.times}, '$,~r')"}
     if not scale.is_rate:
         return {"tickCount": 5, "title": printable(scale.unit) if scale.unit else None}
     if difference:
@@ -106,6 +143,7 @@ def bar_panel(
     title: str,
     bars: Sequence[Bar],
     scale: Scale,
+    frame: Frame,
     *,
     budget: float | None = None,
     floor: bool = False,
@@ -120,10 +158,10 @@ def bar_panel(
     def inside(figure: float) -> float | None:
         return None if math.isnan(figure) else min(max(figure, ends[0]), ends[1])
 
-    names = [wrapped(bar.name) for bar in bars]
+    names, figures = [frame.name(bar.name) for bar in bars], [frame.figure(bar.figure) for bar in bars]
     values = [
-        {"row": row, "name": names[row], "figure": printable(bar.figure), "colour": bar.colour}
-        | {"lift": -_LINE * (len(names[row]) - 1) / 2}
+        {"row": row, "name": names[row], "figure": figures[row], "colour": bar.colour}
+        | {f"{name}_lift": -_LINE * (len(lines[row]) - 1) / 2 for name, lines in (("name", names), ("figure", figures))}
         | {"value": inside(bar.value), "low": inside(bar.low), "high": inside(bar.high)}
         | {"fill": "transparent" if bar.hollow else bar.colour}
         for row, bar in enumerate(bars)
@@ -139,14 +177,21 @@ def bar_panel(
 
     def words(field: str, place: float, **style: Any) -> Spec:
         return layer(
-            {"type": "text", "color": INK, "fontSize": 12, **style},
+            {
+                "type": "text",
+                "color": INK,
+                "fontSize": 12,
+                "lineHeight": _LINE,
+                "dy": {"expr": f"datum.{field}_lift"},
+                **style,
+            },
             x={"value": place},
             text={"field": field, "type": "nominal"},
         )
 
     layers = [layer({"type": "rule", "color": MUTED}, [{"at": 0}], x=x("at"))] if difference else []
     if budget is not None:
-        edge = [{"at": budget, "end": ends[0 if floor else 1], "label": f"budget {scale.budget(budget)}"}]
+        edge = [{"at": budget, "end": ends[0 if floor else 1], "label": f"budget {scale.bare.budget(budget)}"}]
         tag = {"type": "text", "color": RED, "fontSize": 11, "baseline": "bottom", "dy": -2}
         layers += [
             layer({"type": "rect", "color": RED, "opacity": 0.1}, edge, x=x("at"), x2={"field": "end"}),
@@ -166,9 +211,8 @@ def bar_panel(
             stroke=given("colour"),
             fill=given("fill"),
         ),
-        words("name", -10, align="right", lineHeight=_LINE, dy={"expr": "datum.lift"}),
-        words("figure", WIDTH + 12, align="left"),
+        words("name", -10, align="right"),
+        words("figure", frame.width + 12, align="left"),
     ]
-    height = (10 + _LINE * max(map(len, names), default=1)) * max(len(bars), 1)
-    lines = wrapped(title, _TITLE_WIDTH)
-    return {"title": lines if len(lines) > 1 else lines[0], "width": WIDTH, "height": height, "layer": layers}
+    height = (10 + _LINE * max(map(len, names + figures), default=1)) * max(len(bars), 1)
+    return {"title": frame.title(title), "width": frame.width, "height": height, "layer": layers}

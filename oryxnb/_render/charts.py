@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from oryxnb._analysis.labels.corrected import Correction, corrections
 from oryxnb._analysis.metrics.estimator import Estimate
@@ -10,23 +11,13 @@ from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict.slices import Slice
 from oryxnb._render import preference_chart, tradeoff_chart, wording
-from oryxnb._render.chart_parts import Bar, Picture, Spec, bar_panel, printable
+from oryxnb._render.chart_parts import Bar, Panel, Picture, bar_panel, printable
+from oryxnb._render.labels import peoples_scale
+from oryxnb._render.numbers import Scale
 from oryxnb._render.style import arm_colours
-from oryxnb._render.svg import inline_svg, svg
+from oryxnb._render.svg import svg
 
-__all__ = [
-    "Bar",
-    "Picture",
-    "Spec",
-    "bar_panel",
-    "by_slice",
-    "described",
-    "inline_svg",
-    "measure_panel",
-    "overview",
-    "printable",
-    "svg",
-]
+__all__ = ["Bar", "Picture", "bar_panel", "by_slice", "described", "measure_panel", "overview", "printable", "svg"]
 
 MOST_SLICES = 30
 _MOST_METRICS = 16
@@ -35,43 +26,62 @@ _LONGEST_VALUE = 48  # A slice may be by a field of free text.
 
 def _bar(measure: Measure, name: str, arm: str, estimate: Estimate) -> Bar:
     ends = estimate[:3] if estimate.n else (math.nan,) * 3
-    figure = wording.estimate_text(wording.scale_of(measure), estimate)
+    figure = wording.estimate_text(wording.scale_of(measure).bare, estimate)
     return Bar(name, *ends, figure=figure, colour=arm_colours(measure.data.arms)[arm])
 
 
-def measure_panel(measure: Measure, budget: float | None, corrected: Correction | None = None) -> Spec:
+def _corrected_bars(corrected: Correction, arm: str, scale: Scale) -> list[Bar]:
+    """The arm's figure by people's labels, if they give one."""
+    data, rate = corrected.measure.data, corrected.rates[arm]
+    if math.isnan(rate.estimate.value):
+        return []
+    figure = wording.estimate_text(scale, rate.estimate) + ", pooled labels" * (rate.method != "own labels")
+    name, colour = f"{data.title(arm)}, corrected", arm_colours(data.arms)[arm]
+    return [Bar(name, *rate.estimate[:3], figure=figure, colour=colour, hollow=True)]
+
+
+def measure_panel(measure: Measure, budget: float | None, corrected: Correction | None = None) -> Panel:
     """Each arm's figure, and under it the one that people's labels give."""
     scale, metric, data = wording.scale_of(measure), measure.metric, measure.data
     bars = []
     for arm, estimate in measure.estimates.items():
-        bars.append(bar := _bar(measure, data.title(arm), arm, estimate))
-        if corrected and not math.isnan((rate := corrected.rates[arm]).estimate.value):
-            figure = wording.estimate_text(scale, rate.estimate) + ", pooled labels" * (rate.method != "own labels")
-            bars.append(
-                Bar(f"{bar.name}, corrected", *rate.estimate[:3], figure=figure, colour=bar.colour, hollow=True)
-            )
-    title = metric.label + ("" if metric.higher_is_better else " (lower is better)")
-    return bar_panel(title, bars, scale, budget=budget, floor=metric.higher_is_better)
+        bars.append(_bar(measure, data.title(arm), arm, estimate))
+        bars += _corrected_bars(corrected, arm, scale.bare) if corrected else []
+    title = metric.label + "," * bool(scale.per) + scale.per + ("" if metric.higher_is_better else " (lower is better)")
+    return partial(bar_panel, title, bars, scale, budget=budget, floor=metric.higher_is_better)
 
 
-def _difference_panel(measure: Measure, corrected: Correction | None) -> Spec:
-    data, scale, colours = measure.data, wording.scale_of(measure), arm_colours(measure.data.arms)
+def _difference_bar(data: ResultData, each: Comparison, scale: Scale, *, by_labels: bool) -> Bar:
+    name, call = data.title(each.arm) + (", corrected" if by_labels else ""), wording.call_of(each)
+    colour = arm_colours(data.arms)[each.arm]
+    if each.untested == "unchanged":
+        return Bar(name, 0.0, 0.0, 0.0, figure=call, colour=colour, hollow=by_labels)
+    figure = f"{scale.bare.difference(each.difference.value)}, {call}"
+    return Bar(name, *each.difference[:3], figure=figure, colour=colour, hollow=by_labels)
 
-    def bar(each: Comparison, *, by_labels: bool) -> Bar:
-        name, call = data.title(each.arm) + (", corrected" if by_labels else ""), wording.call_of(each)
-        if each.untested == "unchanged":
-            return Bar(name, 0.0, 0.0, 0.0, figure=call, colour=colours[each.arm], hollow=by_labels)
-        figure = f"{scale.difference(each.difference.value)}, {call}"
-        return Bar(name, *each.difference[:3], figure=figure, colour=colours[each.arm], hollow=by_labels)
 
-    bars = []
+def _difference_panel(measure: Measure, corrected: Correction | None) -> Panel:
+    data, scale, bars = measure.data, wording.scale_of(measure), []
     for each in measure.comparisons:
-        bars.append(bar(each, by_labels=False))
-        bars += [
-            bar(own, by_labels=True) for own in (corrected.comparisons if corrected else ()) if own.arm == each.arm
-        ]
-    title = f"{measure.metric.label}: difference from {data.title(data.reference)}"
-    return bar_panel(title, bars, scale, difference=True)
+        bars.append(_difference_bar(data, each, scale, by_labels=False))
+        own = [other for other in (corrected.comparisons if corrected else ()) if other.arm == each.arm]
+        bars += [_difference_bar(data, other, scale, by_labels=True) for other in own]
+    title = f"{measure.metric.label}: difference from {data.title(data.reference)}{scale.per}"
+    return partial(bar_panel, title, bars, scale, difference=True)
+
+
+def _on_peoples_scale(corrected: Correction) -> list[Panel]:
+    """The corrected figures and their differences, where they cannot share an axis with the judge's."""
+    data, metric = corrected.measure.data, corrected.measure.metric
+    scale, title = peoples_scale(metric), f"{metric.label} by people's grades"
+    bars = [bar for arm in data.arms for bar in _corrected_bars(corrected, arm, scale)]
+    gaps = [_difference_bar(data, each, scale, by_labels=True) for each in corrected.comparisons if not data.picked]
+    panels: list[Panel] = [partial(bar_panel, title, bars, scale)] if bars else []
+    if gaps:
+        panels.append(
+            partial(bar_panel, f"{title}: difference from {data.title(data.reference)}", gaps, scale, difference=True)
+        )
+    return panels
 
 
 def described(measure: Measure) -> str:
@@ -85,11 +95,15 @@ def described(measure: Measure) -> str:
 
 def overview(data: ResultData) -> Picture | None:
     """Each metric by arm, the differences, the preferences, and the metric against cost where that is known."""
-    panels, corrected = [], {found.measure: found for found in corrections(data) if found.same_scale}
+    panels, corrected = [], {found.measure: found for found in corrections(data)}
     for measure in data.measures[:_MOST_METRICS]:
-        panels.append(measure_panel(measure, measure.metric.budget, corrected.get(measure)))
+        found = corrected.get(measure)
+        beside = found if found and found.same_scale else None
+        panels.append(measure_panel(measure, measure.metric.budget, beside))
         if measure is data.main and measure.comparisons and not data.picked:
-            panels.append(_difference_panel(measure, corrected.get(measure)))
+            panels.append(_difference_panel(measure, beside))
+        if found and not beside:
+            panels += _on_peoples_scale(found)
     preferred = preference_chart.panels(data)
     panels = [*preferred, *panels] if deciding_preference(data) else [*panels, *preferred]
     description = " ".join([*map(described, data.measures), preference_chart.described(data)]).strip()
@@ -103,7 +117,10 @@ def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = N
         value = each.value if len(each.value) <= _LONGEST_VALUE else f"{each.value[:_LONGEST_VALUE]}..."
         for arm, estimate in each.estimates.items():
             bars.append(_bar(measure, f"{value} / {data.title(arm)}" if len(data.arms) > 1 else value, arm, estimate))
-    title = f"{measure.metric.label} by {slices[0].key}" + f", the first {MOST_SLICES}" * (len(slices) > MOST_SLICES)
-    panel = bar_panel(title, bars, wording.scale_of(measure), budget=budget, floor=measure.metric.higher_is_better)
+    scale = wording.scale_of(measure)
+    title = f"{measure.metric.label}{scale.per} by {slices[0].key}" + f", the first {MOST_SLICES}" * (
+        len(slices) > MOST_SLICES
+    )
+    panel = partial(bar_panel, title, bars, scale, budget=budget, floor=measure.metric.higher_is_better)
     figures = ", ".join(f"{bar.name} {bar.figure}" for bar in bars)
     return Picture(panels=[panel], description=printable(f"{title}: {figures}."))

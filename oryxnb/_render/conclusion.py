@@ -14,6 +14,7 @@ from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import judge_rules, outputs, sample, unscored
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._render import preference_conclusion
+from oryxnb._render.names import marked, plain, without_prefix
 from oryxnb._render.numbers import NOT_MEASURED, count
 from oryxnb._render.wording import (
     call_of,
@@ -24,6 +25,8 @@ from oryxnb._render.wording import (
     listed_arms,
     obstacle,
     scale_of,
+    with_marked_arms,
+    with_marked_metric,
 )
 from oryxnb._stats.intervals import ALPHA
 
@@ -42,7 +45,12 @@ _CLAUSES: dict[type[f.Finding], str] = {
 }
 
 
+def _label(measure: Measure) -> str:
+    return marked(measure.metric.label)
+
+
 def _clause(found: f.Finding, data: ResultData) -> str:
+    found = with_marked_metric(found)
     if isinstance(found, f.NotMeasured):
         return f"{found.metric} is not measured" + (f" for {data.title(found.arm)}" if found.arm else "")
     if type(found) in _CLAUSES:
@@ -68,7 +76,7 @@ def ending(data: ResultData, arm: str | None, obstacles: Sequence[f.Finding]) ->
     if arm is None or not guardrails:
         return "."
     unbudgeted = [each for each in guardrails if each.metric.budget is None]
-    if worse := [m.metric.label for m in unbudgeted if any(c.worse and c.arm == arm for c in m.comparisons)]:
+    if worse := [_label(m) for m in unbudgeted if any(c.worse and c.arm == arm for c in m.comparisons)]:
         return f", but is worse on {joined(worse)}."
     if any(each.budget_state(arm) != "held" for each in guardrails):
         return "."  # One that is not broken and not yet demonstrated has a finding of its own.
@@ -80,7 +88,7 @@ def _values(measure: Measure, comparison: Comparison) -> str:
     scale, difference = scale_of(measure), comparison.difference
     ours, theirs = (measure.estimates[arm].value for arm in (comparison.arm, comparison.versus))
     if math.isclose(ours - theirs, difference.value, rel_tol=1e-9, abs_tol=1e-12):
-        return f"{scale.value(ours)} against {scale.value(theirs)}"
+        return f"{scale.bare.value(ours)} against {scale.value(theirs)}"
     return difference_text(scale, difference)
 
 
@@ -89,7 +97,7 @@ def _by(measure: Measure, comparison: Comparison) -> str:
     scale, values = scale_of(measure), _values(measure, comparison)
     if " against " not in values:
         values = f"on the {count(comparison.difference.n_clusters, 'case')} scored in both"
-    return f"by {scale.gap(comparison.difference.value)} on {measure.metric.label} ({values})"
+    return f"by {scale.gap(comparison.difference.value)} on {_label(measure)} ({values})"
 
 
 def _are(data: ResultData, arms: Sequence[str]) -> str:
@@ -98,13 +106,13 @@ def _are(data: ResultData, arms: Sequence[str]) -> str:
 
 def _scores(measure: Measure, arm: str) -> str:
     figure = estimate_text(scale_of(measure), measure.estimates[arm])
-    return f"scores {figure} on {measure.metric.label}"
+    return f"scores {figure} on {_label(measure)}"
 
 
 def _passed_over(data: ResultData, arms: Sequence[str]) -> Iterator[str]:
     """Why arms with a better figure are not the ones named."""
     if arms := [arm for arm in arms if data.breaks(arm)]:
-        budgets = joined(list(dict.fromkeys(each.metric.label for arm in arms for each in data.breaks(arm))))
+        budgets = joined(list(dict.fromkeys(_label(each) for arm in arms for each in data.breaks(arm))))
         verbs = "scores better, but breaks its" if len(arms) == 1 else "score better, but break the"
         yield f"{listed_arms(data, arms)} {verbs} budget on {budgets}."
 
@@ -124,15 +132,15 @@ def _as_of_now(data: ResultData) -> ResultData:
     pairs = data.settings.pairs
     if data.reference != "before" or not all(arm.startswith("after: ") for arm, _ in pairs):
         return data
-    return data.retitled({arm: data.title(arm).removeprefix("after: ") for arm, _ in pairs})
+    return data.retitled({arm: without_prefix(data.title(arm), "after: ") for arm, _ in pairs})
 
 
 def _versus(data: ResultData, comparison: Comparison) -> str:
     """What an arm is compared with. In combined results that is its own earlier self, or the earlier baseline."""
     title = data.title(comparison.versus)
-    if data.reference != "before" or (earlier := title.removeprefix("before: ")) == title:
+    if data.reference != "before" or (earlier := without_prefix(title, "before: ")) == title:
         return title
-    return "before" if earlier == data.title(comparison.arm) else f"the earlier {earlier}"
+    return "before" if plain(earlier) == plain(data.title(comparison.arm)) else f"the earlier {earlier}"
 
 
 def _by_versus(data: ResultData, comparisons: Iterable[Comparison]) -> dict[str, list[str]]:
@@ -150,9 +158,9 @@ def _worse_beside(data: ResultData) -> Iterator[str]:
             yield f"{arm} is worse than {versus} {_by(measure, falls[0])}."
 
 
-def _behind(measure: Measure, leader: str, others: Sequence[str]) -> Iterator[str]:
+def _behind(data: ResultData, measure: Measure, leader: str, others: Sequence[str]) -> Iterator[str]:
     """The other arms that are shown to be worse than the leader, and those that are not."""
-    data, scale = measure.data, scale_of(measure)
+    scale = scale_of(measure)
     # The leader was picked for its figure, so every pair of arms was a chance to find a difference.
     alpha = ALPHA / math.comb(len(measure.ranked), 2)
     gaps = {arm: measure.estimator.differences(data.arms.index(leader), data.arms.index(arm))[0] for arm in others}
@@ -166,7 +174,7 @@ def _behind(measure: Measure, leader: str, others: Sequence[str]) -> Iterator[st
 
 
 def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]:
-    data, label = assessment.data, measure.metric.label
+    data, label = assessment.data, _label(measure)
     changed = [each for each in measure.comparisons if each.untested != "unchanged"]
     if not changed:
         arms = [each.arm for each in measure.comparisons]
@@ -217,7 +225,7 @@ def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]
 def _among_equals(assessment: Assessment, measure: Measure) -> Iterator[str]:
     data, comparison, obstacles = assessment.data, measure.comparisons[0], assessment.obstacles
     leader = data.leader or comparison.arm
-    arm, versus, label = data.title(comparison.arm), data.title(comparison.versus), measure.metric.label
+    arm, versus, label = data.title(comparison.arm), data.title(comparison.versus), _label(measure)
     if leader != comparison.arm:
         only = f"{data.title(leader)} is the only arm that breaks no guardrail, and {_scores(measure, leader)}"
         yield only + ending(data, None, obstacles)
@@ -234,7 +242,7 @@ def _among_equals(assessment: Assessment, measure: Measure) -> Iterator[str]:
         also = f", and {in_the_way(data, obstacles)}" if obstacles else ""
         yield f"No winner: the data cannot tell {arm} from {versus} on {label} ({_values(measure, comparison)}){also}."
         if others := [arm for arm in data.contenders if arm not in (comparison.arm, comparison.versus)]:
-            yield from _behind(measure, leader, others)
+            yield from _behind(data, measure, leader, others)
     yield from _worse_beside(data)
     yield from _passed_over(data, measure.ranked[: measure.ranked.index(leader)])
 
@@ -249,7 +257,7 @@ def _on_picked_cases(assessment: Assessment, measure: Measure) -> Iterator[str]:
     figures = [f"{data.title(arm)} scores {scale.value(value)}" for arm, value in values.items()]
     obstacles = [found for found in assessment.obstacles if not isinstance(found, sample.PartialSet)]
     told = joined(figures) if len(figures) <= 4 else listed(figures, 3)
-    yield f"{told} on {measure.metric.label}{ending(data, None, obstacles)}"
+    yield f"{told} on {_label(measure)}{ending(data, None, obstacles)}"
     flatters = "flatters" if data.facts.subset and data.facts.subset.how == "outcome" else "can flatter"
     aim = "name a winner" if len(figures) > 1 else "give the true figure"
     yield f"Such a set {flatters}, so only the full run can {aim}."
@@ -273,7 +281,7 @@ def _claim(assessment: Assessment) -> Iterator[str]:
     elif measure is None:
         yield from _without_a_metric(assessment)
     elif (leader := data.leader) is None:
-        yield f"No result: {measure.metric.label} is {NOT_MEASURED}."
+        yield f"No result: {_label(measure)} is {NOT_MEASURED}."
     elif data.picked:
         yield from _on_picked_cases(assessment, measure)
     elif not measure.comparisons:
@@ -302,12 +310,21 @@ def _scope(data: ResultData) -> str:
     return f"On {cases}{how}: "
 
 
-def conclusion(assessment: Assessment) -> str:
-    """The words that lead."""
+def unchecked(data: ResultData) -> str:
+    """What stands before the conclusion of a result that is not proven current; otherwise nothing."""
+    return f"Unchecked result of {data.facts.made}." if data.facts.unchecked else ""
+
+
+def headline(assessment: Assessment) -> str:
+    """The words that lead, with their names marked."""
+    assessment = replace(assessment, data=with_marked_arms(assessment.data))
     scope, claim = _scope(assessment.data), " ".join(_claim(assessment))
-    names = tuple(assessment.data.title(arm).removeprefix("after: ") for arm in assessment.data.arms)
-    if scope and claim.startswith("No ") and not claim.startswith(names):
+    if scope and claim.startswith("No "):
         scope = scope.removesuffix(": ") + ", "
         claim = "no " + claim.removeprefix("No ")
-    unchecked = f"Unchecked result of {facts.made}. " if (facts := assessment.data.facts).unchecked else ""
-    return unchecked + _cut_off_or_refused(assessment) + scope + claim
+    return _cut_off_or_refused(assessment) + scope + claim
+
+
+def conclusion(assessment: Assessment) -> str:
+    """The same as plain text, which has to say by itself whether it is current."""
+    return " ".join(filter(None, [unchecked(assessment.data), plain(headline(assessment))]))

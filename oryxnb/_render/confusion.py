@@ -40,8 +40,8 @@ class Matrix:
     colour: str
     summary: str
     rows: list[tuple[str, list[Square]]]
-    mistakes: list[Markup]
-    unscored: Markup | None
+    mistakes: list[str]
+    unscored: str | None
 
 
 class _Drawing:
@@ -92,7 +92,7 @@ class _Drawing:
             squares.append(Square(rows=rows, share=share, right=column == actual, title=title, action=action))
         return squares
 
-    def _mistakes(self, arm: int) -> list[Markup]:
+    def _mistakes(self, arm: int) -> list[str]:
         wrong = [place for place in self._rows if place[0] == arm and place[1] != place[2]]
         commonest = sorted(wrong, key=lambda place: -self._count(*place))[:_MOST_MISTAKES]
         return [

@@ -7,13 +7,13 @@ from typing import Any
 from markupsafe import Markup
 
 from oryxnb._analysis.compare.browser import Browser
-from oryxnb._analysis.compare.failures import ArmFailures, TagsByRow, by_tag, fixes
+from oryxnb._analysis.compare.failures import ArmFailures, Fixes, by_tag
 from oryxnb._analysis.metrics.measure import Measure
-from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._render import wording
 from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import count
 from oryxnb._render.style import arm_colours
+from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links
 
 _MOST_TAGS = 20
@@ -69,14 +69,14 @@ def failures_html(browser: Browser, links: Links, arms: Sequence[str]) -> Markup
             link = links.link(
                 f"See {count(len(found.cases), 'case')}", "near misses", replace(found.selection, filter="failures")
             )
-            near_misses.append((wording.sentence(found, index.data), link))
+            near_misses.append((wording.told(found, index.data), link))
     return render_html("failures", lines=lines, near_misses=near_misses, colours=arm_colours(index.data.arms))
 
 
-def fixes_html(data: ResultData, tags: TagsByRow, links: Links) -> Markup:
-    """A table for each arm whose baseline has tagged failures; nothing if there is none."""
+def fixes_tables(fixed: Sequence[Fixes], links: Links) -> list[Table]:
+    """A table for each arm whose baseline has tagged failures."""
     tables = []
-    for each in fixes(data, tags):
+    for each in fixed:
         rows = []
         for fate in each.fates:
             name = "untagged" if fate.tag is None else fate.tag
@@ -90,5 +90,16 @@ def fixes_html(data: ResultData, tags: TagsByRow, links: Links) -> Markup:
                 [name, *(links.link(f"{len(cases):,}", f"{name}, {what}", cases) for what, cases in cells.items())]
             )
         broken = links.link(count(len(each.broken), "case"), f"newly wrong in {each.arm}", each.broken)
-        tables.append({"arm": each.arm, "versus": each.versus, "rows": rows, "broken": broken})
-    return render_html("fixes", tables=tables) if tables else Markup()
+        tables.append(
+            Table(
+                title=f"Failures by tag, from {each.versus} to {each.arm}",
+                header=["tag", "were wrong", "fixed", "still wrong", "not measured"],
+                rows=rows,
+                footer=("Newly wrong", broken),
+            )
+        )
+    return tables
+
+
+def fixes_html(fixed: Sequence[Fixes], links: Links) -> Markup:
+    return render_html("fixes", tables=fixes_tables(fixed, links)) if fixed else Markup()

@@ -2,8 +2,9 @@
 
 import datetime as dt
 import math
+from functools import partial
 
-from oryxnb._render.charts import Bar, Picture, bar_panel
+from oryxnb._render.chart_parts import Bar, Panel, Picture, bar_panel, printable
 from oryxnb._render.numbers import Scale
 from oryxnb._render.style import arm_colours
 from oryxnb._store.versions import Version
@@ -32,7 +33,8 @@ def over_versions(versions: list[Version], metric: str) -> Picture | None:
     if len(recent) < 2 or recent[0] is not versions[0]:
         return None
     now = recent[0].latest
-    lone, scale, colours = len(now.figures) == 1, Scale(now.is_rate, now.unit), arm_colours(list(now.figures))
+    lone, colours = len(now.figures) == 1, arm_colours(list(now.figures))
+    scale = Scale.fitting(now.is_rate, now.unit, (figures["value"] for figures in now.figures.values()))
 
     def unchanged_for(arm: str) -> int:
         """For how many versions back this arm has had its key and its figures."""
@@ -40,7 +42,7 @@ def over_versions(versions: list[Version], metric: str) -> Picture | None:
         return next((back for back, state in enumerate(states) if state != states[0]), len(states))
 
     moved = [arm for arm in now.figures if unchanged_for(arm) < len(recent)] or list(now.figures)
-    panels, told = [], []
+    panels, told = list[Panel](), []
     for arm in sorted(moved, key=unchanged_for)[:_MOST_ARMS]:
         bars = []
         for version in sorted(recent, key=lambda version: version.number):
@@ -50,10 +52,10 @@ def over_versions(versions: list[Version], metric: str) -> Picture | None:
                 )
                 current = version is versions[0]
                 name = f"version {version.number}" + ", current" * current
-                figure = f"{scale.value(value)} ({version.changed:.32})"
+                figure = f"{scale.bare.value(value)} ({version.changed:.32})"
                 bars.append(Bar(name, value, low, high, figure=figure, colour=colours[arm], hollow=not current))
-        title = f"{metric} over versions" + f": {arm}" * (not lone)
-        panels.append(bar_panel(title, bars, scale))
+        title = f"{metric}{scale.per} over versions" + f": {arm}" * (not lone)
+        panels.append(partial(bar_panel, title, bars, scale))
         told.append(f"{title}: {'; '.join(bar.figure for bar in bars)}.")
-    description = "".join(c if c.isprintable() else " " for c in " ".join(told))
+    description = printable(" ".join(told))
     return Picture(panels=panels, description=description) if panels else None

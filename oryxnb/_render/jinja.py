@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from oryxnb._render import names
 from oryxnb._render.style import ROOT_CLASSES, css
 
 # Every control character but tab and line ends. A carriage return alone would overwrite a terminal's line.
@@ -18,13 +19,15 @@ _ON_WHITE = '<svg style="background: #fff; color: #212121; --oryx-muted: #616161
 
 @cache
 def _environment() -> Environment:
-    return Environment(
+    made = Environment(
         loader=PackageLoader("oryxnb._render"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    made.filters["names"] = names.as_html
+    return made
 
 
 def sendable(text: str) -> str:

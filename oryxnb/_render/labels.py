@@ -8,19 +8,20 @@ from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict import judge_rules as f
 from oryxnb._analysis.verdict.findings import Finding
+from oryxnb._render.names import plain
 from oryxnb._render.numbers import Scale, count
 from oryxnb._render.tables import Table
 from oryxnb._render.wording import call_of, difference_text, estimate_text, listed, measure_of, scale_of, sentence
 
 
-def _peoples_scale(metric: MetricSpec) -> Scale:
+def peoples_scale(metric: MetricSpec) -> Scale:
     return Scale(False, metric.unit) if metric.scale else Scale(True)
 
 
 def rate_text(rate: ArmRate) -> str:
     if math.isnan(rate.estimate.value):
         return "too few labels"
-    scale = _peoples_scale(rate.metric)
+    scale = peoples_scale(rate.metric)
     return f"{scale.value(rate.estimate.value)} ({scale.span(rate.estimate.low, rate.estimate.high)})"
 
 
@@ -36,7 +37,7 @@ def corrected_table(found: Correction) -> Table:
         mark = " *" if rate.method.startswith("Rogan") else ""
         row = [arm, scale_of(found.measure).value(rate.observed), rate_text(rate) + mark, f"{rate.estimate.n:,}"]
         if gaps:
-            row.append(_peoples_scale(metric).difference_with_span(gaps[arm]) if arm in gaps else "")
+            row.append(peoples_scale(metric).difference_with_span(gaps[arm]) if arm in gaps else "")
         rows.append(row)
     if gaps:
         header.append(f"against {found.measure.data.reference}")
@@ -71,7 +72,8 @@ def meaning(aligned: AnyAlignment, subject: MetricSpec | str, who: str = "people
 
 def _subject(found: Finding, data: ResultData) -> MetricSpec | str:
     """The metric that a finding is about, or else the name of its preference."""
-    return next((metric for metric in data.settings.metrics if metric.label == found.metric), str(found.metric))
+    label = plain(str(found.metric))
+    return next((metric for metric in data.settings.metrics if metric.label == label), label)
 
 
 def _things(found: Finding, data: ResultData, number: int) -> str:
@@ -114,7 +116,7 @@ def _by_labelling_all(chance: float) -> str:
 @sentence.register
 def _(found: f.CorrectedDifference, data: ResultData) -> str:
     measure, corrected = measure_of(data, found), found.corrected
-    scale = _peoples_scale(measure.metric)
+    scale = peoples_scale(measure.metric)
     told = (
         f"Corrected by labels, {data.title(found.arm)} against {data.title(corrected.versus)} on {found.metric} is "
         f"{call_of(corrected)}: {difference_text(scale, corrected.difference)}."
@@ -134,7 +136,7 @@ def _(found: f.CorrectedDifference, data: ResultData) -> str:
 
 @sentence.register
 def _(found: f.CorrectedOverBudget, data: ResultData) -> str:
-    figure = estimate_text(_peoples_scale(measure_of(data, found).metric), found.estimate)
+    figure = estimate_text(peoples_scale(measure_of(data, found).metric), found.estimate)
     return f"Corrected by labels, {data.title(found.arm)} breaks its budget on {found.metric}: {figure}."
 
 

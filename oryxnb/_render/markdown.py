@@ -9,6 +9,7 @@ from jinja2 import PackageLoader, StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
 from oryxnb._render.jinja import sendable
+from oryxnb._render.names import written
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.|^[#+=-](?!\d)|(?<=^\d)[.)](?= )")
 # GitHub looks for mentions and references after it has read the escapes, so only a zero-width space stops them.
@@ -23,9 +24,22 @@ def inline(value: object) -> str:
     """Text that stays text, on one line, anywhere in a page."""
     if isinstance(value, _Markdown):
         return value
-    one_kind_of_break = re.sub(r"\r\n?", "\n", str(value).strip())
-    escaped = _MARKUP.sub(r"\\\g<0>", sendable(one_kind_of_break))
-    return _Markdown(_REFERENCE.sub(r"\g<0>&#8203;", escaped).replace("\n", "<br>"))
+    return _Markdown(written(re.sub(r"\r\n?", "\n", str(value).strip()), _escaped, _code))
+
+
+def _escaped(text: str) -> str:
+    return _REFERENCE.sub(r"\g<0>&#8203;", _MARKUP.sub(r"\\\g<0>", sendable(text))).replace("\n", "<br>")
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+
+
+def _code(name: str, _: str | None) -> str:
+    """A code span that nothing in the name can close. Markdown takes one space off each end of it."""
+    text = sendable(name).replace("\n", " ")
+    ticks, space = _ticks(text, 1), " " * (text != text.strip("` ") or not text)
+    return f"{ticks}{space}{text}{space}{ticks}"
 
 
 def _readable(value: Any) -> Any:
@@ -38,7 +52,7 @@ def fence(value: object) -> str:
     """A code block that nothing in the value can close."""
     structured = isinstance(value, dict | list)
     text = json.dumps(_readable(value), ensure_ascii=False, indent=2, default=str) if structured else str(value)
-    ticks = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+    ticks = _ticks(text, 3)
     return _Markdown(f"{ticks}{'json' if structured else 'text'}\n{text}\n{ticks}")
 
 

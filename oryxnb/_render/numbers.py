@@ -1,12 +1,13 @@
 """Figures as people read them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 from oryxnb._analysis.metrics.grid import Difference
 
 NOT_MEASURED = "NOT MEASURED"
+_SMALL_PRICE = 0.001
 
 
 def count(n: int, noun: str) -> str:
@@ -21,6 +22,13 @@ def money(dollars: float | None) -> str:
     size = abs(dollars)
     digits = f"{size:,.2f}" if size == 0 or size >= 0.1 else _significant(size, 2)
     return f"{'-' if dollars < 0 else ''}${digits.ljust(4, '0')}"
+
+
+def price(dollars: float | None, noun: str = "call") -> str:
+    """The cost of one thing: "$0.013", or "$0.0059 per 1,000 calls" where that would be mostly zeros."""
+    if dollars is not None and 0 < dollars < _SMALL_PRICE:
+        return f"{money(dollars * 1000)} per 1,000 {noun}s"
+    return money(dollars)
 
 
 def percent(share: float) -> str:
@@ -46,13 +54,36 @@ def p_value(p: float) -> str:
 
 @dataclass(frozen=True)
 class Scale:
-    """Writes the figures of one metric."""
+    """Writes the figures of one metric.
+
+    Attributes:
+        times: 1,000 for small costs, which are given for that many calls.
+        says_times: False where a title says so already, as over a table or a chart.
+    """
 
     is_rate: bool
     unit: str | None = None
+    times: int = 1
+    says_times: bool = True
+
+    @classmethod
+    def fitting(cls, is_rate: bool, unit: str | None, figures: Iterable[float | None]) -> "Scale":
+        """One scale for all of these figures, so that they can be compared at a glance."""
+        is_small = unit == "$" and not is_rate and any(0 < (figure or 0) < _SMALL_PRICE for figure in figures)
+        return cls(is_rate, unit, 1000 if is_small else 1)
+
+    @property
+    def per(self) -> str:
+        """ " per 1,000 calls", or nothing."""
+        return f" per {self.times:,} calls" if self.times > 1 else ""
+
+    @property
+    def bare(self) -> "Scale":
+        return replace(self, says_times=False)
 
     def value(self, figure: float) -> str:
-        return value(figure, is_rate=self.is_rate, unit=self.unit)
+        text = value(figure * self.times, is_rate=self.is_rate, unit=self.unit)
+        return text + self.per * (self.says_times and not math.isnan(figure))
 
     def budget(self, figure: float) -> str:
         """A budget as it was typed: "5%", not "5.0%"."""
@@ -60,7 +91,7 @@ class Scale:
 
     def span(self, low: float, high: float) -> str:
         """ "71.9% to 90.8%"."""
-        return _span(low, high, self.value)
+        return _span(low, high, self.bare.value)
 
     def gap(self, size: float) -> str:
         """The size of a difference: "6.2 points", "0.4 s"."""
@@ -81,7 +112,7 @@ class Scale:
 
     def difference_span(self, low: float, high: float) -> str:
         """ "-1.2 to +13.6"."""
-        return _span(low, high, lambda end: self.difference(end).removesuffix(" points"))
+        return _span(low, high, lambda end: self.bare.difference(end).removesuffix(" points"))
 
     def difference_with_span(self, found: Difference) -> str:
         if not found.n_clusters or self.is_point(found.low, found.high):

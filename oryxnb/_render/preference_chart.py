@@ -1,22 +1,22 @@
 """A bar of wins, ties and losses for each pair of arms, with the score and its interval under it."""
 
+from functools import partial
 from typing import Any
 
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import EVEN, Matchup, Preference, preferences
 from oryxnb._analysis.preferences.tables import outcomes
-from oryxnb._render.chart_parts import GRID, INK, MUTED, WIDTH, Spec, given, printable, wrapped
+from oryxnb._render.chart_parts import CHARACTER, GRID, INK, MUTED, Frame, Panel, Spec, given, printable
 from oryxnb._render.preferences import call_of, pair_name, score_text
 from oryxnb._render.style import arm_colours
 
 _MOST_MATCHUPS = 15
 _BAR, _LINE, _GAP, _NAME_LINE = 20, 18, 8, 14  # Heights in pixels.
-_CHARACTER = 6.6  # The width of one, to tell whether a label fits its segment.
 
 
-def panels(data: ResultData) -> list[Spec]:
+def panels(data: ResultData) -> list[Panel]:
     """One for each preference that has anything to show."""
-    return [panel(preference) for preference in preferences(data) if preference.contenders]
+    return [partial(panel, preference) for preference in preferences(data) if preference.contenders]
 
 
 def described(data: ResultData) -> str:
@@ -38,7 +38,7 @@ def _shown(preference: Preference) -> list[Matchup]:
     return [found for arm in preference.contenders if (found := preference.between(leader, arm))]
 
 
-def _segments(preference: Preference, matchup: Matchup, top: float) -> list[Spec]:
+def _segments(preference: Preference, matchup: Matchup, top: float, width: int) -> list[Spec]:
     colours = arm_colours(preference.data.arms)
     wins, ties, losses = (int(pairs.sum()) for pairs in outcomes(preference, matchup))
     total, start, found = wins + ties + losses, 0.0, []
@@ -49,42 +49,42 @@ def _segments(preference: Preference, matchup: Matchup, top: float) -> list[Spec
     ):
         if pairs:
             end = start + pairs / total
-            fitting = [text for text in (f"{pairs:,} {word}", f"{pairs:,}") if _fits(text, end - start)]
+            fitting = [text for text in (f"{pairs:,} {word}", f"{pairs:,}") if _fits(text, (end - start) * width)]
             place = {"start": start, "end": end, "middle": (start + end) / 2, "top": top, "bottom": top + _BAR}
             found.append(place | {"y": top + _BAR / 2, "colour": colour, "text": next(iter(fitting), "")})
             start = end
     return found
 
 
-def _fits(text: str, share: float) -> bool:
-    return len(text) * _CHARACTER + 4 <= share * WIDTH
+def _fits(text: str, width: float) -> bool:
+    return len(text) * CHARACTER <= width
 
 
-def _interval(matchup: Matchup, y: float, *, corrected: bool) -> Spec:
+def _interval(matchup: Matchup, y: float, frame: Frame, *, corrected: bool) -> Spec:
     score = matchup.score
     ends = {"value": score.value, "low": score.low, "high": score.high}
     figure = f"{score_text(score)}, {call_of(matchup)}" if score.cases else score_text(score)
     return {name: end if score.cases else None for name, end in ends.items()} | {
         "y": y,
-        "figure": figure,
+        "figure": frame.figure(figure),
         "fill": "transparent" if corrected else INK,
     }
 
 
-def panel(preference: Preference) -> Spec:
+def panel(preference: Preference, frame: Frame) -> Spec:
     segments, intervals, names, top = [], [], [], 0.0
     for matchup in _shown(preference):
-        name, start = wrapped(pair_name(preference.data, matchup)), top
+        name, start = frame.name(pair_name(preference.data, matchup)), top
         names.append({"y": top + _BAR / 2, "text": name})
         if preference.has_judge:
-            segments += _segments(preference, matchup, top)
+            segments += _segments(preference, matchup, top, frame.width)
             top += _BAR
-        intervals.append(_interval(matchup, top + _LINE / 2, corrected=False))
-        top = max(top + _LINE, start + _NAME_LINE * len(name) + 4)
+        intervals.append(_interval(matchup, top + _LINE / 2, frame, corrected=False))
+        top = max(top + _LINE * len(intervals[-1]["figure"]), start + _NAME_LINE * len(name) + 4)
         if preference.has_judge and (labelled := preference.labelled_for(matchup)):
-            names.append({"y": top + _LINE / 2, "text": ["corrected by people"]})
-            intervals.append(_interval(labelled, top + _LINE / 2, corrected=True))
-            top += _LINE
+            names.append({"y": top + _LINE / 2, "text": frame.name("corrected by people")})
+            intervals.append(_interval(labelled, top + _LINE / 2, frame, corrected=True))
+            top += _LINE * len(intervals[-1]["figure"])
         top += _GAP
 
     def x(field: str) -> Spec:
@@ -109,8 +109,8 @@ def panel(preference: Preference) -> Spec:
         layer(intervals, {"type": "rule", "color": INK, "strokeWidth": 2}, x=x("low"), x2={"field": "high"}),
         layer(intervals, point, x=x("value"), fill=given("fill")),
         words(names, "text", {"value": -10}, align="right", lineHeight=_NAME_LINE),
-        words(intervals, "figure", {"value": WIDTH + 12}, align="left"),
+        words(intervals, "figure", {"value": frame.width + 12}, align="left", lineHeight=_NAME_LINE),
     ]
     what = "pairs won, tied and lost, and the score" if preference.has_judge else "the score by people's answers"
-    title = printable(f"{preference.name}: {what} (50% is even)")
-    return {"title": title, "width": WIDTH, "height": top, "layer": layers}
+    title = frame.title(f"{preference.name}: {what} (50% is even)")
+    return {"title": title, "width": frame.width, "height": top, "layer": layers}

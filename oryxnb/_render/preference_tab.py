@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from markupsafe import Markup
 
@@ -16,7 +17,6 @@ from oryxnb._render.chart_parts import Picture
 from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import count, percent
 from oryxnb._render.preferences import matchup_table, pair_name, ranking_table, score_text, span_text
-from oryxnb._render.svg import inline_svg
 from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links, Tab
 
@@ -90,10 +90,12 @@ def _section(preference: Preference, links: Links) -> Section:
     for key in data.settings.slices if preference.has_judge and preference.deciding else ():
         with suppress(ColumnError):  # The verdict reports a slice that names no column.
             tables.append(_slices(preference, key, links))
-    picture = Picture(panels=[preference_chart.panel(preference)], description=preference_chart.described(data))
+    picture = Picture(
+        panels=[partial(preference_chart.panel, preference)], description=preference_chart.described(data)
+    )
     return Section(
         rubric=next((judge.rubric for judge in data.facts.preferences if judge.name == preference.name), None),
-        chart=inline_svg(picture.spec) if preference.contenders else None,
+        chart=links.chart(picture) if preference.contenders else None,
         tables=tables,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from oryxnb._engine.run.progress import Delay, Progress
+from oryxnb._engine.run.progress import FIXES, Delay, Progress
 from oryxnb._render.bill import duration
 from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import count, money
@@ -14,11 +14,6 @@ from oryxnb._render.style import arm_colours
 BUTTON, INTERRUPT = "press Stop", "interrupt the kernel"
 
 _CAUSES = {"rate_limit": "rate limits", "outage": "provider errors"}
-_FIXES = {
-    "rate_limit": "Wait, or {} and run again later or with a lower concurrency=.",
-    "outage": "Wait, or {} and run again once the provider is back.",
-    "no_answer": "If that is too long, {} twice, check the provider's address, and set timeout=.",
-}
 
 
 def _spent(progress: Progress) -> str:
@@ -39,7 +34,8 @@ def _advice(delay: Delay, stop_by: str) -> str:
     """What is holding some calls up, and what to do about it."""
     said = f" The provider said: {delay.detail[:200].rstrip('.')}." * bool(delay.detail)
     again = f" The next try is in {duration(max(delay.resumes_in, 1))}." if delay.resumes_in else ""
-    return f"{_held(delay)}.{said}{again} {_FIXES[delay.cause].format(stop_by)} What has finished is stored."
+    stop = f"If that is too long, {stop_by} twice," if delay.cause == "no_answer" else f"Wait, or {stop_by} and"
+    return f"{_held(delay)}.{said}{again} {stop} {FIXES[delay.cause]}. What has finished is stored."
 
 
 def status(progress: Progress, *, delays: bool = True) -> str:

@@ -7,6 +7,7 @@ import json
 import platform
 import re
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
@@ -18,6 +19,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from oryxnb._analysis.compare.browser import Browser
+from oryxnb._analysis.compare.failures import Fixes
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._core.errors import SetupError
@@ -29,11 +31,14 @@ from oryxnb._render.jinja import render_html, sendable
 from oryxnb._render.markdown import render_markdown
 from oryxnb._render.page_viewer import PageViewer, page_viewer
 from oryxnb._render.style import css
+from oryxnb._render.svg import chart_html
 from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links
 from oryxnb._render.wording import brief, sentence
 
 HTML = (".html", ".htm")
+# The room for a chart, in pixels. `report.css` has the widths of the pages.
+_NARROW_PAGE, _PAGE, _WIDE_PAGE = 480, 900, 1200
 
 
 def fresh_path(folder: Path, name: str | None, suffix: str) -> Path:
@@ -89,19 +94,25 @@ def _page(title: str, sections: list[Markup], viewer: PageViewer | None, more: l
     return render_html("report", title=title, sections=sections, viewer=viewer, more=more, css=sheets)
 
 
-def _html_report(assessment: Assessment, browser: Browser | None) -> str:
-    data, links = assessment.data, Links(live=browser is not None)
+def _html_report(assessment: Assessment, fixed: Sequence[Fixes], browser: Browser | None) -> str:
+    wide = _WIDE_PAGE if browser else _PAGE
+
+    def chart(picture: charts.Picture) -> Markup:
+        """No kernel will draw it again, so the page picks one of two widths."""
+        both = Markup('<div class="oryx-wide">{}</div><div class="oryx-narrow">{}</div>')
+        return both.format(chart_html(picture, wide), chart_html(picture, _NARROW_PAGE))
+
+    data, links = assessment.data, Links(live=browser is not None, chart=chart)
     # The verdict numbers its links by its findings, so they come first.
     links.leads += [(brief(sentence(found, data)), found.selection) for found in assessment.findings]
     picture = charts.overview(data)
-    chart = charts.inline_svg(picture.spec) if picture else None
-    sections = [verdict.as_html(assessment, chart=chart, live=links.live)]
+    fixes = fixes_html(fixed, links)
+    sections = [verdict.as_html(assessment, chart=chart(picture) if picture else None, fixes=fixes, live=links.live)]
     for tab in result_tabs.TABS:
         if tab.offered(data) and (browser or not tab.shows_outputs):
             sections.append(Markup("<h2>{}</h2>{}").format(tab.name, tab.draw(data, links, "")))
     if browser is None:
         return _page(_title(data), sections, None, _tables(data))
-    sections.append(fixes_html(data, browser.book.tags.now.by_row, links))
     if data.main and data.settings.slices:
         sections.append(Markup("<h2>Slices</h2>") + result_tabs.SLICES.draw(data, links, ""))
     sections.append(Markup("<h2>Outputs</h2>"))
@@ -122,11 +133,11 @@ def viewer_page(browser: Browser) -> str:
     )
 
 
-def write_report(assessment: Assessment, path: Path, browser: Browser | None = None) -> None:
+def write_report(assessment: Assessment, fixed: Sequence[Fixes], path: Path, browser: Browser | None = None) -> None:
     """Markdown with its chart as an SVG beside it, or one HTML file. With a `browser`, that has the outputs too."""
     data, kind = assessment.data, path.suffix.lower()
     if kind in HTML:
-        write_whole(path, _html_report(assessment, browser))
+        write_whole(path, _html_report(assessment, fixed, browser))
         return
     if kind != ".md":
         raise SetupError(f"A report is a .md or .html file, not {path.name!r}.")
@@ -135,7 +146,7 @@ def write_report(assessment: Assessment, path: Path, browser: Browser | None = N
         beside = write_whole(path.with_suffix(".svg"), charts.svg(picture.spec))
         chart = {"link": quote(beside.name), "description": picture.description}
     text = render_markdown(
-        "report", title=_title(data), doc=verdict.document(assessment), chart=chart, more=_tables(data)
+        "report", title=_title(data), doc=verdict.document(assessment, fixed), chart=chart, more=_tables(data)
     )
     write_whole(path, text)
 

@@ -54,7 +54,7 @@ def _slice_section(measure: Measure, key: str, slices: list[Slice], links: Links
         [links.link(name, f"{key} = {each.value}", Selection(cases=each.cases, by_outcome=False)), *figures]
         for each, (name, *figures) in zip(shown, table.rows, strict=True)
     ]
-    chart = charts.inline_svg(charts.by_slice(measure, slices).spec)
+    chart = links.chart(charts.by_slice(measure, slices))
     return _Section(table=replace(table, rows=rows), cut=len(slices) > _MOST_ROWS, chart=chart)
 
 

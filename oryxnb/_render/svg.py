@@ -4,14 +4,20 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 
 from markupsafe import Markup
 
-from oryxnb._render.chart_parts import GRID, INK, MUTED, Spec, printable
+from oryxnb._render.chart_parts import GRID, INK, MUTED, Frame, Picture, Spec, printable
 
 _THEMED = {INK: "currentColor", MUTED: "var(--oryx-muted)", GRID: "var(--oryx-line)"}
 _SECONDS = 60
+# In pixels: the room under which a chart is compact, that from which it has two columns, and its narrowest plot.
+_NARROW, _WIDE, _LEAST_PLOT = 700, 1080, 110
+_room = ContextVar("oryxnb chart width", default=860)
 _IN_A_CHILD = """
 import json, sys
 sys.path[:], spec = json.load(sys.stdin)
@@ -43,7 +49,7 @@ def _drawn_in_a_child(spec: str) -> str:
     return child.stdout.decode()
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _drawn(spec: str) -> str:
     try:
         # vl-convert's JavaScript engine reserves many gigabytes of addresses, and aborts the process if it cannot.
@@ -84,3 +90,29 @@ def inline_svg(spec: Spec) -> Markup:
         rf' (fill|stroke)="({"|".join(_THEMED)})"(?=[^<>]*>)', lambda m: f' style="{m[1]}: {_THEMED[m[2]]}"', drawn
     )
     return Markup('<div role="img" aria-label="{}">{}</div>').format(description, Markup(drawn))
+
+
+@contextmanager
+def drawing_at(width: int) -> Iterator[None]:
+    """Within this block, charts that are given no width fill this one."""
+    token = _room.set(width)
+    try:
+        yield
+    finally:
+        _room.reset(token)
+
+
+def _fitted(picture: Picture, width: int) -> Spec:
+    """The words around the plots take what they need, and a first drawing shows how much that leaves."""
+    columns = 2 if width >= _WIDE and len(picture.panels) > 1 else 1
+    frame = Frame(compact=width < _NARROW or columns > 1)
+    with suppress(_NotDrawn):
+        first = _drawn(json.dumps(picture.drawn_in(frame, columns) | {"background": "transparent"}))
+        spare = width - float(first.partition(' width="')[2].partition('"')[0])
+        frame = Frame(width=max(frame.width + int(spare / columns), _LEAST_PLOT), compact=frame.compact)
+    return picture.drawn_in(frame, columns)
+
+
+def chart_html(picture: Picture, width: int | None = None) -> Markup:
+    """A picture that fills a width in pixels, with its text at its usual size."""
+    return Markup('<div class="oryx-chart">{}</div>').format(inline_svg(_fitted(picture, width or _room.get())))

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """The first cell of each row is a name."""
+    """The first cell of each row is a name. `footer` is a name and a figure to stand under the rows."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    footer: tuple[str, str] | None = None
 
     def __str__(self) -> str:
         rows = [[" ".join(cell.split()) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(len(row[place]) for row in rows) for place in range(len(self.header))]
         lines = ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+        lines += ["  " + ": ".join(self.footer)] if self.footer else []
         return "\n".join([self.title, *(line.rstrip() for line in lines)])

@@ -3,17 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.selection import Selection
+from oryxnb._render.chart_parts import Picture
+from oryxnb._render.svg import chart_html
 
 
 class Links:
-    """Draws links, and remembers what each one opens. Where nothing can be opened, a link is its text alone."""
+    """Draws links, and remembers what each one opens. Where nothing can be opened, a link is its text alone.
 
-    def __init__(self, *, live: bool = True) -> None:
-        self.live = live
+    Attributes:
+        chart: Gives the HTML that stands for a chart. A widget puts in its own, which it keeps at its width.
+    """
+
+    def __init__(self, *, live: bool = True, chart: Callable[[Picture], Markup] = chart_html) -> None:
+        self.live, self.chart = live, chart
         self.leads: list[tuple[str, Selection]] = []
 
     def action(self, title: str, selection: Selection) -> str | None:
@@ -23,11 +29,11 @@ class Links:
         self.leads.append((title, selection))
         return f"lead:{len(self.leads) - 1}"
 
-    def link(self, text: str, title: str, selection: Selection) -> Markup:
+    def link(self, text: str, title: str, selection: Selection) -> str:
         """`text`, as a link to these cases."""
         action = self.action(title, selection)
         if action is None:
-            return escape(text)
+            return text
         button = Markup('<button class="oryx-link" data-action="{}" title="{}">{}</button>')
         return button.format(action, title, text)
 

@@ -1,6 +1,7 @@
 """A trade-off in words, and its tab."""
 
 import math
+from collections.abc import Callable
 
 from markupsafe import Markup
 
@@ -8,13 +9,15 @@ from oryxnb._analysis.compare.tradeoff import Choice, ChoiceRestsOnUnscored, usu
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.rules import assess
 from oryxnb._render import tradeoff_chart
+from oryxnb._render.chart_parts import Picture
 from oryxnb._render.jinja import render_html
+from oryxnb._render.names import marked, plain
 from oryxnb._render.numbers import count
 from oryxnb._render.style import arm_colours
-from oryxnb._render.svg import inline_svg
+from oryxnb._render.svg import chart_html
 from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links, Tab
-from oryxnb._render.wording import estimate_text, listed, scale_of, sentence
+from oryxnb._render.wording import estimate_text, listed, scale_of, sentence, told, with_marked_arms
 
 MARGIN = 0.02
 _RATE_MARGINS = (0.01, 0.02, 0.05, 0.1)
@@ -53,11 +56,11 @@ def _kept(choice: Choice) -> str:
 
 
 def conclusion(choice: Choice) -> str:
-    """The one sentence that says which arm to take."""
-    best, cheapest, title = choice.best, choice.cheapest, choice.quality.data.title
-    quality, price = choice.quality.metric.label, choice.price.metric.label
+    """The one sentence that says which arm to take, with its names marked."""
+    best, cheapest, title = choice.best, choice.cheapest, with_marked_arms(choice.quality.data).title
+    quality, price = marked(choice.quality.metric.label), choice.price.metric.label
     if choice.obstacles:
-        return f"No arm can be chosen yet. {sentence(choice.obstacles[0], choice.quality.data)}"
+        return f"No arm can be chosen yet. {told(choice.obstacles[0], choice.quality.data)}"
     if best is None or cheapest is None:
         return "No arm can be chosen: each breaks a budget, or is not measured."
     margin = _margin_text(choice, choice.margin)
@@ -81,7 +84,7 @@ def conclusion(choice: Choice) -> str:
 def notes(choice: Choice) -> list[str]:
     """What the conclusion leaves out."""
     data, price = choice.quality.data, choice.price
-    found = [sentence(each, data) for each in reversed(choice.ruled_out.values())]
+    found = [told(each, data) for each in reversed(choice.ruled_out.values())]
     unpriced = data.per_arm(price.reading.unscored & data.counted & ~data.errored & ~data.bad_replies)
     for arm, rows in unpriced.items():
         if rows and price.estimates[arm].n:
@@ -106,7 +109,7 @@ def notes(choice: Choice) -> list[str]:
 
 
 def table(choice: Choice) -> Table:
-    quality, price = scale_of(choice.quality), scale_of(choice.price)
+    quality, price = scale_of(choice.quality), scale_of(choice.price).bare
     rows = []
     for arm, point in choice.points.items():
         marks = {
@@ -123,17 +126,21 @@ def table(choice: Choice) -> Table:
 
 
 def as_text(choice: Choice) -> str:
-    return "\n\n".join(filter(None, [conclusion(choice), str(table(choice)), "\n".join(notes(choice))]))
+    return plain("\n\n".join(filter(None, [conclusion(choice), str(table(choice)), "\n".join(notes(choice))])))
 
 
-def as_html(choice: Choice, controls: dict[str, list[tuple[str, str, bool]]] | None = None) -> Markup:
+def as_html(
+    choice: Choice,
+    controls: dict[str, list[tuple[str, str, bool]]] | None = None,
+    chart: Callable[[Picture], Markup] = chart_html,
+) -> Markup:
     """`controls` has each row of buttons by its label, and each button's text, choice and whether it is pressed."""
     drawn = any(point.placed for point in choice.points.values())
     return render_html(
         "tradeoff",
         controls=controls or {},
         conclusion=conclusion(choice),
-        chart=inline_svg(tradeoff_chart.picture(choice).spec) if drawn else None,
+        chart=chart(tradeoff_chart.picture(choice)) if drawn else None,
         notes=notes(choice),
         figures=table(choice),
         colours=list(arm_colours(choice.quality.data.arms).values()),
@@ -159,7 +166,7 @@ def _draw(data: ResultData, links: Links, chosen: str) -> Markup:
             for place, margin in enumerate(margins)
         ],
     }
-    return as_html(choice, controls if links.live else None)
+    return as_html(choice, controls if links.live else None, links.chart)
 
 
 def _offered(data: ResultData) -> bool:

@@ -1,25 +1,37 @@
 """The metric against its price: a point and an interval for each arm, with the frontier joined."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple
 
 from oryxnb._analysis.compare.tradeoff import Choice, Point, points_of, price_of, usual_prices
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
-from oryxnb._render.chart_parts import INK, MUTED, WIDTH, Picture, Spec, given, printable, value_axis, wrapped
+from oryxnb._render.chart_parts import CHARACTER, INK, MUTED, Frame, Panel, Picture, Spec, given, printable, value_axis
 from oryxnb._render.style import arm_colours
 from oryxnb._render.wording import estimate_text, scale_of
 
 _LOG_ABOVE = 20  # Prices this many times apart would crowd the cheap arms against the axis.
-_CHARACTER, _LINE = 6.6, 13  # Of a label, in pixels.
-_LABEL_WIDTH = 32  # In characters.
+_LINE, _DOT = 15, 8  # The height of a line of a label, and the room that a point takes on each side, in pixels.
+
+
+class _Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def overlaps(self, other: "_Box") -> bool:
+        return (
+            self.left < other.right and other.left < self.right and self.top < other.bottom and other.top < self.bottom
+        )
 
 
 def price_title(price: Measure) -> str:
     """ "cost of a call"; a quantile or the like goes by its own label."""
-    return price.metric.label + ("" if price.metric.statistic else " of a call")
+    return price.metric.label + (scale_of(price).per or ("" if price.metric.statistic else " of a call"))
 
 
 def picture(choice: Choice) -> Picture:
@@ -29,17 +41,26 @@ def picture(choice: Choice) -> Picture:
         f"{choice.quality.data.title(p.arm)} {estimate_text(quality, p.estimate)} at {price.value(p.price)}"
         for p in points
     ]
-    drawn = _Plot(choice.quality, choice.price, points, width=WIDTH + 100, height=260).panel(choice)
-    return Picture(panels=[drawn], description=printable(f"{drawn['title']}: {', '.join(each)}."))
+    title = printable(f"{_title(choice.quality, choice.price)}: {', '.join(each)}.")
+
+    def panel(frame: Frame) -> Spec:
+        return _Plot(choice.quality, choice.price, points, frame, height=260).panel(choice)
+
+    return Picture(panels=[panel], description=title)
 
 
-def cost_panels(data: ResultData) -> list[Spec]:
+def _title(quality: Measure, price: Measure) -> str:
+    lower = "" if quality.metric.higher_is_better else " (lower is better)"
+    return f"{quality.metric.label}{lower} against {price.metric.label}"
+
+
+def cost_panels(data: ResultData) -> list[Panel]:
     """For the verdict's chart: the metric against cost, where two arms or more have one."""
-    if data.main is None or column_names.COST not in usual_prices(data):
+    if (main := data.main) is None or column_names.COST not in usual_prices(data):
         return []
     price = price_of(data, column_names.COST)
-    points = [point for point in points_of(data.main, price) if point.placed]
-    return [_Plot(data.main, price, points, width=WIDTH, height=160).panel()] if len(points) > 1 else []
+    points = [point for point in points_of(main, price) if point.placed]
+    return [lambda frame: _Plot(main, price, points, frame, height=140).panel()] if len(points) > 1 else []
 
 
 def _padded(figures: Sequence[float], share: float) -> list[float]:
@@ -51,8 +72,9 @@ def _padded(figures: Sequence[float], share: float) -> list[float]:
 class _Plot:
     """Knows its own scales, so that it can keep the labels off each other."""
 
-    def __init__(self, quality: Measure, price: Measure, points: list[Point], *, width: int, height: int) -> None:
-        self._quality, self._price, self._width, self._height = quality, price, width, height
+    def __init__(self, quality: Measure, price: Measure, points: list[Point], frame: Frame, *, height: int) -> None:
+        self._quality, self._price, self._frame = quality, price, frame
+        self._width, self._height = frame.width, max(height, (_LINE + 5) * len(points))
         self._points = sorted(points, key=lambda point: point.price)
         prices = [point.price for point in self._points]
         self._log = bool(prices) and prices[0] > 0 and prices[-1] > _LOG_ABOVE * prices[0]
@@ -69,27 +91,48 @@ class _Plot:
         return min(max(value, self._ys[0]), self._ys[1])
 
     def _labels(self, chosen: str | None) -> list[Spec]:
-        """Each beside its point, and moved down until it is clear of those before it."""
+        """Each as near to its point as it can be while clear of the points, the intervals and the other labels."""
         along = math.log if self._log else float
-        left, right = map(along, self._xs)
-        (bottom, top), labels = self._ys, list[Spec]()
+        (left, right), (bottom, top) = map(along, self._xs), self._ys
+
+        def y_of(value: float) -> float:
+            return (top - self._inside(value)) / (top - bottom) * self._height
+
+        xs = {point.arm: (along(point.price) - left) / (right - left) * self._width for point in self._points}
+        taken, labels = list[_Box](), []
+        for point in self._points:
+            x, (y, low, high) = xs[point.arm], map(y_of, point.estimate[:3])
+            taken += [_Box(x - _DOT, y - _DOT, x + _DOT, y + _DOT), _Box(x - 2, high, x + 2, low)]
         for point in sorted(self._points, key=lambda each: -each.estimate.value):
             marks = ", over budget" * point.breaks + ", the choice" * (point.arm == chosen)
-            lines = wrapped(self._quality.data.title(point.arm) + marks, _LABEL_WIDTH)
-            x = (along(point.price) - left) / (right - left) * self._width + 9
-            y = (top - point.estimate.value) / (top - bottom) * self._height + 9
-            end, height = x + max(map(len, lines)) * _CHARACTER, len(lines) * _LINE
-            beside = [each for each in labels if x < each["end"] and each["x"] < end]
-            while any(each["y"] - height < y < each["y"] + each["height"] for each in beside):
-                y += 1
-            labels.append({"x": x, "y": y, "end": end, "height": height, "text": lines})
+            lines = self._frame.name(self._quality.data.title(point.arm) + marks)
+            x, y = xs[point.arm], y_of(point.estimate.value)
+            places = self._places(x, y, max(map(len, lines)) * CHARACTER, len(lines) * _LINE)
+            box = next(box for box in places if not any(map(box.overlaps, taken)))
+            taken.append(box)
+            edge, middle = box.left if box.left > x else box.right, (box.top + box.bottom) / 2
+            is_far = math.dist((x, y), (edge, middle)) > 2 * _LINE
+            labels.append(
+                {"x": edge, "y": box.top + _LINE / 2, "text": lines, "align": "left" if box.left > x else "right"}
+                | {"middle": middle, "point_x": x, "point_y": y, "is_far": is_far}
+            )
         return labels
+
+    def _places(self, x: float, y: float, width: float, height: float) -> Iterator[_Box]:
+        """Where a label could stand, the nearest first. To the right of the plot there is always room in the end."""
+        for reach in count(0, _LINE // 3):
+            for top in (y + 2 + reach, y - 2 - reach - height):
+                if 0 <= top <= self._height - height or reach > 2 * self._height:
+                    lefts = [x + _DOT + 1, x - _DOT - 1 - width, x + _DOT + 1 + 3 * reach]
+                    yield from (_Box(left, top, left + width, top + height) for left in lefts if left >= 0)
 
     def _x(self) -> Spec:
         unit = self._price.metric.unit
         title = price_title(self._price) + (f" ({unit})" if unit and unit not in ("$", "tokens") else "")
         axis = {"title": printable(title + ", log scale" * self._log), "tickCount": 4}
-        axis["format"] = "$~r" if unit == "$" else "~%" if self._price.is_rate else ",~r"
+        axis["format"] = "~%" if self._price.is_rate else ",~r"
+        if unit == "$":
+            axis |= value_axis(scale_of(self._price))
         if self._log:
             powers = range(math.floor(math.log10(self._xs[0])), math.ceil(math.log10(self._xs[1])) + 1)
             steps = (1, 3) if len(powers) <= 5 else (1,)
@@ -103,7 +146,7 @@ class _Plot:
         return {"field": field, "type": "quantitative", "scale": {"domain": self._ys, "nice": False}, "axis": axis}
 
     def panel(self, choice: Choice | None = None) -> Spec:
-        metric, colours = self._quality.metric, arm_colours(self._quality.data.arms)
+        colours, labels = arm_colours(self._quality.data.arms), self._labels(choice.cheapest if choice else None)
         values = [
             {
                 "price": point.price,
@@ -130,15 +173,22 @@ class _Plot:
                 {"type": "line", "color": MUTED, "strokeWidth": 1.5, "strokeDash": [4, 3]},
                 **place,
             ),
+            layer(
+                [label for label in labels if label["is_far"]],
+                {"type": "rule", "color": MUTED, "strokeWidth": 0.5},
+                x=pixels["x"],
+                y=given("middle", "quantitative"),
+                x2={"field": "point_x"},
+                y2={"field": "point_y"},
+            ),
             layer(values, {"type": "rule", "strokeWidth": 2, "opacity": 0.6}, **interval),
             layer(values, dot, **place, stroke=given("colour"), fill=given("fill")),
             layer(
-                self._labels(choice.cheapest if choice else None),
-                {"type": "text", "color": INK, "fontSize": 12, "align": "left", "lineHeight": _LINE},
+                labels,
+                {"type": "text", "color": INK, "fontSize": 12, "align": {"expr": "datum.align"}, "lineHeight": _LINE},
                 text={"field": "text", "type": "nominal"},
                 **pixels,
             ),
         ]
-        lower = "" if metric.higher_is_better else " (lower is better)"
-        title = printable(f"{metric.label}{lower} against {self._price.metric.label}")
+        title = self._frame.title(_title(self._quality, self._price))
         return {"title": title, "width": self._width, "height": self._height, "layer": layers}

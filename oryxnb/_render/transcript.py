@@ -12,7 +12,7 @@ from oryxnb._core.steps import TARGET, Message, Step
 from oryxnb._fingerprint.secrets import redact_error
 from oryxnb._render.drawing import Look, drawn_turn, turns_html, value_html
 from oryxnb._render.jinja import render_html
-from oryxnb._render.numbers import count, money
+from oryxnb._render.numbers import count, price
 
 _STEPS = 20
 
@@ -25,22 +25,24 @@ def _turn(message: Message, tools: dict[str | None, str]) -> Turn:
     return Turn(role, (*text, *message.images, *calls))
 
 
-def _new_turns(steps: Sequence[Step]) -> list[tuple[int, list[Turn]]]:
-    """For each step, how many messages it carries on from the step before, and the rest with its reply."""
+def new_turns(steps: Sequence[Step]) -> list[tuple[int, list[Turn]]]:
+    """For each step, how many messages it carries on from an earlier step, and the rest with its reply."""
     messages = [message for step in steps for message in (*step.messages, step.reply) if message]
     tools = {call.id: call.name for message in messages for call in message.tool_calls}
-    found, earlier = [], list[Turn]()
+    found, conversations = [], list[list[Turn]]()
     for step in steps:
         sent = [_turn(message, tools) for message in step.messages]
-        carried = len(earlier) if sent[: len(earlier)] == earlier else 0
-        earlier = [*sent, _turn(step.reply, tools)] if step.reply else sent
-        found.append((carried, earlier[carried:]))
+        # Two conversations may take turns, as an agent's and a judge's do.
+        earlier = max((each for each in conversations if sent[: len(each)] == each), key=len, default=[])
+        whole = [*sent, _turn(step.reply, tools)] if step.reply else sent
+        conversations = [*(each for each in conversations if each is not earlier), whole]
+        found.append((len(earlier), whole[len(earlier) :]))
     return found
 
 
 def _target_turns(steps: Sequence[Step]) -> list[Turn]:
     return [
-        turn for step, (_, turns) in zip(steps, _new_turns(steps), strict=True) if step.by == TARGET for turn in turns
+        turn for step, (_, turns) in zip(steps, new_turns(steps), strict=True) if step.by == TARGET for turn in turns
     ]
 
 
@@ -48,7 +50,7 @@ def _figures(step: Step) -> list[str]:
     figures = [step.model or step.provider or "unknown model"]
     tokens = {"in": step.input_tokens, "cached": step.cached_tokens or None, "out": step.output_tokens}
     figures += [f"{count(number, 'token')} {what}" for what, number in tokens.items() if number is not None]
-    figures += [f"{step.duration_s:.2f} s", "cost unknown" if step.cost is None else money(step.cost)]
+    figures += [f"{step.duration_s:.2f} s", "cost unknown" if step.cost is None else price(step.cost, "request")]
     if step.status is not None and step.status >= 400:
         figures.append(f"status {step.status}")
     return figures
@@ -80,7 +82,7 @@ def steps_html(
     shown = steps if look.whole else steps[:_STEPS]
     drawn: list[dict[str, Any]] = []
     place = 0
-    for number, (step, (carried, turns)) in enumerate(zip(shown, _new_turns(shown), strict=True), 1):
+    for number, (step, (carried, turns)) in enumerate(zip(shown, new_turns(shown), strict=True), 1):
         messages = []
         for turn in turns:
             if step.by == TARGET and place == fork:

@@ -1,24 +1,36 @@
 """A verdict as one document of sentences and tables, and that document as text, markdown and HTML."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from oryxnb._analysis.compare.failures import Fixes
 from oryxnb._analysis.labels.corrected import corrections
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
-from oryxnb._analysis.verdict.findings import Analysis, Finding, Level, SliceRegression, WeakestSlices
+from oryxnb._analysis.verdict.findings import (
+    Analysis,
+    Finding,
+    Level,
+    OverBudget,
+    Regression,
+    SliceRegression,
+    WeakestSlices,
+)
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._analysis.verdict.slices import Slice
 from oryxnb._render import analyses, claim_sentences, labels, preferences, race, run_sentences, wording  # noqa: F401 - they register their sentences
-from oryxnb._render.conclusion import conclusion
+from oryxnb._render.conclusion import headline, unchecked
+from oryxnb._render.failures import fixes_tables
 from oryxnb._render.jinja import render_html, sendable
 from oryxnb._render.markdown import render_markdown
+from oryxnb._render.names import plain
 from oryxnb._render.numbers import NOT_MEASURED, p_value
 from oryxnb._render.style import arm_colours
 from oryxnb._render.tables import Table
+from oryxnb._render.tabs import Links
 
 _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstrated", "unmeasured": "-"}
 
@@ -38,12 +50,17 @@ class Document:
     """A verdict in the order in which it is read.
 
     Attributes:
+        unchecked: What stands above the conclusion of a result that is not proven current.
+        conclusion: Its names are marked, and so are those of the lines.
+        fixes: What became of each tag's failures.
         tables: Those with a row for each arm, in the arms' order.
         other_tables: Those whose rows are anything else.
         by_chance: Lines about slices that may be chance, which are folded away.
     """
 
+    unchecked: str
     conclusion: str
+    fixes: list[Table]
     tone: str
     counts: list[Line]
     tables: list[Table]
@@ -53,7 +70,7 @@ class Document:
 
 
 def measure_table(measure: Measure) -> Table:
-    data, metric, scale = measure.data, measure.metric, wording.scale_of(measure)
+    data, metric, scale = measure.data, measure.metric, wording.scale_of(measure).bare
     compared = {each.arm: each for each in measure.comparisons}
     header = ["arm", "value", "95% interval", "cases"]
     rows = [
@@ -84,13 +101,13 @@ def measure_table(measure: Measure) -> Table:
     if tested := {arm: p_value(each.p) for arm, each in compared.items() if not each.untested}:
         add("p (Holm)" if len(tested) > 1 else "p", (tested.get(arm, "") for arm in data.arms))
     about = ["" if metric.higher_is_better else "lower is better", wording.budget_text(scale, metric)]
-    return Table(title=", ".join(filter(None, [metric.label, *about])), header=header, rows=rows)
+    return Table(title=", ".join(filter(None, [metric.label + scale.per, *about])), header=header, rows=rows)
 
 
 def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
-    scale, arms = wording.scale_of(measure), measure.data.arms
+    scale, arms = wording.scale_of(measure).bare, measure.data.arms
     return Table(
-        title=f"{measure.metric.label} by {key}",
+        title=f"{measure.metric.label}{scale.per} by {key}",
         header=[key, "cases", *map(measure.data.title, arms)],
         rows=[
             [each.value, f"{len(each.cases):,}", *(wording.estimate_text(scale, each.estimates[arm]) for arm in arms)]
@@ -114,14 +131,22 @@ def _tone(assessment: Assessment) -> str:
     return "good" if data.main and any(each.better for each in data.main.comparisons) else "plain"
 
 
-def document(assessment: Assessment) -> Document:
+def _said_once(findings: Sequence[Finding]) -> Iterator[tuple[int, Finding]]:
+    """The findings to put into words, with their indices. A broken budget is not told as a regression too."""
+    broken = {(found.arm, found.metric) for found in findings if isinstance(found, OverBudget)}
+    for place, found in enumerate(findings):
+        if not (isinstance(found, Regression) and (found.arm, found.metric) in broken):
+            yield place, found
+
+
+def document(assessment: Assessment, fixed: Sequence[Fixes] = ()) -> Document:
     data = assessment.data
     counts: list[Line] = []
     lines: list[Line] = []
     by_chance: list[Line] = []
     other_tables = preferences.tables(data)
-    for place, found in enumerate(assessment.findings):
-        line = Line(level=found.level, text=wording.sentence(found, data), place=place, cases=len(found.selection))
+    for place, found in _said_once(assessment.findings):
+        line = Line(level=found.level, text=wording.told(found, data), place=place, cases=len(found.selection))
         if table := _analysis_table(found, data):
             other_tables.append(table)
         elif isinstance(found, SliceRegression | WeakestSlices) and not found.adjusted:
@@ -130,7 +155,9 @@ def document(assessment: Assessment) -> Document:
             (counts if found.level == "count" else lines).append(line)
     tables = [measure_table(measure) for measure in data.measures if measure.estimates]
     return Document(
-        conclusion=conclusion(assessment),
+        unchecked=unchecked(data),
+        conclusion=headline(assessment),
+        fixes=fixes_tables(fixed, Links(live=False)),
         tone=_tone(assessment),
         counts=counts,
         tables=tables + [labels.corrected_table(found) for found in corrections(data)],
@@ -144,19 +171,21 @@ def as_text(doc: Document) -> str:
     marks = {"serious": "!! ", "warning": "!  ", "note": "-  "}
     lines = "\n".join(marks[line.level] + line.text for line in doc.lines)
     counts = "\n".join(line.text for line in doc.counts)
-    blocks = [doc.conclusion, counts, *map(str, doc.tables + doc.other_tables), lines]
+    lead = " ".join(filter(None, [doc.unchecked, doc.conclusion]))
+    blocks = [lead, counts, *map(str, doc.fixes + doc.tables + doc.other_tables), lines]
     if doc.by_chance:
         blocks.append("\n".join(["Slices that may be chance", *(f"  {line.text}" for line in doc.by_chance)]))
-    return sendable("\n\n".join(filter(None, blocks)))
+    return sendable(plain("\n\n".join(filter(None, blocks))))
 
 
 def as_markdown(doc: Document) -> str:
     return render_markdown("verdict", doc=doc, chart=None)
 
 
-def as_html(assessment: Assessment, *, chart: Markup | None, live: bool = False, headed: bool = True) -> Markup:
-    """`live` adds the buttons that lead from a count to its cases, which need a kernel."""
-    colours = arm_colours(assessment.data.arms)
-    return render_html(
-        "verdict", doc=document(assessment), chart=chart, live=live, headed=headed, colours=list(colours.values())
-    )
+def as_html(
+    assessment: Assessment, *, chart: Markup | None, fixes: Markup, live: bool = False, headed: bool = True
+) -> Markup:
+    """`live` adds the buttons that lead from a count to its cases."""
+    colours = list(arm_colours(assessment.data.arms).values())
+    doc = document(assessment)
+    return render_html("verdict", doc=doc, chart=chart, fixes=fixes, live=live, headed=headed, colours=colours)

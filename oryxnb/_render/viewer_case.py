@@ -16,7 +16,7 @@ from oryxnb._core import column_names
 from oryxnb._core.run_info import PairJudgement
 from oryxnb._render.drawing import Look, given_html, value_html
 from oryxnb._render.jinja import render_html
-from oryxnb._render.numbers import Scale, count
+from oryxnb._render.numbers import Scale, count, price
 from oryxnb._render.style import arm_colours
 from oryxnb._render.transcript import steps_html
 from oryxnb._render.wording import brief
@@ -62,6 +62,8 @@ def standing_text(found: Standing) -> str:
 
 
 def score_text(score: Score) -> str:
+    if score.unit == "$" and isinstance(score.value, float):
+        return price(score.value)
     return Scale(False).value(score.value) if isinstance(score.value, float) else as_text(score.value)
 
 
@@ -94,7 +96,7 @@ class OpenCase:
     def __init__(self, browser: Browser, case: int, position: Position, medium: Medium) -> None:
         self.case = case
         self._index, self._position, self._medium = browser.index, position, medium
-        listing = browser.listing
+        listing, self._annotator = browser.listing, browser.book.annotator
         self._versus = listing.kinds.versus
         self.view: CaseView = case_view(self._index, case, browser.query.arms, browser.book.tags.now.by_row)
         self._arms = {arm.name: arm for arm in self.view.arms if arm.outputs}
@@ -222,6 +224,7 @@ class OpenCase:
             colours=arm_colours(arms),
             arms=arms,
             medium=self._medium,
+            annotator=self._annotator,
             tagging=self.tagging,
             labels=self._index.given if live else None,
             signs=SIGNS,

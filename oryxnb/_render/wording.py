@@ -4,6 +4,7 @@ Each family of findings registers its words in a module of its own, which `verdi
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import singledispatch
 
 from oryxnb._analysis.metrics.grid import Difference, Estimate
@@ -11,18 +12,20 @@ from oryxnb._analysis.metrics.measure import Comparison, Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict import findings as f
+from oryxnb._render.names import marked, plain
 from oryxnb._render.numbers import NOT_MEASURED, Scale
+from oryxnb._render.style import arm_colours
 
 _NAMED = 5
 _MORE_CASES, _TIMES_THE_CASES = 500, 4
 
 
 def scale_of(measure: Measure) -> Scale:
-    return Scale(measure.is_rate, measure.metric.unit)
+    return Scale.fitting(measure.is_rate, measure.metric.unit, (each.value for each in measure.estimates.values()))
 
 
 def measure_of(data: ResultData, found: f.Finding) -> Measure:
-    return next(measure for measure in data.measures if measure.metric.label == found.metric)
+    return next(measure for measure in data.measures if measure.metric.label == plain(str(found.metric)))
 
 
 def listed(names: Sequence[str], most: int = _NAMED) -> str:
@@ -77,8 +80,23 @@ def budget_text(scale: Scale, metric: MetricSpec) -> str:
 
 @singledispatch
 def sentence(found: f.Finding, data: ResultData) -> str:
-    """A finding in words."""
+    """A finding in words. `told` gives the same with its names marked."""
     raise NotImplementedError(type(found))
+
+
+def told(found: f.Finding, data: ResultData) -> str:
+    """A finding in words, with its arms and its metric marked as `names` describes."""
+    return sentence(with_marked_metric(found), with_marked_arms(data))
+
+
+def with_marked_metric(found: f.Finding) -> f.Finding:
+    return replace(found, metric=found.metric and marked(found.metric))
+
+
+def with_marked_arms(data: ResultData) -> ResultData:
+    """The same result, with every arm's title marked."""
+    colours = arm_colours(data.arms)
+    return data.retitled({arm: marked(data.title(arm), colours[arm]) for arm in data.arms})
 
 
 @singledispatch

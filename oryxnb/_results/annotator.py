@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from oryxnb._analysis.labels.alignment import AnyAlignment
-from oryxnb._analysis.labels.annotators import whoami
+from oryxnb._analysis.labels.annotators import sign_in, whoami
 from oryxnb._analysis.labels.corrected import Correction
 from oryxnb._analysis.labels.corrected_pairs import PairCorrection
 from oryxnb._analysis.labels.label_book import LabelBook, Subject
@@ -52,9 +52,14 @@ class Annotator(Displayable):
     """
 
     def __init__(self, book: LabelBook, wanted: Subject | None, annotator: str | None) -> None:
-        question = book.question_to_ask(wanted)
-        self.metric, self.annotator, self.path = question.subject, whoami(annotator), question.log.path
-        self._book, self._queue = book, PersonalQueue(question, self.annotator)
+        self._book, self._is_named = book, bool(annotator)
+        self._subjects = book.offered_subjects() if wanted is None else []
+        self._open(wanted, whoami(annotator))
+
+    def _open(self, wanted: Subject | None, annotator: str) -> None:
+        question = self._book.question_to_ask(wanted)
+        self.metric, self.annotator, self.path = question.subject, annotator, question.log.path
+        self._queue = PersonalQueue(question, annotator)
         self._offered: Ask | None = None
 
     @property
@@ -74,8 +79,10 @@ class Annotator(Displayable):
     def _answer(self, value: float | None, note: str) -> None:
         # The answer is about what was last looked at, even if another kernel has moved the queue since.
         if (ask := self._offered or self._queue.next()) is None:
-            raise SetupError("Nothing is left to label.")
+            raise SetupError(self._queue.question.why_no_more())
         self._queue.answer(ask, value, str(note))
+        if self._is_named:
+            sign_in(self._book.folder, self.annotator)
         self._offered = None
 
     def label(self, passed: bool | int | str, note: str = "") -> None:
@@ -120,6 +127,34 @@ class Annotator(Displayable):
         return styled(summary_html(self._queue), "annotator")
 
 
-def queue_of(annotator: Annotator) -> PersonalQueue:
-    """What is behind an annotator, for its view."""
-    return annotator._queue
+class AnnotatorState:
+    """An annotator as its view sees it, which can change the person and what they are asked.
+
+    One that was given a name has the other views use that name. One that was not follows theirs.
+    """
+
+    def __init__(self, annotator: Annotator) -> None:
+        self._annotator, self._book, self.subjects = annotator, annotator._book, annotator._subjects
+        self.sign()
+
+    @property
+    def queue(self) -> PersonalQueue | None:
+        """None until a visitor has given a name."""
+        annotator = self._annotator
+        name = annotator.annotator if annotator._is_named else self._book.annotator
+        if name is not None and name != annotator.annotator:
+            annotator._open(annotator.metric, name)
+        return None if name is None else annotator._queue
+
+    def sign(self, name: str | None = None) -> None:
+        """Label under this name, or else have the other views use the one that was given."""
+        annotator = self._annotator
+        if name is not None:
+            sign_in(self._book.folder, name)
+            annotator._open(annotator.metric, name.strip())
+        elif annotator._is_named:
+            sign_in(self._book.folder, annotator.annotator)
+
+    def ask_about(self, subject: int) -> None:
+        """Change to one of `subjects`."""
+        self._annotator._open(self.subjects[subject], self._annotator.annotator)

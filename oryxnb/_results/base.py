@@ -3,10 +3,11 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from oryxnb._analysis.compare.failures import Fixes, fixes
 from oryxnb._analysis.labels.label_book import LabelBook
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import ResultData
@@ -15,10 +16,6 @@ from oryxnb._analysis.verdict.rules import Assessment, assess
 from oryxnb._core.display import Displayable
 from oryxnb._core.project import project_root
 from oryxnb._core.run_info import RunInfo
-
-if TYPE_CHECKING:
-    pass
-
 
 PathLike = str | os.PathLike[str]
 
@@ -46,6 +43,11 @@ class Basis:
         if self._assessed is None or self._assessed.data is not self.data:
             self._assessed = assess(self.data)
         return self._assessed
+
+    @property
+    def fixes(self) -> list[Fixes]:
+        """What became of the failures that have tags."""
+        return fixes(self.data, self.book.tags.now.by_row)
 
     def with_facts(self, **facts: Any) -> "Basis":
         settings = dataclasses.replace(self.bare.settings, facts=dataclasses.replace(self.bare.facts, **facts))

@@ -51,7 +51,7 @@ class Figures(ResultBase):
             >>> EvalResult(df, metric="ok").verdict().conclusion
             'No winner: the data cannot tell b from a on ok (100.0% against 50.0%).'
         """
-        return Verdict(self._basis.assessment)
+        return Verdict(self._basis.assessment, self._basis.fixes)
 
     def chart(self) -> "altair.VConcatChart":
         """Each metric by arm with its interval and budget, as an Altair chart that displays offline.

@@ -1,6 +1,7 @@
 """`Metric`, and its view of a result."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 from markupsafe import Markup
@@ -15,6 +16,7 @@ from oryxnb._core.display import Displayable
 from oryxnb._core.errors import ArgumentError
 from oryxnb._render import charts, metric_card, wording
 from oryxnb._render.jinja import sendable, styled
+from oryxnb._render.svg import chart_html
 from oryxnb._results.base import ResultBase, basis_of
 
 PLANNED_CASES = 100
@@ -155,14 +157,16 @@ class Metric(MetricSpec, Displayable):
         return styled(metric_card.heading_html(self) + metric_card.planner_html(self, PLANNED_CASES))
 
 
-def figures_html(measure: Measure, key: str | None, budget: float | None) -> Markup:
+def figures_html(
+    measure: Measure, key: str | None, budget: float | None, draw: Callable[[charts.Picture], Markup] = chart_html
+) -> Markup:
     """A metric's chart, by arm or by the slice `key`, and where each arm stands against a budget."""
     slices = sliced(measure, key) if key else []
     if slices:
         picture = charts.by_slice(measure, slices, budget)
     else:
         picture = charts.Picture(panels=[charts.measure_panel(measure, budget)], description=charts.described(measure))
-    chart = Markup('<div class="oryx-chart">{}</div>').format(charts.inline_svg(picture.spec))
+    chart = draw(picture)
     if budget is None:
         return chart
     return chart + metric_card.standings_html(measure, dataclasses.replace(measure.metric, budget=budget), slices)

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from oryxnb._analysis.compare.browse import NO_FAILURES, require
-from oryxnb._analysis.compare.failures import by_tag, fixes, wrong_rows
+from oryxnb._analysis.compare.failures import by_tag, wrong_rows
 from oryxnb._core.errors import SetupError
 from oryxnb._results.base import PathLike, ResultBase
 from oryxnb._results.side_by_side import SideBySide
@@ -92,7 +92,7 @@ class Reading(ResultBase):
             0  wrong date          14     12
         """
         counts, rows = ["were_wrong", "fixed", "still_wrong", "unmeasured"], []
-        for each in fixes(self._basis.data, self._basis.book.tags.now.by_row):
+        for each in self._basis.fixes:
             for fate in each.fates:
                 sizes = [len(getattr(fate, name)) for name in counts]
                 rows.append((fate.tag, each.arm, each.versus, *sizes, list(fate.still_wrong.cases)))

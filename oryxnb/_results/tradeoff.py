@@ -8,6 +8,7 @@ import pandas as pd
 from oryxnb._analysis.compare.tradeoff import Choice
 from oryxnb._render import tradeoff, tradeoff_chart
 from oryxnb._render.jinja import sendable, styled
+from oryxnb._render.names import plain
 
 if TYPE_CHECKING:
     import altair
@@ -39,7 +40,7 @@ class Tradeoff:
         ]
         self.df = pd.DataFrame(rows, columns=["arm", "value", "low", "high", "against", "frontier"])
         self.cheapest: str | None = choice.cheapest
-        self.conclusion = sendable(tradeoff.conclusion(choice))
+        self.conclusion = sendable(plain(tradeoff.conclusion(choice)))
 
     def chart(self) -> "altair.VConcatChart":
         """Each arm with its interval, as an Altair chart that displays offline. An arm over budget is hollow.

@@ -8,8 +8,8 @@ from textwrap import indent
 from oryxnb._core.steps import TARGET, Message, Step
 from oryxnb._render.drawing import Look
 from oryxnb._render.jinja import sendable, styled
-from oryxnb._render.numbers import money
-from oryxnb._render.transcript import steps_html
+from oryxnb._render.numbers import count, price
+from oryxnb._render.transcript import new_turns, steps_html
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -44,10 +44,12 @@ class Transcript:
         yield f"{self.case_name} in {self.arm}" + (f", repeat {self.rep}" if self.rep else "")
         if not self.steps:
             yield "No model request was recorded for this call."
-        for number, step in enumerate(self.steps, 1):
+        for number, (step, (carried, _)) in enumerate(zip(self.steps, new_turns(self.steps), strict=True), 1):
             yield ""
             yield f"Step {number}: {', '.join(_facts(step))}"
-            for message in step.messages:
+            if carried:
+                yield f"  After the {count(carried, 'message')} above:"
+            for message in step.messages[carried:]:
                 yield _message(message, message.role)
             if step.reply:
                 yield _message(step.reply, "reply")
@@ -63,7 +65,7 @@ def _facts(step: Step) -> Iterator[str]:
         yield f"by {step.by}"
     if step.input_tokens is not None:
         yield f"{step.input_tokens:,} tokens in, {step.output_tokens:,} out"
-    yield "cost unknown" if step.cost is None else money(step.cost)
+    yield "cost unknown" if step.cost is None else price(step.cost, "request")
     if step.replayed:
         yield "replayed"
     if step.truncated:

@@ -3,8 +3,10 @@
 import dataclasses
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from oryxnb._analysis.compare.failures import Fixes
 from oryxnb._analysis.labels.corrected import Correction, corrections
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.tables import preference_rows, ranking_rows
@@ -14,7 +16,10 @@ from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._core.errors import GateError
 from oryxnb._render import charts, verdict, wording
 from oryxnb._render.conclusion import conclusion
+from oryxnb._render.failures import fixes_html
 from oryxnb._render.jinja import sendable, styled
+from oryxnb._render.svg import chart_html
+from oryxnb._render.tabs import Links
 
 FORMAT = 1
 
@@ -89,14 +94,14 @@ class Verdict:
         'a wins, ahead of b by 100.0 points on ok (100.0% against 0.0%).'
     """
 
-    def __init__(self, assessment: Assessment) -> None:
-        self._assessment = assessment
+    def __init__(self, assessment: Assessment, fixed: Sequence[Fixes] = ()) -> None:
+        self._assessment, self._fixed = assessment, fixed
         self.winner: str | None = assessment.winner
         self.findings: tuple[Finding, ...] = assessment.findings
         self.conclusion = sendable(conclusion(assessment))
 
     def __repr__(self) -> str:
-        return verdict.as_text(verdict.document(self._assessment))
+        return verdict.as_text(verdict.document(self._assessment, self._fixed))
 
     def to_markdown(self) -> str:
         """GitHub-flavoured markdown, to paste into a pull request.
@@ -107,9 +112,9 @@ class Verdict:
             >>> df = pd.DataFrame({"arm": ["prod"] * 20 + ["v2"] * 20, "case_name": [*range(20)] * 2, "ok": True})
             >>> verdict = EvalResult(df, metric="ok", baseline="prod").verdict()
             >>> verdict.to_markdown().splitlines()[0]
-            '**v2 is not clearly different from prod on ok (100.0% against 100.0%).**'
+            '**`v2` is not clearly different from `prod` on `ok` (100.0% against 100.0%).**'
         """
-        return verdict.as_markdown(verdict.document(self._assessment))
+        return verdict.as_markdown(verdict.document(self._assessment, self._fixed))
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as JSON values. What was not measured is None.
@@ -184,7 +189,7 @@ class Verdict:
             warnings.warn(str(outcome), stacklevel=2)
 
     def _repr_html_(self) -> str:
-        picture = charts.overview(self._assessment.data)
+        chart, fixes = charts.overview(self._assessment.data), fixes_html(self._fixed, Links(live=False))
         return styled(
-            verdict.as_html(self._assessment, chart=charts.inline_svg(picture.spec) if picture else None), "result"
+            verdict.as_html(self._assessment, chart=chart_html(chart) if chart else None, fixes=fixes), "result"
         )

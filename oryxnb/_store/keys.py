@@ -77,7 +77,7 @@ def pair(judge: str, inputs: str, first: str, second: str) -> str:
 
 
 def note(sweep: str, kind: str, name: str) -> str:
-    """Where a sweep's last run of one "arm" or "scorer" is remembered."""
+    """Where a sweep's last run of one "arm" or "scorer" is remembered, or its "arm prompt" or "scorer prompt"."""
     return under(NOTE, digest(sweep), digest(kind, name))
 
 

@@ -87,13 +87,17 @@ def fact(record: Record) -> None:
 
 
 _return = having(run_id=str, time=str)
-_evaluator_note = having(manifest=dict[str, str], price=float | None, why=list[str] | None)
+_evaluator_note = having(manifest=dict[str, str], price=float | None, since=dict[str, str] | None)
+_prompt_note = having(version=int, request=str, texts=list[str], files=list[str])
 _arm_note = having(key=str, repeats=int, finished=bool)
 
 
 def note(record: Record) -> None:
     if "/returns/" in record.key:
         _return(record)
+        return
+    if "texts" in record.body:
+        _prompt_note(record)
         return
     _evaluator_note(record)
     if "repeats" in record.body:

@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Any, Protocol, Self
 
 from oryxnb._analysis.metrics.result_data import ResultData
@@ -17,6 +17,7 @@ from oryxnb._engine.capture.failures import explain
 from oryxnb._engine.plan.frame import to_frame
 from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.spec import Spec
+from oryxnb._engine.run.progress import Progress
 from oryxnb._render.wording import scale_of
 from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult, result_on
@@ -26,6 +27,7 @@ Message = tuple[str, str]  # A tone, and the text.
 
 # Each run of a sweep's cell makes a panel, and nothing tells the kernel that the one before has left the screen.
 _MOST_PANELS = 4
+_TIMES_THE_WORK = 25
 _OF_THE_RUN = (
     "new_calls",
     "cached_calls",
@@ -77,16 +79,30 @@ class Ending:
         return result_on(basis_of(result).with_facts(**told))
 
 
+def _message(facts: RunInfo, progress: Progress) -> Message | None:
+    """What went wrong in this run, with what to do about it."""
+    if progress.refusal:
+        return "bad", progress.refusal
+    if facts.stop == "failure_rate":
+        return "bad", f"{facts.stop_detail}\n{progress.advice}".strip()
+    if not facts.complete:
+        parts = [
+            facts.stop_detail or "Stopped.",
+            progress.advice,
+            "What finished is stored, and the bill holds the rest.",
+        ]
+        return "warn", " ".join(filter(None, parts))
+    return ("warn", progress.advice) if progress.advice else None
+
+
 def _ending(job: Job, outcome: Any, error: BaseException | None) -> Ending:
     spec, purpose = job.run.state.spec, job.run.purpose
     message = ("bad", explain(error)) if isinstance(error, Exception) else None
     if not isinstance(outcome, EvalResult):
         return Ending(purpose=purpose, message=message)
     facts = outcome.facts
-    if facts.stop == "failure_rate" or (facts.stop_detail and facts.stop_detail == job.run.progress().refusal):
-        message = "bad", str(facts.stop_detail)
-    elif message is None and not outcome.complete:
-        message = "warn", f"{facts.stop_detail or 'Stopped.'} What finished is stored, and the bill holds the rest."
+    if message is None or facts.stop == "failure_rate":
+        message = _message(facts, job.run.progress())
     cases = tuple(str(case.name) for case in spec.cases) if facts.subset else None
     return Ending(purpose=purpose, message=message, facts=facts, rows=_rows_of(outcome), cases=cases)
 
@@ -141,15 +157,20 @@ class Activity:
             self._board.running.append(self)
 
     def rates(self, settings: Settings) -> dict[str, str]:
-        """Each arm's figure so far. Working it out takes a small share of the time, however large the sweep."""
-        now, run = monotonic(), self.job.run
+        """Each arm's figure so far, with its count. Working it out takes a small share of the time in any sweep."""
+        now, started, run = monotonic(), thread_time(), self.job.run
         if run.purpose == "run" and now >= self._next_rates and any(row.call for row in run.state.rows):
             with suppress(OryxError):  # A column may be missing until more rows are in.
                 framed = to_frame(run.state.table)
                 so_far = Settings(metric=settings.metric, facts=RunInfo(added=framed.added, parts=framed.parts))
                 if measure := ResultData(framed.df, so_far).main:
-                    self._rates = {arm: scale_of(measure).value(e.value) for arm, e in measure.estimates.items() if e.n}
-            self._next_rates = now + max(1.0, 150 * (monotonic() - now))
+                    self._rates = {
+                        arm: f"{scale_of(measure).value(e.value)} (provisional, {e.n:,} scored)"
+                        for arm, e in measure.estimates.items()
+                        if e.n
+                    }
+            # Not the clock's time, most of which is spent waiting for the run's own threads.
+            self._next_rates = now + _TIMES_THE_WORK * (thread_time() - started)
         return self._rates
 
     def tick(self) -> None:

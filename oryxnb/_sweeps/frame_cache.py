@@ -117,7 +117,7 @@ def _bill_from_json(stored: dict[str, Any], spec: Spec) -> Bill:
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
     }
-    fields |= {name: tuple(Line(**line) for line in stored[name]) for name in ("arms", "evaluators")}
+    fields |= {name: tuple(Line(**line | {"edits": ()}) for line in stored[name]) for name in ("arms", "evaluators")}
     return Bill(**fields, **{name: getattr(spec, name) for name in _FROM_SPEC})
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from oryxnb._analysis.labels.noise_figures import Accounting, Figure, Noise, figures
 from oryxnb._analysis.metrics.metric import MetricSpec
+from oryxnb._core.column_names import OUTPUT_TOKENS
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._engine.plan import noise_probe, order
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
@@ -24,7 +25,6 @@ from oryxnb._store.work import ScoreRecord
 from oryxnb._sweeps.plan import Plan
 from oryxnb._sweeps.session import Job, Session
 
-_UNUSABLE = ("UnexpectedModelBehavior", "ValidationError", "JSONDecodeError", "ValueError", "the evaluator returned")
 _FEW_OUTPUTS = 5
 
 
@@ -67,6 +67,14 @@ class JudgeProbe(Noise):
 
     def _repr_html_(self) -> str:
         return styled(probe_html(self))
+
+
+def _is_unparseable(failed: ScoreRecord) -> bool:
+    """Whether the judge failed on an answer, and not for want of one."""
+    if failed.requests:
+        return not failed.providers and bool(failed.metrics.get(OUTPUT_TOKENS) or failed.served)
+    # Its requests were not seen. A parser's error is a ValueError, and an unusable result raises nothing.
+    return not failed.raised or not {"ValueError", "UnexpectedModelBehavior"}.isdisjoint(failed.raised)
 
 
 class Probe:
@@ -183,7 +191,7 @@ class Probe:
             new_calls=len(run.recorder.made) if run else 0,
             succeeded=len(good),
             failed=len(bad),
-            unparseable=sum(b.error is None or any(word in b.error[:60] for word in _UNUSABLE) for b in bad),
+            unparseable=sum(map(_is_unparseable, bad)),
             retries=len(retried),
             latency_s=Figure(latency, "measured") if good else Figure(None, "failed" if records else "unmeasured"),
             failed_time_s=Figure(sum(retried) + sum(b.duration for b in bad), "measured") if records else unknown,

@@ -1,5 +1,6 @@
 """Checks the options that a sweep is given, and its choice of cases."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,8 +8,13 @@ import pandas as pd
 from pydantic_evals import Case
 
 from oryxnb._arms.axes import keywords
+from oryxnb._cases import load_cases
+from oryxnb._cases.chosen import subset_of
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, did_you_mean
+from oryxnb._core.run_info import Subset
+from oryxnb._engine.plan.spec import Spec
+from oryxnb._results.side_by_side import SideBySide
 from oryxnb._sweeps import task_eval
 
 _OF_READING = ("encoding", "sheet", "booleans")
@@ -53,12 +59,21 @@ def of_outputs(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, An
     return reading, {name: value for name, value in options.items() if name not in reading}
 
 
-def case_names(only: Any) -> list[Any]:
-    """The names in whatever was given as `only=`."""
+def picked_by(only: Any, spec: Spec) -> tuple[list[Any], Subset | None]:
+    """The names in whatever was given as `only=`, and how they were picked, where that is known."""
+    if isinstance(only, SideBySide):
+        return only.cases, only.subset
     if isinstance(only, pd.DataFrame) and column_names.CASE in only:
         only = only[column_names.CASE]
-    if isinstance(only, str | int):
-        return [only]
+    is_name = isinstance(only, str) and (not os.path.isfile(only) or any(case.name == only for case in spec.cases))
+    if is_name or isinstance(only, int):
+        return [only], None
+    if isinstance(only, str | os.PathLike):
+        only = load_cases(only)
     if not isinstance(only, Iterable) or isinstance(only, pd.DataFrame):
-        raise ArgumentError(f"only= takes case names, a viewer, or a frame with case_name, not {only!r:.60}.")
-    return [each.name if isinstance(each, Case) else each for each in only]
+        raise ArgumentError(
+            f"only= takes case names, a viewer, a file of saved cases, or a frame with case_name, not {only!r:.60}."
+        )
+    given = list(only)
+    cases = [each for each in given if isinstance(each, Case)]
+    return [each.name if isinstance(each, Case) else each for each in given], subset_of(cases)

@@ -2,8 +2,15 @@
 
 from pathlib import Path
 
+from markupsafe import Markup
+
+from oryxnb._analysis.compare.edits import prompt_edits
+from oryxnb._core.steps import Edit
+from oryxnb._render.bill import note_html
 from oryxnb._render.charts import Picture
+from oryxnb._render.edits import edits_html
 from oryxnb._render.history_chart import over_versions, version_name
+from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult, combine
 from oryxnb._store.versions import Version
 from oryxnb._sweeps.history import edit_between, load_run, versions_of
@@ -29,15 +36,21 @@ class PanelHistory:
             self.trend = over_versions([self._own, *earlier], result.metric.label)
         self.chosen: Version | None = None
         self.comparison: EvalResult | None = None
+        self._edits: dict[str, list[Edit]] = {}
 
     def compare(self, number: int) -> None:
         """Pair the result with the version of this number."""
         version = next(version for version in self.others if version.number == number)
         self.comparison = combine(before=load_run(version.latest.run_id, self._store), after=self._result)
-        self.chosen = version
+        self.chosen, self._edits = version, prompt_edits(basis_of(self.comparison).bare)
 
     def stand_alone(self) -> None:
         self.chosen = self.comparison = None
+
+    def caption_html(self) -> Markup:
+        """The caption, over the words that the edit changed."""
+        named = {"The prompt" + f" of {name}" * (name != "after"): edits for name, edits in self._edits.items()}
+        return note_html(self.caption, "plain") + edits_html(named)
 
     @property
     def caption(self) -> str:

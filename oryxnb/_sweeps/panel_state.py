@@ -101,6 +101,11 @@ class PanelState(Displayable):
         return self.result.complete and not (self.plan.needs_approval or self.plan.new_scores)
 
     @property
+    def shown(self) -> EvalResult | None:
+        """The result, or while that is asked for its comparison with another version."""
+        return self.past.comparison if self.past and self.past.chosen else self.result
+
+    @property
     def can_look_first(self) -> bool:
         """Whether a run of the first few cases would save much, and has yet to be made."""
         spec = self.session.spec
@@ -331,16 +336,25 @@ class PanelState(Displayable):
         if isinstance(outcome, JudgeProbe):
             self.extra = outcome
         elif outcome is not None and len(outcome.df):
-            errors = outcome.df[column_names.ERROR]
-            if errors.notna().all() and self.plan and self.plan.retries:
-                # There is nothing to chart, and one thing to say.
-                self.message, self.failed = ("bad", f"No call succeeded. {errors.mode()[0]}"), True
+            if outcome.df[column_names.ERROR].notna().all() and self.plan and self.plan.retries:
+                self._say_that_all_failed(ending)
             else:
                 self.result, self.past = outcome, PanelHistory(self.session.spec.store, outcome)
 
+    def _say_that_all_failed(self, ending: Ending | None) -> None:
+        """There is nothing to chart. Errors that a run did not get to retry may be of a cause that has been mended."""
+        self.failed = True
+        if ending and ending.message and not (ending.facts and ending.facts.complete):
+            self.message = ending.message
+            return
+        calls = (row.call for row in self.session.state(None, False, self._proof).rows if row.call and row.call.error)
+        error = max(calls, key=lambda call: call.id).error
+        advice = ending.message[1] if ending and ending.message and ending.message[1] != error else ""
+        self.message = "bad", f"No call succeeded. {error}\n{advice}".strip()
+
     def __str__(self) -> str:
-        if self.finished and self.result is not None and not self.activity:
-            return str(self.result)
+        if self.finished and self.shown is not None and not self.activity:
+            return str(self.shown)
         return "\n".join(str(part) for part in (self.plan, self._saved_message and self._saved_message[1]) if part)
 
     @property
@@ -348,9 +362,11 @@ class PanelState(Displayable):
         return ("warn", _UNDER_WAY) if self.activity else self.message
 
     def _static_html(self) -> str:
-        message, result, extra = self._saved_message, self.result, self.extra
+        message, result, extra = self._saved_message, self.shown, self.extra
         parts = [bill_html(self.plan, folded=self.finished)] if self.plan else []
         parts += [note_html(message[1], message[0])] if message else []
+        parts += [note_html(self.blocked, "warn")] if self.blocked else []
+        parts += [self.past.caption_html()] if self.past and self.past.chosen and not self.activity else []
         html = styled(Markup().join(parts), "panel")
         if result is not None and not self.activity:
             html += static_bundle(result)["text/html"]

@@ -17,7 +17,7 @@ from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, S
 from oryxnb._core.run_info import RunInfo, Subset
 from oryxnb._engine.capture.failures import describe
 from oryxnb._engine.capture.threads import in_thread
-from oryxnb._engine.plan import column_check, notices, order, replay, subset
+from oryxnb._engine.plan import column_check, last_run, notices, order, prompts, replay, subset
 from oryxnb._engine.plan.approval import CHECKING, Approval
 from oryxnb._engine.plan.bill import limit_for
 from oryxnb._engine.plan.freshness import Proof
@@ -35,6 +35,7 @@ from oryxnb._results.base import Basis, basis_of
 from oryxnb._results.result import EvalResult, result_on
 from oryxnb._store.writer import write
 from oryxnb._sweeps import frame_cache, history, stopping
+from oryxnb._sweeps.notebook_names import NotebookNames
 from oryxnb._sweeps.past_runs import StoredRuns
 from oryxnb._sweeps.plan import CallCheck, Plan
 from oryxnb._sweeps.verification import Verification, verification
@@ -82,6 +83,7 @@ class Session:
 
     def __init__(self, spec: Spec, settings: Settings, *, labels: Any, stop_early: bool) -> None:
         self.spec, self._labels = spec, labels
+        self._names = NotebookNames(spec)
         self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name, history.load_run))
         self._wanted = settings.columns_wanted(), settings.selectors()
         self._stopping = stopping.rule_for(spec, settings, stop_early=stop_early)
@@ -153,7 +155,8 @@ class Session:
         """What to do if something was replaced after the sweep was built, so that it would measure the old one."""
         subjects = [target.function for target in self.spec.targets] + [s.subject for s in self.spec.distinct_slots]
         subjects += [prefer.subject for prefer in self.spec.preferences]
-        if name := next(filter(None, map(redefined, {id(s): s for s in subjects}.values())), None):
+        names = map(redefined, {id(s): s for s in subjects}.values())
+        if name := next(filter(None, names), None) or self._names.rebound():
             return f"{name} was redefined: re-run this cell."
         return (
             f"{file} has changed since it was loaded. Load it again, and re-run this cell."
@@ -209,16 +212,20 @@ class Session:
         listing = replay.listing(state)
         result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _reader_of(listing))
         cause, detail = (run and run.stopped) or (None, "")
-        if cause == "failure_rate":
-            raise EvalFailureRateError(f"{detail}\nAny calls that succeeded are stored; see `.result`.", result)
+        if run and cause == "failure_rate":
+            lines = [detail, run.progress().advice, "Any calls that succeeded are stored; see `.result`."]
+            raise EvalFailureRateError("\n".join(filter(None, lines)), result)
         if cause == "store":
             error = StoreError(f"{detail} The run has stopped; what it had is in this error's `.result`.")
             error.result = result
             raise error
         is_whole = state.spec.has_all_cases
-        if result.complete and (closing := state.freshness.closing(whole=is_whole)):
-            with suppress(StoreError):  # The store may be read-only.
-                write(self.spec.store, closing)
+        remembered = prompts.notes(state, finished=result.complete and is_whole)
+        if result.complete:
+            remembered += state.freshness.closing(whole=is_whole)
+        if result.complete and is_whole and run is None:  # After an undo, no run notes that this version is back.
+            remembered += last_run.updates(state, range(len(state.arms)))
+        self._remember(remembered)
         if result.complete and is_whole:
             result = history.record(state, result)
 
@@ -228,6 +235,11 @@ class Session:
                 frame_cache.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), listing, made)
 
         return result, write_index
+
+    def _remember(self, items: list[tuple[str, bytes]]) -> None:
+        if items:
+            with suppress(StoreError):  # The store may be read-only.
+                write(self.spec.store, items)
 
     def check(self, state: SweepState, arm: str | None = None, case: str | None = None) -> Job:
         """One call, with its scores."""
@@ -240,7 +252,9 @@ class Session:
         known = [line.price for line in (bill.arms[row.arm], *bill.evaluators) if line.billed]
         approval = Approval(billed=True, limit=limit_for(None if None in known else sum(filter(None, known))))
         run = Run(state, [row] if is_due else [], approval, purpose="check")
-        return self.trial(run, row, state.arms[row.arm].target.preflight)
+        job = self.trial(run, row, state.arms[row.arm].target.preflight)
+        job.afterwards = lambda: self._remember(prompts.notes(state, finished=False))
+        return job
 
     def trial(self, run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
         """A one-row run as a job that comes to a `CallCheck`."""

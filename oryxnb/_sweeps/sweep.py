@@ -25,12 +25,11 @@ from oryxnb._engine.plan.when import as_evaluator
 from oryxnb._engine.run.executors import as_executor
 from oryxnb._results.options import Guardrails, Metrics, settings_from
 from oryxnb._results.result import EvalResult
-from oryxnb._results.side_by_side import SideBySide
 from oryxnb._store.records import store_folder
 from oryxnb._sweeps import approval, arguments, task_eval
 from oryxnb._sweeps.foreground import await_job, wait_for
 from oryxnb._sweeps.judge_probe import JudgeProbe, Probe
-from oryxnb._sweeps.options import case_names, of_outputs, refuse_clashes
+from oryxnb._sweeps.options import of_outputs, picked_by, refuse_clashes
 from oryxnb._sweeps.panel_state import PanelState
 from oryxnb._sweeps.plan import CallCheck, Plan
 from oryxnb._sweeps.session import Job, Session
@@ -286,8 +285,8 @@ class Sweep(Displayable):
             reset: Call everything again. Earlier runs stay in the history.
             rescore: Run the evaluators again.
             limit: Run just the first cases of the seeded order, for a first look. The full run keeps their calls.
-            only: Run just these cases: their names, a viewer, or a frame such as `failures()`. They are no
-                random sample, so the verdict names no winner.
+            only: Run just these cases: their names, a viewer, a file that one saved, or a frame such as
+                `failures()`. They are no random sample, so the verdict names no winner.
             verify: None checks the stored work that needs it, with approval. True checks all of it, and approves
                 that. False checks none, and the result is `unchecked`.
 
@@ -366,9 +365,8 @@ class Sweep(Displayable):
         return measured
 
     def _part(self, limit: int | None, only: Any) -> Session:
-        if isinstance(only, SideBySide):
-            return self._session.narrowed(limit, only.cases, only.subset)
-        return self._session.narrowed(limit, None if only is None else case_names(only))
+        names, picked = (None, None) if only is None else picked_by(only, self._session.spec)
+        return self._session.narrowed(limit, names, picked)
 
     def _approved(
         self, confirm: bool | None, reset: bool, rescore: bool, verify: bool | None, session: Session

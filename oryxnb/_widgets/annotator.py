@@ -4,31 +4,34 @@ import dataclasses
 
 from oryxnb._analysis.labels.personal_queue import PersonalQueue
 from oryxnb._analysis.labels.questions import Ask
+from oryxnb._core.errors import StoreError
 from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._render.annotator import agreement_html, annotator_html, revealed
 from oryxnb._render.drawing import Look
-from oryxnb._results.annotator import Annotator, queue_of
+from oryxnb._render.jinja import render_html
+from oryxnb._results.annotator import Annotator, AnnotatorState
 from oryxnb._store.labels import Item
 from oryxnb._widgets.pane import Pane, card
 from oryxnb._widgets.registry import view
 
 
 class AnnotatorView:
-    """Shows one output at a time. An answer, and a note, always go to the output that was on show with them."""
+    """Shows one output at a time. An answer goes to the output that was on show with it, or else to none."""
 
-    def __init__(self, queue: PersonalQueue) -> None:
-        self._queue, self._pane = queue, Pane(on_action=self._act)
+    def __init__(self, state: AnnotatorState) -> None:
+        self._state, self._pane = state, Pane(on_action=self._act)
+        self._queue: PersonalQueue | None = None
         self._ask: Ask | None = None
         self._turn, self._last, self._look = 0, "", Look(live=True)
         # Notes that have been typed and not yet saved with an answer.
         self._notes: dict[Item, str] = {}
-        self._acting = self._agreement_shown = False
-        self.widget = card("annotator", [self._pane])
-        self._advance(queue.next(), "Click anywhere here to use the keys.")
+        self._acting = self._agreement_shown = self._renaming = False
+        self.widget = card("annotator", self._pane, ("annotator", "choices"))
+        self._start("Click anywhere here to use the keys.")
         LABELS_WRITTEN.connect(self._follow)
 
     def _act(self, action: str, argument: str) -> None:
-        self._acting = True
+        self._acting, self._renaming = True, action == "rename"
         try:
             if action == "unfold":
                 self._restyle(whole=True)
@@ -36,38 +39,57 @@ class AnnotatorView:
                 self._restyle(rendered=argument == "1")
             elif action == "agreement":
                 self._show_agreement(not self._agreement_shown)
-            else:
-                turn, _, rest = argument.partition(":")
-                # A key pressed twice must not act on an output that has not been seen yet.
-                if turn == str(self._turn):
-                    self._use(action, rest)
+            elif action == "rename":
+                self._draw()
+                self._pane.focus('[data-field="name"]', scroll=False)
+            elif action == "sign":
+                self._state.sign(argument or (self._queue.annotator if self._queue else ""))
+                self._start("")
+            elif action == "choose":
+                self._state.ask_about(int(argument))
+                self._start("")
+            elif self._queue:
+                self._use(self._queue, action, argument)
         finally:
             self._acting = False
 
-    def _use(self, action: str, rest: str) -> None:
+    def _use(self, queue: PersonalQueue, action: str, argument: str) -> None:
+        turn, _, rest = argument.partition(":")
         word, _, note = rest.partition(":") if action == "answer" else ("", "", rest)
-        ask, question = self._ask, self._queue.question
-        if ask:
+        # A key pressed twice must not act on an output that has not been seen yet. What was typed meanwhile is kept.
+        is_late, ask = turn != str(self._turn), self._ask
+        if ask and (note or not is_late):
             self._notes[ask.item] = note
-        if action == "undo" and (undone := self._queue.undo()):
-            again, label = undone
-            self._notes[again.item] = label.note
-            self._advance(again, "Undone.")
-        elif action in ("answer", "skip") and ask:
-            value = question.answers.choices[word] if word else None
-            self._queue.answer(ask, value, note)
-            del self._notes[ask.item]
-            self._advance(self._queue.next(), revealed(question, ask, value))
+        if is_late and note and action != "note":
+            self._advance(ask, "That key came before this output was drawn, so nothing was saved.")
+        if is_late or action == "note":
+            return
+        self._state.sign()
+        try:
+            if action == "undo" and (undone := queue.undo()):
+                again, label = undone
+                self._notes[again.item] = label.note
+                self._advance(again, "Undone.")
+            elif action != "undo" and ask:
+                value = queue.question.answers.choices[word] if word else None
+                queue.answer(ask, value, note)
+                del self._notes[ask.item]
+                self._advance(queue.next(), revealed(queue.question, ask, value))
+        except StoreError:
+            self._advance(ask, "")  # The browser has emptied the note's box.
+            raise
 
     def _follow(self) -> None:
         """Keep up with this person's labels in another view, unless a note is being written here."""
 
         def catch_up() -> None:
-            following = self._queue.next()
-            if following == self._ask or self._note:
-                self._draw()
-            else:
+            queue = self._state.queue
+            if queue is not self._queue:
+                self._start("")
+            elif queue and not self._note and (following := queue.next()) != self._ask:
                 self._advance(following, "Following your labels in another view.")
+            else:
+                self._draw()
 
         if not self._acting:
             self._pane.attempt(catch_up)
@@ -75,6 +97,10 @@ class AnnotatorView:
     @property
     def _note(self) -> str:
         return self._notes.get(self._ask.item, "") if self._ask else ""
+
+    def _start(self, last: str) -> None:
+        self._queue = self._state.queue
+        self._advance(self._queue.next() if self._queue else None, last)
 
     def _advance(self, ask: Ask | None, last: str) -> None:
         self._ask, self._last, self._turn = ask, last, self._turn + 1
@@ -88,14 +114,25 @@ class AnnotatorView:
 
     def _show_agreement(self, shown: bool) -> None:
         self._agreement_shown = shown
-        self._pane.fill(agreement=agreement_html(self._queue) if shown else "")
+        self._pane.fill(agreement=agreement_html(self._queue) if shown and self._queue else "")
 
     def _draw(self) -> None:
-        self._pane.show(
-            annotator_html(self._queue, self._ask, look=self._look, turn=self._turn, note=self._note, last=self._last)
+        if self._queue is None:
+            self._pane.show(render_html("annotator_unnamed"))
+            return
+        html = annotator_html(
+            self._queue,
+            self._ask,
+            look=self._look,
+            turn=self._turn,
+            note=self._note,
+            last=self._last,
+            subjects=self._state.subjects,
+            renaming=self._renaming,
         )
+        self._pane.show(html)
 
 
 @view.register
 def _annotator_view(annotator: Annotator) -> Pane:
-    return AnnotatorView(queue_of(annotator)).widget
+    return AnnotatorView(AnnotatorState(annotator)).widget

@@ -16,7 +16,7 @@ def _metric_card(metric: Metric) -> Pane:
 
     pane = Pane(on_action=lambda _, cases: draw(int(cases)))
     draw(PLANNED_CASES)
-    return card("result", [pane])
+    return card("result", pane)
 
 
 @view.register
@@ -27,7 +27,7 @@ def _metric_on_result(shown: MetricView) -> Pane:
 
     def draw(new_key: str | None, new_budget: float | None) -> None:
         nonlocal key, budget
-        figures = figures_html(measure, new_key, new_budget)  # If this raises, the card stays as it was.
+        figures = figures_html(measure, new_key, new_budget, pane.chart)  # If this raises, the card stays as it was.
         key, budget = new_key, new_budget
         pane.show(
             render_html(
@@ -49,4 +49,4 @@ def _metric_on_result(shown: MetricView) -> Pane:
 
     pane = Pane(on_action=act)
     pane.attempt(lambda: draw(key, budget))
-    return card("result", [pane])
+    return card("result", pane)

@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import copy_context
-from typing import Any, Protocol
+from typing import Protocol
 from uuid import uuid4
 from weakref import WeakSet
 
@@ -11,12 +10,12 @@ from markupsafe import Markup
 
 from oryxnb._engine.capture.failures import explain
 from oryxnb._render.bill import note_html
+from oryxnb._render.chart_parts import Picture
 from oryxnb._render.jinja import sendable
 from oryxnb._render.style import ROOT_CLASSES, css
 
 _STATUS = '<div data-part="status"></div>'
-# Drawing a chart holds the GIL, so the rest of a view is given this long to reach the browser first.
-_HEAD_START_S = 0.2
+_CHART = "chart-"
 
 
 class Watcher(Protocol):
@@ -37,17 +36,27 @@ class Pane:
     def __init__(self, html: str = "", on_action: Callable[[str, str], None] | None = None) -> None:
         self.id = uuid4().hex[:12]
         self.html = _STATUS + sendable(html)
-        self.parts: dict[str, str | tuple[Pane, ...]] = {}
+        self.parts: dict[str, str | Picture | tuple[Pane, ...]] = {}
         self.watchers: WeakSet[Watcher] = WeakSet()
         self._on_action, self._filling = on_action, threading.Lock()
 
     def show(self, html: str) -> None:
         """Replace the pane's HTML. Its parts keep what they were filled with."""
         self.html = _STATUS + sendable(html)
+        with self._filling:
+            gone = [name for name in self.parts if name.startswith(_CHART) and f'"{name}"' not in html]
+            self.parts = {name: part for name, part in self.parts.items() if name not in gone}
         self._changed()
 
-    def fill(self, **parts: "str | Pane | Sequence[Pane]") -> None:
-        """Replace what is inside the elements with these `data-part` names, by HTML or by other panes."""
+    def chart(self, picture: Picture) -> Markup:
+        """The HTML that stands for a chart, to `show`. The widget draws it at its own width."""
+        name = f"{_CHART}{uuid4().hex[:8]}"
+        with self._filling:
+            self.parts = self.parts | {name: picture}
+        return Markup('<div data-part="{}"></div>').format(name)
+
+    def fill(self, **parts: "str | Picture | Pane | Sequence[Pane]") -> None:
+        """Replace what is inside the elements with these `data-part` names, by HTML, a chart or other panes."""
         with self._filling:
             self.parts = self.parts | {name: _content(part) for name, part in parts.items()}
         self._changed()
@@ -61,13 +70,10 @@ class Pane:
     def attempt(self, work: Callable[[], object]) -> None:
         """Do some work, and show its error if it has one."""
         self.fill(status="")
-        self._report(work)
-
-    def attempt_later(self, work: Callable[[], object]) -> None:
-        """The same in a thread, for what the rest of the view should not wait for."""
-        later = threading.Timer(_HEAD_START_S, copy_context().run, args=(self._report, work))
-        later.daemon = True
-        later.start()
+        try:
+            work()
+        except Exception as error:
+            self.fill(status=note_html(explain(error), "bad"))
 
     def focus(self, selector: str = "", *, scroll: bool = True) -> None:
         """Send the keys to this pane, or to what a CSS selector finds in it. The pane must be on show already."""
@@ -78,51 +84,26 @@ class Pane:
         """This pane and all that are nested in it."""
         yield self
         for part in self.parts.values():
-            if not isinstance(part, str):
+            if isinstance(part, tuple):
                 for pane in part:
                     yield from pane.tree()
-
-    def _report(self, work: Callable[[], object]) -> None:
-        try:
-            work()
-        except Exception as error:
-            self.fill(status=note_html(explain(error), "bad"))
 
     def _changed(self) -> None:
         for watcher in list(self.watchers):
             watcher.redraw()
 
 
-def _content(part: str | Pane | Sequence[Pane]) -> str | tuple[Pane, ...]:
+def _content(part: str | Picture | Pane | Sequence[Pane]) -> str | Picture | tuple[Pane, ...]:
     if isinstance(part, str):
         return sendable(part)
+    if isinstance(part, Picture):
+        return part
     return (part,) if isinstance(part, Pane) else tuple(part)
 
 
-class _Box(Pane):
-    children = property(lambda self: self.parts["children"], lambda self, panes: self.fill(children=panes))
-
-
-def box(*classes: str, kind: Any = None) -> Any:
-    """A pane that holds the panes assigned to its `children`."""
-    if kind is not None:
-        return kind(_dom_classes=classes)
-    return _Box(Markup('<div class="{}" data-part="children"></div>').format(" ".join(classes)))
-
-
-def card(name: str, children: Sequence[Any], table: str | tuple[str, ...] | None = None) -> Pane:
-    """A bordered box around some panes. It brings the style sheet of its name, or those that `table` names."""
-    sheets = (table,) if isinstance(table, str) else table or (name,)
-    classes = (*ROOT_CLASSES, "oryx-card", f"oryx-{name}")
-    if not all(isinstance(child, Pane) for child in children):
-        import ipywidgets
-
-        from oryxnb._widgets.root import Root
-
-        style = ipywidgets.HTML(f"<style>{css(*sheets)}</style>", layout={"display": "none"})
-        widgets = [Root(child) if isinstance(child, Pane) else child for child in children]
-        held: Pane = ipywidgets.VBox([style, *widgets], _dom_classes=classes)
-        return held
-    made = Pane(f'<style>{css(*sheets)}</style><div class="{" ".join(classes)}" data-part="children"></div>')
-    made.fill(children=children)
+def card(name: str, pane: Pane, sheets: Sequence[str] = ()) -> Pane:
+    """A bordered box around a pane. It brings these style sheets, or else the one of its name."""
+    classes = " ".join((*ROOT_CLASSES, "oryx-card", f"oryx-{name}"))
+    made = Pane(f'<style>{css(*sheets or [name])}</style><div class="{classes}" data-part="content"></div>')
+    made.fill(content=pane)
     return made

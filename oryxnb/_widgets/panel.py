@@ -8,19 +8,23 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from oryxnb._render.bill import action, bill_html, checking, note_html, trial_html
-from oryxnb._render.charts import Picture, inline_svg
+from oryxnb._render.conclusion import unchecked
 from oryxnb._render.drawing import Look
 from oryxnb._render.history_chart import version_name
 from oryxnb._render.jinja import render_html
 from oryxnb._render.progress import BUTTON, INTERRUPT, progress_html
+from oryxnb._results.base import basis_of
+from oryxnb._results.result import EvalResult
 from oryxnb._sweeps.activity import Activity
 from oryxnb._sweeps.panel_state import FIRST_LOOK, PanelState
 from oryxnb._sweeps.plan import CallCheck
 from oryxnb._sweeps.verification import Verification
 from oryxnb._widgets.pane import Pane, card
 from oryxnb._widgets.registry import view
+from oryxnb._widgets.result_view import ResultView
 
 _DOUBLE_PRESS_S = 0.5
+_UNCHECKED = Markup('<div class="oryx-note oryx-note-warn oryx-unchecked"><b>{}</b>{}</div>')
 
 
 class Button(NamedTuple):
@@ -40,8 +44,7 @@ class Panel:
         self._pane = Pane(render_html("panel"), self._act)
         self._look = Look(live=True)
         self._shown: object = None
-        self._charted: Picture | None = None
-        self.card = card("panel", [self._pane], table=("result", "panel"))
+        self.card = card("panel", self._pane, ("result", "panel"))
         state.on_change.append(self._draw)
         self._draw()
 
@@ -79,9 +82,9 @@ class Panel:
         stop = Button("stop", "Stop now, abandoning calls in flight" if progress.stopping else "Stop")
         # A cell that waits for a run takes no clicks.
         actions = render_html("panel_actions", buttons=[] if activity.blocking else [stop], versions={})
-        self._shown = self._charted = None
+        self._shown = None
         ticking = Markup("<div data-ticking>{}</div>").format(head)
-        self._pane.fill(head=ticking, actions=actions, notes="", aside="", result="", trend="")
+        self._pane.fill(head=ticking, actions=actions, notes="", aside="", unchecked="", result="", trend="")
 
     def _draw_bill(self) -> None:
         state = self._state
@@ -89,21 +92,27 @@ class Panel:
         chosen = past.chosen if past else None
         notes = [note_html(state.blocked, "warn")] if state.blocked else []
         notes += [note_html(state.message[1], state.message[0])] if state.message else []
-        notes += [note_html(past.caption, "plain")] if past and chosen else []
+        notes += [past.caption_html()] if past and chosen else []
         others = past.others if past and chosen else []
+        offers, warning = self._offers(), ""
+        if state.result is not None and (stale := unchecked(basis_of(state.result).bare)):
+            checks = [button for button in offers if button.action == "verify"]
+            offers = [button for button in offers if button not in checks]
+            warning = _UNCHECKED.format(stale, render_html("panel_actions", buttons=checks, versions={}))
         self._pane.fill(
             head=bill_html(plan, folded=state.finished and not action(plan)) if plan else "",
             actions=render_html(
                 "panel_actions",
-                buttons=[*self._offers(), *self._follow_ups()],
+                buttons=[*offers, *self._follow_ups()],
                 versions={each.number: f"{version_name(each)}: {each.changed:.40}" for each in others},
                 chosen=chosen and chosen.number,
             ),
             notes="".join(notes) + self._extra_html(),
             aside=view(state.probe) if state.probe else "",
+            unchecked=warning,
+            trend=(past and past.trend) or "",
         )
-        self._draw_result(past.comparison if past and chosen else state.result)
-        self._draw_trend(past.trend if past else None)
+        self._draw_result(state.shown)
 
     def _extra_html(self) -> str:
         extra = self._state.extra
@@ -148,20 +157,10 @@ class Panel:
             buttons.append(Button("probe", "Probe the judge's noise"))
         return buttons
 
-    def _draw_trend(self, picture: Picture | None) -> None:
-        def draw() -> None:
-            chart = Markup('<div class="oryx-chart">{}</div>').format(inline_svg(picture.spec)) if picture else ""
-            if picture is self._charted:
-                self._pane.fill(trend=chart)
-
-        if picture != self._charted:
-            self._charted = picture
-            self._pane.attempt_later(draw)
-
-    def _draw_result(self, result: object) -> None:
+    def _draw_result(self, result: EvalResult | None) -> None:
         if result is not self._shown:
             self._shown = result
-            self._pane.fill(result="" if result is None else view(result))
+            self._pane.fill(result="" if result is None else ResultView(result, warns=False).widget)
 
 
 @view.register

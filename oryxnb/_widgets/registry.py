@@ -16,10 +16,9 @@ def view(obj: object) -> Pane:
     raise ArgumentError(f"widget() takes a Sweep, result, Metric, viewer or annotator, not {type(obj).__name__}.")
 
 
-def widget(obj: object) -> ipywidgets.Widget:
+def widget(obj: object) -> Root:
     """A new widget that shows `obj`."""
-    pane = view(obj)
-    return Root(pane) if isinstance(pane, Pane) else pane
+    return Root(view(obj))
 
 
 def reference(widget: ipywidgets.Widget) -> dict[str, Any]:

@@ -25,11 +25,13 @@ from oryxnb._widgets.viewer import Viewer
 
 _VERDICT, _FAILURES, _CASES, _LABEL, _EXPORT = "Verdict", "Failures", "Side by side", "Label", "Export"
 _FRAME = '<div data-part="head"></div><div class="oryx-tab-body" data-part="body"></div>'
-_CHART = Markup('<div data-part="chart"><span class="oryx-muted">Drawing the chart...</span></div>')
 
 
 class ResultView:
-    def __init__(self, result: EvalResult) -> None:
+    """`warns` is False inside a panel, which says itself that a result is unchecked, beside its button."""
+
+    def __init__(self, result: EvalResult, *, warns: bool = True) -> None:
+        self._warns = warns
         self._result, self._basis, self._tab = result, basis_of(result), _VERDICT
         self._built: dict[str, Pane] = {}
         self._stamps: object = None
@@ -37,7 +39,7 @@ class ResultView:
         self._fixes = Pane(on_action=lambda _, at: self._show_cases(*self._fixes_links.leads[int(at)]))
         self._fixes_links = Links()
         self._pane = Pane(_FRAME, self._act)
-        self.widget = card("result", [self._pane], result_tabs.SHEETS)
+        self.widget = card("result", self._pane, result_tabs.SHEETS)
         LABELS_WRITTEN.connect(self._labels_written)
         self._pane.attempt(lambda: self._open(_VERDICT))
 
@@ -67,9 +69,10 @@ class ResultView:
         builders = self._builders()
         self._tab = tab if tab in builders else _VERDICT
         self._head = {"doc": verdict.document(self._basis.assessment), "tabs": list(builders), "chosen": self._tab}
+        self._head["warns"] = self._warns
         # A tab that cannot be drawn costs only itself.
         self._pane.fill(head=render_html("result_head", stale=False, **self._head), body="")
-        if self._tab not in self._built:
+        if self._tab not in self._built or self._tab == _EXPORT:  # The markdown has the tags, which change no figure.
             self._built[self._tab] = builders[self._tab]()
         if self._tab == _VERDICT:
             self._draw_fixes()
@@ -110,8 +113,8 @@ class ResultView:
         self._viewer.focus()
 
     def _draw_fixes(self) -> None:
-        tags, self._fixes_links = self._basis.book.tags.now.by_row, Links()
-        self._fixes.show(fixes_html(self._basis.data, tags, self._fixes_links) if tags else "")
+        self._fixes_links = Links()
+        self._fixes.show(fixes_html(self._basis.fixes, self._fixes_links))
 
     def _verdict(self) -> Pane:
         assessment = self._basis.assessment
@@ -120,24 +123,29 @@ class ResultView:
             found = assessment.findings[int(place)]
             self._show_cases(brief(sentence(found, assessment.data)), found.selection)
 
-        picture = charts.overview(assessment.data)
-        html = verdict.as_html(assessment, chart=_CHART if picture else None, live=True, headed=False)
-        pane = Pane(Markup('<div data-part="fixes"></div>') + html, lead)
+        pane, picture, fixes = (
+            Pane(on_action=lead),
+            charts.overview(assessment.data),
+            Markup('<div data-part="fixes"></div>'),
+        )
+        pane.show(
+            verdict.as_html(
+                assessment, chart=pane.chart(picture) if picture else None, fixes=fixes, live=True, headed=False
+            )
+        )
         pane.fill(fixes=self._fixes)
-        if picture:  # The first chart takes a second or two, and the words do not wait for it.
-            pane.attempt_later(lambda: pane.fill(chart=charts.inline_svg(picture.spec)))
         return pane
 
     def _drawn_tab(self, tab: Tab) -> Pane:
-        data, links = self._basis.data, Links()
-
         def act(action: str, argument: str) -> None:
             if action == "lead":
                 self._show_cases(*links.leads[int(argument)])
             else:
-                pane.show(tab.draw(data, links, argument))
+                pane.show(tab.draw(self._basis.data, links, argument))
 
-        pane = Pane(tab.draw(data, links, ""), act)
+        pane = Pane(on_action=act)
+        links = Links(chart=pane.chart)
+        act("choose", "")
         return pane
 
     def _export(self) -> Pane:

@@ -2,16 +2,28 @@
 
 import threading
 from collections.abc import Callable
+from contextvars import copy_context
 from importlib.resources import files
 from typing import Any
 from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 import anywidget
 import traitlets
 
+from oryxnb._engine.capture.failures import explain
+from oryxnb._render.bill import note_html
+from oryxnb._render.chart_parts import Picture
+from oryxnb._render.jinja import sendable
+from oryxnb._render.svg import chart_html
 from oryxnb._widgets.pane import Pane
 
 _HIDING = '<style>[data-saved="{0}"], .jp-OutputArea-child:has([data-saved="{0}"]) {{ display: none }}</style>'
+_NOT_YET = '<div class="oryx-chart oryx-muted">Drawing the chart...</div>'
+# Drawing a chart holds the GIL, so the rest of a view is given this long to reach the browser first.
+_HEAD_START_S = 0.2
+# In pixels. The style sheets have a card's greatest width, and its border and padding.
+_FIRST_WIDTH, _NARROWEST, _WIDEST, _CARD_EDGES = 860, 300, 1300, 34
 
 
 class Root(anywidget.AnyWidget):
@@ -19,12 +31,15 @@ class Root(anywidget.AnyWidget):
 
     Attributes:
         drawn: The HTML of each pane by its id, and of each part by "id/name". The outermost pane's place is under "".
+        saved: The form that the notebook's file keeps, for a page that has been reloaded to write there.
+        width: The pixels that its charts have, as the browser last said.
         on_change: Called when something new has been drawn.
         handling: Held while an action is handled, so that other threads can wait to read what it changes.
     """
 
     _esm = (files("oryxnb._widgets") / "pane.js").read_text("utf-8")
     drawn = traitlets.Dict().tag(sync=True)
+    saved = traitlets.Dict().tag(sync=True)
 
     def __init__(self, pane: Pane) -> None:
         self.pane, self.key = pane, uuid4().hex[:12]
@@ -33,6 +48,9 @@ class Root(anywidget.AnyWidget):
         self._drawing = threading.RLock()
         self._acting: int | None = None
         self._focus: dict[str, Any] | None = None
+        self.width = _FIRST_WIDTH
+        self._charts = WeakKeyDictionary[Picture, tuple[int, str]]()
+        self._charts_due = threading.Lock()
         super().__init__(drawn=self._flattened())
         self.on_msg(self._received)
         self.redraw()  # A thread may have filled a part meanwhile.
@@ -65,11 +83,15 @@ class Root(anywidget.AnyWidget):
                     pane.act(action)
         finally:
             self._acting = None
-            self.redraw()
+            self._draw_charts()
         if self._focus:
             self.send({"focus": self._focus})
 
-    def _received(self, _: Any, content: dict[str, str], __: Any) -> None:
+    def _received(self, _: Any, content: dict[str, Any], __: Any) -> None:
+        if "width" in content:
+            self.width = max(min(content["width"], _WIDEST), _NARROWEST) - _CARD_EDGES
+            self.redraw()
+            return
         self.send({"heard": True})  # Silence is how the browser tells a dead kernel from a slow handler.
         self.act(content["pane"], content["action"])
 
@@ -80,8 +102,36 @@ class Root(anywidget.AnyWidget):
             pane.watchers.add(self)
             drawn[pane.id] = str(pane.html)
             for name, part in pane.parts.items():
-                drawn[f"{pane.id}/{name}"] = str(part) if isinstance(part, str) else "".join(map(_place, part))
+                if isinstance(part, Picture):
+                    drawn[f"{pane.id}/{name}"] = self._chart(part)
+                else:
+                    drawn[f"{pane.id}/{name}"] = str(part) if isinstance(part, str) else "".join(map(_place, part))
         return drawn
+
+    def _chart(self, picture: Picture) -> str:
+        """The chart as it was last drawn. If that was not at this width, a thread draws it again."""
+        width, html = self._charts.get(picture, (0, _NOT_YET))
+        if width != self.width and self._acting is None and self._charts_due.acquire(blocking=False):
+
+            def later() -> None:
+                self._charts_due.release()
+                self._draw_charts()
+
+            timer = threading.Timer(_HEAD_START_S, copy_context().run, args=[later])
+            timer.daemon = True
+            timer.start()
+        return html
+
+    def _draw_charts(self) -> None:
+        parts = [part for pane in self.pane.tree() for part in pane.parts.values()]
+        for picture in (part for part in parts if isinstance(part, Picture)):
+            if self._charts.get(picture, (0, ""))[0] != (width := self.width):
+                try:
+                    html = chart_html(picture, width)
+                except Exception as error:
+                    html = note_html(explain(error), "bad")
+                self._charts[picture] = width, sendable(str(html))
+        self.redraw()
 
 
 def _place(pane: Pane) -> str:

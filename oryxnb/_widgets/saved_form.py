@@ -6,7 +6,6 @@ outputs: the saved form, which the live widget hides, and the widget, which the 
 
 import datetime as dt
 import threading
-from contextlib import suppress
 from contextvars import copy_context
 from time import monotonic, sleep
 
@@ -15,10 +14,12 @@ from IPython.display import DisplayHandle, display
 from oryxnb._core.display import Displayable, front_end, static_bundle
 from oryxnb._render.jinja import render_html
 from oryxnb._render.style import ROOT_CLASSES
+from oryxnb._render.svg import drawing_at
 from oryxnb._widgets.registry import reference, widget
 from oryxnb._widgets.root import Root
 
 _QUIET_S, _LONGEST_WAIT_S = 0.4, 3.0
+_NOT_SAVED = "This view could not be saved."
 
 
 class SavedForm:
@@ -28,20 +29,24 @@ class SavedForm:
         self._shown, self._root = shown, root
         self._output = DisplayHandle()
         self._written: dict[str, str] | None = None
-        self._changed_at, self._waiting = 0.0, threading.Lock()
+        self._version, self._changed_at, self._waiting = 0, 0.0, threading.Lock()
         self._output.display({"text/plain": ""}, raw=True)
         root.on_change.append(self._changed)
 
     def write(self) -> None:
-        with self._root.handling:
-            bundle = static_bundle(self._shown)
+        with self._root.handling, drawing_at(self._root.width):
+            try:
+                bundle = static_bundle(self._shown)
+            except Exception:  # The live view shows the error. The last form must not pass for this one.
+                bundle = {"text/plain": _NOT_SAVED, "text/html": f"<p>{_NOT_SAVED}</p>"}
             if bundle == self._written:
                 return
-            self._written = bundle
+            self._written, self._version = bundle, self._version + 1
             when = f"{dt.datetime.now().astimezone():%d %b %Y at %H:%M %Z}"
-            values = {"id": self._root.key, "classes": ROOT_CLASSES, "when": when}
-            html = render_html("saved_form", body=bundle["text/html"], **values)
-            self._output.update(bundle | {"text/html": str(html)}, raw=True)
+            values = {"id": self._root.key, "version": self._version, "classes": ROOT_CLASSES, "when": when}
+            form = bundle | {"text/html": str(render_html("saved_form", body=bundle["text/html"], **values))}
+            self._output.update(form, raw=True)
+            self._root.saved = {"key": self._root.key, "version": self._version, "bundle": form}
 
     def _changed(self) -> None:
         self._changed_at = monotonic()
@@ -54,14 +59,13 @@ class SavedForm:
         while (left := min(self._changed_at + _QUIET_S, latest) - monotonic()) > 0:
             sleep(left)
         self._waiting.release()
-        with suppress(Exception):  # The live view shows the error, and the form says when it was last right.
-            self.write()
+        self.write()
 
 
 def show(shown: Displayable) -> None:
     root = widget(shown)
     # Voila keeps no file.
-    saved = SavedForm(shown, root) if front_end() == "jupyter" and isinstance(root, Root) else None
+    saved = SavedForm(shown, root) if front_end() == "jupyter" else None
     display(reference(root) | {"text/plain": ""}, raw=True)
     if saved:
         saved.write()  # Last, so that the widget does not wait for a chart.

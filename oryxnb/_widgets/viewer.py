@@ -3,6 +3,7 @@
 import os
 
 from oryxnb._analysis.compare.browser import every_arm
+from oryxnb._analysis.labels.annotators import sign_in
 from oryxnb._analysis.selection import Selection
 from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._render import viewer
@@ -25,12 +26,12 @@ class Viewer:
         self._shown, self._browser, self._always_failures = shown, browser_of(shown), failures
         self._position, self._query = Position(), self._browser.query
         self._opened: OpenCase | None = None
-        self._links, self._saved = Links(), ""
+        self._links, self._saved, self._renaming = Links(), "", False
         # A tag keeps its key for as long as this view lasts, though its count changes.
         self._offered: list[str] = []
         self._drawn_from: tuple[object, ...] = ()
         self._pane = Pane(render_html("viewer", failures="", controls="", search="", list=""), self._act)
-        self.widget = card("viewer", [self._pane])
+        self.widget = card("viewer", self._pane)
         self._browser.changed.connect(self._redraw)
         LABELS_WRITTEN.connect(self._labels_written)
         self._redraw()
@@ -48,7 +49,7 @@ class Viewer:
             self._redraw()
 
     def _sources(self) -> tuple[object, ...]:
-        return self._browser.book.stamps, self._browser.book.tags.now
+        return self._browser.book.stamps, self._browser.book.tags.now, self._browser.book.annotator
 
     def _labels_written(self) -> None:
         if self._pane.watchers:
@@ -58,7 +59,7 @@ class Viewer:
         self._pane.attempt(self._draw)
 
     def _act(self, action: str, argument: str) -> None:
-        self._saved = ""
+        self._saved, self._renaming = "", action == "rename"
         # A change to the query draws by its signal, as one from code does.
         if self._move(action, argument) or self._mark(action, argument):
             self._draw()
@@ -66,7 +67,7 @@ class Viewer:
             self._narrow(action, argument)
 
     def _move(self, action: str, argument: str) -> bool:
-        """Open another case, or show this one another way."""
+        """Open another case, show this one another way, or change the reader's name."""
         position, arms = self._position, self._browser.book.bare.arms
         match action:
             case "open":
@@ -86,6 +87,10 @@ class Viewer:
             case "repeat":
                 arm, rep = map(int, argument.split(":"))
                 position.reps[arms[arm]] = rep
+            case "rename":
+                self._pane.focus('[data-field="name"]', scroll=False)
+            case "sign":
+                sign_in(self._browser.book.folder, argument or self._browser.book.annotator or "")
             case "aim":
                 position.tagging = arms[int(argument)]
                 self._pane.focus('[data-action="tag"]', scroll=False)
@@ -176,7 +181,7 @@ class Viewer:
             search=viewer.search_html(browser),
             list=viewer.list_html(browser, position),
             save=render_html("viewer_save", total=len(cases), saved=self._saved),
-            tagger=viewer.tagger_html(browser, self._opened, self._offered),
+            tagger=viewer.tagger_html(browser, self._opened, self._offered, renaming=self._renaming),
             case=self._opened.html() if self._opened else viewer.empty_html(browser),
         )
 

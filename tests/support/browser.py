@@ -150,6 +150,12 @@ class Notebook:
         self.command("docmanager:open", path=path, factory="Notebook", kernelPreference=no_kernel)
         self.page.wait_for_function(f"{PANEL}?.context?.isReady")
 
+    def reload(self):
+        """Reload the page, with the kernel left running."""
+        self.page.wait_for_timeout(1500)  # JupyterLab notes its open files a moment after they change.
+        self.page.reload()
+        self.wait_idle()
+
     def saved_html(self, index, text):
         """Save until the file's form of a cell has this text, since that follows the widget by a moment."""
         for _ in range(100):
@@ -209,8 +215,13 @@ def firefox():
 
 @contextmanager
 def offline_page(browser):
-    """A page, and the list of the requests off loopback that it was refused."""
+    """A page, and the list of what went wrong in it: requests off loopback, and errors in our own scripts."""
     blocked = []
+
+    def note(text, where):
+        # anywidget loads a widget's script from a blob, and a report is a file.
+        if "blob:" in where or "file:" in where or "anywidget" in text:
+            blocked.append(f"{text} {where}")
 
     def refuse(route):
         blocked.append(route.request.url)
@@ -221,7 +232,11 @@ def offline_page(browser):
     context.set_default_timeout(90_000)
     context.route(OFF_LOOPBACK, refuse)
     try:
-        yield context.new_page(), blocked
+        page = context.new_page()
+        page.on("pageerror", lambda error: note(str(error), error.stack or ""))
+        page.on("console", lambda said: said.type == "error" and note(said.text, said.text + said.location["url"]))
+        yield page, blocked
+        assert blocked == []
     finally:
         context.close()
 
@@ -309,7 +324,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def lab(jupyter_server, browser):
-    """`with lab([cell, ...]) as nb:` opens a notebook, and fails if the page asked for the network.
+    """`with lab([cell, ...]) as nb:` opens a notebook, and fails on a request off loopback or an error in our script.
 
     Loading JupyterLab costs as much as a test does, so a module's notebooks share one page. Each has its own kernel.
     """

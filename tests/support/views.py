@@ -39,7 +39,7 @@ def buttons(widget):
 def press(widget, label, typed=""):
     """Press the first button whose label matches a pattern. `typed` is what its text input holds."""
     button = _control(widget, "button", label)
-    travels = button.has_attr("data-with") or button.has_attr("data-with-note")
+    travels = button.has_attr("data-with")
     _send(widget, button, f":{typed}" if travels else "")
 
 

@@ -121,7 +121,7 @@ class Index:
         self.crashed = data.errored | cells.crashed(data.df)
         self.groups = cache(lambda key: groups_of(data, key))
         self.kinds = lru_cache(maxsize=8)(self._kinds)
-        self.failures = cache(self._failures)
+        self.failures, self._given = cache(self._failures), cache(self._given_by)
 
     def _failures(self, arm: str) -> ArmFailures:
         if self.wrong is None:
@@ -147,11 +147,14 @@ class Index:
                 found.setdefault(row, []).extend(said)
         return found
 
-    @cached_property
+    @property
     def given(self) -> Given | None:
-        """This person's own labels, where a result offers labelling."""
+        """The own labels of the person at the screen, where a result offers labelling."""
+        return self._given(self._book.annotator)
+
+    def _given_by(self, annotator: str | None) -> Given | None:
         metric = self._book.offered()
-        return self._book.given(metric) if metric else None
+        return self._book.given(metric, annotator) if metric and annotator else None
 
     @cached_property
     def near_misses(self) -> list[Finding]:

@@ -23,10 +23,15 @@ _TOKEN = re.compile(rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0
 
 @dataclass(frozen=True)
 class TextDiff:
-    """The stretches that only the first text has, and those that only the second has."""
+    """The stretches that only the first text has, and those that only the second has.
+
+    Attributes:
+        replaced: The same in pairs, each of what went and what took its place.
+    """
 
     removed: Sequence[Span] = ()
     added: Sequence[Span] = ()
+    replaced: Sequence[tuple[Span, Span]] = ()
     unmarked: Unmarked | None = None
 
 
@@ -65,7 +70,14 @@ def word_diff(before: str, after: str) -> TextDiff:
     extended = kept >= max(20, 0.8 * min(len(before), len(after)))
     if kept < _LEAST_OVERLAP * (len(before) + len(after)) / 2 and not extended:
         return TextDiff(unmarked="unlike")
-    return TextDiff(removed, added)
+    replaced: list[tuple[Span, Span]] = []
+    for step in (step for step in steps if step.tag != "equal"):
+        went, came = (old_at[step.src_start], old_at[step.src_end]), (new_at[step.dest_start], new_at[step.dest_end])
+        if replaced and before[replaced[-1][0][1] : went[0]] in ("", " "):
+            (went_from, _), (came_from, _) = replaced.pop()
+            went, came = (went_from, went[1]), (came_from, came[1])
+        replaced.append((went, came))
+    return TextDiff(removed, added, replaced)
 
 
 def union(spans: Sequence[Span]) -> list[Span]:

@@ -70,7 +70,7 @@ def blind_sheet(question: Question, size: int) -> Sheet:
     taken |= {item for item, vote in question.votes(labels).items() if vote.random}
     asks = list({ask.item: ask for ask in question.queue if ask.item not in taken}.values())[:size]
     if not asks:
-        raise SetupError(f"Nothing is left to label for {question.title!r}, so there is no sheet to write.")
+        raise SetupError(f"There is no sheet to write for {question.title!r}. {question.why_no_more()}")
     digests = [digest_of(question, ask.item) for ask in asks]
     mark, shown = keys.digest(digests)[:6], [question.shown(ask) for ask in asks]
     columns = {ID: [str(RowId(mark, place, digest)) for place, digest in enumerate(digests, 1)]}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxnb._analysis.labels import disagreements
-from oryxnb._analysis.labels.annotators import whoami
+from oryxnb._analysis.labels.annotators import viewing, whoami
 from oryxnb._analysis.labels.corrected import why_uncorrected
 from oryxnb._analysis.labels.disagreements import Disagreement, Said
 from oryxnb._analysis.labels.label_columns import label_columns
@@ -49,6 +49,11 @@ class LabelBook:
         """Differs whenever a label file does. It reads none of them."""
         logs = [LabelLog(self.folder, criterion) for criterion in self._metrics]
         return [log.stamp() for log in (*logs, *(question.log for question in self._preferences.values()))]
+
+    @property
+    def annotator(self) -> str | None:
+        """Whose labels and tags the views write, if that is known."""
+        return viewing(self.folder)
 
     @property
     def data(self) -> ResultData:
@@ -153,15 +158,15 @@ class LabelBook:
             return []
         return [subject for subject in (self._judge_scored(), self._preference()) if subject]
 
-    def given(self, metric: MetricSpec) -> Given:
-        question, me = self._about_outputs(metric), whoami()
+    def given(self, metric: MetricSpec, me: str) -> Given:
+        question = self._about_outputs(metric)
         own = {item: vote.latest[me][1] for item, vote in question.votes().items() if me in vote.latest}
         rows = {row: question.answers.recorded(value) for item, value in own.items() for row in self.items.rows[item]}
         return Given(metric, rows, question.answers.choices)
 
     def toggle(self, metric: MetricSpec, row: int, *, passed: bool | float) -> None:
         """Label a chosen output, or take back the same label. `passed` is a grade where the metric has a scale."""
-        question, me = self._about_outputs(metric), whoami()
+        question, me = self._about_outputs(metric), whoami(self.annotator)
         ask = question.ask(row)
         vote = question.votes().get(ask.item)
         last, value = vote.latest.get(me, (None, None)) if vote else (None, None)
@@ -180,4 +185,4 @@ class LabelBook:
     def settle(self, subject: Subject, disagreement: Disagreement, value: float, note: str = "") -> None:
         """Give the answer that stands, as one of `disagreement.choices`' values. People's own answers are kept."""
         question = self.question(subject)
-        question.log.add(question.label(disagreement.ask, float(value), "settled", whoami(), note))
+        question.log.add(question.label(disagreement.ask, float(value), "settled", whoami(self.annotator), note))

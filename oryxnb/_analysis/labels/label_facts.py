@@ -49,10 +49,14 @@ def _history(question: Question, votes: dict[Item, Vote]) -> JudgeHistory | None
     before = previous or _judge_at_labelling(question, votes)
     if not (both := {item: value for item, value in people.items() if item in before}):
         return None
+    # A judge that is back to an earlier rubric has labels from before the change too.
+    change = max(x.id for vote in votes.values() for x, _ in vote.given if x.judge not in (None, question.judge))
     fresh = {
         item: value
         for item, value in people.items()
-        if item not in older and any(label.judge == question.judge for label in votes[item].random)
+        if item not in older
+        and any(x.judge == question.judge for x in votes[item].random)
+        and all(x.id > change for x, _ in votes[item].given)
     }
     return JudgeHistory(
         before=question.against(both, before),

@@ -161,7 +161,7 @@ def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, r
         seen.append(ask)
         if value is not None and exported.get(ask.item) != value:
             answers.append(Answer(index, ask, value, whoami(sheet.text(index, ANNOTATOR) or annotator), source))
-    labels = new_labels(sheet, question, answers)
+    labels = new_labels(sheet, question, answers, annotator)
     if random is None and answers:
         _refuse_unless_complete(sheet, question, seen)
     return labels

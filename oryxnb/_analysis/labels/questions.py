@@ -20,6 +20,7 @@ from oryxnb._analysis.labels.pairs import Pair, Pairs
 from oryxnb._analysis.labels.queue import LabelQueue, shuffled
 from oryxnb._analysis.labels.scales import Answers, Preference, answers_for, people_in
 from oryxnb._analysis.labels.votes import Vote, tally
+from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import ResultData
@@ -79,6 +80,24 @@ class Question(ABC):
 
     @abstractmethod
     def _sample(self) -> list[Ask]: ...
+
+    @abstractmethod
+    def _unjudged(self) -> tuple[int, int]:
+        """How many items are not in the queue because the judge crashed on them, and because it has no answer yet."""
+
+    def why_no_more(self) -> str:
+        """What to say to a person who has reached the end of the queue."""
+        crashed, waiting = self._unjudged()
+        if not (self.queue or crashed or waiting):
+            return "There is nothing to label yet: the result has no output, or pair of different outputs, that counts."
+        told = ["You have labelled all that the judge has answered." if self.queue else "Nothing can be labelled yet."]
+        if crashed:
+            told.append(
+                f"The judge crashed on {crashed:,}, so those are not offered: mend it, and run the sweep again."
+            )
+        if waiting:
+            told.append(f"The judge has given no answer on {waiting:,}. They are offered once a run has judged them.")
+        return " ".join(told) if crashed or waiting else "Nothing is left to label."
 
     @abstractmethod
     def asks(self, item: Item) -> list[Ask]:
@@ -201,6 +220,12 @@ class OutputQuestion(Question):
         askable = reading.eligible if self.subject.by_people else ~np.isnan(reading.values)
         return [self.ask(row) for row in np.flatnonzero(self.items.sampled & askable).tolist()]
 
+    def _unjudged(self) -> tuple[int, int]:
+        reading = self.measure.reading
+        rows = self.items.sampled & (reading.unscored | reading.undecided) & (not self.subject.by_people)
+        crashed = cells.crashed(self.data.df)
+        return int((rows & crashed).sum()), int((rows & ~crashed & ~self.data.bad_replies).sum())
+
     def asks(self, item: Item) -> list[Ask]:
         return [self.ask(row) for row in self.items.rows.get(item, ())]
 
@@ -253,6 +278,10 @@ class PairQuestion(Question):
 
     def _sample(self) -> list[Ask]:
         return [self._ask(pair) for pair in self.pairs.sampled]
+
+    def _unjudged(self) -> tuple[int, int]:
+        causes = Counter(pair.unmeasured for pair in self.data.facts.pairs if pair.name == self.subject)
+        return causes["judge"], causes["due"]
 
     def asks(self, item: Item) -> list[Ask]:
         return [ask for ask, _ in self._by_item.get(item, ())]

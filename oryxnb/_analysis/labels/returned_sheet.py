@@ -77,21 +77,6 @@ def _first_gaps(ids: dict[int, RowId], answers: list[Answer]) -> dict[tuple[str,
     return {key: next(place for place in count(1) if place not in places) for key, places in filled.items()}
 
 
-def _refuse_replacing(sheet: SheetRows, question: Question, labels: list[Label]) -> None:
-    """Two people's copies of one sheet, both imported under the login name, would pass for one changed mind."""
-    standing = question.log.read().standing
-    given = {(x.item, x.annotator): question.answers.read(x) for x in standing if x.source == "sheet" and not x.skipped}
-    replaced = [x for x in labels if given.get((x.item, x.annotator)) not in (None, question.answers.read(x))]
-    if replaced:
-        name = replaced[0].annotator
-        refuse(
-            sheet.table.source,
-            "",
-            f"this changes {len(replaced):,} of the answers that were imported as {name}'s. Say whose sheet it is: "
-            f"annotator={name!r} to replace them, or another name to add a second opinion.",
-        )
-
-
 def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | None, random: bool) -> list[Label]:
     """The answers before the first gap, in the order written, are a random sample. A person chose the others."""
     ids, known = row_ids(sheet), _by_digest(question)
@@ -118,9 +103,7 @@ def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | No
     beyond = [x for x in answers if not random or ids[x.row].place > gaps[ids[x.row].sheet, x.annotator]]
     chosen = {answer.row for answer in beyond}
     answers = [x._replace(source="chosen") if x.row in chosen else x for x in answers]
-    labels = new_labels(sheet, question, answers)
-    if annotator is None and sheet.column(ANNOTATOR) is None:
-        _refuse_replacing(sheet, question, labels)
+    labels = new_labels(sheet, question, answers, annotator)
     if beyond and random:
         _warn_of_gaps(sheet, ids, answers, beyond)
     return labels

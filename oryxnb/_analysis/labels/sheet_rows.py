@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from oryxnb._analysis.labels.questions import Ask, Question
 from oryxnb._cases.label_sheet import ID, LABEL, NOTE, SKIP, read_label_sheet
-from oryxnb._cases.table import Problems, fold
+from oryxnb._cases.table import Problems, fold, refuse
 from oryxnb._core import column_names
 from oryxnb._fingerprint.secrets import redact
 from oryxnb._store.labels import Label, Source
@@ -60,7 +60,21 @@ def _refuse_contradictions(sheet: SheetRows, question: Question, answers: list[A
             )
 
 
-def new_labels(sheet: SheetRows, question: Question, answers: list[Answer]) -> list[Label]:
+def _refuse_replacing(sheet: SheetRows, question: Question, unsigned: list[Answer]) -> None:
+    """A colleague's sheet, imported under the login name, would pass for that person's changed mind."""
+    votes = question.votes()
+    own = ((x, votes[x.ask.item].latest.get(x.annotator)) for x in unsigned if x.ask.item in votes)
+    if replaced := [x for x, last in own if last and x.value not in (None, last[1])]:
+        name = replaced[0].annotator
+        refuse(
+            sheet.table.source,
+            "",
+            f"this changes {len(replaced):,} of the answers that are saved as {name}'s. Say whose sheet it is: "
+            f"annotator={name!r} to replace them, or another name to add a second opinion. Nothing was imported.",
+        )
+
+
+def new_labels(sheet: SheetRows, question: Question, answers: list[Answer], annotator: str | None) -> list[Label]:
     """The labels that the file lacks, or an error that lists everything wrong with the sheet."""
     _refuse_contradictions(sheet, question, answers)
     sheet.problems.raise_any()
@@ -71,12 +85,15 @@ def new_labels(sheet: SheetRows, question: Question, answers: list[Answer]) -> l
         return label.item, label.annotator, label.source, arms
 
     known = {place(label): label for label in question.log.read().standing}
-    found = []
+    found, added = [], []
     for answer in answers:
         label = question.label(answer.ask, answer.value, answer.source, answer.annotator, sheet.text(answer.row, NOTE))
         before = known.get(place(label))
         same_answer = before and before.skipped == label.skipped and question.answers.read(before) == answer.value
         if not (before and same_answer and redact(label.note) in ("", before.note)):
             found.append(label)
+            added.append(answer)
             known[place(label)] = label
+    unsigned = [answer for answer in added if not (annotator or sheet.text(answer.row, ANNOTATOR))]
+    _refuse_replacing(sheet, question, unsigned)
     return found

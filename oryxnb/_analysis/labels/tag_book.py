@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from oryxnb._analysis.labels.annotators import whoami
+from oryxnb._analysis.labels.annotators import viewing, whoami
 from oryxnb._analysis.labels.queue import LabelQueue
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
@@ -49,6 +49,10 @@ class TagBook:
             self._known = stamp, self._joined()
         return self._known[1]
 
+    @property
+    def _annotator(self) -> str:
+        return whoami(viewing(self.path.parent))
+
     def of(self, row: int) -> tuple[str, ...]:
         return self.now.by_row.get(row, ())
 
@@ -61,7 +65,7 @@ class TagBook:
                 tag=name,
                 case=data.cases[data.case_codes[row]],
                 arm=data.arms[data.arm_codes[row]],
-                annotator=whoami(),
+                annotator=self._annotator,
                 input=inputs,
                 output=output,
             )
@@ -73,7 +77,7 @@ class TagBook:
         """Take a tag off these rows' outputs, whoever put it there."""
         name, items = self._spelling(name), set(map(self._item, rows))
         given = [tag for tag in self._log.read().standing if tag.tag == name and tag.item in items]
-        self._log.undo(*given, by=whoami())
+        self._log.undo(*given, by=self._annotator)
 
     def _spelling(self, name: str) -> str:
         """The tag as it is stored. One that differs from a known tag only in spacing or letter case is that tag."""

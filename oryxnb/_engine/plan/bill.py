@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oryxnb._core.run_info import Subset
+from oryxnb._core.steps import Edit
 
 # An approved run pauses at the greater of these two margins over its estimate, or at the third where it has none.
 _TIMES, _DOLLARS_OVER, _WITH_NO_ESTIMATE = 1.5, 0.5, 5.0
@@ -26,6 +27,7 @@ class Line:
         shared: Scores that will be copied from an equal output, at no cost. They are not in `new`.
         unsure: Why it may call a model, where it is billed only until a run shows that it is free.
         price: Dollars a call, or None if unknown; `source` says where that figure is from.
+        edits: The changes to its prompts that `why` stands for, where they are known.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Line:
     price: float | None = None
     source: str | None = None
     why: str = ""
+    edits: tuple[Edit, ...] = ()
 
     @property
     def cost(self) -> float | None:

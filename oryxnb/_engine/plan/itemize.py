@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from oryxnb._core import collector
-from oryxnb._engine.plan import billing, notices, reasons
+from oryxnb._engine.plan import billing, notices, prompts, reasons
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.plan.estimate import (
     after_cuts,
@@ -16,6 +16,7 @@ from oryxnb._engine.plan.estimate import (
     price_notes,
     sent_share,
 )
+from oryxnb._engine.plan.identity import Identity
 from oryxnb._engine.plan.keyed import ArmState
 from oryxnb._engine.plan.pairs import PairJudge
 from oryxnb._engine.plan.replay import Replays
@@ -23,6 +24,7 @@ from oryxnb._engine.plan.rows import Row
 from oryxnb._engine.plan.stored import Stored
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._store import keys, records
+from oryxnb._store.disk import Reader
 from oryxnb._store.work import WorkRecord
 
 
@@ -130,8 +132,9 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
     asked, copies_to_check = _to_be_asked(state, owed) if billed and owed else (owed, 0)
     crashed = sum(row.state(place) != "due" for row, place in asked if row.answered)
     unscored = sum(row.answered for row, _ in asked) - crashed
-    edits = reasons.edits_since(note, scorers[0].identity) if len(scorers) == 1 else []
     stored = [record for row, place in places if (record := row.scores[place]) and record.error is None]
+    is_undo = bool(stored and note and note["manifest"] != scorers[0].identity.manifest)
+    edits = reasons.edits_since(note, scorers[0].identity) if len(scorers) == 1 and not is_undo else []
     files = [scorer.stale for scorer in scorers if scorer.stale]
     gated = any(row.state(gate) != "done" for row, place in asked for gate in row.uses[place].gates)
     earlier = before_the_edit(note, scorers[0].identity, state.spec.prices)
@@ -236,6 +239,12 @@ def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
         )
 
 
+def _with_edits(state: SweepState, reader: Reader, kind: str, line: Line, identity: Identity | None) -> Line:
+    if not (identity and line.untried):
+        return line
+    return replace(line, edits=prompts.edits(state, reader, kind, line.name, identity))
+
+
 @collector.paused()
 def draw_up(state: SweepState, baseline: str | None) -> Bill:
     """The bill for everything that the state lacks."""
@@ -247,6 +256,12 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
     evaluators = [_with_replays(state, replays, line) for line in evaluators]
     evaluators += _report_lines(state, any(line.new or line.shared for line in (*arms, *evaluators)))
     evaluators += [_pair_line(state, judge) for judge in state.pairs.judges]
+    judges = {each.slot.name: each.identity for each in state.scorers.values()}
+    judges |= {judge.name: judge.identity for judge in state.pairs.judges}
+    with records.reading(spec.store) as reader:
+        coded = zip(arms, state.arms, strict=True)
+        arms = tuple(_with_edits(state, reader, "arm", line, arm.identity) for line, arm in coded)
+        evaluators = [_with_edits(state, reader, "scorer", line, judges.get(line.name)) for line in evaluators]
     work = [(line.name, line.new, line.to_check, line.billed) for line in (*arms, *evaluators)]
     identities = [arm.key for arm in state.arms], list(state.scorers), [each.key for each in state.identities]
     sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}

@@ -5,7 +5,6 @@ from typing import Any
 
 from oryxnb._engine.plan.estimate import to_note
 from oryxnb._engine.plan.identity import Identity
-from oryxnb._engine.plan.reasons import edits_since
 from oryxnb._engine.plan.renames import owner
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._store import keys
@@ -31,7 +30,7 @@ def _note(
     return {
         "manifest": identity.manifest,
         **prices,
-        "why": [] if finished else edits_since(before, identity),
+        "since": None if finished or before is None else before.get("since") or before["manifest"],
         **({"cut_short": cut} if (cut := state.cut_short.get(identity)) else {}),
     }
 
@@ -42,6 +41,8 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
     was_finished = bool(arm.note and arm.note["key"] == arm.key and arm.note["finished"])
     finished = len(calls) == len(rows) if state.spec.has_all_cases else was_finished
     note = _note(state, arm.note, arm.identity, calls, finished=finished)
+    if arm.has_calls and arm.note and arm.note["key"] != arm.key:  # This version was run before: it is an undo.
+        note["since"] = None
     note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}
     if state.note_arm(index, note):
         yield pack(keys.note(state.spec.name, "arm", arm.name), note)

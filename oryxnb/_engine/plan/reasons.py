@@ -11,10 +11,8 @@ from oryxnb._engine.plan.sweep_state import SweepState
 
 
 def edits_since(note: dict[str, Any] | None, identity: Identity) -> list[str]:
-    """The parts that have changed since the last run. They stay the reason until a run has finished with them."""
-    if note is None:
-        return []
-    return differences(note["manifest"], identity.manifest) or list(note.get("why", ()))
+    """The parts that differ from the last version that was run to its end. An edit that was undone is not one."""
+    return [] if note is None else differences(note.get("since") or note["manifest"], identity.manifest)
 
 
 def changed(names: Sequence[str]) -> str:
@@ -28,7 +26,7 @@ def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -
     if not arm.has_calls and not edits and not state.damaged:
         return "new arm" if any(other.note and other.note["finished"] for other in state.arms) else "first run"
     repeats = arm.note["repeats"] if arm.note else state.spec.repeats
-    unfinished = bool(arm.note and not arm.note["finished"])
+    unfinished = bool(arm.note and not arm.note["finished"] and arm.note["key"] == arm.key)
     held = (row.call.prefix for row in state.rows_of(due[0].arm) if row.call)
     started = {_without_repeat(prefix) for prefix in (*arm.newest, *held)}
     counts, moved, new_cases = Counter[str](), dict[str, None](), set[int]()

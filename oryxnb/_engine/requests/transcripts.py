@@ -38,15 +38,16 @@ class StoredTranscripts:
 
     def steps(self, arm: str, case: str, rep: int) -> Sequence[Step]:
         with records.reading(self._store) as reader:
-            return _steps(reader, self._rows.get((arm, str(case), rep), ()), text=True)
+            return stored_steps(reader, self._rows.get((arm, str(case), rep), ()), text=True)
 
     def every(self) -> Iterator[tuple[str, str, int, Sequence[Step]]]:
         with records.reading(self._store) as reader:
             for row, sources in self._rows.items():
-                yield *row, _steps(reader, sources, text=False)
+                yield *row, stored_steps(reader, sources, text=False)
 
 
-def _steps(reader: Reader, sources: Sequence[tuple[str, str, int]], *, text: bool) -> list[Step]:
+def stored_steps(reader: Reader, sources: Sequence[tuple[str, str, int]], *, text: bool) -> list[Step]:
+    """The requests in some records, each given as who sent them, its key, and how many it has."""
     steps = []
     for by, key, count in sources:
         stored = requests.entries(records.read_one(reader, key))

@@ -53,6 +53,7 @@ def account(
         declared=declared,
         dearest=max(costs(stored), default=None) if billed else None,
         billed=billed,
+        is_judge=billing is not None,
         free_offline=billing is not None and not billing.declared,
     )
 

@@ -46,17 +46,20 @@ def delays(calls: list[UnderWay], usual_s: float) -> tuple[Delay, ...]:
     )
 
 
+def cause_of(problem: Problem | None) -> DelayCause:
+    if problem is None:
+        return "no_answer"
+    return "rate_limit" if problem.cause == "rate_limit" else "outage"
+
+
 def _delay(call: UnderWay, patience: float) -> Delay | None:
     now, sent, failure, again = monotonic(), call.sent, call.failure, call.again
     log = call.recording.live
     exchanges = list(log.exchanges) if log else []
 
     def held(problem: Problem | None, detail: str, resumes_in: float | None) -> Delay:
-        cause: DelayCause = "no_answer"
-        if problem:
-            cause = "rate_limit" if problem.cause == "rate_limit" else "outage"
         due = resumes_in if resumes_in is not None and resumes_in > 0 else None
-        return Delay(cause=cause, calls=1, seconds=now - call.began, detail=detail, resumes_in=due)
+        return Delay(cause=cause_of(problem), calls=1, seconds=now - call.began, detail=detail, resumes_in=due)
 
     # The SDK is waiting to send a request again, or has just done so.
     for request in reversed(unresolved(exchanges)):

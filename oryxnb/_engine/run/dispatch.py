@@ -14,7 +14,8 @@ from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.requests import usage
 from oryxnb._engine.requests.budget import Budget
 from oryxnb._engine.requests.log import Recording, RequestLog
-from oryxnb._engine.run.delays import UnderWay, delays
+from oryxnb._engine.run.delays import UnderWay, cause_of, delays
+from oryxnb._engine.run.progress import Delay, DelayCause
 from oryxnb._engine.run.spending_cap import Account, SpendingCap
 from oryxnb._engine.run.throttle import Throttle
 
@@ -42,21 +43,27 @@ class Dispatcher:
         self._door, self._freed = asyncio.Lock(), asyncio.Event()
         self._under_way: set[UnderWay] = set()
         self._refusals: dict[Account, str] = {}
+        self._held_up_by: DelayCause | None = None
+        self._failed_for: DelayCause | None = None
         self._answers, self._answering_s, self._replayed = 0, 0.0, 0
 
     def stop(self, cause: StopCause, detail: str) -> None:
         self.stopped = self.stopped or (cause, detail)
+        self._held_up_by = next((delay.cause for delay in self._delays()), self._held_up_by)
+
+    def _delays(self) -> tuple[Delay, ...]:
+        return delays(list(self._under_way), self._answering_s / max(self._answers, 1))
 
     def status(self) -> dict[str, Any]:
         """The fields of `Progress` that tell of money and of trouble."""
-        calls = list(self._under_way)
         return {
             "spent": self.budget.spent,
             "unpriced": self.cap.unpriced,
             "estimated": self.cap.estimated,
             "replayed": self._replayed,
-            "under_way": len(calls),
-            "delays": delays(calls, self._answering_s / max(self._answers, 1)),
+            "under_way": len(self._under_way),
+            "delays": self._delays(),
+            "trouble": self._held_up_by or self._failed_for,
             "refusal": next(iter(list(self._refusals.values())), None),
         }
 
@@ -107,6 +114,9 @@ class Dispatcher:
                 if not await self.pause(wait):
                     break
                 recording.resume()
+            if last and last.failure and not last.cut and last.failure.kind in ("rate_limit", "transient"):
+                problem = last.failure.problem
+                self._failed_for = cause_of(problem if last.failure.turned_away else None)
             self._replayed += sum(request.replayed for request in recording.requests)
             return last
         finally:
@@ -214,9 +224,10 @@ class Dispatcher:
         self.cap.settle(account, outcome)
         if failure is None:
             self._answers, self._answering_s = self._answers + 1, self._answering_s + outcome.duration
+        if failure and failure.kind == "auth":
+            self._refusals[account] = f"{account.name}: " * account.is_judge + failure.message
+        elif failure is None or failure.turned_away:  # The key was accepted.
             self._refusals.pop(account, None)
-        elif failure.kind == "auth":
-            self._refusals[account] = failure.message
         self._freed.set()
         return outcome, crowded or self.throttle.in_flight > 0
 

@@ -4,6 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 DelayCause = Literal["rate_limit", "outage", "no_answer"]
+FIXES: dict[DelayCause, str] = {
+    "rate_limit": "run again later or with a lower concurrency=",
+    "outage": "run again once the provider is back",
+    "no_answer": "check the provider's address, and set timeout=",
+}
+_TROUBLES: dict[DelayCause, str] = {
+    "rate_limit": "The provider is limiting the rate",
+    "outage": "The provider is failing",
+    "no_answer": "Calls got no answer",
+}
 
 
 @dataclass(kw_only=True)
@@ -44,6 +54,7 @@ class Progress:
         replayed: Requests that were answered from the store.
         under_way: Billed calls that have started and not ended, those in `delays` included.
         refusal: One sentence with the fix, while the provider is refusing the key or the quota is spent.
+        trouble: What held calls up when the run was stopped, or else what the provider last failed one for.
         waiting: Calls that another process is making.
         slowed_to: The concurrency, where rate limits have lowered it.
     """
@@ -62,6 +73,12 @@ class Progress:
     estimated: bool = False
     replayed: int = 0
     refusal: str | None = None
+    trouble: DelayCause | None = None
+
+    @property
+    def advice(self) -> str:
+        """What to do about the `trouble`, once the run is over."""
+        return f"{_TROUBLES[self.trouble]}: {FIXES[self.trouble]}." if self.trouble else ""
 
     @property
     def done(self) -> int:

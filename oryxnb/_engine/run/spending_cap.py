@@ -26,6 +26,7 @@ class Account:
     declared: float | None
     dearest: float | None
     billed: bool = True
+    is_judge: bool = False
     free_offline: bool = False
     in_flight: int = 0
     priceless: bool = False

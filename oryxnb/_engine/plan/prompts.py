@@ -1,0 +1,110 @@
+"""The words of an edit, for the bill.
+
+A bill is drawn up before the edited code has sent anything. So a run notes which of the code's texts it found in its
+recorded requests, and the next bill pairs each one that has gone with the text that has taken its place.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rapidfuzz import fuzz, process
+
+from oryxnb._core.steps import Edit
+from oryxnb._engine.plan.identity import Identity
+from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.requests.transcripts import stored_steps
+from oryxnb._fingerprint.secrets import redact_error
+from oryxnb._store import keys, records
+from oryxnb._store.disk import Reader
+from oryxnb._store.work import WorkRecord
+
+FORMAT = 1
+_LONGEST = 100_000
+_MOST_TEXTS = 1_000
+_LEAST_WORDS, _LEAST_LIKENESS = 2, 50
+# What str.format, string.Template, % and Jinja fill in.
+_PLACEHOLDER = re.compile(r"\{[\w .|!:]*\}|\$\{?\w+|%(?:\(\w+\))?[sd]|\{%[\w .|-]*%\}")
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text))
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
+
+
+def _file_texts(root: Path, paths: Iterable[str]) -> dict[str, str]:
+    texts = {}
+    for path in paths:
+        with suppress(OSError, ValueError):
+            if (root / path).is_file() and (root / path).stat().st_size <= _LONGEST:
+                texts[path] = (root / path).read_text("utf-8-sig")
+    return texts
+
+
+def _texts_of(identity: Identity, files: dict[str, str]) -> list[str]:
+    texts = dict.fromkeys([*files.values(), *_texts_in(identity.code.literals)])
+    return [text for text in texts if len(text) <= _LONGEST][:_MOST_TEXTS]
+
+
+def _is_in(text: str, sent: str) -> bool:
+    """Whether all of a text's words were sent. A request is stored redacted, so no text with a credential was."""
+    pieces = [_words(piece) for piece in _PLACEHOLDER.split(text)]
+    return len(" ".join(pieces).split()) >= _LEAST_WORDS and all(piece in sent for piece in pieces)
+
+
+def _key(state: SweepState, kind: str, name: str) -> str:
+    return keys.note(state.spec.name, f"{kind} prompt", name)
+
+
+def _senders(state: SweepState) -> Iterator[tuple[str, Identity, Iterable[WorkRecord | None]]]:
+    """For each arm and evaluator: the key of its note, its code, and its records."""
+    for index, arm in enumerate(state.arms):
+        yield _key(state, "arm", arm.name), arm.identity, (row.call for row in state.rows_of(index))
+    for name, places in state.scores_by_name.items():
+        row, place = places[0]
+        identity = state.scorers[row.uses[place].scorer].identity
+        yield _key(state, "scorer", name), identity, (row.scores[place] for row, place in places)
+    for judge in state.pairs.judges:
+        yield _key(state, "scorer", judge.name), judge.identity, state.pairs.used(judge)
+
+
+def notes(state: SweepState, *, finished: bool) -> list[tuple[str, bytes]]:
+    """The notes to store. A run that is not `finished` replaces none, as the bill's reasons are not from it either."""
+    found = []
+    with records.reading(state.spec.store) as reader:
+        for key, identity, made in _senders(state):
+            record = next((each for each in made if each and each.requests and each.error is None), None)
+            before = records.read_one(reader, key)
+            if record is None or (before and (not finished or before["request"] == record.transcript)):
+                continue
+            steps = stored_steps(reader, [("", record.transcript, record.requests)], text=True)
+            sent = _words(" ".join(message.text for step in steps for message in step.messages))
+            read = _file_texts(state.spec.root, record.files)
+            files = {path: text for path, text in read.items() if _is_in(text, sent)}
+            texts = [text for text in _texts_of(identity, files) if _is_in(text, sent)]
+            note = {"version": FORMAT, "request": record.transcript, "texts": texts, "files": list(files)}
+            found.append(records.pack(key, note))
+    return found
+
+
+def edits(state: SweepState, reader: Reader, kind: str, name: str, identity: Identity) -> tuple[Edit, ...]:
+    """How the texts that an "arm" or a "scorer" sent have been edited. One that was written anew has no pair."""
+    if not (note := records.read_one(reader, _key(state, kind, name))):
+        return ()
+    now = _texts_of(identity, _file_texts(state.spec.root, note["files"]))
+    new, found = [text for text in now if text not in note["texts"]], []
+    for before in (text for text in note["texts"] if text not in now):
+        if best := process.extractOne(before, new, scorer=fuzz.ratio, score_cutoff=_LEAST_LIKENESS):
+            found.append(Edit(before, redact_error(best[0])))
+        elif extended := next((text for text in new if before.strip() in text), None):
+            found.append(Edit(before, redact_error(extended)))
+    return tuple(found)

@@ -1,0 +1,43 @@
+"""Sets the names of arms and metrics apart from the words of a sentence.
+
+A name is marked where it is put into a sentence, since "a is better than b" could not be searched for them afterwards.
+The marks are noncharacters, which Unicode keeps for a program's own use. Each form of the sentence replaces them.
+"""
+
+import re
+from collections.abc import Callable
+
+from markupsafe import Markup, escape
+
+_NAME = re.compile("\ufdd0(#[0-9A-F]{6})?\ufdd1(.*?)\ufdd2", re.DOTALL)
+
+
+def marked(name: str, colour: str = "") -> str:
+    """The name of a metric, or with its `colour` that of an arm."""
+    return f"\ufdd0{colour}\ufdd1{name}\ufdd2"
+
+
+def written(sentence: str, words: Callable[[str], str], name: Callable[[str, str | None], str]) -> str:
+    """A sentence, with one function applied to the words between its names, and another to each name and colour."""
+    first, *rest = _NAME.split(sentence)
+    names = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+    return words(first) + "".join(name(text, colour) + words(after) for colour, text, after in names)
+
+
+def plain(sentence: str) -> str:
+    return _NAME.sub(r"\2", sentence)
+
+
+def without_prefix(name: str, prefix: str) -> str:
+    """`str.removeprefix`, for a marked name."""
+    return name.replace(f"\ufdd1{prefix}", "\ufdd1", 1)
+
+
+def _name_html(name: str, colour: str | None) -> str:
+    if colour is None:
+        return str(Markup('<b class="oryx-metric-name">{}</b>').format(name))
+    return str(Markup('<b class="oryx-arm-name" style="--arm: {}">{}</b>').format(colour, name))
+
+
+def as_html(sentence: str) -> Markup:
+    return Markup(written(sentence, lambda words: str(escape(words)), _name_html))
