@@ -4,6 +4,7 @@ import shutil
 
 import nbformat
 import pytest
+from bs4 import BeautifulSoup
 from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 
@@ -56,7 +57,8 @@ def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name, prov
     for cell in notebook.cells:
         cell.source = ""
     page = HTMLExporter().from_notebook_node(notebook)[0]
-    assert [text for text in shown if text not in page] == []
+    words = BeautifulSoup(page, "html.parser").get_text()
+    assert [text for text in shown if text not in words] == []
     assert 'class="marks"' in page
     assert "widget-view+json" not in page
     # Both steps of 20 calls, 10 second steps after the edit to a prompt, and 2 after that to the table.

@@ -13,7 +13,7 @@ from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._render.drawing import Look, rendered_toggle, titled_html, value_html
 from oryxnb._render.edits import edits_html
 from oryxnb._render.jinja import render_html
-from oryxnb._render.numbers import count, money, price
+from oryxnb._render.numbers import count, money, price, total
 from oryxnb._render.style import arm_colours
 from oryxnb._render.transcript import folded_steps_html
 
@@ -35,7 +35,7 @@ def _entries(bill: Bill) -> list[_Entry]:
     colours = arm_colours([line.name for line in bill.arms])
 
     def entry(name: str, line: Line, colour: str | None = None) -> _Entry:
-        cost = money(line.cost) if line.billed else "free"
+        cost = total(line.cost) if line.billed else "free"
         estimate = cost if line.new else "free" if line.to_check else "-"
         new = f"{'up to ' * line.up_to}{line.new:,}"
         to_check = f"{line.to_check:,} to check" * bool(line.to_check)
@@ -134,7 +134,7 @@ def work(bill: Bill) -> str:
     if bill.cost is None:
         cost = "cost unknown"
     elif bill.cost:
-        cost = f"about {money(bill.cost)}"
+        cost = total(bill.cost, "about ")
     else:
         cost = "free"
     return f"{' + '.join(calls)}, {cost}"

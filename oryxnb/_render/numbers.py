@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from oryxnb._analysis.metrics.grid import Difference
 
 NOT_MEASURED = "NOT MEASURED"
-_SMALL_PRICE = 0.001
+_SMALL_PRICE, _SMALL_SUM = 0.001, 0.0001
 
 
 def count(n: int, noun: str) -> str:
@@ -22,6 +22,11 @@ def money(dollars: float | None) -> str:
     size = abs(dollars)
     digits = f"{size:,.2f}" if size == 0 or size >= 0.1 else _significant(size, 2)
     return f"{'-' if dollars < 0 else ''}${digits.ljust(4, '0')}"
+
+
+def total(dollars: float | None, before: str = "") -> str:
+    """A sum after a word such as "about ", or "under $0.0001" where its digits would tell nothing."""
+    return f"under {money(_SMALL_SUM)}" if dollars is not None and 0 < dollars < _SMALL_SUM else before + money(dollars)
 
 
 def price(dollars: float | None, noun: str = "call") -> str:

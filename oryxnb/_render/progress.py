@@ -7,7 +7,7 @@ from markupsafe import Markup
 from oryxnb._engine.run.progress import FIXES, Delay, Progress
 from oryxnb._render.bill import duration
 from oryxnb._render.jinja import render_html
-from oryxnb._render.numbers import count, money
+from oryxnb._render.numbers import count, total
 from oryxnb._render.style import arm_colours
 
 # How a run is stopped from where it is shown.
@@ -19,7 +19,7 @@ _CAUSES = {"rate_limit": "rate limits", "outage": "provider errors"}
 def _spent(progress: Progress) -> str:
     if progress.spent is None:
         return "spend unknown"
-    spent = "an estimated " * progress.estimated + f"{money(progress.spent)} spent"
+    spent = total(progress.spent, "an estimated " * progress.estimated) + " spent"
     return spent + f" plus {count(progress.unpriced, 'call')} with no price" * bool(progress.unpriced)
 
 

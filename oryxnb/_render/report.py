@@ -7,7 +7,6 @@ import json
 import platform
 import re
 import subprocess
-from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
@@ -19,7 +18,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from oryxnb._analysis.compare.browser import Browser
-from oryxnb._analysis.compare.failures import Fixes
+from oryxnb._analysis.compare.failures import fixes
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._core.errors import SetupError
@@ -94,7 +93,7 @@ def _page(title: str, sections: list[Markup], viewer: PageViewer | None, more: l
     return render_html("report", title=title, sections=sections, viewer=viewer, more=more, css=sheets)
 
 
-def _html_report(assessment: Assessment, fixed: Sequence[Fixes], browser: Browser | None) -> str:
+def _html_report(assessment: Assessment, browser: Browser | None) -> str:
     wide = _WIDE_PAGE if browser else _PAGE
 
     def chart(picture: charts.Picture) -> Markup:
@@ -106,8 +105,8 @@ def _html_report(assessment: Assessment, fixed: Sequence[Fixes], browser: Browse
     # The verdict numbers its links by its findings, so they come first.
     links.leads += [(brief(sentence(found, data)), found.selection) for found in assessment.findings]
     picture = charts.overview(data)
-    fixes = fixes_html(fixed, links)
-    sections = [verdict.as_html(assessment, chart=chart(picture) if picture else None, fixes=fixes, live=links.live)]
+    fixed = fixes_html(fixes(data, browser.book.tags.now.by_row), links) if browser else Markup()
+    sections = [verdict.as_html(assessment, chart=chart(picture) if picture else None, fixes=fixed, live=links.live)]
     for tab in result_tabs.TABS:
         if tab.offered(data) and (browser or not tab.shows_outputs):
             sections.append(Markup("<h2>{}</h2>{}").format(tab.name, tab.draw(data, links, "")))
@@ -133,11 +132,11 @@ def viewer_page(browser: Browser) -> str:
     )
 
 
-def write_report(assessment: Assessment, fixed: Sequence[Fixes], path: Path, browser: Browser | None = None) -> None:
+def write_report(assessment: Assessment, path: Path, browser: Browser | None = None) -> None:
     """Markdown with its chart as an SVG beside it, or one HTML file. With a `browser`, that has the outputs too."""
     data, kind = assessment.data, path.suffix.lower()
     if kind in HTML:
-        write_whole(path, _html_report(assessment, fixed, browser))
+        write_whole(path, _html_report(assessment, browser))
         return
     if kind != ".md":
         raise SetupError(f"A report is a .md or .html file, not {path.name!r}.")
@@ -146,7 +145,7 @@ def write_report(assessment: Assessment, fixed: Sequence[Fixes], path: Path, bro
         beside = write_whole(path.with_suffix(".svg"), charts.svg(picture.spec))
         chart = {"link": quote(beside.name), "description": picture.description}
     text = render_markdown(
-        "report", title=_title(data), doc=verdict.document(assessment, fixed), chart=chart, more=_tables(data)
+        "report", title=_title(data), doc=verdict.document(assessment), chart=chart, more=_tables(data)
     )
     write_whole(path, text)
 

@@ -4,7 +4,7 @@ from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import outputs, sample
 from oryxnb._render import analyses
-from oryxnb._render.numbers import count, money
+from oryxnb._render.numbers import count, total
 from oryxnb._render.wording import brief, estimate_text, listed, listed_arms, measure_of, scale_of, sentence
 
 
@@ -143,7 +143,7 @@ def _(found: f.MeasuredUsage, data: ResultData) -> str:
         tokens = {"": used.total_tokens}
     parts = [f"{n:,} {side}tokens" for side, n in tokens.items() if n is not None]
     priced = f" for the {used.priced_calls:,} with a price" if 0 < used.priced_calls < used.calls else ""
-    cost = "cost unknown" if used.cost is None else money(used.cost) + priced
+    cost = "cost unknown" if used.cost is None else total(used.cost) + priced
     return f"Usage, {found.what}: {', '.join([count(used.calls, 'call'), *parts, cost])}."
 
 
@@ -151,9 +151,9 @@ def _(found: f.MeasuredUsage, data: ResultData) -> str:
 def _(found: f.Spent, data: ResultData) -> str:
     if found.dollars < found.worth:
         return (
-            f"This run paid {money(found.dollars)} of that {money(found.worth)}: the rest was replayed from the store."
+            f"This run paid {total(found.dollars)} of that {total(found.worth)}: the rest was replayed from the store."
         )
-    return f"This run paid {money(found.dollars)} in all."
+    return f"This run paid {total(found.dollars)} in all."
 
 
 @sentence.register

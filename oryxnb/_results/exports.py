@@ -34,7 +34,7 @@ class Exports(ResultBase):
                 )
             browser = Browser(self._basis.book)
             browser.change(arms=every_arm(browser.index))
-        report.write_report(self._basis.assessment, self._basis.fixes, chosen, browser)
+        report.write_report(self._basis.assessment, chosen, browser)
         return chosen
 
     def to_csv(self, path: PathLike | None = None) -> Path:

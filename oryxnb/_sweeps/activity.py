@@ -11,13 +11,13 @@ from typing import Any, Protocol, Self
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._core import column_names
-from oryxnb._core.errors import OryxError
+from oryxnb._core.errors import EvalFailureRateError, OryxError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._engine.capture.failures import explain
 from oryxnb._engine.plan.frame import to_frame
 from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.spec import Spec
-from oryxnb._engine.run.progress import Progress
+from oryxnb._engine.run.run import Run
 from oryxnb._render.wording import scale_of
 from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult, result_on
@@ -62,11 +62,13 @@ class Ending:
 
     Attributes:
         facts: Those of a run's result. `rows` tells whether another result is of the same rows.
+        stopped: Whether it ended before it had tried all that it set out to.
         cases: The names of the cases, where it ran a part of the sweep.
     """
 
     purpose: str
     message: Message | None = None
+    stopped: bool = False
     facts: RunInfo | None = None
     rows: tuple[Any, ...] = ()
     cases: tuple[str, ...] | None = None
@@ -79,18 +81,15 @@ class Ending:
         return result_on(basis_of(result).with_facts(**told))
 
 
-def _message(facts: RunInfo, progress: Progress) -> Message | None:
+def _message(run: Run, *, complete: bool) -> Message | None:
     """What went wrong in this run, with what to do about it."""
+    progress, (cause, detail) = run.progress(), run.stopped or (None, "")
     if progress.refusal:
         return "bad", progress.refusal
-    if facts.stop == "failure_rate":
-        return "bad", f"{facts.stop_detail}\n{progress.advice}".strip()
-    if not facts.complete:
-        parts = [
-            facts.stop_detail or "Stopped.",
-            progress.advice,
-            "What finished is stored, and the bill holds the rest.",
-        ]
+    if cause == "failure_rate":
+        return "bad", f"{detail}\n{progress.advice}".strip()
+    if cause or not complete:
+        parts = [detail or "Stopped.", progress.advice, "What finished is stored, and the bill holds the rest."]
         return "warn", " ".join(filter(None, parts))
     return ("warn", progress.advice) if progress.advice else None
 
@@ -101,10 +100,17 @@ def _ending(job: Job, outcome: Any, error: BaseException | None) -> Ending:
     if not isinstance(outcome, EvalResult):
         return Ending(purpose=purpose, message=message)
     facts = outcome.facts
-    if message is None or facts.stop == "failure_rate":
-        message = _message(facts, job.run.progress())
+    if message is None or isinstance(error, EvalFailureRateError):
+        message = _message(job.run, complete=facts.complete)
     cases = tuple(str(case.name) for case in spec.cases) if facts.subset else None
-    return Ending(purpose=purpose, message=message, facts=facts, rows=_rows_of(outcome), cases=cases)
+    return Ending(
+        purpose=purpose,
+        message=message,
+        stopped=bool(job.run.stopped),
+        facts=facts,
+        rows=_rows_of(outcome),
+        cases=cases,
+    )
 
 
 @dataclass(eq=False)

@@ -344,7 +344,7 @@ class PanelState(Displayable):
     def _say_that_all_failed(self, ending: Ending | None) -> None:
         """There is nothing to chart. Errors that a run did not get to retry may be of a cause that has been mended."""
         self.failed = True
-        if ending and ending.message and not (ending.facts and ending.facts.complete):
+        if ending and ending.message and ending.stopped:
             self.message = ending.message
             return
         calls = (row.call for row in self.session.state(None, False, self._proof).rows if row.call and row.call.error)

@@ -116,3 +116,9 @@ def test_the_preview_shows_markup_and_control_characters_as_text():
     assert not any(tag in html for tag in ("<u>", "<i>", "<s>", "<script>"))
     assert "&lt;script&gt;\\x1b[31m" in html
     assert "\x1b" not in repr(cases)
+
+
+def test_the_preview_keeps_the_joiners_in_emoji_and_persian():
+    texts = ["👩\u200d💻 at work", "می\u200cخواهم"]
+    cases = ev.load_cases([{"question": text} for text in texts], inputs="question")
+    assert all(text in repr(cases) and text in cases._repr_html_() for text in texts)

@@ -186,7 +186,7 @@ def test_formats_and_files():
     assert len(next(Path("evals/results").glob("*.csv")).read_text().splitlines()) == 41
     assert "19 of 20 cases" in Path("diff.md").read_text()
     assert "<svg" in Path("report.html").read_text()
-    assert run(*WORSE, "--format", "markdown").stdout.startswith("**worse is worse than prod")
+    assert run(*WORSE, "--format", "markdown").stdout.startswith("**`worse` is worse than `prod`")
     assert [run(*WORSE, flag).exit_code for flag in ("--rescore", "--reset")] == [0, 3]
 
 

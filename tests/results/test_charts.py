@@ -5,6 +5,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 import oryxnb as ev
+from tests.analysis.labels.test_grades import grade, graded
+from tests.support.browser import offline_page
 from tests.support.sweeps import ACCURACY, frame, passes
 
 LONG = "model=anthropic:a-very-long-model-name-2026-01-01, prompt=careful, temperature="
@@ -33,5 +35,31 @@ result = ev.EvalResult(pd.DataFrame({"arm": "a", "case_name": ["x", "y"], "ok": 
 print(result.verdict()._repr_html_(), result.report("report.md").read_text())
 """
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert shown.count("a scores 50.0%") == 2
+    assert shown.count(" scores 50.0%") == 2
     assert "The chart could not be drawn" in shown or "<svg" in shown
+
+
+def test_grades_from_0_to_1_are_charted_as_corrected_on_peoples_scale():
+    result = graded(ev.Metric("quality", "unit", scale=(1, 5)))
+    grade(result.annotate(), 40)
+    words = [text.get_text() for text in drawn(result.chart()).select("text")]
+    assert {"quality by people's grades", "a, corrected", "b, corrected"} <= set(words)
+
+
+OVERLAPS = """() => {
+  const boxes = [...document.querySelectorAll(".role-mark text, .mark-symbol path")]
+    .map(node => [node.textContent, node.getBoundingClientRect()]);
+  const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  return boxes.flatMap(([text, a], at) =>
+    boxes.slice(at + 1).filter(([other, b]) => (text || other) && meet(a, b)).map(([other]) => [text, other]));
+}"""
+
+
+@pytest.mark.browser
+def test_tradeoff_labels_keep_clear_of_each_other_and_of_the_points(browser):
+    arms = {f"model=small-{n}, prompt=careful": passes(30 + n % 3, 40) for n in range(8)}
+    df = frame(**arms).assign(cost=[0.001 + 0.00002 * (row // 40) for row in range(320)])
+    with offline_page(browser) as (page, _):
+        page.set_content(ev.EvalResult(df, metric=ACCURACY).tradeoff()._repr_html_())
+        assert page.locator(".role-mark text").count() == 8
+        assert page.evaluate(OVERLAPS) == []

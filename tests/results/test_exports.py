@@ -95,7 +95,12 @@ def test_hostile_text_stays_text_in_markdown():
         inline = [child for block in blocks for child in block.children or ()]
         assert {token.content for token in inline if token.type == "html_inline"} == {"<br>"}
         assert [token.type for token in inline].count("image") == images
-        assert not {"html_block", "code_inline", "link_open"} & {token.type for token in blocks + inline}
+        assert not {"html_block", "link_open"} & {token.type for token in blocks + inline}
+        # A name is a code span, whose one change is that a line break is a space.
+        assert {token.content for token in inline if token.type == "code_inline"} <= {
+            HOSTILE.replace("\n", " "),
+            "# `b`",
+        }
         assert "<think>a</think><b>x</b>|y" in "".join(token.content for token in inline)
     assert {block.content for block in blocks if block.type == "fence"} == {f"{HOSTILE}\n"}
 
@@ -151,7 +156,9 @@ def test_markdown_mentions_no_one_links_no_issue_and_carries_no_terminal_escape(
     result = ev.EvalResult(df, metric=ACCURACY)
     for markdown in (result.verdict().to_markdown(), str(result.side_by_side()), result.report().read_text()):
         page = MarkdownIt("commonmark").enable("table").render(markdown)
-        assert not re.search(r"@\w|#\d|GH-\d|[\x1b\x07]", page)
+        # GitHub looks for no mention or reference in a code span.
+        assert not re.search(r"@\w|#\d|GH-\d", re.sub("<code>.*?</code>", "", page))
+        assert not re.search(r"[\x1b\x07]", page)
         assert r"@team see #42, org/repo#7 and GH-9 \x1b[2J" in page.replace("\u200b", "")
 
 

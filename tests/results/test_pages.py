@@ -2,14 +2,19 @@
 
 import random
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openai import OpenAI
 from playwright.sync_api import expect
 from pydantic_evals import Case
 
 import oryxnb as ev
+from tests.analysis.compare.test_selections import results
+from tests.support import views
 from tests.support.provider import KEY
 from tests.support.sweeps import ACCURACY, HOSTILE, frame
 
@@ -116,6 +121,8 @@ def test_a_page_has_transcripts_and_notes_and_only_the_cases_in_scope(visit, pro
     expect(chip(page, "All")).to_have_text("All 1")
     expect(page.locator(".oryx-case")).to_contain_text("too curt")
     page.get_by_role("searchbox").fill("mind the gap")
+    expect(names(page)).to_have_count(0)
+    page.get_by_label("Also in transcripts").check()
     page.get_by_text("Transcript, 1 step").click()
     expect(page.locator(".oryx-turn:visible").first).to_contain_text("Mind the gap.")
 
@@ -131,3 +138,71 @@ def test_past_its_size_a_page_keeps_what_matters_most_and_says_what_it_left_out(
     kept = int(chip(page, "All").locator("b").inner_text())
     expect(page.locator("#viewer")).to_contain_text(f"holds {kept} of 40 cases")
     expect(page.locator("#viewer")).to_contain_text(f"It leaves out {40 - kept}")
+
+
+# What a viewer lists: each filter's count, the cases, and the arms and repeats of the open one.
+LISTED = """() => {
+  const all = selector => [...document.querySelectorAll(selector)].filter(node => node.checkVisibility());
+  return [
+    all('[data-action^="filter:"]').map(chip => chip.textContent),
+    all(".oryx-entry").map(row => row.querySelector(".oryx-name").title + row.querySelector(".oryx-kind").textContent),
+    all(".oryx-call").map(call => call.dataset.row).sort(),
+  ];
+}"""
+
+
+def listed(widget):
+    soup = views.page(widget)
+    return [
+        [chip.text for chip in soup.select('[data-action^="filter:"]')],
+        [
+            entry.select_one(".oryx-name")["title"] + entry.select_one(".oryx-kind").text
+            for entry in soup.select(".oryx-entry")
+        ],
+        sorted(call["data-row"] for call in soup.select(".oryx-call")),
+    ]
+
+
+@pytest.mark.browser
+def test_the_report_lists_what_the_notebook_lists(visit, monkeypatch):
+    for module in ("_widgets.root", "_render.report"):
+        monkeypatch.setattr(f"oryxnb.{module}.chart_html", lambda picture, width: "")
+    searches = st.sampled_from(
+        ["", "", "fail", "pass", "repeat", "input", "correct", "BOOM", "c1", "STRASSE", " crash "]
+    )
+
+    @settings(max_examples=12)
+    @given(results(), st.data())
+    def check(result, data):
+        shutil.rmtree("labels", ignore_errors=True)
+        for case in data.draw(st.sets(st.sampled_from(["c0", "c1", "c2", "c3"]))):
+            result.side_by_side().tag(case, "Straße", data.draw(st.sampled_from(result.arms)))
+        page, widget = visit(result.report("report.html", outputs=True)), ev.widget(result)
+        for tab in ("Verdict", "Failures", "Slices"):
+            views.press(widget, f"^{tab}$")
+            selector = ":is([data-action^=finding], [data-action^=lead])"
+            links = views.page(widget).select(f".oryx-tab-body {selector}")
+            for at in data.draw(st.lists(st.integers(0, len(links) - 1), max_size=3)) if links else ():
+                views.press(widget, f"^{tab}$")
+                link = views.page(widget).select(f".oryx-tab-body {selector}")[at]
+                widget.act(link.find_parent(attrs={"data-pane": True})["data-pane"], link["data-action"])
+                twin = (
+                    f"[title='{link['title']}']" if link.has_attr("title") else f"[data-action='{link['data-action']}']"
+                )
+                page.locator(f"button{twin}").first.dispatch_event("click")
+                assert page.evaluate(LISTED) == listed(widget), link
+
+                name = data.draw(st.sampled_from(listed(widget)[0])).split()[0]
+                views.press(widget, rf"^{name} \d")
+                chip(page, name).click()
+                views.enter(widget, "Search", search := data.draw(searches))
+                page.get_by_role("searchbox").fill(search)
+                for label in ("Tagged", "Slice"):
+                    options = views.page(widget).select(f"select[aria-label={label}] option")
+                    if options and page.get_by_label(label, exact=True).count():
+                        option = data.draw(st.sampled_from(options))
+                        views.enter(widget, label, option.text)
+                        page.get_by_label(label, exact=True).select_option(option["value"])
+                assert page.evaluate(LISTED) == listed(widget), (link, name, search)
+
+    check()

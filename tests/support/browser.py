@@ -159,7 +159,8 @@ class Notebook:
     def saved_html(self, index, text):
         """Save until the file's form of a cell has this text, since that follows the widget by a moment."""
         for _ in range(100):
-            if text in (html := self.save().cells[index].outputs[0].data.get("text/html", "")):
+            html = self.save().cells[index].outputs[0].data.get("text/html", "")
+            if text in html or text in re.sub("</?b\\b[^>]*>", "", html):
                 return html
             self.page.wait_for_timeout(300)
         raise AssertionError(f"{text!r} was never saved")

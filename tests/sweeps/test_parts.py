@@ -1,6 +1,7 @@
 """A part of a sweep has the keys of the whole."""
 
 from itertools import count
+from pathlib import Path
 
 import pytest
 from pydantic_evals import Case
@@ -162,3 +163,11 @@ def test_a_tasks_attribute_with_the_name_of_an_option_is_that_option():
     assert ev.sweep(Shop, confirm=False).df["bad_reply"].notna().tolist() == [True, False]
     with pytest.raises(ev.SetupError, match=r"Till\.record has the name of an option .* rename it"):
         ev.Sweep(Till)
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_only_takes_the_file_that_a_viewer_saved(kind):
+    sweep = ev.Sweep(lambda n: n * n, cases=numbers(5), evaluators=[correct], metric="correct")
+    path = sweep.run(confirm=False).side_by_side().save_cases("failures.jsonl")
+    part = sweep.run(only=kind(path), confirm=False)
+    assert (sorted(part.df["case_name"]), part.facts.subset.how) == (["c1", "c3", "c4"], "outcome")

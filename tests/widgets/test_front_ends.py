@@ -64,7 +64,7 @@ def served(module, *arguments):
             server.terminate()
 
 
-def run_read_and_label(page):
+def run_read_and_label(page, visitor=None):
     panel = page.locator(".oryx-panel").first
     expect(button(panel, "Run 24 calls")).to_be_visible()
     assert calls() == 0
@@ -77,7 +77,17 @@ def run_read_and_label(page):
     panel.get_by_role("searchbox").press_sequentially("10 days")
     expect(panel.locator(".oryx-entry")).to_have_count(1)
 
+    if visitor:
+        expect(panel.get_by_label("New tag")).to_have_count(0)
+
     panel.get_by_role("tab", name="Label").click()
+    if visitor:
+        expect(button(panel, "^Pass")).to_have_count(0)
+        keep_picture(page, "voila-name")
+        panel.get_by_label("Your name").fill(visitor)
+        page.keyboard.press("Enter")
+        expect(panel).to_contain_text(f"labelled by {visitor}")
+        expect(button(panel, "^Undo")).to_be_disabled()
     expect(panel).to_contain_text("The reply is courteous.")
     page.keyboard.press("p")
     expect(button(panel, "^Undo")).to_be_enabled()
@@ -97,7 +107,8 @@ def test_voila_runs_a_sweep_and_an_expert_labels_with_no_code_in_sight(browser):
     options = "--no-browser", "--Voila.ip=127.0.0.1", "--port={port}"
     with served("voila", *options) as url, offline_page(browser) as (page, _):
         page.goto(f"{url}/voila/render/run.ipynb")
-        run_read_and_label(page)
+        run_read_and_label(page, visitor="guest")
+        assert '"annotator": "guest"' in Path("labels/polite_human.jsonl").read_text()
         keep_picture(page, "voila")
 
         page.goto(f"{url}/voila/render/label.ipynb")

@@ -80,7 +80,7 @@ def test_the_result_tabs_their_links_and_the_exports(lab):
         view.get_by_role("tab", name="Export").click()
         button(view, "Copy markdown").click()
         expect(view).to_contain_text("Copied the markdown")
-        assert nb.page.evaluate("navigator.clipboard.readText()").startswith("**nearest is better than keywords")
+        assert nb.page.evaluate("navigator.clipboard.readText()").startswith("**`nearest` is better than `keywords`")
         for name, suffix in (("markdown", ".md"), ("HTML", ".html"), ("CSV", ".csv"), ("parquet", ".parquet")):
             button(view, f"Save {name}$").click()
             expect(view.get_by_role("status")).to_contain_text(suffix)

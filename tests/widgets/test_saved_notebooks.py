@@ -76,3 +76,50 @@ def test_every_view_shows_its_saved_form_with_no_kernel_and_dead_controls_say_so
         assert chart.evaluate("image => image.naturalWidth") > 300
         assert "0%20%" not in nb.area(0).inner_text()
         nb.screenshot("untrusted", nb.area(0))
+
+
+EDITED = [
+    """
+import asyncio, os
+import oryxnb as ev
+
+KNOWS = 12
+
+async def double(inputs, prompt):
+    while os.path.exists("hold"):
+        await asyncio.sleep(0.05)
+    return 2 * inputs["n"] if inputs["n"] < (KNOWS if prompt == "v2" else 6) else -1
+
+def correct(ctx):
+    return ctx.output == ctx.expected_output
+
+cases = [{"n": n, "expected": 2 * n} for n in range(24)]
+sweep = ev.Sweep(double, cases=cases, evaluators=[correct], metric="correct", prompt=["prod", "v2"], baseline="prod")
+sweep
+""",
+    "KNOWS = 0; sweep.check();",
+]
+
+
+def test_the_file_follows_the_screen_after_a_reload(lab):
+    with lab(EDITED) as nb:
+        (nb.folder / "hold").touch()
+        button(nb.run(0), "Run 48 calls").click()
+        nb.saved_html(0, "A run was under way")
+        nb.reload()
+        panel = nb.output(0)
+        expect(button(panel, "Stop")).to_be_visible()
+        (nb.folder / "hold").unlink()
+        expect(panel).to_contain_text("(50.0% against 25.0%)")
+        nb.saved_html(0, "(50.0% against 25.0%)")
+
+        nb.reload()
+        nb.run(1)
+        button(panel, "^Run 4. calls").click()
+        expect(panel).to_contain_text("(0.0% against 25.0%)")
+        assert "50.0% against" not in nb.saved_html(0, "(0.0% against 25.0%)")
+
+        button(panel, "Compare with previous run").click()
+        nb.saved_html(0, "(0.0% against 50.0%)")
+        expect(nb.area(0).get_by_role("alert")).to_have_count(0)
+        expect(nb.area(0).locator(".oryx-saved")).to_be_hidden()

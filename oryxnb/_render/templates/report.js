@@ -90,8 +90,8 @@ function drawCase() {
     word.textContent = view.kinds[page[at].code];
     word.className = `oryx-kind oryx-is-${word.textContent}`;
   });
-  for (const part of root.querySelectorAll("[data-arms]")) {
-    part.hidden = !part.dataset.arms.split(" ").some((arm) => view.arms.includes(+arm));
+  for (const part of root.querySelectorAll("[data-arm]")) {
+    part.hidden = !part.dataset.arm.split(" ").some((arm) => view.arms.includes(+arm));
   }
   for (const repeats of listed[place]?.repeats ?? []) {
     const ranked = repeats.toSorted((one, other) => view.interest[other] - view.interest[one]);

@@ -132,3 +132,17 @@ def test_transcripts_are_read_when_opened_and_marked_where_they_first_differ(pro
     assert "gpt-4o-mini, 1,000 tokens in, 500 tokens out" in text(widget)
     assert viewer.select(search="sleet").cases == []
     assert viewer.select(transcripts=True).cases == result.df["case_name"].tolist()[:1]
+
+
+def test_a_printed_transcript_has_each_message_once(provider):
+    client = OpenAI(base_url=provider.url, api_key=KEY)
+    provider.answer = lambda request: f"Reply {len(request['messages'])}."
+
+    def chat(opening):
+        messages = [{"role": "user", "content": opening}]
+        for turn in range(6):
+            reply = client.chat.completions.create(model="gpt-4o-mini", messages=messages).choices[0].message.content
+            messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": f"Turn {turn}."}]
+
+    printed = str(ev.sweep(chat, cases=[Case(name="a", inputs="Hello.")], confirm=False).transcript("a"))
+    assert [printed.count(words) for words in ("Hello.", "Reply 1.", "Turn 0.", "Reply 11.")] == [1] * 4

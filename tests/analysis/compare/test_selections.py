@@ -20,7 +20,7 @@ OUTCOMES = st.sampled_from(["pass", "pass", "fail", "fail", "error", "crash a", 
 @pytest.fixture(autouse=True)
 def no_charts(monkeypatch):
     """Drawing them takes far longer than all else here."""
-    monkeypatch.setattr("oryxnb._render.charts.inline_svg", lambda spec: Markup())
+    monkeypatch.setattr("oryxnb._widgets.root.chart_html", lambda picture, width: Markup())
 
 
 @st.composite
@@ -240,7 +240,7 @@ def test_a_result_view_says_when_labels_have_made_it_stale():
     judged().annotate(annotator="one").label(False)
     assert "Labels have changed since this was drawn" in text(widget)
     press(widget, "Update")
-    assert text(widget) == text(ev.widget(judged()))
+    assert text(widget) == text(ev.widget(judged())).replace("Drawing the chart...", "").replace("  ", " ")
 
 
 def test_the_arms_on_show_can_be_changed_down_to_one():
@@ -249,3 +249,51 @@ def test_the_arms_on_show_can_be_changed_down_to_one():
     assert opened(widget)[1] == ["b"]
     enter(widget, "^a$", True)
     assert opened(widget)[1] == ["a", "b"]
+
+
+def repeated():
+    """Each case fails in two repeats of three, with another output in each; and one repeat of c0 crashes."""
+    df = frame("output", v1=[["cat", "dog", "owl"]] * 6).assign(expected=["cat"] * 9 + ["dog"] * 9)
+    df = df.assign(input=df["case_name"], correct=(df["output"] == df["expected"]).astype(object), error=None)
+    df.loc[2, ["error", "output", "correct"]] = "Boom", None, None
+    return df
+
+
+def test_a_count_opens_the_repeat_that_it_counted():
+    widget = ev.widget(ev.EvalResult(repeated(), metric=ACCURACY))
+    for tab, link, shown in (
+        ("Confusion", "dog read as owl", "owl"),
+        ("Confusion", "cat read as cat", "cat"),
+        ("Errors", "Boom", "Boom"),
+    ):
+        press(widget, f"^{tab}$")
+        press(widget, link)
+        assert shown in page(widget).select_one(".oryx-call").text
+
+
+def test_a_tag_by_key_is_on_every_wrong_repeat_and_reaches_the_markdown():
+    before = ev.EvalResult(repeated(), metric=ACCURACY)
+    widget = ev.widget(before.side_by_side())
+    for _ in range(6):
+        enter(widget, "New tag", "wrong animal")
+        press(widget, "^Next j")
+    assert ("wrong animal 6" in text(widget), "untagged" in page(widget).select_one(".oryx-failures").text) == (
+        True,
+        False,
+    )
+    press(widget, "Remove the tag")
+    assert "wrong animal 5 | untagged 1" in text(widget)
+
+    after = ev.EvalResult(repeated().assign(output="right", correct=True, error=None), metric=ACCURACY)
+    both = ev.combine(before=before, after=after)
+    assert both.fixed()["fixed"].tolist() == [5, 1]
+    press(view := ev.widget(both), "^Export$")
+    assert "| wrong animal | 5 | 5 | 0 | 0 |" in page(view).select_one("textarea").text
+    assert "wrong animal" not in both.report().read_text()
+
+
+def test_long_class_names_are_whole():
+    long = "customer_support_escalation_"
+    df = frame("output", v1=[long + end for end in "aabb"] * 2).assign(expected=[long + end for end in "abab"] * 2)
+    press(widget := ev.widget(ev.EvalResult(df)), "^Confusion$")
+    assert [name.text for name in page(widget).select("th[scope=row]")] == [long + "a", long + "b"]

@@ -106,7 +106,7 @@ def test_grades_are_imported():
     assert result.import_labels("grades.csv", random=True) == 2
     assert result.df["stars_human"][:2].tolist() == [4, 2]
     Path("grades.csv").write_text("case_name,arm,grade\n0,a,6\n1,a,pass\n")
-    with pytest.raises(ev.CaseFileError, match=r"(?s)line 2: '6' is not a grade.*line 3"):
+    with pytest.raises(ev.CaseFileError, match=r"(?s)row 2: '6' is not a grade.*row 3"):
         result.import_labels("grades.csv")
 
 

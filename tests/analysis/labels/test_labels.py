@@ -178,7 +178,7 @@ def test_a_spreadsheet_made_from_the_csv_export_can_be_imported():
 
 def test_a_bad_sheet_names_each_line_and_imports_nothing():
     Path("labels.csv").write_text("case_name,arm,label\nc1,a,pass\nc2,a,maybe\nc99,a,fail\nc3,,fail\n")
-    with pytest.raises(ev.CaseFileError, match=r"(?s)3 problems.*line 3.*'maybe'.*line 4.*no case 'c99'.*line 5.*arm"):
+    with pytest.raises(ev.CaseFileError, match=r"(?s)3 problems.*row 3.*'maybe'.*row 4.*no case 'c99'.*row 5.*arm"):
         run().import_labels("labels.csv")
     assert not LOG.exists()
 

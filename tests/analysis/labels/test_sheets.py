@@ -83,7 +83,7 @@ def test_a_sheet_filled_from_the_top_is_a_random_sample_however_it_was_sorted_af
 def test_answers_after_a_gap_correct_nothing_until_it_is_filled():
     sheet = filled((result := judged()).label_sheet("sheet.csv"))
     sheet.loc[5, "label"] = None
-    with pytest.warns(UserWarning, match="5 of 39 answers are a random sample.* skip in lines 7,"):
+    with pytest.warns(UserWarning, match="5 of 39 answers are a random sample.* skip in rows 7,"):
         assert back(result, sheet) == 39
     assert (result.annotate().alignment.n, "34 labels on chosen outputs" in str(result)) == (5, True)
     back(result, sheet.fillna({"label": "skip"}))
@@ -109,7 +109,7 @@ def test_a_second_copy_of_a_sheet_does_not_replace_the_first_unasked():
     ("damage", "message"),
     [
         (lambda sheet: sheet.assign(output=sorted(sheet["output"])), "only some columns were sorted"),
-        (lambda sheet: sheet.assign(id=[None, *sheet["id"][1:]]), "line 2: its id is missing"),
+        (lambda sheet: sheet.assign(id=[None, *sheet["id"][1:]]), "row 2: its id is missing"),
         (lambda sheet: sheet.drop(columns="label"), "no column 'label'"),
         (lambda sheet: pd.concat([sheet, sheet[:1].assign(label="pass"), sheet[:1].assign(label="fail")]), "another"),
     ],
@@ -192,7 +192,7 @@ def test_a_sheet_of_ones_own_must_say_how_it_was_drawn_unless_it_has_every_outpu
 
 def test_both_answers_from_one_person_are_refused_naming_both_rows():
     sheet = pd.DataFrame({"case_name": "c0", "arm": "warm", "label": ["pass", "fail"]})
-    with pytest.raises(ev.CaseFileError, match=r"line 3: .* another answer in line 2"):
+    with pytest.raises(ev.CaseFileError, match=r"row 3: .* another answer in row 2"):
         back(judged(), sheet)
     assert back(judged(), sheet.assign(annotator=["first", "second"]), random=True) == 2
 
