@@ -122,7 +122,9 @@ def given(field: str, kind: str = "nominal") -> Spec:
 def value_axis(scale: Scale, *, difference: bool = False) -> Spec:
     """The axis of a metric's values, or of their differences."""
     if scale.unit == "$" and not scale.is_rate:
-        return {"tickCount": 4, "labelExpr": f"format(datum.value * {scale.times}, '$,~r')"}
+        dollars = f"datum.value * {scale.times}"
+        has_cents = f"abs({dollars}) >= 0.1 && abs({dollars} - round({dollars})) > 1e-9"
+        return {"tickCount": 4, "labelExpr": f"format({dollars}, {has_cents} ? '$,.2f' : '$,~r')"}
     if not scale.is_rate:
         return {"tickCount": 5, "title": printable(scale.unit) if scale.unit else None}
     if difference:

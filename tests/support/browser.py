@@ -182,6 +182,7 @@ class Notebook:
         for theme, width in (("Dark", narrow), ("Light", 1400)):
             self.page.set_viewport_size({"width": width, "height": 1500})
             self.theme(theme)
+            self.page.wait_for_timeout(2500)  # The kernel draws the charts again at this width.
             locator.screenshot(path=Path(folder) / f"{name}-{theme.lower()}.png")
 
 

@@ -55,7 +55,7 @@ def test_a_failure_is_read_and_fixed_for_free(lab):
         expect(panel).to_contain_text("It may cost less")
         button(panel, "Run 288 calls").click()
         expect(panel).to_contain_text("78.1%")
-        expect(panel).to_contain_text("This run paid $0.00 of")
+        expect(panel).to_contain_text("Usage, this run: 288 calls, $0.00.")
         button(panel, "Compare with previous run").click()
         expect(panel).to_contain_text("triage")
         expect(panel).to_contain_text("examples is better than before by 12.5 points")
