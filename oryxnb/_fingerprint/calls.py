@@ -64,8 +64,10 @@ class Calls:
         if overloads := getattr(function, "registry", None):
             return self._walk.value(dict(overloads), label)
         if (wrapped := getattr(function, "__dict__", {}).get("__wrapped__")) is not None:
-            # The decorator's own module, which may call a model.
-            self._walk.note_origin(getattr(function, "__globals__", {}).get("__name__", type(function).__module__))
+            # The decorator's own module may call a model. IPython's is around the built-in `open` of every notebook.
+            origin = getattr(function, "__globals__", {}).get("__name__", type(function).__module__)
+            if not (wrapped is open and libraries.package(origin) == "IPython"):
+                self._walk.note_origin(origin)
             self._walk.note_memoised(function, label)
             return (self._walk.subject if anonymous else self._walk.value)(wrapped, label, bound)
         held = [places.outer_name(function, name).value for name in function.__code__.co_freevars]

@@ -175,3 +175,9 @@ def test_a_prompt_that_was_edited_blocks_the_panel_and_a_loop_variable_does_not(
         running.run("rule = 'Something else altogether.'")
         shown = running.run("for panel in panels: press(panel, '^Run'); print('rule was redefined' in text(panel))")
         assert shown.split() == ["False", "True"]
+
+
+def test_a_notebooks_own_open_is_no_reason_to_call_a_result_unchecked(project):
+    with kernel(project) as running:
+        running.run(SETUP + "def read(name):\n    with open(name) as file:\n        return file.read()")
+        assert running.run("print(ev.Sweep(read, cases=['prompt.txt']).plan().untracked)") == "()"
