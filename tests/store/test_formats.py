@@ -117,3 +117,12 @@ def test_the_history_the_labels_and_a_saved_result_open_whole(pinned):
         pd.testing.assert_frame_equal(result.df[shared], expected[shared])
         assert "correct_human" in result.df
         assert result.summary().equals(summary)
+
+
+def test_the_prompt_of_the_last_run_is_still_known(monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT / "tests/fixtures/v3")
+    prompted = importlib.import_module("prompted")
+    monkeypatch.delitem(sys.modules, "prompted")
+    store("--import", str(CHECKOUT / "tests/fixtures/v3/prompted.oryx"))
+    edits = prompted.sweep(str, "Answer in two words: ").plan().arms[0].edits
+    assert edits == (("Answer in one word: ", "Answer in two words: "),)

@@ -56,9 +56,10 @@ def _texts_of(identity: Identity, files: dict[str, str]) -> list[str]:
 
 
 def _is_in(text: str, sent: str) -> bool:
-    """Whether all of a text's words were sent. A request is stored redacted, so no text with a credential was."""
+    """Whether all of a text's words are in a stored request, and nothing in it could be a credential."""
     pieces = [_words(piece) for piece in _PLACEHOLDER.split(text)]
-    return len(" ".join(pieces).split()) >= _LEAST_WORDS and all(piece in sent for piece in pieces)
+    is_sent = len(" ".join(pieces).split()) >= _LEAST_WORDS and all(piece in sent for piece in pieces)
+    return is_sent and redact_error(text) == text
 
 
 def _key(state: SweepState, kind: str, name: str) -> str:
