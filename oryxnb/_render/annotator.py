@@ -56,7 +56,6 @@ def annotator_html(
     note: str,
     last: str,
     subjects: Sequence[Subject],
-    renaming: bool,
 ) -> Markup:
     """`turn` goes with each answer, so that one given before the output was drawn can be told."""
     choices = [(_subject_name(each), at, each == queue.question.subject) for at, each in enumerate(subjects)]
@@ -70,7 +69,6 @@ def annotator_html(
         "annotator",
         question=question,
         annotator=queue.annotator,
-        renaming=renaming,
         subjects={"Label": choices} if len(choices) > 1 else {},
         labelled=_labelled(queue),
         toggle=rendered_toggle(look),

@@ -12,6 +12,7 @@ from oryxnb._render.numbers import Scale
 Spec = dict[str, Any]
 
 _LINE = 14  # The height of a line of a name, in pixels.
+_OVERHANG = 8  # The characters by which a word may pass the end of a line before it is broken.
 CHARACTER = 7.4  # The width of one, in the widest sans-serif that a reader may have.
 
 # In a notebook the first three become the theme's own colours.
@@ -111,7 +112,8 @@ def printable(text: str) -> str:
 
 def wrapped(text: str, width: int) -> list[str]:
     """A name as lines, which Vega draws one under another. None is cut short: names often differ only at the end."""
-    return textwrap.wrap(printable(text), width) or [""]
+    lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
+    return [part for line in lines for part in textwrap.wrap(line, width + _OVERHANG)] or [""]
 
 
 def given(field: str, kind: str = "nominal") -> Spec:
@@ -170,7 +172,7 @@ def bar_panel(
     ]
 
     def x(field: str) -> Spec:
-        axis = {"title": None} | value_axis(scale, difference=difference)
+        axis = {"title": None, "labelSeparation": 14} | value_axis(scale, difference=difference)
         return {"field": field, "type": "quantitative", "scale": {"domain": ends, "nice": False}, "axis": axis}
 
     def layer(mark: Spec, points: list[Spec] = values, **encoding: Any) -> Spec:

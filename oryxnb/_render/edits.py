@@ -6,6 +6,7 @@ from markupsafe import Markup, escape
 
 from oryxnb._analysis.compare.diffs import Span, word_diff
 from oryxnb._core.steps import Edit
+from oryxnb._fingerprint.secrets import redact_error
 from oryxnb._render.jinja import render_html
 
 _CONTEXT, _LONGEST_CHANGE, _MOST_CHANGES = 120, 1_500, 30
@@ -25,7 +26,7 @@ def _changes(edit: Edit) -> Iterator[tuple[Span, Span]]:
 
 
 def _diff_html(edit: Edit) -> Markup:
-    html, at = Markup(), 0
+    html, at, edit = Markup(), 0, Edit(*map(redact_error, edit))
     changes = list(_changes(edit))
     for went, came in changes[:_MOST_CHANGES]:
         html += _shortened(edit.before[at : went[0]], _CONTEXT)

@@ -1,5 +1,6 @@
 """The look that every view shares."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -12,8 +13,10 @@ ROOT_CLASSES = ("oryx", "tex2jax_ignore", "mathjax_ignore")
 
 
 def arm_colours(arms: Sequence[str]) -> dict[str, str]:
-    """Each arm's colour, by its place in the declared order."""
-    return {arm: _PALETTE[i % len(_PALETTE)] for i, arm in enumerate(arms)}
+    """Each arm's colour, by its place in the declared order. It keeps that colour in a comparison of two runs."""
+    own = {arm: re.sub("^(before|after): ", "", arm) for arm in arms}
+    places = {name: place for place, name in enumerate(dict.fromkeys(own.values()))}
+    return {arm: _PALETTE[places[name] % len(_PALETTE)] for arm, name in own.items()}
 
 
 @cache

@@ -141,6 +141,7 @@ def as_html(
         controls=controls or {},
         conclusion=conclusion(choice),
         chart=chart(tradeoff_chart.picture(choice)) if drawn else None,
+        has_frontier=sum(point.frontier for point in choice.points.values()) > 1,
         notes=notes(choice),
         figures=table(choice),
         colours=list(arm_colours(choice.quality.data.arms).values()),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -24,9 +25,12 @@ class _Box(NamedTuple):
     bottom: float
 
     def overlaps(self, other: "_Box") -> bool:
-        return (
-            self.left < other.right and other.left < self.right and self.top < other.bottom and other.top < self.bottom
-        )
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
+
+    def beside(self, x: float) -> tuple[float, float]:
+        """The middle of the side that faces a point."""
+        return self.left if self.left > x else self.right, (self.top + self.bottom) / 2
 
 
 def price_title(price: Measure) -> str:
@@ -98,23 +102,32 @@ class _Plot:
         def y_of(value: float) -> float:
             return (top - self._inside(value)) / (top - bottom) * self._height
 
-        xs = {point.arm: (along(point.price) - left) / (right - left) * self._width for point in self._points}
-        taken, labels = list[_Box](), []
+        spots, taken, labels = dict[str, tuple[float, float]](), list[_Box](), []
         for point in self._points:
-            x, (y, low, high) = xs[point.arm], map(y_of, point.estimate[:3])
+            x, (y, low, high) = (
+                (along(point.price) - left) / (right - left) * self._width,
+                map(y_of, point.estimate[:3]),
+            )
+            spots[point.arm] = x, y
             taken += [_Box(x - _DOT, y - _DOT, x + _DOT, y + _DOT), _Box(x - 2, high, x + 2, low)]
+
+        def is_far(box: _Box, spot: tuple[float, float]) -> bool:
+            return math.dist(spot, box.beside(spot[0])) > 2 * _LINE
+
+        def fits(box: _Box, spot: tuple[float, float]) -> bool:
+            """A label that is far away gets a line to its point. One without must not be nearer to another."""
+            nearest = min(spots.values(), key=partial(math.dist, box.beside(spot[0])))
+            return (nearest == spot or is_far(box, spot)) and not any(map(box.overlaps, taken))
+
         for point in sorted(self._points, key=lambda each: -each.estimate.value):
             marks = ", over budget" * point.breaks + ", the choice" * (point.arm == chosen)
-            lines = self._frame.name(self._quality.data.title(point.arm) + marks)
-            x, y = xs[point.arm], y_of(point.estimate.value)
+            lines, (x, y) = self._frame.name(self._quality.data.title(point.arm) + marks), spots[point.arm]
             places = self._places(x, y, max(map(len, lines)) * CHARACTER, len(lines) * _LINE)
-            box = next(box for box in places if not any(map(box.overlaps, taken)))
-            taken.append(box)
-            edge, middle = box.left if box.left > x else box.right, (box.top + box.bottom) / 2
-            is_far = math.dist((x, y), (edge, middle)) > 2 * _LINE
+            taken.append(box := next(box for box in places if fits(box, (x, y))))
+            edge, middle = box.beside(x)
             labels.append(
-                {"x": edge, "y": box.top + _LINE / 2, "text": lines, "align": "left" if box.left > x else "right"}
-                | {"middle": middle, "point_x": x, "point_y": y, "is_far": is_far}
+                {"x": edge, "y": box.top + _LINE / 2, "text": lines, "align": "left" if edge > x else "right"}
+                | {"middle": middle, "point_x": x, "point_y": y, "is_far": is_far(box, (x, y))}
             )
         return labels
 

@@ -112,7 +112,7 @@ def list_html(browser: Browser, position: Position) -> Markup:
     return render_html("viewer_list", entries=entries, chosen=position.place, start=start, total=len(cases), page=PAGE)
 
 
-def tagger_html(browser: Browser, opened: OpenCase | None, offered: Sequence[str], *, renaming: bool) -> Markup:
+def tagger_html(browser: Browser, opened: OpenCase | None, offered: Sequence[str]) -> Markup:
     """The box for a new tag, and the tags so far, each on a digit's key; and whose name they go under."""
     arm = opened.tagging if opened else None
     if opened is None or arm is None:
@@ -122,7 +122,6 @@ def tagger_html(browser: Browser, opened: OpenCase | None, offered: Sequence[str
         "viewer_tagger",
         arm=arm if len(browser.query.arms) > 1 else None,
         annotator=browser.book.annotator,
-        renaming=renaming,
         labels=browser.index.given is not None,
         offered=offered,
         has=opened.chosen[arm].tags,

@@ -130,12 +130,13 @@ class Annotator(Displayable):
 class AnnotatorState:
     """An annotator as its view sees it, which can change the person and what they are asked.
 
-    One that was given a name has the other views use that name. One that was not follows theirs.
+    One that was given no name takes the name that was last used to label.
     """
 
     def __init__(self, annotator: Annotator) -> None:
         self._annotator, self._book, self.subjects = annotator, annotator._book, annotator._subjects
-        self.sign()
+        if annotator._is_named:
+            sign_in(self._book.folder, annotator.annotator, replace=False)
 
     @property
     def queue(self) -> PersonalQueue | None:
@@ -146,14 +147,11 @@ class AnnotatorState:
             annotator._open(annotator.metric, name)
         return None if name is None else annotator._queue
 
-    def sign(self, name: str | None = None) -> None:
-        """Label under this name, or else have the other views use the one that was given."""
-        annotator = self._annotator
-        if name is not None:
-            sign_in(self._book.folder, name)
-            annotator._open(annotator.metric, name.strip())
-        elif annotator._is_named:
-            sign_in(self._book.folder, annotator.annotator)
+    def sign(self, name: str) -> None:
+        """Label under this name, here and in the views that were given none."""
+        sign_in(self._book.folder, name)
+        if name.strip() != self._annotator.annotator:
+            self._annotator._open(self._annotator.metric, name.strip())
 
     def ask_about(self, subject: int) -> None:
         """Change to one of `subjects`."""

@@ -88,7 +88,7 @@ def fact(record: Record) -> None:
 
 _return = having(run_id=str, time=str)
 _evaluator_note = having(manifest=dict[str, str], price=float | None, since=dict[str, str] | None)
-_prompt_note = having(version=int, request=str, texts=list[str], files=list[str])
+_prompt_note = having(version=int, request=str, texts=list[str], files=list[str], others=list[str])
 _arm_note = having(key=str, repeats=int, finished=bool)
 
 

@@ -4,8 +4,10 @@ A sweep keeps the judge and the prompt that it was built with. Once their cell h
 pay for the old ones.
 """
 
+import ast
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -23,9 +25,7 @@ _DISTINCT_TEXT = 20
 
 
 def _parts(value: Any, depth: int = 0) -> Iterator[Any]:
-    """A value and what it is made of, but for numbers and the like, which unrelated names share."""
-    if isinstance(value, int | float | None) or (isinstance(value, str | tuple) and not value):
-        return
+    """A value and what it is made of."""
     yield value
     if isinstance(value, partial):
         value = [value.func, *value.args, *value.keywords.values()]
@@ -36,11 +36,32 @@ def _parts(value: Any, depth: int = 0) -> Iterator[Any]:
             yield from _parts(item, depth + 1)
 
 
+def _is_common(value: Any) -> bool:
+    """Whether unrelated names can have this very object, as Python shares numbers and short texts."""
+    if isinstance(value, str):
+        return len(value) < _DISTINCT_TEXT
+    return isinstance(value, int | float | None) or (isinstance(value, tuple) and not value)
+
+
+def _names_in(cell: str) -> tuple[set[str], set[str]]:
+    """The names that a cell reads and those that it sets, outside its functions and classes."""
+    read, assigned, nodes = set[str](), set[str](), list[ast.AST]()
+    with suppress(SyntaxError):
+        nodes.append(ast.parse(cell))
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, ast.Name):
+            (read if isinstance(node.ctx, ast.Load) else assigned).add(node.id)
+        elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+            nodes += ast.iter_child_nodes(node)
+    return read, assigned
+
+
 class NotebookNames:
-    """The notebook's names for what a sweep calls, and for the arguments of its arms."""
+    """The names, set by other cells, for what a sweep calls and for the arguments of its arms."""
 
     def __init__(self, spec: Spec) -> None:
-        self._digest = partial(fingerprint, params={}, ignore=spec.ignore, root=spec.root)
+        self._fingerprint = partial(fingerprint, params={}, ignore=spec.ignore, root=spec.root)
         self._namespace: dict[str, Any] = {}
         self._values: dict[str, Any] = {}
         if not in_kernel():
@@ -49,27 +70,26 @@ class NotebookNames:
         given += [*(slot.subject for slot in spec.distinct_slots), *spec.preferences]
         held = {id(part): part for value in given for part in _parts(value)}
         texts = [part for part in held.values() if isinstance(part, str)]
-
-        def is_held(value: Any) -> bool:
-            is_distinct = isinstance(value, str) and len(value) >= _DISTINCT_TEXT
-            return id(value) in held or (is_distinct and any(value in text for text in texts))
-
         shell = sys.modules["IPython"].get_ipython()
+        read, assigned = _names_in(shell.history_manager.input_hist_parsed[-1])
+
+        def is_held(name: str, part: Any) -> bool:
+            if _is_common(part):
+                return name in read and id(part) in held and not isinstance(part, bool | None)
+            return id(part) in held or (isinstance(part, str) and any(part in text for text in texts))
+
         self._namespace = shell.user_ns
         for name, value in list(self._namespace.items()):
-            if not name.startswith("_") and name not in shell.user_ns_hidden and any(map(is_held, _parts(value))):
-                self._values[name] = value
-
-        def forget_loop_variables(_: object) -> None:
-            shell.events.unregister("post_run_cell", forget_loop_variables)
-            self._values = {name: old for name, old in self._values.items() if self._namespace.get(name) is old}
-
-        shell.events.register("post_run_cell", forget_loop_variables)
+            is_users = not name.startswith("_") and name not in shell.user_ns_hidden
+            if is_users and name not in assigned and any(is_held(name, part) for part in _parts(value)):
+                # The sweep has only the items of such a list or dict, and would not see one replaced.
+                is_source = type(value) in (dict, list) and id(value) not in held
+                self._values[name] = value.copy() if is_source else value
 
     def rebound(self) -> str | None:
-        """A name that has been given a different value since the cell that built the sweep ended."""
+        """A name whose value is no longer what the sweep was built from."""
         for name, old in self._values.items():
             new = self._namespace.get(name, old)
-            if new is not old and self._digest(new).digest != self._digest(old).digest:
+            if new is not old and self._fingerprint(new).digest != self._fingerprint(old).digest:
                 return name
         return None

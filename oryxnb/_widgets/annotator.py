@@ -25,13 +25,13 @@ class AnnotatorView:
         self._turn, self._last, self._look = 0, "", Look(live=True)
         # Notes that have been typed and not yet saved with an answer.
         self._notes: dict[Item, str] = {}
-        self._acting = self._agreement_shown = self._renaming = False
+        self._acting = self._agreement_shown = False
         self.widget = card("annotator", self._pane, ("annotator", "choices"))
         self._start("Click anywhere here to use the keys.")
         LABELS_WRITTEN.connect(self._follow)
 
     def _act(self, action: str, argument: str) -> None:
-        self._acting, self._renaming = True, action == "rename"
+        self._acting = True
         try:
             if action == "unfold":
                 self._restyle(whole=True)
@@ -39,9 +39,6 @@ class AnnotatorView:
                 self._restyle(rendered=argument == "1")
             elif action == "agreement":
                 self._show_agreement(not self._agreement_shown)
-            elif action == "rename":
-                self._draw()
-                self._pane.focus('[data-field="name"]', scroll=False)
             elif action == "sign":
                 self._state.sign(argument or (self._queue.annotator if self._queue else ""))
                 self._start("")
@@ -63,8 +60,9 @@ class AnnotatorView:
         if is_late and note and action != "note":
             self._advance(ask, "That key came before this output was drawn, so nothing was saved.")
         if is_late or action == "note":
+            self._draw()  # The note must be there when this view is next shown.
             return
-        self._state.sign()
+        self._state.sign(queue.annotator)
         try:
             if action == "undo" and (undone := queue.undo()):
                 again, label = undone
@@ -128,7 +126,6 @@ class AnnotatorView:
             note=self._note,
             last=self._last,
             subjects=self._state.subjects,
-            renaming=self._renaming,
         )
         self._pane.show(html)
 

@@ -7,6 +7,7 @@
 //   data-clear   empties a text input once its value has been sent.
 //   data-copy    copies the pane's textarea, and sends "done" or "refused" after the action.
 //   data-key     has an element built anew, and so unscrolled, folded and emptied, when the key changes.
+//   data-focuses names the input, by its data-field, that takes the keys as soon as this is clicked.
 //   data-pages   is what Page Up and Page Down scroll.
 //   data-ticking marks what the kernel redraws every second, so that silence means that it has gone.
 
@@ -166,6 +167,13 @@ function listen(body, send) {
 
   let lastClicked;
   body.addEventListener("click", async (event) => {
+    const opener = event.target.closest("[data-focuses]");
+    if (opener) {
+      const fold = opener.closest("summary")?.parentElement;
+      if (fold) fold.open = !fold.open; // By itself it would open only after the input had failed to take the focus.
+      event.preventDefault();
+      paneOf(opener).querySelector(`[data-field="${opener.dataset.focuses}"]`)?.focus({ preventScroll: true });
+    }
     const button = event.target.closest("button[data-action]");
     if (!button) return;
     const { action } = button.dataset;

@@ -26,7 +26,7 @@ class Viewer:
         self._shown, self._browser, self._always_failures = shown, browser_of(shown), failures
         self._position, self._query = Position(), self._browser.query
         self._opened: OpenCase | None = None
-        self._links, self._saved, self._renaming = Links(), "", False
+        self._links, self._saved = Links(), ""
         # A tag keeps its key for as long as this view lasts, though its count changes.
         self._offered: list[str] = []
         self._drawn_from: tuple[object, ...] = ()
@@ -59,7 +59,7 @@ class Viewer:
         self._pane.attempt(self._draw)
 
     def _act(self, action: str, argument: str) -> None:
-        self._saved, self._renaming = "", action == "rename"
+        self._saved = ""
         # A change to the query draws by its signal, as one from code does.
         if self._move(action, argument) or self._mark(action, argument):
             self._draw()
@@ -87,13 +87,10 @@ class Viewer:
             case "repeat":
                 arm, rep = map(int, argument.split(":"))
                 position.reps[arms[arm]] = rep
-            case "rename":
-                self._pane.focus('[data-field="name"]', scroll=False)
             case "sign":
                 sign_in(self._browser.book.folder, argument or self._browser.book.annotator or "")
             case "aim":
                 position.tagging = arms[int(argument)]
-                self._pane.focus('[data-action="tag"]', scroll=False)
             case _:
                 return False
         return True
@@ -181,7 +178,7 @@ class Viewer:
             search=viewer.search_html(browser),
             list=viewer.list_html(browser, position),
             save=render_html("viewer_save", total=len(cases), saved=self._saved),
-            tagger=viewer.tagger_html(browser, self._opened, self._offered, renaming=self._renaming),
+            tagger=viewer.tagger_html(browser, self._opened, self._offered),
             case=self._opened.html() if self._opened else viewer.empty_html(browser),
         )
 

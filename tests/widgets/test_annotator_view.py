@@ -94,7 +94,7 @@ def test_a_key_pressed_twice_labels_only_the_output_that_was_seen():
 )
 def test_the_buttons_are_the_questions_answers_until_nothing_is_left(subject, answers):
     widget = ev.widget(graded(cases=1).annotate(subject))
-    assert buttons(widget) == ["Change the name", *answers, "Skip s", "Agreement so far a"]
+    assert buttons(widget) == ["Use this name", *answers, "Skip s", "Agreement so far a"]
     while answers[0] in buttons(widget):
         press(widget, answers[0])
     assert ("Nothing is left" in text(widget), buttons(widget)[1:]) == (True, ["Undo u", "Agreement so far a"])

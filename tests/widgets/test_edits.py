@@ -67,6 +67,21 @@ def test_only_text_that_is_recorded_is_kept_for_the_bill(provider, record):
     assert edits == ((BRIEF, KIND),) * record
 
 
+@pytest.mark.parametrize("after", ["Classify each message. One word only.", "请把每张工单分到一个队列"])
+def test_a_rewritten_prompt_is_never_paired_with_another_text(provider, after):
+    ask, texts = asker(provider.url), {"login": "Acme support login for the tickets: correct-horse-battery"}
+
+    def target(n):
+        return texts["login"] and ask(f"{texts['prompt']} {n}")
+
+    texts["prompt"] = before = "Acme support bot for the tickets: be brief"
+    ev.sweep(target, cases=numbers(2), confirm=False)
+    texts["prompt"] = after
+    assert ev.Sweep(target, cases=numbers(2)).plan().arms[0].edits == ((before, after),)
+    texts["login"] += "-staple"
+    assert ev.Sweep(target, cases=numbers(2)).plan().arms[0].edits == ()
+
+
 def test_an_edit_that_was_undone_is_no_reason():
     prompt = size = None
 
@@ -117,6 +132,7 @@ def test_a_wrong_judge_key_is_named(provider, cases):
     message = views.page(panel).select_one(".oryx-note-bad.oryx-message").text
     assert message.startswith("LLMJudge: The provider refused the API key")
     assert any(label.startswith("Retry") for label in views.buttons(panel))
+    until(panel, "Export")
     views.press(panel, "^Label$")
     assert "Nothing can be labelled yet. The judge crashed on" in views.text(panel)
 
@@ -167,14 +183,27 @@ def test_a_judge_whose_cell_was_edited_is_not_paid_for(lab, provider):
         assert ["long number" in str(request) for request in provider.requests] == [False, True, True]
 
 
-def test_a_prompt_that_was_edited_blocks_the_panel_and_a_loop_variable_does_not(project):
-    build = "ev.Sweep(lambda n, prompt: prompt, cases=['a'], prompt=f'Be kind. {rule}', name=rule)"
+def test_a_panel_waits_only_where_running_its_cell_would_build_another_sweep(project):
+    situations = [  # The cell before, the sweep's own, the cell after, and the name that is then blamed.
+        ("RULE = 'Never apologise to anyone.'", "build(f'Be kind. {RULE}')", "RULE = 'Always do.'", "RULE"),
+        ("TEXTS = {'a': 'Hi.', 'b': 'Ho.'}", "build(list(TEXTS.values()))", "TEXTS['b'] = 'Ha.'", "TEXTS"),
+        ("HEAT = 0.2", "build(HEAT)", "HEAT = 0.9", "HEAT"),
+        ("HEAT = 0.2", "build(HEAT)", "HEAT = 0.2", None),
+        ("best = 'v2'", "build(['prod', 'v2'])", "best = 'prod'", None),
+        ("", "for rule in ['Never apologise to anyone.']: build(rule)", "rule = 'Always do.'", None),
+    ]
+    builder = """
+def build(value):
+    global panel
+    panel = ev.widget(ev.Sweep(lambda n, given: given, cases=['a'], given=value, store=tempfile.mkdtemp(dir='.')))
+"""
     with kernel(project) as running:
-        running.run(SETUP + "rules = ['Never apologise to anyone.', 'Always apologise to everyone.']")
-        running.run(f"panels = []\nfor rule in rules: panels.append(ev.widget({build}))")
-        running.run("rule = 'Something else altogether.'")
-        shown = running.run("for panel in panels: press(panel, '^Run'); print('rule was redefined' in text(panel))")
-        assert shown.split() == ["False", "True"]
+        running.run(SETUP + "import re, tempfile" + builder)
+        for *cells, blamed in situations:
+            for cell in cells:
+                running.run(cell)
+            shown = running.run(r"press(panel, '^Run'); print(re.findall(r'(\w+) was redefined', text(panel)))")
+            assert shown == str([blamed] if blamed else []), cells
 
 
 def test_a_notebooks_own_open_is_no_reason_to_call_a_result_unchecked(project):

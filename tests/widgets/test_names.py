@@ -8,7 +8,7 @@ from pydantic_evals.evaluators import LLMJudge
 import oryxnb as ev
 from tests.analysis.labels.test_sheets import back, filled, judged
 from tests.support.provider import model
-from tests.support.sweeps import numbers
+from tests.support.sweeps import correct, numbers
 from tests.support.views import buttons, enter, page, press, text
 from tests.widgets.test_annotator_view import lines
 
@@ -28,7 +28,6 @@ def test_the_viewer_labels_under_the_name_that_was_given():
     viewer.act(fail.find_parent(attrs={"data-pane": True})["data-pane"], fail["data-action"])
     assert [(line["annotator"], line["passed"]) for line in lines()] == [("ann", True), ("ann", False)]
 
-    press(viewer, "Change the name")
     press(viewer, "Use this name", " bo ")
     press(whole := ev.widget(result), "^Label$")
     assert "0 of 40 labelled by bo" in text(whole)
@@ -87,7 +86,7 @@ def test_labels_from_before_a_return_to_a_rubric_are_not_fresh():
 
 def test_the_probe_counts_the_answers_that_could_not_be_read(provider):
     judge = LLMJudge(rubric="It is a number.", model=model(provider.url))
-    sweep = ev.Sweep(str, cases=numbers(3), evaluators=[judge], metric="LLMJudge", retries=0)
+    sweep = ev.Sweep(str, cases=numbers(3), evaluators=[correct, judge], metric="LLMJudge", retries=0)
     sweep.run(confirm=False)
     provider.answer = lambda request: "I would rather not say."
     took = sweep.probe_judge(outputs=3, repeats=2, confirm=False).accounting

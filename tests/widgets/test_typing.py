@@ -16,6 +16,7 @@ def test_a_note_typed_while_the_kernel_is_busy_labels_nothing(lab):
         view = nb.run(0)
         view.get_by_role("tab", name="Label").click()
         note, keys = view.get_by_label("Note", exact=True), nb.page.keyboard
+        expect(view.get_by_role("region", name="What to label")).to_be_focused()
         answer(nb, view, "f")
 
         nb.start(1)
@@ -44,6 +45,21 @@ def test_a_note_typed_while_the_kernel_is_busy_labels_nothing(lab):
         (nb.folder / "free").touch()
         expect(view).to_contain_text("so nothing was saved")
         expect(note).to_have_value("too soon")
+        assert len(lines(nb, "polite")) == 4
+
+        view.get_by_role("tab", name="Verdict").click()
+        expect(note).to_have_count(0)
+        view.get_by_role("tab", name="Label").click()
+        expect(note).to_have_value("too soon")
+        expect(view.get_by_role("region", name="What to label")).to_be_focused()
+
+        (nb.folder / "free").unlink()
+        nb.start(1)
+        view.get_by_text("Change", exact=True).click()
+        keys.type("ursula p\n")
+        (nb.folder / "free").touch()
+        expect(view).to_contain_text("labelled by ursula p")
+        expect(view.get_by_label("Your name")).to_be_hidden()
         assert len(lines(nb, "polite")) == 4
 
         view.get_by_role("tab", name="Side by side").click()

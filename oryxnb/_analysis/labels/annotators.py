@@ -21,10 +21,10 @@ def viewing(folder: Path) -> str | None:
     return _names.get(folder) or (None if front_end() == "voila" else whoami())
 
 
-def sign_in(folder: Path, name: str) -> None:
-    """Have every view write under this name from now on."""
+def sign_in(folder: Path, name: str, *, replace: bool = True) -> None:
+    """Have every view write under this name from now on. Without `replace`, only if none has been used yet."""
     if not (name := name.strip()):
         raise ArgumentError("Type the name that your labels are to be saved under.")
-    if _names.get(folder) != name:
+    if _names.get(folder) != name and (replace or folder not in _names):
         _names[folder] = name
         LABELS_WRITTEN.send()

@@ -24,7 +24,9 @@ from oryxnb._store.work import WorkRecord
 FORMAT = 1
 _LONGEST = 100_000
 _MOST_TEXTS = 1_000
-_LEAST_WORDS, _LEAST_LIKENESS = 2, 50
+_SHORTEST = 8
+# How alike two texts must be to be paired, out of 100: where only prompts have changed, and where other texts have too.
+_ALIKE, _VERY_ALIKE = 50, 80
 # What str.format, string.Template, % and Jinja fill in.
 _PLACEHOLDER = re.compile(r"\{[\w .|!:]*\}|\$\{?\w+|%(?:\(\w+\))?[sd]|\{%[\w .|-]*%\}")
 
@@ -58,8 +60,12 @@ def _texts_of(identity: Identity, files: dict[str, str]) -> list[str]:
 def _is_in(text: str, sent: str) -> bool:
     """Whether all of a text's words are in a stored request, and nothing in it could be a credential."""
     pieces = [_words(piece) for piece in _PLACEHOLDER.split(text)]
-    is_sent = len(" ".join(pieces).split()) >= _LEAST_WORDS and all(piece in sent for piece in pieces)
+    is_sent = len("".join(pieces)) >= _SHORTEST and all(piece in sent for piece in pieces)
     return is_sent and redact_error(text) == text
+
+
+def _digest(text: str) -> str:
+    return keys.digest(text)[:8]
 
 
 def _key(state: SweepState, kind: str, name: str) -> str:
@@ -91,21 +97,28 @@ def notes(state: SweepState, *, finished: bool) -> list[tuple[str, bytes]]:
             sent = _words(" ".join(message.text for step in steps for message in step.messages))
             read = _file_texts(state.spec.root, record.files)
             files = {path: text for path, text in read.items() if _is_in(text, sent)}
-            texts = [text for text in _texts_of(identity, files) if _is_in(text, sent)]
+            every = _texts_of(identity, files)
+            texts = [text for text in every if _is_in(text, sent)]
             note = {"version": FORMAT, "request": record.transcript, "texts": texts, "files": list(files)}
+            note["others"] = [_digest(text) for text in every if text not in texts]
             found.append(records.pack(key, note))
     return found
 
 
 def edits(state: SweepState, reader: Reader, kind: str, name: str, identity: Identity) -> tuple[Edit, ...]:
-    """How the texts that an "arm" or a "scorer" sent have been edited. One that was written anew has no pair."""
+    """How the texts that an "arm" or a "scorer" sent have been edited. One whose successor is in doubt is left out."""
     if not (note := records.read_one(reader, _key(state, kind, name))):
         return ()
-    now = _texts_of(identity, _file_texts(state.spec.root, note["files"]))
-    new, found = [text for text in now if text not in note["texts"]], []
-    for before in (text for text in note["texts"] if text not in now):
-        if best := process.extractOne(before, new, scorer=fuzz.ratio, score_cutoff=_LEAST_LIKENESS):
-            found.append(Edit(before, redact_error(best[0])))
-        elif extended := next((text for text in new if before.strip() in text), None):
-            found.append(Edit(before, redact_error(extended)))
+    now, others = _texts_of(identity, _file_texts(state.spec.root, note["files"])), set(note["others"])
+    gone = [text for text in note["texts"] if text not in now]
+    new = [text for text in now if text not in note["texts"] and _digest(text) not in others]
+    least = _ALIKE
+    if not others.issubset(map(_digest, now)):  # A new text may stand for one that was never sent.
+        least = _VERY_ALIKE
+    elif len(gone) == len(new) == 1:
+        least = 0
+    found = []
+    for before in gone:
+        if best := process.extractOne(before, new, scorer=fuzz.ratio, score_cutoff=least):
+            found.append(Edit(before, redact_error(new.pop(best[2]))))
     return tuple(found)

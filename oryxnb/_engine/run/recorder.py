@@ -89,7 +89,7 @@ class Recorder:
     def _evaluator_code(self, scorer: Scorer) -> Code:
         slot, column = scorer.slot, (scorer.slot.name, scorer.billed)
         if column not in self._accounts:  # The evaluators of many cases may fill one column.
-            stored = (row.scores[place] for row, place in self._state.scores_by_name[slot.name])
+            stored = (row.scores[place] for row, place in self._state.scores_by_name.get(slot.name, ()))
             self._accounts[column] = account(slot.name, slot.declared_cost, stored, scorer.billing)
         job = self._job(slot.function, {}, scorer.identity, scores=True)
         runner = placed(job, slot.name, self._state.spec)
