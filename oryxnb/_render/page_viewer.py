@@ -30,7 +30,7 @@ from oryxnb._stats.intervals import Mask
 # The cases are compressed, and base64 adds a third. This leaves room in a file of 10 MB for the charts.
 PACKED_BYTES = 6_900_000
 # What a browser has to unpack and parse before it shows the first case.
-DRAWN_BYTES = 30_000_000
+DRAWN_BYTES = 50_000_000
 # A case that is longer than this is drawn folded, so that it does not crowd out many others.
 _CASE_BYTES = 1_500_000
 # What a page keeps when it cannot keep everything, first to last.

@@ -216,8 +216,11 @@ def firefox():
 
 
 @contextmanager
-def offline_page(browser):
-    """A page, and the list of what went wrong in it: requests off loopback, and errors in our own scripts."""
+def offline_page(browser, *, hosts_own=None):
+    """A page, and the list of what went wrong in it: requests off loopback, and errors in our own scripts.
+
+    A request whose URL has the text `hosts_own` is the front end's. It is refused too, but is no fault of ours.
+    """
     blocked = []
 
     def note(text, where):
@@ -226,7 +229,8 @@ def offline_page(browser):
             blocked.append(f"{text} {where}")
 
     def refuse(route):
-        blocked.append(route.request.url)
+        if not (hosts_own and hosts_own in route.request.url):
+            blocked.append(route.request.url)
         route.abort()
 
     clipboard = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else []

@@ -105,7 +105,7 @@ def test_voila_runs_a_sweep_and_an_expert_labels_with_no_code_in_sight(browser):
     write_notebook("run.ipynb", cells)
     write_notebook("label.ipynb", [*cells[:2], SWEEP.strip() + ";", "sweep.result.annotate(annotator='expert')"])
     options = "--no-browser", "--Voila.ip=127.0.0.1", "--port={port}"
-    with served("voila", *options) as url, offline_page(browser) as (page, _):
+    with served("voila", *options) as url, offline_page(browser, hosts_own="fontawesome") as (page, _):
         page.goto(f"{url}/voila/render/run.ipynb")
         run_read_and_label(page, visitor="guest")
         assert '"annotator": "guest"' in Path("labels/polite_human.jsonl").read_text()
