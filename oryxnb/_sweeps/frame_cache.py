@@ -12,7 +12,6 @@ from zlib import crc32
 import pandas as pd
 
 from oryxnb._analysis.metrics.settings import Settings
-from oryxnb._core import collector
 from oryxnb._core.errors import OryxError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.version import __version__
@@ -99,7 +98,6 @@ class Recalled:
     block: bytes = b""
     requests: Sequence[tuple[str, Any]] = ()
 
-    @collector.paused()
     def frame(self) -> tuple[pd.DataFrame, RunInfo, Callable[[], Listing] | None]:
         """The frame, its facts, and what reads the list of its requests if it has any."""
         df, settings = saved.load(self.block)
@@ -121,7 +119,6 @@ def _bill_from_json(stored: dict[str, Any], spec: Spec) -> Bill:
     return Bill(**fields, **{name: getattr(spec, name) for name in _FROM_SPEC})
 
 
-@collector.paused()
 def recall(spec: Spec) -> Recalled | None:
     with suppress(OryxError), records.reading(spec.store) as reader:
         about = records.read_one(reader, _key(spec, "about"))
@@ -145,7 +142,6 @@ def recall(spec: Spec) -> Recalled | None:
     return None
 
 
-@collector.paused()
 def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listing, made: int) -> None:
     """`made` counts the records that this run added. Any others are another process's, which the frame lacks."""
     spec, files, bill = state.spec, dict[str, str](), draw_up(state, state.spec.baseline)

@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 
 from oryxnb._analysis.metrics.settings import Settings
-from oryxnb._core import collector
 from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, StoreError, did_you_mean
 from oryxnb._core.run_info import RunInfo, Subset
 from oryxnb._engine.capture.failures import describe
@@ -204,7 +203,6 @@ class Session:
         write_index()
         return result
 
-    @collector.paused()
     def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
         """The result of a run that has ended, and what writes its index. A finished one joins the history."""
         notes = self._stopping.assess(state) if self._stopping and run else []

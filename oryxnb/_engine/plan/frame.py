@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oryxnb._cases.metadata_columns import PREFIX, metadata_columns, nested_columns
-from oryxnb._core import collector, column_names
+from oryxnb._core import column_names
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import ScorerInfo
 from oryxnb._core.typed_columns import column, plain, spread
@@ -152,7 +152,6 @@ def _none_fields(output: Any) -> list[str] | None:
     return [str(name) for name, value in fields.items() if value is None] or None
 
 
-@collector.paused()
 def to_frame(table: RowTable) -> Framed:
     """One row for each call that has been tried."""
     rows = [row for row in table.rows if row.call is not None]

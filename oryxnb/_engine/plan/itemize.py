@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from oryxnb._core import collector
 from oryxnb._engine.plan import billing, notices, prompts, reasons
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.plan.estimate import (
@@ -245,7 +244,6 @@ def _with_edits(state: SweepState, reader: Reader, kind: str, line: Line, identi
     return replace(line, edits=prompts.edits(state, reader, kind, line.name, identity))
 
 
-@collector.paused()
 def draw_up(state: SweepState, baseline: str | None) -> Bill:
     """The bill for everything that the state lacks."""
     spec = state.spec

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from oryxnb._core import collector
 from oryxnb._core.run_info import SequentialTest
 from oryxnb._engine.plan import given_outputs, renames, report_evaluators
 from oryxnb._engine.plan.billing import Billings
@@ -45,7 +44,6 @@ class SweepState:
         cut_short: For some code, what each of its calls had come to when the limit of this state's run ended it.
     """
 
-    @collector.paused()
     def __init__(
         self,
         spec: Spec,

@@ -9,7 +9,6 @@ from itertools import groupby
 from time import monotonic
 from typing import Literal
 
-from oryxnb._core import collector
 from oryxnb._core.errors import StoreError
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture import tracing
@@ -121,7 +120,7 @@ class Run:
         """Do the work on the current loop. Whatever ends it, all that has returned is stored."""
         work = asyncio.ensure_future(self._all())
         try:
-            with tracing.instrumented(self._dispatcher.budget), collector.only_new_objects():
+            with tracing.instrumented(self._dispatcher.budget):
                 while not (work.done() or self._abandoned):
                     await asyncio.wait([work], timeout=POLL_S)
                     self.recorder.store.release_committed()
