@@ -17,7 +17,7 @@ from oryxnb._core.errors import ArgumentError
 from oryxnb._render import charts, metric_card, wording
 from oryxnb._render.jinja import sendable, styled
 from oryxnb._render.svg import chart_html
-from oryxnb._results.base import ResultBase, basis_of
+from oryxnb._results.base import HasBasis, basis_of
 
 PLANNED_CASES = 100
 
@@ -145,7 +145,7 @@ class Metric(MetricSpec, Displayable):
             >>> Metric("accuracy", "ok").on(result)
             accuracy: a 50.0% (9.5% to 90.5%).
         """
-        if not isinstance(result, ResultBase):
+        if not isinstance(result, HasBasis):
             raise ArgumentError(f"on() takes an EvalResult, not {type(result).__name__}.")
         data = basis_of(result).data
         return MetricView(Measure(data, self))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core.errors import OryxError
-from oryxnb._results.base import ResultBase, basis_of
+from oryxnb._results.base import HasBasis, basis_of
 from oryxnb._store import records, runs
 
 
@@ -16,7 +16,7 @@ class StoredRuns:
         load_run: Opens a run by its id and store. It is passed in because the runs that it opens have one of these.
     """
 
-    def __init__(self, store: Path, sweep: str | None, load_run: Callable[[str, Path], ResultBase]) -> None:
+    def __init__(self, store: Path, sweep: str | None, load_run: Callable[[str, Path], HasBasis]) -> None:
         self._store, self._sweep, self._load_run = store, sweep, load_run
         self._opened: dict[str, ResultData] = {}
 

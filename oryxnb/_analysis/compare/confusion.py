@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from oryxnb._analysis.metrics.class_codes import NO_CLASS, ClassCodes
 from oryxnb._analysis.metrics.classes import OfClasses, names_no_class
@@ -15,6 +16,7 @@ from oryxnb._analysis.metrics.reading import Reader, Source, evaluate
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError
+from oryxnb._core.typed_columns import column
 from oryxnb._stats.intervals import Codes, Mask
 
 MOST_CLASSES = 50
@@ -98,6 +100,18 @@ class Confusion:
             for each in groups
         ]
         yield from sorted(found, key=lambda cell: (cell.arm, self._place(cell.actual), self._place(cell.predicted)))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each cell, with the classes as the result's frame has them."""
+        cells = list(self.cells())
+        return pd.DataFrame(
+            {
+                "arm": column([self.data.arms[cell.arm] for cell in cells]),
+                "actual": column([self.values[cell.actual] for cell in cells]),
+                "predicted": column([None if c.predicted == NO_CLASS else self.values[c.predicted] for c in cells]),
+                "count": pd.Series([len(cell.rows) for cell in cells], dtype="int64"),
+            }
+        )
 
 
 def matrices(data: ResultData) -> dict[str, Confusion]:
