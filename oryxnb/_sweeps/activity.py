@@ -73,9 +73,9 @@ class Ending:
     rows: tuple[Any, ...] = ()
     cases: tuple[str, ...] | None = None
 
-    def told_in(self, result: EvalResult) -> EvalResult | None:
+    def told_in(self, result: object) -> EvalResult | None:
         """A result that was read from the store, with this run's spending and its stop. None if its rows differ."""
-        if self.facts is None or _rows_of(result) != self.rows:
+        if self.facts is None or not isinstance(result, EvalResult) or _rows_of(result) != self.rows:
             return None
         told = {name: getattr(self.facts, name) for name in _OF_THE_RUN}
         return result_on(basis_of(result).with_facts(**told))

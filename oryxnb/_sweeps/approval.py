@@ -17,7 +17,7 @@ from oryxnb._sweeps.activity import board_of
 from oryxnb._sweeps.foreground import wait_for
 from oryxnb._sweeps.panel_state import PanelState, used_up
 from oryxnb._sweeps.plan import Plan, approving
-from oryxnb._sweeps.session import Job, Session
+from oryxnb._sweeps.session import Job
 
 
 def check_confirm(confirm: object) -> None:
@@ -66,8 +66,8 @@ def jobs(
     check_confirm(confirm)
     session, clicked = panel.session, board_of(panel.session.spec).take_proof()
     proof, before = clicked if clicked and confirm is not False else Proof(), None
-    if verify and confirm is not False and isinstance(session, Session) and not (redo and redo.calls):
-        yield (job := session.verify())
+    if verify and confirm is not False and not (redo and redo.calls) and (job := session.verify()):
+        yield job
         # What a click has just made still stands where it cannot be checked.
         before, verify, proof = job.run, None, replace(job.run.state.freshness.proof, since=proof.since)
         if job.run.stopped and job.run.stopped[0] == "interrupted":

@@ -1,14 +1,16 @@
-"""`Sweep.probe_judge`: a session whose work is to judge the same outputs again and again."""
+"""`Sweep.probe_judge`: judges the same outputs again and again."""
 
 import dataclasses
 import math
+from collections.abc import Iterable
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from oryxnb._analysis.labels.noise_figures import Accounting, Figure, Noise, figures
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._core.column_names import OUTPUT_TOKENS
 from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.run_info import Subset
 from oryxnb._engine.plan import noise_probe, order
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.plan.bill import limit_for
@@ -23,7 +25,8 @@ from oryxnb._render.probe import probe_conclusion, probe_html, probe_text
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 from oryxnb._sweeps.plan import Plan
-from oryxnb._sweeps.session import Job, Session
+from oryxnb._sweeps.session import Indexed, Job, trial_job
+from oryxnb._sweeps.workload import Workload
 
 _FEW_OUTPUTS = 5
 
@@ -78,23 +81,38 @@ def _is_unparseable(failed: ScoreRecord) -> bool:
 
 
 class Probe:
-    """Stands where a `Session` does, so that a probe has the same bill, confirmation and panel as a run."""
+    """A `Workload` of repeated judgements, so that a probe has the same bill, confirmation and panel as a run."""
 
-    def __init__(self, session: Session, metric: MetricSpec | str | None, outputs: int, repeats: int) -> None:
+    purposes: ClassVar[tuple[str, ...]] = ("probe",)
+
+    def __init__(self, session: Workload[object], metric: MetricSpec | str | None, outputs: int, repeats: int) -> None:
         for name, value in (("outputs", outputs), ("repeats", repeats)):
             if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= 10_000:
                 raise ArgumentError(f"{name}= must be a whole number from 1 to 10,000, not {value!r}.")
         column = metric.column if isinstance(metric, MetricSpec) else metric
         if not isinstance(column, str | None):
             raise SetupError("probe_judge needs a Metric that names its column, or the name of the judge's column.")
-        self.spec, self.settings, self.outdated = session.spec, session.settings, session.outdated
+        self.spec, self.settings = session.spec, session.settings
         self._session, self._column, self._outputs, self._repeats = session, column, outputs, repeats
 
-    def state(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> SweepState:
-        return self.within(self._session.state(verify=False))
+    def narrowed(
+        self, limit: int | None = None, only: Iterable[object] | None = None, picked: Subset | None = None
+    ) -> Self:
+        """A probe samples its own outputs, so it has no parts."""
+        return self
 
-    def within(self, whole: SweepState) -> SweepState:
+    def indexed(self) -> Indexed | None:
+        return None
+
+    def verify(self) -> Job | None:
+        return None
+
+    def outdated(self) -> str | None:
+        return self._session.outdated()
+
+    def state(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> SweepState:
         """The probe's own state, out of the sweep's."""
+        whole = self._session.state(verify=False)
         wanted = [m.column for m in self.settings.deciding if isinstance(m.column, str)]
         if self._column is None:
             billed = {scorer.slot.name for scorer in whole.scorers.values() if scorer.billed}
@@ -132,7 +150,7 @@ class Probe:
         if not (rows := order.due(state, approval)):
             return None
         run = Run(state, rows, approval, purpose="probe")
-        return Job(run=run, outcome=lambda: self.conclude(state, run))
+        return Job(run=run, outcome=lambda: self.result(state, run))
 
     def check(self, state: SweepState) -> Job:
         """Judge one output once, which also shows the price."""
@@ -140,12 +158,12 @@ class Probe:
         place = next((place for place in range(len(row.uses)) if row.owed(place)), 0)
         once = dataclasses.replace(row, uses=(row.uses[place],), scores=[row.scores[place]])
         approval = Approval(billed=True, limit=limit_for(self.plan(state).evaluators[0].price))
-        return self._session.trial(Run(state, [once], approval, purpose="probe"), once)
+        return trial_job(Run(state, [once], approval, purpose="probe"), once)
 
-    def result(self, state: SweepState) -> JudgeProbe:
-        return self.conclude(state, None)
+    def finished_result(self, state: SweepState, *, make_current: bool) -> JudgeProbe:
+        return self.result(state)
 
-    def conclude(self, state: SweepState, run: Run | None) -> JudgeProbe:
+    def result(self, state: SweepState, run: Run | None = None) -> JudgeProbe:
         judge = state.rows[0].uses[0].name
         observations = [noise_probe.observed(judge, row.scores) for row in state.rows]
         names = [name for output in observations for judgement in output for name in judgement]

@@ -18,12 +18,14 @@ from oryxnb._results.result import EvalResult
 from oryxnb._store import keys
 from oryxnb._sweeps.activity import Activity, Ending, Message, board_of, guard
 from oryxnb._sweeps.foreground import in_background
-from oryxnb._sweeps.history import identified
 from oryxnb._sweeps.judge_probe import JudgeProbe, Probe
 from oryxnb._sweeps.panel_history import PanelHistory
 from oryxnb._sweeps.plan import CallCheck, Plan, approving
-from oryxnb._sweeps.session import Job, Session
+from oryxnb._sweeps.session import Job
 from oryxnb._sweeps.verification import Verification
+from oryxnb._sweeps.workload import Workload
+
+AnyWorkload = Workload[EvalResult | JudgeProbe]
 
 FIRST_LOOK = 20
 _BILL_CHANGED = "The bill has changed since it was drawn, so nothing was spent. This is the new one."
@@ -61,7 +63,7 @@ class PanelState(Displayable):
         on_change: Called, from any thread, whenever there is something new to draw.
     """
 
-    def __init__(self, session: Session | Probe, redo: Redo | None = None, whole: Session | None = None) -> None:
+    def __init__(self, session: AnyWorkload, redo: Redo | None = None, whole: AnyWorkload | None = None) -> None:
         self.session, self._redo, self._whole = session, redo, whole
         self.plan: Plan | None = None
         self.blocked: str | None = None
@@ -80,9 +82,8 @@ class PanelState(Displayable):
         self._proof: Proof | None = None
         self._verify: bool | None = None
 
-    def of_part(self, part: Session) -> "PanelState":
+    def of_part(self, part: AnyWorkload) -> "PanelState":
         """The panel of some of this sweep's cases."""
-        assert isinstance(self.session, Session)
         return self if part is self.session else PanelState(part, whole=self.session)
 
     def asking(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> "PanelState":
@@ -120,7 +121,7 @@ class PanelState(Displayable):
     @property
     def can_verify(self) -> bool:
         """Whether there are recorded replies to run the code on."""
-        if self.plan is None or self._redo or isinstance(self.session, Probe):
+        if self.plan is None or self._redo or "verify" not in self.session.purposes:
             return False
         if self.plan.to_check or self.plan.at_most:
             return True
@@ -152,11 +153,9 @@ class PanelState(Displayable):
 
     def look_first(self) -> None:
         """Run the first cases of the seeded order. They are a part of the bill that is drawn."""
-        assert isinstance(self.session, Session)
-        whole = self.session
 
         def prepare(_: SweepState) -> Job | None:
-            part = whole.narrowed(limit=FIRST_LOOK)
+            part = self.session.narrowed(limit=FIRST_LOOK)
             state = part.state(None, self._verify, self._proof)
             if (job := part.run(state, approving(part.plan(state)))) is None:
                 self._take(part.result(state))
@@ -169,9 +168,7 @@ class PanelState(Displayable):
 
     def check_for_changes(self) -> None:
         """Run the code on its recorded replies, for what is stored and what is due. That spends nothing."""
-        assert isinstance(self.session, Session)
-        session = self.session
-        self._start(lambda _: session.verify(), spends=False)
+        self._start(lambda _: self.session.verify(), spends=False)
 
     def stop(self) -> None:
         """The first time, calls in flight finish and are stored. The second time, they are abandoned."""
@@ -194,7 +191,6 @@ class PanelState(Displayable):
     def offer_probe(self) -> None:
         """Draw up the bill for a noise probe. That spends nothing."""
         with self._reporting():
-            assert isinstance(self.session, Session)
             self.probe = PanelState(Probe(self.session, None, outputs=10, repeats=5)).opened()
 
     def follow(self) -> None:
@@ -226,7 +222,7 @@ class PanelState(Displayable):
                 self.activity = self._under_way()
 
     def _is_mine(self, purpose: str) -> bool:
-        return (purpose == "probe") == isinstance(self.session, Probe)
+        return purpose in self.session.purposes
 
     def _under_way(self) -> Activity | None:
         return next((each for each in self._board.running if self._is_mine(each.job.run.purpose)), None)
@@ -253,7 +249,7 @@ class PanelState(Displayable):
                 if uses_redo and self._redo:
                     _used_up.add(_redo_key(state, self._redo))
                 self.extra = self.probe = None
-                if isinstance(self.session, Session):
+                if job.run.purpose != "probe":
                     self._board.proof = job.run.state.freshness.proof
                 self._started, self.activity = job, in_background(job)
 
@@ -295,7 +291,7 @@ class PanelState(Displayable):
         """
         self._take(None)
         at_rest = not (ending or self._redo)
-        if at_rest and isinstance(self.session, Session) and (indexed := self.session.indexed()):
+        if at_rest and (indexed := self.session.indexed()):
             self.plan, self.blocked = indexed.plan, self.session.outdated()
             self._take(indexed.result())
             return
@@ -305,21 +301,14 @@ class PanelState(Displayable):
             self.message = ending.message
             self._take(told, ending)
         elif not self.plan.has_untried:
-            self._take(self._stored(state, make_current=make_current and not self.blocked))
-        elif isinstance(self.session, Session) and not self._redo and (state.freshness.doubts or state.freshness.due):
+            self._take(self.session.finished_result(state, make_current=make_current and not self.blocked))
+        elif not self._redo and (state.freshness.doubts or state.freshness.due):
             as_it_is = self.session.state(None, False, self._proof)
             if not self.session.plan(as_it_is).has_untried:
-                self._take(identified(as_it_is, self.session.result(as_it_is)))
-
-    def _stored(self, state: SweepState, *, make_current: bool) -> EvalResult | JudgeProbe:
-        if isinstance(self.session, Probe):
-            return self.session.result(state)
-        if make_current:
-            return self.session.conclude(state)
-        return identified(state, self.session.result(state))
+                self._take(self.session.finished_result(as_it_is, make_current=False))
 
     def _as_left_by(self, ending: Ending, state: SweepState) -> EvalResult | None:
-        if ending.facts is None or not isinstance(self.session, Session):
+        if ending.facts is None:
             return None
         if ending.cases is None:
             return ending.told_in(self.session.result(state))

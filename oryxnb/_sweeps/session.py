@@ -7,7 +7,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -73,12 +73,19 @@ class Indexed:
     result: Callable[[], EvalResult | None]
 
 
+def trial_job(run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
+    """A one-row run as a job that comes to a `CallCheck`."""
+    return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight)
+
+
 def _reader_of(listing: Listing) -> Callable[[], Listing] | None:
     return (lambda: listing) if listing else None
 
 
 class Session:
-    """Everything that a sweep can do, with no questions asked and nothing shown."""
+    """Everything that a sweep can do, with no questions asked and nothing shown. It is a `Workload`."""
+
+    purposes: ClassVar[tuple[str, ...]] = ("run", "verify", "check")
 
     def __init__(self, spec: Spec, settings: Settings, *, labels: Any, stop_early: bool) -> None:
         self.spec, self._labels = spec, labels
@@ -118,6 +125,9 @@ class Session:
 
     def result(self, state: SweepState, run: Run | None = None) -> EvalResult:
         return self.result_of(*frame_and_facts(state, run), _reader_of(replay.listing(state)))
+
+    def finished_result(self, state: SweepState, *, make_current: bool) -> EvalResult:
+        return self.conclude(state) if make_current else history.identified(state, self.result(state))
 
     def stored(self) -> EvalResult:
         """The result of what is stored, whether or not that is proven current."""
@@ -250,10 +260,6 @@ class Session:
         known = [line.price for line in (bill.arms[row.arm], *bill.evaluators) if line.billed]
         approval = Approval(billed=True, limit=limit_for(None if None in known else sum(filter(None, known))))
         run = Run(state, [row] if is_due else [], approval, purpose="check")
-        job = self.trial(run, row, state.arms[row.arm].target.preflight)
+        job = trial_job(run, row, state.arms[row.arm].target.preflight)
         job.afterwards = lambda: self._remember(prompts.notes(state, finished=False))
         return job
-
-    def trial(self, run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
-        """A one-row run as a job that comes to a `CallCheck`."""
-        return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight)

@@ -361,7 +361,7 @@ class Sweep(Displayable):
         """
         probe = Probe(self._session, metric, outputs, repeats)
         for work in approval.jobs(PanelState(probe), confirm):
-            measured: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.conclude(work, None)
+            measured: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.result(work)
         return measured
 
     def _part(self, limit: int | None, only: Any) -> Session:
