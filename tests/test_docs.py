@@ -57,3 +57,23 @@ def test_the_reference_has_every_public_name_and_every_option():
     reference, sweeps = ((CHECKOUT / "docs" / name).read_text("utf-8") for name in ("api.md", "sweeps.md"))
     assert [name for name in ev.__all__ if not re.search(rf"\b{name}\b", reference)] == []
     assert [name for name in inspect.signature(ev.Sweep).parameters if f"`{name}" not in sweeps.replace("**", "")] == []
+
+
+@pytest.mark.parametrize(
+    ("error", "bases"),
+    [
+        (ev.SetupError, [ValueError]),
+        (ev.ArgumentError, [ev.SetupError, TypeError]),
+        (ev.ColumnError, [ev.SetupError, KeyError]),
+        (ev.CaseFileError, [ev.SetupError]),
+        (ev.BaselineError, [ev.SetupError]),
+        (ev.VariantError, [ev.SetupError]),
+        (ev.ConfirmationNeeded, [RuntimeError]),
+        (ev.Declined, [RuntimeError]),
+        (ev.EvalFailureRateError, [RuntimeError]),
+        (ev.StoreError, [OSError]),
+        (ev.GateError, [AssertionError]),
+    ],
+)
+def test_an_error_derives_from_what_the_reference_says(error, bases):
+    assert {ev.OryxError, *bases} <= set(error.__mro__)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic_evals import Case, Dataset
 
 from oryxnb import checks as c
-from oryxnb._analysis.verdict.check_failures import check_failures
+from oryxnb._analysis.verdict.check_failures import failed_checks
 from oryxnb.checks._reason import parse, write
 from tests.checks.test_evaluate import polite
 
@@ -41,6 +41,22 @@ def test_checks_are_assertions_in_a_plain_dataset_whatever_their_severity():
     assert case.assertions["regex.b"].reason == (
         "1 failure:\n- policy_violation at b: 'y' does not match the pattern. Make it match x"
     )
+
+
+def test_a_checks_column_is_named_for_its_kind_and_its_field():
+    by_column = {
+        "schema": c.schema(int),
+        "required_fields": c.required_fields("a"),
+        "no_extra_fields": c.no_extra_fields("a"),
+        "enum": c.enum(["x"]),
+        "enum.a": c.enum("a", ["x"]),
+        "field_type.a": c.field_type("a", str),
+        "json": c.json(),
+        "non_empty.a": c.non_empty("a"),
+        "in_range.a": c.in_range("a", 0, 1),
+        "one_of_tools": c.one_of_tools(["search"]),
+    }
+    assert list(scored({"a": "x"}, *by_column.values()).assertions) == list(by_column)
 
 
 def test_a_check_that_raises_leaves_the_case_unscored():
@@ -122,10 +138,9 @@ def test_failures_are_counted_by_arm_check_code_and_path():
             "output_reason": one,
         }
     )
-    assert check_failures(df).to_numpy().tolist() == [
-        ["v2", "schema", "missing_field", "a", 3, ["c1", "c2"]],
-        ["v2", "schema", "invalid_type", "b", 1, ["c1"]],
-        ["prod", "schema", "missing_field", "a", 1, ["c1"]],
+    assert list(failed_checks(df).items()) == [
+        (("v2", "schema", "missing_field", "a"), [0, 1, 2]),
+        (("v2", "schema", "invalid_type", "b"), [0]),
+        (("prod", "schema", "missing_field", "a"), [3]),
     ]
-    empty = check_failures(df[["arm", "case_name"]])
-    assert (len(empty), list(empty)) == (0, ["arm", "check", "code", "path", "count", "cases"])
+    assert failed_checks(df[["arm", "case_name"]]) == {}

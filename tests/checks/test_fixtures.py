@@ -11,6 +11,7 @@ from tests.support.data import CHECKOUT
 
 RELEASED = CHECKOUT / "tests/fixtures/checks_v1"
 EMPTY = {"name": "empty", "output": "", "checks": [{"type": "nonEmpty"}]}
+SEARCH = {"name": "search", "args": {"q": 1}}
 
 
 def test_the_released_format_runs_with_every_type():
@@ -36,6 +37,25 @@ def test_the_released_format_runs_with_every_type():
 def test_a_fixture_passes_when_its_outcome_is_the_expected_one(expected, mismatches):
     result = c.run_fixture(EMPTY | {"expected": expected})
     assert (result.passed, result.mismatches) == (not mismatches, mismatches)
+
+
+@pytest.mark.parametrize(
+    ("spec", "output", "code"),
+    [
+        ({"type": "requiredFields", "fields": ["a"]}, {}, "missing_field"),
+        ({"type": "noExtraFields", "allowedFields": ["a"]}, {"b": 1}, "schema_violation"),
+        ({"type": "enum", "values": ["a"]}, "b", "invalid_enum"),
+        ({"type": "fieldType", "expectedType": "string"}, 1, "invalid_type"),
+        ({"type": "toolCall", "name": "search", "argTypes": {"q": "string"}}, SEARCH, "invalid_type"),
+        ({"type": "toolCallOneOf", "tools": ["other"]}, SEARCH, "tool_call_mismatch"),
+        ({"type": "json"}, "{", "invalid_json"),
+        ({"type": "nonEmpty"}, "", "missing_field"),
+        ({"type": "regex", "pattern": "a", "flags": "i"}, "b", "policy_violation"),
+        ({"type": "range", "field": "n", "min": 0, "max": 1}, {"n": 2}, "policy_violation"),
+    ],
+)
+def test_each_type_of_spec_builds_its_check(spec, output, code):
+    assert c.evaluate(output, c.build_checks([spec])).failures[0].code == code
 
 
 def test_a_folder_is_searched_in_order_without_its_hidden_copies():

@@ -173,6 +173,8 @@ def test_a_process_exits_with_its_code_and_is_readable_on_a_windows_code_page(fl
         (["--yes", "--gate", "--style", "same"], 2, "needs the baseline"),
         (["--yes", "--report", "out.pdf"], 2, ".md or .html"),
         (["--stile", "x"], 2, "--style"),
+        (["-y", "--arm", "absent"], 2, "There is no arm 'absent'"),
+        (["--check", "--dry-run"], 2, "Choose one of"),
     ],
 )
 def test_exit_codes(flags, code, told):
@@ -188,6 +190,25 @@ def test_formats_and_files():
     assert "<svg" in Path("report.html").read_text()
     assert run(*WORSE, "--format", "markdown").stdout.startswith("**`worse` is worse than `prod`")
     assert [run(*WORSE, flag).exit_code for flag in ("--rescore", "--reset")] == [0, 3]
+
+
+def test_a_dry_run_prints_the_bill_that_the_flags_shape():
+    def bill(flags):
+        return json.loads(run(*flags.split(), "--dry-run", "--format", "json").stdout)
+
+    run("--yes")
+    due = {"": 0, "--reset": 40, "--repeats 3": 80, "--reset --arm prod": 20, " ".join(WORSE): 20, "--rescore": 0}
+    assert {flags: bill(flags)["new_calls"] for flags in due} == due
+    assert [(line["name"], line["stored"], line["new"]) for line in bill(" ".join(WORSE))["arms"]] == [
+        ("prod", 20, 0),
+        ("worse", 0, 20),
+    ]
+    assert bill("--rescore")["evaluators"][0]["new"] > 0
+
+
+def test_a_report_and_a_side_by_side_with_no_path_go_under_results():
+    run("--yes", "--report", "--side-by-side")
+    assert [len(list(Path("evals/results").glob(f"*-double{end}"))) for end in (".md", "-side-by-side.md")] == [1, 1]
 
 
 def test_an_export_never_replaces_the_case_file():
@@ -210,7 +231,10 @@ def test_a_probe_is_held_to_its_thresholds():
     Path("evals/doubling.py").write_text(noisy, "utf-8")
     run("--yes")
     assert run("--probe-judge").exit_code == 3
-    assert [run("--probe-judge", "--yes", "--max-flip-rate", limit).exit_code for limit in ("0.1", "1")] == [1, 0]
+    codes = {"--min-consistency 0.9": 1, "--max-noise 0.01": 1, "--max-flip-rate 0.1": 1, "--max-flip-rate 1": 0}
+    assert {limit: run("--probe-judge", "--yes", *limit.split()).exit_code for limit in codes} == codes
+    probed = run("--probe-judge", "--yes", "--probe-outputs", "3", "--probe-repeats", "4", "--format", "json")
+    assert json.loads(probed.stdout)["accounting"]["calls"] == 12
 
 
 @pytest.mark.parametrize(
@@ -227,6 +251,15 @@ def test_a_file_with_no_single_eval_is_an_input_error(source, told):
     assert (done.exit_code, told in done.output) == (2, True)
 
 
+def test_a_name_after_the_file_chooses_a_sweep_or_a_task():
+    task = "class Echo(ev.TaskEval):\n    dataset = ['a']\n    def case(self, inputs):\n        return inputs"
+    Path("evals/doubling.py").write_text(EVAL + task, "utf-8")
+    for name, calls in (("sweep", 40), ("Echo", 1)):
+        done = CliRunner().invoke(app, ["run", f"evals/doubling.py:{name}", "--dry-run", "--format", "json"])
+        assert json.loads(done.stdout)["new_calls"] == calls
+    assert CliRunner().invoke(app, ["run", "evals/absent.py"]).exit_code == 2
+
+
 def test_a_relative_path_that_could_differ_gets_a_warning():
     Path("evals/cases.csv").write_text("n\n1\n")
     Path("evals/doubling.py").write_text("import oryxnb as ev\nsweep = ev.Sweep(str, cases='cases.csv')")
@@ -241,7 +274,7 @@ def test_the_store_command_lists_and_prunes_only_on_request():
     run("--yes")
     ev.sweep(str, cases=numbers(2), confirm=False)
     assert [line.split()[:3] for line in store().stdout.splitlines()[2:]] == [["double", "2", "60"], ["str", "1", "2"]]
-    assert store("--prune", "double").exit_code == 3
+    assert (store("--prune", "double").exit_code, store("--prune", "absent", "--yes").exit_code) == (3, 2)
     assert "Removed 60 calls of double" in store("--prune", "double", "--yes").stdout
     assert ev.history()["name"].tolist() == ["str"]
     assert ev.Sweep(str, cases=numbers(2)).plan().new_calls == 0

@@ -48,6 +48,16 @@ def test_each_kind_of_parameter_is_a_typed_and_repeatable_flag(monkeypatch, proj
     assert left.value.code == 2
 
 
+def test_a_check_fails_if_its_preflight_raises(monkeypatch, project):
+    class Unready(Everything):
+        def preflight(self):
+            raise RuntimeError("no service")
+
+    monkeypatch.setenv("ORYXNB_STORE", str(project / "store"))
+    checked = CliRunner().invoke(ev.build_app(Unready), ["--check"])
+    assert (checked.exit_code, "no service" in checked.stdout) == (1, True)
+
+
 def test_the_class_form_bills_as_the_function_form_does():
     versions, checked = {"code": 1, "scorer": 1}, []
 

@@ -97,6 +97,16 @@ def test_the_frame_has_the_documented_columns():
     assert df["typed"].dtype == "boolean"
 
 
+def test_metadata_keeps_its_name_where_a_calls_own_column_has_the_same():
+    metadata = [{"truncated": n < 9, "earlier_errors": n} for n in range(12)]
+    cases = [Case(name=f"c{n}", inputs=n, expected_output=2 * n, metadata=metadata[n]) for n in range(12)]
+    result = ev.sweep(times, cases=cases, evaluators=[correct], metric=ACCURACY, factor=[2, 3], confirm=False)
+    assert result.df[["truncated", "earlier_errors"]].to_dict("records") == metadata * 2
+    assert result.df["call_earlier_errors"].tolist() == [0] * 24
+    assert (result.verdict().winner, result.verdict().gate().code) == ("2", 0)
+    assert "truncated" not in kinds(result)
+
+
 @pytest.mark.parametrize(
     ("options", "arms"),
     [
@@ -297,6 +307,10 @@ def test_a_dataset_brings_its_own_per_case_and_report_evaluators():
     assert "analysis" in kinds(ev.Sweep(str.upper, dataset=dataset, evaluators=[correct]).result)
 
 
+def test_each_arm_may_have_its_own_price():
+    assert ev.Sweep(times, cases=numbers(3), factor=[2, 3], cost_per_call={"2": 1, "3": 2}).plan().cost == 9
+
+
 def test_a_check_makes_one_call_and_the_bill_drops_by_one():
     sweep = ev.Sweep(times, cases=numbers(4)[1:], evaluators=[correct], factor=[2, 3])
     checked = sweep.check(arm="3")
@@ -449,6 +463,7 @@ def test_reset_and_rescore_write_a_new_generation_and_the_old_run_still_opens():
 
     sweep = ev.Sweep(lambda n: next(counter), cases=numbers(2), evaluators=[noted], concurrency=1, ignore=["counter"])
     first = sweep.run(confirm=False)
+    assert (sweep.plan(reset=True).new_calls, sweep.plan(rescore=True).new_calls) == (2, 0)
     assert (sweep.run(rescore=True).new_calls, sorted(scored)) == (0, [0, 0, 1, 1])
     with pytest.raises(ev.ConfirmationNeeded):
         sweep.run(reset=True)

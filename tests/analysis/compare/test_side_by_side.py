@@ -108,6 +108,12 @@ def test_a_template_is_a_string_or_a_path_and_markdown_can_be_written():
             str(mixed().side_by_side(template=bad))
 
 
+def test_a_template_has_the_baseline_and_raw_outputs():
+    df = frame("output", before=["*a*"], after=["*b*"])
+    template = "{{ baseline }}={{ cases[0].arms[0].outputs[0].output | raw }}"
+    assert str(ev.EvalResult(df, baseline="before").side_by_side(template=template)) == "before=*a*"
+
+
 def test_combined_results_of_several_arms_compare_each_arm_with_its_earlier_self():
     before = ev.EvalResult(frame(weak=[False] * 30, strong=[True] * 30), metric=ACCURACY, baseline="weak")
     after = ev.EvalResult(frame(weak=[False] * 30, strong=[False] * 30), metric=ACCURACY, baseline="weak")

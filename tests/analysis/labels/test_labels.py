@@ -255,6 +255,13 @@ def test_a_label_on_an_output_that_three_arms_share_counts_once_in_the_alignment
         ev.judge_alignment(result.df, "polite", "polite_human")
 
 
+def test_the_frame_says_which_labels_are_in_the_random_sample():
+    result = run()
+    label(result.annotate(), 5)
+    assert result.df["polite_human_sampled"].sum() == 5
+    assert result.df["polite_human"].notna().tolist() == result.df["polite_human_sampled"].tolist()
+
+
 def test_a_persons_latest_answer_on_a_sampled_output_counts():
     result = run()
     label(result.annotate(), 60)
