@@ -158,8 +158,6 @@ class Sweep(Displayable):
             cluster=cluster,
             preferences=[each.name for each in preferences],
         )
-        if isinstance(dataset, str | os.PathLike) and cases is None:
-            cases, dataset = dataset, None
         loaded = arguments.cases_of(cases, dataset)
         if cluster is None:
             settings = dataclasses.replace(settings, shared_column=arguments.shared_column(loaded))

@@ -141,6 +141,7 @@ def test_long_values_give_short_and_distinct_arm_names():
         ({"evaluators": [EqualsExpected]}, ev.ArgumentError, "Pass an instance"),
         ({"evaluators": [lambda output, expected: True]}, ev.ArgumentError, "must take one argument, ctx"),
         ({"evaluators": [correct], "metric": ev.Metric("correct", "accuracy")}, ev.ColumnError, "label comes first"),
+        ({"cases": None, "dataset": "cases.csv"}, ev.ArgumentError, "Pass this str as cases="),
         ({"repeats": 0}, ev.ArgumentError, "repeats="),
         ({"max_cost": -1}, ev.ArgumentError, "max_cost="),
         ({"cost_per_call": {"nobody": 1}}, ev.SetupError, "the arms are"),
