@@ -66,7 +66,7 @@ def totals(groups: Codes, size: int, weights: Floats | Mask | None = None) -> Fl
 
 
 @np.errstate(invalid="ignore")
-def moments(values: Floats, groups: Codes, size: int, repeats: Floats | None = None) -> Moments:
+def moments(values: Floats, groups: Codes, size: int) -> Moments:
     """Summarise one value per case, by group."""
     n = totals(groups, size)
     mean = totals(groups, size, values) / n
@@ -74,7 +74,7 @@ def moments(values: Floats, groups: Codes, size: int, repeats: Floats | None = N
         n=n,
         mean=mean,
         squares=totals(groups, size, (values - mean[groups]) ** 2),
-        inverse_repeats=n if repeats is None else totals(groups, size, 1 / repeats),
+        inverse_repeats=n,
     )
 
 
@@ -125,9 +125,9 @@ def effective_size(cases: Moments) -> Floats:
     return np.clip(n * (n * p * (1 - p) + 0.5) / (cases.squares + 0.5), n, n**2 / cases.inverse_repeats)
 
 
-def rate_intervals(cases: Moments, confidence: float = CONFIDENCE) -> Intervals:
+def rate_intervals(cases: Moments) -> Intervals:
     """Agresti-Coull on the effective sample size."""
-    low, high = agresti_coull(cases.mean, effective_size(cases), z_for(confidence))
+    low, high = agresti_coull(cases.mean, effective_size(cases), z_for(CONFIDENCE))
     return Intervals(low, high, np.full_like(low, np.nan))
 
 

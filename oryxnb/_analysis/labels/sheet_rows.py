@@ -46,7 +46,7 @@ def value_of(question: Question, text: str) -> float | None:
     return None if text.lower() == SKIP else question.answers.typed(text)
 
 
-def _refuse_contradictions(sheet: SheetRows, question: Question, answers: list[Answer]) -> None:
+def _refuse_contradictions(sheet: SheetRows, answers: list[Answer]) -> None:
     first: dict[tuple[object, str], Answer] = {}
     for answer in answers:
         if answer.value is None:
@@ -76,7 +76,7 @@ def _refuse_replacing(sheet: SheetRows, question: Question, unsigned: list[Answe
 
 def new_labels(sheet: SheetRows, question: Question, answers: list[Answer], annotator: str | None) -> list[Label]:
     """The labels that the file lacks, or an error that lists everything wrong with the sheet."""
-    _refuse_contradictions(sheet, question, answers)
+    _refuse_contradictions(sheet, answers)
     sheet.problems.raise_any()
 
     def place(label: Label) -> tuple[object, ...]:
