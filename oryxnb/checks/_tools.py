@@ -7,32 +7,15 @@ from typing import Any
 from pydantic_evals.evaluators import EvaluatorContext, EvaluatorOutput
 
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
+from oryxnb._gateway.providers.messages import tool_calls_in
 from oryxnb.checks._check import Check, Findings, Rule, aimed
 from oryxnb.checks._fields import absent, extras
 from oryxnb.checks._paths import Unreadable, fields_of, join, lookup, names_of, parse_json, show, wrong_type
 from oryxnb.checks._results import Failure
 from oryxnb.checks._types import Types, describe, has_type, types_of
 
-# Where a reply, a message or OpenAI's nested form keeps its calls.
-_HOLDERS = ("tool_calls", "function", "function_call", "parts", "choices", "message", "content", "output")
-_ARGUMENTS = ("args", "arguments", "input")
 # The attribute under which a sweep gives a check the tool calls that it recorded.
 RECORDED = "oryxnb.tool_calls"
-
-
-def _calls(value: Any) -> Iterator[tuple[str, Any]]:
-    """The name and raw arguments of each call in `value`."""
-    if (fields := fields_of(value)) is None:
-        for item in value if isinstance(value, list | tuple) else ():
-            yield from _calls(item)
-        return
-    name = fields.get("tool_name", fields.get("name"))
-    is_result = fields.get("role") or not str(fields.get("part_kind", "tool-call")).endswith("tool-call")
-    if isinstance(name, str) and not is_result:
-        yield name, next((fields[key] for key in _ARGUMENTS if key in fields), None)
-    else:
-        for key in _HOLDERS:
-            yield from _calls(fields.get(key))
 
 
 def _traced(ctx: EvaluatorContext[Any, Any, Any]) -> list[tuple[str, Any]]:
@@ -105,7 +88,7 @@ class ToolCall(Rule):
 
     def _in_output(self, value: Any) -> list[tuple[str, Any]]:
         try:
-            return list(_calls(self._object(value)))
+            return list(tool_calls_in(self._object(value), fields_of))
         except Unreadable:
             return []  # The model answered in prose.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oryxnb._analysis.compare.diffs import leaves
+from oryxnb._gateway.providers import messages
 
 # SVG is left out, because it can hold scripts and links.
 _SIGNATURES = {
@@ -57,18 +58,11 @@ def _part(part: Any) -> list[Any]:
 
 
 def _turn(message: dict[str, Any]) -> Turn:
-    rest = {key: item for key, item in message.items() if key != "role" and item is not None}
-    content = rest.pop("content") if "content" in rest else rest.pop("parts", [])
-    parts = [each for part in (content if isinstance(content, list) else [content]) for each in _part(part)]
-    return Turn(message["role"], (*parts, rest) if rest else tuple(parts))
+    role, parts, rest = messages.split(message)
+    shown = [each for part in parts for each in _part(part)]
+    return Turn(role, (*shown, rest) if rest else tuple(shown))
 
 
 def conversation_in(value: Any) -> list[Turn] | None:
-    """The turns of a list of chat messages, as OpenAI, Anthropic and Gemini write them."""
-    if not isinstance(value, list) or not value:
-        return None
-    for message in value:
-        has_role = isinstance(message, dict) and isinstance(message.get("role"), str)
-        if not has_role or not message.keys() & {"content", "parts", "tool_calls"}:
-            return None
-    return [_turn(message) for message in value]
+    """The turns of a list of chat messages, with nothing left out."""
+    return list(map(_turn, value)) if messages.is_conversation(value) else None

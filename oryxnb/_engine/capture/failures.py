@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from oryxnb._core.errors import OryxError
-from oryxnb._engine.requests.problems import Cause, Problem, error_in, problem_of
 from oryxnb._fingerprint.secrets import redact, redact_error
+from oryxnb._gateway.providers.base import Cause
+from oryxnb._gateway.providers.problems import Problem, error_in, problem_of
 
 Kind = Literal["rate_limit", "transient", "other_loop", "auth", "executor", "interrupt", "unstorable", "other"]
 

@@ -12,10 +12,11 @@ from pydantic_core import from_json
 
 from oryxnb._engine.files import opens
 from oryxnb._engine.files.digests import HOST, ON_SERVER
-from oryxnb._engine.requests import exchange, owners, protocols
+from oryxnb._engine.requests import exchange, owners
 from oryxnb._engine.requests.budget import Ticket
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._engine.requests.owners import Owner
+from oryxnb._gateway.providers import protocols
 
 _LOOK_AGAIN_S, _HEARTBEAT_S = 0.02, 0.25
 UNSEEN = "with a client that oryxnb does not know"

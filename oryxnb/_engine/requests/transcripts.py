@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb._core.steps import Step
-from oryxnb._engine.requests import messages, streams
 from oryxnb._fingerprint import credentials
+from oryxnb._gateway.providers import messages, streams
 from oryxnb._store import records, requests
 from oryxnb._store.disk import Reader
 from oryxnb._store.requests import Request

@@ -5,8 +5,8 @@ from time import monotonic, time
 
 from oryxnb._engine.capture.failures import Failure
 from oryxnb._engine.requests.log import Recording, unresolved
-from oryxnb._engine.requests.problems import Problem
 from oryxnb._engine.run.progress import Delay, DelayCause
+from oryxnb._gateway.providers.problems import Problem
 
 PATIENCE_S = 10.0
 _TIMES_THE_USUAL = 5

@@ -1,0 +1,1 @@
+"""Model requests: how each provider's are read."""

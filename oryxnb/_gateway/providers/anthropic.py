@@ -1,0 +1,101 @@
+"""Anthropic's messages protocol, which Vertex AI serves too."""
+
+from typing import Any
+
+from oryxnb._gateway.providers.base import (
+    Call,
+    Extras,
+    File,
+    Json,
+    Part,
+    Protocol,
+    Provider,
+    Reply,
+    Result,
+    either,
+    extend,
+    given,
+    thinking,
+)
+
+# These come as an ordinary bad request, and only the words tell them apart.
+_NO_CREDIT = ("credit balance is too low", "reached your specified api usage limits", "specified workspace api usage")
+
+
+class Messages(Protocol):
+    name = "messages"
+    path = "/messages|/anthropic/models/.*:(?:rawPredict|streamRawPredict)"
+    prompts = ("messages",)
+    maker = "anthropic"
+
+    def asks_a_model(self, path: str, body: Any) -> bool:
+        # Other services have such a path too.
+        if body is None and path.endswith("/messages"):
+            return path.endswith("/v1/messages")
+        return super().asks_a_model(path, body)
+
+    def assemble(self, events: list[Json]) -> Json:
+        reply: Json = {}
+        usage: Json = {}
+        blocks: dict[int, Json] = {}
+        for event in events:
+            match event.get("type"):
+                case "message_start":
+                    reply = event["message"]
+                    usage = reply.pop("usage", None) or {}
+                case "content_block_start":
+                    blocks[event["index"]] = event["content_block"]
+                case "content_block_delta":
+                    extend(blocks.setdefault(event["index"], {}), event["delta"], "text", "thinking", "partial_json")
+                case "message_delta":
+                    # Only now is the count of output tokens the true one.
+                    reply |= given(event.get("delta")) | {"usage": usage | given(event.get("usage"))}
+        return reply | {"content": list(blocks.values())}
+
+    def answers(self, reply: Json) -> list[list[Any]]:
+        return [[reply]] if "content" in reply else []
+
+    def finish_reasons(self, reply: Json) -> list[Any]:
+        return [reply.get("stop_reason")]
+
+
+def _read_part(part: Json) -> Part | None:
+    match part.get("type"):
+        case "thinking":
+            return thinking(either(part, "thinking", "text"))
+        case "tool_use" | "server_tool_use":
+            return Call(part | {"input": either(part, "partial_json", "input")}, part.get("id"))
+        case "tool_result":
+            return Result(part.get("content") or None, part.get("tool_use_id"))
+    if (source := part.get("source")) and "text" not in part:
+        source = source if isinstance(source, dict) else {"url": source}
+        return File(source.get("media_type"), source.get("data"), source.get("url"))
+    return None
+
+
+def _read_extras(reply: Reply, extras: Extras) -> None:
+    usage = reply.body.get("usage") or {}
+    extras.is_fast |= usage.get("speed") == "fast"
+    for each in usage.get("iterations") or ():
+        if each.get("type") in ("compaction", "advisor_message"):
+            extras.passes.append((Messages(), each.get("model"), each))
+
+
+PROVIDER = Provider(
+    protocols=(Messages(),),
+    read_part=_read_part,
+    read_extras=_read_extras,
+    last_event=r'"type": ?"message_stop"',
+    output_limits=("max_tokens",),
+    state_fields=("container", "mcp_servers"),
+    nested_state_fields=("file_id",),
+    limit_reasons=("max_tokens", "model_context_window_exceeded"),
+    refusal_reasons=("refusal",),
+    error_codes={
+        "quota": ("billing_error",),
+        "key": ("authentication_error",),
+        "rate_limit": ("rate_limit_error",),
+        "outage": ("overloaded_error", "api_error", "timeout_error"),
+    },
+    is_out_of_quota=lambda error, message: any(words in message for words in _NO_CREDIT),
+)
