@@ -43,15 +43,7 @@ def private(name: str) -> Any:
     return current(name)
 
 
-@cache
 def check() -> None:
     """Look every name up, so that a missing one is found before any spending."""
     for name in PLACES:
         private(name)
-
-
-def replace(name: str, value: Any) -> None:
-    """Put `value` in a module's place. `private` goes on giving the original."""
-    private(name)
-    module, attribute = PLACES[name].split(":")
-    setattr(resolve_name(module), attribute, value)

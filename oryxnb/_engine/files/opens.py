@@ -7,7 +7,6 @@ import sys
 import traceback
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -147,7 +146,8 @@ def _split(pattern: str) -> tuple[str, str]:
     return str(folder), str(path.relative_to(folder))
 
 
-def _hook(event: str, arguments: tuple[Any, ...]) -> None:
+def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    """The audit hook. It is idle outside a call."""
     if event not in _EVENTS or (opens := current.get()) is None or (opener := sys._getframe().f_back) is None:
         return
     token = current.set(None)  # Taking a digest opens files too.
@@ -160,12 +160,6 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
         current.reset(token)
 
 
-@cache
-def _install_hook() -> None:
-    """Audit hooks cannot be removed, so this one waits for the first call and is idle between calls."""
-    sys.addaudithook(_hook)
-
-
 class Watching:
     """While its `with` block runs, notes in `opens` what this context, and any copied from it, opens."""
 
@@ -173,7 +167,6 @@ class Watching:
         self._opens = opens
 
     def __enter__(self) -> None:
-        _install_hook()
         self._token = current.set(self._opens)
 
     def __exit__(self, *_: object) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,14 +25,10 @@ _ROUNDING = 1e-9
 _lock = threading.RLock()
 
 
-def _renew_lock() -> None:
+def renew_lock() -> None:
     """A forked child may inherit the lock from a thread that it does not have."""
     global _lock
     _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Quote(NamedTuple):

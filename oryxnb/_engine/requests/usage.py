@@ -1,8 +1,14 @@
-"""What one attempt used, from its requests, from its spans and from what the code recorded itself."""
+"""What one attempt used.
+
+Its requests are the source. A span counts only for a model's work that left no request, as with a client that is not
+read. `tally` then adds what the code recorded itself.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
 from oryxnb._core.column_names import COST, INPUT_TOKENS, OUTPUT_TOKENS, TOTAL_TOKENS
 from oryxnb._engine.requests.exchange import Exchange
@@ -57,26 +63,59 @@ def answers_in(exchanges: Sequence[Exchange]) -> list[Answer]:
     ]
 
 
+def answers_only_in(spans: SpanTree, requests: Sequence[Exchange], prices: Prices) -> list[Answer]:
+    """The answers that spans tell of, and none of the requests does."""
+    asking = [node for node in spans if _asks_a_model(node)]
+    counted = {node.span_id for request in requests for node in _spans_of(request, asking)}
+    return [_answer_in(node, prices) for node in asking if node.span_id not in counted and node.status != "error"]
+
+
+def _asks_a_model(node: SpanNode) -> bool:
+    """An agent's own span names a model too, but only sums up those within it."""
+    operation = node.attributes.get("gen_ai.operation.name")
+    return "gen_ai.request.model" in node.attributes and operation not in ("invoke_agent", "create_agent")
+
+
+def _spans_of(request: Exchange, asking: Sequence[SpanNode]) -> list[SpanNode]:
+    """The spans that tell of this request: those that it was sent in, or else those that were open at the time."""
+    if current := next((node for node in asking if node.span_id == request.span), None):
+        return [current, *current.ancestors]
+    # Some libraries never make their span the current one, and then only its time ties it to the request.
+    return [
+        node for node in asking if node.start_timestamp.timestamp() <= request.seen_at <= node.end_timestamp.timestamp()
+    ]
+
+
+def _answer_in(node: SpanNode, prices: Prices) -> Answer:
+    def number(name: str) -> Any:
+        value = node.attributes.get(name)
+        return value if isinstance(value, int | float) else None
+
+    model = str(node.attributes["gen_ai.request.model"])
+    read, written = number("gen_ai.usage.input_tokens"), number("gen_ai.usage.output_tokens")
+    cost = number("operation.cost")
+    if read is not None or written is not None:
+        # A count of 0 is left out of a span.
+        read, written = read or 0, written or 0
+        cost = own_price(prices, model, read, written) if model in prices else cost
+    return Answer(model, read, written, cost, number(f"gen_ai.usage.details.{CACHED_TOKENS}"))
+
+
 def _total(values: Sequence[Any]) -> Any:
     """The sum, which is unknown if any part is: the price of some requests is not the call's price."""
     return None if None in values else sum(values)
 
 
 def _summed(answers: Sequence[Answer]) -> Metrics:
-    totals: Metrics = {INPUT_TOKENS: 0, OUTPUT_TOKENS: 0, COST: 0.0, REQUESTS: len(answers)}
-    for answer in answers:
-        for name, value in (
-            (INPUT_TOKENS, answer.input_tokens),
-            (OUTPUT_TOKENS, answer.output_tokens),
-            (COST, answer.cost),
-        ):
-            if value is None:
-                totals.pop(name, None)
-            elif name in totals:
-                totals[name] += value
-        if answer.cached_tokens:
-            totals[CACHED_TOKENS] = totals.get(CACHED_TOKENS, 0) + answer.cached_tokens
-    return totals
+    """The totals that are known."""
+    totals = {
+        INPUT_TOKENS: _total([answer.input_tokens for answer in answers]),
+        OUTPUT_TOKENS: _total([answer.output_tokens for answer in answers]),
+        COST: _total([0.0, *(answer.cost for answer in answers)]),
+        REQUESTS: len(answers),
+        CACHED_TOKENS: sum(answer.cached_tokens or 0 for answer in answers) or None,
+    }
+    return {name: total for name, total in totals.items() if total is not None}
 
 
 def joined(*groups: Mapping[str, Sequence[Any]]) -> Models:

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from functools import cache, partial
+from importlib import import_module
 from itertools import chain
 from types import ModuleType
 from typing import Any
@@ -16,12 +17,13 @@ from urllib.parse import parse_qsl
 from oryxnb._engine.requests import gateway, owners
 from oryxnb._engine.requests.gateway import Passage
 
-TRANSPORT_FOR_URL = "_transport_for_url"
 _YIELD_S = 0.01  # Code that tries again in a loop must not block the others.
 _STAND_INS = ("MockTransport", "ASGITransport", "WSGITransport")
 
 
-def hook_for(library: ModuleType, original: Any) -> Any:
+def hook_for(library_name: str, original: Any) -> Any:
+    library = import_module(library_name)
+
     def hook(client: Any, url: Any) -> Any:
         transport = original(client, url)
         if isinstance(transport, _Transport) or (owner := owners.find()) is None:

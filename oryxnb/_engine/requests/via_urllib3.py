@@ -7,6 +7,7 @@ The hook is on the private `_make_request`, which runs once for each request on 
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from io import BytesIO
 from types import ModuleType
 from typing import Any
@@ -15,10 +16,10 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from oryxnb._engine.requests import gateway, owners
 from oryxnb._engine.requests.gateway import Passage
 
-MAKE_REQUEST = "_make_request"
 
+def hook_for(original: Any) -> Any:
+    library = import_module("urllib3")
 
-def hook_for(library: ModuleType, original: Any) -> Any:
     def hook(pool: Any, connection: Any, method: str, url: str, *args: Any, **given: Any) -> Any:
         send = partial(original, pool, connection, method, url, *args)
         if (owner := owners.find()) is None:

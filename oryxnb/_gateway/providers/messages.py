@@ -158,8 +158,8 @@ def _read_file(file: File, part: Json) -> str | bytes:
 
 
 def _tool_call(call: Call) -> ToolCall:
-    name, arguments = _name_and_arguments(call.fields)
-    arguments = arguments or {}
+    name, given = _name_and_arguments(call.fields)
+    arguments: Any = given or {}
     # They may be a value already, or text that the model left unfinished.
     with suppress(TypeError, ValueError):
         arguments = json.loads(arguments)

@@ -20,7 +20,6 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_evals import Case
 
 import oryxnb as ev
-from oryxnb._engine.requests import via_httpx, via_urllib3
 from tests.support import replies
 from tests.support.provider import AWS_KEY_ID, KEY, PRICE, asker, model
 from tests.support.sweeps import edited, numbers
@@ -227,7 +226,7 @@ def plain_requests_stream(server):
 
 
 def plain_urllib3(server):
-    assert hasattr(urllib3.HTTPConnectionPool, via_urllib3.MAKE_REQUEST)
+    assert hasattr(urllib3.HTTPConnectionPool, "_make_request")
     pool = urllib3.PoolManager(maxsize=1, block=True, headers={"x-api-key": KEY})
 
     def ask(text):
@@ -313,7 +312,7 @@ def test_the_stand_ins_replies_have_the_sdks_own_types(answer):
 
 @pytest.mark.parametrize("library", [httpx, httpx2])
 def test_the_one_private_name_is_still_there_and_a_bare_client_is_seen(provider, library):
-    assert all(hasattr(client, via_httpx.TRANSPORT_FOR_URL) for client in (library.Client, library.AsyncClient))
+    assert all(hasattr(client, "_transport_for_url") for client in (library.Client, library.AsyncClient))
     provider.compressed, headers = True, {"Authorization": f"Bearer {KEY}"}
 
     def target(n):

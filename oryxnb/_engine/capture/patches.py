@@ -1,0 +1,222 @@
+"""Every change that oryxnb makes to another library, and how long each one lasts.
+
+Nothing is patched on import. A patch that lasts for the process only hands on what no sweep has to do with: threads
+and clients outlive a run, and an audit hook cannot be removed. docs/requests.md lists `PATCHES`.
+"""
+
+import asyncio
+import os
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache, partial, wraps
+from importlib import import_module
+from pkgutil import resolve_name
+from types import FunctionType, ModuleType
+from typing import Any, ClassVar, Literal
+from warnings import warn
+from weakref import WeakSet
+
+from opentelemetry import trace
+from pydantic_ai.models.instrumented import InstrumentationSettings
+
+from oryxnb._engine.capture import collector, upstream
+from oryxnb._engine.capture.threads import host_loop
+from oryxnb._engine.files import opens
+from oryxnb._engine.requests import budget, clients, owners, via_httpx, via_urllib3
+
+
+@dataclass
+class Patch(ABC):
+    """One change to a library. `target` is `module:attribute`."""
+
+    target: str
+    lifetime: ClassVar[Literal["process", "run"]] = "process"
+
+    @abstractmethod
+    def install(self) -> None:
+        """Put it in place, unless it is there. This is called at the start of every run."""
+
+    def remove(self) -> None:  # noqa: B027
+        """Undo it, if its lifetime is the run. This is called when no run is left."""
+
+
+@dataclass
+class _Wrap(Patch):
+    """Replaces a function with the hook that `hook_for` makes of it.
+
+    Attributes:
+        is_lazy: Whether it waits for the user's code to import the library. Otherwise that is imported now, since a
+            call may be the first to use it.
+        requires: A name that the module has only in the versions that the hook fits.
+        warns: Whether to warn of a version that lacks the function.
+    """
+
+    hook_for: Callable[[Any], Any]
+    is_lazy: bool = False
+    requires: str | None = None
+    warns: bool = False
+    _hooks: set[Any] = field(default_factory=set, init=False)
+
+    def install(self) -> None:
+        module_name, path = self.target.split(":")
+        module = self._module(module_name)
+        if module is None or (self.requires and not hasattr(module, self.requires)):
+            return
+        class_name, _, name = path.rpartition(".")
+        owner = getattr(module, class_name, None) if class_name else module
+        original = getattr(owner, name, None)
+        if original is None and self.warns:
+            warn(f"oryxnb cannot record or price requests sent with {module_name} {module.__version__}.", stacklevel=1)
+        # Anything but a function is a user's mock, which is left to do its work.
+        if isinstance(original, FunctionType) and original not in self._hooks:
+            hook = wraps(original)(self.hook_for(original))
+            self._hooks.add(hook)
+            setattr(owner, name, hook)
+
+    def _module(self, name: str) -> ModuleType | None:
+        if not self.is_lazy:
+            return _imported(name)
+        if name.partition(".")[0] not in sys.modules:
+            return None
+        return sys.modules.get(name) or _imported(name)
+
+
+@cache
+def _imported(name: str) -> ModuleType | None:
+    with suppress(ImportError):
+        return import_module(name)
+    return None
+
+
+@dataclass
+class _Once(Patch):
+    """A change that is made by one call."""
+
+    change: Callable[[], None]
+    _is_installed: bool = field(default=False, init=False)
+
+    def install(self) -> None:
+        if not self._is_installed:
+            self.change()
+            self._is_installed = True
+
+
+class _SpanProcessors(Patch):
+    """Adds a collector to the global tracer provider, and to any other that `listen` is given."""
+
+    def __init__(self, target: str) -> None:
+        super().__init__(target)
+        self._listening: WeakSet[Any] = WeakSet()
+        self._lock = threading.RLock()
+
+    def install(self) -> None:
+        if hasattr(provider := trace.get_tracer_provider(), "add_span_processor"):
+            self.listen(provider)
+
+    def listen(self, provider: Any) -> None:
+        with self._lock:
+            if provider not in self._listening:
+                self._listening.add(provider)
+                provider.add_span_processor(collector.Collector())
+
+
+@dataclass
+class _InstrumentAll(Patch):
+    """Turns on pydantic-ai's spans, unless the user has. `default` names that setting in `upstream.PLACES`."""
+
+    default: str
+    lifetime = "run"
+
+    def install(self) -> None:
+        if upstream.current(self.default) is False:
+            resolve_name(self.target)(collector.own_settings())
+
+    def remove(self) -> None:
+        if upstream.current(self.default) is collector.own_settings():
+            resolve_name(self.target)(False)
+
+
+def _run_sync_hook(run_until_complete: Any) -> Any:
+    """`Agent.run_sync` makes a loop for each thread, and a client shared by those fails after being answered."""
+
+    def hook(work: Any) -> Any:
+        loop = host_loop()
+        if loop is None:
+            return run_until_complete(work)
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    return hook
+
+
+def _replace_tracer() -> None:
+    InstrumentationSettings.tracer = collector.TracerAttribute(_SPAN_PROCESSORS.listen)  # type: ignore[assignment]
+
+
+def _add_audit_hooks() -> None:
+    # A call may import aiohttp itself, which sends only once it has connected.
+    sys.addaudithook(clients.audit_hook(on_connect=_AIOHTTP.install))
+    sys.addaudithook(opens.audit)
+
+
+def _register_at_fork() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=budget.renew_lock)
+
+
+_AIOHTTP = _Wrap("aiohttp:ClientRequest.send", clients.aiohttp_hook, is_lazy=True)
+_SPAN_PROCESSORS = _SpanProcessors("opentelemetry.sdk.trace:TracerProvider.add_span_processor")
+
+PATCHES: tuple[Patch, ...] = (
+    *(
+        _Wrap(f"{library}:{client}._transport_for_url", partial(via_httpx.hook_for, library), warns=True)
+        for library in ("httpx", "httpx2")
+        for client in ("Client", "AsyncClient")
+    ),
+    # The requests of urllib3 1 are noticed as those of http.client.
+    _Wrap("urllib3:HTTPConnectionPool._make_request", via_urllib3.hook_for, requires="BaseHTTPResponse"),
+    _AIOHTTP,
+    _Wrap("dspy._vendor.lm15.transports:StdlibTransport.stream", clients.dspy_hook, is_lazy=True),
+    _Wrap("dspy._vendor.lm15.transports:StdlibAsyncTransport.stream", clients.dspy_hook, is_lazy=True),
+    _Wrap("threading:Thread.start", owners.start_hook),
+    _Wrap("concurrent.futures:ThreadPoolExecutor.submit", owners.submit_hook),
+    _Wrap("concurrent.futures:ProcessPoolExecutor.submit", clients.process_hook),
+    _Once("sys:addaudithook", _add_audit_hooks),
+    _Once("os:register_at_fork", _register_at_fork),
+    _Wrap(upstream.PLACES["run_until_complete"], _run_sync_hook),
+    _Once("pydantic_ai.models.instrumented:InstrumentationSettings.tracer", _replace_tracer),
+    _SPAN_PROCESSORS,
+    _InstrumentAll("pydantic_ai:Agent.instrument_all", "agents_default"),
+    _InstrumentAll("pydantic_ai:Embedder.instrument_all", "embedders_default"),
+)
+
+
+class _Installer:
+    """Counts the runs that are under way, since those share the patches."""
+
+    def __init__(self) -> None:
+        self._runs = 0
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Have every patch in place while the block runs."""
+        upstream.check()
+        with self._lock:
+            for patch in PATCHES:
+                patch.install()
+            self._runs += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._runs -= 1
+                if not self._runs:
+                    for patch in PATCHES:
+                        patch.remove()
+
+
+installed = _Installer().installed
