@@ -4,10 +4,12 @@ import math
 
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.preferences.figures import EVEN, Score, matchup_score
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import outputs, sample, unscored
 from oryxnb._analysis.verdict.gate import HiddenLoss, LossIfIndependent, LossNotRuledOut
 from oryxnb._render.numbers import NOT_MEASURED, count, percent
+from oryxnb._render.preferences import score_text, span_text
 from oryxnb._render.wording import (
     brief,
     budget_text,
@@ -65,9 +67,14 @@ def _(found: outputs.FragileGuardrail, data: ResultData) -> str:
 
 @sentence.register
 def _(found: f.Regression, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    if found.of_preference:
+        score = matchup_score(found.comparison)
+        figures = f"{percent(score.value)} where 50% is even, 95% interval {span_text(score)}"
+        return f"{arm} loses to {versus} on {found.metric}, scoring {figures}."
     gap = difference_text(scale_of(measure_of(data, found)), found.comparison.difference)
     within = ", though within its budget" if found.level == "note" else ""
-    return f"{data.title(found.arm)} regresses against {data.title(found.versus)} on {found.metric}{within}: {gap}."
+    return f"{arm} regresses against {versus} on {found.metric}{within}: {gap}."
 
 
 def _what_is_known(found: f.Undecided, measure: Measure) -> str:
@@ -92,21 +99,31 @@ def _what_is_known(found: f.Undecided, measure: Measure) -> str:
     return f"{told} This sample could detect {scale.gap(found.detectable)}."
 
 
+def _what_is_known_of_matchup(found: f.Undecided) -> str:
+    score = matchup_score(found.comparison)
+    if found.more_cases and followable(found.more_cases, score.cases):
+        return f"About {count(found.more_cases, 'more case')} would probably settle a preference this strong."
+    return f"Neither is likely to score over {percent(max(score.high, 1 - score.low))}."
+
+
 @sentence.register
 def _(found: f.Undecided, data: ResultData) -> str:
     on = f" on {found.metric}" if data.settings.beside else ""
     parts = [f"{data.title(found.arm)} against {data.title(found.versus)} is not settled{on}."]
     if not found.comparison.difference.spans_zero:
         test = "the sequential test" if data.facts.sequential else "Holm's adjustment for several comparisons"
-        parts.append(f"Its interval excludes zero, but it does not pass {test}.")
-    return " ".join([*parts, _what_is_known(found, measure_of(data, found))])
+        parts.append(f"Its interval excludes {'50%' if found.of_preference else 'zero'}, but it does not pass {test}.")
+    known = _what_is_known_of_matchup(found) if found.of_preference else _what_is_known(found, measure_of(data, found))
+    return " ".join([*parts, known])
 
 
 @sentence.register
 def _(found: f.FragileLead, data: ResultData) -> str:
     rows = count(found.rows, "unscored row")
     arm, versus = data.title(found.arm), data.title(found.versus)
-    if found.versus not in found.arms:
+    if found.of_preference:
+        how = f"the {count(found.rows, 'unmeasured pair')} counted as lost"
+    elif found.versus not in found.arms:
         how = f"its {rows} counted as failed"
     elif found.arm not in found.arms:
         how = f"the {rows} of {versus} counted as passed"
@@ -189,10 +206,13 @@ def _(found: sample.UnboundedQuantile, data: ResultData) -> str:
 
 @sentence.register
 def _(found: f.SliceRegression, data: ResultData) -> str:
+    arm, versus = data.title(found.arm), data.title(found.versus)
+    where = f"{found.key} = {brief(found.value)} ({count(found.difference.n_clusters, 'case')})"
+    if found.of_preference:
+        return f"{arm} loses to {versus} on {where}, scoring {score_text(Score.of(found.difference))}."
     gap = difference_text(scale_of(measure_of(data, found)), found.difference)
     chance = "" if found.adjusted else " With this many slices, it could be chance."
-    where = f"{found.key} = {brief(found.value)} ({count(found.difference.n_clusters, 'case')})"
-    return f"{data.title(found.arm)} regresses against {data.title(found.versus)} on {where}: {gap}.{chance}"
+    return f"{arm} regresses against {versus} on {where}: {gap}.{chance}"
 
 
 @sentence.register
@@ -219,10 +239,16 @@ def _(found: f.Repeats, data: ResultData) -> str:
 
 @sentence.register
 def _(found: LossNotRuledOut, data: ResultData) -> str:
-    scale = scale_of(measure_of(data, found))
-    gap = difference_text(scale, found.comparison.difference)
-    loss = f"a loss of more than {scale.gap(found.margin)} on {found.metric}"
-    return f"For {data.title(found.arm)}, {loss} is not ruled out: {gap}."
+    if found.of_preference:
+        loss = f"a score under {percent(EVEN - found.margin)} against {data.title(found.versus)}"
+        gap = score_text(matchup_score(found.comparison))
+    else:
+        scale = scale_of(measure_of(data, found))
+        loss, gap = (
+            f"a loss of more than {scale.gap(found.margin)}",
+            difference_text(scale, found.comparison.difference),
+        )
+    return f"For {data.title(found.arm)}, {loss} on {found.metric} is not ruled out: {gap}."
 
 
 @sentence.register
@@ -235,6 +261,9 @@ def _(found: LossIfIndependent, data: ResultData) -> str:
 
 @sentence.register
 def _(found: HiddenLoss, data: ResultData) -> str:
+    if found.of_preference:
+        pairs, versus = count(found.rows, "unmeasured pair"), data.title(found.versus)
+        return f"{data.title(found.arm)} has {pairs} on {found.metric}, which could hide a loss to {versus}."
     rows = count(found.rows, "unscored row")
     arms = found.arms or (str(found.arm),)
     have, whose = "has" if len(arms) == 1 else "have", "" if arms == (found.arm,) else f" of {data.title(found.arm)}"

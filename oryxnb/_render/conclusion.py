@@ -1,46 +1,32 @@
 """The conclusion that leads a verdict: one claim, and then only what a colleague would not leave out."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-
-import numpy as np
 
 from oryxnb._analysis.metrics.measure import Comparison, Measure
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences.figures import deciding_preference
+from oryxnb._analysis.preferences.figures import Preference
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import judge_rules, outputs, sample, unscored
+from oryxnb._analysis.verdict.contests import Contest, by_labels, leader_of, main_contest
 from oryxnb._analysis.verdict.rules import Assessment
-from oryxnb._render import preference_conclusion
+from oryxnb._render.claim_wording import MetricWords, PreferenceWords, Words, versus_title, words_for
 from oryxnb._render.names import marked, plain, without_prefix
 from oryxnb._render.numbers import NOT_MEASURED, count
-from oryxnb._render.wording import (
-    call_of,
-    difference_text,
-    estimate_text,
-    joined,
-    listed,
-    listed_arms,
-    obstacle,
-    scale_of,
-    with_marked_arms,
-    with_marked_metric,
-)
-from oryxnb._stats.intervals import ALPHA
+from oryxnb._render.wording import call_of, estimate_text, joined, listed, listed_arms, scale_of, with_marked_arms
 
 _CLAUSES: dict[type[f.Finding], str] = {
     f.Incomplete: "the run is incomplete",
     f.OverBudget: "{arm} breaks its budget on {metric}",
-    f.FragileLead: "the lead of {arm} rests on unscored rows",
+    f.Regression: "{arm} loses to {versus}",
+    f.FragileLead: "the lead of {arm} rests on {unscored}",
     f.Changed: "the two were scored differently",
     unscored.FragileBudget: "{arm} keeps its budget on {metric} only if its unscored rows are left out",
     outputs.EarlierErrors: "some calls of {arm} passed only when run again",
     outputs.FragileGuardrail: "{arm} keeps its floor on {metric} only if its unusable replies are left out",
     sample.PartialSet: "the cases are no random sample",
     judge_rules.UninformativeJudge: "the judge of {metric} does no better than chance",
-    judge_rules.LabelsDisagree: "the labels do not bear out the judge on {arm}",
+    judge_rules.LabelsDisagree: "{labels} do not bear out the judge on {arm}",
     judge_rules.CorrectedOverBudget: "by the labels, {arm} breaks its budget on {metric}",
 }
 
@@ -50,25 +36,31 @@ def _label(measure: Measure) -> str:
 
 
 def _clause(found: f.Finding, data: ResultData) -> str:
-    found = with_marked_metric(found)
+    """A finding that `blocks`, as a clause to follow "but"."""
+    metric = found.metric and marked(found.metric)
     if isinstance(found, f.NotMeasured):
-        return f"{found.metric} is not measured" + (f" for {data.title(found.arm)}" if found.arm else "")
-    if type(found) in _CLAUSES:
-        return _CLAUSES[type(found)].format(arm=data.title(found.arm), metric=found.metric)
-    return obstacle(found, data)
+        return f"{metric} is not measured" + (f" for {data.title(found.arm)}" if found.arm else "")
+    words = PreferenceWords if found.of_preference else MetricWords
+    return _CLAUSES.get(type(found), found.kind.replace("_", " ")).format(
+        arm=data.title(found.arm),
+        versus=data.title(found.versus),
+        metric=metric,
+        labels=words.labels,
+        unscored=words.unscored,
+    )
 
 
-def in_the_way(data: ResultData, obstacles: Iterable[f.Finding]) -> str:
+def _in_the_way(data: ResultData, obstacles: Iterable[f.Finding]) -> str:
     """The first two of the findings that stand in the way of a claim, as clauses. Empty if there are none."""
     clauses = list(dict.fromkeys(_clause(found, data) for found in obstacles))
     more = f" ({len(clauses) - 2} more below)" if len(clauses) > 2 else ""
     return ", and ".join(clauses[:2]) + more
 
 
-def ending(data: ResultData, arm: str | None, obstacles: Sequence[f.Finding]) -> str:
+def _ending(data: ResultData, arm: str | None, obstacles: Sequence[f.Finding]) -> str:
     """How a claim for an arm ends: with what stands in its way, or else with how its guardrails stand."""
     if obstacles:
-        clauses = in_the_way(data, obstacles)
+        clauses = _in_the_way(data, obstacles)
         if isinstance(obstacles[0], f.OverBudget) and obstacles[0].arm == arm:
             clauses = clauses.removeprefix(f"{data.title(arm)} ")  # It is already the subject.
         return f", but {clauses}."
@@ -83,25 +75,12 @@ def ending(data: ResultData, arm: str | None, obstacles: Sequence[f.Finding]) ->
     return f", and keeps its guardrail{'s' if len(guardrails) > 1 else ''}."
 
 
-def _values(measure: Measure, comparison: Comparison) -> str:
-    """ "90.0% against 60.0%", unless the difference rests on fewer cases and so is not theirs."""
-    scale, difference = scale_of(measure), comparison.difference
-    ours, theirs = (measure.estimates[arm].value for arm in (comparison.arm, comparison.versus))
-    if math.isclose(ours - theirs, difference.value, rel_tol=1e-9, abs_tol=1e-12):
-        return f"{scale.bare.value(ours)} against {scale.value(theirs)}"
-    return difference_text(scale, difference)
-
-
-def _by(measure: Measure, comparison: Comparison) -> str:
-    """ "by 30.0 points on accuracy (90.0% against 60.0%)"."""
-    scale, values = scale_of(measure), _values(measure, comparison)
-    if " against " not in values:
-        values = f"on the {count(comparison.difference.n_clusters, 'case')} scored in both"
-    return f"by {scale.gap(comparison.difference.value)} on {_label(measure)} ({values})"
+def _verb(arms: Sequence[str], forms: tuple[str, str] = ("is", "are")) -> str:
+    return forms[0] if len(arms) == 1 else forms[1]
 
 
 def _are(data: ResultData, arms: Sequence[str]) -> str:
-    return f"{listed_arms(data, arms)} {'is' if len(arms) == 1 else 'are'}"
+    return f"{listed_arms(data, arms)} {_verb(arms)}"
 
 
 def _scores(measure: Measure, arm: str) -> str:
@@ -135,18 +114,10 @@ def _as_of_now(data: ResultData) -> ResultData:
     return data.retitled({arm: without_prefix(data.title(arm), "after: ") for arm, _ in pairs})
 
 
-def _versus(data: ResultData, comparison: Comparison) -> str:
-    """What an arm is compared with. In combined results that is its own earlier self, or the earlier baseline."""
-    title = data.title(comparison.versus)
-    if data.reference != "before" or (earlier := without_prefix(title, "before: ")) == title:
-        return title
-    return "before" if plain(earlier) == plain(data.title(comparison.arm)) else f"the earlier {earlier}"
-
-
 def _by_versus(data: ResultData, comparisons: Iterable[Comparison]) -> dict[str, list[str]]:
     arms: dict[str, list[str]] = {}
     for each in comparisons:
-        arms.setdefault(_versus(data, each), []).append(each.arm)
+        arms.setdefault(versus_title(data, each), []).append(each.arm)
     return arms
 
 
@@ -154,113 +125,116 @@ def _worse_beside(data: ResultData) -> Iterator[str]:
     """The largest fall on each later entry of `metric=`."""
     for measure in (each for each in data.deciding if each.is_beside):
         if falls := sorted((each for each in measure.comparisons if each.worse), key=lambda each: each.gain):
-            arm, versus = data.title(falls[0].arm), _versus(data, falls[0])
-            yield f"{arm} is worse than {versus} {_by(measure, falls[0])}."
+            yield f"{MetricWords(data, measure).worse(falls[0])}."
 
 
-def _behind(data: ResultData, measure: Measure, leader: str, others: Sequence[str]) -> Iterator[str]:
-    """The other arms that are shown to be worse than the leader, and those that are not."""
-    scale = scale_of(measure)
-    # The leader was picked for its figure, so every pair of arms was a chance to find a difference.
-    alpha = ALPHA / math.comb(len(measure.ranked), 2)
-    gaps = {arm: measure.estimator.differences(data.arms.index(leader), data.arms.index(arm))[0] for arm in others}
-    behind = [arm for arm, gap in gaps.items() if gap.p < alpha and measure.metric.direction * gap.value > 0]
-    if unsettled := [arm for arm in others if arm not in behind]:
+def _behind(words: Words, top: Comparison) -> Iterator[str]:
+    """The other contenders that are shown to be worse than the leader, and those that are not."""
+    data, contest = words.data, words.contest
+    contenders = contest.contenders if isinstance(contest, Preference) else data.contenders
+    others = [arm for arm in contenders if arm not in (top.arm, top.versus)]
+    behind = [arm for arm in others if contest.beats(top.arm, arm)]
+    if unsettled := [arm for arm in others if arm not in behind and not data.breaks(arm)]:
         yield f"{_are(data, unsettled)} not clearly behind either."
     if behind:
-        figures = [f"{data.title(arm)} ({scale.value(measure.estimates[arm].value)})" for arm in behind]
+        figures = [words.standing(arm) for arm in behind]
         named = joined(figures) if len(behind) <= 3 else listed(figures, 3)
-        yield f"{named} {'is' if len(behind) == 1 else 'are'} clearly behind."
+        yield f"{named} {_verb(behind)} clearly behind."
 
 
-def _against_baseline(assessment: Assessment, measure: Measure) -> Iterator[str]:
-    data, label = assessment.data, _label(measure)
-    changed = [each for each in measure.comparisons if each.untested != "unchanged"]
+def _other_arms(words: Words, lead: Comparison, others: list[Comparison], blocking: list[f.Finding]) -> Iterator[str]:
+    """The other arms that are better than the baseline with nothing in their way, and those that are worse."""
+    data, versus = words.data, versus_title(words.data, lead)
+    gains = _by_versus(data, (c for c in others if c.better and all(found.arm != c.arm for found in blocking)))
+    if better := gains.pop(versus, None):
+        yield f"So {_verb(better, words.so_is)} {listed_arms(data, better)}."
+    yield from (f"{_are(data, arms)} better than {other}." for other, arms in gains.items())
+    yield from _passed_over(data, _tempting(data, lead, others))
+    losses = _by_versus(data, (each for each in others if each.worse))
+    if worse := losses.pop(versus, None):
+        yield f"{listed_arms(data, worse)} {_verb(worse, words.is_worse)}{' too' if lead.worse else ''}."
+    yield from (f"{_are(data, arms)} worse than {other}." for other, arms in losses.items())
+
+
+def _tempting(data: ResultData, lead: Comparison, others: list[Comparison]) -> list[str]:
+    """The arms that gain more than the one that is named, but break a budget."""
+    return [each.arm for each in others if lead.better and each.gain > lead.gain and data.breaks(each.arm)]
+
+
+def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]:
+    data, words = assessment.data, words_for(assessment.data, contest)
+    changed = [each for each in contest.comparisons if each.untested != "unchanged"]
     if not changed:
-        arms = [each.arm for each in measure.comparisons]
+        arms = [each.arm for each in contest.comparisons]
         yield f"{_are(data, arms)} unchanged from {data.title(data.reference)}: the same code, outputs and scores."
         return
     blocking = [found for found in assessment.findings if found.blocks and found.arm not in data.settings.unchanged]
     blocking = [each for each in blocking if each.arm not in data.yardsticks or isinstance(each, outputs.EarlierErrors)]
     if not (compared := [each for each in changed if each.difference.n_clusters]):
         names = listed_arms(data, (each.arm for each in changed))
-        why = f": {in_the_way(data, blocking)}" if blocking else ""
-        yield f"{names} cannot be compared with {data.title(data.reference)} on {label}{why}."
+        why = f": {_in_the_way(data, blocking)}" if blocking else ""
+        yield f"{names} cannot be compared with {data.title(data.reference)} on {words.name}{why}."
         return
     lead = _to_lead_with(assessment, compared)
-    arm, versus = data.title(lead.arm), _versus(data, lead)
     own = [found for found in blocking if found.arm in (None, lead.arm, lead.versus)]
-    disagreeing = [found for found in blocking if isinstance(found, judge_rules.LabelsDisagree)]
+    told = []
     if lead.better:
-        yield f"{arm} is better than {versus} {_by(measure, lead)}{ending(data, lead.arm, own)}"
+        told = own
+        yield words.better(lead) + _ending(data, lead.arm, own)
     elif lead.worse:
-        yield f"{arm} is worse than {versus} {_by(measure, lead)}."
-    elif by_labels := next((each for each in disagreeing if each.arm == lead.arm), None):
-        blocking.remove(by_labels)
-        call = call_of(by_labels.corrected)
-        yield f"By the labels, {arm} is {call} than {versus} on {label}, though the judge does not tell them apart."
+        yield f"{words.worse(lead)}."
+    elif (corrected := by_labels(contest, lead)) and corrected.significant:
+        told = [each for each in own if isinstance(each, judge_rules.LabelsDisagree) and each.metric == contest.name]
+        claim = f"{data.title(lead.arm)} is {call_of(corrected)} than {versus_title(data, lead)} on {words.name}"
+        yield f"By {words.labels}, {claim}, though the judge does not tell them apart."
     elif len(compared) == 1:
-        yield f"{arm} is not clearly different from {versus} on {label} ({_values(measure, lead)})."
+        yield f"{words.no_difference(lead)}."
     else:
-        yield f"No arm is clearly different from {data.title(data.reference)} on {label}."
+        yield f"{words.no_arm_differs()}."
 
     others = [each for each in compared if each is not lead]
-    tempting = [each.arm for each in others if lead.better and each.gain > lead.gain and data.breaks(each.arm)]
-    gains = _by_versus(data, (c for c in others if c.better and all(found.arm != c.arm for found in blocking)))
-    if better := gains.pop(versus, None):
-        yield f"So {'is' if len(better) == 1 else 'are'} {listed_arms(data, better)}."
-    yield from (f"{_are(data, arms)} better than {other}." for other, arms in gains.items())
-    yield from _passed_over(data, tempting)
-    losses = _by_versus(data, (each for each in others if each.worse))
-    if worse := losses.pop(versus, None):
-        yield f"{_are(data, worse)} worse{' too' if lead.worse else ''}."
-    yield from (f"{_are(data, arms)} worse than {other}." for other, arms in losses.items())
+    yield from _other_arms(words, lead, others, blocking)
     yield from _worse_beside(data)
-    told = own if lead.better else []
+    tempting = _tempting(data, lead, others)
     told = told + [found for found in blocking if isinstance(found, f.OverBudget) and found.arm in tempting]
-    if rest := in_the_way(data, (found for found in blocking if found not in told)):
+    if rest := _in_the_way(data, (found for found in blocking if found not in told)):
         yield f"{'But' if not lead.significant else 'Also,'} {rest}."
 
 
-def _among_equals(assessment: Assessment, measure: Measure) -> Iterator[str]:
-    data, comparison, obstacles = assessment.data, measure.comparisons[0], assessment.obstacles
-    leader = data.leader or comparison.arm
-    arm, versus, label = data.title(comparison.arm), data.title(comparison.versus), _label(measure)
-    if leader != comparison.arm:
-        only = f"{data.title(leader)} is the only arm that breaks no guardrail, and {_scores(measure, leader)}"
-        yield only + ending(data, None, obstacles)
-    elif not comparison.difference.n_clusters:
+def _among_equals(assessment: Assessment, contest: Contest, leader: str) -> Iterator[str]:
+    data, top, obstacles = assessment.data, contest.comparisons[0], assessment.obstacles
+    words, arm, versus = words_for(data, contest), data.title(top.arm), data.title(top.versus)
+    if isinstance(contest, Measure) and leader != top.arm:
+        only = f"{data.title(leader)} is the only arm that breaks no guardrail, and {_scores(contest, leader)}"
+        yield only + _ending(data, None, obstacles)
+    elif not top.difference.n_clusters:
         yield f"No winner: {arm} and {versus} have no scored cases in common."
     elif assessment.winner:
-        yield f"{arm} wins, ahead of {versus} {_by(measure, comparison)}{ending(data, leader, ())}"
-    elif comparison.better:
-        yield f"No clean win: {arm} leads {versus} {_by(measure, comparison)}{ending(data, leader, obstacles)}"
-    elif any(isinstance(found, judge_rules.LabelsDisagree) for found in obstacles):
-        values = _values(measure, comparison)
-        yield f"No clean win: the judge does not tell {arm} from {versus} ({values}), but the labels do."
+        yield words.wins(top) + _ending(data, leader, ())
+    elif top.better:
+        yield f"No clean win: {words.leads(top)}{_ending(data, leader, obstacles)}"
+    elif isinstance(contest, Preference) and top.worse:
+        why = "breaks a guardrail" if data.breaks(top.versus) else "does worse against the other arms"
+        yield f"No clean win: {words.leads(top.seen_by(top.versus))}, but it {why}."
+    elif (corrected := by_labels(contest, top)) and corrected.significant:
+        yield f"No clean win: the judge does not tell {arm} from {versus} {words.figures(top)}, but {words.labels} do."
     else:
-        also = f", and {in_the_way(data, obstacles)}" if obstacles else ""
-        yield f"No winner: the data cannot tell {arm} from {versus} on {label} ({_values(measure, comparison)}){also}."
-        if others := [arm for arm in data.contenders if arm not in (comparison.arm, comparison.versus)]:
-            yield from _behind(data, measure, leader, others)
+        also = f", and {_in_the_way(data, obstacles)}" if obstacles else ""
+        yield f"No winner: {words.no_lead(top)}{also}."
+        yield from _behind(words, top)
     yield from _worse_beside(data)
-    yield from _passed_over(data, measure.ranked[: measure.ranked.index(leader)])
+    if isinstance(contest, Measure):
+        yield from _passed_over(data, contest.ranked[: contest.ranked.index(leader)])
 
 
-def _on_picked_cases(assessment: Assessment, measure: Measure) -> Iterator[str]:
+def _on_picked_cases(assessment: Assessment, contest: Contest) -> Iterator[str]:
     """Figures only: a difference on cases that were picked is no evidence."""
-    data, scale = assessment.data, scale_of(measure)
-    places = [place for place, arm in enumerate(data.arms) if measure.estimates[arm].n]
-    # One of several combined results may have the whole set, and its figure is to be from the picked cases too.
-    shared = np.logical_and.reduce(measure.estimator.known[places])
-    values = {data.arms[place]: float(measure.estimator.figure(place, shared).value[0]) for place in places}
-    figures = [f"{data.title(arm)} scores {scale.value(value)}" for arm, value in values.items()]
+    data = assessment.data
     obstacles = [found for found in assessment.obstacles if not isinstance(found, sample.PartialSet)]
-    told = joined(figures) if len(figures) <= 4 else listed(figures, 3)
-    yield f"{told} on {_label(measure)}{ending(data, None, obstacles)}"
+    yield words_for(data, contest).on_picked_cases() + _ending(data, None, obstacles)
     flatters = "flatters" if data.facts.subset and data.facts.subset.how == "outcome" else "can flatter"
-    aim = "name a winner" if len(figures) > 1 else "give the true figure"
-    yield f"Such a set {flatters}, so only the full run can {aim}."
+    is_lone = isinstance(contest, Measure) and len(contest.ranked) == 1
+    yield f"Such a set {flatters}, so only the full run can {'give the true figure' if is_lone else 'name a winner'}."
 
 
 def _without_a_metric(assessment: Assessment) -> Iterator[str]:
@@ -268,28 +242,26 @@ def _without_a_metric(assessment: Assessment) -> Iterator[str]:
     collected = count(int((~data.errored).sum()), "output")
     obstacles = [found for found in assessment.obstacles if not isinstance(found, sample.PartialSet)]
     if scores := [each.metric.label for each in data.measures if each not in data.deciding]:
-        yield f"{collected} collected, and scored on {listed(scores)}{ending(data, None, obstacles)}"
+        yield f"{collected} collected, and scored on {listed(scores)}{_ending(data, None, obstacles)}"
         yield f"For a verdict, say what decides, as in metric={scores[0]!r}."
     else:
-        yield f"{collected} collected, with no metric to compare them on{ending(data, None, obstacles)}"
+        yield f"{collected} collected, with no metric to compare them on{_ending(data, None, obstacles)}"
 
 
 def _claim(assessment: Assessment) -> Iterator[str]:
-    data, measure = assessment.data, assessment.data.main
-    if preference := deciding_preference(data):
-        yield from preference_conclusion.claim(assessment, preference, partial(ending, data))
-    elif measure is None:
+    data, leader = assessment.data, leader_of(assessment.data)
+    if (contest := main_contest(data)) is None:
         yield from _without_a_metric(assessment)
-    elif (leader := data.leader) is None:
-        yield f"No result: {_label(measure)} is {NOT_MEASURED}."
+    elif leader is None or (isinstance(contest, Preference) and not contest.is_compared):
+        yield f"No result: {words_for(data, contest).name} is {NOT_MEASURED}."
     elif data.picked:
-        yield from _on_picked_cases(assessment, measure)
-    elif not measure.comparisons:
-        yield f"{data.title(leader)} {_scores(measure, leader)}{ending(data, leader, assessment.obstacles)}"
+        yield from _on_picked_cases(assessment, contest)
+    elif isinstance(contest, Measure) and not contest.comparisons:
+        yield f"{data.title(leader)} {_scores(contest, leader)}{_ending(data, leader, assessment.obstacles)}"
     elif data.baseline is not None:
-        yield from _against_baseline(replace(assessment, data=_as_of_now(data)), measure)
+        yield from _against_baseline(replace(assessment, data=_as_of_now(data)), contest)
     else:
-        yield from _among_equals(assessment, measure)
+        yield from _among_equals(assessment, contest, leader)
 
 
 def _cut_off_or_refused(assessment: Assessment) -> str:

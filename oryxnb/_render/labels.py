@@ -6,10 +6,12 @@ from oryxnb._analysis.labels.alignment import FEW_LABELS, Alignment, AnyAlignmen
 from oryxnb._analysis.labels.corrected import ArmRate, Correction
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.preferences.figures import matchup_score
 from oryxnb._analysis.verdict import judge_rules as f
 from oryxnb._analysis.verdict.findings import Finding
 from oryxnb._render.names import plain
 from oryxnb._render.numbers import Scale, count
+from oryxnb._render.preferences import score_text
 from oryxnb._render.tables import Table
 from oryxnb._render.wording import call_of, difference_text, estimate_text, listed, measure_of, scale_of, sentence
 
@@ -115,6 +117,13 @@ def _by_labelling_all(chance: float) -> str:
 
 @sentence.register
 def _(found: f.CorrectedDifference, data: ResultData) -> str:
+    if found.of_preference:
+        bear = "do not bear" if isinstance(found, f.LabelsDisagree) else "bear"
+        by_judge, by_people = (score_text(matchup_score(each)) for each in (found.judged, found.corrected))
+        return (
+            f"People's answers {bear} out the judge on {data.title(found.arm)} against {data.title(found.versus)}:"
+            f" it scores {by_judge} by the judge, and {by_people} once corrected."
+        )
     measure, corrected = measure_of(data, found), found.corrected
     scale = peoples_scale(measure.metric)
     told = (

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
+from oryxnb._analysis.metrics.measure import Comparison
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences.figures import EVEN, Matchup, Preference, preferences
+from oryxnb._analysis.preferences.figures import EVEN, Preference, matchup_score, preferences
 from oryxnb._analysis.preferences.tables import outcomes
 from oryxnb._render.chart_parts import CHARACTER, GRID, INK, MUTED, Frame, Panel, Spec, given, printable
 from oryxnb._render.preferences import call_of, pair_name, score_text
@@ -22,23 +23,24 @@ def panels(data: ResultData) -> list[Panel]:
 def described(data: ResultData) -> str:
     """What `panels` shows, in words."""
     told = [
-        f"{preference.name}: {data.title(each.arm)} scores {score_text(each.score)} against {data.title(each.versus)}."
+        f"{preference.name}: {data.title(each.arm)} scores {score_text(matchup_score(each))}"
+        f" against {data.title(each.versus)}."
         for preference in preferences(data)
         for each in _shown(preference)
     ]
     return printable(" ".join(told))
 
 
-def _shown(preference: Preference) -> list[Matchup]:
+def _shown(preference: Preference) -> list[Comparison]:
     """Every matchup or, of very many, the leader's; or the baseline's."""
     if len(preference.matchups) <= _MOST_MATCHUPS:
         return preference.matchups
     if preference.data.baseline is not None or (leader := preference.leader) is None:
-        return preference.deciding
+        return preference.comparisons
     return [found for arm in preference.contenders if (found := preference.between(leader, arm))]
 
 
-def _segments(preference: Preference, matchup: Matchup, top: float, width: int) -> list[Spec]:
+def _segments(preference: Preference, matchup: Comparison, top: float, width: int) -> list[Spec]:
     colours = arm_colours(preference.data.arms)
     wins, ties, losses = (int(pairs.sum()) for pairs in outcomes(preference, matchup))
     total, start, found = wins + ties + losses, 0.0, []
@@ -60,8 +62,8 @@ def _fits(text: str, width: float) -> bool:
     return len(text) * CHARACTER <= width
 
 
-def _interval(matchup: Matchup, y: float, frame: Frame, *, corrected: bool) -> Spec:
-    score = matchup.score
+def _interval(matchup: Comparison, y: float, frame: Frame, *, corrected: bool) -> Spec:
+    score = matchup_score(matchup)
     ends = {"value": score.value, "low": score.low, "high": score.high}
     figure = f"{score_text(score)}, {call_of(matchup)}" if score.cases else score_text(score)
     return {name: end if score.cases else None for name, end in ends.items()} | {
@@ -81,7 +83,7 @@ def panel(preference: Preference, frame: Frame) -> Spec:
             top += _BAR
         intervals.append(_interval(matchup, top + _LINE / 2, frame, corrected=False))
         top = max(top + _LINE * len(intervals[-1]["figure"]), start + _NAME_LINE * len(name) + 4)
-        if preference.has_judge and (labelled := preference.labelled_for(matchup)):
+        if labelled := preference.labelled_for(matchup):
             names.append({"y": top + _LINE / 2, "text": frame.name("corrected by people")})
             intervals.append(_interval(labelled, top + _LINE / 2, frame, corrected=True))
             top += _LINE * len(intervals[-1]["figure"])

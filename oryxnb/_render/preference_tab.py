@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from oryxnb._analysis.metrics.estimator import Estimate
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences.figures import Preference, preferences
+from oryxnb._analysis.preferences.figures import Preference, Score, preferences
 from oryxnb._analysis.preferences.tables import outcomes
 from oryxnb._analysis.selection import Selection
 from oryxnb._core.errors import ColumnError
@@ -70,14 +70,14 @@ def _habits(preference: Preference, links: Links) -> Table:
 
 
 def _slices(preference: Preference, key: str, links: Links) -> Table:
-    each = [preference.sliced(matchup, key) for matchup in preference.deciding]
+    each = [preference.sliced(matchup, key) for matchup in preference.comparisons]
     rows = []
     for value, (_, cases) in list(each[0].items())[:_MOST_SLICES]:
         link = links.link(f"{len(cases):,}", f"{key} = {value}", Selection(cases=cases, by_outcome=False))
-        rows.append([value, link, *(score_text(scores[value][0]) for scores in each)])
+        rows.append([value, link, *(score_text(Score.of(gaps[value][0])) for gaps in each)])
     title = f"By {key}" + (f", the first {_MOST_SLICES}" if len(each[0]) > _MOST_SLICES else "")
     return Table(
-        title=title, header=[key, "cases", *(pair_name(preference.data, m) for m in preference.deciding)], rows=rows
+        title=title, header=[key, "cases", *(pair_name(preference.data, m) for m in preference.comparisons)], rows=rows
     )
 
 
@@ -87,7 +87,7 @@ def _section(preference: Preference, links: Links) -> Section:
         tables.append(_habits(preference, links))
     if len(preference.matchups) > 1:
         tables.append(replace(ranking_table(preference), title="Ranking"))
-    for key in data.settings.slices if preference.has_judge and preference.deciding else ():
+    for key in data.settings.slices if preference.has_judge and preference.comparisons else ():
         with suppress(ColumnError):  # The verdict reports a slice that names no column.
             tables.append(_slices(preference, key, links))
     picture = Picture(

@@ -3,14 +3,14 @@
 import math
 
 from oryxnb._analysis.metrics.estimator import Estimate
+from oryxnb._analysis.metrics.measure import Comparison
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences import rules
-from oryxnb._analysis.preferences.figures import EVEN, Matchup, Preference, Score, preferences
-from oryxnb._analysis.preferences.gate import HiddenPreferenceLoss, PreferenceLossNotRuledOut
+from oryxnb._analysis.preferences.figures import EVEN, Preference, Score, matchup_score, preferences
 from oryxnb._analysis.preferences.tables import outcomes
 from oryxnb._render.numbers import NOT_MEASURED, count, p_value, percent
 from oryxnb._render.tables import Table
-from oryxnb._render.wording import brief, followable, listed, obstacle, sentence
+from oryxnb._render.wording import brief, listed, sentence
 
 
 def span_text(share: Score | Estimate) -> str:
@@ -24,19 +24,15 @@ def score_text(score: Score) -> str:
     return percent(score.value) if score.low == score.high else f"{percent(score.value)} ({span_text(score)})"
 
 
-def _in_full(score: Score) -> str:
-    return f"scoring {percent(score.value)} where 50% is even, 95% interval {span_text(score)}"
-
-
-def pair_name(data: ResultData, matchup: Matchup) -> str:
+def pair_name(data: ResultData, matchup: Comparison) -> str:
     return f"{data.title(matchup.arm)} against {data.title(matchup.versus)}"
 
 
-def call_of(matchup: Matchup) -> str:
+def call_of(matchup: Comparison) -> str:
     """A matchup's outcome for its `arm`, in a word or two."""
-    if matchup.winner is None:
-        return "not tested" if math.isnan(matchup.score.p) else "not settled"
-    return "preferred" if matchup.winner == matchup.arm else "loses"
+    if not matchup.significant:
+        return "not tested" if math.isnan(matchup.p) else "not settled"
+    return "preferred" if matchup.better else "loses"
 
 
 def tables(data: ResultData) -> list[Table]:
@@ -58,11 +54,11 @@ def matchup_table(preference: Preference) -> Table:
         counts = [outcomes(preference, each) for each in matchups]
         for place, name in enumerate(("wins", "ties", "losses")):
             columns[name] = [f"{each[place].sum():,}" for each in counts]
-    columns["score (95% interval)"] = [score_text(each.score) for each in matchups]
-    columns["p (Holm)" if len(matchups) > 1 else "p"] = [p_value(each.score.p) for each in matchups]
+    columns["score (95% interval)"] = [score_text(matchup_score(each)) for each in matchups]
+    columns["p (Holm)" if len(matchups) > 1 else "p"] = [p_value(each.p) for each in matchups]
     if preference.has_judge and preference.labelled:
         corrected = [preference.labelled_for(each) for each in matchups]
-        columns["corrected by people"] = [score_text(each.score) if each else "" for each in corrected]
+        columns["corrected by people"] = [score_text(matchup_score(each)) if each else "" for each in corrected]
     return Table(title=preference.name, header=list(columns), rows=list(zip(*columns.values(), strict=True)))
 
 
@@ -82,56 +78,6 @@ def _(found: rules.PairsUnmeasured, data: ResultData) -> str:
     }[found.cause]
     pairs = f"{found.pairs:,} of {count(found.of, 'pair')}"
     return f"NOT JUDGED for {found.metric}: {pairs} ({listed(found.cases)}), since {why.removesuffix('.')}."
-
-
-@sentence.register
-def _(found: rules.PreferenceNotMeasured, data: ResultData) -> str:
-    whose = f" for {data.title(found.arm)}" if found.arm else ""
-    return f"{found.metric} is {NOT_MEASURED}{whose}: no pair has an answer."
-
-
-@sentence.register
-def _(found: rules.PreferenceLoss, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    return f"{arm} loses to {versus} on {found.metric}, {_in_full(found.score)}."
-
-
-@sentence.register
-def _(found: rules.PreferenceUndecided, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    score, parts = found.score, [f"{arm} against {versus} is not settled."]
-    if not score.low <= EVEN <= score.high:
-        parts.append("Its interval excludes 50%, but it does not pass Holm's adjustment for several pairs of arms.")
-    if found.more_cases and followable(found.more_cases, score.cases):
-        parts.append(f"About {count(found.more_cases, 'more case')} would probably settle a preference this strong.")
-    else:
-        parts.append(f"Neither is likely to score over {percent(max(score.high, 1 - score.low))}.")
-    return " ".join(parts)
-
-
-@sentence.register
-def _(found: rules.FragilePreference, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    pairs = count(found.pairs, "unmeasured pair")
-    return f"The lead of {arm} over {versus} disappears with the {pairs} counted as lost."
-
-
-@sentence.register
-def _(found: rules.CorrectedPreference, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    disagree = isinstance(found, rules.PreferenceLabelsDisagree)
-    return (
-        f"People's answers {'do not bear' if disagree else 'bear'} out the judge on {arm} against "
-        f"{versus}: it scores {score_text(found.score)} by the judge, and {score_text(found.corrected)} "
-        "once corrected."
-    )
-
-
-@sentence.register
-def _(found: rules.PreferenceSliceLoss, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    where = f"{found.key} = {brief(found.value)} ({count(found.score.cases, 'case')})"
-    return f"{arm} loses to {versus} on {where}, scoring {score_text(found.score)}."
 
 
 @sentence.register
@@ -173,34 +119,3 @@ def _(found: rules.LengthBias, data: ResultData) -> str:
         f"{percent(found.longer_rate.value)} of the time, and {arm} writes {own:,.0f} characters to the "
         f"{other:,.0f} of {versus}. {apart}"
     )
-
-
-@sentence.register
-def _(found: PreferenceLossNotRuledOut, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    return (
-        f"For {arm}, a score under {percent(EVEN - found.margin)} against {versus} on {found.metric} "
-        f"is not ruled out: {score_text(found.score)}."
-    )
-
-
-@sentence.register
-def _(found: HiddenPreferenceLoss, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    pairs = count(found.pairs, "unmeasured pair")
-    return f"{arm} has {pairs} on {found.metric}, which could hide a loss to {versus}."
-
-
-@obstacle.register
-def _(found: rules.PreferenceLoss, data: ResultData) -> str:
-    return f"{data.title(found.arm)} loses to {data.title(found.versus)}"
-
-
-@obstacle.register
-def _(found: rules.FragilePreference, data: ResultData) -> str:
-    return f"the lead of {data.title(found.arm)} rests on unmeasured pairs"
-
-
-@obstacle.register
-def _(found: rules.PreferenceLabelsDisagree, data: ResultData) -> str:
-    return f"people's answers do not bear out the judge on {data.title(found.arm)}"

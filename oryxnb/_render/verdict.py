@@ -9,7 +9,7 @@ from oryxnb._analysis.compare.failures import Fixes
 from oryxnb._analysis.labels.corrected import corrections
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences.figures import deciding_preference
+from oryxnb._analysis.verdict.contests import main_contest
 from oryxnb._analysis.verdict.findings import (
     Analysis,
     Finding,
@@ -126,9 +126,8 @@ def _tone(assessment: Assessment) -> str:
     data = assessment.data
     if data.picked or any(found.level == "serious" for found in assessment.findings):
         return "warn"
-    if preference := deciding_preference(data):
-        return "good" if any(each.winner == each.arm for each in preference.deciding) else "plain"
-    return "good" if data.main and any(each.better for each in data.main.comparisons) else "plain"
+    main = main_contest(data)
+    return "good" if main and any(each.better for each in main.comparisons) else "plain"
 
 
 def _said_once(findings: Sequence[Finding]) -> Iterator[tuple[int, Finding]]:

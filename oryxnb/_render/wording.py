@@ -1,4 +1,4 @@
-"""The phrases that sentences are made of, and the two ways in which a finding is put into words.
+"""The phrases that sentences are made of, and the way in which a finding is put into words.
 
 Each family of findings registers its words in a module of its own, which `verdict` imports.
 """
@@ -86,23 +86,13 @@ def sentence(found: f.Finding, data: ResultData) -> str:
 
 def told(found: f.Finding, data: ResultData) -> str:
     """A finding in words, with its arms and its metric marked as `names` describes."""
-    return sentence(with_marked_metric(found), with_marked_arms(data))
-
-
-def with_marked_metric(found: f.Finding) -> f.Finding:
-    return replace(found, metric=found.metric and marked(found.metric))
+    return sentence(replace(found, metric=found.metric and marked(found.metric)), with_marked_arms(data))
 
 
 def with_marked_arms(data: ResultData) -> ResultData:
     """The same result, with every arm's title marked."""
     colours = arm_colours(data.arms)
     return data.retitled({arm: marked(data.title(arm), colours[arm]) for arm in data.arms})
-
-
-@singledispatch
-def obstacle(found: f.Finding, data: ResultData) -> str:
-    """A finding that `blocks`, as a clause to follow "but" in the conclusion."""
-    return found.kind.replace("_", " ")
 
 
 def call_of(comparison: Comparison) -> str:

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 from oryxnb._analysis.compare.failures import Fixes
 from oryxnb._analysis.labels.corrected import Correction, corrections
 from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.preferences.figures import Score, matchup_score, preferences
 from oryxnb._analysis.preferences.tables import preference_rows, ranking_rows
 from oryxnb._analysis.verdict import gate
-from oryxnb._analysis.verdict.findings import Finding
+from oryxnb._analysis.verdict.findings import Finding, FragileLead, SliceRegression
+from oryxnb._analysis.verdict.judge_rules import CorrectedDifference, LabelsDisagree
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._core.errors import GateError
 from oryxnb._render import charts, verdict, wording
@@ -78,6 +80,28 @@ def corrected_rows(found: Correction) -> list[dict[str, Any]]:
     ]
 
 
+def _scores(found: Finding, data: ResultData) -> dict[str, Any]:
+    """The figures of a finding about a matchup, as the scores in which a preference is reported."""
+    if isinstance(found, SliceRegression):
+        return {"score": Score.of(found.difference)}
+    preference = next(each for each in preferences(data) if each.name == found.metric)
+    if not (found.arm and found.versus and (matchup := preference.between(found.arm, found.versus))):
+        return {}
+    scores: dict[str, Any] = {"score": matchup_score(matchup)}
+    if isinstance(found, FragileLead):
+        scores["pairs"] = found.rows
+    if isinstance(found, CorrectedDifference):
+        scores["corrected"] = matchup_score(found.corrected)
+    if isinstance(found, LabelsDisagree):
+        scores["loses"] = found.corrected.worse
+    return scores
+
+
+def _finding_row(found: Finding, data: ResultData) -> dict[str, Any]:
+    scores = _scores(found, data) if found.of_preference else {}
+    return {"kind": found.kind, **json_safe(found), **scores, "text": wording.sentence(found, data)}
+
+
 class Verdict:
     """What a result shows. It prints as text that leads with the conclusion.
 
@@ -142,9 +166,7 @@ class Verdict:
                 "preferences": preference_rows(data),
                 "ranking": ranking_rows(data),
                 "dropped": data.facts.dropped,
-                "findings": [
-                    {"kind": f.kind, **json_safe(f), "text": wording.sentence(f, data)} for f in self.findings
-                ],
+                "findings": [_finding_row(found, data) for found in self.findings],
             }
         )
         return whole

@@ -13,12 +13,12 @@ from oryxnb._analysis.labels.queue import LabelQueue
 from oryxnb._analysis.labels.scales import Grades, answers_for, people_in
 from oryxnb._analysis.metrics import cells
 from oryxnb._analysis.metrics.grid import Difference, Estimate
-from oryxnb._analysis.metrics.measure import Comparison, Measure, budget_state
+from oryxnb._analysis.metrics.measure import Comparison, Measure, budget_state, comparisons_of
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
 from oryxnb._stats import correction
-from oryxnb._stats.intervals import ALPHA, Codes, Floats, holm
+from oryxnb._stats.intervals import ALPHA, Codes, Floats
 
 OWN_LABELS = 10
 Method = Literal["own labels", "Rogan-Gladen, assuming the judge errs alike on every arm", "refused", "no labels"]
@@ -209,27 +209,11 @@ class Correction:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        # What the judge's figures may not be tested on, such as picked cases, the labels may not either.
-        untested = {each.arm: each.untested for each in self.measure.comparisons}
-        tested = [math.nan if untested[arm] else gap.p for (arm, _), (gap, _) in self.gaps.items()]
-        adjusted = holm(np.array(tested, dtype=np.float64)).tolist()
-        widest, found = self.answers.high - self.answers.low, []
-        for ((arm, versus), (gap, cases)), p in zip(self.gaps.items(), adjusted, strict=True):
+        widest, differences = self.answers.high - self.answers.low, {}
+        for pair, (gap, cases) in self.gaps.items():
             low, high = gap.interval(-widest, widest)
-            difference = Difference(gap.value, low, high, gap.p, cases, low <= 0 <= high)
-            gain = self.measure.metric.direction * gap.value
-            found.append(
-                Comparison(
-                    arm=arm,
-                    versus=versus,
-                    difference=difference,
-                    p=p,
-                    significant=p < ALPHA,
-                    gain=gain,
-                    untested=untested[arm],
-                )
-            )
-        return found
+            differences[pair] = Difference(gap.value, low, high, gap.p, cases, low <= 0 <= high)
+        return comparisons_of(self.measure.data, differences, self.measure.metric.direction)
 
     def advice(self, judged: Comparison, corrected: Comparison) -> Advice:
         """What more labels would do for a corrected difference that is not settled."""
@@ -249,9 +233,6 @@ class Correction:
                 return Advice(max(math.ceil(needed - have), 1), assumed, chance)
         return Advice(None, gap.value, chance)
 
-    def comparison_of(self, arm: str, versus: str) -> Comparison | None:
-        return next((each for each in self.comparisons if (each.arm, each.versus) == (arm, versus)), None)
-
 
 def corrections(data: ResultData) -> list[Correction]:
     """One for each metric that has a judge and a sample of labels."""
@@ -260,12 +241,6 @@ def corrections(data: ResultData) -> list[Correction]:
 
 def correction_of(measure: Measure) -> Correction | None:
     return next((each for each in corrections(measure.data) if each.measure is measure), None)
-
-
-def corrected_comparison(measure: Measure, judged: Comparison) -> Comparison | None:
-    """What the labels make of one of the judge's comparisons, once both of its arms have enough."""
-    found = correction_of(measure)
-    return found.comparison_of(judged.arm, judged.versus) if found else None
 
 
 def _corrections(data: ResultData) -> list[Correction]:

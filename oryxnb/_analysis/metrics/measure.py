@@ -1,14 +1,15 @@
 """One metric in a result: each arm's estimate, the comparisons between arms, and how they stand to its budget."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from oryxnb._analysis.metrics import cells
-from oryxnb._analysis.metrics.estimator import Difference, Estimate, Estimator
+from oryxnb._analysis.metrics.estimator import Difference, Estimate, Estimator, Spread
 from oryxnb._analysis.metrics.grid import Grid, estimator_of
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._analysis.metrics.reading import Reading, read
@@ -23,7 +24,7 @@ BudgetState = Literal["unmeasured", "unbudgeted", "broken", "not demonstrated", 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """The paired difference `arm - versus` on one metric.
+    """The paired difference `arm - versus` on one metric or preference.
 
     Attributes:
         p: The difference's p, Holm-adjusted over the comparisons that were made with it.
@@ -47,6 +48,41 @@ class Comparison:
     def worse(self) -> bool:
         return self.significant and self.gain < 0
 
+    def seen_by(self, arm: str) -> "Comparison":
+        """The same comparison, with this one of its two arms as `arm`."""
+        if arm == self.arm:
+            return self
+        gap = self.difference
+        opposite = gap._replace(value=-gap.value, low=-gap.high, high=-gap.low)
+        return replace(self, arm=arm, versus=self.arm, difference=opposite, gain=-self.gain)
+
+
+def comparisons_of(
+    data: "ResultData",
+    differences: Mapping[tuple[str, str], Difference],
+    direction: int = 1,
+    is_significant: Callable[[tuple[str, str], float], bool] = lambda _, p: p < ALPHA,
+) -> list[Comparison]:
+    """Test a family of differences, by (arm, versus): those of a metric or a preference, judged or corrected."""
+    unchanged = {pair for pair in data.pairs if pair[0] in data.settings.unchanged}
+    untested: list[Untested | None] = [
+        "unchanged" if pair in unchanged else "picked" if data.picked else None for pair in differences
+    ]
+    tested = [math.nan if why else each.p for each, why in zip(differences.values(), untested, strict=True)]
+    adjusted = holm(np.array(tested, dtype=np.float64)).tolist()
+    return [
+        Comparison(
+            arm=arm,
+            versus=versus,
+            difference=difference,
+            p=difference.p if why == "unchanged" else p,
+            significant=not why and is_significant((arm, versus), p),
+            gain=direction * difference.value,
+            untested=why,
+        )
+        for ((arm, versus), difference), p, why in zip(differences.items(), adjusted, untested, strict=True)
+    ]
+
 
 class Measure:
     """One metric's headline figures in a result.
@@ -57,7 +93,7 @@ class Measure:
     """
 
     def __init__(self, data: "ResultData", metric: MetricSpec) -> None:
-        self.data, self.metric = data, metric
+        self.data, self.metric, self.name = data, metric, metric.label
         self.is_guardrail = data.settings.guards(metric)
         self.reading: Reading = read(metric, data.df, data.facts, guardrail=self.is_guardrail)
         self.is_rate = self.reading.is_rate
@@ -131,34 +167,29 @@ class Measure:
     def compare(self, estimator: Estimator) -> list[Comparison]:
         """Test the result's pairs of arms on an estimator."""
         data = self.data
-        differences = [estimator.differences(*map(data.arms.index, pair))[0] for pair in data.pairs]
-        untested: list[Untested | None] = [
-            "unchanged" if arm in data.settings.unchanged else "picked" if data.picked else None
-            for arm, _ in data.pairs
-        ]
-        tested = [math.nan if why else each.p for each, why in zip(differences, untested, strict=True)]
-        adjusted = holm(np.array(tested, dtype=np.float64)).tolist()
-        on_own_data = estimator is self.estimator
-        return [
-            Comparison(
-                arm=arm,
-                versus=versus,
-                difference=difference,
-                p=difference.p if why == "unchanged" else p,
-                significant=not why and self._significant({arm, versus}, p, on_own_data=on_own_data),
-                gain=self.metric.direction * difference.value,
-                untested=why,
-            )
-            for (arm, versus), difference, p, why in zip(data.pairs, differences, adjusted, untested, strict=True)
-        ]
+        differences = {pair: estimator.differences(*map(data.arms.index, pair))[0] for pair in data.pairs}
+        is_significant = partial(self._significant, on_own_data=estimator is self.estimator)
+        return comparisons_of(data, differences, self.metric.direction, is_significant)
 
-    def _significant(self, pair: set[str], p: float, *, on_own_data: bool) -> bool:
+    def _significant(self, pair: tuple[str, str], p: float, *, on_own_data: bool) -> bool:
         test = self.data.facts.sequential
         if test is None or self.metric != self.data.settings.metric:
             return p < ALPHA
         if test.stopped and on_own_data:
-            return any({a, b} == pair and e >= test.threshold for a, b, e in test.evidence)
+            return any({a, b} == set(pair) and e >= test.threshold for a, b, e in test.evidence)
         return p < test.final_alpha
+
+    def beats(self, leader: str, rival: str) -> bool:
+        """Whether the leader is shown to be better than an arm that it was not compared with."""
+        gap = self.estimator.differences(self.data.arms.index(leader), self.data.arms.index(rival))[0]
+        # The leader was picked for its figure, so every pair of arms was a chance to find a difference.
+        return gap.p < ALPHA / math.comb(len(self.ranked), 2) and self.metric.direction * gap.value > 0
+
+    def spread(self, comparison: Comparison) -> Spread:
+        return self.estimator.spread(self.data.arms.index(comparison.arm), self.data.arms.index(comparison.versus))
+
+    def lost_cases(self, comparison: Comparison) -> tuple[str, ...]:
+        return self.data.named(self.worse_cases(comparison.arm, comparison.versus))
 
     @cached_property
     def missing(self) -> Mask:

@@ -1,21 +1,24 @@
-"""Each pair of arms' wins, ties and losses, with their intervals, and the ranking that follows."""
+"""Each pair of arms' wins, ties and losses, with their intervals, and the ranking that follows.
+
+A matchup is a `Comparison` whose difference is `arm`'s share of the wins less that of `versus`: 2s - 1 for a score s.
+"""
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oryxnb._analysis.labels.corrected_pairs import CorrectedPair, corrected_preferences
-from oryxnb._analysis.metrics.grid import Grid
+from oryxnb._analysis.metrics.estimator import Difference, Spread
+from oryxnb._analysis.metrics.measure import Comparison, comparisons_of
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.judgements import Habits, Judgements, habits_of
 from oryxnb._analysis.verdict.slices import groups_of
 from oryxnb._core.run_info import PairJudgement
-from oryxnb._stats.intervals import ALPHA, Floats, Mask, holm
+from oryxnb._stats.intervals import Floats, Mask
 
 EVEN = 0.5
 
@@ -29,53 +32,14 @@ class Score(NamedTuple):
     p: float
     cases: int
 
-    def reversed(self) -> "Score":
-        """As the other arm has it."""
-        return self._replace(value=1 - self.value, low=1 - self.high, high=1 - self.low)
+    @classmethod
+    def of(cls, gap: Difference) -> "Score":
+        return cls((gap.value + 1) / 2, (gap.low + 1) / 2, (gap.high + 1) / 2, gap.p, gap.n_clusters)
 
 
-def scores_of(grid: Grid, by_case: Floats) -> list[Score]:
-    """The score in each of the grid's groups of cases. It is tested as the difference of the two arms' shares."""
-    return [
-        Score((gap.value + 1) / 2, (gap.low + 1) / 2, (gap.high + 1) / 2, gap.p, gap.n_clusters)
-        for gap in grid.paired(2 * by_case - 1)
-    ]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Matchup:
-    """How `arm` fares against `versus`.
-
-    Attributes:
-        score: Its p is Holm-adjusted over the matchups that were tested with it.
-        by: Whose answers it rests on: the judge's, people's, or the judge's as people's correct them.
-    """
-
-    arm: str
-    versus: str
-    score: Score
-    by: Literal["judge", "people", "corrected"] = "judge"
-
-    @property
-    def significant(self) -> bool:
-        return self.score.p < ALPHA
-
-    @property
-    def winner(self) -> str | None:
-        """The arm that is shown to be preferred, if one is."""
-        if not self.significant:
-            return None
-        return self.arm if self.score.value > EVEN else self.versus
-
-    @property
-    def loser(self) -> str | None:
-        return {self.arm: self.versus, self.versus: self.arm, None: None}[self.winner]
-
-    def seen_by(self, arm: str) -> "Matchup":
-        """The same matchup, with this one of its two arms as `arm`."""
-        if arm == self.arm:
-            return self
-        return Matchup(arm=arm, versus=self.arm, score=self.score.reversed(), by=self.by)
+def matchup_score(matchup: Comparison) -> Score:
+    """The score of a matchup's `arm`, with the adjusted p."""
+    return Score.of(matchup.difference)._replace(p=matchup.p)
 
 
 class Rank(NamedTuple):
@@ -96,32 +60,26 @@ class Preference:
         matchups: The judge's figures, or with no judge people's.
     """
 
+    is_rate = True
+
     def __init__(self, data: ResultData, name: str, labels: list[CorrectedPair]) -> None:
         self.data, self.name = data, name
         self.has_judge = name in _judge_names(data)
         self.grid = data.grid(np.zeros(len(data.df)), data.counted, is_rate=True)
         self.judgements = _gathered(data, name)
-        self.labelled = _tested(
-            data,
-            [
-                Matchup(
-                    arm=each.arm,
-                    versus=each.versus,
-                    score=Score(each.value, each.low, each.high, each.p, each.n_cases),
-                    by="corrected" if self.has_judge else "people",
-                )
-                for each in labels
-            ],
-        )
+        self.labelled = comparisons_of(data, {(each.arm, each.versus): _gap_by_people(each) for each in labels})
         self.matchups = self.labelled
         if self.has_judge:
             self.matchups = self.tested({arms: judged.scores for arms, judged in self.judgements.items()})
 
-    def tested(self, scores: dict[tuple[str, str], Floats]) -> list[Matchup]:
+    def tested(self, scores: dict[tuple[str, str], Floats]) -> list[Comparison]:
         """The matchups that the judged pairs would give with these scores."""
-        by_case = {arms: self.judgements[arms].by_case(each) for arms, each in scores.items()}
-        matchups = [Matchup(arm=a, versus=b, score=scores_of(self.grid, x)[0]) for (a, b), x in by_case.items()]
-        return _tested(self.data, matchups)
+        gaps = {arms: self.gap(self.judgements[arms].by_case(each)) for arms, each in scores.items()}
+        return comparisons_of(self.data, gaps)
+
+    def gap(self, by_case: Floats) -> Difference:
+        """The difference of two arms' shares, from one's score in each case."""
+        return self.grid.paired(2 * by_case - 1)[0]
 
     @cached_property
     def habits(self) -> Habits:
@@ -133,13 +91,17 @@ class Preference:
         named = (judged.named(judged.consistent == 0) for judged in self.judgements.values())
         return tuple(dict.fromkeys(chain.from_iterable(named)))
 
-    def between(self, arm: str, versus: str) -> Matchup | None:
+    def between(self, arm: str, versus: str) -> Comparison | None:
         """The matchup of two arms as the first sees it, if they have met."""
         return _between(self.matchups, arm, versus)
 
-    def labelled_for(self, matchup: Matchup) -> Matchup | None:
-        """What people's answers make of a matchup, if it has enough of them."""
-        return _between(self.labelled, matchup.arm, matchup.versus)
+    def beats(self, leader: str, rival: str) -> bool:
+        matchup = self.between(leader, rival)
+        return matchup is not None and matchup.better
+
+    def labelled_for(self, matchup: Comparison) -> Comparison | None:
+        """What people's answers make of the judge's matchup, if it has enough of them."""
+        return _between(self.labelled, matchup.arm, matchup.versus) if self.has_judge else None
 
     @cached_property
     def ranking(self) -> list[Rank]:
@@ -155,18 +117,18 @@ class Preference:
         return ranks + [Rank(arm, score, None) for arm, score in scores.items() if arm not in keys]
 
     def _overall(self, arm: str) -> Score:
-        met = [m for m in self.matchups if arm in (m.arm, m.versus) and m.score.cases]
+        met = [m.seen_by(arm) for m in self.matchups if arm in (m.arm, m.versus) and m.difference.n_clusters]
         if not met:
             return Score(math.nan, math.nan, math.nan, math.nan, 0)
         if len(met) == 1:
-            return met[0].seen_by(arm).score
+            return matchup_score(met[0])
         if arm == self.data.baseline and all(arm in (m.arm, m.versus) for m in self.matchups):
             # The others have met only this arm, so it is their yardstick. Its mean over them is on another scale.
-            return Score(EVEN, EVEN, EVEN, math.nan, max(m.score.cases for m in met))
+            return Score(EVEN, EVEN, EVEN, math.nan, max(m.difference.n_clusters for m in met))
         if not self.has_judge:
-            return _mean_of_bounds([m.seen_by(arm).score for m in met])
-        own = [self.by_case(m.seen_by(arm)) for m in met]
-        return scores_of(self.grid, _over_opponents(np.array(own)))[0]
+            return _mean_of_bounds([matchup_score(m) for m in met])
+        own = [self.by_case(m) for m in met]
+        return Score.of(self.gap(_over_opponents(np.array(own))))
 
     @cached_property
     def contenders(self) -> list[str]:
@@ -179,7 +141,7 @@ class Preference:
         return next(iter(self.contenders), None)
 
     @cached_property
-    def deciding(self) -> list[Matchup]:
+    def comparisons(self) -> list[Comparison]:
         """What the conclusion rests on: each arm against the baseline, or else the leader against the runner-up."""
         if (baseline := self.data.baseline) is not None:
             found = [self.between(arm, baseline) for arm in self.data.arms if arm != baseline]
@@ -188,30 +150,50 @@ class Preference:
         return [matchup for matchup in found if matchup]
 
     @property
-    def leads(self) -> bool:
-        """Whether, with no baseline, the leader is shown to be preferred to the runner-up."""
-        return self.data.baseline is None and any(each.winner == each.arm for each in self.deciding)
+    def is_compared(self) -> bool:
+        """Whether any of those comparisons has a measured case."""
+        return any(each.difference.n_clusters for each in self.comparisons)
 
-    def judged(self, matchup: Matchup) -> tuple[Judgements, int]:
+    @property
+    def decides(self) -> bool:
+        """Whether it is the preference that the verdict reads."""
+        return self is deciding_preference(self.data)
+
+    @property
+    def gates(self) -> bool:
+        """Whether it can fail the gate: the verdict reads it, or `metric=` lists it."""
+        return self.decides or self.name in self.data.settings.listed_preferences
+
+    def judged(self, matchup: Comparison) -> tuple[Judgements, int]:
         """A matchup's pairs, with 1 if its `arm` is theirs too and -1 if it is their `versus`."""
         if found := self.judgements.get((matchup.arm, matchup.versus)):
             return found, 1
         return self.judgements[matchup.versus, matchup.arm], -1
 
-    def pair_scores(self, matchup: Matchup) -> Floats:
+    def pair_scores(self, matchup: Comparison) -> Floats:
         """The score of a matchup's `arm` in each of its pairs."""
         judged, side = self.judged(matchup)
         return EVEN + side * (judged.scores - EVEN)
 
-    def by_case(self, matchup: Matchup) -> Floats:
+    def by_case(self, matchup: Comparison) -> Floats:
         """The score of a matchup's `arm` in each of the result's cases."""
         return self.judged(matchup)[0].by_case(self.pair_scores(matchup))
 
-    def pessimistic(self, matchup: Matchup) -> tuple[Matchup, Mask]:
+    def lost_cases(self, matchup: Comparison) -> tuple[str, ...]:
+        return self.judged(matchup)[0].named(self.pair_scores(matchup) < EVEN) if self.has_judge else ()
+
+    def spread(self, matchup: Comparison) -> Spread:
+        if not self.has_judge:
+            return Spread(matchup.difference.n_clusters, math.nan)
+        return self.grid.spread_of(2 * self.by_case(matchup) - 1)
+
+    def pessimistic(self, matchup: Comparison) -> tuple[Comparison, Mask]:
         """A matchup once its unmeasured pairs count as losses of its `arm`; and those pairs.
 
         A case that neither arm answered favours neither, and an unusable reply of the other arm hides nothing.
         """
+        if not self.has_judge:
+            return matchup, np.zeros(0, dtype=bool)
         judged, side = self.judged(matchup)
         data = self.data
         own, other = data.rows_of(matchup.arm), data.rows_of(matchup.versus)
@@ -227,27 +209,23 @@ class Preference:
         worst = self.tested(scores)[list(scores).index(arms)]
         return worst.seen_by(matchup.arm), lost
 
-    def sliced(self, matchup: Matchup, key: str) -> dict[str, tuple[Score, tuple[str, ...]]]:
-        """A matchup's score and its cases, for each value of a metadata key or input field."""
+    def sliced(self, matchup: Comparison, key: str) -> dict[str, tuple[Difference, tuple[str, ...]]]:
+        """A matchup's difference and its cases, for each value of a metadata key or input field."""
         groups, values = groups_of(self.data, key)
-        scores = scores_of(self.grid.grouped(groups, len(values)), self.by_case(matchup))
+        gaps = self.grid.grouped(groups, len(values)).paired(2 * self.by_case(matchup) - 1)
         members: list[list[str]] = [[] for _ in values]
         for name, group in zip(self.data.cases, groups.tolist(), strict=True):
             members[group].append(name)
-        return {value: (score, tuple(cases)) for value, score, cases in zip(values, scores, members, strict=True)}
+        return {value: (gap, tuple(cases)) for value, gap, cases in zip(values, gaps, members, strict=True)}
 
 
-def _between(matchups: list[Matchup], arm: str, versus: str) -> Matchup | None:
+def _between(matchups: list[Comparison], arm: str, versus: str) -> Comparison | None:
     return next((each.seen_by(arm) for each in matchups if {each.arm, each.versus} == {arm, versus}), None)
 
 
-def _tested(data: ResultData, matchups: list[Matchup]) -> list[Matchup]:
-    """With Holm's p. There is none on cases that were picked, since they are no sample of anything."""
-    adjusted = holm(np.array([math.nan if data.picked else each.score.p for each in matchups])).tolist()
-    return [
-        Matchup(arm=each.arm, versus=each.versus, score=each.score._replace(p=p), by=each.by)
-        for each, p in zip(matchups, adjusted, strict=True)
-    ]
+def _gap_by_people(found: CorrectedPair) -> Difference:
+    value, low, high = (2 * score - 1 for score in (found.value, found.low, found.high))
+    return Difference(value, low, high, found.p, found.n_cases, low <= 0 <= high)
 
 
 def _over_opponents(scores: Floats) -> Floats:
@@ -291,12 +269,6 @@ def _preferences(data: ResultData) -> list[Preference]:
 def preferences(data: ResultData) -> list[Preference]:
     """Every preference of a result, those with a judge first."""
     return data.once(_preferences)
-
-
-def gating_preferences(data: ResultData) -> list[Preference]:
-    """Those that can fail the gate: the one that the verdict reads, and any others that `metric=` lists."""
-    listed = data.settings.listed_preferences
-    return [each for each in preferences(data) if each is deciding_preference(data) or each.name in listed]
 
 
 def deciding_preference(data: ResultData) -> Preference | None:

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from oryxnb._analysis.metrics.measure import Comparison
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences.figures import EVEN, Matchup, Preference, preferences
+from oryxnb._analysis.preferences.figures import EVEN, Preference, matchup_score, preferences
 from oryxnb._analysis.preferences.judgements import habits_of
 from oryxnb._analysis.preferences.pairs import is_consistent, reason_of, score_of
 from oryxnb._stats.intervals import Mask
@@ -17,7 +18,7 @@ class Outcomes(NamedTuple):
     losses: Mask
 
 
-def outcomes(preference: Preference, matchup: Matchup) -> Outcomes:
+def outcomes(preference: Preference, matchup: Comparison) -> Outcomes:
     scores = preference.pair_scores(matchup)
     return Outcomes(scores > EVEN, scores == EVEN, scores < EVEN)
 
@@ -43,8 +44,8 @@ def preference_rows(data: ResultData) -> list[dict[str, Any]]:
     return [_matchup_row(each, matchup) for each in preferences(data) for matchup in each.matchups]
 
 
-def _matchup_row(preference: Preference, matchup: Matchup) -> dict[str, Any]:
-    score, counts, habits = matchup.score, dict.fromkeys([*Outcomes._fields, "unmeasured"]), habits_of([])
+def _matchup_row(preference: Preference, matchup: Comparison) -> dict[str, Any]:
+    score, counts, habits = matchup_score(matchup), dict.fromkeys([*Outcomes._fields, "unmeasured"]), habits_of([])
     if preference.has_judge:
         judged = preference.judged(matchup)[0]
         counts = {name: int(pairs.sum()) for name, pairs in outcomes(preference, matchup)._asdict().items()}

@@ -15,13 +15,25 @@ from oryxnb._stats.intervals import Mask
 # "count" stands above the rates. The rest follow them, most serious first.
 Level = Literal["count", "serious", "warning", "note"]
 
+# The kind that a finding has where it is about a preference.
+_PREFERENCE_KINDS = {
+    "not_measured": "preference_not_measured",
+    "regression": "preference_loss",
+    "undecided": "preference_undecided",
+    "fragile_lead": "fragile_preference",
+    "corrected_difference": "corrected_preference",
+    "labels_disagree": "preference_labels_disagree",
+    "slice_regression": "preference_slice_loss",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     """One thing to know about a result.
 
     Attributes:
-        metric: The label of the metric that it is about.
+        metric: The label of the metric, or the name of the preference, that it is about.
+        of_preference: Whether a rule that metrics and preferences share found it for a preference.
         cases: The names of the cases that it counts.
         row_indices: The frame's rows that it counts, where it counts calls and not whole cases.
         arms: The arms in which it counts them, if that is neither `arm` alone nor all of them.
@@ -32,6 +44,7 @@ class Finding:
     level: Level = "note"
     arm: str | None = None
     metric: str | None = None
+    of_preference: bool = field(default=False, repr=False)
     cases: tuple[str, ...] = ()
     row_indices: tuple[int, ...] = field(default=(), repr=False)
     blocks: bool = False
@@ -52,7 +65,8 @@ class Finding:
     @property
     def kind(self) -> str:
         """A stable name for the type, such as "over_budget"."""
-        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        return _PREFERENCE_KINDS.get(name, name) if self.of_preference else name
 
 
 def counting(data: ResultData, rows: Mask) -> dict[str, Any]:
@@ -169,7 +183,10 @@ class Undecided(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class FragileLead(Finding):
-    """A lead that is gone once the unscored `rows` of `arm` count as failed, and those of `versus` as passed."""
+    """A lead that is gone once the unscored `rows` of `arm` count as failed, and those of `versus` as passed.
+
+    On a preference, `rows` are the unmeasured pairs.
+    """
 
     rows: int
 

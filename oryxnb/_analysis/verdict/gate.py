@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from oryxnb._analysis.labels.corrected import correction_of
-from oryxnb._analysis.metrics.measure import Comparison, Measure
+from oryxnb._analysis.metrics.measure import Comparison
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences import gate as preference_gate
-from oryxnb._analysis.preferences.figures import deciding_preference
+from oryxnb._analysis.preferences.figures import EVEN, Preference
 from oryxnb._analysis.verdict import findings as f
+from oryxnb._analysis.verdict.contests import Contest, about, by_labels, gating_contests, main_contest
 from oryxnb._analysis.verdict.judge_rules import CorrectedOverBudget, LabelsDisagree, UninformativeJudge
 from oryxnb._analysis.verdict.outputs import EarlierErrors, FragileGuardrail
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._analysis.verdict.sample import FEW_CLUSTERS, PartialSet
-from oryxnb._analysis.verdict.unscored import FragileBudget
+from oryxnb._analysis.verdict.unscored import FragileBudget, unscored_fields
 from oryxnb._core.errors import SetupError
 
 PASSED, FAILED, UNDECIDED = 0, 1, 3
@@ -47,36 +47,46 @@ def check_margin(margin: float | None, baseline: str | None) -> None:
         raise SetupError("A margin is a loss against the baseline, and there is none. Name one with baseline=.")
 
 
-def _may_lose(measure: Measure, comparison: Comparison, margin: float) -> bool:
-    ends = (measure.metric.direction * end for end in (comparison.difference.low, comparison.difference.high))
+def _may_lose(comparison: Comparison, contest: Contest, margin: float) -> bool:
+    # A preference's margin is on its score, which moves half as far as the difference.
+    factor = 0.5 if isinstance(contest, Preference) else contest.metric.direction
+    ends = (factor * end for end in (comparison.difference.low, comparison.difference.high))
     return not comparison.untested and min(ends) < -margin
 
 
+def _held_to_margin(contest: Contest, judged: Comparison) -> list[Comparison]:
+    """A metric's corrected difference replaces the judge's, if it is in the same unit. A preference must pass both."""
+    if (corrected := by_labels(contest, judged)) is None:
+        return [judged]
+    if isinstance(contest, Preference):
+        return [judged, corrected]
+    labels = correction_of(contest)
+    return [corrected if labels and labels.same_scale else judged]
+
+
 def _beyond_margin(data: ResultData, margin: float | None) -> Iterator[f.Finding]:
-    """The margin is in the unit of the first metric. Where labels correct that, it holds the corrected difference."""
-    if margin is None or (measure := data.main) is None:
+    """The margin is in the unit of the first metric, or on the score of the preference that decides."""
+    if margin is None or (contest := main_contest(data)) is None:
         return
-    if measure.is_rate and margin >= 1:
-        raise SetupError(f"A margin of {margin:g} would let any rate through. Write two points as 0.02.")
-    labels = correction_of(measure)
-    for judged in (each for each in measure.comparisons if not each.worse):
-        corrected = labels.comparison_of(judged.arm, judged.versus) if labels and labels.same_scale else None
-        if _may_lose(measure, comparison := corrected or judged, margin):
-            yield LossNotRuledOut(arm=judged.arm, metric=measure.metric.label, comparison=comparison, margin=margin)
+    what, most = ("preference", EVEN) if isinstance(contest, Preference) else ("rate", 1)
+    if contest.is_rate and margin >= most:
+        raise SetupError(f"A margin of {margin:g} would let any {what} through. Write two points as 0.02.")
+    for judged in (each for each in contest.comparisons if not each.worse):
+        if doubtful := [each for each in _held_to_margin(contest, judged) if _may_lose(each, contest, margin)]:
+            yield LossNotRuledOut(**about(contest, judged), comparison=doubtful[0], margin=margin)
 
 
 def _hidden_losses(data: ResultData, margin: float | None) -> Iterator[f.Finding]:
     """For rates and the first metric. A failed call does not show how its time or cost would have compared."""
     if data.baseline is None:
         return
-    for measure in (each for each in data.deciding if each.is_rate or each is data.main):
-        for comparison in (each for each in measure.comparisons if not each.untested):
-            worst, rows = measure.pessimistic(comparison)
-            past_margin = margin is not None and rows.any() and _may_lose(measure, worst, margin)
+    for contest in (each for each in gating_contests(data) if each.is_rate or each is data.main):
+        for comparison in (each for each in contest.comparisons if not each.untested):
+            worst, unscored = contest.pessimistic(comparison)
+            past_margin = margin is not None and unscored.any() and _may_lose(worst, contest, margin)
             nothing_paired = not comparison.difference.n_clusters
-            if worst.worse or (measure is data.main and (past_margin or nothing_paired)):
-                label, arms = measure.metric.label, data.arms_in(rows)
-                yield HiddenLoss(arm=comparison.arm, arms=arms, metric=label, rows=int(rows.sum()))
+            if worst.worse or (contest is data.main and (past_margin or nothing_paired)):
+                yield HiddenLoss(**unscored_fields(contest, comparison.arm, comparison.versus, unscored))
 
 
 def _losses_if_independent(data: ResultData) -> Iterator[f.Finding]:
@@ -88,8 +98,8 @@ def _losses_if_independent(data: ResultData) -> Iterator[f.Finding]:
 
 
 def _regresses(found: f.Finding) -> bool:
-    by_labels = isinstance(found, LabelsDisagree) and found.corrected.worse
-    return isinstance(found, f.Regression) or by_labels or preference_gate.regresses(found)
+    loses = isinstance(found, f.Regression) or (isinstance(found, LabelsDisagree) and found.corrected.worse)
+    return loses and (found.level == "serious" or not found.of_preference)  # Any other preference only warns.
 
 
 def _fails(found: f.Finding, data: ResultData) -> bool:
@@ -114,15 +124,15 @@ def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[f.Fin
     """The exit code, and the findings that led to it."""
     data, findings = assessment.data, assessment.findings
     check_margin(margin, data.baseline)
-    if not data.deciding and deciding_preference(data) is None:
+    if not data.deciding and main_contest(data) is None:
         return UNDECIDED, (f.Remark(text="There is no metric or guardrail to gate on."),)
     if unknown := [found for found in findings if _leaves_open(found, data)]:
         return UNDECIDED, tuple(unknown)
     partial = [found for found in findings if isinstance(found, PartialSet)]
     failures = [found for found in findings if _fails(found, data)]
-    if failures := [*failures, *_beyond_margin(data, margin), *preference_gate.beyond_margin(data, margin)]:
+    if failures := [*failures, *_beyond_margin(data, margin)]:
         return FAILED, (*failures, *partial)
-    hidden = [*_hidden_losses(data, margin), *preference_gate.hidden_losses(data), *_losses_if_independent(data)]
+    hidden = [*_hidden_losses(data, margin), *_losses_if_independent(data)]
     if doubts := [*filter(_doubts_a_pass, findings), *hidden]:
         return UNDECIDED, tuple(doubts)
     if data.yardsticks or any(metric.budget is not None for metric in data.settings.deciding):

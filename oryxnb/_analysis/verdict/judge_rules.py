@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from oryxnb._analysis.labels.alignment import FEW_LABELS, AnyAlignment
-from oryxnb._analysis.labels.corrected import OWN_LABELS, Advice, corrected_comparison, corrections, why_uncorrected
+from oryxnb._analysis.labels.corrected import OWN_LABELS, Advice, correction_of, corrections, why_uncorrected
 from oryxnb._analysis.labels.corrected_pairs import pair_corrections
 from oryxnb._analysis.labels.facts import LabelFacts
 from oryxnb._analysis.labels.pairs import preference_names
 from oryxnb._analysis.labels.questions import HARMLESS_GAPS, group_of
 from oryxnb._analysis.metrics.grid import Estimate
-from oryxnb._analysis.metrics.measure import Comparison
+from oryxnb._analysis.metrics.measure import Comparison, Measure
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.verdict.findings import Finding, counting
+from oryxnb._analysis.preferences.figures import Preference
+from oryxnb._analysis.verdict.contests import Contest, about, by_labels, contests
+from oryxnb._analysis.verdict.findings import Finding, Level, counting
 from oryxnb._stats.noise import difference_noise
 
 
@@ -152,26 +154,36 @@ def alignment(data: ResultData) -> Iterator[Finding]:
             yield LabelsUnused(metric=measure.metric.label, reason=reason)
 
 
+def _weigh_disagreement(contest: Contest, corrected: Comparison) -> tuple[Level, bool]:
+    """The level of a comparison on which the judge and the labels disagree, and whether it blocks a win."""
+    if isinstance(contest, Preference):
+        return "serious" if contest.gates else "warning", contest.decides
+    matters = contest is contest.data.main or corrected.worse
+    return "serious" if matters else "note", matters
+
+
+def _advice(contest: Contest, judged: Comparison, corrected: Comparison) -> Advice:
+    found = correction_of(contest) if isinstance(contest, Measure) else None
+    return found.advice(judged, corrected) if found and not corrected.significant else Advice()
+
+
 def corrected_claims(data: ResultData) -> Iterator[Finding]:
     """A claim stands only if the judge and the labels both support it. Rogan-Gladen has no say."""
-    for found in corrections(data):
+    for contest in contests(data):
+        for judged in (each for each in contest.comparisons if not each.untested):
+            if (corrected := by_labels(contest, judged)) is None:
+                continue
+            fields = about(contest, judged) | _advice(contest, judged, corrected)._asdict()
+            if (judged.better, judged.worse) == (corrected.better, corrected.worse):
+                yield CorrectedDifference(judged=judged, corrected=corrected, **fields)
+            else:
+                level, blocks = _weigh_disagreement(contest, corrected)
+                yield LabelsDisagree(level=level, blocks=blocks, judged=judged, corrected=corrected, **fields)
+
+
+def corrected_budgets(data: ResultData) -> Iterator[Finding]:
+    for found in (each for each in corrections(data) if each.measure in data.deciding):
         measure, label = found.measure, found.measure.metric.label
-        if measure not in data.deciding:
-            continue
-        for corrected in (each for each in found.comparisons if not each.untested):
-            judged = next(each for each in measure.comparisons if each.arm == corrected.arm)
-            advice = Advice() if corrected.significant else found.advice(judged, corrected)
-            agree = (judged.better, judged.worse) == (corrected.better, corrected.worse)
-            matters = not agree and (measure is data.main or corrected.worse)
-            yield (CorrectedDifference if agree else LabelsDisagree)(
-                level="serious" if matters else "note",
-                blocks=matters,
-                arm=corrected.arm,
-                metric=label,
-                judged=judged,
-                corrected=corrected,
-                **advice._asdict(),
-            )
         for arm, rate in found.rates.items():
             if found.breaks_budget(arm) and measure.budget_state(arm) != "broken":
                 yield CorrectedOverBudget(level="serious", blocks=True, arm=arm, metric=label, estimate=rate.estimate)
@@ -212,7 +224,7 @@ def within_noise(data: ResultData) -> Iterator[Finding]:
             continue
         # The interval includes the judge's noise, so a significant difference is beyond it.
         for comparison in (each for each in measure.comparisons if each.difference.n_clusters and not each.significant):
-            if corrected_comparison(measure, comparison):
+            if by_labels(measure, comparison):
                 continue
             noise = difference_noise(sd, comparison.difference.n_clusters)
             if abs(comparison.difference.value) <= noise and not comparison.untested:

@@ -7,16 +7,15 @@ from typing import get_args
 
 import numpy as np
 
-from oryxnb._analysis.labels.corrected import corrected_comparison
 from oryxnb._analysis.metrics.estimator import Estimate
 from oryxnb._analysis.metrics.measure import Comparison, Measure
 from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._analysis.preferences.figures import deciding_preference
+from oryxnb._analysis.preferences.figures import Preference, deciding_preference
 from oryxnb._analysis.preferences.rules import preference_findings
-from oryxnb._analysis.verdict import accounting, judge_rules, outputs, sample, unscored
+from oryxnb._analysis.verdict import accounting, judge_rules, outputs, sample, slice_rules, unscored
 from oryxnb._analysis.verdict import findings as f
+from oryxnb._analysis.verdict.contests import Contest, about, by_labels, contests, leader_of, main_contest
 from oryxnb._analysis.verdict.race import dropped_arms
-from oryxnb._analysis.verdict.slices import slice_findings
 from oryxnb._stats import power
 
 
@@ -27,15 +26,21 @@ def _why_unmeasured(measure: Measure, arms: list[str]) -> str | None:
     return next((scorer.why_declined for scorer in data.scorers_of(measure.metric) if scorer.why_declined), None)
 
 
+def _not_measured(contest: Contest, arms: list[str], absent: str | None, why: str | None) -> Iterator[f.Finding]:
+    # An arm that was never measured could be the best, so it stands in the way of every other.
+    blocks = isinstance(contest, Preference) or not contest.is_beside
+    for arm in [None] if len(arms) == len(contest.data.arms) else arms:
+        yield f.NotMeasured(level="serious", blocks=blocks, arm=arm, **about(contest), absent=absent, why=why)
+
+
 def unmeasured(data: ResultData) -> Iterator[f.Finding]:
     for measure in data.deciding:
-        label, absent = measure.metric.label, measure.reading.absent
         lacking = [arm for arm, estimate in measure.estimates.items() if not estimate.n]
-        why = _why_unmeasured(measure, lacking)
-        # An arm that was never measured could be the best, so it stands in the way of every other.
-        for arm in [None] if len(lacking) == len(data.arms) else lacking:
-            blocks = not measure.is_beside
-            yield f.NotMeasured(level="serious", blocks=blocks, arm=arm, metric=label, absent=absent, why=why)
+        yield from _not_measured(measure, lacking, measure.reading.absent, _why_unmeasured(measure, lacking))
+    if preference := deciding_preference(data):
+        lacking = [each.arm for each in preference.ranking if each.rank is None]
+        lacking += [each.arm for each in preference.comparisons if not each.difference.n_clusters]
+        yield from _not_measured(preference, list(dict.fromkeys(lacking)), None, "no pair has an answer")
 
 
 def _clean_cases(measure: Measure, estimate: Estimate, budget: float) -> int | None:
@@ -75,29 +80,40 @@ def budgets(data: ResultData) -> Iterator[f.Finding]:
                 )
 
 
-def _regression_level(measure: Measure, arm: str) -> f.Level:
-    if measure is measure.data.main or (measure.is_beside and measure.data.baseline is not None):
+def _regression_level(contest: Contest, arm: str) -> f.Level:
+    if isinstance(contest, Preference):
+        return "serious" if contest.gates else "warning"
+    if contest is contest.data.main or (contest.is_beside and contest.data.baseline is not None):
         return "serious"
-    return "note" if measure.budget_state(arm) == "held" else "warning"
+    return "note" if contest.budget_state(arm) == "held" else "warning"
+
+
+def _against_rivals(preference: Preference) -> list[Comparison]:
+    """The leading arm's matchups with every arm that could be chosen in its place."""
+    data = preference.data
+    leader = preference.leader if preference.decides else data.leader
+    rivals = [arm for arm in data.arms if not data.breaks(arm)]
+    return [found for rival in rivals if leader and (found := preference.between(leader, rival))]
 
 
 def regressions(data: ResultData) -> Iterator[f.Finding]:
-    for measure in data.deciding:
-        for comparison in measure.comparisons:
-            if comparison.worse:
-                yield f.Regression(
-                    level=_regression_level(measure, comparison.arm),
-                    arm=comparison.arm,
-                    metric=measure.metric.label,
-                    versus=comparison.versus,
-                    cases=data.named(measure.worse_cases(comparison.arm, comparison.versus)),
-                    comparison=comparison,
-                )
+    for contest in contests(data):
+        comparisons, blocks = contest.comparisons, False
+        if isinstance(contest, Preference) and data.baseline is None:
+            # Preferences can run in a circle, so a leader that beats the runner-up may still lose to another arm.
+            comparisons, blocks = _against_rivals(contest), contest.decides
+        for comparison in (each for each in comparisons if each.worse):
+            yield f.Regression(
+                level=_regression_level(contest, comparison.arm),
+                blocks=blocks,
+                **about(contest, comparison),
+                cases=contest.lost_cases(comparison),
+                comparison=comparison,
+            )
 
 
-def _what_would_settle(measure: Measure, comparison: Comparison) -> f.Undecided:
-    arms, rate = [measure.data.arms.index(arm) for arm in (comparison.arm, comparison.versus)], measure.is_rate
-    (cases, variance, within), delta = measure.estimator.spread(*arms), comparison.gain
+def _what_would_settle(contest: Contest, comparison: Comparison) -> f.Undecided:
+    (cases, variance, within), delta, rate = contest.spread(comparison), comparison.gain, contest.is_rate
     detectable = more = repeats = None
     if not math.isnan(variance) and (rate or variance > 0):
         # Arms that never disagreed have not shown that they cannot: allow the interval's two extra cases.
@@ -106,25 +122,21 @@ def _what_would_settle(measure: Measure, comparison: Comparison) -> f.Undecided:
             needed = power.cases_needed(delta, variance) if rate else power.cases_needed_for_mean(delta, variance)
             more = max(needed - cases, 1)
             factor = power.repeats_factor(delta, cases, variance, within, rate=rate)
-            now = int(measure.grid.repeats[arms].max())
-            repeats = max(math.ceil(factor * now), now + 1) if factor else None
+            if factor and isinstance(contest, Measure):
+                arms = [contest.data.arms.index(arm) for arm in (comparison.arm, comparison.versus)]
+                now = int(contest.grid.repeats[arms].max())
+                repeats = max(math.ceil(factor * now), now + 1)
     return f.Undecided(
-        arm=comparison.arm,
-        metric=measure.metric.label,
-        versus=comparison.versus,
-        comparison=comparison,
-        detectable=detectable,
-        more_cases=more,
-        repeats=repeats,
+        **about(contest, comparison), comparison=comparison, detectable=detectable, more_cases=more, repeats=repeats
     )
 
 
 def undecided(data: ResultData) -> Iterator[f.Finding]:
     """Where labels correct a difference, the judge's own figures give no advice."""
-    if measure := data.main:
-        for comparison in (each for each in measure.comparisons if not corrected_comparison(measure, each)):
+    if contest := main_contest(data):
+        for comparison in (each for each in contest.comparisons if not by_labels(contest, each)):
             if not comparison.significant and not comparison.untested and comparison.difference.n_clusters:
-                yield _what_would_settle(measure, comparison)
+                yield _what_would_settle(contest, comparison)
 
 
 def saturation(data: ResultData) -> Iterator[f.Finding]:
@@ -201,6 +213,7 @@ RULES: list[Callable[[ResultData], Iterable[f.Finding]]] = [
     outputs.earlier_errors,
     outputs.fragile_guardrails,
     judge_rules.corrected_claims,
+    judge_rules.corrected_budgets,
     judge_rules.alignment,
     judge_rules.within_noise,
     judge_rules.about_the_labels,
@@ -211,7 +224,7 @@ RULES: list[Callable[[ResultData], Iterable[f.Finding]]] = [
     undecided,
     saturation,
     moved_denominator,
-    slice_findings,
+    slice_rules.slice_findings,
     repeats,
     accounting.about_the_run,
     accounting.usage,
@@ -228,24 +241,16 @@ class Assessment:
     winner: str | None
 
 
-def _lead(data: ResultData) -> tuple[str | None, str | None, bool]:
-    """The name of what decides, the arm that leads on it, and whether that lead is shown and could be a win."""
-    if preference := deciding_preference(data):
-        return preference.name, preference.leader, preference.leads
-    if (measure := data.main) is None:
-        return None, None, False
-    shown = any(each.better and each.arm == data.leader for each in measure.comparisons)
-    return measure.metric.label, data.leader, shown and data.baseline is None
-
-
 def assess(data: ResultData) -> Assessment:
     """With a baseline there is never a winner: mixed results need a written judgement."""
     order = get_args(f.Level)
     findings = sorted((found for rule in RULES for found in rule(data)), key=lambda found: order.index(found.level))
-    decided_by, leader, leads = _lead(data)
+    main, leader = main_contest(data), leader_of(data)
+    comparisons = main.comparisons if main and data.baseline is None else []
+    leads = any(each.better and each.arm == leader for each in comparisons)
 
     def hinders(found: f.Finding) -> bool:
-        unseen_rival = isinstance(found, f.NotMeasured) and found.metric == decided_by
+        unseen_rival = isinstance(found, f.NotMeasured) and main is not None and found.metric == main.name
         return found.blocks and (found.arm in (None, leader) or unseen_rival)
 
     obstacles = tuple(filter(hinders, findings))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from oryxnb._analysis.metrics.estimator import Estimate, Estimator
 from oryxnb._analysis.metrics.grid import estimator_of
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.verdict.contests import Contest, about, main_contest
 from oryxnb._analysis.verdict.findings import Finding, FragileLead, counting
 from oryxnb._analysis.verdict.outputs import broken_only_under
 from oryxnb._core import column_names
@@ -24,18 +26,17 @@ class FragileBudget(Finding):
     estimate: Estimate
 
 
-def _fragile_lead(measure: Measure, arm: str, versus: str, rows: Mask) -> FragileLead:
-    data = measure.data
-    return FragileLead(
-        level="serious",
-        blocks=True,
-        arm=arm,
-        versus=versus,
-        metric=measure.metric.label,
-        **counting(data, rows),
-        arms=data.arms_in(rows),
-        rows=int(rows.sum()),
-    )
+def unscored_fields(contest: Contest, arm: str, versus: str, unscored: Mask) -> dict[str, Any]:
+    """The fields of a finding about what `pessimistic` counts against an arm: a metric's rows, or a matchup's pairs."""
+    fields = about(contest) | {"arm": arm, "versus": versus, "rows": int(unscored.sum())}
+    if isinstance(contest, Measure):
+        return fields | counting(contest.data, unscored) | {"arms": contest.data.arms_in(unscored)}
+    judged = contest.judgements.get((arm, versus)) or contest.judgements[versus, arm]
+    return fields | {"cases": judged.named(unscored)}
+
+
+def _fragile_lead(contest: Contest, arm: str, versus: str, unscored: Mask) -> FragileLead:
+    return FragileLead(level="serious", blocks=True, **unscored_fields(contest, arm, versus, unscored))
 
 
 def _unseen_rivals(measure: Measure, leader: str, runner_up: str) -> Iterator[Finding]:
@@ -54,14 +55,14 @@ def _unseen_rivals(measure: Measure, leader: str, runner_up: str) -> Iterator[Fi
 
 def fragile_leads(data: ResultData) -> Iterator[Finding]:
     """An arm may look better only because its hard cases went unscored, or because its rival's easy ones did."""
-    if (measure := data.main) is None:
+    if (contest := main_contest(data)) is None:
         return
-    for comparison in (each for each in measure.comparisons if each.better):
-        worst, rows = measure.pessimistic(comparison)
+    for comparison in (each for each in contest.comparisons if each.better):
+        worst, unscored = contest.pessimistic(comparison)
         if not worst.better:
-            yield _fragile_lead(measure, comparison.arm, comparison.versus, rows)
-        elif data.baseline is None:
-            yield from _unseen_rivals(measure, comparison.arm, comparison.versus)
+            yield _fragile_lead(contest, comparison.arm, comparison.versus, unscored)
+        elif data.baseline is None and isinstance(contest, Measure):
+            yield from _unseen_rivals(contest, comparison.arm, comparison.versus)
 
 
 def _with_failed_calls(measure: Measure) -> Estimator | None:

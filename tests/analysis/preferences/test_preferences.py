@@ -118,6 +118,27 @@ def test_the_gate_fails_an_arm_that_loses_to_the_baseline():
     assert (even.gate(margin=0.05).code, even.gate(margin=0.2).code) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("letters", "kind", "score", "fields"),
+    [
+        ("L" * 30 + "W" * 10, "preference_loss", 0.25, {"level": "serious"}),
+        ("WL" * 20, "preference_undecided", 0.5, {"more_cases": None}),
+        ("W" * 12 + "?" * 12, "fragile_preference", 1.0, {"pairs": 12, "blocks": True}),
+    ],
+)
+def test_a_finding_about_a_preference_has_its_own_kind_and_gives_the_score(letters, kind, score, fields):
+    findings = judged(v2_prod=letters, baseline="prod").verdict().to_dict()["findings"]
+    found = next(each for each in findings if each["kind"] == kind)
+    assert (found["arm"], found["versus"], found["score"]["value"]) == ("v2", "prod", score)
+    assert {name: found[name] for name in fields} == fields
+
+
+def test_the_conclusion_tells_of_a_fall_on_a_metric_that_is_listed_after_the_preference():
+    columns = {"ok": lambda df: df["arm"] == "prod"}
+    verdict = judged(v2_prod=CLEAR_WIN, baseline="prod", metric=["preferred", "ok"], columns=columns).verdict()
+    assert "v2 is worse than prod by 100.0 points on ok" in verdict.conclusion
+
+
 def test_clusters_widen_the_interval():
     options = {"v2_v1": "W" * 40 + "L" * 20, "columns": {"document": lambda df: df["n"] // 10}}
     assert judged(**options).verdict().winner == "v2"

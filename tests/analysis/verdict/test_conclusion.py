@@ -94,3 +94,13 @@ def test_terminal_escapes_are_spelt_out_and_stored_keys_blanked():
         assert "new" in told
         assert not any(part in told for part in ("\x1b", "\x07", "hunter2"))
     assert "hunter2" in df["error"].iloc[-1]
+
+
+@pytest.mark.parametrize("baseline", [None, "b"])
+def test_labels_that_disagree_on_a_guardrail_make_no_claim_about_the_metric(baseline):
+    df = frame(a=passes(61, 100), b=passes(60, 100))
+    df = df.assign(leak=False, leak_human=(df["arm"] == "a") & (df.index % 2 == 0))
+    guardrail = ev.Metric("leaks", "leak", higher_is_better=False)
+    conclusion = ev.EvalResult(df, metric=ACCURACY, guardrail=guardrail, baseline=baseline).verdict().conclusion
+    assert "from b on accuracy (61.0% against 60.0%)" in conclusion
+    assert "the labels do not bear out the judge on a" in conclusion
