@@ -8,9 +8,8 @@ from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import annotated, libraries, modules, places, released, secrets, source
+from oryxnb._fingerprint import annotated, libraries, modules, places, source
 from oryxnb._fingerprint.places import MISSING, Spot
-from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.scope import Bound, Scope, usage_from_bytecode
 from oryxnb._fingerprint.state import places_of
 from oryxnb._fingerprint.usage import Path, Use, usage_of
@@ -82,12 +81,12 @@ class Calls:
     def modules(self, names: list[str], within: str | None) -> str:
         """Imported modules: a library by name, and the project's own by its whole file."""
         walk, digests = self._walk, []
-        for name, text in modules.reached(names, within, set()):
-            if text is None:
+        for name, module in modules.reached(names, within, set()):
+            if module is None:
                 walk.note_library(name)
             elif not walk.ignored(name):
-                digests.append(walk.note(name, mix(walk.spelled(name, text.current, text.released))))
-                if text.spells_key:
+                digests.append(walk.note(name, mix(walk.version.module_text(module, name))))
+                if module.spells_key:
                     walk.left_out[f"a key in {name}"] = None
                 if modules.has_state(name):
                     walk.note_unread(name, f"the state of the module {name}")
@@ -154,10 +153,9 @@ class Calls:
     def _function(self, function: FunctionType, bound: Bound, anonymous: bool) -> str:
         walk, node = self._walk, source.syntax_of(function.__code__)
         usage = usage_of(node) if node else usage_from_bytecode(function)
-        scope = Scope(function, usage, bound, as_listed=walk.spelling is Spelling.RELEASED)
         name = _name(function)
-        text = walk.spelled(name, source.text_of(function.__code__), source.text_of(function.__code__, released=True))
-        walk.newly_covered |= dict.fromkeys(sorted(scope.shadowed & function.__globals__.keys()))
+        text = walk.version.function_text(function, name)
+        scope = Scope(function, usage, bound, walk.version)
         if node and source.spells_key(node):
             walk.left_out[f"a key in {name}"] = None
         # What a constructor does to its own instance is setting up, not counting.
@@ -239,7 +237,7 @@ class Calls:
                 self._walk.note_unread("environ", f"the environment, of which {function} names no variable")
             elif self._walk.ignored(name):
                 continue
-            elif self._walk.spelled(f"${name}", secrets.holds_secret(name), released.holds_secret(name)):
+            elif self._walk.version.holds_secret(name):
                 self._walk.left_out[f"${name}"] = None
             else:
                 self._walk.variables[name] = None

@@ -11,8 +11,8 @@ from typing import Any
 from oryxnb._core.digest import mix
 from oryxnb._core.errors import SetupError
 from oryxnb._fingerprint import libraries, places, secrets
+from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
 from oryxnb._fingerprint.places import Spot
-from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.state import State
 from oryxnb._fingerprint.usage import LOOKS_OUTSIDE
 from oryxnb._fingerprint.walk import Walk
@@ -36,14 +36,14 @@ def _cells_run() -> tuple[int, int]:
 
 
 def _walked(
-    subject: Any, params: Mapping[str, Any], ignore: Collection[str], root: Path, spelling: Spelling
+    subject: Any, params: Mapping[str, Any], ignore: Collection[str], root: Path, version: HashVersion
 ) -> tuple[Walk, str]:
     """A finished walk, and its digest."""
     bound: dict[int | str, Spot] = {name: Spot(f"parameter {name}", params[name]) for name in sorted(params)}
     label = subject.__name__ if isinstance(subject, FunctionType | type) else type(subject).__name__
 
     def once(state: State) -> tuple[Walk, str]:
-        walk = Walk(root, ignore, state, spelling=spelling)
+        walk = Walk(root, ignore, state, version=version)
         return walk, mix(walk.subject(subject, label, bound), [(k, walk.named(spot)) for k, spot in bound.items()])
 
     walk, digest = once(State())
@@ -72,23 +72,20 @@ class Fingerprint:
         left_out: The names of what was taken for an API key, and so is not in the digest.
         own_state: The subject's own attributes that its code both sets and reads, so that calls must not overlap.
         mentions: Each global or attribute name in its code.
-        newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
     """
 
     def __init__(self, subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> None:
         self.again = partial(Fingerprint, subject, params=params, ignore=ignore, root=root)
         self._cells = _cells_run()
         self._walked = partial(_walked, subject, params, ignore, root)
-        walk, self.digest = self._walked(Spelling.CURRENT)
+        walk, self.digest = self._walked(CURRENT)
         self.caches, self.settings = list(dict.fromkeys(walk.caches)), walk.settings
         self._state, self.literals = walk.state, walk.literals
         self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
         self.state, self.env, self.paid = tuple(walk.state.left_out), tuple(walk.variables), walk.paid
         self.classes = tuple(walk.classes)
-        self.left_out, self.newly_covered = tuple(walk.left_out), tuple(walk.newly_covered)
+        self.left_out = tuple(walk.left_out)
         self.mentions = frozenset(walk.mentions)
-        self._wider = walk.wider
-        self._respelled = walk.wider or walk.respelled or bool(walk.newly_covered)
         drifting = {name: place for name, (place, *_) in walk.state.drifting.items()}
         owner = id(subject.__self__ if inspect.ismethod(subject) else subject)
         self.own_state = tuple(
@@ -106,19 +103,10 @@ class Fingerprint:
         named = walk.mentions | {name for _, name in walk.reached}
         self.keeps_time = bool(waits or named & _DEADLINES or ("time", "time") in walk.reached)
 
-    def as_last_released(self) -> str:
-        """The digest that oryxnb 26.12.29 gave this."""
-        return self._walked(Spelling.LAST_RELEASED)[1] if self._wider else self.digest
-
-    def as_released(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Each other digest that oryxnb 26.12.25 may have given this, with the environment variables that it kept."""
-        if not self._respelled:
-            return []
-        found = []
-        for spelling in (Spelling.RELEASED, Spelling.RELEASED_311):
-            walk, digest = self._walked(spelling)
-            found.append((digest, tuple(walk.variables)))
-        return found
+    def digest_under(self, version: HashVersion) -> tuple[str, tuple[str, ...]]:
+        """The `digest` and `env` of the same code under another hash version. It takes another walk."""
+        walk, digest = self._walked(version)
+        return digest, tuple(walk.variables)
 
     def suspect(self) -> str | None:
         """A name that may have been edited since this was taken, or "" if some cell has run. It is cheap."""

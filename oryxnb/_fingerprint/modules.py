@@ -18,15 +18,23 @@ from oryxnb._fingerprint import libraries, secrets, source, syntax, usage
 _loaded: dict[int, tuple[ModuleSpec, str]] = {}
 _READS_FILES = re.compile(r"open|(read|load)(_\w+|lines)?|safe_load|\w+Loader|r?glob|listdir|iterdir|scandir")
 _KEEPS_STATE = re.compile(r"environ|getenv|(lru_)?cache|cached_property")
-_tree_text = lru_cache(maxsize=256)(syntax.canonical)
+tree_text = lru_cache(maxsize=256)(syntax.canonical)
 
 
-class Text(NamedTuple):
-    """A project module's canonical text, and the one that oryxnb 26.12.25 made of it."""
+class Module(NamedTuple):
+    """A project module's syntax, and the `settings` in it that were given another value from outside."""
 
-    current: str
-    released: str
-    spells_key: bool
+    tree: ast.Module
+    settings: list[tuple[str, Any]]
+
+    @property
+    def plain_settings(self) -> list[tuple[str, Any]]:
+        """Those that are not API keys."""
+        return [(key, v) for key, v in self.settings if not (isinstance(v, str) and secrets.is_secret(key, v))]
+
+    @property
+    def spells_key(self) -> bool:
+        return source.spells_key(self.tree) or self.plain_settings != self.settings
 
 
 def _find(name: str) -> ModuleSpec | None:
@@ -69,17 +77,6 @@ def _overridden(name: str, tree: ast.Module) -> list[tuple[str, Any]]:
     return [(key, value) for key, value in found.items() if value is not None and key not in own]
 
 
-def _canonical(name: str, tree: ast.Module) -> Text:
-    settings = _overridden(name, tree)
-    plain = [(key, value) for key, value in settings if not (isinstance(value, str) and secrets.is_secret(key, value))]
-    plainly_named = [(key, value) for key, value in settings if not secrets.sounds_secret(key)]
-    return Text(
-        current=_tree_text(tree, False) + ascii(plain),
-        released=_tree_text(tree, True) + ascii(plainly_named),
-        spells_key=source.spells_key(tree) or plain != settings,
-    )
-
-
 def _names_in(node: ast.AST) -> set[str]:
     return {
         p.id if isinstance(p, ast.Name) else p.attr for p in ast.walk(node) if isinstance(p, ast.Name | ast.Attribute)
@@ -100,8 +97,8 @@ def has_state(name: str) -> bool:
     )
 
 
-def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, Text | None]]:
-    """Each module that these imports load, with the canonical text of the project's own."""
+def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, Module | None]]:
+    """Each module that these imports load, with the content of the project's own."""
     for given in names:
         with suppress(ImportError):
             parts = importlib.util.resolve_name(given, within).split(".")
@@ -114,5 +111,5 @@ def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tu
                 if not place or place in ("built-in", "frozen") or libraries.is_library_file(place):
                     yield name, None
                 elif (spec := _find(name)) and spec.origin and (tree := source.parse(_text(spec))):
-                    yield name, _canonical(name, tree)
+                    yield name, Module(tree, _overridden(name, tree))
                     yield from reached(usage.imports_in(tree), spec.parent, seen)

@@ -6,6 +6,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from oryxnb._fingerprint import places, source
+from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
 from oryxnb._fingerprint.places import CONTAINERS, WHOLE, Place, Spot
 from oryxnb._fingerprint.usage import Memo, Path, Usage, Use
 
@@ -29,14 +30,9 @@ def usage_from_bytecode(function: FunctionType) -> Usage:
 
 
 class Scope:
-    """Resolves the paths of one function, given what is known of its arguments.
+    """Resolves the paths of one function, given what is known of its arguments."""
 
-    Attributes:
-        shadowed: Outer names that Python, from 3.12, also lists as locals, since a comprehension uses them.
-            They are followed unless `as_listed`.
-    """
-
-    def __init__(self, function: FunctionType, usage: Usage, bound: Bound, *, as_listed: bool = False) -> None:
+    def __init__(self, function: FunctionType, usage: Usage, bound: Bound, version: HashVersion = CURRENT) -> None:
         code = function.__code__
         self.function, self.usage = function, usage
         self.names = names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -53,8 +49,9 @@ class Scope:
         self.known |= {self.receiver: bound[0]} if self.receiver else {}
         outer = {name for inner in source.nested(code) for name in inner.co_names}
         listed = {*code.co_varnames, *code.co_cellvars}
-        self.shadowed = outer & listed & usage.looped
-        followed = (outer - listed) | {*code.co_freevars} | (set() if as_listed else self.shadowed)
+        # From 3.12, Python also lists an outer name as a local if a comprehension uses it for its variable.
+        shadowed = outer & listed & usage.looped
+        followed = (outer - listed) | {*code.co_freevars} | version.followed_names(function, shadowed)
         self._outer = {written: name for name in followed for written in (name, source.as_written(name))}
 
     def follow(self, path: Path) -> tuple[list[Spot], tuple[Any, ...]]:

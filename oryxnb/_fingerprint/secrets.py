@@ -49,7 +49,7 @@ _IN_ERRORS = [
 ]
 
 # Longest first, so that one which holds another is blanked whole. Each is replaced, never changed in place.
-_given: tuple[str, ...] = ()  # Just as they were given, for the digests of `released`.
+_given: tuple[str, ...] = ()  # Just as they were given, for the hash version of oryxnb 26.12.25.
 _keys: tuple[str, ...] = ()  # Each spelling of those that are API keys.
 _credentials: tuple[str, ...] = ()  # Each spelling of all of them.
 # Each spelling of those that stood in a request's body. They are found during a run, so no digest depends on them.

@@ -132,14 +132,12 @@ def syntax_of(code: CodeType) -> Function | None:
     return _syntax(code, code.co_filename)
 
 
-@lru_cache(maxsize=4096)
-def _text(node: Function, released: bool) -> str:
-    return syntax.function_text(node, released)
+_text = lru_cache(maxsize=4096)(syntax.function_text)
 
 
-def text_of(code: CodeType, released: bool = False) -> str | tuple[Any, ...]:
+def text_of(code: CodeType, rule: syntax.KeyRule = syntax.KEY_RULE) -> str | tuple[Any, ...]:
     """What a function is known by: its canonical text, or its shape if no text compiles to it."""
-    return _text(node, released) if (node := syntax_of(code)) else shape(code)
+    return _text(node, rule) if (node := syntax_of(code)) else shape(code)
 
 
 spells_key = lru_cache(maxsize=4096)(syntax.spells_key)

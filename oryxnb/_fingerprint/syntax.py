@@ -6,7 +6,8 @@ It uses only the standard library, so that a bare interpreter can check it.
 import ast
 import inspect
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 # Text that starts as providers' API keys do. It is one, wherever it appears, if it also `is_random`.
 KEY_SHAPES = re.compile(
@@ -42,44 +43,57 @@ def without_keys(text: str, mark: str) -> str:
     return KEY_SHAPES.sub(lambda found: mark if is_random(found[0]) else found[0], text)
 
 
-def _passes_key(node: ast.AST, released: bool) -> bool:
+class KeyRule(NamedTuple):
+    """What is left out of code as an API key.
+
+    Attributes:
+        strip: Takes the keys out of a text.
+        is_key: Whether a constant that is passed under a name such as `api_key` is one.
+    """
+
+    strip: Callable[[str], str]
+    is_key: Callable[[Any], bool]
+
+
+KEY_RULE = KeyRule(
+    strip=lambda text: without_keys(text, ""),
+    is_key=lambda value: isinstance(value, str) and could_be_key(value),
+)
+
+
+def _passes_key(node: ast.AST, rule: KeyRule) -> bool:
     """Whether this is an argument such as `api_key="sk-..."`."""
-    if not (
-        isinstance(node, ast.keyword) and isinstance(node.value, ast.Constant) and KEY_NAMES.search(node.arg or "")
-    ):
+    if not (isinstance(node, ast.keyword) and isinstance(node.value, ast.Constant)):
         return False
-    return released or (isinstance(node.value.value, str) and could_be_key(node.value.value))
+    return bool(KEY_NAMES.search(node.arg or "")) and rule.is_key(node.value.value)
 
 
 def spells_key(tree: ast.AST) -> bool:
     """Whether `canonical` leaves a key out of this code."""
     for node in ast.walk(tree):
         text = node.value if isinstance(node, ast.Constant) else None
-        if _passes_key(node, released=False) or (isinstance(text, str) and without_keys(text, "") != text):
+        if _passes_key(node, KEY_RULE) or (isinstance(text, str) and KEY_RULE.strip(text) != text):
             return True
     return False
 
 
-def canonical(node: Any, released: bool = False) -> str:
-    """Empty fields are dropped, as each new Python adds some.
-
-    So are API keys; with `released`, all that oryxnb 26.12.25 took for one.
-    """
+def canonical(node: Any, rule: KeyRule = KEY_RULE) -> str:
+    """Empty fields are dropped, as each new Python adds some. So are API keys."""
     if isinstance(node, list):
-        return f"[{','.join(canonical(each, released) for each in node)}]"
+        return f"[{','.join(canonical(each, rule) for each in node)}]"
     if isinstance(node, str):
-        return ascii(KEY_SHAPES.sub("", node) if released else without_keys(node, ""))
+        return ascii(rule.strip(node))
     if not isinstance(node, ast.AST):
         return ascii(node)
     fields = {name: value for name, value in ast.iter_fields(node) if name not in _SKIPPED}
     if isinstance(node, ast.JoinedStr):
         fields["values"] = _joined(node.values)
-    elif _passes_key(node, released):
+    elif _passes_key(node, rule):
         del fields["value"]
     elif isinstance(node, _DEFINITIONS) and (doc := ast.get_docstring(node, clean=False)) is not None:
         # Docstrings stay, as they are tool prompts; their indentation is formatting.
         fields["body"] = [ast.Constant(inspect.cleandoc(doc).strip()), *node.body[1:]]
-    kept = (f"{name}={canonical(fields[name], released)}" for name in sorted(fields) if fields[name] not in (None, []))
+    kept = (f"{name}={canonical(fields[name], rule)}" for name in sorted(fields) if fields[name] not in (None, []))
     return f"{type(node).__name__}({','.join(kept)})"
 
 
@@ -96,10 +110,10 @@ def _joined(values: list[ast.expr]) -> list[Any]:
     return pieces
 
 
-def function_text(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, released: bool = False) -> str:
+def function_text(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, rule: KeyRule = KEY_RULE) -> str:
     """A function without its name, decorators and defaults, which are followed as values instead."""
     arguments = {**dict(ast.iter_fields(node.args)), "defaults": [], "kw_defaults": []}
     fields = {**dict(ast.iter_fields(node)), "args": ast.arguments(**arguments)}
     if not isinstance(node, ast.Lambda):
         fields |= {"name": "", "decorator_list": []}
-    return canonical(type(node)(**fields), released)
+    return canonical(type(node)(**fields), rule)

@@ -1,6 +1,7 @@
 """Walks from a function to everything that can change its answers, and digests it.
 
-The digests are part of the store's format. Changing how anything here is spelled re-bills what users have.
+The digests are part of the store's format. A change to any of them re-bills what users have, unless it goes
+through `HashVersion` and the old rule is kept in `_store/migrations`.
 """
 
 import dataclasses
@@ -14,7 +15,7 @@ from enum import Enum
 from hashlib import blake2b
 from pathlib import Path, PurePath
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -23,16 +24,14 @@ from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator, ReportEvaluator
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import agents, annotated, langchain, libraries, places, released, secrets, user_caches
+from oryxnb._fingerprint import agents, annotated, libraries, places, user_caches
 from oryxnb._fingerprint.calls import Calls
+from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
 from oryxnb._fingerprint.notes import Notes
 from oryxnb._fingerprint.places import MISSING, Spot
-from oryxnb._fingerprint.released import Spelling
 from oryxnb._fingerprint.scope import Bound
 from oryxnb._fingerprint.state import State
 from oryxnb._fingerprint.usage import LOOKS_OUTSIDE
-
-T = TypeVar("T")
 
 _JSON = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 60
@@ -55,15 +54,12 @@ class Walk(Notes):
 
     Args:
         as_data: Whether these are a case's values, in which text shaped like a key is only text.
-        spelling: Which version's digests to make.
+        version: The hash version of its digests.
 
     Attributes:
         literals: The plain data that it reaches, and the constants in its code.
         opaque: The types of the library objects whose content could not be read.
         mentions: Each global or attribute name in the user's code.
-        newly_covered: The names of what is in the digest, and was not in that of oryxnb 26.12.25.
-        respelled: Whether anything else made the two differ.
-        wider: Whether it covers something that oryxnb 26.12.29 left out.
     """
 
     def __init__(
@@ -73,11 +69,10 @@ class Walk(Notes):
         state: State,
         *,
         as_data: bool = False,
-        spelling: Spelling = Spelling.CURRENT,
+        version: HashVersion = CURRENT,
     ) -> None:
         super().__init__(ignore)
-        self.spelling, self.respelled, self.wider = spelling, False, False
-        self.newly_covered: dict[str, None] = {}
+        self.version = version
         self.root, self.state, self._as_data = root, state, as_data
         self.opaque: list[str] = []
         self.classes: dict[type, None] = {}
@@ -99,16 +94,10 @@ class Walk(Notes):
                 self._depth -= 1
         return self._done[key][0]
 
-    def spelled(self, label: str, current: T, as_released: T) -> T:
-        """One of two readings of something. If they differ, the current one covers more."""
-        if current != as_released:
-            self.newly_covered[label] = None
-        return current if self.spelling.is_recent else as_released
-
     def only_vouches(self, spot: Spot) -> bool:
         """Whether `ignore=` names this, and it is a library's and cannot be read. It then stays in the digest."""
         value = getattr(spot.value, "__wrapped__", spot.value) if inspect.isroutine(spot.value) else spot.value
-        if self.spelling is not Spelling.CURRENT or not self.ignored(spot.label) or places.is_own(value):
+        if not self.version.covers_ignored_libraries or not self.ignored(spot.label) or places.is_own(value):
             return False
         is_own_code = isinstance(value, FunctionType) and not libraries.is_library_file(value.__code__.co_filename)
         if is_own_code or isinstance(
@@ -117,9 +106,7 @@ class Walk(Notes):
             return False
         trial = Walk(self.root, (), State())
         trial.value(value, spot.label)
-        is_unread = bool(trial.unread) or spot.label in (*LOOKS_OUTSIDE, "environ")
-        self.wider |= is_unread
-        return is_unread
+        return bool(trial.unread) or spot.label in (*LOOKS_OUTSIDE, "environ")
 
     def named(self, spot: Spot, bound: Bound | None = None) -> str:
         """The digest of a value that has a name, entered in the manifest."""
@@ -154,20 +141,18 @@ class Walk(Notes):
         self.literals.append(value)
         if type(value) not in (str, dict):
             return value
-        current = secrets.without_secrets(value, label, self.left_out)
-        return self.spelled(label, current, released.without_secrets(value, label))
+        return self.version.without_secrets(value, label, self.left_out)
 
     def subject(self, subject: Any, label: str, bound: Bound) -> str:
         """The digest of a target or an evaluator, whose own name is no part of it."""
-        if isinstance(subject, ReportEvaluator) and places.is_own(subject) and self.spelling is Spelling.CURRENT:
-            self.wider = True
+        if isinstance(subject, ReportEvaluator) and places.is_own(subject) and self.version.covers_report_evaluators:
             return self.value(subject, label)
         method = "evaluate" if isinstance(subject, Evaluator) else "__call__"
         if not isinstance(subject, type) and (entry := places.attribute(Spot("self", subject), method)):
             versioned = places.attribute(Spot("self", subject), "get_evaluator_version")
             digest = mix(self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label))
             own_async = places.attribute(Spot("self", subject), "evaluate_async") if method == "evaluate" else None
-            if own_async and self.spelled(f"{label}.evaluate_async", True, False):
+            if own_async and self.version.covers_evaluate_async(label):
                 return mix(digest, self.subject(own_async.value, label, bound))
             return digest
         if isinstance(subject, FunctionType | MethodType | functools.partial):
@@ -255,18 +240,15 @@ class Walk(Notes):
     def _library_parts(self, value: Any, label: str) -> dict[str, Any] | None:
         if (parts := self._agent_parts(value, label)) is not None:
             return parts
-        if (parts := langchain.parts(value)) is not None and self.spelling.is_recent and not self._as_data:
-            self.respelled = True
+        if (parts := self.version.langchain_parts(value)) is not None and not self._as_data:
             return parts
         return libraries.parts(value)
 
     def _agent_parts(self, value: Any, label: str) -> dict[str, Any] | None:
         parts = agents.parts(value)
-        if parts is None or not self.spelling.is_recent or self._as_data:
+        if parts is None or self._as_data:
             return parts
-        further = agents.further_settings(value)
-        self.newly_covered |= dict.fromkeys(f"{label}.{name}" for name in further)
-        return parts | further
+        return parts | self.version.further_settings(value, label)
 
     def library(self, thing: Any) -> str:
         """A library's function or class, by name."""
@@ -300,10 +282,8 @@ class Walk(Notes):
             return self.library(cls)
         self.classes[cls] = None
         name, namespace = cls.__name__, vars(cls)
-        members = {key: item for key, item in namespace.items() if _is_written(key, item)}
-        if members.keys() & annotated.MADE_BY_PYTHON and self.spelling is not Spelling.RELEASED:
-            self.respelled = True
-            members = {key: item for key, item in members.items() if key not in annotated.MADE_BY_PYTHON}
+        skipped = self.version.skipped_members
+        members = {key: item for key, item in namespace.items() if key not in skipped and _is_written(key, item)}
         doc = namespace.get("__doc__")
         described: dict[str, Any] = {
             "doc": inspect.cleandoc(doc).strip() if doc and not doc.startswith(f"{name}(") else None

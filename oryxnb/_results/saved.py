@@ -21,6 +21,7 @@ from oryxnb._core.run_info import RunInfo
 from oryxnb._core.typed_columns import column
 from oryxnb._core.whole_file import write_whole
 from oryxnb._results.metric import Metric
+from oryxnb._store.migrations.settings import upgraded
 
 # Format 2 adds what a reader of format 1 would pass over, and so misread: clusters, statistics, subsets and more.
 FORMAT = 2
@@ -82,7 +83,8 @@ def _fields(value: MetricSpec | Statistic) -> dict[str, Any]:
 
 
 def restored(data: dict[str, Any]) -> Settings:
-    """The settings that `portable` was given. What format 1 lacks has its default."""
+    """The settings that `portable` was given."""
+    data = upgraded(data)
 
     def metric(fields: dict[str, Any]) -> Metric:
         coverage, statistic = fields["coverage"], fields.get("statistic")
@@ -94,17 +96,17 @@ def restored(data: dict[str, Any]) -> Settings:
 
     return Settings(
         metric=data["metric"] and metric(data["metric"]),
-        preference=data.get("preference"),
-        beside=tuple(map(metric, data.get("beside", ()))),
-        listed_preferences=tuple(data.get("listed_preferences", ())),
+        preference=data["preference"],
+        beside=tuple(map(metric, data["beside"])),
+        listed_preferences=tuple(data["listed_preferences"]),
         guardrails=tuple(map(metric, data["guardrails"])),
         slices=tuple(data["slices"]),
-        cluster=data.get("cluster"),
-        shared_column=data.get("shared_column"),
+        cluster=data["cluster"],
+        shared_column=data["shared_column"],
         baseline=data["baseline"],
         pairs=tuple(map(tuple, data["pairs"])),
         reference=data["reference"],
-        unchanged=tuple(data.get("unchanged", ())),
+        unchanged=tuple(data["unchanged"]),
         name=data["name"],
         facts=TypeAdapter(RunInfo).validate_python(data["facts"]),
         changes=TypeAdapter(tuple[Change, ...]).validate_python(data["changes"]),

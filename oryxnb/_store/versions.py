@@ -1,11 +1,10 @@
 """Groups a sweep's runs into versions. A retry or a resume continues a version, and an undo returns to one."""
 
-import datetime as dt
 from dataclasses import dataclass, field
 
-from oryxnb._store import keys, runs
+from oryxnb._store import runs
 from oryxnb._store.disk import Reader
-from oryxnb._store.records import ID_LENGTH
+from oryxnb._store.migrations import v26_12_25
 from oryxnb._store.runs import RunRecord
 
 
@@ -82,15 +81,4 @@ class Versions:
     def continued_by(self, run: RunRecord, reader: Reader) -> Version | None:
         if run.continues:
             return self.of_run(run.continues)
-        # A run of the first release has no digest of its answers, so look for whatever could have replaced them.
-        old = [version for version in self.alike(run) if version.latest.answers is None]
-        return next((version for version in old if not _replaced(reader, version.latest, run)), None)
-
-
-def _replaced(reader: Reader, earlier: RunRecord, later: RunRecord) -> bool:
-    """Whether a file was edited between two runs, or there was a reset or a rescore."""
-    if any(earlier.files.get(path, digest) != digest for path, digest in later.files.items()):
-        return True
-    start, end = (dt.datetime.fromisoformat(run.time).timestamp() * 1e9 for run in (earlier, later))
-    markers = [key for arm in later.arm_keys.values() for key, _ in reader.sizes(keys.under(keys.RETIRED, arm))]
-    return any(start < int(key[-ID_LENGTH:][:16], 16) < end for key in markers)  # An id starts with its time.
+        return next((each for each in self.alike(run) if v26_12_25.continues(reader, each.latest, run)), None)

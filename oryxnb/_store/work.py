@@ -16,9 +16,10 @@ from typing import Any, Self
 from oryxnb._core import column_names
 from oryxnb._fingerprint import secrets
 from oryxnb._store import records
+from oryxnb._store.migrations import v26_12_29
 from oryxnb._store.records import ID_LENGTH
 
-# Errors of the first store format say whose fault they were only in their text.
+# An error with no `raised` says whose fault it was only in its text: an executor's, or any of oryxnb 26.12.25.
 _PROVIDERS = re.compile(
     r"^\w*(Timeout|Connect|RateLimit|Authentication|PermissionDenied|Unavailable|InternalServer|Overloaded|Protocol)"
     r"|(status_code|Error code): (40[1-38]|429|5\d\d)|^The executor failed|different event loop"
@@ -61,9 +62,7 @@ class WorkRecord:
         replayed: How many of its requests were replayed. `saved` is their dollars, or None with no reply on offer.
         libraries: A digest of the versions of the allow-listed libraries that it ran on.
         files: The digest of each file that it may have used, and a mark for all else that it was seen to use.
-        held: More of those. Only old records have this or the next two.
-        held_too_many: Whether it may have used files that are not listed.
-        unseen: Caches that it could use, whose content is not known.
+        held: More of those. Only old records have this.
     """
 
     key: str
@@ -87,8 +86,6 @@ class WorkRecord:
     libraries: str = ""
     files: Mapping[str, str] = _NOTHING
     held: Mapping[str, str] = _NOTHING
-    held_too_many: bool = False
-    unseen: Sequence[str] = ()
 
     @property
     def id(self) -> str:
@@ -134,7 +131,8 @@ class WorkRecord:
             body["named"] = body.pop("as")
         try:
             return cls(key=key, **body)
-        except TypeError:
+        except TypeError:  # Another release wrote it.
+            body = v26_12_29.upgraded_work(body)
             known = {each.name for each in fields(cls)} - {"key"}
             return cls(key=key, **{name: value for name, value in body.items() if name in known})
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from oryxnb._engine.files.digests import HOST, NOT_FOLLOWED, TOO_MANY
+from oryxnb._engine.files.digests import HOST, NOT_FOLLOWED
 from oryxnb._engine.plan import watch
 from oryxnb._engine.plan.billing import Billing
 from oryxnb._engine.plan.claims import Claims
@@ -147,7 +147,7 @@ class Freshness:
             self._unseen[key] = f"some of its code's model requests are sent {how}"
         due, libraries = set(), identity.code.libraries
         for record in found:
-            is_plain = record.libraries == libraries and not (record.files or record.unseen or record.held_too_many)
+            is_plain = record.libraries == libraries and not record.files
             if is_plain and not (is_unread or self._verify):
                 continue
             if (doubt := self.assess(reader, identity, key, billing, record)) == "due":
@@ -161,9 +161,8 @@ class Freshness:
     ) -> Doubt | None:
         """The rule, for one answer of some code."""
         claim, finding = self._claims[key], self.findings.get(record.prefix)
-        unknown_caches = dict.fromkeys([*record.unseen, *["a cache"] * record.held_too_many], TOO_MANY)
         is_unread = self.note_unread(identity, identity.code.unread | (claim.changes or {}))
-        is_unread |= self.used_unread(identity, {**record.files, **unknown_caches})
+        is_unread |= self.used_unread(identity, record.files)
         ran_on = (finding and finding.id > record.id and finding.libraries) or record.libraries or claim.libraries
         is_upgraded = bool(ran_on) and ran_on != identity.code.libraries
         if record.id in self.proof.passed or not (is_unread or is_upgraded or self._verify):

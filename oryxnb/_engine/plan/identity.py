@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from oryxnb._core.errors import SetupError
@@ -20,7 +20,7 @@ class Identity:
 
     Attributes:
         manifest: A digest for each named part, to say later which part changed.
-        last_released: The key that oryxnb 26.12.29 gave the same code. It had no client's settings.
+        extras: The digests of the environment variables, versions and watched files that are in the key.
         watched: The parts that come from `watch=` or `code_version()`.
         live: Fingerprints the object that runs, as it is now. That may not be the one that the key is from.
     """
@@ -40,24 +40,12 @@ class Identity:
         self._files = {glob: watch.digest(spec, glob) for glob in globs}
         # Code that is not all read may open a database among the watched files.
         self._texts = {glob: watch.text_digest(spec, glob) for glob in globs if self.code.foreign or spec.ignore}
-        self._extras = self._read_extras(self._files)
+        self.extras = self._read_extras(self._files)
         self._next_look = 0.0
-        extras, settings = sorted(self._extras.items()), sorted(self.code.settings.items())
+        extras, settings = sorted(self.extras.items()), sorted(self.code.settings.items())
         self.key = keys.digest(self.code.digest, extras + settings)
-        self.last_released = keys.digest(self.code.as_last_released(), extras)
-        self.manifest = self.code.manifest | {name: digest[:8] for name, digest in settings} | self._extras
-        self.watched = {
-            name: self._extras[name] for name in (*globs, "watch", "code_version()") if name in self._extras
-        }
-
-    @cached_property
-    def earlier(self) -> list[str]:
-        """The keys that oryxnb 26.12.25 may have given the same code, the likeliest first."""
-        versions = {name: digest for name, digest in self._extras.items() if not name.startswith("$")}
-        found = [
-            keys.digest(digest, sorted((_variables(env) | versions).items())) for digest, env in self.code.as_released()
-        ]
-        return found or [self.last_released]
+        self.manifest = self.code.manifest | {name: digest[:8] for name, digest in settings} | self.extras
+        self.watched = {name: self.extras[name] for name in (*globs, "watch", "code_version()") if name in self.extras}
 
     def _read_extras(self, files: Mapping[str, str]) -> dict[str, str]:
         versions = ((name, value) for name, value in {**self._versions(), **files}.items() if value is not None)
@@ -82,12 +70,12 @@ class Identity:
             self._latest = self.code.again()
             if changed := self.code.differences(self._latest):
                 return changed[0]
-        if self._extras and (start := time.monotonic()) >= self._next_look:
+        if self.extras and (start := time.monotonic()) >= self._next_look:
             files = {
                 glob: was if self._rewritten(glob) else watch.digest(self._spec, glob)
                 for glob, was in self._files.items()
             }
-            if changed := differences(self._extras, self._read_extras(files)):
+            if changed := differences(self.extras, self._read_extras(files)):
                 return changed[0]
             # Watched files can be many, so looking at them takes at most a tenth of the time.
             self._next_look = start + 10 * (time.monotonic() - start)

@@ -30,9 +30,7 @@ def _from_old_keys(state: SweepState) -> Iterator[str]:
     doubts = {}
     keyed = {arm.key: arm.identity for arm in state.arms} | {key: each.identity for key, each in state.scorers.items()}
     for key, identity in keyed.items():
-        missed = list(identity.code.newly_covered)
-        if identity.code.mentions & {"walk", "scandir", "iterdir"}:
-            missed.append("the folders that the code lists")
+        missed = state.claims.old_keys.not_covered.get(identity)
         if missed and (older_than := state.claims[key].older_than):
             doubts[key] = older_than, missed
     counts = Counter[str]()

@@ -20,6 +20,7 @@ from oryxnb._engine.requests.exchange import snapshots
 from oryxnb._engine.requests.log import by_identity, with_newer
 from oryxnb._store import keys, records, requests
 from oryxnb._store.disk import Reader
+from oryxnb._store.migrations import v26_12_29
 from oryxnb._store.records import Record
 from oryxnb._store.requests import Request
 
@@ -78,13 +79,12 @@ class Replays:
             elif "was" in marker.body:
                 self._renames[marker.body["name"]].append((marker.body["was"], marker.body["until"]))
             else:
-                self._arm_keys[name][arm_key] = marker.body.get("watched") or self._once_watched(marker, arm_key)
+                self._arm_keys[name][arm_key] = marker.body.get("watched") or self._once_watched(marker)
 
-    def _once_watched(self, marker: Record, key: str) -> dict[str, str]:
-        """An earlier release kept that only in its note of an arm's last run, which the next run replaces."""
+    def _once_watched(self, marker: Record) -> dict[str, str]:
+        """What an old marker lacks. The next run stores it, since it replaces the note that this comes from."""
         for arm in self._state.arms:
-            if arm.identity.watched and "watched" not in marker.body and arm.note and arm.note["key"] == key:
-                watched = {name: arm.note["manifest"].get(name, "") for name in arm.identity.watched}
+            if watched := v26_12_29.once_watched(marker, arm.note, arm.identity.watched):
                 self._filled_in.append(records.pack(marker.key, {"watched": watched}))
                 return watched
         return {}

@@ -131,6 +131,4 @@ def copied(record: ScoreRecord, key: str) -> ScoreRecord:
         libraries=record.libraries,
         files=record.files,
         held=record.held,
-        held_too_many=record.held_too_many,
-        unseen=record.unseen,
     )

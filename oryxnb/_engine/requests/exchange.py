@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from oryxnb._engine.requests import charges, prices, protocols, streams
 from oryxnb._engine.requests.problems import Problem, problem_of
-from oryxnb._fingerprint import clients, credentials, released, secrets
+from oryxnb._fingerprint import clients, credentials, secrets
 from oryxnb._store.requests import Request, digest_of
 
 _CARRIES_KEY = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
@@ -40,7 +40,8 @@ class Exchange(Request):
     """A request, with what only its own run needs to know.
 
     Attributes:
-        old_fingerprint: The one that version 1 of request records gave it.
+        sent_path: Its path before redaction, and `sent_settings` its headers and query values, less the credentials.
+            They are only for finding an old recorded reply, and are not stored.
         state: The field by which it names something that the server holds, if any.
         prompt: What the model is asked, whichever model that is.
         span: The id of the span in which it was sent, and `seen_at` when, even if it was replayed.
@@ -51,7 +52,8 @@ class Exchange(Request):
         keys: The credentials in its headers, and `credentials` those in its body. Neither is stored.
     """
 
-    old_fingerprint: str = ""
+    sent_path: str = field(default="", repr=False)
+    sent_settings: Sequence[tuple[str, str]] = field(default=(), repr=False)
     state: str | None = None
     prompt: str | None = None
     span: int = 0
@@ -127,12 +129,12 @@ def opened(
     api = protocols.api_of(path)
     if api is None or (model := protocols.model_of(api, path, body)) is None:
         return None
-    keys, steering, digests = [], [], dict[str, str]()
+    keys, others, digests = [], [], dict[str, str]()
     for name, value in settings:
         if (key := _key_in(name := name.lower(), value)) is not None:
             keys.append(key)
-        elif released.STEERS.search(name):
-            steering.append(f"{name}={value}")
+        else:
+            others.append((name, value))
         if digest := _setting(name, value):
             digests[name] = digests.get(name, "") + digest
     names, properties = set[str](), list[str]()
@@ -143,14 +145,13 @@ def opened(
     if previous := body.get(_PREVIOUS) and next(answered, None):
         digests[_PREVIOUS] = digest_of(previous.fingerprint + previous.seal)[:8]
     state, now = protocols.server_state(api, body | {_PREVIOUS: None} if previous else body, names), time()
-    parts = [*texts, *texts.values()]
-    fingerprint = digest_of("\n".join([host, path, *parts]))
     return Exchange(
         api=api,
         host=host,
         path=_shown(path),
-        fingerprint=fingerprint,
-        old_fingerprint=digest_of("\n".join([host, path, *sorted(steering), *parts])) if steering else fingerprint,
+        fingerprint=digest_of("\n".join([host, path, *texts, *texts.values()])),
+        sent_path=path,
+        sent_settings=others,
         settings=digests,
         state=state,
         provider=prices.provider_name(host),

@@ -15,6 +15,7 @@ from oryxnb._engine.requests.budget import Budget, Ticket
 from oryxnb._engine.requests.exchange import Exchange
 from oryxnb._fingerprint import credentials
 from oryxnb._fingerprint.secrets import redact_error
+from oryxnb._store.migrations import v26_12_29
 from oryxnb._store.requests import Request
 
 T = TypeVar("T")
@@ -180,9 +181,8 @@ class RequestLog:
     def replay(self, sent: Exchange, timeout: float | None) -> str | None:
         """Give a request its recorded reply, and return that, if it has one that came within its time-out."""
         replies, key = self.recording.replies, sent.identity(self.recording.ignore)
-        # Version 1 did not keep every header, so it is used only where no later record says what they were.
-        if key not in replies and not any(other.startswith(f"{sent.fingerprint} ") for other in replies):
-            key = sent.old_fingerprint
+        if key not in replies:
+            key = v26_12_29.request_identity(sent, sent.sent_path, sent.sent_settings, replies) or key
         if (recorded := next(self._replies.setdefault(key, iter(replies.get(key, ()))), None)) is None:
             return None
         if timeout is not None and (recorded.first or (0.0 if recorded.streamed else recorded.duration)) > timeout:
@@ -201,6 +201,7 @@ class RequestLog:
         """The requests, as they may be kept. They are copies, since a reply may yet come to one."""
         kept = [copy(sent) for sent in list(self.exchanges)]
         for sent in kept:
+            sent.sent_path, sent.sent_settings = "", ()
             if not sent.ended:
                 sent.duration, sent.error = time() - sent.started, "No answer had come when the call ended."
             if not self.recording.keep_text:

@@ -1,0 +1,23 @@
+"""A result's settings as an earlier release stored them, in a saved result or in a run's rows."""
+
+from typing import Any
+
+# What format 1 of a saved result lacks.
+_ADDED = {
+    "preference": None,
+    "beside": (),
+    "listed_preferences": (),
+    "cluster": None,
+    "shared_column": None,
+    "unchanged": (),
+}
+
+
+def upgraded(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings with every entry that is written today."""
+    facts = dict(settings["facts"])
+    # Before rows were checked, `untracked` held warnings, which are now notes.
+    if facts.get("untracked") and not facts.get("unchecked"):
+        warnings = [f"Not tracked: {gap}" for gap in facts["untracked"]]
+        facts |= {"untracked": (), "notes": [*facts.get("notes", ()), *warnings]}
+    return _ADDED | settings | {"facts": facts}

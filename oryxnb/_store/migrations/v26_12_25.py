@@ -1,0 +1,137 @@
+"""oryxnb 26.12.25. Its keys left out more than is right, and its runs have no digest of their answers."""
+
+import datetime as dt
+import os
+import re
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any, TypeVar
+
+from oryxnb._fingerprint import Fingerprint, modules, secrets, source
+from oryxnb._fingerprint.hash_version import HashVersion
+from oryxnb._fingerprint.syntax import KEY_NAMES, KEY_SHAPES, UNBROKEN, KeyRule
+from oryxnb._store import keys
+from oryxnb._store.disk import Reader
+from oryxnb._store.migrations import v26_12_29
+from oryxnb._store.records import ID_LENGTH
+from oryxnb._store.runs import RunRecord
+
+T = TypeVar("T")
+
+_IN_URL = re.compile(r"(?<=://)[^/\s:@]+:[^/\s@]+(?=@)|(?<=[?&]key=)[\w-]{8,}|(?<=[?&]api[_-]key=)[\w-]{8,}")
+_KEY_RULE = KeyRule(strip=lambda text: KEY_SHAPES.sub("", text), is_key=lambda value: True)
+
+
+class _OnPython311(v26_12_29.Hashes):
+    """This release's hash version on Python 3.11. It took more for an API key, and read less of an agent."""
+
+    def function_text(self, function: FunctionType, label: str) -> str | tuple[Any, ...]:
+        return source.text_of(function.__code__, _KEY_RULE)
+
+    def module_text(self, module: modules.Module, label: str) -> str:
+        settings = [(name, value) for name, value in module.settings if not secrets.sounds_secret(name)]
+        return modules.tree_text(module.tree, _KEY_RULE) + ascii(settings)
+
+    def without_secrets(self, value: Any, label: str, left_out: dict[str, None]) -> Any:
+        if type(value) is dict and len(value) < 100:
+            return {key: self.without_secrets(item, key, left_out) for key, item in value.items()}
+        if type(value) is not str:
+            return value
+        is_random = secrets.SECRET_NAME.search(label) and secrets.looks_random(value, 20) and UNBROKEN.search(value)
+        if KEY_NAMES.search(label) or is_random:
+            secrets.note_given(value)
+            return secrets.HIDDEN
+        if len(value) >= 500:
+            return value
+        return _IN_URL.sub(secrets.HIDDEN, KEY_SHAPES.sub(secrets.HIDDEN, secrets.without_given(value)))
+
+    def holds_secret(self, variable: str) -> bool:
+        value = os.environ.get(variable)
+        only_a_key = value and variable.upper().endswith("_KEY") and not KEY_NAMES.search(variable)
+        return secrets.sounds_secret(variable) and not (only_a_key and not UNBROKEN.search(value or ""))
+
+    def covers_evaluate_async(self, label: str) -> bool:
+        return False
+
+    def further_settings(self, value: Any, label: str) -> dict[str, Any]:
+        return {}
+
+    def langchain_parts(self, value: Any) -> dict[str, Any] | None:
+        return None
+
+
+class _OnThisPython(_OnPython311):
+    """The same on the Python that is running, since its digests differed between Pythons."""
+
+    skipped_members = frozenset()
+
+    def followed_names(self, function: FunctionType, shadowed: set[str]) -> set[str]:
+        return set()
+
+
+class _Comparison(HashVersion):
+    """Today's hash version, which notes the label of whatever this release would have read otherwise."""
+
+    def __init__(self) -> None:
+        self.missed: dict[str, None] = {}
+        self._old = _OnThisPython()
+
+    def _compared(self, label: str, current: T, old: T) -> T:
+        if current != old:
+            self.missed[label] = None
+        return current
+
+    def function_text(self, function: FunctionType, label: str) -> str | tuple[Any, ...]:
+        return self._compared(label, super().function_text(function, label), self._old.function_text(function, label))
+
+    def module_text(self, module: modules.Module, label: str) -> str:
+        return self._compared(label, super().module_text(module, label), self._old.module_text(module, label))
+
+    def followed_names(self, function: FunctionType, shadowed: set[str]) -> set[str]:
+        self.missed |= dict.fromkeys(sorted(shadowed & function.__globals__.keys()))
+        return shadowed
+
+    def without_secrets(self, value: Any, label: str, left_out: dict[str, None]) -> Any:
+        current = super().without_secrets(value, label, left_out)
+        return self._compared(label, current, self._old.without_secrets(value, label, left_out))
+
+    def holds_secret(self, variable: str) -> bool:
+        return self._compared(f"${variable}", super().holds_secret(variable), self._old.holds_secret(variable))
+
+    def covers_evaluate_async(self, label: str) -> bool:
+        self.missed[f"{label}.evaluate_async"] = None
+        return True
+
+    def further_settings(self, value: Any, label: str) -> dict[str, Any]:
+        settings = super().further_settings(value, label)
+        self.missed |= dict.fromkeys(f"{label}.{name}" for name in settings)
+        return settings
+
+
+def not_covered(code: Fingerprint) -> list[str]:
+    """The names of what this code depends on, and this release did not follow."""
+    code.digest_under(comparison := _Comparison())
+    lists_folders = code.mentions & {"walk", "scandir", "iterdir"}
+    return [*comparison.missed, *(["the folders that the code lists"] if lists_folders else [])]
+
+
+def keys_of(code: Fingerprint, extras: Mapping[str, str]) -> list[str]:
+    """The keys that this release may have given some code, the likeliest first."""
+    versions = {name: digest for name, digest in extras.items() if not name.startswith("$")}
+    found = []
+    for version in (_OnThisPython(), _OnPython311()):
+        digest, variables = code.digest_under(version)
+        environment = {f"${name}": keys.digest(os.environ.get(name)) for name in variables}
+        found.append(keys.digest(digest, sorted((environment | versions).items())))
+    return found
+
+
+def continues(reader: Reader, earlier: RunRecord, later: RunRecord) -> bool:
+    """Whether `earlier` is this release's, and no edit to a file, reset or rescore came between the two runs."""
+    if earlier.answers is not None:
+        return False
+    if any(earlier.files.get(path, digest) != digest for path, digest in later.files.items()):
+        return False
+    start, end = (dt.datetime.fromisoformat(run.time).timestamp() for run in (earlier, later))
+    markers = [key for arm in later.arm_keys.values() for key, _ in reader.sizes(keys.under(keys.RETIRED, arm))]
+    return not any(start < keys.time_of(key[-ID_LENGTH:]) < end for key in markers)
