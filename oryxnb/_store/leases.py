@@ -1,20 +1,16 @@
 """Who is making which call, so that two processes on one store pay once.
 
 A lease is a lock on one byte of a file. The system drops it when its holder dies, however it dies.
-
-The system goes through all of a file's locks for each new one. So a run that is alone, and ends calls by the hundred,
-holds one wide lock in place of them for as long as both are true.
 """
 
 import errno
 import os
 import sys
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import pairwise
 from pathlib import Path
 
 from oryxnb._core.errors import StoreError
@@ -22,14 +18,13 @@ from oryxnb._core.whole_file import PRIVATE
 from oryxnb._store.disk import take_turn
 
 _PRESENT = 2**40  # Past every lease. Each process with a run under way holds a shared lock on this byte.
-_MANY, _LULL_S = 100, 0.5
 
 if sys.platform == "win32":
     import msvcrt
 
-    def _lock(descriptor: int, offset: int, hold: bool, length: int = 1) -> None:
+    def _lock(descriptor: int, offset: int, hold: bool) -> None:
         os.lseek(descriptor, offset, os.SEEK_SET)
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, length)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, 1)
 
     def _arrive(descriptor: int, first_here: bool) -> int | None:
         """Without shared locks, each process holds a byte of its own, and no run can know that it is alone."""
@@ -44,8 +39,8 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    def _lock(descriptor: int, offset: int, hold: bool, length: int = 1) -> None:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if hold else fcntl.LOCK_UN, length, offset)
+    def _lock(descriptor: int, offset: int, hold: bool) -> None:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if hold else fcntl.LOCK_UN, 1, offset)
 
     def _arrive(descriptor: int, first_here: bool) -> int | None:
         """Lengthen the file, which tells a run that was alone that it is no longer. Returns the size if this one is."""
@@ -67,28 +62,11 @@ else:
 
 @dataclass
 class _File:
-    """POSIX locks belong to the process and all end when any descriptor closes, so runs share one.
-
-    Attributes:
-        wide: Whether one lock covers every lease, held or not.
-    """
+    """POSIX locks belong to the process and all end when any descriptor closes, so runs share one."""
 
     descriptor: int
     users: int = 0
     holders: dict[int, "Leases"] = field(default_factory=dict)
-    wide: bool = False
-
-    def widen(self) -> None:
-        _lock(self.descriptor, 0, True, _PRESENT)
-        self.wide = True
-
-    def narrow(self) -> None:
-        """Give up the wide lock, but for the leases that are held. Those are at no moment unlocked."""
-        if self.wide:
-            self.wide = False
-            for held, next_held in pairwise([-1, *sorted(self.holders), _PRESENT]):
-                if between := next_held - held - 1:
-                    _lock(self.descriptor, held + 1, False, between)
 
 
 _files: dict[Path, _File] = {}
@@ -125,13 +103,11 @@ class Leases:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "leases"
-        self._busy = threading.Event()
         with _guard:
             try:
                 if self._path not in _files:
                     _files[self._path] = _File(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE))
                 self._file = _files[self._path]
-                self._file.narrow()
                 self._size = _arrive(self._file.descriptor, not self._file.users)
             except OSError as error:
                 raise StoreError(f"Could not use {self._path}: {error}. Check its permissions and the disk.") from error
@@ -140,9 +116,6 @@ class Leases:
     @property
     def alone(self) -> bool:
         """Whether no other run can have done leased work since this one began."""
-        return self._file.wide or self._nobody_came()
-
-    def _nobody_came(self) -> bool:
         return self._size is not None and os.lseek(self._file.descriptor, 0, os.SEEK_END) == self._size
 
     def take(self, key: str) -> int | None:
@@ -152,8 +125,7 @@ class Leases:
             if offset in self._file.holders:
                 return None
             try:
-                if not self._file.wide:
-                    _lock(self._file.descriptor, offset, True)
+                _lock(self._file.descriptor, offset, True)
             except OSError as error:
                 if error.errno in (errno.EACCES, errno.EAGAIN):
                     return None
@@ -161,44 +133,16 @@ class Leases:
             self._file.holders[offset] = self
         return offset
 
-    def release(self, leases: Collection[int]) -> None:
+    def release(self, lease: int) -> None:
         with _guard:
-            if len(leases) >= _MANY:
-                self._widen()
-            self._give_up(leases)
-
-    def _give_up(self, leases: Iterable[int]) -> None:
-        # The system looks through the locks from the lowest.
-        for lease in sorted(leases):
             if self._file.holders.get(lease) is self:
                 del self._file.holders[lease]
-                if not self._file.wide:
-                    _lock(self._file.descriptor, lease, False)
-
-    def _widen(self) -> None:
-        self._busy.set()
-        if self._file.wide or not self._nobody_came():
-            return
-        with suppress(RuntimeError, OSError):  # There is no thread to be had, or a run has just come and has a lease.
-            threading.Thread(target=self._narrow_in_time, name="oryxnb-leases", daemon=True).start()
-            self._file.widen()
-        if not self._nobody_came():  # One that came just before the lock may have done some work already.
-            self._file.narrow()
-
-    def _narrow_in_time(self) -> None:
-        """It has a thread of its own, since a call may block the run's loop."""
-        while True:
-            busy = self._busy.wait(_LULL_S)
-            with _guard:
-                self._busy.clear()
-                if not (busy and self._file.wide and self._nobody_came()):
-                    self._file.narrow()
-                    return
+                _lock(self._file.descriptor, lease, False)
 
     def close(self) -> None:
         with _guard:
-            self._give_up(self._file.holders)
-            self._file.narrow()
+            for lease in list(self._file.holders):
+                self.release(lease)
             self._size = None
             self._file.users -= 1
             if not self._file.users:

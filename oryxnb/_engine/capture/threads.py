@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
@@ -12,105 +11,72 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_HAND_OVER_S = 0.002
 
 _host: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("oryxnb_host", default=None)
 
 
 class _Task:
-    """One function on its way to a thread and back to its loop."""
+    """A function to run on a thread, in a copy of the current context, and its outcome."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
-        self.loop, self._context, self._function = asyncio.get_running_loop(), copy_context(), function
-        self._context.run(_host.set, self.loop)
-        self.done: asyncio.Future[None] = self.loop.create_future()
+        self._loop, self._context, self._function = asyncio.get_running_loop(), copy_context(), function
+        self._context.run(_host.set, self._loop)
+        self.done: asyncio.Future[None] = self._loop.create_future()
         self.value: Any = None
         self.raised: BaseException | None = None
 
     def run(self) -> None:
         try:
-            if not (self.done.cancelled() or self.loop.is_closed()):
+            if not (self.done.cancelled() or self._loop.is_closed()):
                 self.value = self._context.run(self._function)
         except BaseException as error:
             self.raised = error
 
+    def report(self) -> None:
+        with suppress(RuntimeError):  # The loop closed while an abandoned call went on.
+            self._loop.call_soon_threadsafe(self._resume)
 
-def _resume(tasks: list[_Task]) -> None:
-    for task in tasks:
-        if not task.done.cancelled():
-            task.done.set_result(None)
+    def _resume(self) -> None:
+        if not self.done.cancelled():
+            self.done.set_result(None)
 
 
-class _Threads:
-    """Has a thread for every task that blocks, while one thread does all the quick ones in a row.
+class _Pool:
+    """Runs each task on an idle thread, or on a new one if none is idle.
 
-    Waking a thread costs more than most evaluators do. So a thread that takes a task first calls a relief, which
-    gets its turn only if that task blocks or is long. The relief reports what has finished, and takes the next.
-
-    Unlike ThreadPoolExecutor's, these are daemons: a call that hangs neither uses up a slot nor blocks exit.
+    Unlike ThreadPoolExecutor's, the threads are daemons and unlimited, so a call that hangs neither delays the others
+    nor blocks exit.
     """
 
     def __init__(self) -> None:
-        self._guard = threading.Lock()
-        self._arrived = threading.Condition(self._guard)
-        self._due, self._finished = deque[_Task](), list[_Task]()
-        self._idle: list[SimpleQueue[None]] = []
-        self._relief_called = False
+        self._queue = SimpleQueue[_Task]()
+        self._lock = threading.Lock()
+        self._threads = self._unfinished = 0
 
-    def start(self, task: _Task) -> None:
-        self._due.append(task)
-        task.loop.call_soon(self._hand_over)  # By then, the loop has added the others that were ready.
-
-    def _hand_over(self) -> None:
-        """A busy loop has to stand aside for a moment, or it would keep the GIL until it had nothing left to do."""
-        if self._due:
-            self._call_relief()
-            with self._arrived:
-                if self._relief_called:
-                    self._arrived.wait(_HAND_OVER_S)
-
-    def _call_relief(self) -> None:
-        with self._guard:
-            if self._relief_called or not (self._due or self._finished):
-                return
-            with suppress(RuntimeError):  # The system allows no more threads, so tasks wait for one to be free.
-                if self._idle:
-                    self._idle.pop().put(None)
-                else:
+    def submit(self, task: _Task) -> None:
+        with self._lock:
+            self._unfinished += 1
+            if self._unfinished > self._threads:
+                with suppress(RuntimeError):  # The system allows no more threads, so the task waits for one.
                     threading.Thread(target=self._work, name="oryxnb-call", daemon=True).start()
-                self._relief_called = True
+                    self._threads += 1
+        self._queue.put(task)
 
     def _work(self) -> None:
-        bell = SimpleQueue[None]()
         while True:
-            with self._guard:
-                self._relief_called = False
-                self._arrived.notify_all()
-            self._report()
-            while task := self._take():
-                self._call_relief()
-                task.run()
-                with self._guard:
-                    self._finished.append(task)
-            self._idle.append(bell)
-            self._report()
-            bell.get()
+            self._finish(self._queue.get())
 
-    def _take(self) -> _Task | None:
-        with self._guard:
-            return self._due.popleft() if self._due else None
-
-    def _report(self) -> None:
-        with self._guard:
-            finished, self._finished = self._finished, []
-        for loop in {task.loop for task in finished}:
-            with suppress(RuntimeError):  # The loop closed while an abandoned call went on.
-                loop.call_soon_threadsafe(_resume, [task for task in finished if task.loop is loop])
+    def _finish(self, task: _Task) -> None:
+        task.run()
+        with self._lock:
+            self._unfinished -= 1
+        task.report()
 
 
 @cache
-def _threads(_pid: int) -> _Threads:
-    return _Threads()
+def _pool(_pid: int) -> _Pool:
+    """One pool for each process, since a fork has none of its parent's threads."""
+    return _Pool()
 
 
 def host_loop() -> asyncio.AbstractEventLoop | None:
@@ -125,7 +91,7 @@ def host_loop() -> asyncio.AbstractEventLoop | None:
 async def in_thread(function: Callable[[], T]) -> T:
     """Run `function` on a thread, in a copy of this context. Cancelling abandons the thread."""
     task = _Task(function)
-    _threads(os.getpid()).start(task)
+    _pool(os.getpid()).submit(task)
     await task.done
     if task.raised is not None:
         raise task.raised

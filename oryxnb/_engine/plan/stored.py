@@ -1,12 +1,11 @@
 """Reads records from the store, and says which of them still hold."""
 
-import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from oryxnb._engine.files.digests import NOT_FOLLOWED, Files, is_cleared_away
+from oryxnb._engine.files.digests import Files
 from oryxnb._engine.plan.case_keys import CaseKeys
 from oryxnb._engine.plan.snapshots import Snapshots
 from oryxnb._engine.plan.spec import Spec
@@ -59,39 +58,6 @@ class Stored:
     def grouped(self, kind: type[R], *prefixes: str) -> dict[str, list[R]]:
         """Every attempt at each piece of work under these prefixes, oldest first."""
         return self._grouped(kind, [row for prefix in prefixes for row in self._scan(prefix)])
-
-    # Every reset and every edit to a file leaves a set of records behind. Parsing is most of what a bill costs,
-    # so the next two pass over those that plainly cannot count.
-
-    def calls(self, arm: str, retired: Collection[str], *, every: bool) -> dict[str, list[CallRecord]]:
-        """An arm's calls, as `grouped` gives them. Unless `every`, each has its newest and those that may hold."""
-        rows = self._scan(keys.under(keys.CALL, arm))
-        newest = {row[0][:-ID_LENGTH]: row for row in rows}
-        if every or len(newest) == len(rows):
-            return self._grouped(CallRecord, rows)
-        latest = self._grouped(CallRecord, list(newest.values()))
-        marks = {prefix: self._file_marks(found[0]) for prefix, found in latest.items()}
-        older = []
-        for row in rows:
-            key, value = row
-            prefix = key[:-ID_LENGTH]
-            if key[-ID_LENGTH:] in retired or row is newest[prefix]:
-                continue
-            for path, current in marks.get(prefix, ()) if type(value) is bytes else ():
-                if current not in value and path in value:
-                    break
-            else:
-                older.append(row)
-        groups = self._grouped(CallRecord, older)
-        for prefix, found in latest.items():
-            groups.setdefault(prefix, []).extend(found)
-        return groups
-
-    def _file_marks(self, record: WorkRecord) -> list[tuple[bytes, bytes]]:
-        """For each of a record's files: how a stored body names it, and how it does so with its present digest."""
-        paths = [path for path, digest in {**record.held, **record.files}.items() if digest not in NOT_FOLLOWED]
-        named = {path: f'{json.dumps(path)}:"' for path in paths if not is_cleared_away(path)}
-        return [(start.encode(), (start + self._files.digest(path)).encode()) for path, start in named.items()]
 
     def scores(self, arm: str, scorers: Collection[str], call_ids: Collection[str]) -> dict[str, list[ScoreRecord]]:
         """These evaluators' scores of these calls, as `grouped` gives them."""

@@ -305,7 +305,7 @@ class SweepState:
         if self._added is not None:
             arm.numbers, arm.has_calls = self._cases.numbers, True
             return self._empty_rows(index, self._added)
-        calls = stored.calls(arm.key, arm.retired, every=self.redo is not None)
+        calls = stored.grouped(CallRecord, keys.under(keys.CALL, arm.key))
         arm.newest, arm.has_calls = {prefix: found[-1].id for prefix, found in calls.items()}, bool(calls)
         numbers = stored.case_numbers(self._cases, calls)
         arm.numbers = [numbers[place] for place in self.spec.places]

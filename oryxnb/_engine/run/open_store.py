@@ -81,8 +81,8 @@ class OpenStore:
 
     def release_committed(self) -> None:
         """The writer only lists the leases that may go: releasing them from its thread would hold up this one."""
-        if self._committed:
-            self._leases.release([self._committed.pop() for _ in range(len(self._committed))])
+        while self._committed:
+            self._leases.release(self._committed.pop())
 
     def look_again(self, kind: type[R], row: Row, prefix: str) -> R | None:
         """An answer that another run has stored under `prefix`."""
