@@ -36,6 +36,11 @@ _LAYOUT = 8  # Raise it when the frame or its facts are made differently.
 _FROM_SPEC = ("root", "store", "subset")
 _MOST_BYTES = 500_000_000
 
+# The signature has the value of every field of the spec that is not named here.
+_IRRELEVANT = {"root", "store", "concurrency", "retries", "max_failure_rate", "executor"}
+_IN_IDENTITIES = {"targets", "evaluators", "slots", "watch", "version", "scorer_version"}
+_IN_CASES_DIGEST = {"cases", "all_cases", "places"}
+
 
 def applies(spec: Spec) -> bool:
     given = any(target.outputs is not None for target in spec.targets)
@@ -44,6 +49,12 @@ def applies(spec: Spec) -> bool:
 
 def _key(spec: Spec, part: str) -> str:
     return keys.under(keys.INDEX, keys.digest(spec.name), part)
+
+
+def _options_digest(spec: Spec) -> str:
+    left_out = _IRRELEVANT | _IN_IDENTITIES | _IN_CASES_DIGEST
+    names = [field.name for field in dataclasses.fields(spec) if field.name not in left_out]
+    return Values(spec.root).digest({name: getattr(spec, name) for name in names})
 
 
 def _signature(spec: Spec, reader: Reader) -> str:
@@ -59,21 +70,10 @@ def _signature(spec: Spec, reader: Reader) -> str:
         for slot in spec.distinct_slots
         for identity in [slot_identity(spec, slot)]
     ]
-    held_out = [case.name for case in spec.cases.excluded]
-    rest = (
-        _LAYOUT,
-        __version__,
-        spec.repeats,
-        repr((spec.ignore, spec.timeout, spec.measures_time, Snapshots(reader).known)),
-        held_out,
-        sorted(spec.wrong_names),
-        repr(spec.subset),
-        sorted((spec.prices or {}).items()),
-        repr((spec.baseline, spec.max_cost, spec.cost_per_call, [slot.declared_cost for slot in spec.distinct_slots])),
-        spec.cases.notices,
-        sorted(billings.reaches.items()),
-    )
-    return keys.digest(arms, scorers, rest)
+    declared_costs = repr([slot.declared_cost for slot in spec.distinct_slots])
+    cases = [case.name for case in spec.cases.excluded], spec.cases.notices
+    stored = repr(Snapshots(reader).known), sorted(billings.reaches.items())
+    return keys.digest(_LAYOUT, __version__, _options_digest(spec), arms, scorers, declared_costs, cases, stored)
 
 
 def _cases_digest(spec: Spec, cases: Iterable[Any]) -> str:

@@ -1,3 +1,4 @@
+import dataclasses
 import sqlite3
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from pydantic_evals import Case, increment_eval_metric
 
 import oryxnb as ev
+from oryxnb._engine.plan.spec import Spec
 from tests.support.sweeps import ACCURACY, correct, numbers
 
 LEAKS = ev.Metric("leaks", "leak", higher_is_better=False, budget=0.05)
@@ -94,6 +96,50 @@ def test_with_a_few_calls_due_the_index_gives_the_bill_that_the_records_give(cha
     assert vars(indexed) == vars(build(cases).plan())
     assert indexed.new_calls == {"cases were added": 6, "a case was renamed": 0}.get(change, 2)
     assert build(cases).run(confirm=False).new_calls == indexed.new_calls
+
+
+class BadReply(Exception):
+    pass
+
+
+def index_after_a_run(**options):
+    async def target(n):
+        return n * 2
+
+    ev.Sweep(target, cases=numbers(1001), repeats=2, metric=ev.Metric("m", "output"), **options).run(confirm=False)
+    [(about,)] = store("SELECT value FROM Cache WHERE key LIKE 'index/%about'")
+    return about
+
+
+def test_the_index_is_rebuilt_when_an_option_changes_unless_it_only_steers_a_run():
+    last = index_after_a_run()
+    assert index_after_a_run(concurrency=3, retries=0, max_failure_rate=1) == last
+    options = {}
+    for change in (
+        {"ignore": ["log"]},
+        {"timeout": 60},
+        {"max_cost": 5},
+        {"cost_per_call": 0.001},
+        {"prices": {"model": (1, 2)}},
+        {"count_as_wrong": [ValueError]},
+        {"count_as_wrong": [KeyError]},
+        {"count_as_wrong": [BadReply]},
+        {"record": False},
+        {"replay": False},
+    ):
+        options |= change
+        before, last = last, index_after_a_run(**options)
+        assert last != before, change
+    assert index_after_a_run(**options) == last
+
+
+def test_the_index_depends_on_a_field_that_is_added_to_the_spec(monkeypatch):
+    def index_with(value):
+        extended = dataclasses.make_dataclass("Extended", [("new", int, value)], bases=(Spec,), frozen=True)
+        monkeypatch.setattr("oryxnb._sweeps.sweep.Spec", extended)
+        return index_after_a_run()
+
+    assert index_with(1) == index_with(1) != index_with(2)
 
 
 def racing(gap, leak_every=10**9, **options):
