@@ -15,14 +15,9 @@ from oryxnb._store.disk import Cache
 Item = tuple[str, bytes | None]
 
 _BEHIND_S = 0.1
+# In a busy run, a group grows for a moment before its commit, since each commit waits for the disk.
+_BUSY_GROUP, _GATHER_S = 16, 0.05
 _PAID = {keys.CALL: "calls", keys.SCORE: "scores", keys.PAIR: "judgements of pairs"}
-
-
-def _gathering_s(last_group: int) -> float:
-    """How long to let a group grow. Each record costs less in a large one, but a kill loses what is not committed."""
-    if last_group > 300:  # Many hundreds of calls a second, which are hardly paid for.
-        return 0.15
-    return 0.05 if last_group > 16 else 0.0
 
 
 def _as_store_error(error: Exception, folder: Path) -> StoreError:
@@ -94,7 +89,8 @@ class Writer:
             jobs = [job for job in taken if job is not None]
             if items := [item for job_items, _ in jobs for item in job_items]:
                 self._commit(cache, items)
-            self._busy_since, gathering = None, _gathering_s(len(jobs))
+            self._busy_since = None
+            gathering = _GATHER_S if len(jobs) > _BUSY_GROUP else 0.0
             for _, then in jobs:
                 if then:
                     then()

@@ -160,9 +160,7 @@ class Dispatcher:
 
     async def _admit(self, account: Account, recording: Recording) -> bool:
         if not account.billed:
-            return self._has_slot() or await self._wait_for_slot()
-        if self.budget.limit is None and not self._door.locked() and self.throttle.has_room() and self._has_slot():
-            return not self.stopped
+            return await self._wait_for_slot()
         # The lock is first come, first served, which keeps the arms paired when calls have to wait.
         async with self._door:
             while not self.stopped and await self._wait_for_slot():

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from time import perf_counter
 from typing import TypeVar
 
 from oryxnb._engine.plan.rows import Row
@@ -16,7 +15,6 @@ from oryxnb._store.work import WorkRecord
 from oryxnb._store.writer import Writer
 
 R = TypeVar("R", bound=WorkRecord)
-_TURN_S = 0.01
 
 
 class Leased(Exception):
@@ -34,7 +32,6 @@ class OpenStore:
         self.made: set[str] = set()
         self._state = state
         self._committed: list[int] = []
-        self._next_turn = 0.0
         self.writer = Writer(state.spec.store)
         try:
             self._leases, self.reader = Leases(state.spec.store), Reader(state.spec.store)
@@ -94,6 +91,5 @@ class OpenStore:
         """Wait for the disk when it is behind, so that little is ever only in memory."""
         if self.writer.behind:
             await asyncio.wrap_future(self.writer.flushed())
-        elif (now := perf_counter()) > self._next_turn:  # Calls that never wait must still let Stop be heard.
-            self._next_turn = now + _TURN_S
-            await asyncio.sleep(0)
+        else:
+            await asyncio.sleep(0)  # Calls that never wait must still let Stop be heard.
