@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 import oryxnb as ev
-from tests.benchmarks.estimators import RUNS, covered, frame
+from tests.benchmarks.estimators import LEAST_COVERAGE, RUNS, covered, frame
 
 SETTINGS = list(product([10, 30, 100, 300], [1, 4], [0.02, 0.1, 0.5, 0.9, 0.98]))
 RESAMPLES, VERDICTS = 200, 1_000
@@ -33,11 +33,15 @@ def peers(draws, values, truth):
     return wald.mean(), np.mean((low <= truth) & (truth <= high))
 
 
+def simulated(cases, repeats, rate):
+    """A setting's seeded generator, the gap by which the second arm is better, and both arms' outcomes."""
+    draws, gap = np.random.default_rng([cases, repeats, round(100 * rate)]), (1 - rate) / 5
+    return draws, gap, outcomes(draws, [rate, rate + gap], (2, RUNS, cases, repeats))
+
+
 def rates(cases, repeats, rate):
-    draws, shape = np.random.default_rng([cases, repeats, round(100 * rate)]), (2, RUNS, cases, repeats)
-    gap = (1 - rate) / 5
-    values = outcomes(draws, [rate, rate + gap], shape)
-    one, difference = covered(frame(shape, ok=values), "ok", [rate, rate + gap])
+    draws, gap, values = simulated(cases, repeats, rate)
+    one, difference = covered(frame(values.shape, ok=values), "ok", [rate, rate + gap])
     return [one, *peers(draws, values[0], rate), difference, *peers(draws, values[1] * 1.0 - values[0], gap)]
 
 
@@ -55,7 +59,7 @@ def main():
         print(f"worst coverage of a {what}: oryxnb {ours:.3f}, Wald on rows {wald:.3f}, bootstrap {bootstrap:.3f}")
     false = np.max([equal_arms(cases) for cases in (30, 100, 300)], axis=0)
     print(f"ten equal arms differ: against a baseline {false[0]:.1%}, leader against runner-up {false[1]:.1%}")
-    return int(min(worst[0], worst[3]) < 0.92 or false.max() > 0.05)
+    return int(min(worst[0], worst[3]) < LEAST_COVERAGE or false.max() > 0.05)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,8 @@ print(result.verdict()._repr_html_(), result.report("report.md").read_text())
 """
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert shown.count(" scores 50.0%") == 2
-    assert "The chart could not be drawn" in shown or "<svg" in shown
+    assert "The chart could not be drawn. Drawing it needs more address space" in shown
+    assert "<svg" not in shown
 
 
 def test_grades_from_0_to_1_are_charted_as_corrected_on_peoples_scale():
