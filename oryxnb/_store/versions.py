@@ -35,13 +35,11 @@ class Versions:
     Attributes:
         all: Oldest first.
         recent: The same, by when each was last the current one: the current one comes first.
-        last_run: The run that was current last.
     """
 
     def __init__(self, reader: Reader, sweep: str) -> None:
         self.all: list[Version] = []
         self.recent: list[Version] = []
-        self.last_run: RunRecord | None = None
         for _, run in runs.visits(reader, sweep):
             version = self.holding(run.content) or self.continued_by(run, reader)
             if version is None:
@@ -50,7 +48,6 @@ class Versions:
             if all(run is not known for known in version.runs):
                 version.runs.append(run)
             self.recent = [version, *(other for other in self.recent if other is not version)]
-            self.last_run = run
 
     @property
     def current(self) -> Version | None:

@@ -181,7 +181,5 @@ def about_the_run(data: ResultData) -> Iterator[f.Finding]:
     yield from (f.Remark(level="warning", text=note) for note in facts.notes)
     if facts.unchecked:
         yield f.Unchecked(level="serious", rows=facts.unchecked, unread=facts.untracked)
-    else:  # A result that an earlier release saved has these as sentences.
-        yield from (f.Remark(level="warning", text=f"Not tracked: {gap}") for gap in facts.untracked)
     for report in facts.analyses:
         yield f.Analysis(level="warning" if report.error else "note", arm=report.arm, report=report)

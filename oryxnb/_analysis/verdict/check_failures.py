@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from oryxnb._core.column_names import ARM, CASE, REASON_SUFFIX
+from oryxnb._core.column_names import ARM, REASON_SUFFIX
 from oryxnb.checks._reason import parse
 
 
@@ -21,11 +21,3 @@ def failed_checks(df: pd.DataFrame) -> dict[tuple[str, str, str, str], list[int]
                 found.setdefault((arm, check, code, path), []).append(row)
     order = {arm: position for position, arm in enumerate(df[ARM].unique())}
     return {key: found[key] for key in sorted(found, key=lambda key: (order[key[0]], -len(found[key]), key[1:]))}
-
-
-def check_failures(df: pd.DataFrame) -> pd.DataFrame:
-    """The same as a table: `count` is the number of outputs with a failure, and `cases` names their cases once each."""
-    rows = [(*key, len(rows), list(dict.fromkeys(df[CASE].iloc[rows]))) for key, rows in failed_checks(df).items()]
-    # Object columns, because Arrow strings cannot hold the lone surrogate that a path may have.
-    table = pd.DataFrame(rows, columns=[ARM, "check", "code", "path", "count", "cases"], dtype=object)
-    return table.astype({"count": "int64"})

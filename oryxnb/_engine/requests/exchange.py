@@ -12,9 +12,10 @@ from typing import Any
 from opentelemetry.trace import get_current_span
 from pydantic_core import to_json
 
-from oryxnb._engine.requests import charges, prices, protocols, streams
-from oryxnb._engine.requests.problems import Problem, problem_of
+from oryxnb._engine.requests import charges, prices
 from oryxnb._fingerprint import clients, credentials, secrets
+from oryxnb._gateway.providers import protocols, streams
+from oryxnb._gateway.providers.problems import Problem, problem_of
 from oryxnb._store.requests import Request, digest_of
 
 _CARRIES_KEY = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
