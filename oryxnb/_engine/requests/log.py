@@ -127,7 +127,7 @@ class RequestLog:
     """
 
     def __init__(self, recording: Recording, given: Any = None, timeout: float | None = None) -> None:
-        self.recording, self._given, recording.live = recording, given, self
+        self.recording, self._given = recording, given
         self._recorded = recorded = [request for own in recording.replies.values() for request in own]
         # The code's own work takes time too, so a time-out is at stake well before the replies alone would reach it.
         self.paced = recording.paced or bool(timeout and sum(each.duration for each in recorded) > timeout / 2)
@@ -149,6 +149,7 @@ class RequestLog:
         self.heard = 0.0
         self.closed = self.barred = self.connected = self.shared = self.has_thread = self.returned = False
         self._replies: dict[str, Iterator[Request]] = {}
+        recording.live = self  # Last, because other threads read the log from here.
 
     def close(self) -> None:
         self.closed = True
