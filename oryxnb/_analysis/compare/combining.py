@@ -231,7 +231,6 @@ def combined(results: Mapping[str, ResultData]) -> tuple[pd.DataFrame, Settings]
         unchanged=tuple(unchanged),
         preference=None,
         listed_preferences=(),
-        labels={},
         changes=tuple(change for each in later for change in _changes(each.name, each.data, first.name, first.data)),
         facts=_facts(members, last.facts, df, added),
         transcripts=transcripts,

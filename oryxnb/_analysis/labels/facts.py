@@ -1,12 +1,12 @@
-"""What a result's settings carry about its labels. It imports no analysis, so that the settings can import it."""
+"""What the label files say of a result, beyond the columns that they fill."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
 
-if TYPE_CHECKING:
-    from oryxnb._analysis.labels.alignment import AnyAlignment
-    from oryxnb._analysis.metrics.result_data import ResultData
+import pandas as pd
+
+from oryxnb._analysis.labels.alignment import AnyAlignment
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._analysis.metrics.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,10 +19,10 @@ class JudgeHistory:
         fresh: Today's judge on the random labels given since the edit, which it cannot have been tuned against.
     """
 
-    before: "AnyAlignment"
-    now: "AnyAlignment"
+    before: AnyAlignment
+    now: AnyAlignment
     previous: bool
-    fresh: "AnyAlignment"
+    fresh: AnyAlignment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,12 +49,18 @@ class LabelFacts:
     other_scale: int
     tied: tuple[str, ...]
     unreadable: tuple[int, ...]
-    annotators: tuple[tuple[str, str, "AnyAlignment"], ...]
+    annotators: tuple[tuple[str, str, AnyAlignment], ...]
     history: JudgeHistory | None
 
 
-class PastRuns(Protocol):
-    """The history of a result's sweep."""
+class LabelledData(ResultData):
+    """A result that has been joined to its label files."""
 
-    def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> "ResultData | None":
-        """The latest run before `run_id` in which one of these evaluators had another fingerprint."""
+    def __init__(self, df: pd.DataFrame, settings: Settings, label_facts: list[LabelFacts]) -> None:
+        super().__init__(df, settings)
+        self.label_facts = label_facts
+
+
+def label_facts_of(data: ResultData) -> list[LabelFacts]:
+    """The facts of each criterion that has labels."""
+    return data.label_facts if isinstance(data, LabelledData) else []

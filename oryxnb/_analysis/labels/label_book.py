@@ -8,6 +8,7 @@ from oryxnb._analysis.labels import disagreements
 from oryxnb._analysis.labels.annotators import viewing, whoami
 from oryxnb._analysis.labels.corrected import why_uncorrected
 from oryxnb._analysis.labels.disagreements import Disagreement, Said
+from oryxnb._analysis.labels.facts import LabelledData
 from oryxnb._analysis.labels.label_columns import label_columns
 from oryxnb._analysis.labels.label_facts import label_facts
 from oryxnb._analysis.labels.pairs import BY_PEOPLE, preference_names
@@ -86,7 +87,8 @@ class LabelBook:
         if not facts:
             return data
         known = dataclasses.replace(bare.facts, pair_labels=tuple(pair_labels))
-        return ResultData(bare.df.assign(**columns), dataclasses.replace(bare.settings, labels=facts, facts=known))
+        settings = dataclasses.replace(bare.settings, facts=known)
+        return LabelledData(bare.df.assign(**columns), settings, list(facts.values()))
 
     def subject(self, wanted: Subject | None) -> Subject:
         """What to label: the one named, else the one that a judge or people score, else the main metric."""

@@ -1,12 +1,11 @@
 """Everything that a result is besides its frame, checked once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from pydantic_evals import Case
 
-from oryxnb._analysis.labels.facts import LabelFacts, PastRuns
 from oryxnb._analysis.metrics.estimator import Cluster
 from oryxnb._analysis.metrics.metric import MetricSpec
 from oryxnb._core.column_names import TASK_DURATION, TOTAL_DURATION
@@ -14,7 +13,18 @@ from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.steps import Transcripts
 
+if TYPE_CHECKING:
+    from oryxnb._analysis.metrics.result_data import ResultData
+
+
 ChangeKind = Literal["added", "removed", "inputs", "expected", "scorers"]
+
+
+class PastRuns(Protocol):
+    """The history of a result's sweep."""
+
+    def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> "ResultData | None":
+        """The latest run before `run_id` in which one of these evaluators had another fingerprint."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +71,6 @@ class Settings:
     pairs: tuple[tuple[str, str], ...] = ()
     reference: str | None = None
     unchanged: tuple[str, ...] = ()
-    labels: dict[str, LabelFacts] = field(default_factory=dict)
     transcripts: Transcripts | None = field(default=None, compare=False)
     cases: Sequence[Case[Any, Any, Any]] | None = field(default=None, compare=False, repr=False)
     past_runs: PastRuns | None = field(default=None, compare=False)

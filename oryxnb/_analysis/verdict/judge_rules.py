@@ -9,7 +9,7 @@ import numpy as np
 from oryxnb._analysis.labels.alignment import FEW_LABELS, AnyAlignment
 from oryxnb._analysis.labels.corrected import OWN_LABELS, Advice, correction_of, corrections, why_uncorrected
 from oryxnb._analysis.labels.corrected_pairs import pair_corrections
-from oryxnb._analysis.labels.facts import LabelFacts
+from oryxnb._analysis.labels.facts import LabelFacts, label_facts_of
 from oryxnb._analysis.labels.pairs import preference_names
 from oryxnb._analysis.labels.questions import HARMLESS_GAPS, group_of
 from oryxnb._analysis.metrics.grid import Estimate
@@ -212,7 +212,7 @@ def _about(facts: LabelFacts) -> Iterator[Finding]:
 
 
 def about_the_labels(data: ResultData) -> Iterator[Finding]:
-    for facts in data.settings.labels.values():
+    for facts in label_facts_of(data):
         yield from _about(facts)
 
 
