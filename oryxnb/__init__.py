@@ -1,5 +1,6 @@
 """LLM evals in Jupyter: is it better, what will finding out cost, and which outputs changed?"""
 
+from oryxnb import _views as _views
 from oryxnb import checks
 from oryxnb._analysis.labels.alignment import Alignment, GradeAlignment, corrected_rate, judge_alignment
 from oryxnb._analysis.metrics.grid import delta_ci, rate_ci

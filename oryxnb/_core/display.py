@@ -1,17 +1,12 @@
-"""How objects reach a notebook. Holds the package's one upward import."""
+"""How objects reach a notebook. anywidget is slow to import, so it is imported only when a widget is shown."""
 
 import os
 import sys
-from types import ModuleType
 from typing import Any, Literal
 
+from oryxnb._widgets.pane import view
+
 FrontEnd = Literal["jupyter", "voila", "marimo"]
-
-
-def _views() -> ModuleType:
-    from oryxnb import _widgets
-
-    return _widgets
 
 
 def _kernel() -> Any:
@@ -54,7 +49,9 @@ class Displayable:
         bundle: dict[str, Any] = static_bundle(shown)
         # nbconvert would prefer a widget to the HTML, and then fetch its scripts from a CDN.
         if front_end() or not in_kernel():
-            bundle |= _views().reference(_views().widget(shown))
+            from oryxnb._widgets.root import reference
+
+            bundle |= reference(widget(shown))
         return bundle
 
     def _ipython_display_(self) -> None:
@@ -74,7 +71,9 @@ def static_bundle(shown: Displayable) -> dict[str, str]:
 
 def show(obj: Displayable) -> None:
     """Show an object in the current cell of Jupyter or Voila."""
-    _views().show(obj._displayed())
+    from oryxnb._widgets import saved_form
+
+    saved_form.show(obj._displayed())
 
 
 def widget(obj: object) -> Any:
@@ -88,4 +87,6 @@ def widget(obj: object) -> Any:
         >>> from oryxnb import Metric
         >>> tabs = ipywidgets.Tab([widget(Metric("accuracy", "correct"))], titles=["Metric"])
     """
-    return _views().widget(obj._displayed() if isinstance(obj, Displayable) else obj)
+    from oryxnb._widgets.root import Root
+
+    return Root(view(obj._displayed() if isinstance(obj, Displayable) else obj))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from oryxnb._fingerprint import secrets
-from oryxnb._fingerprint.syntax import KEY_NAMES, KEY_SHAPES, is_random
+from oryxnb._fingerprint.secrets import KEY_NAMES, KEY_SHAPES, is_random
 
 _FIELD = re.compile(r"(?:authorization[_-]?token|password|passwd|secret|session[_-]?token)$", re.IGNORECASE)
 _VARIABLE = re.compile(r"(?:password|passwd|secret|_pass|_pwd)$", re.IGNORECASE)

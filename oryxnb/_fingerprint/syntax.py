@@ -1,46 +1,14 @@
-"""A syntax tree as text that is the same on every Python, whatever the comments and formatting.
-
-It uses only the standard library, so that a bare interpreter can check it.
-"""
+"""A syntax tree as text that is the same on every Python, whatever the comments and formatting."""
 
 import ast
 import inspect
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-# Text that starts as providers' API keys do. It is one, wherever it appears, if it also `is_random`.
-KEY_SHAPES = re.compile(
-    r"\b(?:sk-[\w-]{12,}|gsk_\w{20,}|hf_\w{20,}|xai-\w{20,}|AIza[\w-]{30,}|AKIA[A-Z0-9]{16}|gh[pousr]_\w{30,})"
-    r"|(?<=Bearer )[\w.~+/=-]{12,}"
-)
-KEY_NAMES = re.compile(
-    r"(?:^|[\W_])(?:api[_-]?key|(?:access|auth|api|bearer)[_-]?token|(?:secret|access)[_-]?key|client[_-]?secret"
-    r"|authorization)\W*$",
-    re.IGNORECASE,
-)
-# Keys have a long stretch with no separator, unlike names such as `claude-3-5-sonnet-20241022`.
-UNBROKEN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{12}|[A-Za-z]{16}")
+from oryxnb._fingerprint.secrets import KEY_NAMES, could_be_key, without_keys
+
 _SKIPPED = frozenset({"ctx", "kind", "type_comment", "type_ignores", "simple"})
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Module)
-
-
-def is_random(text: str) -> bool:
-    """Whether some of it was drawn at random, unlike `hf_llama_finetune_checkpoint_v1`."""
-    return bool(UNBROKEN.search(text)) or len(re.findall("[a-z][A-Z]", text)) >= 4
-
-
-def could_be_key(text: str) -> bool:
-    """Whether a text under a name such as `api_key` is one. A prompt, a word and a model's name are not."""
-    token = text.strip().removeprefix("Bearer ").removeprefix("Basic ")
-    if not re.fullmatch(r"[\w.~+/=:|$%-]+", token, re.ASCII):
-        return False
-    return token.startswith("sk-") or (len(token) >= 16 and is_random(token))
-
-
-def without_keys(text: str, mark: str) -> str:
-    """The text with `mark` in place of each thing that is plainly an API key."""
-    return KEY_SHAPES.sub(lambda found: mark if is_random(found[0]) else found[0], text)
 
 
 class KeyRule(NamedTuple):

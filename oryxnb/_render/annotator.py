@@ -9,10 +9,11 @@ from oryxnb._analysis.labels.alignment import Alignment
 from oryxnb._analysis.labels.label_book import Subject
 from oryxnb._analysis.labels.personal_queue import PersonalQueue
 from oryxnb._analysis.labels.questions import Ask, Question
-from oryxnb._render import labels, wording
+from oryxnb._labels.phrases import meaning
 from oryxnb._render.drawing import Look, given_html, rendered_toggle, titled_html, value_html
 from oryxnb._render.jinja import render_html, sendable
 from oryxnb._render.tables import Table
+from oryxnb._ui.phrases import brief
 
 _KEY_NAMES = {"ArrowLeft": "←", "ArrowRight": "→"}
 
@@ -90,7 +91,7 @@ def revealed(question: Question, ask: Ask, value: float | None) -> str:
     if math.isnan(ask.judged):
         return told
     judge = "agreed" if answers.word(ask.judged) == answers.word(value) else f"said {answers.word(ask.judged)}"
-    return f"{told} The judge {judge}. {wording.brief(question.reason(ask))}".strip()
+    return f"{told} The judge {judge}. {brief(question.reason(ask))}".strip()
 
 
 def _confusion(aligned: Alignment, question: Question) -> Table:
@@ -109,7 +110,7 @@ def agreement_html(queue: PersonalQueue) -> Markup:
     tables = [_confusion(aligned, question)] if isinstance(aligned, Alignment) and aligned.n else []
     return render_html(
         "annotator_agreement",
-        meaning=labels.meaning(aligned, question.subject, "you") if aligned.n else "",
+        meaning=meaning(aligned, question.subject, "you") if aligned.n else "",
         figures=aligned.figures if aligned.n else {},
         tables=[*tables, Table(title="Your labels", header=["arm", "labelled"], rows=counts)],
         notes=[*(aligned.warnings if aligned.n else ()), *filter(None, [question.caveat])],

@@ -230,7 +230,3 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def note_html(text: str, tone: str) -> Markup:
-    return Markup('<div class="oryx-note oryx-note-{} oryx-message" role="status">{}</div>').format(tone, text)

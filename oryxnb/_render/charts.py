@@ -10,9 +10,10 @@ from oryxnb._analysis.metrics.measure import Comparison, Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import deciding_preference
 from oryxnb._analysis.verdict.slices import Slice
-from oryxnb._render import preference_chart, tradeoff_chart, wording
+from oryxnb._labels.phrases import peoples_scale
+from oryxnb._metrics.phrases import call_of, estimate_text, scale_of
+from oryxnb._render import preference_chart, tradeoff_chart
 from oryxnb._render.chart_parts import Bar, Panel, Picture, bar_panel, printable
-from oryxnb._render.labels import peoples_scale
 from oryxnb._render.numbers import Scale
 from oryxnb._render.style import arm_colours
 from oryxnb._render.svg import svg
@@ -26,7 +27,7 @@ _LONGEST_VALUE = 48  # A slice may be by a field of free text.
 
 def _bar(measure: Measure, name: str, arm: str, estimate: Estimate) -> Bar:
     ends = estimate[:3] if estimate.n else (math.nan,) * 3
-    figure = wording.estimate_text(wording.scale_of(measure).bare, estimate)
+    figure = estimate_text(scale_of(measure).bare, estimate)
     return Bar(name, *ends, figure=figure, colour=arm_colours(measure.data.arms)[arm])
 
 
@@ -35,14 +36,14 @@ def _corrected_bars(corrected: Correction, arm: str, scale: Scale) -> list[Bar]:
     data, rate = corrected.measure.data, corrected.rates[arm]
     if math.isnan(rate.estimate.value):
         return []
-    figure = wording.estimate_text(scale, rate.estimate) + ", pooled labels" * (rate.method != "own labels")
+    figure = estimate_text(scale, rate.estimate) + ", pooled labels" * (rate.method != "own labels")
     name, colour = f"{data.title(arm)}, corrected", arm_colours(data.arms)[arm]
     return [Bar(name, *rate.estimate[:3], figure=figure, colour=colour, hollow=True)]
 
 
 def measure_panel(measure: Measure, budget: float | None, corrected: Correction | None = None) -> Panel:
     """Each arm's figure, and under it the one that people's labels give."""
-    scale, metric, data = wording.scale_of(measure), measure.metric, measure.data
+    scale, metric, data = scale_of(measure), measure.metric, measure.data
     bars = []
     for arm, estimate in measure.estimates.items():
         bars.append(_bar(measure, data.title(arm), arm, estimate))
@@ -52,7 +53,7 @@ def measure_panel(measure: Measure, budget: float | None, corrected: Correction 
 
 
 def _difference_bar(data: ResultData, each: Comparison, scale: Scale, *, by_labels: bool) -> Bar:
-    name, call = data.title(each.arm) + (", corrected" if by_labels else ""), wording.call_of(each)
+    name, call = data.title(each.arm) + (", corrected" if by_labels else ""), call_of(each)
     colour = arm_colours(data.arms)[each.arm]
     if each.untested == "unchanged":
         return Bar(name, 0.0, 0.0, 0.0, figure=call, colour=colour, hollow=by_labels)
@@ -61,7 +62,7 @@ def _difference_bar(data: ResultData, each: Comparison, scale: Scale, *, by_labe
 
 
 def _difference_panel(measure: Measure, corrected: Correction | None) -> Panel:
-    data, scale, bars = measure.data, wording.scale_of(measure), []
+    data, scale, bars = measure.data, scale_of(measure), []
     for each in measure.comparisons:
         bars.append(_difference_bar(data, each, scale, by_labels=False))
         own = [other for other in (corrected.comparisons if corrected else ()) if other.arm == each.arm]
@@ -85,10 +86,9 @@ def _on_peoples_scale(corrected: Correction) -> list[Panel]:
 
 
 def described(measure: Measure) -> str:
-    scale = wording.scale_of(measure)
+    scale = scale_of(measure)
     each = [
-        f"{measure.data.title(arm)} {wording.estimate_text(scale, estimate)}"
-        for arm, estimate in measure.estimates.items()
+        f"{measure.data.title(arm)} {estimate_text(scale, estimate)}" for arm, estimate in measure.estimates.items()
     ]
     return printable(f"{measure.metric.label}: {', '.join(each)}.")
 
@@ -117,7 +117,7 @@ def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = N
         value = each.value if len(each.value) <= _LONGEST_VALUE else f"{each.value[:_LONGEST_VALUE]}..."
         for arm, estimate in each.estimates.items():
             bars.append(_bar(measure, f"{value} / {data.title(arm)}" if len(data.arms) > 1 else value, arm, estimate))
-    scale = wording.scale_of(measure)
+    scale = scale_of(measure)
     title = f"{measure.metric.label}{scale.per} by {slices[0].key}" + f", the first {MOST_SLICES}" * (
         len(slices) > MOST_SLICES
     )

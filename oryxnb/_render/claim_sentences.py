@@ -8,21 +8,11 @@ from oryxnb._analysis.preferences.figures import EVEN, Score, matchup_score
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import outputs, sample, unscored
 from oryxnb._analysis.verdict.gate import HiddenLoss, LossIfIndependent, LossNotRuledOut
+from oryxnb._metrics.phrases import budget_text, difference_text, estimate_text, listed_arms, scale_of
 from oryxnb._render.numbers import NOT_MEASURED, count, percent
 from oryxnb._render.preferences import score_text, span_text
-from oryxnb._render.wording import (
-    brief,
-    budget_text,
-    difference_text,
-    estimate_text,
-    followable,
-    joined,
-    listed,
-    listed_arms,
-    measure_of,
-    scale_of,
-    sentence,
-)
+from oryxnb._render.wording import followable, measure_of, sentence
+from oryxnb._ui.phrases import brief, joined, listed
 
 _MOST_REPEATS = 10
 

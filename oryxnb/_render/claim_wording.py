@@ -9,9 +9,10 @@ from oryxnb._analysis.metrics.measure import Comparison, Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.preferences.figures import Preference, matchup_score
 from oryxnb._analysis.verdict.contests import Contest
+from oryxnb._metrics.phrases import difference_text, scale_of
 from oryxnb._render.names import marked, plain, without_prefix
 from oryxnb._render.numbers import count, percent
-from oryxnb._render.wording import difference_text, joined, listed, scale_of
+from oryxnb._ui.phrases import joined, listed
 
 
 def versus_title(data: ResultData, comparison: Comparison) -> str:

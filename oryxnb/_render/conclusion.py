@@ -10,10 +10,11 @@ from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import judge_rules, outputs, sample, unscored
 from oryxnb._analysis.verdict.contests import Contest, by_labels, leader_of, main_contest
 from oryxnb._analysis.verdict.rules import Assessment
+from oryxnb._metrics.phrases import call_of, estimate_text, listed_arms, scale_of, with_marked_arms
 from oryxnb._render.claim_wording import MetricWords, PreferenceWords, Words, versus_title, words_for
 from oryxnb._render.names import marked, plain, without_prefix
 from oryxnb._render.numbers import NOT_MEASURED, count
-from oryxnb._render.wording import call_of, estimate_text, joined, listed, listed_arms, scale_of, with_marked_arms
+from oryxnb._ui.phrases import joined, listed
 
 _CLAUSES: dict[type[f.Finding], str] = {
     f.Incomplete: "the run is incomplete",

@@ -9,12 +9,14 @@ from markupsafe import Markup
 from oryxnb._analysis.compare.browser import Browser
 from oryxnb._analysis.compare.failures import ArmFailures, Fixes, by_tag
 from oryxnb._analysis.metrics.measure import Measure
+from oryxnb._metrics.phrases import scale_of
 from oryxnb._render import wording
 from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import count
 from oryxnb._render.style import arm_colours
 from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links
+from oryxnb._ui.phrases import brief
 
 _MOST_TAGS = 20
 _MOST_CONCENTRATIONS = 3
@@ -26,7 +28,7 @@ def _badness(measure: Measure) -> str:
     if measure.is_rate:
         return "wrong" if metric.higher_is_better else f"with {metric.label}"
     side = "under" if metric.higher_is_better else "over"
-    return f"{side} {wording.scale_of(measure).value(measure.failure_line)} on {metric.label}"
+    return f"{side} {scale_of(measure).value(measure.failure_line)} on {metric.label}"
 
 
 def _arm_line(browser: Browser, measure: Measure, found: ArmFailures, links: Links) -> dict[str, Any]:
@@ -40,7 +42,7 @@ def _arm_line(browser: Browser, measure: Measure, found: ArmFailures, links: Lin
     named = [link for tag, link in tags if tag is not None]
     concentrations = []
     for each in found.concentrations[:_MOST_CONCENTRATIONS]:
-        where = f"{each.key} = {wording.brief(each.value)}"
+        where = f"{each.key} = {brief(each.value)}"
         concentrations.append(
             links.link(f"{where} ({len(each.wrong):,} of {each.scored:,})", f"{title}, {where}", each.wrong)
         )

@@ -5,11 +5,12 @@ from base64 import b64encode
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from oryxnb._render import names
 from oryxnb._render.style import ROOT_CLASSES, css
+from oryxnb._ui.template_files import LOADER
 
 # Every control character but tab and line ends. A carriage return alone would overwrite a terminal's line.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
@@ -20,7 +21,7 @@ _ON_WHITE = '<svg style="background: #fff; color: #212121; --oryx-muted: #616161
 @cache
 def _environment() -> Environment:
     made = Environment(
-        loader=PackageLoader("oryxnb._render"),
+        loader=LOADER,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -37,7 +38,7 @@ def sendable(text: str) -> str:
 
 
 def render_html(template: str, /, **values: Any) -> Markup:
-    """Render `templates/<template>.html`."""
+    """Render `<template>.html`."""
     return Markup(sendable(_environment().get_template(f"{template}.html").render(**values)))
 
 
@@ -57,3 +58,7 @@ def _with_still(chart: re.Match[str]) -> str:
 def styled(body: Markup, *sheets: str) -> str:
     """Wrap HTML in the root element and the styles that it needs to stand alone."""
     return f'<div class="{" ".join(ROOT_CLASSES)}"><style>{css(*sheets)}</style>{_CHART.sub(_with_still, body)}</div>'
+
+
+def note_html(text: str, tone: str) -> Markup:
+    return Markup('<div class="oryx-note oryx-note-{} oryx-message" role="status">{}</div>').format(tone, text)

@@ -5,11 +5,12 @@ import re
 from functools import cache
 from typing import Any
 
-from jinja2 import PackageLoader, StrictUndefined
+from jinja2 import StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
 from oryxnb._render.jinja import sendable
 from oryxnb._render.names import written
+from oryxnb._ui.template_files import LOADER
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.|^[#+=-](?!\d)|(?<=^\d)[.)](?= )")
 # GitHub looks for mentions and references after it has read the escapes, so only a zero-width space stops them.
@@ -59,7 +60,7 @@ def fence(value: object) -> str:
 @cache
 def environment() -> SandboxedEnvironment:
     made = SandboxedEnvironment(
-        loader=PackageLoader("oryxnb._render"),
+        loader=LOADER,
         finalize=inline,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -14,10 +14,11 @@ from oryxnb._analysis.metrics.quantile import Quantile
 from oryxnb._analysis.metrics.reading import Source
 from oryxnb._analysis.verdict.slices import Slice
 from oryxnb._core.errors import SetupError
+from oryxnb._metrics.phrases import budget_text, scale_of
 from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import Scale, count
-from oryxnb._render.wording import brief, budget_text, listed, scale_of
 from oryxnb._stats import intervals, power, quantiles
+from oryxnb._ui.phrases import brief, listed
 
 Rows = list[tuple[str, str]]
 

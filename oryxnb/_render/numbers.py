@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from oryxnb._analysis.metrics.grid import Difference
-
 NOT_MEASURED = "NOT MEASURED"
 _SMALL_PRICE, _SMALL_SUM = 0.001, 0.0001
 
@@ -118,11 +116,6 @@ class Scale:
     def difference_span(self, low: float, high: float) -> str:
         """ "-1.2 to +13.6"."""
         return _span(low, high, lambda end: self.bare.difference(end).removesuffix(" points"))
-
-    def difference_with_span(self, found: Difference) -> str:
-        if not found.n_clusters or self.is_point(found.low, found.high):
-            return self.difference(found.value)
-        return f"{self.difference(found.value)} ({self.difference_span(found.low, found.high)})"
 
     def is_point(self, low: float, high: float) -> bool:
         """Whether an interval is too narrow to show in the digits that are written."""

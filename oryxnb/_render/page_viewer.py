@@ -11,7 +11,6 @@ import io
 import json
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import count
 from oryxnb._render.viewer_case import OpenCase, Position
 from oryxnb._stats.intervals import Mask
+from oryxnb._ui.template_files import source_of
 
 # The cases are compressed, and base64 adds a third. This leaves room in a file of 10 MB for the charts.
 PACKED_BYTES = 6_900_000
@@ -187,7 +187,7 @@ def page_viewer(browser: Browser, leads: list[tuple[str, Selection]], failures: 
                 break
         file.write(whole)
 
-    script = (files("oryxnb._render") / "templates" / "report.js").read_text("utf-8")
+    script = source_of("report.js")
     frame = render_html(
         "viewer",
         failures=failures,

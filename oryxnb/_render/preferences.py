@@ -10,7 +10,8 @@ from oryxnb._analysis.preferences.figures import EVEN, Preference, Score, matchu
 from oryxnb._analysis.preferences.tables import outcomes
 from oryxnb._render.numbers import NOT_MEASURED, count, p_value, percent
 from oryxnb._render.tables import Table
-from oryxnb._render.wording import brief, listed, sentence
+from oryxnb._render.wording import sentence
+from oryxnb._ui.phrases import brief, listed
 
 
 def span_text(share: Score | Estimate) -> str:

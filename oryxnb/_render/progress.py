@@ -1,6 +1,8 @@
 """The words of a run in progress: for the terminal and the panel alike."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from markupsafe import Markup
 
@@ -73,3 +75,18 @@ def progress_html(
         delays=[_advice(delay, stop_by) for delay in progress.delays],
         hint=hint,
     )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Progress], None]]:
+    """A bar that is redrawn at each call, where standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.BarColumn(24), bars.MofNCompleteColumn(), bars.TextColumn("{task.description}", markup=False)
+    with bars.Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as bar:
+        task = bar.add_task("")
+        yield lambda now: bar.update(task, total=now.total, completed=now.done, description=status(now), refresh=True)

@@ -3,7 +3,8 @@
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.race import DroppedArms
 from oryxnb._render.numbers import count
-from oryxnb._render.wording import listed, sentence
+from oryxnb._render.wording import sentence
+from oryxnb._ui.phrases import listed
 
 
 @sentence.register

@@ -33,7 +33,8 @@ from oryxnb._render.style import css
 from oryxnb._render.svg import chart_html
 from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links
-from oryxnb._render.wording import brief, sentence
+from oryxnb._render.wording import sentence
+from oryxnb._ui.phrases import brief
 
 HTML = (".html", ".htm")
 # The room for a chart, in pixels. `report.css` has the widths of the pages.

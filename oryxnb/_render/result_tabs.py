@@ -22,7 +22,7 @@ from oryxnb._render.preference_tab import PREFERENCES
 from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links, Tab
 from oryxnb._render.tradeoff import TRADEOFF
-from oryxnb._render.wording import listed
+from oryxnb._ui.phrases import listed
 
 _MOST_ROWS = 100
 

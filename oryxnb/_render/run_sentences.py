@@ -3,9 +3,11 @@
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict import findings as f
 from oryxnb._analysis.verdict import outputs, sample
+from oryxnb._metrics.phrases import estimate_text, listed_arms, scale_of
 from oryxnb._render import analyses
 from oryxnb._render.numbers import count, total
-from oryxnb._render.wording import brief, estimate_text, listed, listed_arms, measure_of, scale_of, sentence
+from oryxnb._render.wording import measure_of, sentence
+from oryxnb._ui.phrases import brief, listed
 
 
 @sentence.register

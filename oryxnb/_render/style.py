@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
+
+from oryxnb._ui.template_files import source_of
 
 # Okabe and Ito's colour-blind-safe palette, with grey for black so that it shows on a dark theme.
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999", "#B8A800")
@@ -21,6 +22,5 @@ def arm_colours(arms: Sequence[str]) -> dict[str, str]:
 
 @cache
 def css(*sheets: str) -> str:
-    """The shared style sheets, followed by the named ones from the templates folder."""
-    folder = files("oryxnb._render") / "templates"
-    return "\n".join((folder / f"{name}.css").read_text("utf-8") for name in dict.fromkeys(("base", "case", *sheets)))
+    """The shared style sheets, followed by the named ones."""
+    return "\n".join(source_of(f"{name}.css") for name in dict.fromkeys(("base", "case", *sheets)))

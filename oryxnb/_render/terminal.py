@@ -1,13 +1,9 @@
 """Talking to a terminal: everything goes to standard error, which leaves standard output to the result."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TextIO
 
-from oryxnb._engine.run.progress import Progress
 from oryxnb._render.jinja import sendable
-from oryxnb._render.progress import status
 
 
 def attended() -> bool:
@@ -33,18 +29,3 @@ def ask(question: str, answers: str) -> str:
             return "n"
         if reply in answers:
             return reply
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    """A bar that is redrawn at each call, where standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = bars.BarColumn(24), bars.MofNCompleteColumn(), bars.TextColumn("{task.description}", markup=False)
-    with bars.Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as bar:
-        task = bar.add_task("")
-        yield lambda now: bar.update(task, total=now.total, completed=now.done, description=status(now), refresh=True)

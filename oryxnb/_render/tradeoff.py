@@ -8,6 +8,7 @@ from markupsafe import Markup
 from oryxnb._analysis.compare.tradeoff import Choice, ChoiceRestsOnUnscored, usual_prices
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._analysis.verdict.rules import assess
+from oryxnb._metrics.phrases import estimate_text, scale_of, with_marked_arms
 from oryxnb._render import tradeoff_chart
 from oryxnb._render.chart_parts import Picture
 from oryxnb._render.jinja import render_html
@@ -17,7 +18,8 @@ from oryxnb._render.style import arm_colours
 from oryxnb._render.svg import chart_html
 from oryxnb._render.tables import Table
 from oryxnb._render.tabs import Links, Tab
-from oryxnb._render.wording import estimate_text, listed, scale_of, sentence, told, with_marked_arms
+from oryxnb._render.wording import sentence, told
+from oryxnb._ui.phrases import listed
 
 MARGIN = 0.02
 _RATE_MARGINS = (0.01, 0.02, 0.05, 0.1)

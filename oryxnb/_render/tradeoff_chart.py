@@ -10,9 +10,9 @@ from oryxnb._analysis.compare.tradeoff import Choice, Point, points_of, price_of
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
 from oryxnb._core import column_names
+from oryxnb._metrics.phrases import estimate_text, scale_of
 from oryxnb._render.chart_parts import CHARACTER, INK, MUTED, Frame, Panel, Picture, Spec, given, printable, value_axis
 from oryxnb._render.style import arm_colours
-from oryxnb._render.wording import estimate_text, scale_of
 
 _LOG_ABOVE = 20  # Prices this many times apart would crowd the cheap arms against the axis.
 _LINE, _DOT = 15, 8  # The height of a line of a label, and the room that a point takes on each side, in pixels.

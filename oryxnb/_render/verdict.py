@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from oryxnb._analysis.compare.failures import Fixes
 from oryxnb._analysis.labels.corrected import corrections
 from oryxnb._analysis.metrics.measure import Measure
 from oryxnb._analysis.metrics.result_data import ResultData
@@ -21,16 +20,20 @@ from oryxnb._analysis.verdict.findings import (
 )
 from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._analysis.verdict.slices import Slice
-from oryxnb._render import analyses, claim_sentences, labels, preferences, race, run_sentences, wording  # noqa: F401 - they register their sentences
+from oryxnb._labels.phrases import corrected_table
+from oryxnb._metrics.phrases import budget_text, call_of, difference_with_span, estimate_text, scale_of
+from oryxnb._render import (
+    analyses,
+    preferences,
+    wording,
+)
 from oryxnb._render.conclusion import headline, unchecked
-from oryxnb._render.failures import fixes_tables
 from oryxnb._render.jinja import render_html, sendable
 from oryxnb._render.markdown import render_markdown
 from oryxnb._render.names import plain
 from oryxnb._render.numbers import NOT_MEASURED, p_value
 from oryxnb._render.style import arm_colours
 from oryxnb._render.tables import Table
-from oryxnb._render.tabs import Links
 
 _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstrated", "unmeasured": "-"}
 
@@ -70,7 +73,7 @@ class Document:
 
 
 def measure_table(measure: Measure) -> Table:
-    data, metric, scale = measure.data, measure.metric, wording.scale_of(measure).bare
+    data, metric, scale = measure.data, measure.metric, scale_of(measure).bare
     compared = {each.arm: each for each in measure.comparisons}
     header = ["arm", "value", "95% interval", "cases"]
     rows = [
@@ -94,23 +97,23 @@ def measure_table(measure: Measure) -> Table:
         add("budget", (_STATES[measure.budget_state(arm)] for arm in data.arms))
     if compared:
         gaps = {
-            arm: wording.call_of(each) if each.untested else scale.difference_with_span(each.difference)
+            arm: call_of(each) if each.untested else difference_with_span(scale, each.difference)
             for arm, each in compared.items()
         }
         add(f"against {data.title(data.reference)}", (gaps.get(arm, "") for arm in data.arms))
     if tested := {arm: p_value(each.p) for arm, each in compared.items() if not each.untested}:
         add("p (Holm)" if len(tested) > 1 else "p", (tested.get(arm, "") for arm in data.arms))
-    about = ["" if metric.higher_is_better else "lower is better", wording.budget_text(scale, metric)]
+    about = ["" if metric.higher_is_better else "lower is better", budget_text(scale, metric)]
     return Table(title=", ".join(filter(None, [metric.label + scale.per, *about])), header=header, rows=rows)
 
 
 def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
-    scale, arms = wording.scale_of(measure).bare, measure.data.arms
+    scale, arms = scale_of(measure).bare, measure.data.arms
     return Table(
         title=f"{measure.metric.label}{scale.per} by {key}",
         header=[key, "cases", *map(measure.data.title, arms)],
         rows=[
-            [each.value, f"{len(each.cases):,}", *(wording.estimate_text(scale, each.estimates[arm]) for arm in arms)]
+            [each.value, f"{len(each.cases):,}", *(estimate_text(scale, each.estimates[arm]) for arm in arms)]
             for each in slices
         ],
     )
@@ -138,7 +141,7 @@ def _said_once(findings: Sequence[Finding]) -> Iterator[tuple[int, Finding]]:
             yield place, found
 
 
-def document(assessment: Assessment, fixed: Sequence[Fixes] = ()) -> Document:
+def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
     data = assessment.data
     counts: list[Line] = []
     lines: list[Line] = []
@@ -156,10 +159,10 @@ def document(assessment: Assessment, fixed: Sequence[Fixes] = ()) -> Document:
     return Document(
         unchecked=unchecked(data),
         conclusion=headline(assessment),
-        fixes=fixes_tables(fixed, Links(live=False)),
+        fixes=list(fixes),
         tone=_tone(assessment),
         counts=counts,
-        tables=tables + [labels.corrected_table(found) for found in corrections(data)],
+        tables=tables + [corrected_table(found) for found in corrections(data)],
         other_tables=other_tables,
         lines=lines,
         by_chance=by_chance,

@@ -20,7 +20,7 @@ from oryxnb._render.numbers import count
 from oryxnb._render.style import arm_colours
 from oryxnb._render.tabs import Links
 from oryxnb._render.viewer_case import SIGNS, OpenCase, Position, standing_text
-from oryxnb._render.wording import brief, listed
+from oryxnb._ui.phrases import brief, listed
 
 PAGE = 20
 _STATIC_CASES = 3

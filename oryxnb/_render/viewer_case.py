@@ -19,7 +19,7 @@ from oryxnb._render.jinja import render_html
 from oryxnb._render.numbers import Scale, count, price
 from oryxnb._render.style import arm_colours
 from oryxnb._render.transcript import steps_html
-from oryxnb._render.wording import brief
+from oryxnb._ui.phrases import brief
 
 SIGNS = {"pass": "✓", "fail": "✗", "mixed": "◐", "value": "•", "unscored": "?", "error": "!", "none": "–"}
 _REPEATS = 30

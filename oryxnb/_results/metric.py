@@ -14,7 +14,8 @@ from oryxnb._analysis.metrics.reading import Source
 from oryxnb._analysis.verdict.slices import sliced
 from oryxnb._core.display import Displayable
 from oryxnb._core.errors import ArgumentError
-from oryxnb._render import charts, metric_card, wording
+from oryxnb._metrics.phrases import scale_of
+from oryxnb._render import charts, metric_card
 from oryxnb._render.jinja import sendable, styled
 from oryxnb._render.svg import chart_html
 from oryxnb._results.base import HasBasis, basis_of
@@ -183,5 +184,5 @@ class MetricView(Displayable):
 
     def _static_html(self) -> str:
         measure = self.measure
-        heading = metric_card.heading_html(measure.metric, wording.scale_of(measure))
+        heading = metric_card.heading_html(measure.metric, scale_of(measure))
         return styled(heading + figures_html(measure, None, measure.metric.budget), "result")

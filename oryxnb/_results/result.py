@@ -24,8 +24,7 @@ from oryxnb._core.errors import ArgumentError, OryxError, SetupError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.spellings import two_spellings
 from oryxnb._render import charts
-from oryxnb._render.bill import note_html
-from oryxnb._render.jinja import sendable, styled
+from oryxnb._render.jinja import note_html, sendable, styled
 from oryxnb._render.tradeoff import MARGIN
 from oryxnb._results import choices, exports, failures, labelling, saved, usage
 from oryxnb._results.annotator import Annotator

@@ -18,7 +18,7 @@ from oryxnb._analysis.verdict.rules import Assessment
 from oryxnb._core.errors import GateError
 from oryxnb._render import charts, verdict, wording
 from oryxnb._render.conclusion import conclusion
-from oryxnb._render.failures import fixes_html
+from oryxnb._render.failures import fixes_html, fixes_tables
 from oryxnb._render.jinja import sendable, styled
 from oryxnb._render.svg import chart_html
 from oryxnb._render.tabs import Links
@@ -124,8 +124,11 @@ class Verdict:
         self.findings: tuple[Finding, ...] = assessment.findings
         self.conclusion = sendable(conclusion(assessment))
 
+    def _document(self) -> verdict.Document:
+        return verdict.document(self._assessment, fixes_tables(self._fixed, Links(live=False)))
+
     def __repr__(self) -> str:
-        return verdict.as_text(verdict.document(self._assessment, self._fixed))
+        return verdict.as_text(self._document())
 
     def to_markdown(self) -> str:
         """GitHub-flavoured markdown, to paste into a pull request.
@@ -138,7 +141,7 @@ class Verdict:
             >>> verdict.to_markdown().splitlines()[0]
             '**`v2` is not clearly different from `prod` on `ok` (100.0% against 100.0%).**'
         """
-        return verdict.as_markdown(verdict.document(self._assessment, self._fixed))
+        return verdict.as_markdown(self._document())
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as JSON values. What was not measured is None.

@@ -13,12 +13,12 @@ from oryxnb._analysis.metrics.settings import Settings
 from oryxnb._core import column_names
 from oryxnb._core.errors import EvalFailureRateError, OryxError
 from oryxnb._core.run_info import RunInfo
-from oryxnb._engine.capture.failures import explain
+from oryxnb._core.tracebacks import explain
 from oryxnb._engine.plan.frame import to_frame
 from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.spec import Spec
 from oryxnb._engine.run.run import Run
-from oryxnb._render.wording import scale_of
+from oryxnb._metrics.phrases import scale_of
 from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult, result_on
 from oryxnb._sweeps.session import Job

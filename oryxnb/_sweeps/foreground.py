@@ -13,9 +13,8 @@ from typing import Any
 
 from oryxnb._core.display import front_end
 from oryxnb._core.loop import submit
-from oryxnb._render import terminal
 from oryxnb._render.jinja import styled
-from oryxnb._render.progress import INTERRUPT, progress_html, status
+from oryxnb._render.progress import INTERRUPT, progress_bar, progress_html, status
 from oryxnb._sweeps.activity import Activity
 from oryxnb._sweeps.session import Job
 
@@ -58,7 +57,7 @@ def _in_marimo(job: Job) -> Iterator[Draw]:
 
 @contextmanager
 def _in_terminal(job: Job) -> Iterator[Draw]:
-    with terminal.progress_bar() as draw:
+    with progress_bar() as draw:
         yield lambda: draw(job.run.progress())
         with suppress(KeyboardInterrupt):
             draw(job.run.progress())  # The bar stays on the screen.

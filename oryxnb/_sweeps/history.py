@@ -22,7 +22,6 @@ from oryxnb._engine.plan.identity import differences
 from oryxnb._engine.plan.rows import Row, RowTable, Use
 from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.requests.transcripts import StoredTranscripts
-from oryxnb._render.wording import listed
 from oryxnb._results import saved
 from oryxnb._results.base import Basis, basis_of
 from oryxnb._results.result import EvalResult, result_on
@@ -33,6 +32,7 @@ from oryxnb._store.runs import Answers, RunRecord, RunRows
 from oryxnb._store.versions import Version, Versions
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 from oryxnb._sweeps.past_runs import StoredRuns
+from oryxnb._ui.phrases import listed
 
 _COLUMNS = ["run_id", "time", "name", "metric", "arm", "value", "low", "high", "cases", "changed", "conclusion"]
 _COLUMNS += ["version", "previous", "current"]

@@ -6,10 +6,10 @@ from markupsafe import Markup
 
 from oryxnb._analysis.compare.edits import prompt_edits
 from oryxnb._core.steps import Edit
-from oryxnb._render.bill import note_html
 from oryxnb._render.charts import Picture
 from oryxnb._render.edits import edits_html
 from oryxnb._render.history_chart import over_versions, version_name
+from oryxnb._render.jinja import note_html
 from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult, combine
 from oryxnb._store.versions import Version

@@ -8,12 +8,12 @@ from markupsafe import Markup
 
 from oryxnb._core import column_names
 from oryxnb._core.display import Displayable, static_bundle
-from oryxnb._engine.capture.failures import explain
+from oryxnb._core.tracebacks import explain
 from oryxnb._engine.plan.freshness import Proof
 from oryxnb._engine.plan.stored import Redo
 from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._render.bill import bill_html, note_html
-from oryxnb._render.jinja import styled
+from oryxnb._render.bill import bill_html
+from oryxnb._render.jinja import note_html, styled
 from oryxnb._results.result import EvalResult
 from oryxnb._store import keys
 from oryxnb._sweeps.activity import Activity, Ending, Message, board_of, guard

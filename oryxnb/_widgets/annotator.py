@@ -11,8 +11,7 @@ from oryxnb._render.drawing import Look
 from oryxnb._render.jinja import render_html
 from oryxnb._results.annotator import Annotator, AnnotatorState
 from oryxnb._store.labels import Item
-from oryxnb._widgets.pane import Pane, card
-from oryxnb._widgets.registry import view
+from oryxnb._widgets.pane import Pane, card, view
 
 
 class AnnotatorView:

@@ -1,11 +1,10 @@
 """The Metric card: what a metric means and what cases would buy, or how it stands on a result."""
 
+from oryxnb._metrics.phrases import scale_of
 from oryxnb._render.jinja import render_html
 from oryxnb._render.metric_card import budget_as_typed, heading_html, planner_html, typed_budget
-from oryxnb._render.wording import scale_of
 from oryxnb._results.metric import PLANNED_CASES, Metric, MetricView, figures_html
-from oryxnb._widgets.pane import Pane, card
-from oryxnb._widgets.registry import view
+from oryxnb._widgets.pane import Pane, card, view
 
 
 @view.register

@@ -2,16 +2,17 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import singledispatch
 from typing import Protocol
 from uuid import uuid4
 from weakref import WeakSet
 
 from markupsafe import Markup
 
-from oryxnb._engine.capture.failures import explain
-from oryxnb._render.bill import note_html
+from oryxnb._core.errors import ArgumentError
+from oryxnb._core.tracebacks import explain
 from oryxnb._render.chart_parts import Picture
-from oryxnb._render.jinja import sendable
+from oryxnb._render.jinja import note_html, sendable
 from oryxnb._render.style import ROOT_CLASSES, css
 
 _STATUS = '<div data-part="status"></div>'
@@ -107,3 +108,9 @@ def card(name: str, pane: Pane, sheets: Sequence[str] = ()) -> Pane:
     made = Pane(f'<style>{css(*sheets or [name])}</style><div class="{classes}" data-part="content"></div>')
     made.fill(content=pane)
     return made
+
+
+@singledispatch
+def view(obj: object) -> Pane:
+    """Build the pane that shows `obj`. Each view registers itself with `@view.register`."""
+    raise ArgumentError(f"widget() takes a Sweep, result, Metric, viewer or annotator, not {type(obj).__name__}.")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from oryxnb._render.bill import action, bill_html, checking, note_html, trial_html
+from oryxnb._render.bill import action, bill_html, checking, trial_html
 from oryxnb._render.conclusion import unchecked
 from oryxnb._render.drawing import Look
 from oryxnb._render.history_chart import version_name
-from oryxnb._render.jinja import render_html
+from oryxnb._render.jinja import note_html, render_html
 from oryxnb._render.progress import BUTTON, INTERRUPT, progress_html
 from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult
@@ -19,8 +19,7 @@ from oryxnb._sweeps.activity import Activity
 from oryxnb._sweeps.panel_state import FIRST_LOOK, PanelState
 from oryxnb._sweeps.plan import CallCheck
 from oryxnb._sweeps.verification import Verification
-from oryxnb._widgets.pane import Pane, card
-from oryxnb._widgets.registry import view
+from oryxnb._widgets.pane import Pane, card, view
 from oryxnb._widgets.result_view import ResultView
 
 _DOUBLE_PRESS_S = 0.5

@@ -11,16 +11,15 @@ from oryxnb._analysis.compare.browser import failing_arm
 from oryxnb._analysis.selection import Selection
 from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._render import charts, result_tabs, verdict
-from oryxnb._render.bill import note_html
 from oryxnb._render.failures import fixes_html
-from oryxnb._render.jinja import render_html
+from oryxnb._render.jinja import note_html, render_html
 from oryxnb._render.report import default_path
 from oryxnb._render.tabs import Links, Tab
-from oryxnb._render.wording import brief, sentence
+from oryxnb._render.wording import sentence
 from oryxnb._results.base import basis_of
 from oryxnb._results.result import EvalResult
-from oryxnb._widgets.pane import Pane, card
-from oryxnb._widgets.registry import view
+from oryxnb._ui.phrases import brief
+from oryxnb._widgets.pane import Pane, card, view
 from oryxnb._widgets.viewer import Viewer
 
 _VERDICT, _FAILURES, _CASES, _LABEL, _EXPORT = "Verdict", "Failures", "Side by side", "Label", "Export"

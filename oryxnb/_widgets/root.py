@@ -3,19 +3,19 @@
 import threading
 from collections.abc import Callable
 from contextvars import copy_context
-from importlib.resources import files
 from typing import Any
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 import anywidget
+import ipywidgets
 import traitlets
 
-from oryxnb._engine.capture.failures import explain
-from oryxnb._render.bill import note_html
+from oryxnb._core.tracebacks import explain
 from oryxnb._render.chart_parts import Picture
-from oryxnb._render.jinja import sendable
+from oryxnb._render.jinja import note_html, sendable
 from oryxnb._render.svg import chart_html
+from oryxnb._ui.template_files import source_of
 from oryxnb._widgets.pane import Pane
 
 _HIDING = '<style>[data-saved="{0}"], .jp-OutputArea-child:has([data-saved="{0}"]) {{ display: none }}</style>'
@@ -37,7 +37,7 @@ class Root(anywidget.AnyWidget):
         handling: Held while an action is handled, so that other threads can wait to read what it changes.
     """
 
-    _esm = (files("oryxnb._widgets") / "pane.js").read_text("utf-8")
+    _esm = source_of("pane.js")
     drawn = traitlets.Dict().tag(sync=True)
     saved = traitlets.Dict().tag(sync=True)
 
@@ -136,3 +136,9 @@ class Root(anywidget.AnyWidget):
 
 def _place(pane: Pane) -> str:
     return f'<div data-pane="{pane.id}" tabindex="-1"></div>'
+
+
+def reference(widget: ipywidgets.Widget) -> dict[str, Any]:
+    """The part of a mime bundle that points a front end at a live widget."""
+    pointer = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {"application/vnd.jupyter.widget-view+json": pointer}

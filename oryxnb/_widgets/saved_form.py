@@ -15,8 +15,8 @@ from oryxnb._core.display import Displayable, front_end, static_bundle
 from oryxnb._render.jinja import render_html
 from oryxnb._render.style import ROOT_CLASSES
 from oryxnb._render.svg import drawing_at
-from oryxnb._widgets.registry import reference, widget
-from oryxnb._widgets.root import Root
+from oryxnb._widgets.pane import view
+from oryxnb._widgets.root import Root, reference
 
 _QUIET_S, _LONGEST_WAIT_S = 0.4, 3.0
 _NOT_SAVED = "This view could not be saved."
@@ -63,7 +63,7 @@ class SavedForm:
 
 
 def show(shown: Displayable) -> None:
-    root = widget(shown)
+    root = Root(view(shown))
     # Voila keeps no file.
     saved = SavedForm(shown, root) if front_end() == "jupyter" else None
     display(reference(root) | {"text/plain": ""}, raw=True)

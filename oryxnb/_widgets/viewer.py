@@ -13,8 +13,7 @@ from oryxnb._render.report import default_path
 from oryxnb._render.tabs import Links
 from oryxnb._render.viewer_case import OpenCase, Position
 from oryxnb._results.side_by_side import SideBySide, browser_of
-from oryxnb._widgets.pane import Pane, card
-from oryxnb._widgets.registry import view
+from oryxnb._widgets.pane import Pane, card, view
 
 _OFFERED_TAGS = 12
 

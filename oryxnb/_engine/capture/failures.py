@@ -1,24 +1,19 @@
 """What went wrong in a call, and whether trying again could help."""
 
 import random
-import sysconfig
-import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
-from oryxnb._core.errors import OryxError
-from oryxnb._fingerprint.secrets import redact, redact_error
+from oryxnb._core.tracebacks import MAX_MESSAGE_LENGTH, causes, is_from_other_loop, message_of, text_of, user_frames
+from oryxnb._fingerprint.secrets import redact_error
 from oryxnb._gateway.providers.base import Cause
 from oryxnb._gateway.providers.problems import Problem, error_in, problem_of
 
 Kind = Literal["rate_limit", "transient", "other_loop", "auth", "executor", "interrupt", "unstorable", "other"]
 
 LONGEST_WAIT_S = 120
-_MESSAGE_LENGTH = 2_000
-_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 _KINDS: dict[Cause, Kind] = {
     "rate_limit": "rate_limit",
     "outage": "transient",
@@ -94,14 +89,6 @@ class Failure:
         return min(0.5 * 2.0 ** (attempt - 1), 30.0) * (0.5 + jitter / 2)
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):
-        if error is None:
-            return
-        yield error
-        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
-
-
 def _found(error: BaseException, *names: str) -> Iterator[Any]:
     for holder in (error, getattr(error, "response", None)):
         for name in names:
@@ -118,7 +105,7 @@ def _problem(error: BaseException) -> Problem | None:
     asked = next((float(each) for each in _found(error, "retry_after") if isinstance(each, int | float)), None)
     problem = replace(
         problem,
-        message=problem.message or redact_error(_text(error)[:_MESSAGE_LENGTH]),
+        message=problem.message or redact_error(text_of(error)[:MAX_MESSAGE_LENGTH]),
         retry_after=problem.retry_after if asked is None else asked,
     )
     names = [cls.__name__ for cls in (*type(error).__mro__, type(getattr(error, "reason", None)))]
@@ -130,52 +117,21 @@ def _problem(error: BaseException) -> Problem | None:
     return replace(problem, cause=cause) if cause else None
 
 
-def _text(error: BaseException) -> str:
-    with suppress(Exception):
-        return str(error)
-    return ""
-
-
-def _frames(error: BaseException) -> str:
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(_LIBRARIES) and "-packages" not in frame.filename
-    ]
-    return redact_error("".join(traceback.format_list(frames[-12:])))
-
-
 def describe(error: BaseException) -> Failure:
     """What an exception means for the run, and its text."""
-    links = list(_chain(error))
-    text = f"{type(error).__name__}: {_text(error)[: 10 * _MESSAGE_LENGTH]}".removesuffix(": ")
+    links = list(causes(error))
     failure = Failure(
-        message=redact_error(text)[:_MESSAGE_LENGTH],
-        frames=_frames(error),
+        message=message_of(error),
+        frames=user_frames(error),
         raised=tuple(cls.__name__ for cls in type(error).__mro__ if cls not in (BaseException, object)),
     )
     if any(isinstance(link, KeyboardInterrupt) for link in links):
         return replace(failure, kind="interrupt")
-    if any("bound to a different event loop" in _text(link) for link in links):
-        fix = " (The client was used on another event loop. Use `await sweep.run_async()`.)"
-        return replace(failure, kind="other_loop", message=failure.message + fix)
-    if any(isinstance(link, RuntimeError) and _text(link) == "Event loop is closed" for link in links):
-        fix = (
-            " (An async client was shared between calls of `asyncio.run`, each of which closes its loop. "
-            "Make the target async, and `await` the client.)"
-        )
-        failure = replace(failure, message=failure.message + fix)
+    if is_from_other_loop(error):
+        return replace(failure, kind="other_loop")
     # A wrapper may know only the status, where the error within it has the code that tells a quota from a limit.
     problems = sorted(filter(None, map(_problem, links)), key=lambda each: (not each.advice, each.cause == "rejected"))
     if not problems:
         return failure
     asked = next((each.retry_after for each in problems if each.retry_after is not None), None)
     return failure.caused_by(replace(problems[0], retry_after=asked))
-
-
-def explain(error: Exception) -> str:
-    """An error for a panel: our own message as it is, and anyone else's with the user's frames."""
-    if isinstance(error, OryxError):
-        return redact(str(error))
-    failure = describe(error)
-    return failure.frames + failure.message

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from oryxnb._fingerprint import Fingerprint, modules, secrets, source
 from oryxnb._fingerprint.hash_version import HashVersion
-from oryxnb._fingerprint.syntax import KEY_NAMES, KEY_SHAPES, UNBROKEN, KeyRule
+from oryxnb._fingerprint.secrets import KEY_NAMES, KEY_SHAPES, UNBROKEN
+from oryxnb._fingerprint.syntax import KeyRule
 from oryxnb._store import keys
 from oryxnb._store.disk import Reader
 from oryxnb._store.migrations import v26_12_29

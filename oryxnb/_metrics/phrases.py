@@ -1,0 +1,70 @@
+"""The phrases in which a metric's figures and arms are put into a sentence."""
+
+from collections.abc import Iterable
+
+from oryxnb._analysis.metrics.grid import Difference, Estimate
+from oryxnb._analysis.metrics.measure import Comparison, Measure
+from oryxnb._analysis.metrics.metric import MetricSpec
+from oryxnb._analysis.metrics.result_data import ResultData
+from oryxnb._render.names import marked
+from oryxnb._render.numbers import NOT_MEASURED, Scale
+from oryxnb._render.style import arm_colours
+from oryxnb._ui.phrases import joined, listed
+
+
+def scale_of(measure: Measure) -> Scale:
+    return Scale.fitting(measure.is_rate, measure.metric.unit, (each.value for each in measure.estimates.values()))
+
+
+def listed_arms(data: ResultData, arms: Iterable[str]) -> str:
+    """ "a", "a and b", or "a, b, c and 4 more"."""
+    titles = [data.title(arm) for arm in arms]
+    return listed(titles, 3) if len(titles) > 3 else joined(titles)
+
+
+def estimate_text(scale: Scale, estimate: Estimate) -> str:
+    if not estimate.n:
+        return NOT_MEASURED
+    if scale.is_point(estimate.low, estimate.high):
+        return scale.value(estimate.value)
+    return f"{scale.value(estimate.value)} ({scale.span(estimate.low, estimate.high)})"
+
+
+def difference_text(scale: Scale, difference: Difference) -> str:
+    if scale.is_point(difference.low, difference.high):
+        return scale.difference(difference.value)
+    return (
+        f"{scale.difference(difference.value)}, 95% interval {scale.difference_span(difference.low, difference.high)}"
+    )
+
+
+def difference_with_span(scale: Scale, difference: Difference) -> str:
+    """A difference for a table's cell: "+6.2 points (-1.2 to +13.6)"."""
+    if not difference.n_clusters or scale.is_point(difference.low, difference.high):
+        return scale.difference(difference.value)
+    return f"{scale.difference(difference.value)} ({scale.difference_span(difference.low, difference.high)})"
+
+
+def budget_text(scale: Scale, metric: MetricSpec) -> str:
+    return (
+        ""
+        if metric.budget is None
+        else f"at {'least' if metric.higher_is_better else 'most'} {scale.budget(metric.budget)}"
+    )
+
+
+def with_marked_arms(data: ResultData) -> ResultData:
+    """The same result, with every arm's title marked."""
+    colours = arm_colours(data.arms)
+    return data.retitled({arm: marked(data.title(arm), colours[arm]) for arm in data.arms})
+
+
+def call_of(comparison: Comparison) -> str:
+    """A comparison's outcome in a word or two."""
+    if not comparison.difference.n_clusters:
+        return "no cases in common"
+    if comparison.untested:
+        return "unchanged" if comparison.untested == "unchanged" else "not tested"
+    if not comparison.significant:
+        return "not settled"
+    return "better" if comparison.better else "worse"
