@@ -2,8 +2,6 @@
 
 from oryxnb import _views as _views
 from oryxnb import checks
-from oryxnb._analysis.labels.alignment import Alignment, GradeAlignment, corrected_rate, judge_alignment
-from oryxnb._analysis.metrics.grid import delta_ci, rate_ci
 from oryxnb._arms.axes import fixed, named
 from oryxnb._arms.git import git_sha, git_tree
 from oryxnb._arms.parameters import (
@@ -21,7 +19,6 @@ from oryxnb._arms.prompt_arm import PromptArm
 from oryxnb._arms.variant import Variant
 from oryxnb._cases import load_cases
 from oryxnb._cli.commands import build_app, cli
-from oryxnb._core.display import widget
 from oryxnb._core.errors import (
     ArgumentError,
     BaselineError,
@@ -37,26 +34,29 @@ from oryxnb._core.errors import (
     VariantError,
 )
 from oryxnb._core.version import __version__ as __version__
-from oryxnb._engine.plan.prefer import prefer
-from oryxnb._engine.plan.when import when
+from oryxnb._engine.spec.prefer import prefer
+from oryxnb._engine.spec.when import when
 from oryxnb._fingerprint import hash_files
-from oryxnb._results.annotator import Annotator
-from oryxnb._results.choices import Best
-from oryxnb._results.metric import Metric
-from oryxnb._results.result import EvalResult, combine
-from oryxnb._results.side_by_side import SideBySide
-from oryxnb._results.tradeoff import Tradeoff
-from oryxnb._results.transcript import Transcript
-from oryxnb._results.verdict import Verdict
+from oryxnb._labels.annotator.annotator import Annotator
+from oryxnb._labels.correction.alignment import Alignment, GradeAlignment, corrected_rate, judge_alignment
+from oryxnb._metrics.grid import delta_ci, rate_ci
+from oryxnb._result.choices import Best
+from oryxnb._result.metric import Metric
+from oryxnb._result.result import EvalResult, combine
+from oryxnb._result.transcript import Transcript
+from oryxnb._result.verdict import Verdict
+from oryxnb._review.viewer.side_by_side import SideBySide
 from oryxnb._stats.noise import noise_ceiling
 from oryxnb._stats.power import cases_needed
-from oryxnb._sweeps.history import history, load_run
-from oryxnb._sweeps.judge_probe import JudgeProbe
-from oryxnb._sweeps.one_step import sweep
-from oryxnb._sweeps.plan import CallCheck, Plan
-from oryxnb._sweeps.sweep import Sweep
-from oryxnb._sweeps.task_eval import TaskEval
-from oryxnb._sweeps.verification import Verification
+from oryxnb._sweep.history.history import history, load_run
+from oryxnb._sweep.one_step import sweep
+from oryxnb._sweep.plan import CallCheck, Plan
+from oryxnb._sweep.probe.judge_probe import JudgeProbe
+from oryxnb._sweep.sweep import Sweep
+from oryxnb._sweep.task_eval import TaskEval
+from oryxnb._sweep.verification import Verification
+from oryxnb._ui.display import widget
+from oryxnb._verdict.tradeoff.tradeoff import Tradeoff
 
 __all__ = [
     "Alignment",

@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
+from tests.demo.test_demo import DEMO, FILES, to_the_verdict
 from tests.support.browser import Server, chromium, opened
 from tests.support.data import CHECKOUT
-from tests.widgets.test_demo import DEMO, FILES, to_the_verdict
 
 
 def main():

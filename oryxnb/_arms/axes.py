@@ -15,7 +15,7 @@ from typing import Any
 from oryxnb._core import column_names
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
-from oryxnb._fingerprint.secrets import HIDDEN, is_secret, redact
+from oryxnb._core.redaction import HIDDEN, is_secret, redact
 
 MAX_ARMS = 1_000
 _LABEL_LENGTH = 40

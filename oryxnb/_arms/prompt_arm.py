@@ -12,7 +12,7 @@ from oryxnb._arms.git import PathLike, files_at, git_sha, lay_out, listed
 from oryxnb._core.digest import mix
 from oryxnb._core.errors import BaselineError
 from oryxnb._core.project import project_root
-from oryxnb._fingerprint.files import matching
+from oryxnb._fingerprint.file_hashes import matching
 
 _laying_out = threading.Lock()
 

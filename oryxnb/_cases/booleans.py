@@ -3,8 +3,8 @@
 from typing import Any
 
 from oryxnb._cases.answers import looks_like_answer
+from oryxnb._cases.cell_values import boolean, is_blank, is_flag
 from oryxnb._cases.table import Problems, Table, shorten
-from oryxnb._cases.values import boolean, is_blank, is_flag
 from oryxnb._core.column_names import HOLDOUT, SYNTHETIC
 
 

@@ -9,8 +9,8 @@ from pydantic_evals.evaluators import Evaluator
 
 from oryxnb._cases import chosen, preview
 from oryxnb._cases.build import AnyCase
-from oryxnb._cases.files import Snapshot
-from oryxnb._cases.values import is_blank
+from oryxnb._cases.case_file import Snapshot
+from oryxnb._cases.cell_values import is_blank
 from oryxnb._core.run_info import Subset
 
 

@@ -10,19 +10,19 @@ from pydantic_evals import Case
 
 from oryxnb._cases.answers import refuse_answers
 from oryxnb._cases.build import AnyCase, build_cases
+from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.case_list import CaseList, Origin
-from oryxnb._cases.dataset import apply_settings, dataset_cases, is_dataset
-from oryxnb._cases.files import CaseFiles
-from oryxnb._cases.grid import ONLY_COLUMN
+from oryxnb._cases.cell_values import is_blank
+from oryxnb._cases.formats.dataset import apply_settings, dataset_cases, is_dataset
+from oryxnb._cases.formats.promptfoo import is_promptfoo, with_assertions
+from oryxnb._cases.formats.saved_cases import is_saved, saved_cases
+from oryxnb._cases.formats.text_rows import ONLY_COLUMN
 from oryxnb._cases.naming import named
 from oryxnb._cases.nested import with_paths
 from oryxnb._cases.preview import flagged
-from oryxnb._cases.promptfoo import is_promptfoo, with_assertions
 from oryxnb._cases.routing import Request, route
-from oryxnb._cases.saved import is_saved, saved_cases
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import Problems, Table, shorten
-from oryxnb._cases.values import is_blank
 from oryxnb._core.column_names import HOLDOUT
 from oryxnb._core.errors import ArgumentError, CaseFileError
 

@@ -7,8 +7,8 @@ from html import escape
 from typing import Any
 
 from oryxnb._cases.build import AnyCase
+from oryxnb._cases.cell_values import boolean
 from oryxnb._cases.table import shorten
-from oryxnb._cases.values import boolean
 from oryxnb._core.column_names import SYNTHETIC
 from oryxnb._core.typed_columns import plain
 

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import BaseModel
 from rapidfuzz.distance import OSA
 
-from oryxnb._cases.grid import Known
+from oryxnb._cases.cell_values import is_flag, spellings
+from oryxnb._cases.formats.promptfoo import is_special
+from oryxnb._cases.formats.text_rows import Known
 from oryxnb._cases.nested import paths_in
-from oryxnb._cases.promptfoo import is_special
 from oryxnb._cases.table import METADATA_PREFIX, Problems, Table, fold
-from oryxnb._cases.values import is_flag, spellings
 from oryxnb._core.column_names import EXPECTED, HOLDOUT, SYNTHETIC
 from oryxnb._core.errors import ArgumentError, did_you_mean
 

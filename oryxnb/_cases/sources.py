@@ -11,16 +11,16 @@ import pandas as pd
 from pydantic_evals import Case, Dataset
 
 from oryxnb._cases.build import AnyCase
-from oryxnb._cases.delimited import read_delimited, read_lines
-from oryxnb._cases.files import CaseFiles
-from oryxnb._cases.frames import cell, read_frame
-from oryxnb._cases.grid import Known
-from oryxnb._cases.json_files import read_json, read_json_lines
-from oryxnb._cases.parquet import read_parquet
+from oryxnb._cases.case_file import CaseFiles
+from oryxnb._cases.cell_values import is_blank
+from oryxnb._cases.formats.delimited import read_delimited, read_lines
+from oryxnb._cases.formats.frames import cell, read_frame
+from oryxnb._cases.formats.json_files import read_json, read_json_lines
+from oryxnb._cases.formats.parquet import read_parquet
+from oryxnb._cases.formats.text_rows import Known
+from oryxnb._cases.formats.workbook import read_workbook
+from oryxnb._cases.formats.yaml_files import read_yaml
 from oryxnb._cases.table import Table, fold, keyed_table, refuse, shorten
-from oryxnb._cases.values import is_blank
-from oryxnb._cases.workbook import read_workbook
-from oryxnb._cases.yaml_files import read_yaml
 from oryxnb._core.errors import ArgumentError, CaseFileError
 
 Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | str] | Iterable[AnyCase]

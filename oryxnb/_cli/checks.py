@@ -10,7 +10,7 @@ import typer
 
 from oryxnb._cli.exits import exit_codes
 from oryxnb._core.errors import SetupError
-from oryxnb._render.terminal import say
+from oryxnb._ui.terminal import say
 from oryxnb.checks import Check, CheckResult, FixtureReport, Severity, load_fixtures, run_all
 from oryxnb.checks._evaluate import Tally
 from oryxnb.checks._files import VERSION, load_checks, read_stream, read_text

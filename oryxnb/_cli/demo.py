@@ -12,7 +12,7 @@ import typer
 from oryxnb._cli.exits import exit_codes
 from oryxnb._core.errors import SetupError
 from oryxnb._demo import triage
-from oryxnb._render.terminal import attended, say
+from oryxnb._ui.terminal import attended, say
 
 
 def demo(

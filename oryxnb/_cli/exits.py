@@ -8,8 +8,8 @@ from typing import NoReturn
 import typer
 
 from oryxnb._core.errors import ConfirmationNeeded, OryxError
-from oryxnb._fingerprint.secrets import redact
-from oryxnb._render.terminal import say
+from oryxnb._core.redaction import redact
+from oryxnb._ui.terminal import say
 
 DONE, FAILED, BAD_INPUT, UNDECIDED = range(4)
 

@@ -11,9 +11,9 @@ from oryxnb._arms.axes import Fixed, Named, keywords, label, shown
 from oryxnb._arms.parameters import REQUIRED, ChoiceParameter, EnumParameter, Parameter
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import BaselineError, SetupError, did_you_mean
-from oryxnb._render.jinja import sendable
-from oryxnb._sweeps import task_eval
-from oryxnb._sweeps.sweep import OPTIONS, Sweep
+from oryxnb._sweep import task_eval
+from oryxnb._sweep.sweep import OPTIONS, Sweep
+from oryxnb._ui.jinja import sendable
 
 _KINDS: dict[type, type[Parameter]] = {
     bool: kinds.BoolParameter,

@@ -11,8 +11,8 @@ from typing import Any
 from oryxnb._core.errors import OryxError, SetupError, did_you_mean
 from oryxnb._core.project import starting_from
 from oryxnb._engine.capture.failures import describe
-from oryxnb._sweeps import task_eval
-from oryxnb._sweeps.sweep import Sweep
+from oryxnb._sweep import task_eval
+from oryxnb._sweep.sweep import Sweep
 
 
 def file_of(target: Any) -> Path | None:

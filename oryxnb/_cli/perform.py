@@ -8,20 +8,20 @@ from typing import Annotated, Any, TextIO
 
 from typer import Option
 
-from oryxnb._analysis.verdict.gate import check_margin
 from oryxnb._cli.exits import DONE, FAILED, UNDECIDED
 from oryxnb._core.errors import Declined, EvalFailureRateError, SetupError, StoreError
 from oryxnb._core.typed_columns import plain
 from oryxnb._core.whole_file import writable
-from oryxnb._render.markdown import inline
-from oryxnb._render.report import fresh_path
-from oryxnb._render.terminal import say
-from oryxnb._results.result import EvalResult
-from oryxnb._results.verdict import json_safe
-from oryxnb._sweeps.activity import board_of
-from oryxnb._sweeps.foreground import wait_for
-from oryxnb._sweeps.session import Session
-from oryxnb._sweeps.sweep import Sweep
+from oryxnb._result.result import EvalResult
+from oryxnb._result.verdict import json_safe
+from oryxnb._review.report import fresh_path
+from oryxnb._sweep.activity import board_of
+from oryxnb._sweep.foreground import wait_for
+from oryxnb._sweep.session import Session
+from oryxnb._sweep.sweep import Sweep
+from oryxnb._ui.markdown import inline
+from oryxnb._ui.terminal import say
+from oryxnb._verdict.gate import check_margin
 
 BESIDE_FILE = "results/"
 

@@ -9,14 +9,14 @@ import typer
 from oryxnb._cli.exits import DONE, UNDECIDED, exit_codes, leave
 from oryxnb._core.errors import SetupError
 from oryxnb._core.project import project_root
-from oryxnb._render.numbers import count
-from oryxnb._render.tables import Table
-from oryxnb._render.terminal import ask, attended, say
 from oryxnb._store import kinds, records, transfer
 from oryxnb._store.inventory import Inventory
 from oryxnb._store.leases import sole_use
 from oryxnb._store.repair import repair as repair_store
 from oryxnb._store.writer import write
+from oryxnb._ui.numbers import count
+from oryxnb._ui.tables import Table
+from oryxnb._ui.terminal import ask, attended, say
 
 
 def store(

@@ -17,9 +17,9 @@ from oryxnb._cli.perform import BESIDE_FILE, Request, perform
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.project import starting_from
-from oryxnb._render.jinja import sendable
-from oryxnb._sweeps import task_eval
-from oryxnb._sweeps.sweep import Sweep
+from oryxnb._sweep import task_eval
+from oryxnb._sweep.sweep import Sweep
+from oryxnb._ui.jinja import sendable
 
 _BUILT_IN = list(signature_of(Request).parameters.values())
 

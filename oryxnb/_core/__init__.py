@@ -1,1 +1,1 @@
-"""What every other part shares: errors, column names, run information, the project root and display."""
+"""What every other part shares: errors, the codec, redaction, the project root and the background loop."""

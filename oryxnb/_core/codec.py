@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AnyUrl, BaseModel, RootModel, SecretBytes, SecretStr
 
-from oryxnb._core.classes import Classes, Fields, remember
+from oryxnb._core.stored_classes import Classes, Fields, remember
 
 _JSON = frozenset({str, int, float, bool, type(None)})
 _ALWAYS_JSON = _JSON - {int}

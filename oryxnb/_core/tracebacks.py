@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oryxnb._core.errors import OryxError
-from oryxnb._fingerprint.secrets import redact, redact_error
+from oryxnb._core.redaction import redact, redact_error
 
 MAX_MESSAGE_LENGTH = 2_000
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))

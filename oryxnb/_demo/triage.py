@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb._core.errors import SetupError
-from oryxnb._render.numbers import money
-from oryxnb._sweeps.sweep import Sweep
+from oryxnb._sweep.sweep import Sweep
+from oryxnb._ui.numbers import money
 
 ABOUT = (
     "The model here is a stand-in: a small program on this machine that routes model-written support tickets.\n"

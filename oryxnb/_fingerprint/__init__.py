@@ -1,7 +1,7 @@
 """What code and data an arm or evaluator depends on."""
 
 from oryxnb._fingerprint.contexts import context_fields
-from oryxnb._fingerprint.files import hash_files, hash_from
+from oryxnb._fingerprint.file_hashes import hash_files, hash_from
 from oryxnb._fingerprint.fingerprints import Fingerprint, Values, fingerprint, redefined
 
 __all__ = ["Fingerprint", "Values", "context_fields", "fingerprint", "hash_files", "hash_from", "redefined"]

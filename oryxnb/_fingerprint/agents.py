@@ -22,9 +22,10 @@ from pydantic_evals.evaluators import (
     llm_as_a_judge,
 )
 
+from oryxnb._core import redaction
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import SetupError
-from oryxnb._fingerprint import clients, secrets
+from oryxnb._fingerprint import client_settings
 from oryxnb._fingerprint.libraries import given_fields, is_default, is_library, package
 
 JUDGES = (LLMJudge, GEval, StructuredJudge)
@@ -86,7 +87,7 @@ def _model(model: Model) -> dict[str, Any]:
     own = {name: state[name] for name in _MODEL_PARTS if name in state}
     if "wrapped" in own or "models" in own:
         return own
-    secrets.learn(getattr(getattr(state.get("_provider"), "client", None), "api_key", None))
+    redaction.learn(getattr(getattr(state.get("_provider"), "client", None), "api_key", None))
     return {"name": model.model_name, "base_url": model.base_url, "settings": model.settings, **own}
 
 
@@ -200,7 +201,9 @@ def client_of(value: Any) -> Any:
     """The client that sends a model's requests, or an SDK's client itself; else None."""
     if isinstance(value, Model):
         return getattr(vars(value).get("_provider"), "client", None)
-    return value if package(type(value).__module__) in clients.SDKS and hasattr(type(value), "base_url") else None
+    return (
+        value if package(type(value).__module__) in client_settings.SDKS and hasattr(type(value), "base_url") else None
+    )
 
 
 def variables(value: Any) -> list[str]:

@@ -8,11 +8,11 @@ from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import annotated, libraries, modules, places, source
-from oryxnb._fingerprint.places import MISSING, Spot
+from oryxnb._fingerprint import annotated, attribute_paths, libraries, modules, source
+from oryxnb._fingerprint.attribute_paths import MISSING, Spot
+from oryxnb._fingerprint.name_usage import Path, Use, usage_of
 from oryxnb._fingerprint.scope import Bound, Scope, usage_from_bytecode
 from oryxnb._fingerprint.state import places_of
-from oryxnb._fingerprint.usage import Path, Use, usage_of
 from oryxnb._fingerprint.user_caches import Cache
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Calls:
                 self._walk.note_origin(origin)
             self._walk.note_memoised(function, label)
             return (self._walk.subject if anonymous else self._walk.value)(wrapped, label, bound)
-        held = [places.outer_name(function, name).value for name in function.__code__.co_freevars]
+        held = [attribute_paths.outer_name(function, name).value for name in function.__code__.co_freevars]
         own = [
             v
             for v in held
@@ -131,8 +131,8 @@ class Calls:
                 # None itself is no place: it is the same object wherever it stands.
                 found.memos.update(places_of(spots[-1])[: None if memo.container else 1])
                 # A cache is state as a whole, even where its key is an arm's argument and so names one entry.
-                if memo.container and memo.guarded and isinstance(spots[-1].value, places.DICTS):
-                    found.updated.add((id(spots[-1].value), places.WHOLE))
+                if memo.container and memo.guarded and isinstance(spots[-1].value, attribute_paths.DICTS):
+                    found.updated.add((id(spots[-1].value), attribute_paths.WHOLE))
 
     def _note_caches(self, scope: Scope) -> None:
         """Tell the walk of what this function fills lazily."""
@@ -142,7 +142,11 @@ class Calls:
             is_filled = any(use.path == path and use.how == "assign" for use in scope.usage.uses)
             if spots and not rest and (is_filled or walk.state.leaves_out(spots[-1])):
                 label, content = spots[-1].label, spots[-1].value
-                is_empty = content is None or content is MISSING or (type(content) in places.CONTAINERS and not content)
+                is_empty = (
+                    content is None
+                    or content is MISSING
+                    or (type(content) in attribute_paths.CONTAINERS and not content)
+                )
                 walk.note_unread(label, f"{label} (a cache that cannot be emptied)")
                 walk.caches += [] if walk.ignored(label) else [Cache(label, code, lines=memo.lines, is_empty=is_empty)]
         owner, name = scope.known[scope.receiver].value if scope.receiver else None, scope.function.__name__
@@ -196,7 +200,7 @@ class Calls:
             for spot in spots[:-1]:
                 walk.state.watch(spot, content=False)
             last = spots[-1]
-            if isinstance(last.value, ModuleType) and not places.is_own(last.value):
+            if isinstance(last.value, ModuleType) and not attribute_paths.is_own(last.value):
                 names = [key for kind, key in rest if kind == "attribute"]
                 with walk.vouching(last.label):
                     walk.note_library(".".join([last.value.__name__, *names[:-1]]), "".join(names[-1:]))

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic_evals.evaluators import Evaluator
 
-from oryxnb._fingerprint import libraries, places, source
+from oryxnb._fingerprint import attribute_paths, libraries, source
 from oryxnb._fingerprint.agents import JUDGES
-from oryxnb._fingerprint.places import Spot
-from oryxnb._fingerprint.usage import Path, usage_of
+from oryxnb._fingerprint.attribute_paths import Spot
+from oryxnb._fingerprint.name_usage import Path, usage_of
 
 EVERYTHING = frozenset(
     {
@@ -47,7 +47,9 @@ def context_fields(evaluator: Any) -> frozenset[str]:
     if libraries.package(kind.__module__) == "oryxnb":
         return frozenset(getattr(evaluator, "_oryx_reads", EVERYTHING))
     own_async = (
-        places.attribute(Spot("self", evaluator), "evaluate_async") if isinstance(evaluator, Evaluator) else None
+        attribute_paths.attribute(Spot("self", evaluator), "evaluate_async")
+        if isinstance(evaluator, Evaluator)
+        else None
     )
     read_async = frozenset(_fields(own_async.value, 0, None, depth=0) if own_async else ())
     if isinstance(evaluator, JUDGES) and libraries.is_library(kind.evaluate.__module__):
@@ -56,7 +58,9 @@ def context_fields(evaluator: Any) -> frozenset[str]:
         return read_async | {"output"} | included
     if libraries.package(kind.__module__) == "pydantic_evals":
         return _BUILT_IN.get(kind.__name__, EVERYTHING)
-    entry = places.attribute(Spot("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__")
+    entry = attribute_paths.attribute(
+        Spot("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__"
+    )
     return read_async | frozenset(_fields(entry.value if entry else evaluator, 0, None, depth=0))
 
 
@@ -86,9 +90,9 @@ def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterato
             yield from [field] if (field := use.path.steps[0][1]) in EVERYTHING else EVERYTHING
     for path, key in passes:
         is_self = receiver is not None and path.root in names[:1]
-        spot: Spot | None = Spot("self", receiver) if is_self else places.outer_name(callee, path.root)
+        spot: Spot | None = Spot("self", receiver) if is_self else attribute_paths.outer_name(callee, path.root)
         for kind, step in path.steps:
-            spot = places.attribute(spot, step) if spot and kind == "attribute" else None
+            spot = attribute_paths.attribute(spot, step) if spot and kind == "attribute" else None
         # A name that is not found, as a private one in marimo, leads to `MISSING`, which reads everything.
         is_local = path.root in {*code.co_varnames} - usage_of(node).looped and not is_self
         yield from EVERYTHING if spot is None or is_local else _fields(spot.value, key, None, depth + 1)

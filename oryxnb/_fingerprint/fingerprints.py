@@ -8,13 +8,14 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from oryxnb._core import redaction
 from oryxnb._core.digest import mix
 from oryxnb._core.errors import SetupError
-from oryxnb._fingerprint import libraries, places, secrets
+from oryxnb._fingerprint import attribute_paths, libraries
+from oryxnb._fingerprint.attribute_paths import Spot
 from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
-from oryxnb._fingerprint.places import Spot
+from oryxnb._fingerprint.name_usage import LOOKS_OUTSIDE
 from oryxnb._fingerprint.state import State
-from oryxnb._fingerprint.usage import LOOKS_OUTSIDE
 from oryxnb._fingerprint.walk import Walk
 
 _MOST_MOVED = 20
@@ -140,7 +141,7 @@ class Fingerprint:
 
 
 def fingerprint(subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> Fingerprint:
-    secrets.learn_environment()
+    redaction.learn_environment()
     return Fingerprint(subject, params=params, ignore=ignore, root=root)
 
 
@@ -167,7 +168,7 @@ def redefined(subject: Any) -> str | None:
     inner = inspect.unwrap(subject) if "__wrapped__" in getattr(subject, "__dict__", ()) else subject
     if isinstance(inner, FunctionType):
         old, name, namespace = subject, inner.__qualname__, inner.__globals__
-    elif places.is_own(subject):
+    elif attribute_paths.is_own(subject):
         old = subject if isinstance(subject, type) else type(subject)
         name, namespace = old.__qualname__, getattr(sys.modules.get(old.__module__), "__dict__", {})
     else:

@@ -3,7 +3,8 @@
 from types import FunctionType
 from typing import Any
 
-from oryxnb._fingerprint import agents, annotated, langchain, modules, secrets, source
+from oryxnb._core import redaction
+from oryxnb._fingerprint import agents, annotated, langchain, modules, source
 
 
 class HashVersion:
@@ -31,11 +32,11 @@ class HashVersion:
 
     def without_secrets(self, value: Any, label: str, left_out: dict[str, None]) -> Any:
         """What plain data is digested as."""
-        return secrets.without_secrets(value, label, left_out)
+        return redaction.without_secrets(value, label, left_out)
 
     def holds_secret(self, variable: str) -> bool:
         """Whether an environment variable is left out."""
-        return secrets.holds_secret(variable)
+        return redaction.holds_secret(variable)
 
     def covers_evaluate_async(self, label: str) -> bool:
         """Whether an evaluator's own `evaluate_async` is in the digest."""

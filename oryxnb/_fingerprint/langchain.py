@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
-from oryxnb._fingerprint import secrets
+from oryxnb._core import redaction
 
 # These only watch a model, or hold the library's own version and tables.
 _HARMLESS = frozenset({"metadata", "tags", "callbacks", "callback_manager", "verbose", "profile", "rate_limiter"})
@@ -16,7 +16,7 @@ def _model(model: BaseModel) -> dict[str, Any]:
     found = {}
     for name, value in model:
         if isinstance(value, SecretStr):
-            secrets.learn(value.get_secret_value())
+            redaction.learn(value.get_secret_value())
         elif name.endswith("client"):
             # The model builds its clients from its other fields, but for an address from the environment.
             if hasattr(type(value), "base_url") and str(value.base_url):

@@ -31,7 +31,8 @@ import pandas as pd
 from pydantic import AnyUrl, BaseModel, SecretStr, TypeAdapter
 from pydantic.fields import FieldInfo
 
-from oryxnb._fingerprint import secrets, source
+from oryxnb._core import redaction
+from oryxnb._fingerprint import source
 
 _STDLIB = tuple({sysconfig.get_path("stdlib") + os.sep, sysconfig.get_path("platstdlib") + os.sep})
 _OURS = str(Path(__file__).parents[1]) + os.sep
@@ -228,7 +229,7 @@ def parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, string.Template):
         return {"": value.template}
     if isinstance(value, SecretStr):
-        secrets.learn(value.get_secret_value(), api_key=False)
+        redaction.learn(value.get_secret_value(), api_key=False)
         return {}
     if isinstance(value, FieldInfo):
         return _field_info(value)
@@ -248,7 +249,7 @@ def parts(value: Any) -> dict[str, Any] | None:
     if package(kind.__module__) in _INERT or kind in (object, itertools.count) or value is _SHARED_GENERATOR:
         return {}
     if is_paid(kind.__module__) and hasattr(kind, "base_url"):
-        secrets.learn(state.get("api_key"))
+        redaction.learn(state.get("api_key"))
         return {"base_url": str(value.base_url)}
     if is_paid(kind.__module__) and kind.__name__ in ("Session", "ClientSession", "PoolManager"):
         return {"params": state["params"]} if state.get("params") else {}

@@ -12,7 +12,8 @@ from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, NamedTuple
 
-from oryxnb._fingerprint import libraries, secrets, source, syntax, usage
+from oryxnb._core import redaction
+from oryxnb._fingerprint import libraries, name_usage, source, syntax
 
 # What each loaded module's file said when it was first seen. A reload makes a new spec, and so a new entry.
 _loaded: dict[int, tuple[ModuleSpec, str]] = {}
@@ -30,7 +31,7 @@ class Module(NamedTuple):
     @property
     def plain_settings(self) -> list[tuple[str, Any]]:
         """Those that are not API keys."""
-        return [(key, v) for key, v in self.settings if not (isinstance(v, str) and secrets.is_secret(key, v))]
+        return [(key, v) for key, v in self.settings if not (isinstance(v, str) and redaction.is_secret(key, v))]
 
     @property
     def spells_key(self) -> bool:
@@ -92,8 +93,8 @@ def has_state(name: str) -> bool:
     )
     return (
         any(_READS_FILES.fullmatch(each) for node in on_import for each in _names_in(node))
-        or any(_KEEPS_STATE.fullmatch(each) or each in usage.LOOKS_OUTSIDE for each in _names_in(tree))
-        or any(usage.usage_of(node).memos for node in ast.walk(tree) if isinstance(node, source.Function))
+        or any(_KEEPS_STATE.fullmatch(each) or each in name_usage.LOOKS_OUTSIDE for each in _names_in(tree))
+        or any(name_usage.usage_of(node).memos for node in ast.walk(tree) if isinstance(node, source.Function))
     )
 
 
@@ -112,4 +113,4 @@ def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tu
                     yield name, None
                 elif (spec := _find(name)) and spec.origin and (tree := source.parse(_text(spec))):
                     yield name, Module(tree, _overridden(name, tree))
-                    yield from reached(usage.imports_in(tree), spec.parent, seen)
+                    yield from reached(name_usage.imports_in(tree), spec.parent, seen)

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from oryxnb._core import redaction
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import clients, libraries, secrets, user_caches
+from oryxnb._fingerprint import client_settings, libraries, user_caches
 
 
 def _enter(digests: dict[str, str], label: str, digest: str) -> None:
@@ -69,20 +70,22 @@ class Notes:
         self.note_origin(module, name)
         if (package := libraries.package(module)) == "jinja2":
             self.caches.append(user_caches.of_templates())
-        if package in (*clients.SDKS, "pydantic_ai"):  # The code may build a client of its own.
-            self._note_settings(clients.from_environment())
-        if package in clients.SDKS and package in sys.modules:
-            self._note_settings({f"{package}.{k}": value for k, value in clients.settings(sys.modules[package])})
+        if package in (*client_settings.SDKS, "pydantic_ai"):  # The code may build a client of its own.
+            self._note_settings(client_settings.from_environment())
+        if package in client_settings.SDKS and package in sys.modules:
+            self._note_settings(
+                {f"{package}.{k}": value for k, value in client_settings.settings(sys.modules[package])}
+            )
 
     def _note_settings(self, settings: Mapping[str, Any]) -> None:
         for label, value in settings.items():
             if not any(_names(each, label.lstrip("$")) for name in self.ignore for each in (name, name.lower())):
-                _enter(self.settings, label, mix(secrets.without_secrets(value, label, self.left_out)))
+                _enter(self.settings, label, mix(redaction.without_secrets(value, label, self.left_out)))
 
     def _note_client(self, client: Any, label: str) -> None:
-        if hasattr(client, "__dict__") and clients.is_read_whole(client):
+        if hasattr(client, "__dict__") and client_settings.is_read_whole(client):
             self.reached.add((libraries.package(type(client).__module__), ""))
-            self._note_settings({f"{label}.{name}": value for name, value in clients.settings(client)})
+            self._note_settings({f"{label}.{name}": value for name, value in client_settings.settings(client)})
         else:
             self._note_opaque(client, label, foreign=False)
 

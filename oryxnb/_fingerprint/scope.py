@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from types import FunctionType, MethodType
 from typing import Any
 
-from oryxnb._fingerprint import places, source
+from oryxnb._fingerprint import attribute_paths, source
+from oryxnb._fingerprint.attribute_paths import CONTAINERS, WHOLE, Place, Spot
 from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
-from oryxnb._fingerprint.places import CONTAINERS, WHOLE, Place, Spot
-from oryxnb._fingerprint.usage import Memo, Path, Usage, Use
+from oryxnb._fingerprint.name_usage import Memo, Path, Usage, Use
 
 # What is known of a call's arguments, by position or by keyword.
 Bound = Mapping[int | str, Spot]
@@ -59,15 +59,17 @@ class Scope:
         if path.root in self.names:
             first = self.known.get(path.root)
         else:
-            first = places.outer_name(self.function, self._outer[path.root]) if path.root in self._outer else None
+            first = (
+                attribute_paths.outer_name(self.function, self._outer[path.root]) if path.root in self._outer else None
+            )
         if first is None:
             return [], ()
         spots = [first]
         for place, (kind, key) in enumerate(path.steps):
             if kind == "attribute":
-                spot = places.attribute(spots[-1], key)
+                spot = attribute_paths.attribute(spots[-1], key)
             else:
-                spot = places.item(
+                spot = attribute_paths.item(
                     spots[-1],
                     argument.value if isinstance(key, Path) and (argument := self.argument(key)) else key,
                 )

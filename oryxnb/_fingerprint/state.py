@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from oryxnb._fingerprint.places import DICTS, MISSING, WHOLE, Place, Spot
+from oryxnb._fingerprint.attribute_paths import DICTS, MISSING, WHOLE, Place, Spot
 
 # For each drifting input: its digest after our last calls, and the digest from before them that it stands for.
 _drifted: dict[Place, tuple[str, str, Any]] = {}

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from oryxnb._fingerprint.secrets import KEY_NAMES, could_be_key, without_keys
+from oryxnb._core.redaction import KEY_NAMES, could_be_key, without_keys
 
 _SKIPPED = frozenset({"ctx", "kind", "type_comment", "type_ignores", "simple"})
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Module)

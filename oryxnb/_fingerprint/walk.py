@@ -24,14 +24,14 @@ from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator, ReportEvaluator
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import agents, annotated, libraries, places, user_caches
+from oryxnb._fingerprint import agents, annotated, attribute_paths, libraries, user_caches
+from oryxnb._fingerprint.attribute_paths import MISSING, Spot
 from oryxnb._fingerprint.calls import Calls
 from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
+from oryxnb._fingerprint.name_usage import LOOKS_OUTSIDE
 from oryxnb._fingerprint.notes import Notes
-from oryxnb._fingerprint.places import MISSING, Spot
 from oryxnb._fingerprint.scope import Bound
 from oryxnb._fingerprint.state import State
-from oryxnb._fingerprint.usage import LOOKS_OUTSIDE
 
 _JSON = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 60
@@ -97,11 +97,11 @@ class Walk(Notes):
     def only_vouches(self, spot: Spot) -> bool:
         """Whether `ignore=` names this, and it is a library's and cannot be read. It then stays in the digest."""
         value = getattr(spot.value, "__wrapped__", spot.value) if inspect.isroutine(spot.value) else spot.value
-        if not self.version.covers_ignored_libraries or not self.ignored(spot.label) or places.is_own(value):
+        if not self.version.covers_ignored_libraries or not self.ignored(spot.label) or attribute_paths.is_own(value):
             return False
         is_own_code = isinstance(value, FunctionType) and not libraries.is_library_file(value.__code__.co_filename)
         if is_own_code or isinstance(
-            value, (*places.CONTAINERS, tuple, MethodType, functools.partial, functools._lru_cache_wrapper)
+            value, (*attribute_paths.CONTAINERS, tuple, MethodType, functools.partial, functools._lru_cache_wrapper)
         ):
             return False
         trial = Walk(self.root, (), State())
@@ -119,7 +119,7 @@ class Walk(Notes):
         before = len(self.manifest)
         digest = self.state.steadied(spot, self.value(spot.value, spot.label, bound))
         # Code, and objects that have been entered part by part, need no entry for the whole.
-        by_parts = len(self.manifest) > before and not isinstance(spot.value, places.CONTAINERS)
+        by_parts = len(self.manifest) > before and not isinstance(spot.value, attribute_paths.CONTAINERS)
         if spot.value is not MISSING and not by_parts and not (callable(spot.value) and "parameter" not in spot.label):
             self.note(spot.label, digest)
         return digest
@@ -145,13 +145,19 @@ class Walk(Notes):
 
     def subject(self, subject: Any, label: str, bound: Bound) -> str:
         """The digest of a target or an evaluator, whose own name is no part of it."""
-        if isinstance(subject, ReportEvaluator) and places.is_own(subject) and self.version.covers_report_evaluators:
+        if (
+            isinstance(subject, ReportEvaluator)
+            and attribute_paths.is_own(subject)
+            and self.version.covers_report_evaluators
+        ):
             return self.value(subject, label)
         method = "evaluate" if isinstance(subject, Evaluator) else "__call__"
-        if not isinstance(subject, type) and (entry := places.attribute(Spot("self", subject), method)):
-            versioned = places.attribute(Spot("self", subject), "get_evaluator_version")
+        if not isinstance(subject, type) and (entry := attribute_paths.attribute(Spot("self", subject), method)):
+            versioned = attribute_paths.attribute(Spot("self", subject), "get_evaluator_version")
             digest = mix(self.subject(entry.value, label, bound), versioned and self.value(versioned.value, label))
-            own_async = places.attribute(Spot("self", subject), "evaluate_async") if method == "evaluate" else None
+            own_async = (
+                attribute_paths.attribute(Spot("self", subject), "evaluate_async") if method == "evaluate" else None
+            )
             if own_async and self.version.covers_evaluate_async(label):
                 return mix(digest, self.subject(own_async.value, label, bound))
             return digest
@@ -189,7 +195,11 @@ class Walk(Notes):
         kind = type(value)
         if isinstance(value, ModuleType):
             # Text that a module read from a file when it was imported is not in its source.
-            texts = {n: v for n, v in vars(value).items() if type(v) is str and n[:2] != "__" and places.is_own(value)}
+            texts = {
+                n: v
+                for n, v in vars(value).items()
+                if type(v) is str and n[:2] != "__" and attribute_paths.is_own(value)
+            }
             return mix(self._calls.modules([value.__name__], None), self._each(label, texts, value))
         if isinstance(value, type):
             return self._class(value)
@@ -203,7 +213,7 @@ class Walk(Notes):
                 "path",
                 (value.relative_to(self.root) if value.is_relative_to(self.root) else value).as_posix(),
             )
-        if places.is_own(value):
+        if attribute_paths.is_own(value):
             return self._instance(value, label)
         if "__wrapped__" in getattr(value, "__dict__", ()):
             self.note_origin(kind.__module__, kind.__name__)
@@ -259,11 +269,15 @@ class Walk(Notes):
         kind = type(value)
         if not self._as_data:
             # Its methods may count in it, which only a walk with `self` known can tell.
-            for name in {name for cls in kind.__mro__ if places.is_own(cls) for name in vars(cls)} - {*_SETUP}:
-                if (spot := places.attribute(Spot(label, value), name)) and isinstance(spot.value, MethodType):
+            for name in {name for cls in kind.__mro__ if attribute_paths.is_own(cls) for name in vars(cls)} - {*_SETUP}:
+                if (spot := attribute_paths.attribute(Spot(label, value), name)) and isinstance(spot.value, MethodType):
                     self._calls.survey(spot.value)
         inherited = self._agent_parts(value, label) if isinstance(value, (Agent, *agents.JUDGES)) else None
-        state = places.own_state(value) if inherited is None else inherited | _public(places.own_state(value))
+        state = (
+            attribute_paths.own_state(value)
+            if inherited is None
+            else inherited | _public(attribute_paths.own_state(value))
+        )
         owner = "namespace" if kind is SimpleNamespace else self.value(kind, label)
         if self._as_data:
             return mix(
@@ -278,7 +292,7 @@ class Walk(Notes):
         if generic.get("origin"):
             self.classes[cls] = None
             return self.value((generic["origin"], generic["args"]), cls.__name__)
-        if not places.is_own(cls):
+        if not attribute_paths.is_own(cls):
             return self.library(cls)
         self.classes[cls] = None
         name, namespace = cls.__name__, vars(cls)

@@ -1,1 +1,1 @@
-"""Model requests: how each provider's are read."""
+"""Model requests, seen at the HTTP client: their approval, price, record and replay."""

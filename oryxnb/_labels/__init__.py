@@ -1,0 +1,1 @@
+"""People's labels and tags, and what they say of a judge."""

@@ -2,12 +2,12 @@
 
 import math
 
-from oryxnb._analysis.labels.alignment import Alignment, AnyAlignment
-from oryxnb._analysis.labels.corrected import ArmRate, Correction
-from oryxnb._analysis.metrics.metric import MetricSpec
+from oryxnb._labels.correction.alignment import Alignment, AnyAlignment
+from oryxnb._labels.correction.corrected import ArmRate, Correction
+from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.phrases import difference_with_span, scale_of
-from oryxnb._render.numbers import Scale
-from oryxnb._render.tables import Table
+from oryxnb._ui.numbers import Scale
+from oryxnb._ui.tables import Table
 
 
 def peoples_scale(metric: MetricSpec) -> Scale:

@@ -1,0 +1,1 @@
+"""Metrics: from a frame to estimates and paired differences."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from oryxnb._analysis.metrics.grid import Difference, Estimate
-from oryxnb._analysis.metrics.measure import Comparison, Measure
-from oryxnb._analysis.metrics.metric import MetricSpec
-from oryxnb._analysis.metrics.result_data import ResultData
-from oryxnb._render.names import marked
-from oryxnb._render.numbers import NOT_MEASURED, Scale
-from oryxnb._render.style import arm_colours
+from oryxnb._metrics.definition import MetricSpec
+from oryxnb._metrics.grid import Difference, Estimate
+from oryxnb._metrics.measure import Comparison, Measure
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._ui.names import marked
+from oryxnb._ui.numbers import NOT_MEASURED, Scale
 from oryxnb._ui.phrases import joined, listed
+from oryxnb._ui.style import arm_colours
 
 
 def scale_of(measure: Measure) -> Scale:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from oryxnb._stats import intervals
-from oryxnb._stats.figures import Figure
 from oryxnb._stats.intervals import Bounds, Codes, Floats, totals
+from oryxnb._stats.ratios import Figure
 from oryxnb._stats.sampling import Sampling
 
 

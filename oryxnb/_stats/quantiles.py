@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from oryxnb._stats import figures, intervals
-from oryxnb._stats.figures import Figure
+from oryxnb._stats import intervals, ratios
 from oryxnb._stats.intervals import ALPHA, Bounds, Codes, Floats, totals
+from oryxnb._stats.ratios import Figure
 from oryxnb._stats.sampling import Sampling
 
 
@@ -50,7 +50,7 @@ def quantile(values: Floats, cases: Codes, q: float, sampling: Sampling) -> Figu
 
     # Whether a row lies at or under the quantile is a rate, which says what repeats and clusters are worth.
     rows = totals(cases, size)
-    effective, design, residuals = figures.size_of_rate(
+    effective, design, residuals = ratios.size_of_rate(
         totals(cases, size, values <= value[groups]) / rows, rows, sampling
     )
     effective = np.maximum(np.round(effective / (design.effect if design else 1.0)), 1)

@@ -14,7 +14,7 @@ from zlib import crc32
 
 import pydantic_core
 
-from oryxnb._fingerprint.secrets import redact_known
+from oryxnb._core.redaction import redact_known
 from oryxnb._store import keys
 from oryxnb._store.disk import Reader
 

@@ -16,7 +16,7 @@ from hashlib import sha256
 from operator import attrgetter
 from typing import Any
 
-from oryxnb._fingerprint.secrets import redact_known, revealed
+from oryxnb._core.redaction import redact_known, revealed
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 

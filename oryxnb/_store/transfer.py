@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from oryxnb._core.errors import SetupError, StoreError
+from oryxnb._core.redaction import redact_errors
 from oryxnb._core.whole_file import replacing
-from oryxnb._fingerprint.secrets import redact_errors
 from oryxnb._store import keys, kinds, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.inventory import Inventory

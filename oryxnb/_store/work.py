@@ -13,8 +13,7 @@ from itertools import compress
 from operator import attrgetter
 from typing import Any, Self
 
-from oryxnb._core import column_names
-from oryxnb._fingerprint import secrets
+from oryxnb._core import column_names, redaction
 from oryxnb._store import records
 from oryxnb._store.migrations import v26_12_29
 from oryxnb._store.records import ID_LENGTH
@@ -142,8 +141,8 @@ class WorkRecord:
         found = [cls.of(key, body) for key, body in records.bodies(rows, damaged)]
         # An error may have been stored under a narrower rule, or before its key was known.
         failed = [record for record in found if record.error]
-        errors = secrets.redact_errors(record.error for record in failed)
-        frames = secrets.redact_errors(record.frames for record in failed)
+        errors = redaction.redact_errors(record.error for record in failed)
+        frames = redaction.redact_errors(record.frames for record in failed)
         for record, error, frame in zip(failed, errors, frames, strict=True):
             record.error, record.frames = error, frame
         return found
@@ -188,8 +187,8 @@ class CallRecord(WorkRecord):
 
     def packed(self) -> tuple[str, bytes]:
         item = WorkRecord.packed(self)
-        if not self.hidden and secrets.HIDDEN.encode() in item[1]:
-            self.hidden = secrets.hidden_in(json.dumps([self.output, self.attributes]))
+        if not self.hidden and redaction.HIDDEN.encode() in item[1]:
+            self.hidden = redaction.hidden_in(json.dumps([self.output, self.attributes]))
             return WorkRecord.packed(self)
         return item
 

@@ -1,0 +1,1 @@
+"""What every view is made of: the one widget, templates, style, number formats and charts."""

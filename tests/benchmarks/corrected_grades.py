@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from oryxnb._analysis.labels.scales import Grades, Preference
+from oryxnb._labels.scales import Grades, Preference
 from oryxnb._stats import correction
 from oryxnb._stats.agreement import weighted_kappa
 

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 import oryxnb as ev
-from oryxnb._results.base import basis_of
+from oryxnb._result.basis import basis_of
 
 RUNS = 2_000
 LEAST_COVERAGE, MOST_TIME = 0.92, 3

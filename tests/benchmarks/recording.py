@@ -17,9 +17,9 @@ import openai
 import oryxnb as ev
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, _add_requests, _add_usage
-from oryxnb._engine.requests import owners
-from oryxnb._engine.requests.budget import Budget
-from oryxnb._engine.requests.log import Recording, RequestLog
+from oryxnb._gateway import owners
+from oryxnb._gateway.budget import Budget
+from oryxnb._gateway.log import Recording, RequestLog
 from oryxnb._store.requests import Packer
 from tests.support.provider import KEY, Provider
 from tests.support.sweeps import numbers

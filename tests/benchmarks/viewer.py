@@ -15,8 +15,8 @@ import pandas as pd
 
 import oryxnb as ev
 from oryxnb._core.steps import Message, Step
-from oryxnb._results.base import Basis, basis_of
-from oryxnb._results.result import result_on
+from oryxnb._result.basis import Basis, basis_of
+from oryxnb._result.result import result_on
 from tests.support import views
 
 WORDS = [f"word{n}" for n in range(300)]

@@ -187,7 +187,7 @@ def test_a_note_in_the_margin_is_not_taken_for_the_header(rows):
 
 
 def test_a_sheet_that_spans_too_many_cells_is_refused(monkeypatch):
-    monkeypatch.setattr("oryxnb._cases.workbook.MAX_CELLS", 10_000)
+    monkeypatch.setattr("oryxnb._cases.formats.workbook.MAX_CELLS", 10_000)
     with pytest.raises(ev.CaseFileError, match="Delete unused rows and columns"):
         ev.load_cases(workbook(["q"], {"A": "a", "XFD": "b"}))
 

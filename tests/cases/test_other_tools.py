@@ -194,7 +194,7 @@ def test_texts_that_become_booleans_are_named_or_kept(suffix, pack):
 
 def test_a_packed_file_that_is_cut_short_or_too_large_is_refused(monkeypatch):
     assert "cannot be unpacked" in refusal("a.csv.gz", gzip.compress(b"q\na\n")[:-9])
-    monkeypatch.setattr("oryxnb._cases.files.MAX_BYTES", 2**20)
+    monkeypatch.setattr("oryxnb._cases.case_file.MAX_BYTES", 2**20)
     assert "unpacks to over 1 MB" in refusal("a.csv.gz", gzip.compress(b"q\n" * 2**20))
 
 

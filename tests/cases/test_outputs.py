@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import oryxnb as ev
-from oryxnb._cases.outputs import load_outputs
+from oryxnb._cases.existing_outputs import load_outputs
 from tests.cases.files import inputs, write
 
 

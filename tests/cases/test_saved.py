@@ -11,8 +11,8 @@ from pydantic_evals import Case
 from pydantic_evals.evaluators import Contains, LLMJudge
 
 import oryxnb as ev
-from oryxnb._cases.assertions import Assertion
-from oryxnb._cases.saved import save_cases
+from oryxnb._cases.formats.assertions import Assertion
+from oryxnb._cases.formats.saved_cases import save_cases
 from oryxnb._core.run_info import Subset
 from tests.cases.files import refusal, write
 from tests.support.data import CHECKOUT

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic_evals import Case, Dataset
 
 from oryxnb import checks as c
-from oryxnb._analysis.verdict.check_failures import failed_checks
+from oryxnb._review.check_failures import failed_checks
 from oryxnb.checks._reason import parse, write
 from tests.checks.test_evaluate import polite
 

@@ -12,17 +12,17 @@ from oryxnb._core import column_names
 from oryxnb._core.callables import is_async
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.typed_columns import plain
-from oryxnb._engine.capture import tracing, values
+from oryxnb._engine.capture import call_values, tracing
 from oryxnb._engine.capture.failures import Failure, describe
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.capture.time_limit import TimeLimit
-from oryxnb._engine.files import caches, opens
-from oryxnb._engine.requests import gateway, owners, usage
-from oryxnb._engine.requests.exchange import Exchange
-from oryxnb._engine.requests.log import Cut, Recording, RequestLog, covered, unresolved
-from oryxnb._engine.requests.prices import Prices
 from oryxnb._fingerprint import Fingerprint
+from oryxnb._fingerprint.files import caches, opens
 from oryxnb._fingerprint.user_caches import Cache
+from oryxnb._gateway import gateway, owners, usage
+from oryxnb._gateway.exchange import Exchange
+from oryxnb._gateway.log import Cut, Recording, RequestLog, covered, unresolved
+from oryxnb._gateway.prices import Prices
 
 _LONGEST_REPLY_S = 120
 
@@ -87,7 +87,7 @@ class Job:
     ) -> None:
         self._function, self._params, self._scores = function, params, scores
         self._async = is_async(function)
-        self._mutable = not values.CONTAINERS.isdisjoint(map(type, params.values()))
+        self._mutable = not call_values.CONTAINERS.isdisjoint(map(type, params.values()))
         self._root, self._fingerprint, self._caches, self._written = root, fingerprint, list[Cache](), set[str]()
 
     def clear_caches(self, *, only_replies: bool = False) -> str | None:
@@ -127,9 +127,9 @@ class Job:
             async with limit:
                 value, attempt.duration = await self._call(argument, log)
             if self._scores:
-                attempt.value, attempt.unmeasured = values.results_of(value)
+                attempt.value, attempt.unmeasured = call_values.results_of(value)
             else:
-                attempt.value, attempt.failure = values.output_of(value)
+                attempt.value, attempt.failure = call_values.output_of(value)
         except BaseException as error:
             task = asyncio.current_task()
             if isinstance(error, GeneratorExit) or (task and task.cancelling()):
@@ -149,8 +149,8 @@ class Job:
         return attempt
 
     async def _call(self, argument: Any, log: RequestLog) -> tuple[Any, float]:
-        given = tracing.context(**argument) if self._scores else values.own_copy(argument)
-        params = values.as_declared(dict(self._params), {}) if self._mutable else self._params
+        given = tracing.context(**argument) if self._scores else call_values.own_copy(argument)
+        params = call_values.as_declared(dict(self._params), {}) if self._mutable else self._params
 
         def timed() -> tuple[Any, float]:
             start, log.has_thread = perf_counter(), not self._async
@@ -224,4 +224,4 @@ def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> N
     try:
         attempt.attributes = encode(attributes) if (attributes := captured.attributes) else {}
     except Unstorable as error:
-        attempt.failure = attempt.failure or values.unstorable("attributes", error)
+        attempt.failure = attempt.failure or call_values.unstorable("attributes", error)

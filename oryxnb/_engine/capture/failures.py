@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from oryxnb._core.redaction import redact_error
 from oryxnb._core.tracebacks import MAX_MESSAGE_LENGTH, causes, is_from_other_loop, message_of, text_of, user_frames
-from oryxnb._fingerprint.secrets import redact_error
 from oryxnb._gateway.providers.base import Cause
 from oryxnb._gateway.providers.problems import Problem, error_in, problem_of
 

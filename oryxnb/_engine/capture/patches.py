@@ -23,10 +23,10 @@ from weakref import WeakSet
 from opentelemetry import trace
 from pydantic_ai.models.instrumented import InstrumentationSettings
 
-from oryxnb._engine.capture import collector, upstream
+from oryxnb._engine.capture import span_collector, upstream
 from oryxnb._engine.capture.threads import host_loop
-from oryxnb._engine.files import opens
-from oryxnb._engine.requests import budget, clients, owners, via_httpx, via_urllib3
+from oryxnb._fingerprint.files import opens
+from oryxnb._gateway import budget, clients, owners, via_httpx, via_urllib3
 
 
 @dataclass
@@ -121,7 +121,7 @@ class _SpanProcessors(Patch):
         with self._lock:
             if provider not in self._listening:
                 self._listening.add(provider)
-                provider.add_span_processor(collector.Collector())
+                provider.add_span_processor(span_collector.Collector())
 
 
 @dataclass
@@ -133,10 +133,10 @@ class _InstrumentAll(Patch):
 
     def install(self) -> None:
         if upstream.current(self.default) is False:
-            resolve_name(self.target)(collector.own_settings())
+            resolve_name(self.target)(span_collector.own_settings())
 
     def remove(self) -> None:
-        if upstream.current(self.default) is collector.own_settings():
+        if upstream.current(self.default) is span_collector.own_settings():
             resolve_name(self.target)(False)
 
 
@@ -153,7 +153,7 @@ def _run_sync_hook(run_until_complete: Any) -> Any:
 
 
 def _replace_tracer() -> None:
-    InstrumentationSettings.tracer = collector.TracerAttribute(_SPAN_PROCESSORS.listen)  # type: ignore[assignment]
+    InstrumentationSettings.tracer = span_collector.TracerAttribute(_SPAN_PROCESSORS.listen)  # type: ignore[assignment]
 
 
 def _add_audit_hooks() -> None:

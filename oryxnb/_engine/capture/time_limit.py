@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from oryxnb._engine.capture.failures import LONGEST_WAIT_S
-from oryxnb._engine.requests.log import RequestLog
+from oryxnb._gateway.log import RequestLog
 
 _LOOK_AGAIN_S = 0.05
 # Longer than an SDK takes to retry a request that is refused each time.

@@ -10,13 +10,13 @@ from opentelemetry.sdk.trace import ReadableSpan
 from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
-from oryxnb._engine.capture import collector, patches
+from oryxnb._core.redaction import redact
+from oryxnb._engine.capture import patches, span_collector
 from oryxnb._engine.capture.upstream import private
-from oryxnb._engine.requests import owners, usage
-from oryxnb._engine.requests.budget import Budget
-from oryxnb._engine.requests.exchange import Exchange
-from oryxnb._engine.requests.prices import Prices
-from oryxnb._fingerprint.secrets import redact
+from oryxnb._gateway import owners, usage
+from oryxnb._gateway.budget import Budget
+from oryxnb._gateway.exchange import Exchange
+from oryxnb._gateway.prices import Prices
 
 NO_SPANS = (
     "it reads the spans of a pydantic-ai agent, and the call recorded none. "
@@ -36,12 +36,12 @@ class Capture:
 
     def __enter__(self) -> "Capture":
         self._run, self._spans = private("TaskRun")(), list[ReadableSpan]()
-        self._tokens = private("current_task_run").set(self._run), collector.current.set(self._spans)
+        self._tokens = private("current_task_run").set(self._run), span_collector.current.set(self._spans)
         return self
 
     def __exit__(self, *_: object) -> None:
         private("current_task_run").reset(self._tokens[0])
-        collector.current.reset(self._tokens[1])
+        span_collector.current.reset(self._tokens[1])
 
     @property
     def empty(self) -> bool:

@@ -1,1 +1,1 @@
-"""What is due: a sweep's keys, the records that it has, its bill and its frame."""
+"""What is due, in which order, at what cost and why."""

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.plan.itemize import draw_up
-from oryxnb._engine.plan.spec import Spec
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 from oryxnb._store.disk import Reader
 

@@ -6,8 +6,8 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
 from oryxnb._core.shared_text import SharedText
 from oryxnb._core.typed_columns import spread
-from oryxnb._engine.plan.spec import Spec
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 
 

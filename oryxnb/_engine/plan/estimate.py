@@ -6,13 +6,13 @@ from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from oryxnb._engine.plan.identity import Identity
-from oryxnb._engine.plan.reasons import edits_since
-from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.requests import clients
-from oryxnb._engine.requests.charges import CHARACTERS_A_TOKEN
-from oryxnb._engine.requests.prices import Prices, list_price, own_price
-from oryxnb._engine.requests.usage import cost_apart, joined
+from oryxnb._engine.plan.due_reasons import edits_since
+from oryxnb._engine.state.identity import Identity
+from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._gateway import clients
+from oryxnb._gateway.charges import CHARACTERS_A_TOKEN
+from oryxnb._gateway.prices import Prices, list_price, own_price
+from oryxnb._gateway.usage import cost_apart, joined
 from oryxnb._store.work import WorkRecord
 
 _ENOUGH_CALLS, _MOST_TEXTS = 200, 2_000

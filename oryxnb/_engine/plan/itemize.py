@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from oryxnb._engine.plan import billing, notices, prompts, reasons
+from oryxnb._engine.plan import due_reasons, notices, prompts
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.plan.estimate import (
     after_cuts,
@@ -15,13 +15,14 @@ from oryxnb._engine.plan.estimate import (
     price_notes,
     sent_share,
 )
-from oryxnb._engine.plan.identity import Identity
-from oryxnb._engine.plan.keyed import ArmState
-from oryxnb._engine.plan.pairs import PairJudge
-from oryxnb._engine.plan.replay import Replays
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.stored import Stored
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.spec import billing
+from oryxnb._engine.state.identity import Identity
+from oryxnb._engine.state.judge_pairs import PairJudge
+from oryxnb._engine.state.keyed import ArmState
+from oryxnb._engine.state.replay import Replays
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.stored import Stored
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.work import WorkRecord
@@ -41,7 +42,7 @@ def _shares(state: SweepState, replays: Replays, index: int, due: Sequence[Row])
     """The share of its price that each call will pay, going by this arm's calls so far, or one with the same edits."""
 
     def edits(arm: int) -> list[str]:
-        return reasons.edits_since(state.arms[arm].note, state.arms[arm].identity)
+        return due_reasons.edits_since(state.arms[arm].note, state.arms[arm].identity)
 
     asker, share = replays.asker(index), None
     if due and state.freshness.open_since and replays.possible(asker):
@@ -63,7 +64,7 @@ def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) ->
     rows = state.rows_of(index)
     unsettled = [row for row in rows if not row.settled]
     due = [row for row in unsettled if not state.closed(row)]
-    edits = reasons.edits_since(arm.note, arm.identity)
+    edits = due_reasons.edits_since(arm.note, arm.identity)
     retries = sum(row.call is not None for row in due)
     earlier = before_the_edit(arm.note, arm.identity, state.spec.prices)
     estimate = price(state.spec.declared_cost(arm.name), costs(row.call for row in rows), earlier)
@@ -86,7 +87,7 @@ def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) ->
         up_to=bool(due) and state.spec.race and arm.name != state.spec.baseline,
         price=estimate.dollars,
         source=estimate.source,
-        why=reasons.of_arm(state, arm, due, edits) if due else "",
+        why=due_reasons.of_arm(state, arm, due, edits) if due else "",
     )
 
 
@@ -133,7 +134,7 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
     unscored = sum(row.answered for row, _ in asked) - crashed
     stored = [record for row, place in places if (record := row.scores[place]) and record.error is None]
     is_undo = bool(stored and note and note["manifest"] != scorers[0].identity.manifest)
-    edits = reasons.edits_since(note, scorers[0].identity) if len(scorers) == 1 and not is_undo else []
+    edits = due_reasons.edits_since(note, scorers[0].identity) if len(scorers) == 1 and not is_undo else []
     files = [scorer.stale for scorer in scorers if scorer.stale]
     gated = any(row.state(gate) != "done" for row, place in asked for gate in row.uses[place].gates)
     earlier = before_the_edit(note, scorers[0].identity, state.spec.prices)
@@ -160,7 +161,7 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
         unsure=_unsure(scorer.billing for scorer in scorers),
         price=estimate.dollars,
         source=estimate.source,
-        why=reasons.of_evaluator(
+        why=due_reasons.of_evaluator(
             state,
             name,
             crashed=crashed,
@@ -176,7 +177,7 @@ def evaluator_line(state: SweepState, name: str, places: list[tuple[Row, int]]) 
 def _with_replays(state: SweepState, replays: Replays, line: Line) -> Line:
     """An edited judge may send what it sent before."""
     scorers = [scorer for scorer in state.scorers.values() if scorer.slot.name == line.name]
-    edited = [each for each in scorers if reasons.edits_since(state.scorer_notes.get(line.name), each.identity)]
+    edited = [each for each in scorers if due_reasons.edits_since(state.scorer_notes.get(line.name), each.identity)]
     askers = (replays.asker(arm, line.name, each.identity) for each in edited for arm in range(len(state.arms)))
     return replace(line, at_most=bool(line.untried) and any(map(replays.possible, askers)))
 
@@ -191,7 +192,7 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
     orders = 2 if judge.prefer.swap else 1
     stored = [record for record in state.pairs.used(judge) if record.error is None]
     note = state.scorer_notes[judge.name]
-    edits = reasons.edits_since(note, judge.identity)
+    edits = due_reasons.edits_since(note, judge.identity)
     earlier = before_the_edit(note, judge.identity, state.spec.prices)
     estimate = price(judge.prefer.declared_cost, costs(stored), earlier)
     unscored, new = len(owed) - crashed, len(owed) + orders * len(waiting)
@@ -211,7 +212,7 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
         unsure=_unsure([judge.billing]),
         price=estimate.dollars,
         source=estimate.source,
-        why=reasons.of_evaluator(
+        why=due_reasons.of_evaluator(
             state, judge.name, crashed=crashed, unscored=unscored, stored=len(stored), edits=edits, files=[]
         ),
     )

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from oryxnb._engine.plan.estimate import to_note
-from oryxnb._engine.plan.identity import Identity
-from oryxnb._engine.plan.renames import owner
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.state.identity import Identity
+from oryxnb._engine.state.renames import owner
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 from oryxnb._store.records import pack
 from oryxnb._store.work import WorkRecord

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.state.sweep_state import SweepState
 
 
 def warnings(state: SweepState) -> tuple[str, ...]:

@@ -5,9 +5,9 @@ from itertools import chain
 
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.plan.blocks import blocks
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.stored import Stored
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.stored import Stored
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import records
 from oryxnb._store.work import WorkRecord
 

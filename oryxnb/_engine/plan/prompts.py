@@ -12,11 +12,11 @@ from typing import Any
 
 from rapidfuzz import fuzz, process
 
+from oryxnb._core.redaction import redact_error
 from oryxnb._core.steps import Edit
-from oryxnb._engine.plan.identity import Identity
-from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.requests.transcripts import stored_steps
-from oryxnb._fingerprint.secrets import redact_error
+from oryxnb._engine.state.identity import Identity
+from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._gateway.transcripts import stored_steps
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.work import WorkRecord

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oryxnb._core.classes import Classes
 from oryxnb._core.codec import decode
 from oryxnb._core.steps import Step
-from oryxnb._engine.plan import replay
+from oryxnb._core.stored_classes import Classes
 from oryxnb._engine.plan.estimate import costs
-from oryxnb._engine.plan.frame import results_of
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.requests.transcripts import StoredTranscripts
 from oryxnb._engine.run.run import Run
+from oryxnb._engine.state import replay
+from oryxnb._engine.state.frame import results_of
+from oryxnb._engine.state.rows import Row
+from oryxnb._gateway.transcripts import StoredTranscripts
 from oryxnb._store.work import CallRecord
 
 

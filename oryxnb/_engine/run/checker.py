@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.plan.freshness import original
-from oryxnb._engine.plan.replay import Asker, Offer
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.requests import charges
-from oryxnb._engine.requests.budget import USUAL_OUTPUT
-from oryxnb._engine.requests.exchange import Exchange
-from oryxnb._engine.requests.log import Recording
 from oryxnb._engine.run import differences
-from oryxnb._engine.run.attempts import Attempts, Code, Made
+from oryxnb._engine.run.attempt_runner import Attempts, Code, Made
 from oryxnb._engine.run.kept_requests import KeptRequests
 from oryxnb._engine.run.open_store import OpenStore
+from oryxnb._engine.state.freshness import original
+from oryxnb._engine.state.replay import Asker, Offer
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._gateway import charges
+from oryxnb._gateway.budget import USUAL_OUTPUT
+from oryxnb._gateway.exchange import Exchange
+from oryxnb._gateway.log import Recording
 from oryxnb._store import keys, records, requests
-from oryxnb._store.checks import Finding
+from oryxnb._store.check_records import Finding
 from oryxnb._store.requests import Request
 from oryxnb._store.work import CallRecord, WorkRecord
 

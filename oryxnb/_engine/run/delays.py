@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from time import monotonic, time
 
 from oryxnb._engine.capture.failures import Failure
-from oryxnb._engine.requests.log import Recording, unresolved
 from oryxnb._engine.run.progress import Delay, DelayCause
+from oryxnb._gateway.log import Recording, unresolved
 from oryxnb._gateway.providers.problems import Problem
 
 PATIENCE_S = 10.0

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from oryxnb._core import credentials
 from oryxnb._core.codec import decode
+from oryxnb._core.redaction import redact, redact_known
 from oryxnb._engine.capture.attempt import Attempt
-from oryxnb._engine.requests.exchange import ORDER, Exchange
-from oryxnb._engine.requests.usage import SUMMED
-from oryxnb._fingerprint import credentials
-from oryxnb._fingerprint.secrets import redact, redact_known
+from oryxnb._gateway.exchange import ORDER, Exchange
+from oryxnb._gateway.usage import SUMMED
 from oryxnb._store.records import to_json
 from oryxnb._store.requests import Request
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord

@@ -10,14 +10,14 @@ from oryxnb._core.column_names import COST
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.plan.spec import Spec
-from oryxnb._engine.requests import usage
-from oryxnb._engine.requests.budget import Budget
-from oryxnb._engine.requests.log import Recording, RequestLog
 from oryxnb._engine.run.delays import UnderWay, cause_of, delays
 from oryxnb._engine.run.progress import Delay, DelayCause
 from oryxnb._engine.run.spending_cap import Account, SpendingCap
 from oryxnb._engine.run.throttle import Throttle
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._gateway import usage
+from oryxnb._gateway.budget import Budget
+from oryxnb._gateway.log import Recording, RequestLog
 
 POLL_S = 0.03
 _CROWDED_RETRIES = 8

@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from oryxnb._core import redaction
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.loop import wait_for
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Job
 from oryxnb._engine.capture.failures import Failure, describe
-from oryxnb._engine.plan.spec import Spec
-from oryxnb._engine.requests.budget import Budget, Totals
-from oryxnb._engine.requests.log import Recording
-from oryxnb._fingerprint import secrets
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._gateway.budget import Budget, Totals
+from oryxnb._gateway.log import Recording
 from oryxnb._store import keys
 
 Runner = Callable[[Any, float | None, Recording], Awaitable[Attempt]]
@@ -91,7 +91,7 @@ def placed(job: Job, name: str, spec: Spec) -> Runner:
             if future is None or isinstance(error, BrokenExecutor):
                 return _gone(f"It takes no more work ({describe(error).message})."), None if future else nothing
             return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}")), None
-        secrets.learn_sent(answer.credentials)
+        redaction.learn_sent(answer.credentials)
         return answer.attempt, answer.used
 
     return remote
@@ -124,4 +124,4 @@ def _work(job: Any, argument: Any, timeout: float | None, recording: Recording) 
         job, argument = _received(job), cloudpickle.loads(argument)
     with tracing.instrumented(recording.budget):
         attempt = wait_for(job(argument, timeout, recording))
-    return _Answer(attempt, recording.budget.totals(), secrets.sent())
+    return _Answer(attempt, recording.budget.totals(), redaction.sent())

@@ -4,8 +4,8 @@ from collections import Counter
 
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture.failures import Failure
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.sweep_state import SweepState
 
 ENOUGH_TO_JUDGE = 10
 _ENOUGH_UNSTORABLE = 3

@@ -7,15 +7,15 @@ from typing import Any
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.plan.estimate import SHARED_WORKER
-from oryxnb._engine.plan.replay import Asker, Offer, Replays, ignored_headers
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.requests.budget import Budget
-from oryxnb._engine.requests.exchange import snapshots
-from oryxnb._engine.requests.log import Recording
-from oryxnb._engine.requests.transcripts import step_of
-from oryxnb._engine.run.attempts import Code
+from oryxnb._engine.run.attempt_runner import Code
 from oryxnb._engine.run.open_store import OpenStore
+from oryxnb._engine.state.replay import Asker, Offer, Replays, ignored_headers
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._gateway.budget import Budget
+from oryxnb._gateway.exchange import snapshots
+from oryxnb._gateway.log import Recording
+from oryxnb._gateway.transcripts import step_of
 from oryxnb._store.requests import Packer, Request
 
 

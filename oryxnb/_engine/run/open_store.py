@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.stored import Stored
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.stored import Stored
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import records
 from oryxnb._store.disk import Reader
 from oryxnb._store.leases import Leases

@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 from oryxnb._core.run_info import PairJudgement, RunInfo, ScorerInfo
-from oryxnb._engine.plan import blanked, noise_probe, notices, order, report_evaluators
-from oryxnb._engine.plan.frame import to_frame
-from oryxnb._engine.plan.sweep_state import SweepState
+from oryxnb._engine.plan import notices, order
 from oryxnb._engine.run.run import Run
 from oryxnb._engine.run.spending_cap import usage
+from oryxnb._engine.state import noise_probe, redacted_outputs, report_evaluators
+from oryxnb._engine.state.frame import to_frame
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 
 
@@ -87,7 +88,11 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
     complete = all_tried or state.stopped_early
     stop = run.stopped if run and not all_tried else None
     cause, detail = stop or (None, "")
-    notes = [*notices.warnings(state), *blanked.notes(row.call for row in state.rows), *(run.notes if run else ())]
+    notes = [
+        *notices.warnings(state),
+        *redacted_outputs.notes(row.call for row in state.rows),
+        *(run.notes if run else ()),
+    ]
     notes += [
         f"A cache in {name} may have served a model's reply to {rows:,} of the calls, so their cost and time are not "
         "measured. Turn it off while you measure those: oryxnb never pays twice for a stored call."

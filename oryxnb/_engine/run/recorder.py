@@ -7,26 +7,28 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from oryxnb._core.classes import Classes
 from oryxnb._core.codec import decode
+from oryxnb._core.stored_classes import Classes
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Job
-from oryxnb._engine.capture.values import own_copy
-from oryxnb._engine.plan import billing, blanked, order, report_evaluators, sharing
+from oryxnb._engine.capture.call_values import own_copy
+from oryxnb._engine.plan import order
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.plan.case_keys import own_name
-from oryxnb._engine.plan.identity import Identity
-from oryxnb._engine.plan.keyed import Scorer
-from oryxnb._engine.plan.pairs import PairJudge, Showing
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.sweep_state import SweepState
-from oryxnb._engine.run.attempts import Attempts, Code, Made, account
+from oryxnb._engine.run.attempt_runner import Attempts, Code, Made, account
 from oryxnb._engine.run.checker import Checker, Work, results_of
 from oryxnb._engine.run.dispatch import Dispatcher
 from oryxnb._engine.run.executors import placed
 from oryxnb._engine.run.kept_requests import KeptRequests
 from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.run.spending_cap import Account
+from oryxnb._engine.spec import billing
+from oryxnb._engine.spec.case_keys import own_name
+from oryxnb._engine.state import redacted_outputs, report_evaluators, sharing
+from oryxnb._engine.state.identity import Identity
+from oryxnb._engine.state.judge_pairs import PairJudge, Showing
+from oryxnb._engine.state.keyed import Scorer
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.contexts import EVERYTHING
 from oryxnb._store import keys, records
@@ -230,8 +232,8 @@ class Recorder:
     async def _ask(self, row: Row, place: int, prefix: str, pointer: str | None, *, may_ask: bool) -> Attempt | None:
         assert row.call is not None
         scorer = self._state.scorers[row.uses[place].scorer]
-        if (values := blanked.true_values(row.call, scorer.reads, self._literals(row))) is None:
-            lost = ScoreRecord(key=prefix + keys.new_id(), error=blanked.NOT_SCORED)
+        if (values := redacted_outputs.true_values(row.call, scorer.reads, self._literals(row))) is None:
+            lost = ScoreRecord(key=prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
             self._state.set_score(row, place, self.store.keep(lost))
             return None
         if (row.call.cached or row.call.untimed) and "duration" in scorer.reads and scorer.reads != EVERYTHING:
@@ -285,8 +287,8 @@ class Recorder:
         shown = [self._cases[showing.first.case].inputs]
         for row in (showing.first, showing.second):
             assert row.call is not None
-            if (values := blanked.true_values(row.call, {"output"}, self._literals(row))) is None:
-                lost = ScoreRecord(key=showing.prefix + keys.new_id(), error=blanked.NOT_SCORED)
+            if (values := redacted_outputs.true_values(row.call, {"output"}, self._literals(row))) is None:
+                lost = ScoreRecord(key=showing.prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
                 self._state.set_judgement(self.store.keep(lost))
                 return None
             shown.append(decode(values[0], self._classes[row.arm]))

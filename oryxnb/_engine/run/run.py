@@ -15,14 +15,14 @@ from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.failures import Failure
 from oryxnb._engine.plan import last_run, order
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.plan.pairs import Pair, Showing
-from oryxnb._engine.plan.rows import Row
-from oryxnb._engine.plan.sweep_state import SweepState
 from oryxnb._engine.run.dispatch import POLL_S, Dispatcher
 from oryxnb._engine.run.failure_limits import FailureLimits
 from oryxnb._engine.run.open_store import Leased
 from oryxnb._engine.run.progress import ArmProgress, Progress
 from oryxnb._engine.run.recorder import Recorder
+from oryxnb._engine.state.judge_pairs import Pair, Showing
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store.work import WorkRecord
 
 

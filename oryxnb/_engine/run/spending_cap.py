@@ -7,7 +7,7 @@ from typing import Any, Literal
 from oryxnb._core import column_names
 from oryxnb._core.run_info import Usage
 from oryxnb._engine.capture.attempt import Attempt
-from oryxnb._engine.requests.budget import Budget
+from oryxnb._gateway.budget import Budget
 
 
 @dataclass(kw_only=True, eq=False)

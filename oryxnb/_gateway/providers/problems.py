@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from oryxnb._fingerprint.secrets import redact_error
+from oryxnb._core.redaction import redact_error
 from oryxnb._gateway.providers.base import Cause, details_of
 from oryxnb._gateway.providers.protocols import PROVIDERS
 

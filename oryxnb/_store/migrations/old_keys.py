@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 
 from oryxnb._fingerprint import Fingerprint
 from oryxnb._store import keys
-from oryxnb._store.claims import Claim
+from oryxnb._store.claim_records import Claim
 from oryxnb._store.disk import Reader
 from oryxnb._store.migrations import v26_12_25, v26_12_29
 

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from types import FunctionType
 from typing import Any, TypeVar
 
-from oryxnb._fingerprint import Fingerprint, modules, secrets, source
+from oryxnb._core import redaction
+from oryxnb._core.redaction import KEY_NAMES, KEY_SHAPES, UNBROKEN
+from oryxnb._fingerprint import Fingerprint, modules, source
 from oryxnb._fingerprint.hash_version import HashVersion
-from oryxnb._fingerprint.secrets import KEY_NAMES, KEY_SHAPES, UNBROKEN
 from oryxnb._fingerprint.syntax import KeyRule
 from oryxnb._store import keys
 from oryxnb._store.disk import Reader
@@ -30,7 +31,7 @@ class _OnPython311(v26_12_29.Hashes):
         return source.text_of(function.__code__, _KEY_RULE)
 
     def module_text(self, module: modules.Module, label: str) -> str:
-        settings = [(name, value) for name, value in module.settings if not secrets.sounds_secret(name)]
+        settings = [(name, value) for name, value in module.settings if not redaction.sounds_secret(name)]
         return modules.tree_text(module.tree, _KEY_RULE) + ascii(settings)
 
     def without_secrets(self, value: Any, label: str, left_out: dict[str, None]) -> Any:
@@ -38,18 +39,18 @@ class _OnPython311(v26_12_29.Hashes):
             return {key: self.without_secrets(item, key, left_out) for key, item in value.items()}
         if type(value) is not str:
             return value
-        is_random = secrets.SECRET_NAME.search(label) and secrets.looks_random(value, 20) and UNBROKEN.search(value)
+        is_random = redaction.SECRET_NAME.search(label) and redaction.looks_random(value, 20) and UNBROKEN.search(value)
         if KEY_NAMES.search(label) or is_random:
-            secrets.note_given(value)
-            return secrets.HIDDEN
+            redaction.note_given(value)
+            return redaction.HIDDEN
         if len(value) >= 500:
             return value
-        return _IN_URL.sub(secrets.HIDDEN, KEY_SHAPES.sub(secrets.HIDDEN, secrets.without_given(value)))
+        return _IN_URL.sub(redaction.HIDDEN, KEY_SHAPES.sub(redaction.HIDDEN, redaction.without_given(value)))
 
     def holds_secret(self, variable: str) -> bool:
         value = os.environ.get(variable)
         only_a_key = value and variable.upper().endswith("_KEY") and not KEY_NAMES.search(variable)
-        return secrets.sounds_secret(variable) and not (only_a_key and not UNBROKEN.search(value or ""))
+        return redaction.sounds_secret(variable) and not (only_a_key and not UNBROKEN.search(value or ""))
 
     def covers_evaluate_async(self, label: str) -> bool:
         return False

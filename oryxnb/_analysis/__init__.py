@@ -1,1 +1,0 @@
-"""From a frame to typed findings."""

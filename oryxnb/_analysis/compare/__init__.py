@@ -1,1 +1,0 @@
-"""Diffs, selections of cases, and several results side by side."""

@@ -1,1 +1,0 @@
-"""People's labels, and what they say of a judge."""

@@ -1,1 +1,0 @@
-"""A frame and its metrics, to estimates and paired differences."""

@@ -1,0 +1,232 @@
+"""Cases with outputs that exist already: a column for each arm (wide), or a row for each arm (long)."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_evals import Case
+
+from oryxnb._cases.build import AnyCase, case_name
+from oryxnb._cases.case_file import CaseFiles
+from oryxnb._cases.case_list import CaseList
+from oryxnb._cases.cell_values import as_text, is_blank
+from oryxnb._cases.load import as_cases, case_list, cases_by_row
+from oryxnb._cases.naming import canonical
+from oryxnb._cases.nested import with_paths
+from oryxnb._cases.routing import Columns, Request
+from oryxnb._cases.sources import Source, open_source, read_table
+from oryxnb._cases.table import Problems, Table, refuse
+from oryxnb._core import column_names
+from oryxnb._core.errors import ArgumentError
+from oryxnb._core.spellings import two_spellings
+from oryxnb._core.typed_columns import plain
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """What `load_outputs` read.
+
+    Attributes:
+        by_arm: Each arm's outputs by case name and repeat. A null or an empty cell has no entry.
+    """
+
+    cases: CaseList
+    repeats: int
+    by_arm: dict[str, dict[tuple[str, int], Any]]
+
+
+def load_outputs(
+    source: Source,
+    *,
+    outputs: str | Mapping[str, str] | Sequence[str],
+    arm: str | None = None,
+    inputs: str | Sequence[str] | type[BaseModel] | None = None,
+    expected: str | type[BaseModel] | None = None,
+    name_col: str | None = "name",
+    encoding: str = "utf-8",
+    sheet: str | int | None = None,
+    booleans: bool = True,
+) -> Outputs:
+    """Read cases and their outputs. The other arguments are those of `load_cases`.
+
+    Args:
+        outputs: The column of outputs, or a column for each arm: `{arm: column}`, or a list of columns.
+        arm: The column of arm names in a long table.
+    """
+    wanted = _columns_by_arm(outputs, arm)
+    request = Request(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
+    opened = open_source(source, encoding=encoding, sheet=sheet, header=True)
+    if isinstance(opened, list) and any(isinstance(item, Case) for item in opened):
+        raise ArgumentError("Case objects hold no outputs. Pass a file, a DataFrame or a list of dicts.")
+    ours = [*wanted.values(), *([arm] if arm else [])]
+    table = with_paths(read_table(opened, request.known(*ours), sheet), [*ours, *request.names()])
+
+    problems = Problems(table.source)
+    columns = Columns(table, problems)
+    wanted = {name: columns.need(column, "outputs=") for name, column in wanted.items()}
+    arm_column = columns.need(arm, "arm=") if arm else None
+    problems.raise_any()
+    if name_col == "name" and not columns.find("name") and columns.find(column_names.CASE):
+        request = replace(request, name_col=column_names.CASE)
+    asked = {columns.find(name) for name in request.names()}
+    if both := [column for column in wanted.values() if column in asked]:
+        raise ArgumentError(f"The column {both[0]!r} cannot be both the outputs and a part of the cases.")
+    rep_column = columns.find(column_names.REP, "repeat")
+    reps = None if rep_column is None or rep_column in asked else _repeat_numbers(table, rep_column)
+    arms = _arm_names(table, arm_column, problems) if arm_column else [""] * len(table.rows)
+
+    taken = {*wanted.values(), arm_column, rep_column if reps else None} - asked
+    files = opened if isinstance(opened, CaseFiles) else None
+    by_row, routes = cases_by_row(table.without(taken), request, files, problems)
+    problems.raise_any()
+    groups = _same_cases(table, by_row, arms, reps, problems) if arm or reps else [[i] for i in range(len(by_row))]
+    merged = _merged(table, by_row, groups, problems)
+    firsts = replace(table, numbers=[table.numbers[group[0]] for group in groups])
+    reps = reps or _in_order(groups, arms)
+    if arm and len(set(arms)) > 1 and all(len({arms[index] for index in group}) == 1 for group in groups):
+        problems.add(
+            "",
+            "no case has outputs of two arms, so the arms cannot be compared. Rows are one case if they have the same"
+            " name or, with no names, the same inputs. Say which columns those are with name_col= or inputs=.",
+        )
+    cases, everyone = case_list(merged, firsts, routes, files, problems)
+
+    by_arm: dict[str, dict[tuple[str, int], Any]] = {name: {} for name in (arms if arm else wanted)}
+    running = {case.name for case in cases}
+    for case, group in zip(everyone, groups, strict=True):
+        for index in group if case.name in running else ():
+            for name, column in wanted.items():
+                output = table.rows[index].get(column)
+                if not is_blank(output) or (table.typed and output is not None):
+                    by_arm[arms[index] or name][str(case.name), reps[index]] = output
+    if cases and not any(by_arm.values()):
+        refuse(table.source, "", f"every output in {' and '.join(map(repr, wanted.values()))} is empty.")
+    return Outputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm)
+
+
+def _columns_by_arm(outputs: Any, arm: Any) -> dict[str, str]:
+    if not isinstance(arm, str | None):
+        raise ArgumentError(f"arm= takes the name of the column that holds the arms' names, not {arm!r}.")
+    if isinstance(outputs, str):
+        return {outputs: outputs}
+    if isinstance(outputs, Mapping):
+        pairs = list(outputs.items())
+    else:
+        pairs = [(column, column) for column in outputs] if isinstance(outputs, list | tuple) else []
+    if not pairs or not all(isinstance(column, str) and not is_blank(name) for name, column in pairs):
+        raise ArgumentError(f"outputs= takes a column's name, or {{arm: column}}, not {outputs!r:.80}.")
+    if arm is not None:
+        raise ArgumentError("With arm=, each row is one arm's, so outputs= is one column's name. Or drop arm=.")
+    return {str(name): column for name, column in pairs}
+
+
+def _arm_names(table: Table, column: str, problems: Problems) -> list[str]:
+    names = [case_name(row.get(column)) or "" for row in table.rows]
+    for index, name in enumerate(names):
+        if not name:
+            problems.add(table.place(index, column), "this row names no arm. Fill the cell or delete the row.")
+    for one, other in two_spellings(names):
+        spellings = f"{one!r} and {other!r}"
+        if unicodedata.normalize("NFC", one) == unicodedata.normalize("NFC", other):  # They would look the same.
+            spellings += f" ({one!a} and {other!a})"
+        problems.add(
+            table.place(names.index(other), column),
+            f"the arms {spellings} differ only in spelling. Spell them alike or, if they are two arms, rename one.",
+        )
+    return names
+
+
+def _repeat_numbers(table: Table, column: str) -> list[int] | None:
+    """Each row's repeat, counted from 0. None if the column holds anything but whole numbers, and so is no count."""
+    matches = [re.fullmatch(r"(\d{1,18})(\.0)?", as_text(row.get(column)).strip()) for row in table.rows]
+    numbers = [int(match[1]) for match in matches if match]
+    if len(numbers) < len(matches):
+        return None
+    ranks = {number: rank for rank, number in enumerate(sorted(set(numbers)))}
+    return [ranks[number] for number in numbers]
+
+
+def _in_order(groups: list[list[int]], arms: list[str]) -> list[int]:
+    """Each row's repeat, where a case's later rows for one arm are its repeats."""
+    reps = [0] * len(arms)
+    for group in groups:
+        seen = Counter[str]()
+        for index in group:
+            reps[index] = seen[arms[index]]
+            seen[arms[index]] += 1
+    return reps
+
+
+def _comparable(value: Any) -> str:
+    try:
+        return canonical(plain(value))
+    except (TypeError, RecursionError):
+        return repr(value)
+
+
+def _same_cases(
+    table: Table, cases: list[AnyCase], arms: list[str], reps: list[int] | None, problems: Problems
+) -> list[list[int]]:
+    """The rows of each case: those with one name or, with no name, the same inputs and expected value."""
+    groups: dict[tuple[Any, int], list[int]] = {}
+    alike: dict[tuple[Any, str, int], list[int]] = {}
+    for index, case in enumerate(cases):
+        identity = case.name or (_comparable(case.inputs), _comparable(case.expected_output))
+        earlier = alike.setdefault((identity, arms[index], reps[index]), []) if reps else []
+        if earlier and case.name:
+            problems.add(
+                table.place(index),
+                f"case {case.name!r} has this output at {table.place(earlier[0])} already."
+                " Delete one of the rows, or give it another repeat number.",
+            )
+        # Rows with no name that are alike even in their repeat number are separate cases.
+        groups.setdefault((identity, len(earlier)), []).append(index)
+        earlier.append(index)
+    rows_by_name = {case.name: index for index, case in enumerate(cases) if case.name}
+    for one, other in two_spellings(rows_by_name):
+        first, second = rows_by_name[one], rows_by_name[other]
+        if not _differ(cases[first].inputs, cases[second].inputs):
+            problems.add(
+                table.place(second), f"the cases {one!r} and {other!r} differ only in spelling. Keep one name."
+            )
+    problems.raise_any()
+    return list(groups.values())
+
+
+def _merged(table: Table, cases: list[AnyCase], groups: list[list[int]], problems: Problems) -> list[AnyCase]:
+    """One case for each group of rows. A part that only some of its rows fill is taken from those."""
+    merged, varying = [], dict[str, None]()
+    for first, *others in groups:
+        case = cases[first]
+        for index in others:
+            other = cases[index]
+            if case.expected_output is None:
+                case.expected_output = other.expected_output
+            if _differ(case.inputs, other.inputs):
+                fix = "If a column belongs to the output, as a time does, list the real inputs with inputs=."
+                problems.add(table.place(index), f"case {case.name!r} has other inputs at {table.place(first)}. {fix}")
+            elif _differ(case.expected_output, other.expected_output):
+                where = table.place(first)
+                problems.add(table.place(index), f"case {case.name!r} expects another value at {where}. Keep one.")
+            metadata = case.metadata = case.metadata or {}
+            for key, value in (other.metadata or {}).items():
+                if _differ(metadata.get(key), value):
+                    varying[key] = None
+                elif metadata.get(key) is None:
+                    metadata[key] = value
+        merged.append(case)
+    if column_names.HOLDOUT in varying:
+        problems.add("", "a case is held out in some of its rows and not in others. Make its rows agree.")
+    for case in merged:
+        case.metadata = {key: value for key, value in (case.metadata or {}).items() if key not in varying} or None
+    if varying:
+        table.notes.append(f"Columns that differ between the rows of a case are left out: {', '.join(varying)}.")
+    return merged
+
+
+def _differ(one: Any, other: Any) -> bool:
+    return one is not None and other is not None and _comparable(one) != _comparable(other)

@@ -1,0 +1,72 @@
+"""Parquet files, which are measured before they are unpacked: a few kilobytes can hold many gigabytes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from oryxnb._cases.case_file import MAX_UNPACKED_BYTES, TOO_LARGE
+from oryxnb._cases.formats.frames import columns_table
+from oryxnb._cases.table import Table, refuse
+
+# About what Python takes to hold a value, and a row as a case, whatever is in them.
+_VALUE_BYTES, _ROW_BYTES = 32, 500
+
+
+def read_parquet(source: str, data: bytes) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        size = 0
+        for part in _unpacked_sizes(data):
+            if (size := size + part) > MAX_UNPACKED_BYTES:
+                refuse(source, "", TOO_LARGE)
+        table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
+        columns = [
+            (name, column.to_pylist())
+            for name, column in zip(table.column_names, table.columns, strict=True)
+            if not name.startswith("__index_level_")
+        ]
+    except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
+        refuse(source, "", f"this is not a readable parquet file ({error}). Write it again.")
+    return columns_table(source, columns)
+
+
+def _unpacked_sizes(data: bytes) -> Iterator[int]:
+    """Sizes that add up to the whole. Those in the footer come first, since the others take reading."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    footer = pq.read_metadata(pa.BufferReader(data))
+    yield footer.num_rows * _ROW_BYTES
+    texts = []
+    for place in range(footer.num_columns):
+        column = footer.schema.column(place)
+        chunks = [footer.row_group(group).column(place) for group in range(footer.num_row_groups)]
+        width = _VALUE_BYTES + max(column.length or 0, 0)
+        yield sum(chunk.num_values for chunk in chunks) * width
+        stored = sum(chunk.total_uncompressed_size for chunk in chunks)
+        if column.physical_type != "BYTE_ARRAY":
+            continue
+        encodings = {encoding for chunk in chunks for encoding in chunk.encodings}
+        if stored <= MAX_UNPACKED_BYTES and encodings & {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}:
+            texts.append((column.path, "DELTA_BYTE_ARRAY" in encodings))
+        else:
+            yield stored
+    # These encodings store a repeated text once. A dictionary can be read as one; the other is read in small steps.
+    for path, by_prefix in texts:
+        file = pq.ParquetFile(pa.BufferReader(data), metadata=footer, read_dictionary=None if by_prefix else [path])
+        for batch in file.iter_batches(batch_size=16 if by_prefix else 2**20, columns=[path]):
+            yield sum(map(_text_bytes, batch.columns))
+
+
+def _text_bytes(array: Any) -> int:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(array, pa.DictionaryArray):
+        return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+    if isinstance(array, pa.StructArray):
+        return sum(map(_text_bytes, array.flatten()))
+    if pa.types.is_nested(array.type):
+        return _text_bytes(array.values)
+    return int(array.nbytes)

@@ -1,0 +1,89 @@
+"""What goes into a call, kept safe from it, and what comes out, in stored form."""
+
+import copy
+import math
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any
+
+from pydantic_evals.evaluators import EvaluationReason
+
+from oryxnb._core.codec import Unstorable, encode
+from oryxnb._core.redaction import redact
+from oryxnb._core.typed_columns import plain
+from oryxnb._engine.capture import tracing
+from oryxnb._engine.capture.failures import Failure
+
+CONTAINERS = frozenset({list, tuple, set, dict, defaultdict, OrderedDict, Counter, deque, bytearray})
+
+# What to return in place of a library's object that holds much besides the answer.
+_INSTEAD = {
+    "AgentRunResult": "Return `result.output`.",
+    "StreamedRunResult": "Return `await result.get_output()`.",
+    "StreamedRunResultSync": "Return `result.get_output()`.",
+}
+
+
+def own_copy(value: Any) -> Any:
+    """A copy for one call, so that code which changes its inputs cannot change the case."""
+    return value if type(value) in (str, int) else copy.deepcopy(value)
+
+
+def as_declared(value: Any, copies: dict[int, Any]) -> Any:
+    """A copy of an argument's lists, dicts and sets. What they hold, such as a client or an agent, stays shared."""
+    if type(value) not in CONTAINERS:
+        return value
+    if type(value) is tuple:
+        return tuple(as_declared(item, copies) for item in value)
+    if id(value) not in copies:
+        copies[id(value)] = fresh = value.copy()
+        is_dict = isinstance(value, dict)
+        if not isinstance(value, set) and not CONTAINERS.isdisjoint(map(type, value.values() if is_dict else value)):
+            for place, item in value.items() if is_dict else enumerate(value):
+                fresh[place] = as_declared(item, copies)
+    return copies[id(value)]
+
+
+def output_of(value: Any) -> tuple[Any, Failure | None]:
+    """A target's answer in stored form, or else why it has none."""
+    try:
+        return encode(value), None
+    except Unstorable as error:
+        name = type(value).__name__
+        fix = _INSTEAD.get(name)
+        if fix is None and (isinstance(value, Iterator | AsyncIterator) or "Stream" in name):
+            fix = "Read the stream to its end in the target, and return its text."
+        if fix is None:
+            return None, unstorable("output", error)
+        return None, Failure(kind="unstorable", message=f"The output is a {name}, which cannot be stored. {fix}")
+
+
+def unstorable(part: str, error: Unstorable) -> Failure:
+    return Failure(
+        kind="unstorable",
+        message=f"{part}{error.path} is {error}, which cannot be stored. Return text, numbers, dates, bytes, "
+        "numpy values, or lists, dicts, dataclasses and pydantic models of those.",
+    )
+
+
+def results_of(returned: Any) -> tuple[list[list[Any]], str | None]:
+    """An evaluator's answer as [name, value, reason] lists, and why any is missing. None and {} are no verdict."""
+    if type(returned) is bool:
+        return [[None, returned, None]], None
+    results, unmeasured = [], None
+    answers = returned if isinstance(returned, Mapping) else {None: returned}
+    for name, answer in answers.items():
+        value, reason = (answer.value, answer.reason) if isinstance(answer, EvaluationReason) else (answer, None)
+        if reason and tracing.lacked_spans(reason):
+            unmeasured = tracing.NO_SPANS
+            continue
+        if value is None:
+            continue
+        value = plain(value)
+        if not isinstance(value, (int, float, str)) or (isinstance(value, float) and not math.isfinite(value)):
+            raise TypeError(
+                f"the evaluator returned {repr(value)[:80]}. Return a bool, a finite number, text, an "
+                "EvaluationReason or a dict of those; or None to give no verdict."
+            )
+        results.append([name and str(name), value, reason and redact(str(reason))])
+    return results, unmeasured

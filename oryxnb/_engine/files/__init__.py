@@ -1,1 +1,0 @@
-"""Which files a call read, and whether they still hold what it saw."""

@@ -1,0 +1,1 @@
+"""A sweep as it was declared: its arms, cases and evaluators."""

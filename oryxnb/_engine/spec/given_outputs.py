@@ -1,0 +1,56 @@
+"""Outputs that were made elsewhere, as the call records that a target would have left."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from oryxnb._arms.axes import Arm
+from oryxnb._core.codec import Unstorable, encode
+from oryxnb._core.errors import SetupError
+from oryxnb._engine.spec.spec import Spec, Target
+from oryxnb._fingerprint.contexts import EVERYTHING, context_fields
+from oryxnb._store import keys, records
+from oryxnb._store.records import ID_LENGTH
+from oryxnb._store.work import CallRecord
+
+EMPTY = "The output is missing, so it was not scored."
+
+
+@dataclass(frozen=True)
+class GivenOutputs:
+    """Stands where a sweep's target would. `by_arm` has each arm's outputs by case name and repeat."""
+
+    by_arm: Mapping[str, Mapping[tuple[str, int], Any]]
+
+    def target(self, arm: Arm) -> Target:
+        # `str` stands in for the function: it is library code, so no edit to this package can move the key.
+        return Target(
+            arm=arm, function=str, params={}, versions=lambda: {"arm": arm.name}, outputs=self.by_arm[arm.name]
+        )
+
+
+def check_evaluators(spec: Spec) -> None:
+    """Refuse an evaluator that is about the call, since there was none."""
+    for slot in spec.distinct_slots:
+        reads = context_fields(slot.subject)
+        if "duration" in reads and reads != EVERYTHING:
+            raise SetupError(
+                f"{slot.name} reads how long a call took, and these outputs were made elsewhere. "
+                "Leave it out, or read a column of times from ctx.metadata."
+            )
+
+
+def record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
+    """Its id is from its content, so an output that is given again finds its scores, and an edited one does not."""
+    assert target.outputs is not None
+    output = target.outputs.get((case.name, rep))
+    try:
+        encoded = encode(output)
+    except Unstorable as error:
+        raise SetupError(
+            f"The output{error.path} of {case.name!r} in {target.arm.name!r} is {error}, which cannot be stored. "
+            "Convert it to text, numbers, or lists and dicts of those."
+        ) from None
+    key = prefix + keys.digest(prefix, encoded)[:ID_LENGTH]
+    made = CallRecord(key=key, output=encoded, error=EMPTY if output is None else None, given=True)
+    return CallRecord.of(made.key, records.as_stored(made.packed()))

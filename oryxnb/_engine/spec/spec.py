@@ -1,0 +1,232 @@
+"""A sweep as the engine sees it: checked once, and never changed."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from pydantic_evals.evaluators import Evaluator, ReportEvaluator
+
+from oryxnb._arms.axes import Arm
+from oryxnb._cases import CaseList
+from oryxnb._cases.metadata_columns import metadata_columns, nested_columns
+from oryxnb._core import column_names
+from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
+from oryxnb._core.run_info import Subset
+from oryxnb._core.typed_columns import spread
+from oryxnb._engine.spec.prefer import Prefer
+from oryxnb._engine.spec.scorers import Slot, slots_by_case
+from oryxnb._gateway import prices
+
+MAX_CALLS = MAX_PAIRS = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """What one arm calls: `function(inputs, **params)`.
+
+    Attributes:
+        versions: Extra parts of the call key, by the name that a bill gives when one changes.
+        keyed_on: What to fingerprint, where that is not `function` itself.
+        preflight: What a check runs before its call.
+        outputs: For an arm that is never called, its outputs by case name and repeat.
+    """
+
+    arm: Arm
+    function: Callable[..., Any]
+    params: Mapping[str, Any]
+    versions: Callable[[], Mapping[str, Any]] = dict
+    keyed_on: Callable[..., Any] | None = None
+    preflight: Callable[[], Any] | None = None
+    outputs: Mapping[tuple[str, int], Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """`oryxnb.Sweep` documents most of these.
+
+    Attributes:
+        scorer_version: An extra part of every evaluator's key.
+        measures_time: Whether a metric or a guardrail reads the calls' latency.
+        slots: The evaluators of each case, with their column names.
+        all_cases: The whole sweep's cases, of which `cases` are those at `places`, taken as `subset` says.
+    """
+
+    name: str
+    targets: Sequence[Target]
+    cases: CaseList
+    evaluators: Sequence[Evaluator[Any, Any, Any]]
+    report_evaluators: Sequence[ReportEvaluator[Any, Any, Any]]
+    root: Path
+    store: Path
+    repeats: int
+    concurrency: int
+    watch: Callable[[], Any] | Sequence[str]
+    version: Any
+    ignore: Sequence[str]
+    cost_per_call: float | Mapping[str, float] | None
+    max_cost: float | None
+    retries: int
+    timeout: float | None
+    max_failure_rate: float
+    executor: Executor | None
+    scorer_version: Callable[[], Any] | None = None
+    preferences: Sequence[Prefer] = ()
+    baseline: str | None = None
+    count_as_wrong: Sequence[type[BaseException]] = ()
+    record: bool = True
+    replay: bool = True
+    prices: Mapping[str, Any] | None = None
+    cluster: str | None = None
+    shared_column: str | None = None
+    race: bool = False
+    measures_time: bool = False
+    subset: Subset | None = None
+    slots: list[tuple[Slot, ...]] = field(init=False)
+    all_cases: CaseList = field(init=False)
+    places: Sequence[int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._check_numbers()
+        self._check_switches()
+        vars(self).update(prices=None if self.prices is None else prices.checked(self.prices))
+        if self.calls > MAX_CALLS:
+            raise SetupError(
+                f"{len(self.targets):,} arms x {len(self.cases):,} cases x {self.repeats:,} repeats is "
+                f"{self.calls:,} calls; the limit is {MAX_CALLS:,}. Split the sweep, or sample the cases."
+            )
+        vars(self).update(
+            slots=slots_by_case(self.evaluators, self.cases), all_cases=self.cases, places=range(len(self.cases))
+        )
+        self._check_columns()
+        self._check_preferences()
+
+    def with_cases(self, chosen: Sequence[int], subset: Subset) -> "Spec":
+        """The same sweep on some of its cases, which keep their keys and their columns."""
+        part = copy.copy(self)
+        vars(part).pop("distinct_slots", None)
+        vars(part).update(
+            cases=CaseList([self.cases[case] for case in chosen], self.cases.excluded, self.cases._origin),
+            slots=[self.slots[case] for case in chosen],
+            places=[self.places[case] for case in chosen],
+            subset=subset,
+            race=False,
+        )
+        return part
+
+    @cached_property
+    def wrong_names(self) -> frozenset[str]:
+        """The names of the exception classes that count as a wrong answer."""
+        return frozenset(kind.__name__ for kind in self.count_as_wrong)
+
+    def repeats_of(self, target: Target, case: int) -> int:
+        """The rows that an arm has for a case. Given outputs need not be as many for each."""
+        if target.outputs is None or self.repeats == 1:
+            return self.repeats
+        name = str(self.cases[case].name)
+        return next((rep + 1 for rep in reversed(range(self.repeats)) if (name, rep) in target.outputs), 1)
+
+    @property
+    def calls(self) -> int:
+        return len(self.targets) * len(self.cases) * self.repeats
+
+    @property
+    def has_all_cases(self) -> bool:
+        return len(self.cases) == len(self.all_cases)
+
+    @property
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys(axis for target in self.targets for axis in target.arm.cells))
+
+    @cached_property
+    def distinct_slots(self) -> list[Slot]:
+        return [slot for group in {id(group): group for group in self.slots}.values() for slot in group]
+
+    def declared_cost(self, arm: str) -> float | None:
+        cost = self.cost_per_call
+        return cost.get(arm) if isinstance(cost, Mapping) else cost
+
+    def metadata(self) -> dict[str, list[Any]]:
+        """The columns that the cases' metadata fill, each with a value for every case."""
+        own = metadata_columns(self.cases, [*self.axes, *(slot.name for slot in self.distinct_slots)])
+        return own | {key: values for key, values in nested_columns(self.cases).items() if key not in own}
+
+    def metadata_keys(self) -> list[str]:
+        return list(self.metadata())
+
+    def case_columns(self) -> list[str]:
+        """The columns that the inputs and expected values fill."""
+        inputs = spread(column_names.INPUT, [case.inputs for case in self.cases])
+        return [*inputs, *spread(column_names.EXPECTED, [case.expected_output for case in self.cases])]
+
+    def _check_numbers(self) -> None:
+        for name, least in (("repeats", 1), ("concurrency", 1), ("retries", 0)):
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+                raise ArgumentError(f"{name}= must be a whole number, {least} or more, not {value!r}.")
+        check_amount("max_cost=", self.max_cost, "dollars")
+        check_amount("timeout=", self.timeout, "seconds")
+        if self.timeout == 0:
+            raise SetupError("timeout=0 would fail every call. Leave it out for no limit.")
+        check_amount("max_failure_rate=", self.max_failure_rate, "a share of calls")
+        if self.max_failure_rate is None or self.max_failure_rate > 1:
+            raise SetupError(f"max_failure_rate= lies between 0 and 1 (never stop), not {self.max_failure_rate}.")
+        arms, costs = [target.arm.name for target in self.targets], self.cost_per_call
+        for arm, cost in costs.items() if isinstance(costs, Mapping) else [(arms[0], costs)]:
+            check_amount("cost_per_call=", cost, "dollars")
+            if arm not in arms:
+                raise SetupError(
+                    f"cost_per_call= names {arm!r}, but the arms are {arms}.{did_you_mean(str(arm), arms)}"
+                )
+
+    def _check_switches(self) -> None:
+        for name in ("record", "replay", "race"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise ArgumentError(f"{name}= is True or False, not {value!r:.60}.")
+        for kind in self.count_as_wrong:
+            if not (isinstance(kind, type) and issubclass(kind, Exception)):
+                raise ArgumentError(
+                    f"count_as_wrong= takes exception types, such as (ValueError, KeyError), not {kind!r:.60}."
+                )
+
+    def _check_preferences(self) -> None:
+        taken = dict.fromkeys(column_names.RESERVED, "a column of every result")
+        taken |= dict.fromkeys((slot.name for slot in self.distinct_slots), "an evaluator")
+        for prefer in self.preferences:
+            if len(self.targets) < 2:
+                raise SetupError("prefer() compares two arms, and this sweep has one. Add an axis, or arms=.")
+            if prefer.name in taken:
+                raise SetupError(f"prefer() is called {prefer.name!r}, as is {taken[prefer.name]}. Give it a name=.")
+            check_amount(f"cost_per_call of {prefer.name}", prefer.declared_cost, "dollars")
+            taken[prefer.name] = "another prefer()"
+        arm_pairs = sum(prefer.count_arm_pairs(len(self.targets), self.baseline) for prefer in self.preferences)
+        if (pairs := arm_pairs * len(self.cases) * self.repeats) > MAX_PAIRS:
+            raise SetupError(
+                f"prefer() would judge {pairs:,} pairs of outputs; the limit is {MAX_PAIRS:,}. Compare each arm with "
+                'a baseline= only, without pairs="all", or use fewer arms or cases.'
+            )
+
+    def _check_columns(self) -> None:
+        slots = self.distinct_slots
+        for slot in slots:
+            check_amount(f"cost_per_call of the evaluator {slot.name}", slot.declared_cost, "dollars")
+        taken = dict.fromkeys(column_names.RESERVED, "a column of every result") | dict.fromkeys(self.axes, "an axis")
+        _refuse_clash((slot.name for slot in slots), taken, "The evaluator", "Rename one of them.")
+
+
+def _refuse_clash(names: Iterable[str], taken: Mapping[str, str], what: str, fix: str) -> None:
+    if clash := next((name for name in names if name in taken), None):
+        raise SetupError(f"{what} {clash!r} would fill the same column as {taken[clash]}. {fix}")
+
+
+def check_amount(name: str, value: Any, unit: str) -> None:
+    """Refuse anything but None or a finite number that is not negative."""
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf
+    ):
+        raise ArgumentError(f"{name} must be a number ({unit}), 0 or more, not {value!r}.")

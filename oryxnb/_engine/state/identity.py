@@ -1,0 +1,111 @@
+"""The key of an arm or an evaluator: its fingerprint, with what the user adds to it."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from oryxnb._core.errors import SetupError
+from oryxnb._engine.spec.scorers import Slot
+from oryxnb._engine.spec.spec import Spec, Target
+from oryxnb._engine.state import watch
+from oryxnb._fingerprint import Values, fingerprint
+from oryxnb._store import keys
+
+
+class Identity:
+    """A key, and the means to tell whether the code still answers to it.
+
+    Attributes:
+        manifest: A digest for each named part, to say later which part changed.
+        extras: The digests of the environment variables, versions and watched files that are in the key.
+        watched: The parts that come from `watch=` or `code_version()`.
+        live: Fingerprints the object that runs, as it is now. That may not be the one that the key is from.
+    """
+
+    def __init__(
+        self,
+        subject: Any,
+        params: Mapping[str, Any],
+        spec: Spec,
+        versions: Callable[[], Mapping[str, Any]],
+        keyed_on: Any = None,
+        globs: Sequence[str] = (),
+    ) -> None:
+        self._spec, self._versions = spec, versions
+        self.code = self._latest = fingerprint(keyed_on or subject, params=params, ignore=spec.ignore, root=spec.root)
+        self.live = partial(fingerprint, subject, params=params, ignore=spec.ignore, root=spec.root)
+        self._files = {glob: watch.digest(spec, glob) for glob in globs}
+        # Code that is not all read may open a database among the watched files.
+        self._texts = {glob: watch.text_digest(spec, glob) for glob in globs if self.code.foreign or spec.ignore}
+        self.extras = self._read_extras(self._files)
+        self._next_look = 0.0
+        extras, settings = sorted(self.extras.items()), sorted(self.code.settings.items())
+        self.key = keys.digest(self.code.digest, extras + settings)
+        self.manifest = self.code.manifest | {name: digest[:8] for name, digest in settings} | self.extras
+        self.watched = {name: self.extras[name] for name in (*globs, "watch", "code_version()") if name in self.extras}
+
+    def _read_extras(self, files: Mapping[str, str]) -> dict[str, str]:
+        versions = ((name, value) for name, value in {**self._versions(), **files}.items() if value is not None)
+        return _variables(self.code.env) | {name: Values(self._spec.root).digest(value) for name, value in versions}
+
+    def _rewritten(self, glob: str) -> bool:
+        """Whether a change to these files can have come from the calls themselves."""
+        return glob in self._texts and watch.text_digest(self._spec, glob) == self._texts[glob]
+
+    def rewritten(self) -> dict[str, tuple[str, bytes]]:
+        """After a run: the watched files that its calls changed, each with the record that keeps them in this key."""
+        found = {}
+        for glob, was in self._files.items():
+            with suppress(OSError, SetupError):  # They are gone, which the next bill will say.
+                if self._rewritten(glob) and watch.digest(self._spec, glob) != was:
+                    found[glob] = watch.standing_for(self._spec, glob, was)
+        return found
+
+    def edited(self) -> str | None:
+        """The name of a part that has changed since the key was taken. Cheap enough for every call."""
+        if self._latest.suspect() is not None:
+            self._latest = self.code.again()
+            if changed := self.code.differences(self._latest):
+                return changed[0]
+        if self.extras and (start := time.monotonic()) >= self._next_look:
+            files = {
+                glob: was if self._rewritten(glob) else watch.digest(self._spec, glob)
+                for glob, was in self._files.items()
+            }
+            if changed := differences(self.extras, self._read_extras(files)):
+                return changed[0]
+            # Watched files can be many, so looking at them takes at most a tenth of the time.
+            self._next_look = start + 10 * (time.monotonic() - start)
+        return None
+
+
+def _variables(names: Iterable[str]) -> dict[str, str]:
+    return {f"${name}": keys.digest(os.environ.get(name)) for name in names}
+
+
+def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """The parts in which two manifests differ: those edited, or failing that, those added or dropped."""
+    edited = [name for name in after if name in before and before[name] != after[name]]
+    return edited or [name for name in {**after, **before} if (name in before) != (name in after)]
+
+
+def arm_identity(spec: Spec, target: Target) -> Identity:
+    def versions() -> dict[str, Any]:
+        return {"version": spec.version, "watch": spec.watch() if callable(spec.watch) else None, **target.versions()}
+
+    return Identity(target.function, target.params, spec, versions, target.keyed_on, watch.globs(spec, target))
+
+
+def evaluator_identity(spec: Spec, subject: Any, version: Any = None) -> Identity:
+    def versions() -> dict[str, Any]:
+        return {"version": version, "scorer_version": spec.scorer_version() if spec.scorer_version else None}
+
+    return Identity(subject, {}, spec, versions)
+
+
+def slot_identity(spec: Spec, slot: Slot) -> Identity:
+    wrapper_version = None if slot.subject is slot.evaluator else slot.evaluator.get_evaluator_version()
+    return evaluator_identity(spec, slot.subject, wrapper_version)

@@ -1,0 +1,166 @@
+"""The pairs of outputs that `prefer` evaluators judge, and what they have said so far."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from oryxnb._core.codec import decode
+from oryxnb._core.run_info import PairJudgement
+from oryxnb._engine.spec.billing import Billing, Billings
+from oryxnb._engine.spec.prefer import Prefer
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._engine.state.claims import Claims
+from oryxnb._engine.state.identity import Identity, evaluator_identity
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.sharing import Outputs
+from oryxnb._store import keys
+from oryxnb._store.work import ScoreRecord
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PairJudge:
+    """A `prefer` evaluator with its key."""
+
+    prefer: Prefer
+    identity: Identity
+    billing: Billing
+
+    @property
+    def billed(self) -> bool:
+        return self.billing.billed
+
+    @property
+    def name(self) -> str:
+        return self.prefer.name
+
+    @property
+    def key(self) -> str:
+        return self.identity.key
+
+
+class Pair(NamedTuple):
+    """Two arms' calls for one case and repeat."""
+
+    judge: PairJudge
+    row: Row
+    versus: Row
+
+    @property
+    def answered(self) -> bool:
+        return self.row.answered and self.versus.answered
+
+
+class Showing(NamedTuple):
+    """A pair in one order, which is one call of its judge. `prefix` is the same whichever arms gave the outputs."""
+
+    prefix: str
+    first: Row
+    second: Row
+
+
+def pair_judges(spec: Spec, claims: Claims, billings: Billings) -> list[PairJudge]:
+    judges = []
+    for prefer in spec.preferences:
+        subject, identity = prefer.subject, evaluator_identity(spec, prefer.subject)
+        identity.key = claims.for_pair_judge(identity)
+        billing = billings.of(identity.key, identity.code, subject, subject, is_judge=prefer.rubric is not None)
+        judges.append(PairJudge(prefer=prefer, identity=identity, billing=billing))
+    return judges
+
+
+class Pairs:
+    """Every pair of a sweep.
+
+    Attributes:
+        records: The judgement that holds for each showing, by its prefix.
+    """
+
+    def __init__(
+        self, spec: Spec, judges: Sequence[PairJudge], by_arm: Sequence[Sequence[Row]], outputs: Outputs
+    ) -> None:
+        self.judges, self._spec, self._outputs = judges, spec, outputs
+        self.records: dict[str, ScoreRecord] = {}
+        self.all: list[Pair] = []
+        self._by_row = defaultdict[Row, list[Pair]](list)
+        self._digests: dict[str, str] = {}
+        self._names = [target.arm.name for target in spec.targets]
+        for judge in judges:
+            for arm, versus in judge.prefer.arm_pairs(self._names, spec.baseline):
+                others = {(row.case, row.rep): row for row in by_arm[self._names.index(versus)]}
+                for row in by_arm[self._names.index(arm)]:
+                    if other := others.get((row.case, row.rep)):
+                        self.all.append(pair := Pair(judge, row, other))
+                        self._by_row[row].append(pair)
+                        self._by_row[other].append(pair)
+
+    def of_row(self, row: Row) -> Sequence[Pair]:
+        return self._by_row.get(row, ())
+
+    def _digest(self, row: Row) -> str:
+        assert row.call is not None
+        if row.call.id not in self._digests:
+            self._digests[row.call.id] = self._outputs.digest(row.arm, row.call.output, *row.call.hidden)
+        return self._digests[row.call.id]
+
+    def showings(self, pair: Pair) -> list[Showing]:
+        """The calls that judge a pair: none before it has both outputs, or where they are equal."""
+        if not pair.answered or self._digest(pair.row) == self._digest(pair.versus):
+            return []
+        assert pair.row.call is not None
+        inputs, _, _ = keys.slot_of(pair.row.call.key)
+        both = [
+            Showing(keys.pair(pair.judge.key, inputs, self._digest(first), self._digest(second)), first, second)
+            for first, second in ((pair.row, pair.versus), (pair.versus, pair.row))
+        ]
+        # A lone order is picked by its digest, so that a liking for one position favours no arm.
+        return both if pair.judge.prefer.swap else [min(both, key=lambda showing: showing.prefix)]
+
+    def owed(self, pair: Pair) -> list[Showing]:
+        """The showings that have no answer yet."""
+        found = ((showing, self.records.get(showing.prefix)) for showing in self.showings(pair))
+        return [showing for showing, record in found if record is None or record.error]
+
+    def used(self, judge: PairJudge | None = None) -> list[ScoreRecord]:
+        """The records behind the pairs of one judge, or of all, each once."""
+        pairs = (pair for pair in self.all if judge in (None, pair.judge))
+        prefixes = dict.fromkeys(showing.prefix for pair in pairs for showing in self.showings(pair))
+        return [self.records[prefix] for prefix in prefixes if prefix in self.records]
+
+    def judgements(self) -> Iterator[PairJudgement]:
+        """What was said of each pair whose calls have both been tried."""
+        for pair in self.all:
+            if pair.row.call and pair.versus.call:
+                yield self._judgement(pair)
+
+    def _judgement(self, pair: Pair) -> PairJudgement:
+        said = partial(
+            PairJudgement,
+            name=pair.judge.name,
+            case_name=str(self._spec.cases[pair.row.case].name),
+            rep=pair.row.rep,
+            arm=self._names[pair.row.arm],
+            versus=self._names[pair.versus.arm],
+        )
+        calls = [row.call for row in (pair.row, pair.versus) if row.call]
+        if not pair.answered:
+            return said(unmeasured="call", error=calls[0].error or calls[1].error)
+        said = partial(said, lengths=(_length(calls[0].output), _length(calls[1].output)))
+        if not (showings := self.showings(pair)):
+            return said(equal=True)
+        found = [self.records[showing.prefix] for showing in showings if showing.prefix in self.records]
+        if error := next((record.error for record in found if record.error), None):
+            return said(unmeasured="judge", error=error)
+        if len(found) < len(showings):
+            return said(unmeasured="due")
+        answers = [record.results[0] for record in found]
+        return said(
+            choices=tuple(choice for _, choice, _ in answers),
+            reasons=tuple(reason for _, _, reason in answers),
+            arm_first=showings[0].first is pair.row,
+        )
+
+
+def _length(output: Any) -> int:
+    return len(output if isinstance(output, str) else str(decode(output)))

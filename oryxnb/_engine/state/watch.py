@@ -1,0 +1,68 @@
+"""What `watch=` names, as parts of an arm's key."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from oryxnb._core.errors import SetupError
+from oryxnb._engine.spec.spec import Spec, Target
+from oryxnb._fingerprint.file_hashes import digest_files, hash_from, matching
+from oryxnb._fingerprint.files.digests import LISTING, lists_any
+from oryxnb._store import check_records, records
+
+
+def globs(spec: Spec, target: Target) -> list[str]:
+    found = []
+    for pattern in () if callable(spec.watch) else spec.watch:
+        try:
+            found.append(pattern.format_map(target.arm.params | target.arm.cells))
+        except (KeyError, IndexError, ValueError) as error:
+            raise SetupError(
+                f"watch={pattern!r} has a placeholder that arm {target.arm.name!r} cannot fill ({error}). "
+                f"It has: {', '.join(target.arm.params) or 'no arguments'}."
+            ) from None
+    return found
+
+
+def _files(spec: Spec, glob: str) -> Iterator[Path]:
+    return ((base / name).resolve() for base in (Path.cwd(), spec.root) for name in matching(glob, base))
+
+
+def watched_files(spec: Spec) -> set[Path]:
+    """The files that `watch=` names, for any arm."""
+    return {
+        file
+        for glob in {glob for target in spec.targets for glob in globs(spec, target)}
+        for file in _files(spec, glob)
+    }
+
+
+def covers(watched: set[Path], root: Path, key: str) -> bool:
+    """Whether a file, or a listing, that a call was seen to use is among these."""
+    if key.startswith(LISTING):
+        return lists_any(key, map(Path.as_posix, watched))
+    return bool(watched) and (root / key).resolve() in watched
+
+
+def digest(spec: Spec, glob: str) -> str:
+    """That of the files, or what it was before the calls themselves changed them."""
+    now = hash_from(spec.root, glob)
+    with records.reading(spec.store) as reader:
+        return next((str(fact["was"]) for fact in check_records.facts(reader, f"watched.{now}")), now)
+
+
+def text_digest(spec: Spec, glob: str) -> str:
+    """That of the text files alone. A database rewrites its binary files when it is only opened and read."""
+
+    def is_text(path: Path) -> bool:
+        with suppress(FileNotFoundError), path.open("rb") as file:  # A journal comes and goes.
+            return bool(start := file.read(8192)) and b"\0" not in start
+        return False
+
+    return digest_files([str(file) for file in _files(spec, glob) if is_text(file)], spec.root, spec.root)
+
+
+def standing_for(spec: Spec, glob: str, was: str) -> tuple[str, bytes]:
+    """The record by which the files as they are now have the digest that they had."""
+    now = hash_from(spec.root, glob)
+    return check_records.fact(spec.name, f"watched.{now}", now=now, was=was)

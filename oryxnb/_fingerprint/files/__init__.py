@@ -1,0 +1,1 @@
+"""Which files a call read, and whether they have changed since."""

@@ -1,0 +1,88 @@
+"""The requests behind a result's rows, read from the store when they are asked for."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from oryxnb._core import credentials
+from oryxnb._core.steps import Step
+from oryxnb._gateway.providers import messages, streams
+from oryxnb._store import records, requests
+from oryxnb._store.disk import Reader
+from oryxnb._store.requests import Request
+
+# Each is an arm, a case, a repeat, who sent the requests, the key of their record, and how many there are.
+Listing = Sequence[Sequence[Any]]
+
+_GONE = "This request is not in the store. It may have been pruned."
+
+
+class StoredTranscripts:
+    """The `Transcripts` of a sweep's result."""
+
+    def __init__(self, store: Path, listing: Callable[[], Listing]) -> None:
+        self._store, self._listing = store, listing
+
+    @cached_property
+    def _rows(self) -> dict[tuple[str, str, int], list[tuple[str, str, int]]]:
+        rows: dict[tuple[str, str, int], list[tuple[str, str, int]]] = {}
+        for arm, case, rep, by, key, count in self._listing():
+            rows.setdefault((arm, case, rep), []).append((by, key, count))
+        return rows
+
+    def count(self, arm: str, case: str, rep: int) -> int:
+        return sum(count for _, _, count in self._rows.get((arm, str(case), rep), ()))
+
+    def steps(self, arm: str, case: str, rep: int) -> Sequence[Step]:
+        with records.reading(self._store) as reader:
+            return stored_steps(reader, self._rows.get((arm, str(case), rep), ()), text=True)
+
+    def every(self) -> Iterator[tuple[str, str, int, Sequence[Step]]]:
+        with records.reading(self._store) as reader:
+            for row, sources in self._rows.items():
+                yield *row, stored_steps(reader, sources, text=False)
+
+
+def stored_steps(reader: Reader, sources: Sequence[tuple[str, str, int]], *, text: bool) -> list[Step]:
+    """The requests in some records, each given as who sent them, its key, and how many it has."""
+    steps = []
+    for by, key, count in sources:
+        stored = requests.entries(records.read_one(reader, key))
+        steps += [step_of(each.read_whole(reader) if text else each.request, by) for each in stored]
+        steps += [Step(by=by, error=_GONE)] * (count - len(stored))
+    return steps
+
+
+def step_of(request: Request, by: str) -> Step:
+    """A request in the form that is shown, with as much of its text as it has."""
+    step = Step(
+        by=by,
+        provider=request.provider,
+        model=request.model,
+        status=request.status,
+        error=request.error,
+        input_tokens=request.input_tokens,
+        output_tokens=request.output_tokens,
+        cached_tokens=request.cached_tokens,
+        cost=request.cost,
+        duration_s=request.duration,
+        finish_reason=request.finish_reason,
+        replayed=request.replayed,
+        truncated=request.truncated,
+    )
+    try:
+        if request.body:
+            # It may have been stored under a narrower rule.
+            found = credentials.found_in({name: json.loads(text) for name, text in request.body.items()})
+            body = {name: json.loads(credentials.blanked(text, found)) for name, text in request.body.items()}
+            step = replace(step, messages=messages.sent(request.api, body))
+        if request.reply is not None:
+            reply = streams.whole_reply(request, request.reply)
+            step = replace(step, reply=messages.replied(request.api, reply))
+    except (AttributeError, LookupError, TypeError, ValueError):
+        # A request that the provider rejected may have any shape at all.
+        return replace(step, error=step.error or "Its text does not follow the provider's protocol.")
+    return step

@@ -1,0 +1,1 @@
+"""A judge's agreement with people, and its figures as corrected by their labels."""

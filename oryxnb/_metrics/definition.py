@@ -1,0 +1,224 @@
+"""What a metric is. The public `Metric` adds display to this."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from oryxnb._core import column_names
+from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._metrics import cells
+from oryxnb._metrics.estimator import Estimator, Layout
+from oryxnb._metrics.reading import Reader, Reading, Source, read
+from oryxnb._stats.intervals import totals
+
+_WIDEST_SCALE = 100
+_UNITS = {
+    column_names.COST: "$",
+    column_names.TASK_DURATION: "s",
+    column_names.TOTAL_DURATION: "s",
+    column_names.INPUT_TOKENS: "tokens",
+    column_names.OUTPUT_TOKENS: "tokens",
+    column_names.TOTAL_TOKENS: "tokens",
+}
+
+
+class Computed(NamedTuple):
+    """A metric over a frame: its value (NaN if nothing was measured), the rows measured, and their sum."""
+
+    value: float
+    n: int
+    numerator: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statistic(ABC):
+    """How rows become a value, for a metric that is neither a rate nor a mean.
+
+    A subclass is a frozen dataclass, whose fields are saved with a result under its `kind`.
+    """
+
+    kind: ClassVar[str]
+    # Fields that name a column, or hold a function of the frame.
+    sources: ClassVar[tuple[str, ...]] = ()
+    is_rate: ClassVar[bool] = False
+
+    @abstractmethod
+    def read(self, reader: Reader) -> Reading:
+        """A value for each row, by which a viewer tells a good output from a bad one."""
+
+    @abstractmethod
+    def estimator(self, reading: Reading, layout: Layout) -> Estimator:
+        """What gives the figures, from the reading that `read` made."""
+
+    @abstractmethod
+    def described(self, column: str) -> str:
+        """What it is, such as "95th percentile of latency", given the metric's column in words."""
+
+    def why_empty(self) -> str | None:
+        """Why an arm whose rows were all scored can still have no value."""
+        return None
+
+    @classmethod
+    def restored(cls, kind: str, fields: dict[str, Any]) -> "Statistic":
+        """The statistic that was saved with this kind and these fields."""
+        kinds = cls.__subclasses__()
+        for each in kinds:
+            if getattr(each, "kind", None) == kind:
+                return each(**fields)
+            kinds += each.__subclasses__()
+        raise LookupError(kind)
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    """The definition of a metric. `oryxnb.Metric` documents the fields."""
+
+    label: str
+    column: Source
+    where: Source | None = None
+    higher_is_better: bool = True
+    budget: float | None = None
+    coverage: "MetricSpec | None" = None
+    human: str | None = None
+    unit: str | None = None
+    scale: tuple[int, int] | None = None
+    statistic: Statistic | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        source = "a column name, or a function from frame to series"
+        for name, valid, wanted in (
+            ("label", isinstance(self.label, str) and self.label.strip(), "a name for people to read"),
+            ("column", is_source(self.column), source),
+            ("where", self.where is None or is_source(self.where), source),
+            ("higher_is_better", isinstance(self.higher_is_better, bool | np.bool_), "True or False"),
+            ("budget", self.budget is None or is_number(self.budget), "a number, such as 0.05 for 5%"),
+            ("coverage", isinstance(self.coverage, MetricSpec | None), "another Metric"),
+            ("human", isinstance(self.human, str | None), "a column name"),
+            ("unit", isinstance(self.unit, str | None), "text, such as 's'"),
+            (
+                "scale",
+                self.scale is None or _is_scale(self.scale),
+                f"two whole numbers up to {_WIDEST_SCALE} apart, such as (1, 5)",
+            ),
+        ):
+            if not valid:
+                raise ArgumentError(f"A Metric's {name} must be {wanted}, not {getattr(self, name)!r:.80}.")
+        object.__setattr__(self, "higher_is_better", bool(self.higher_is_better))
+        if self.budget is not None:
+            object.__setattr__(self, "budget", float(self.budget))
+        if self.scale is not None:
+            object.__setattr__(self, "scale", tuple(map(int, self.scale)))
+        if self.statistic is not None and (self.human or self.scale):
+            raise ArgumentError(
+                f"People's labels correct a pass rate or a mean grade, and {self.label!r} is neither."
+                " Remove human= and scale=."
+            )
+        if self.statistic is not None and self.statistic.is_rate:
+            self.check_rate_budget()
+
+    def check_rate_budget(self) -> None:
+        """Raise SetupError unless the budget suits a rate."""
+        if not 0 <= (self.budget or 0) <= 1:
+            raise SetupError(
+                f"The metric {self.label!r} is a rate, so budget={self.budget:g} must lie between 0 and 1."
+                " Write 5% as 0.05."
+            )
+
+    @property
+    def direction(self) -> int:
+        """1 where higher is better, else -1: a difference times this is a gain."""
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def criterion(self) -> str:
+        """The column of people's labels, which also names their file."""
+        name = self.column if isinstance(self.column, str) else self.label
+        return self.human or name.removesuffix(column_names.HUMAN_SUFFIX) + column_names.HUMAN_SUFFIX
+
+    @property
+    def by_people(self) -> bool:
+        """Whether the labels are the metric itself, with no judge."""
+        return self.column == self.criterion
+
+    def stand_in(self, role: str) -> str:
+        """The column in which a saved result keeps the values of one of this metric's functions."""
+        return f"{self.label} ({role})"
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether its values come from a function of the frame, or did before they were saved."""
+        return callable(self.column) or self.column == self.stand_in("column")
+
+    def columns_named(self) -> tuple[str, ...]:
+        """The columns that this metric and its coverage read by name."""
+        where = self.where.removeprefix("~") if isinstance(self.where, str) else None
+        others = [getattr(self.statistic, role) for role in self.statistic.sources] if self.statistic else []
+        own = [name for name in (self.column, where, *others) if isinstance(name, str)]
+        return tuple(dict.fromkeys([*own, *(self.coverage.columns_named() if self.coverage else ())]))
+
+    def eligible(self, df: pd.DataFrame) -> pd.DataFrame:
+        """The rows of `df` that `where` selects, measured or not.
+
+        Example:
+            >>> from oryxnb import Metric
+            >>> df = pd.DataFrame({"ok": [True, False, None], "urgent": [True, False, True]})
+            >>> Metric("accuracy", "ok", where="urgent").eligible(df).index.tolist()
+            [0, 2]
+        """
+        return df[read(self, df).eligible]
+
+    def unmeasured(self, df: pd.DataFrame) -> int:
+        """The number of rows of `df` that should have a value and lack one. They are never counted as failures.
+
+        Example:
+            >>> from oryxnb import Metric
+            >>> Metric("accuracy", "ok").unmeasured(pd.DataFrame({"ok": [True, False, None]}))
+            1
+        """
+        return int(read(self, df).unscored.sum())
+
+    def compute(self, df: pd.DataFrame) -> Computed:
+        """`(value, n, numerator)` over the rows of `df`. In a rate or mean, each case weighs the same.
+
+        Example:
+            >>> from oryxnb import Metric
+            >>> Metric("accuracy", "ok").compute(pd.DataFrame({"ok": [True, False, None]}))
+            Computed(value=0.5, n=2, numerator=1)
+        """
+        reading = read(self, df)
+        measured = ~np.isnan(reading.values)
+        named = df if column_names.CASE in df else df.assign(**{column_names.CASE: np.arange(len(df))})
+        if self.statistic is not None:
+            value = self.statistic.estimator(reading, Layout.of(named)).estimates(0)[0].value
+        elif measured.any():
+            cases = cells.names(named, column_names.CASE)[0][measured]
+            value = float(np.average(reading.values[measured], weights=1 / totals(cases, 0)[cases]))
+        else:
+            value = math.nan
+        total = float(reading.values[measured].sum())
+        return Computed(value, int(measured.sum()), int(total) if total.is_integer() else total)
+
+
+def usual_options(column: Source) -> dict[str, Any]:
+    """The direction and unit of a column that every result has, such as `cost`. Nothing for any other."""
+    unit = _UNITS.get(column) if isinstance(column, str) else None
+    return {"higher_is_better": False, "unit": unit} if unit else {}
+
+
+def is_source(value: object) -> bool:
+    return bool(value) if isinstance(value, str) else callable(value)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _is_scale(value: object) -> bool:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        return False
+    return all(is_number(end) and end == int(end) for end in value) and 0 < value[1] - value[0] <= _WIDEST_SCALE

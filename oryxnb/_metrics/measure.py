@@ -1,0 +1,256 @@
+"""One metric in a result: each arm's estimate, the comparisons between arms, and how they stand to its budget."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from oryxnb._metrics import cells
+from oryxnb._metrics.definition import MetricSpec
+from oryxnb._metrics.estimator import Difference, Estimate, Estimator, Spread
+from oryxnb._metrics.grid import Grid, estimator_of
+from oryxnb._metrics.reading import Reading, read
+from oryxnb._stats.intervals import ALPHA, Mask, holm
+
+if TYPE_CHECKING:
+    from oryxnb._metrics.result_data import ResultData
+
+Untested = Literal["unchanged", "picked"]
+BudgetState = Literal["unmeasured", "unbudgeted", "broken", "not demonstrated", "held"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """The paired difference `arm - versus` on one metric or preference.
+
+    Attributes:
+        p: The difference's p, Holm-adjusted over the comparisons that were made with it.
+        gain: The difference, signed so that more is better.
+        untested: Why no test was made: the arm is "unchanged" from `versus`, or the cases were "picked".
+    """
+
+    arm: str
+    versus: str
+    difference: Difference
+    p: float
+    significant: bool
+    gain: float
+    untested: Untested | None = None
+
+    @property
+    def better(self) -> bool:
+        return self.significant and self.gain > 0
+
+    @property
+    def worse(self) -> bool:
+        return self.significant and self.gain < 0
+
+    def seen_by(self, arm: str) -> "Comparison":
+        """The same comparison, with this one of its two arms as `arm`."""
+        if arm == self.arm:
+            return self
+        gap = self.difference
+        opposite = gap._replace(value=-gap.value, low=-gap.high, high=-gap.low)
+        return replace(self, arm=arm, versus=self.arm, difference=opposite, gain=-self.gain)
+
+
+def comparisons_of(
+    data: "ResultData",
+    differences: Mapping[tuple[str, str], Difference],
+    direction: int = 1,
+    is_significant: Callable[[tuple[str, str], float], bool] = lambda _, p: p < ALPHA,
+) -> list[Comparison]:
+    """Test a family of differences, by (arm, versus): those of a metric or a preference, judged or corrected."""
+    unchanged = {pair for pair in data.pairs if pair[0] in data.settings.unchanged}
+    untested: list[Untested | None] = [
+        "unchanged" if pair in unchanged else "picked" if data.picked else None for pair in differences
+    ]
+    tested = [math.nan if why else each.p for each, why in zip(differences.values(), untested, strict=True)]
+    adjusted = holm(np.array(tested, dtype=np.float64)).tolist()
+    return [
+        Comparison(
+            arm=arm,
+            versus=versus,
+            difference=difference,
+            p=difference.p if why == "unchanged" else p,
+            significant=not why and is_significant((arm, versus), p),
+            gain=direction * difference.value,
+            untested=why,
+        )
+        for ((arm, versus), difference), p, why in zip(differences.items(), adjusted, untested, strict=True)
+    ]
+
+
+class Measure:
+    """One metric's headline figures in a result.
+
+    Attributes:
+        is_rate: Whether its figures read as percentages, as an F1's do too.
+        estimator: What gives its estimates and differences, also by slice.
+    """
+
+    def __init__(self, data: "ResultData", metric: MetricSpec) -> None:
+        self.data, self.metric, self.name = data, metric, metric.label
+        self.is_guardrail = data.settings.guards(metric)
+        self.reading: Reading = read(metric, data.df, data.facts, guardrail=self.is_guardrail)
+        self.is_rate = self.reading.is_rate
+        self.estimator = estimator_of(metric, self.reading, data.layout)
+        self.estimates = {arm: self.estimator.estimates(place)[0] for place, arm in enumerate(data.arms)}
+        self.unscored = {arm: int(n) for arm, n in data.per_arm(self.reading.unscored & data.counted).items()}
+
+    @property
+    def is_beside(self) -> bool:
+        """Whether it is only one of the later entries of `metric=`."""
+        settings = self.data.settings
+        return self.metric in settings.beside and self.metric not in (settings.metric, *settings.guardrails)
+
+    @property
+    def is_pass_rate(self) -> bool:
+        """Whether it is the share of outputs that pass, which early stopping, pass^k and a judge's correction need."""
+        return self.is_rate and self.metric.statistic is None
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The mean of the rows' values, by arm and case. Only for a rate or a mean is that also the estimator."""
+        if isinstance(self.estimator, Grid):
+            return self.estimator
+        return self.data.grid(self.reading.values, self.data.counted, is_rate=self.is_rate)
+
+    @cached_property
+    def selective(self) -> bool:
+        """Whether the arms differ in which cases count, as they do where `where` depends on the output."""
+        measured = self.estimator.repeats > 0
+        return bool((measured.any(axis=0) & (self.estimator.known & ~measured).any(axis=0)).any())
+
+    @cached_property
+    def failure_line(self) -> float:
+        """The value on whose wrong side a row has the bad outcome. NaN if nothing was measured.
+
+        For amounts it is the budget, else the middle of the scale, else where the worst quarter begins.
+        """
+        metric, values = self.metric, self.reading.values[~np.isnan(self.reading.values)]
+        if self.is_rate:
+            return 0.5
+        if metric.budget is not None:
+            return metric.budget
+        if metric.scale is not None:
+            return sum(metric.scale) / 2
+        if not len(values):
+            return math.nan
+        gains = metric.direction * values
+        # Many rows may share the value at the quartile, so the line is drawn at the next better one.
+        better = gains[gains > np.quantile(gains, 0.25, method="lower")]
+        return float(metric.direction * (better.min() if len(better) else gains.min()))
+
+    @cached_property
+    def failed(self) -> Mask:
+        """The rows with the bad outcome, synthetic ones included. An unscored row is never one."""
+        return (self.metric.direction * (self.reading.values - self.failure_line) < 0) & ~self.data.set_aside
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        """The measured arms, best first. Those that a race dropped come last, and the first to go last of all."""
+        dropped = self.data.facts.dropped
+
+        def rank(arm: str) -> tuple[float, float]:
+            return -dropped.get(arm, math.inf), -self.metric.direction * self.estimates[arm].value
+
+        return sorted((arm for arm, estimate in self.estimates.items() if estimate.n), key=rank)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return self.compare(self.estimator)
+
+    def compare(self, estimator: Estimator) -> list[Comparison]:
+        """Test the result's pairs of arms on an estimator."""
+        data = self.data
+        differences = {pair: estimator.differences(*map(data.arms.index, pair))[0] for pair in data.pairs}
+        is_significant = partial(self._significant, on_own_data=estimator is self.estimator)
+        return comparisons_of(data, differences, self.metric.direction, is_significant)
+
+    def _significant(self, pair: tuple[str, str], p: float, *, on_own_data: bool) -> bool:
+        test = self.data.facts.sequential
+        if test is None or self.metric != self.data.settings.metric:
+            return p < ALPHA
+        if test.stopped and on_own_data:
+            return any({a, b} == set(pair) and e >= test.threshold for a, b, e in test.evidence)
+        return p < test.final_alpha
+
+    def beats(self, leader: str, rival: str) -> bool:
+        """Whether the leader is shown to be better than an arm that it was not compared with."""
+        gap = self.estimator.differences(self.data.arms.index(leader), self.data.arms.index(rival))[0]
+        # The leader was picked for its figure, so every pair of arms was a chance to find a difference.
+        return gap.p < ALPHA / math.comb(len(self.ranked), 2) and self.metric.direction * gap.value > 0
+
+    def spread(self, comparison: Comparison) -> Spread:
+        return self.estimator.spread(self.data.arms.index(comparison.arm), self.data.arms.index(comparison.versus))
+
+    def lost_cases(self, comparison: Comparison) -> tuple[str, ...]:
+        return self.data.named(self.worse_cases(comparison.arm, comparison.versus))
+
+    @cached_property
+    def missing(self) -> Mask:
+        """The unscored rows that another try could score, unlike a declined one or an unusable reply."""
+        data = self.data
+        on_purpose = self.metric.by_people or any(s.declined or s.skipped for s in data.scorers_of(self.metric))
+        failed = data.errored | (cells.crashed(data.df) & (not self.metric.by_people))
+        return self.reading.unscored & data.counted & ~data.bad_replies & (failed | (not on_purpose))
+
+    def unscored_against(self, arm: str, versus: str) -> tuple[Mask, Mask]:
+        """The rows that could hide `arm` being worse than it looks beside `versus`: its own, and those of `versus`.
+
+        A case that neither arm has a value for favours neither.
+        """
+        data, known = self.data, self.estimator.known
+        # The rest of a random sample hides nothing, and an unusable reply does not break a guardrail.
+        own = self.missing if self.metric.by_people or self.is_guardrail else self.reading.unscored & data.counted
+        either = (known[data.arms.index(arm)] | known[data.arms.index(versus)])[data.case_codes]
+        return own & data.rows_of(arm) & either, self.missing & data.rows_of(versus) & either
+
+    def pessimistic(self, comparison: Comparison) -> tuple[Comparison, Mask]:
+        """A comparison once unscored rows count against its arm, on both sides; and those rows."""
+        failed, passed = self.unscored_against(comparison.arm, comparison.versus)
+        rows = failed | passed
+        if not rows.any() or not self.estimates[comparison.arm].n:
+            return comparison, rows
+        return self.compare(self.assuming(failed, passed))[self.comparisons.index(comparison)], rows
+
+    def assuming(self, failed: Mask, passed: Mask | None = None) -> Estimator:
+        """The estimator that there would be if some rows had the worst value, and others the best.
+
+        For an amount, those are the worst and the best that were seen.
+        """
+        sign = self.metric.direction
+        seen = sign * (np.array([0.0, 1.0]) if self.is_rate else self.reading.values[self.data.counted])
+        reading = self.reading.with_value(failed, sign * float(np.fmin.reduce(seen, initial=np.nan)))
+        if passed is not None:
+            reading = reading.with_value(passed, sign * float(np.fmax.reduce(seen, initial=np.nan)))
+        return estimator_of(self.metric, reading, self.data.layout)
+
+    def worse_cases(self, arm: str, versus: str) -> Mask:
+        """The cases on which `arm` did worse than `versus`.
+
+        A case that counts in only one of them is one if it fails in `arm`, or passes in `versus`.
+        """
+        places = [self.data.arms.index(arm), self.data.arms.index(versus)]
+        ours, theirs = np.nan_to_num(self.grid.means[places], nan=self.failure_line)
+        worse: Mask = self.metric.direction * (ours - theirs) < -self.grid.scale * 1e-12
+        return worse & self.estimator.compared(*places)
+
+    def budget_state(self, arm: str) -> BudgetState:
+        return budget_state(self.estimates[arm], self.metric)
+
+
+def budget_state(estimate: Estimate, metric: MetricSpec) -> BudgetState:
+    """Where an estimate stands. "held" needs the whole interval inside the budget."""
+    if not estimate.n:
+        return "unmeasured"
+    if metric.budget is None:
+        return "unbudgeted"
+    sign = metric.direction
+    if sign * estimate.value < sign * metric.budget and not math.isclose(estimate.value, metric.budget):
+        return "broken"
+    return "held" if min(sign * estimate.low, sign * estimate.high) >= sign * metric.budget else "not demonstrated"

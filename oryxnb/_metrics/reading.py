@@ -1,0 +1,231 @@
+"""A metric's value on each row of a frame, and why a row has none."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from oryxnb._core import column_names
+from oryxnb._core.errors import SetupError
+from oryxnb._core.run_info import RunInfo
+from oryxnb._metrics import cells
+from oryxnb._stats.intervals import Floats, Mask
+
+if TYPE_CHECKING:
+    from oryxnb._metrics.definition import MetricSpec
+
+Source = str | Callable[[pd.DataFrame], Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """A metric on each row of a frame.
+
+    Attributes:
+        values: NaN where the row is not eligible or was not measured.
+        unscored: Rows that should have a value and lack one.
+        undecided: Rows whose call succeeded and whose `where` is missing.
+        is_rate: Whether the values lie between 0 and 1, and read as percentages.
+        absent: A column that the metric reads, and that the run has failed to produce.
+        limits: The least and the most that a value can be, as far as is known.
+    """
+
+    values: Floats
+    eligible: Mask
+    unscored: Mask
+    undecided: Mask
+    is_rate: bool
+    absent: str | None
+    limits: tuple[float, float]
+
+    @property
+    def excluded(self) -> Mask:
+        """The rows to which the metric is known not to apply."""
+        return ~(self.eligible | self.unscored | self.undecided)
+
+    def with_value(self, rows: Mask, value: Floats | float) -> Self:
+        """This reading with an assumed value on those of `rows` that it may apply to."""
+        rows = rows & (self.eligible | self.unscored)
+        return replace(
+            self,
+            values=np.where(rows, value, self.values),
+            eligible=self.eligible | rows,
+            unscored=self.unscored & ~rows,
+        )
+
+
+class Reader:
+    """Reads one metric's columns from a frame.
+
+    Attributes:
+        unanswered: The rows with no output: the call failed, or its reply was counted as wrong.
+    """
+
+    def __init__(self, metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo) -> None:
+        self.metric, self.df, self.facts = metric, df, facts
+        self.bad_replies = cells.bad_replies(df, facts)
+        self.unanswered = cells.errored(df) | self.bad_replies
+        self._absent: str | None = None
+
+    def column(self, source: Source, *, about_the_case: bool = False) -> "pd.Series[Any]":
+        """A column or a function's values. One that the run has failed to produce is missing throughout."""
+        try:
+            return evaluate(source, self.df, self.metric.label, self.facts, about_the_case=about_the_case)
+        except cells.MissingColumn as error:
+            if not absence_explained(error.column, self.df, self.facts):
+                raise
+            self._absent = self._absent or error.column
+            return pd.Series(np.full(len(self.df), np.nan))
+
+    def no_answer(self) -> Mask:
+        """The rows on which the model refused, or the output is empty."""
+        refused = cells.added_flag(self.df, self.facts, column_names.REFUSED) & ~self.unanswered
+        return refused | cells.empty_answers(self.df, self.facts)
+
+    def _chosen(self) -> Floats:
+        """1 where `where` selects the row, 0 where it does not, and NaN where that is unknown."""
+        if (where := self.metric.where) is None:
+            return np.ones(len(self.df))
+        negated = isinstance(where, str) and where.startswith("~")
+        what = f"The `where` of the metric {self.metric.label!r}"
+        source = where.removeprefix("~") if isinstance(where, str) else where
+        chosen = cells.numbers(self.column(source, about_the_case=True), what)
+        if not cells.all_binary(chosen):
+            raise SetupError(f"{what} must be true or false. Try a function: lambda df: df['size'] > 2.")
+        return 1 - chosen if negated else chosen
+
+    def reading(self, values: Floats, *, is_rate: bool) -> Reading:
+        """These values on the rows that `where` selects. A row with no output never has a value."""
+        chosen = self._chosen()
+        eligible, unknown = chosen == 1, np.isnan(chosen)
+        values = np.where(eligible & ~self.unanswered, values, np.nan)
+        lost = unknown & (self.unanswered | cells.crashed(self.df)) if unknown.any() else unknown
+        return Reading(
+            values=values,
+            eligible=eligible,
+            unscored=(eligible & np.isnan(values)) | lost,
+            undecided=unknown & ~lost,
+            is_rate=is_rate,
+            absent=self._absent,
+            limits=(-math.inf, math.inf) if is_rate else _limits(self.metric, values),
+        )
+
+    def numbers(self) -> Reading:
+        """The metric's own column, as a rate or as amounts."""
+        metric, df = self.metric, self.df
+        series = self.column(metric.column)
+        if metric.by_people and (mark := metric.criterion + column_names.SAMPLED_SUFFIX) in df:
+            series = series.where(cells.flag(df, mark))
+        values = np.where(self.unanswered, np.nan, cells.numbers(series, f"The column of the metric {metric.label!r}"))
+        boolean = series.dtype.kind == "b"
+        # A unit or a scale says that these are amounts, even if each of them happens to be 0 or 1.
+        is_rate = boolean or (metric.unit is None and metric.scale is None and cells.all_binary(values))
+        if boolean:
+            metric.check_rate_budget()
+        if metric.by_people:  # People who are evenly split give half a label each way.
+            values = np.where(cells.flag(df, metric.criterion + "_tied"), 0.5, values)
+        return self.reading(values, is_rate=is_rate)
+
+
+def _limits(metric: "MetricSpec", values: Floats) -> tuple[float, float]:
+    """The first of these that holds every value: the metric's scale; 0 to 1, for a score; 0 and up, for an amount."""
+    seen = np.append(values[~np.isnan(values)], [] if metric.budget is None else [metric.budget])
+    is_amount = metric.column in column_names.AMOUNTS or metric.unit in ("$", "s", "ms", "tokens")
+    usual = (0, math.inf) if is_amount else (0, 1) if metric.unit is None else None
+    for low, high in filter(None, [metric.scale, usual]):
+        if ((low <= seen) & (seen <= high)).all():
+            return low, high
+    return -math.inf, math.inf
+
+
+def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *, guardrail: bool = False) -> Reading:
+    """Evaluate a metric on every row.
+
+    A reply that `count_as_wrong` names is the bad outcome of a rate. It is unscored for a mean, which has no
+    such value, and for a guardrail: an unreadable reply is not thereby a leak.
+
+    A refusal or an empty answer that the metric's own code could not handle is a miss too, or the lowest score.
+    """
+    reader = Reader(metric, df, facts or RunInfo())
+    reading = reader.numbers() if metric.statistic is None else metric.statistic.read(reader)
+    is_score = metric.statistic is None and math.isfinite(reading.limits[1])
+    if guardrail or not (reading.is_rate or is_score):
+        return reading
+    missed = reader.bad_replies & reading.is_rate
+    if metric.higher_is_better and not metric.by_people and reading.unscored.any():
+        missed |= reading.unscored & reader.no_answer() & (cells.crashed(df) | metric.is_computed)
+    # With no column at all, and outputs that should have filled it, wrong replies alone would read as 0%.
+    if not missed.any() or (reading.absent and not (reader.unanswered | missed).all()):
+        return reading
+    return reading.with_value(missed, float(not metric.higher_is_better) if reading.is_rate else reading.limits[0])
+
+
+def evaluate(
+    source: Source, df: pd.DataFrame, label: str, facts: RunInfo | None = None, *, about_the_case: bool = False
+) -> "pd.Series[Any]":
+    """A named column, or what a function makes of the rows that have an output: one value per row, by position.
+
+    A function that may be `about_the_case`, as a `where` is, is also asked about replies that were counted as wrong.
+    """
+    reader = f"The metric {label!r}"
+    if isinstance(source, str):
+        if source not in df:
+            raise cells.missing_column(df, source, reader)
+        return df[source]
+    replied, bad = ~cells.errored(df), cells.bad_replies(df, facts or RunInfo())
+    if about_the_case and bad.any():
+        with suppress(SetupError):  # It needs the output after all.
+            return _on_rows(source, df, replied, reader)
+    return _on_rows(source, df, replied & ~bad, reader)
+
+
+def _on_rows(source: Callable[[pd.DataFrame], Any], df: pd.DataFrame, rows: Mask, reader: str) -> "pd.Series[Any]":
+    whole = df.reset_index(drop=True)
+    answered = whole[rows]
+    if answered.empty:
+        return pd.Series(np.full(len(df), np.nan))
+    try:
+        result = _call(source, answered)
+    except Exception as error:
+        name = error.args[0] if isinstance(error, KeyError) and error.args else None
+        if isinstance(error, AttributeError) and "'DataFrame'" in str(error):
+            name = error.name
+        if isinstance(name, str) and name not in df:
+            raise cells.missing_column(df, name, reader) from error
+        raise SetupError(f"{reader} has a function that raised {type(error).__name__}: {error}") from error
+    if isinstance(result, pd.Series) and result.index.is_unique and result.index.isin(answered.index).all():
+        series = result
+    elif np.ndim(result) == 1 and len(result) == len(answered):
+        series = pd.Series(result).set_axis(answered.index)
+    else:
+        raise SetupError(f"{reader} has a function that gave {result!r:.60}. Return one value for each row.")
+    return (series.astype("boolean") if series.dtype.kind == "b" else series).reindex(whole.index)
+
+
+def _call(function: Callable[[pd.DataFrame], Any], df: pd.DataFrame) -> Any:
+    # `NaN > 0.5` is False, which would score a gap as a failure. Nullable floats keep it a gap.
+    gappy = {name: "Float64" for name, series in df.items() if series.dtype == float and series.hasnans}
+    if gappy:
+        with suppress(TypeError, ValueError):  # Code that cannot take pd.NA gets the frame as it is.
+            return function(df.astype(gappy))
+    return function(df.copy(deep=False))
+
+
+def absence_explained(name: str, df: pd.DataFrame, facts: RunInfo) -> bool:
+    """Whether the run, rather than a typo, accounts for a column that the frame lacks."""
+    answered = ~cells.errored(df) & ~cells.bad_replies(df, facts)
+    if not answered.any() or any(name in (scorer.name, *scorer.columns) for scorer in facts.scorers):
+        return True
+    crashed = cells.crashed(df)[answered]
+    if not facts.scorers and crashed.all():
+        return True
+    if get_close_matches(name, [str(column) for column in df.columns], cutoff=0.8):
+        return False
+    # An evaluator that has never answered has not yet said what its columns are called.
+    silent = any(not any(column in df for column in scorer.columns) for scorer in facts.scorers)
+    return silent or not facts.complete or (not facts.scorers and bool(crashed.any()))

@@ -1,1 +1,0 @@
-"""Wording, markdown, static HTML and charts."""

@@ -1,0 +1,1 @@
+"""`EvalResult`, its view and its files."""

@@ -1,0 +1,63 @@
+"""The data behind a result: its frame, its settings and its labels."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import pandas as pd
+
+from oryxnb._core.project import project_root
+from oryxnb._labels.label_book import LabelBook
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._metrics.settings import Settings
+from oryxnb._review.wrong_rows import Fixes, fixes
+from oryxnb._verdict.assessment import Assessment, assess
+
+PathLike = str | os.PathLike[str]
+
+
+class Basis:
+    """The data behind a result. Views and exports draw from this, so `EvalResult` has only users' names."""
+
+    def __init__(self, df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> None:
+        self.labels = Path(os.path.abspath(labels or project_root() / "labels"))
+        self.book = LabelBook(ResultData(df, settings), self.labels)
+        self._assessed: Assessment | None = None
+
+    @property
+    def bare(self) -> ResultData:
+        """The result without its label files."""
+        return self.book.bare
+
+    @property
+    def data(self) -> ResultData:
+        """The result with its label files as they are now."""
+        return self.book.data
+
+    @property
+    def assessment(self) -> Assessment:
+        if self._assessed is None or self._assessed.data is not self.data:
+            self._assessed = assess(self.data)
+        return self._assessed
+
+    @property
+    def fixes(self) -> list[Fixes]:
+        """What became of the failures that have tags."""
+        return fixes(self.data, self.book.tags.now.by_row)
+
+    def with_facts(self, **facts: Any) -> "Basis":
+        settings = dataclasses.replace(self.bare.settings, facts=dataclasses.replace(self.bare.facts, **facts))
+        return Basis(self.bare.df, settings, self.labels)
+
+
+@runtime_checkable
+class HasBasis(Protocol):
+    """An `EvalResult`, for the modules that it imports."""
+
+    _basis: Basis
+
+
+def basis_of(result: HasBasis) -> Basis:
+    """The data behind a result, for the package's own use."""
+    return result._basis

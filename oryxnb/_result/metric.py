@@ -1,0 +1,194 @@
+"""`Metric`, and its view of a result."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+from markupsafe import Markup
+
+from oryxnb._core.errors import ArgumentError
+from oryxnb._metrics.classes import F1, Class, Precision, Recall
+from oryxnb._metrics.definition import MetricSpec, usual_options
+from oryxnb._metrics.measure import Measure
+from oryxnb._metrics.phrases import scale_of
+from oryxnb._metrics.quantile import Quantile
+from oryxnb._metrics.reading import Source
+from oryxnb._metrics.slices import sliced
+from oryxnb._result import metric_card
+from oryxnb._result.basis import HasBasis, basis_of
+from oryxnb._ui.charts.svg import chart_html
+from oryxnb._ui.display import Displayable
+from oryxnb._ui.jinja import sendable, styled
+from oryxnb._verdict import result_charts
+
+PLANNED_CASES = 100
+
+
+def _one_class(positive: Class | None) -> Class:
+    if positive is None:
+        raise ArgumentError("positive must be one class, such as 'spam' or True, not None.")
+    return positive
+
+
+class Metric(MetricSpec, Displayable):
+    """What to measure in a result's frame.
+
+    Args:
+        label: What people read.
+        column: A column's name, or a function from frame to series. Booleans, and numbers that are all
+            0 or 1, make a rate; other numbers make a mean. A missing value is unmeasured, never a failure.
+        where: The rows to count: a boolean column, `~column`, or a function.
+        higher_is_better: Which way is good.
+        budget: A floor where higher is better, and otherwise a ceiling.
+        coverage: A companion metric, shown first.
+        human: The column of human labels; by default `<column>_human`.
+        unit: What a mean is in, such as "s".
+        scale: The lowest and highest grade, such as (1, 5), where people grade on a scale.
+
+    Example:
+        >>> Metric("false alarms", "escalated", where="~urgent", higher_is_better=False, budget=0.05).budget
+        0.05
+    """
+
+    @classmethod
+    def precision(
+        cls,
+        label: str,
+        predicted: Source = "output",
+        actual: Source = "expected",
+        positive: Class = True,
+        **options: Any,
+    ) -> Self:
+        """Of the outputs that say `positive`, the share that are right.
+
+        Args:
+            label: What people read.
+            predicted: The column of predicted classes, or a function from frame to series.
+            actual: The column of true classes, or a function.
+            positive: The class to look for. Where the values are lists of labels, the default is the mean over them.
+            **options: Those of `Metric`, such as `budget` and `where`.
+
+        Example:
+            >>> import pandas as pd
+            >>> df = pd.DataFrame({"output": ["spam", "spam", "ham"], "expected": ["spam", "ham", "ham"]})
+            >>> Metric.precision("precision", positive="spam").compute(df).value
+            0.5
+        """
+        return cls(label, predicted, statistic=Precision(actual=actual, positive=_one_class(positive)), **options)
+
+    @classmethod
+    def recall(
+        cls,
+        label: str,
+        predicted: Source = "output",
+        actual: Source = "expected",
+        positive: Class = True,
+        **options: Any,
+    ) -> Self:
+        """Of the cases that are `positive`, the share that are found. The arguments are those of `precision`.
+
+        Example:
+            >>> import pandas as pd
+            >>> df = pd.DataFrame({"output": [True, False, True], "expected": [True, True, False]})
+            >>> Metric.recall("recall", budget=0.9).compute(df).value
+            0.5
+        """
+        return cls(label, predicted, statistic=Recall(actual=actual, positive=_one_class(positive)), **options)
+
+    @classmethod
+    def f1(
+        cls,
+        label: str,
+        predicted: Source = "output",
+        actual: Source = "expected",
+        positive: Class | None = None,
+        **options: Any,
+    ) -> Self:
+        """The F1 of the class `positive` or, with None, the mean F1 of the actual classes (macro F1).
+
+        The other arguments are those of `precision`.
+
+        Example:
+            >>> import pandas as pd
+            >>> df = pd.DataFrame({"output": list("aabc"), "expected": list("abbc")})
+            >>> round(Metric.f1("macro F1").compute(df).value, 3)
+            0.778
+        """
+        return cls(label, predicted, statistic=F1(actual=actual, positive=positive), **options)
+
+    @classmethod
+    def quantile(cls, label: str, column: Source, q: float, **options: Any) -> Self:
+        """A quantile over calls, such as the p95 of latency.
+
+        Args:
+            label: What people read.
+            column: A column's name, or a function from frame to series.
+            q: Between 0 and 1: 0.5 for the median, 0.95 for the p95.
+            **options: Those of `Metric`. For a result's own columns of time, tokens and cost, lower is
+                better by default, and the unit is known.
+
+        Example:
+            >>> import pandas as pd
+            >>> p95 = Metric.quantile("p95 latency", "task_duration_s", 0.95, budget=2)
+            >>> p95.compute(pd.DataFrame({"task_duration_s": range(101)})).value, p95.higher_is_better
+            (95.0, False)
+        """
+        return cls(label, column, statistic=Quantile(q=q), **usual_options(column) | options)
+
+    def on(self, result: Any) -> "MetricView":
+        """This metric on an `EvalResult`, which need not have been built with it.
+
+        In a notebook it lets you try slices and budgets.
+
+        Example:
+            >>> import pandas as pd
+            >>> from oryxnb import EvalResult
+            >>> result = EvalResult(pd.DataFrame({"arm": "a", "case_name": ["x", "y"], "ok": [True, False]}))
+            >>> Metric("accuracy", "ok").on(result)
+            accuracy: a 50.0% (9.5% to 90.5%).
+        """
+        if not isinstance(result, HasBasis):
+            raise ArgumentError(f"on() takes an EvalResult, not {type(result).__name__}.")
+        data = basis_of(result).data
+        return MetricView(Measure(data, self))
+
+    def __str__(self) -> str:
+        return sendable(f"{self.label}: {metric_card.definition(self)}")
+
+    def _static_html(self) -> str:
+        return styled(metric_card.heading_html(self) + metric_card.planner_html(self, PLANNED_CASES))
+
+
+def figures_html(
+    measure: Measure,
+    key: str | None,
+    budget: float | None,
+    draw: Callable[[result_charts.Picture], Markup] = chart_html,
+) -> Markup:
+    """A metric's chart, by arm or by the slice `key`, and where each arm stands against a budget."""
+    slices = sliced(measure, key) if key else []
+    if slices:
+        picture = result_charts.by_slice(measure, slices, budget)
+    else:
+        picture = result_charts.Picture(
+            panels=[result_charts.measure_panel(measure, budget)], description=result_charts.described(measure)
+        )
+    chart = draw(picture)
+    if budget is None:
+        return chart
+    return chart + metric_card.standings_html(measure, dataclasses.replace(measure.metric, budget=budget), slices)
+
+
+class MetricView(Displayable):
+    """One metric on one result, as `Metric.on` gives it. It shows by arm or by slice, against any budget."""
+
+    def __init__(self, measure: Measure) -> None:
+        self.measure = measure
+
+    def __repr__(self) -> str:
+        return result_charts.described(self.measure)
+
+    def _static_html(self) -> str:
+        measure = self.measure
+        heading = metric_card.heading_html(measure.metric, scale_of(measure))
+        return styled(heading + figures_html(measure, None, measure.metric.budget), "result")

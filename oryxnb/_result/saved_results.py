@@ -1,0 +1,209 @@
+"""A result's settings as JSON, and a whole result as one parquet file. No code is ever stored."""
+
+import dataclasses
+import json
+import re
+import zlib
+from io import BytesIO
+from itertools import filterfalse
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from oryxnb._core import codec
+from oryxnb._core.errors import ColumnError, SetupError, StoreError
+from oryxnb._core.run_info import RunInfo
+from oryxnb._core.typed_columns import column
+from oryxnb._core.whole_file import write_whole
+from oryxnb._metrics.definition import MetricSpec, Statistic
+from oryxnb._metrics.reading import Source, evaluate
+from oryxnb._metrics.settings import Change, Settings
+from oryxnb._result.metric import Metric
+from oryxnb._store.migrations.settings import upgraded
+
+# Format 2 adds what a reader of format 1 would pass over, and so misread: clusters, statistics, subsets and more.
+FORMAT = 2
+_KEY = b"oryxnb"
+# Parquet's own checksums cover its pages, and not its footer, where the settings are. This covers every byte.
+_CHECKSUM, _UNSET = b"oryxnb crc32 ", b"00000000"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ROWS_AT_ONCE = 2_000  # Arrow copies all the text that it is given.
+
+
+def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """The settings as JSON, and the columns that stand in for their functions."""
+    columns: dict[str, list[Any]] = {}
+
+    def stored(given: Source | None, metric: MetricSpec, role: str) -> str | None:
+        if not callable(given):
+            return given
+        name = metric.stand_in(role)
+        try:
+            series = evaluate(given, df, metric.label, settings.facts, about_the_case=role != "column")
+            columns[name] = [None if gap else v for v, gap in zip(series.tolist(), series.isna().tolist(), strict=True)]
+        except ColumnError:  # Its evaluator crashed, so it is not measured now and will not be later.
+            columns[name] = [None] * len(df)
+        return name
+
+    def described(metric: MetricSpec | None) -> dict[str, Any] | None:
+        if metric is None:
+            return None
+        fields = _fields(metric) | {role: stored(getattr(metric, role), metric, role) for role in ("column", "where")}
+        fields["coverage"] = described(metric.coverage)
+        if statistic := metric.statistic:
+            sources = {role: stored(getattr(statistic, role), metric, role) for role in statistic.sources}
+            fields["statistic"] = {"kind": statistic.kind, "fields": _fields(statistic) | sources}
+        elif callable(metric.column) and metric.criterion in df:
+            fields["human"] = metric.criterion
+        return fields
+
+    return columns, {
+        "metric": described(settings.metric),
+        "preference": settings.preference,
+        "beside": [described(metric) for metric in settings.beside],
+        "listed_preferences": settings.listed_preferences,
+        "guardrails": [described(metric) for metric in settings.guardrails],
+        "slices": list(settings.slices),
+        "cluster": settings.cluster,
+        "shared_column": settings.shared_column,
+        "baseline": settings.baseline,
+        "pairs": settings.pairs,
+        "reference": settings.reference,
+        "unchanged": settings.unchanged,
+        "name": settings.name,
+        "facts": dataclasses.asdict(settings.facts),
+        "changes": [dataclasses.asdict(change) for change in settings.changes],
+    }
+
+
+def _fields(value: MetricSpec | Statistic) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def restored(data: dict[str, Any]) -> Settings:
+    """The settings that `portable` was given."""
+    data = upgraded(data)
+
+    def metric(fields: dict[str, Any]) -> Metric:
+        coverage, statistic = fields["coverage"], fields.get("statistic")
+        fields = fields | {
+            "coverage": coverage and metric(coverage),
+            "statistic": statistic and Statistic.restored(**statistic),
+        }
+        return Metric(**fields)
+
+    return Settings(
+        metric=data["metric"] and metric(data["metric"]),
+        preference=data["preference"],
+        beside=tuple(map(metric, data["beside"])),
+        listed_preferences=tuple(data["listed_preferences"]),
+        guardrails=tuple(map(metric, data["guardrails"])),
+        slices=tuple(data["slices"]),
+        cluster=data["cluster"],
+        shared_column=data["shared_column"],
+        baseline=data["baseline"],
+        pairs=tuple(map(tuple, data["pairs"])),
+        reference=data["reference"],
+        unchanged=tuple(data["unchanged"]),
+        name=data["name"],
+        facts=TypeAdapter(RunInfo).validate_python(data["facts"]),
+        changes=TypeAdapter(tuple[Change, ...]).validate_python(data["changes"]),
+    )
+
+
+def with_columns(df: pd.DataFrame, columns: dict[str, list[Any]]) -> pd.DataFrame:
+    return df.assign(**{name: column(values).set_axis(df.index) for name, values in columns.items()})
+
+
+def _plain_text(values: list[Any]) -> bool:
+    texts = [value for value in values if value is not None]
+    if not all(issubclass(kind, str) for kind in set(map(type, texts))):
+        return False
+    return not any(map(_SURROGATE.search, filterfalse(str.isascii, texts)))
+
+
+def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
+    if path.suffix.lower() in (".csv", ".json", ".md", ".html", ".xlsx"):
+        raise SetupError(
+            f"save() writes parquet, so name a .parquet file, not {path.name!r}. Or use to_csv() or report()."
+        )
+    write_whole(path, as_bytes(df, settings))
+
+
+def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:
+    """Columns that parquet would change or refuse, such as mixed or nested ones, are kept as tagged JSON."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    extra, described = portable(df, settings)
+    df = with_columns(df, extra).reset_index(drop=True).rename(columns=str)
+    objects = [str(name) for name, series in df.items() if series.dtype == object]
+    tagged = [name for name in objects if not _plain_text(df[name].tolist())]
+    for name in tagged:
+        try:
+            df[name] = column([codec.dumps(value).decode() for value in df[name].tolist()])
+        except codec.Unstorable as error:
+            raise SetupError(f"The column {name!r} holds {error}, which cannot be saved. Drop or convert it.") from None
+    schema = pa.Schema.from_pandas(df.head(1), preserve_index=False)
+    for name in objects:
+        schema = schema.set(schema.get_field_index(name), pa.field(name, pa.string()))
+    ours = json.dumps({"format": FORMAT, "settings": described, "objects": objects, "tagged": tagged})
+    schema = schema.with_metadata({**schema.metadata, _KEY: ours})
+    with pq.ParquetWriter(file := BytesIO(), schema, write_page_checksum=True) as writer:
+        for start in range(0, len(df), _ROWS_AT_ONCE):
+            rows = df.iloc[start : start + _ROWS_AT_ONCE]
+            writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False, nthreads=1))
+        writer.add_key_value_metadata({"checksum": _CHECKSUM + _UNSET})
+    return _sealed(file.getvalue())
+
+
+def _sealed(content: bytes) -> bytes:
+    """A file with the checksum that its other bytes should have. One with no place for it is returned as it is."""
+    before, mark, rest = content.rpartition(_CHECKSUM)
+    if not mark:
+        return content
+    after = rest[len(_UNSET) :]
+    return b"".join([before, mark, b"%08x" % zlib.crc32(after, zlib.crc32(before)), after])
+
+
+def load(source: Path | bytes) -> tuple[pd.DataFrame, Settings]:
+    """A saved result's frame and settings. Raises StoreError for a file that is damaged, or is not one."""
+    import pyarrow as pa
+
+    path = source if isinstance(source, Path) else "the block"
+    try:
+        content = source.expanduser().read_bytes() if isinstance(source, Path) else source
+        if _sealed(content) != content:
+            raise StoreError(f"{path} is damaged: it does not match its checksum. Restore a copy, or save it again.")
+        return _parsed(content, str(path))
+    except StoreError:
+        raise
+    except (OSError, pa.ArrowException, ValueError, LookupError, TypeError) as error:
+        raise StoreError(f"Could not read {path} as a saved result: {error}") from None
+
+
+def _parsed(content: bytes, path: str) -> tuple[pd.DataFrame, Settings]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(pa.BufferReader(content))
+    schema = file.schema_arrow
+    if _KEY not in (schema.metadata or {}):
+        raise StoreError(f"{path} was not written by save(). Use EvalResult(pandas.read_parquet(path), metric=...).")
+    ours = json.loads(schema.metadata[_KEY])
+    if ours["format"] > FORMAT:
+        raise StoreError(f"{path} was saved by a newer oryxnb. Upgrade to open it.")
+    # A few rows at a time and on one thread: Arrow takes fresh memory for each, which costs more than the decoding.
+    objects: dict[str, list[Any]] = {name: [] for name in ours["objects"]}
+    typed = [schema.empty_table().drop_columns(list(objects))]
+    for group in range(file.num_row_groups):
+        table = file.read_row_group(group, use_threads=False)
+        for name, values in objects.items():
+            values += table[name].to_pylist()
+        typed.append(table.drop_columns(list(objects)))
+    columns = dict(pa.concat_tables(typed).to_pandas(use_threads=False).items())
+    for name, values in objects.items():
+        columns[name] = pd.Series(list(map(codec.loads, values)) if name in ours["tagged"] else values, dtype=object)
+    return pd.DataFrame({name: columns[name] for name in schema.names}), restored(ours["settings"])

@@ -1,0 +1,79 @@
+"""One call's model requests, to read."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from textwrap import indent
+
+from oryxnb._core.steps import TARGET, Message, Step
+from oryxnb._ui.jinja import sendable, styled
+from oryxnb._ui.numbers import count, price
+from oryxnb._values.drawing import Look
+from oryxnb._values.steps_html import new_turns, steps_html
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Transcript:
+    """What the models were sent for one row of a result, and what they replied. Display it, or `print` it.
+
+    Attributes:
+        arm: The row's arm, with its `case_name` and `rep`.
+        steps: The target's requests in order, then its evaluators'. Each has `by`, `model`, `messages` and `reply`,
+            and its tokens, cost and time. A message has a `role`, `text`, `images` and `tool_calls`.
+
+    Example:
+        >>> result = ev.sweep(str, cases=[{"name": "a", "question": "Why?"}], confirm=False)
+        >>> [(step.model, step.reply.text) for step in result.transcript("a").steps]
+        []
+    """
+
+    arm: str
+    case_name: str
+    rep: int
+    steps: Sequence[Step]
+
+    def __str__(self) -> str:
+        return sendable("\n".join(self._lines()))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str | None:
+        return str(styled(steps_html(self.steps, Look(whole=True)), "case")) if self.steps else None
+
+    def _lines(self) -> Iterator[str]:
+        yield f"{self.case_name} in {self.arm}" + (f", repeat {self.rep}" if self.rep else "")
+        if not self.steps:
+            yield "No model request was recorded for this call."
+        for number, (step, (carried, _)) in enumerate(zip(self.steps, new_turns(self.steps), strict=True), 1):
+            yield ""
+            yield f"Step {number}: {', '.join(_facts(step))}"
+            if carried:
+                yield f"  After the {count(carried, 'message')} above:"
+            for message in step.messages[carried:]:
+                yield _message(message, message.role)
+            if step.reply:
+                yield _message(step.reply, "reply")
+            if step.error:
+                yield f"  error: {step.error}"
+            elif not (step.messages or step.reply):
+                yield "  Its text was not kept."
+
+
+def _facts(step: Step) -> Iterator[str]:
+    yield step.model or "unknown model"
+    if step.by != TARGET:
+        yield f"by {step.by}"
+    if step.input_tokens is not None:
+        yield f"{step.input_tokens:,} tokens in, {step.output_tokens:,} out"
+    yield "cost unknown" if step.cost is None else price(step.cost, "request")
+    if step.replayed:
+        yield "replayed"
+    if step.truncated:
+        yield "cut off at the token limit"
+
+
+def _message(message: Message, title: str) -> str:
+    pieces = [message.text] if message.text else []
+    pieces += [f"[image, {len(image):,} bytes]" for image in message.images]
+    pieces += [f"calls {call.name}({json.dumps(call.arguments, ensure_ascii=False)})" for call in message.tool_calls]
+    return f"  {title}: " + indent("\n".join(pieces), "    ").lstrip()

@@ -1,0 +1,1 @@
+"""Reading outputs: failures, confusion, the viewer and the report."""

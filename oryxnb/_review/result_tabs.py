@@ -1,0 +1,106 @@
+"""The tabs of the result view that are drawn from its data alone."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from markupsafe import Markup
+
+from oryxnb._core import column_names
+from oryxnb._core.errors import ColumnError
+from oryxnb._metrics import cells
+from oryxnb._metrics.measure import Measure
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._metrics.selection import Selection
+from oryxnb._metrics.slices import Slice, sliced
+from oryxnb._review.check_failures import failed_checks
+from oryxnb._review.confusion_tab import CONFUSION
+from oryxnb._ui.jinja import render_html
+from oryxnb._ui.phrases import listed
+from oryxnb._ui.tables import Table
+from oryxnb._verdict import document, result_charts
+from oryxnb._verdict.preferences.preference_tab import PREFERENCES
+from oryxnb._verdict.rules.accounting import by_message
+from oryxnb._verdict.tabs import Links, Tab
+from oryxnb._verdict.tradeoff.tradeoff_tab import TRADEOFF
+
+_MOST_ROWS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Section:
+    """`cut` says that the table has only its first rows."""
+
+    table: Table
+    cut: bool
+    chart: Markup | None = None
+
+
+def slices_by_key(data: ResultData) -> tuple[dict[str, list[Slice]], list[str]]:
+    """The metric's slices under each key that names a column, and what is wrong with each other key."""
+    found, faults = {}, []
+    for key in data.settings.slices if data.main else ():
+        try:
+            found[key] = sliced(data.deciding[0], key)
+        except ColumnError as error:
+            faults.append(str(error))
+    return {key: slices for key, slices in found.items() if slices}, faults
+
+
+def _slice_section(measure: Measure, key: str, slices: list[Slice], links: Links) -> _Section:
+    shown = slices[:_MOST_ROWS]
+    table = document.slice_table(measure, key, shown)
+    rows = [
+        [links.link(name, f"{key} = {each.value}", Selection(cases=each.cases, by_outcome=False)), *figures]
+        for each, (name, *figures) in zip(shown, table.rows, strict=True)
+    ]
+    chart = links.chart(result_charts.by_slice(measure, slices))
+    return _Section(table=replace(table, rows=rows), cut=len(slices) > _MOST_ROWS, chart=chart)
+
+
+def _slices_html(data: ResultData, links: Links, _: str) -> Markup:
+    found, faults = slices_by_key(data)
+    sections = [_slice_section(data.deciding[0], key, slices, links) for key, slices in found.items()]
+    empty = "Give the sweep a metric and slices= to break it down."
+    return render_html("sections", sections=sections, notes=faults, empty=empty)
+
+
+def _message_section(data: ResultData, title: str, column: str, links: Links) -> _Section:
+    groups = list(islice(by_message(data, column, cells.messages(data.df, column)), _MOST_ROWS + 1))
+    rows = []
+    for message, found in groups[:_MOST_ROWS]:
+        cases = data.select(found)
+        link = links.link(message[:600], message[:60], cases)
+        rows.append([link, f"{len(cases):,}", f"{found.sum():,}", listed(cases.arms), listed(cases.cases)])
+    table = Table(title=title, header=["message", "cases", "rows", "arms", "names"], rows=rows)
+    return _Section(table=table, cut=len(groups) > _MOST_ROWS)
+
+
+def _check_section(data: ResultData, links: Links) -> _Section:
+    failures, rows = list(failed_checks(data.df).items()), []
+    for (arm, check, code, path), failed in failures[:_MOST_ROWS]:
+        cases = data.select(np.isin(np.arange(len(data.df)), failed))
+        link = links.link(code, f"{code} in {arm}", cases)
+        rows.append([link, f"{len(cases):,}", f"{len(failed):,}", path or "(whole output)", check, str(arm)])
+    table = Table(title="Checks that failed", header=["code", "cases", "outputs", "path", "check", "arm"], rows=rows)
+    return _Section(table=table, cut=len(failures) > _MOST_ROWS)
+
+
+def _errors_html(data: ResultData, links: Links, _: str) -> Markup:
+    """Failed calls and crashed evaluators by message, and failed checks by code and path."""
+    columns = {
+        "Calls that failed, and are NOT SCORED": column_names.ERROR,
+        "Replies that count as wrong answers": data.facts.added.get(column_names.BAD_REPLY),
+        "Evaluators that crashed": column_names.EVALUATOR_ERROR,
+    }
+    sections = [_message_section(data, title, column, links) for title, column in columns.items() if column]
+    sections += [_check_section(data, links)] if len(data.df) else []
+    filled = [section for section in sections if section.table.rows]
+    return render_html("sections", sections=filled, notes=[], empty="No call, evaluator or check failed.")
+
+
+SLICES = Tab(name="Slices", offered=lambda data: True, draw=_slices_html)
+ERRORS = Tab(name="Errors", offered=lambda data: True, draw=_errors_html)
+# These are also sections of an HTML report.
+TABS = (PREFERENCES, replace(CONFUSION, shows_outputs=True), TRADEOFF)
+SHEETS = ("result", "viewer", "choices")

@@ -1,0 +1,77 @@
+"""The text that the viewer shows of each row, for searching."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from oryxnb._core import column_names
+from oryxnb._core.steps import Step
+from oryxnb._core.typed_columns import plain
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._metrics.row_values import RowValues, part_columns
+from oryxnb._review.columns import PARTS, score_columns
+from oryxnb._review.row_steps import steps_of
+from oryxnb._values.contents import picture_in
+from oryxnb._values.diffs import as_text, leaves
+
+
+def _text(value: Any, path: str = "") -> str:
+    """Each field's name and value."""
+    if isinstance(value, str) and not picture_in(value):
+        return f"{path}\n{value}"
+    return "\n".join(f"{at}\n{'' if picture_in(leaf) else as_text(leaf)}" for at, leaf in leaves(plain(value), path))
+
+
+def _step_texts(step: Step) -> Iterator[str]:
+    yield f"{step.model or ''}\n{step.error or ''}"
+    for message in filter(None, (*step.messages, step.reply)):
+        yield message.text
+        yield from (_text(call.arguments, call.name) for call in message.tool_calls)
+
+
+class RowTexts:
+    """Texts are case-folded, and nothing is put together until the first search."""
+
+    def __init__(self, data: ResultData, parts: RowValues) -> None:
+        self._data, self._parts = data, parts
+        self.transcript = cache(self._transcript)
+
+    def _titles(self) -> dict[str, str]:
+        """Each column that is shown, and the name that it is shown under."""
+        data = self._data
+        titles = {
+            column: "" if column == part else column.removeprefix(f"{part}_")
+            for part in PARTS
+            for column in part_columns(data, part)
+        }
+        read = [metric.column for metric in data.settings.metrics if isinstance(metric.column, str)]
+        for score in (*read, *score_columns(data)):
+            titles.setdefault(score, score)
+            titles[score + column_names.REASON_SUFFIX] = ""
+        bad_reply = data.facts.added.get(column_names.BAD_REPLY, "")
+        titles |= dict.fromkeys(
+            [column_names.ERROR, column_names.EVALUATOR_ERROR, column_names.TOOL_CALLS, bad_reply], ""
+        )
+        return {column: title for column, title in titles.items() if column in data.df}
+
+    @cached_property
+    def shown(self) -> list[str]:
+        data = self._data
+        texts = [[data.cases[case]] for case in data.case_codes.tolist()]
+        for column, title in self._titles().items():
+            cells = data.df[column].tolist()
+            for row in np.flatnonzero(data.df[column].notna().to_numpy()).tolist():
+                texts[row].append(_text(cells[row], title))
+        cases = data.case_places
+        for pair in data.facts.pairs:
+            for arm in (pair.arm, pair.versus) if pair.case_name in cases else ():
+                for row in self._parts.rows(cases[pair.case_name], data.arms.index(arm)):
+                    texts[row] += filter(None, (*pair.reasons, pair.error))
+        return ["\n".join(each).casefold() for each in texts]
+
+    def _transcript(self, row: int) -> str:
+        """This reads from the store."""
+        steps = steps_of(self._data, self._parts, row)
+        return "\n".join(text for step in steps for text in _step_texts(step)).casefold()

@@ -1,0 +1,1 @@
+"""`Sweep` and `TaskEval`: approval, the panel, the history and stopping early."""

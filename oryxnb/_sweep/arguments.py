@@ -1,0 +1,57 @@
+"""Turns the target, cases and baseline that a `Sweep` is given into what the engine takes."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from pydantic_evals import Dataset
+
+from oryxnb._arms.axes import Arm, check_call
+from oryxnb._cases import CaseList, as_cases
+from oryxnb._core.column_names import INPUT
+from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
+from oryxnb._core.shared_text import shared_text
+from oryxnb._core.typed_columns import spread
+from oryxnb._engine.spec.given_outputs import GivenOutputs
+from oryxnb._engine.spec.spec import Target
+from oryxnb._sweep import task_eval
+
+
+def name_of(target: Any) -> str:
+    while isinstance(target, partial):
+        target = target.func
+    return str(getattr(target, "__name__", type(target).__name__)).strip("<>")
+
+
+def bound(target: Any, arm: Arm, options: Iterable[str]) -> Target:
+    """What one arm calls. `options` are offered in place of a misspelt argument."""
+    if isinstance(target, GivenOutputs):
+        return target.target(arm)
+    if task_eval.is_task(target):
+        return task_eval.bound(target, arm)
+    check_call(target, name_of(target), arm, options)
+    return Target(arm=arm, function=target, params=arm.params)
+
+
+def baseline_among(given: Any, arms: list[str]) -> str | None:
+    if given is None:
+        return "baseline" if "baseline" in arms else None
+    if str(given) not in arms:
+        raise BaselineError(f"baseline={given!r} is not an arm; the arms are {arms}.{did_you_mean(str(given), arms)}")
+    return str(given)
+
+
+def cases_of(cases: Any, dataset: Any) -> CaseList:
+    if (cases is None) == (dataset is None):
+        raise SetupError("Give either cases= (a file, rows or Case objects) or dataset= (a pydantic-evals Dataset).")
+    if isinstance(cases, Dataset):
+        raise ArgumentError("Pass a Dataset as dataset=, which keeps its evaluators.")
+    if cases is None and not isinstance(dataset, Dataset):
+        raise ArgumentError(f"dataset= takes a pydantic-evals Dataset. Pass this {type(dataset).__name__} as cases=.")
+    return as_cases(dataset.cases if cases is None else cases)
+
+
+def shared_column(cases: CaseList) -> str | None:
+    """The input column to cluster on by default. It is found in all the cases, so that a part of a run has it too."""
+    shared = shared_text(spread(INPUT, [case.inputs for case in cases]))
+    return shared.column if shared and shared.makes_clusters else None

@@ -1,0 +1,79 @@
+"""Checks the options that a sweep is given, and its choice of cases."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+from pydantic_evals import Case
+
+from oryxnb._arms.axes import keywords
+from oryxnb._cases import load_cases
+from oryxnb._cases.chosen import subset_of
+from oryxnb._core import column_names
+from oryxnb._core.errors import ArgumentError, did_you_mean
+from oryxnb._core.run_info import Subset
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._review.viewer.side_by_side import SideBySide
+from oryxnb._sweep import task_eval
+
+_OF_READING = ("encoding", "sheet", "booleans")
+_OF_SCORING = (
+    *("evaluators", "metric", "guardrail", "slices", "baseline", "cluster", "name", "store", "labels", "ignore"),
+    *(
+        "concurrency",
+        "max_cost",
+        "retries",
+        "timeout",
+        "max_failure_rate",
+        "stop_early",
+        "executor",
+        "record",
+        "prices",
+    ),
+)
+
+
+def _parameters(target: Any) -> list[str]:
+    if task_eval.is_task(target):
+        return list(task_eval.parameters(target))
+    return keywords(target) if callable(target) else []
+
+
+def refuse_clashes(target: Any, options: Iterable[str]) -> None:
+    """Raise ArgumentError if one of these options has the name of a parameter of the target."""
+    taken = _parameters(target)
+    if name := next((name for name in options if name in taken and name != "arms"), None):
+        raise ArgumentError(
+            f"{name}= is an option of Sweep and also a parameter of the target, so its meaning is unclear. "
+            f'To pass it to the target, use arms={{"a": {{"{name}": ...}}}}; to set the option, rename the parameter.'
+        )
+
+
+def of_outputs(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options of `from_outputs` that are for reading the file, and those that are for the sweep."""
+    if unknown := next((name for name in options if name not in (*_OF_READING, *_OF_SCORING)), None):
+        hint = did_you_mean(unknown, _OF_SCORING) or " It calls no target, and its cases are in the source."
+        raise ArgumentError(f"from_outputs() has no option {unknown}=.{hint}")
+    reading = {name: value for name, value in options.items() if name in _OF_READING}
+    return reading, {name: value for name, value in options.items() if name not in reading}
+
+
+def picked_by(only: Any, spec: Spec) -> tuple[list[Any], Subset | None]:
+    """The names in whatever was given as `only=`, and how they were picked, where that is known."""
+    if isinstance(only, SideBySide):
+        return only.cases, only.subset
+    if isinstance(only, pd.DataFrame) and column_names.CASE in only:
+        only = only[column_names.CASE]
+    is_name = isinstance(only, str) and (not os.path.isfile(only) or any(case.name == only for case in spec.cases))
+    if is_name or isinstance(only, int):
+        return [only], None
+    if isinstance(only, str | os.PathLike):
+        only = load_cases(only)
+    if not isinstance(only, Iterable) or isinstance(only, pd.DataFrame):
+        raise ArgumentError(
+            f"only= takes case names, a viewer, a file of saved cases, or a frame with case_name, not {only!r:.60}."
+        )
+    given = list(only)
+    cases = [each for each in given if isinstance(each, Case)]
+    return [each.name if isinstance(each, Case) else each for each in given], subset_of(cases)

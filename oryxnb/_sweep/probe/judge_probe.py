@@ -1,0 +1,220 @@
+"""`Sweep.probe_judge`: judges the same outputs again and again."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any, ClassVar, Self
+
+from oryxnb._core.column_names import OUTPUT_TOKENS
+from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.run_info import Subset
+from oryxnb._engine.plan import order
+from oryxnb._engine.plan.approval import ANY_WORK, Approval
+from oryxnb._engine.plan.bill import limit_for
+from oryxnb._engine.plan.itemize import evaluator_line
+from oryxnb._engine.run.run import Run
+from oryxnb._engine.state import noise_probe
+from oryxnb._engine.state.freshness import Proof
+from oryxnb._engine.state.stored import Redo
+from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._metrics.definition import MetricSpec
+from oryxnb._store import keys
+from oryxnb._store.work import ScoreRecord
+from oryxnb._sweep.plan import Plan
+from oryxnb._sweep.probe.noise_figures import Accounting, Figure, Noise, figures
+from oryxnb._sweep.probe.probe_text import probe_conclusion, probe_html, probe_text
+from oryxnb._sweep.session import Indexed, Job, trial_job
+from oryxnb._sweep.workload import Workload
+from oryxnb._ui.jinja import sendable, styled
+from oryxnb._ui.numbers import count
+
+_FEW_OUTPUTS = 5
+
+
+class JudgeProbe(Noise):
+    """How much a judge disagrees with itself. Each figure has a `value` and a `state`.
+
+    Attributes:
+        consistency: 1 minus `relative_variability`.
+        relative_variability: `pstdev / |mean|` of one output's scores, averaged over outputs. It has no unit.
+        flip_rate: The share of outputs whose pass or fail was not unanimous.
+        aggregate_sd: The standard deviation, from round to round, of the mean over the sampled outputs.
+        noise_ceiling: `oryxnb.noise_ceiling` of the differences between successive judgements.
+        output_sd: The standard deviation of one output's scores, pooled over outputs.
+        difference_noise: The standard deviation that this gives a difference between two arms over the sweep's
+            `cases`. Compare a difference with this, and not with the figures for one output.
+        accounting: Calls, failures, time and cost, and what a full run would take.
+        warnings: What limits these figures, a sentence each.
+
+    Example:
+        >>> import tempfile, oryxnb as ev
+        >>> def short(ctx):
+        ...     return len(ctx.output) < 3
+        >>> sweep = ev.Sweep(str, cases=[{"n": 1}], evaluators=[short], metric="short", store=tempfile.mkdtemp())
+        >>> _ = sweep.run(confirm=False)
+        >>> sweep.probe_judge(confirm=False).flip_rate
+        Figure(value=0.0, state='measured')
+    """
+
+    @property
+    def conclusion(self) -> str:
+        """What the figures come to, in one sentence."""
+        return sendable(probe_conclusion(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as JSON values."""
+        return dataclasses.asdict(self) | {"warnings": list(self.warnings), "conclusion": self.conclusion}
+
+    def __repr__(self) -> str:
+        return sendable(probe_text(self))
+
+    def _repr_html_(self) -> str:
+        return styled(probe_html(self))
+
+
+def _is_unparseable(failed: ScoreRecord) -> bool:
+    """Whether the judge failed on an answer, and not for want of one."""
+    if failed.requests:
+        return not failed.providers and bool(failed.metrics.get(OUTPUT_TOKENS) or failed.served)
+    # Its requests were not seen. A parser's error is a ValueError, and an unusable result raises nothing.
+    return not failed.raised or not {"ValueError", "UnexpectedModelBehavior"}.isdisjoint(failed.raised)
+
+
+class Probe:
+    """A `Workload` of repeated judgements, so that a probe has the same bill, confirmation and panel as a run."""
+
+    purposes: ClassVar[tuple[str, ...]] = ("probe",)
+
+    def __init__(self, session: Workload[object], metric: MetricSpec | str | None, outputs: int, repeats: int) -> None:
+        for name, value in (("outputs", outputs), ("repeats", repeats)):
+            if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= 10_000:
+                raise ArgumentError(f"{name}= must be a whole number from 1 to 10,000, not {value!r}.")
+        column = metric.column if isinstance(metric, MetricSpec) else metric
+        if not isinstance(column, str | None):
+            raise SetupError("probe_judge needs a Metric that names its column, or the name of the judge's column.")
+        self.spec, self.settings = session.spec, session.settings
+        self._session, self._column, self._outputs, self._repeats = session, column, outputs, repeats
+
+    def narrowed(
+        self, limit: int | None = None, only: Iterable[object] | None = None, picked: Subset | None = None
+    ) -> Self:
+        """A probe samples its own outputs, so it has no parts."""
+        return self
+
+    def indexed(self) -> Indexed | None:
+        return None
+
+    def verify(self) -> Job | None:
+        return None
+
+    def outdated(self) -> str | None:
+        return self._session.outdated()
+
+    def state(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> SweepState:
+        """The probe's own state, out of the sweep's."""
+        whole = self._session.state(verify=False)
+        wanted = [m.column for m in self.settings.deciding if isinstance(m.column, str)]
+        if self._column is None:
+            billed = {scorer.slot.name for scorer in whole.scorers.values() if scorer.billed}
+            by_judge = [column for column in wanted if any(column.startswith(name) for name in billed)]
+            self._column = next(iter(by_judge or ([] if billed else wanted)), None)
+        paired = [prefer.name for prefer in self.spec.preferences]
+        if self._column in paired or (paired and not whole.scorers):
+            raise SetupError(
+                "The probe is for a judge of one output. A preference is asked in both orders, "
+                "and the consistency in result.preferences() says how often they agree."
+            )
+        return noise_probe.narrowed(whole, noise_probe.judge_of(whole, self._column), self._outputs, self._repeats)
+
+    def plan(self, state: SweepState) -> Plan:
+        places = [(row, place) for row in state.rows for place in range(len(row.uses))]
+        judge = state.rows[0].uses[0].name
+        line = evaluator_line(state, judge, places)
+        why = f"{count(len(state.rows), 'stored output')}, {count(self._repeats, 'time')} each"
+        return Plan(
+            name=f"{self.spec.name}: noise probe",
+            shape=why,
+            baseline=None,
+            arms=(),
+            evaluators=(dataclasses.replace(line, why=why if line.new else ""),),
+            untracked=(),
+            warnings=(),
+            max_cost=self.spec.max_cost,
+            may_stop_early=False,
+            root=self.spec.root,
+            store=self.spec.store,
+            signature=keys.digest([state.score_prefix(row, place) for row, place in places], line.new),
+        )
+
+    def run(self, state: SweepState, approval: Approval) -> Job | None:
+        if not (rows := order.due(state, approval)):
+            return None
+        run = Run(state, rows, approval, purpose="probe")
+        return Job(run=run, outcome=lambda: self.result(state, run))
+
+    def check(self, state: SweepState) -> Job:
+        """Judge one output once, which also shows the price."""
+        row = (order.due(state, ANY_WORK) or state.rows)[0]
+        place = next((place for place in range(len(row.uses)) if row.owed(place)), 0)
+        once = dataclasses.replace(row, uses=(row.uses[place],), scores=[row.scores[place]])
+        approval = Approval(billed=True, limit=limit_for(self.plan(state).evaluators[0].price))
+        return trial_job(Run(state, [once], approval, purpose="probe"), once)
+
+    def finished_result(self, state: SweepState, *, make_current: bool) -> JudgeProbe:
+        return self.result(state)
+
+    def result(self, state: SweepState, run: Run | None = None) -> JudgeProbe:
+        judge = state.rows[0].uses[0].name
+        observations = [noise_probe.observed(judge, row.scores) for row in state.rows]
+        names = [name for output in observations for judgement in output for name in judgement]
+        column = self._column if self._column in names else next(iter(names), self._column or judge)
+        records = [record for row in state.rows for record in row.scores if record]
+        took = self._accounting(state, records, run)
+        warnings = [detail] if run and run.stopped and (detail := run.stopped[1]) else []
+        if untried := len(state.rows) * self._repeats - len(records):
+            warnings.append(f"{count(untried, 'judgement')} not made yet.")
+        if took.failed:
+            first = next((record.error for record in records if record.error), "no verdict")
+            warnings.append(f"{took.failed} of {took.calls} judgements failed and are left out. First: {first}")
+        if len(state.rows) < _FEW_OUTPUTS or self._repeats < 3:
+            warnings.append("So few judgements can easily miss noise. Probe 10 outputs 5 times, or more.")
+        cases = len(self.spec.cases)
+        return JudgeProbe(
+            judge=judge,
+            column=column,
+            outputs=len(state.rows),
+            repeats=self._repeats,
+            accounting=took,
+            warnings=tuple(warnings),
+            cases=cases,
+            is_rate=any(isinstance(judgement.get(column), bool) for output in observations for judgement in output),
+            **figures(observations, column, tried=bool(records), cases=cases),
+        )
+
+    def _accounting(self, state: SweepState, records: list[ScoreRecord], run: Run | None) -> Accounting:
+        good = [record for record in records if record.results]
+        bad = [record for record in records if not record.results]
+        retried = [seconds for record in records for seconds in record.retried]
+        measured = [record.cost for record in records]
+        prices = [price for price in measured if price is not None]
+        declared = state.scorers[state.rows[0].uses[0].scorer].slot.declared_cost
+        price, unknown = fmean(prices) if prices else declared, Figure(None, "unmeasured")
+        latency = fmean(record.duration for record in good) if good else None
+        rounds = math.ceil(self.spec.calls / self.spec.concurrency)
+        cost = unknown
+        if price is not None and records:
+            cost = Figure(price * len(records), "measured" if len(prices) == len(records) else "estimated")
+        return Accounting(
+            calls=len(records),
+            new_calls=len(run.recorder.made) if run else 0,
+            succeeded=len(good),
+            failed=len(bad),
+            unparseable=sum(map(_is_unparseable, bad)),
+            retries=len(retried),
+            latency_s=Figure(latency, "measured") if good else Figure(None, "failed" if records else "unmeasured"),
+            failed_time_s=Figure(sum(retried) + sum(b.duration for b in bad), "measured") if records else unknown,
+            cost=cost,
+            projected_time_s=unknown if latency is None else Figure(latency * rounds, "estimated"),
+            projected_cost=unknown if price is None else Figure(price * self.spec.calls, "estimated"),
+        )

@@ -1,0 +1,1 @@
+"""Ending a run early: `stop_early=True` and `race=True`."""

@@ -1,0 +1,126 @@
+"""`stop_early=True`: reads the finished cases, in their seeded order, and says when the comparison is settled."""
+
+from collections import deque
+from collections.abc import Callable, Collection
+from itertools import combinations
+
+import numpy as np
+
+from oryxnb._core.errors import ColumnError
+from oryxnb._core.run_info import SequentialTest
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._metrics.measure import Measure
+from oryxnb._metrics.settings import Settings
+from oryxnb._stats import sequential
+from oryxnb._sweep.stopping.finished_cases import FinishedCases, check_comparison
+
+
+class EarlyStop:
+    """A `StoppingRule` that ends the whole run."""
+
+    def __init__(self, spec: Spec, settings: Settings) -> None:
+        check_comparison("stop_early=True", spec, settings)
+        self._settings = settings
+
+    def assess(self, state: SweepState) -> list[str]:
+        test = _Test(state, self._settings, due=())
+        test.advance()
+        state.set_sequential(test.outcome())
+        obstacle = test.cases.obstacle
+        return [f"stop_early=True could not stop this run, since {obstacle}."] if obstacle else []
+
+    def watcher(self, state: SweepState, due: Collection[Row]) -> Callable[[Row], bool]:
+        test = _Test(state, self._settings, due)
+
+        def after_row(row: Row) -> bool:
+            test.cases.reported(row)
+            if test.advance():
+                state.set_sequential(test.outcome())
+            return state.stopped_early
+
+        return after_row
+
+
+class _Test:
+    """One pass over the looks. A pair is two arms' places."""
+
+    def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:
+        self.cases = FinishedCases(state, settings, due)
+        self._state, self._settings = state, settings
+        self._arms = range(len(state.arms))
+        self._pairs = list(combinations(self._arms, 2))
+        if settings.baseline is not None:
+            baseline = self.cases.arms.index(settings.baseline)
+            self._pairs = [(arm, baseline) for arm in self._arms if arm != baseline]
+        self._threshold = sequential.EVIDENCE * len(self._pairs)
+        self._gains = {pair: np.empty((2, 0)) for pair in self._pairs}
+        self._evidence: dict[tuple[int, int], float] = {}
+        self._looks, self._at, self._stopped = deque(sequential.looks(self.cases.planned)), 0, False
+
+    def advance(self) -> bool:
+        """Take each look that the finished cases allow, and return whether one has ended the run."""
+        while not self._stopped and self._looks and self._looks[0] <= self.cases.finished(self._arms):
+            start, self._at = self._at, self._looks.popleft()
+            if not self.cases.usable(self._arms, start, self._at):
+                self._looks.clear()
+                break
+            gains = [self.cases.gains(arm, start, self._at) for arm in self._arms]
+            for arm, versus in self._pairs:
+                so_far = self._gains[arm, versus] = np.hstack(
+                    [self._gains[arm, versus], [gains[arm][versus], gains[versus][arm]]]
+                )
+                self._evidence[arm, versus] = sequential.e_value(*so_far)
+            self._stopped = self._comparison_settled() and self._guardrails_decided()
+        return self._stopped
+
+    def _comparison_settled(self) -> bool:
+        """Whether every pair is decided or, with no baseline, one arm has beaten all the others."""
+        settled = [pair for pair in self._pairs if self._evidence[pair] >= self._threshold]
+        ahead = [pair[int(self._gains[pair].sum(axis=1).argmax())] for pair in settled]
+        has_leader = any(ahead.count(arm) == len(self._arms) - 1 for arm in ahead)
+        return len(settled) == len(self._pairs) or (self._settings.baseline is None and has_leader)
+
+    def _guardrails_decided(self) -> bool:
+        main = self._settings.metric
+        guardrails = [each for each in self._settings.deciding if each.budget is not None or each is not main]
+        if not guardrails:
+            return True
+        so_far = self.cases.data(self._at)
+        try:
+            return all(_is_decided(Measure(so_far, guardrail)) for guardrail in guardrails)
+        except ColumnError:
+            return False
+
+    def outcome(self) -> SequentialTest:
+        names, cases = self.cases.arms, self.cases
+        evidence = tuple((names[arm], names[versus], value) for (arm, versus), value in self._evidence.items())
+        saved = sum(row.call is None for row in self._state.rows) if self._stopped else 0
+        # Where every call is stored anyway, the figures are the better for using them all.
+        used = self._at if saved else cases.finished(self._arms)
+        return SequentialTest(
+            stopped=self._stopped,
+            cases=cases.cases_in(used),
+            planned_cases=cases.cases_in(cases.planned),
+            calls_saved=saved,
+            evidence=evidence if self._stopped else (),
+            threshold=self._threshold,
+            final_alpha=sequential.FINAL_ALPHA,
+            unused_cases=cases.tried_after(used) if saved else (),
+        )
+
+
+def _is_decided(guardrail: Measure) -> bool:
+    """Whether each arm's interval is wholly on one side of the budget.
+
+    With no budget, whether each is measured, and none is behind by a difference that the rest of the run may show.
+    """
+    budget = guardrail.metric.budget
+    if budget is None and guardrail.is_rate and any(c.gain < 0 and not c.significant for c in guardrail.comparisons):
+        return False
+    for arm, estimate in guardrail.estimates.items():
+        spans_budget = budget is not None and estimate.low < budget < estimate.high
+        if spans_budget or guardrail.budget_state(arm) in ("unmeasured", "not demonstrated"):
+            return False
+    return True

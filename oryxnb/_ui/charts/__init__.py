@@ -1,0 +1,1 @@
+"""The parts of Vega-Lite charts, and their drawing as SVG."""

@@ -1,0 +1,116 @@
+"""The pieces that views are made of: panes of escaped HTML, which nest. `root.py` takes them to the browser."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import singledispatch
+from typing import Protocol
+from uuid import uuid4
+from weakref import WeakSet
+
+from markupsafe import Markup
+
+from oryxnb._core.errors import ArgumentError
+from oryxnb._core.tracebacks import explain
+from oryxnb._ui.charts.parts import Picture
+from oryxnb._ui.jinja import note_html, sendable
+from oryxnb._ui.style import ROOT_CLASSES, css
+
+_STATUS = '<div data-part="status"></div>'
+_CHART = "chart-"
+
+
+class Watcher(Protocol):
+    """What a pane tells of its changes."""
+
+    def redraw(self) -> None: ...
+
+    def focus_on(self, pane: "Pane", selector: str, *, scroll: bool) -> None: ...
+
+
+class Pane:
+    """Escaped HTML in which a control with `data-action="name:argument"` calls `on_action(name, argument)`.
+
+    An error in that handler is shown in the pane, never only in a log. Any thread may change a pane.
+    `pane.js` lists the attributes that controls can have.
+    """
+
+    def __init__(self, html: str = "", on_action: Callable[[str, str], None] | None = None) -> None:
+        self.id = uuid4().hex[:12]
+        self.html = _STATUS + sendable(html)
+        self.parts: dict[str, str | Picture | tuple[Pane, ...]] = {}
+        self.watchers: WeakSet[Watcher] = WeakSet()
+        self._on_action, self._filling = on_action, threading.Lock()
+
+    def show(self, html: str) -> None:
+        """Replace the pane's HTML. Its parts keep what they were filled with."""
+        self.html = _STATUS + sendable(html)
+        with self._filling:
+            gone = [name for name in self.parts if name.startswith(_CHART) and f'"{name}"' not in html]
+            self.parts = {name: part for name, part in self.parts.items() if name not in gone}
+        self._changed()
+
+    def chart(self, picture: Picture) -> Markup:
+        """The HTML that stands for a chart, to `show`. The widget draws it at its own width."""
+        name = f"{_CHART}{uuid4().hex[:8]}"
+        with self._filling:
+            self.parts = self.parts | {name: picture}
+        return Markup('<div data-part="{}"></div>').format(name)
+
+    def fill(self, **parts: "str | Picture | Pane | Sequence[Pane]") -> None:
+        """Replace what is inside the elements with these `data-part` names, by HTML, a chart or other panes."""
+        with self._filling:
+            self.parts = self.parts | {name: _content(part) for name, part in parts.items()}
+        self._changed()
+
+    def act(self, action: str) -> None:
+        """Handle the use of a control."""
+        name, _, argument = action.partition(":")
+        if handler := self._on_action:
+            self.attempt(lambda: handler(name, argument))
+
+    def attempt(self, work: Callable[[], object]) -> None:
+        """Do some work, and show its error if it has one."""
+        self.fill(status="")
+        try:
+            work()
+        except Exception as error:
+            self.fill(status=note_html(explain(error), "bad"))
+
+    def focus(self, selector: str = "", *, scroll: bool = True) -> None:
+        """Send the keys to this pane, or to what a CSS selector finds in it. The pane must be on show already."""
+        for watcher in list(self.watchers):
+            watcher.focus_on(self, selector, scroll=scroll)
+
+    def tree(self) -> Iterator["Pane"]:
+        """This pane and all that are nested in it."""
+        yield self
+        for part in self.parts.values():
+            if isinstance(part, tuple):
+                for pane in part:
+                    yield from pane.tree()
+
+    def _changed(self) -> None:
+        for watcher in list(self.watchers):
+            watcher.redraw()
+
+
+def _content(part: str | Picture | Pane | Sequence[Pane]) -> str | Picture | tuple[Pane, ...]:
+    if isinstance(part, str):
+        return sendable(part)
+    if isinstance(part, Picture):
+        return part
+    return (part,) if isinstance(part, Pane) else tuple(part)
+
+
+def card(name: str, pane: Pane, sheets: Sequence[str] = ()) -> Pane:
+    """A bordered box around a pane. It brings these style sheets, or else the one of its name."""
+    classes = " ".join((*ROOT_CLASSES, "oryx-card", f"oryx-{name}"))
+    made = Pane(f'<style>{css(*sheets or [name])}</style><div class="{classes}" data-part="content"></div>')
+    made.fill(content=pane)
+    return made
+
+
+@singledispatch
+def view(obj: object) -> Pane:
+    """Build the pane that shows `obj`. Each view registers itself with `@view.register`."""
+    raise ArgumentError(f"widget() takes a Sweep, result, Metric, viewer or annotator, not {type(obj).__name__}.")

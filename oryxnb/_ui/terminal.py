@@ -1,0 +1,31 @@
+"""Talking to a terminal: everything goes to standard error, which leaves standard output to the result."""
+
+import sys
+from typing import TextIO
+
+from oryxnb._ui.jinja import sendable
+
+
+def attended() -> bool:
+    """Whether a person can be asked."""
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def say(text: str, *, end: str = "\n", to: TextIO | None = None) -> None:
+    """Print text, with control characters and whatever the stream cannot encode spelled out."""
+    stream = to or sys.stderr
+    encoding = stream.encoding or "utf-8"
+    print(sendable(text).encode(encoding, "backslashreplace").decode(encoding), end=end, file=stream, flush=True)
+
+
+def ask(question: str, answers: str) -> str:
+    """Ask until the reply starts with one of `answers`. No reply, and Ctrl-C, mean "n"."""
+    while True:
+        say(f"{question} ", end="")
+        try:
+            reply = input().strip().lower()[:1] or "n"
+        except (EOFError, KeyboardInterrupt):
+            say("")
+            return "n"
+        if reply in answers:
+            return reply

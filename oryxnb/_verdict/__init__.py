@@ -1,0 +1,1 @@
+"""The verdict: rules and their findings, the conclusion, the gate and the charts."""

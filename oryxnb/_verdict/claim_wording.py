@@ -1,0 +1,176 @@
+"""The words in which a conclusion speaks of a metric, and of a preference. `conclusion` decides what is claimed."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oryxnb._metrics.measure import Comparison, Measure
+from oryxnb._metrics.phrases import difference_text, scale_of
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._ui.names import marked, plain, without_prefix
+from oryxnb._ui.numbers import count, percent
+from oryxnb._ui.phrases import joined, listed
+from oryxnb._verdict.contests import Contest
+from oryxnb._verdict.preferences.figures import Preference, matchup_score
+
+
+def versus_title(data: ResultData, comparison: Comparison) -> str:
+    """What an arm is compared with. In combined results that is its own earlier self, or the earlier baseline."""
+    title = data.title(comparison.versus)
+    if data.reference != "before" or (earlier := without_prefix(title, "before: ")) == title:
+        return title
+    return "before" if plain(earlier) == plain(data.title(comparison.arm)) else f"the earlier {earlier}"
+
+
+def _titles(data: ResultData, comparison: Comparison) -> tuple[str, str]:
+    return data.title(comparison.arm), versus_title(data, comparison)
+
+
+def _some(figures: list[str]) -> str:
+    return joined(figures) if len(figures) <= 4 else listed(figures, 3)
+
+
+@dataclass(frozen=True)
+class MetricWords:
+    """Each claim about a comparison is a sentence without its end. `data` gives the arms' titles."""
+
+    data: ResultData
+    contest: Measure
+
+    labels = "the labels"
+    unscored = "unscored rows"
+    # Verbs, for one arm and for several.
+    so_is = "is", "are"
+    is_worse = "is worse", "are worse"
+
+    @property
+    def name(self) -> str:
+        return marked(self.contest.name)
+
+    def figures(self, comparison: Comparison) -> str:
+        """ "(90.0% against 60.0%)", unless the difference rests on fewer cases and so is not theirs."""
+        scale, difference = scale_of(self.contest), comparison.difference
+        ours, theirs = (self.contest.estimates[arm].value for arm in (comparison.arm, comparison.versus))
+        if math.isclose(ours - theirs, difference.value, rel_tol=1e-9, abs_tol=1e-12):
+            return f"({scale.bare.value(ours)} against {scale.value(theirs)})"
+        return f"({difference_text(scale, difference)})"
+
+    def _by(self, comparison: Comparison) -> str:
+        """ "by 30.0 points on accuracy (90.0% against 60.0%)"."""
+        figures = self.figures(comparison)
+        if " against " not in figures:
+            figures = f"(on the {count(comparison.difference.n_clusters, 'case')} scored in both)"
+        return f"by {scale_of(self.contest).gap(comparison.difference.value)} on {self.name} {figures}"
+
+    def wins(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} wins, ahead of {versus} {self._by(comparison)}"
+
+    def leads(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} leads {versus} {self._by(comparison)}"
+
+    def no_lead(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"the data cannot tell {arm} from {versus} on {self.name} {self.figures(comparison)}"
+
+    def better(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} is better than {versus} {self._by(comparison)}"
+
+    def worse(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} is worse than {versus} {self._by(comparison)}"
+
+    def no_difference(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} is not clearly different from {versus} on {self.name} {self.figures(comparison)}"
+
+    def no_arm_differs(self) -> str:
+        return f"No arm is clearly different from {self.data.title(self.data.reference)} on {self.name}"
+
+    def standing(self, arm: str) -> str:
+        """An arm in a list of those that are behind."""
+        return f"{self.data.title(arm)} ({scale_of(self.contest).value(self.contest.estimates[arm].value)})"
+
+    def on_picked_cases(self) -> str:
+        data, measure, scale = self.data, self.contest, scale_of(self.contest)
+        places = [place for place, arm in enumerate(data.arms) if measure.estimates[arm].n]
+        # One of several combined results may have the whole set, and its figure is to be from the picked cases too.
+        shared = np.logical_and.reduce(measure.estimator.known[places])
+        values = {data.arms[place]: float(measure.estimator.figure(place, shared).value[0]) for place in places}
+        figures = [f"{data.title(arm)} scores {scale.value(value)}" for arm, value in values.items()]
+        return f"{_some(figures)} on {self.name}"
+
+
+@dataclass(frozen=True)
+class PreferenceWords:
+    """The same claims as those of `MetricWords`."""
+
+    data: ResultData
+    contest: Preference
+
+    labels = "people's answers"
+    unscored = "unmeasured pairs"
+    so_is = "does", "do"
+    is_worse = "loses", "lose"
+
+    @property
+    def name(self) -> str:
+        return f"the preference {self.contest.name!r}"
+
+    @property
+    def _prefers(self) -> str:
+        if not self.contest.has_judge:
+            return "people prefer"
+        return "the judge prefers" if self.contest.name == "preferred" else f"the judge of {self.contest.name} prefers"
+
+    def figures(self, comparison: Comparison) -> str:
+        return f"(a score of {percent(matchup_score(comparison).value)}, where 50% is even)"
+
+    def wins(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} wins: {self._prefers} it to {versus} {self.figures(comparison)}"
+
+    def leads(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{self._prefers} {arm} to {versus} {self.figures(comparison)}"
+
+    def no_lead(self, comparison: Comparison) -> str:
+        return f"the data does not show that {self.leads(comparison)}"
+
+    def better(self, comparison: Comparison) -> str:
+        if (labelled := self.contest.labelled_for(comparison)) and not labelled.better:
+            return f"No clean win: {self.leads(comparison)}"
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} beats {versus}: {self._prefers} it {self.figures(comparison)}"
+
+    def worse(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} loses to {versus}, which {self._prefers} {self.figures(comparison.seen_by(comparison.versus))}"
+
+    def no_difference(self, comparison: Comparison) -> str:
+        arm, versus = _titles(self.data, comparison)
+        return f"{arm} is not clearly better or worse than {versus} {self.figures(comparison)}"
+
+    def no_arm_differs(self) -> str:
+        return f"No arm is clearly better or worse than {self.data.title(self.data.reference)}"
+
+    def standing(self, arm: str) -> str:
+        return self.data.title(arm)
+
+    def on_picked_cases(self) -> str:
+        figures = [
+            f"{self.data.title(each.arm)} scores {percent(score.value)} against {self.data.title(each.versus)}"
+            for each in self.contest.comparisons
+            if (score := matchup_score(each)).cases
+        ]
+        return f"{_some(figures)}, where 50% is even"
+
+
+Words = MetricWords | PreferenceWords
+
+
+def words_for(data: ResultData, contest: Contest) -> Words:
+    return MetricWords(data, contest) if isinstance(contest, Measure) else PreferenceWords(data, contest)

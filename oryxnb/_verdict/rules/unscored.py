@@ -1,0 +1,87 @@
+"""Rules on claims that hold only while unscored rows are left out. Such rows count against the claim, on both sides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oryxnb._core import column_names
+from oryxnb._metrics import cells
+from oryxnb._metrics.estimator import Estimate, Estimator
+from oryxnb._metrics.grid import estimator_of
+from oryxnb._metrics.measure import Measure
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._stats.intervals import ALPHA, Mask
+from oryxnb._verdict.contests import Contest, about, main_contest
+from oryxnb._verdict.findings import Finding, FragileLead, counting
+from oryxnb._verdict.rules.replies import broken_only_under
+
+
+@dataclass(frozen=True, kw_only=True)
+class FragileBudget(Finding):
+    """A budget that an arm would break if its unscored `rows` counted against it. `estimate` is its figure then."""
+
+    rows: int
+    estimate: Estimate
+
+
+def unscored_fields(contest: Contest, arm: str, versus: str, unscored: Mask) -> dict[str, Any]:
+    """The fields of a finding about what `pessimistic` counts against an arm: a metric's rows, or a matchup's pairs."""
+    fields = about(contest) | {"arm": arm, "versus": versus, "rows": int(unscored.sum())}
+    if isinstance(contest, Measure):
+        return fields | counting(contest.data, unscored) | {"arms": contest.data.arms_in(unscored)}
+    judged = contest.judgements.get((arm, versus)) or contest.judgements[versus, arm]
+    return fields | {"cases": judged.named(unscored)}
+
+
+def _fragile_lead(contest: Contest, arm: str, versus: str, unscored: Mask) -> FragileLead:
+    return FragileLead(level="serious", blocks=True, **unscored_fields(contest, arm, versus, unscored))
+
+
+def _unseen_rivals(measure: Measure, leader: str, runner_up: str) -> Iterator[Finding]:
+    """Only the two best arms are compared, and another may rank below them only for its unscored rows."""
+    data, sign = measure.data, measure.metric.direction
+    for rival in (arm for arm in data.contenders if arm not in (leader, runner_up)):
+        failed, passed = measure.unscored_against(leader, rival)
+        if not passed.any():
+            continue
+        at_best = measure.assuming(np.zeros_like(passed), passed).estimates(data.arms.index(rival))[0]
+        gap = measure.assuming(failed, passed).differences(data.arms.index(leader), data.arms.index(rival))[0]
+        is_beaten = sign * gap.value > 0 and gap.p < ALPHA
+        if sign * at_best.value > sign * measure.estimates[runner_up].value and not is_beaten:
+            yield _fragile_lead(measure, leader, rival, failed | passed)
+
+
+def fragile_leads(data: ResultData) -> Iterator[Finding]:
+    """An arm may look better only because its hard cases went unscored, or because its rival's easy ones did."""
+    if (contest := main_contest(data)) is None:
+        return
+    for comparison in (each for each in contest.comparisons if each.better):
+        worst, unscored = contest.pessimistic(comparison)
+        if not worst.better:
+            yield _fragile_lead(contest, comparison.arm, comparison.versus, unscored)
+        elif data.baseline is None and isinstance(contest, Measure):
+            yield from _unseen_rivals(contest, comparison.arm, comparison.versus)
+
+
+def _with_failed_calls(measure: Measure) -> Estimator | None:
+    """A rate with its missing rows as failures; or an amount with the calls that were over budget when they failed."""
+    metric, df = measure.metric, measure.data.df
+    if metric.budget is None or not measure.missing.any():
+        return None
+    if measure.is_rate:
+        return measure.assuming(measure.missing)
+    if metric.column not in column_names.AMOUNTS or metric.column not in df:
+        return None
+    so_far = cells.numbers(df[metric.column], f"The column {metric.column!r}")
+    reading = measure.reading.with_value(measure.missing & (so_far > metric.budget), so_far)
+    return estimator_of(metric, reading, measure.data.layout)
+
+
+def fragile_budgets(data: ResultData) -> Iterator[Finding]:
+    """An arm that was never measured has a finding of its own."""
+    for measure in data.deciding:
+        if (strict := _with_failed_calls(measure)) is not None:
+            found = broken_only_under(strict, measure, measure.missing, FragileBudget)
+            yield from (each for each in found if each.arm in measure.ranked)
