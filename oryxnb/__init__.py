@@ -49,10 +49,9 @@ from oryxnb._review.viewer.side_by_side import SideBySide
 from oryxnb._stats.noise import noise_ceiling
 from oryxnb._stats.power import cases_needed
 from oryxnb._sweep.history.history import history, load_run
-from oryxnb._sweep.one_step import sweep
 from oryxnb._sweep.plan import CallCheck, Plan
 from oryxnb._sweep.probe.judge_probe import JudgeProbe
-from oryxnb._sweep.sweep import Sweep
+from oryxnb._sweep.sweep import Sweep, sweep
 from oryxnb._sweep.task_eval import TaskEval
 from oryxnb._sweep.verification import Verification
 from oryxnb._ui.display import widget

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_evals import Case
 
-from oryxnb._cases.booleans import read_booleans
 from oryxnb._cases.cell_values import as_text, build_model, is_blank, model_faults
+from oryxnb._cases.metadata_columns import read_booleans
 from oryxnb._cases.routing import Part, Request, Routes
 from oryxnb._cases.table import EVALUATORS, Problems, Table
 

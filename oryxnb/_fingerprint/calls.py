@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from oryxnb._core.digest import mix
 from oryxnb._fingerprint import annotated, attribute_paths, libraries, modules, source
 from oryxnb._fingerprint.attribute_paths import MISSING, Spot
+from oryxnb._fingerprint.files.caches import Cache
 from oryxnb._fingerprint.name_usage import Path, Use, usage_of
 from oryxnb._fingerprint.scope import Bound, Scope, usage_from_bytecode
 from oryxnb._fingerprint.state import places_of
-from oryxnb._fingerprint.user_caches import Cache
 
 if TYPE_CHECKING:
     from oryxnb._fingerprint.walk import Walk

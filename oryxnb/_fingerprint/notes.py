@@ -9,7 +9,8 @@ from typing import Any
 
 from oryxnb._core import redaction
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import client_settings, libraries, user_caches
+from oryxnb._fingerprint import client_settings, libraries
+from oryxnb._fingerprint.files.caches import Cache, of_function, of_templates
 
 
 def _enter(digests: dict[str, str], label: str, digest: str) -> None:
@@ -44,7 +45,7 @@ class Notes:
         self.unread: dict[str, str] = {}
         self.foreign: dict[str, None] = {}
         self.reached: set[tuple[str, str]] = set()
-        self.caches: list[user_caches.Cache] = []
+        self.caches: list[Cache] = []
         self.paid = False
         self._vouching = False
 
@@ -69,7 +70,7 @@ class Notes:
     def note_library(self, module: str | None, name: str = "") -> None:
         self.note_origin(module, name)
         if (package := libraries.package(module)) == "jinja2":
-            self.caches.append(user_caches.of_templates())
+            self.caches.append(of_templates())
         if package in (*client_settings.SDKS, "pydantic_ai"):  # The code may build a client of its own.
             self._note_settings(client_settings.from_environment())
         if package in client_settings.SDKS and package in sys.modules:
@@ -104,7 +105,7 @@ class Notes:
             and code
             and not libraries.is_library_file(code.co_filename)
         ):
-            self.caches.append(user_caches.of_function(function, code, label))
+            self.caches.append(of_function(function, code, label))
 
     def ignored(self, label: str) -> bool:
         return bool(self.ignore) and any(_names(name, label) for name in self.ignore)

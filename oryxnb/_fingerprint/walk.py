@@ -24,9 +24,10 @@ from pydantic_ai import Agent
 from pydantic_evals.evaluators import Evaluator, ReportEvaluator
 
 from oryxnb._core.digest import mix
-from oryxnb._fingerprint import agents, annotated, attribute_paths, libraries, user_caches
+from oryxnb._fingerprint import agents, annotated, attribute_paths, libraries
 from oryxnb._fingerprint.attribute_paths import MISSING, Spot
 from oryxnb._fingerprint.calls import Calls
+from oryxnb._fingerprint.files.caches import of_templates
 from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
 from oryxnb._fingerprint.name_usage import LOOKS_OUTSIDE
 from oryxnb._fingerprint.notes import Notes
@@ -230,7 +231,7 @@ class Walk(Notes):
             return mix(value.__qualname__)
         self.note_origin(kind.__module__, kind.__name__)
         if isinstance(value, jinja2.Environment):
-            self.caches.append(user_caches.of_templates(value))
+            self.caches.append(of_templates(value))
         self.variables |= dict.fromkeys(agents.variables(value))
         if isinstance(value, SecretStr):
             self.left_out[label] = None

@@ -10,9 +10,8 @@ from oryxnb._labels import disagreements
 from oryxnb._labels.annotators import viewing, whoami
 from oryxnb._labels.correction.corrected import why_uncorrected
 from oryxnb._labels.disagreements import Disagreement, Said
-from oryxnb._labels.facts import LabelledData
 from oryxnb._labels.label_columns import label_columns
-from oryxnb._labels.label_facts import label_facts
+from oryxnb._labels.label_facts import LabelledData, label_facts
 from oryxnb._labels.label_file import LabelLog
 from oryxnb._labels.output_pairs import BY_PEOPLE, preference_names
 from oryxnb._labels.questions import OutputQuestion, PairQuestion, Question

@@ -8,7 +8,7 @@ from oryxnb._core import column_names
 from oryxnb._core.run_info import PairJudgement, ScorerInfo
 from oryxnb._labels.label_file import Item
 from oryxnb._labels.queue import LabelQueue
-from oryxnb._metrics.pair_scores import score_of
+from oryxnb._metrics.judgements import score_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import canonical
 from oryxnb._store import keys

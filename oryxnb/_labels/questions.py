@@ -25,8 +25,8 @@ from oryxnb._labels.scales import Answers, Preference, answers_for, people_in
 from oryxnb._labels.votes import Vote, tally
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
+from oryxnb._metrics.judgements import showings
 from oryxnb._metrics.measure import Measure
-from oryxnb._metrics.pair_scores import showings
 from oryxnb._metrics.result_data import ResultData
 
 # Adding a case can reorder the last few of the queue, so this many gaps do not bias a sample.

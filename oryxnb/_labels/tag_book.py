@@ -1,21 +1,55 @@
-"""Joins the tag file to a result's rows."""
+"""Tags: the names that people give to outputs, kept in one append-only file and joined to a result's rows."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.redaction import redact
 from oryxnb._labels.annotators import viewing, whoami
 from oryxnb._labels.label_file import Item
+from oryxnb._labels.line_log import LineLog
 from oryxnb._labels.queue import LabelQueue
-from oryxnb._labels.tag_file import Tag, TagLog
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._store import keys
 
+FORMAT = 1
+# No criterion's file has a second dot in its name.
+FILE_NAME = "outputs.tags.jsonl"
+
 LONGEST_TAG = 60
+
+
+class Tag(BaseModel, frozen=True):
+    """A name on the output whose digest is `output`. `case` and `arm` say where it was given, for readers of a diff."""
+
+    tag: str
+    case: str
+    arm: str
+    annotator: str
+    input: str
+    output: str
+    time: str = ""
+    id: str = ""
+
+    @property
+    def item(self) -> tuple[str, str]:
+        return self.input, self.output
+
+
+class TagLog(LineLog[Tag]):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / FILE_NAME, noun="tag", newest=FORMAT, decode=Tag.model_validate)
+
+    def add(self, *tags: Tag) -> None:
+        self.append({"v": FORMAT} | dict(tag) for tag in tags)
+
+    def undo(self, *tags: Tag, by: str) -> None:
+        self.append({"v": FORMAT, "undo": tag.id, "tag": tag.tag, "case": tag.case, "annotator": by} for tag in tags)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
-"""A row's input, expected value and output, put back together from the frame's columns."""
+"""A row's input, expected value, output and transcript, put back together from the frame's columns."""
 
 import json
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oryxnb._core import column_names
+from oryxnb._core.steps import Step
 from oryxnb._core.typed_columns import plain
 from oryxnb._metrics import cells
 from oryxnb._metrics.result_data import ResultData
@@ -78,3 +80,19 @@ class RowValues:
         if not found or found.keys() == {part}:
             return found.get(part)
         return {name.removeprefix(f"{part}_"): cell for name, cell in found.items()}
+
+
+def _address(data: ResultData, parts: RowValues, row: int) -> tuple[str, str, int]:
+    return data.arms[data.arm_codes[row]], data.cases[data.case_codes[row]], int(parts.cell(column_names.REP, row) or 0)
+
+
+def step_count(data: ResultData, parts: RowValues, row: int) -> int:
+    """How many model requests a row has. None of them is read."""
+    transcripts = data.settings.transcripts
+    return 0 if transcripts is None else transcripts.count(*_address(data, parts, row))
+
+
+def steps_of(data: ResultData, parts: RowValues, row: int) -> Sequence[Step]:
+    """A row's model requests, read from the store."""
+    transcripts = data.settings.transcripts
+    return () if transcripts is None else transcripts.steps(*_address(data, parts, row))

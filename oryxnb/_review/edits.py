@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from oryxnb._core import column_names
 from oryxnb._core.steps import TARGET, Edit, Step
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._metrics.row_values import RowValues, canonical
-from oryxnb._review.row_steps import steps_of
+from oryxnb._metrics.row_values import RowValues, canonical, steps_of
 
 
 def _first_difference(before: Sequence[Step], after: Sequence[Step]) -> list[Edit]:

@@ -11,8 +11,8 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
 from oryxnb._metrics.slices import groups_of
 from oryxnb._review.columns import metadata_columns
-from oryxnb._stats.concentration import excess_p
 from oryxnb._stats.intervals import ALPHA, Mask, holm, totals
+from oryxnb._stats.sampling import excess_p
 
 TagsByRow = Mapping[int, tuple[str, ...]]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import gammaln
 
 from oryxnb._stats.intervals import Codes, Design, Floats, Mask, totals
 
@@ -79,3 +80,14 @@ class Sampling:
         # Kish's count: a few large clusters among small ones tell as little of the spread as a few alone.
         clusters = whole**2 / self.products(weights, weights)
         return Design(effect=effect, freedom=np.where(self.units(weights > 0) > 1, clusters - 1, 0.0))
+
+
+def _log_choose(n: int, k: Floats | int) -> Floats:
+    return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))
+
+
+def excess_p(wrong_in_group: int, group: int, wrong: int, total: int) -> float:
+    """Fisher's exact test, one-sided: the chance of a group of this size holding so many of the failures, or more."""
+    at_least = np.arange(wrong_in_group, min(group, wrong) + 1, dtype=np.float64)
+    ways = _log_choose(wrong, at_least) + _log_choose(total - wrong, group - at_least)
+    return min(float(np.exp(ways - _log_choose(total, group)).sum()), 1.0)

@@ -1,4 +1,4 @@
-"""`Sweep`."""
+"""`Sweep`, and `sweep`, which builds and runs one."""
 
 import dataclasses
 import os
@@ -36,6 +36,8 @@ from oryxnb._sweep.verification import Verification
 from oryxnb._ui.display import Displayable
 
 P = ParamSpec("P")
+
+_OF_RUN = ("limit", "only", "verify")
 
 
 def _sorting_arguments(init: Callable[P, None]) -> Callable[P, None]:
@@ -392,3 +394,23 @@ class Sweep(Displayable):
 
 
 OPTIONS = tuple(p.name for p in signature_of(Sweep).parameters.values() if p.kind is p.KEYWORD_ONLY)
+
+
+def sweep(
+    target: Callable[..., Any],
+    *,
+    confirm: bool | None = None,
+    reset: bool = False,
+    rescore: bool = False,
+    **options: Any,
+) -> EvalResult:
+    """Build a `Sweep` and run it. It takes the arguments of both `Sweep` and `Sweep.run`.
+
+    Example:
+        >>> sweep(str.upper, cases=["a", "b"], confirm=False).df["output"].tolist()
+        ['A', 'B']
+    """
+    given = {"confirm": confirm is not None, "reset": reset, "rescore": rescore}
+    how = {name: options.pop(name) for name in _OF_RUN if name in options}
+    refuse_clashes(target, [*(name for name in given if given[name]), *how])
+    return Sweep(target, **options).run(confirm, reset, rescore, **how)

@@ -23,7 +23,7 @@ from oryxnb._verdict.conclusion import headline, unchecked
 from oryxnb._verdict.contests import main_contest
 from oryxnb._verdict.findings import Analysis, Finding, Level, OverBudget, Regression, SliceRegression, WeakestSlices
 from oryxnb._verdict.preferences import preference_text
-from oryxnb._verdict.rules import claim_sentences, judge_sentences, race_sentences, run_sentences  # noqa: F401
+from oryxnb._verdict.rules import claim_sentences, judge_sentences, run_sentences  # noqa: F401
 
 _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstrated", "unmeasured": "-"}
 

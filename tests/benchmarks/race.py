@@ -13,7 +13,7 @@ from pydantic_evals import Case
 
 import oryxnb as ev
 from oryxnb._stats import sequential
-from oryxnb._stats.race import Standings
+from oryxnb._stats.sequential import Standings
 
 CASES, RACES = 1_000, 1_000
 SPREAD = np.linspace(0.55, 0.85, 12)

@@ -9,7 +9,7 @@ from pydantic_evals import Case
 from scipy.stats import fisher_exact
 
 import oryxnb as ev
-from oryxnb._stats.concentration import excess_p
+from oryxnb._stats.sampling import excess_p
 from tests.support.sweeps import ACCURACY, correct, frame, numbers, passes
 from tests.support.views import enter, page, press, text
 

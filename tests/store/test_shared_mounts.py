@@ -35,7 +35,7 @@ ev.sweep(wait, cases=["a"], confirm=False)
 def mount(project, monkeypatch):
     def mounted(kind="nfs4"):
         Path("mounts").write_text(f"/dev/sda / ext4 rw 0 0\nfiler:/export {project.resolve()} {kind} rw 0 0\n")
-        monkeypatch.setattr("oryxnb._store.mounts.MOUNTS", project / "mounts")
+        monkeypatch.setattr("oryxnb._store.hosts.MOUNTS", project / "mounts")
 
     monkeypatch.setattr(hosts, "_PATIENCE_S", 0.1)
     return mounted

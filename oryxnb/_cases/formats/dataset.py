@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic_evals import Case, Dataset
 
-from oryxnb._cases.booleans import read_booleans
 from oryxnb._cases.build import AnyCase, case_name, validated
 from oryxnb._cases.formats.assertions import Assertion
+from oryxnb._cases.metadata_columns import read_booleans
 from oryxnb._cases.routing import Part, Request
 from oryxnb._cases.table import Problems, Table, refuse, shorten
 

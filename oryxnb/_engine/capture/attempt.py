@@ -18,7 +18,7 @@ from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.capture.time_limit import TimeLimit
 from oryxnb._fingerprint import Fingerprint
 from oryxnb._fingerprint.files import caches, opens
-from oryxnb._fingerprint.user_caches import Cache
+from oryxnb._fingerprint.files.caches import Cache
 from oryxnb._gateway import gateway, owners, usage
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.log import Cut, Recording, RequestLog, covered, unresolved

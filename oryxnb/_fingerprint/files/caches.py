@@ -1,16 +1,49 @@
-"""What went into each of the user's caches. A call that reaches one may use all of that without being seen to."""
+"""The caches in the user's code, and the files that were read to fill each one.
 
+Their content is no part of a key, so a run empties those that it can. A call that reaches a cache may use all that is
+in it without opening a file.
+"""
+
+import functools
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType
+from typing import Any, NamedTuple
+
+import jinja2
 
 from oryxnb._fingerprint.files.digests import TOO_MANY, Files
-from oryxnb._fingerprint.user_caches import Cache
 
 _MOST_FILES = 20
+
+
+class Cache(NamedTuple):
+    """One cache. One that cannot be cleared keeps its code from being fully read.
+
+    Attributes:
+        code: What is running while it is filled, on one of these `lines`.
+        hits: How often it has answered, where it counts that.
+    """
+
+    label: str
+    code: CodeType
+    clear: Callable[[], Any] | None = None
+    hits: Callable[[], int] | None = None
+    lines: range = range(sys.maxsize)
+    is_empty: bool = False
+
+
+def of_function(function: "functools._lru_cache_wrapper[Any]", code: CodeType, label: str) -> Cache:
+    return Cache(label, code, function.cache_clear, lambda: function.cache_info().hits)
+
+
+def of_templates(environment: jinja2.Environment | None = None) -> Cache:
+    """The templates that a Jinja environment has loaded. One that the code builds for itself starts empty."""
+    kept = environment.cache if environment and environment.cache is not None else {}
+    return Cache("jinja2", jinja2.BaseLoader.load.__code__, kept.clear)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from oryxnb._core.run_info import PairJudgement
 from oryxnb._labels.disagreements import Disagreement, Said
 from oryxnb._labels.label_book import Given, LabelBook, Subject
 from oryxnb._metrics import cells
-from oryxnb._metrics.pair_scores import score_of
+from oryxnb._metrics.judgements import score_of
 from oryxnb._metrics.row_values import RowValues
 from oryxnb._metrics.slices import groups_of
 from oryxnb._review.columns import score_columns

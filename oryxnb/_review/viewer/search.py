@@ -10,9 +10,8 @@ from oryxnb._core import column_names
 from oryxnb._core.steps import Step
 from oryxnb._core.typed_columns import plain
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._metrics.row_values import RowValues, part_columns
+from oryxnb._metrics.row_values import RowValues, part_columns, steps_of
 from oryxnb._review.columns import PARTS, score_columns
-from oryxnb._review.row_steps import steps_of
 from oryxnb._values.contents import picture_in
 from oryxnb._values.diffs import as_text, leaves
 

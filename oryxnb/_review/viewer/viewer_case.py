@@ -9,8 +9,8 @@ from oryxnb._core import column_names
 from oryxnb._core.run_info import PairJudgement
 from oryxnb._labels.disagreements import Disagreement
 from oryxnb._labels.label_book import Subject
-from oryxnb._metrics.pair_scores import is_consistent, score_of, showings
-from oryxnb._review.row_steps import step_count, steps_of
+from oryxnb._metrics.judgements import is_consistent, score_of, showings
+from oryxnb._metrics.row_values import step_count, steps_of
 from oryxnb._review.viewer.browser import Browser
 from oryxnb._review.viewer.case_view import ArmView, CaseView, Output, Score, Standing, case_view
 from oryxnb._ui.jinja import render_html

@@ -10,7 +10,7 @@ import numpy as np
 
 from oryxnb._core.errors import ColumnError, SetupError
 from oryxnb._core.run_info import RunInfo
-from oryxnb._engine.plan.blocks import blocks
+from oryxnb._engine.plan.order import blocks
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.rows import Row

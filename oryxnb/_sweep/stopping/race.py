@@ -14,7 +14,7 @@ from oryxnb._metrics.estimator import Estimator
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.settings import Settings
 from oryxnb._stats import sequential
-from oryxnb._stats.race import Standings
+from oryxnb._stats.sequential import Standings
 from oryxnb._sweep.stopping.finished_cases import FinishedCases, check_comparison
 
 # Wider than a verdict's intervals, since a guardrail is looked at many times and a dropped arm does not come back.

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from oryxnb._metrics.judgements import habits_of
+from oryxnb._metrics.judgements import habits_of, is_consistent, reason_of, score_of
 from oryxnb._metrics.measure import Comparison
-from oryxnb._metrics.pair_scores import is_consistent, reason_of, score_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import Mask
 from oryxnb._verdict.preferences.figures import EVEN, Preference, matchup_score, preferences

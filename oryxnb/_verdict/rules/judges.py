@@ -9,7 +9,7 @@ import numpy as np
 from oryxnb._labels.correction.alignment import FEW_LABELS, AnyAlignment
 from oryxnb._labels.correction.corrected import OWN_LABELS, Advice, correction_of, corrections, why_uncorrected
 from oryxnb._labels.correction.corrected_pairs import pair_corrections
-from oryxnb._labels.facts import LabelFacts, label_facts_of
+from oryxnb._labels.label_facts import LabelFacts, label_facts_of
 from oryxnb._labels.output_pairs import preference_names
 from oryxnb._labels.questions import HARMLESS_GAPS, group_of
 from oryxnb._metrics.grid import Estimate
