@@ -3,7 +3,7 @@
 import re
 
 from oryxnb._cases.nested import paths_in
-from oryxnb._cases.table import Problems, Table, shorten
+from oryxnb._cases.table import CaseTable, Problems, shorten
 
 _ANSWER = re.compile(
     r"(answer|target|reference|gold|golden|label|solution|output|ideal|expected|correct|truth|completion|gt|true)s?"
@@ -21,7 +21,7 @@ def looks_like_answer(column: str) -> bool:
     return any(map(_ANSWER.fullmatch, words)) and not _ABOUT_THE_ANSWER.fullmatch(words[-1])
 
 
-def refuse_answers(table: Table, inputs: list[str], problems: Problems, *, has_expected: bool) -> None:
+def refuse_answers(table: CaseTable, inputs: list[str], problems: Problems, *, has_expected: bool) -> None:
     """Report each of these input columns, or key inside one, that looks like the answer."""
     objects = ({column: row[column]} for row in table.rows for column in inputs if isinstance(row.get(column), dict))
     suspects: list[str] = []

@@ -8,13 +8,13 @@ from pydantic_evals import Case
 
 from oryxnb._cases.cell_values import as_text, build_model, is_blank, model_faults
 from oryxnb._cases.metadata_columns import read_booleans
-from oryxnb._cases.routing import Part, Request, Routes
-from oryxnb._cases.table import EVALUATORS, Problems, Table
+from oryxnb._cases.routing import ColumnOptions, ColumnSource, Routes
+from oryxnb._cases.table import EVALUATORS, CaseTable, Problems
 
 AnyCase = Case[Any, Any, Any]
 
 
-def build_cases(table: Table, routes: Routes, request: Request, problems: Problems) -> list[AnyCase]:
+def build_cases(table: CaseTable, routes: Routes, request: ColumnOptions, problems: Problems) -> list[AnyCase]:
     """One case a row.
 
     Unless the inputs were listed, a key that a row leaves out stays out: otherwise a new key in one
@@ -46,7 +46,7 @@ def build_cases(table: Table, routes: Routes, request: Request, problems: Proble
     return cases
 
 
-def _stray_rows(table: Table, inputs: Sequence[str]) -> Iterator[str]:
+def _stray_rows(table: CaseTable, inputs: Sequence[str]) -> Iterator[str]:
     """A sheet's first or last row, if it is mostly empty and lacks an input that every other row has."""
     for index, what in ((0, "units"), (len(table.rows) - 1, "a total")) if len(table.rows) > 2 else ():
         empty = [column for column in table.columns if table.rows[index].get(column) is None]
@@ -62,7 +62,7 @@ def case_name(value: Any) -> str | None:
     return None if is_blank(value) else as_text(value).strip()
 
 
-def _value(part: Part, table: Table, index: int, problems: Problems, every_field: bool = True) -> Any:
+def _value(part: ColumnSource, table: CaseTable, index: int, problems: Problems, every_field: bool = True) -> Any:
     row = table.rows[index]
     if part.column is not None:
         value = row.get(part.column)
@@ -73,7 +73,7 @@ def _value(part: Part, table: Table, index: int, problems: Problems, every_field
     return validated(part, value, table, index, problems)
 
 
-def validated(part: Part, value: Any, table: Table, index: int, problems: Problems) -> Any:
+def validated(part: ColumnSource, value: Any, table: CaseTable, index: int, problems: Problems) -> Any:
     """`value` as the part's model, where it has one."""
     if part.model is None:
         return value

@@ -17,9 +17,9 @@ from oryxnb._cases.cell_values import as_text, is_blank
 from oryxnb._cases.load import as_cases, case_list, cases_by_row
 from oryxnb._cases.naming import canonical
 from oryxnb._cases.nested import with_paths
-from oryxnb._cases.routing import Columns, Request
+from oryxnb._cases.routing import ColumnOptions, Columns
 from oryxnb._cases.sources import Source, open_source, read_table
-from oryxnb._cases.table import Problems, Table, refuse
+from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.spellings import two_spellings
@@ -27,7 +27,7 @@ from oryxnb._core.typed_columns import plain
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outputs:
+class LoadedOutputs:
     """What `load_outputs` read.
 
     Attributes:
@@ -50,7 +50,7 @@ def load_outputs(
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     booleans: bool = True,
-) -> Outputs:
+) -> LoadedOutputs:
     """Read cases and their outputs. The other arguments are those of `load_cases`.
 
     Args:
@@ -58,7 +58,7 @@ def load_outputs(
         arm: The column of arm names in a long table.
     """
     wanted = _columns_by_arm(outputs, arm)
-    request = Request(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
+    request = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
     opened = open_source(source, encoding=encoding, sheet=sheet, header=True)
     if isinstance(opened, list) and any(isinstance(item, Case) for item in opened):
         raise ArgumentError("Case objects hold no outputs. Pass a file, a DataFrame or a list of dicts.")
@@ -105,7 +105,7 @@ def load_outputs(
                     by_arm[arms[index] or name][str(case.name), reps[index]] = output
     if cases and not any(by_arm.values()):
         refuse(table.source, "", f"every output in {' and '.join(map(repr, wanted.values()))} is empty.")
-    return Outputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm)
+    return LoadedOutputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm)
 
 
 def _columns_by_arm(outputs: Any, arm: Any) -> dict[str, str]:
@@ -124,7 +124,7 @@ def _columns_by_arm(outputs: Any, arm: Any) -> dict[str, str]:
     return {str(name): column for name, column in pairs}
 
 
-def _arm_names(table: Table, column: str, problems: Problems) -> list[str]:
+def _arm_names(table: CaseTable, column: str, problems: Problems) -> list[str]:
     names = [case_name(row.get(column)) or "" for row in table.rows]
     for index, name in enumerate(names):
         if not name:
@@ -140,7 +140,7 @@ def _arm_names(table: Table, column: str, problems: Problems) -> list[str]:
     return names
 
 
-def _repeat_numbers(table: Table, column: str) -> list[int] | None:
+def _repeat_numbers(table: CaseTable, column: str) -> list[int] | None:
     """Each row's repeat, counted from 0. None if the column holds anything but whole numbers, and so is no count."""
     matches = [re.fullmatch(r"(\d{1,18})(\.0)?", as_text(row.get(column)).strip()) for row in table.rows]
     numbers = [int(match[1]) for match in matches if match]
@@ -169,7 +169,7 @@ def _comparable(value: Any) -> str:
 
 
 def _same_cases(
-    table: Table, cases: list[AnyCase], arms: list[str], reps: list[int] | None, problems: Problems
+    table: CaseTable, cases: list[AnyCase], arms: list[str], reps: list[int] | None, problems: Problems
 ) -> list[list[int]]:
     """The rows of each case: those with one name or, with no name, the same inputs and expected value."""
     groups: dict[tuple[Any, int], list[int]] = {}
@@ -197,7 +197,7 @@ def _same_cases(
     return list(groups.values())
 
 
-def _merged(table: Table, cases: list[AnyCase], groups: list[list[int]], problems: Problems) -> list[AnyCase]:
+def _merged(table: CaseTable, cases: list[AnyCase], groups: list[list[int]], problems: Problems) -> list[AnyCase]:
     """One case for each group of rows. A part that only some of its rows fill is taken from those."""
     merged, varying = [], dict[str, None]()
     for first, *others in groups:

@@ -20,9 +20,9 @@ from oryxnb._cases.formats.text_rows import ONLY_COLUMN
 from oryxnb._cases.naming import named
 from oryxnb._cases.nested import with_paths
 from oryxnb._cases.preview import flagged
-from oryxnb._cases.routing import Request, route
+from oryxnb._cases.routing import ColumnOptions, route
 from oryxnb._cases.sources import Source, open_source, read_table
-from oryxnb._cases.table import Problems, Table, shorten
+from oryxnb._cases.table import CaseTable, Problems, shorten
 from oryxnb._core.column_names import HOLDOUT
 from oryxnb._core.errors import ArgumentError, CaseFileError
 
@@ -70,7 +70,7 @@ def load_cases(
         >>> cases[0].inputs, cases[0].expected_output, cases[0].metadata
         ('2 + 2?', '4', {'topic': 'sums'})
     """
-    request = Request(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
+    request = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
     opened = open_source(source, encoding=encoding, sheet=sheet, header=header)
     if isinstance(opened, list) and (isinstance(source, CaseList) or any(isinstance(item, Case) for item in opened)):
         if inputs is not None or expected is not None:
@@ -99,7 +99,7 @@ def as_cases(source: Source) -> CaseList:
 
 
 def cases_by_row(
-    table: Table, request: Request, files: CaseFiles | None, problems: Problems, *, sent: bool = False
+    table: CaseTable, request: ColumnOptions, files: CaseFiles | None, problems: Problems, *, sent: bool = False
 ) -> tuple[list[AnyCase], Routed]:
     """One case for each row, not yet named. `sent` says that a target will be given the inputs."""
     if is_saved(table):
@@ -119,7 +119,7 @@ def cases_by_row(
 
 
 def case_list(
-    cases: list[AnyCase], table: Table, routes: Routed, files: CaseFiles | None, problems: Problems
+    cases: list[AnyCase], table: CaseTable, routes: Routed, files: CaseFiles | None, problems: Problems
 ) -> tuple[CaseList, list[AnyCase]]:
     """Name the table's cases and warn of what reading it found. Returns the list, and all the cases in order."""
     evaluators = apply_settings(table, cases, problems)
@@ -140,7 +140,7 @@ def case_list(
     return _withhold(cases, [], origin), cases
 
 
-def _include_files(table: Table, columns: set[str], files: CaseFiles, problems: Problems) -> None:
+def _include_files(table: CaseTable, columns: set[str], files: CaseFiles, problems: Problems) -> None:
     for index, row in enumerate(table.rows):
         for column, value in row.items():
             try:

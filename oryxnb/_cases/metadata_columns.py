@@ -8,7 +8,7 @@ from typing import Any
 
 from oryxnb._cases.answers import looks_like_answer
 from oryxnb._cases.cell_values import boolean, is_blank, is_flag
-from oryxnb._cases.table import Problems, Table, shorten
+from oryxnb._cases.table import CaseTable, Problems, shorten
 from oryxnb._core import column_names
 from oryxnb._core.column_names import HOLDOUT, SYNTHETIC
 from oryxnb._core.typed_columns import plain, spread
@@ -70,7 +70,7 @@ def _by_key(rows: list[dict[Any, Any]]) -> Columns:
     return columns
 
 
-def read_booleans(metadata: list[dict[str, Any]], table: Table, problems: Problems, *, flags_only: bool) -> None:
+def read_booleans(metadata: list[dict[str, Any]], table: CaseTable, problems: Problems, *, flags_only: bool) -> None:
     """Turn metadata columns into booleans in place, and say which held text.
 
     A column turns as a whole or not at all, so `no` stays text among `en` and `de`.
@@ -97,7 +97,7 @@ def read_booleans(metadata: list[dict[str, Any]], table: Table, problems: Proble
                 problems.add(table.place(index, key), f"{found} must be true, false, yes, no, 1, 0 or empty.")
 
 
-def _say_turned(column: str, table: Table) -> None:
+def _say_turned(column: str, table: CaseTable) -> None:
     # A sheet has no other way to write a boolean. JSON has, and an answer is compared with text.
     in_doubt = table.keyed or looks_like_answer(column)
     said = table.cautions if in_doubt else table.notes

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from oryxnb._cases.table import Table, fold
+from oryxnb._cases.table import CaseTable, fold
 
 _ABSENT = object()
 _Steps = tuple[Any, ...]
 
 
-def with_paths(table: Table, names: Iterable[str]) -> Table:
+def with_paths(table: CaseTable, names: Iterable[str]) -> CaseTable:
     """The table with a column for each name that is a path into its rows.
 
     The value is moved, not copied, so that an answer does not stay inside an object that becomes an input.

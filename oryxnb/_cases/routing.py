@@ -11,7 +11,7 @@ from oryxnb._cases.cell_values import is_flag, spellings
 from oryxnb._cases.formats.promptfoo import is_special
 from oryxnb._cases.formats.text_rows import Known
 from oryxnb._cases.nested import paths_in
-from oryxnb._cases.table import METADATA_PREFIX, Problems, Table, fold
+from oryxnb._cases.table import METADATA_PREFIX, CaseTable, Problems, fold
 from oryxnb._core.column_names import EXPECTED, HOLDOUT, SYNTHETIC
 from oryxnb._core.errors import ArgumentError, did_you_mean
 
@@ -23,7 +23,7 @@ def is_model(value: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ColumnOptions:
     """The arguments of `load_cases` that say what the columns mean."""
 
     inputs: str | Sequence[str] | type[BaseModel] | None
@@ -52,7 +52,7 @@ class Request:
                 names += [part] if isinstance(part, str) else part
         return names
 
-    def with_name_as_input(self) -> "Request":
+    def with_name_as_input(self) -> "ColumnOptions":
         """For a format in which `name` is a variable like any other. It names the cases only if `inputs` omits it."""
         is_input = self.inputs is None or "name" in map(fold, replace(self, expected=None, name_col=None).names())
         return replace(self, name_col=None) if self.name_col == "name" and is_input else self
@@ -64,7 +64,7 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
+class ColumnSource:
     """Where the inputs or the expected value come from: one `column`, or a column for each of `fields`."""
 
     column: str | None = None
@@ -81,8 +81,8 @@ class Routes:
     """Where each column goes. `metadata` maps a key to its column."""
 
     name: str | None
-    inputs: Part
-    expected: Part
+    inputs: ColumnSource
+    expected: ColumnSource
     metadata: dict[str, str]
 
     def describe(self) -> dict[str, list[str]]:
@@ -94,14 +94,14 @@ class Routes:
         }
 
 
-def route(table: Table, request: Request) -> Routes:
+def route(table: CaseTable, request: ColumnOptions) -> Routes:
     return _Router(table, request).routes()
 
 
 class Columns:
     """Finds a table's columns however they are spelled. A fault goes to `problems`."""
 
-    def __init__(self, table: Table, problems: Problems) -> None:
+    def __init__(self, table: CaseTable, problems: Problems) -> None:
         self._table, self._problems = table, problems
         self._folded: dict[str, list[str]] = {}
         for column in table.columns:
@@ -132,7 +132,7 @@ class Columns:
 
 
 class _Router:
-    def __init__(self, table: Table, request: Request) -> None:
+    def __init__(self, table: CaseTable, request: ColumnOptions) -> None:
         self._table, self._request = table, request
         self._problems = Problems(table.source)
         self._columns = Columns(table, self._problems)
@@ -149,7 +149,7 @@ class _Router:
         rest = [column for column in self._table.columns if column not in used]
         self._near_misses(rest, name, expected)
         if self._request.inputs is None:
-            inputs = Part(fields={column: column for column in rest if not _is_metadata(column)})
+            inputs = ColumnSource(fields={column: column for column in rest if not _is_metadata(column)})
             rest = [column for column in rest if _is_metadata(column)]
             if not inputs.fields:
                 self._problems.add(
@@ -164,15 +164,15 @@ class _Router:
         self._problems.raise_any()
         return Routes(name=name, inputs=inputs, expected=expected, metadata=metadata)
 
-    def _inputs(self) -> Part:
+    def _inputs(self) -> ColumnSource:
         inputs = self._request.inputs
         if isinstance(inputs, str):
-            return Part(column=self._columns.need(inputs, "inputs="))
+            return ColumnSource(column=self._columns.need(inputs, "inputs="))
         if isinstance(inputs, type):
             return self._model(inputs, {n: self._columns.find(*names) for n, names in spellings(inputs).items()})
-        return Part(fields={name: self._columns.need(name, "inputs=") for name in inputs or ()})
+        return ColumnSource(fields={name: self._columns.need(name, "inputs=") for name in inputs or ()})
 
-    def _expected(self, taken: set[str | None]) -> Part:
+    def _expected(self, taken: set[str | None]) -> ColumnSource:
         wanted = self._request.expected
         stem = wanted if isinstance(wanted, str) else None
         stems = [stem] if stem else _EXPECTED
@@ -189,7 +189,7 @@ class _Router:
             )
         model = wanted if isinstance(wanted, type) else None
         if whole:
-            return Part(column=whole[0], model=model)
+            return ColumnSource(column=whole[0], model=model)
         if model:
             columns = {}
             for name, names in spellings(model).items():
@@ -200,9 +200,13 @@ class _Router:
                 hint = did_you_mean(column.partition(".")[2], model.model_fields)
                 self._problems.add("", f"{model.__name__} has no field for the column {column!r}.{hint}")
             return self._model(model, columns, "expected.")
-        return Part(column=self._columns.need(stem, "expected=")) if stem and not dotted else Part(fields=dotted)
+        return (
+            ColumnSource(column=self._columns.need(stem, "expected="))
+            if stem and not dotted
+            else ColumnSource(fields=dotted)
+        )
 
-    def _model(self, model: type[BaseModel], columns: dict[str, str | None], prefix: str = "") -> Part:
+    def _model(self, model: type[BaseModel], columns: dict[str, str | None], prefix: str = "") -> ColumnSource:
         found = {name: column for name, column in columns.items() if column}
         for name, info in model.model_fields.items():
             if name not in found and (info.is_required() or not found):
@@ -210,9 +214,9 @@ class _Router:
                 self._problems.add(
                     "", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._columns.listed()}"
                 )
-        return Part(fields=found, model=model)
+        return ColumnSource(fields=found, model=model)
 
-    def _near_misses(self, rest: list[str], name: str | None, expected: Part) -> None:
+    def _near_misses(self, rest: list[str], name: str | None, expected: ColumnSource) -> None:
         """Point out a misspelt column. It is an error where the target would see it, or a case that it withholds."""
         absent = [flag for flag in (SYNTHETIC, HOLDOUT) if flag not in self._columns]
         absent += _EXPECTED if expected.column is None else ()

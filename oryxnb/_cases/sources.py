@@ -20,7 +20,7 @@ from oryxnb._cases.formats.parquet import read_parquet
 from oryxnb._cases.formats.text_rows import Known
 from oryxnb._cases.formats.workbook import read_workbook
 from oryxnb._cases.formats.yaml_files import read_yaml
-from oryxnb._cases.table import Table, fold, keyed_table, refuse, shorten
+from oryxnb._cases.table import CaseTable, fold, keyed_table, refuse, shorten
 from oryxnb._core.errors import ArgumentError, CaseFileError
 
 Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | str] | Iterable[AnyCase]
@@ -54,7 +54,7 @@ def open_source(source: Source, *, encoding: str, sheet: Any, header: bool) -> C
 
 def read_table(
     source: CaseFiles | pd.DataFrame | list[Any], known: Known | None, sheet: str | int | None = None
-) -> Table:
+) -> CaseTable:
     """The rows that are not empty, as plain Python values. `known` is None for a file that has no header."""
     if isinstance(source, CaseFiles):
         table = _read_file(source, known, sheet)
@@ -81,7 +81,7 @@ def _holds_spans(record: dict[Any, Any], depth: int = 1) -> bool:
     return depth > 0 and any(isinstance(each, dict) and _holds_spans(each, 0) for each in firsts)
 
 
-def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -> Table:
+def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -> CaseTable:
     suffix = files.suffix
     if suffix == ".txt" and known is None:
         return read_lines(files.name, files.text())
@@ -103,7 +103,7 @@ def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -
     )
 
 
-def _without_empty_rows(table: Table) -> Table:
+def _without_empty_rows(table: CaseTable) -> CaseTable:
     rows = [{column: cell(value) for column, value in row.items()} for row in table.rows]
     kept = [i for i, row in enumerate(rows) if not all(map(is_blank, row.values())) or _typed_text(table, row)]
     if not kept:
@@ -111,6 +111,6 @@ def _without_empty_rows(table: Table) -> Table:
     return replace(table, rows=[rows[i] for i in kept], numbers=[table.numbers[i] for i in kept])
 
 
-def _typed_text(table: Table, row: dict[str, Any]) -> bool:
+def _typed_text(table: CaseTable, row: dict[str, Any]) -> bool:
     """`{"question": ""}` was written on purpose, unlike a row of empty cells."""
     return table.keyed and any(value is not None for value in row.values())

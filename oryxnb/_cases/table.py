@@ -19,7 +19,7 @@ _LISTED = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class CaseTable:
     """Rows by column name. An empty cell is None.
 
     Attributes:
@@ -45,7 +45,7 @@ class Table:
     cautions: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
-    def without(self, columns: Collection[str | None]) -> "Table":
+    def without(self, columns: Collection[str | None]) -> "CaseTable":
         rows = [{column: value for column, value in row.items() if column not in columns} for row in self.rows]
         return replace(self, columns=[column for column in self.columns if column not in columns], rows=rows)
 
@@ -95,7 +95,7 @@ def shorten(text: str, limit: int = 60) -> str:
 
 def keyed_table(
     source: str, records: list[Any], numbers: list[int], unit: str, settings: dict[str, Any] | None = None
-) -> Table:
+) -> CaseTable:
     """A table of records that each name their own keys."""
     problems = Problems(source)
     columns: dict[Any, None] = {}
@@ -110,7 +110,7 @@ def keyed_table(
     problems.raise_any()
     if not all(isinstance(key, str) for key in columns):
         records = [{str(key): value for key, value in record.items()} for record in records]
-    return Table(
+    return CaseTable(
         source=source,
         columns=list(dict.fromkeys(map(str, columns))),
         rows=records,
@@ -152,7 +152,7 @@ def _lists_of_objects(mapping: dict[Any, Any]) -> Iterator[tuple[tuple[Any, ...]
             yield (key,), value
 
 
-def document_table(source: str, document: Any, lines: list[int]) -> Table:
+def document_table(source: str, document: Any, lines: list[int]) -> CaseTable:
     """The table in a JSON or YAML document. `lines` are those on which its cases open, if that is known."""
     path, records = case_list_in(source, document)
     settings = {key: value for key, value in document.items() if key != path[0]} if path else {}

@@ -12,19 +12,19 @@ from oryxnb._cli.exits import exit_codes
 from oryxnb._core.errors import SetupError
 from oryxnb._ui.terminal import say
 from oryxnb.checks import Check, CheckResult, FixtureReport, Severity, load_fixtures, run_all
-from oryxnb.checks._evaluate import Tally
+from oryxnb.checks._evaluate import ResultBuilder
 from oryxnb.checks._files import VERSION, load_checks, read_stream, read_text
-from oryxnb.checks._paths import Unreadable, parse_json
+from oryxnb.checks._paths import UnreadableValue, parse_json
 from oryxnb.checks._values import Regex, ValidJson
 
 
-class Format(StrEnum):
+class CheckFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
 
 
 FailOn = Annotated[Severity, typer.Option(case_sensitive=False, help="The lowest severity that fails.")]
-Style = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
+Style = Annotated[CheckFormat, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 
 
 def check(
@@ -33,7 +33,7 @@ def check(
         Path | None, typer.Argument(metavar="[OUTPUT]", help="The file to check; by default standard input.")
     ] = None,
     fail_on: FailOn = Severity.ERROR,
-    style: Style = Format.TEXT,
+    style: Style = CheckFormat.TEXT,
 ) -> None:
     """Check one output, which is JSON or plain text.
 
@@ -44,9 +44,9 @@ def check(
         text = _read_output(output).removesuffix("\n")
     try:
         value = parse_json(text)
-    except Unreadable:
+    except UnreadableValue:
         value = text
-    tally = Tally(fail_on)
+    tally = ResultBuilder(fail_on)
     for each in loaded:
         tally.run(each, text if _wants_text(each, value) else value)
     _finish(tally.result(), style)
@@ -55,7 +55,7 @@ def check(
 def fixtures(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="JSON fixture files, or folders of them.")],
     fail_on: FailOn = Severity.ERROR,
-    style: Style = Format.TEXT,
+    style: Style = CheckFormat.TEXT,
 ) -> None:
     """Run fixtures: outputs with checks and an expected outcome.
 
@@ -81,8 +81,8 @@ def _wants_text(check: Check, value: Any) -> bool:
     return isinstance(check, ValidJson) and check.field is None
 
 
-def _finish(outcome: CheckResult | FixtureReport, style: Format) -> NoReturn:
-    as_json = style is Format.JSON
+def _finish(outcome: CheckResult | FixtureReport, style: CheckFormat) -> NoReturn:
+    as_json = style is CheckFormat.JSON
     say(
         json.dumps({"version": VERSION, **outcome.to_dict()}, indent=2) if as_json else str(outcome),
         to=sys.stdout,

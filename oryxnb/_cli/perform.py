@@ -26,7 +26,7 @@ from oryxnb._verdict.gate import check_margin
 BESIDE_FILE = "results/"
 
 
-class Format(StrEnum):
+class RunFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
@@ -37,7 +37,7 @@ def _export(flag: str, what: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class RunFlags:
     """Each field is a flag."""
 
     arm: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this arm. Repeatable.")] = None
@@ -62,7 +62,7 @@ class Request:
     margin: Annotated[float | None, Option(help="Gate, and rule out a loss greater than this (0.02 is 2 points).")] = (
         None
     )
-    format: Annotated[Format, Option(case_sensitive=False, help="How to print the result.")] = Format.TEXT
+    format: Annotated[RunFormat, Option(case_sensitive=False, help="How to print the result.")] = RunFormat.TEXT
     csv: Annotated[str | None, _export("--csv", "every row")] = None
     report: Annotated[str | None, _export("--report", "a .md or .html report")] = None
     side_by_side: Annotated[str | None, _export("--side-by-side", "the outputs that differ, as .md or .html")] = None
@@ -129,17 +129,17 @@ class Request:
             writable(given)
 
 
-def _print(request: Request, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:
-    if request.format is Format.JSON:
+def _print(request: RunFlags, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:
+    if request.format is RunFormat.JSON:
         say(json.dumps(json_safe(data), indent=2, default=str), to=out)
-    elif request.format is Format.MARKDOWN:
+    elif request.format is RunFormat.MARKDOWN:
         # Indented, a code block cannot be closed by anything in it.
         say(markdown or "\n".join(f"    {line}" for line in text.splitlines()), to=out)
     else:
         say(text, to=out)
 
 
-def _session(sweep: Sweep, request: Request) -> Session:
+def _session(sweep: Sweep, request: RunFlags) -> Session:
     """That of the cases that the flags name."""
     return sweep._part(request.limit, request.chosen)
 
@@ -150,7 +150,7 @@ def _verify(session: Session) -> None:
     board_of(session.spec).proof = job.run.state.freshness.proof
 
 
-def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
+def _dry_run(sweep: Sweep, request: RunFlags, out: TextIO) -> int:
     session = _session(sweep, request)
     proof, redo = board_of(session.spec).take_proof(), request.reset or request.rescore
     state = session.state(proof=proof) if proof and not redo else None
@@ -178,13 +178,13 @@ def _dry_run(sweep: Sweep, request: Request, out: TextIO) -> int:
     return gate.code
 
 
-def _check(sweep: Sweep, request: Request, out: TextIO) -> int:
+def _check(sweep: Sweep, request: RunFlags, out: TextIO) -> int:
     checked = sweep.check(case=request.case)
     _print(request, out, str(checked), {"format": 1, "ok": checked.ok} | plain(checked))
     return DONE if checked.ok else FAILED
 
 
-def _probe(sweep: Sweep, request: Request, out: TextIO) -> int:
+def _probe(sweep: Sweep, request: RunFlags, out: TextIO) -> int:
     probe = sweep.probe_judge(
         outputs=request.probe_outputs, repeats=request.probe_repeats, confirm=False if request.yes else None
     )
@@ -203,7 +203,7 @@ def _probe(sweep: Sweep, request: Request, out: TextIO) -> int:
     return max(codes)
 
 
-def _write_files(result: EvalResult, request: Request, folder: Path) -> None:
+def _write_files(result: EvalResult, request: RunFlags, folder: Path) -> None:
     for given, suffix, write in (
         (request.csv, ".csv", result.to_csv),
         (request.report, ".md", result.report),
@@ -220,7 +220,7 @@ def _write_files(result: EvalResult, request: Request, folder: Path) -> None:
             say(f"Wrote {path}")
 
 
-def _run(sweep: Sweep, request: Request, folder: Path, out: TextIO) -> int:
+def _run(sweep: Sweep, request: RunFlags, folder: Path, out: TextIO) -> int:
     if request.yes:
         say(f"{sweep.plan(**request.scope)}\n")
     halted, resume = False, "What was paid for is stored. To resume"
@@ -252,7 +252,7 @@ def _run(sweep: Sweep, request: Request, folder: Path, out: TextIO) -> int:
     return UNDECIDED if halted or not result.complete else gate.code if gate else DONE
 
 
-def perform(sweep: Sweep, request: Request, results: Path, out: TextIO) -> int:
+def perform(sweep: Sweep, request: RunFlags, results: Path, out: TextIO) -> int:
     """Do what the flags ask, and return the exit code."""
     request.validate(sweep)
     try:

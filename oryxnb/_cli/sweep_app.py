@@ -13,7 +13,7 @@ from oryxnb._arms.parameters import BoolParameter
 from oryxnb._cli import loading
 from oryxnb._cli.exits import exit_codes
 from oryxnb._cli.flags import Subject, flag
-from oryxnb._cli.perform import BESIDE_FILE, Request, perform
+from oryxnb._cli.perform import BESIDE_FILE, RunFlags, perform
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.project import starting_from
@@ -21,7 +21,7 @@ from oryxnb._sweep import task_eval
 from oryxnb._sweep.sweep import Sweep
 from oryxnb._ui.jinja import sendable
 
-_BUILT_IN = list(signature_of(Request).parameters.values())
+_BUILT_IN = list(signature_of(RunFlags).parameters.values())
 
 
 def _command_class(bare: dict[str, str]) -> type[TyperCommand]:
@@ -47,7 +47,7 @@ def app_for(subject: Subject | None, file: Path | None) -> typer.Typer:
 
     def command(**given: Any) -> None:
         assert subject is not None
-        request = Request(**{parameter.name: given[parameter.name] for parameter in _BUILT_IN})
+        request = RunFlags(**{parameter.name: given[parameter.name] for parameter in _BUILT_IN})
         texts = {name: given[f"_{name}"] for name in flags if given[f"_{name}"]}
         folder, output = file.parent if file else Path.cwd(), sys.stdout
         # Standard output is for the result alone, whatever the target prints.

@@ -41,7 +41,7 @@ class Unstorable(ValueError):
         self.path = ""
 
 
-class Unreadable(ValueError):
+class DecodeError(ValueError):
     """Data is not what `encode` gives."""
 
 
@@ -205,7 +205,7 @@ def decode(data: Any, classes: Classes | None = None) -> Any:
     try:
         return _decode(data, classes)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, OSError) as error:
-        raise Unreadable(f"A stored value cannot be read ({type(error).__name__}: {str(error)[:100]}).") from error
+        raise DecodeError(f"A stored value cannot be read ({type(error).__name__}: {str(error)[:100]}).") from error
 
 
 def _decode(data: Any, classes: Classes | None) -> Any:

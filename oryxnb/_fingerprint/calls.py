@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from oryxnb._core.digest import mix
 from oryxnb._fingerprint import annotated, attribute_paths, libraries, modules, source
 from oryxnb._fingerprint.attribute_paths import MISSING, Spot
-from oryxnb._fingerprint.files.caches import Cache
-from oryxnb._fingerprint.name_usage import Path, Use, usage_of
+from oryxnb._fingerprint.files.caches import UserCache
+from oryxnb._fingerprint.name_usage import Mention, Path, usage_of
 from oryxnb._fingerprint.scope import Bound, Scope, usage_from_bytecode
 from oryxnb._fingerprint.state import places_of
 
@@ -104,7 +104,7 @@ class Calls:
             self._learn(scope, [use for use in scope.usage.uses if use.how != "assign" or use.path.steps[1:]])
             self._note_caches(scope)
 
-    def _learn(self, scope: Scope, uses: list[Use]) -> None:
+    def _learn(self, scope: Scope, uses: list[Mention]) -> None:
         found = self._walk.state.found
         for use in uses:
             if use.how == "assign" and use.path.root in scope.usage.looped and not use.path.steps:
@@ -148,11 +148,13 @@ class Calls:
                     or (type(content) in attribute_paths.CONTAINERS and not content)
                 )
                 walk.note_unread(label, f"{label} (a cache that cannot be emptied)")
-                walk.caches += [] if walk.ignored(label) else [Cache(label, code, lines=memo.lines, is_empty=is_empty)]
+                walk.caches += (
+                    [] if walk.ignored(label) else [UserCache(label, code, lines=memo.lines, is_empty=is_empty)]
+                )
         owner, name = scope.known[scope.receiver].value if scope.receiver else None, scope.function.__name__
         cached = isinstance(inspect.getattr_static(type(owner), name, None), functools.cached_property)
         if cached and not walk.ignored(f"self.{name}"):
-            walk.caches.append(Cache(name, code, functools.partial(vars(owner).pop, name, None)))
+            walk.caches.append(UserCache(name, code, functools.partial(vars(owner).pop, name, None)))
 
     def _function(self, function: FunctionType, bound: Bound, anonymous: bool) -> str:
         walk, node = self._walk, source.syntax_of(function.__code__)

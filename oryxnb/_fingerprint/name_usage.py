@@ -28,7 +28,7 @@ class Path:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Use:
+class Mention:
     """One mention of a path.
 
     Attributes:
@@ -53,7 +53,7 @@ class Memo:
 
 
 @dataclass
-class Usage:
+class NameUsage:
     """Everything that one function mentions.
 
     Attributes:
@@ -63,7 +63,7 @@ class Usage:
         looped: Names that it binds in comprehensions alone, so that elsewhere in it they are outer names.
     """
 
-    uses: list[Use] = field(default_factory=list)
+    uses: list[Mention] = field(default_factory=list)
     rebound: set[str] = field(default_factory=set)
     memos: dict[Path, Memo] = field(default_factory=dict)
     imports: list[str] = field(default_factory=list)
@@ -113,15 +113,15 @@ def imports_in(node: ast.AST) -> list[str]:
     return found
 
 
-class _Reader(ast.NodeVisitor):
+class _NameVisitor(ast.NodeVisitor):
     def __init__(self) -> None:
-        self.usage = Usage()
+        self.usage = NameUsage()
         self._feeds: Path | None = None
 
     def _mention(self, node: ast.AST, **details: Any) -> bool:
         if (path := path_of(node)) is None:
             return False
-        self.usage.uses.append(Use(path=path, feeds=self._feeds, **details))
+        self.usage.uses.append(Mention(path=path, feeds=self._feeds, **details))
         for (kind, name), (next_kind, key) in zip((("attribute", path.root), *path.steps), path.steps, strict=False):
             if (kind, name, next_kind) == ("attribute", "environ", "item"):
                 self.usage.variables.append(key)
@@ -249,8 +249,8 @@ def _looped(function: Function) -> set[str]:
 
 
 @lru_cache(maxsize=4096)
-def usage_of(node: Function) -> Usage:
-    reader = _Reader()
+def usage_of(node: Function) -> NameUsage:
+    reader = _NameVisitor()
     for part in node.body if isinstance(node.body, list) else [node.body]:
         reader.visit(part)
     reader.usage.imports, reader.usage.looped = imports_in(node), _looped(node)

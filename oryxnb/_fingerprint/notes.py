@@ -10,7 +10,7 @@ from typing import Any
 from oryxnb._core import redaction
 from oryxnb._core.digest import mix
 from oryxnb._fingerprint import client_settings, libraries
-from oryxnb._fingerprint.files.caches import Cache, of_function, of_templates
+from oryxnb._fingerprint.files.caches import UserCache, of_function, of_templates
 
 
 def _enter(digests: dict[str, str], label: str, digest: str) -> None:
@@ -45,7 +45,7 @@ class Notes:
         self.unread: dict[str, str] = {}
         self.foreign: dict[str, None] = {}
         self.reached: set[tuple[str, str]] = set()
-        self.caches: list[Cache] = []
+        self.caches: list[UserCache] = []
         self.paid = False
         self._vouching = False
 

@@ -8,21 +8,23 @@ from typing import Any
 from oryxnb._fingerprint import attribute_paths, source
 from oryxnb._fingerprint.attribute_paths import CONTAINERS, WHOLE, Place, Spot
 from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
-from oryxnb._fingerprint.name_usage import Memo, Path, Usage, Use
+from oryxnb._fingerprint.name_usage import Memo, Mention, NameUsage, Path
 
 # What is known of a call's arguments, by position or by keyword.
 Bound = Mapping[int | str, Spot]
 
 
-def usage_from_bytecode(function: FunctionType) -> Usage:
+def usage_from_bytecode(function: FunctionType) -> NameUsage:
     """With no source, every outer name counts as read whole, unless it is assigned."""
     steps = [step for code in source.nested(function.__code__) for step in dis.get_instructions(code)]
     uses = [
-        Use(path=Path(s.argval), how="assign" if "STORE" in s.opname else "read") for s in steps if "GLOBAL" in s.opname
+        Mention(path=Path(s.argval), how="assign" if "STORE" in s.opname else "read")
+        for s in steps
+        if "GLOBAL" in s.opname
     ]
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    return Usage(
-        uses=[*uses, *(Use(path=Path(name)) for name in (*function.__code__.co_freevars, *names))],
+    return NameUsage(
+        uses=[*uses, *(Mention(path=Path(name)) for name in (*function.__code__.co_freevars, *names))],
         memos={use.path: Memo() for use in uses if use.how == "assign"},
         imports=[step.argval for step in steps if step.opname == "IMPORT_NAME"],
         looped={step.argval for step in dis.get_instructions(function.__code__) if "GLOBAL" in step.opname},
@@ -32,7 +34,7 @@ def usage_from_bytecode(function: FunctionType) -> Usage:
 class Scope:
     """Resolves the paths of one function, given what is known of its arguments."""
 
-    def __init__(self, function: FunctionType, usage: Usage, bound: Bound, version: HashVersion = CURRENT) -> None:
+    def __init__(self, function: FunctionType, usage: NameUsage, bound: Bound, version: HashVersion = CURRENT) -> None:
         code = function.__code__
         self.function, self.usage = function, usage
         self.names = names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

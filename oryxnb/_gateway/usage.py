@@ -24,7 +24,7 @@ Metrics = dict[str, Any]
 Models = dict[str, list[Any]]
 
 
-class Answer(NamedTuple):
+class UsageItem(NamedTuple):
     """One piece of a model's work, however it came to be known."""
 
     model: str
@@ -36,7 +36,7 @@ class Answer(NamedTuple):
     failed: bool = False
 
 
-UNKNOWN = Answer("", None, None, None)
+UNKNOWN = UsageItem("", None, None, None)
 
 
 class Used(NamedTuple):
@@ -47,9 +47,9 @@ class Used(NamedTuple):
     models: Models
 
 
-def answers_in(exchanges: Sequence[Exchange]) -> list[Answer]:
+def answers_in(exchanges: Sequence[Exchange]) -> list[UsageItem]:
     return [
-        Answer(
+        UsageItem(
             each.model or "",
             each.input_tokens,
             each.output_tokens,
@@ -63,7 +63,7 @@ def answers_in(exchanges: Sequence[Exchange]) -> list[Answer]:
     ]
 
 
-def answers_only_in(spans: SpanTree, requests: Sequence[Exchange], prices: Prices) -> list[Answer]:
+def answers_only_in(spans: SpanTree, requests: Sequence[Exchange], prices: Prices) -> list[UsageItem]:
     """The answers that spans tell of, and none of the requests does."""
     asking = [node for node in spans if _asks_a_model(node)]
     counted = {node.span_id for request in requests for node in _spans_of(request, asking)}
@@ -86,7 +86,7 @@ def _spans_of(request: Exchange, asking: Sequence[SpanNode]) -> list[SpanNode]:
     ]
 
 
-def _answer_in(node: SpanNode, prices: Prices) -> Answer:
+def _answer_in(node: SpanNode, prices: Prices) -> UsageItem:
     def number(name: str) -> Any:
         value = node.attributes.get(name)
         return value if isinstance(value, int | float) else None
@@ -98,7 +98,7 @@ def _answer_in(node: SpanNode, prices: Prices) -> Answer:
         # A count of 0 is left out of a span.
         read, written = read or 0, written or 0
         cost = own_price(prices, model, read, written) if model in prices else cost
-    return Answer(model, read, written, cost, number(f"gen_ai.usage.details.{CACHED_TOKENS}"))
+    return UsageItem(model, read, written, cost, number(f"gen_ai.usage.details.{CACHED_TOKENS}"))
 
 
 def _total(values: Sequence[Any]) -> Any:
@@ -106,7 +106,7 @@ def _total(values: Sequence[Any]) -> Any:
     return None if None in values else sum(values)
 
 
-def _summed(answers: Sequence[Answer]) -> Metrics:
+def _summed(answers: Sequence[UsageItem]) -> Metrics:
     """The totals that are known."""
     totals = {
         INPUT_TOKENS: _total([answer.input_tokens for answer in answers]),
@@ -127,11 +127,11 @@ def joined(*groups: Mapping[str, Sequence[Any]]) -> Models:
     return models
 
 
-def by_model(answers: Sequence[Answer]) -> Models:
+def by_model(answers: Sequence[UsageItem]) -> Models:
     return joined(*({each.model: (each.input_tokens, each.output_tokens, each.cost)} for each in answers))
 
 
-def tally(own: Metrics, answers: Sequence[Answer]) -> Used:
+def tally(own: Metrics, answers: Sequence[UsageItem]) -> Used:
     """Put what the code recorded together with what was measured.
 
     Its own tokens count the same requests, so they replace the measured ones. Its own cost is added, as that of a
@@ -154,8 +154,8 @@ def tally(own: Metrics, answers: Sequence[Answer]) -> Used:
     return Used(metrics=metrics, sent=sent, models=by_model(answers))
 
 
-def _share(part: Sequence[Answer], whole: Sequence[Answer]) -> float:
-    def weight(answers: Sequence[Answer]) -> float:
+def _share(part: Sequence[UsageItem], whole: Sequence[UsageItem]) -> float:
+    def weight(answers: Sequence[UsageItem]) -> float:
         if all(answer.cost for answer in whole):
             return sum(answer.cost or 0.0 for answer in answers)
         return sum((answer.input_tokens or 0) + (answer.output_tokens or 0) or 1 for answer in answers)

@@ -17,7 +17,7 @@ from oryxnb._store import keys
 BY_PEOPLE = "preferred"
 
 
-class Pair(NamedTuple):
+class OutputPair(NamedTuple):
     """Two arms' outputs for one case. `rows` are those of `arm` and `versus`, and `judgement` is None with no judge."""
 
     arm: str
@@ -39,7 +39,7 @@ def preference_names(data: ResultData) -> list[str]:
     return judged or ([BY_PEOPLE] if len(data.arms) > 1 else [])
 
 
-class Pairs:
+class OutputPairs:
     """The pairs of one preference that count: both outputs are there and, if it has a judge, it has answered."""
 
     def __init__(self, data: ResultData, items: LabelQueue, name: str) -> None:
@@ -58,19 +58,19 @@ class Pairs:
         }
 
     @cached_property
-    def every(self) -> list[Pair]:
+    def every(self) -> list[OutputPair]:
         return sorted(self._judged() if self.judge else self._unjudged(), key=lambda pair: pair.rep)
 
-    def _judged(self) -> list[Pair]:
+    def _judged(self) -> list[OutputPair]:
         found = []
         for each in self.data.facts.pairs:
             one, other = (self._rows.get((each.case_name, arm, each.rep)) for arm in (each.arm, each.versus))
             if each.name == self.name and one is not None and other is not None and score_of(each) is not None:
                 case = int(self.data.case_codes[one])
-                found.append(Pair(each.arm, each.versus, case, each.rep, (one, other), each.equal, each))
+                found.append(OutputPair(each.arm, each.versus, case, each.rep, (one, other), each.equal, each))
         return found
 
-    def _unjudged(self) -> list[Pair]:
+    def _unjudged(self) -> list[OutputPair]:
         data, parts, found = self.data, self._items.parts, []
         compared = list(combinations(data.arms, 2)) if data.baseline is None else data.pairs
         outputs = {row: canonical(parts.value(column_names.OUTPUT, row)) for row in self._rows.values()}
@@ -78,25 +78,25 @@ class Pairs:
             for (case, own, rep), one in self._rows.items():
                 if own == arm and (other := self._rows.get((case, versus, rep))) is not None:
                     equal = outputs[one] == outputs[other]
-                    found.append(Pair(arm, versus, int(data.case_codes[one]), rep, (one, other), equal, None))
+                    found.append(OutputPair(arm, versus, int(data.case_codes[one]), rep, (one, other), equal, None))
         return found
 
     @cached_property
-    def sampled(self) -> list[Pair]:
+    def sampled(self) -> list[OutputPair]:
         """The earliest repeat of each case for each two arms, unless its outputs are equal: that is a known tie."""
-        firsts: dict[tuple[str, str, int], Pair] = {}
+        firsts: dict[tuple[str, str, int], OutputPair] = {}
         for pair in self.every:
             firsts.setdefault((pair.arm, pair.versus, pair.case), pair)
         return [pair for pair in firsts.values() if not pair.equal]
 
-    def labelled(self) -> list[tuple[Pair, float]]:
+    def labelled(self) -> list[tuple[OutputPair, float]]:
         """The pairs on which the result carries people's answer, each with their score for its `arm`."""
         labels = (label for label in self.data.facts.pair_labels if label.name == self.name)
         given = {(x.arm, x.versus, x.case_name, x.rep): x.score for x in labels}
         scored = ((x, given.get((x.arm, x.versus, self.data.cases[x.case], x.rep))) for x in self.every)
         return [(pair, score) for pair, score in scored if score is not None]
 
-    def shown(self, pair: Pair) -> tuple[Item, bool]:
+    def shown(self, pair: OutputPair) -> tuple[Item, bool]:
         """A pair's item, and whether `arm` comes first in it.
 
         The texts alone decide the order, so it is random, tells nothing of the arms, and is the same for any two arms

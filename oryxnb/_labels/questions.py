@@ -19,9 +19,9 @@ from oryxnb._core.run_info import PairLabel, ScorerInfo
 from oryxnb._labels.correction.alignment import AnyAlignment
 from oryxnb._labels.correction.corrected import stretch_of, why_uncorrected
 from oryxnb._labels.label_file import IN_QUEUE, Item, Label, LabelLog, Source
-from oryxnb._labels.output_pairs import Pair, Pairs
+from oryxnb._labels.output_pairs import OutputPair, OutputPairs
 from oryxnb._labels.queue import LabelQueue, shuffled
-from oryxnb._labels.scales import Answers, Preference, answers_for, people_in
+from oryxnb._labels.scales import AnswerScale, PreferenceScale, answers_for, people_in
 from oryxnb._labels.votes import Vote, tally
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
@@ -59,7 +59,7 @@ class Question(ABC):
 
     subject: MetricSpec | str
     title: str
-    answers: Answers
+    answers: AnswerScale
     judges: list[ScorerInfo]
     caveat: str | None = None
 
@@ -252,15 +252,15 @@ class PairQuestion(Question):
 
     def __init__(self, data: ResultData, items: LabelQueue, folder: Path, name: str) -> None:
         super().__init__(data, items, folder, name + column_names.HUMAN_SUFFIX)
-        self.subject, self.title, self.answers = name, name, Preference()
-        self.pairs = Pairs(data, items, name)
+        self.subject, self.title, self.answers = name, name, PreferenceScale()
+        self.pairs = OutputPairs(data, items, name)
         self.judges = [self.pairs.judge] if self.pairs.judge else []
 
     @property
     def groups(self) -> list[str]:
         return list(dict.fromkeys(group_of(pair.arm, pair.versus) for pair in self.pairs.every))
 
-    def _ask(self, pair: Pair) -> Ask:
+    def _ask(self, pair: OutputPair) -> Ask:
         item, arm_first = self.pairs.shown(pair)
         score = math.nan if pair.score is None else pair.score
         if arm_first:
@@ -268,8 +268,8 @@ class PairQuestion(Question):
         return Ask(item, pair.rows[::-1], group_of(pair.arm, pair.versus), 1 - score)
 
     @cached_property
-    def _by_item(self) -> dict[Item, list[tuple[Ask, Pair]]]:
-        found: dict[Item, list[tuple[Ask, Pair]]] = {}
+    def _by_item(self) -> dict[Item, list[tuple[Ask, OutputPair]]]:
+        found: dict[Item, list[tuple[Ask, OutputPair]]] = {}
         for pair in self.pairs.every:
             if not pair.equal:
                 ask = self._ask(pair)
@@ -326,7 +326,7 @@ class PairQuestion(Question):
                 )
         return found
 
-    def _samples(self, label: Label, pair: Pair) -> bool:
+    def _samples(self, label: Label, pair: OutputPair) -> bool:
         """An imported sample of two arms is no sample of two others that happen to share some outputs."""
         named = {label.arm, label.versus}
         return label.source in IN_QUEUE or named == {pair.arm, pair.versus} or not named <= set(self.data.arms)

@@ -20,17 +20,17 @@ from oryxnb._labels.correction.alignment import Alignment, AnyAlignment, GradeAl
 from oryxnb._labels.label_file import Label
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._stats.agreement import Confusion
+from oryxnb._stats.agreement import AgreementCounts
 from oryxnb._stats.intervals import Floats
 
 
-class Answers(ABC):
+class AnswerScale(ABC):
     """What a person can say.
 
     Attributes:
         choices: The number for each answer, by the word on its button.
         keys: The keys for each of those words.
-        miss: The size of an error that a few labels cannot rule out, for `Line.of`. None for a pass or fail.
+        miss: The size of an error that a few labels cannot rule out, for `LinearFit.of`. None for a pass or fail.
     """
 
     choices: dict[str, float]
@@ -83,7 +83,7 @@ def _side(value: float) -> float:
     return 0.5 if math.isclose(value, 0.5) else float(value > 0.5)
 
 
-class PassOrFail(Answers):
+class PassOrFail(AnswerScale):
     """Whether the metric's column should be true. Where lower is better, true is no pass."""
 
     def __init__(self, higher_is_better: bool) -> None:
@@ -125,10 +125,10 @@ class PassOrFail(Answers):
         return "Split" if value == 0.5 else super().word(value)
 
     def alignment(self, judge: Floats, people: Floats) -> Alignment:
-        return Alignment.of(Confusion.of(judge, people))
+        return Alignment.of(AgreementCounts.of(judge, people))
 
 
-class Grades(Answers):
+class Grades(AnswerScale):
     """A whole number on a scale."""
 
     miss: float
@@ -194,7 +194,7 @@ class Grades(Answers):
         )
 
 
-class Preference(Answers):
+class PreferenceScale(AnswerScale):
     """Which of two outputs is better. 1 is the one shown first."""
 
     miss: float = 1.0
@@ -228,7 +228,7 @@ class Preference(Answers):
         return GradeAlignment.of(judge, people, miss=self.miss, agreed=self._agreed(judge, people), lean=math.nan)
 
 
-def answers_for(metric: MetricSpec) -> Answers:
+def answers_for(metric: MetricSpec) -> AnswerScale:
     return Grades(metric.scale) if metric.scale else PassOrFail(metric.higher_is_better)
 
 

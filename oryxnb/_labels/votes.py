@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from oryxnb._labels.label_file import RANDOM, Item, Label
-from oryxnb._labels.scales import Answers
+from oryxnb._labels.scales import AnswerScale
 
 
 @dataclass(frozen=True)
 class Vote:
     """Every answer on one output, or pair, oldest first, each with its number."""
 
-    answers: Answers
+    answers: AnswerScale
     given: list[tuple[Label, float]]
 
     @cached_property
@@ -57,7 +57,7 @@ class Vote:
         return bool(blind) and not self.settled and self.answers.together(list(blind.values())) != self.value
 
 
-def tally(labels: Iterable[Label], answers: Answers) -> dict[Item, Vote]:
+def tally(labels: Iterable[Label], answers: AnswerScale) -> dict[Item, Vote]:
     """The vote on each item that has an answer of this kind."""
     given: dict[Item, list[tuple[Label, float]]] = {}
     for label in labels:

@@ -15,7 +15,7 @@ from oryxnb._metrics.class_codes import NO_CLASS, ClassCodes, class_name
 from oryxnb._metrics.definition import Statistic, is_source
 from oryxnb._metrics.estimator import Estimate, Estimator, Layout
 from oryxnb._metrics.grid import Grid
-from oryxnb._metrics.reading import Reader, Reading, Source
+from oryxnb._metrics.reading import ColumnReader, Reading, Source
 from oryxnb._stats import f1
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Mask
 from oryxnb._stats.ratios import Figure
@@ -100,7 +100,7 @@ class MacroAverage(Estimator):
         return self._figures[key]
 
 
-def names_no_class(reader: Reader) -> Mask:
+def names_no_class(reader: ColumnReader) -> Mask:
     """The rows on which a missing prediction is the model's own answer, and not one that an evaluator still owes."""
     df, facts, source = reader.df, reader.facts, reader.metric.column
     if reader.metric.is_computed:
@@ -144,7 +144,7 @@ class OfClasses(Statistic):
             return np.ones(len(actual), dtype=bool)
         return self.in_denominator(np.equal(predicted, 1), np.equal(actual, 1))
 
-    def read(self, reader: Reader) -> Predictions:
+    def read(self, reader: ColumnReader) -> Predictions:
         columns = reader.column(reader.metric.column), reader.column(self.actual, about_the_case=True)
         found = ClassCodes.of(*columns, flags=isinstance(self.positive, bool))
         predicted, actual, members = found.predicted, found.actual, [*found.members, ()]
@@ -170,7 +170,7 @@ class OfClasses(Statistic):
             statistic=statistic,
         ).settled()
 
-    def _positive_among(self, names: list[str], reader: Reader) -> int:
+    def _positive_among(self, names: list[str], reader: ColumnReader) -> int:
         """The positive class's code. A run that has yet to meet the class is not a mistake."""
         wanted = class_name(self.positive, flags=bool({"True", "False"} & set(names)))
         if wanted in names:

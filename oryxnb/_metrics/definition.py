@@ -13,7 +13,7 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._metrics import cells
 from oryxnb._metrics.estimator import Estimator, Layout
-from oryxnb._metrics.reading import Reader, Reading, Source, read
+from oryxnb._metrics.reading import ColumnReader, Reading, Source, read
 from oryxnb._stats.intervals import totals
 
 _WIDEST_SCALE = 100
@@ -48,7 +48,7 @@ class Statistic(ABC):
     is_rate: ClassVar[bool] = False
 
     @abstractmethod
-    def read(self, reader: Reader) -> Reading:
+    def read(self, reader: ColumnReader) -> Reading:
         """A value for each row, by which a viewer tells a good output from a bad one."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ import numpy as np
 from oryxnb._core.errors import ArgumentError
 from oryxnb._metrics.definition import Statistic, is_number
 from oryxnb._metrics.estimator import Estimator, Layout
-from oryxnb._metrics.reading import Reader, Reading
+from oryxnb._metrics.reading import ColumnReader, Reading
 from oryxnb._stats import quantiles
 from oryxnb._stats.intervals import Floats, Mask
 from oryxnb._stats.ratios import Figure
@@ -39,7 +39,7 @@ class Quantile(Statistic):
             )
         object.__setattr__(self, "q", float(self.q))
 
-    def read(self, reader: Reader) -> Reading:
+    def read(self, reader: ColumnReader) -> Reading:
         return replace(reader.numbers(), is_rate=False)
 
     def estimator(self, reading: Reading, layout: Layout) -> Estimator:

@@ -59,7 +59,7 @@ class Reading:
         )
 
 
-class Reader:
+class ColumnReader:
     """Reads one metric's columns from a frame.
 
     Attributes:
@@ -151,7 +151,7 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
 
     A refusal or an empty answer that the metric's own code could not handle is a miss too, or the lowest score.
     """
-    reader = Reader(metric, df, facts or RunInfo())
+    reader = ColumnReader(metric, df, facts or RunInfo())
     reading = reader.numbers() if metric.statistic is None else metric.statistic.read(reader)
     is_score = metric.statistic is None and math.isfinite(reading.limits[1])
     if guardrail or not (reading.is_rate or is_score):

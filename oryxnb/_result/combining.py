@@ -40,7 +40,7 @@ class _Member:
         return df.assign(**{column_names.ARM: column([self.arms[data.arms[code]] for code in data.arm_codes]).array})
 
 
-class _Transcripts:
+class _CombinedTranscripts:
     """Each arm's requests, from the result that it came from."""
 
     def __init__(self, members: Iterable[_Member]) -> None:
@@ -222,7 +222,7 @@ def combined(results: Mapping[str, ResultData]) -> tuple[pd.DataFrame, Settings]
     df = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
     transcripts: Transcripts | None = None
     if any(each.data.settings.transcripts is not None for each in members):
-        transcripts = _Transcripts(members)
+        transcripts = _CombinedTranscripts(members)
     return df, dataclasses.replace(
         last.settings,
         baseline=None if baseline is None else first.arms[baseline],

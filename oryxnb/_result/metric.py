@@ -163,14 +163,14 @@ def figures_html(
     measure: Measure,
     key: str | None,
     budget: float | None,
-    draw: Callable[[result_charts.Picture], Markup] = chart_html,
+    draw: Callable[[result_charts.Chart], Markup] = chart_html,
 ) -> Markup:
     """A metric's chart, by arm or by the slice `key`, and where each arm stands against a budget."""
     slices = sliced(measure, key) if key else []
     if slices:
         picture = result_charts.by_slice(measure, slices, budget)
     else:
-        picture = result_charts.Picture(
+        picture = result_charts.Chart(
             panels=[result_charts.measure_panel(measure, budget)], description=result_charts.described(measure)
         )
     chart = draw(picture)

@@ -21,7 +21,7 @@ from oryxnb._metrics.definition import MetricSpec, Statistic
 from oryxnb._metrics.reading import Source, evaluate
 from oryxnb._metrics.settings import Change, Settings
 from oryxnb._result.metric import Metric
-from oryxnb._store.migrations.settings import upgraded
+from oryxnb._store.migrations.old_settings import upgraded
 
 # Format 2 adds what a reader of format 1 would pass over, and so misread: clusters, statistics, subsets and more.
 FORMAT = 2

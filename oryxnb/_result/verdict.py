@@ -17,7 +17,7 @@ from oryxnb._verdict import document, gate, result_charts, sentences
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.conclusion import conclusion
 from oryxnb._verdict.findings import Finding, FragileLead, SliceRegression
-from oryxnb._verdict.preferences.figures import Score, matchup_score, preferences
+from oryxnb._verdict.preferences.figures import MeanScore, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_rows import preference_rows, ranking_rows
 from oryxnb._verdict.rules.judges import CorrectedDifference, LabelsDisagree
 from oryxnb._verdict.tabs import Links
@@ -82,7 +82,7 @@ def corrected_rows(found: Correction) -> list[dict[str, Any]]:
 def _scores(found: Finding, data: ResultData) -> dict[str, Any]:
     """The figures of a finding about a matchup, as the scores in which a preference is reported."""
     if isinstance(found, SliceRegression):
-        return {"score": Score.of(found.difference)}
+        return {"score": MeanScore.of(found.difference)}
     preference = next(each for each in preferences(data) if each.name == found.metric)
     if not (found.arm and found.versus and (matchup := preference.between(found.arm, found.versus))):
         return {}

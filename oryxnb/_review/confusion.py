@@ -15,7 +15,7 @@ from oryxnb._core.typed_columns import column
 from oryxnb._metrics.class_codes import NO_CLASS, ClassCodes
 from oryxnb._metrics.classes import OfClasses, names_no_class
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.reading import Reader, Source, evaluate
+from oryxnb._metrics.reading import ColumnReader, Source, evaluate
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import Codes, Mask
 
@@ -65,7 +65,7 @@ class Confusion:
             for code, value in zip(present.tolist(), series.iloc[firsts].tolist(), strict=True):
                 if code != NO_CLASS:
                     values[code] = value
-        reader = Reader(metric or MetricSpec("confusion", predicted), data.df, data.facts)
+        reader = ColumnReader(metric or MetricSpec("confusion", predicted), data.df, data.facts)
         rows = data.counted & ~reader.reading(np.zeros(len(said)), is_rate=True).excluded
         scored = rows & (actuals != NO_CLASS) & ((predictions != NO_CLASS) | data.bad_replies | names_no_class(reader))
         return cls(

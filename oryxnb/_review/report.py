@@ -98,7 +98,7 @@ def _page(title: str, sections: list[Markup], viewer: PageViewer | None, more: l
 def _html_report(assessment: Assessment, browser: Browser | None) -> str:
     wide = _WIDE_PAGE if browser else _PAGE
 
-    def chart(picture: result_charts.Picture) -> Markup:
+    def chart(picture: result_charts.Chart) -> Markup:
         """No kernel will draw it again, so the page picks one of two widths."""
         both = Markup('<div class="oryx-wide">{}</div><div class="oryx-narrow">{}</div>')
         return both.format(chart_html(picture, wide), chart_html(picture, _NARROW_PAGE))

@@ -8,7 +8,7 @@ import numpy as np
 from oryxnb._stats.intervals import CONFIDENCE, Floats, Moments, rate_intervals, z_for
 
 
-class Confusion(NamedTuple):
+class AgreementCounts(NamedTuple):
     """Rows that both passed, that only the judge passed, that only people passed, and that both failed."""
 
     both: float
@@ -17,7 +17,7 @@ class Confusion(NamedTuple):
     neither: float
 
     @classmethod
-    def of(cls, judge: Floats, people: Floats) -> "Confusion":
+    def of(cls, judge: Floats, people: Floats) -> "AgreementCounts":
         """Rows on which either is missing are left out. A value of 0.5 counts as half a row each way."""
         kept = ~np.isnan(judge + people)
         judge, people = judge[kept], people[kept]
@@ -38,7 +38,7 @@ def share(hits: float, n: float) -> tuple[float, tuple[float, float]]:
     return hits / n, (float(low[0]), float(high[0]))
 
 
-def _kappa(table: Confusion) -> tuple[float, float]:
+def _kappa(table: AgreementCounts) -> tuple[float, float]:
     """Cohen's kappa, and its large-sample standard error by Fleiss, Cohen and Everitt."""
     cells = np.array(table, dtype=np.float64).reshape(2, 2) / sum(table)
     rows, columns = cells.sum(axis=1), cells.sum(axis=0)
@@ -51,12 +51,12 @@ def _kappa(table: Confusion) -> tuple[float, float]:
     return value, math.sqrt(max(spread, 0) / sum(table)) / (1 - chance)
 
 
-def kappa(table: Confusion) -> tuple[float, tuple[float, float]]:
+def kappa(table: AgreementCounts) -> tuple[float, tuple[float, float]]:
     """Kappa with an interval. NaN where both raters only ever give one and the same answer."""
     if not table.n or math.isnan(value := _kappa(table)[0]):
         return math.nan, (math.nan, math.nan)
     # Half a row in each cell keeps perfect agreement on a few rows from looking certain.
-    centre, error = _kappa(Confusion(*(cell + 0.5 for cell in table)))
+    centre, error = _kappa(AgreementCounts(*(cell + 0.5 for cell in table)))
     half = z_for(CONFIDENCE) * error
     return value, (max(min(centre - half, value), -1.0), min(max(centre + half, value), 1.0))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oryxnb._stats.agreement import Confusion, t_for
+from oryxnb._stats.agreement import AgreementCounts, t_for
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, z_for
 from oryxnb._stats.power import power_factor
 
@@ -68,7 +68,7 @@ class Shares(NamedTuple):
     @classmethod
     def of(cls, judge: Floats, people: Floats) -> "Shares":
         """Each share gets half a label each way."""
-        table = Confusion.of(judge, people)
+        table = AgreementCounts.of(judge, people)
         m1, m0 = table.both + table.judge_only + 1, table.people_only + table.neither + 1
         a, b = (table.both + 0.5) / m1, (table.people_only + 0.5) / m0
         return cls(a, b, a * (1 - a) / m1, b * (1 - b) / m0)
@@ -88,7 +88,7 @@ class Shares(NamedTuple):
         return float(verdicts.mean() * (1 - verdicts.mean()))
 
 
-class Line(NamedTuple):
+class LinearFit(NamedTuple):
     """People's grades regressed on the judge's scores.
 
     Attributes:
@@ -104,7 +104,7 @@ class Line(NamedTuple):
     squares: float
 
     @classmethod
-    def of(cls, judge: Floats, people: Floats, miss: float) -> "Line":
+    def of(cls, judge: Floats, people: Floats, miss: float) -> "LinearFit":
         """A few labels that all lie on the line do not show that the next will, so one residual of `miss` is added."""
         centre, varies = float(judge.mean()), np.ptp(judge) > 1e-9
         squares = float(((judge - centre) ** 2).sum()) if varies else math.inf
@@ -151,13 +151,15 @@ class Sample:
 
     Args:
         judge: The judge's score of the output that `people` labelled.
-        miss: For grades, as in `Line.of`. None for a pass or fail.
+        miss: For grades, as in `LinearFit.of`. None for a pass or fail.
         clusters: The cluster of each case, if there are any.
     """
 
     def __init__(self, judge: Floats, people: Floats, miss: float | None, clusters: Codes | None) -> None:
         kept = ~np.isnan(people)
-        self.fit = Shares.of(judge[kept], people[kept]) if miss is None else Line.of(judge[kept], people[kept], miss)
+        self.fit = (
+            Shares.of(judge[kept], people[kept]) if miss is None else LinearFit.of(judge[kept], people[kept], miss)
+        )
         residuals = people - self.fit.slope * judge
         self.clusters, self.pulls, self._effect = clusters, _pull(residuals), _design_effect(residuals, clusters)
         self.labels = int(kept.sum())
@@ -232,7 +234,7 @@ def rogan_gladen(observed: float, tpr: float, tnr: float) -> float:
     return float(np.clip((observed + tnr - 1) / skill, 0, 1)) if skill > 1e-12 else math.nan
 
 
-def rogan_gladen_interval(observed: float, cases: int, table: Confusion) -> tuple[float, float]:
+def rogan_gladen_interval(observed: float, cases: int, table: AgreementCounts) -> tuple[float, float]:
     """By the delta method, with a pass and a failure added to each of the three proportions."""
 
     def variance(hits: float, n: float) -> float:

@@ -11,7 +11,7 @@ VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class CheckRecord:
     """What came of running one piece of work on its recorded replies.
 
     Attributes:
@@ -36,7 +36,7 @@ class Finding:
         return records.pack(keys.under(keys.CHECK, arm, self.id), {"version": VERSION, **asdict(self)})
 
     @classmethod
-    def of(cls, body: dict[str, Any]) -> "Finding":
+    def of(cls, body: dict[str, Any]) -> "CheckRecord":
         return cls(**{each.name: body[each.name] for each in fields(cls) if each.name in body})
 
 

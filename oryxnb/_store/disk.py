@@ -110,9 +110,9 @@ def check_format(folder: Path) -> None:
         )
 
 
-def take_turn(folder: Path) -> hosts.Turn | None:
+def take_turn(folder: Path) -> hosts.HostLock | None:
     """On a shared file system, keep other hosts out. Even a reader would undo the journal of another host's writer."""
-    return hosts.Turn(folder) if hosts.is_shared(folder) else None
+    return hosts.HostLock(folder) if hosts.is_shared(folder) else None
 
 
 def _leave_wal(folder: Path) -> None:
@@ -160,7 +160,7 @@ def _has_table(db: sqlite3.Connection, name: str) -> bool:
     return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchall())
 
 
-def _prepare(folder: Path, opened: ExitStack) -> hosts.Turn | None:
+def _prepare(folder: Path, opened: ExitStack) -> hosts.HostLock | None:
     """Make a store on a shared file system safe to open, for as long as `opened` lasts."""
     if turn := take_turn(folder):
         opened.callback(turn.close)

@@ -64,7 +64,7 @@ def _this_host() -> str:
     return f"{quote(socket.gethostname(), safe='')}+{boot}"
 
 
-class _Claim:
+class _HostFile:
     """One process's file, `<host name>+<boot id>+<random>`, which a thread renews."""
 
     def __init__(self, store: Path) -> None:
@@ -124,17 +124,17 @@ class _Claim:
         self._remove()
 
 
-_claims: dict[tuple[int, Path], _Claim] = {}
+_claims: dict[tuple[int, Path], _HostFile] = {}
 _guard = threading.RLock()
 
 
-class Turn:
+class HostLock:
     """This host's use of a shared store, until `close`. Raises `StoreError` while another host has its turn."""
 
     def __init__(self, store: Path) -> None:
         self._key, self._closed = (os.getpid(), store), False
         with _guard:
-            self._claim = _claims[self._key] = _claims.get(self._key) or _Claim(store)
+            self._claim = _claims[self._key] = _claims.get(self._key) or _HostFile(store)
             self._claim.users += 1
 
     @property

@@ -61,7 +61,7 @@ else:
 
 
 @dataclass
-class _File:
+class _LockFile:
     """POSIX locks belong to the process and all end when any descriptor closes, so runs share one."""
 
     descriptor: int
@@ -69,7 +69,7 @@ class _File:
     holders: dict[int, "Leases"] = field(default_factory=dict)
 
 
-_files: dict[Path, _File] = {}
+_files: dict[Path, _LockFile] = {}
 _guard = threading.RLock()
 
 
@@ -106,7 +106,7 @@ class Leases:
         with _guard:
             try:
                 if self._path not in _files:
-                    _files[self._path] = _File(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE))
+                    _files[self._path] = _LockFile(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE))
                 self._file = _files[self._path]
                 self._size = _arrive(self._file.descriptor, not self._file.users)
             except OSError as error:

@@ -18,7 +18,7 @@ from oryxnb._store.writer import write
 _RETURNS = "returns/"
 
 
-class Answers(NamedTuple):
+class WorkDigest(NamedTuple):
     """A digest of the ids of a run's successful calls and scores, and the newest of those ids."""
 
     digest: str
@@ -58,7 +58,7 @@ class RunRecord:
     unit: str | None = None
     arm: str | None = None
     figures: dict[str, dict[str, Any]] = field(default_factory=dict)
-    answers: Answers | None = None
+    answers: WorkDigest | None = None
     continues: str | None = None
 
     @property
@@ -69,7 +69,7 @@ class RunRecord:
     def of(cls, body: dict[str, Any]) -> Self:
         known = _known(cls, body)
         if known.get("answers"):
-            known["answers"] = Answers(*known["answers"])
+            known["answers"] = WorkDigest(*known["answers"])
         return cls(**known)
 
 

@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from oryxnb._core.codec import decode
-from oryxnb._store.check_records import Finding
+from oryxnb._store.check_records import CheckRecord
 from oryxnb._store.records import Record
 from oryxnb._store.runs import RunRecord, RunRows
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
@@ -72,7 +72,7 @@ def call(record: Record) -> None:
 
 
 def finding(record: Record) -> None:
-    _typed(Finding.of(record.body), record.body)
+    _typed(CheckRecord.of(record.body), record.body)
 
 
 _FACTS = {

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.tracebacks import explain
-from oryxnb._ui.charts.parts import Picture
+from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.jinja import note_html, sendable
 from oryxnb._ui.style import ROOT_CLASSES, css
 
@@ -37,7 +37,7 @@ class Pane:
     def __init__(self, html: str = "", on_action: Callable[[str, str], None] | None = None) -> None:
         self.id = uuid4().hex[:12]
         self.html = _STATUS + sendable(html)
-        self.parts: dict[str, str | Picture | tuple[Pane, ...]] = {}
+        self.parts: dict[str, str | Chart | tuple[Pane, ...]] = {}
         self.watchers: WeakSet[Watcher] = WeakSet()
         self._on_action, self._filling = on_action, threading.Lock()
 
@@ -49,14 +49,14 @@ class Pane:
             self.parts = {name: part for name, part in self.parts.items() if name not in gone}
         self._changed()
 
-    def chart(self, picture: Picture) -> Markup:
+    def chart(self, picture: Chart) -> Markup:
         """The HTML that stands for a chart, to `show`. The widget draws it at its own width."""
         name = f"{_CHART}{uuid4().hex[:8]}"
         with self._filling:
             self.parts = self.parts | {name: picture}
         return Markup('<div data-part="{}"></div>').format(name)
 
-    def fill(self, **parts: "str | Picture | Pane | Sequence[Pane]") -> None:
+    def fill(self, **parts: "str | Chart | Pane | Sequence[Pane]") -> None:
         """Replace what is inside the elements with these `data-part` names, by HTML, a chart or other panes."""
         with self._filling:
             self.parts = self.parts | {name: _content(part) for name, part in parts.items()}
@@ -94,10 +94,10 @@ class Pane:
             watcher.redraw()
 
 
-def _content(part: str | Picture | Pane | Sequence[Pane]) -> str | Picture | tuple[Pane, ...]:
+def _content(part: str | Chart | Pane | Sequence[Pane]) -> str | Chart | tuple[Pane, ...]:
     if isinstance(part, str):
         return sendable(part)
-    if isinstance(part, Picture):
+    if isinstance(part, Chart):
         return part
     return (part,) if isinstance(part, Pane) else tuple(part)
 

@@ -12,7 +12,7 @@ import ipywidgets
 import traitlets
 
 from oryxnb._core.tracebacks import explain
-from oryxnb._ui.charts.parts import Picture
+from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.jinja import note_html, sendable
 from oryxnb._ui.pane import Pane
@@ -49,7 +49,7 @@ class Root(anywidget.AnyWidget):
         self._acting: int | None = None
         self._focus: dict[str, Any] | None = None
         self.width = _FIRST_WIDTH
-        self._charts = WeakKeyDictionary[Picture, tuple[int, str]]()
+        self._charts = WeakKeyDictionary[Chart, tuple[int, str]]()
         self._charts_due = threading.Lock()
         super().__init__(drawn=self._flattened())
         self.on_msg(self._received)
@@ -102,13 +102,13 @@ class Root(anywidget.AnyWidget):
             pane.watchers.add(self)
             drawn[pane.id] = str(pane.html)
             for name, part in pane.parts.items():
-                if isinstance(part, Picture):
+                if isinstance(part, Chart):
                     drawn[f"{pane.id}/{name}"] = self._chart(part)
                 else:
                     drawn[f"{pane.id}/{name}"] = str(part) if isinstance(part, str) else "".join(map(_place, part))
         return drawn
 
-    def _chart(self, picture: Picture) -> str:
+    def _chart(self, picture: Chart) -> str:
         """The chart as it was last drawn. If that was not at this width, a thread draws it again."""
         width, html = self._charts.get(picture, (0, _NOT_YET))
         if width != self.width and self._acting is None and self._charts_due.acquire(blocking=False):
@@ -124,7 +124,7 @@ class Root(anywidget.AnyWidget):
 
     def _draw_charts(self) -> None:
         parts = [part for pane in self.pane.tree() for part in pane.parts.values()]
-        for picture in (part for part in parts if isinstance(part, Picture)):
+        for picture in (part for part in parts if isinstance(part, Chart)):
             if self._charts.get(picture, (0, ""))[0] != (width := self.width):
                 try:
                     html = chart_html(picture, width)

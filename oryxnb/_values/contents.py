@@ -21,14 +21,14 @@ _ENCODED = re.compile(r"(?:data:image/[\w.+-]+;base64,)?(?=(?:iVBORw0KGgo|/9j/|R
 
 
 @dataclass(frozen=True)
-class Picture:
+class Image:
     """`kind` is "png", "jpeg", "gif" or "webp", by the bytes themselves."""
 
     kind: str
     content: bytes
 
 
-def picture_in(value: Any) -> Picture | None:
+def picture_in(value: Any) -> Image | None:
     """The picture that these bytes, or this base64 text, are. A URL that would have to be fetched is none."""
     if isinstance(value, str) and (start := _ENCODED.match(value)):
         try:
@@ -37,7 +37,7 @@ def picture_in(value: Any) -> Picture | None:
             return None
     if not isinstance(value, bytes):
         return None
-    return next((Picture(kind, value) for kind, signature in _SIGNATURES.items() if signature.match(value)), None)
+    return next((Image(kind, value) for kind, signature in _SIGNATURES.items() if signature.match(value)), None)
 
 
 @dataclass(frozen=True)

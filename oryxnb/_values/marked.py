@@ -9,7 +9,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from oryxnb._values.contents import Picture, picture_in
+from oryxnb._values.contents import Image, picture_in
 from oryxnb._values.diffs import MAX_DIFF, Span, as_text, leaves, union, word_diff
 
 FOLD = 1_500
@@ -91,7 +91,7 @@ def _markdown() -> MarkdownIt:
     return parser.disable(["link", "image", "autolink", "reference"])
 
 
-def _picture_html(picture: Picture) -> Markup:
+def _picture_html(picture: Image) -> Markup:
     encoded = base64.b64encode(picture.content).decode()
     told = f"{picture.kind.upper()} picture, {len(picture.content):,} bytes"
     return Markup('<img src="data:image/{};base64,{}" alt="{}">').format(picture.kind, encoded, told)

@@ -13,7 +13,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import power
 from oryxnb._verdict import findings as f
 from oryxnb._verdict.contests import Contest, about, by_labels, contests, leader_of, main_contest
-from oryxnb._verdict.preferences.figures import Preference, deciding_preference
+from oryxnb._verdict.preferences.figures import PreferenceMeasure, deciding_preference
 from oryxnb._verdict.preferences.preference_rules import preference_findings
 from oryxnb._verdict.rules import accounting, judges, replies, sample, slice_rules, unscored
 from oryxnb._verdict.rules.dropped_arms import dropped_arms
@@ -28,7 +28,7 @@ def _why_unmeasured(measure: Measure, arms: list[str]) -> str | None:
 
 def _not_measured(contest: Contest, arms: list[str], absent: str | None, why: str | None) -> Iterator[f.Finding]:
     # An arm that was never measured could be the best, so it stands in the way of every other.
-    blocks = isinstance(contest, Preference) or not contest.is_beside
+    blocks = isinstance(contest, PreferenceMeasure) or not contest.is_beside
     for arm in [None] if len(arms) == len(contest.data.arms) else arms:
         yield f.NotMeasured(level="serious", blocks=blocks, arm=arm, **about(contest), absent=absent, why=why)
 
@@ -81,14 +81,14 @@ def budgets(data: ResultData) -> Iterator[f.Finding]:
 
 
 def _regression_level(contest: Contest, arm: str) -> f.Level:
-    if isinstance(contest, Preference):
+    if isinstance(contest, PreferenceMeasure):
         return "serious" if contest.gates else "warning"
     if contest is contest.data.main or (contest.is_beside and contest.data.baseline is not None):
         return "serious"
     return "note" if contest.budget_state(arm) == "held" else "warning"
 
 
-def _against_rivals(preference: Preference) -> list[Comparison]:
+def _against_rivals(preference: PreferenceMeasure) -> list[Comparison]:
     """The leading arm's matchups with every arm that could be chosen in its place."""
     data = preference.data
     leader = preference.leader if preference.decides else data.leader
@@ -99,7 +99,7 @@ def _against_rivals(preference: Preference) -> list[Comparison]:
 def regressions(data: ResultData) -> Iterator[f.Finding]:
     for contest in contests(data):
         comparisons, blocks = contest.comparisons, False
-        if isinstance(contest, Preference) and data.baseline is None:
+        if isinstance(contest, PreferenceMeasure) and data.baseline is None:
             # Preferences can run in a circle, so a leader that beats the runner-up may still lose to another arm.
             comparisons, blocks = _against_rivals(contest), contest.decides
         for comparison in (each for each in comparisons if each.worse):

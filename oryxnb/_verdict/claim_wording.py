@@ -12,7 +12,7 @@ from oryxnb._ui.names import marked, plain, without_prefix
 from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.phrases import joined, listed
 from oryxnb._verdict.contests import Contest
-from oryxnb._verdict.preferences.figures import Preference, matchup_score
+from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
 
 
 def versus_title(data: ResultData, comparison: Comparison) -> str:
@@ -109,7 +109,7 @@ class PreferenceWords:
     """The same claims as those of `MetricWords`."""
 
     data: ResultData
-    contest: Preference
+    contest: PreferenceMeasure
 
     labels = "people's answers"
     unscored = "unmeasured pairs"

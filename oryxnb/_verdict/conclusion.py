@@ -13,7 +13,7 @@ from oryxnb._verdict import findings as f
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.claim_wording import MetricWords, PreferenceWords, Words, versus_title, words_for
 from oryxnb._verdict.contests import Contest, by_labels, leader_of, main_contest
-from oryxnb._verdict.preferences.figures import Preference
+from oryxnb._verdict.preferences.figures import PreferenceMeasure
 from oryxnb._verdict.rules import judges, replies, sample, unscored
 
 _CLAUSES: dict[type[f.Finding], str] = {
@@ -132,7 +132,7 @@ def _worse_beside(data: ResultData) -> Iterator[str]:
 def _behind(words: Words, top: Comparison) -> Iterator[str]:
     """The other contenders that are shown to be worse than the leader, and those that are not."""
     data, contest = words.data, words.contest
-    contenders = contest.contenders if isinstance(contest, Preference) else data.contenders
+    contenders = contest.contenders if isinstance(contest, PreferenceMeasure) else data.contenders
     others = [arm for arm in contenders if arm not in (top.arm, top.versus)]
     behind = [arm for arm in others if contest.beats(top.arm, arm)]
     if unsettled := [arm for arm in others if arm not in behind and not data.breaks(arm)]:
@@ -214,7 +214,7 @@ def _among_equals(assessment: Assessment, contest: Contest, leader: str) -> Iter
         yield words.wins(top) + _ending(data, leader, ())
     elif top.better:
         yield f"No clean win: {words.leads(top)}{_ending(data, leader, obstacles)}"
-    elif isinstance(contest, Preference) and top.worse:
+    elif isinstance(contest, PreferenceMeasure) and top.worse:
         why = "breaks a guardrail" if data.breaks(top.versus) else "does worse against the other arms"
         yield f"No clean win: {words.leads(top.seen_by(top.versus))}, but it {why}."
     elif (corrected := by_labels(contest, top)) and corrected.significant:
@@ -253,7 +253,7 @@ def _claim(assessment: Assessment) -> Iterator[str]:
     data, leader = assessment.data, leader_of(assessment.data)
     if (contest := main_contest(data)) is None:
         yield from _without_a_metric(assessment)
-    elif leader is None or (isinstance(contest, Preference) and not contest.is_compared):
+    elif leader is None or (isinstance(contest, PreferenceMeasure) and not contest.is_compared):
         yield f"No result: {words_for(data, contest).name} is {NOT_MEASURED}."
     elif data.picked:
         yield from _on_picked_cases(assessment, contest)

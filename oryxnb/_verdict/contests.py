@@ -5,9 +5,9 @@ from typing import Any
 from oryxnb._labels.correction.corrected import correction_of
 from oryxnb._metrics.measure import Comparison, Measure
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._verdict.preferences.figures import Preference, deciding_preference, preferences
+from oryxnb._verdict.preferences.figures import PreferenceMeasure, deciding_preference, preferences
 
-Contest = Measure | Preference
+Contest = Measure | PreferenceMeasure
 
 
 def contests(data: ResultData) -> list[Contest]:
@@ -33,7 +33,7 @@ def leader_of(data: ResultData) -> str | None:
 
 def by_labels(contest: Contest, judged: Comparison) -> Comparison | None:
     """What people's labels make of one of the judge's comparisons, once it has enough."""
-    if isinstance(contest, Preference):
+    if isinstance(contest, PreferenceMeasure):
         return contest.labelled_for(judged)
     found = correction_of(contest)
     return next((each for each in found.comparisons if each.arm == judged.arm), None) if found else None
@@ -42,4 +42,4 @@ def by_labels(contest: Contest, judged: Comparison) -> Comparison | None:
 def about(contest: Contest, comparison: Comparison | None = None) -> dict[str, Any]:
     """The fields by which a finding names a contest, and the arms of a comparison."""
     arms = {"arm": comparison.arm, "versus": comparison.versus} if comparison else {}
-    return {"metric": contest.name, "of_preference": isinstance(contest, Preference), **arms}
+    return {"metric": contest.name, "of_preference": isinstance(contest, PreferenceMeasure), **arms}

@@ -29,7 +29,7 @@ _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstr
 
 
 @dataclass(frozen=True, kw_only=True)
-class Line:
+class FindingLine:
     """A finding in words. `place` is its index among the verdict's findings."""
 
     level: Level
@@ -55,11 +55,11 @@ class Document:
     conclusion: str
     fixes: list[Table]
     tone: str
-    counts: list[Line]
+    counts: list[FindingLine]
     tables: list[Table]
     other_tables: list[Table]
-    lines: list[Line]
-    by_chance: list[Line]
+    lines: list[FindingLine]
+    by_chance: list[FindingLine]
 
 
 def measure_table(measure: Measure) -> Table:
@@ -133,12 +133,12 @@ def _said_once(findings: Sequence[Finding]) -> Iterator[tuple[int, Finding]]:
 
 def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
     data = assessment.data
-    counts: list[Line] = []
-    lines: list[Line] = []
-    by_chance: list[Line] = []
+    counts: list[FindingLine] = []
+    lines: list[FindingLine] = []
+    by_chance: list[FindingLine] = []
     other_tables = preference_text.tables(data)
     for place, found in _said_once(assessment.findings):
-        line = Line(level=found.level, text=sentences.told(found, data), place=place, cases=len(found.selection))
+        line = FindingLine(level=found.level, text=sentences.told(found, data), place=place, cases=len(found.selection))
         if table := _analysis_table(found, data):
             other_tables.append(table)
         elif isinstance(found, SliceRegression | WeakestSlices) and not found.adjusted:

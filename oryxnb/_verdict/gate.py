@@ -11,7 +11,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._verdict import findings as f
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.contests import Contest, about, by_labels, gating_contests, main_contest
-from oryxnb._verdict.preferences.figures import EVEN, Preference
+from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure
 from oryxnb._verdict.rules.judges import CorrectedOverBudget, LabelsDisagree, UninformativeJudge
 from oryxnb._verdict.rules.replies import EarlierErrors, FragileGuardrail
 from oryxnb._verdict.rules.sample import FEW_CLUSTERS, PartialSet
@@ -49,7 +49,7 @@ def check_margin(margin: float | None, baseline: str | None) -> None:
 
 def _may_lose(comparison: Comparison, contest: Contest, margin: float) -> bool:
     # A preference's margin is on its score, which moves half as far as the difference.
-    factor = 0.5 if isinstance(contest, Preference) else contest.metric.direction
+    factor = 0.5 if isinstance(contest, PreferenceMeasure) else contest.metric.direction
     ends = (factor * end for end in (comparison.difference.low, comparison.difference.high))
     return not comparison.untested and min(ends) < -margin
 
@@ -58,7 +58,7 @@ def _held_to_margin(contest: Contest, judged: Comparison) -> list[Comparison]:
     """A metric's corrected difference replaces the judge's, if it is in the same unit. A preference must pass both."""
     if (corrected := by_labels(contest, judged)) is None:
         return [judged]
-    if isinstance(contest, Preference):
+    if isinstance(contest, PreferenceMeasure):
         return [judged, corrected]
     labels = correction_of(contest)
     return [corrected if labels and labels.same_scale else judged]
@@ -68,7 +68,7 @@ def _beyond_margin(data: ResultData, margin: float | None) -> Iterator[f.Finding
     """The margin is in the unit of the first metric, or on the score of the preference that decides."""
     if margin is None or (contest := main_contest(data)) is None:
         return
-    what, most = ("preference", EVEN) if isinstance(contest, Preference) else ("rate", 1)
+    what, most = ("preference", EVEN) if isinstance(contest, PreferenceMeasure) else ("rate", 1)
     if contest.is_rate and margin >= most:
         raise SetupError(f"A margin of {margin:g} would let any {what} through. Write two points as 0.02.")
     for judged in (each for each in contest.comparisons if not each.worse):

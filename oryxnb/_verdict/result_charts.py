@@ -11,7 +11,7 @@ from oryxnb._metrics.measure import Comparison, Measure
 from oryxnb._metrics.phrases import call_of, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import Slice
-from oryxnb._ui.charts.parts import Bar, Panel, Picture, bar_panel, printable
+from oryxnb._ui.charts.parts import Bar, Chart, Panel, bar_panel, printable
 from oryxnb._ui.charts.svg import svg
 from oryxnb._ui.numbers import Scale
 from oryxnb._ui.style import arm_colours
@@ -19,7 +19,7 @@ from oryxnb._verdict.preferences import preference_chart
 from oryxnb._verdict.preferences.figures import deciding_preference
 from oryxnb._verdict.tradeoff import tradeoff_chart
 
-__all__ = ["Bar", "Picture", "bar_panel", "by_slice", "described", "measure_panel", "overview", "printable", "svg"]
+__all__ = ["Bar", "Chart", "bar_panel", "by_slice", "described", "measure_panel", "overview", "printable", "svg"]
 
 MOST_SLICES = 30
 _MOST_METRICS = 16
@@ -94,7 +94,7 @@ def described(measure: Measure) -> str:
     return printable(f"{measure.metric.label}: {', '.join(each)}.")
 
 
-def overview(data: ResultData) -> Picture | None:
+def overview(data: ResultData) -> Chart | None:
     """Each metric by arm, the differences, the preferences, and the metric against cost where that is known."""
     panels, corrected = [], {found.measure: found for found in corrections(data)}
     for measure in data.measures[:_MOST_METRICS]:
@@ -108,10 +108,10 @@ def overview(data: ResultData) -> Picture | None:
     preferred = preference_chart.panels(data)
     panels = [*preferred, *panels] if deciding_preference(data) else [*panels, *preferred]
     description = " ".join([*map(described, data.measures), preference_chart.described(data)]).strip()
-    return Picture(panels=[*panels, *tradeoff_chart.cost_panels(data)], description=description) if panels else None
+    return Chart(panels=[*panels, *tradeoff_chart.cost_panels(data)], description=description) if panels else None
 
 
-def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = None) -> Picture:
+def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = None) -> Chart:
     """A row for each slice and arm."""
     data, bars = measure.data, []
     for each in slices[:MOST_SLICES]:
@@ -124,4 +124,4 @@ def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = N
     )
     panel = partial(bar_panel, title, bars, scale, budget=budget, floor=measure.metric.higher_is_better)
     figures = ", ".join(f"{bar.name} {bar.figure}" for bar in bars)
-    return Picture(panels=[panel], description=printable(f"{title}: {figures}."))
+    return Chart(panels=[panel], description=printable(f"{title}: {figures}."))

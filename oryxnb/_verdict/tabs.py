@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
-from oryxnb._ui.charts.parts import Picture
+from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html
 
 
@@ -18,7 +18,7 @@ class Links:
         chart: Gives the HTML that stands for a chart. A widget puts in its own, which it keeps at its width.
     """
 
-    def __init__(self, *, live: bool = True, chart: Callable[[Picture], Markup] = chart_html) -> None:
+    def __init__(self, *, live: bool = True, chart: Callable[[Chart], Markup] = chart_html) -> None:
         self.live, self.chart = live, chart
         self.leads: list[tuple[str, Selection]] = []
 

@@ -16,7 +16,7 @@ from pydantic_evals.evaluators import (
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb.checks import _reason
-from oryxnb.checks._paths import Unreadable, lookup, structured, unwrap
+from oryxnb.checks._paths import UnreadableValue, lookup, structured, unwrap
 from oryxnb.checks._results import ROOT, Failure, Severity
 
 
@@ -103,7 +103,7 @@ class Rule(Check):
         try:
             value = lookup(structured(output), self.field) if self.field else output
             return Findings(list(self._faults(value)))
-        except Unreadable as unreadable:
+        except UnreadableValue as unreadable:
             return Findings([unreadable.failure])
 
     def _object(self, value: Any) -> Any:

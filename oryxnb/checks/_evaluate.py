@@ -26,7 +26,7 @@ def listed(checks: Checks) -> list[Check]:
     return given  # type: ignore[return-value]
 
 
-class Tally:
+class ResultBuilder:
     """Gathers what checks find into a result."""
 
     def __init__(self, fail_on: str) -> None:
@@ -92,7 +92,7 @@ def evaluate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "
         >>> result.passed, result.failures[0].path
         (False, 'queue')
     """
-    tally = Tally(fail_on)
+    tally = ResultBuilder(fail_on)
     for check in listed(checks):
         tally.run(check, output, input)
     return tally.result()
@@ -113,7 +113,7 @@ async def evaluate_async(output: Any, checks: Checks, *, input: Any = None, fail
         >>> asyncio.run(checks.evaluate_async("Hello", checks.non_empty())).passed  # In a cell, await it.
         True
     """
-    tally = Tally(fail_on)
+    tally = ResultBuilder(fail_on)
     for check in listed(checks):
         await tally.run_async(check, output, input)
     return tally.result()

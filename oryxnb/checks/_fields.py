@@ -6,7 +6,7 @@ from typing import Any
 
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb.checks._check import Check, Rule, aimed
-from oryxnb.checks._paths import Unreadable, fields_of, join, lookup, missing, names_of, unwrap, wrong_type
+from oryxnb.checks._paths import UnreadableValue, fields_of, join, lookup, missing, names_of, unwrap, wrong_type
 from oryxnb.checks._results import Failure
 
 
@@ -16,7 +16,7 @@ def absent(value: Any, paths: Sequence[str], parent: str | None) -> Iterator[Fai
             # A model always has its fields, so None is how one goes missing there.
             if lookup(value, path, parent) is None:
                 yield missing(join(parent, path), "The field is null.")
-        except Unreadable as unreadable:
+        except UnreadableValue as unreadable:
             yield unreadable.failure
 
 

@@ -20,7 +20,7 @@ _short.maxlevel = 2
 show = _short.repr
 
 
-class Unreadable(Exception):
+class UnreadableValue(Exception):
     """The value that a check needs cannot be had. It is a fault in the output, not in the check."""
 
     def __init__(self, failure: Failure) -> None:
@@ -66,7 +66,7 @@ def parse_json(text: str | bytes, path: str = ROOT) -> Any:
         fenced = isinstance(text, str) and "```" in text
         repair = "Remove the code fence." if fenced else "Return one JSON value and nothing else."
         message = f"{show(text)} is not valid JSON ({cause})."
-        raise Unreadable(Failure("invalid_json", message, path=path, suggested_repair=repair)) from None
+        raise UnreadableValue(Failure("invalid_json", message, path=path, suggested_repair=repair)) from None
 
 
 def structured(output: Any) -> Any:
@@ -100,7 +100,7 @@ def lookup(value: Any, path: str, parent: str | None = None) -> Any:
         elif isinstance(value, list | tuple) and index is not None and -len(value) <= index < len(value):
             value = value[index]
         else:
-            raise Unreadable(missing(join(parent, path)))
+            raise UnreadableValue(missing(join(parent, path)))
         if not rest:
             return value
 

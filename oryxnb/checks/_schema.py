@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb.checks._check import Check, Rule, aimed
-from oryxnb.checks._paths import Unreadable, fields_of, join, missing, parse_json, show
+from oryxnb.checks._paths import UnreadableValue, fields_of, join, missing, parse_json, show
 from oryxnb.checks._results import Failure
 from oryxnb.checks._types import has_type
 
@@ -35,7 +35,7 @@ class Schema(Rule):
         if errors and isinstance(value, str) and not self.field:
             try:
                 value = parse_json(value)
-            except Unreadable:
+            except UnreadableValue:
                 if any(e["type"].removesuffix("_type") in ("model", "dict", "list", "dataclass") for e in errors):
                     raise
             else:

@@ -10,7 +10,7 @@ from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._gateway.providers.messages import tool_calls_in
 from oryxnb.checks._check import Check, Findings, Rule, aimed
 from oryxnb.checks._fields import absent, extras
-from oryxnb.checks._paths import Unreadable, fields_of, join, lookup, names_of, parse_json, show, wrong_type
+from oryxnb.checks._paths import UnreadableValue, fields_of, join, lookup, names_of, parse_json, show, wrong_type
 from oryxnb.checks._results import Failure
 from oryxnb.checks._types import Types, describe, has_type, types_of
 
@@ -45,7 +45,7 @@ class Tool:
     def faults(self, raw: Any, path: str) -> Iterator[Failure]:
         try:
             args = parse_json(raw or "{}", path) if isinstance(raw, str | None) else raw
-        except Unreadable as unreadable:
+        except UnreadableValue as unreadable:
             yield unreadable.failure
             return
         if (fields := fields_of(args)) is None:
@@ -57,7 +57,7 @@ class Tool:
         for name, types in self.types:
             try:
                 value = lookup(fields, name)
-            except Unreadable:
+            except UnreadableValue:
                 continue
             if not has_type(value, types) and all(gap.path != join(path, name) for gap in gaps):
                 yield wrong_type(join(path, name), value, describe(types))
@@ -66,7 +66,7 @@ class Tool:
 
 
 @dataclass(kw_only=True, repr=False)
-class ToolCall(Rule):
+class ToolCallRule(Rule):
     kind = "tool_call"
     tools: tuple[Tool, ...]
 
@@ -89,7 +89,7 @@ class ToolCall(Rule):
     def _in_output(self, value: Any) -> list[tuple[str, Any]]:
         try:
             return list(tool_calls_in(self._object(value), fields_of))
-        except Unreadable:
+        except UnreadableValue:
             return []  # The model answered in prose.
 
     def _faults(self, value: Any) -> Iterator[Failure]:
@@ -122,7 +122,7 @@ class ToolCall(Rule):
 
 
 @dataclass(kw_only=True, repr=False)
-class OneOfTools(ToolCall):
+class OneOfTools(ToolCallRule):
     kind = "one_of_tools"
 
     def _checked(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
@@ -174,7 +174,7 @@ def tool_call(
     named = names_of([required, allowed_args or (), arg_types or ()], "allowed_args")
     restricted = not allow_extra_args and (named or allowed_args is not None)
     wanted = Tool(name=tool, required=required, allowed=named if restricted else None, types=types)
-    return ToolCall(tools=(wanted,), **aimed("tool_call", field, severity, name, tool))
+    return ToolCallRule(tools=(wanted,), **aimed("tool_call", field, severity, name, tool))
 
 
 def one_of_tools(
@@ -203,7 +203,7 @@ def one_of_tools(
             check = tool_call(given)
         elif isinstance(given, Mapping):
             check = tool_call(**given)
-        if not isinstance(check, ToolCall):
+        if not isinstance(check, ToolCallRule):
             raise ArgumentError(f"one_of_tools takes tool names or tool_call checks, not {show(given)}.")
         wanted += check.tools
     names = [tool.name for tool in wanted]

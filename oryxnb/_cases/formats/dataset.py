@@ -9,8 +9,8 @@ from pydantic_evals import Case, Dataset
 from oryxnb._cases.build import AnyCase, case_name, validated
 from oryxnb._cases.formats.assertions import Assertion
 from oryxnb._cases.metadata_columns import read_booleans
-from oryxnb._cases.routing import Part, Request
-from oryxnb._cases.table import Problems, Table, refuse, shorten
+from oryxnb._cases.routing import ColumnOptions, ColumnSource
+from oryxnb._cases.table import CaseTable, Problems, refuse, shorten
 
 # The key that marks a case which oryxnb wrote.
 SAVED = "__oryxnb"
@@ -18,15 +18,17 @@ _KEYS = {"name", "inputs", "metadata", "expected_output", "evaluators", SAVED}
 _WHOLE = "pass Dataset.from_file(...) to the sweep as dataset="
 
 
-def is_dataset(table: Table) -> bool:
+def is_dataset(table: CaseTable) -> bool:
     return table.keyed and "inputs" in table.columns and set(table.columns) <= _KEYS
 
 
-def dataset_cases(table: Table, request: Request, problems: Problems, *, exact: bool = False) -> list[AnyCase]:
+def dataset_cases(
+    table: CaseTable, request: ColumnOptions, problems: Problems, *, exact: bool = False
+) -> list[AnyCase]:
     """One case a row. With `exact`, the metadata stays as it is, of whatever type."""
     if isinstance(request.expected, str) and request.expected != "expected_output":
         refuse(table.source, "", "a pydantic-evals dataset keeps its answer in expected_output. Drop expected=.")
-    inputs = Part(column="inputs", model=request.inputs if isinstance(request.inputs, type) else None)
+    inputs = ColumnSource(column="inputs", model=request.inputs if isinstance(request.inputs, type) else None)
     expected = replace(
         inputs,
         column="expected_output",
@@ -73,7 +75,7 @@ def _pick(inputs: Any, wanted: Any, metadata: dict[str, Any], place: str, proble
     return inputs[wanted] if isinstance(wanted, str) else {name: inputs[name] for name in names}
 
 
-def apply_settings(table: Table, cases: list[AnyCase], problems: Problems) -> list[Any]:
+def apply_settings(table: CaseTable, cases: list[AnyCase], problems: Problems) -> list[Any]:
     """Give each case the file's own evaluators, and return them. Say what else the file holds that is not used."""
     if shared := _evaluators(table.settings.get("evaluators"), "evaluators", problems):
         for case in cases:

@@ -16,18 +16,18 @@ from oryxnb._cases.formats.text_rows import (
     headless_table,
     lines_of,
 )
-from oryxnb._cases.table import Problems, Table
+from oryxnb._cases.table import CaseTable, Problems
 
 _SAMPLE = 2**20
 
 
-def read_lines(source: str, text: str) -> Table:
+def read_lines(source: str, text: str) -> CaseTable:
     """A text file in which each line is one input, quotes and commas included."""
     lines = lines_of([(number, [line]) for number, line in enumerate(text.split("\n"), 1)])
     return headless_table(source, lines, Problems(source), "line")
 
 
-def read_delimited(source: str, text: str, known: Known | None, usual: str, unit: str = "line") -> Table:
+def read_delimited(source: str, text: str, known: Known | None, usual: str, unit: str = "line") -> CaseTable:
     """Read `text`, split on `usual` unless another separator fits it better. With no `known`, it has no header.
 
     Args:

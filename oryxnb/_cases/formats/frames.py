@@ -5,22 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oryxnb._cases.table import Table, refuse
+from oryxnb._cases.table import CaseTable, refuse
 
 
-def read_frame(frame: pd.DataFrame) -> Table:
+def read_frame(frame: pd.DataFrame) -> CaseTable:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     flat = frame.reset_index(level=named) if named else frame
     return columns_table("the DataFrame", [(str(name), values.tolist()) for name, values in flat.items()])
 
 
-def columns_table(source: str, columns: list[tuple[str, list[Any]]]) -> Table:
+def columns_table(source: str, columns: list[tuple[str, list[Any]]]) -> CaseTable:
     """A table from each column's name and values."""
     names = [name for name, _ in columns]
     if len(set(names)) < len(names):
         refuse(source, "", f"two columns are called {max(names, key=names.count)!r}. Rename one.")
     rows = [dict(zip(names, row, strict=True)) for row in zip(*(values for _, values in columns), strict=True)]
-    return Table(source=source, columns=names, rows=rows, numbers=list(range(1, len(rows) + 1)), unit="row")
+    return CaseTable(source=source, columns=names, rows=rows, numbers=list(range(1, len(rows) + 1)), unit="row")
 
 
 def cell(value: Any) -> Any:

@@ -6,8 +6,8 @@ import re
 from oryxnb._cases.table import (
     MAX_NESTING,
     TOO_DEEP,
+    CaseTable,
     Problems,
-    Table,
     case_list_in,
     document_table,
     keyed_table,
@@ -20,7 +20,7 @@ _LONG_NUMBER = "a number has more digits than Python reads. Put it in quotes."
 _decode = json.JSONDecoder(strict=False).decode
 
 
-def read_json(source: str, text: str) -> Table:
+def read_json(source: str, text: str) -> CaseTable:
     problems = Problems(source)
     starts = _scan(text, 1, problems)
     problems.raise_any()
@@ -36,7 +36,7 @@ def read_json(source: str, text: str) -> Table:
     return document_table(source, document, starts.get(section, []))
 
 
-def read_json_lines(source: str, text: str) -> Table:
+def read_json_lines(source: str, text: str) -> CaseTable:
     if text.lstrip().startswith("["):
         return read_json(source, text)
     problems, records, numbers = Problems(source), [], []

@@ -5,13 +5,13 @@ from typing import Any
 
 from oryxnb._cases.case_file import MAX_UNPACKED_BYTES, TOO_LARGE
 from oryxnb._cases.formats.frames import columns_table
-from oryxnb._cases.table import Table, refuse
+from oryxnb._cases.table import CaseTable, refuse
 
 # About what Python takes to hold a value, and a row as a case, whatever is in them.
 _VALUE_BYTES, _ROW_BYTES = 32, 500
 
 
-def read_parquet(source: str, data: bytes) -> Table:
+def read_parquet(source: str, data: bytes) -> CaseTable:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -11,7 +11,7 @@ from pydantic_evals.evaluators import LLMJudge
 from oryxnb._cases.cell_values import as_text, is_blank
 from oryxnb._cases.formats import js_regex
 from oryxnb._cases.formats.assertions import TESTS, Assertion
-from oryxnb._cases.table import EVALUATORS, METADATA_PREFIX, Problems, Table, shorten
+from oryxnb._cases.table import EVALUATORS, METADATA_PREFIX, CaseTable, Problems, shorten
 
 _RUBRIC = "llm-rubric"
 _SUPPORTED = (*TESTS, _RUBRIC)
@@ -34,11 +34,11 @@ def is_special(column: str) -> bool:
     return bool(_ASSERTIONS.fullmatch(column)) or column.startswith(METADATA_PREFIX)
 
 
-def is_promptfoo(table: Table) -> bool:
+def is_promptfoo(table: CaseTable) -> bool:
     return _has_test_records(table) or any(map(is_special, table.columns))
 
 
-def with_assertions(table: Table, problems: Problems) -> Table:
+def with_assertions(table: CaseTable, problems: Problems) -> CaseTable:
     """promptfoo's table, with its assertions as each row's evaluators."""
     if _has_test_records(table):
         table = _as_sheet(table, problems)
@@ -93,11 +93,11 @@ def _items(kind: str, text: str) -> list[str]:
     return items
 
 
-def _has_test_records(table: Table) -> bool:
+def _has_test_records(table: CaseTable) -> bool:
     return table.keyed and "vars" in table.columns and ("assert" in table.columns or "defaultTest" in table.settings)
 
 
-def _as_sheet(table: Table, problems: Problems) -> Table:
+def _as_sheet(table: CaseTable, problems: Problems) -> CaseTable:
     """Test records in the sheet's layout, each on top of the file's `defaultTest`."""
     settings = dict(table.settings)
     default_test = settings.pop("defaultTest", None) or {}
@@ -166,7 +166,7 @@ def _from_cell(cell: Any) -> dict[str, Any]:
     return spec
 
 
-def _evaluators(table: Table, index: int, columns: list[str], problems: Problems) -> list[Any]:
+def _evaluators(table: CaseTable, index: int, columns: list[str], problems: Problems) -> list[Any]:
     row, evaluators, named = table.rows[index], [], Counter[str]()
     for column in columns:
         if is_blank(cell := row.get(column)):

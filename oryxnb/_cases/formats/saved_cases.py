@@ -20,8 +20,8 @@ from oryxnb._cases.formats.dataset import SAVED, dataset_cases, evaluator_spec
 from oryxnb._cases.formats.delimited import read_delimited
 from oryxnb._cases.formats.json_files import read_json, read_json_lines
 from oryxnb._cases.formats.yaml_files import read_yaml
-from oryxnb._cases.routing import Request
-from oryxnb._cases.table import Problems, Table, refuse
+from oryxnb._cases.routing import ColumnOptions
+from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core import codec
 from oryxnb._core.errors import CaseFileError, SetupError
 from oryxnb._core.run_info import Subset
@@ -69,7 +69,7 @@ def save_cases(cases: Iterable[AnyCase], path: FilePath, subset: Subset | None =
     return write_whole(path, text)
 
 
-def _refuse_to_replace_an_original(path: Path, read: Callable[[str, str], Table]) -> None:
+def _refuse_to_replace_an_original(path: Path, read: Callable[[str, str], CaseTable]) -> None:
     try:
         table = read(path.name, path.read_text("utf-8-sig", "replace"))
     except (OSError, CaseFileError):
@@ -78,7 +78,7 @@ def _refuse_to_replace_an_original(path: Path, read: Callable[[str, str], Table]
         raise SetupError(f"{path} holds other cases, which would be lost. Choose another name, or delete it first.")
 
 
-def _reads_back(text: str, read: Callable[[str, str], Table], records: _Records) -> bool:
+def _reads_back(text: str, read: Callable[[str, str], CaseTable], records: _Records) -> bool:
     try:
         table = read("", text)
     except (CaseFileError, UnicodeError):
@@ -138,7 +138,7 @@ def _yaml(records: _Records) -> str:
     return str(yaml.safe_dump(json.loads(json.dumps(records)), allow_unicode=True, sort_keys=False))
 
 
-_FORMATS: dict[str, tuple[Callable[[_Records], str], Callable[[str, str], Table]]] = {
+_FORMATS: dict[str, tuple[Callable[[_Records], str], Callable[[str, str], CaseTable]]] = {
     ".jsonl": (lambda records: "".join(f"{_json(record)}\n" for record in records), read_json_lines),
     ".json": (lambda records: f"{_json(records, indent=2)}\n", read_json),
     ".yaml": (_yaml, read_yaml),
@@ -147,17 +147,17 @@ _FORMATS: dict[str, tuple[Callable[[_Records], str], Callable[[str, str], Table]
 }
 
 
-def is_saved(table: Table) -> bool:
+def is_saved(table: CaseTable) -> bool:
     return SAVED in table.columns
 
 
-def _parsed(table: Table) -> _Records:
+def _parsed(table: CaseTable) -> _Records:
     if table.keyed:
         return table.rows
     return [{column: _from_cell(text) for column, text in row.items()} for row in table.rows]
 
 
-def saved_cases(table: Table, request: Request, problems: Problems) -> list[AnyCase]:
+def saved_cases(table: CaseTable, request: ColumnOptions, problems: Problems) -> list[AnyCase]:
     """The cases of a file that `save_cases` wrote, with their types and their marks."""
     if others := [column for column in table.columns if column not in ("name", *_PARTS, "evaluators", SAVED)]:
         refuse(table.source, "", f"saved cases have no column {others[0]!r}. Put it inside 'metadata'.")
@@ -169,7 +169,7 @@ def saved_cases(table: Table, request: Request, problems: Problems) -> list[AnyC
             try:
                 # A model that was asked for is built from plain data.
                 row[part] = codec.decode(row[part], None if isinstance(models.get(part), type) else classes)
-            except codec.Unreadable as error:
+            except codec.DecodeError as error:
                 problems.add(table.place(index, part), f"{error} Mend it, or save the cases again.")
     problems.raise_any()
     for name in sorted(classes.missing):
@@ -184,7 +184,7 @@ def saved_cases(table: Table, request: Request, problems: Problems) -> list[AnyC
     return cases
 
 
-def _stamp(found: Any, table: Table, index: int, problems: Problems) -> _Stamp:
+def _stamp(found: Any, table: CaseTable, index: int, problems: Problems) -> _Stamp:
     if isinstance(found, dict) and isinstance(version := found.get("format"), int) and version > FORMAT:
         refuse(table.source, "", "these cases were saved by a newer oryxnb. Upgrade to read them.")
     try:

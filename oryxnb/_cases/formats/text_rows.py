@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from oryxnb._cases.table import Problems, Table, fold, refuse, shorten
+from oryxnb._cases.table import CaseTable, Problems, fold, refuse, shorten
 
 # Whether a header cell names a column that the caller expects.
 Known = Callable[[str], bool]
@@ -23,7 +23,7 @@ _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class TextRow:
     """A row that is not empty. `after_gap` says that an empty row comes just before it."""
 
     number: int
@@ -35,16 +35,16 @@ class Line:
         return [text for cell in self.cells if (text := cell.strip())]
 
 
-def lines_of(rows: Sequence[tuple[int, list[str]]]) -> list[Line]:
+def lines_of(rows: Sequence[tuple[int, list[str]]]) -> list[TextRow]:
     lines, gap = [], False
     for number, cells in rows:
         if filled := any(map(str.strip, cells)):
-            lines.append(Line(number, cells, gap))
+            lines.append(TextRow(number, cells, gap))
         gap = not filled
     return lines
 
 
-def find_header(lines: Sequence[Line], known: Known) -> int:
+def find_header(lines: Sequence[TextRow], known: Known) -> int:
     """The index of the header: the likeliest row among those that have only titles above them.
 
     A row that names known columns wins. Where none does, the shape of the rows decides.
@@ -65,7 +65,7 @@ def find_header(lines: Sequence[Line], known: Known) -> int:
     return best if named[best] else shaped
 
 
-def _follows_titles(lines: Sequence[Line], index: int, widest: int) -> bool:
+def _follows_titles(lines: Sequence[TextRow], index: int, widest: int) -> bool:
     above, line, below = lines[:index], lines[index], lines[index + 1 : index + HEADER_SEARCH]
     names = all(re.fullmatch(r"[\w.]+", cell) for cell in line.filled)
     if len(line.filled) <= widest:
@@ -87,14 +87,14 @@ def column_name(header: str) -> str:
 
 def grid_table(
     source: str,
-    lines: list[Line],
+    lines: list[TextRow],
     known: Known,
     problems: Problems,
     separator: str = "",
     *,
     spaced: bool = False,
     unit: str = "row",
-) -> Table:
+) -> CaseTable:
     """The table in `lines`: those of a text file split on `separator`, or else those of a sheet.
 
     `spaced` says that a space follows each separator, and has been taken off.
@@ -147,12 +147,12 @@ def grid_table(
     ]
     numbers = [line.number for line in body]
     columns = list(names.values())
-    return Table(
+    return CaseTable(
         source=source, columns=columns, rows=rows, numbers=numbers, unit=unit, typed=False, notes=notes, cautions=doubts
     )
 
 
-def headless_table(source: str, lines: list[Line], problems: Problems, unit: str) -> Table:
+def headless_table(source: str, lines: list[TextRow], problems: Problems, unit: str) -> CaseTable:
     """The table of a file that has one column and no header."""
     for line in lines:
         if any(map(str.strip, line.cells[1:])):
@@ -160,15 +160,17 @@ def headless_table(source: str, lines: list[Line], problems: Problems, unit: str
             problems.add(f"{unit} {line.number}", f"header=False reads one column, and this row has more.{fix}")
     problems.raise_any()
     rows = [{ONLY_COLUMN: line.cells[0]} for line in lines]
-    return Table(source=source, columns=[ONLY_COLUMN], rows=rows, numbers=[line.number for line in lines], unit=unit)
+    return CaseTable(
+        source=source, columns=[ONLY_COLUMN], rows=rows, numbers=[line.number for line in lines], unit=unit
+    )
 
 
-def _repeats(line: Line, header: Line, folded: list[str]) -> bool:
+def _repeats(line: TextRow, header: TextRow, folded: list[str]) -> bool:
     return line.cells[-1] == header.cells[-1] and list(map(fold, line.filled)) == folded
 
 
 def _check_header(
-    header: Line, body: list[Line], names: dict[int, str], known: Known, place: str, problems: Problems
+    header: TextRow, body: list[TextRow], names: dict[int, str], known: Known, place: str, problems: Problems
 ) -> None:
     first: dict[str, int] = {}
     for at, name in names.items():

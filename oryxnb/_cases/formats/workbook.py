@@ -11,21 +11,21 @@ from oryxnb._cases.case_file import MAX_UNPACKED_BYTES, TOO_LARGE
 from oryxnb._cases.formats.text_rows import (
     HEADER_SEARCH,
     Known,
-    Line,
+    TextRow,
     find_header,
     grid_table,
     headless_table,
     lines_of,
 )
-from oryxnb._cases.table import Problems, Table, refuse
+from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core.errors import OryxError
 
 MAX_CELLS = 10_000_000
 
-_Sheet = tuple[list[Line], Problems]
+_Sheet = tuple[list[TextRow], Problems]
 
 
-def read_workbook(source: str, data: bytes, known: Known | None, sheet: str | int | None) -> Table:
+def read_workbook(source: str, data: bytes, known: Known | None, sheet: str | int | None) -> CaseTable:
     """The table on the sheet asked for, else on the likeliest. With no `known`, it has no header."""
     try:
         with warnings.catch_warnings():

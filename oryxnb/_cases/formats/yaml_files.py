@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import yaml
 
 from oryxnb._cases.formats.dataset import is_dataset
-from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, Table, case_list_in, document_table, refuse
+from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, CaseTable, case_list_in, document_table, refuse
 
 MAX_ALIASED_VALUES = 5_000_000
 
@@ -21,13 +21,13 @@ _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+][0-9]+)?|-?\.inf|\.nan
 _TAG = "tag:yaml.org,2002:"
 
 
-def read_yaml(source: str, text: str) -> Table:
-    table = _Reader(source, text, all_decimals=False).table()
+def read_yaml(source: str, text: str) -> CaseTable:
+    table = _EventReader(source, text, all_decimals=False).table()
     # To pydantic-evals 0.50 is a number, whereas in a list of cases it may be a version or a price.
-    return _Reader(source, text, all_decimals=True).table() if is_dataset(table) else table
+    return _EventReader(source, text, all_decimals=True).table() if is_dataset(table) else table
 
 
-class _Reader:
+class _EventReader:
     def __init__(self, source: str, text: str, *, all_decimals: bool) -> None:
         self._source, self._all_decimals = source, all_decimals
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
@@ -35,7 +35,7 @@ class _Reader:
         self._lines: dict[int, list[int]] = {}
         self._values = self._aliased = self._deepest = 0
 
-    def table(self) -> Table:
+    def table(self) -> CaseTable:
         documents, starts = [], []
         try:
             for event in self._events:

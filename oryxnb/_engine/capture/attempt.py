@@ -13,12 +13,12 @@ from oryxnb._core.callables import is_async
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.typed_columns import plain
 from oryxnb._engine.capture import call_values, tracing
-from oryxnb._engine.capture.failures import Failure, describe
+from oryxnb._engine.capture.failures import CallFailure, describe
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.capture.time_limit import TimeLimit
 from oryxnb._fingerprint import Fingerprint
 from oryxnb._fingerprint.files import caches, opens
-from oryxnb._fingerprint.files.caches import Cache
+from oryxnb._fingerprint.files.caches import UserCache
 from oryxnb._gateway import gateway, owners, usage
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.log import Cut, Recording, RequestLog, covered, unresolved
@@ -44,7 +44,7 @@ class Attempt:
     """
 
     value: Any = None
-    failure: Failure | None = None
+    failure: CallFailure | None = None
     unmeasured: str | None = None
     duration: float = 0.0
     retried: Sequence[float] = ()
@@ -67,7 +67,7 @@ class Attempt:
     notes: Sequence[str] = ()
 
 
-class Job:
+class Invocation:
     """A target with one arm's arguments, or an evaluator, which `scores`.
 
     Sync code always runs on a thread, where it may block or start a loop of its own.
@@ -88,7 +88,7 @@ class Job:
         self._function, self._params, self._scores = function, params, scores
         self._async = is_async(function)
         self._mutable = not call_values.CONTAINERS.isdisjoint(map(type, params.values()))
-        self._root, self._fingerprint, self._caches, self._written = root, fingerprint, list[Cache](), set[str]()
+        self._root, self._fingerprint, self._caches, self._written = root, fingerprint, list[UserCache](), set[str]()
 
     def clear_caches(self, *, only_replies: bool = False) -> str | None:
         """Before a run: what is in them may have come from other code, other files, or another run's requests."""
@@ -138,7 +138,7 @@ class Job:
             attempt.duration, log.barred = perf_counter() - start, True
             if limit.expired():
                 message = f"TimeoutError: no answer within timeout={timeout or 0:g} s"
-                attempt.failure = Failure(kind="transient", message=message)
+                attempt.failure = CallFailure(kind="transient", message=message)
             elif self._scores and tracing.lacked_spans(error):
                 attempt.value, attempt.unmeasured = [], tracing.NO_SPANS
             else:
@@ -181,7 +181,7 @@ def _add_requests(attempt: Attempt, log: RequestLog) -> None:
         attempt.value = None if attempt.failure else attempt.value
 
 
-def _blame(failure: Failure | None, failed: Sequence[Exchange], last: Exchange) -> Failure | None:
+def _blame(failure: CallFailure | None, failed: Sequence[Exchange], last: Exchange) -> CallFailure | None:
     """The failure of a call with unanswered requests, whose errors tell more than an SDK's exception may."""
     if failure and failure.kind in ("interrupt", "other_loop"):
         return failure
@@ -189,13 +189,13 @@ def _blame(failure: Failure | None, failed: Sequence[Exchange], last: Exchange) 
     if disguised and disguised.problem:
         # The SDK may have handed this on as a reply, so whatever the code made of it is no answer.
         said = f"The provider sent an error with status {disguised.status}: {disguised.error}"
-        return replace(failure or Failure(message=said), message=said).caused_by(disguised.problem)
+        return replace(failure or CallFailure(message=said), message=said).caused_by(disguised.problem)
     if last.problem is None:
         return failure
     if failure is None:
         # What the code returns once the provider has failed it says nothing of the arm. A deadline of its own does.
         said = f"The code returned without a reply, after the provider failed: {last.error}"
-        failure = Failure(message=said).caused_by(last.problem)
+        failure = CallFailure(message=said).caused_by(last.problem)
         return failure if failure.providers and (last.status is not None or last.cost == 0) else None
     # Code that caught a rejection and then failed has failed on its own account.
     if last.problem.cause in ("rejected", "refused") and failure.problem is None:

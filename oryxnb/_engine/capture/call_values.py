@@ -12,7 +12,7 @@ from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.redaction import redact
 from oryxnb._core.typed_columns import plain
 from oryxnb._engine.capture import tracing
-from oryxnb._engine.capture.failures import Failure
+from oryxnb._engine.capture.failures import CallFailure
 
 CONTAINERS = frozenset({list, tuple, set, dict, defaultdict, OrderedDict, Counter, deque, bytearray})
 
@@ -44,7 +44,7 @@ def as_declared(value: Any, copies: dict[int, Any]) -> Any:
     return copies[id(value)]
 
 
-def output_of(value: Any) -> tuple[Any, Failure | None]:
+def output_of(value: Any) -> tuple[Any, CallFailure | None]:
     """A target's answer in stored form, or else why it has none."""
     try:
         return encode(value), None
@@ -55,11 +55,11 @@ def output_of(value: Any) -> tuple[Any, Failure | None]:
             fix = "Read the stream to its end in the target, and return its text."
         if fix is None:
             return None, unstorable("output", error)
-        return None, Failure(kind="unstorable", message=f"The output is a {name}, which cannot be stored. {fix}")
+        return None, CallFailure(kind="unstorable", message=f"The output is a {name}, which cannot be stored. {fix}")
 
 
-def unstorable(part: str, error: Unstorable) -> Failure:
-    return Failure(
+def unstorable(part: str, error: Unstorable) -> CallFailure:
+    return CallFailure(
         kind="unstorable",
         message=f"{part}{error.path} is {error}, which cannot be stored. Return text, numbers, dates, bytes, "
         "numpy values, or lists, dicts, dataclasses and pydantic models of those.",

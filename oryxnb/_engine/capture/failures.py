@@ -45,7 +45,7 @@ _LIKELY: dict[Cause, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Failure:
+class CallFailure:
     """An exception as text, free of API keys.
 
     Attributes:
@@ -71,7 +71,7 @@ class Failure:
         """Whether the provider answered with an error, for which it bills nothing."""
         return self.problem is not None and (self.problem.status is not None or self.kind != "transient")
 
-    def caused_by(self, problem: Problem) -> "Failure":
+    def caused_by(self, problem: Problem) -> "CallFailure":
         """This failure as the result of a provider's problem. Where the user must act, its advice is the message."""
         return replace(self, kind=_KINDS[problem.cause], problem=problem, message=problem.advice or self.message)
 
@@ -117,10 +117,10 @@ def _problem(error: BaseException) -> Problem | None:
     return replace(problem, cause=cause) if cause else None
 
 
-def describe(error: BaseException) -> Failure:
+def describe(error: BaseException) -> CallFailure:
     """What an exception means for the run, and its text."""
     links = list(causes(error))
-    failure = Failure(
+    failure = CallFailure(
         message=message_of(error),
         frames=user_frames(error),
         raised=tuple(cls.__name__ for cls in type(error).__mro__ if cls not in (BaseException, object)),

@@ -58,7 +58,7 @@ class Capture:
 
     def traced(
         self, requests: Sequence[Exchange], prices: Prices
-    ) -> tuple[dict[str, Any], list[usage.Answer], list[dict[str, Any]]]:
+    ) -> tuple[dict[str, Any], list[usage.UsageItem], list[dict[str, Any]]]:
         """The spans' finer counts, the answers that only they tell of, and the spans as JSON."""
         if not self._spans:
             return {}, [], []

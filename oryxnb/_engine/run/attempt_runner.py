@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from oryxnb._core.column_names import COST
-from oryxnb._engine.capture.attempt import Attempt, Job
+from oryxnb._engine.capture.attempt import Attempt, Invocation
 from oryxnb._engine.plan.estimate import costs
 from oryxnb._engine.run.dispatch import Dispatcher
 from oryxnb._engine.run.executors import Runner
@@ -19,7 +19,7 @@ from oryxnb._store.writer import Writer
 
 
 @dataclass(frozen=True, eq=False)
-class Code:
+class Runnable:
     """A target, or with a `billing` an evaluator of any kind, ready to be run.
 
     Attributes:
@@ -27,7 +27,7 @@ class Code:
         reached: What an evaluator's attempts have reached in this run.
     """
 
-    job: Job
+    job: Invocation
     runner: Runner
     identity: Identity
     key: str
@@ -77,7 +77,7 @@ class Attempts:
         self._state, self._spec, self._dispatcher, self._writer = state, state.spec, dispatcher, writer
         self._edited: set[Identity] = set()
 
-    async def make(self, code: Code, argument: Any, recording: Recording) -> Made | None:
+    async def make(self, code: Runnable, argument: Any, recording: Recording) -> Made | None:
         """Run some code, with its retries. None if the run stopped first."""
         identity = code.identity
         # Work that may send nothing takes no room under the limit.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.run import differences
-from oryxnb._engine.run.attempt_runner import Attempts, Code, Made
+from oryxnb._engine.run.attempt_runner import Attempts, Made, Runnable
 from oryxnb._engine.run.kept_requests import KeptRequests
 from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.state.freshness import original
@@ -18,7 +18,7 @@ from oryxnb._gateway.budget import USUAL_OUTPUT
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.log import Recording
 from oryxnb._store import keys, records, requests
-from oryxnb._store.check_records import Finding
+from oryxnb._store.check_records import CheckRecord
 from oryxnb._store.requests import Request
 from oryxnb._store.work import CallRecord, WorkRecord
 
@@ -33,7 +33,7 @@ class Work(NamedTuple):
         asker: Whose recorded replies it may be given.
     """
 
-    code: Code
+    code: Runnable
     row: Row
     prefix: str
     before: WorkRecord | None
@@ -115,7 +115,7 @@ class Checker:
             self.counts["score" if work.code.billing else "call", "kept" if is_answer else "held"] += 1
         if recording.free and attempt.held_back:
             cost = _cost_left(differences.unused(offer.latest, attempt), attempt.held_back, recording)
-            last = self._freshness.findings.get(work.prefix) or Finding(id="", work="")
+            last = self._freshness.findings.get(work.prefix) or CheckRecord(id="", work="")
             self._keep(work, cost=cost, part=last.part, reason=last.reason, again=last.again)
         return is_answer
 
@@ -175,7 +175,7 @@ class Checker:
             self.changed[work.row] = reason
 
     def _keep(self, work: Work, **found: Any) -> None:
-        arm, finding = self._state.arms[work.row.arm], Finding(id=keys.new_id(), work=work.prefix, **found)
+        arm, finding = self._state.arms[work.row.arm], CheckRecord(id=keys.new_id(), work=work.prefix, **found)
         self._store.writer.put([finding.packed(arm.key)])
         self._freshness.findings[work.prefix] = finding
         arm.retired.update(finding.stale)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from time import monotonic, time
 
-from oryxnb._engine.capture.failures import Failure
+from oryxnb._engine.capture.failures import CallFailure
 from oryxnb._engine.run.progress import Delay, DelayCause
 from oryxnb._gateway.log import Recording, unresolved
 from oryxnb._gateway.providers.problems import Problem
@@ -24,7 +24,7 @@ class UnderWay:
     recording: Recording
     began: float = field(default_factory=monotonic)
     sent: float | None = None
-    failure: Failure | None = None
+    failure: CallFailure | None = None
     again: float | None = None
 
 

@@ -11,8 +11,8 @@ from oryxnb._core import redaction
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.loop import wait_for
 from oryxnb._engine.capture import tracing
-from oryxnb._engine.capture.attempt import Attempt, Job
-from oryxnb._engine.capture.failures import Failure, describe
+from oryxnb._engine.capture.attempt import Attempt, Invocation
+from oryxnb._engine.capture.failures import CallFailure, describe
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._gateway.budget import Budget, Totals
 from oryxnb._gateway.log import Recording
@@ -22,7 +22,7 @@ Runner = Callable[[Any, float | None, Recording], Awaitable[Attempt]]
 _LOOK_AGAIN_S = 0.02
 
 
-class _Answer(NamedTuple):
+class _WorkerReply(NamedTuple):
     """What a worker sends back. `credentials` are those that it has sent to models, which an output may repeat."""
 
     attempt: Attempt
@@ -41,7 +41,7 @@ def as_executor(given: Any) -> Executor | None:
     raise ArgumentError(f"executor= takes a Dask Client or a concurrent.futures executor, not {type(given).__name__}.")
 
 
-def placed(job: Job, name: str, spec: Spec) -> Runner:
+def placed(job: Invocation, name: str, spec: Spec) -> Runner:
     """`job` itself, or a stand-in that runs it on the sweep's executor."""
     if (executor := spec.executor) is None:
         return job
@@ -79,10 +79,10 @@ def placed(job: Job, name: str, spec: Spec) -> Runner:
         try:
             given = argument if shared_memory else cloudpickle.dumps(argument)
         except Exception as error:
-            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}")), nothing
+            return Attempt(failure=CallFailure(message=f"The executor failed. {describe(error).message}")), nothing
         try:
             future = executor.submit(_work, sent, given, timeout, recording)
-            answer: _Answer = await asyncio.wrap_future(future)
+            answer: _WorkerReply = await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -90,7 +90,7 @@ def placed(job: Job, name: str, spec: Spec) -> Runner:
         except Exception as error:
             if future is None or isinstance(error, BrokenExecutor):
                 return _gone(f"It takes no more work ({describe(error).message})."), None if future else nothing
-            return Attempt(failure=Failure(message=f"The executor failed. {describe(error).message}")), None
+            return Attempt(failure=CallFailure(message=f"The executor failed. {describe(error).message}")), None
         redaction.learn_sent(answer.credentials)
         return answer.attempt, answer.used
 
@@ -105,23 +105,23 @@ async def _share_of(budget: Budget, parts: int, at_least: float) -> Budget:
 
 def _gone(cause: str) -> Attempt:
     message = f"The executor failed. {cause} Run again once it is back: the calls that ended are stored."
-    return Attempt(failure=Failure(kind="executor", message=message))
+    return Attempt(failure=CallFailure(kind="executor", message=message))
 
 
 @lru_cache(maxsize=32)
-def _received(sent: bytes) -> Job:
+def _received(sent: bytes) -> Invocation:
     import cloudpickle
 
-    job: Job = cloudpickle.loads(sent)[0]
+    job: Invocation = cloudpickle.loads(sent)[0]
     job.clear_caches()
     return job
 
 
-def _work(job: Any, argument: Any, timeout: float | None, recording: Recording) -> _Answer:
-    if not isinstance(job, Job):
+def _work(job: Any, argument: Any, timeout: float | None, recording: Recording) -> _WorkerReply:
+    if not isinstance(job, Invocation):
         import cloudpickle
 
         job, argument = _received(job), cloudpickle.loads(argument)
     with tracing.instrumented(recording.budget):
         attempt = wait_for(job(argument, timeout, recording))
-    return _Answer(attempt, recording.budget.totals(), redaction.sent())
+    return _WorkerReply(attempt, recording.budget.totals(), redaction.sent())

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from oryxnb._core.run_info import StopCause
-from oryxnb._engine.capture.failures import Failure
+from oryxnb._engine.capture.failures import CallFailure
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 
@@ -20,7 +20,7 @@ class FailureLimits:
     """
 
     def __init__(self, state: SweepState, *, mind_the_rate: bool) -> None:
-        self.failures: list[Failure] = []
+        self.failures: list[CallFailure] = []
         self.notes: list[str] = []
         self._state, self._mind_the_rate = state, mind_the_rate
         self._answered = sum(row.settled for row in state.rows)
@@ -28,7 +28,7 @@ class FailureLimits:
         self._unstorable = Counter[int]()
         self._refusals = Counter[str]()
 
-    def after_call(self, row: Row, failure: Failure | None) -> tuple[StopCause, str] | None:
+    def after_call(self, row: Row, failure: CallFailure | None) -> tuple[StopCause, str] | None:
         """Count a call, and say why the run must stop, if it must."""
         # A request that moderation refused is the case's doing, and no sign that the rest will fail.
         if failure is None or (failure.problem and failure.problem.cause == "refused"):
@@ -63,7 +63,7 @@ class FailureLimits:
         """Whether a judge has been refused so often in a row that it is not tried further."""
         return self._refusals[judge] >= ENOUGH_TO_JUDGE and self._state.spec.max_failure_rate < 1
 
-    def after_judge(self, judge: str, failure: Failure | None) -> None:
+    def after_judge(self, judge: str, failure: CallFailure | None) -> None:
         if failure is None and not self.hopeless(judge):
             self._refusals[judge] = 0
         elif failure and failure.kind == "auth":

@@ -7,7 +7,7 @@ from typing import Any
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.plan.estimate import SHARED_WORKER
-from oryxnb._engine.run.attempt_runner import Code
+from oryxnb._engine.run.attempt_runner import Runnable
 from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.state.replay import Asker, Offer, Replays, ignored_headers
 from oryxnb._engine.state.rows import Row
@@ -44,7 +44,7 @@ class KeptRequests:
         if markers := self.replays.first_markers():
             store.writer.put(markers)
 
-    def recording(self, code: Code, asker: Asker | None, row: Row, offer: Offer, *, free: bool) -> Recording:
+    def recording(self, code: Runnable, asker: Asker | None, row: Row, offer: Offer, *, free: bool) -> Recording:
         """How to treat the requests of some code. If it is run for `free`, it may send none."""
         spec, billing = self._spec, code.billing
         recording = Recording(budget=self._budget, keep_text=spec.record, resumes=spec.replay, replies=offer.replies)

@@ -10,11 +10,11 @@ from typing import Any
 from oryxnb._core.codec import decode
 from oryxnb._core.stored_classes import Classes
 from oryxnb._engine.capture import tracing
-from oryxnb._engine.capture.attempt import Attempt, Job
+from oryxnb._engine.capture.attempt import Attempt, Invocation
 from oryxnb._engine.capture.call_values import own_copy
 from oryxnb._engine.plan import order
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.run.attempt_runner import Attempts, Code, Made, account
+from oryxnb._engine.run.attempt_runner import Attempts, Made, Runnable, account
 from oryxnb._engine.run.checker import Checker, Work, results_of
 from oryxnb._engine.run.dispatch import Dispatcher
 from oryxnb._engine.run.executors import placed
@@ -25,7 +25,7 @@ from oryxnb._engine.spec import billing
 from oryxnb._engine.spec.case_keys import own_name
 from oryxnb._engine.state import redacted_outputs, report_evaluators, sharing
 from oryxnb._engine.state.identity import Identity
-from oryxnb._engine.state.judge_pairs import PairJudge, Showing
+from oryxnb._engine.state.judge_pairs import OrderedPair, PairJudge
 from oryxnb._engine.state.keyed import Scorer
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
@@ -73,12 +73,14 @@ class Recorder:
             raise
         self.made = self.store.made
 
-    def _job(self, function: Callable[..., Any], params: Mapping[str, Any], identity: Identity, *, scores: bool) -> Job:
-        return Job(
+    def _job(
+        self, function: Callable[..., Any], params: Mapping[str, Any], identity: Identity, *, scores: bool
+    ) -> Invocation:
+        return Invocation(
             function, params, self._state.spec.root, identity.live if identity.code.caches else None, scores=scores
         )
 
-    def _target_code(self, index: int) -> Code:
+    def _target_code(self, index: int) -> Runnable:
         spec, arm = self._state.spec, self._state.arms[index]
         job = self._job(arm.target.function, arm.target.params, arm.identity, scores=False)
         spending = account(arm.name, spec.declared_cost(arm.name), [row.call for row in self._state.rows_of(index)])
@@ -86,34 +88,36 @@ class Recorder:
         code, judges = arm.identity.code, self._state.pairs.judges
         sees_cost = code.paid or any(s.billed for s in self._state.scorers.values()) or any(j.billed for j in judges)
         spending.free_offline = spending.declared is None and not code.foreign and sees_cost
-        return Code(job, placed(job, spec.name, spec), arm.identity, arm.key, spending)
+        return Runnable(job, placed(job, spec.name, spec), arm.identity, arm.key, spending)
 
-    def _evaluator_code(self, scorer: Scorer) -> Code:
+    def _evaluator_code(self, scorer: Scorer) -> Runnable:
         slot, column = scorer.slot, (scorer.slot.name, scorer.billed)
         if column not in self._accounts:  # The evaluators of many cases may fill one column.
             stored = (row.scores[place] for row, place in self._state.scores_by_name.get(slot.name, ()))
             self._accounts[column] = account(slot.name, slot.declared_cost, stored, scorer.billing)
         job = self._job(slot.function, {}, scorer.identity, scores=True)
         runner = placed(job, slot.name, self._state.spec)
-        return Code(job, runner, scorer.identity, scorer.key, self._accounts[column], scorer.billing)
+        return Runnable(job, runner, scorer.identity, scorer.key, self._accounts[column], scorer.billing)
 
-    def _pair_judge_code(self, judge: PairJudge) -> Code:
+    def _pair_judge_code(self, judge: PairJudge) -> Runnable:
         job = self._job(judge.prefer.ask, {}, judge.identity, scores=False)
         stored = self._state.pairs.used(judge) if judge.billed else []
         spending = account(judge.name, judge.prefer.declared_cost, stored, judge.billing)
-        return Code(job, placed(job, judge.name, self._state.spec), judge.identity, judge.key, spending, judge.billing)
+        return Runnable(
+            job, placed(job, judge.name, self._state.spec), judge.identity, judge.key, spending, judge.billing
+        )
 
-    def _reporter_code(self, place: int) -> Code:
+    def _reporter_code(self, place: int) -> Runnable:
         state, evaluator = self._state, self._state.spec.report_evaluators[place]
         identity, own = state.reporters[place], state.reporter_billings[place]
         stored = (state.analysis(arm, place) for arm in range(len(state.arms)))
         spending = account(evaluator.get_serialization_name(), billing.declared_cost(evaluator), stored, own)
         # It reads every row, so it runs here even where calls go to an executor.
         job = self._job(partial(report_evaluators.analyse, state, place), {}, identity, scores=False)
-        return Code(job, job, identity, identity.key, spending, own)
+        return Runnable(job, job, identity, identity.key, spending, own)
 
     @property
-    def codes(self) -> list[Code]:
+    def codes(self) -> list[Runnable]:
         return [*self._targets, *self._evaluators.values(), *self._pair_judges.values(), *self._reporters]
 
     def close(self) -> list[str]:
@@ -261,7 +265,7 @@ class Recorder:
         self._state.set_score(row, place, record)
         return attempt
 
-    async def judgement(self, judge: PairJudge, showing: Showing, *, may_ask: bool) -> Attempt | None:
+    async def judgement(self, judge: PairJudge, showing: OrderedPair, *, may_ask: bool) -> Attempt | None:
         """Have one order of a pair judged."""
         prefix = showing.prefix
         while asking := self._asking.get(prefix):
@@ -283,7 +287,7 @@ class Recorder:
             self._asking.pop(prefix).set()
             self.store.let_go(lease)
 
-    async def _ask_pair(self, judge: PairJudge, showing: Showing, *, may_ask: bool) -> Attempt | None:
+    async def _ask_pair(self, judge: PairJudge, showing: OrderedPair, *, may_ask: bool) -> Attempt | None:
         shown = [self._cases[showing.first.case].inputs]
         for row in (showing.first, showing.second):
             assert row.call is not None

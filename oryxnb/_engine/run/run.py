@@ -12,7 +12,7 @@ from typing import Literal
 from oryxnb._core.errors import StoreError
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture import tracing
-from oryxnb._engine.capture.failures import Failure
+from oryxnb._engine.capture.failures import CallFailure
 from oryxnb._engine.plan import last_run, order
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.run.dispatch import POLL_S, Dispatcher
@@ -20,7 +20,7 @@ from oryxnb._engine.run.failure_limits import FailureLimits
 from oryxnb._engine.run.open_store import Leased
 from oryxnb._engine.run.progress import ArmProgress, Progress
 from oryxnb._engine.run.recorder import Recorder
-from oryxnb._engine.state.judge_pairs import Pair, Showing
+from oryxnb._engine.state.judge_pairs import CallPair, OrderedPair
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store.work import WorkRecord
@@ -249,7 +249,7 @@ class Run:
         self.recorder.done_with(row)
         await self.recorder.store.keep_pace()
 
-    def _count(self, row: Row, failure: Failure | None) -> None:
+    def _count(self, row: Row, failure: CallFailure | None) -> None:
         self._arms[row.arm].errors += failure is not None
         if stop := self._limits.after_call(row, failure):
             self.stop(*stop)
@@ -276,7 +276,7 @@ class Run:
         """Judge the pairs that this row completes. A check judges one, which is enough to show the price."""
         pairs = self.state.pairs
 
-        def to_run(pair: Pair) -> list[Showing]:
+        def to_run(pair: CallPair) -> list[OrderedPair]:
             # The other output may yet prove stale.
             if self._is_to_run(pair.row.call) or self._is_to_run(pair.versus.call):
                 return []

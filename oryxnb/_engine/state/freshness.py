@@ -14,7 +14,7 @@ from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity
 from oryxnb._fingerprint.files.digests import HOST, NOT_FOLLOWED
 from oryxnb._store import check_records, keys, records, requests
-from oryxnb._store.check_records import Finding
+from oryxnb._store.check_records import CheckRecord
 from oryxnb._store.disk import Reader
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 
@@ -85,7 +85,7 @@ class Freshness:
         self.doubts: dict[str, Doubt] = {}
         self.due: dict[str, tuple[WorkRecord, str]] = {}
         self.uncheckable = Counter[str]()
-        self.findings: dict[str, Finding] = {}
+        self.findings: dict[str, CheckRecord] = {}
         opened = next(iter(check_records.facts(reader, "open", spec.name)), {})
         self.open_since: str = opened.get("since", "")
         self._finished_part: bool = opened.get("finished_part", False)

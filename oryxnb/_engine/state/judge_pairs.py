@@ -14,7 +14,7 @@ from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity, evaluator_identity
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.sharing import Outputs
+from oryxnb._engine.state.sharing import OutputHasher
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 
@@ -40,7 +40,7 @@ class PairJudge:
         return self.identity.key
 
 
-class Pair(NamedTuple):
+class CallPair(NamedTuple):
     """Two arms' calls for one case and repeat."""
 
     judge: PairJudge
@@ -52,7 +52,7 @@ class Pair(NamedTuple):
         return self.row.answered and self.versus.answered
 
 
-class Showing(NamedTuple):
+class OrderedPair(NamedTuple):
     """A pair in one order, which is one call of its judge. `prefix` is the same whichever arms gave the outputs."""
 
     prefix: str
@@ -70,7 +70,7 @@ def pair_judges(spec: Spec, claims: Claims, billings: Billings) -> list[PairJudg
     return judges
 
 
-class Pairs:
+class CallPairs:
     """Every pair of a sweep.
 
     Attributes:
@@ -78,12 +78,12 @@ class Pairs:
     """
 
     def __init__(
-        self, spec: Spec, judges: Sequence[PairJudge], by_arm: Sequence[Sequence[Row]], outputs: Outputs
+        self, spec: Spec, judges: Sequence[PairJudge], by_arm: Sequence[Sequence[Row]], outputs: OutputHasher
     ) -> None:
         self.judges, self._spec, self._outputs = judges, spec, outputs
         self.records: dict[str, ScoreRecord] = {}
-        self.all: list[Pair] = []
-        self._by_row = defaultdict[Row, list[Pair]](list)
+        self.all: list[CallPair] = []
+        self._by_row = defaultdict[Row, list[CallPair]](list)
         self._digests: dict[str, str] = {}
         self._names = [target.arm.name for target in spec.targets]
         for judge in judges:
@@ -91,11 +91,11 @@ class Pairs:
                 others = {(row.case, row.rep): row for row in by_arm[self._names.index(versus)]}
                 for row in by_arm[self._names.index(arm)]:
                     if other := others.get((row.case, row.rep)):
-                        self.all.append(pair := Pair(judge, row, other))
+                        self.all.append(pair := CallPair(judge, row, other))
                         self._by_row[row].append(pair)
                         self._by_row[other].append(pair)
 
-    def of_row(self, row: Row) -> Sequence[Pair]:
+    def of_row(self, row: Row) -> Sequence[CallPair]:
         return self._by_row.get(row, ())
 
     def _digest(self, row: Row) -> str:
@@ -104,20 +104,20 @@ class Pairs:
             self._digests[row.call.id] = self._outputs.digest(row.arm, row.call.output, *row.call.hidden)
         return self._digests[row.call.id]
 
-    def showings(self, pair: Pair) -> list[Showing]:
+    def showings(self, pair: CallPair) -> list[OrderedPair]:
         """The calls that judge a pair: none before it has both outputs, or where they are equal."""
         if not pair.answered or self._digest(pair.row) == self._digest(pair.versus):
             return []
         assert pair.row.call is not None
         inputs, _, _ = keys.slot_of(pair.row.call.key)
         both = [
-            Showing(keys.pair(pair.judge.key, inputs, self._digest(first), self._digest(second)), first, second)
+            OrderedPair(keys.pair(pair.judge.key, inputs, self._digest(first), self._digest(second)), first, second)
             for first, second in ((pair.row, pair.versus), (pair.versus, pair.row))
         ]
         # A lone order is picked by its digest, so that a liking for one position favours no arm.
         return both if pair.judge.prefer.swap else [min(both, key=lambda showing: showing.prefix)]
 
-    def owed(self, pair: Pair) -> list[Showing]:
+    def owed(self, pair: CallPair) -> list[OrderedPair]:
         """The showings that have no answer yet."""
         found = ((showing, self.records.get(showing.prefix)) for showing in self.showings(pair))
         return [showing for showing, record in found if record is None or record.error]
@@ -134,7 +134,7 @@ class Pairs:
             if pair.row.call and pair.versus.call:
                 yield self._judgement(pair)
 
-    def _judgement(self, pair: Pair) -> PairJudgement:
+    def _judgement(self, pair: CallPair) -> PairJudgement:
         said = partial(
             PairJudgement,
             name=pair.judge.name,

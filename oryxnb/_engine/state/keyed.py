@@ -10,7 +10,7 @@ from oryxnb._engine.spec.scorers import Slot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity, arm_identity, evaluator_identity, slot_identity
-from oryxnb._engine.state.rows import Use
+from oryxnb._engine.state.rows import CaseEvaluator
 from oryxnb._fingerprint import context_fields
 
 
@@ -79,7 +79,7 @@ def reporters(spec: Spec, claims: Claims) -> list[Identity]:
 
 def scorers_and_uses(
     spec: Spec, claims: Claims, billings: Billings, digest: Callable[[int, str], str]
-) -> tuple[dict[str, Scorer], list[tuple[Use, ...]]]:
+) -> tuple[dict[str, Scorer], list[tuple[CaseEvaluator, ...]]]:
     """The distinct evaluators by key, and each case's uses of them. `digest` is of one part of a case."""
     scorers: dict[str, Scorer] = {}
     identities: dict[int, Identity] = {}
@@ -99,7 +99,7 @@ def scorers_and_uses(
 
     uses = [
         tuple(
-            Use(slot.name, slot.gates, key, ".".join([digest(case, part)[:16] for part in parts]))
+            CaseEvaluator(slot.name, slot.gates, key, ".".join([digest(case, part)[:16] for part in parts]))
             for slot, key, parts in keyed(slots)
         )
         for case, slots in enumerate(spec.slots)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._engine.state.frame import results_of
-from oryxnb._engine.state.rows import Row, Use
+from oryxnb._engine.state.rows import CaseEvaluator, Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._stats import noise
 from oryxnb._store import keys
@@ -35,7 +35,7 @@ def judge_of(state: SweepState, column: str | None) -> str:
 
 def narrowed(state: SweepState, judge: str, outputs: int, repeats: int) -> SweepState:
     """A state of just the probe's judgements. The sample is seeded, and takes the arms in turn."""
-    by_arm = defaultdict[int, list[tuple[Row, Use]]](list)
+    by_arm = defaultdict[int, list[tuple[Row, CaseEvaluator]]](list)
     for row in sorted(
         (row for row in state.rows if row.answered),
         key=lambda r: (r.rep, keys.digest(state.call_prefix(r))),

@@ -11,7 +11,7 @@ from oryxnb._store.work import CallRecord, ScoreRecord
 ScoreState = Literal["done", "crashed", "skipped", "due"]
 
 
-class Use(NamedTuple):
+class CaseEvaluator(NamedTuple):
     """One evaluator on one case. `context` digests what it reads of the case besides the inputs."""
 
     name: str
@@ -31,7 +31,7 @@ class Row:
     arm: int
     case: int
     rep: int
-    uses: tuple[Use, ...]
+    uses: tuple[CaseEvaluator, ...]
     call: CallRecord | None
     scores: list[ScoreRecord | None]
     wrong: bool = False

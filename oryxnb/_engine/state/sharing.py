@@ -20,7 +20,7 @@ from oryxnb._store.work import CallRecord, ScoreRecord
 _NEVER_EQUAL = frozenset({"duration", "span_tree"})
 
 
-class Outputs:
+class OutputHasher:
     """Digests outputs. One that holds a user's class is that class's code too, since a judge may call its methods."""
 
     def __init__(self, arms: Sequence[ArmState], root: Path, ignore: Collection[str]) -> None:
@@ -39,7 +39,7 @@ class Sharing:
     """Finds the score that an evaluator has already given to what it would see on a row."""
 
     def __init__(
-        self, arms: Sequence[ArmState], scorers: Mapping[str, Scorer], outputs: Outputs, redo: Redo | None
+        self, arms: Sequence[ArmState], scorers: Mapping[str, Scorer], outputs: OutputHasher, redo: Redo | None
     ) -> None:
         self._arms, self._scorers, self._outputs, self._redo = arms, scorers, outputs, redo
         self._known: dict[str, ScoreRecord] = {}

@@ -11,7 +11,7 @@ from oryxnb._engine.state.snapshots import Snapshots
 from oryxnb._fingerprint.files.digests import Files
 from oryxnb._gateway.exchange import snapshots
 from oryxnb._store import check_records, keys, records, requests
-from oryxnb._store.check_records import Finding
+from oryxnb._store.check_records import CheckRecord
 from oryxnb._store.disk import Reader
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
@@ -73,10 +73,10 @@ class Stored:
         markers = records.unpack(self._scan(keys.under(keys.RETIRED, arm)), self._note_damage)
         return set[str]().union(*(marker.body["ids"] for marker in markers))
 
-    def findings(self, arm: str) -> list[Finding]:
+    def findings(self, arm: str) -> list[CheckRecord]:
         """What checks have found of an arm's work, oldest first."""
         found = records.unpack(self._scan(keys.under(keys.CHECK, arm)))
-        return [Finding.of(body) for _, body in found if body["version"] <= check_records.VERSION]
+        return [CheckRecord.of(body) for _, body in found if body["version"] <= check_records.VERSION]
 
     def holding(self, found: Sequence[R], retired: Collection[str]) -> tuple[list[R], str | None]:
         """The records that still hold; and, if none does, what has changed since one was made."""

@@ -15,10 +15,10 @@ from oryxnb._engine.state import renames, report_evaluators
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.freshness import Doubt, Freshness, Proof
 from oryxnb._engine.state.identity import Identity
-from oryxnb._engine.state.judge_pairs import Pair, Pairs, pair_judges
+from oryxnb._engine.state.judge_pairs import CallPair, CallPairs, pair_judges
 from oryxnb._engine.state.keyed import ArmState, arm_states, reporters, scorers_and_uses
 from oryxnb._engine.state.rows import Row, RowTable
-from oryxnb._engine.state.sharing import Outputs, Sharing
+from oryxnb._engine.state.sharing import OutputHasher, Sharing
 from oryxnb._engine.state.stored import Redo, Stored, best, best_call
 from oryxnb._gateway.usage import reprice
 from oryxnb._store import keys, records
@@ -76,12 +76,12 @@ class SweepState:
             self.scorers, self.uses = scorers_and_uses(
                 spec, self.claims, billings, lambda case, part: self._cases.digest(spec.places[case], part)
             )
-            self._outputs = Outputs(self.arms, spec.root, spec.ignore)
+            self._outputs = OutputHasher(self.arms, spec.root, spec.ignore)
             self.reads_time = spec.measures_time or any("duration" in each.reads for each in self.scorers.values())
             self.freshness, stored = Freshness(reader, spec, self.claims, verify, proof), Stored(reader, spec)
             self._by_arm = [self._load_arm(stored, index, arm) for index, arm in enumerate(self.arms)]
             self.rows = [row for rows in self._by_arm for row in rows]
-            self.pairs = Pairs(spec, pair_judges(spec, self.claims, billings), self._by_arm, self._outputs)
+            self.pairs = CallPairs(spec, pair_judges(spec, self.claims, billings), self._by_arm, self._outputs)
             self._load_pairs(stored)
             self.analyses = self._load_analyses(stored)
             self._review(reader, latency_is_due=self.reads_time and verify is not False)
@@ -134,7 +134,7 @@ class SweepState:
         """Whether a test has settled enough that nothing more is to be spent on this row."""
         return row.arm in self._dropped_arms or self.stopped_early
 
-    def pair_closed(self, pair: Pair) -> bool:
+    def pair_closed(self, pair: CallPair) -> bool:
         return self.closed(pair.row) or self.closed(pair.versus)
 
     def shuffled_cases(self) -> list[int]:
@@ -251,7 +251,7 @@ class SweepState:
         part = copy.copy(self)
         vars(part).pop("scores_by_name", None)
         part.rows, part.reporters, part.sequential = rows, [], None
-        part.pairs = Pairs(self.spec, [], [], self._outputs)
+        part.pairs = CallPairs(self.spec, [], [], self._outputs)
         part.set_dropped({})
         return part
 

@@ -20,7 +20,7 @@ from oryxnb._fingerprint.files.digests import TOO_MANY, Files
 _MOST_FILES = 20
 
 
-class Cache(NamedTuple):
+class UserCache(NamedTuple):
     """One cache. One that cannot be cleared keeps its code from being fully read.
 
     Attributes:
@@ -36,14 +36,14 @@ class Cache(NamedTuple):
     is_empty: bool = False
 
 
-def of_function(function: "functools._lru_cache_wrapper[Any]", code: CodeType, label: str) -> Cache:
-    return Cache(label, code, function.cache_clear, lambda: function.cache_info().hits)
+def of_function(function: "functools._lru_cache_wrapper[Any]", code: CodeType, label: str) -> UserCache:
+    return UserCache(label, code, function.cache_clear, lambda: function.cache_info().hits)
 
 
-def of_templates(environment: jinja2.Environment | None = None) -> Cache:
+def of_templates(environment: jinja2.Environment | None = None) -> UserCache:
     """The templates that a Jinja environment has loaded. One that the code builds for itself starts empty."""
     kept = environment.cache if environment and environment.cache is not None else {}
-    return Cache("jinja2", jinja2.BaseLoader.load.__code__, kept.clear)
+    return UserCache("jinja2", jinja2.BaseLoader.load.__code__, kept.clear)
 
 
 @dataclass
@@ -62,7 +62,7 @@ def _content_of(code: CodeType) -> _Content:
     return _contents.setdefault((id(code), code), _Content())
 
 
-def clear(caches: Sequence[Cache], root: Path, *, only_replies: bool = False) -> str | None:
+def clear(caches: Sequence[UserCache], root: Path, *, only_replies: bool = False) -> str | None:
     """Empty those that can be emptied. Returns why no call may be made, if another holds a file that has changed."""
     for cache in caches:
         if (cache.clear or cache.is_empty) and (_content_of(cache.code).has_replies or not only_replies):
@@ -81,7 +81,7 @@ def clear(caches: Sequence[Cache], root: Path, *, only_replies: bool = False) ->
 class CacheUse:
     """One attempt's use of the caches that its code reaches."""
 
-    def __init__(self, caches: Sequence[Cache]) -> None:
+    def __init__(self, caches: Sequence[UserCache]) -> None:
         self._caches = caches
         self._asked_in: set[CodeType] = set()
         self._hits = [cache.hits and cache.hits() for cache in caches]
@@ -107,7 +107,7 @@ class CacheUse:
             held |= files.copy() if len(files) <= _MOST_FILES else {cache.label: TOO_MANY}
         return held
 
-    def served_by(self) -> Cache | None:
+    def served_by(self) -> UserCache | None:
         """A cache that may have given it a model's reply. Hits cannot be told apart by call."""
         for cache, hits in zip(self._caches, self._hits, strict=True):
             was_hit = cache.hits() != hits if cache.hits else cache.code not in self._asked_in

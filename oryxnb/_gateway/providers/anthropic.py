@@ -3,9 +3,9 @@
 from typing import Any
 
 from oryxnb._gateway.providers.base import (
+    Attachment,
     Call,
     Extras,
-    File,
     Json,
     Part,
     Protocol,
@@ -69,7 +69,7 @@ def _read_part(part: Json) -> Part | None:
             return Result(part.get("content") or None, part.get("tool_use_id"))
     if (source := part.get("source")) and "text" not in part:
         source = source if isinstance(source, dict) else {"url": source}
-        return File(source.get("media_type"), source.get("data"), source.get("url"))
+        return Attachment(source.get("media_type"), source.get("data"), source.get("url"))
     return None
 
 

@@ -93,7 +93,7 @@ class Result(NamedTuple):
     answers: str | None
 
 
-class File(NamedTuple):
+class Attachment(NamedTuple):
     """A file in a message, given as base64 `data` or by its `url`."""
 
     media_type: str | None = None
@@ -101,7 +101,7 @@ class File(NamedTuple):
     url: str | None = None
 
 
-Part = str | Call | Result | File
+Part = str | Call | Result | Attachment
 
 
 class Reply(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 
 from oryxnb._gateway.providers.anthropic import Messages
 from oryxnb._gateway.providers.base import (
+    Attachment,
     Call,
     Extras,
-    File,
     Json,
     Part,
     Protocol,
@@ -133,7 +133,7 @@ def _read_part(part: Json) -> Part | None:
     if "json" in part:
         return as_text(part["json"])
     if isinstance(image := part.get("image"), dict):
-        return File(f"image/{image.get('format')}", image.get("source", {}).get("bytes"))
+        return Attachment(f"image/{image.get('format')}", image.get("source", {}).get("bytes"))
     return None
 
 

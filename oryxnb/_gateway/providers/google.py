@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from oryxnb._gateway.providers.base import (
+    Attachment,
     Call,
     Extras,
-    File,
     Json,
     Part,
     Protocol,
@@ -71,7 +71,7 @@ def _read_part(part: Json) -> Part | None:
     if result := either(part, "functionResponse", "function_response"):
         return Result(as_text(result.get("response")), either(result, "id", "name"))
     if isinstance(file := either(part, "inlineData", "inline_data", "fileData", "file_data"), dict):
-        return File(either(file, "mimeType", "mime_type"), file.get("data"), either(file, "fileUri", "file_uri"))
+        return Attachment(either(file, "mimeType", "mime_type"), file.get("data"), either(file, "fileUri", "file_uri"))
     return None
 
 

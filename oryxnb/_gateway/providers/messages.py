@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from oryxnb._core.steps import Message, ToolCall
-from oryxnb._gateway.providers.base import Call, File, Json, Part, Result, as_text, either
+from oryxnb._gateway.providers.base import Attachment, Call, Json, Part, Result, as_text, either
 from oryxnb._gateway.providers.protocols import PROTOCOLS, PROVIDERS
 
 _ROLES = {"developer": "system", "model": "assistant", "function": "tool"}
@@ -140,11 +140,11 @@ def _read_part(part: Any) -> str | bytes | Call | Result:
     readings = (provider.read_part(part) for provider in PROVIDERS)
     found: Part | None = next((each for each in readings if each is not None), None)
     if found is None:
-        found = part["text"] if isinstance(part.get("text"), str) else File()
-    return _read_file(found, part) if isinstance(found, File) else found
+        found = part["text"] if isinstance(part.get("text"), str) else Attachment()
+    return _read_file(found, part) if isinstance(found, Attachment) else found
 
 
-def _read_file(file: File, part: Json) -> str | bytes:
+def _read_file(file: Attachment, part: Json) -> str | bytes:
     """The bytes of an inline picture, and for anything else a note of what it is."""
     media_type, data, url = file.media_type or "", file.data, str(file.url or "")
     if url.startswith("data:"):

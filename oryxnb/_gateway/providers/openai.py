@@ -3,9 +3,9 @@
 from typing import Any
 
 from oryxnb._gateway.providers.base import (
+    Attachment,
     Call,
     Extras,
-    File,
     Json,
     Part,
     Protocol,
@@ -145,7 +145,7 @@ def _read_part(part: Json) -> Part | None:
         return Call(function, part.get("id"))
     if url := either(part, "image_url", "file_data"):
         url = url.get("url") if isinstance(url, dict) else url
-        return File(url=url) if url else None
+        return Attachment(url=url) if url else None
     return None
 
 

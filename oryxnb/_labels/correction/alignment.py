@@ -15,7 +15,7 @@ from oryxnb._metrics import cells
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
 from oryxnb._stats import agreement, correction
-from oryxnb._stats.agreement import Confusion
+from oryxnb._stats.agreement import AgreementCounts
 from oryxnb._stats.intervals import Floats
 
 FEW_LABELS = 30
@@ -55,11 +55,11 @@ class Alignment:
     kappa_interval: tuple[float, float]
     tpr_interval: tuple[float, float]
     tnr_interval: tuple[float, float]
-    table: Confusion
+    table: AgreementCounts
     warnings: tuple[str, ...]
 
     @classmethod
-    def of(cls, table: Confusion) -> "Alignment":
+    def of(cls, table: AgreementCounts) -> "Alignment":
         """From the four counts."""
         passed, failed = table.both + table.people_only, table.judge_only + table.neither
         tpr, tpr_interval = agreement.share(table.both, passed)
@@ -197,7 +197,7 @@ def judge_alignment(df: pd.DataFrame, judge: str, human: str) -> Alignment:
         items, rows = LabelQueue(ResultData(df, Settings())), np.flatnonzero(~np.isnan(said + people))
         if items.parts.has(column_names.OUTPUT):
             said, people = once_each([items.of(row) for row in rows.tolist()], said[rows], people[rows])
-    found = Alignment.of(Confusion.of(said, people))
+    found = Alignment.of(AgreementCounts.of(said, people))
     for caution in found.warnings:
         warnings.warn(caution, stacklevel=2)
     return found

@@ -9,9 +9,9 @@ import numpy as np
 
 from oryxnb._labels.correction.alignment import GradeAlignment, once_each
 from oryxnb._labels.correction.corrected import OWN_LABELS
-from oryxnb._labels.output_pairs import Pair, Pairs, preference_names
+from oryxnb._labels.output_pairs import OutputPair, OutputPairs, preference_names
 from oryxnb._labels.queue import LabelQueue
-from oryxnb._labels.scales import Preference
+from oryxnb._labels.scales import PreferenceScale
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import correction
 from oryxnb._stats.intervals import moments
@@ -50,7 +50,7 @@ class PairCorrection:
     """
 
     def __init__(self, data: ResultData, name: str) -> None:
-        self.data, self.name, self.pairs = data, name, Pairs(data, LabelQueue(data), name)
+        self.data, self.name, self.pairs = data, name, OutputPairs(data, LabelQueue(data), name)
         self.labelled = self.pairs.labelled()
 
     @cached_property
@@ -63,24 +63,24 @@ class PairCorrection:
             items.append(item)
             answers.append(both if arm_first else 1 - both)
         judge, people = np.reshape(answers, (-1, 2)).T
-        return Preference().alignment(*once_each(items, judge, people))
+        return PreferenceScale().alignment(*once_each(items, judge, people))
 
     @property
     def disputed_cases(self) -> tuple[str, ...]:
         """Those with a labelled pair on which the judge chose otherwise."""
-        agree = Preference().agree
+        agree = PreferenceScale().agree
         cases = (x.case for x, people in self.labelled if x.score is not None and not agree(x.score, people))
         return tuple(self.data.cases[case] for case in dict.fromkeys(cases))
 
     @cached_property
     def figures(self) -> list[CorrectedPair]:
         """One for each two arms that are compared."""
-        grouped: dict[tuple[str, str], list[Pair]] = {}
+        grouped: dict[tuple[str, str], list[OutputPair]] = {}
         for pair in self.pairs.every:
             grouped.setdefault((pair.arm, pair.versus), []).append(pair)
         return [self._figures(arm, versus, pairs) for (arm, versus), pairs in grouped.items()]
 
-    def _figures(self, arm: str, versus: str, pairs: list[Pair]) -> CorrectedPair:
+    def _figures(self, arm: str, versus: str, pairs: list[OutputPair]) -> CorrectedPair:
         size, cases = len(self.data.cases), np.array([pair.case for pair in pairs], dtype=np.intp)
         differs = moments(np.array([not pair.equal for pair in pairs], dtype=np.float64), cases, size).mean
         leads = moments(np.array([_lead(pair) for pair in pairs]), cases, size).mean
@@ -92,7 +92,7 @@ class PairCorrection:
             judge, people = np.full((2, size), np.nan)
             for pair, score in own.values():
                 judge[pair.case], people[pair.case] = _lead(pair), score - 0.5
-            sample = correction.Sample(judge, people, Preference.miss, self.data.layout.sampling.clusters)
+            sample = correction.Sample(judge, people, PreferenceScale.miss, self.data.layout.sampling.clusters)
             found = correction.lead(differs, leads, sample)
             low, high = (0.5 + end for end in found.interval(-0.5, 0.5))
             value, p = min(max(0.5 + found.value, 0.0), 1.0), found.p
@@ -112,7 +112,7 @@ class PairCorrection:
         )
 
 
-def _lead(pair: Pair) -> float:
+def _lead(pair: OutputPair) -> float:
     return 0.0 if pair.score is None else pair.score - 0.5
 
 

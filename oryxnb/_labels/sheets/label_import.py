@@ -14,7 +14,16 @@ from oryxnb._labels.label_file import Label, Source
 from oryxnb._labels.questions import Ask, OutputQuestion, PairQuestion, Question
 from oryxnb._labels.sheets.label_sheet import ID, LABEL, NOTE
 from oryxnb._labels.sheets.returned_sheet import question_of, returned_labels, row_ids
-from oryxnb._labels.sheets.sheet_rows import ANNOTATOR, ANSWER, CASE, VERSUS, Answer, SheetRows, new_labels, value_of
+from oryxnb._labels.sheets.sheet_rows import (
+    ANNOTATOR,
+    ANSWER,
+    CASE,
+    VERSUS,
+    SheetAnswer,
+    SheetRows,
+    new_labels,
+    value_of,
+)
 
 _OWN_COLUMNS = (*CASE, *ANSWER, column_names.ARM, column_names.REP, VERSUS, NOTE, ANNOTATOR)
 # No one types these, so a sheet that has one is a result's export.
@@ -151,7 +160,7 @@ def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, r
             continue
         seen.append(ask)
         if value is not None and exported.get(ask.item) != value:
-            answers.append(Answer(index, ask, value, whoami(sheet.text(index, ANNOTATOR) or annotator), source))
+            answers.append(SheetAnswer(index, ask, value, whoami(sheet.text(index, ANNOTATOR) or annotator), source))
     labels = new_labels(sheet, question, answers, annotator)
     if random is None and answers:
         _refuse_unless_complete(sheet, question, seen)

@@ -10,7 +10,7 @@ from pathlib import Path
 from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.formats.delimited import read_delimited
 from oryxnb._cases.formats.workbook import read_workbook
-from oryxnb._cases.table import Table, fold
+from oryxnb._cases.table import CaseTable, fold
 
 ID, LABEL, NOTE = "id", "label", "note"
 SKIP = "skip"
@@ -33,7 +33,7 @@ class Sheet:
     guide: Sequence[str]
 
 
-def read_label_sheet(path: Path, encoding: str, columns: Iterable[str]) -> Table:
+def read_label_sheet(path: Path, encoding: str, columns: Iterable[str]) -> CaseTable:
     """The table whose header is likeliest to have some of `columns`."""
     files, known = CaseFiles(path, encoding), set(map(fold, columns))
     if path.suffix.lower() in (".xlsx", ".xlsm"):

@@ -12,7 +12,7 @@ from oryxnb._labels.label_file import Label
 from oryxnb._labels.questions import Ask, Question
 from oryxnb._labels.sheets.blind_sheet import PAIR_COLUMNS, RowId, digest_of, output_columns, readable
 from oryxnb._labels.sheets.label_sheet import ID, LABEL, SKIP, cell_text
-from oryxnb._labels.sheets.sheet_rows import ANNOTATOR, Answer, SheetRows, new_labels, value_of
+from oryxnb._labels.sheets.sheet_rows import ANNOTATOR, SheetAnswer, SheetRows, new_labels, value_of
 
 
 def row_ids(sheet: SheetRows) -> dict[int, RowId]:
@@ -69,7 +69,7 @@ def _refuse_shifted_rows(sheet: SheetRows, question: Question, asks: dict[int, A
                 )
 
 
-def _first_gaps(ids: dict[int, RowId], answers: list[Answer]) -> dict[tuple[str, str], int]:
+def _first_gaps(ids: dict[int, RowId], answers: list[SheetAnswer]) -> dict[tuple[str, str], int]:
     """For each sheet and person, the first place in the sheet's own order that has no answer."""
     filled: dict[tuple[str, str], set[int]] = {}
     for answer in answers:
@@ -95,7 +95,7 @@ def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | No
             if index not in asks:
                 raise SetupError("this result does not have that output. Import into the one that the sheet is from.")
             by = whoami(sheet.text(index, ANNOTATOR) or annotator)
-            answers.append(Answer(index, asks[index], value_of(question, text), by, "sheet"))
+            answers.append(SheetAnswer(index, asks[index], value_of(question, text), by, "sheet"))
         except SetupError as error:
             sheet.problems.add(sheet.table.place(index), str(error))
     _refuse_shifted_rows(sheet, question, asks)
@@ -109,7 +109,9 @@ def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | No
     return labels
 
 
-def _warn_of_gaps(sheet: SheetRows, ids: dict[int, RowId], answers: list[Answer], beyond: list[Answer]) -> None:
+def _warn_of_gaps(
+    sheet: SheetRows, ids: dict[int, RowId], answers: list[SheetAnswer], beyond: list[SheetAnswer]
+) -> None:
     last, answered = max(ids[answer.row].place for answer in beyond), {answer.row for answer in answers}
     empty = [index for index, found in ids.items() if found.place < last and index not in answered]
     rows = ", ".join(str(sheet.table.numbers[index]) for index in empty[:8]) + (", ..." if len(empty) > 8 else "")

@@ -32,7 +32,7 @@ class SheetRows:
         return str(self.table.rows[index].get(column) or "").strip() if column else ""
 
 
-class Answer(NamedTuple):
+class SheetAnswer(NamedTuple):
     """One row's. `value` is None for a skip."""
 
     row: int
@@ -46,8 +46,8 @@ def value_of(question: Question, text: str) -> float | None:
     return None if text.lower() == SKIP else question.answers.typed(text)
 
 
-def _refuse_contradictions(sheet: SheetRows, answers: list[Answer]) -> None:
-    first: dict[tuple[object, str], Answer] = {}
+def _refuse_contradictions(sheet: SheetRows, answers: list[SheetAnswer]) -> None:
+    first: dict[tuple[object, str], SheetAnswer] = {}
     for answer in answers:
         if answer.value is None:
             continue
@@ -60,7 +60,7 @@ def _refuse_contradictions(sheet: SheetRows, answers: list[Answer]) -> None:
             )
 
 
-def _refuse_replacing(sheet: SheetRows, question: Question, unsigned: list[Answer]) -> None:
+def _refuse_replacing(sheet: SheetRows, question: Question, unsigned: list[SheetAnswer]) -> None:
     """A colleague's sheet, imported under the login name, would pass for that person's changed mind."""
     votes = question.votes()
     own = ((x, votes[x.ask.item].latest.get(x.annotator)) for x in unsigned if x.ask.item in votes)
@@ -74,7 +74,7 @@ def _refuse_replacing(sheet: SheetRows, question: Question, unsigned: list[Answe
         )
 
 
-def new_labels(sheet: SheetRows, question: Question, answers: list[Answer], annotator: str | None) -> list[Label]:
+def new_labels(sheet: SheetRows, question: Question, answers: list[SheetAnswer], annotator: str | None) -> list[Label]:
     """The labels that the file lacks, or an error that lists everything wrong with the sheet."""
     _refuse_contradictions(sheet, answers)
     sheet.problems.raise_any()

@@ -14,7 +14,7 @@ State = Literal["pass", "fail", "mixed", "value", "unscored", "error", "none"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Score:
+class ScoreCell:
     """`good` is None where the value is neither a pass nor a failure."""
 
     name: str
@@ -50,7 +50,7 @@ class Output:
     evaluator_error: str | None
     bad_reply: str | None
     tags: tuple[str, ...]
-    scores: list[Score]
+    scores: list[ScoreCell]
     tool_calls: list[dict[str, Any]]
     standing: Standing
     inputs: Any = None
@@ -98,7 +98,7 @@ def _score_name(measure: Measure) -> str:
     return metric.column if is_cell and isinstance(metric.column, str) else metric.label
 
 
-def _scores(index: Index, row: int) -> list[Score]:
+def _scores(index: Index, row: int) -> list[ScoreCell]:
     """Every evaluator's result, and each metric that is computed from them. A metric says which way is good."""
     data, cell, suffix = index.data, index.parts.cell, column_names.REASON_SUFFIX
     read = {_score_name(measure): measure for measure in data.measures}
@@ -114,7 +114,7 @@ def _scores(index: Index, row: int) -> list[Score]:
         elif isinstance(value, bool):
             good = value
         if value is not None:
-            scores.append(Score(name=name, value=value, reason=cell(name + suffix, row), good=good, unit=unit))
+            scores.append(ScoreCell(name=name, value=value, reason=cell(name + suffix, row), good=good, unit=unit))
     return scores
 
 

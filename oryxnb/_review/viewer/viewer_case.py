@@ -12,7 +12,7 @@ from oryxnb._labels.label_book import Subject
 from oryxnb._metrics.judgements import is_consistent, score_of, showings
 from oryxnb._metrics.row_values import step_count, steps_of
 from oryxnb._review.viewer.browser import Browser
-from oryxnb._review.viewer.case_view import ArmView, CaseView, Output, Score, Standing, case_view
+from oryxnb._review.viewer.case_view import ArmView, CaseView, Output, ScoreCell, Standing, case_view
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import Scale, count, price
 from oryxnb._ui.phrases import brief
@@ -61,7 +61,7 @@ def standing_text(found: Standing) -> str:
     return (found.state if found.scored == 1 else f"{found.passed}/{found.scored} pass") + errors
 
 
-def score_text(score: Score) -> str:
+def score_text(score: ScoreCell) -> str:
     if score.unit == "$" and isinstance(score.value, float):
         return price(score.value)
     return Scale(False).value(score.value) if isinstance(score.value, float) else as_text(score.value)

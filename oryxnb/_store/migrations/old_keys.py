@@ -17,7 +17,7 @@ from oryxnb._store.migrations import v26_12_25, v26_12_29
 Role = Literal["arm", "scorer", "reporter", "pair judge"]
 
 
-class Code(Protocol):
+class KeyParts(Protocol):
     """An arm or an evaluator: its fingerprint, and the digests of its variables, versions and watched files."""
 
     code: Fingerprint
@@ -41,9 +41,9 @@ class OldKeys:
         self._has_claims_of_29 = any(claim.was is None for claim in claims.values())
         self._keys_in_25 = cache(lambda each: v26_12_25.keys_of(each.code, each.extras))
         self._key_in_29 = cache(lambda each: v26_12_29.key_of(each.code, each.extras))
-        self.not_covered: dict[Code, list[str]] = {}
+        self.not_covered: dict[KeyParts, list[str]] = {}
 
-    def adopt(self, role: Role, group: Sequence[Code], index: int, full: str) -> tuple[str, Claim] | None:
+    def adopt(self, role: Role, group: Sequence[KeyParts], index: int, full: str) -> tuple[str, Claim] | None:
         """The key of old work for `group[index]`, whose full key is `full`, and the claim to put on it."""
         if not (self._old_arms or self._has_claims_of_29):
             return None
@@ -65,11 +65,11 @@ class OldKeys:
                     return key, Claim(full, keys.new_id(), was, libraries)
         return None
 
-    def _full_key_in_29(self, role: Role, group: Sequence[Code], index: int) -> str:
+    def _full_key_in_29(self, role: Role, group: Sequence[KeyParts], index: int) -> str:
         *before, key = map(self._key_in_29, group[: index + 1])
         return keys.digest(key, before.count(key)) if role in ("arm", "scorer") else key
 
-    def _full_keys_in_25(self, role: Role, group: Sequence[Code], index: int) -> list[str]:
+    def _full_keys_in_25(self, role: Role, group: Sequence[KeyParts], index: int) -> list[str]:
         *before, candidates = map(self._keys_in_25, group[: index + 1])
         if role == "reporter":
             return candidates

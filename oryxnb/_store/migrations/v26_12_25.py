@@ -71,7 +71,7 @@ class _OnThisPython(_OnPython311):
         return set()
 
 
-class _Comparison(HashVersion):
+class _ComparingHashVersion(HashVersion):
     """Today's hash version, which notes the label of whatever this release would have read otherwise."""
 
     def __init__(self) -> None:
@@ -112,7 +112,7 @@ class _Comparison(HashVersion):
 
 def not_covered(code: Fingerprint) -> list[str]:
     """The names of what this code depends on, and this release did not follow."""
-    code.digest_under(comparison := _Comparison())
+    code.digest_under(comparison := _ComparingHashVersion())
     lists_folders = code.mentions & {"walk", "scandir", "iterdir"}
     return [*comparison.missed, *(["the folders that the code lists"] if lists_folders else [])]
 

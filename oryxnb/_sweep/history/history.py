@@ -19,7 +19,7 @@ from oryxnb._core.typed_columns import plain
 from oryxnb._engine.state import replay
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.identity import differences
-from oryxnb._engine.state.rows import Row, RowTable, Use
+from oryxnb._engine.state.rows import CaseEvaluator, Row, RowTable
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.transcripts import StoredTranscripts
 from oryxnb._result import saved_results
@@ -28,7 +28,7 @@ from oryxnb._result.result import EvalResult, result_on
 from oryxnb._result.verdict import json_safe
 from oryxnb._store import keys, records, runs
 from oryxnb._store.records import store_folder
-from oryxnb._store.runs import Answers, RunRecord, RunRows
+from oryxnb._store.runs import RunRecord, RunRows, WorkDigest
 from oryxnb._store.versions import Version, Versions
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 from oryxnb._sweep.history.past_runs import StoredRuns
@@ -107,8 +107,8 @@ def _rows(state: SweepState, result: EvalResult, cases: list[list[Any]]) -> RunR
     )
 
 
-def _answers(ids: list[str]) -> Answers:
-    return Answers(keys.digest("".join(ids)), max(ids, default=""))
+def _answers(ids: list[str]) -> WorkDigest:
+    return WorkDigest(keys.digest("".join(ids)), max(ids, default=""))
 
 
 def _continued(alike: list[Version], answered: list[str]) -> str | None:
@@ -236,7 +236,7 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
         raise StoreError(f"Run {run_id} cannot be opened as it was: {lost:,} of its records are damaged or gone.")
     parts = ("inputs", "expected_output", "metadata")
     cases = [SimpleNamespace(name=c[0], **dict(zip(parts, map(codec.decode, c[1:4]), strict=True))) for c in body.cases]
-    uses = [tuple(Use(name, tuple(gates), "", "") for name, gates in case[4]) for case in body.cases]
+    uses = [tuple(CaseEvaluator(name, tuple(gates), "", "") for name, gates in case[4]) for case in body.cases]
     settings = saved_results.restored(body.settings)
     wrong = settings.facts.count_as_wrong
     rows = [

@@ -5,7 +5,7 @@ import math
 from functools import partial
 
 from oryxnb._store.versions import Version
-from oryxnb._ui.charts.parts import Bar, Panel, Picture, bar_panel, printable
+from oryxnb._ui.charts.parts import Bar, Chart, Panel, bar_panel, printable
 from oryxnb._ui.numbers import Scale
 from oryxnb._ui.style import arm_colours
 
@@ -23,7 +23,7 @@ def _figures(version: Version, arm: str, *, lone: bool) -> dict[str, float | Non
     return next(iter(figures.values())) if lone and len(figures) == 1 else figures.get(arm)
 
 
-def over_versions(versions: list[Version], metric: str) -> Picture | None:
+def over_versions(versions: list[Version], metric: str) -> Chart | None:
     """A panel for each arm whose figure has moved, those that moved last first. None with only one version.
 
     Args:
@@ -58,4 +58,4 @@ def over_versions(versions: list[Version], metric: str) -> Picture | None:
         panels.append(partial(bar_panel, title, bars, scale))
         told.append(f"{title}: {'; '.join(bar.figure for bar in bars)}.")
     description = printable(" ".join(told))
-    return Picture(panels=panels, description=description) if panels else None
+    return Chart(panels=panels, description=description) if panels else None

@@ -13,7 +13,7 @@ from oryxnb._sweep.history.history import edit_between, load_run, versions_of
 from oryxnb._sweep.history.history_chart import over_versions, version_name
 from oryxnb._ui.jinja import note_html
 from oryxnb._values.prompt_diff import edits_html
-from oryxnb._verdict.result_charts import Picture
+from oryxnb._verdict.result_charts import Chart
 
 
 class PanelHistory:
@@ -30,7 +30,7 @@ class PanelHistory:
         alike = versions.on_cases_of(self._own.latest) if self._own else []
         ordered = dict.fromkeys([*alike, *versions.recent]) if self._own else {}
         self.others: list[Version] = [each for each in ordered if each is not self._own]
-        self.trend: Picture | None = None
+        self.trend: Chart | None = None
         if self._own and self.others and result.metric:
             earlier = [each for each in self.others if each in alike] or self.others
             self.trend = over_versions([self._own, *earlier], result.metric.label)

@@ -22,7 +22,7 @@ from oryxnb._metrics.definition import MetricSpec
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 from oryxnb._sweep.plan import Plan
-from oryxnb._sweep.probe.noise_figures import Accounting, Figure, Noise, figures
+from oryxnb._sweep.probe.noise_figures import Accounting, Noise, NoiseFigure, figures
 from oryxnb._sweep.probe.probe_text import probe_conclusion, probe_html, probe_text
 from oryxnb._sweep.session import Indexed, Job, trial_job
 from oryxnb._sweep.workload import Workload
@@ -199,12 +199,12 @@ class Probe:
         measured = [record.cost for record in records]
         prices = [price for price in measured if price is not None]
         declared = state.scorers[state.rows[0].uses[0].scorer].slot.declared_cost
-        price, unknown = fmean(prices) if prices else declared, Figure(None, "unmeasured")
+        price, unknown = fmean(prices) if prices else declared, NoiseFigure(None, "unmeasured")
         latency = fmean(record.duration for record in good) if good else None
         rounds = math.ceil(self.spec.calls / self.spec.concurrency)
         cost = unknown
         if price is not None and records:
-            cost = Figure(price * len(records), "measured" if len(prices) == len(records) else "estimated")
+            cost = NoiseFigure(price * len(records), "measured" if len(prices) == len(records) else "estimated")
         return Accounting(
             calls=len(records),
             new_calls=len(run.recorder.made) if run else 0,
@@ -212,9 +212,11 @@ class Probe:
             failed=len(bad),
             unparseable=sum(map(_is_unparseable, bad)),
             retries=len(retried),
-            latency_s=Figure(latency, "measured") if good else Figure(None, "failed" if records else "unmeasured"),
-            failed_time_s=Figure(sum(retried) + sum(b.duration for b in bad), "measured") if records else unknown,
+            latency_s=NoiseFigure(latency, "measured")
+            if good
+            else NoiseFigure(None, "failed" if records else "unmeasured"),
+            failed_time_s=NoiseFigure(sum(retried) + sum(b.duration for b in bad), "measured") if records else unknown,
             cost=cost,
-            projected_time_s=unknown if latency is None else Figure(latency * rounds, "estimated"),
-            projected_cost=unknown if price is None else Figure(price * self.spec.calls, "estimated"),
+            projected_time_s=unknown if latency is None else NoiseFigure(latency * rounds, "estimated"),
+            projected_cost=unknown if price is None else NoiseFigure(price * self.spec.calls, "estimated"),
         )

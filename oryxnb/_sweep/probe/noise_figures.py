@@ -14,7 +14,7 @@ Observations = Sequence[Sequence[Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
-class Figure:
+class NoiseFigure:
     """A value, which is None unless the state is "measured" or "estimated"."""
 
     value: float | None
@@ -40,11 +40,11 @@ class Accounting:
     failed: int
     unparseable: int
     retries: int
-    latency_s: Figure
-    failed_time_s: Figure
-    cost: Figure
-    projected_time_s: Figure
-    projected_cost: Figure
+    latency_s: NoiseFigure
+    failed_time_s: NoiseFigure
+    cost: NoiseFigure
+    projected_time_s: NoiseFigure
+    projected_cost: NoiseFigure
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -55,20 +55,20 @@ class Noise:
     column: str
     outputs: int
     repeats: int
-    consistency: Figure
-    relative_variability: Figure
-    flip_rate: Figure
-    aggregate_sd: Figure
-    noise_ceiling: Figure
-    output_sd: Figure
-    difference_noise: Figure
+    consistency: NoiseFigure
+    relative_variability: NoiseFigure
+    flip_rate: NoiseFigure
+    aggregate_sd: NoiseFigure
+    noise_ceiling: NoiseFigure
+    output_sd: NoiseFigure
+    difference_noise: NoiseFigure
     cases: int
     is_rate: bool
     accounting: Accounting
     warnings: tuple[str, ...]
 
 
-def figures(observations: Observations, column: str, *, tried: bool, cases: int) -> dict[str, Figure]:
+def figures(observations: Observations, column: str, *, tried: bool, cases: int) -> dict[str, NoiseFigure]:
     """The noise figures, all from the same judgements. `cases` is the size of the sweep."""
     answers = [judgement for output in observations for judgement in output if judgement]
 
@@ -76,12 +76,16 @@ def figures(observations: Observations, column: str, *, tried: bool, cases: int)
         found = [[float(j[name]) for j in output if isinstance(j.get(name), int | float)] for output in observations]
         return [output for output in found if len(output) > 1]
 
-    def figure(compute: Callable[[list[list[float]]], float], name: str | None) -> Figure:
+    def figure(compute: Callable[[list[list[float]]], float], name: str | None) -> NoiseFigure:
         if not answers:
-            return Figure(None, "failed" if tried else "unmeasured")
+            return NoiseFigure(None, "failed" if tried else "unmeasured")
         if name is None or all(isinstance(answer.get(name), str) for answer in answers):
-            return Figure(None, "not_applicable")
-        return Figure(compute(found), "measured") if (found := scores(name)) else Figure(None, "insufficient_samples")
+            return NoiseFigure(None, "not_applicable")
+        return (
+            NoiseFigure(compute(found), "measured")
+            if (found := scores(name))
+            else NoiseFigure(None, "insufficient_samples")
+        )
 
     # A judge that gives a score often gives a pass or fail beside it.
     verdicts = [name for answer in answers for name, value in answer.items() if isinstance(value, bool)]
@@ -93,7 +97,9 @@ def figures(observations: Observations, column: str, *, tried: bool, cases: int)
         "consistency": figure(lambda found: 1 - noise.relative_variability(found), column),
         "relative_variability": figure(noise.relative_variability, column),
         "flip_rate": figure(noise.flip_rate, verdict),
-        "aggregate_sd": Figure(None, "insufficient_samples") if spread.state == "measured" and not whole else spread,
+        "aggregate_sd": NoiseFigure(None, "insufficient_samples")
+        if spread.state == "measured" and not whole
+        else spread,
         "noise_ceiling": figure(lambda found: noise.noise_ceiling(noise.deltas(found)), column),
         "output_sd": figure(noise.output_sd, column),
         "difference_noise": figure(lambda found: noise.difference_noise(noise.output_sd(found), cases), column),

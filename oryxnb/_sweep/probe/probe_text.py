@@ -5,12 +5,12 @@ from collections.abc import Callable
 from markupsafe import Markup
 
 from oryxnb._sweep.bill_text import duration
-from oryxnb._sweep.probe.noise_figures import Figure, Noise
+from oryxnb._sweep.probe.noise_figures import Noise, NoiseFigure
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import Scale, count, money, percent
 
 
-def _shown(figure: Figure, write: Callable[[float], str]) -> str:
+def _shown(figure: NoiseFigure, write: Callable[[float], str]) -> str:
     if figure.value is None:
         return "unknown" if figure.state == "unmeasured" else figure.state.replace("_", " ")
     return write(figure.value) + " (estimated)" * (figure.state == "estimated")

@@ -25,14 +25,14 @@ class EarlyStop:
         self._settings = settings
 
     def assess(self, state: SweepState) -> list[str]:
-        test = _Test(state, self._settings, due=())
+        test = _EarlyStopPass(state, self._settings, due=())
         test.advance()
         state.set_sequential(test.outcome())
         obstacle = test.cases.obstacle
         return [f"stop_early=True could not stop this run, since {obstacle}."] if obstacle else []
 
     def watcher(self, state: SweepState, due: Collection[Row]) -> Callable[[Row], bool]:
-        test = _Test(state, self._settings, due)
+        test = _EarlyStopPass(state, self._settings, due)
 
         def after_row(row: Row) -> bool:
             test.cases.reported(row)
@@ -43,7 +43,7 @@ class EarlyStop:
         return after_row
 
 
-class _Test:
+class _EarlyStopPass:
     """One pass over the looks. A pair is two arms' places."""
 
     def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:

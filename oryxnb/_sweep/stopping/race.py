@@ -29,14 +29,14 @@ class Race:
         self._settings = settings
 
     def assess(self, state: SweepState) -> list[str]:
-        test = _Test(state, self._settings, due=())
+        test = _RacePass(state, self._settings, due=())
         test.advance()
         state.set_dropped(test.dropped())
         obstacle = test.cases.obstacle
         return [f"race=True could not tell the arms apart during this run, since {obstacle}."] if obstacle else []
 
     def watcher(self, state: SweepState, due: Collection[Row]) -> Callable[[Row], bool]:
-        test = _Test(state, self._settings, due)
+        test = _RacePass(state, self._settings, due)
 
         def after_row(row: Row) -> bool:
             test.cases.reported(row)
@@ -47,7 +47,7 @@ class Race:
         return after_row
 
 
-class _Test:
+class _RacePass:
     """One pass over the looks. An arm is its place among the sweep's."""
 
     def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:

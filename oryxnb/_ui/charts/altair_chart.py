@@ -4,7 +4,7 @@ from typing import Any
 
 import altair as alt
 
-from oryxnb._ui.charts.parts import CONFIG, PADDING, Frame, Picture
+from oryxnb._ui.charts.parts import CONFIG, PADDING, Chart, Frame
 from oryxnb._ui.charts.svg import inline_svg, svg
 from oryxnb._ui.jinja import styled
 
@@ -19,11 +19,11 @@ class _Offline:
         # Altair refuses to join charts that have a style of their own, so it is added only on the way out.
         return {"padding": PADDING} | spec | {"config": CONFIG | spec.get("config", {})}
 
-    def __or__(self: Any, other: Any) -> "Row":
-        return Row(hconcat=[self, other])
+    def __or__(self: Any, other: Any) -> "ChartRow":
+        return ChartRow(hconcat=[self, other])
 
-    def __and__(self: Any, other: Any) -> "Chart":
-        return Chart(vconcat=[self, other])
+    def __and__(self: Any, other: Any) -> "ChartColumn":
+        return ChartColumn(vconcat=[self, other])
 
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
         spec = self.to_dict()
@@ -31,11 +31,11 @@ class _Offline:
         return {"text/html": styled(inline_svg(spec)), "image/svg+xml": svg(spec), "text/plain": spec["description"]}
 
 
-class Chart(_Offline, alt.VConcatChart):
+class ChartColumn(_Offline, alt.VConcatChart):
     """Panels one under another."""
 
 
-class Row(_Offline, alt.HConcatChart):
+class ChartRow(_Offline, alt.HConcatChart):
     """Charts side by side."""
 
 
@@ -44,8 +44,8 @@ def _described(spec: dict[str, Any]) -> str:
     return spec.get("description") or " ".join(filter(None, map(_described, parts)))
 
 
-def as_altair(picture: Picture) -> Chart:
+def as_altair(picture: Chart) -> ChartColumn:
     """A picture as a chart that can be changed, joined and saved as any of Altair's."""
-    return Chart(
+    return ChartColumn(
         vconcat=[alt.LayerChart.from_dict(panel(Frame())) for panel in picture.panels], description=picture.description
     )

@@ -73,7 +73,7 @@ Panel = Callable[[Frame], Spec]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Picture:
+class Chart:
     """Panels that can be drawn at any width, and what they show in words."""
 
     panels: list[Panel]

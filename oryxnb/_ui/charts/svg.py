@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from markupsafe import Markup
 
-from oryxnb._ui.charts.parts import GRID, INK, MUTED, Frame, Picture, Spec, printable
+from oryxnb._ui.charts.parts import GRID, INK, MUTED, Chart, Frame, Spec, printable
 
 _THEMED = {INK: "currentColor", MUTED: "var(--oryx-muted)", GRID: "var(--oryx-line)"}
 _SECONDS = 60
@@ -102,7 +102,7 @@ def drawing_at(width: int) -> Iterator[None]:
         _room.reset(token)
 
 
-def _fitted(picture: Picture, width: int) -> Spec:
+def _fitted(picture: Chart, width: int) -> Spec:
     """The words around the plots take what they need, and a first drawing shows how much that leaves."""
     columns = 2 if width >= _WIDE and len(picture.panels) > 1 else 1
     frame = Frame(compact=width < _NARROW or columns > 1)
@@ -113,6 +113,6 @@ def _fitted(picture: Picture, width: int) -> Spec:
     return picture.drawn_in(frame, columns)
 
 
-def chart_html(picture: Picture, width: int | None = None) -> Markup:
+def chart_html(picture: Chart, width: int | None = None) -> Markup:
     """A picture that fills a width in pixels, with its text at its usual size."""
     return Markup('<div class="oryx-chart">{}</div>').format(inline_svg(_fitted(picture, width or _room.get())))

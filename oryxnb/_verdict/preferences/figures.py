@@ -23,7 +23,7 @@ from oryxnb._stats.intervals import Floats, Mask
 EVEN = 0.5
 
 
-class Score(NamedTuple):
+class MeanScore(NamedTuple):
     """An arm's mean score from 0 to 1, over `cases` cases, and the p of its being even. NaN if there are none."""
 
     value: float
@@ -33,24 +33,24 @@ class Score(NamedTuple):
     cases: int
 
     @classmethod
-    def of(cls, gap: Difference) -> "Score":
+    def of(cls, gap: Difference) -> "MeanScore":
         return cls((gap.value + 1) / 2, (gap.low + 1) / 2, (gap.high + 1) / 2, gap.p, gap.n_clusters)
 
 
-def matchup_score(matchup: Comparison) -> Score:
+def matchup_score(matchup: Comparison) -> MeanScore:
     """The score of a matchup's `arm`, with the adjusted p."""
-    return Score.of(matchup.difference)._replace(p=matchup.p)
+    return MeanScore.of(matchup.difference)._replace(p=matchup.p)
 
 
 class Rank(NamedTuple):
     """An arm's mean score over its opponents. Equal scores share a `rank`, and an unmeasured arm has none."""
 
     arm: str
-    score: Score
+    score: MeanScore
     rank: int | None
 
 
-class Preference:
+class PreferenceMeasure:
     """One preference's figures in a result: those of a `prefer` evaluator, or of people's answers alone.
 
     Attributes:
@@ -116,19 +116,19 @@ class Preference:
         ranks = [Rank(arm, scores[arm], order.index(keys[arm]) + 1) for arm in sorted(keys, key=keys.__getitem__)]
         return ranks + [Rank(arm, score, None) for arm, score in scores.items() if arm not in keys]
 
-    def _overall(self, arm: str) -> Score:
+    def _overall(self, arm: str) -> MeanScore:
         met = [m.seen_by(arm) for m in self.matchups if arm in (m.arm, m.versus) and m.difference.n_clusters]
         if not met:
-            return Score(math.nan, math.nan, math.nan, math.nan, 0)
+            return MeanScore(math.nan, math.nan, math.nan, math.nan, 0)
         if len(met) == 1:
             return matchup_score(met[0])
         if arm == self.data.baseline and all(arm in (m.arm, m.versus) for m in self.matchups):
             # The others have met only this arm, so it is their yardstick. Its mean over them is on another scale.
-            return Score(EVEN, EVEN, EVEN, math.nan, max(m.difference.n_clusters for m in met))
+            return MeanScore(EVEN, EVEN, EVEN, math.nan, max(m.difference.n_clusters for m in met))
         if not self.has_judge:
             return _mean_of_bounds([matchup_score(m) for m in met])
         own = [self.by_case(m) for m in met]
-        return Score.of(self.gap(_over_opponents(np.array(own))))
+        return MeanScore.of(self.gap(_over_opponents(np.array(own))))
 
     @cached_property
     def contenders(self) -> list[str]:
@@ -240,10 +240,10 @@ def _over_opponents(scores: Floats) -> Floats:
     return np.where(some, (means + np.nan_to_num(scores - means) * weights).mean(axis=0), np.nan)
 
 
-def _mean_of_bounds(scores: list[Score]) -> Score:
+def _mean_of_bounds(scores: list[MeanScore]) -> MeanScore:
     """The widest that a mean's interval can be, for scores whose cases are not at hand."""
     value, low, high = np.mean([score[:3] for score in scores], axis=0).tolist()
-    return Score(value, low, high, math.nan, max(score.cases for score in scores))
+    return MeanScore(value, low, high, math.nan, max(score.cases for score in scores))
 
 
 def _judge_names(data: ResultData) -> list[str]:
@@ -260,18 +260,18 @@ def _gathered(data: ResultData, name: str) -> dict[tuple[str, str], Judgements]:
     return {arms: Judgements.of(data, pairs) for arms, pairs in by_arms.items()}
 
 
-def _preferences(data: ResultData) -> list[Preference]:
+def _preferences(data: ResultData) -> list[PreferenceMeasure]:
     labels = corrected_preferences(data)
     names = dict.fromkeys([*_judge_names(data), *(each.name for each in labels)])
-    return [Preference(data, name, [each for each in labels if each.name == name]) for name in names]
+    return [PreferenceMeasure(data, name, [each for each in labels if each.name == name]) for name in names]
 
 
-def preferences(data: ResultData) -> list[Preference]:
+def preferences(data: ResultData) -> list[PreferenceMeasure]:
     """Every preference of a result, those with a judge first."""
     return data.once(_preferences)
 
 
-def deciding_preference(data: ResultData) -> Preference | None:
+def deciding_preference(data: ResultData) -> PreferenceMeasure | None:
     """The preference that the verdict reads. With a metric there is none."""
     if data.settings.metric is not None:
         return None

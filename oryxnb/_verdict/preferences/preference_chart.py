@@ -7,7 +7,7 @@ from oryxnb._metrics.measure import Comparison
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.charts.parts import CHARACTER, GRID, INK, MUTED, Frame, Panel, Spec, given, printable
 from oryxnb._ui.style import arm_colours
-from oryxnb._verdict.preferences.figures import EVEN, Preference, matchup_score, preferences
+from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_rows import outcomes
 from oryxnb._verdict.preferences.preference_text import call_of, pair_name, score_text
 
@@ -31,7 +31,7 @@ def described(data: ResultData) -> str:
     return printable(" ".join(told))
 
 
-def _shown(preference: Preference) -> list[Comparison]:
+def _shown(preference: PreferenceMeasure) -> list[Comparison]:
     """Every matchup or, of very many, the leader's; or the baseline's."""
     if len(preference.matchups) <= _MOST_MATCHUPS:
         return preference.matchups
@@ -40,7 +40,7 @@ def _shown(preference: Preference) -> list[Comparison]:
     return [found for arm in preference.contenders if (found := preference.between(leader, arm))]
 
 
-def _segments(preference: Preference, matchup: Comparison, top: float, width: int) -> list[Spec]:
+def _segments(preference: PreferenceMeasure, matchup: Comparison, top: float, width: int) -> list[Spec]:
     colours = arm_colours(preference.data.arms)
     wins, ties, losses = (int(pairs.sum()) for pairs in outcomes(preference, matchup))
     total, start, found = wins + ties + losses, 0.0, []
@@ -73,7 +73,7 @@ def _interval(matchup: Comparison, y: float, frame: Frame, *, corrected: bool) -
     }
 
 
-def panel(preference: Preference, frame: Frame) -> Spec:
+def panel(preference: PreferenceMeasure, frame: Frame) -> Spec:
     segments, intervals, names, top = [], [], [], 0.0
     for matchup in _shown(preference):
         name, start = frame.name(pair_name(preference.data, matchup)), top

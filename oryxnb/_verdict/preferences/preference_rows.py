@@ -6,10 +6,10 @@ from oryxnb._metrics.judgements import habits_of, is_consistent, reason_of, scor
 from oryxnb._metrics.measure import Comparison
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import Mask
-from oryxnb._verdict.preferences.figures import EVEN, Preference, matchup_score, preferences
+from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score, preferences
 
 
-class Outcomes(NamedTuple):
+class PairOutcomes(NamedTuple):
     """Which of a matchup's pairs its `arm` won, tied and lost. An unmeasured pair is in none."""
 
     wins: Mask
@@ -17,9 +17,9 @@ class Outcomes(NamedTuple):
     losses: Mask
 
 
-def outcomes(preference: Preference, matchup: Comparison) -> Outcomes:
+def outcomes(preference: PreferenceMeasure, matchup: Comparison) -> PairOutcomes:
     scores = preference.pair_scores(matchup)
-    return Outcomes(scores > EVEN, scores == EVEN, scores < EVEN)
+    return PairOutcomes(scores > EVEN, scores == EVEN, scores < EVEN)
 
 
 def pair_rows(data: ResultData) -> list[dict[str, Any]]:
@@ -43,8 +43,8 @@ def preference_rows(data: ResultData) -> list[dict[str, Any]]:
     return [_matchup_row(each, matchup) for each in preferences(data) for matchup in each.matchups]
 
 
-def _matchup_row(preference: Preference, matchup: Comparison) -> dict[str, Any]:
-    score, counts, habits = matchup_score(matchup), dict.fromkeys([*Outcomes._fields, "unmeasured"]), habits_of([])
+def _matchup_row(preference: PreferenceMeasure, matchup: Comparison) -> dict[str, Any]:
+    score, counts, habits = matchup_score(matchup), dict.fromkeys([*PairOutcomes._fields, "unmeasured"]), habits_of([])
     if preference.has_judge:
         judged = preference.judged(matchup)[0]
         counts = {name: int(pairs.sum()) for name, pairs in outcomes(preference, matchup)._asdict().items()}

@@ -9,7 +9,7 @@ import numpy as np
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._verdict.findings import Finding
-from oryxnb._verdict.preferences.figures import EVEN, Preference, Score, preferences
+from oryxnb._verdict.preferences.figures import EVEN, MeanScore, PreferenceMeasure, preferences
 
 Cause = Literal["call", "judge", "due"]
 
@@ -51,7 +51,7 @@ class LengthBias(Finding):
 
     longer_rate: Estimate
     lengths: tuple[float, float]
-    when_not_longer: Score
+    when_not_longer: MeanScore
 
 
 def preference_findings(data: ResultData) -> Iterator[Finding]:
@@ -61,7 +61,7 @@ def preference_findings(data: ResultData) -> Iterator[Finding]:
         yield from _length_habit(preference)
 
 
-def _unmeasured(preference: Preference) -> Iterator[Finding]:
+def _unmeasured(preference: PreferenceMeasure) -> Iterator[Finding]:
     pairs = [pair for judged in preference.judgements.values() for pair in judged.pairs]
     for cause in get_args(Cause):
         if lacking := [pair for pair in pairs if pair.unmeasured == cause]:
@@ -76,7 +76,7 @@ def _unmeasured(preference: Preference) -> Iterator[Finding]:
             )
 
 
-def _order_habits(preference: Preference) -> Iterator[Finding]:
+def _order_habits(preference: PreferenceMeasure) -> Iterator[Finding]:
     consistency, first_rate = preference.habits.consistency, preference.habits.first_rate
     changed = preference.inconsistent_cases
     if first_rate.low > EVEN or first_rate.high < EVEN:
@@ -88,7 +88,7 @@ def _order_habits(preference: Preference) -> Iterator[Finding]:
         yield OrderConsistency(level=level, metric=preference.name, cases=changed, consistency=consistency)
 
 
-def _length_habit(preference: Preference) -> Iterator[Finding]:
+def _length_habit(preference: PreferenceMeasure) -> Iterator[Finding]:
     longer_rate = preference.habits.longer_rate
     if not (longer_rate.value >= _HIGH_LONGER_RATE and longer_rate.low > EVEN):
         return
@@ -110,5 +110,5 @@ def _length_habit(preference: Preference) -> Iterator[Finding]:
             cases=judged.named(not_longer),
             longer_rate=longer_rate,
             lengths=(own, other),
-            when_not_longer=Score.of(preference.gap(judged.by_case(np.where(not_longer, scores, np.nan)))),
+            when_not_longer=MeanScore.of(preference.gap(judged.by_case(np.where(not_longer, scores, np.nan)))),
         )

@@ -10,12 +10,12 @@ from oryxnb._core.errors import ColumnError
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
-from oryxnb._ui.charts.parts import Picture
+from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.preferences import preference_chart
-from oryxnb._verdict.preferences.figures import Preference, Score, preferences
+from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure, preferences
 from oryxnb._verdict.preferences.preference_rows import outcomes
 from oryxnb._verdict.preferences.preference_text import matchup_table, pair_name, ranking_table, score_text, span_text
 from oryxnb._verdict.tabs import Links, Tab
@@ -24,7 +24,7 @@ _MOST_SLICES = 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Section:
+class PreferenceSection:
     """One preference. `tables` starts with its matchups."""
 
     rubric: str | None
@@ -32,7 +32,7 @@ class Section:
     tables: list[Table]
 
 
-def _matchups(preference: Preference, links: Links) -> Table:
+def _matchups(preference: PreferenceMeasure, links: Links) -> Table:
     """The verdict's table, with each count as a link to its cases."""
     table = replace(matchup_table(preference), title="Each pair of arms")
     if not preference.has_judge:
@@ -50,7 +50,7 @@ def _matchups(preference: Preference, links: Links) -> Table:
     return replace(table, rows=rows)
 
 
-def _habits(preference: Preference, links: Links) -> Table:
+def _habits(preference: PreferenceMeasure, links: Links) -> Table:
     habits, changed = preference.habits, Selection(cases=preference.inconsistent_cases)
 
     def row(habit: str, share: Estimate, noun: str, remark: str) -> list[str]:
@@ -69,19 +69,19 @@ def _habits(preference: Preference, links: Links) -> Table:
     return Table(title="The judge's habits", header=["habit", "share (95% interval)", "of", ""], rows=rows)
 
 
-def _slices(preference: Preference, key: str, links: Links) -> Table:
+def _slices(preference: PreferenceMeasure, key: str, links: Links) -> Table:
     each = [preference.sliced(matchup, key) for matchup in preference.comparisons]
     rows = []
     for value, (_, cases) in list(each[0].items())[:_MOST_SLICES]:
         link = links.link(f"{len(cases):,}", f"{key} = {value}", Selection(cases=cases, by_outcome=False))
-        rows.append([value, link, *(score_text(Score.of(gaps[value][0])) for gaps in each)])
+        rows.append([value, link, *(score_text(MeanScore.of(gaps[value][0])) for gaps in each)])
     title = f"By {key}" + (f", the first {_MOST_SLICES}" if len(each[0]) > _MOST_SLICES else "")
     return Table(
         title=title, header=[key, "cases", *(pair_name(preference.data, m) for m in preference.comparisons)], rows=rows
     )
 
 
-def _section(preference: Preference, links: Links) -> Section:
+def _section(preference: PreferenceMeasure, links: Links) -> PreferenceSection:
     data, tables = preference.data, [_matchups(preference, links)]
     if preference.has_judge:
         tables.append(_habits(preference, links))
@@ -90,10 +90,8 @@ def _section(preference: Preference, links: Links) -> Section:
     for key in data.settings.slices if preference.has_judge and preference.comparisons else ():
         with suppress(ColumnError):  # The verdict reports a slice that names no column.
             tables.append(_slices(preference, key, links))
-    picture = Picture(
-        panels=[partial(preference_chart.panel, preference)], description=preference_chart.described(data)
-    )
-    return Section(
+    picture = Chart(panels=[partial(preference_chart.panel, preference)], description=preference_chart.described(data))
+    return PreferenceSection(
         rubric=next((judge.rubric for judge in data.facts.preferences if judge.name == preference.name), None),
         chart=links.chart(picture) if preference.contenders else None,
         tables=tables,

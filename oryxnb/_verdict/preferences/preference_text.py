@@ -9,16 +9,16 @@ from oryxnb._ui.numbers import NOT_MEASURED, count, p_value, percent
 from oryxnb._ui.phrases import brief, listed
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.preferences import preference_rules
-from oryxnb._verdict.preferences.figures import EVEN, Preference, Score, matchup_score, preferences
+from oryxnb._verdict.preferences.figures import EVEN, MeanScore, PreferenceMeasure, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_rows import outcomes
 from oryxnb._verdict.sentences import sentence
 
 
-def span_text(share: Score | Estimate) -> str:
+def span_text(share: MeanScore | Estimate) -> str:
     return f"{percent(share.low)} to {percent(share.high)}"
 
 
-def score_text(score: Score) -> str:
+def score_text(score: MeanScore) -> str:
     """ "62.0% (55.1% to 68.4%)"."""
     if not score.cases:
         return NOT_MEASURED
@@ -47,7 +47,7 @@ def tables(data: ResultData) -> list[Table]:
     return found
 
 
-def matchup_table(preference: Preference) -> Table:
+def matchup_table(preference: PreferenceMeasure) -> Table:
     """A row for each matchup. With a judge, its second to fourth cells are the wins, ties and losses."""
     matchups = preference.matchups
     columns = {"pair": [pair_name(preference.data, each) for each in matchups]}
@@ -63,7 +63,7 @@ def matchup_table(preference: Preference) -> Table:
     return Table(title=preference.name, header=list(columns), rows=list(zip(*columns.values(), strict=True)))
 
 
-def ranking_table(preference: Preference) -> Table:
+def ranking_table(preference: PreferenceMeasure) -> Table:
     rows = [
         [preference.data.title(arm), str(rank or "-"), score_text(score)] for arm, score, rank in preference.ranking
     ]

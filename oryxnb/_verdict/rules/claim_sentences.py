@@ -9,7 +9,7 @@ from oryxnb._ui.numbers import NOT_MEASURED, count, percent
 from oryxnb._ui.phrases import brief, joined, listed
 from oryxnb._verdict import findings as f
 from oryxnb._verdict.gate import HiddenLoss, LossIfIndependent, LossNotRuledOut
-from oryxnb._verdict.preferences.figures import EVEN, Score, matchup_score
+from oryxnb._verdict.preferences.figures import EVEN, MeanScore, matchup_score
 from oryxnb._verdict.preferences.preference_text import score_text, span_text
 from oryxnb._verdict.rules import replies, sample, unscored
 from oryxnb._verdict.sentences import followable, measure_of, sentence
@@ -199,7 +199,7 @@ def _(found: f.SliceRegression, data: ResultData) -> str:
     arm, versus = data.title(found.arm), data.title(found.versus)
     where = f"{found.key} = {brief(found.value)} ({count(found.difference.n_clusters, 'case')})"
     if found.of_preference:
-        return f"{arm} loses to {versus} on {where}, scoring {score_text(Score.of(found.difference))}."
+        return f"{arm} loses to {versus} on {where}, scoring {score_text(MeanScore.of(found.difference))}."
     gap = difference_text(scale_of(measure_of(data, found)), found.difference)
     chance = "" if found.adjusted else " With this many slices, it could be chance."
     return f"{arm} regresses against {versus} on {where}: {gap}.{chance}"

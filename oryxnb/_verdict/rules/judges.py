@@ -18,7 +18,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.noise import difference_noise
 from oryxnb._verdict.contests import Contest, about, by_labels, contests
 from oryxnb._verdict.findings import Finding, Level, counting
-from oryxnb._verdict.preferences.figures import Preference
+from oryxnb._verdict.preferences.figures import PreferenceMeasure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,7 +156,7 @@ def alignment(data: ResultData) -> Iterator[Finding]:
 
 def _weigh_disagreement(contest: Contest, corrected: Comparison) -> tuple[Level, bool]:
     """The level of a comparison on which the judge and the labels disagree, and whether it blocks a win."""
-    if isinstance(contest, Preference):
+    if isinstance(contest, PreferenceMeasure):
         return "serious" if contest.gates else "warning", contest.decides
     matters = contest is contest.data.main or corrected.worse
     return "serious" if matters else "note", matters

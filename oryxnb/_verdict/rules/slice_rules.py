@@ -13,12 +13,12 @@ from oryxnb._metrics.slices import Slice, column_of, sliced
 from oryxnb._stats.intervals import ALPHA, CONFIDENCE, Mask, holm, z_for
 from oryxnb._verdict.contests import Contest, about, main_contest
 from oryxnb._verdict.findings import Finding, SliceRegression, UnknownSlice, WeakestSlices
-from oryxnb._verdict.preferences.figures import Preference
+from oryxnb._verdict.preferences.figures import PreferenceMeasure
 
 _WEAKEST = 3
 
 
-class _Part(NamedTuple):
+class _SliceComparison(NamedTuple):
     """A comparison within one slice."""
 
     key: str
@@ -33,7 +33,7 @@ def _among(data: ResultData, cases: Mask, slices: Sequence[Slice]) -> tuple[str,
     return tuple(name for name in names if cases[data.case_places[name]])
 
 
-def _regressions(contest: Contest, comparison: Comparison, parts: list[_Part]) -> Iterator[SliceRegression]:
+def _regressions(contest: Contest, comparison: Comparison, parts: list[_SliceComparison]) -> Iterator[SliceRegression]:
     direction = contest.metric.direction if isinstance(contest, Measure) else 1
     adjusted = holm(np.array([each.difference.p for each in parts], dtype=np.float64)).tolist()
     for part, p in zip(parts, adjusted, strict=True):
@@ -68,15 +68,22 @@ def _of_metric(measure: Measure, keys: list[str]) -> Iterator[Finding]:
     for comparison in measure.comparisons:
         pair = comparison.arm, comparison.versus
         compared = measure.estimator.compared(*map(data.arms.index, pair))
-        parts = [_Part(each.key, each.value, each.differences[pair], _among(data, compared, [each])) for each in slices]
+        parts = [
+            _SliceComparison(each.key, each.value, each.differences[pair], _among(data, compared, [each]))
+            for each in slices
+        ]
         yield from _regressions(measure, comparison, parts)
     yield from _weakest(measure, slices)
 
 
-def _of_preference(preference: Preference, keys: list[str]) -> Iterator[Finding]:
+def _of_preference(preference: PreferenceMeasure, keys: list[str]) -> Iterator[Finding]:
     """Only the slices that lose beyond what this many slices would show by chance."""
     for matchup in preference.comparisons if preference.has_judge else ():
-        parts = [_Part(key, value, *part) for key in keys for value, part in preference.sliced(matchup, key).items()]
+        parts = [
+            _SliceComparison(key, value, *part)
+            for key in keys
+            for value, part in preference.sliced(matchup, key).items()
+        ]
         yield from (found for found in _regressions(preference, matchup, parts) if found.adjusted)
 
 

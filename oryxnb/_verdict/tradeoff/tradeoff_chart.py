@@ -10,7 +10,7 @@ from oryxnb._core import column_names
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.phrases import estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.charts.parts import CHARACTER, INK, MUTED, Frame, Panel, Picture, Spec, given, printable, value_axis
+from oryxnb._ui.charts.parts import CHARACTER, INK, MUTED, Chart, Frame, Panel, Spec, given, printable, value_axis
 from oryxnb._ui.style import arm_colours
 from oryxnb._verdict.tradeoff.frontier import Choice, Point, points_of, price_of, usual_prices
 
@@ -38,7 +38,7 @@ def price_title(price: Measure) -> str:
     return price.metric.label + (scale_of(price).per or ("" if price.metric.statistic else " of a call"))
 
 
-def picture(choice: Choice) -> Picture:
+def picture(choice: Choice) -> Chart:
     points = [point for point in choice.points.values() if point.placed]
     quality, price = scale_of(choice.quality), scale_of(choice.price)
     each = [
@@ -50,7 +50,7 @@ def picture(choice: Choice) -> Picture:
     def panel(frame: Frame) -> Spec:
         return _Plot(choice.quality, choice.price, points, frame, height=260).panel(choice)
 
-    return Picture(panels=[panel], description=title)
+    return Chart(panels=[panel], description=title)
 
 
 def _title(quality: Measure, price: Measure) -> str:

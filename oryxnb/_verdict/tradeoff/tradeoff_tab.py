@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from oryxnb._metrics.phrases import estimate_text, scale_of, with_marked_arms
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.charts.parts import Picture
+from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.names import marked, plain
@@ -134,7 +134,7 @@ def as_text(choice: Choice) -> str:
 def as_html(
     choice: Choice,
     controls: dict[str, list[tuple[str, str, bool]]] | None = None,
-    chart: Callable[[Picture], Markup] = chart_html,
+    chart: Callable[[Chart], Markup] = chart_html,
 ) -> Markup:
     """`controls` has each row of buttons by its label, and each button's text, choice and whether it is pressed."""
     drawn = any(point.placed for point in choice.points.values())
