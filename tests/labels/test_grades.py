@@ -12,7 +12,7 @@ from oryxnb._result.basis import basis_of
 from tests.support.sweeps import kinds
 
 STARS = ev.Metric("quality", "stars", scale=(1, 5))
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "v2" / "labels"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "v2" / "labels"
 
 
 def graded(metric=STARS, flattery=1, cases=60, **options):

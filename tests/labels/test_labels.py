@@ -95,7 +95,7 @@ def test_two_processes_can_append_at_once():
     run(cases=60)
     script = f"""
 import os, sys, time; sys.path.append({str(CHECKOUT)!r})
-from tests.analysis.labels.test_labels import label, run
+from tests.labels.test_labels import label, run
 annotator = run(cases=60).annotate(annotator=sys.argv[1])
 open(sys.argv[1] + ".ready", "w")
 while sum(name.endswith(".ready") for name in os.listdir()) < 2: time.sleep(0.01)

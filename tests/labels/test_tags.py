@@ -6,7 +6,7 @@ import pytest
 import oryxnb as ev
 from oryxnb._result.basis import basis_of
 
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "v1" / "tags"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "tags"
 
 
 def tags_in(folder, second="one"):
