@@ -1,1 +1,1 @@
-"""People's labels and tags, and what they say of a judge."""
+"""Human labels and tags, and the use of labels to check and correct a judge."""

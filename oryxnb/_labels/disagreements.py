@@ -1,11 +1,11 @@
-"""Where people differ from the judge, or from each other."""
+"""Finds the items on which annotators disagree with the judge or with each other."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
 from oryxnb._labels.label_file import Item
-from oryxnb._labels.questions import Ask, Question
+from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._labels.votes import Vote
 
 Kind = Literal["tie", "people", "judge"]
@@ -14,7 +14,7 @@ _ORDER: tuple[Kind, ...] = ("tie", "people", "judge")
 
 @dataclass(frozen=True)
 class Said:
-    """One person's answer in words, and what they wrote beside it. `settles` if it was given to end a disagreement."""
+    """One annotator's answer as text, with their note. `settles` is true if it resolves a disagreement."""
 
     annotator: str
     answer: str
@@ -24,14 +24,14 @@ class Said:
 
 @dataclass(frozen=True, kw_only=True)
 class Disagreement:
-    """One output, or pair, on which not everyone agrees.
+    """An output or pair on which not everyone agrees.
 
     Attributes:
-        kind: A "tie" between people waits to be settled. Under "people" they differ, and have a majority or a mean.
-            Under "judge" they agree, or have settled it, and the judge does not.
-        rows: Every row of the frame that has the output, or one of the two.
-        judge: Its answer in words, or None if it has none. A preference is told by the winning arm's name.
-        choices: What it can be settled as: the value for `LabelBook.settle`, by its words.
+        kind: "tie" if the annotators are evenly split and the item needs settling. "people" if they differ but have a
+            majority or a mean. "judge" if they agree, or have settled it, and the judge differs.
+        rows: Every row of the frame that has the output, or either output of the pair.
+        judge: The judge's answer as text, or None if it has none. A preference names the winning arm.
+        choices: The values that `LabelBook.settle` accepts, by their text.
     """
 
     kind: Kind
@@ -41,74 +41,83 @@ class Disagreement:
     reason: str
     answers: tuple[Said, ...]
     choices: dict[str, float]
-    ask: Ask
+    unit: LabelUnit
 
 
-def _words(question: Question, ask: Ask, value: float) -> str:
-    word = question.answers.word(value)
-    if len(ask.rows) == 1 or word == "Tie":
+def _format_answer(question: Question, unit: LabelUnit, value: float) -> str:
+    word = question.answers.format(value)
+    if len(unit.rows) == 1 or word == "Tie":
         return word
-    return f"{question.arms_of(ask)[word == 'Second']} is better"
+    first, second = question.arms_of(unit)
+    return f"{second if word == 'Second' else first} is better"
 
 
-def said_of(question: Question, ask: Ask, vote: Vote) -> tuple[Said, ...]:
-    """Each person's latest answer with all of their notes, then the settlement if there is one."""
-    found = []
+def _annotator_answers(question: Question, unit: LabelUnit, vote: Vote) -> tuple[Said, ...]:
+    """Return each annotator's latest answer with all of their notes, then the settlement if there is one."""
+    with_notes = [label for label, _ in vote.history if label.note and label.source != "settled"]
+    answers = []
     for annotator, (_, value) in vote.latest.items():
-        notes = (x.note for x, _ in vote.given if x.annotator == annotator and x.note and x.source != "settled")
-        found.append(Said(annotator, _words(question, ask, value), "\n".join(dict.fromkeys(notes))))
+        notes = dict.fromkeys(label.note for label in with_notes if label.annotator == annotator)
+        answers.append(Said(annotator, _format_answer(question, unit, value), "\n".join(notes)))
     if vote.settlement:
         label, value = vote.settlement
-        found.append(Said(label.annotator, _words(question, ask, value), label.note, settles=True))
-    return tuple(found)
+        answers.append(Said(label.annotator, _format_answer(question, unit, value), label.note, settles=True))
+    return tuple(answers)
 
 
-def _disagreement(question: Question, item: Item, people: float, vote: Vote | None) -> Disagreement | None:
-    asks, judged = question.asks(item), question.judged(item)
+def _disagreement(question: Question, item: Item, human: float, vote: Vote | None) -> Disagreement | None:
+    units, judged = question.units_of(item), question.judge_answer(item)
     kind: Kind
     if vote and vote.divided and not vote.settled:
         kind = "tie" if vote.tied else "people"
-    elif asks and not math.isnan(judged) and not question.answers.agree(judged, people):
+    elif units and not math.isnan(judged) and not question.answers.agree(judged, human):
         kind = "judge"
     else:
         return None
-    ask = asks[0]
-    reason = question.reason(ask)
-    if reason and len(ask.rows) > 1:
-        reason = f"With {question.arms_of(ask)[0]} first: {reason}"
+    unit = units[0]
+    reason = question.judge_reason(unit)
+    if reason and len(unit.rows) > 1:
+        reason = f"With {question.arms_of(unit)[0]} first: {reason}"
+    if vote:
+        answers = _annotator_answers(question, unit, vote)
+    else:
+        answers = (Said("people", _format_answer(question, unit, human)),)
     return Disagreement(
         kind=kind,
-        case=question.case_of(ask),
-        rows=tuple(dict.fromkeys(row for each in asks for row in each.rows)),
-        judge=None if math.isnan(judged) else _words(question, ask, judged),
+        case=question.case_of(unit),
+        rows=tuple(dict.fromkeys(row for occurrence in units for row in occurrence.rows)),
+        judge=None if math.isnan(judged) else _format_answer(question, unit, judged),
         reason=reason,
-        answers=said_of(question, ask, vote) if vote else (Said("people", _words(question, ask, people)),),
-        choices={_words(question, ask, value): value for value in question.answers.choices.values()},
-        ask=ask,
+        answers=answers,
+        choices={_format_answer(question, unit, value): value for value in question.answers.choices.values()},
+        unit=unit,
     )
 
 
 def disagreements(question: Question) -> list[Disagreement]:
-    """All of them, ties first."""
+    """Return all disagreements on a question, ties first."""
     votes = question.votes()
-    people = question.carried() | {item: vote.value for item, vote in votes.items()}
-    found = (_disagreement(question, item, value, votes.get(item)) for item, value in people.items())
-    return sorted(filter(None, found), key=lambda each: (_ORDER.index(each.kind), each.rows))
+    human = question.labels_in_result() | {item: vote.value for item, vote in votes.items()}
+    candidates = (_disagreement(question, item, value, votes.get(item)) for item, value in human.items())
+    return sorted(
+        filter(None, candidates), key=lambda disagreement: (_ORDER.index(disagreement.kind), disagreement.rows)
+    )
 
 
 def notes(question: Question) -> dict[int, tuple[Said, ...]]:
-    """What people have said of each row, the notes on a skip included."""
-    labels = question.log.read().standing
-    found: dict[int, list[Said]] = {}
+    """Return the annotators' answers and notes for each row, including the notes on skips."""
+    labels = question.log.read().active
+    by_row: dict[int, list[Said]] = {}
 
-    def add(ask: Ask, said: tuple[Said, ...]) -> None:
-        for row in ask.rows:
-            found.setdefault(row, []).extend(said)
+    def add(unit: LabelUnit, answers: tuple[Said, ...]) -> None:
+        for row in unit.rows:
+            by_row.setdefault(row, []).extend(answers)
 
     for item, vote in question.votes(labels).items():
-        for ask in question.asks(item):
-            add(ask, said_of(question, ask, vote))
+        for unit in question.units_of(item):
+            add(unit, _annotator_answers(question, unit, vote))
     for label in labels:
-        for ask in question.asks(label.item) if label.skipped and label.note else ():
-            add(ask, (Said(label.annotator, "Skipped", label.note),))
-    return {row: tuple(dict.fromkeys(said)) for row, said in found.items()}
+        if label.skipped and label.note:
+            for unit in question.units_of(label.item):
+                add(unit, (Said(label.annotator, "Skipped", label.note),))
+    return {row: tuple(dict.fromkeys(answers)) for row, answers in by_row.items()}

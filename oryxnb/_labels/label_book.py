@@ -1,4 +1,4 @@
-"""Joins the label files to a result, and keeps the two in step."""
+"""Joins the label files to a result, and joins them again when they change."""
 
 import dataclasses
 from pathlib import Path
@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._labels import disagreements
-from oryxnb._labels.annotators import viewing, whoami
+from oryxnb._labels.annotators import current_annotator, resolve_annotator
 from oryxnb._labels.correction.corrected import why_uncorrected
 from oryxnb._labels.disagreements import Disagreement, Said
 from oryxnb._labels.label_columns import label_columns
 from oryxnb._labels.label_facts import LabelledData, label_facts
 from oryxnb._labels.label_file import LabelLog
-from oryxnb._labels.output_pairs import BY_PEOPLE, preference_names
+from oryxnb._labels.output_pairs import HUMAN_PREFERENCE, preference_names
 from oryxnb._labels.questions import OutputQuestion, PairQuestion, Question
-from oryxnb._labels.queue import LabelQueue
+from oryxnb._labels.queue import LabelItems
 from oryxnb._labels.tag_book import TagBook
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.measure import Measure
@@ -26,7 +26,7 @@ Subject = MetricSpec | str
 
 
 class Given(NamedTuple):
-    """One annotator's answers on a metric, by row, and the answers that can be given, by the word for each."""
+    """One annotator's answers on a metric, by row, and the value of each possible answer, by its word."""
 
     metric: MetricSpec
     rows: dict[int, bool | float]
@@ -34,156 +34,176 @@ class Given(NamedTuple):
 
 
 class LabelBook:
-    """`bare` is a result without the label files, and `data` is the same with them as they are now."""
+    """Reads and writes the labels of a result.
 
-    def __init__(self, bare: ResultData, folder: Path) -> None:
-        self.bare, self.folder, self.items = bare, folder, LabelQueue(bare)
-        self.tags = TagBook(bare, self.items, folder)
-        labellable = [metric for metric in bare.settings.metrics if metric.statistic is None]
+    Attributes:
+        unlabelled: The result without the label files. `data` is the result joined to their current contents.
+    """
+
+    def __init__(self, unlabelled: ResultData, folder: Path) -> None:
+        self.bare = unlabelled
+        self.folder = folder
+        self.items = LabelItems(unlabelled)
+        self.tags = TagBook(unlabelled, self.items, folder)
+        labellable = [metric for metric in unlabelled.settings.metrics if metric.statistic is None]
         self._metrics = {metric.criterion: metric for metric in reversed(labellable)}
-        self._preferences = {name: PairQuestion(bare, self.items, folder, name) for name in preference_names(bare)}
-        self._known: tuple[list[object], ResultData] | None = None
+        self._preferences = {
+            name: PairQuestion(unlabelled, self.items, folder, name) for name in preference_names(unlabelled)
+        }
+        self._cached: tuple[list[object], ResultData] | None = None
 
     @property
     def stamps(self) -> list[object]:
-        """Differs whenever a label file does. It reads none of them."""
+        """A value that changes whenever a label file changes. No file is read."""
         logs = [LabelLog(self.folder, criterion) for criterion in self._metrics]
         return [log.stamp() for log in (*logs, *(question.log for question in self._preferences.values()))]
 
     @property
     def annotator(self) -> str | None:
-        """Whose labels and tags the views write, if that is known."""
-        return viewing(self.folder)
+        """The name under which the views write labels and tags, or None if it is not known."""
+        return current_annotator(self.folder)
 
     @property
     def data(self) -> ResultData:
         stamps = self.stamps
-        if self._known is None or self._known[0] != stamps:
-            self._known = stamps, self._joined()
-        return self._known[1]
+        if self._cached is None or self._cached[0] != stamps:
+            self._cached = stamps, self._join()
+        return self._cached[1]
 
-    def _joined(self) -> ResultData:
-        bare, facts = self.bare, {}
+    def _join(self) -> ResultData:
+        unlabelled = self.bare
+        facts = {}
         columns: dict[str, Any] = {}
-        found = {criterion: LabelLog(self.folder, criterion).read() for criterion in self._metrics}
-        for criterion, labels in found.items():
-            columns |= label_columns(bare, self.items, self._metrics[criterion], labels.standing)
-        data = ResultData(bare.df.assign(**columns), bare.settings) if columns else bare
-        for criterion, labels in found.items():
-            if labels.standing or labels.unreadable:
+        labels_by_criterion = {criterion: LabelLog(self.folder, criterion).read() for criterion in self._metrics}
+        for criterion, labels in labels_by_criterion.items():
+            columns |= label_columns(unlabelled, self.items, self._metrics[criterion], labels.active)
+        data = ResultData(unlabelled.df.assign(**columns), unlabelled.settings) if columns else unlabelled
+        for criterion, labels in labels_by_criterion.items():
+            if labels.active or labels.unreadable:
                 question = OutputQuestion(data, self.items, self.folder, self._metrics[criterion])
                 facts[criterion] = label_facts(question, labels)
-                mark = criterion + column_names.SAMPLED_SUFFIX
-                if mark in columns:
-                    columns[mark].iloc[[ask.rows[0] for ask in question.not_a_sample(labels.standing)]] = False
-        pair_labels = list(bare.facts.pair_labels)
-        for name, pairs in self._preferences.items():
-            labels = pairs.log.read()
-            if labels.standing or labels.unreadable:
-                facts.setdefault(pairs.criterion, label_facts(pairs, labels))
+                sampled_column = criterion + column_names.SAMPLED_SUFFIX
+                if sampled_column in columns:
+                    non_random_rows = [unit.rows[0] for unit in question.non_random_units(labels.active)]
+                    columns[sampled_column].iloc[non_random_rows] = False
+        pair_labels = list(unlabelled.facts.pair_labels)
+        for name, pair_question in self._preferences.items():
+            labels = pair_question.log.read()
+            if labels.active or labels.unreadable:
+                facts.setdefault(pair_question.criterion, label_facts(pair_question, labels))
                 pair_labels = [label for label in pair_labels if label.name != name]
-                pair_labels += pairs.sampled_labels(labels.standing)
+                pair_labels += pair_question.sampled_labels(labels.active)
         if not facts:
             return data
-        known = dataclasses.replace(bare.facts, pair_labels=tuple(pair_labels))
-        settings = dataclasses.replace(bare.settings, facts=known)
-        return LabelledData(bare.df.assign(**columns), settings, list(facts.values()))
+        run_facts = dataclasses.replace(unlabelled.facts, pair_labels=tuple(pair_labels))
+        settings = dataclasses.replace(unlabelled.settings, facts=run_facts)
+        return LabelledData(unlabelled.df.assign(**columns), settings, list(facts.values()))
 
-    def subject(self, wanted: Subject | None) -> Subject:
-        """What to label: the one named, else the one that a judge or people score, else the main metric."""
+    def subject(self, requested: Subject | None) -> Subject:
+        """Resolve what to label. The default is whatever a judge or people score, or else the main metric."""
         settings = self.bare.settings
-        if isinstance(wanted, MetricSpec):
-            if wanted.statistic is None:
-                self._metrics.setdefault(wanted.criterion, wanted)
-            return wanted
-        if wanted is None:
-            likeliest = self._judge_scored() or self._preference() or next(iter(settings.deciding), None)
-            if likeliest:
-                return likeliest
+        if isinstance(requested, MetricSpec):
+            if requested.statistic is None:
+                self._metrics.setdefault(requested.criterion, requested)
+            return requested
+        if requested is None:
+            default = self._default_metric() or self._default_preference() or next(iter(settings.deciding), None)
+            if default:
+                return default
         names: dict[str, Subject] = {name: name for name in self._preferences}
         names |= {
-            name: m for m in settings.metrics for name in (m.criterion, m.column, m.label) if isinstance(name, str)
+            name: metric
+            for metric in settings.metrics
+            for name in (metric.criterion, metric.column, metric.label)
+            if isinstance(name, str)
         }
-        if wanted not in names:
-            choosing = f', or "{BY_PEOPLE}" to choose between two arms\' outputs' if BY_PEOPLE in names else ""
+        if requested not in names:
+            pair_hint = ""
+            if HUMAN_PREFERENCE in names:
+                pair_hint = f', or "{HUMAN_PREFERENCE}" to choose between two arms\' outputs'
             raise SetupError(
                 "Labels need a metric. Pass one of this result's by name, or a Metric; for one that people alone "
-                f'score, Metric("helpful", "helpful_human"){choosing}.{did_you_mean(str(wanted), names)}'
+                f'score, Metric("helpful", "helpful_human"){pair_hint}.{did_you_mean(str(requested), names)}'
             )
-        return names[str(wanted)]
+        return names[str(requested)]
 
-    def question(self, wanted: Subject | None) -> Question:
-        subject = self.subject(wanted)
+    def question(self, requested: Subject | None) -> Question:
+        subject = self.subject(requested)
         if isinstance(subject, str):
             return self._preferences[subject]
         if subject.statistic is not None:
             raise SetupError(str(why_uncorrected(Measure(self.data, subject))))
-        return self._about_outputs(subject)
+        return self._output_question(subject)
 
-    def question_to_ask(self, wanted: Subject | None) -> Question:
-        """The same, for a person who is about to be shown outputs."""
-        if len(self.bare.df) and not self.items.parts.has(column_names.OUTPUT):
+    def question_to_ask(self, requested: Subject | None) -> Question:
+        """Like `question`, but raise if the result has no outputs to show to an annotator."""
+        if len(self.bare.df) and not self.items.has_outputs:
             raise SetupError("This result has no outputs to label. Its frame needs `output` or `output_<field>`.")
-        return self.question(wanted)
+        return self.question(requested)
 
-    def _about_outputs(self, metric: MetricSpec) -> OutputQuestion:
+    def _output_question(self, metric: MetricSpec) -> OutputQuestion:
         return OutputQuestion(self.data, self.items, self.folder, metric)
 
     def questions(self) -> list[Question]:
-        """Everything that people can be asked about this result."""
-        return [*map(self._about_outputs, self._metrics.values()), *self._preferences.values()]
+        """Return a question for every metric and preference that can be labelled."""
+        return [*map(self._output_question, self._metrics.values()), *self._preferences.values()]
 
-    def _judge_scored(self) -> MetricSpec | None:
-        # What a function reads is only a guess, so metrics that name their column go first.
+    def _default_metric(self) -> MetricSpec | None:
+        # The columns that a function reads can only be guessed, so metrics that name their column go first.
         for metric in sorted(self.bare.settings.deciding, key=lambda metric: callable(metric.column)):
-            judges = any(scorer.billed or scorer.rubric for scorer in self.bare.scorers_of(metric))
-            for_people = metric.human or metric.scale or metric.by_people or metric.criterion in self.data.df
-            if metric.statistic is None and (judges or for_people):
+            has_judge = any(evaluator.billed or evaluator.rubric for evaluator in self.bare.scorers_of(metric))
+            expects_labels = metric.human or metric.scale or metric.by_people or metric.criterion in self.data.df
+            if metric.statistic is None and (has_judge or expects_labels):
                 return metric
         return None
 
-    def _preference(self) -> str | None:
-        """The one that decides the verdict, or else the first that has a judge or labels."""
+    def _default_preference(self) -> str | None:
+        """Return the preference that decides the verdict, or else the first that has a judge or labels."""
         if self.bare.settings.preference in self._preferences:
             return self.bare.settings.preference
         labelled = {label.name for label in self.data.facts.pair_labels}
-        return next((name for name, asked in self._preferences.items() if asked.judges or name in labelled), None)
+        return next((name for name, question in self._preferences.items() if question.judges or name in labelled), None)
 
     def offered(self) -> MetricSpec | None:
-        """The metric for which views offer a label on each output, without being asked."""
-        return self._judge_scored() if self.items.parts.has(column_names.OUTPUT) else None
+        """Return the metric for which views show label buttons on each output by default."""
+        return self._default_metric() if self.items.has_outputs else None
 
     def offered_subjects(self) -> list[Subject]:
-        """That metric, and a preference that has a judge or labels. The annotator takes the first by default."""
-        if not self.items.parts.has(column_names.OUTPUT):
+        """Return the default metric and the default preference, if they exist. The annotator opens the first."""
+        if not self.items.has_outputs:
             return []
-        return [subject for subject in (self._judge_scored(), self._preference()) if subject]
+        return [subject for subject in (self._default_metric(), self._default_preference()) if subject]
 
-    def given(self, metric: MetricSpec, me: str) -> Given:
-        question = self._about_outputs(metric)
-        own = {item: vote.latest[me][1] for item, vote in question.votes().items() if me in vote.latest}
-        rows = {row: question.answers.recorded(value) for item, value in own.items() for row in self.items.rows[item]}
+    def given(self, metric: MetricSpec, annotator: str) -> Given:
+        question = self._output_question(metric)
+        rows: dict[int, bool | float] = {}
+        for item, vote in question.votes().items():
+            if annotator in vote.latest:
+                _, value = vote.latest[annotator]
+                rows |= dict.fromkeys(self.items.rows[item], question.answers.to_stored(value))
         return Given(metric, rows, question.answers.choices)
 
     def toggle(self, metric: MetricSpec, row: int, *, passed: bool | float) -> None:
-        """Label a chosen output, or take back the same label. `passed` is a grade where the metric has a scale."""
-        question, me = self._about_outputs(metric), whoami(self.annotator)
-        ask = question.ask(row)
-        vote = question.votes().get(ask.item)
-        last, value = vote.latest.get(me, (None, None)) if vote else (None, None)
-        if value != passed:
-            question.log.add(question.label(ask, float(passed), "chosen", me))
-        elif last and last.source == "chosen":
-            question.log.undo(last)
+        """Label an output that the user picked, or undo the same label. `passed` is a grade on a graded metric."""
+        question = self._output_question(metric)
+        annotator = resolve_annotator(self.annotator)
+        unit = question.unit_at(row)
+        vote = question.votes().get(unit.item)
+        last_label, last_value = vote.latest.get(annotator, (None, None)) if vote else (None, None)
+        if last_value != passed:
+            question.log.add(question.make_label(unit, float(passed), "chosen", annotator))
+        elif last_label and last_label.source == "chosen":
+            question.log.undo(last_label)
 
     def disagreements(self, subject: Subject) -> list[Disagreement]:
         return disagreements.disagreements(self.question(subject))
 
     def notes(self, subject: Subject) -> dict[int, tuple[Said, ...]]:
-        """Everyone's answers and notes, by row."""
+        """Return every annotator's answers and notes, by row."""
         return disagreements.notes(self.question(subject))
 
     def settle(self, subject: Subject, disagreement: Disagreement, value: float, note: str = "") -> None:
-        """Give the answer that stands, as one of `disagreement.choices`' values. People's own answers are kept."""
+        """Resolve a disagreement with a value from `disagreement.choices`. The annotators' answers are kept."""
         question = self.question(subject)
-        question.log.add(question.label(disagreement.ask, float(value), "settled", whoami(self.annotator), note))
+        annotator = resolve_annotator(self.annotator)
+        question.log.add(question.make_label(disagreement.unit, float(value), "settled", annotator, note))

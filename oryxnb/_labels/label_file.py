@@ -1,4 +1,4 @@
-"""People's labels: one append-only JSON Lines file for each criterion. docs/judges.md lists the fields."""
+"""Human labels: one append-only JSON Lines file for each criterion. docs/judges.md lists the fields."""
 
 import re
 from pathlib import Path
@@ -13,24 +13,27 @@ from oryxnb._store import keys
 
 FORMAT = 2
 Source = Literal["queue", "import", "chosen", "sheet", "settled"]
-RANDOM: tuple[Source, ...] = ("queue", "import", "sheet")
-# The random samples that follow the queue's order, and so are samples of every arm.
-IN_QUEUE: tuple[Source, ...] = ("queue", "sheet")
+RANDOM_SOURCES: tuple[Source, ...] = ("queue", "import", "sheet")
+# The random sources that follow the queue's order, and so sample every arm.
+QUEUE_SOURCES: tuple[Source, ...] = ("queue", "sheet")
 
-# The digests of an input, and of one output or two.
+# What a label is attached to: the digest of an input, then the digests of one or two outputs.
 Item = tuple[str, ...]
 
-_ANSWERS = ("passed", "grade", "choice")
+_ANSWER_FIELDS = ("passed", "grade", "choice")
 
 
 class Label(BaseModel, frozen=True, allow_inf_nan=False):
     """One answer about the output whose digest is `output`: `passed`, a `grade` or a `choice`. A skip has none.
 
     Attributes:
-        scale: The lowest and highest grade that could be given.
-        second: For a pair, the digest of the output shown second, and `versus` its arm.
-        source: One of `RANDOM`; "chosen" by a person, outside the sample; or "settled", to end a disagreement.
-        judge: The fingerprint of the judge at the time, and `judged` its answer.
+        scale: The lowest and highest possible grade.
+        versus: For a pair, the arm of the output shown second.
+        second: For a pair, the digest of the output shown second.
+        source: One of `RANDOM_SOURCES`; "chosen" if a person picked the output outside the random sample; or
+            "settled" if the label resolves a disagreement.
+        judge: The fingerprint of the judge when the label was given.
+        judged: That judge's answer.
     """
 
     passed: bool | None = None
@@ -52,9 +55,9 @@ class Label(BaseModel, frozen=True, allow_inf_nan=False):
     id: str = ""
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
-        if not self.model_fields_set & set(_ANSWERS):
-            raise ValueError("The line has no answer, and is no skip.")
+    def _check_answer(self) -> Self:
+        if not self.model_fields_set & set(_ANSWER_FIELDS):
+            raise ValueError("The line is neither an answer nor a skip.")
         if self.grade is not None and not (self.scale and self.scale[0] <= self.grade <= self.scale[1]):
             raise ValueError("The grade is not on its scale.")
         return self
@@ -65,13 +68,15 @@ class Label(BaseModel, frozen=True, allow_inf_nan=False):
 
     @property
     def skipped(self) -> bool:
-        return all(getattr(self, name) is None for name in _ANSWERS)
+        return all(getattr(self, name) is None for name in _ANSWER_FIELDS)
 
     @property
     def version(self) -> int:
-        """The lowest that can hold this line, so that a file of passes and failures opens in any release."""
+        """The lowest format version that can express this label, so that pass/fail files open in any release."""
         graded_or_paired = self.grade is not None or self.second is not None
-        return 2 if graded_or_paired or self.source in ("sheet", "settled") or isinstance(self.judged, float) else 1
+        if graded_or_paired or self.source in ("sheet", "settled") or isinstance(self.judged, float):
+            return 2
+        return 1
 
 
 Labels = Entries[Label]
@@ -82,15 +87,19 @@ class LabelLog(LineLog[Label]):
         safe = re.sub(r"[^a-z0-9_-]+", "-", criterion.lower())[:80]
         # Two criteria must not share a file, even where the file system ignores case.
         name = safe if safe == criterion else f"{safe}-{keys.digest(criterion)[:6]}"
-        super().__init__(folder / f"{name}.jsonl", noun="label", newest=FORMAT, decode=Label.model_validate)
+        super().__init__(folder / f"{name}.jsonl", noun="label", max_version=FORMAT, decode=Label.model_validate)
 
     def add(self, *labels: Label) -> None:
-        self.append(map(_line, labels))
+        self.append(map(_to_line, labels))
 
     def undo(self, label: Label) -> None:
         self.append([{"v": 1, "undo": label.id, "case": label.case, "annotator": label.annotator}])
 
 
-def _line(label: Label) -> dict[str, Any]:
-    fields = {name: value for name, value in label if value is not None} | {"note": redact(label.note)}
-    return {"v": label.version} | ({"passed": None} if label.skipped else {}) | fields
+def _to_line(label: Label) -> dict[str, Any]:
+    line: dict[str, Any] = {"v": label.version}
+    if label.skipped:
+        line["passed"] = None
+    line |= {name: value for name, value in label if value is not None}
+    line["note"] = redact(label.note)
+    return line

@@ -1,7 +1,7 @@
-"""An append-only JSON Lines file that people keep in git: the form of both labels and tags.
+"""An append-only JSON Lines file that users keep in git. Both labels and tags are stored this way.
 
-A line is an entry or takes an earlier one back. Nothing is rewritten, so two kernels can add at once, and a merge
-that keeps both sides' lines, in any order, is right.
+Each line either adds an entry or undoes an earlier one. No line is ever rewritten, so two kernels can append at once,
+and any git merge that keeps the lines of both sides, in any order, is correct.
 """
 
 import datetime as dt
@@ -23,24 +23,27 @@ Entry = TypeVar("Entry")
 class Entries(Generic[Entry]):
     """The entries that have not been undone, oldest first, and the numbers of the lines that could not be read."""
 
-    standing: list[Entry]
+    active: list[Entry]
     unreadable: list[int]
 
 
 class LineLog(Generic[Entry]):
-    """One such file.
+    """An append-only JSON Lines file of entries.
 
     Args:
-        noun: What an entry is called in messages.
-        newest: The highest version of a line that this code can read.
-        decode: Makes an entry of a line's fields, or raises ValueError.
+        noun: What an entry is called in error messages.
+        max_version: The highest line version that this code can read.
+        decode: Builds an entry from a line's fields, or raises ValueError.
     """
 
-    def __init__(self, path: Path, *, noun: str, newest: int, decode: Callable[[dict[str, Any]], Entry]) -> None:
-        self.path, self._noun, self._newest, self._decode = path, noun, newest, decode
+    def __init__(self, path: Path, *, noun: str, max_version: int, decode: Callable[[dict[str, Any]], Entry]) -> None:
+        self.path = path
+        self._noun = noun
+        self._max_version = max_version
+        self._decode = decode
 
     def stamp(self) -> tuple[int, ...] | None:
-        """Differs whenever the file does."""
+        """Return a value that changes whenever the file changes, without reading the file."""
         try:
             status = self.path.stat()
         except OSError:
@@ -60,7 +63,7 @@ class LineLog(Generic[Entry]):
                 fields = json.loads(line.strip() or "null")
                 if fields is None:
                     continue
-                if fields["v"] > self._newest:
+                if fields["v"] > self._max_version:
                     raise StoreError(f"{self.path} has {self._noun}s from a newer oryxnb. Upgrade to read them.")
                 if "undo" in fields:
                     undone.add(fields["undo"])
@@ -72,7 +75,10 @@ class LineLog(Generic[Entry]):
         return Entries([entries[key] for key in sorted(entries) if key not in undone], unreadable)
 
     def append(self, lines: Iterable[dict[str, Any]]) -> None:
-        """Give each line its time and id. One write in append mode, which the system keeps whole beside another's."""
+        """Append the lines, adding a time and an id to each.
+
+        They go in a single append-mode write, which the operating system does not interleave with another process's.
+        """
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
         stamped = (line | {"time": now, "id": keys.new_id()} for line in lines)
         text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in stamped)
@@ -81,10 +87,10 @@ class LineLog(Generic[Entry]):
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a+b", buffering=0) as file:
-                # A crash can leave the last line unfinished, and it must not swallow the next.
+                # A crash can leave the last line unterminated, and the new lines must not be joined to it.
                 file.seek(max(file.tell() - 1, 0))
-                torn = file.read(1) not in (b"", b"\n")
-                data = (b"\n" if torn else b"") + text.encode("utf-8", "backslashreplace")
+                unterminated = file.read(1) not in (b"", b"\n")
+                data = (b"\n" if unterminated else b"") + text.encode("utf-8", "backslashreplace")
                 if file.write(data) != len(data):
                     raise OSError("the disk is full")
                 os.fsync(file.fileno())

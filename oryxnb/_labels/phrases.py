@@ -1,4 +1,4 @@
-"""People's labels in words: corrected figures, and what a judge's agreement means."""
+"""Text and tables for corrected estimates and for a judge's agreement with human labels."""
 
 import math
 
@@ -14,29 +14,32 @@ def peoples_scale(metric: MetricSpec) -> Scale:
     return Scale(False, metric.unit) if metric.scale else Scale(True)
 
 
-def rate_text(rate: ArmRate) -> str:
+def _format_rate(rate: ArmRate) -> str:
     if math.isnan(rate.estimate.value):
         return "too few labels"
     scale = peoples_scale(rate.metric)
     return f"{scale.value(rate.estimate.value)} ({scale.span(rate.estimate.low, rate.estimate.high)})"
 
 
-def corrected_table(found: Correction) -> Table:
-    metric, gaps = found.measure.metric, {each.arm: each.difference for each in found.comparisons}
-    header, rows = ["arm", "judge", "corrected", "labels"], []
+def corrected_table(correction: Correction) -> Table:
+    measure, metric = correction.measure, correction.measure.metric
+    differences = {comparison.arm: comparison.difference for comparison in correction.comparisons}
+    pooled_arms = {arm for arm, rate in correction.rates.items() if rate.method.startswith("Rogan")}
     title = f"{metric.label}, corrected by labels"
     if metric.scale:
         title += f" from {metric.scale[0]} to {metric.scale[1]}"
-    if any(rate.method.startswith("Rogan") for rate in found.rates.values()):
+    if pooled_arms:
         title += " (* assumes that the judge errs alike on every arm)"
-    for arm, rate in found.rates.items():
-        mark = " *" if rate.method.startswith("Rogan") else ""
-        row = [arm, scale_of(found.measure).value(rate.observed), rate_text(rate) + mark, f"{rate.estimate.n:,}"]
-        if gaps:
-            row.append(difference_with_span(peoples_scale(metric), gaps[arm]) if arm in gaps else "")
+    header = ["arm", "judge", "corrected", "labels"]
+    if differences:
+        header.append(f"against {measure.data.reference}")
+    rows = []
+    for arm, rate in correction.rates.items():
+        mark = " *" if arm in pooled_arms else ""
+        row = [arm, scale_of(measure).value(rate.observed), _format_rate(rate) + mark, f"{rate.estimate.n:,}"]
+        if differences:
+            row.append(difference_with_span(peoples_scale(metric), differences[arm]) if arm in differences else "")
         rows.append(row)
-    if gaps:
-        header.append(f"against {found.measure.data.reference}")
     return Table(title=title, header=header, rows=rows)
 
 
@@ -47,20 +50,20 @@ def _in_ten(share: float) -> str:
     return {0: "under 1 in 10", 10: "over 9 in 10"}.get(tenths, f"{tenths} in 10")
 
 
-def meaning(aligned: AnyAlignment, subject: MetricSpec | str, who: str = "people") -> str:
-    """What the figures say, in plain words. `who` is "people" or "you". Empty where they say nothing."""
+def meaning(alignment: AnyAlignment, subject: MetricSpec | str, who: str = "people") -> str:
+    """Describe an alignment in one sentence, or return "" if it is unknown. `who` is "people" or "you"."""
     whose = "your" if who == "you" else "people's"
-    if isinstance(aligned, Alignment):
-        passes = isinstance(subject, str) or subject.higher_is_better
-        does, yes, no = ("passes", "pass", "fail") if passes else ("says yes to", "say yes to", "say no to")
-        shares = {yes: aligned.tpr, no: 1 - aligned.tnr}
+    if isinstance(alignment, Alignment):
+        true_is_pass = isinstance(subject, str) or subject.higher_is_better
+        judge_verb, yes, no = ("passes", "pass", "fail") if true_is_pass else ("says yes to", "say yes to", "say no to")
+        shares = {yes: alignment.tpr, no: 1 - alignment.tnr}
         parts = [f"{_in_ten(share)} of what {who} {verb}" for verb, share in shares.items() if not math.isnan(share)]
-        return f"The judge {does} {', and '.join(parts)}." if parts else ""
-    if math.isnan(aligned.agreement):
+        return f"The judge {judge_verb} {', and '.join(parts)}." if parts else ""
+    if math.isnan(alignment.agreement):
         return ""
     if isinstance(subject, str):
-        return f"The judge makes {whose} choice on {_in_ten(aligned.agreement)} of the pairs."
-    told = f"The judge gives {whose} grade to {_in_ten(aligned.agreement)} of the outputs"
-    if abs(aligned.lean) < 0.05:
-        return f"{told}, and on average is neither higher nor lower."
-    return f"{told}, and on average is {abs(aligned.lean):.1f} {'higher' if aligned.lean > 0 else 'lower'}."
+        return f"The judge makes {whose} choice on {_in_ten(alignment.agreement)} of the pairs."
+    sentence = f"The judge gives {whose} grade to {_in_ten(alignment.agreement)} of the outputs"
+    if abs(alignment.lean) < 0.05:
+        return f"{sentence}, and on average is neither higher nor lower."
+    return f"{sentence}, and on average is {abs(alignment.lean):.1f} {'higher' if alignment.lean > 0 else 'lower'}."

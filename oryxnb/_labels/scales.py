@@ -1,6 +1,6 @@
-"""The kinds of answer that people give: pass or fail, a grade, or a choice between two outputs.
+"""The kinds of answer that annotators give: pass or fail, a grade, or a choice between two outputs.
 
-Each answer is also a number, which is what the figures use.
+Each answer also has a numeric value, which the statistics use.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ import pandas as pd
 
 from oryxnb._core import boolean_words
 from oryxnb._core.errors import ArgumentError, SetupError
-from oryxnb._labels.correction.alignment import Alignment, AnyAlignment, GradeAlignment, verdicts
+from oryxnb._labels.correction.alignment import Alignment, AnyAlignment, GradeAlignment, read_pass_fail
 from oryxnb._labels.label_file import Label
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
@@ -25,12 +25,13 @@ from oryxnb._stats.intervals import Floats
 
 
 class AnswerScale(ABC):
-    """What a person can say.
+    """The possible answers to a question, and their conversions to and from numeric values.
 
     Attributes:
-        choices: The number for each answer, by the word on its button.
-        keys: The keys for each of those words.
-        miss: The size of an error that a few labels cannot rule out, for `LinearFit.of`. None for a pass or fail.
+        choices: The value of each answer, by the word on its button.
+        keys: The keyboard shortcuts for each of those words.
+        miss: The size of a judge error that a small sample of labels cannot rule out, for `LinearFit.of`. None for
+            pass or fail.
     """
 
     choices: dict[str, float]
@@ -39,65 +40,66 @@ class AnswerScale(ABC):
     low, high = 0.0, 1.0
 
     @abstractmethod
-    def read(self, label: Label) -> float | None:
-        """A label's number. None for a skip, or an answer of another kind."""
+    def from_label(self, label: Label) -> float | None:
+        """Return a label's value, or None for a skip or an answer on another scale."""
 
     @abstractmethod
-    def fields(self, value: float) -> dict[str, Any]:
-        """What a label holds for this number."""
+    def label_fields(self, value: float) -> dict[str, Any]:
+        """Return the `Label` fields that store this value."""
 
     @abstractmethod
-    def given(self, answer: object) -> float:
-        """The number for what a program passes to `Annotator.label`."""
+    def from_argument(self, answer: object) -> float:
+        """Return the value of an answer passed to `Annotator.label`."""
 
     @abstractmethod
-    def typed(self, text: str) -> float:
-        """The number for a cell of a spreadsheet."""
+    def from_cell(self, text: str) -> float:
+        """Return the value of the text in a spreadsheet cell."""
 
     @abstractmethod
-    def alignment(self, judge: Floats, people: Floats) -> AnyAlignment:
-        """How two raters agree. Each has an answer for every place."""
+    def alignment(self, judge: Floats, human: Floats) -> AnyAlignment:
+        """Measure the agreement of two raters. Neither array has missing values."""
 
-    def recorded(self, judged: float) -> bool | float:
-        """The judge's answer, as a label holds it."""
+    def to_stored(self, judged: float) -> bool | float:
+        """Convert the judge's answer to the type that a label stores."""
         return judged
 
-    def word(self, value: float) -> str:
+    def format(self, value: float) -> str:
         return min(self.choices, key=lambda word: abs(self.choices[word] - value))
 
-    def agree(self, one: float, other: float) -> bool:
-        return _side(one) == _side(other)
+    def agree(self, first: float, second: float) -> bool:
+        return _round_vote(first) == _round_vote(second)
 
-    def together(self, values: Sequence[float]) -> float:
-        """Several people's answers as one: the majority's, or half way if they are evenly split."""
-        return _side(fmean(values))
+    def combine(self, values: Sequence[float]) -> float:
+        """Combine several annotators' answers: the majority's value, or 0.5 if they are evenly split."""
+        return _round_vote(fmean(values))
 
-    def evenly_split(self, together: float) -> bool:
-        return together == 0.5
+    def is_tie(self, combined: float) -> bool:
+        return combined == 0.5
 
-    def _agreed(self, judge: Floats, people: Floats) -> float:
-        return fmean(map(self.agree, judge.tolist(), people.tolist())) if len(people) else math.nan
+    def _agreement_rate(self, judge: Floats, human: Floats) -> float:
+        return fmean(map(self.agree, judge.tolist(), human.tolist())) if len(human) else math.nan
 
 
-def _side(value: float) -> float:
+def _round_vote(value: float) -> float:
+    """Round to 0 or 1, except that 0.5 stays a tie."""
     return 0.5 if math.isclose(value, 0.5) else float(value > 0.5)
 
 
 class PassOrFail(AnswerScale):
-    """Whether the metric's column should be true. Where lower is better, true is no pass."""
+    """Whether the metric's column should be true. If lower is better, the answers are Yes and No instead."""
 
     def __init__(self, higher_is_better: bool) -> None:
         self._true_passes = higher_is_better
         self.choices = {"Pass": 1.0, "Fail": 0.0} if higher_is_better else {"Yes": 1.0, "No": 0.0}
         self.keys = {word: word[0].lower() for word in self.choices}
 
-    def read(self, label: Label) -> float | None:
+    def from_label(self, label: Label) -> float | None:
         return None if label.passed is None else float(label.passed)
 
-    def fields(self, value: float) -> dict[str, Any]:
+    def label_fields(self, value: float) -> dict[str, Any]:
         return {"passed": bool(value)}
 
-    def given(self, answer: object) -> float:
+    def from_argument(self, answer: object) -> float:
         if not isinstance(answer, bool | np.bool_):
             raise ArgumentError(
                 f"A label is True or False, not {answer!r:.40}. To give none, use skip(). "
@@ -105,27 +107,27 @@ class PassOrFail(AnswerScale):
             )
         return float(answer)
 
-    def typed(self, text: str) -> float:
+    def from_cell(self, text: str) -> float:
         word = text.strip().lower()
-        passes = boolean_words.VERDICTS | {"passed": True, "failed": False}
-        if word in passes and not self._true_passes:
+        verdict_words = boolean_words.VERDICTS | {"passed": True, "failed": False}
+        if word in verdict_words and not self._true_passes:
             raise SetupError(
                 f"{text!r} is ambiguous, since lower is better on this metric. "
                 "Write yes where its column should be true, and no where it should be false."
             )
-        words = passes | boolean_words.PLAIN | boolean_words.LETTERS | boolean_words.DIGITS
+        words = verdict_words | boolean_words.PLAIN | boolean_words.LETTERS | boolean_words.DIGITS
         if word not in words:
             raise SetupError(f"{text!r:.40} is not a label. Write {' or '.join(self.choices).lower()}, or 1 or 0.")
         return float(words[word])
 
-    def recorded(self, judged: float) -> bool:
+    def to_stored(self, judged: float) -> bool:
         return bool(judged)
 
-    def word(self, value: float) -> str:
-        return "Split" if value == 0.5 else super().word(value)
+    def format(self, value: float) -> str:
+        return "Split" if value == 0.5 else super().format(value)
 
-    def alignment(self, judge: Floats, people: Floats) -> Alignment:
-        return Alignment.of(AgreementCounts.of(judge, people))
+    def alignment(self, judge: Floats, human: Floats) -> Alignment:
+        return Alignment.of(AgreementCounts.of(judge, human))
 
 
 class Grades(AnswerScale):
@@ -142,55 +144,57 @@ class Grades(AnswerScale):
         if "10" in self.choices and "0" not in self.choices:
             self.keys["10"] = "0"
 
-    def read(self, label: Label) -> float | None:
+    def from_label(self, label: Label) -> float | None:
         return None if label.grade is None or label.scale != self._scale else float(label.grade)
 
-    def fields(self, value: float) -> dict[str, Any]:
+    def label_fields(self, value: float) -> dict[str, Any]:
         return {"grade": int(value), "scale": self._scale}
 
     @property
-    def _wanted(self) -> str:
+    def _description(self) -> str:
         return f"a whole number from {self.low} to {self.high}"
 
-    def given(self, answer: object) -> float:
+    def from_argument(self, answer: object) -> float:
         if isinstance(answer, bool) or not isinstance(answer, Real) or float(answer) not in self.choices.values():
-            raise ArgumentError(f"A grade is {self._wanted}, not {answer!r:.40}. To give none, use skip().")
+            raise ArgumentError(f"A grade is {self._description}, not {answer!r:.40}. To give none, use skip().")
         return float(answer)
 
-    def typed(self, text: str) -> float:
+    def from_cell(self, text: str) -> float:
         try:
-            return self.given(float(text))
+            return self.from_argument(float(text))
         except ValueError:
-            raise SetupError(f"{text!r:.40} is not a grade. Write {self._wanted}.") from None
+            raise SetupError(f"{text!r:.40} is not a grade. Write {self._description}.") from None
 
-    def word(self, value: float) -> str:
+    def format(self, value: float) -> str:
         return f"{value:.3g}"
 
-    def agree(self, one: float, other: float) -> bool:
-        return abs(one - other) <= 0.5
+    def agree(self, first: float, second: float) -> bool:
+        return abs(first - second) <= 0.5
 
-    def together(self, values: Sequence[float]) -> float:
+    def combine(self, values: Sequence[float]) -> float:
         return fmean(values)
 
-    def evenly_split(self, together: float) -> bool:
+    def is_tie(self, combined: float) -> bool:
         return False
 
-    def holds(self, values: Floats) -> bool:
+    def contains(self, values: Floats) -> bool:
         """Whether every value that is present lies on the scale."""
         return not ((values < self.low) | (values > self.high)).any()
 
-    def alignment(self, judge: Floats, people: Floats) -> GradeAlignment:
-        lean = float((judge - people).mean()) if len(people) else math.nan
-        found = GradeAlignment.of(judge, people, miss=self.miss, agreed=self._agreed(judge, people), lean=lean)
-        if self.holds(judge):
-            return found
-        caution = (
+    def alignment(self, judge: Floats, human: Floats) -> GradeAlignment:
+        lean = float((judge - human).mean()) if len(human) else math.nan
+        alignment = GradeAlignment.of(
+            judge, human, miss=self.miss, agreed=self._agreement_rate(judge, human), lean=lean
+        )
+        if self.contains(judge):
+            return alignment
+        warning = (
             f"The judge's scores are not on the scale {self.low} to {self.high}, so there is no kappa, and the "
             "corrected mean is not held to a budget. Have the judge use that scale."
         )
         unknown: dict[str, Any] = dict.fromkeys(("kappa", "agreement", "lean"), math.nan)
         return dataclasses.replace(
-            found, **unknown, kappa_interval=(math.nan, math.nan), warnings=(*found.warnings, caution)
+            alignment, **unknown, kappa_interval=(math.nan, math.nan), warnings=(*alignment.warnings, warning)
         )
 
 
@@ -203,43 +207,43 @@ class PreferenceScale(AnswerScale):
         self.choices = {"First": 1.0, "Tie": 0.5, "Second": 0.0}
         self.keys = {"First": "ArrowLeft 1", "Tie": "t", "Second": "ArrowRight 2"}
 
-    def read(self, label: Label) -> float | None:
+    def from_label(self, label: Label) -> float | None:
         return None if label.choice is None else self.choices[label.choice.title()]
 
-    def fields(self, value: float) -> dict[str, Any]:
-        return {"choice": self.word(value).lower()}
+    def label_fields(self, value: float) -> dict[str, Any]:
+        return {"choice": self.format(value).lower()}
 
-    def given(self, answer: object) -> float:
+    def from_argument(self, answer: object) -> float:
         if not isinstance(answer, str) or answer.title() not in self.choices:
             raise ArgumentError(
                 f'A preference is "first", "second" or "tie", not {answer!r:.40}. To give none, use skip().'
             )
         return self.choices[answer.title()]
 
-    def typed(self, text: str) -> float:
+    def from_cell(self, text: str) -> float:
         if (word := text.strip().title()) not in self.choices:
             raise SetupError(f"{text!r:.40} is not a preference. Write first, second or tie.")
         return self.choices[word]
 
-    def word(self, value: float) -> str:
-        return super().word(_side(value))
+    def format(self, value: float) -> str:
+        return super().format(_round_vote(value))
 
-    def alignment(self, judge: Floats, people: Floats) -> GradeAlignment:
-        return GradeAlignment.of(judge, people, miss=self.miss, agreed=self._agreed(judge, people), lean=math.nan)
+    def alignment(self, judge: Floats, human: Floats) -> GradeAlignment:
+        return GradeAlignment.of(judge, human, miss=self.miss, agreed=self._agreement_rate(judge, human), lean=math.nan)
 
 
-def answers_for(metric: MetricSpec) -> AnswerScale:
+def answer_scale_for(metric: MetricSpec) -> AnswerScale:
     return Grades(metric.scale) if metric.scale else PassOrFail(metric.higher_is_better)
 
 
-def people_in(df: pd.DataFrame, metric: MetricSpec) -> Floats:
-    """People's answer on each row of a frame, or NaN."""
+def human_labels(df: pd.DataFrame, metric: MetricSpec) -> Floats:
+    """Return the human label on each row of a frame, or NaN where there is none."""
     name = metric.criterion
     if name not in df:
         return np.full(len(df), np.nan)
     if not metric.scale:
-        return verdicts(df, name, "Labels")
+        return read_pass_fail(df, name, "Labels")
     grades = cells.numbers(df[name], f"The column {name!r}")
-    if not Grades(metric.scale).holds(grades):
+    if not Grades(metric.scale).contains(grades):
         raise SetupError(f"The column {name!r} must hold grades from {metric.scale[0]} to {metric.scale[1]}.")
     return grades

@@ -1,4 +1,4 @@
-"""Tags: the names that people give to outputs, kept in one append-only file and joined to a result's rows."""
+"""Tags: names that users give to outputs, stored in one append-only file and joined to a result's rows."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,22 +10,22 @@ from pydantic import BaseModel
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.redaction import redact
-from oryxnb._labels.annotators import viewing, whoami
+from oryxnb._labels.annotators import current_annotator, resolve_annotator
 from oryxnb._labels.label_file import Item
 from oryxnb._labels.line_log import LineLog
-from oryxnb._labels.queue import LabelQueue
+from oryxnb._labels.queue import LabelItems
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._store import keys
 
 FORMAT = 1
-# No criterion's file has a second dot in its name.
+# A label file's name never has a second dot, so this name cannot collide with one.
 FILE_NAME = "outputs.tags.jsonl"
 
-LONGEST_TAG = 60
+MAX_TAG_LENGTH = 60
 
 
 class Tag(BaseModel, frozen=True):
-    """A name on the output whose digest is `output`. `case` and `arm` say where it was given, for readers of a diff."""
+    """A tag on the output whose digest is `output`. `case` and `arm` are only there for readers of a git diff."""
 
     tag: str
     case: str
@@ -43,7 +43,7 @@ class Tag(BaseModel, frozen=True):
 
 class TagLog(LineLog[Tag]):
     def __init__(self, folder: Path) -> None:
-        super().__init__(folder / FILE_NAME, noun="tag", newest=FORMAT, decode=Tag.model_validate)
+        super().__init__(folder / FILE_NAME, noun="tag", max_version=FORMAT, decode=Tag.model_validate)
 
     def add(self, *tags: Tag) -> None:
         self.append({"v": FORMAT} | dict(tag) for tag in tags)
@@ -54,11 +54,11 @@ class TagLog(LineLog[Tag]):
 
 @dataclass(frozen=True, kw_only=True)
 class Tags:
-    """The tag file as it bears on one result.
+    """The contents of the tag file, joined to one result.
 
     Attributes:
-        by_row: The tags of each row that has any, in the order given.
-        names: Every tag in the file, to offer: those on this result's rows first, and the most used first.
+        by_row: The tags of each tagged row, in the order in which they were added.
+        names: Every tag in the file, as suggestions: the most used in this result first, then the most used overall.
         unreadable: The numbers of the lines that could not be read.
     """
 
@@ -68,31 +68,35 @@ class Tags:
 
 
 class TagBook:
-    """A tag belongs to an input and an output, so it shows on every row, of any arm or run, that has both."""
+    """Reads and writes the tags of a result.
 
-    def __init__(self, data: ResultData, items: LabelQueue, folder: Path) -> None:
+    A tag is attached to an input and an output, so it appears on every row that has both, in any arm or run.
+    """
+
+    def __init__(self, data: ResultData, items: LabelItems, folder: Path) -> None:
         self._data, self._items, self._log = data, items, TagLog(folder)
         self.path = self._log.path
-        self._known: tuple[object, Tags] | None = None
+        self._cached: tuple[object, Tags] | None = None
 
     @property
     def now(self) -> Tags:
-        """The same object for as long as the file is unchanged."""
+        """The current tags. The same object is returned until the file changes."""
         stamp = self._log.stamp()
-        if self._known is None or self._known[0] != stamp:
-            self._known = stamp, self._joined()
-        return self._known[1]
+        if self._cached is None or self._cached[0] != stamp:
+            self._cached = stamp, self._join()
+        return self._cached[1]
 
     @property
     def _annotator(self) -> str:
-        return whoami(viewing(self.path.parent))
+        return resolve_annotator(current_annotator(self.path.parent))
 
     def of(self, row: int) -> tuple[str, ...]:
         return self.now.by_row.get(row, ())
 
     def tag(self, rows: Iterable[int], name: str) -> None:
-        """Put a tag on these rows' outputs. It is on disk when this returns."""
-        name, data, tagged = self._spelling(name), self._data, self.now.by_row
+        """Add a tag to these rows' outputs. It is on disk when this returns."""
+        name = self._normalise(name)
+        data, tagged = self._data, self.now.by_row
         new = {self._item(row): row for row in rows if name not in tagged.get(row, ())}
         tags = [
             Tag(
@@ -108,37 +112,37 @@ class TagBook:
         self._log.add(*tags)
 
     def untag(self, rows: Iterable[int], name: str) -> None:
-        """Take a tag off these rows' outputs, whoever put it there."""
-        name, items = self._spelling(name), set(map(self._item, rows))
-        given = [tag for tag in self._log.read().standing if tag.tag == name and tag.item in items]
-        self._log.undo(*given, by=self._annotator)
+        """Remove a tag from these rows' outputs, whoever added it."""
+        name, items = self._normalise(name), set(map(self._item, rows))
+        tags = [tag for tag in self._log.read().active if tag.tag == name and tag.item in items]
+        self._log.undo(*tags, by=self._annotator)
 
-    def _spelling(self, name: str) -> str:
-        """The tag as it is stored. One that differs from a known tag only in spacing or letter case is that tag."""
+    def _normalise(self, name: str) -> str:
+        """Return the stored form of a tag. An existing tag is reused if only spacing or letter case differs."""
         if not isinstance(name, str) or not name.strip():
             raise ArgumentError(f"A tag is a few words, such as 'wrong date', not {name!r:.40}.")
         name = redact(" ".join(name.split()))
-        if len(name) > LONGEST_TAG:
-            raise ArgumentError(f"A tag has at most {LONGEST_TAG} characters, and this one has {len(name):,}.")
+        if len(name) > MAX_TAG_LENGTH:
+            raise ArgumentError(f"A tag has at most {MAX_TAG_LENGTH} characters, and this one has {len(name):,}.")
         if name in self.now.names:
             return name
-        return next((known for known in self.now.names if known.casefold() == name.casefold()), name)
+        return next((existing for existing in self.now.names if existing.casefold() == name.casefold()), name)
 
     def _item(self, row: int) -> Item:
-        inputs, output = self._items.of(row)
+        inputs, output = self._items.item_at(row)
         if self._data.errored[row]:
-            # A call that crashed has no output, so its error stands for one.
-            output = keys.digest("error", str(self._items.parts.cell(column_names.ERROR, row)))[:16]
+            # A call that crashed has no output, so its error is used instead.
+            output = keys.digest("error", str(self._items.row_values.cell(column_names.ERROR, row)))[:16]
         return inputs, output
 
-    def _joined(self) -> Tags:
-        found = self._log.read()
+    def _join(self) -> Tags:
+        entries = self._log.read()
         by_item: dict[Item, dict[str, None]] = {}
-        for tag in found.standing:
+        for tag in entries.active:
             by_item.setdefault(tag.item, {})[tag.tag] = None
         rows = range(len(self._data.df)) if by_item else ()
         by_row = {row: tuple(names) for row in rows if (names := by_item.get(self._item(row)))}
-        here = Counter(name for names in by_row.values() for name in names)
-        anywhere = Counter(name for names in by_item.values() for name in names)
-        offered = sorted(anywhere, key=lambda name: (-here[name], -anywhere[name], name))
-        return Tags(by_row=by_row, names=tuple(offered), unreadable=tuple(found.unreadable))
+        counts_in_result = Counter(name for names in by_row.values() for name in names)
+        counts_in_file = Counter(name for names in by_item.values() for name in names)
+        suggestions = sorted(counts_in_file, key=lambda name: (-counts_in_result[name], -counts_in_file[name], name))
+        return Tags(by_row=by_row, names=tuple(suggestions), unreadable=tuple(entries.unreadable))

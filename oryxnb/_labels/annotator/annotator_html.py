@@ -1,4 +1,4 @@
-"""The HTML of the annotator. Until an output has its answer, nothing here tells its arm or what anyone said of it."""
+"""The annotator's HTML. It reveals neither an output's arm nor anyone's answer until the output is labelled."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from oryxnb._labels.annotator.personal_queue import PersonalQueue
 from oryxnb._labels.correction.alignment import Alignment
 from oryxnb._labels.label_book import Subject
 from oryxnb._labels.phrases import meaning
-from oryxnb._labels.questions import Ask, Question
+from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._ui.jinja import render_html, sendable
 from oryxnb._ui.phrases import brief
 from oryxnb._ui.tables import Table
@@ -18,10 +18,11 @@ from oryxnb._values.drawing import Look, given_html, rendered_toggle, titled_htm
 _KEY_NAMES = {"ArrowLeft": "←", "ArrowRight": "→"}
 
 
-def _labelled(queue: PersonalQueue) -> str:
-    done = queue.done().values()
-    skipped = sum(label.skipped for label in done)
-    return f"{len(done) - skipped:,} of {queue.total:,} labelled" + (f", {skipped:,} skipped" if skipped else "")
+def _progress_text(queue: PersonalQueue) -> str:
+    responses = queue.responses().values()
+    skipped = sum(label.skipped for label in responses)
+    text = f"{len(responses) - skipped:,} of {queue.total:,} labelled"
+    return f"{text}, {skipped:,} skipped" if skipped else text
 
 
 def _output_html(question: Question, row: int, output: object, look: Look) -> Markup:
@@ -30,18 +31,18 @@ def _output_html(question: Question, row: int, output: object, look: Look) -> Ma
     return value_html(output, look)
 
 
-def _item_html(question: Question, ask: Ask, look: Look) -> Markup:
-    inputs, expected, outputs = question.shown(ask)
+def _item_html(question: Question, unit: LabelUnit, look: Look) -> Markup:
+    inputs, expected, outputs = question.contents(unit)
     boxes = [
         Markup('<div class="oryx-output">{}</div>').format(_output_html(question, row, output, look))
-        for row, output in zip(ask.rows, outputs, strict=True)
+        for row, output in zip(unit.rows, outputs, strict=True)
     ]
-    given = given_html([("input", inputs), ("expected", expected)], look)
+    context = given_html([("input", inputs), ("expected", expected)], look)
     if len(boxes) == 1:
-        return given + titled_html("output", boxes[0])
+        return context + titled_html("output", boxes[0])
     side = Markup('<section aria-label="{0} output"><div class="oryx-muted">{0}</div>{1}</section>')
-    both = Markup().join(side.format(name, box) for name, box in zip(("first", "second"), boxes, strict=True))
-    return given + Markup('<div class="oryx-pair">{}</div>').format(both)
+    sides = Markup().join(side.format(name, box) for name, box in zip(("first", "second"), boxes, strict=True))
+    return context + Markup('<div class="oryx-pair">{}</div>').format(sides)
 
 
 def _subject_name(subject: Subject) -> str:
@@ -50,52 +51,54 @@ def _subject_name(subject: Subject) -> str:
 
 def annotator_html(
     queue: PersonalQueue,
-    ask: Ask | None,
+    unit: LabelUnit | None,
     *,
     look: Look,
     turn: int,
     note: str,
-    last: str,
+    status: str,
     subjects: Sequence[Subject],
 ) -> Markup:
-    """`turn` goes with each answer, so that one given before the output was drawn can be told."""
-    choices = [(_subject_name(each), at, each == queue.question.subject) for at, each in enumerate(subjects)]
-    question, keys = queue.question, queue.question.answers.keys
-    buttons = [
-        {"word": word, "keys": keys.get(word, ""), "hint": _KEY_NAMES.get(first, first)}
-        for word in question.answers.choices
-        for first in [keys.get(word, "").partition(" ")[0]]
-    ]
+    """Render the annotator. `turn` is sent back with each answer, to detect one given before this output appeared."""
+    question = queue.question
+    choices = [(_subject_name(subject), index, subject == question.subject) for index, subject in enumerate(subjects)]
+    buttons = []
+    for word in question.answers.choices:
+        keys = question.answers.keys.get(word, "")
+        first_key = keys.partition(" ")[0]
+        buttons.append({"word": word, "keys": keys, "hint": _KEY_NAMES.get(first_key, first_key)})
     return render_html(
         "annotator",
         question=question,
         annotator=queue.annotator,
         subjects={"Label": choices} if len(choices) > 1 else {},
-        labelled=_labelled(queue),
+        progress=_progress_text(queue),
         toggle=rendered_toggle(look),
-        item=ask and _item_html(question, ask, look),
+        item=_item_html(question, unit, look) if unit else None,
         buttons=buttons,
         turn=turn,
         note=note,
-        last=last,
+        status=status,
         can_undo=queue.last() is not None,
     )
 
 
-def revealed(question: Question, ask: Ask, value: float | None) -> str:
-    """The judge's answer, once a person has given theirs. Not the arm: that would give away the case's other output."""
+def answer_feedback(question: Question, unit: LabelUnit, value: float | None) -> str:
+    """Reveal the judge's answer after the annotator's. The arm stays hidden: it would identify the other output."""
     if value is None:
         return "Skipped."
-    answers = question.answers
-    told = f"On the last one you said {answers.word(value)}."
-    if math.isnan(ask.judged):
-        return told
-    judge = "agreed" if answers.word(ask.judged) == answers.word(value) else f"said {answers.word(ask.judged)}"
-    return f"{told} The judge {judge}. {brief(question.reason(ask))}".strip()
+    answer = question.answers.format(value)
+    text = f"On the last one you said {answer}."
+    if math.isnan(unit.judged):
+        return text
+    judge_answer = question.answers.format(unit.judged)
+    outcome = "agreed" if judge_answer == answer else f"said {judge_answer}"
+    return f"{text} The judge {outcome}. {brief(question.judge_reason(unit))}".strip()
 
 
-def _confusion(aligned: Alignment, question: Question) -> Table:
-    (yes, no), counts = question.answers.choices, [f"{cell:,g}" for cell in aligned.table]
+def _confusion_table(alignment: Alignment, question: Question) -> Table:
+    yes, no = question.answers.choices
+    counts = [f"{cell:,g}" for cell in alignment.table]
     return Table(
         title="The judge against you",
         header=["", f"you: {yes}", f"you: {no}"],
@@ -104,28 +107,32 @@ def _confusion(aligned: Alignment, question: Question) -> Table:
 
 
 def agreement_html(queue: PersonalQueue) -> Markup:
-    """From this person's own labels only: a figure from someone else's could tell what they answered."""
-    aligned, question = queue.alignment(), queue.question
+    """Render the judge's agreement with this annotator only, since other figures could reveal others' answers."""
+    alignment, question = queue.alignment(), queue.question
     counts = [[group, f"{done:,} of {total:,}"] for group, (done, total) in queue.progress().items()]
-    tables = [_confusion(aligned, question)] if isinstance(aligned, Alignment) and aligned.n else []
+    tables = [_confusion_table(alignment, question)] if isinstance(alignment, Alignment) and alignment.n else []
+    notes = list(alignment.warnings) if alignment.n else []
+    if question.caveat:
+        notes.append(question.caveat)
     return render_html(
         "annotator_agreement",
-        meaning=meaning(aligned, question.subject, "you") if aligned.n else "",
-        figures=aligned.figures if aligned.n else {},
+        summary=meaning(alignment, question.subject, "you") if alignment.n else "",
+        figures=alignment.figures if alignment.n else {},
         tables=[*tables, Table(title="Your labels", header=["arm", "labelled"], rows=counts)],
-        notes=[*(aligned.warnings if aligned.n else ()), *filter(None, [question.caveat])],
+        notes=notes,
     )
 
 
 def summary_text(queue: PersonalQueue) -> str:
     counts = ", ".join(f"{group} {done:,} of {total:,}" for group, (done, total) in queue.progress().items())
-    aligned = queue.alignment()
-    return f"Labelled for {queue.question.title}: {counts}." + (f"\n{aligned}" if aligned.n else "")
+    alignment = queue.alignment()
+    text = f"Labelled for {queue.question.title}: {counts}."
+    return f"{text}\n{alignment}" if alignment.n else text
 
 
 def summary_html(queue: PersonalQueue) -> Markup:
-    """For where there is no kernel to label with."""
+    """Render a static summary, for display without a kernel."""
     return Markup(
         '<div><span class="oryx-title">{}</span> <span class="oryx-muted">{} by {}</span></div>'
         '<details class="oryx-fold"><summary>Agreement so far</summary>{}</details>'
-    ).format(*map(sendable, (queue.question.title, _labelled(queue), queue.annotator)), agreement_html(queue))
+    ).format(*map(sendable, (queue.question.title, _progress_text(queue), queue.annotator)), agreement_html(queue))

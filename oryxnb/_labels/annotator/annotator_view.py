@@ -5,32 +5,35 @@ import dataclasses
 from oryxnb._core.errors import StoreError
 from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._labels.annotator.annotator import Annotator, AnnotatorState
-from oryxnb._labels.annotator.annotator_html import agreement_html, annotator_html, revealed
+from oryxnb._labels.annotator.annotator_html import agreement_html, annotator_html, answer_feedback
 from oryxnb._labels.annotator.personal_queue import PersonalQueue
 from oryxnb._labels.label_file import Item
-from oryxnb._labels.questions import Ask
+from oryxnb._labels.questions import LabelUnit
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.pane import Pane, card, view
 from oryxnb._values.drawing import Look
 
 
 class AnnotatorView:
-    """Shows one output at a time. An answer goes to the output that was on show with it, or else to none."""
+    """Shows one output at a time. An answer is saved only for the output that was visible when it was given."""
 
     def __init__(self, state: AnnotatorState) -> None:
-        self._state, self._pane = state, Pane(on_action=self._act)
+        self._state, self._pane = state, Pane(on_action=self._on_action)
         self._queue: PersonalQueue | None = None
-        self._ask: Ask | None = None
-        self._turn, self._last, self._look = 0, "", Look(live=True)
+        self._unit: LabelUnit | None = None
+        # Incremented for each output shown, and sent back with each action.
+        self._turn = 0
+        self._status = ""
+        self._look = Look(live=True)
         # Notes that have been typed and not yet saved with an answer.
         self._notes: dict[Item, str] = {}
-        self._acting = self._agreement_shown = False
+        self._handling_action = self._agreement_shown = False
         self.widget = card("annotator", self._pane, ("annotator", "choices"))
         self._start("Click anywhere here to use the keys.")
-        LABELS_WRITTEN.connect(self._follow)
+        LABELS_WRITTEN.connect(self._on_labels_written)
 
-    def _act(self, action: str, argument: str) -> None:
-        self._acting = True
+    def _on_action(self, action: str, argument: str) -> None:
+        self._handling_action = True
         try:
             if action == "unfold":
                 self._restyle(whole=True)
@@ -39,91 +42,95 @@ class AnnotatorView:
             elif action == "agreement":
                 self._show_agreement(not self._agreement_shown)
             elif action == "sign":
-                self._state.sign(argument or (self._queue.annotator if self._queue else ""))
+                current_name = self._queue.annotator if self._queue else ""
+                self._state.set_name(argument or current_name)
                 self._start("")
             elif action == "choose":
-                self._state.ask_about(int(argument))
+                self._state.select_subject(int(argument))
                 self._start("")
             elif self._queue:
-                self._use(self._queue, action, argument)
+                self._handle_queue_action(self._queue, action, argument)
         finally:
-            self._acting = False
+            self._handling_action = False
 
-    def _use(self, queue: PersonalQueue, action: str, argument: str) -> None:
-        turn, _, rest = argument.partition(":")
-        word, _, note = rest.partition(":") if action == "answer" else ("", "", rest)
-        # A key pressed twice must not act on an output that has not been seen yet. What was typed meanwhile is kept.
-        is_late, ask = turn != str(self._turn), self._ask
-        if ask and (note or not is_late):
-            self._notes[ask.item] = note
-        if is_late and note and action != "note":
-            self._advance(ask, "That key came before this output was drawn, so nothing was saved.")
-        if is_late or action == "note":
-            self._draw()  # The note must be there when this view is next shown.
+    def _handle_queue_action(self, queue: PersonalQueue, action: str, argument: str) -> None:
+        turn, _, note = argument.partition(":")
+        word = ""
+        if action == "answer":
+            word, _, note = note.partition(":")
+        unit = self._unit
+        # A key pressed twice must not act on an output that has not been seen yet, but a typed note is kept.
+        is_stale = turn != str(self._turn)
+        if unit and (note or not is_stale):
+            self._notes[unit.item] = note
+        if is_stale and note and action != "note":
+            self._advance(unit, "That key was pressed before this output was shown, so nothing was saved.")
+        if is_stale or action == "note":
+            self._render()  # The note must be there when this view is next shown.
             return
-        self._state.sign(queue.annotator)
+        self._state.set_name(queue.annotator)
         try:
             if action == "undo" and (undone := queue.undo()):
-                again, label = undone
-                self._notes[again.item] = label.note
-                self._advance(again, "Undone.")
-            elif action != "undo" and ask:
+                undone_unit, label = undone
+                self._notes[undone_unit.item] = label.note
+                self._advance(undone_unit, "Undone.")
+            elif action != "undo" and unit:
                 value = queue.question.answers.choices[word] if word else None
-                queue.answer(ask, value, note)
-                del self._notes[ask.item]
-                self._advance(queue.next(), revealed(queue.question, ask, value))
+                queue.answer(unit, value, note)
+                del self._notes[unit.item]
+                self._advance(queue.next(), answer_feedback(queue.question, unit, value))
         except StoreError:
-            self._advance(ask, "")  # The browser has emptied the note's box.
+            self._advance(unit, "")  # Restores the note, which the browser has already cleared.
             raise
 
-    def _follow(self) -> None:
-        """Keep up with this person's labels in another view, unless a note is being written here."""
+    def _on_labels_written(self) -> None:
+        """Follow this annotator's labels in another view, unless a note is being written in this one."""
 
         def catch_up() -> None:
             queue = self._state.queue
             if queue is not self._queue:
                 self._start("")
-            elif queue and not self._note and (following := queue.next()) != self._ask:
-                self._advance(following, "Following your labels in another view.")
+            elif queue and not self._note and (next_unit := queue.next()) != self._unit:
+                self._advance(next_unit, "Following your labels in another view.")
             else:
-                self._draw()
+                self._render()
 
-        if not self._acting:
+        if not self._handling_action:
             self._pane.attempt(catch_up)
 
     @property
     def _note(self) -> str:
-        return self._notes.get(self._ask.item, "") if self._ask else ""
+        return self._notes.get(self._unit.item, "") if self._unit else ""
 
-    def _start(self, last: str) -> None:
+    def _start(self, status: str) -> None:
         self._queue = self._state.queue
-        self._advance(self._queue.next() if self._queue else None, last)
+        self._advance(self._queue.next() if self._queue else None, status)
 
-    def _advance(self, ask: Ask | None, last: str) -> None:
-        self._ask, self._last, self._turn = ask, last, self._turn + 1
+    def _advance(self, unit: LabelUnit | None, status: str) -> None:
+        self._unit, self._status, self._turn = unit, status, self._turn + 1
         self._restyle(whole=False)
-        # Counts that moved with each answer would give away the arm of each output.
+        # Counts for each arm that updated after every answer would reveal the arm of each output.
         self._show_agreement(False)
 
     def _restyle(self, **changes: bool) -> None:
         self._look = dataclasses.replace(self._look, **changes)
-        self._draw()
+        self._render()
 
-    def _show_agreement(self, shown: bool) -> None:
-        self._agreement_shown = shown
-        self._pane.fill(agreement=agreement_html(self._queue) if shown and self._queue else "")
+    def _show_agreement(self, visible: bool) -> None:
+        self._agreement_shown = visible
+        self._pane.fill(agreement=agreement_html(self._queue) if visible and self._queue else "")
 
-    def _draw(self) -> None:
+    def _render(self) -> None:
         if self._queue is None:
             self._pane.show(render_html("annotator_unnamed"))
             return
         html = annotator_html(
             self._queue,
-            self._ask,
+            self._unit,
             look=self._look,
             turn=self._turn,
             note=self._note,
-            last=self._last,
+            status=self._status,
             subjects=self._state.subjects,
         )
         self._pane.show(html)

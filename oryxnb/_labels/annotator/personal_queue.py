@@ -1,70 +1,74 @@
-"""One person's way through a question's random sample."""
+"""One annotator's progress through a question's random sample."""
 
 from oryxnb._labels.correction.alignment import AnyAlignment
 from oryxnb._labels.label_file import Item, Label
-from oryxnb._labels.questions import Ask, Question
+from oryxnb._labels.questions import LabelUnit, Question
 
 
 class PersonalQueue:
-    """It keeps no place of its own: the file says how far a person is, so every view and kernel agrees.
+    """One annotator's queue. It reveals nothing about other annotators' answers.
 
-    Nothing here tells of anyone else's answers.
+    The position is always derived from the label file, so every view and kernel agrees on it.
     """
 
     def __init__(self, question: Question, annotator: str) -> None:
         self.question, self.annotator = question, annotator
-        self._asks: dict[Item, Ask] = {}
-        for ask in question.queue:
-            self._asks.setdefault(ask.item, ask)
-        self._read: tuple[object, list[Label]] | None = None
+        self._units: dict[Item, LabelUnit] = {}
+        for unit in question.queue:
+            self._units.setdefault(unit.item, unit)
+        self._cached: tuple[object, list[Label]] | None = None
 
     @property
     def total(self) -> int:
-        """An output that several arms share is asked about once."""
-        return len(self._asks)
+        """The number of items in the queue. An output that several arms share counts once."""
+        return len(self._units)
 
-    def _own(self) -> list[Label]:
-        """This person's labels on items in the queue, oldest first."""
+    def _labels(self) -> list[Label]:
+        """Return this annotator's labels on items in the queue, oldest first."""
         stamp = self.question.log.stamp()
-        if self._read is None or self._read[0] != stamp:
-            labels = self.question.log.read().standing
-            self._read = stamp, [x for x in labels if x.annotator == self.annotator and x.item in self._asks]
-        return self._read[1]
+        if self._cached is None or self._cached[0] != stamp:
+            labels = [
+                label
+                for label in self.question.log.read().active
+                if label.annotator == self.annotator and label.item in self._units
+            ]
+            self._cached = stamp, labels
+        return self._cached[1]
 
-    def done(self) -> dict[Item, Label]:
-        """The latest answer or skip on each item that this person has dealt with."""
-        return {label.item: label for label in self.question.dealt_with(self._own())}
+    def responses(self) -> dict[Item, Label]:
+        """Return this annotator's latest answer or skip on each item."""
+        return {label.item: label for label in self.question.queue_responses(self._labels())}
 
-    def next(self) -> Ask | None:
-        done = self.done()
-        return next((ask for item, ask in self._asks.items() if item not in done), None)
+    def next(self) -> LabelUnit | None:
+        responses = self.responses()
+        return next((unit for item, unit in self._units.items() if item not in responses), None)
 
-    def answer(self, ask: Ask, value: float | None, note: str) -> None:
-        """None is a skip."""
-        self.question.log.add(self.question.label(ask, value, "queue", self.annotator, note))
+    def answer(self, unit: LabelUnit, value: float | None, note: str) -> None:
+        """Save an answer. A `value` of None is a skip."""
+        self.question.log.add(self.question.make_label(unit, value, "queue", self.annotator, note))
 
     def last(self) -> Label | None:
-        """What `undo` would take back. A sheet's labels came all at once, so they are not taken back one by one."""
-        given = self.question.dealt_with(self._own())
-        return next((label for label in reversed(given) if label.source == "queue"), None)
+        """Return the label that `undo` would remove. Labels from a sheet arrive together and are not undone singly."""
+        responses = self.question.queue_responses(self._labels())
+        return next((label for label in reversed(responses) if label.source == "queue"), None)
 
-    def undo(self) -> tuple[Ask, Label] | None:
-        """Take back the latest answer or skip, wherever it was given. Returns it, with what it was about."""
+    def undo(self) -> tuple[LabelUnit, Label] | None:
+        """Undo the latest answer or skip, from whichever view. Return its unit and label."""
         if (last := self.last()) is None:
             return None
         self.question.log.undo(last)
-        return self._asks[last.item], last
+        return self._units[last.item], last
 
     def progress(self) -> dict[str, tuple[int, int]]:
-        """For each arm, or two arms: how many this person has labelled, and how many are in the queue."""
-        labelled = {item for item, label in self.done().items() if not label.skipped}
+        """Return, for each group, how many items this annotator has labelled and how many are in the queue."""
+        labelled = {item for item, label in self.responses().items() if not label.skipped}
         counts = dict.fromkeys(self.question.groups, (0, 0))
-        for ask in self.question.queue:
-            done, total = counts[ask.group]
-            counts[ask.group] = done + (ask.item in labelled), total + 1
+        for unit in self.question.queue:
+            done, total = counts[unit.group]
+            counts[unit.group] = done + (unit.item in labelled), total + 1
         return counts
 
     def alignment(self) -> AnyAlignment:
-        """The judge against this person alone."""
-        votes = self.question.votes(self._own())
-        return self.question.against({item: vote.value for item, vote in votes.items() if vote.random})
+        """Measure the judge's agreement with this annotator alone."""
+        votes = self.question.votes(self._labels())
+        return self.question.alignment({item: vote.value for item, vote in votes.items() if vote.random_labels})

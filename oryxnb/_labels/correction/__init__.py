@@ -1,1 +1,1 @@
-"""A judge's agreement with people, and its figures as corrected by their labels."""
+"""A judge's agreement with human labels, and its estimates corrected by those labels."""

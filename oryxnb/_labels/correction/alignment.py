@@ -1,4 +1,4 @@
-"""How a judge's verdicts line up with people's labels."""
+"""Measures how well a judge agrees with human labels."""
 
 import warnings
 from collections.abc import Hashable, Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
-from oryxnb._labels.queue import LabelQueue
+from oryxnb._labels.queue import LabelItems
 from oryxnb._metrics import cells
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
@@ -19,26 +19,31 @@ from oryxnb._stats.agreement import AgreementCounts
 from oryxnb._stats.intervals import Floats
 
 FEW_LABELS = 30
-# Beside a column of labels: whether people are evenly split on the row.
+# The suffix of the column, beside a label column, that marks rows on which the annotators are evenly split.
 TIED_SUFFIX = "_tied"
 
 
-def _too_few(labels: int) -> list[str]:
-    return [f"These figures rest on few labels ({labels}). Give {FEW_LABELS} or more."] if labels < FEW_LABELS else []
+def _sample_size_warnings(count: int) -> list[str]:
+    if count >= FEW_LABELS:
+        return []
+    return [f"These figures rest on few labels ({count}). Give {FEW_LABELS} or more."]
 
 
-def _told(value: float, ends: tuple[float, float], style: str) -> str:
-    return "unknown" if pd.isna(value) else f"{value:{style}} ({ends[0]:{style}} to {ends[1]:{style}})"
+def _format_estimate(value: float, interval: tuple[float, float], spec: str) -> str:
+    return "unknown" if pd.isna(value) else f"{value:{spec}} ({interval[0]:{spec}} to {interval[1]:{spec}})"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Alignment:
-    """A judge against people. Read `kappa`: plain agreement is high for any judge when one answer is rare.
+    """A judge's agreement with human pass/fail labels.
+
+    The main figure is `kappa`, because plain agreement is high for any judge when one answer is rare.
 
     Attributes:
-        tpr: The share of what people passed that the judge passed; `tnr` likewise for failures. NaN if none.
+        tpr: The share of human passes that the judge also passed, or NaN if there are none.
+        tnr: The share of human failures that the judge also failed, or NaN if there are none.
         informative: Whether TPR + TNR is above 1, so that the judge does better than chance.
-        table: The four counts. An output on which people are evenly split counts half in two of them.
+        table: The confusion matrix. An output on which the annotators are evenly split counts half in two cells.
 
     Example:
         >>> df = pd.DataFrame({"judge": [1, 1, 0, 0] * 10, "human": [1, 0, 0, 0] * 10})
@@ -60,15 +65,15 @@ class Alignment:
 
     @classmethod
     def of(cls, table: AgreementCounts) -> "Alignment":
-        """From the four counts."""
+        """Compute the alignment from a confusion matrix."""
         passed, failed = table.both + table.people_only, table.judge_only + table.neither
         tpr, tpr_interval = agreement.share(table.both, passed)
         tnr, tnr_interval = agreement.share(table.neither, failed)
         kappa, kappa_interval = agreement.kappa(table)
-        cautions = _too_few(table.n)
+        messages = _sample_size_warnings(table.n)
         if table.n and not (passed and failed):
             unknown = "TNR" if passed else "TPR"
-            cautions.append(f"The labels are all of one class, so {unknown} is unknown and kappa says nothing.")
+            messages.append(f"The labels are all of one class, so {unknown} is unknown and kappa says nothing.")
         return cls(
             kappa=kappa,
             tpr=tpr,
@@ -80,45 +85,45 @@ class Alignment:
             tpr_interval=tpr_interval,
             tnr_interval=tnr_interval,
             table=table,
-            warnings=tuple(cautions),
+            warnings=tuple(messages),
         )
 
     @property
     def varied(self) -> bool:
-        """Whether people gave both answers. If not, the labels cannot show how good the judge is."""
+        """Whether the human labels include both answers. If not, they cannot show how good the judge is."""
         return not pd.isna(self.tpr + self.tnr)
 
     @property
     def figures(self) -> dict[str, str]:
-        """Kappa, TPR and TNR as people read them."""
+        """Kappa, TPR and TNR with their intervals, formatted for display."""
         return {
-            "kappa": _told(self.kappa, self.kappa_interval, ".2f"),
-            "TPR": _told(self.tpr, self.tpr_interval, ".0%"),
-            "TNR": _told(self.tnr, self.tnr_interval, ".0%"),
+            "kappa": _format_estimate(self.kappa, self.kappa_interval, ".2f"),
+            "TPR": _format_estimate(self.tpr, self.tpr_interval, ".0%"),
+            "TNR": _format_estimate(self.tnr, self.tnr_interval, ".0%"),
         }
 
     def __repr__(self) -> str:
-        said = self.figures
-        line = f"kappa {said['kappa']}, the one to read; TPR {said['TPR']}; TNR {said['TNR']}; n = {self.n:,}."
+        figures = self.figures
+        line = f"kappa {figures['kappa']}, the one to read; TPR {figures['TPR']}; TNR {figures['TNR']}; n = {self.n:,}."
         return "\n".join([line, *self.warnings])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class GradeAlignment:
-    """A judge against people, on grades or on preferences.
+    """A judge's agreement with human grades or preferences.
 
     Attributes:
-        kappa: Quadratic-weighted: 1 is full agreement, and 0 what chance gives. NaN if the scales differ.
-        agreement: The share on which the judge gave people's grade, to the nearest one, or made their choice.
-        lean: How far above people's grades the judge's are, on average. NaN for preferences.
-        varied: Whether people gave more than one answer.
-        informative: Whether the judge's scores rise with people's.
+        kappa: Quadratic-weighted kappa: 1 is full agreement, and 0 is chance. NaN if the scales differ.
+        agreement: The share of items on which the judge's rounded grade, or its choice, matches the human label.
+        lean: The mean of the judge's grade minus the human grade. NaN for preferences.
+        varied: Whether the human labels include more than one answer.
+        informative: Whether the judge's scores correlate positively with the human labels.
 
     Example:
         >>> from oryxnb import EvalResult, Metric
         >>> df = pd.DataFrame({"arm": "a", "case_name": range(4), "stars": [2, 3, 4, 5], "stars_human": [1, 2, 3, 4]})
         >>> verdict = EvalResult(df, metric=Metric("quality", "stars", scale=(1, 5))).verdict()
-        >>> [found.alignment.lean for found in verdict.findings if found.kind == "judge_alignment"]
+        >>> [finding.alignment.lean for finding in verdict.findings if finding.kind == "judge_alignment"]
         [1.0]
     """
 
@@ -132,28 +137,29 @@ class GradeAlignment:
     warnings: tuple[str, ...]
 
     @classmethod
-    def of(cls, judge: Floats, people: Floats, *, miss: float, agreed: float, lean: float) -> "GradeAlignment":
-        """From two answers for each output, on one scale. `miss` is a large gap between two answers."""
-        kappa, interval = agreement.weighted_kappa(judge, people, miss)
-        varied, cautions = len(set(people.tolist())) > 1, _too_few(len(people))
-        if len(people) and not varied:
-            cautions.append("The labels are all the same, so kappa says nothing.")
+    def of(cls, judge: Floats, human: Floats, *, miss: float, agreed: float, lean: float) -> "GradeAlignment":
+        """Compute the alignment of two raters on one scale. `miss` is the size of a large disagreement."""
+        kappa, interval = agreement.weighted_kappa(judge, human, miss)
+        varied = len(set(human.tolist())) > 1
+        messages = _sample_size_warnings(len(human))
+        if len(human) and not varied:
+            messages.append("The labels are all the same, so kappa says nothing.")
         return cls(
             kappa=kappa,
             kappa_interval=interval,
             agreement=agreed,
             lean=lean,
-            n=len(people),
+            n=len(human),
             varied=varied,
-            informative=varied and float((judge - judge.mean()) @ people) > 1e-9,
-            warnings=tuple(cautions),
+            informative=varied and float((judge - judge.mean()) @ human) > 1e-9,
+            warnings=tuple(messages),
         )
 
     @property
     def figures(self) -> dict[str, str]:
-        """Kappa and the plain agreement as people read them."""
+        """Kappa and plain agreement, formatted for display."""
         agreed = "unknown" if pd.isna(self.agreement) else f"{self.agreement:.0%}"
-        return {"weighted kappa": _told(self.kappa, self.kappa_interval, ".2f"), "same answer": agreed}
+        return {"weighted kappa": _format_estimate(self.kappa, self.kappa_interval, ".2f"), "same answer": agreed}
 
     def __repr__(self) -> str:
         figures = "; ".join(f"{name} {text}" for name, text in self.figures.items())
@@ -163,50 +169,51 @@ class GradeAlignment:
 AnyAlignment = Alignment | GradeAlignment
 
 
-def verdicts(df: pd.DataFrame, column: str, what: str) -> Floats:
-    """A column of passes and failures as 1, 0 and NaN, with 0.5 where people are evenly split."""
+def read_pass_fail(df: pd.DataFrame, column: str, needed_by: str) -> Floats:
+    """Read a pass/fail column as 1, 0 and NaN, with 0.5 where the annotators are evenly split."""
     if column not in df:
-        raise cells.missing_column(df, column, what)
+        raise cells.missing_column(df, column, needed_by)
     values = cells.numbers(df[column], f"The column {column!r}")
     if not cells.all_binary(values):
         raise SetupError(f"The column {column!r} must hold true or false. Turn a score into one, as in score >= 0.7.")
     return np.where(cells.flag(df, column + TIED_SUFFIX), 0.5, values)
 
 
-def once_each(names: Sequence[Hashable], judge: Floats, people: Floats) -> tuple[Floats, Floats]:
-    """The judge's and people's answers with one place for each name. A judge that was asked twice gives its mean."""
-    codes, distinct = cells.encode(zip(names, people.tolist(), strict=True))
+def deduplicate(keys: Sequence[Hashable], judge: Floats, human: Floats) -> tuple[Floats, Floats]:
+    """Return the judge's and the human answers once for each key and label, averaging the judge's duplicates."""
+    codes, distinct = cells.encode(zip(keys, human.tolist(), strict=True))
     return np.bincount(codes, judge) / np.bincount(codes), np.array([label for _, label in distinct], dtype=np.float64)
 
 
 def judge_alignment(df: pd.DataFrame, judge: str, human: str) -> Alignment:
-    """Compare two pass-or-fail columns on the rows that have both. It warns of few labels, or labels of one class.
+    """Compare two pass-or-fail columns on the rows that have both. Warns if the labels are few or of one class.
 
     Args:
-        df: In a result's own frame, a label counts once however many rows have its output.
+        df: The data. In a result's frame, a label counts once however many rows have its output.
         judge: The column of the judge's verdicts.
-        human: The column of people's labels.
+        human: The column of human labels.
 
     Example:
         >>> df = pd.DataFrame({"judge": [1, 1, 0, 0] * 10, "human": [1, 0, 0, 0] * 10})
         >>> judge_alignment(df, "judge", "human").kappa
         0.5
     """
-    said, people = (verdicts(df, name, "judge_alignment") for name in (judge, human))
+    judged, labels = (read_pass_fail(df, name, "judge_alignment") for name in (judge, human))
     if {column_names.ARM, column_names.CASE, human + column_names.SAMPLED_SUFFIX} <= set(df.columns):
-        items, rows = LabelQueue(ResultData(df, Settings())), np.flatnonzero(~np.isnan(said + people))
-        if items.parts.has(column_names.OUTPUT):
-            said, people = once_each([items.of(row) for row in rows.tolist()], said[rows], people[rows])
-    found = Alignment.of(AgreementCounts.of(said, people))
-    for caution in found.warnings:
-        warnings.warn(caution, stacklevel=2)
-    return found
+        items = LabelItems(ResultData(df, Settings()))
+        rows = np.flatnonzero(~np.isnan(judged + labels))
+        if items.has_outputs:
+            judged, labels = deduplicate([items.item_at(row) for row in rows.tolist()], judged[rows], labels[rows])
+    alignment = Alignment.of(AgreementCounts.of(judged, labels))
+    for message in alignment.warnings:
+        warnings.warn(message, stacklevel=2)
+    return alignment
 
 
 def corrected_rate(observed: float, alignment: Any) -> float:
-    """Rogan-Gladen: the true rate behind a judge's `observed` one, if it errs here as it did on the labels.
+    """Estimate the true rate from a judge's `observed` rate (Rogan-Gladen), assuming the labels' error rates apply.
 
-    Returns NaN where TPR + TNR <= 1. To compare arms, use `EvalResult.corrected`, which does not assume that.
+    Returns NaN where TPR + TNR <= 1. To compare arms, use `EvalResult.corrected`, which avoids that assumption.
 
     Args:
         observed: The share that the judge passed.

@@ -1,4 +1,4 @@
-"""A judged rate or grade as people would have scored it."""
+"""Corrects a judge's pass rate or mean grade with human labels, to estimate what people would have scored."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from oryxnb._core import column_names
-from oryxnb._labels.correction.alignment import Alignment, once_each, verdicts
-from oryxnb._labels.queue import LabelQueue
-from oryxnb._labels.scales import Grades, answers_for, people_in
+from oryxnb._labels.correction.alignment import Alignment, deduplicate, read_pass_fail
+from oryxnb._labels.queue import LabelItems
+from oryxnb._labels.scales import Grades, answer_scale_for, human_labels
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.grid import Difference, Estimate
@@ -20,13 +20,14 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import correction
 from oryxnb._stats.intervals import ALPHA, Codes, Floats
 
+# The labels that an arm needs to be corrected from its labels alone.
 OWN_LABELS = 10
 Method = Literal["own labels", "Rogan-Gladen, assuming the judge errs alike on every arm", "refused", "no labels"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ArmRate:
-    """An arm's rate or mean grade, by the judge and as corrected. `estimate.n` is the arm's own labels."""
+    """An arm's rate or mean grade, as judged and as corrected. `estimate.n` is the number of labels on the arm."""
 
     metric: MetricSpec
     observed: float
@@ -35,12 +36,12 @@ class ArmRate:
 
 
 class Advice(NamedTuple):
-    """What would settle a corrected difference.
+    """How much more labelling would make a corrected difference significant.
 
     Attributes:
-        more_labels: In each arm, for four chances in five of showing a true difference of `assumed`. None if there are
-            too few outputs for that.
-        chance: That of settling it by labelling every output.
+        more_labels: The additional labels in each arm for 80% power to detect a true difference of `assumed`. None if
+            there are too few outputs for that.
+        chance: The probability of a significant difference if every output is labelled.
     """
 
     more_labels: int | None = None
@@ -49,12 +50,12 @@ class Advice(NamedTuple):
 
 
 def why_uncorrected(measure: Measure) -> str | None:
-    """Why labels cannot correct a metric, or None if they can."""
+    """Return the reason why labels cannot correct a metric, or None if they can."""
     metric = measure.metric
     if metric.statistic is not None:
         return (
             f"Labels correct a pass rate or a mean grade, and {metric.label!r} is neither: "
-            "it is no average of one judgement for each output."
+            "it is not an average of one judgement for each output."
         )
     if metric.by_people:
         return f"People alone score {metric.label!r}, so there is no judge to correct."
@@ -66,26 +67,26 @@ def why_uncorrected(measure: Measure) -> str | None:
     return None
 
 
-def stretch_of(measure: Measure) -> tuple[float, float]:
-    """What to multiply the judge's scores by, and then add, to put scores from 0 to 1 on people's scale."""
+def score_transform(measure: Measure) -> tuple[float, float]:
+    """Return the factor and offset that map judge scores between 0 and 1 onto the human grading scale."""
     scale, scores = measure.metric.scale, measure.reading.values
     if scale is None or ((scores < 0) | (scores > 1)).any():
         return 1.0, 0.0
-    if cells.all_binary(scores) and Grades(scale).holds(scores):
+    if cells.all_binary(scores) and Grades(scale).contains(scores):
         return 1.0, 0.0
     return scale[1] - scale[0], scale[0]
 
 
-def sample_of(measure: Measure) -> Floats:
-    """People's labels on the random sample, at most one for each case and arm. NaN on every other row."""
-    data, mark = measure.data, measure.metric.criterion + column_names.SAMPLED_SUFFIX
+def _sampled_labels(measure: Measure) -> Floats:
+    """Return the human labels of the random sample, at most one for each case and arm, and NaN on other rows."""
+    data, sampled_column = measure.data, measure.metric.criterion + column_names.SAMPLED_SUFFIX
     sample = np.full(len(data.df), np.nan)
     if why_uncorrected(measure):
         return sample
-    labels = people_in(data.df, measure.metric)
+    labels = human_labels(data.df, measure.metric)
     usable = ~np.isnan(labels) & ~np.isnan(measure.reading.values) & data.counted
-    if mark in data.df:
-        usable &= verdicts(data.df, mark, "The correction") == 1
+    if sampled_column in data.df:
+        usable &= read_pass_fail(data.df, sampled_column, "The correction") == 1
     rows = np.flatnonzero(usable)
     rows = rows[np.unique((data.case_codes * len(data.arms) + data.arm_codes)[rows], return_index=True)[1]]
     sample[rows] = labels[rows]
@@ -93,40 +94,44 @@ def sample_of(measure: Measure) -> Floats:
 
 
 class Correction:
-    """Each arm is corrected with its own labels, since a judge errs differently on different arms.
+    """Corrects a metric for each arm with that arm's labels, since a judge's errors differ between arms.
 
     Attributes:
-        sample: People's answer on each row of the random sample.
-        scores: The judge's on each row, on people's scale where it can be put there.
-        alignment: Over every arm. A label on an output that several arms gave counts once.
-        labels: How many each arm has.
+        sample: The human label on each row of the random sample, and NaN on other rows.
+        scores: The judge's score on each row, mapped onto the human scale where possible.
+        alignment: Pooled over all arms. A label on an output that several arms share counts once.
+        label_counts: The number of labels on each arm.
     """
 
     def __init__(self, measure: Measure) -> None:
-        self.measure, self.sample, self.answers = measure, sample_of(measure), answers_for(measure.metric)
+        self.measure = measure
+        self.sample = _sampled_labels(measure)
+        self.answers = answer_scale_for(measure.metric)
         data, rows = measure.data, np.flatnonzero(~np.isnan(self.sample))
-        self._factor, self._offset = stretch_of(measure)
+        self._factor, self._offset = score_transform(measure)
         self.scores = measure.reading.values * self._factor + self._offset
-        outputs = self._outputs(rows)
-        self.alignment = self.answers.alignment(*once_each(outputs, self.scores[rows], self.sample[rows]))
+        outputs = self._output_keys(rows)
+        self.alignment = self.answers.alignment(*deduplicate(outputs, self.scores[rows], self.sample[rows]))
         # Two cases with one input and one output share a label too.
         keys = zip(data.arm_codes[rows].tolist(), outputs, self.sample[rows].tolist(), strict=True)
-        own = rows[np.unique(cells.encode(keys)[0], return_index=True)[1]]
-        self._rows = {arm: own[data.arm_codes[own] == code] for code, arm in enumerate(data.arms)}
-        self.labels = {arm: len(found) for arm, found in self._rows.items()}
+        distinct = rows[np.unique(cells.encode(keys)[0], return_index=True)[1]]
+        self._rows = {arm: distinct[data.arm_codes[distinct] == code] for code, arm in enumerate(data.arms)}
+        self.labels = {arm: len(arm_rows) for arm, arm_rows in self._rows.items()}
 
-    def _outputs(self, rows: Codes) -> Sequence[Hashable]:
-        items = LabelQueue(self.measure.data)
-        known = len(rows) and items.parts.has(column_names.OUTPUT)
-        return [items.of(row) if known else row for row in rows.tolist()]
+    def _output_keys(self, rows: Codes) -> Sequence[Hashable]:
+        """Return a key for each row that is equal for rows with the same input and output."""
+        items = LabelItems(self.measure.data)
+        if len(rows) and items.has_outputs:
+            return [items.item_at(row) for row in rows.tolist()]
+        return [int(row) for row in rows]
 
     @property
     def _on_scale(self) -> bool:
-        return not isinstance(self.answers, Grades) or self.answers.holds(self.scores)
+        return not isinstance(self.answers, Grades) or self.answers.contains(self.scores)
 
     @property
     def same_scale(self) -> bool:
-        """Whether the judge's own figures and the corrected ones can share an axis."""
+        """Whether the judged and the corrected estimates can share a chart axis."""
         graded_rate = self.measure.is_rate and isinstance(self.answers, Grades)
         return self._on_scale and (self._factor, self._offset) == (1, 0) and not graded_rate
 
@@ -136,30 +141,30 @@ class Correction:
 
     @cached_property
     def _samples(self) -> dict[str, correction.Sample]:
-        """For the arms that have enough labels."""
-        data, found = self.measure.data, {}
+        """The labelled sample of each arm that has enough labels."""
+        data, samples = self.measure.data, {}
         clusters = data.layout.sampling.clusters
         for arm, rows in self._rows.items():
             if len(rows) >= OWN_LABELS:
-                judge, people = np.full((2, len(data.cases)), np.nan)
-                judge[data.case_codes[rows]], people[data.case_codes[rows]] = self.scores[rows], self.sample[rows]
-                found[arm] = correction.Sample(judge, people, self.answers.miss, clusters)
-        return found
+                judge, human = np.full((2, len(data.cases)), np.nan)
+                judge[data.case_codes[rows]], human[data.case_codes[rows]] = self.scores[rows], self.sample[rows]
+                samples[arm] = correction.Sample(judge, human, self.answers.miss, clusters)
+        return samples
 
     def _rate(self, arm: str) -> ArmRate:
         observed, pooled, answers = self.measure.estimates[arm], self.alignment, self.answers
         method: Method = "refused" if pooled.n else "no labels"
-        value, ends = math.nan, (math.nan, math.nan)
+        value, interval = math.nan, (math.nan, math.nan)
         if arm in self._samples:
-            own = correction.mean(self._case_scores(arm), self._samples[arm])
-            method, ends = "own labels", own.interval(answers.low, answers.high)
-            value = min(max(own.value, answers.low), answers.high)
+            corrected = correction.mean(self._case_scores(arm), self._samples[arm])
+            method, interval = "own labels", corrected.interval(answers.low, answers.high)
+            value = min(max(corrected.value, answers.low), answers.high)
         # Rogan-Gladen's interval takes the cases to be independent.
         elif isinstance(pooled, Alignment) and pooled.informative and observed.n and not self._clustered:
             method = "Rogan-Gladen, assuming the judge errs alike on every arm"
             value = correction.rogan_gladen(observed.value, pooled.tpr, pooled.tnr)
-            ends = correction.rogan_gladen_interval(observed.value, observed.n_clusters, pooled.table)
-        estimate = Estimate(value, *ends, self.labels[arm], observed.n_clusters)
+            interval = correction.rogan_gladen_interval(observed.value, observed.n_clusters, pooled.table)
+        estimate = Estimate(value, *interval, self.labels[arm], observed.n_clusters)
         return ArmRate(metric=self.measure.metric, observed=observed.value, estimate=estimate, method=method)
 
     @property
@@ -171,7 +176,7 @@ class Correction:
         return {arm: self._rate(arm) for arm in self.labels}
 
     def as_judged(self, arm: str) -> Estimate | None:
-        """An arm's estimate by its own labels, with the value put back into the judge's units."""
+        """Return an arm's estimate from its labels alone, with the value converted back to the judge's units."""
         rate = self.rates[arm]
         if rate.method != "own labels" or not self._on_scale:
             return None
@@ -181,68 +186,71 @@ class Correction:
         estimate = self.as_judged(arm)
         return estimate is not None and budget_state(estimate, self.measure.metric) == "broken"
 
-    def _compared(self, arm: str, versus: str) -> tuple[Floats, Floats]:
-        """Two arms' scores on the cases that both were asked. A case that one could not be scored on leaves both.
+    def _paired_scores(self, arm: str, versus: str) -> tuple[Floats, Floats]:
+        """Return two arms' case scores for comparison. A case that is unscored in either arm is dropped from both.
 
-        A case that `where` keeps in one arm only stays in that arm, or the difference would not be that of the values.
+        A case that `where` keeps in only one arm stays in that arm, so that the difference matches the arms' values.
         """
         data, reading = self.measure.data, self.measure.reading
-        left_out = reading.excluded
-        one, other = self._case_scores(arm), self._case_scores(versus)
-        asked = np.ones(len(data.cases), dtype=bool)
-        for name, scores in ((arm, one), (versus, other)):
-            by_where = np.bincount(data.case_codes[left_out & data.rows_of(name)], minlength=len(data.cases)) > 0
-            asked &= by_where | ~np.isnan(scores)
-        return np.where(asked, one, np.nan), np.where(asked, other, np.nan)
+        excluded = reading.excluded
+        arm_scores, versus_scores = self._case_scores(arm), self._case_scores(versus)
+        keep = np.ones(len(data.cases), dtype=bool)
+        for name, scores in ((arm, arm_scores), (versus, versus_scores)):
+            filtered_out = np.bincount(data.case_codes[excluded & data.rows_of(name)], minlength=len(data.cases)) > 0
+            keep &= filtered_out | ~np.isnan(scores)
+        return np.where(keep, arm_scores, np.nan), np.where(keep, versus_scores, np.nan)
 
     @cached_property
-    def gaps(self) -> dict[tuple[str, str], tuple[correction.Corrected, int]]:
-        """For each pair with enough labels on both sides: the difference, and the cases that it rests on."""
-        found = {}
+    def _differences(self) -> dict[tuple[str, str], tuple[correction.Corrected, int]]:
+        """The corrected difference and its case count, for each pair of arms that both have enough labels."""
+        differences = {}
         for arm, versus in self.measure.data.pairs:
             if arm not in self._samples or versus not in self._samples:
                 continue
-            one, other = self._compared(arm, versus)
-            if (cases := int(min(np.count_nonzero(~np.isnan(scores)) for scores in (one, other)))) > 1:
-                found[arm, versus] = correction.difference(one, self._samples[arm], other, self._samples[versus]), cases
-        return found
+            arm_scores, versus_scores = self._paired_scores(arm, versus)
+            cases = int(min(np.count_nonzero(~np.isnan(scores)) for scores in (arm_scores, versus_scores)))
+            if cases > 1:
+                difference = correction.difference(arm_scores, self._samples[arm], versus_scores, self._samples[versus])
+                differences[arm, versus] = difference, cases
+        return differences
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        widest, differences = self.answers.high - self.answers.low, {}
-        for pair, (gap, cases) in self.gaps.items():
-            low, high = gap.interval(-widest, widest)
-            differences[pair] = Difference(gap.value, low, high, gap.p, cases, low <= 0 <= high)
+        scale_range = self.answers.high - self.answers.low
+        differences = {}
+        for pair, (corrected, cases) in self._differences.items():
+            low, high = corrected.interval(-scale_range, scale_range)
+            differences[pair] = Difference(corrected.value, low, high, corrected.p, cases, low <= 0 <= high)
         return comparisons_of(self.measure.data, differences, self.measure.metric.direction)
 
     def advice(self, judged: Comparison, corrected: Comparison) -> Advice:
-        """What more labels would do for a corrected difference that is not settled."""
-        gap, cases = self.gaps[judged.arm, judged.versus]
-        have = (self.labels[judged.arm] + self.labels[judged.versus]) / 2
-        chance = gap.chance_to_settle(have / cases, ALPHA / len(self.gaps))
-        # Where no number of labels would show their own difference, they can still test one that they leave open.
+        """Estimate what more labels would do for a corrected difference that is not significant."""
+        difference, cases = self._differences[judged.arm, judged.versus]
+        label_count = (self.labels[judged.arm] + self.labels[judged.versus]) / 2
+        chance = difference.chance_to_settle(label_count / cases, ALPHA / len(self._differences))
+        # If no number of labels could detect the corrected difference, they may still test the judge's claimed one.
         claimed = judged.difference.value * self._factor
-        is_open = (
+        claim_is_plausible = (
             judged.significant and self._on_scale and corrected.difference.low < claimed < corrected.difference.high
         )
-        testable = [gap.value]
-        if is_open and gap.labels_factor(claimed) > 1:
+        testable = [difference.value]
+        if claim_is_plausible and difference.labels_factor(claimed) > 1:
             testable.append(claimed)
         for assumed in testable:
-            if (needed := have * gap.labels_factor(assumed)) <= cases:
-                return Advice(max(math.ceil(needed - have), 1), assumed, chance)
-        return Advice(None, gap.value, chance)
+            if (needed := label_count * difference.labels_factor(assumed)) <= cases:
+                return Advice(max(math.ceil(needed - label_count), 1), assumed, chance)
+        return Advice(None, difference.value, chance)
 
 
 def corrections(data: ResultData) -> list[Correction]:
-    """One for each metric that has a judge and a sample of labels."""
+    """Return a correction for each metric that has a judge and a sample of labels."""
     return data.once(_corrections)
 
 
 def correction_of(measure: Measure) -> Correction | None:
-    return next((each for each in corrections(measure.data) if each.measure is measure), None)
+    return next((candidate for candidate in corrections(measure.data) if candidate.measure is measure), None)
 
 
 def _corrections(data: ResultData) -> list[Correction]:
     labelled = [measure for measure in data.measures if measure.metric.criterion in data.df]
-    return [found for found in map(Correction, labelled) if found.alignment.n]
+    return [candidate for candidate in map(Correction, labelled) if candidate.alignment.n]

@@ -1,7 +1,7 @@
-"""The next outputs of the queue as a spreadsheet, and the ids by which its rows come back.
+"""Builds a spreadsheet of the next outputs in the queue, with ids that identify its rows on import.
 
-An id has the format's letter, a mark of the sheet, the row's place in it, and a digest of the question and the output.
-So a sheet needs no record of its own, gives away no arm, and can be sorted.
+An id has a format letter, a digest of the sheet, the row's position, and a digest of the question and the output.
+So a sheet needs no stored record, does not reveal any arm, and can be sorted.
 """
 
 import re
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
 from oryxnb._labels.label_file import Item
-from oryxnb._labels.questions import Ask, Question
+from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._labels.sheets.label_sheet import ID, LABEL, NOTE, SKIP, Sheet, cell_text
 from oryxnb._store import keys
 from oryxnb._values.contents import conversation_in, picture_in
@@ -22,32 +22,32 @@ _ID = re.compile(r"s([0-9a-f]{6})-(\d{1,9})-([0-9a-f]{12})")
 
 class RowId(NamedTuple):
     sheet: str
-    place: int
+    position: int
     digest: str
 
     @classmethod
     def parse(cls, text: str) -> "RowId | None":
-        found = _ID.fullmatch(text.strip().lower())
-        return cls(found[1], int(found[2]), found[3]) if found else None
+        match = _ID.fullmatch(text.strip().lower())
+        return cls(match[1], int(match[2]), match[3]) if match else None
 
     def __str__(self) -> str:
-        return f"s{self.sheet}-{self.place:04}-{self.digest}"
+        return f"s{self.sheet}-{self.position:04}-{self.digest}"
 
 
 def digest_of(question: Question, item: Item) -> str:
     return keys.digest(question.criterion, list(question.answers.choices), *item)[:12]
 
 
-def output_columns(ask: Ask) -> list[str]:
-    return [column_names.OUTPUT] if len(ask.rows) == 1 else PAIR_COLUMNS
+def output_columns(unit: LabelUnit) -> list[str]:
+    return [column_names.OUTPUT] if len(unit.rows) == 1 else PAIR_COLUMNS
 
 
-def readable(value: Any) -> str:
-    """A value as a person would have it in a cell: a conversation by roles, and a record by fields."""
+def format_value(value: Any) -> str:
+    """Format a value for a cell: a conversation as one block for each turn, and a dict as one line for each field."""
     if turns := conversation_in(value):
-        return "\n\n".join(f"{turn.role}: " + "\n".join(map(readable, turn.parts)) for turn in turns)
+        return "\n\n".join(f"{turn.role}: " + "\n".join(map(format_value, turn.parts)) for turn in turns)
     if isinstance(value, dict) and value:
-        return "\n".join(f"{key}: {readable(item)}" for key, item in value.items())
+        return "\n".join(f"{key}: {format_value(item)}" for key, item in value.items())
     if any(picture_in(leaf) for _, leaf in leaves(value)):
         return "[A picture, which only annotate() can show.]"
     return "" if value is None else as_text(value)
@@ -64,22 +64,23 @@ def _guide(question: Question, choices: list[str]) -> list[str]:
 
 
 def blind_sheet(question: Question, size: int) -> Sheet:
-    """The first `size` items of the queue that no one has dealt with."""
-    labels = question.log.read().standing
-    taken = {label.item for label in question.dealt_with(labels)}
-    taken |= {item for item, vote in question.votes(labels).items() if vote.random}
-    asks = list({ask.item: ask for ask in question.queue if ask.item not in taken}.values())[:size]
-    if not asks:
-        raise SetupError(f"There is no sheet to write for {question.title!r}. {question.why_no_more()}")
-    digests = [digest_of(question, ask.item) for ask in asks]
-    mark, shown = keys.digest(digests)[:6], [question.shown(ask) for ask in asks]
-    columns = {ID: [str(RowId(mark, place, digest)) for place, digest in enumerate(digests, 1)]}
-    for place, name in enumerate((column_names.INPUT, column_names.EXPECTED)):
-        if any(each[place] is not None for each in shown):
-            columns[name] = [cell_text(readable(each[place])) for each in shown]
-    for place, name in enumerate(output_columns(asks[0])):
-        columns[name] = [cell_text(readable(outputs[place])) for _, _, outputs in shown]
-    columns |= {name: [""] * len(asks) for name in (LABEL, NOTE)}
+    """Build a sheet of the first `size` items in the queue that no one has labelled or skipped."""
+    labels = question.log.read().active
+    completed = {label.item for label in question.queue_responses(labels)}
+    completed |= {item for item, vote in question.votes(labels).items() if vote.random_labels}
+    units = list({unit.item: unit for unit in question.queue if unit.item not in completed}.values())[:size]
+    if not units:
+        raise SetupError(f"There is no sheet to write for {question.title!r}. {question.empty_queue_message()}")
+    digests = [digest_of(question, unit.item) for unit in units]
+    sheet_digest = keys.digest(digests)[:6]
+    columns = {ID: [str(RowId(sheet_digest, position, digest)) for position, digest in enumerate(digests, 1)]}
+    inputs, expected, outputs = zip(*map(question.contents, units), strict=True)
+    for name, values in ((column_names.INPUT, inputs), (column_names.EXPECTED, expected)):
+        if any(value is not None for value in values):
+            columns[name] = [cell_text(format_value(value)) for value in values]
+    for index, name in enumerate(output_columns(units[0])):
+        columns[name] = [cell_text(format_value(row_outputs[index])) for row_outputs in outputs]
+    columns |= {name: [""] * len(units) for name in (LABEL, NOTE)}
     choices = [word.lower() for word in question.answers.choices]
     return Sheet(
         header=list(columns),

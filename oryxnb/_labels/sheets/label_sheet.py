@@ -1,4 +1,4 @@
-"""Spreadsheets of labels: read as leniently as a case file, and written so that their text stays text."""
+"""Reads label spreadsheets as leniently as case files, and writes them so that text is never converted."""
 
 import csv
 import io
@@ -15,17 +15,17 @@ from oryxnb._cases.table import CaseTable, fold
 ID, LABEL, NOTE = "id", "label", "note"
 SKIP = "skip"
 
-_LONGEST_CELL = 32_000  # Excel's limit is 32,767 UTF-16 units.
+_MAX_CELL_LENGTH = 32_000  # Excel's limit is 32,767 UTF-16 units.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # What a spreadsheet would run as a formula, or turn into a number, date or truth value.
-_CONVERTED = re.compile(r"\s*[=+\-@]|\t|[\W\d]*\d[\W\de]*([ap]m)?\Z|(true|false)\Z", re.IGNORECASE)
+_AUTO_CONVERTED = re.compile(r"\s*[=+\-@]|\t|[\W\d]*\d[\W\de]*([ap]m)?\Z|(true|false)\Z", re.IGNORECASE)
 _WIDTHS = {ID: 12, LABEL: 10, NOTE: 30}
 _TEXT_WIDTH = 55
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sheet:
-    """What to write. `choices` fill the label's drop-down, and `guide` is a paragraph a line."""
+    """The contents of a sheet to write. `choices` fill the label drop-down, and `guide` has one paragraph a row."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -34,27 +34,27 @@ class Sheet:
 
 
 def read_label_sheet(path: Path, encoding: str, columns: Iterable[str]) -> CaseTable:
-    """The table whose header is likeliest to have some of `columns`."""
-    files, known = CaseFiles(path, encoding), set(map(fold, columns))
+    """Read the table of a spreadsheet, using `columns` to recognise its header."""
+    files, expected = CaseFiles(path, encoding), set(map(fold, columns))
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return read_workbook(files.name, files.data(), lambda header: fold(header) in known, None)
-    return read_delimited(files.name, files.text(), lambda header: fold(header) in known, ",", "row")
+        return read_workbook(files.name, files.data(), lambda header: fold(header) in expected, None)
+    return read_delimited(files.name, files.text(), lambda header: fold(header) in expected, ",", "row")
 
 
 def cell_text(text: str) -> str:
-    """Text that a cell can hold: control characters are spelled out, and a very long text says that it is cut."""
-    text = _UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], re.sub(r"\r\n?", "\n", text))
-    units = text.encode("utf-16-le")
-    if len(units) <= 2 * _LONGEST_CELL:
+    """Make text fit a cell: escape control characters, and truncate very long text with a notice."""
+    text = _UNWRITABLE.sub(lambda match: ascii(match[0])[1:-1], re.sub(r"\r\n?", "\n", text))
+    encoded = text.encode("utf-16-le")
+    if len(encoded) <= 2 * _MAX_CELL_LENGTH:
         return text
-    kept = units[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore")
-    return f"{kept}\n[Cut here: {len(text) - len(kept):,} more characters do not fit in a cell.]"
+    truncated = encoded[: 2 * _MAX_CELL_LENGTH].decode("utf-16-le", "ignore")
+    return f"{truncated}\n[Cut here: {len(text) - len(truncated):,} more characters do not fit in a cell.]"
 
 
 def as_csv(sheet: Sheet) -> bytes:
-    """A CSV has no types, so an apostrophe goes before any text that would not stay text."""
+    """Encode a sheet as CSV, with an apostrophe before any text that a spreadsheet would convert."""
     file = io.StringIO()
-    rows = ([f"'{cell}" if _CONVERTED.match(cell) else cell for cell in row] for row in sheet.rows)
+    rows = ([f"'{cell}" if _AUTO_CONVERTED.match(cell) else cell for cell in row] for row in sheet.rows)
     csv.writer(file).writerows([sheet.header, *rows])
     return file.getvalue().encode("utf-8-sig")
 
@@ -73,7 +73,7 @@ def as_workbook(sheet: Sheet) -> bytes:
             for column, text in enumerate(row, 1):
                 cell = page.cell(number, column, text or None)
                 cell.alignment = wrapped
-                if text:  # Left alone, openpyxl takes "=1+1" for a formula and "#N/A" for an error.
+                if text:  # By default, openpyxl takes "=1+1" for a formula and "#N/A" for an error.
                     cell.data_type, cell.quotePrefix = "s", True
     letters = {name: get_column_letter(column) for column, name in enumerate(sheet.header, 1)}
     for name, letter in letters.items():
@@ -82,7 +82,7 @@ def as_workbook(sheet: Sheet) -> bytes:
     guide.column_dimensions["A"].width = 2 * _TEXT_WIDTH
     labels.freeze_panes = "A2"
     choices = ",".join(sheet.choices)
-    if len(choices) <= 255:  # The most that a list written in place can hold.
+    if len(choices) <= 255:  # Excel's limit for an inline list.
         drop_down = DataValidation(type="list", formula1=f'"{choices}"', allow_blank=True, showErrorMessage=True)
         drop_down.add(f"{letters[LABEL]}2:{letters[LABEL]}{len(sheet.rows) + 1}")
         labels.add_data_validation(drop_down)

@@ -7,17 +7,17 @@ from pathlib import Path
 from oryxnb._cases.table import refuse
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
-from oryxnb._labels.annotators import whoami
+from oryxnb._labels.annotators import resolve_annotator
 from oryxnb._labels.label_file import Label
-from oryxnb._labels.questions import Ask, Question
-from oryxnb._labels.sheets.blind_sheet import PAIR_COLUMNS, RowId, digest_of, output_columns, readable
+from oryxnb._labels.questions import LabelUnit, Question
+from oryxnb._labels.sheets.blind_sheet import PAIR_COLUMNS, RowId, digest_of, format_value, output_columns
 from oryxnb._labels.sheets.label_sheet import ID, LABEL, SKIP, cell_text
 from oryxnb._labels.sheets.sheet_rows import ANNOTATOR, SheetAnswer, SheetRows, new_labels, value_of
 
 
 def row_ids(sheet: SheetRows) -> dict[int, RowId]:
-    """Empty for a sheet that someone made themselves."""
-    return {index: found for index in sheet.indices if (found := RowId.parse(sheet.text(index, ID)))}
+    """Return the id of each row, by index. Empty for a sheet that `label_sheet` did not write."""
+    return {index: row_id for index in sheet.indices if (row_id := RowId.parse(sheet.text(index, ID)))}
 
 
 def is_unfilled(path: Path) -> bool:
@@ -26,61 +26,71 @@ def is_unfilled(path: Path) -> bool:
         sheet = SheetRows(path, "utf-8", [])
     except SetupError:
         return False
-    given = {ID, column_names.INPUT, column_names.EXPECTED, column_names.OUTPUT, *PAIR_COLUMNS}
-    written = (cell for row in sheet.table.rows for name, cell in row.items() if name not in given)
+    prefilled = {ID, column_names.INPUT, column_names.EXPECTED, column_names.OUTPUT, *PAIR_COLUMNS}
+    written = (cell for row in sheet.table.rows for name, cell in row.items() if name not in prefilled)
     return bool(row_ids(sheet)) and not any(written)
 
 
-def _by_digest(question: Question) -> dict[str, Ask]:
-    return {digest_of(question, ask.item): ask for ask in question.queue}
+def _units_by_digest(question: Question) -> dict[str, LabelUnit]:
+    return {digest_of(question, unit.item): unit for unit in question.queue}
 
 
 def question_of(sheet: SheetRows, candidates: list[Question]) -> Question:
-    """The one that the sheet was written for."""
-    digests = {found.digest for found in row_ids(sheet).values()}
-    found = next((question for question in candidates if digests & _by_digest(question).keys()), None)
-    if found is None:
+    """Return the question that the sheet was written for."""
+    digests = {row_id.digest for row_id in row_ids(sheet).values()}
+    match = next((question for question in candidates if digests & _units_by_digest(question).keys()), None)
+    if match is None:
         refuse(
             sheet.table.source,
             "",
             "this sheet was made for other outputs, or another metric. Import it into the result that it was made "
             "from, with the same metric; history() and load_run() bring an earlier result back.",
         )
-    return found
+    return match
 
 
-def _words(text: str) -> str:
+def _normalise(text: str) -> str:
     return " ".join(text.removeprefix("'").split())
 
 
-def _refuse_shifted_rows(sheet: SheetRows, question: Question, asks: dict[int, Ask]) -> None:
-    """Sorting only some columns puts an id beside another row's text.
+def _refuse_shifted_rows(sheet: SheetRows, question: Question, units: dict[int, LabelUnit]) -> None:
+    """Report rows whose output belongs to another row's id, which happens when only some columns are sorted.
 
-    Spreadsheets alter text in small ways, so text that is merely different is no proof of that.
+    Spreadsheets alter text in small ways, so text that matches no row is not reported.
     """
-    for place, column in enumerate(output_columns(next(iter(asks.values()))) if asks else ()):
-        written = {index: _words(cell_text(readable(question.shown(ask)[2][place]))) for index, ask in asks.items()}
-        every = set(written.values())
-        for index, own in written.items():
-            if (now := _words(sheet.text(index, column))) and now != own and now in every:
+    if not units:
+        return
+    outputs = {index: question.contents(unit)[2] for index, unit in units.items()}
+    for side, column in enumerate(output_columns(next(iter(units.values())))):
+        originals = {index: _normalise(cell_text(format_value(values[side]))) for index, values in outputs.items()}
+        all_originals = set(originals.values())
+        for index, original in originals.items():
+            text = _normalise(sheet.text(index, column))
+            if text and text != original and text in all_originals:
                 sheet.problems.add(
                     sheet.table.place(index, column),
                     "this text belongs to another row's id, as if only some columns were sorted. Undo that sort.",
                 )
 
 
-def _first_gaps(ids: dict[int, RowId], answers: list[SheetAnswer]) -> dict[tuple[str, str], int]:
-    """For each sheet and person, the first place in the sheet's own order that has no answer."""
+def _answers_after_gap(ids: dict[int, RowId], answers: list[SheetAnswer]) -> list[SheetAnswer]:
+    """Return the answers that follow an unanswered row in the original order, for each sheet and annotator."""
     filled: dict[tuple[str, str], set[int]] = {}
     for answer in answers:
-        filled.setdefault((ids[answer.row].sheet, answer.annotator), set()).add(ids[answer.row].place)
-    return {key: next(place for place in count(1) if place not in places) for key, places in filled.items()}
+        row_id = ids[answer.row]
+        filled.setdefault((row_id.sheet, answer.annotator), set()).add(row_id.position)
+    first_gaps = {
+        key: next(position for position in count(1) if position not in positions) for key, positions in filled.items()
+    }
+    return [
+        answer for answer in answers if ids[answer.row].position > first_gaps[ids[answer.row].sheet, answer.annotator]
+    ]
 
 
 def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | None, random: bool) -> list[Label]:
-    """The answers before the first gap, in the order written, are a random sample. A person chose the others."""
-    ids, known = row_ids(sheet), _by_digest(question)
-    asks = {index: known[found.digest] for index, found in ids.items() if found.digest in known}
+    """Return the sheet's new labels. Answers before the first gap are a random sample, and the rest are "chosen"."""
+    ids, by_digest = row_ids(sheet), _units_by_digest(question)
+    units = {index: by_digest[row_id.digest] for index, row_id in ids.items() if row_id.digest in by_digest}
     if (column := sheet.column(LABEL, question.criterion)) is None:
         refuse(
             sheet.table.source, "", f"there is no column {LABEL!r}. The columns are: {', '.join(sheet.table.columns)}."
@@ -92,33 +102,35 @@ def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | No
         try:
             if index not in ids:
                 raise SetupError("its id is missing or has been changed. Put it back from a copy of the sheet.")
-            if index not in asks:
+            if index not in units:
                 raise SetupError("this result does not have that output. Import into the one that the sheet is from.")
-            by = whoami(sheet.text(index, ANNOTATOR) or annotator)
-            answers.append(SheetAnswer(index, asks[index], value_of(question, text), by, "sheet"))
+            name = resolve_annotator(sheet.text(index, ANNOTATOR) or annotator)
+            answers.append(SheetAnswer(index, units[index], value_of(question, text), name, "sheet"))
         except SetupError as error:
             sheet.problems.add(sheet.table.place(index), str(error))
-    _refuse_shifted_rows(sheet, question, asks)
-    gaps = _first_gaps(ids, answers)
-    beyond = [x for x in answers if not random or ids[x.row].place > gaps[ids[x.row].sheet, x.annotator]]
-    chosen = {answer.row for answer in beyond}
-    answers = [x._replace(source="chosen") if x.row in chosen else x for x in answers]
+    _refuse_shifted_rows(sheet, question, units)
+    non_random = _answers_after_gap(ids, answers) if random else answers
+    chosen_rows = {answer.row for answer in non_random}
+    answers = [answer._replace(source="chosen") if answer.row in chosen_rows else answer for answer in answers]
     labels = new_labels(sheet, question, answers, annotator)
-    if beyond and random:
-        _warn_of_gaps(sheet, ids, answers, beyond)
+    if non_random and random:
+        _warn_of_gaps(sheet, ids, answers, non_random)
     return labels
 
 
 def _warn_of_gaps(
-    sheet: SheetRows, ids: dict[int, RowId], answers: list[SheetAnswer], beyond: list[SheetAnswer]
+    sheet: SheetRows, ids: dict[int, RowId], answers: list[SheetAnswer], after_gap: list[SheetAnswer]
 ) -> None:
-    last, answered = max(ids[answer.row].place for answer in beyond), {answer.row for answer in answers}
-    empty = [index for index, found in ids.items() if found.place < last and index not in answered]
-    rows = ", ".join(str(sheet.table.numbers[index]) for index in empty[:8]) + (", ..." if len(empty) > 8 else "")
-    cure = f"Answer or write {SKIP} in {sheet.table.unit}s {rows}" if empty else "Put back the rows that were deleted"
+    last = max(ids[answer.row].position for answer in after_gap)
+    answered = {answer.row for answer in answers}
+    empty = [index for index, row_id in ids.items() if row_id.position < last and index not in answered]
+    rows = ", ".join(str(sheet.table.numbers[index]) for index in empty[:8])
+    if len(empty) > 8:
+        rows += ", ..."
+    remedy = f"Answer or write {SKIP} in {sheet.table.unit}s {rows}" if empty else "Put back the rows that were deleted"
     warnings.warn(
-        f"{sheet.table.source}: {len(answers) - len(beyond):,} of {len(answers):,} answers are a random sample. The "
-        "others come after a gap in the sheet's own order, so someone chose them: they are kept, and correct nothing. "
-        f"{cure}, and import it again.",
+        f"{sheet.table.source}: {len(answers) - len(after_gap):,} of {len(answers):,} answers are a random sample. "
+        "The others come after a gap in the sheet's original order, so they count as chosen: they are kept, but do "
+        f"not correct the judge. {remedy}, and import it again.",
         stacklevel=5,
     )

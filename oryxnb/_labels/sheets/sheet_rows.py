@@ -1,4 +1,4 @@
-"""A spreadsheet of labels, by the columns that mean something, and what is done with the answers read from it."""
+"""Access to the rows of a label spreadsheet, and the conversion of its answers to labels."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from oryxnb._cases.table import Problems, fold, refuse
 from oryxnb._core import column_names
 from oryxnb._core.redaction import redact
 from oryxnb._labels.label_file import Label, Source
-from oryxnb._labels.questions import Ask, Question
+from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._labels.sheets.label_sheet import ID, LABEL, NOTE, SKIP, read_label_sheet
 
 CASE = (column_names.CASE, "case", "name")
@@ -16,16 +16,16 @@ ANNOTATOR, VERSUS = "annotator", "versus"
 
 
 class SheetRows:
-    """Columns are found however their names are spaced or capitalised."""
+    """The rows of a label spreadsheet. Column names are matched regardless of spacing and letter case."""
 
     def __init__(self, path: Path, encoding: str, criteria: list[str]) -> None:
         self.table = read_label_sheet(path, encoding, (ID, *CASE, *criteria, *ANSWER, column_names.ARM))
         self.problems, self.indices = Problems(self.table.source), range(len(self.table.rows))
-        self._spelled = {fold(column): column for column in self.table.columns}
+        self._headers = {fold(column): column for column in self.table.columns}
 
     def column(self, *names: str) -> str | None:
-        """The first of these that the sheet has, as it spells it."""
-        return next((self._spelled[fold(name)] for name in names if fold(name) in self._spelled), None)
+        """Return the sheet's header for the first of `names` that it has."""
+        return next((self._headers[fold(name)] for name in names if fold(name) in self._headers), None)
 
     def text(self, index: int, *names: str) -> str:
         column = self.column(*names)
@@ -33,17 +33,17 @@ class SheetRows:
 
 
 class SheetAnswer(NamedTuple):
-    """One row's. `value` is None for a skip."""
+    """The answer in one row of a sheet. `value` is None for a skip."""
 
     row: int
-    ask: Ask
+    unit: LabelUnit
     value: float | None
     annotator: str
     source: Source
 
 
 def value_of(question: Question, text: str) -> float | None:
-    return None if text.lower() == SKIP else question.answers.typed(text)
+    return None if text.lower() == SKIP else question.answers.from_cell(text)
 
 
 def _refuse_contradictions(sheet: SheetRows, answers: list[SheetAnswer]) -> None:
@@ -51,7 +51,7 @@ def _refuse_contradictions(sheet: SheetRows, answers: list[SheetAnswer]) -> None
     for answer in answers:
         if answer.value is None:
             continue
-        earlier = first.setdefault((answer.ask.item, answer.annotator), answer)
+        earlier = first.setdefault((answer.unit.item, answer.annotator), answer)
         if earlier.value != answer.value:
             sheet.problems.add(
                 sheet.table.place(answer.row),
@@ -61,10 +61,15 @@ def _refuse_contradictions(sheet: SheetRows, answers: list[SheetAnswer]) -> None
 
 
 def _refuse_replacing(sheet: SheetRows, question: Question, unsigned: list[SheetAnswer]) -> None:
-    """A colleague's sheet, imported under the login name, would pass for that person's changed mind."""
+    """Refuse to change saved answers with no annotator named, since the sheet may be a colleague's."""
     votes = question.votes()
-    own = ((x, votes[x.ask.item].latest.get(x.annotator)) for x in unsigned if x.ask.item in votes)
-    if replaced := [x for x, last in own if last and x.value not in (None, last[1])]:
+    replaced = []
+    for answer in unsigned:
+        vote = votes.get(answer.unit.item)
+        saved = vote.latest.get(answer.annotator) if vote else None
+        if saved and answer.value not in (None, saved[1]):
+            replaced.append(answer)
+    if replaced:
         name = replaced[0].annotator
         refuse(
             sheet.table.source,
@@ -75,25 +80,29 @@ def _refuse_replacing(sheet: SheetRows, question: Question, unsigned: list[Sheet
 
 
 def new_labels(sheet: SheetRows, question: Question, answers: list[SheetAnswer], annotator: str | None) -> list[Label]:
-    """The labels that the file lacks, or an error that lists everything wrong with the sheet."""
+    """Return the labels that are not yet in the file, or raise an error that lists all of the sheet's problems."""
     _refuse_contradictions(sheet, answers)
     sheet.problems.raise_any()
 
-    def place(label: Label) -> tuple[object, ...]:
-        # An imported label samples its own arm only, so the same output under another arm is news.
+    def identity(label: Label) -> tuple[object, ...]:
+        # An imported label samples its own arm only, so the same output under another arm is a new label.
         arms = (label.arm, label.versus) if label.source == "import" else ()
         return label.item, label.annotator, label.source, arms
 
-    known = {place(label): label for label in question.log.read().standing}
-    found, added = [], []
+    existing = {identity(label): label for label in question.log.read().active}
+    labels, added = [], []
     for answer in answers:
-        label = question.label(answer.ask, answer.value, answer.source, answer.annotator, sheet.text(answer.row, NOTE))
-        before = known.get(place(label))
-        same_answer = before and before.skipped == label.skipped and question.answers.read(before) == answer.value
-        if not (before and same_answer and redact(label.note) in ("", before.note)):
-            found.append(label)
+        label = question.make_label(
+            answer.unit, answer.value, answer.source, answer.annotator, sheet.text(answer.row, NOTE)
+        )
+        previous = existing.get(identity(label))
+        same_answer = (
+            previous and previous.skipped == label.skipped and question.answers.from_label(previous) == answer.value
+        )
+        if not (previous and same_answer and redact(label.note) in ("", previous.note)):
+            labels.append(label)
             added.append(answer)
-            known[place(label)] = label
+            existing[identity(label)] = label
     unsigned = [answer for answer in added if not (annotator or sheet.text(answer.row, ANNOTATOR))]
     _refuse_replacing(sheet, question, unsigned)
-    return found
+    return labels
