@@ -1,4 +1,4 @@
-"""Reads a case file and the files that its `@path` cells name, and notices when any of them changes."""
+"""Reads a case file and the files that its `@path` cells name, and detects changes to them."""
 
 import hashlib
 import io
@@ -17,19 +17,19 @@ MAX_BYTES = 256 * 2**20
 MAX_UNPACKED_BYTES = 2**30
 TOO_LARGE = f"this unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit. Split it."
 
-# The module that unpacks each ending. Python can be built without some, so they are imported when needed.
-_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+# The compression module for each suffix. Python can be built without some, so they are imported when needed.
+_COMPRESSION_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://[\w.-]+/spec/v1\s+(ext-.*\s+)*oid sha256:")
 _TEXT_FILE = re.compile(
     r"\.(txt|text|md|markdown|rst|json|jsonl|ya?ml|toml|csv|tsv|xml|html?|eml|log|sql|py|j2|jinja2?|prompt)$",
     re.IGNORECASE,
 )
-# Some file systems keep times to two seconds, so an edit that soon after another may leave no trace.
+# Some file systems round times to two seconds, so two edits within that interval can have the same time.
 _CLOCK_STEP_NS = 2 * 10**9
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    """What any edit would alter, or None while the file is too new for that to hold."""
+def _stat_stamp(path: Path) -> tuple[int, ...] | None:
+    """Return the `stat` fields that any edit changes, or None if the file is too new for them to be reliable."""
     stat = path.stat()
     if abs(time.time_ns() - stat.st_mtime_ns) < _CLOCK_STEP_NS:
         return None
@@ -38,7 +38,7 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 
 @dataclass(kw_only=True)
 class Snapshot:
-    """A file as it was read."""
+    """The state of a file when it was read."""
 
     name: str
     path: Path
@@ -47,7 +47,7 @@ class Snapshot:
 
     def changed(self) -> bool:
         try:
-            stamp = _stamp(self.path)
+            stamp = _stat_stamp(self.path)
             if stamp is not None and stamp == self.stamp:
                 return False
             with self.path.open("rb") as file:
@@ -60,16 +60,16 @@ class Snapshot:
 
 
 class CaseFiles:
-    """One case file and the files beside it.
+    """Reads one case file and the files that it includes.
 
     Attributes:
-        suffix: The ending that gives its format, in lower case: ".csv" for `cases.CSV.gz`.
+        suffix: The suffix that gives the file's format, in lower case: ".csv" for `cases.CSV.gz`.
     """
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.name = str(path)
-        self._packer = _PACKED.get(path.suffix.lower())
-        self.suffix = (Path(path.stem) if self._packer else path).suffix.lower()
+        self._compression = _COMPRESSION_MODULES.get(path.suffix.lower())
+        self.suffix = (Path(path.stem) if self._compression else path).suffix.lower()
         self.snapshots: list[Snapshot] = []
         self._path = path.expanduser().absolute()
         self._encoding = encoding
@@ -77,17 +77,17 @@ class CaseFiles:
 
     def data(self) -> bytes:
         if not self._path.exists():
-            beside = (other.name for other in self._path.parent.glob("*"))
-            hint = did_you_mean(self._path.name, beside)
+            siblings = (sibling.name for sibling in self._path.parent.glob("*"))
+            hint = did_you_mean(self._path.name, siblings)
             refuse(self.name, "", f"there is no such file in {self._path.parent}.{hint}")
         data = self._read(self._path, self.name)
-        return self._unpack(data, self._packer) if self._packer else data
+        return self._decompress(data, self._compression) if self._compression else data
 
-    def _unpack(self, packed: bytes, module: str) -> bytes:
+    def _decompress(self, compressed: bytes, module: str) -> bytes:
         try:
-            with import_module(module).open(io.BytesIO(packed)) as file:
+            with import_module(module).open(io.BytesIO(compressed)) as file:
                 data: bytes = file.read(MAX_BYTES + 1)
-        except Exception as error:  # Each module has errors of its own.
+        except Exception as error:  # Each module raises different exception types.
             refuse(self.name, "", f"this cannot be unpacked with {module} ({error}). Fetch or pack it again.")
         if len(data) > MAX_BYTES:
             refuse(self.name, "", f"this unpacks to over {MAX_BYTES >> 20} MB, the limit. Split the file.")
@@ -102,7 +102,7 @@ class CaseFiles:
         return text
 
     def expand(self, value: Any) -> Any:
-        """`value` with each text that is wholly `@path` replaced by that file's text."""
+        """Return `value` with each string of the form `@path` replaced by that file's text."""
         if isinstance(value, str):
             return self._expand_text(value) if value.startswith("@") else value
         if isinstance(value, dict):
@@ -125,28 +125,28 @@ class CaseFiles:
         if len(text) > 255 or not text.isprintable() or "://" in text:
             return False
         if " " in text:  # "@acme see notes.txt" is a sentence, unless there is such a file.
-            return bool(_TEXT_FILE.search(text)) and len(text.encode()) < 256 and self._beside(text).is_file()
+            return bool(_TEXT_FILE.search(text)) and len(text.encode()) < 256 and self._sibling_path(text).is_file()
         # "@types/node" is a package's name, unless there is such a folder.
         folder, slash, _ = text.rpartition("/")
-        return bool(_TEXT_FILE.search(text)) or (bool(slash) and os.path.isdir(self._beside(folder + slash)))
+        return bool(_TEXT_FILE.search(text)) or (bool(slash) and os.path.isdir(self._sibling_path(folder + slash)))
 
-    def _beside(self, relative: str) -> Path:
+    def _sibling_path(self, relative: str) -> Path:
         return self._path.parent / relative
 
     def _include(self, relative: str) -> str:
-        path, escape = self._beside(relative), f"If the cell is text, write @@{relative}."
+        path, escape_hint = self._sibling_path(relative), f"If the cell is text, write @@{relative}."
         try:
             inside = path.resolve().is_relative_to(self._path.parent.resolve())
-            found = inside and path.is_file()
+            exists = inside and path.is_file()
         except (OSError, RuntimeError) as error:
-            raise CaseFileError(f"@{relative} cannot be followed ({error}). {escape}") from None
+            raise CaseFileError(f"@{relative} cannot be followed ({error}). {escape_hint}") from None
         if not inside or PureWindowsPath(relative).drive:
             raise CaseFileError(
                 f"@{relative} is outside the case file's folder, and its content would be sent to a provider."
-                f" Move the file into that folder. {escape}"
+                f" Move the file into that folder. {escape_hint}"
             )
-        if not found:
-            raise CaseFileError(f"@{relative} is not a file in {self._path.parent}. {escape}")
+        if not exists:
+            raise CaseFileError(f"@{relative} is not a file in {self._path.parent}. {escape_hint}")
         name = str(Path(self.name).parent / relative)
         return self._decode(self._read(path, name), name)
 
@@ -156,7 +156,7 @@ class CaseFiles:
         try:
             if (size := path.stat().st_size) > MAX_BYTES:
                 refuse(name, "", f"{size >> 20:,} MB is over the limit of {MAX_BYTES >> 20} MB. Split the file.")
-            stamp, data = _stamp(path), path.read_bytes()
+            stamp, data = _stat_stamp(path), path.read_bytes()
         except OSError as error:
             refuse(name, "", f"the file cannot be read: {error.strerror}.")
         if _LFS_POINTER.match(data[:1024]):

@@ -20,9 +20,10 @@ class Origin:
 
     Attributes:
         routes: The columns that became the name, inputs, expected value and metadata.
-        notices: What belongs on the bill as well as in the preview, where `notes` are.
-        evaluators: The file's own, which every case has after its own.
-        held_out: Whether these are the `holdout` cases, which run when they are asked for by name.
+        notices: Warnings that appear on the bill and in the preview.
+        notes: Remarks that appear only in the preview.
+        evaluators: The file-level evaluators, which are appended to those of every case.
+        held_out: Whether these are the `holdout` cases, which run only when they are passed explicitly.
     """
 
     source: str | None = None
@@ -48,10 +49,7 @@ class CaseList(list[AnyCase]):
     """
 
     def __init__(
-        self,
-        cases: Iterable[AnyCase] = (),
-        excluded: list[AnyCase] | None = None,
-        origin: Origin | None = None,
+        self, cases: Iterable[AnyCase] = (), excluded: list[AnyCase] | None = None, origin: Origin | None = None
     ) -> None:
         super().__init__(cases)
         self.excluded: list[AnyCase] = [] if excluded is None else excluded
@@ -62,7 +60,7 @@ class CaseList(list[AnyCase]):
 
     @property
     def notices(self) -> tuple[str, ...]:
-        """What to know about these cases before paying for them, a sentence each. The bill repeats them.
+        """Warnings to read before paying for these cases, one sentence each. The bill repeats them.
 
         Example:
             >>> from oryxnb import load_cases
@@ -72,15 +70,15 @@ class CaseList(list[AnyCase]):
         return self._origin.notices
 
     def _without_expected(self) -> int:
-        """How many cases lack an expected value, where others have one or the source has a column for it."""
+        """Count the cases with no expected value, if other cases have one or the source has a column for it."""
         if self._origin.routes.get("expected") and all(is_blank(case.expected_output) for case in self):
             return len(self)
-        lacking = sum(case.expected_output is None for case in self)
-        return lacking if lacking < len(self) else 0
+        missing = sum(case.expected_output is None for case in self)
+        return missing if missing < len(self) else 0
 
     @property
     def evaluators(self) -> tuple[Evaluator[Any, Any, Any], ...]:
-        """The evaluators that a dataset file lists for all its cases. Each case has them too, after its own.
+        """The evaluators that a dataset file lists for all its cases. They are also appended to each case's.
 
         Example:
             >>> CaseList().evaluators
@@ -90,7 +88,7 @@ class CaseList(list[AnyCase]):
 
     @property
     def subset(self) -> Subset | None:
-        """How these cases were picked, if they were saved from a viewer's filter and so are no random sample.
+        """How these cases were selected, if they were saved from a viewer's filter and so are not a random sample.
 
         Example:
             >>> CaseList().subset is None
@@ -112,26 +110,26 @@ class CaseList(list[AnyCase]):
     @overload
     def __getitem__(self, index: slice, /) -> "CaseList": ...
     def __getitem__(self, index: Any, /) -> Any:
-        found = super().__getitem__(index)
-        return CaseList(found, self.excluded, self._origin) if isinstance(index, slice) else found
+        selection = super().__getitem__(index)
+        return CaseList(selection, self.excluded, self._origin) if isinstance(index, slice) else selection
 
     def __repr__(self) -> str:
-        return preview.text(self._summary())
+        return preview.render_text(self._summary())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        return preview.html(self._summary())
+        return preview.render_html(self._summary())
 
     def _summary(self) -> preview.Summary:
         origin = self._origin
         notes = [*origin.notices, *origin.notes]
         if subset := self.subset:
             how = "by their outcome" if subset.how == "outcome" else "by name"
-            whole = f" out of {subset.of:,}" if subset.of else ""
+            total = f" out of {subset.of:,}" if subset.of else ""
             detail = f" ({subset.detail})" if subset.detail else ""
-            notes.insert(0, f"Picked {how}{whole}{detail}, so they are not a random sample.")
+            notes.insert(0, f"Picked {how}{total}{detail}, so they are not a random sample.")
         return preview.summarise(
             self, len(self.excluded), self._without_expected(), origin.source, origin.routes, notes
         )

@@ -1,4 +1,4 @@
-"""The only two ways in which one cell is reinterpreted: as a boolean, and as a model's field."""
+"""Converts a cell to a boolean or to a model's field. No other conversion is applied to cells."""
 
 import datetime as dt
 import json
@@ -12,11 +12,12 @@ from oryxnb._cases.table import fold, shorten
 from oryxnb._core import boolean_words
 from oryxnb._core.column_names import HOLDOUT, SYNTHETIC
 
-_NESTED = {f"{kind}_type" for kind in ("list", "tuple", "set", "frozen_set", "dict", "model", "dataclass")} | {
+# Types of pydantic error that mean a field needs a container or a model.
+_NESTED_ERRORS = {f"{kind}_type" for kind in ("list", "tuple", "set", "frozen_set", "dict", "model", "dataclass")} | {
     "sequence_str",
     "model_attributes_type",
 }
-_CHOICES = {"literal_error", "enum"}
+_CHOICE_ERRORS = {"literal_error", "enum"}
 
 
 def is_blank(value: Any) -> bool:
@@ -28,8 +29,8 @@ def is_flag(column: str) -> bool:
     return fold(column) in (SYNTHETIC, HOLDOUT) or column.lower().startswith("expect_")
 
 
-def boolean(value: Any, *, digits: bool) -> bool | None:
-    """The boolean that a value spells, if it spells one."""
+def parse_boolean(value: Any, *, digits: bool) -> bool | None:
+    """Parse a word such as `yes` or `false`, and also 1 or 0 with `digits`. Return None for any other value."""
     if not isinstance(value, str | int | float):
         return None
     word = str(value).strip().lower()
@@ -37,33 +38,34 @@ def boolean(value: Any, *, digits: bool) -> bool | None:
 
 
 def as_text(value: Any) -> str:
-    """A typed value as someone would have typed it."""
+    """Format a value as it would be written in a cell: `true` for True, and `3` for 3.0."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def build_model(model: type[BaseModel], data: Any) -> BaseModel:
-    """Validate `data`. A field of the wrong kind gets a second reading: text as JSON, or a number as text."""
+    """Validate `data`. A field of the wrong type is retried, with text parsed as JSON or a number turned to text."""
     data = _from_json(data)
     try:
         return model.model_validate(data, strict=False, by_name=True)
     except ValidationError as error:
         if not isinstance(data, dict):
             raise
-        again, fields = dict(data), _fields_by_spelling(model)
+        retry, fields = dict(data), _fields_by_alias(model)
         for problem in error.errors():
             step = str(problem["loc"][0]) if problem["loc"] else ""
-            if (key := step if step in data else fields.get(step)) not in data:
+            key = step if step in data else fields.get(step)
+            if key not in data:
                 continue
             value, kind = data[key], problem["type"]
-            if value == "" if isinstance(value, str) else value is None:
-                again.pop(key, None)
-            elif isinstance(value, str):
-                again[key] = _from_json(value) if kind in _NESTED | _CHOICES else again[key]
-            elif isinstance(value, int | float | dt.date | dt.time) and kind in {"string_type", *_CHOICES}:
-                again[key] = as_text(value)
-    return model.model_validate(again, strict=False, by_name=True)
+            if value is None or (isinstance(value, str) and not value):
+                retry.pop(key, None)
+            elif isinstance(value, str) and kind in _NESTED_ERRORS | _CHOICE_ERRORS:
+                retry[key] = _from_json(value)
+            elif isinstance(value, int | float | dt.date | dt.time) and kind in {"string_type", *_CHOICE_ERRORS}:
+                retry[key] = as_text(value)
+    return model.model_validate(retry, strict=False, by_name=True)
 
 
 def _from_json(value: Any) -> Any:
@@ -73,12 +75,12 @@ def _from_json(value: Any) -> Any:
     return value
 
 
-def _fields_by_spelling(model: type[BaseModel]) -> dict[str, str]:
-    return {spelling: name for name, names in spellings(model).items() for spelling in names}
+def _fields_by_alias(model: type[BaseModel]) -> dict[str, str]:
+    return {alias: name for name, names in accepted_names(model).items() for alias in names}
 
 
-def spellings(model: type[BaseModel]) -> dict[str, list[str]]:
-    """The names that each field answers to: its own, then its aliases."""
+def accepted_names(model: type[BaseModel]) -> dict[str, list[str]]:
+    """Map each field to the names that it accepts: its name, then its aliases."""
     names = {}
     for name, field in model.model_fields.items():
         aliases = getattr(field.validation_alias, "choices", [field.validation_alias])
@@ -86,14 +88,14 @@ def spellings(model: type[BaseModel]) -> dict[str, list[str]]:
     return names
 
 
-def model_faults(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[str | None, str]]:
-    """Each fault as the field that it is in, if any, and a sentence."""
-    fields = _fields_by_spelling(model)
+def describe_errors(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[str | None, str]]:
+    """Yield the field, if any, and a message for each validation error."""
+    fields = _fields_by_alias(model)
     for problem in error.errors():
         field = fields.get(str(problem["loc"][0])) if problem["loc"] else None
         path = ".".join([model.__name__, *map(str, problem["loc"])])
         if problem["type"] == "missing":
             yield field, f"{path} has no value. Fill the cell, or give the field a default."
         else:
-            fix = ' Write it as JSON, like ["a", "b"] or {"a": 1}.' if problem["type"] in _NESTED else ""
+            fix = ' Write it as JSON, like ["a", "b"] or {"a": 1}.' if problem["type"] in _NESTED_ERRORS else ""
             yield field, f"{shorten(repr(problem['input']))} does not fit {path}: {problem['msg']}.{fix}"

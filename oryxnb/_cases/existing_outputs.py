@@ -1,4 +1,4 @@
-"""Cases with outputs that exist already: a column for each arm (wide), or a row for each arm (long)."""
+"""Loads cases with existing outputs, from a table with a column per arm (wide) or a row per arm (long)."""
 
 import re
 import unicodedata
@@ -14,9 +14,9 @@ from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.case_list import CaseList
 from oryxnb._cases.cell_values import as_text, is_blank
-from oryxnb._cases.load import as_cases, case_list, cases_by_row
-from oryxnb._cases.naming import canonical
-from oryxnb._cases.nested import with_paths
+from oryxnb._cases.load import as_cases, build_case_list, cases_by_row
+from oryxnb._cases.naming import canonical_json
+from oryxnb._cases.nested import extract_paths
 from oryxnb._cases.routing import ColumnOptions, Columns
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, refuse
@@ -28,7 +28,7 @@ from oryxnb._core.typed_columns import plain
 
 @dataclass(frozen=True, kw_only=True)
 class LoadedOutputs:
-    """What `load_outputs` read.
+    """The cases and outputs that `load_outputs` read.
 
     Attributes:
         by_arm: Each arm's outputs by case name and repeat. A null or an empty cell has no entry.
@@ -57,54 +57,61 @@ def load_outputs(
         outputs: The column of outputs, or a column for each arm: `{arm: column}`, or a list of columns.
         arm: The column of arm names in a long table.
     """
-    wanted = _columns_by_arm(outputs, arm)
-    request = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
+    output_columns = _columns_by_arm(outputs, arm)
+    options = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
     opened = open_source(source, encoding=encoding, sheet=sheet, header=True)
     if isinstance(opened, list) and any(isinstance(item, Case) for item in opened):
         raise ArgumentError("Case objects hold no outputs. Pass a file, a DataFrame or a list of dicts.")
-    ours = [*wanted.values(), *([arm] if arm else [])]
-    table = with_paths(read_table(opened, request.known(*ours), sheet), [*ours, *request.names()])
+    extra_columns = [*output_columns.values(), *([arm] if arm else [])]
+    table = extract_paths(
+        read_table(opened, options.column_test(*extra_columns), sheet), [*extra_columns, *options.names()]
+    )
 
     problems = Problems(table.source)
     columns = Columns(table, problems)
-    wanted = {name: columns.need(column, "outputs=") for name, column in wanted.items()}
-    arm_column = columns.need(arm, "arm=") if arm else None
+    output_columns = {name: columns.require(column, "outputs=") for name, column in output_columns.items()}
+    arm_column = columns.require(arm, "arm=") if arm else None
     problems.raise_any()
     if name_col == "name" and not columns.find("name") and columns.find(column_names.CASE):
-        request = replace(request, name_col=column_names.CASE)
-    asked = {columns.find(name) for name in request.names()}
-    if both := [column for column in wanted.values() if column in asked]:
-        raise ArgumentError(f"The column {both[0]!r} cannot be both the outputs and a part of the cases.")
+        options = replace(options, name_col=column_names.CASE)
+    case_columns = {columns.find(name) for name in options.names()}
+    if overlap := [column for column in output_columns.values() if column in case_columns]:
+        raise ArgumentError(f"The column {overlap[0]!r} cannot be both the outputs and a part of the cases.")
     rep_column = columns.find(column_names.REP, "repeat")
-    reps = None if rep_column is None or rep_column in asked else _repeat_numbers(table, rep_column)
+    reps = None if rep_column is None or rep_column in case_columns else _repeat_numbers(table, rep_column)
     arms = _arm_names(table, arm_column, problems) if arm_column else [""] * len(table.rows)
 
-    taken = {*wanted.values(), arm_column, rep_column if reps else None} - asked
+    non_case_columns = {*output_columns.values(), arm_column, rep_column if reps else None} - case_columns
     files = opened if isinstance(opened, CaseFiles) else None
-    by_row, routes = cases_by_row(table.without(taken), request, files, problems)
+    by_row, routes = cases_by_row(table.without(non_case_columns), options, files, problems)
     problems.raise_any()
-    groups = _same_cases(table, by_row, arms, reps, problems) if arm or reps else [[i] for i in range(len(by_row))]
-    merged = _merged(table, by_row, groups, problems)
-    firsts = replace(table, numbers=[table.numbers[group[0]] for group in groups])
-    reps = reps or _in_order(groups, arms)
+    if arm or reps:
+        groups = _group_rows(table, by_row, arms, reps, problems)
+    else:
+        groups = [[index] for index in range(len(by_row))]
+    merged = _merge_groups(table, by_row, groups, problems)
+    first_rows = replace(table, numbers=[table.numbers[group[0]] for group in groups])
+    reps = reps or _repeats_by_position(groups, arms)
     if arm and len(set(arms)) > 1 and all(len({arms[index] for index in group}) == 1 for group in groups):
         problems.add(
             "",
             "no case has outputs of two arms, so the arms cannot be compared. Rows are one case if they have the same"
             " name or, with no names, the same inputs. Say which columns those are with name_col= or inputs=.",
         )
-    cases, everyone = case_list(merged, firsts, routes, files, problems)
+    cases, all_cases = build_case_list(merged, first_rows, routes, files, problems)
 
-    by_arm: dict[str, dict[tuple[str, int], Any]] = {name: {} for name in (arms if arm else wanted)}
-    running = {case.name for case in cases}
-    for case, group in zip(everyone, groups, strict=True):
-        for index in group if case.name in running else ():
-            for name, column in wanted.items():
+    by_arm: dict[str, dict[tuple[str, int], Any]] = {name: {} for name in (arms if arm else output_columns)}
+    included_names = {case.name for case in cases}
+    for case, group in zip(all_cases, groups, strict=True):
+        if case.name not in included_names:
+            continue
+        for index in group:
+            for name, column in output_columns.items():
                 output = table.rows[index].get(column)
                 if not is_blank(output) or (table.typed and output is not None):
                     by_arm[arms[index] or name][str(case.name), reps[index]] = output
     if cases and not any(by_arm.values()):
-        refuse(table.source, "", f"every output in {' and '.join(map(repr, wanted.values()))} is empty.")
+        refuse(table.source, "", f"every output in {' and '.join(map(repr, output_columns.values()))} is empty.")
     return LoadedOutputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm)
 
 
@@ -115,12 +122,14 @@ def _columns_by_arm(outputs: Any, arm: Any) -> dict[str, str]:
         return {outputs: outputs}
     if isinstance(outputs, Mapping):
         pairs = list(outputs.items())
+    elif isinstance(outputs, list | tuple):
+        pairs = [(column, column) for column in outputs]
     else:
-        pairs = [(column, column) for column in outputs] if isinstance(outputs, list | tuple) else []
+        pairs = []
     if not pairs or not all(isinstance(column, str) and not is_blank(name) for name, column in pairs):
         raise ArgumentError(f"outputs= takes a column's name, or {{arm: column}}, not {outputs!r:.80}.")
     if arm is not None:
-        raise ArgumentError("With arm=, each row is one arm's, so outputs= is one column's name. Or drop arm=.")
+        raise ArgumentError("With arm=, each row belongs to one arm, so outputs= takes one column. Or drop arm=.")
     return {str(name): column for name, column in pairs}
 
 
@@ -129,19 +138,19 @@ def _arm_names(table: CaseTable, column: str, problems: Problems) -> list[str]:
     for index, name in enumerate(names):
         if not name:
             problems.add(table.place(index, column), "this row names no arm. Fill the cell or delete the row.")
-    for one, other in two_spellings(names):
-        spellings = f"{one!r} and {other!r}"
-        if unicodedata.normalize("NFC", one) == unicodedata.normalize("NFC", other):  # They would look the same.
-            spellings += f" ({one!a} and {other!a})"
+    for first, second in two_spellings(names):
+        pair = f"{first!r} and {second!r}"
+        if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second):  # They would look the same.
+            pair += f" ({first!a} and {second!a})"
         problems.add(
-            table.place(names.index(other), column),
-            f"the arms {spellings} differ only in spelling. Spell them alike or, if they are two arms, rename one.",
+            table.place(names.index(second), column),
+            f"the arms {pair} differ only in spelling. Spell them alike or, if they are two arms, rename one.",
         )
     return names
 
 
 def _repeat_numbers(table: CaseTable, column: str) -> list[int] | None:
-    """Each row's repeat, counted from 0. None if the column holds anything but whole numbers, and so is no count."""
+    """Return each row's repeat index, from 0, or None if the column holds anything but whole numbers."""
     matches = [re.fullmatch(r"(\d{1,18})(\.0)?", as_text(row.get(column)).strip()) for row in table.rows]
     numbers = [int(match[1]) for match in matches if match]
     if len(numbers) < len(matches):
@@ -150,8 +159,8 @@ def _repeat_numbers(table: CaseTable, column: str) -> list[int] | None:
     return [ranks[number] for number in numbers]
 
 
-def _in_order(groups: list[list[int]], arms: list[str]) -> list[int]:
-    """Each row's repeat, where a case's later rows for one arm are its repeats."""
+def _repeats_by_position(groups: list[list[int]], arms: list[str]) -> list[int]:
+    """Return each row's repeat index, counting the rows of each case and arm in order."""
     reps = [0] * len(arms)
     for group in groups:
         seen = Counter[str]()
@@ -163,57 +172,57 @@ def _in_order(groups: list[list[int]], arms: list[str]) -> list[int]:
 
 def _comparable(value: Any) -> str:
     try:
-        return canonical(plain(value))
+        return canonical_json(plain(value))
     except (TypeError, RecursionError):
         return repr(value)
 
 
-def _same_cases(
+def _group_rows(
     table: CaseTable, cases: list[AnyCase], arms: list[str], reps: list[int] | None, problems: Problems
 ) -> list[list[int]]:
-    """The rows of each case: those with one name or, with no name, the same inputs and expected value."""
+    """Group row indices by case: by name or, for rows with no name, by inputs and expected value."""
     groups: dict[tuple[Any, int], list[int]] = {}
-    alike: dict[tuple[Any, str, int], list[int]] = {}
+    duplicates: dict[tuple[Any, str, int], list[int]] = {}
     for index, case in enumerate(cases):
         identity = case.name or (_comparable(case.inputs), _comparable(case.expected_output))
-        earlier = alike.setdefault((identity, arms[index], reps[index]), []) if reps else []
+        earlier = duplicates.setdefault((identity, arms[index], reps[index]), []) if reps else []
         if earlier and case.name:
             problems.add(
                 table.place(index),
                 f"case {case.name!r} has this output at {table.place(earlier[0])} already."
                 " Delete one of the rows, or give it another repeat number.",
             )
-        # Rows with no name that are alike even in their repeat number are separate cases.
+        # Unnamed rows that also share an arm and a repeat number are separate cases.
         groups.setdefault((identity, len(earlier)), []).append(index)
         earlier.append(index)
     rows_by_name = {case.name: index for index, case in enumerate(cases) if case.name}
-    for one, other in two_spellings(rows_by_name):
-        first, second = rows_by_name[one], rows_by_name[other]
+    for name, similar_name in two_spellings(rows_by_name):
+        first, second = rows_by_name[name], rows_by_name[similar_name]
         if not _differ(cases[first].inputs, cases[second].inputs):
             problems.add(
-                table.place(second), f"the cases {one!r} and {other!r} differ only in spelling. Keep one name."
+                table.place(second), f"the cases {name!r} and {similar_name!r} differ only in spelling. Keep one name."
             )
     problems.raise_any()
     return list(groups.values())
 
 
-def _merged(table: CaseTable, cases: list[AnyCase], groups: list[list[int]], problems: Problems) -> list[AnyCase]:
-    """One case for each group of rows. A part that only some of its rows fill is taken from those."""
+def _merge_groups(table: CaseTable, cases: list[AnyCase], groups: list[list[int]], problems: Problems) -> list[AnyCase]:
+    """Merge each group of rows into one case. A value that only some rows have is taken from those rows."""
     merged, varying = [], dict[str, None]()
-    for first, *others in groups:
+    for first, *rest in groups:
         case = cases[first]
-        for index in others:
-            other = cases[index]
+        for index in rest:
+            row_case = cases[index]
             if case.expected_output is None:
-                case.expected_output = other.expected_output
-            if _differ(case.inputs, other.inputs):
+                case.expected_output = row_case.expected_output
+            if _differ(case.inputs, row_case.inputs):
                 fix = "If a column belongs to the output, as a time does, list the real inputs with inputs=."
                 problems.add(table.place(index), f"case {case.name!r} has other inputs at {table.place(first)}. {fix}")
-            elif _differ(case.expected_output, other.expected_output):
-                where = table.place(first)
-                problems.add(table.place(index), f"case {case.name!r} expects another value at {where}. Keep one.")
+            elif _differ(case.expected_output, row_case.expected_output):
+                location = table.place(first)
+                problems.add(table.place(index), f"case {case.name!r} expects another value at {location}. Keep one.")
             metadata = case.metadata = case.metadata or {}
-            for key, value in (other.metadata or {}).items():
+            for key, value in (row_case.metadata or {}).items():
                 if _differ(metadata.get(key), value):
                     varying[key] = None
                 elif metadata.get(key) is None:
@@ -228,5 +237,5 @@ def _merged(table: CaseTable, cases: list[AnyCase], groups: list[list[int]], pro
     return merged
 
 
-def _differ(one: Any, other: Any) -> bool:
-    return one is not None and other is not None and _comparable(one) != _comparable(other)
+def _differ(left: Any, right: Any) -> bool:
+    return left is not None and right is not None and _comparable(left) != _comparable(right)

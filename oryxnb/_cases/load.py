@@ -1,4 +1,4 @@
-"""From a file, a frame or a list to named cases."""
+"""Loads named cases from a file, a DataFrame or a list."""
 
 import warnings
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.case_list import CaseList, Origin
 from oryxnb._cases.cell_values import is_blank
 from oryxnb._cases.formats.dataset import apply_settings, dataset_cases, is_dataset
-from oryxnb._cases.formats.promptfoo import is_promptfoo, with_assertions
-from oryxnb._cases.formats.saved_cases import is_saved, saved_cases
+from oryxnb._cases.formats.promptfoo import convert_assertions, is_promptfoo
+from oryxnb._cases.formats.saved_cases import is_saved, read_saved_cases
 from oryxnb._cases.formats.text_rows import ONLY_COLUMN
-from oryxnb._cases.naming import named
-from oryxnb._cases.nested import with_paths
-from oryxnb._cases.preview import flagged
+from oryxnb._cases.naming import assign_names
+from oryxnb._cases.nested import extract_paths
+from oryxnb._cases.preview import has_flag
 from oryxnb._cases.routing import ColumnOptions, route
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, shorten
@@ -27,7 +27,7 @@ from oryxnb._core.column_names import HOLDOUT
 from oryxnb._core.errors import ArgumentError, CaseFileError
 
 # The columns that became the name, the inputs, the expected value and the metadata.
-Routed = dict[str, list[str]]
+ColumnsByRole = dict[str, list[str]]
 
 
 def load_cases(
@@ -45,7 +45,7 @@ def load_cases(
 
     Args:
         source: A CSV, TSV, JSON, JSON Lines, YAML, xlsx or parquet file, a DataFrame, a list of dicts, or a list of
-            texts that are each one input. A file may be packed as .gz, .bz2 or .xz.
+            texts that are each one input. A file may be compressed as .gz, .bz2 or .xz.
         inputs: One column (a scalar input), a list of columns (a dict) or a pydantic model; the other
             columns become metadata. By default every column is an input field except the name, the
             expected value, `synthetic`, `holdout` and `expect_*`, and one that looks like the answer is
@@ -63,14 +63,14 @@ def load_cases(
         A list of pydantic-evals `Case` objects. The `holdout` cases are in its `excluded` attribute.
 
     Raises:
-        CaseFileError: The cases cannot be read. The message lists each place and its fix.
+        CaseFileError: The cases cannot be read. The message lists each problem's location and fix.
 
     Example:
         >>> cases = load_cases([{"question": "2 + 2?", "expected": "4", "topic": "sums"}], inputs="question")
         >>> cases[0].inputs, cases[0].expected_output, cases[0].metadata
         ('2 + 2?', '4', {'topic': 'sums'})
     """
-    request = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
+    options = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
     opened = open_source(source, encoding=encoding, sheet=sheet, header=header)
     if isinstance(opened, list) and (isinstance(source, CaseList) or any(isinstance(item, Case) for item in opened)):
         if inputs is not None or expected is not None:
@@ -79,51 +79,52 @@ def load_cases(
     if not header:
         if inputs is not None or expected is not None or name_col not in ("name", None):
             raise ArgumentError("With header=False no column has a name. Drop inputs=, expected= and name_col=.")
-        request = replace(request, inputs=ONLY_COLUMN)
+        options = replace(options, inputs=ONLY_COLUMN)
     elif isinstance(opened, list) and inputs is None and all(isinstance(item, str) for item in opened):
         opened = [{ONLY_COLUMN: text} for text in opened]
-        request = replace(request, inputs=ONLY_COLUMN)
-    table = read_table(opened, request.known() if header else None, sheet)
-    files, problems = opened if isinstance(opened, CaseFiles) else None, Problems(table.source)
-    cases, routes = cases_by_row(table, request, files, problems, sent=True)
-    return case_list(cases, table, routes, files, problems)[0]
+        options = replace(options, inputs=ONLY_COLUMN)
+    table = read_table(opened, options.column_test() if header else None, sheet)
+    files = opened if isinstance(opened, CaseFiles) else None
+    problems = Problems(table.source)
+    cases, routes = cases_by_row(table, options, files, problems, for_target=True)
+    return build_case_list(cases, table, routes, files, problems)[0]
 
 
 def as_cases(source: Source) -> CaseList:
-    """The cases that a sweep runs: at least one, each with a name of its own, and none held out."""
+    """Load the cases that a sweep runs: at least one, each with a unique name, and none held out."""
     cases = load_cases(source)
     if not cases:
-        held = f" All {len(cases.excluded):,} are marked holdout; to run those, pass load_cases(...).excluded."
-        raise CaseFileError(f"There are no cases to run.{held if cases.excluded else ''}")
+        hint = f" All {len(cases.excluded):,} are marked holdout; to run those, pass load_cases(...).excluded."
+        raise CaseFileError(f"There are no cases to run.{hint if cases.excluded else ''}")
     return cases
 
 
 def cases_by_row(
-    table: CaseTable, request: ColumnOptions, files: CaseFiles | None, problems: Problems, *, sent: bool = False
-) -> tuple[list[AnyCase], Routed]:
-    """One case for each row, not yet named. `sent` says that a target will be given the inputs."""
+    table: CaseTable, options: ColumnOptions, files: CaseFiles | None, problems: Problems, *, for_target: bool = False
+) -> tuple[list[AnyCase], ColumnsByRole]:
+    """Build one case per row, without generating names. `for_target` means that a target will get the inputs."""
     if is_saved(table):
-        return saved_cases(table, request, problems), {}
-    if is_dataset(table) and not any(name.startswith("inputs.") for name in request.names()):
-        return dataset_cases(table, request, problems), {}
+        return read_saved_cases(table, options, problems), {}
+    if is_dataset(table) and not any(name.startswith("inputs.") for name in options.names()):
+        return dataset_cases(table, options, problems), {}
     if is_promptfoo(table):
-        table, request = with_assertions(table, problems), request.with_name_as_input()
-    table = with_paths(table, request.names())
-    routes = route(table, request)
+        table, options = convert_assertions(table, problems), options.with_name_as_input()
+    table = extract_paths(table, options.names())
+    routes = route(table, options)
     columns = routes.describe()
-    if sent and request.inputs is None:
+    if for_target and options.inputs is None:
         refuse_answers(table, columns["inputs"], problems, has_expected=bool(columns["expected"]))
     if files:
         _include_files(table, {*columns["inputs"], *columns["expected"], *columns["metadata"]}, files, problems)
-    return build_cases(table, routes, request, problems), columns
+    return build_cases(table, routes, options, problems), columns
 
 
-def case_list(
-    cases: list[AnyCase], table: CaseTable, routes: Routed, files: CaseFiles | None, problems: Problems
+def build_case_list(
+    cases: list[AnyCase], table: CaseTable, routes: ColumnsByRole, files: CaseFiles | None, problems: Problems
 ) -> tuple[CaseList, list[AnyCase]]:
-    """Name the table's cases and warn of what reading it found. Returns the list, and all the cases in order."""
+    """Name the cases and emit the table's warnings. Return the `CaseList`, and all cases including held-out ones."""
     evaluators = apply_settings(table, cases, problems)
-    cases = named(cases, table.place, problems)
+    cases = assign_names(cases, table.place, problems)
     problems.raise_any()
     if routes.get("expected") and all(is_blank(case.expected_output) for case in cases):
         table.notices.append(f"No case has an expected value: {routes['expected'][0]!r} is empty in every row.")
@@ -137,33 +138,38 @@ def case_list(
         files=tuple(files.snapshots) if files else (),
         evaluators=tuple(evaluators),
     )
-    return _withhold(cases, [], origin), cases
+    return _split_holdout(cases, [], origin), cases
 
 
 def _include_files(table: CaseTable, columns: set[str], files: CaseFiles, problems: Problems) -> None:
     for index, row in enumerate(table.rows):
         for column, value in row.items():
+            if column not in columns:
+                continue
             try:
-                row[column] = files.expand(value) if column in columns else value
+                row[column] = files.expand(value)
             except CaseFileError as error:
                 problems.add(table.place(index, column), str(error))
 
 
-def _from_cases(items: list[Any], earlier: CaseList) -> CaseList:
+def _from_cases(items: list[Any], original: CaseList) -> CaseList:
     problems = Problems("the cases")
     for index, item in enumerate(items):
         if not isinstance(item, Case):
             problems.add(f"item {index + 1}", f"{shorten(repr(item))} is not a Case, as the others are.")
     problems.raise_any()
-    cases = named(items, lambda index: f"item {index + 1}", problems)
+    cases = assign_names(items, lambda index: f"item {index + 1}", problems)
     problems.raise_any()
-    return _withhold(cases, earlier.excluded, earlier._origin)
+    return _split_holdout(cases, original.excluded, original._origin)
 
 
-def _withhold(cases: list[AnyCase], excluded: list[AnyCase], origin: Origin) -> CaseList:
+def _split_holdout(cases: list[AnyCase], excluded: list[AnyCase], origin: Origin) -> CaseList:
     if origin.held_out:
         return CaseList(cases, None, origin)
-    kept, held = CaseList(), CaseList(excluded, None, replace(origin, held_out=True))
+    included, held_out = CaseList(), CaseList(excluded, None, replace(origin, held_out=True))
     for case in cases:
-        (held if flagged(case, HOLDOUT) else kept).append(case)
-    return CaseList(kept, held, origin)
+        if has_flag(case, HOLDOUT):
+            held_out.append(case)
+        else:
+            included.append(case)
+    return CaseList(included, held_out, origin)

@@ -1,6 +1,6 @@
-"""Names for cases that have none, and the rule that no two cases share one.
+"""Generates names for unnamed cases, and checks that names are unique.
 
-A name is released: labels and saved results refer to it, so the text that is hashed must never change.
+Labels and saved results refer to cases by name, so the text that is hashed must never change.
 """
 
 import copy
@@ -23,16 +23,16 @@ from oryxnb._core.typed_columns import plain
 _json = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def canonical(value: Any) -> str:
-    """Compact ASCII JSON with sorted keys, extended to the other values that inputs hold."""
+def canonical_json(value: Any) -> str:
+    """Encode a value as compact ASCII JSON with sorted keys, including the non-JSON types that inputs may hold."""
     if value is None or isinstance(value, str | int | float):
         return _json(value)
     if isinstance(value, dict):
-        return "{" + ",".join(sorted(f"{canonical(k)}:{canonical(v)}" for k, v in value.items())) + "}"
+        return "{" + ",".join(sorted(f"{canonical_json(k)}:{canonical_json(v)}" for k, v in value.items())) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(canonical, value)) + "]"
+        return "[" + ",".join(map(canonical_json, value)) + "]"
     if isinstance(value, set | frozenset):
-        return "[" + ",".join(sorted(canonical(plain(item)) for item in value)) + "]"
+        return "[" + ",".join(sorted(canonical_json(plain(item)) for item in value)) + "]"
     if isinstance(value, bytes | bytearray):
         return _json(value.hex())
     if isinstance(value, dt.date | dt.time):
@@ -42,19 +42,19 @@ def canonical(value: Any) -> str:
     if isinstance(value, Decimal | UUID | dt.timedelta | AnyUrl):
         return _json(str(value))
     if getattr(value, "__dict__", None) and not callable(value):
-        return canonical(plain({k: v for k, v in vars(value).items() if not k.startswith("_")}))
+        return canonical_json(plain({k: v for k, v in vars(value).items() if not k.startswith("_")}))
     raise TypeError(f"they hold a {type(value).__name__}")
 
 
-def named(cases: list[AnyCase], place: Callable[[int], str], problems: Problems) -> list[AnyCase]:
-    """The cases, each with a name of its own. A case that needs one is copied, not changed."""
+def assign_names(cases: list[AnyCase], locate: Callable[[int], str], problems: Problems) -> list[AnyCase]:
+    """Return the cases, each with a unique name. A case that needs a name is copied, not changed."""
     names = [case.name if isinstance(case.name, str) and case.name else case_name(case.name) for case in cases]
-    first: dict[str, int] = {}
+    first_index: dict[str, int] = {}
     for index, name in enumerate(names):
-        if name and first.setdefault(name, index) != index:
+        if name and first_index.setdefault(name, index) != index:
             problems.add(
-                place(index),
-                f"the name {name!r} is also used at {place(first[name])}. Give each case a name of its own,"
+                locate(index),
+                f"the name {name!r} is also used at {locate(first_index[name])}. Give each case a name of its own,"
                 " or none, to have it named from its inputs.",
             )
     seen: Counter[str] = Counter()
@@ -63,17 +63,18 @@ def named(cases: list[AnyCase], place: Callable[[int], str], problems: Problems)
         if name and name == case.name:
             continue
         try:
-            name = name or _next_name(case.inputs, seen, first)
+            name = name or _next_name(case.inputs, seen, first_index)
         except (TypeError, RecursionError) as error:
-            problems.add(place(index), f"no name can be made from the inputs ({error}). Give the case a name.")
+            problems.add(locate(index), f"no name can be made from the inputs ({error}). Give the case a name.")
         result[index] = copy.copy(case)
         result[index].name = name
     return result
 
 
 def _next_name(inputs: Any, seen: Counter[str], taken: dict[str, int]) -> str:
-    stem = "case-" + hashlib.sha256(canonical(plain(inputs)).encode()).hexdigest()[:10]
+    stem = "case-" + hashlib.sha256(canonical_json(plain(inputs)).encode()).hexdigest()[:10]
     while True:
         seen[stem] += 1
-        if (name := stem if seen[stem] == 1 else f"{stem}-{seen[stem]}") not in taken:
+        name = stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"
+        if name not in taken:
             return name

@@ -10,8 +10,8 @@ _ABSENT = object()
 _Steps = tuple[Any, ...]
 
 
-def with_paths(table: CaseTable, names: Iterable[str]) -> CaseTable:
-    """The table with a column for each name that is a path into its rows.
+def extract_paths(table: CaseTable, names: Iterable[str]) -> CaseTable:
+    """Return the table with a new column for each name that is a path into its rows.
 
     The value is moved, not copied, so that an answer does not stay inside an object that becomes an input.
     """
@@ -21,15 +21,17 @@ def with_paths(table: CaseTable, names: Iterable[str]) -> CaseTable:
         return table
     rows = []
     for row in table.rows:
-        found = {path: place for path in paths if (place := _follow(row, path.split(".")))}
-        rest = _without(row, [steps for steps, _ in found.values()])
-        rows.append(({} if rest is _ABSENT else rest) | {path: value for path, (_, value) in found.items()})
+        matches = {path: match for path in paths if (match := _resolve_path(row, path.split(".")))}
+        rest = _remove_paths(row, [steps for steps, _ in matches.values()])
+        if rest is _ABSENT:
+            rest = {}
+        rows.append(rest | {path: value for path, (_, value) in matches.items()})
     present = {key for row in rows for key in row}
     return replace(table, rows=rows, columns=[name for name in (*table.columns, *paths) if name in present])
 
 
-def _follow(value: Any, names: list[str]) -> tuple[_Steps, Any] | None:
-    """The keys and positions that the names stand for, and what is there."""
+def _resolve_path(value: Any, names: list[str]) -> tuple[_Steps, Any] | None:
+    """Return the keys and indices along a path and the value at its end, or None if there is no such path."""
     steps: list[Any] = []
     for name in names:
         if isinstance(value, dict) and name in value:
@@ -42,24 +44,24 @@ def _follow(value: Any, names: list[str]) -> tuple[_Steps, Any] | None:
     return tuple(steps), value
 
 
-def _without(value: Any, paths: list[_Steps]) -> Any:
-    """A copy of `value` that lacks what the paths lead to, and whatever that leaves empty."""
+def _remove_paths(value: Any, paths: list[_Steps]) -> Any:
+    """Copy `value` without the items at `paths`, dropping containers that become empty."""
     if not paths:
         return value
     if () in paths:
         return _ABSENT
-    kept = {}
+    remaining = {}
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        rest = _without(item, [steps[1:] for steps in paths if steps[0] == key])
+        rest = _remove_paths(item, [steps[1:] for steps in paths if steps[0] == key])
         if rest is not _ABSENT:
-            kept[key] = rest
-    if not kept:
+            remaining[key] = rest
+    if not remaining:
         return _ABSENT
-    return kept if isinstance(value, dict) else list(kept.values())
+    return remaining if isinstance(value, dict) else list(remaining.values())
 
 
 def paths_in(row: Mapping[str, Any], depth: int = 4) -> Iterator[str]:
-    """The row's keys, each followed by the paths into it, to this depth."""
+    """Yield each key of the row, followed by the paths into its value, down to `depth` levels."""
     for key, value in row.items():
         yield str(key)
         if isinstance(value, dict) and depth > 1:

@@ -7,13 +7,13 @@ from html import escape
 from typing import Any
 
 from oryxnb._cases.build import AnyCase
-from oryxnb._cases.cell_values import boolean
+from oryxnb._cases.cell_values import parse_boolean
 from oryxnb._cases.table import shorten
 from oryxnb._core.column_names import SYNTHETIC
 from oryxnb._core.typed_columns import plain
 
-_ROWS = 5
-_FIELDS = 6
+_MAX_ROWS = 5
+_MAX_FIELDS = 6
 
 _STYLE = """<style>
 .oryx-cases { color: var(--jp-ui-font-color1, var(--vscode-foreground, inherit)); overflow-x: auto;
@@ -30,7 +30,7 @@ div.oryx-cases table.oryx-rows :is(th, td) { padding: 4px 18px 4px 0; text-align
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """What a preview says. Each cell of `rows` is a list of (field, text); a scalar's field is empty."""
+    """The content of a preview. Each cell of `rows` is a list of (field, text); a scalar's field is empty."""
 
     counts: str
     routes: list[tuple[str, str]]
@@ -38,11 +38,11 @@ class Summary:
     notes: list[str]
 
 
-def flagged(case: AnyCase, flag: str) -> bool:
-    """Whether a case's metadata, be it a dict, a model or a dataclass, has `flag` set."""
+def has_flag(case: AnyCase, flag: str) -> bool:
+    """Whether a case's metadata (a dict, a model or a dataclass) has `flag` set."""
     metadata = case.metadata
     value = metadata.get(flag) if isinstance(metadata, Mapping) else getattr(metadata, flag, None)
-    return value is not None and bool(boolean(plain(value), digits=True))
+    return value is not None and bool(parse_boolean(plain(value), digits=True))
 
 
 def summarise(
@@ -53,13 +53,14 @@ def summarise(
     routes: dict[str, list[str]],
     notes: Sequence[str],
 ) -> Summary:
-    counts = [f"{len(cases):,} case{'' if len(cases) == 1 else 's'}" + (f" from {source}" if source else "")]
-    others = {
-        "synthetic": sum(flagged(case, SYNTHETIC) for case in cases),
+    total = f"{len(cases):,} case{'' if len(cases) == 1 else 's'}"
+    counts = [f"{total} from {source}" if source else total]
+    subtotals = {
+        "synthetic": sum(has_flag(case, SYNTHETIC) for case in cases),
         "with no expected value": without_expected,
         "more held out in .excluded": held_out,
     }
-    counts += [f"{count:,} {what}" for what, count in others.items() if count]
+    counts += [f"{count:,} {label}" for label, count in subtotals.items() if count]
     rows = [
         {
             "name": _fields(case.name),
@@ -67,13 +68,14 @@ def summarise(
             "expected": _fields(case.expected_output),
             "metadata": _fields(case.metadata),
         }
-        for case in cases[:_ROWS]
+        for case in cases[:_MAX_ROWS]
     ]
-    more = [f"and {len(cases) - _ROWS:,} more"] if len(cases) > _ROWS else []
+    filled = {part for row in rows for part, cell in row.items() if cell}
+    more = [f"and {len(cases) - _MAX_ROWS:,} more"] if len(cases) > _MAX_ROWS else []
     return Summary(
         counts="; ".join(counts),
         routes=[(part, shorten(", ".join(columns), 200)) for part, columns in routes.items() if columns],
-        rows=[{part: cell for part, cell in row.items() if any(other[part] for other in rows)} for row in rows],
+        rows=[{part: cell for part, cell in row.items() if part in filled} for row in rows],
         notes=[*more, *notes],
     )
 
@@ -81,22 +83,24 @@ def summarise(
 def _fields(raw: Any) -> list[tuple[str, str]]:
     value = plain(raw)
     pairs = list(value.items()) if isinstance(value, dict) else [("", value)]
-    shown = [(_line(str(key)), _line(item)) for key, item in pairs if item is not None]
-    return shown if len(shown) <= _FIELDS else [*shown[:_FIELDS], ("", f"and {len(shown) - _FIELDS} more")]
+    fields = [(_one_line(str(key)), _one_line(item)) for key, item in pairs if item is not None]
+    return (
+        fields if len(fields) <= _MAX_FIELDS else [*fields[:_MAX_FIELDS], ("", f"and {len(fields) - _MAX_FIELDS} more")]
+    )
 
 
-def _line(value: Any) -> str:
+def _one_line(value: Any) -> str:
     if not isinstance(value, str):
         value = reprlib.repr(value) if isinstance(value, dict | list) else str(value)
     return _printable(shorten(value, 100))
 
 
 def _printable(text: str) -> str:
-    # The two joiners are a part of how emoji, Persian and Indic scripts are spelled.
+    # The two zero-width joiners are kept because emoji, Persian and Indic scripts need them.
     return "".join(c if c.isprintable() or c in "\u200c\u200d" else repr(c)[1:-1] for c in text)
 
 
-def text(summary: Summary) -> str:
+def render_text(summary: Summary) -> str:
     lines = [summary.counts]
     if summary.routes:
         lines.append("  " + "; ".join(f"{part}: {columns}" for part, columns in summary.routes))
@@ -106,11 +110,11 @@ def text(summary: Summary) -> str:
     return "\n".join(map(_printable, [*lines, *(f"  {note}" for note in summary.notes)]))
 
 
-def html(summary: Summary) -> str:
+def render_html(summary: Summary) -> str:
     def field(key: str, item: str) -> str:
         label = f'<span class="oryx-muted">{escape(key)}:</span> ' if key else ""
-        shown = f"{label}{escape(_printable(item))}"
-        return f'<span class="oryx-short">{shown}</span>' if len(key + item) < 24 else shown
+        markup = f"{label}{escape(_printable(item))}"
+        return f'<span class="oryx-short">{markup}</span>' if len(key + item) < 24 else markup
 
     def cells(row: dict[str, list[tuple[str, str]]]) -> str:
         return "".join(f"<td>{'<br>'.join(field(*pair) for pair in cell)}</td>" for cell in row.values())

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import BaseModel
 from rapidfuzz.distance import OSA
 
-from oryxnb._cases.cell_values import is_flag, spellings
-from oryxnb._cases.formats.promptfoo import is_special
-from oryxnb._cases.formats.text_rows import Known
+from oryxnb._cases.cell_values import accepted_names, is_flag
+from oryxnb._cases.formats.promptfoo import is_promptfoo_column
+from oryxnb._cases.formats.text_rows import ColumnTest
 from oryxnb._cases.nested import paths_in
 from oryxnb._cases.table import METADATA_PREFIX, CaseTable, Problems, fold
 from oryxnb._core.column_names import EXPECTED, HOLDOUT, SYNTHETIC
@@ -43,24 +43,26 @@ class ColumnOptions:
             raise ArgumentError(f"name_col= takes a column name or None, not {self.name_col!r}.")
 
     def names(self) -> list[str]:
-        """Every name by which the arguments may ask for a column."""
+        """Return every column name that the arguments may refer to."""
         names: list[str] = []
         for part in (self.inputs, self.expected, self.name_col):
             if isinstance(part, type):
-                names += [name for field in spellings(part).values() for name in field]
+                names += [name for field in accepted_names(part).values() for name in field]
             elif part:
-                names += [part] if isinstance(part, str) else part
+                names.extend([part] if isinstance(part, str) else part)
         return names
 
     def with_name_as_input(self) -> "ColumnOptions":
-        """For a format in which `name` is a variable like any other. It names the cases only if `inputs` omits it."""
+        """Treat the column `name` as an ordinary variable. It names the cases only if `inputs` omits it."""
         is_input = self.inputs is None or "name" in map(fold, replace(self, expected=None, name_col=None).names())
         return replace(self, name_col=None) if self.name_col == "name" and is_input else self
 
-    def known(self, *others: str) -> Known:
-        """The test by which a header is recognised: it names one of these columns, or one with a set meaning."""
-        folded = set(map(fold, (*_EXPECTED, SYNTHETIC, HOLDOUT, *self.names(), *others)))
-        return lambda header: fold(header) in folded or fold(header).startswith("expected.") or is_special(header)
+    def column_test(self, *extra_names: str) -> ColumnTest:
+        """Return a test of whether a header cell names a requested or reserved column."""
+        folded = set(map(fold, (*_EXPECTED, SYNTHETIC, HOLDOUT, *self.names(), *extra_names)))
+        return lambda header: (
+            fold(header) in folded or fold(header).startswith("expected.") or is_promptfoo_column(header)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,12 +96,12 @@ class Routes:
         }
 
 
-def route(table: CaseTable, request: ColumnOptions) -> Routes:
-    return _Router(table, request).routes()
+def route(table: CaseTable, options: ColumnOptions) -> Routes:
+    return _Router(table, options).routes()
 
 
 class Columns:
-    """Finds a table's columns however they are spelled. A fault goes to `problems`."""
+    """Finds a table's columns, ignoring case and separators. Errors are added to `problems`."""
 
     def __init__(self, table: CaseTable, problems: Problems) -> None:
         self._table, self._problems = table, problems
@@ -110,50 +112,52 @@ class Columns:
     def __contains__(self, name: str) -> bool:
         return fold(name) in self._folded
 
-    def listed(self) -> str:
+    def describe(self) -> str:
         return f"The columns are {', '.join(map(repr, self._table.columns[:30]))}."
 
     def find(self, *names: str) -> str | None:
-        """The column that goes by the first of these names that any does."""
+        """Return the column that matches the earliest of `names`, or None."""
         for name in names:
-            if found := self._folded.get(fold(name)):
-                if len(found) > 1:
-                    self._problems.add("", f"{found[0]!r} and {found[1]!r} both read as {name!r}. Keep one spelling.")
-                return found[0]
+            if matches := self._folded.get(fold(name)):
+                if len(matches) > 1:
+                    self._problems.add(
+                        "", f"{matches[0]!r} and {matches[1]!r} both read as {name!r}. Keep one spelling."
+                    )
+                return matches[0]
         return None
 
-    def need(self, name: str, by: str) -> str:
-        """The column that the argument `by` asks for."""
+    def require(self, name: str, argument: str) -> str:
+        """Return the column that `argument` refers to, and report a problem if it is missing."""
         if (column := self.find(name)) is None:
             paths = [path for path in paths_in(self._table.rows[0]) if "." in path]
             hint = did_you_mean(name, [*self._table.columns, *paths])
-            self._problems.add("", f"{by} needs a column {name!r}.{hint} {self.listed()}")
+            self._problems.add("", f"{argument} needs a column {name!r}.{hint} {self.describe()}")
         return column or name
 
 
 class _Router:
-    def __init__(self, table: CaseTable, request: ColumnOptions) -> None:
-        self._table, self._request = table, request
+    def __init__(self, table: CaseTable, options: ColumnOptions) -> None:
+        self._table, self._options = table, options
         self._problems = Problems(table.source)
         self._columns = Columns(table, self._problems)
 
     def routes(self) -> Routes:
-        name_col = self._request.name_col
+        name_col = self._options.name_col
         if name_col == "name":  # The default, so the column is optional.
             name = self._columns.find(name_col)
         else:
-            name = self._columns.need(name_col, "name_col=") if name_col else None
+            name = self._columns.require(name_col, "name_col=") if name_col else None
         inputs = self._inputs()
         expected = self._expected(taken={name, *inputs.columns})
         used = {name, *inputs.columns, *expected.columns}
         rest = [column for column in self._table.columns if column not in used]
-        self._near_misses(rest, name, expected)
-        if self._request.inputs is None:
+        self._report_misspellings(rest, name, expected)
+        if self._options.inputs is None:
             inputs = ColumnSource(fields={column: column for column in rest if not _is_metadata(column)})
             rest = [column for column in rest if _is_metadata(column)]
             if not inputs.fields:
                 self._problems.add(
-                    "", f"no column is left for the inputs. Name one with inputs=. {self._columns.listed()}"
+                    "", f"no column is left for the inputs. Name one with inputs=. {self._columns.describe()}"
                 )
         flags = {column: flag for flag in (SYNTHETIC, HOLDOUT) if (column := self._columns.find(flag))}
         metadata: dict[str, str] = {}
@@ -165,34 +169,35 @@ class _Router:
         return Routes(name=name, inputs=inputs, expected=expected, metadata=metadata)
 
     def _inputs(self) -> ColumnSource:
-        inputs = self._request.inputs
+        inputs = self._options.inputs
         if isinstance(inputs, str):
-            return ColumnSource(column=self._columns.need(inputs, "inputs="))
+            return ColumnSource(column=self._columns.require(inputs, "inputs="))
         if isinstance(inputs, type):
-            return self._model(inputs, {n: self._columns.find(*names) for n, names in spellings(inputs).items()})
-        return ColumnSource(fields={name: self._columns.need(name, "inputs=") for name in inputs or ()})
+            return self._model(inputs, {n: self._columns.find(*names) for n, names in accepted_names(inputs).items()})
+        return ColumnSource(fields={name: self._columns.require(name, "inputs=") for name in inputs or ()})
 
     def _expected(self, taken: set[str | None]) -> ColumnSource:
-        wanted = self._request.expected
-        stem = wanted if isinstance(wanted, str) else None
+        requested = self._options.expected
+        stem = requested if isinstance(requested, str) else None
         stems = [stem] if stem else _EXPECTED
-        whole = [column for name in stems if (column := self._columns.find(name)) and (stem or column not in taken)]
+        single_columns = [
+            column for name in stems if (column := self._columns.find(name)) and (stem or column not in taken)
+        ]
         dotted = {
             column.partition(".")[2]: column
             for column in self._table.columns
             if "." in column and fold(column.partition(".")[0]) in map(fold, stems)
         }
-        if not stem and len(rivals := [*whole, *list(dotted.values())[:1]]) > 1:
+        if not stem and len(candidates := [*single_columns, *list(dotted.values())[:1]]) > 1:
             self._problems.add(
-                "",
-                f"{rivals[0]!r} and {rivals[1]!r} could both be the expected value. Choose with expected=.",
+                "", f"{candidates[0]!r} and {candidates[1]!r} could both be the expected value. Choose with expected=."
             )
-        model = wanted if isinstance(wanted, type) else None
-        if whole:
-            return ColumnSource(column=whole[0], model=model)
+        model = requested if isinstance(requested, type) else None
+        if single_columns:
+            return ColumnSource(column=single_columns[0], model=model)
         if model:
             columns = {}
-            for name, names in spellings(model).items():
+            for name, names in accepted_names(model).items():
                 prefixed = self._columns.find(*(f"{s}{dot}{n}" for s in stems for dot in "._" for n in names))
                 bare = self._columns.find(*names)
                 columns[name] = prefixed or (None if bare in taken else bare)
@@ -200,38 +205,41 @@ class _Router:
                 hint = did_you_mean(column.partition(".")[2], model.model_fields)
                 self._problems.add("", f"{model.__name__} has no field for the column {column!r}.{hint}")
             return self._model(model, columns, "expected.")
-        return (
-            ColumnSource(column=self._columns.need(stem, "expected="))
-            if stem and not dotted
-            else ColumnSource(fields=dotted)
-        )
+        if stem and not dotted:
+            return ColumnSource(column=self._columns.require(stem, "expected="))
+        return ColumnSource(fields=dotted)
 
     def _model(self, model: type[BaseModel], columns: dict[str, str | None], prefix: str = "") -> ColumnSource:
-        found = {name: column for name, column in columns.items() if column}
+        fields = {name: column for name, column in columns.items() if column}
         for name, info in model.model_fields.items():
-            if name not in found and (info.is_required() or not found):
+            if name not in fields and (info.is_required() or not fields):
                 hint = did_you_mean(prefix + name, self._table.columns)
                 self._problems.add(
-                    "", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._columns.listed()}"
+                    "", f"{model.__name__} needs a column {prefix + name!r}.{hint} {self._columns.describe()}"
                 )
-        return ColumnSource(fields=found, model=model)
+        return ColumnSource(fields=fields, model=model)
 
-    def _near_misses(self, rest: list[str], name: str | None, expected: ColumnSource) -> None:
-        """Point out a misspelt column. It is an error where the target would see it, or a case that it withholds."""
+    def _report_misspellings(self, rest: list[str], name: str | None, expected: ColumnSource) -> None:
+        """Report misspelt columns. It is an error if the column would become an input, or was meant as a flag."""
         absent = [flag for flag in (SYNTHETIC, HOLDOUT) if flag not in self._columns]
-        absent += _EXPECTED if expected.column is None else ()
-        absent += ["name"] if name is None and self._request.name_col else []
-        for model in (self._request.inputs, self._request.expected):
-            absent += [n for n in model.model_fields if not self._columns.find(n)] if isinstance(model, type) else []
+        if expected.column is None:
+            absent += _EXPECTED
+        if name is None and self._options.name_col:
+            absent.append("name")
+        for model in (self._options.inputs, self._options.expected):
+            if isinstance(model, type):
+                absent += [field for field in model.model_fields if not self._columns.find(field)]
         for column in rest:
             stem, dot, tail = column.partition(".")
-            near = next((known + dot + tail for known in absent if _misspells(fold(stem), fold(known))), None)
-            question = f"Did you mean {near!r} for the column {column!r}?"
-            if near and self._request.inputs is None:
+            suggestion = next(
+                (correct + dot + tail for correct in absent if _is_misspelling(fold(stem), fold(correct))), None
+            )
+            question = f"Did you mean {suggestion!r} for the column {column!r}?"
+            if suggestion and self._options.inputs is None:
                 self._problems.add("", f"{question} Rename it or, if it is an input, list the inputs with inputs=.")
-            elif near in (SYNTHETIC, HOLDOUT):
+            elif suggestion in (SYNTHETIC, HOLDOUT):
                 self._problems.add("", f"{question} Rename it: as it is spelled, it marks no case.")
-            elif near:
+            elif suggestion:
                 self._table.cautions.append(f"{question} It was read as metadata.")
 
 
@@ -239,6 +247,6 @@ def _is_metadata(column: str) -> bool:
     return is_flag(column) or column.startswith(METADATA_PREFIX)
 
 
-def _misspells(typed: str, known: str) -> bool:
+def _is_misspelling(written: str, correct: str) -> bool:
     # One letter off a short word is usually another word (game, name), so there only a swap counts.
-    return OSA.distance(typed, known) == 1 and (len(known) > 5 or sorted(typed) == sorted(known))
+    return OSA.distance(written, correct) == 1 and (len(correct) > 5 or sorted(written) == sorted(correct))

@@ -1,4 +1,4 @@
-"""From a file, a frame or a list of dicts to a table."""
+"""Reads a file, a DataFrame or a list of dicts into a table."""
 
 import os
 import re
@@ -14,10 +14,10 @@ from oryxnb._cases.build import AnyCase
 from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.cell_values import is_blank
 from oryxnb._cases.formats.delimited import read_delimited, read_lines
-from oryxnb._cases.formats.frames import cell, read_frame
+from oryxnb._cases.formats.frames import plain_cell, read_frame
 from oryxnb._cases.formats.json_files import read_json, read_json_lines
 from oryxnb._cases.formats.parquet import read_parquet
-from oryxnb._cases.formats.text_rows import Known
+from oryxnb._cases.formats.text_rows import ColumnTest
 from oryxnb._cases.formats.workbook import read_workbook
 from oryxnb._cases.formats.yaml_files import read_yaml
 from oryxnb._cases.table import CaseTable, fold, keyed_table, refuse, shorten
@@ -32,7 +32,7 @@ _TELEMETRY = re.compile("(resource|scope|instrumentationlibrary)(spans|logs|metr
 
 
 def open_source(source: Source, *, encoding: str, sheet: Any, header: bool) -> CaseFiles | pd.DataFrame | list[Any]:
-    """The source as one of the three things that are read, once the options are known to apply to it."""
+    """Check that the options apply to the source, and return it as files, a DataFrame or a list."""
     files = CaseFiles(Path(source), encoding) if isinstance(source, str | os.PathLike) else None
     suffix = files.suffix if files else None
     if sheet is not None and suffix not in _WORKBOOKS:
@@ -53,42 +53,42 @@ def open_source(source: Source, *, encoding: str, sheet: Any, header: bool) -> C
 
 
 def read_table(
-    source: CaseFiles | pd.DataFrame | list[Any], known: Known | None, sheet: str | int | None = None
+    source: CaseFiles | pd.DataFrame | list[Any], is_known: ColumnTest | None, sheet: str | int | None = None
 ) -> CaseTable:
-    """The rows that are not empty, as plain Python values. `known` is None for a file that has no header."""
+    """Read the non-empty rows as plain Python values. `is_known` is None for a file that has no header."""
     if isinstance(source, CaseFiles):
-        table = _read_file(source, known, sheet)
+        table = _read_file(source, is_known, sheet)
     elif isinstance(source, pd.DataFrame):
         table = read_frame(source)
     else:
         records = [dict(item) if isinstance(item, Mapping) else item for item in source]
         table = keyed_table("the list", records, list(range(1, len(records) + 1)), "item")
-    if table.rows and _holds_spans(table.rows[0]):
+    if table.rows and _is_trace_export(table.rows[0]):
         refuse(
             table.source,
             "",
             "this is an OpenTelemetry export, which holds batches of spans and not a case in each row. Write a row for"
             " each trace, with its input and its output as columns.",
         )
-    return _without_empty_rows(table)
+    return _drop_empty_rows(table)
 
 
-def _holds_spans(record: dict[Any, Any], depth: int = 1) -> bool:
-    """Whether it is a batch of OTLP records or a trace of Jaeger's, or starts a list of those."""
+def _is_trace_export(record: dict[Any, Any], depth: int = 1) -> bool:
+    """Whether the record is an OTLP batch or a Jaeger trace, or has a list that starts with one."""
     if any(_TELEMETRY.fullmatch(fold(str(key))) for key in record) or {"traceID", "spans"} <= record.keys():
         return True
-    firsts = [value[0] for value in record.values() if isinstance(value, list) and value]
-    return depth > 0 and any(isinstance(each, dict) and _holds_spans(each, 0) for each in firsts)
+    first_items = [value[0] for value in record.values() if isinstance(value, list) and value]
+    return depth > 0 and any(isinstance(item, dict) and _is_trace_export(item, 0) for item in first_items)
 
 
-def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -> CaseTable:
+def _read_file(files: CaseFiles, is_known: ColumnTest | None, sheet: str | int | None) -> CaseTable:
     suffix = files.suffix
-    if suffix == ".txt" and known is None:
+    if suffix == ".txt" and is_known is None:
         return read_lines(files.name, files.text())
     if suffix in _DELIMITED:
-        return read_delimited(files.name, files.text(), known, "," if suffix == ".csv" else "\t")
+        return read_delimited(files.name, files.text(), is_known, "," if suffix == ".csv" else "\t")
     if suffix in _WORKBOOKS:
-        return read_workbook(files.name, files.data(), known, sheet)
+        return read_workbook(files.name, files.data(), is_known, sheet)
     match suffix:
         case ".json":
             return read_json(files.name, files.text())
@@ -103,14 +103,16 @@ def _read_file(files: CaseFiles, known: Known | None, sheet: str | int | None) -
     )
 
 
-def _without_empty_rows(table: CaseTable) -> CaseTable:
-    rows = [{column: cell(value) for column, value in row.items()} for row in table.rows]
-    kept = [i for i, row in enumerate(rows) if not all(map(is_blank, row.values())) or _typed_text(table, row)]
-    if not kept:
+def _drop_empty_rows(table: CaseTable) -> CaseTable:
+    rows = [{column: plain_cell(value) for column, value in row.items()} for row in table.rows]
+    indices = [
+        i for i, row in enumerate(rows) if not all(map(is_blank, row.values())) or _is_deliberately_blank(table, row)
+    ]
+    if not indices:
         refuse(table.source, "", "there are no cases. Add at least one.")
-    return replace(table, rows=[rows[i] for i in kept], numbers=[table.numbers[i] for i in kept])
+    return replace(table, rows=[rows[i] for i in indices], numbers=[table.numbers[i] for i in indices])
 
 
-def _typed_text(table: CaseTable, row: dict[str, Any]) -> bool:
-    """`{"question": ""}` was written on purpose, unlike a row of empty cells."""
+def _is_deliberately_blank(table: CaseTable, row: dict[str, Any]) -> bool:
+    """Whether a blank row was written on purpose, as `{"question": ""}` is and a row of empty cells is not."""
     return table.keyed and any(value is not None for value in row.values())

@@ -1,4 +1,4 @@
-"""What every reader produces, and how faults in it are reported."""
+"""The table that every reader produces, and the reporting of problems in it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -11,11 +11,11 @@ MAX_NESTING = 100
 TOO_DEEP = f"values are nested more than {MAX_NESTING} deep, the limit. Flatten them."
 # A column whose name starts like this is metadata, whatever the inputs are.
 METADATA_PREFIX = "__metadata:"
-# Where a row keeps the evaluators that its cells spelled. It is no column.
+# The row key for the evaluators that the row's cells define. It is not listed among the columns.
 EVALUATORS = "\0evaluators"
 # Keys of a dataset file whose lists hold no cases.
 _NOT_CASES = ("evaluators", "report_evaluators", "defaultTest", "providers", "prompts")
-_LISTED = 10
+_MAX_LISTED = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +24,12 @@ class CaseTable:
 
     Attributes:
         source: What to call the table in a message, such as the file's name.
-        numbers: Where each row is, counted in `unit`.
-        keyed: Whether each row spelled its own keys, as in JSON, rather than sharing a header.
+        numbers: Each row's position in the source, counted in `unit`.
+        keyed: Whether each row has its own keys, as in JSON, rather than sharing a header.
         typed: Whether values have types, so that empty text can be told from an empty cell.
         settings: The keys beside `cases` in a JSON or YAML file.
-        notes: What was left out, for the preview.
-        cautions: What may not be as the user meant, for the preview and a warning.
+        notes: Remarks for the preview, such as which rows were left out.
+        cautions: Possible mistakes, which appear in the preview and as warnings.
         notices: Cautions that the bill repeats. A copy of a table shares these three lists with it.
     """
 
@@ -55,37 +55,37 @@ class CaseTable:
 
 
 class Problems:
-    """Collects faults, so that one error can list several."""
+    """Collects problems, so that one error can list several."""
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._listed: list[str] = []
+        self._messages: list[str] = []
         self._count = 0
 
-    def add(self, place: str, message: str) -> None:
+    def add(self, location: str, message: str) -> None:
         self._count += 1
-        if self._count <= _LISTED:
-            self._listed.append(_located(self._source, place, message))
+        if self._count <= _MAX_LISTED:
+            self._messages.append(_format_problem(self._source, location, message))
 
     def raise_any(self) -> None:
         if self._count == 1:
-            raise CaseFileError(self._listed[0])
+            raise CaseFileError(self._messages[0])
         if self._count:
-            more = [f"and {self._count - _LISTED:,} more"] if self._count > _LISTED else []
-            raise CaseFileError("\n  ".join([f"{self._count:,} problems:", *self._listed, *more]))
+            more = [f"and {self._count - _MAX_LISTED:,} more"] if self._count > _MAX_LISTED else []
+            raise CaseFileError("\n  ".join([f"{self._count:,} problems:", *self._messages, *more]))
 
 
-def refuse(source: str, place: str, message: str) -> NoReturn:
-    """Raise for a fault that makes reading on pointless."""
-    raise CaseFileError(_located(source, place, message)) from None
+def refuse(source: str, location: str, message: str) -> NoReturn:
+    """Raise `CaseFileError` at once, for a problem that prevents further reading."""
+    raise CaseFileError(_format_problem(source, location, message)) from None
 
 
-def _located(source: str, place: str, message: str) -> str:
-    return f"{source}, {place}: {message}" if place else f"{source}: {message}"
+def _format_problem(source: str, location: str, message: str) -> str:
+    return f"{source}, {location}: {message}" if location else f"{source}: {message}"
 
 
 def fold(column: str) -> str:
-    """What two spellings of one column have in common: `Expected Output` and `expected_output`."""
+    """Normalise a column name, so that `Expected Output` and `expected_output` compare equal."""
     return re.sub(r"[\s_\-\u200b\ufeff]+", "", column).casefold()
 
 
@@ -96,7 +96,7 @@ def shorten(text: str, limit: int = 60) -> str:
 def keyed_table(
     source: str, records: list[Any], numbers: list[int], unit: str, settings: dict[str, Any] | None = None
 ) -> CaseTable:
-    """A table of records that each name their own keys."""
+    """Build a table from records that each have their own keys."""
     problems = Problems(source)
     columns: dict[Any, None] = {}
     for number, record in zip(numbers, records, strict=True):
@@ -121,10 +121,10 @@ def keyed_table(
     )
 
 
-def case_list_in(source: str, document: Any) -> tuple[tuple[Any, ...], list[Any]]:
-    """The cases in a JSON or YAML document, and the keys that lead to them.
+def find_cases(source: str, document: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """Return the path to the cases in a JSON or YAML document, and the cases.
 
-    They are the document itself, else the list under `cases`, else its only list of objects.
+    The cases are the document itself if it is a list, else the list under `cases`, else its only list of objects.
     """
     if isinstance(document, list):
         return (), document
@@ -132,14 +132,14 @@ def case_list_in(source: str, document: Any) -> tuple[tuple[Any, ...], list[Any]
         refuse(source, "", "this must be a list of cases, or hold one under the key 'cases'.")
     if isinstance(document.get("cases"), list):
         return ("cases",), document["cases"]
-    found = list(_lists_of_objects(document)) if "cases" not in document else []
-    if len(found) > 1:
-        keys = ", ".join(repr(".".join(map(str, path))) for path, _ in found)
+    candidates = list(_lists_of_objects(document)) if "cases" not in document else []
+    if len(candidates) > 1:
+        keys = ", ".join(repr(".".join(map(str, path))) for path, _ in candidates)
         refuse(source, "", f"any of {shorten(keys, 200)} could be the cases. Rename the right one to 'cases'.")
-    if not found:
+    if not candidates:
         keys = shorten(repr(list(document)))
         refuse(source, "", f"this must be a list of cases, or hold one under the key 'cases'. Its keys are {keys}.")
-    return found[0]
+    return candidates[0]
 
 
 def _lists_of_objects(mapping: dict[Any, Any]) -> Iterator[tuple[tuple[Any, ...], list[Any]]]:
@@ -147,14 +147,14 @@ def _lists_of_objects(mapping: dict[Any, Any]) -> Iterator[tuple[tuple[Any, ...]
         if key in _NOT_CASES and (key != "prompts" or "tests" in mapping):
             continue
         if isinstance(value, dict):
-            yield from (((key, *path), found) for path, found in _lists_of_objects(value))
+            yield from (((key, *path), records) for path, records in _lists_of_objects(value))
         elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
             yield (key,), value
 
 
 def document_table(source: str, document: Any, lines: list[int]) -> CaseTable:
-    """The table in a JSON or YAML document. `lines` are those on which its cases open, if that is known."""
-    path, records = case_list_in(source, document)
+    """Build a table from a JSON or YAML document. `lines` has the line on which each case starts, if known."""
+    path, records = find_cases(source, document)
     settings = {key: value for key, value in document.items() if key != path[0]} if path else {}
     if len(lines) == len(records) == len(set(lines)):
         table = keyed_table(source, records, lines, "line", settings)

@@ -1,4 +1,4 @@
-"""The evaluator that stands for one of promptfoo's assertions on the text of an output."""
+"""An evaluator that implements promptfoo's assertions on the text of an output."""
 
 import json
 import math
@@ -17,17 +17,17 @@ from oryxnb._cases.table import shorten
 from oryxnb._core.typed_columns import plain
 
 
-def _no_constant(name: str) -> None:
+def _reject_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
-_JSON = json.JSONDecoder(parse_constant=_no_constant)
+_JSON = json.JSONDecoder(parse_constant=_reject_constant)
 _NOT_JSON = object()
-_LONGEST_OBJECT = 100_000
+_MAX_OBJECT_LENGTH = 100_000
 _STRING_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*'|\S*://)|//.*""")
 
 
-def _parsed(text: str) -> Any:
+def _parse_json(text: str) -> Any:
     try:
         return _JSON.decode(text)
     except (ValueError, RecursionError):
@@ -35,8 +35,8 @@ def _parsed(text: str) -> Any:
 
 
 def _is_object(text: str) -> bool:
-    """promptfoo reads it as YAML, so it takes bare keys, single quotes and comments."""
-    if _parsed(text) is not _NOT_JSON:
+    """Whether promptfoo would accept the text as an object. It parses YAML, so bare keys and comments pass."""
+    if _parse_json(text) is not _NOT_JSON:
         return True
     uncommented = _STRING_OR_COMMENT.sub(lambda match: match[1] or "#", text)
     with suppress(yaml.YAMLError, UnicodeError):
@@ -51,14 +51,16 @@ def _contains_json(text: str) -> bool:
     for brace in re.finditer("[{}]", text):
         if brace[0] == "{":
             opened.append(brace.start())
-        elif opened and _is_object(text[(start := opened.pop()) : min(brace.end(), start + _LONGEST_OBJECT)]):
-            return True
+        elif opened:
+            start = opened.pop()
+            if _is_object(text[start : min(brace.end(), start + _MAX_OBJECT_LENGTH)]):
+                return True
     unclosed = ((depth, start) for depth, start in enumerate(reversed(opened), 1) if start + 1 < len(text))
-    return any(_is_object(text[start : start + _LONGEST_OBJECT] + "}" * depth) for depth, start in unclosed)
+    return any(_is_object(text[start : start + _MAX_OBJECT_LENGTH] + "}" * depth) for depth, start in unclosed)
 
 
 def _as_javascript(value: Any) -> Any:
-    """JavaScript has one type of number, writes one that is not finite as null, and has only text for keys."""
+    """Convert a value as JavaScript would serialise it: 1.0 as 1, NaN and infinity as null, and keys as text."""
     if isinstance(value, dict):
         return {as_text(key): _as_javascript(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -68,7 +70,7 @@ def _as_javascript(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _json(value: Any, *, sort_keys: bool = False) -> str:
+def _compact_json(value: Any, *, sort_keys: bool = False) -> str:
     compact = (",", ":")
     return json.dumps(_as_javascript(value), ensure_ascii=False, separators=compact, default=str, sort_keys=sort_keys)
 
@@ -76,11 +78,13 @@ def _json(value: Any, *, sort_keys: bool = False) -> str:
 def _equals(text: str, value: Any) -> bool:
     if isinstance(value, str):
         return text == value
-    # As JSON, since in Python 1 is equal to True.
-    return (parsed := _parsed(text)) is not _NOT_JSON and _json(parsed, sort_keys=True) == _json(value, sort_keys=True)
+    # Compare as JSON, since in Python 1 is equal to True.
+    return (parsed := _parse_json(text)) is not _NOT_JSON and _compact_json(parsed, sort_keys=True) == _compact_json(
+        value, sort_keys=True
+    )
 
 
-# Each is given the output's text and the assertion's value.
+# Each test takes the output's text and the assertion's value.
 TESTS: dict[str, Callable[[str, Any], bool]] = {
     "equals": _equals,
     "contains": lambda text, value: value in text,
@@ -91,7 +95,7 @@ TESTS: dict[str, Callable[[str, Any], bool]] = {
     "icontains-all": lambda text, values: all(value.lower() in text.lower() for value in values),
     "starts-with": lambda text, value: text.startswith(value),
     "regex": lambda text, value: js_regex.matches(value, text),
-    "is-json": lambda text, _: _parsed(text) is not _NOT_JSON,
+    "is-json": lambda text, _: _parse_json(text) is not _NOT_JSON,
     "contains-json": lambda text, _: _contains_json(text),
 }
 
@@ -102,7 +106,7 @@ class Assertion(Evaluator[Any, Any, Any]):
 
     Attributes:
         kind: A key of `TESTS`, or one with `not-` in front.
-        evaluation_name: The column that it fills.
+        evaluation_name: The name of the score column.
     """
 
     kind: str
@@ -116,7 +120,7 @@ class Assertion(Evaluator[Any, Any, Any]):
             raise ValueError(f"The assertion {self.kind!r} is not supported")
 
     def _oryx_identity(self) -> tuple[Any, ...]:
-        # The number changes whenever a test does, so that stored scores are made again.
+        # Increase the number whenever a test's behaviour changes, so that stored scores are recomputed.
         return "promptfoo assertion", 2, self.kind, self.value
 
     def get_default_evaluation_name(self) -> str:
@@ -124,9 +128,9 @@ class Assertion(Evaluator[Any, Any, Any]):
 
     def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluationReason:
         output = plain(ctx.output)
-        text = output if isinstance(output, str) else _json(output)
-        holds = TESTS[self.kind.removeprefix("not-")](text, self.value)
-        if holds != self.kind.startswith("not-"):
+        text = output if isinstance(output, str) else _compact_json(output)
+        matches = TESTS[self.kind.removeprefix("not-")](text, self.value)
+        if matches != self.kind.startswith("not-"):
             return EvaluationReason(value=True)
-        wanted = self.kind if self.value is None else f"{self.kind}: {shorten(str(self.value), 200)}"
-        return EvaluationReason(value=False, reason=f"fails {wanted}")
+        description = self.kind if self.value is None else f"{self.kind}: {shorten(str(self.value), 200)}"
+        return EvaluationReason(value=False, reason=f"fails {description}")

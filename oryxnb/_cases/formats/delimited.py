@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Reads CSV, TSV and plain text files."""
 
 import csv
 import io
@@ -8,48 +8,56 @@ from itertools import count, islice
 
 from oryxnb._cases.case_file import MAX_BYTES
 from oryxnb._cases.formats.text_rows import (
-    HEADER_SEARCH,
+    MAX_HEADER_SEARCH,
     QUOTING,
-    Known,
+    ColumnTest,
     find_header,
     grid_table,
-    headless_table,
-    lines_of,
+    headerless_table,
+    non_empty_rows,
 )
 from oryxnb._cases.table import CaseTable, Problems
 
-_SAMPLE = 2**20
+_SAMPLE_LENGTH = 2**20
 
 
 def read_lines(source: str, text: str) -> CaseTable:
-    """A text file in which each line is one input, quotes and commas included."""
-    lines = lines_of([(number, [line]) for number, line in enumerate(text.split("\n"), 1)])
-    return headless_table(source, lines, Problems(source), "line")
+    """Read a text file in which each line is one input, quotes and commas included."""
+    lines = non_empty_rows([(number, [line]) for number, line in enumerate(text.split("\n"), 1)])
+    return headerless_table(source, lines, Problems(source), "line")
 
 
-def read_delimited(source: str, text: str, known: Known | None, usual: str, unit: str = "line") -> CaseTable:
-    """Read `text`, split on `usual` unless another separator fits it better. With no `known`, it has no header.
+def read_delimited(
+    source: str, text: str, is_known: ColumnTest | None, default_separator: str, unit: str = "line"
+) -> CaseTable:
+    """Read `text`, split on `default_separator` unless another separator fits better.
 
     Args:
+        is_known: Recognises the expected column names. None means that there is no header.
         unit: What messages count: the file's "line", or the "row" that a spreadsheet shows, which may be many lines.
     """
     problems = Problems(source)
     previous_limit = csv.field_size_limit(MAX_BYTES)
     try:
         if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own hint.
-            usual, text = declared[1], text[declared.end() :]
-        if known is None:
-            return headless_table(source, lines_of(list(_rows(text, usual, problems, spaced=False))), problems, "line")
-        candidates = usual if declared else dict.fromkeys(usual + ",;\t|")
-        separator = max(candidates, key=lambda candidate: _fit(text[:_SAMPLE], candidate, known))
-        spaced = _spaced(text[:_SAMPLE], separator, known)
-        rows = list(_rows(text, separator, problems, spaced, unit))
+            default_separator, text = declared[1], text[declared.end() :]
+        if is_known is None:
+            return headerless_table(
+                source,
+                non_empty_rows(list(_parse_rows(text, default_separator, problems, spaced=False))),
+                problems,
+                "line",
+            )
+        candidates = default_separator if declared else dict.fromkeys(default_separator + ",;\t|")
+        separator = max(candidates, key=lambda candidate: _score_separator(text[:_SAMPLE_LENGTH], candidate, is_known))
+        spaced = _is_spaced(text[:_SAMPLE_LENGTH], separator, is_known)
+        rows = list(_parse_rows(text, separator, problems, spaced, unit))
     finally:
         csv.field_size_limit(previous_limit)
-    return grid_table(source, lines_of(rows), known, problems, separator, spaced=spaced, unit=unit)
+    return grid_table(source, non_empty_rows(rows), is_known, problems, separator, spaced=spaced, unit=unit)
 
 
-def _rows(
+def _parse_rows(
     text: str, separator: str, problems: Problems, spaced: bool, unit: str = "line"
 ) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True, skipinitialspace=spaced)
@@ -63,21 +71,24 @@ def _rows(
             problems.add(f"{unit} {number}", f"a double quote is not closed at the end of its cell. {QUOTING}")
 
 
-def _top(text: str, separator: str, known: Known) -> list[list[str]]:
-    """The header and the first rows under it, read leniently."""
+def _first_rows(text: str, separator: str, is_known: ColumnTest) -> list[list[str]]:
+    """Return the header and the first rows under it, ignoring quoting errors."""
     reader = csv.reader(io.StringIO(text), delimiter=separator)
-    lines = lines_of(list(islice(enumerate(reader), 4 * HEADER_SEARCH)))
-    return [line.cells for line in lines[find_header(lines, known) :]] if lines else [[]]
+    lines = non_empty_rows(list(islice(enumerate(reader), 4 * MAX_HEADER_SEARCH)))
+    return [line.cells for line in lines[find_header(lines, is_known) :]] if lines else [[]]
 
 
-def _fit(text: str, separator: str, known: Known) -> tuple[int, float, int]:
-    header, *body = _top(text, separator, known)
-    even = sum(len(cells) == len(header) for cells in body) / len(body) if body else 1.0
-    return sum(map(known, header)), even if len(header) > 1 else -1.0, len(header)
+def _score_separator(text: str, separator: str, is_known: ColumnTest) -> tuple[int, float, int]:
+    """Rank a separator by its known columns, then its share of rows as wide as the header, then that width."""
+    header, *body = _first_rows(text, separator, is_known)
+    even_share = sum(len(cells) == len(header) for cells in body) / len(body) if body else 1.0
+    return sum(map(is_known, header)), even_share if len(header) > 1 else -1.0, len(header)
 
 
-def _spaced(text: str, separator: str, known: Known) -> bool:
-    """Whether the file is typed as `a, b, c`, so that the spaces are layout and not text."""
-    header, *body = ([cell.startswith(" ") for cell in cells[1:] if cell] for cells in _top(text, separator, known))
+def _is_spaced(text: str, separator: str, is_known: ColumnTest) -> bool:
+    """Whether the file is written as `a, b, c`, so that the spaces are layout and not text."""
+    header, *body = (
+        [cell.startswith(" ") for cell in cells[1:] if cell] for cells in _first_rows(text, separator, is_known)
+    )
     spaces = [spaced for row in body for spaced in row]
     return bool(header) and all(header) and 2 * sum(spaces) >= len(spaces)

@@ -1,4 +1,4 @@
-"""DataFrames, whose values keep their types."""
+"""Reads DataFrames, whose values keep their types."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from oryxnb._cases.table import CaseTable, refuse
 
 
 def read_frame(frame: pd.DataFrame) -> CaseTable:
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    flat = frame.reset_index(level=named) if named else frame
+    index_levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    flat = frame.reset_index(level=index_levels) if index_levels else frame
     return columns_table("the DataFrame", [(str(name), values.tolist()) for name, values in flat.items()])
 
 
 def columns_table(source: str, columns: list[tuple[str, list[Any]]]) -> CaseTable:
-    """A table from each column's name and values."""
+    """Build a table from each column's name and values."""
     names = [name for name, _ in columns]
     if len(set(names)) < len(names):
         refuse(source, "", f"two columns are called {max(names, key=names.count)!r}. Rename one.")
@@ -23,8 +23,8 @@ def columns_table(source: str, columns: list[tuple[str, list[Any]]]) -> CaseTabl
     return CaseTable(source=source, columns=names, rows=rows, numbers=list(range(1, len(rows) + 1)), unit="row")
 
 
-def cell(value: Any) -> Any:
-    """A value as plain Python, with None for each way that pandas has of saying "missing"."""
+def plain_cell(value: Any) -> Any:
+    """Convert a numpy or pandas value to plain Python. NA, NaT and NaN become None."""
     if type(value) is str:
         return value
     if isinstance(value, np.generic | np.ndarray):

@@ -1,4 +1,4 @@
-"""A JavaScript regular expression with no flags, as one of Python's that matches the same texts."""
+"""Translates a JavaScript regular expression with no flags to an equivalent Python pattern."""
 
 import re
 from functools import lru_cache
@@ -17,7 +17,7 @@ _TRANSLATIONS = {
     "[]": "(?!)",
     "[^]": r"[\0-\uffff]",
 }
-_IN_A_CLASS = {r"\s": rf"{_SPACE}\t-\r", r"\S": _NOT_SPACE, "[": r"\[", "&": r"\&", "~": r"\~", "|": r"\|"}
+_CLASS_TRANSLATIONS = {r"\s": rf"{_SPACE}\t-\r", r"\S": _NOT_SPACE, "[": r"\[", "&": r"\&", "~": r"\~", "|": r"\|"}
 _TOKEN = re.compile(
     r"(?P<set>\[(?:\\.|[^\]\\])*\])|\\(?P<number>[1-9]\d*)|\\k<(?P<name>\w+)>|(?P<named>\(\?<(?![=!]))"
     r"|(?P<python>\(\?(?![:=!<])|(?:[*+?]|\{\d+,?\d*\})\+|\{,\d*\}|\\[AZzaUN]|\[|\\B[*+?{])|\\.|.",
@@ -26,28 +26,28 @@ _TOKEN = re.compile(
 
 
 def _code_units(text: str) -> str:
-    """JavaScript sees a character past U+FFFF as two."""
+    """Split each character above U+FFFF into a surrogate pair, as JavaScript does."""
 
-    def halves(match: re.Match[str]) -> str:
+    def surrogate_pair(match: re.Match[str]) -> str:
         high, low = divmod(ord(match[0]) - 0x10000, 0x400)
         return chr(0xD800 + high) + chr(0xDC00 + low)
 
-    return re.sub("[\U00010000-\U0010ffff]", halves, text)
+    return re.sub("[\U00010000-\U0010ffff]", surrogate_pair, text)
 
 
-def _in_a_class(match: re.Match[str]) -> str:
+def _translate_in_class(match: re.Match[str]) -> str:
     if match[0] in (r"\a", r"\U", r"\N"):
         raise re.error(f"{match[0]} means something else in JavaScript")
-    return _IN_A_CLASS.get(match[0], match[0])
+    return _CLASS_TRANSLATIONS.get(match[0], match[0])
 
 
-def _translated(token: re.Match[str]) -> str:
+def _translate_token(token: re.Match[str]) -> str:
     if token["python"]:
         raise re.error(f"{token[0]} means something else in JavaScript, or nothing")
     if token[0] in _TRANSLATIONS:
         return _TRANSLATIONS[token[0]]
     if token["set"]:
-        return "[" + re.sub(r"\\.|.", _in_a_class, token[0][1:-1], flags=re.DOTALL) + "]"
+        return "[" + re.sub(r"\\.|.", _translate_in_class, token[0][1:-1], flags=re.DOTALL) + "]"
     # In JavaScript, a reference to a group that has matched nothing matches the empty text.
     if number := token["number"]:
         return rf"(?({number})\{number})"
@@ -57,10 +57,10 @@ def _translated(token: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=1024)
-def compiled(pattern: str) -> re.Pattern[str]:
-    """Raises `re.error` for a pattern that cannot be translated."""
-    return re.compile(_TOKEN.sub(_translated, _code_units(pattern)), re.ASCII)
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Translate and compile a pattern. Raises `re.error` if it cannot be translated."""
+    return re.compile(_TOKEN.sub(_translate_token, _code_units(pattern)), re.ASCII)
 
 
 def matches(pattern: str, text: str) -> bool:
-    return compiled(pattern).search(_code_units(text)) is not None
+    return compile_pattern(pattern).search(_code_units(text)) is not None

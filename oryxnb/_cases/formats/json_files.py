@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""Reads JSON and JSON Lines files."""
 
 import json
 import re
@@ -8,13 +8,13 @@ from oryxnb._cases.table import (
     TOO_DEEP,
     CaseTable,
     Problems,
-    case_list_in,
     document_table,
+    find_cases,
     keyed_table,
     refuse,
 )
 
-# Text, with the colon that makes it a key, or a bracket.
+# A string, with the following colon if it is a key, or a bracket.
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[\[\]{}]')
 _LONG_NUMBER = "a number has more digits than Python reads. Put it in quotes."
 _decode = json.JSONDecoder(strict=False).decode
@@ -28,10 +28,10 @@ def read_json(source: str, text: str) -> CaseTable:
         document = _decode(text)
     except json.JSONDecodeError as error:
         hint = " If the file has one case a line, name it .jsonl." if error.msg == "Extra data" else ""
-        refuse(source, f"line {error.lineno}, column {error.colno}", _invalid(error) + hint)
+        refuse(source, f"line {error.lineno}, column {error.colno}", _describe_error(error) + hint)
     except ValueError:
         refuse(source, "", _LONG_NUMBER)
-    path, _ = case_list_in(source, document)
+    path, _ = find_cases(source, document)
     section = json.dumps(path[0], ensure_ascii=False) if len(path) == 1 else ""
     return document_table(source, document, starts.get(section, []))
 
@@ -49,14 +49,14 @@ def read_json_lines(source: str, text: str) -> CaseTable:
             numbers.append(number)
         except json.JSONDecodeError as error:
             hint = "Each line is one whole case; a file that is one JSON document is named .json."
-            problems.add(f"line {number}, column {error.colno}", f"{_invalid(error)} {hint}")
+            problems.add(f"line {number}, column {error.colno}", f"{_describe_error(error)} {hint}")
         except ValueError:
             problems.add(f"line {number}", _LONG_NUMBER)
     problems.raise_any()
     return keyed_table(source, records, numbers, "line")
 
 
-def _invalid(error: json.JSONDecodeError) -> str:
+def _describe_error(error: json.JSONDecodeError) -> str:
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
     return f"this is not valid JSON ({cause}). JSON takes double quotes, and no comments or trailing commas."
 
@@ -64,7 +64,7 @@ def _invalid(error: json.JSONDecodeError) -> str:
 def _scan(text: str, line: int, problems: Problems) -> dict[str, list[int]]:
     """Report repeated keys and too much nesting.
 
-    Returns the lines on which the items open: of a list under each top key, in quotes, or of the document under "".
+    Returns the lines on which list items start, by quoted top-level key, or under "" if the document is a list.
     """
     starts: dict[str, list[int]] = {}
     keys: list[set[str]] = []
@@ -86,5 +86,6 @@ def _scan(text: str, line: int, problems: Problems) -> dict[str, list[int]]:
             if token in keys[-1]:
                 problems.add(f"line {line}", f"the key {token} appears twice in one object. Remove one.")
             keys[-1].add(token)
-            section = token if len(keys) == 1 else section
+            if len(keys) == 1:
+                section = token
     return starts

@@ -1,4 +1,4 @@
-"""Parquet files, which are measured before they are unpacked: a few kilobytes can hold many gigabytes."""
+"""Reads parquet files. Their size is estimated first, since a few kilobytes can decompress to many gigabytes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from oryxnb._cases.case_file import MAX_UNPACKED_BYTES, TOO_LARGE
 from oryxnb._cases.formats.frames import columns_table
 from oryxnb._cases.table import CaseTable, refuse
 
-# About what Python takes to hold a value, and a row as a case, whatever is in them.
+# The approximate memory overhead of one Python value, and of one row as a case.
 _VALUE_BYTES, _ROW_BYTES = 32, 500
 
 
@@ -18,7 +18,8 @@ def read_parquet(source: str, data: bytes) -> CaseTable:
     try:
         size = 0
         for part in _unpacked_sizes(data):
-            if (size := size + part) > MAX_UNPACKED_BYTES:
+            size += part
+            if size > MAX_UNPACKED_BYTES:
                 refuse(source, "", TOO_LARGE)
         table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
         columns = [
@@ -32,16 +33,16 @@ def read_parquet(source: str, data: bytes) -> CaseTable:
 
 
 def _unpacked_sizes(data: bytes) -> Iterator[int]:
-    """Sizes that add up to the whole. Those in the footer come first, since the others take reading."""
+    """Yield sizes that add up to the decompressed size. Sizes from the footer come first, as they need no reading."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     footer = pq.read_metadata(pa.BufferReader(data))
     yield footer.num_rows * _ROW_BYTES
-    texts = []
-    for place in range(footer.num_columns):
-        column = footer.schema.column(place)
-        chunks = [footer.row_group(group).column(place) for group in range(footer.num_row_groups)]
+    text_columns = []
+    for index in range(footer.num_columns):
+        column = footer.schema.column(index)
+        chunks = [footer.row_group(group).column(index) for group in range(footer.num_row_groups)]
         width = _VALUE_BYTES + max(column.length or 0, 0)
         yield sum(chunk.num_values for chunk in chunks) * width
         stored = sum(chunk.total_uncompressed_size for chunk in chunks)
@@ -49,13 +50,13 @@ def _unpacked_sizes(data: bytes) -> Iterator[int]:
             continue
         encodings = {encoding for chunk in chunks for encoding in chunk.encodings}
         if stored <= MAX_UNPACKED_BYTES and encodings & {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}:
-            texts.append((column.path, "DELTA_BYTE_ARRAY" in encodings))
+            text_columns.append((column.path, "DELTA_BYTE_ARRAY" in encodings))
         else:
             yield stored
-    # These encodings store a repeated text once. A dictionary can be read as one; the other is read in small steps.
-    for path, by_prefix in texts:
-        file = pq.ParquetFile(pa.BufferReader(data), metadata=footer, read_dictionary=None if by_prefix else [path])
-        for batch in file.iter_batches(batch_size=16 if by_prefix else 2**20, columns=[path]):
+    # These encodings store a repeated text once. Dictionaries stay encoded; delta encoding is read in small batches.
+    for path, is_delta in text_columns:
+        file = pq.ParquetFile(pa.BufferReader(data), metadata=footer, read_dictionary=None if is_delta else [path])
+        for batch in file.iter_batches(batch_size=16 if is_delta else 2**20, columns=[path]):
             yield sum(map(_text_bytes, batch.columns))
 
 

@@ -1,4 +1,4 @@
-"""promptfoo's tests: a sheet with `__expected` and `__metadata:` columns, or records with `vars` and `assert`."""
+"""Reads promptfoo tests: a sheet with `__expected` and `__metadata:` columns, or records with `vars` and `assert`."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from oryxnb._cases.table import EVALUATORS, METADATA_PREFIX, CaseTable, Problems
 
 _RUBRIC = "llm-rubric"
 _SUPPORTED = (*TESTS, _RUBRIC)
-# promptfoo's other kinds that are one word. Those with a hyphen are told by their shape.
+# promptfoo's unsupported one-word assertion types. The others are recognised by their hyphen.
 _OTHER_KINDS = (
     *("javascript", "python", "ruby", "fn", "eval", "file", "package", "webhook", "similar", "levenshtein", "bleu"),
     *("gleu", "meteor", "cost", "latency", "perplexity", "classifier", "factuality", "moderation", "guardrails", "pi"),
@@ -29,48 +29,48 @@ _KEEP_LISTS = {"disableVarExpansion": True}
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
-def is_special(column: str) -> bool:
+def is_promptfoo_column(column: str) -> bool:
     """Whether a column's name marks the sheet as promptfoo's."""
     return bool(_ASSERTIONS.fullmatch(column)) or column.startswith(METADATA_PREFIX)
 
 
 def is_promptfoo(table: CaseTable) -> bool:
-    return _has_test_records(table) or any(map(is_special, table.columns))
+    return _has_test_records(table) or any(map(is_promptfoo_column, table.columns))
 
 
-def with_assertions(table: CaseTable, problems: Problems) -> CaseTable:
-    """promptfoo's table, with its assertions as each row's evaluators."""
+def convert_assertions(table: CaseTable, problems: Problems) -> CaseTable:
+    """Return the table with its promptfoo assertions converted to each row's evaluators."""
     if _has_test_records(table):
-        table = _as_sheet(table, problems)
-    asserting = [column for column in table.columns if _ASSERTIONS.fullmatch(column)]
-    if asserting == ["__expected"] and not any(_spelled(row.get("__expected")) for row in table.rows):
-        asserting = []  # Plain answers, which are the expected values.
+        table = _records_to_sheet(table, problems)
+    assertion_columns = [column for column in table.columns if _ASSERTIONS.fullmatch(column)]
+    if assertion_columns == ["__expected"] and not any(_parse_assertion(row.get("__expected")) for row in table.rows):
+        assertion_columns = []  # Plain answers, which are the expected values.
     settings = [column for column in table.columns if _SETTINGS.fullmatch(column)]
-    dropped = {*asserting, *settings, "__metric"}
-    kept = {column: _renamed(column) for column in table.columns if column not in dropped}
+    dropped = {*assertion_columns, *settings, "__metric"}
+    new_names = {column: _rename_column(column) for column in table.columns if column not in dropped}
     rows = []
     for index, row in enumerate(table.rows):
         for column in settings:
             if not is_blank(row.get(column)):
                 problems.add(table.place(index, column), "this promptfoo setting is not supported. Remove the column.")
-        cells = {name: _cell(column, row[column]) for column, name in kept.items() if column in row}
+        cells = {name: _convert_cell(column, row[column]) for column, name in new_names.items() if column in row}
         for column, value in cells.items():
             if isinstance(value, str) and value.startswith("file://"):
                 problems.add(table.place(index, column), f"file:// is not read. Write @{shorten(value[7:])} instead.")
-        rows.append(cells | {EVALUATORS: _evaluators(table, index, asserting, problems)})
-    names = dict.fromkeys(each.get_default_evaluation_name() for row in rows for each in row[EVALUATORS])
+        rows.append(cells | {EVALUATORS: _row_evaluators(table, index, assertion_columns, problems)})
+    names = dict.fromkeys(evaluator.get_default_evaluation_name() for row in rows for evaluator in row[EVALUATORS])
     if names:
         table.notes.append(f"The assertions are each case's evaluators: {shorten(', '.join(names), 200)}.")
-    return replace(table, columns=list(kept.values()), rows=rows)
+    return replace(table, columns=list(new_names.values()), rows=rows)
 
 
-def _renamed(column: str) -> str:
+def _rename_column(column: str) -> str:
     if column == "__description":
         return f"{METADATA_PREFIX}description"
     return column.removesuffix("[]") if column.startswith(METADATA_PREFIX) else column
 
 
-def _cell(column: str, value: Any) -> Any:
+def _convert_cell(column: str, value: Any) -> Any:
     is_list = column.startswith(METADATA_PREFIX) and column.endswith("[]")
     return _metadata_items(value) if is_list and isinstance(value, str) else value
 
@@ -79,12 +79,12 @@ def _metadata_items(text: str) -> list[str]:
     return [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", text) if item.strip()]
 
 
-def _items(kind: str, text: str) -> list[str]:
-    """The texts between commas. One in double quotes may hold commas, and quotes that are doubled or escaped."""
+def _split_items(kind: str, text: str) -> list[str]:
+    """Split text at commas. An item in double quotes may contain commas, and doubled or escaped quotes."""
     items, position = [], 0
     while position < len(text):
         if (item := _ITEM.match(text, position)) is None:
-            raise ValueError(f"the assertion {kind!r} has a quote that is not closed, or no comma after one. Mend it.")
+            raise ValueError(f"the assertion {kind!r} has a quote that is not closed, or no comma after one. Fix it.")
         if item["quoted"] is not None:
             items.append(re.sub(r'\\(["\\])|"(")', lambda escape: escape[1] or escape[2], item["quoted"]))
         elif item["bare"].strip():
@@ -97,18 +97,20 @@ def _has_test_records(table: CaseTable) -> bool:
     return table.keyed and "vars" in table.columns and ("assert" in table.columns or "defaultTest" in table.settings)
 
 
-def _as_sheet(table: CaseTable, problems: Problems) -> CaseTable:
-    """Test records in the sheet's layout, each on top of the file's `defaultTest`."""
+def _records_to_sheet(table: CaseTable, problems: Problems) -> CaseTable:
+    """Convert test records to the sheet layout, merging each with the file's `defaultTest`."""
     settings = dict(table.settings)
     default_test = settings.pop("defaultTest", None) or {}
-    default = _cells_of(default_test, "defaultTest", problems)
+    default_cells, default_assertions = _split_record(default_test, "defaultTest", problems)
     rows = []
     for index, record in enumerate(table.rows):
-        cells, assertions = _cells_of(record, table.place(index), problems)
-        numbered = {f"__expected{n}": each for n, each in enumerate([*default[1], *assertions], 1)}
-        rows.append(default[0] | cells | numbered)
-        keeps_lists = any(isinstance(each, dict) and each.get("options") for each in (default_test, record))
-        for name, value in () if keeps_lists else (default[0] | cells).items():
+        cells, assertions = _split_record(record, table.place(index), problems)
+        cells = default_cells | cells
+        numbered = {f"__expected{n}": spec for n, spec in enumerate([*default_assertions, *assertions], 1)}
+        rows.append(cells | numbered)
+        if any(isinstance(test, dict) and test.get("options") for test in (default_test, record)):
+            continue  # The only supported option is disableVarExpansion, which keeps a list as one input.
+        for name, value in cells.items():
             if not name.startswith(METADATA_PREFIX) and isinstance(value, list) and value and isinstance(value[0], str):
                 problems.add(
                     table.place(index),
@@ -120,29 +122,29 @@ def _as_sheet(table: CaseTable, problems: Problems) -> CaseTable:
     return replace(table, columns=columns, rows=rows, settings=settings)
 
 
-def _cells_of(record: Any, place: str, problems: Problems) -> tuple[dict[str, Any], list[Any]]:
-    """A test record's variables and metadata as cells, and its assertions."""
-    shapes = {"vars": dict, "metadata": dict, "assert": list, "description": object}
+def _split_record(record: Any, location: str, problems: Problems) -> tuple[dict[str, Any], list[Any]]:
+    """Return a test record's variables and metadata as cells, and its assertions."""
+    types = {"vars": dict, "metadata": dict, "assert": list, "description": object}
     if not isinstance(record, dict):
-        problems.add(place, "this must be written out here, as a mapping.")
+        problems.add(location, "this must be written out here, as a mapping.")
         return {}, []
-    given = {key: value for key, value in record.items() if value is not None}
-    if given.get("options") == _KEEP_LISTS:
-        del given["options"]
-    if odd := [key for key, value in given.items() if not isinstance(value, shapes.get(key, type(None)))]:
+    fields = {key: value for key, value in record.items() if value is not None}
+    if fields.get("options") == _KEEP_LISTS:
+        del fields["options"]
+    if unsupported := [key for key, value in fields.items() if not isinstance(value, types.get(key, type(None)))]:
         problems.add(
-            place,
-            f"{odd[0]!r} is not supported. A test has vars and metadata as mappings, a list in assert, and"
+            location,
+            f"{unsupported[0]!r} is not supported. A test has vars and metadata as mappings, a list in assert, and"
             " a description.",
         )
         return {}, []
-    metadata = given.get("metadata", {}) | {key: given[key] for key in ("description",) if key in given}
-    cells = {str(key): value for key, value in given.get("vars", {}).items()}
-    return cells | {f"{METADATA_PREFIX}{key}": value for key, value in metadata.items()}, given.get("assert", [])
+    metadata = fields.get("metadata", {}) | {key: fields[key] for key in ("description",) if key in fields}
+    cells = {str(key): value for key, value in fields.get("vars", {}).items()}
+    return cells | {f"{METADATA_PREFIX}{key}": value for key, value in metadata.items()}, fields.get("assert", [])
 
 
-def _spelled(cell: Any) -> dict[str, Any] | None:
-    """The assertion that a cell such as `not-contains: Cusco` spells, supported or not. None for a plain answer."""
+def _parse_assertion(cell: Any) -> dict[str, Any] | None:
+    """Parse a cell such as `not-contains: Cusco` as an assertion, supported or not. Return None for a plain answer."""
     match = _CELL.fullmatch(cell.strip()) if isinstance(cell, str) else None
     if match is None:
         return None
@@ -158,35 +160,37 @@ def _spelled(cell: Any) -> dict[str, Any] | None:
     return parts | {"type": _RUBRIC} if match["type"] == "grade" else parts
 
 
-def _from_cell(cell: Any) -> dict[str, Any]:
-    """A cell's assertion. Its list is split before any variable is filled in, so a variable may hold commas."""
-    spec = _spelled(cell) or {"type": "equals", "value": as_text(cell).strip()}
+def _spec_from_cell(cell: Any) -> dict[str, Any]:
+    """Return a cell's assertion. Lists are split before variables are substituted, so a variable may hold commas."""
+    spec = _parse_assertion(cell) or {"type": "equals", "value": as_text(cell).strip()}
     if spec["type"].endswith(("-any", "-all")) and "value" in spec:
-        spec["value"] = _items(spec["type"], spec["value"])
+        spec["value"] = _split_items(spec["type"], spec["value"])
     return spec
 
 
-def _evaluators(table: CaseTable, index: int, columns: list[str], problems: Problems) -> list[Any]:
-    row, evaluators, named = table.rows[index], [], Counter[str]()
+def _row_evaluators(table: CaseTable, index: int, columns: list[str], problems: Problems) -> list[Any]:
+    row = table.rows[index]
+    evaluators = []
+    name_counts = Counter[str]()
     for column in columns:
         if is_blank(cell := row.get(column)):
             continue
         try:
-            spec = cell if isinstance(cell, dict) else _from_cell(cell)
-            evaluator = _evaluator(spec, row)
+            spec = cell if isinstance(cell, dict) else _spec_from_cell(cell)
+            evaluator = _build_evaluator(spec, row)
         except ValueError as error:
             problems.add(table.place(index, None if table.keyed else column), str(error))
             continue
         if isinstance(evaluator, Assertion):
             name = str(spec.get("metric") or row.get("__metric") or evaluator.kind.replace("-", "_"))
-            named[name] += 1
-            evaluator.evaluation_name = name if named[name] == 1 else f"{name}_{named[name]}"
+            name_counts[name] += 1
+            evaluator.evaluation_name = name if name_counts[name] == 1 else f"{name}_{name_counts[name]}"
         evaluators.append(evaluator)
     return evaluators
 
 
-def _evaluator(spec: dict[str, Any], row: dict[str, Any]) -> Assertion | LLMJudge:
-    """Raises ValueError, with the fix, for what cannot be run as promptfoo would run it."""
+def _build_evaluator(spec: dict[str, Any], row: dict[str, Any]) -> Assertion | LLMJudge:
+    """Build an assertion's evaluator. Raises ValueError if it cannot be run as promptfoo would run it."""
     kind, value = str(spec.get("type")), spec.get("value")
     test = kind.removeprefix("not-")
     if test not in TESTS and kind != _RUBRIC:
@@ -201,29 +205,29 @@ def _evaluator(spec: dict[str, Any], row: dict[str, Any]) -> Assertion | LLMJudg
             raise ValueError(f"the schema of the assertion {kind!r} is not supported. Use one of oryxnb.checks.")
         return Assertion(kind)
     if test.endswith(("-any", "-all")):
-        items = value if isinstance(value, list) else _items(kind, _text(kind, value, row))
+        items = value if isinstance(value, list) else _split_items(kind, _text_value(kind, value, row))
         if not items:
             raise ValueError(f"the assertion {kind!r} needs a list of texts.")
-        return Assertion(kind, [_text(kind, item, row) for item in items])
+        return Assertion(kind, [_text_value(kind, item, row) for item in items])
     if test == "equals" and isinstance(value, dict | list):
-        return Assertion(kind, value if isinstance(value, dict) else [_filled(kind, item, row) for item in value])
-    text = _text(kind, value, row)
+        return Assertion(kind, value if isinstance(value, dict) else [_substitute(kind, item, row) for item in value])
+    text = _text_value(kind, value, row)
     if test == "regex":
         try:
-            js_regex.compiled(text)
+            js_regex.compile_pattern(text)
         except re.error as error:
             raise ValueError(f"the regex {shorten(text)!r} is not supported ({error.msg}). Rewrite it.") from None
     return LLMJudge(rubric=text) if kind == _RUBRIC else Assertion(kind, text)
 
 
-def _text(kind: str, value: Any, row: dict[str, Any]) -> str:
-    if is_blank(value) or isinstance(value, dict | list) or not (text := _filled(kind, as_text(value), row)):
+def _text_value(kind: str, value: Any, row: dict[str, Any]) -> str:
+    if is_blank(value) or isinstance(value, dict | list) or not (text := _substitute(kind, as_text(value), row)):
         raise ValueError(f"the assertion {kind!r} needs a text as its value.")
     return str(text)
 
 
-def _filled(kind: str, text: Any, row: dict[str, Any]) -> Any:
-    """A text with each `{{variable}}` filled in from the row. Any other value is returned as it is."""
+def _substitute(kind: str, text: Any, row: dict[str, Any]) -> Any:
+    """Replace each `{{variable}}` in a string with the row's value. Other values are returned unchanged."""
     if not isinstance(text, str):
         return text
     unfilled = [name for name in _PLACEHOLDER.findall(text) if isinstance(row.get(name, []), dict | list)]

@@ -1,4 +1,4 @@
-"""Excel workbooks. Cells become text, so a sheet gives the same cases as its CSV export."""
+"""Reads Excel workbooks. Cells become text, so a sheet gives the same cases as its CSV export."""
 
 import datetime as dt
 import io
@@ -9,13 +9,13 @@ from typing import Any
 
 from oryxnb._cases.case_file import MAX_UNPACKED_BYTES, TOO_LARGE
 from oryxnb._cases.formats.text_rows import (
-    HEADER_SEARCH,
-    Known,
+    MAX_HEADER_SEARCH,
+    ColumnTest,
     TextRow,
     find_header,
     grid_table,
-    headless_table,
-    lines_of,
+    headerless_table,
+    non_empty_rows,
 )
 from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core.errors import OryxError
@@ -25,49 +25,53 @@ MAX_CELLS = 10_000_000
 _Sheet = tuple[list[TextRow], Problems]
 
 
-def read_workbook(source: str, data: bytes, known: Known | None, sheet: str | int | None) -> CaseTable:
-    """The table on the sheet asked for, else on the likeliest. With no `known`, it has no header."""
+def read_workbook(source: str, data: bytes, is_known: ColumnTest | None, sheet: str | int | None) -> CaseTable:
+    """Read the requested sheet, or else the most likely one. `is_known` is None if there is no header."""
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles and extensions.
+            warnings.filterwarnings("ignore", module="openpyxl")  # Its warnings are about styles and extensions.
             sheets = _read_sheets(source, data, sheet)
     except OryxError:
         raise
-    except Exception as error:  # openpyxl lets out whatever its zip and XML parsers raise.
+    except Exception as error:  # openpyxl propagates whatever its zip and XML parsers raise.
         refuse(source, "", f"this is not a readable workbook ({error}). Save it as .xlsx, with no password.")
     if not sheets:
         refuse(source, "", "there are no cases: the sheet is empty.")
 
-    def likeness(title: str) -> tuple[int, bool]:
-        if known is None:
+    def score_sheet(title: str) -> tuple[int, bool]:
+        if is_known is None:
             return 0, False
         lines = sheets[title][0]
-        header = lines[find_header(lines, known)].filled
-        return sum(map(known, header)), len(header) > 1
+        header = lines[find_header(lines, is_known)].filled
+        return sum(map(is_known, header)), len(header) > 1
 
-    title = max(sheets, key=likeness)
+    title = max(sheets, key=score_sheet)
     lines, problems = sheets[title]
-    where = f"{source}, sheet {title!r}"
-    table = grid_table(where, lines, known, problems) if known else headless_table(where, lines, problems, "row")
-    if others := [repr(other) for other in sheets if other != title]:
-        table.cautions.append(f"Only this sheet was read, not {', '.join(others)}. Choose one with sheet=.")
+    location = f"{source}, sheet {title!r}"
+    table = (
+        grid_table(location, lines, is_known, problems)
+        if is_known
+        else headerless_table(location, lines, problems, "row")
+    )
+    if unread := [repr(name) for name in sheets if name != title]:
+        table.cautions.append(f"Only this sheet was read, not {', '.join(unread)}. Choose one with sheet=.")
     return table
 
 
-def _read_sheets(source: str, data: bytes, wanted: str | int | None) -> dict[str, _Sheet]:
+def _read_sheets(source: str, data: bytes, requested: str | int | None) -> dict[str, _Sheet]:
     import openpyxl
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
             refuse(source, "", TOO_LARGE)
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    if wanted is None:
-        chosen = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    if requested is None:
+        selected = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     else:
-        chosen = [sheet for at, sheet in enumerate(book.worksheets) if wanted in (at, sheet.title)]
-        if not chosen:
-            refuse(source, "", f"there is no sheet {wanted!r}. Pass one of {book.sheetnames} as sheet=.")
-    sheets = {sheet.title: _read_sheet(sheet, Problems(f"{source}, sheet {sheet.title!r}")) for sheet in chosen}
+        selected = [sheet for index, sheet in enumerate(book.worksheets) if requested in (index, sheet.title)]
+        if not selected:
+            refuse(source, "", f"there is no sheet {requested!r}. Pass one of {book.sheetnames} as sheet=.")
+    sheets = {sheet.title: _read_sheet(sheet, Problems(f"{source}, sheet {sheet.title!r}")) for sheet in selected}
     return {title: sheet for title, sheet in sheets.items() if sheet[0]}
 
 
@@ -77,10 +81,11 @@ def _read_sheet(sheet: Any, problems: Problems) -> _Sheet:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut rows off.
     rows, size = [], 0
     for cells in sheet.iter_rows():
-        if (size := size + len(cells) + 1) > MAX_CELLS:
+        size += len(cells) + 1
+        if size > MAX_CELLS:
             problems.add("", f"this spans over {MAX_CELLS:,} cells, the limit. Delete unused rows and columns.")
             problems.raise_any()
-        rows.append([_text(cell) for cell in cells])
+        rows.append([_cell_text(cell) for cell in cells])
         for cell in cells:
             if cell.data_type == "e":
                 problems.add(f"cell {cell.coordinate}", f"this is the error {cell.value}. Fix or empty the cell.")
@@ -96,22 +101,22 @@ def _read_sheet(sheet: Any, problems: Problems) -> _Sheet:
     for span in re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
         left, top, _, bottom = (edge or 1 for edge in range_boundaries(span.decode()))
         _fill_down(rows[top - 1 : bottom], left - 1)
-    lines = lines_of(list(enumerate(rows, 1)))
-    width = max((len(line.cells) for line in lines[:HEADER_SEARCH]), default=0)
-    for line in lines[:HEADER_SEARCH]:  # Titles are padded, as in the sheet's CSV export.
+    lines = non_empty_rows(list(enumerate(rows, 1)))
+    width = max((len(line.cells) for line in lines[:MAX_HEADER_SEARCH]), default=0)
+    for line in lines[:MAX_HEADER_SEARCH]:  # Titles are padded, as in the sheet's CSV export.
         line.cells.extend([""] * (width - len(line.cells)))
     return lines, problems
 
 
 def _fill_down(rows: list[list[str]], column: int) -> None:
-    """A cell merged down several rows belongs to each of them."""
+    """Copy a vertically merged cell's value to each non-empty row that it spans."""
     if rows and column < len(rows[0]):
         for row in filter(any, rows[1:]):
             row.extend([""] * (column + 1 - len(row)))
             row[column] = rows[0][column]
 
 
-def _text(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
@@ -120,7 +125,7 @@ def _text(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return _number(value, cell.number_format or "")
+        return _format_number(value, cell.number_format or "")
     if isinstance(value, dt.datetime) and value.time() == dt.time():
         return value.date().isoformat()
     if isinstance(value, dt.time) and not value.second and "s" not in cell.number_format:
@@ -128,8 +133,8 @@ def _text(cell: Any) -> str:
     return str(value)
 
 
-def _number(value: float, style: str) -> str:
-    """The number, with the zeros that a format such as 00000 or 0.00 adds. No digit is rounded away."""
+def _format_number(value: float, style: str) -> str:
+    """Format a number with the zeros that a format such as 00000 or 0.00 adds. No digit is rounded away."""
     text = str(value) if isinstance(value, int) else f"{value:.15g}"
     if zeros := re.fullmatch(r"0+(?:\.(0+))?", style):
         padded = f"{value:0{len(style)}.{len(zeros[1] or '')}f}"

@@ -1,4 +1,4 @@
-"""YAML, built from the parser's events so that text stays text and size is known before aliases expand."""
+"""Reads YAML from parser events, to avoid implicit type conversions and to limit the expansion of aliases."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 import yaml
 
 from oryxnb._cases.formats.dataset import is_dataset
-from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, CaseTable, case_list_in, document_table, refuse
+from oryxnb._cases.table import MAX_NESTING, TOO_DEEP, CaseTable, document_table, find_cases, refuse
 
 MAX_ALIASED_VALUES = 5_000_000
 
-_WORDS = (
+_CONSTANTS = (
     dict.fromkeys(("true", "True", "TRUE"), True)
     | dict.fromkeys(("false", "False", "FALSE"), False)
     | dict.fromkeys(("", "~", "null", "Null", "NULL"))
@@ -31,9 +31,9 @@ class _EventReader:
     def __init__(self, source: str, text: str, *, all_decimals: bool) -> None:
         self._source, self._all_decimals = source, all_decimals
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._lines: dict[int, list[int]] = {}
-        self._values = self._aliased = self._deepest = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # Each anchor's value, size and height.
+        self._lines: dict[int, list[int]] = {}  # The line of each item, by the id of its list.
+        self._size = self._aliased_size = self._deepest = 0
 
     def table(self) -> CaseTable:
         documents, starts = [], []
@@ -54,17 +54,17 @@ class _EventReader:
             )
         except yaml.YAMLError as error:
             refuse(self._source, "", f"this is not valid YAML ({' '.join(str(error).split())}).")
-        if len(documents) != 1:  # One case a document.
+        if len(documents) != 1:  # Each document is one case.
             if any(not isinstance(document, dict) or "cases" in document for document in documents):
                 refuse(self._source, f"line {starts[1]}", "a second document starts here. Join the two lists.")
             return document_table(self._source, documents, starts)
-        _, cases = case_list_in(self._source, documents[0])
+        _, cases = find_cases(self._source, documents[0])
         return document_table(self._source, documents[0], self._lines.get(id(cases), []))
 
     def _refuse(self, event: Any, message: str) -> NoReturn:
         refuse(self._source, f"line {_line(event)}", message)
 
-    def _reach(self, event: Any, depth: int) -> None:
+    def _check_depth(self, event: Any, depth: int) -> None:
         if depth > MAX_NESTING:
             self._refuse(event, TOO_DEEP)
         self._deepest = max(self._deepest, depth)
@@ -74,29 +74,29 @@ class _EventReader:
             return self._alias(event, depth)
         if event.tag not in (None, "!") and not re.fullmatch(f"{_TAG}(str|int|float|bool|null|seq|map)", event.tag):
             self._refuse(event, f"the tag {event.tag} is not read. Remove it, or quote text that starts with !.")
-        before, deepest, self._deepest = self._values, self._deepest, 0
-        self._reach(event, depth)
-        self._values += 1
+        size_before, outer_deepest, self._deepest = self._size, self._deepest, 0
+        self._check_depth(event, depth)
+        self._size += 1
         if isinstance(event, yaml.ScalarEvent):
-            self._values += len(event.value) // 1000
+            self._size += len(event.value) // 1000  # A long string counts as several values.
             value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(depth)
         else:
             value = self._mapping(depth)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before, self._deepest - depth
-        self._deepest = max(deepest, self._deepest)
+            self._anchors[event.anchor] = value, self._size - size_before, self._deepest - depth
+        self._deepest = max(outer_deepest, self._deepest)
         return value
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             self._refuse(event, f"*{event.anchor} names no finished anchor. Quote text that starts with *.")
         value, size, height = self._anchors[event.anchor]
-        self._reach(event, depth + height)
-        self._values += size
-        self._aliased += size
-        if self._aliased > MAX_ALIASED_VALUES:
+        self._check_depth(event, depth + height)
+        self._size += size
+        self._aliased_size += size
+        if self._aliased_size > MAX_ALIASED_VALUES:
             self._refuse(event, f"aliases expand to over {MAX_ALIASED_VALUES:,} values, the limit. Use fewer.")
         return value
 
@@ -105,8 +105,8 @@ class _EventReader:
         typed = event.tag not in (None, "!", f"{_TAG}str")
         if not typed and (event.style or event.tag):
             return text
-        if text in _WORDS:
-            return _WORDS[text]
+        if text in _CONSTANTS:
+            return _CONSTANTS[text]
         if _INTEGER.fullmatch(text):
             return float(text) if event.tag == f"{_TAG}float" else int(text)
         if _DECIMAL.fullmatch(text):
@@ -127,7 +127,7 @@ class _EventReader:
         return items
 
     def _mapping(self, depth: int) -> dict[Any, Any]:
-        own: dict[Any, Any] = {}
+        explicit: dict[Any, Any] = {}
         merged: dict[Any, Any] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             key, value = self._value(event, depth + 1), self._value(next(self._events), depth + 1)
@@ -138,11 +138,11 @@ class _EventReader:
                     if not isinstance(base, dict):
                         self._refuse(event, "<< merges mappings only. Point it at one, like <<: *defaults.")
                     merged = base | merged
-            elif key in own:
+            elif key in explicit:
                 self._refuse(event, f"the key {key!r} appears twice. Remove one, or start a new case with '- '.")
             else:
-                own[key] = value
-        return merged | own
+                explicit[key] = value
+        return merged | explicit
 
 
 def _line(event: Any) -> int:
