@@ -1,4 +1,4 @@
-"""What all checks share: how one is named, identified and run as a pydantic-evals evaluator."""
+"""The base classes of checks: how a check is named, identified and run as a pydantic-evals evaluator."""
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Iterable
@@ -6,23 +6,17 @@ from dataclasses import dataclass, field, replace
 from inspect import isawaitable
 from typing import Any, ClassVar
 
-from pydantic_evals.evaluators import (
-    EvaluationReason,
-    Evaluator,
-    EvaluatorContext,
-    EvaluatorOutput,
-    EvaluatorSpec,
-)
+from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext, EvaluatorOutput, EvaluatorSpec
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb.checks import _reason
-from oryxnb.checks._paths import UnreadableValue, lookup, structured, unwrap
+from oryxnb.checks._paths import UnreadableValue, lookup, parse_output, unwrap
 from oryxnb.checks._results import ROOT, Failure, Severity
 
 
 @dataclass(frozen=True)
-class Findings:
-    """What one check found, and data of its own for the result's metadata."""
+class CheckOutcome:
+    """The failures that one check found, and extra data for the result's metadata."""
 
     failures: list[Failure]
     data: dict[str, Any] = field(default_factory=dict)
@@ -33,8 +27,8 @@ class Check(Evaluator[Any, Any, Any]):
     """A check of one output. Build one with the functions in `oryxnb.checks`.
 
     Attributes:
-        name: Its column in a sweep, which is true when it found nothing.
-        severity: The severity of what it finds.
+        name: The check's column in a sweep, which is true when there are no failures.
+        severity: The severity of the check's failures.
 
     Example:
         >>> from oryxnb import checks
@@ -48,10 +42,10 @@ class Check(Evaluator[Any, Any, Any]):
     severity: Severity
 
     @abstractmethod
-    def _find(self, output: Any, input: Any) -> Findings | Awaitable[Findings]: ...
+    def _run(self, output: Any, input: Any) -> CheckOutcome | Awaitable[CheckOutcome]: ...
 
     def _arguments(self) -> tuple[Any, ...]:
-        """The arguments that affect the result. They key stored scores, so their order is released."""
+        """Return the arguments that affect the result. They key stored scores, so their order must not change."""
         return ()
 
     def _oryx_identity(self) -> tuple[Any, ...]:
@@ -68,16 +62,16 @@ class Check(Evaluator[Any, Any, Any]):
         return EvaluatorSpec(name=self.kind, arguments={"name": self.name})
 
     def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput | Awaitable[EvaluatorOutput]:
-        found = self._find(ctx.output, ctx.inputs if "inputs" in self._oryx_reads else None)
-        return self._verdict_later(found) if isawaitable(found) else self._verdict(found)
+        outcome = self._run(ctx.output, ctx.inputs if "inputs" in self._oryx_reads else None)
+        return self._await_evaluation(outcome) if isawaitable(outcome) else self._to_evaluation(outcome)
 
-    async def _verdict_later(self, found: Awaitable[Findings]) -> EvaluatorOutput:
-        return self._verdict(await found)
+    async def _await_evaluation(self, outcome: Awaitable[CheckOutcome]) -> EvaluatorOutput:
+        return self._to_evaluation(await outcome)
 
-    def _verdict(self, found: Findings) -> EvaluatorOutput:
-        return EvaluationReason(not found.failures, _reason.write(found.failures) if found.failures else None)
+    def _to_evaluation(self, outcome: CheckOutcome) -> EvaluatorOutput:
+        return EvaluationReason(not outcome.failures, _reason.write(outcome.failures) if outcome.failures else None)
 
-    def _signed(self, failure: Failure) -> Failure:
+    def _complete_failure(self, failure: Failure) -> Failure:
         return replace(failure, severity=failure.severity or self.severity, check=self.name)
 
     def __repr__(self) -> str:
@@ -97,37 +91,38 @@ class Rule(Check):
         return self.field or ROOT
 
     @abstractmethod
-    def _faults(self, value: Any) -> Iterable[Failure]: ...
+    def _find_failures(self, value: Any) -> Iterable[Failure]: ...
 
-    def _find(self, output: Any, input: Any) -> Findings:
+    def _run(self, output: Any, input: Any) -> CheckOutcome:
         try:
-            value = lookup(structured(output), self.field) if self.field else output
-            return Findings(list(self._faults(value)))
+            value = lookup(parse_output(output), self.field) if self.field else output
+            return CheckOutcome(list(self._find_failures(value)))
         except UnreadableValue as unreadable:
-            return Findings([unreadable.failure])
+            return CheckOutcome([unreadable.failure])
 
-    def _object(self, value: Any) -> Any:
-        """`value` for a rule that looks inside it. Only the whole output may be JSON text."""
-        return unwrap(value) if self.field else structured(value)
+    def _as_object(self, value: Any) -> Any:
+        """Prepare `value` for a rule that reads its fields. Only the whole output is parsed as JSON text."""
+        return unwrap(value) if self.field else parse_output(value)
 
     def _oryx_identity(self) -> tuple[Any, ...]:
         return (self.kind, self.field, *self._arguments())
 
 
-def labels(kind: str, subject: str | None, severity: str, name: str | None) -> dict[str, Any]:
-    """A check's `name` and `severity`.
+def check_options(kind: str, subject: str | None, severity: str, name: str | None) -> dict[str, Any]:
+    """Validate and return the `name` and `severity` arguments of a check.
 
     A dot joins the kind to its subject: with `_`, `non_empty("reason")` would be named like the column
     that holds the reasons of `non_empty()`.
     """
     if name is not None and not (isinstance(name, str) and name.strip()):
         raise ArgumentError(f"name= takes the text that names the check's column, not {name!r}.")
-    return {"name": name or (f"{kind}.{subject}" if subject else kind), "severity": Severity(severity)}
+    default_name = f"{kind}.{subject}" if subject else kind
+    return {"name": name or default_name, "severity": Severity(severity)}
 
 
-def aimed(kind: str, field: str | None, severity: str, name: str | None, subject: str = "") -> dict[str, Any]:
-    """A rule's `field`, `name` and `severity`."""
+def rule_options(kind: str, field: str | None, severity: str, name: str | None, subject: str = "") -> dict[str, Any]:
+    """Validate and return the `field`, `name` and `severity` arguments of a rule."""
     if not isinstance(field, str | None):
         raise ArgumentError(f"{kind} takes a dotted path such as 'customer.id' as its field, not {field!r}.")
     field = None if not field or field == ROOT else field.removeprefix("$.")
-    return {"field": field, **labels(kind, ".".join(filter(None, [subject, field])), severity, name)}
+    return {"field": field, **check_options(kind, ".".join(filter(None, [subject, field])), severity, name)}

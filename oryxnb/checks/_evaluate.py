@@ -8,68 +8,69 @@ from typing import Any
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.loop import wait_for
-from oryxnb.checks._check import Check, Findings
-from oryxnb.checks._paths import show
+from oryxnb.checks._check import Check, CheckOutcome
+from oryxnb.checks._paths import short_repr
 from oryxnb.checks._results import CheckResult, EvaluationError, Failure, Severity
 
 Checks = Check | Iterable[Check]
 
 
-def listed(checks: Checks) -> list[Check]:
-    given = list(checks) if isinstance(checks, Iterable) and not isinstance(checks, str | dict) else [checks]
-    for check in given:
+def _as_check_list(checks: Checks) -> list[Check]:
+    items = list(checks) if isinstance(checks, Iterable) and not isinstance(checks, str | dict) else [checks]
+    for check in items:
         if not isinstance(check, Check):
             raise ArgumentError(
-                f"{show(check)} is not a check. Call a built-in one, as in non_empty(); wrap a function"
+                f"{short_repr(check)} is not a check. Call a built-in one, as in non_empty(); wrap a function"
                 " in custom(...); and turn JSON specs into checks with build_checks(...)."
             )
-    return given  # type: ignore[return-value]
+    return items  # type: ignore[return-value]
 
 
 class ResultBuilder:
-    """Gathers what checks find into a result."""
+    """Runs checks and collects their failures into a `CheckResult`."""
 
     def __init__(self, fail_on: str) -> None:
         self._fail_on = Severity(fail_on)
         self._started = time.perf_counter()
-        self._found: list[Failure] = []
+        self._failures: list[Failure] = []
         self._checks: dict[str, dict[str, Any]] = {}
 
     def run(self, check: Check, output: Any, input: Any = None) -> None:
-        with self._running(check) as outcome:
-            found = check._find(output, input)
-            outcome.append(wait_for(found) if isawaitable(found) else found)
+        with self._record(check) as outcomes:
+            outcome = check._run(output, input)
+            outcomes.append(wait_for(outcome) if isawaitable(outcome) else outcome)
 
     async def run_async(self, check: Check, output: Any, input: Any) -> None:
-        with self._running(check) as outcome:
-            found = check._find(output, input)
-            outcome.append(await found if isawaitable(found) else found)
+        with self._record(check) as outcomes:
+            outcome = check._run(output, input)
+            outcomes.append(await outcome if isawaitable(outcome) else outcome)
 
     @contextmanager
-    def _running(self, check: Check) -> Iterator[list[Findings]]:
+    def _record(self, check: Check) -> Iterator[list[CheckOutcome]]:
+        """Time a check and record the outcome that the caller appends. An exception becomes a critical failure."""
         started = time.perf_counter()
-        outcome: list[Findings] = []
+        outcomes: list[CheckOutcome] = []
         try:
-            yield outcome
+            yield outcomes
         except Exception as error:
             data = {"error": f"{type(error).__name__}: {error}"}
             crash = Failure("policy_violation", f"The check raised {data['error']}", Severity.CRITICAL, metadata=data)
-            outcome.append(Findings([crash], data))
-        (found,) = outcome
-        self._found += map(check._signed, found.failures)
+            outcomes.append(CheckOutcome([crash], data))
+        (outcome,) = outcomes
+        self._failures += map(check._complete_failure, outcome.failures)
         key, repeat = check.name, 1
         while key in self._checks:
             repeat += 1
             key = f"{check.name}_{repeat}"
         self._checks[key] = {
-            "passed": not found.failures,
+            "passed": not outcome.failures,
             "duration_s": time.perf_counter() - started,
-            **found.data,
+            **outcome.data,
         }
 
     def result(self) -> CheckResult:
-        failures = [f for f in self._found if f.severity and f.severity >= self._fail_on]
-        warnings = [f for f in self._found if f.severity and f.severity < self._fail_on]
+        failures = [f for f in self._failures if f.severity and f.severity >= self._fail_on]
+        warnings = [f for f in self._failures if f.severity and f.severity < self._fail_on]
         duration = time.perf_counter() - self._started
         metadata = {"duration_s": duration, "fail_on": self._fail_on.value, "checks": self._checks}
         return CheckResult(passed=not failures, failures=failures, warnings=warnings, metadata=metadata)
@@ -83,7 +84,7 @@ def evaluate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "
     Args:
         output: Text, a dict, a model or any other value.
         checks: One check or several.
-        input: What produced the output, for `semantic` and `custom`.
+        input: The input that produced the output, for `semantic` and `custom`.
         fail_on: The lowest severity that fails. Anything below it is a warning.
 
     Example:
@@ -92,19 +93,19 @@ def evaluate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "
         >>> result.passed, result.failures[0].path
         (False, 'queue')
     """
-    tally = ResultBuilder(fail_on)
-    for check in listed(checks):
-        tally.run(check, output, input)
-    return tally.result()
+    builder = ResultBuilder(fail_on)
+    for check in _as_check_list(checks):
+        builder.run(check, output, input)
+    return builder.result()
 
 
 async def evaluate_async(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error") -> CheckResult:
-    """`evaluate`, with async checks on the caller's event loop.
+    """Like `evaluate`, but async checks run on the caller's event loop.
 
     Args:
         output: Text, a dict, a model or any other value.
         checks: One check or several.
-        input: What produced the output, for `semantic` and `custom`.
+        input: The input that produced the output, for `semantic` and `custom`.
         fail_on: The lowest severity that fails. Anything below it is a warning.
 
     Example:
@@ -113,19 +114,19 @@ async def evaluate_async(output: Any, checks: Checks, *, input: Any = None, fail
         >>> asyncio.run(checks.evaluate_async("Hello", checks.non_empty())).passed  # In a cell, await it.
         True
     """
-    tally = ResultBuilder(fail_on)
-    for check in listed(checks):
-        await tally.run_async(check, output, input)
-    return tally.result()
+    builder = ResultBuilder(fail_on)
+    for check in _as_check_list(checks):
+        await builder.run_async(check, output, input)
+    return builder.result()
 
 
 def validate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error") -> CheckResult:
-    """`evaluate`, named for use as a condition: `if validate(output, checks): ...`.
+    """The same as `evaluate`, named for use as a condition: `if validate(output, checks): ...`.
 
     Args:
         output: Text, a dict, a model or any other value.
         checks: One check or several.
-        input: What produced the output, for `semantic` and `custom`.
+        input: The input that produced the output, for `semantic` and `custom`.
         fail_on: The lowest severity that fails. Anything below it is a warning.
 
     Example:
@@ -137,12 +138,12 @@ def validate(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "
 
 
 def assert_valid(output: Any, checks: Checks, *, input: Any = None, fail_on: str = "error") -> CheckResult:
-    """`evaluate`, for tests.
+    """Like `evaluate`, but raise if the output fails. Use it in tests.
 
     Args:
         output: Text, a dict, a model or any other value.
         checks: One check or several.
-        input: What produced the output, for `semantic` and `custom`.
+        input: The input that produced the output, for `semantic` and `custom`.
         fail_on: The lowest severity that fails. Anything below it is a warning.
 
     Raises:

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from oryxnb._core.errors import SetupError
 from oryxnb.checks._check import Check
-from oryxnb.checks._paths import show
+from oryxnb.checks._paths import short_repr
 from oryxnb.checks._specs import build_checks, refuse_unknown
 
 VERSION = 1
@@ -32,41 +32,41 @@ def read_text(path: Path) -> str:
         raise SetupError(f"{path}: the file cannot be read: {error.strerror}.") from None
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(value := dict(pairs)) < len(pairs):
-        ((twice, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {show(twice)} appears twice in one object")
+        ((duplicate, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {short_repr(duplicate)} appears twice in one object")
     return value
 
 
 def read_json(path: Path) -> Any:
     text = read_text(path)
     try:
-        return json.loads(text, object_pairs_hook=_unique)
+        return json.loads(text, object_pairs_hook=_refuse_duplicate_keys)
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise SetupError(f"{path}: this is not valid JSON: {cause}.") from None
 
 
-def checks_in(holder: Any, other_keys: tuple[str, ...] = ()) -> list[Check]:
-    """The checks in an object that has a `checks` key."""
-    if holder.get("version", VERSION) != VERSION:
-        raise SetupError(f"this is version {show(holder['version'])}, and {VERSION} is known. Upgrade oryxnb.")
-    refuse_unknown(holder, (*other_keys, "checks", "description", "version", "$schema"))
-    if not holder.get("checks"):
+def build_checks_from(container: Any, other_keys: tuple[str, ...] = ()) -> list[Check]:
+    """Build the checks in a JSON object that has a `checks` key."""
+    if container.get("version", VERSION) != VERSION:
+        raise SetupError(f"this is version {short_repr(container['version'])}, and {VERSION} is known. Upgrade oryxnb.")
+    refuse_unknown(container, (*other_keys, "checks", "description", "version", "$schema"))
+    if not container.get("checks"):
         raise SetupError("there are no 'checks', so nothing could fail. Add at least one.")
-    return build_checks(holder["checks"])
+    return build_checks(container["checks"])
 
 
 def load_checks(path: Path) -> list[Check]:
-    """The checks in a file that holds one, a list, or an object with a list under `checks`."""
+    """Load the checks from a file that holds one check, a list, or an object with a list under `checks`."""
     document = read_json(path)
-    holder = document if isinstance(document, dict) and "checks" in document else {"checks": document}
+    container = document if isinstance(document, dict) and "checks" in document else {"checks": document}
     try:
-        return checks_in(holder, ("name",))
+        return build_checks_from(container, ("name",))
     except SetupError as error:
-        raise SetupError(located(str(path), error)) from None
+        raise SetupError(prefix_error(str(path), error)) from None
 
 
-def located(place: str, error: SetupError) -> str:
-    return "\n".join(f"{place}: {line}" for line in str(error).split("\n"))
+def prefix_error(location: str, error: SetupError) -> str:
+    return "\n".join(f"{location}: {line}" for line in str(error).split("\n"))

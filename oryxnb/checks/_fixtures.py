@@ -9,9 +9,9 @@ from typing import Any
 from oryxnb._core.errors import SetupError
 from oryxnb.checks._check import Check
 from oryxnb.checks._evaluate import evaluate
-from oryxnb.checks._files import checks_in, located, read_json
-from oryxnb.checks._paths import show
-from oryxnb.checks._results import CheckResult, count, printable
+from oryxnb.checks._files import build_checks_from, prefix_error, read_json
+from oryxnb.checks._paths import short_repr
+from oryxnb.checks._results import CheckResult, format_count, printable
 from oryxnb.checks._specs import refuse_unknown
 
 
@@ -40,11 +40,11 @@ class Fixture:
 
 @dataclass(frozen=True, kw_only=True)
 class FixtureResult:
-    """How one fixture went. It is true when it passed.
+    """The result of one fixture. It is true when it passed.
 
     Attributes:
         passed: Whether the outcome was the expected one, which may be that the output fails.
-        result: What the checks found.
+        result: The result of the checks.
         mismatches: How the outcome differs from the expected one.
 
     Example:
@@ -62,16 +62,16 @@ class FixtureResult:
         return self.passed
 
     def __str__(self) -> str:
-        heading = f"{'ok  ' if self.passed else 'FAIL'} {self.name}" + (f" ({self.source})" if self.source else "")
-        details = (
-            self.result.warnings if self.passed else [*self.mismatches, *self.result.failures, *self.result.warnings]
-        )
-        return "\n       ".join(printable(str(line)) for line in [heading, *details])
+        heading = f"{'ok  ' if self.passed else 'FAIL'} {self.name}"
+        if self.source:
+            heading += f" ({self.source})"
+        errors = [] if self.passed else [*self.mismatches, *self.result.failures]
+        return "\n       ".join(printable(str(line)) for line in [heading, *errors, *self.result.warnings])
 
 
 @dataclass(frozen=True, kw_only=True)
 class FixtureReport:
-    """How several fixtures went. It is true when all of them passed.
+    """The results of several fixtures. It is true when all of them passed.
 
     Example:
         >>> report = run_all([{"output": "", "checks": [{"type": "nonEmpty"}]}])
@@ -86,39 +86,37 @@ class FixtureReport:
         return self.passed
 
     def __str__(self) -> str:
-        good = sum(map(bool, self.results))
-        total = f"{count(len(self.results), 'fixture')}: {good} passed, {len(self.results) - good} failed"
+        passed_count = sum(map(bool, self.results))
+        failed_count = len(self.results) - passed_count
+        total = f"{format_count(len(self.results), 'fixture')}: {passed_count} passed, {failed_count} failed"
         return "\n".join([*map(str, self.results), total])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as values that JSON can hold.
+        """Return the report as a JSON-serialisable dict.
 
         Example:
             >>> run_all([{"output": "", "checks": [{"type": "nonEmpty"}]}]).to_dict()["passed"]
             False
         """
-        return {
-            "passed": self.passed,
-            "results": [vars(r) | {"result": r.result.to_dict()} for r in self.results],
-        }
+        return {"passed": self.passed, "results": [vars(r) | {"result": r.result.to_dict()} for r in self.results]}
 
 
-def _fixture(given: Any, fallback_name: str, source: str | None = None) -> Fixture:
-    if not isinstance(given, Mapping):
-        raise SetupError(f"a fixture is an object with a name, an output and checks, not {show(given)}.")
-    checks = checks_in(given, ("name", "output", "input", "expected"))
-    if "output" not in given:
+def _build_fixture(spec: Any, fallback_name: str, source: str | None = None) -> Fixture:
+    if not isinstance(spec, Mapping):
+        raise SetupError(f"a fixture is an object with a name, an output and checks, not {short_repr(spec)}.")
+    checks = build_checks_from(spec, ("name", "output", "input", "expected"))
+    if "output" not in spec:
         raise SetupError("there is no 'output'. Add the value to check.")
-    if (expected := given.get("expected")) is not None:
+    if (expected := spec.get("expected")) is not None:
         _check_expected(expected)
     return Fixture(
-        name=str(given.get("name") or fallback_name),
-        output=given["output"],
+        name=str(spec.get("name") or fallback_name),
+        output=spec["output"],
         checks=checks,
-        input=given.get("input"),
+        input=spec.get("input"),
         expected=expected,
         source=source,
     )
@@ -128,14 +126,16 @@ def _check_expected(expected: Any) -> None:
     if isinstance(expected, Mapping):
         refuse_unknown(expected, ("passed", "codes"))
         codes = expected.get("codes", [])
-        listed = isinstance(codes, list) and all(isinstance(code, str) for code in codes)
-        if listed and isinstance(expected.get("passed", True), bool):
+        codes_are_valid = isinstance(codes, list) and all(isinstance(code, str) for code in codes)
+        if codes_are_valid and isinstance(expected.get("passed", True), bool):
             return
-    raise SetupError(f"""'expected' is like {{"passed": false, "codes": ["invalid_enum"]}}, not {show(expected)}.""")
+    raise SetupError(
+        f"""'expected' is like {{"passed": false, "codes": ["invalid_enum"]}}, not {short_repr(expected)}."""
+    )
 
 
 def load_fixtures(path: str | os.PathLike[str]) -> list[Fixture]:
-    """The fixtures in a JSON file, which holds one or a list, or in every `.json` file under a folder.
+    """Load the fixtures from a JSON file, which holds one or a list, or from every `.json` file under a folder.
 
     Args:
         path: The file or folder.
@@ -155,11 +155,11 @@ def load_fixtures(path: str | os.PathLike[str]) -> list[Fixture]:
         except SetupError as error:
             problems.append(str(error))
             continue
-        for number, given in enumerate(document if isinstance(document, list) else [document], 1):
+        for number, spec in enumerate(document if isinstance(document, list) else [document], 1):
             try:
-                fixtures.append(_fixture(given, f"{file.stem} {number}", str(file)))
+                fixtures.append(_build_fixture(spec, f"{file.stem} {number}", str(file)))
             except SetupError as error:
-                problems.append(located(f"{file}, fixture {number}", error))
+                problems.append(prefix_error(f"{file}, fixture {number}", error))
     if problems or not fixtures:
         raise SetupError("\n".join(problems) or f"{root}: there are no fixtures here. They are kept in .json files.")
     return fixtures
@@ -174,24 +174,25 @@ def _is_fixture_file(file: Path, root: Path) -> bool:
 def run_fixture(fixture: Fixture | Mapping[str, Any], *, fail_on: str = "error") -> FixtureResult:
     """Run one fixture, loaded or as a dict, and compare the outcome with the expected one.
 
-    `codes` is the set of all codes found, warnings included. Given alone, it is all that is compared.
+    `codes` is the set of all codes found, warnings included. If `passed` is left out, only `codes` is compared.
 
     Args:
-        fixture: A `Fixture`, or a dict of `output`, `checks` and, if you like, `name`, `input` and `expected`.
+        fixture: A `Fixture`, or a dict of `output`, `checks` and, optionally, `name`, `input` and `expected`.
         fail_on: The lowest severity that fails. Anything below it is a warning.
 
     Example:
         >>> run_fixture({"output": "", "checks": [{"type": "nonEmpty"}], "expected": {"passed": False}}).passed
         True
     """
-    fixture = fixture if isinstance(fixture, Fixture) else _fixture(fixture, "fixture")
+    fixture = fixture if isinstance(fixture, Fixture) else _build_fixture(fixture, "fixture")
     result = evaluate(fixture.output, fixture.checks, input=fixture.input, fail_on=fail_on)
     expected, mismatches = fixture.expected or {"passed": True}, []
     if expected.get("passed", result.passed) != result.passed:
         mismatches.append("Expected to fail, but it passed." if result else "Expected to pass, but it failed.")
-    found = sorted({failure.code for failure in result.failures + result.warnings})
-    if (wanted := sorted(set(expected.get("codes", found)))) != found:
-        mismatches.append(f"Expected the codes {wanted}, but found {found}.")
+    codes = sorted({failure.code for failure in result.failures + result.warnings})
+    expected_codes = sorted(set(expected.get("codes", codes)))
+    if expected_codes != codes:
+        mismatches.append(f"Expected the codes {expected_codes}, but found {codes}.")
     return FixtureResult(
         name=fixture.name, source=fixture.source, passed=not mismatches, result=result, mismatches=mismatches
     )
@@ -201,7 +202,7 @@ def run_all(fixtures: Iterable[Fixture | Mapping[str, Any]], *, fail_on: str = "
     """Run each fixture, such as those that `load_fixtures` returns.
 
     Args:
-        fixtures: Each as `run_fixture` takes it.
+        fixtures: `Fixture` objects or dicts, as for `run_fixture`.
         fail_on: The lowest severity that fails. Anything below it is a warning.
 
     Example:

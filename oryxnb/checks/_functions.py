@@ -1,4 +1,4 @@
-"""Checks that call a function of the user's: `custom` and `semantic`."""
+"""Checks that call a user's function: `custom` and `semantic`."""
 
 import asyncio
 import inspect
@@ -14,8 +14,8 @@ from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext, Evalua
 from oryxnb._core.callables import is_async, signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb.checks import _reason
-from oryxnb.checks._check import Check, Findings, labels
-from oryxnb.checks._paths import show, unwrap
+from oryxnb.checks._check import Check, CheckOutcome, check_options
+from oryxnb.checks._paths import short_repr, unwrap
 from oryxnb.checks._results import Failure
 from oryxnb.checks._types import is_number
 
@@ -23,7 +23,7 @@ _OUTPUT_AND_INPUTS = frozenset({"inputs", "output"})
 
 
 def _accepts(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool | None:
-    """Whether `function` can be called so, or None for a built-in that does not say."""
+    """Whether `function` accepts these arguments, or None for a built-in that has no signature."""
     try:
         signature_of(function).bind(*args, **kwargs)
     except TypeError:
@@ -48,24 +48,24 @@ class Custom(Check):
     def _arguments(self) -> tuple[Any, ...]:
         return (self.function, self.code, self.message)
 
-    def _find(self, output: Any, input: Any) -> Findings | Awaitable[Findings]:
+    def _run(self, output: Any, input: Any) -> CheckOutcome | Awaitable[CheckOutcome]:
         answer = self.function(output, input=input) if self.takes_input else self.function(output)
-        return self._read_later(answer) if inspect.isawaitable(answer) else self._read(answer)
+        return self._await_outcome(answer) if inspect.isawaitable(answer) else self._to_outcome(answer)
 
-    async def _read_later(self, answer: Awaitable[Any]) -> Findings:
-        return self._read(await answer)
+    async def _await_outcome(self, answer: Awaitable[Any]) -> CheckOutcome:
+        return self._to_outcome(await answer)
 
-    def _read(self, answer: Any) -> Findings:
+    def _to_outcome(self, answer: Any) -> CheckOutcome:
         passed, message = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
         if isinstance(passed := unwrap(passed), bool):
             text = str(message or self.message or "The output did not pass.")
-            return Findings([] if passed else [Failure(self.code, text)])
+            return CheckOutcome([] if passed else [Failure(self.code, text)])
         failures = [answer] if isinstance(answer, Failure) else answer
         if isinstance(failures, list | tuple) and all(isinstance(failure, Failure) for failure in failures):
-            return Findings(list(failures))
+            return CheckOutcome(list(failures))
         # None could mean "nothing wrong" or re.search's "no match", so it counts as neither.
         raise TypeError(
-            f"{self.name} returned {show(answer)}. Return True or False, (passed, message),"
+            f"{self.name} returned {short_repr(answer)}. Return True or False, (passed, message),"
             " a Failure or a list of them."
         )
 
@@ -93,35 +93,31 @@ class Semantic(Check):
         return (self.judge, self.rubric, self.threshold)
 
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
-        found = await self._find(ctx.output, ctx.inputs)
-        reason = _reason.write(found.failures) if found.failures else self._scored(**found.data)
-        return {
-            self.name: EvaluationReason(not found.failures, reason),
-            f"{self.name}_score": found.data["score"],
-        }
+        outcome = await self._run(ctx.output, ctx.inputs)
+        reason = _reason.write(outcome.failures) if outcome.failures else self._describe_score(**outcome.data)
+        return {self.name: EvaluationReason(not outcome.failures, reason), f"{self.name}_score": outcome.data["score"]}
 
-    async def _find(self, output: Any, input: Any) -> Findings:
-        ask = partial(self.judge, input=input, output=output, criteria=self.rubric)
-        answer = ask() if is_async(self.judge) else await _on_a_thread(ask)
+    async def _run(self, output: Any, input: Any) -> CheckOutcome:
+        call_judge = partial(self.judge, input=input, output=output, criteria=self.rubric)
+        answer = call_judge() if is_async(self.judge) else await _run_in_thread(call_judge)
         if inspect.isawaitable(answer):
             answer = await answer
         score, reasoning = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (answer, None)
         if not _is_score(score := unwrap(score)) and not isinstance(score, bool):
-            raise ValueError(f"The judge returned {show(answer)}. Return a score from 0 to 1, or (score, reasoning).")
-        data: dict[str, Any] = {
-            "score": float(score),
-            "reasoning": None if reasoning is None else str(reasoning),
-        }
+            raise ValueError(
+                f"The judge returned {short_repr(answer)}. Return a score from 0 to 1, or (score, reasoning)."
+            )
+        data: dict[str, Any] = {"score": float(score), "reasoning": None if reasoning is None else str(reasoning)}
         if data["score"] >= self.threshold:
-            return Findings([], data)
-        return Findings([Failure("unsupported_claim", self._scored(**data), metadata=dict(data))], data)
+            return CheckOutcome([], data)
+        return CheckOutcome([Failure("unsupported_claim", self._describe_score(**data), metadata=dict(data))], data)
 
-    def _scored(self, score: float, reasoning: str | None) -> str:
+    def _describe_score(self, score: float, reasoning: str | None) -> str:
         return f"Scored {score:g}; the threshold is {self.threshold:g}. {reasoning or ''}".strip()
 
 
-async def _on_a_thread(function: Callable[[], Any]) -> Any:
-    # The loop's own pool is sized for the CPU, and would hold back a sweep's concurrency.
+async def _run_in_thread(function: Callable[[], Any]) -> Any:
+    # The loop's own pool is sized for the CPU, and would limit a sweep's concurrency.
     pool = ThreadPoolExecutor(1, "oryxnb-judge")
     try:
         return await asyncio.wrap_future(pool.submit(copy_context().run, function))
@@ -141,15 +137,15 @@ def custom(
     severity: str = "error",
     name: str | None = None,
 ) -> Check:
-    """A check of your own, named after its function.
+    """Build a check from your own function. The check is named after the function.
 
     Args:
         function: `f(output)` or `f(output, input)`, sync or async. It returns True or False,
             `(passed, message)`, a `Failure` or a list of them.
         code: The failure's code when the function returns False.
         message: The failure's message when the function gives none.
-        severity: That of what it finds: "info", "warning", "error" or "critical".
-        name: Its column in a sweep. By default it is named for what it checks.
+        severity: The severity of its failures: "info", "warning", "error" or "critical".
+        name: The check's column in a sweep. By default, the name describes what is checked.
 
     Example:
         >>> from oryxnb import checks
@@ -158,18 +154,20 @@ def custom(
         'Too long.'
     """
     if not callable(function):
-        raise ArgumentError(f"custom takes a function first, as in custom(f, name='polite'), not {show(function)}.")
+        raise ArgumentError(
+            f"custom takes a function first, as in custom(f, name='polite'), not {short_repr(function)}."
+        )
     takes_input = bool(_accepts(function, None, input=None)) and "input" in signature_of(function).parameters
     if not takes_input and _accepts(function, None) is False:
         raise ArgumentError("custom calls its function as f(output) or f(output, input=...). Give it those parameters.")
-    own = getattr(getattr(function, "func", function), "__name__", "")
+    function_name = getattr(getattr(function, "func", function), "__name__", "")
     cls = AsyncCustom if is_async(function) else Custom
     return cls(
         function=function,
         code=Failure(code, "").code,  # A bad code is refused now, not at the first failure.
         message=message,
         takes_input=takes_input,
-        **labels(own if own.isidentifier() else "custom", None, severity, name),
+        **check_options(function_name if function_name.isidentifier() else "custom", None, severity, name),
     )
 
 
@@ -181,15 +179,15 @@ def semantic(
     severity: str = "warning",
     name: str | None = None,
 ) -> Check:
-    """A judge scores the output at `threshold` or above. In a sweep it is billed, and adds `<name>_score`.
+    """Check that a judge scores the output at `threshold` or above. In a sweep it is billed and adds `<name>_score`.
 
     Args:
         judge: `judge(input=, output=, criteria=)`, sync or async. It returns a score from 0 to 1, or
             `(score, reasoning)`.
-        criteria: What the judge is asked.
+        criteria: The criteria that are passed to the judge.
         threshold: The lowest score that passes.
-        severity: That of what it finds: "info", "warning", "error" or "critical".
-        name: Its column in a sweep. By default it is named for what it checks.
+        severity: The severity of its failures: "info", "warning", "error" or "critical".
+        name: The check's column in a sweep. By default, the name describes what is checked.
 
     Example:
         >>> from oryxnb import checks
@@ -198,13 +196,15 @@ def semantic(
         'Scored 0.4; the threshold is 0.7.'
     """
     if not callable(judge) or _accepts(judge, input=None, output=None, criteria=None) is False:
-        raise ArgumentError(f"semantic calls judge(input=, output=, criteria=), which {show(judge)} does not take.")
+        raise ArgumentError(
+            f"semantic calls judge(input=, output=, criteria=), which {short_repr(judge)} does not take."
+        )
     if not (isinstance(criteria, str) and criteria.strip()):
-        raise ArgumentError(f"semantic takes its criteria as text, not {show(criteria)}.")
+        raise ArgumentError(f"semantic takes its criteria as text, not {short_repr(criteria)}.")
     if not _is_score(threshold):
         raise SetupError(f"threshold takes a number from 0 to 1, not {threshold!r}.")
     return Semantic(
-        judge=judge, rubric=criteria, threshold=float(threshold), **labels("semantic", None, severity, name)
+        judge=judge, rubric=criteria, threshold=float(threshold), **check_options("semantic", None, severity, name)
     )
 
 
@@ -220,7 +220,7 @@ class MockJudge:
 
 
 def mock_judge(score: float) -> Callable[..., float]:
-    """A judge that always gives `score` and calls nothing, for tests of code that uses `semantic`.
+    """Return a judge that always gives `score` and calls nothing, for tests of code that uses `semantic`.
 
     Args:
         score: From 0 to 1.

@@ -17,18 +17,18 @@ from oryxnb.checks._results import ROOT, Failure
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
 _short.maxlevel = 2
-show = _short.repr
+short_repr = _short.repr
 
 
 class UnreadableValue(Exception):
-    """The value that a check needs cannot be had. It is a fault in the output, not in the check."""
+    """The value that a check needs is missing or cannot be parsed. The output is at fault, not the check."""
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
 
 
 def unwrap(value: Any) -> Any:
-    """What an enum member, a root model or a numpy value holds."""
+    """Return the value inside an enum member, a root model or a numpy object. Other values are unchanged."""
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, RootModel):
@@ -37,7 +37,7 @@ def unwrap(value: Any) -> Any:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """The fields of a dict, model, dataclass or named tuple, and None for anything else."""
+    """Return the fields of a dict, model, dataclass or named tuple, or None for anything else."""
     if isinstance(value, Mapping):
         return value
     if isinstance(value, BaseModel):
@@ -50,7 +50,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def join(parent: str | None, child: object) -> str:
+def join_path(parent: str | None, child: object) -> str:
     return str(child) if parent in (None, ROOT) else f"{parent}.{child}"
 
 
@@ -65,12 +65,12 @@ def parse_json(text: str | bytes, path: str = ROOT) -> Any:
         cause = "nested too deeply" if isinstance(error, RecursionError) else error
         fenced = isinstance(text, str) and "```" in text
         repair = "Remove the code fence." if fenced else "Return one JSON value and nothing else."
-        message = f"{show(text)} is not valid JSON ({cause})."
+        message = f"{short_repr(text)} is not valid JSON ({cause})."
         raise UnreadableValue(Failure("invalid_json", message, path=path, suggested_repair=repair)) from None
 
 
-def structured(output: Any) -> Any:
-    """The output, parsed if it is JSON text."""
+def parse_output(output: Any) -> Any:
+    """Return the output, parsed if it is JSON text."""
     output = unwrap(output)
     return parse_json(output) if isinstance(output, str | bytes) else output
 
@@ -79,14 +79,14 @@ def missing(path: str, message: str = "The field is missing.") -> Failure:
     return Failure("missing_field", message, path=path, suggested_repair=f"Give {path!r} a value.")
 
 
-def wrong_type(path: str, value: Any, wanted: str) -> Failure:
-    message = f"{show(value)} has the type {type(value).__name__}."
-    repair = f"Change it to {wanted}."
-    return Failure("invalid_type", message, path=path, metadata={"expected": wanted}, suggested_repair=repair)
+def wrong_type(path: str, value: Any, expected: str) -> Failure:
+    message = f"{short_repr(value)} has the type {type(value).__name__}."
+    repair = f"Change it to {expected}."
+    return Failure("invalid_type", message, path=path, metadata={"expected": expected}, suggested_repair=repair)
 
 
 def lookup(value: Any, path: str, parent: str | None = None) -> Any:
-    """The value at `path`, such as `items.0.sku` or `items[0].sku`. A key may itself hold dots."""
+    """Return the value at `path`, such as `items.0.sku` or `items[0].sku`. A key may itself hold dots."""
     rest = path
     while True:
         value = unwrap(value)
@@ -100,17 +100,21 @@ def lookup(value: Any, path: str, parent: str | None = None) -> Any:
         elif isinstance(value, list | tuple) and index is not None and -len(value) <= index < len(value):
             value = value[index]
         else:
-            raise UnreadableValue(missing(join(parent, path)))
+            raise UnreadableValue(missing(join_path(parent, path)))
         if not rest:
             return value
 
 
-def names_of(given: Iterable[Any], argument: str) -> tuple[str, ...]:
-    """Names given one by one or in lists. A set is sorted, so that a check is the same in every process."""
+def flatten_names(items: Iterable[Any], argument: str) -> tuple[str, ...]:
+    """Flatten names passed singly or in lists. A set is sorted, so that a check is the same in every process."""
     names: list[Any] = []
-    for item in given:
-        many = isinstance(item, Iterable) and not isinstance(item, str)
-        names += sorted(item, key=str) if isinstance(item, set | frozenset) else item if many else [item]
+    for item in items:
+        if isinstance(item, set | frozenset):
+            names += sorted(item, key=str)
+        elif isinstance(item, Iterable) and not isinstance(item, str):
+            names += item
+        else:
+            names.append(item)
     if not all(isinstance(name, str) and name for name in names):
-        raise ArgumentError(f"{argument} takes names, such as ['id', 'status'], not {show(names)}.")
+        raise ArgumentError(f"{argument} takes names, such as ['id', 'status'], not {short_repr(names)}.")
     return tuple(dict.fromkeys(names))

@@ -1,6 +1,6 @@
-"""A failing check's reason, as text that people read and that `parse` reads back.
+"""Formats a failing check's reason as readable text, and parses that text.
 
-Reasons are stored, so this format is released. A later one must open with a different first line.
+Reasons are stored, so this format must not change. A new format must start with a different first line.
 
     2 failures:
     - missing_field at customer.id: The field is missing. Add 'customer.id'.
@@ -11,7 +11,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from oryxnb.checks._results import CODE, Failure, count
+from oryxnb.checks._results import CODE, Failure, format_count
 
 _BARE = r"[\w.$\[\]-]+"
 _QUOTED = r'"(?:[ !#-\[\]-~]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
@@ -23,15 +23,15 @@ def write(failures: Sequence[Failure]) -> str:
         f"- {f.code} at {f.path if re.fullmatch(_BARE, f.path) else json.dumps(f.path)}: {f.explanation}"
         for f in failures
     ]
-    return "\n".join([f"{count(len(lines), 'failure')}:", *lines])
+    return "\n".join([f"{format_count(len(lines), 'failure')}:", *lines])
 
 
 def parse(reason: object) -> list[tuple[str, str]]:
-    """The code and path of each failure in a check's reason. Any other text gives an empty list."""
+    """Return the code and path of each failure in a check's reason. Any other text gives an empty list."""
     if not isinstance(reason, str):
         return []
     heading, *lines = reason.split("\n")
-    if heading != f"{count(len(lines), 'failure')}:":
+    if heading != f"{format_count(len(lines), 'failure')}:":
         return []
     matches = [match for line in lines if (match := _LINE.fullmatch(line))]
     if len(matches) < len(lines):

@@ -1,4 +1,4 @@
-"""What checks find."""
+"""The results of checks: failures, their severity and the overall outcome."""
 
 import re
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ CODE = r"[a-z][a-z0-9_]*"
 
 
 class Severity(StrEnum):
-    """How serious a failure is: `info` < `warning` < `error` < `critical`. The plain words work too.
+    """How serious a failure is: `info` < `warning` < `error` < `critical`. Plain strings work too.
 
     Example:
         >>> Severity.WARNING < "error"
@@ -30,25 +30,25 @@ class Severity(StrEnum):
     def _missing_(cls, value: object) -> NoReturn:
         raise SetupError(f"{value!r} is not a severity. Use one of {', '.join(cls)}.")
 
-    def _above(self, other: str) -> int:
+    def _compare(self, other: str) -> int:
         order = list(Severity)
         return order.index(self) - order.index(Severity(other))
 
     def __lt__(self, other: str) -> bool:
-        return self._above(other) < 0
+        return self._compare(other) < 0
 
     def __le__(self, other: str) -> bool:
-        return self._above(other) <= 0
+        return self._compare(other) <= 0
 
     def __gt__(self, other: str) -> bool:
-        return self._above(other) > 0
+        return self._compare(other) > 0
 
     def __ge__(self, other: str) -> bool:
-        return self._above(other) >= 0
+        return self._compare(other) >= 0
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with control characters spelled out."""
+    """Return `text` on one line, with control characters escaped."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -60,10 +60,10 @@ class Failure:
         code: `missing_field`, `invalid_type`, `invalid_enum`, `schema_violation`, `invalid_json`,
             `policy_violation`, `tool_call_mismatch`, `unsupported_claim`, or a word of your own.
         message: What is wrong.
-        severity: Left out, it becomes that of the check.
-        path: The dotted path in the output, or `$` for the whole of it.
+        severity: By default, the severity of the check.
+        path: The dotted path in the output, or `$` for the whole output.
         metadata: Details for programs, such as a score.
-        suggested_repair: What would fix it, where that can be said.
+        suggested_repair: How to fix the output, if that is known.
         check: The name of the check that found it.
 
     Example:
@@ -99,10 +99,10 @@ class CheckResult:
     """The outcome of some checks on one output. It is true when it passed.
 
     Attributes:
-        failures: What was found at or above `fail_on`.
-        warnings: What was found below it.
-        metadata: `duration_s`, `fail_on`, and `checks`, which holds by name each check's `passed` (whether it
-            found nothing), `duration_s` and data of its own, such as a `score`.
+        failures: The failures whose severity is `fail_on` or higher.
+        warnings: The failures of lower severity.
+        metadata: `duration_s`, `fail_on`, and `checks`, which maps each check's name to its `passed` (whether it
+            found nothing), `duration_s` and extra data, such as a `score`.
 
     Example:
         >>> from oryxnb import checks
@@ -120,9 +120,11 @@ class CheckResult:
         return self.passed
 
     def __str__(self) -> str:
-        counts = [count(len(self.metadata["checks"]), "check")]
-        counts += [count(len(self.failures), "failure")] if self.failures else []
-        counts += [count(len(self.warnings), "warning")] if self.warnings else []
+        counts = [format_count(len(self.metadata["checks"]), "check")]
+        if self.failures:
+            counts.append(format_count(len(self.failures), "failure"))
+        if self.warnings:
+            counts.append(format_count(len(self.warnings), "warning"))
         headline = f"{'Passed' if self.passed else 'Failed'}: {', '.join(counts)}"
         return "\n  ".join([headline, *map(str, self.failures + self.warnings)])
 
@@ -130,7 +132,7 @@ class CheckResult:
         printer.text(str(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as values that JSON can hold.
+        """Return the result as a JSON-serialisable dict.
 
         Example:
             >>> from oryxnb import checks
@@ -138,14 +140,14 @@ class CheckResult:
             ['passed', 'failures', 'warnings', 'metadata']
         """
 
-        def failures(found: list[Failure]) -> list[dict[str, Any]]:
+        def as_dicts(failures: list[Failure]) -> list[dict[str, Any]]:
             # Only metadata goes through pydantic, which refuses the lone surrogates that a path may hold.
-            return [vars(f) | {"severity": str(f.severity), "metadata": _jsonable(f.metadata)} for f in found]
+            return [vars(f) | {"severity": str(f.severity), "metadata": _jsonable(f.metadata)} for f in failures]
 
         return {
             "passed": self.passed,
-            "failures": failures(self.failures),
-            "warnings": failures(self.warnings),
+            "failures": as_dicts(self.failures),
+            "warnings": as_dicts(self.warnings),
             "metadata": self.metadata,
         }
 
@@ -154,7 +156,7 @@ def _jsonable(value: Any) -> Any:
     return to_jsonable_python(value, inf_nan_mode="strings", fallback=repr)
 
 
-def count(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
 from oryxnb._core.errors import ArgumentError
-from oryxnb.checks._check import Check, Rule, aimed
-from oryxnb.checks._paths import UnreadableValue, fields_of, join, missing, parse_json, show
+from oryxnb.checks._check import Check, Rule, rule_options
+from oryxnb.checks._paths import UnreadableValue, fields_of, join_path, missing, parse_json, short_repr
 from oryxnb.checks._results import Failure
 from oryxnb.checks._types import has_type
 
@@ -30,7 +30,7 @@ class Schema(Rule):
     def _arguments(self) -> tuple[Any, ...]:
         return (self.model, self.strict)
 
-    def _faults(self, value: Any) -> Iterable[Failure]:
+    def _find_failures(self, value: Any) -> Iterable[Failure]:
         errors = self._errors(value)
         if errors and isinstance(value, str) and not self.field:
             try:
@@ -39,8 +39,9 @@ class Schema(Rule):
                 if any(e["type"].removesuffix("_type") in ("model", "dict", "list", "dataclass") for e in errors):
                     raise
             else:
-                errors = self._errors(value) if has_type(value, ("object", "array")) else errors
-        return [self._failure(error, value) for error in errors]
+                if has_type(value, ("object", "array")):
+                    errors = self._errors(value)
+        return [self._to_failure(error, value) for error in errors]
 
     def _errors(self, value: Any) -> list[ErrorDetails]:
         try:
@@ -48,7 +49,7 @@ class Schema(Rule):
             return []
         except ValidationError as error:
             errors = error.errors()
-        # Read as JSON, a dict may stand for a model and text for a date, while "3" and True are still no int.
+        # Strict JSON mode accepts a dict for a model and text for a date, but still rejects "3" and True as an int.
         try:
             text = json.dumps(value, default=to_jsonable_python)
         except (TypeError, ValueError, RecursionError):
@@ -59,58 +60,49 @@ class Schema(Rule):
         except ValidationError as error:
             return errors if error.errors()[0]["type"] == "json_invalid" else error.errors()
 
-    def _failure(self, error: ErrorDetails, value: Any) -> Failure:
+    def _to_failure(self, error: ErrorDetails, value: Any) -> Failure:
         kind, path = error["type"], self.path
         for index, step in enumerate(error["loc"]):
             fields = dict(enumerate(value)) if isinstance(value, list | tuple) else fields_of(value) or {}
             # pydantic also puts the names of a union's members in a location.
             if step in fields or (kind == "missing" and index == len(error["loc"]) - 1):
-                path, value = join(path, step), fields.get(step)
+                path, value = join_path(path, step), fields.get(step)
         if kind == "missing":
             return missing(path)
         if kind in ("enum", "literal_error", "union_tag_invalid"):
             code = "invalid_enum"
-        elif kind.endswith(("_type", "_parsing")) or kind in (
-            "int_from_float",
-            "is_instance_of",
-            "none_required",
-        ):
+        elif kind.endswith(("_type", "_parsing")) or kind in ("int_from_float", "is_instance_of", "none_required"):
             code = "invalid_type"
         else:
             code = "schema_violation"
         repair = "Remove it." if kind == "extra_forbidden" else None
         if code == "invalid_enum" and (expected := error.get("ctx", {}).get("expected")):
             repair = f"Use {expected}."
-        message = f"{error['msg'].rstrip('.')}; got {show(error['input'])}."
+        message = f"{error['msg'].rstrip('.')}; got {short_repr(error['input'])}."
         return Failure(code, message, path=path, metadata={"type": kind}, suggested_repair=repair)
 
 
 def schema(
-    model: Any,
-    *,
-    field: str | None = None,
-    strict: bool = True,
-    severity: str = "error",
-    name: str | None = None,
+    model: Any, *, field: str | None = None, strict: bool = True, severity: str = "error", name: str | None = None
 ) -> Check:
-    """The output, or the JSON text that it is, fits a pydantic model or any type that pydantic knows.
+    """Check that the output, parsed if it is JSON text, fits a pydantic model or any type that pydantic supports.
 
     Args:
         model: A model, dataclass, `TypedDict` or type such as `list[int]`.
-        field: The part of the output to look at; by default the whole of it.
+        field: The part of the output to check. By default, the whole output.
         strict: With False, pydantic's conversions apply, so `"3"` and `True` pass as an `int`.
-        severity: That of what it finds: "info", "warning", "error" or "critical".
-        name: Its column in a sweep. By default it is named for what it checks.
+        severity: The severity of its failures: "info", "warning", "error" or "critical".
+        name: The check's column in a sweep. By default, the name describes what is checked.
 
     Example:
         >>> from oryxnb import checks
         >>> checks.evaluate("[1, 2]", checks.schema(list[int])).passed
         True
     """
-    advice = f"schema takes a pydantic model class or a type such as list[int], not {show(model)}."
+    advice = f"schema takes a pydantic model class or a type such as list[int], not {short_repr(model)}."
     if isinstance(model, BaseModel | dict | list | str):
         raise ArgumentError(advice)
-    check = Schema(model=model, strict=strict, **aimed("schema", field, severity, name))
+    check = Schema(model=model, strict=strict, **rule_options("schema", field, severity, name))
     try:
         check._adapter.rebuild()
     except (PydanticUserError, NameError) as error:

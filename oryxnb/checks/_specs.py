@@ -1,4 +1,4 @@
-"""Checks written as JSON."""
+"""Builds checks from JSON specs."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -7,13 +7,13 @@ from typing import Any
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb.checks._check import Check
 from oryxnb.checks._fields import no_extra_fields, required_fields
-from oryxnb.checks._paths import show
+from oryxnb.checks._paths import short_repr
 from oryxnb.checks._tools import one_of_tools, tool_call
 from oryxnb.checks._values import enum, field_type, in_range, json, non_empty, regex
 
 _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
-_COMMON = {"field": "field", "severity": "severity", "name": "name"}
-_TOOL = {
+_COMMON_KEYS = {"field": "field", "severity": "severity", "name": "name"}
+_TOOL_KEYS = {
     "tool": "tool",
     "toolName": "tool",
     "requiredArgs": "required_args",
@@ -25,32 +25,24 @@ _TOOL = {
 
 def _regex(flags: Any = "", **arguments: Any) -> Check:
     if not isinstance(flags, str) or not set(flags) <= set(_FLAGS):
-        raise SetupError(f"'flags' takes letters from {''.join(_FLAGS)!r}, not {show(flags)}.")
+        raise SetupError(f"'flags' takes letters from {''.join(_FLAGS)!r}, not {short_repr(flags)}.")
     return regex(flags=sum(_FLAGS[letter] for letter in set(flags)), **arguments)
 
 
 def _one_of_tools(tools: Any, **arguments: Any) -> Check:
     if not isinstance(tools, list):
-        raise SetupError(f"'tools' takes a list of names or of toolCall objects, not {show(tools)}.")
-    keys = _TOOL | {"name": "name"}
+        raise SetupError(f"'tools' takes a list of names or of toolCall objects, not {short_repr(tools)}.")
+    keys = _TOOL_KEYS | {"name": "name"}
     return one_of_tools([_arguments(t, keys) if isinstance(t, Mapping) else t for t in tools], **arguments)
 
 
-# For each type: its builder, the key that it needs, and its own keys with the argument that each gives.
+# For each type: its builder, its required key, and a map from its keys to the builder's arguments.
 _TYPES: dict[str, tuple[Callable[..., Check], str | None, dict[str, str]]] = {
     "requiredFields": (required_fields, "fields", {"fields": "fields"}),
-    "noExtraFields": (
-        no_extra_fields,
-        "fields",
-        dict.fromkeys(["fields", "allowed", "allowedFields"], "allowed"),
-    ),
+    "noExtraFields": (no_extra_fields, "fields", dict.fromkeys(["fields", "allowed", "allowedFields"], "allowed")),
     "enum": (enum, "values", {"values": "values"}),
-    "fieldType": (
-        field_type,
-        "expectedType",
-        dict.fromkeys(["expectedType", "fieldType", "expected"], "type"),
-    ),
-    "toolCall": (tool_call, None, _TOOL),
+    "fieldType": (field_type, "expectedType", dict.fromkeys(["expectedType", "fieldType", "expected"], "type")),
+    "toolCall": (tool_call, None, _TOOL_KEYS),
     "toolCallOneOf": (_one_of_tools, "tools", {"tools": "tools"}),
     "json": (json, None, {}),
     "nonEmpty": (non_empty, None, {}),
@@ -59,25 +51,25 @@ _TYPES: dict[str, tuple[Callable[..., Check], str | None, dict[str, str]]] = {
 }
 
 
-def _camel(word: object) -> str:
+def _camel_case(word: object) -> str:
     return re.sub(r"_([a-z])", lambda match: match[1].upper(), str(word))
 
 
-def refuse_unknown(given: Iterable[Any], known: Iterable[str], what: str = "key") -> None:
-    """A misspelt key would quietly weaken a check."""
-    names = list(known)
-    for word in given:
+def refuse_unknown(words: Iterable[Any], allowed: Iterable[str], noun: str = "key") -> None:
+    """Raise for a word that is not allowed, since a misspelt key would silently weaken a check."""
+    names = list(allowed)
+    for word in words:
         if word not in names:
             hint = did_you_mean(str(word)[:100], names)
-            raise SetupError(f"{show(word)} is not a known {what}.{hint} The {what}s are {', '.join(names)}.")
+            raise SetupError(f"{short_repr(word)} is not a known {noun}.{hint} The {noun}s are {', '.join(names)}.")
 
 
 def _arguments(spec: Mapping[str, Any], keys: dict[str, str]) -> dict[str, Any]:
-    given = {_camel(key): value for key, value in spec.items() if key != "type" and value is not None}
-    refuse_unknown(given, keys)
-    arguments = {keys[key]: value for key, value in given.items()}
-    if len(arguments) < len(given):
-        raise SetupError(f"two of the keys {', '.join(given)} mean the same. Keep one.")
+    values = {_camel_case(key): value for key, value in spec.items() if key != "type" and value is not None}
+    refuse_unknown(values, keys)
+    arguments = {keys[key]: value for key, value in values.items()}
+    if len(arguments) < len(values):
+        raise SetupError(f"two of the keys {', '.join(values)} mean the same. Keep one.")
     return arguments
 
 
@@ -85,17 +77,18 @@ def _build(spec: Any) -> Check:
     if isinstance(spec, Check):
         return spec
     if not isinstance(spec, Mapping) or "type" not in spec:
-        raise SetupError(f'a check is an object with a type, like {{"type": "nonEmpty"}}, not {show(spec)}.')
-    refuse_unknown([kind := _camel(spec["type"])], _TYPES, "type")
-    build, needed, keys = _TYPES[kind]
-    arguments = _arguments(spec, keys | _COMMON)
-    if needed and keys[needed] not in arguments:
-        raise SetupError(f"{kind} needs the key {needed!r}.")
+        raise SetupError(f'a check is an object with a type, like {{"type": "nonEmpty"}}, not {short_repr(spec)}.')
+    kind = _camel_case(spec["type"])
+    refuse_unknown([kind], _TYPES, "type")
+    build, required_key, keys = _TYPES[kind]
+    arguments = _arguments(spec, keys | _COMMON_KEYS)
+    if required_key and keys[required_key] not in arguments:
+        raise SetupError(f"{kind} needs the key {required_key!r}.")
     return build(**arguments)
 
 
 def build_checks(specs: Mapping[str, Any] | Iterable[Mapping[str, Any] | Check]) -> list[Check]:
-    """Checks from their JSON form, such as `{"type": "enum", "field": "priority", "values": ["low"]}`.
+    """Build checks from their JSON form, such as `{"type": "enum", "field": "priority", "values": ["low"]}`.
 
     Args:
         specs: One such dict, or a list of them.

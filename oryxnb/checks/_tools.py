@@ -8,9 +8,18 @@ from pydantic_evals.evaluators import EvaluatorContext, EvaluatorOutput
 
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._gateway.providers.messages import tool_calls_in
-from oryxnb.checks._check import Check, Findings, Rule, aimed
-from oryxnb.checks._fields import absent, extras
-from oryxnb.checks._paths import UnreadableValue, fields_of, join, lookup, names_of, parse_json, show, wrong_type
+from oryxnb.checks._check import Check, CheckOutcome, Rule, rule_options
+from oryxnb.checks._fields import find_extras, find_missing
+from oryxnb.checks._paths import (
+    UnreadableValue,
+    fields_of,
+    flatten_names,
+    join_path,
+    lookup,
+    parse_json,
+    short_repr,
+    wrong_type,
+)
 from oryxnb.checks._results import Failure
 from oryxnb.checks._types import Types, describe, has_type, types_of
 
@@ -18,13 +27,13 @@ from oryxnb.checks._types import Types, describe, has_type, types_of
 RECORDED = "oryxnb.tool_calls"
 
 
-def _traced(ctx: EvaluatorContext[Any, Any, Any]) -> list[tuple[str, Any]]:
-    """The calls that were made on the way to the output: as a sweep recorded them, or else in a `Dataset`'s spans."""
+def _traced_calls(ctx: EvaluatorContext[Any, Any, Any]) -> list[tuple[str, Any]]:
+    """Return the tool calls made while producing the output, from a sweep's record or else a `Dataset`'s spans."""
     if RECORDED in ctx.attributes:
         return [(call["name"], call["args"]) for call in ctx.attributes[RECORDED]]
     try:
         spans = [span.attributes for span in ctx.span_tree]
-    except Exception:  # Its type for "no spans" is private.
+    except Exception:  # The exception that pydantic-evals raises when there are no spans is private.
         return []
     return [
         (str(span["gen_ai.tool.name"]), span.get("gen_ai.tool.call.arguments", span.get("tool_arguments")))
@@ -42,7 +51,7 @@ class Tool:
     allowed: tuple[str, ...] | None = None
     types: tuple[tuple[str, Types], ...] = ()
 
-    def faults(self, raw: Any, path: str) -> Iterator[Failure]:
+    def validate_arguments(self, raw: Any, path: str) -> Iterator[Failure]:
         try:
             args = parse_json(raw or "{}", path) if isinstance(raw, str | None) else raw
         except UnreadableValue as unreadable:
@@ -52,17 +61,17 @@ class Tool:
             yield wrong_type(path, args, "object")
             return
         nullable = [name for name, types in self.types if "null" in types and name in fields]
-        gaps = list(absent(fields, [name for name in self.required if name not in nullable], path))
-        yield from gaps
+        missing = list(find_missing(fields, [name for name in self.required if name not in nullable], path))
+        yield from missing
         for name, types in self.types:
             try:
                 value = lookup(fields, name)
             except UnreadableValue:
                 continue
-            if not has_type(value, types) and all(gap.path != join(path, name) for gap in gaps):
-                yield wrong_type(join(path, name), value, describe(types))
+            if not has_type(value, types) and all(failure.path != join_path(path, name) for failure in missing):
+                yield wrong_type(join_path(path, name), value, describe(types))
         if self.allowed is not None:
-            yield from extras(fields, self.allowed, path)
+            yield from find_extras(fields, self.allowed, path)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -78,22 +87,22 @@ class ToolCallRule(Rule):
         return frozenset({"output"} if self.field else {"output", "tools"})
 
     def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput | Awaitable[EvaluatorOutput]:
-        if self.field or not (traced := _traced(ctx)):
+        if self.field or not (traced := _traced_calls(ctx)):
             return super().evaluate(ctx)
-        # An agent's answer may well have a field `name`. Only with arguments is it one more call.
-        returned = [call for call in self._in_output(ctx.output) if call[1] is not None]
+        # An agent's answer may have a field `name`, so it counts as a call only if it has arguments too.
+        returned = [call for call in self._calls_in_output(ctx.output) if call[1] is not None]
         returned_names = {name for name, _ in returned}
         calls = returned + [call for call in traced if call[0] not in returned_names]
-        return self._verdict(Findings(list(self._mismatches(calls, ctx.output))))
+        return self._to_evaluation(CheckOutcome(list(self._mismatches(calls, ctx.output))))
 
-    def _in_output(self, value: Any) -> list[tuple[str, Any]]:
+    def _calls_in_output(self, value: Any) -> list[tuple[str, Any]]:
         try:
-            return list(tool_calls_in(self._object(value), fields_of))
+            return list(tool_calls_in(self._as_object(value), fields_of))
         except UnreadableValue:
             return []  # The model answered in prose.
 
-    def _faults(self, value: Any) -> Iterator[Failure]:
-        return self._mismatches(self._in_output(value), value)
+    def _find_failures(self, value: Any) -> Iterator[Failure]:
+        return self._mismatches(self._calls_in_output(value), value)
 
     def _mismatches(self, calls: list[tuple[str, Any]], value: Any) -> Iterator[Failure]:
         tools = {tool.name: tool for tool in self.tools}
@@ -101,23 +110,23 @@ class ToolCallRule(Rule):
         if not calls:
             yield Failure(
                 "tool_call_mismatch",
-                f"No tool is called in {show(value)}.",
+                f"No tool is called in {short_repr(value)}.",
                 path=self.path,
                 suggested_repair=repair,
             )
-        for name, args in self._checked(calls):
+        for name, args in self._calls_to_check(calls):
             if name in tools:
-                yield from tools[name].faults(args, join(self.field, "args"))
+                yield from tools[name].validate_arguments(args, join_path(self.field, "args"))
             else:
                 yield Failure(
                     "tool_call_mismatch",
-                    f"The call is to {show(name)}.",
-                    path=join(self.field, "name"),
+                    f"The call is to {short_repr(name)}.",
+                    path=join_path(self.field, "name"),
                     suggested_repair=repair + (did_you_mean(name[:100], tools) if len(tools) > 1 else ""),
                 )
 
-    def _checked(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-        """Once the tool has been called, calls to others are no concern of this check."""
+    def _calls_to_check(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        """Return the calls to this tool, or all calls if it was never called."""
         return [call for call in calls if call[0] == self.tools[0].name] or calls
 
 
@@ -125,7 +134,7 @@ class ToolCallRule(Rule):
 class OneOfTools(ToolCallRule):
     kind = "one_of_tools"
 
-    def _checked(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    def _calls_to_check(self, calls: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
         return calls
 
 
@@ -140,19 +149,19 @@ def tool_call(
     severity: str = "error",
     name: str | None = None,
 ) -> Check:
-    """A tool is called, and each call to it has the right arguments.
+    """Check that a tool is called, and that each call to it has the right arguments.
 
-    The calls are those in the output and, as an evaluator with no `field`, those that an agent made on the way.
+    The calls are those in the output and, as an evaluator with no `field`, those made during an agent's run.
 
     Args:
         tool: The tool's name.
         required_args: Arguments that must be given.
         allowed_args: Further arguments that may be given.
         arg_types: A type, as `field_type` takes it, for each argument that has one.
-        allow_extra_args: Whether an argument that none of the three names is accepted. Where all three are
+        allow_extra_args: Whether to accept arguments that the three options above do not name. If all three are
             left out, arguments are not restricted.
-        field: The part of the output that holds the calls; by default the whole of it.
-        severity: That of what it finds: "info", "warning", "error" or "critical".
+        field: The part of the output that holds the calls. By default, the whole output.
+        severity: The severity of its failures: "info", "warning", "error" or "critical".
         name: The check's name. Where `tool` is left out, this is the tool's name instead.
 
     Example:
@@ -166,27 +175,27 @@ def tool_call(
     if not (isinstance(tool, str) and tool):
         raise ArgumentError(f"tool_call takes the tool's name first, such as 'search', not {tool!r}.")
     if not isinstance(arg_types, Mapping | None):
-        raise ArgumentError(f"arg_types takes a dict such as {{'limit': 'integer'}}, not {show(arg_types)}.")
+        raise ArgumentError(f"arg_types takes a dict such as {{'limit': 'integer'}}, not {short_repr(arg_types)}.")
     if not isinstance(allow_extra_args, bool):
-        raise ArgumentError(f"allow_extra_args takes true or false, not {show(allow_extra_args)}.")
-    required = names_of([required_args or ()], "required_args")
+        raise ArgumentError(f"allow_extra_args takes true or false, not {short_repr(allow_extra_args)}.")
+    required = flatten_names([required_args or ()], "required_args")
     types = tuple((arg, types_of(kind)) for arg, kind in (arg_types or {}).items())
-    named = names_of([required, allowed_args or (), arg_types or ()], "allowed_args")
-    restricted = not allow_extra_args and (named or allowed_args is not None)
-    wanted = Tool(name=tool, required=required, allowed=named if restricted else None, types=types)
-    return ToolCallRule(tools=(wanted,), **aimed("tool_call", field, severity, name, tool))
+    known_args = flatten_names([required, allowed_args or (), arg_types or ()], "allowed_args")
+    restricted = not allow_extra_args and (known_args or allowed_args is not None)
+    spec = Tool(name=tool, required=required, allowed=known_args if restricted else None, types=types)
+    return ToolCallRule(tools=(spec,), **rule_options("tool_call", field, severity, name, tool))
 
 
 def one_of_tools(
     tools: Any, *more: Any, field: str | None = None, severity: str = "error", name: str | None = None
 ) -> Check:
-    """A tool is called, and every call is to one of `tools`. Calls are found as for `tool_call`.
+    """Check that a tool is called, and that every call is to one of `tools`. Calls are found as for `tool_call`.
 
     Args:
         tools: Names, `tool_call` checks or dicts of `tool_call`'s arguments, in a list or one by one.
-        field: The part of the output that holds the calls; by default the whole of it.
-        severity: That of what it finds: "info", "warning", "error" or "critical".
-        name: Its column in a sweep. By default it is named for what it checks.
+        field: The part of the output that holds the calls. By default, the whole output.
+        severity: The severity of its failures: "info", "warning", "error" or "critical".
+        name: The check's column in a sweep. By default, the name describes what is checked.
 
     Example:
         >>> from oryxnb import checks
@@ -196,17 +205,18 @@ def one_of_tools(
     if isinstance(tools, set | frozenset):
         tools = sorted(tools)
     single = isinstance(tools, str | Mapping) or not isinstance(tools, Iterable)
-    wanted: list[Tool] = []
-    for given in [tools, *more] if single else [*tools, *more]:
-        check = given
-        if isinstance(given, str):
-            check = tool_call(given)
-        elif isinstance(given, Mapping):
-            check = tool_call(**given)
+    specs: list[Tool] = []
+    items = [tools, *more] if single else [*tools, *more]
+    for item in items:
+        check = item
+        if isinstance(item, str):
+            check = tool_call(item)
+        elif isinstance(item, Mapping):
+            check = tool_call(**item)
         if not isinstance(check, ToolCallRule):
-            raise ArgumentError(f"one_of_tools takes tool names or tool_call checks, not {show(given)}.")
-        wanted += check.tools
-    names = [tool.name for tool in wanted]
+            raise ArgumentError(f"one_of_tools takes tool names or tool_call checks, not {short_repr(item)}.")
+        specs += check.tools
+    names = [tool.name for tool in specs]
     if not names or len(set(names)) < len(names):
-        raise SetupError(f"one_of_tools needs at least one tool, and each only once; got {show(names)}.")
-    return OneOfTools(tools=tuple(wanted), **aimed("one_of_tools", field, severity, name))
+        raise SetupError(f"one_of_tools needs at least one tool, and each only once; got {short_repr(names)}.")
+    return OneOfTools(tools=tuple(specs), **rule_options("one_of_tools", field, severity, name))

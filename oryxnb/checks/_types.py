@@ -10,7 +10,7 @@ from oryxnb.checks._paths import fields_of, unwrap
 
 Types = tuple[str | type, ...]
 
-_BY_CLASS = {
+_JSON_NAME_BY_CLASS = {
     str: "string",
     float: "number",
     int: "integer",
@@ -19,28 +19,30 @@ _BY_CLASS = {
     dict: "object",
     NoneType: "null",
 }
-_BY_WORD = {word: json_name for cls, json_name in _BY_CLASS.items() for word in (json_name, cls.__name__)}
+_JSON_NAME_BY_WORD = {
+    word: json_name for cls, json_name in _JSON_NAME_BY_CLASS.items() for word in (json_name, cls.__name__)
+}
 
 
 def is_number(value: Any) -> bool:
     return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
 
-def types_of(given: Any) -> Types:
-    """JSON's names for the types that JSON has, and other classes as they are."""
-    if isinstance(given, list | tuple) and given:
-        return tuple(kind for item in given for kind in types_of(item))
-    if get_origin(given) in (Union, UnionType):
-        return types_of(get_args(given))
-    if given is None:
+def types_of(spec: Any) -> Types:
+    """Normalise a type spec to a tuple of JSON type names, and of classes that have no JSON equivalent."""
+    if isinstance(spec, list | tuple) and spec:
+        return tuple(kind for item in spec for kind in types_of(item))
+    if get_origin(spec) in (Union, UnionType):
+        return types_of(get_args(spec))
+    if spec is None:
         return ("null",)
-    if isinstance(given, type):
-        return (_BY_CLASS.get(given, given),)
-    if isinstance(given, str) and given in _BY_WORD:
-        return (_BY_WORD[given],)
+    if isinstance(spec, type):
+        return (_JSON_NAME_BY_CLASS.get(spec, spec),)
+    if isinstance(spec, str) and spec in _JSON_NAME_BY_WORD:
+        return (_JSON_NAME_BY_WORD[spec],)
     raise ArgumentError(
-        f"{given!r} is not a type that can be checked here. Use a class or one of"
-        f" {', '.join(_BY_CLASS.values())}; for a type such as list[str], use schema."
+        f"{spec!r} is not a type that can be checked here. Use a class or one of"
+        f" {', '.join(_JSON_NAME_BY_CLASS.values())}; for a type such as list[str], use schema."
     )
 
 
