@@ -96,8 +96,7 @@ print(result.df["whole"][0], result.df["output"][0])
 
 
 def test_keys_that_threads_learn_at_once_are_all_kept(monkeypatch):
-    for known in ("_keys", "_credentials", "_given"):
-        monkeypatch.setattr(redaction, known, ())
+    monkeypatch.setattr(redaction, "_registry", redaction._SecretRegistry())
     keys = [[f"sk-thread{thread}key{n:04}abcdefgh" for n in range(150)] for thread in range(4)]
     threads = [threading.Thread(target=lambda own=own: list(map(redaction.learn, own))) for own in keys]
     interval = sys.getswitchinterval()

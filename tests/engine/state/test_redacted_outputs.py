@@ -35,8 +35,7 @@ def test_a_blanked_output_is_scored_as_it_was_or_not_at_all(monkeypatch, tmp_pat
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
     monkeypatch.delenv("VENDOR_API_KEY")
-    for known in ("_keys", "_credentials", "_sent"):  # As in a new process.
-        monkeypatch.setattr(redaction, known, ())
+    monkeypatch.setattr(redaction, "_registry", redaction._SecretRegistry())  # As in a new process.
     result = sweep.run(confirm=False, rescore=True)
     assert "same" not in result.df
     assert "Not scored" in result.df["evaluator_error"][0]
