@@ -1,1 +1,1 @@
-"""Axes to named arms; prompt files, git refs and variants."""
+"""Builds named arms from axes, and defines axis values: prompt files, git refs and variants."""

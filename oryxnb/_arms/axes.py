@@ -1,4 +1,4 @@
-"""Axes to named arms."""
+"""Builds named arms from axes."""
 
 import inspect
 import math
@@ -18,7 +18,7 @@ from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.redaction import HIDDEN, is_secret, redact
 
 MAX_ARMS = 1_000
-_LABEL_LENGTH = 40
+_MAX_LABEL_LENGTH = 40
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Arm:
 
     Attributes:
         params: The keyword arguments of its calls.
-        cells: What the frame shows for each axis.
+        cells: The value that the frame shows for each axis.
     """
 
     name: str
@@ -79,7 +79,7 @@ class Arm:
 
 
 def label(value: Any) -> str:
-    """A short, one-line name for an axis value. It calls no `__str__` of the user's."""
+    """Return a short, one-line name for an axis value, without calling a user-defined `__str__`."""
     if isinstance(value, Enum):
         return value.name
     if isinstance(value, list | tuple):
@@ -90,13 +90,15 @@ def label(value: Any) -> str:
         text = str(value)
     elif _is_from(value, "pydantic_ai") and isinstance(name := getattr(value, "model_name", None), str):
         text = name
+    elif inspect.isroutine(value) or inspect.isclass(value):
+        text = value.__name__
     else:
-        text = value.__name__ if inspect.isroutine(value) or inspect.isclass(value) else type(value).__name__
+        text = type(value).__name__
     text = " ".join(redact(text).split()) or '""'
-    if len(text) <= _LABEL_LENGTH:
+    if len(text) <= _MAX_LABEL_LENGTH:
         return text
-    mark = blake2b(text.encode(errors="replace"), digest_size=2).hexdigest()
-    return f"{text[: _LABEL_LENGTH - 8].rstrip()}...{mark}"
+    suffix = blake2b(text.encode(errors="replace"), digest_size=2).hexdigest()
+    return f"{text[: _MAX_LABEL_LENGTH - 8].rstrip()}...{suffix}"
 
 
 def _is_from(value: Any, *packages: str) -> bool:
@@ -104,54 +106,54 @@ def _is_from(value: Any, *packages: str) -> bool:
 
 
 def shown(name: str, value: Any) -> Any:
-    """An argument as a frame holds it, with no API key in it."""
-    if isinstance(value, str) and is_secret(name, value):
-        return HIDDEN
+    """Return an argument as the frame shows it, with API keys redacted."""
     if isinstance(value, str):
-        return redact(value)
+        return HIDDEN if is_secret(name, value) else redact(value)
     return value if isinstance(value, int | float | None) else label(value)
 
 
 def distinct(names: Iterable[str], pattern: str = "{} ({})") -> list[str]:
-    """The names in order, with a number added to each one that repeats."""
-    given, result = list(names), dict[str, None]()
-    taken, counts = set(given), Counter[str]()
-    for name in given:
-        choice = name
-        while choice in result or (choice != name and choice in taken):
+    """Return the names in order, with a number added to each repeated name."""
+    originals = list(names)
+    taken = set(originals)
+    result: dict[str, None] = {}
+    counts: Counter[str] = Counter()
+    for name in originals:
+        candidate = name
+        while candidate in result or (candidate != name and candidate in taken):
             counts[name] += 1
-            choice = pattern.format(name, counts[name] + 1)
-        result[choice] = None
+            candidate = pattern.format(name, counts[name] + 1)
+        result[candidate] = None
     return list(result)
 
 
-def _points(axis: str, values: Named | list[Any] | tuple[Any, ...] | range) -> list[Arm]:
+def _axis_points(axis: str, values: Named | list[Any] | tuple[Any, ...] | range) -> list[Arm]:
     if isinstance(values, Named):
         points = [(name, value, name) for name, value in values.values.items()]
     else:
-        given = [_unwrapped(value) for value in values]
-        cells = [shown(axis, value) for value in given]
-        scalars = Counter((type(v), v) for v in given if isinstance(v, str | int | float | None))
-        if twice := [value for (_, value), count in scalars.items() if count > 1]:
+        arguments = [_unwrap(value) for value in values]
+        cells = [shown(axis, value) for value in arguments]
+        scalars = Counter((type(v), v) for v in arguments if isinstance(v, str | int | float | None))
+        if duplicates := [value for (_, value), count in scalars.items() if count > 1]:
             raise SetupError(
-                f"The axis {axis!r} lists {label(shown(axis, twice[0]))} twice. Remove one, or use "
+                f"The axis {axis!r} lists {label(shown(axis, duplicates[0]))} twice. Remove one, or use "
                 f"{axis}=named(a=..., b=...) to compare an arm with itself."
             )
         names = distinct(map(label, cells))
         points = [
             (name, value, cell if isinstance(value, str | int | float | None) else name)
-            for name, value, cell in zip(names, given, cells, strict=True)
+            for name, value, cell in zip(names, arguments, cells, strict=True)
         ]
     if not points:
         raise SetupError(f"The axis {axis!r} has no values. Give it one, or pass {axis}=fixed([]) for a list.")
-    return [Arm(name=name, params={axis: _unwrapped(v)}, cells={axis: cell}) for name, v, cell in points]
+    return [Arm(name=name, params={axis: _unwrap(v)}, cells={axis: cell}) for name, v, cell in points]
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrap(value: Any) -> Any:
     return value.value if isinstance(value, Fixed) else value
 
 
-def _listed(arms: Mapping[str, Mapping[str, Any]]) -> list[Arm]:
+def _explicit_arms(arms: Mapping[str, Mapping[str, Any]]) -> list[Arm]:
     well_formed = isinstance(arms, Mapping) and all(
         isinstance(name, str) and name and isinstance(params, Mapping) for name, params in arms.items()
     )
@@ -160,38 +162,42 @@ def _listed(arms: Mapping[str, Mapping[str, Any]]) -> list[Arm]:
     return [
         Arm(
             name=name,
-            params={key: _unwrapped(value) for key, value in params.items()},
-            cells={key: shown(key, _unwrapped(value)) for key, value in params.items()},
+            params={key: _unwrap(value) for key, value in params.items()},
+            cells={key: shown(key, _unwrap(value)) for key, value in params.items()},
         )
         for name, params in arms.items()
     ]
 
 
 def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | None) -> list[Arm]:
-    """Every combination of the listed arms and the axes, with the fixed values added to each."""
+    """Build every combination of the explicit arms and the axes, with the fixed values added to each."""
     swept = {k: v for k, v in axes.items() if isinstance(v, Named | list | tuple | range)}
-    constant = {k: _unwrapped(v) for k, v in axes.items() if k not in swept}
-    listed = [] if arms is None else _listed(arms)
-    count = max(len(listed), 1) * math.prod(len(v.values if isinstance(v, Named) else v) for v in swept.values())
+    constant = {k: _unwrap(v) for k, v in axes.items() if k not in swept}
+    explicit = [] if arms is None else _explicit_arms(arms)
+    count = max(len(explicit), 1) * math.prod(len(v.values if isinstance(v, Named) else v) for v in swept.values())
     if count > MAX_ARMS:
         raise SetupError(f"These axes make {count:,} arms; the limit is {MAX_ARMS:,}. Sweep fewer values.")
-    if both := sorted({key for arm in listed for key in arm.params} & set(swept)):
-        raise SetupError(f"{both[0]!r} is both an axis and an argument in arms=. Give it in one place.")
+    if conflicts := sorted({key for arm in explicit for key in arm.params} & set(swept)):
+        raise SetupError(f"{conflicts[0]!r} is both an axis and an argument in arms=. Give it in one place.")
 
-    for name, value in axes.items() if count == 1 else ():
-        if type(value) is dict and len(value) > 1 and all(isinstance(item, str) for item in value.values()):
+    for name, value in axes.items():
+        if count == 1 and type(value) is dict and len(value) > 1 and all(isinstance(v, str) for v in value.values()):
             warnings.warn(
                 f"{name}= is a dict, so the one arm gets all of it. For an arm from each entry, write "
                 f"{name}=named(**entries); to keep it whole and silence this, {name}=fixed(entries).",
                 stacklevel=4,
             )
-    points = {axis: _points(axis, values) for axis, values in swept.items()}
-    naming = [axis for axis in points if len(points[axis]) > 1] or ([] if listed else list(points))
-    bare = len(naming) == 1 and not listed
+    points = {axis: _axis_points(axis, values) for axis, values in swept.items()}
+    axes_in_name = [axis for axis in points if len(points[axis]) > 1]
+    if not axes_in_name and not explicit:
+        axes_in_name = list(points)
+    omit_axis_name = len(axes_in_name) == 1 and not explicit
     built = []
-    for base, *combination in product(listed or [Arm(name="")], *points.values()):
-        chosen = dict(zip(points, combination, strict=True))
-        parts = [base.name] + [chosen[a].name if bare else f"{a}={chosen[a].name}" for a in naming]
+    for base, *combination in product(explicit or [Arm(name="")], *points.values()):
+        point_by_axis = dict(zip(points, combination, strict=True))
+        parts = [base.name] + [
+            point_by_axis[a].name if omit_axis_name else f"{a}={point_by_axis[a].name}" for a in axes_in_name
+        ]
         params, cells = constant | base.params, dict(base.cells)
         for point in combination:
             params, cells = params | point.params, cells | point.cells
@@ -211,22 +217,22 @@ def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
 
 
 def keywords(target: Callable[..., Any]) -> list[str]:
-    """The names that the target takes after its inputs."""
+    """Return the names of the parameters that the target takes after its inputs."""
     signature = _signature(target)
     parameters = list(signature.parameters.values())[1:] if signature else []
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
 
 
 def check_call(target: Callable[..., Any], name: str, arm: Arm, options: Iterable[str]) -> None:
-    """Refuse an arm whose arguments the target cannot take."""
+    """Raise `ArgumentError` if the target cannot take the arm's arguments."""
     if (signature := _signature(target)) is None:
         return
-    taken = keywords(target)
-    open_ended = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
-    if not open_ended and (unknown := next((key for key in arm.params if key not in taken), None)):
+    accepted = keywords(target)
+    takes_kwargs = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    if not takes_kwargs and (unknown := next((key for key in arm.params if key not in accepted), None)):
         raise ArgumentError(
             f"{name}() has no parameter {unknown!r}, and Sweep has no such option."
-            + (did_you_mean(unknown, [*taken, *options]) or " Add it to the target, or remove it here.")
+            + (did_you_mean(unknown, [*accepted, *options]) or " Add it to the target, or remove it here.")
         )
     try:
         signature.bind(None, **arm.params)

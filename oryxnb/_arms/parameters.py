@@ -15,7 +15,7 @@ REQUIRED: Any = ...
 
 
 class Parameter:
-    """A setting of a `TaskEval`, read as `self.<name>`. This kind takes any value, and a flag's text as it is.
+    """A setting of a `TaskEval`, read as `self.<name>`. This base class takes any value or flag text unchanged.
 
     Args:
         default: Its value where none is given. Without one, it is required.
@@ -41,14 +41,14 @@ class Parameter:
         return self  # An instance keeps its value under the same name, which takes precedence.
 
     def read(self, name: str, value: Any) -> Any:
-        """The value in this parameter's type.
+        """Convert a value to this parameter's type.
 
         Args:
-            name: What an error calls the parameter.
+            name: The parameter's name, for error messages.
             value: A Python value, or a flag's text.
 
         Raises:
-            ArgumentError: If it has no such form.
+            ArgumentError: If the value cannot be converted.
 
         Example:
             >>> IntParameter().read("top_k", "5")
@@ -63,7 +63,7 @@ class Parameter:
         return value
 
 
-def _only(value: Any, *kinds: type) -> Any:
+def _require_type(value: Any, *kinds: type) -> Any:
     if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
         raise TypeError
     return value
@@ -85,7 +85,7 @@ class IntParameter(Parameter):
     metavar, wanted = "INTEGER", "a whole number"
 
     def _convert(self, value: Any) -> int:
-        return int(_only(value, str, Integral))
+        return int(_require_type(value, str, Integral))
 
 
 class FloatParameter(Parameter):
@@ -104,7 +104,7 @@ class FloatParameter(Parameter):
     metavar, wanted = "NUMBER", "a number"
 
     def _convert(self, value: Any) -> float:
-        if not math.isfinite(number := float(_only(value, str, Real))):
+        if not math.isfinite(number := float(_require_type(value, str, Real))):
             raise ValueError
         return number
 
@@ -129,7 +129,7 @@ class BoolParameter(Parameter):
 
     def _convert(self, value: Any) -> bool:
         words = boolean_words.PLAIN | boolean_words.DIGITS
-        return words[str(_only(value, str, bool)).lower()]
+        return words[str(_require_type(value, str, bool)).lower()]
 
 
 class ChoiceParameter(Parameter):
@@ -154,18 +154,20 @@ class ChoiceParameter(Parameter):
         significant: bool = True,
         description: str = "",
     ) -> None:
-        self._by_text = self._named(choices)
+        self._by_text = self._choices_by_text(choices)
         self.metavar, self.wanted = f"[{'|'.join(self._by_text)}]", f"one of {', '.join(self._by_text)}"
         super().__init__(default, significant=significant, description=description)
 
-    def _named(self, choices: Iterable[Any]) -> dict[str, Any]:
+    def _choices_by_text(self, choices: Iterable[Any]) -> dict[str, Any]:
         if isinstance(choices, str):
             raise ArgumentError(f"A ChoiceParameter takes a list of choices first, not {choices!r}.")
         return {str(choice): choice for choice in choices}
 
     def _convert(self, value: Any) -> Any:
-        same = (choice for choice in self._by_text.values() if choice is value or choice == value)
-        return found if (found := next(same, REQUIRED)) is not REQUIRED else self._by_text[_only(value, str)]
+        for choice in self._by_text.values():
+            if choice is value or choice == value:
+                return choice
+        return self._by_text[_require_type(value, str)]
 
 
 class EnumParameter(ChoiceParameter):
@@ -188,13 +190,14 @@ class EnumParameter(ChoiceParameter):
     ) -> None:
         super().__init__(enum, default, significant=significant, description=description)
 
-    def _named(self, choices: Iterable[Any]) -> dict[str, Any]:
+    def _choices_by_text(self, choices: Iterable[Any]) -> dict[str, Any]:
         return {member.name: member for member in choices}
 
     def _convert(self, value: Any) -> Any:
+        if isinstance(value, Enum) or value in self._by_text:
+            return super()._convert(value)
         by_value = {str(member.value): member for member in self._by_text.values()}
-        known = isinstance(value, Enum) or value in self._by_text
-        return super()._convert(value) if known else by_value[str(value)]
+        return by_value[str(value)]
 
 
 class ListParameter(Parameter):
@@ -213,7 +216,7 @@ class ListParameter(Parameter):
     metavar, wanted = "JSON", 'a list, such as ["a", "b"]'
 
     def _convert(self, value: Any) -> list[Any]:
-        return list(_only(json.loads(value) if isinstance(value, str) else value, list, tuple))
+        return list(_require_type(json.loads(value) if isinstance(value, str) else value, list, tuple))
 
 
 class DictParameter(Parameter):
@@ -232,7 +235,7 @@ class DictParameter(Parameter):
     metavar, wanted = "JSON", 'a dict, such as {"top_p": 0.9}'
 
     def _convert(self, value: Any) -> dict[Any, Any]:
-        return dict(_only(json.loads(value) if isinstance(value, str) else value, Mapping))
+        return dict(_require_type(json.loads(value) if isinstance(value, str) else value, Mapping))
 
 
 class DateParameter(Parameter):
@@ -251,5 +254,5 @@ class DateParameter(Parameter):
     metavar, wanted = "YYYY-MM-DD", "a date, such as 2026-01-31"
 
     def _convert(self, value: Any) -> dt.date:
-        date: dt.date = dt.date.fromisoformat(value) if isinstance(value, str) else _only(value, dt.date)
+        date: dt.date = dt.date.fromisoformat(value) if isinstance(value, str) else _require_type(value, dt.date)
         return date

@@ -1,4 +1,4 @@
-"""`PromptArm`."""
+"""An axis value for prompt files, in the working tree or at a git ref."""
 
 import atexit
 import shutil
@@ -8,13 +8,13 @@ from contextvars import Context
 from hashlib import sha256
 from pathlib import Path
 
-from oryxnb._arms.git import PathLike, files_at, git_sha, lay_out, listed
+from oryxnb._arms.git import PathLike, files_at, git_sha, relative_paths, write_files
 from oryxnb._core.digest import mix
 from oryxnb._core.errors import BaselineError
 from oryxnb._core.project import project_root
 from oryxnb._fingerprint.file_hashes import matching
 
-_laying_out = threading.Lock()
+_write_lock = threading.Lock()
 
 
 class PromptArm:
@@ -48,8 +48,8 @@ class PromptArm:
         dest: PathLike | None = None,
     ) -> None:
         self.ref, self.root, self._dest = ref, Path(root or project_root()).resolve(), dest
-        self._patterns = listed(paths) + listed(globs)
-        self._absent, self._subdir = listed(expect_absent), listed(subdir)[0]
+        self._patterns = relative_paths(paths) + relative_paths(globs)
+        self._absent, self._subdir = relative_paths(expect_absent), relative_paths(subdir)[0]
         if not self._patterns:
             raise BaselineError("A PromptArm needs paths= or globs=. With no files, an edit could not change its key.")
         self._commit: str | None = None
@@ -57,7 +57,7 @@ class PromptArm:
         self.code_version()
 
     def code_version(self) -> str:
-        """The commit that the ref names now, or a digest of the working files.
+        """Return the commit that the ref names now, or a digest of the working files.
 
         Example:
             >>> PromptArm("main", paths=["prompts"]).code_version() == git_sha("main")  # doctest: +SKIP
@@ -75,19 +75,21 @@ class PromptArm:
         return mix(sorted(digests.items()))
 
     def dir(self) -> Path:
-        """The folder to read the prompts from.
+        """Return the folder to read the prompts from.
 
         Example:
             >>> def answer(question, prompts):
             ...     return (prompts.dir() / "prompts/system.md").read_text() + question
         """
-        # Outside the call's context, so that writing the files is not taken for the target's own work.
-        return (self.root if self._commit is None else Context().run(self._folder, self._commit)) / self._subdir
+        if self._commit is None:
+            return self.root / self._subdir
+        # An empty context keeps these file writes from being attributed to the target.
+        return Context().run(self._folder, self._commit) / self._subdir
 
     def _folder(self, commit: str) -> Path:
-        with _laying_out:
+        with _write_lock:
             if commit not in self._folders or not self._folders[commit].exists():
-                folder = lay_out(files_at(commit, self._patterns, self._absent, self.root), self._dest)
+                folder = write_files(files_at(commit, self._patterns, self._absent, self.root), self._dest)
                 if self._dest is None:
                     atexit.register(shutil.rmtree, folder, ignore_errors=True)
                 self._folders = {commit: folder}

@@ -1,4 +1,4 @@
-"""`Variant`."""
+"""An axis value that replaces text in a prompt."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ class Variant:
     """One edit to a prompt, as an axis value. It fails loudly once the text that it replaces is gone.
 
     Args:
-        old: The text to replace, wherever it stands.
+        old: The text to replace, wherever it occurs.
         new: What to put there.
 
     Example:
@@ -26,13 +26,13 @@ class Variant:
             raise VariantError("A Variant takes the text to replace, which cannot be empty, and its replacement.")
 
     def apply(self, text: str) -> str:
-        """`text` with every `old` replaced by `new`.
+        """Return `text` with every `old` replaced by `new`.
 
         Args:
             text: The prompt.
 
         Raises:
-            VariantError: If `old` is not in it. The arm would otherwise measure the unedited prompt.
+            VariantError: If `old` is not in `text`. The arm would otherwise measure the unedited prompt.
 
         Example:
             >>> Variant("kind", "curt").apply("Be kind.")

@@ -1,1 +1,1 @@
-"""What every other part shares: errors, the codec, redaction, the project root and the background loop."""
+"""Shared basics: errors, the codec, redaction, the project root and the background loop."""

@@ -1,4 +1,4 @@
-"""What can be told of a user's function without calling it."""
+"""Inspects a user's function without calling it."""
 
 import inspect
 import sys
@@ -17,7 +17,7 @@ def signature_of(function: Any) -> inspect.Signature:
 
 
 def is_async(function: Any) -> bool:
-    """Whether calling it only makes a coroutine, so that it needs no thread."""
+    """Return whether calling `function` only creates a coroutine, so that the call needs no thread."""
     while isinstance(function, partial):
         function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -1,6 +1,6 @@
 """Python values as tagged JSON, and back. Reading never imports a module or runs a constructor.
 
-A value that JSON cannot say is `{"$": tag, "v": payload}`, with `"type"` for instances of a class.
+A value that JSON cannot represent is `{"$": tag, "v": payload}`, with `"type"` for instances of a class.
 """
 
 import dataclasses
@@ -27,54 +27,54 @@ from oryxnb._core.stored_classes import Classes, Fields, remember
 _JSON = frozenset({str, int, float, bool, type(None)})
 _ALWAYS_JSON = _JSON - {int}
 # Python refuses to write or read a longer number as text.
-_MOST_DIGITS = 4300
-_TOO_LONG = 10**_MOST_DIGITS
-_MOST_ARRAY_BYTES = 2**30
+_MAX_DIGITS = 4300
+_TOO_LONG = 10**_MAX_DIGITS
+_MAX_ARRAY_BYTES = 2**30
 _DTYPE = re.compile(r"T|[<>|][biufcmMOSU]\d*(\[\w+\])?")
 
 
 class Unstorable(ValueError):
-    """A value holds something that has no stored form. `path` leads to it."""
+    """A value contains something that cannot be stored. `path` locates that part within the value."""
 
-    def __init__(self, what: str) -> None:
-        super().__init__(what)
+    def __init__(self, description: str) -> None:
+        super().__init__(description)
         self.path = ""
 
 
 class DecodeError(ValueError):
-    """Data is not what `encode` gives."""
+    """The data was not produced by `encode`."""
 
 
-def _fraction(text: str) -> Fraction:
+def _parse_fraction(text: str) -> Fraction:
     # Fraction also reads "1e999999999", and takes minutes over it.
     return Fraction(*map(int, text.split("/")))
 
 
-def _moment(value: dt.datetime) -> list[Any]:
+def _encode_datetime(value: dt.datetime) -> list[Any]:
     return [value.isoformat(), getattr(value.tzinfo, "key", None)]
 
 
-def _in_zone(value: dt.datetime, zone: str | None) -> dt.datetime:
+def _convert_zone(value: dt.datetime, zone: str | None) -> dt.datetime:
     return value.astimezone(ZoneInfo(zone)) if zone else value
 
 
-def _text(value: Any) -> str:
+def _base64(value: Any) -> str:
     return b64encode(value).decode()
 
 
 # Subclasses come before their bases.
 _LEAVES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "bytes": (bytes, _text, b64decode),
-    "bytearray": (bytearray, _text, lambda v: bytearray(b64decode(v))),
+    "bytes": (bytes, _base64, b64decode),
+    "bytearray": (bytearray, _base64, lambda v: bytearray(b64decode(v))),
     "na": (type(pd.NA), lambda _: None, lambda _: pd.NA),
     "nat": (type(pd.NaT), lambda _: None, lambda _: pd.NaT),
-    "timestamp": (pd.Timestamp, _moment, lambda v: _in_zone(pd.Timestamp(v[0]), v[1])),
-    "datetime": (dt.datetime, _moment, lambda v: _in_zone(dt.datetime.fromisoformat(v[0]), v[1])),
+    "timestamp": (pd.Timestamp, _encode_datetime, lambda v: _convert_zone(pd.Timestamp(v[0]), v[1])),
+    "datetime": (dt.datetime, _encode_datetime, lambda v: _convert_zone(dt.datetime.fromisoformat(v[0]), v[1])),
     "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
     "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
     "timedelta": (dt.timedelta, lambda v: [v.days, v.seconds, v.microseconds], lambda v: dt.timedelta(*v)),
     "decimal": (Decimal, str, Decimal),
-    "fraction": (Fraction, str, _fraction),
+    "fraction": (Fraction, str, _parse_fraction),
     "complex": (complex, str, complex),
     "uuid": (UUID, str, UUID),
     "path": (PurePath, str, Path),
@@ -91,18 +91,19 @@ _MAPPINGS: dict[str, Callable[[dict[Any, Any]], Any]] = {
 
 
 def encode(value: Any) -> Any:
-    """The JSON form of `value`.
+    """Return the JSON form of `value`.
 
     Raises:
-        Unstorable: Naming the field that has no such form.
+        Unstorable: If part of the value has no JSON form. The error names that field.
     """
     try:
-        return _at("", value)
+        return _encode_at("", value)
     except RecursionError:
         raise Unstorable("a value that contains itself, or is nested too deeply") from None
 
 
-def _at(step: str, value: Any) -> Any:
+def _encode_at(step: str, value: Any) -> Any:
+    """Encode a nested value, and prefix `step` to the path of any `Unstorable` error."""
     try:
         return _encode(value)
     except Unstorable as error:
@@ -116,12 +117,12 @@ def _at(step: str, value: Any) -> Any:
         raise failure from error
 
 
-def _fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _at(f".{name}", item) for name, item in fields.items()}
+def _encode_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _encode_at(f".{name}", item) for name, item in fields.items()}
 
 
-def _instance(tag: str, value: Any, payload: Any, **more: Any) -> dict[str, Any]:
-    return {"$": tag, "type": remember(type(value)), "v": payload, **more}
+def _encode_instance(tag: str, value: Any, payload: Any, **extra: Any) -> dict[str, Any]:
+    return {"$": tag, "type": remember(type(value)), "v": payload, **extra}
 
 
 def _encode(value: Any) -> Any:
@@ -130,32 +131,32 @@ def _encode(value: Any) -> Any:
         return value
     if kind is int:
         if abs(value) >= _TOO_LONG:
-            raise Unstorable(f"a number of over {_MOST_DIGITS:,} digits")
+            raise Unstorable(f"a number of over {_MAX_DIGITS:,} digits")
         return value
     if isinstance(value, list):
-        return [v if type(v) in _ALWAYS_JSON else _at(f"[{i}]", v) for i, v in enumerate(value)]
+        return [v if type(v) in _ALWAYS_JSON else _encode_at(f"[{i}]", v) for i, v in enumerate(value)]
     if isinstance(value, Mapping):
         if kind in (dict, defaultdict) and "$" not in value and all(type(key) is str for key in value):
-            return {k: v if type(v) in _ALWAYS_JSON else _at(f"[{k!r}]", v) for k, v in value.items()}
-        pairs = [[_encode(k), _at(f"[{k!r}]", v)] for k, v in value.items()]
+            return {k: v if type(v) in _ALWAYS_JSON else _encode_at(f"[{k!r}]", v) for k, v in value.items()}
+        pairs = [[_encode(k), _encode_at(f"[{k!r}]", v)] for k, v in value.items()]
         return {"$": kind.__name__ if kind in (Counter, OrderedDict) else "dict", "v": pairs}
     if isinstance(value, Enum):
-        return _instance("enum", value, _encode(value.value))
+        return _encode_instance("enum", value, _encode(value.value))
     if isinstance(value, BaseModel):
         fields = {name: item for name, item in vars(value).items() if name in kind.model_fields}
-        return _instance(
+        return _encode_instance(
             "root" if isinstance(value, RootModel) else "model",
             value,
-            _fields(fields | (value.model_extra or {})),
+            _encode_fields(fields | (value.model_extra or {})),
             set=sorted(value.model_fields_set),
-            private=_fields(value.__pydantic_private__ or {}),
+            private=_encode_fields(value.__pydantic_private__ or {}),
         )
     if dataclasses.is_dataclass(kind):
         fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if hasattr(value, f.name)}
-        others = {k: v for k, v in getattr(value, "__dict__", {}).items() if k not in fields}
-        return _instance("dataclass", value, _fields(fields), private=_fields(others))
+        extra_attributes = {k: v for k, v in getattr(value, "__dict__", {}).items() if k not in fields}
+        return _encode_instance("dataclass", value, _encode_fields(fields), private=_encode_fields(extra_attributes))
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
-        return _instance("namedtuple", value, _fields(dict(zip(kind._fields, value, strict=True))))
+        return _encode_instance("namedtuple", value, _encode_fields(dict(zip(kind._fields, value, strict=True))))
     if isinstance(value, np.ndarray | np.generic):
         return _encode_numpy(value)
     return _encode_other(value)
@@ -169,8 +170,8 @@ def _encode_numpy(value: Any) -> Any:
         raise Unstorable(f"a numpy value of type {dtype}")
     if hasattr(dtype, "na_object"):
         raise Unstorable("a numpy array of texts that allows missing ones")
-    if value.nbytes > _MOST_ARRAY_BYTES:
-        raise Unstorable(f"a numpy array of over {_MOST_ARRAY_BYTES >> 30} GB")
+    if value.nbytes > _MAX_ARRAY_BYTES:
+        raise Unstorable(f"a numpy array of over {_MAX_ARRAY_BYTES >> 30} GB")
     flat = np.asarray(value).ravel()
     items = (flat.astype("int64") if dtype.kind in "mM" else flat).tolist()
     shape = list(value.shape) if isinstance(value, np.ndarray) else None
@@ -186,7 +187,7 @@ def _encode_other(value: Any) -> Any:
             return {"$": tag, "v": _encode(list(value))}  # type: ignore[call-overload]
     for tag, (leaf, write, read) in _LEAVES.items():
         if isinstance(value, leaf):
-            read(written := write(value))  # What is stored but cannot be read would fail every later run.
+            read(written := write(value))  # A stored value that is unreadable would fail every later run.
             return {"$": tag, "v": written}
     if isinstance(value, str):
         return str.__str__(value)
@@ -197,10 +198,10 @@ def _encode_other(value: Any) -> Any:
 
 
 def decode(data: Any, classes: Classes | None = None) -> Any:
-    """The value that `encode` was given. Without `classes`, instances come back as plain data.
+    """Return the value that `data` encodes. Without `classes`, instances are returned as plain data.
 
     Raises:
-        Unreadable: `data` was damaged, or made by something else.
+        DecodeError: If `data` is damaged, or was not produced by `encode`.
     """
     try:
         return _decode(data, classes)
@@ -230,10 +231,10 @@ def _decode(data: Any, classes: Classes | None) -> Any:
 
 
 def _decode_numpy(items: list[Any], data: dict[str, Any]) -> Any:
-    if not _DTYPE.fullmatch(data["dtype"]) or np.dtype(data["dtype"]).itemsize * len(items) > _MOST_ARRAY_BYTES:
+    if not _DTYPE.fullmatch(data["dtype"]) or np.dtype(data["dtype"]).itemsize * len(items) > _MAX_ARRAY_BYTES:
         raise ValueError(f"no array is stored as {data['dtype']!r}")
     dtype = np.dtype(data["dtype"])
-    # `array` would take a list among objects for another dimension, and `fromiter` cannot size a text.
+    # `array` would treat a list among objects as another dimension, and `fromiter` cannot size strings.
     array = np.array(items, dtype) if dtype.kind in "SUT" else np.fromiter(items, dtype, count=len(items))
     if "mask" in data:
         array = np.ma.masked_array(array, mask=data["mask"])
@@ -241,7 +242,7 @@ def _decode_numpy(items: list[Any], data: dict[str, Any]) -> Any:
 
 
 def _hashable(key: Any) -> Any:
-    # A frozen model in a key reads back as a dict when its class is not asked for.
+    # A frozen model in a key is decoded as a dict, which is unhashable, when its class is not resolved.
     try:
         hash(key)
     except TypeError:
@@ -280,10 +281,10 @@ def _decode_instance(tag: str, data: dict[str, Any], classes: Classes | None) ->
 
 
 def dumps(value: Any) -> bytes:
-    """`value` as bytes of JSON."""
+    """Encode `value` as JSON bytes."""
     return json.dumps(encode(value), separators=(",", ":")).encode()
 
 
 def loads(data: bytes | str) -> Any:
-    """What `dumps` was given, with instances as plain data."""
+    """Decode the output of `dumps`, with instances as plain data."""
     return decode(json.loads(data))

@@ -36,9 +36,9 @@ EARLIER_ERRORS = "earlier_errors"
 # The message of an exception that `count_as_wrong` names, or that followed a refused, blank or cut-off reply. Such a
 # row has no output, no error and no scores.
 BAD_REPLY = "bad_reply"
-# The fields of a dict or model output that are None, which the frame cannot tell from missing ones.
+# The fields of a dict or model output that are None, which the frame cannot distinguish from missing fields.
 NONE_FIELDS = "none_fields"
-# These give way to a user's column of the same name, so read them through `RunInfo.added`.
+# These are renamed if a user's column has the same name, so look them up in `RunInfo.added`.
 YIELDING = (TRUNCATED, REFUSED, EARLIER_ERRORS, BAD_REPLY, NONE_FIELDS)
 
 SYNTHETIC = "synthetic"
@@ -58,6 +58,6 @@ RESERVED = frozenset(
 def fields_of(part: str, columns: Iterable[str]) -> list[str]:
     """Guess which columns hold `INPUT`, `EXPECTED` or `OUTPUT` from their names alone.
 
-    For frames from elsewhere. A sweep knows, and says so in `RunInfo.parts`.
+    This is for external frames. A sweep records its columns in `RunInfo.parts`.
     """
     return [c for c in columns if c == part or (c.startswith(f"{part}_") and c not in USAGE)]

@@ -85,7 +85,7 @@ class ConfirmationNeeded(OryxError, RuntimeError):
     """
 
     def _render_traceback_(self) -> list[str]:
-        # IPython draws these lines in place of a traceback.
+        # IPython shows these lines in place of a traceback.
         return [str(self)]
 
 
@@ -120,7 +120,7 @@ class GateError(OryxError, AssertionError):
     """
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """Return " Did you mean 'x'?" for the nearest known name, or "" when none is near."""
-    near = get_close_matches(name, list(known), n=1)
-    return f" Did you mean {near[0]!r}?" if near else ""
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the closest candidate, or "" if none is close."""
+    matches = get_close_matches(name, list(candidates), n=1)
+    return f" Did you mean {matches[0]!r}?" if matches else ""

@@ -1,4 +1,4 @@
-"""The background event loop. An async HTTP client belongs to the loop that first used it, so it never ends."""
+"""The background event loop. It never stops, since an async HTTP client is bound to the first loop that uses it."""
 
 import asyncio
 import os
@@ -10,7 +10,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_starting = threading.Lock()
+_start_lock = threading.Lock()
 _thread = threading.local()
 
 
@@ -29,15 +29,15 @@ def _loop(_pid: int, depth: int) -> asyncio.AbstractEventLoop:
 def submit(work: Awaitable[T]) -> Future[T]:
     """Start `work` on the background loop, in a copy of the caller's context.
 
-    Code on that loop which then waits would block it for good, so such code gets the next loop down.
+    A caller that is itself on a background loop would deadlock by waiting for it, so each nesting depth has a loop.
     """
 
-    async def awaited() -> T:
+    async def run_work() -> T:
         return await work
 
-    with _starting:
+    with _start_lock:
         loop = _loop(os.getpid(), getattr(_thread, "depth", 0) + 1)
-    return asyncio.run_coroutine_threadsafe(awaited(), loop)
+    return asyncio.run_coroutine_threadsafe(run_work(), loop)
 
 
 def wait_for(work: Awaitable[T]) -> T:
@@ -46,4 +46,4 @@ def wait_for(work: Awaitable[T]) -> T:
     try:
         return future.result()
     finally:
-        future.cancel()  # An interrupt must not leave it running.
+        future.cancel()  # An interrupt must not leave the work running.

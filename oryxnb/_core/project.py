@@ -1,4 +1,4 @@
-"""Where the user's project is."""
+"""Finds the root of the user's project."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _start: ContextVar[Path | None] = ContextVar("oryxnb_start", default=None)
 
 
 def project_root() -> Path:
-    """The nearest folder upward holding `.git` or `pyproject.toml`, else the starting folder."""
+    """Return the nearest enclosing folder that contains `.git` or `pyproject.toml`, or else the starting folder."""
     start = (_start.get() or Path.cwd()).resolve()
     for folder in (start, *start.parents):
         # Unlike `Path.exists`, this does not raise for a folder that may not be entered.

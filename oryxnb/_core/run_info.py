@@ -1,4 +1,4 @@
-"""What is known about a run beyond its frame. The engine writes these and the analysis reads them.
+"""Information about a run that is not in its frame. The engine writes these classes and the analysis reads them.
 
 They are saved with results and in the run history, so a field is only ever added, with a default.
 """
@@ -30,7 +30,7 @@ class ScorerInfo:
         billed: Whether it is a judge, or otherwise costs money.
         crashes: Rows on which it raised; `first_crash` is the first message.
         declined: Rows on which it ran and gave no verdict; `why_declined` says why, where that is known.
-        skipped: Rows that `when` kept from it.
+        skipped: Rows that its `when` condition excluded.
         pending: Outputs that it has yet to score.
     """
 
@@ -56,7 +56,8 @@ class SequentialTest:
         cases: Length of the finished prefix that the test read.
         evidence: The e-value of each comparison, as (arm, versus, e-value).
         threshold: The e-value at which a comparison is decided.
-        unused_cases: Those past the prefix that have rows, since they were under way or stored. No figure counts them.
+        unused_cases: Cases past the prefix that have rows, because they were in progress or stored. No statistic
+            includes them.
     """
 
     stopped: bool
@@ -71,7 +72,7 @@ class SequentialTest:
 
 @dataclass(frozen=True, kw_only=True)
 class ReportAnalysis:
-    """What a pydantic-evals report evaluator gave for one arm: a JSON analysis, or an error."""
+    """The output of a pydantic-evals report evaluator for one arm: a JSON analysis, or an error."""
 
     arm: str
     name: str
@@ -105,15 +106,15 @@ Choice = Literal["first", "second", "tie"]
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class PairJudgement:
-    """What a pairwise judge said of two arms' outputs for one case.
+    """A pairwise judge's answer on two arms' outputs for one case.
 
     Attributes:
-        name: The `prefer` evaluator's.
-        choices: Its answer with `arm` shown first, then, with `swap`, its answer with `versus` shown first.
-            Empty where the outputs are `equal`, or the pair is `unmeasured`. `reasons` runs parallel.
+        name: The name of the `prefer` evaluator.
+        choices: The judge's answer with `arm` shown first, then, with `swap`, its answer with `versus` shown first.
+            Empty where the outputs are `equal`, or the pair is `unmeasured`. `reasons` has one entry per choice.
         unmeasured: Why there is no answer: a "call" failed, the "judge" crashed or could not be read, or it is
             "due". `error` has the message.
-        lengths: Of `arm`'s output and of `versus`'s, in characters.
+        lengths: The lengths of `arm`'s output and `versus`'s output, in characters.
         arm_first: Whether the first of `choices` was given with `arm` shown first. Only `swap=False` makes it false.
     """
 
@@ -133,7 +134,7 @@ class PairJudgement:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class PairLabel:
-    """People's answer on a pair in the random sample. `score` is 1 where `arm` wins, 0 where `versus` does, or 0.5."""
+    """A human label on a pair in the random sample. `score` is 1 if `arm` wins, 0 if `versus` wins, or 0.5."""
 
     name: str
     case_name: str
@@ -145,29 +146,29 @@ class PairLabel:
 
 @dataclass(frozen=True, kw_only=True)
 class RunInfo:
-    """Everything about a result that is not a row. The defaults describe a frame from elsewhere.
+    """Everything about a result that is not a row. The defaults describe an external frame.
 
     Attributes:
         arms: Every arm in declared order, those with no rows yet included.
         parts: The columns that hold "input", "expected" and "output".
         planned_calls: Rows that a complete run has. The frame has only the calls that were tried.
-        stop: Why the run ended before its plan did; `stop_detail` says so in a sentence.
+        stop: Why the run ended before completing its plan; `stop_detail` explains it in a sentence.
         new_usage: Target calls made by this run, failed attempts included.
         stored_usage: Target calls that were read from the store.
         holdout: Names of the cases that were withheld from every arm. They have no rows.
-        unchecked: Stored rows that were not proven current. The latest of that work was `made` at this time.
-        untracked: What could not be read, so that they need a check.
+        unchecked: The number of stored rows that were not proven current. `made` is when the latest was produced.
+        untracked: The dependencies that could not be read, which is why those rows need a check.
         fingerprints: A digest of each arm's code and parameters.
         judge_noise: The noise ceiling that `probe_judge` measured, by column.
         notes: Other warnings, a sentence each.
-        added: The frame's name for each of `column_names.YIELDING` that it has. A user's column keeps its name.
-        spent: Dollars that this run really paid, replayed requests aside; None if that is unknown.
+        added: The frame's name for each of `column_names.RENAMEABLE` that it has. A user's column keeps its name.
+        spent: Dollars that this run actually paid, excluding replayed requests; None if that is unknown.
         subset: How the cases were taken, if they are not all of the sweep's.
         dropped: For each arm that a race stopped calling, the cases that it had run.
-        preferences: The `prefer` evaluators, and `pairs` what they said.
-        pair_labels: People's preferences, filled in from the label files.
+        preferences: The `prefer` evaluators. `pairs` has their judgements.
+        pair_labels: Human preferences, filled in from the label files.
         judge_sd: For each column in `judge_noise`, the standard deviation of one output's repeated scores.
-        count_as_wrong: The names of the exception types that stand for a bad answer.
+        count_as_wrong: The names of the exception types that count as a wrong answer.
     """
 
     arms: tuple[str, ...] = ()

@@ -1,11 +1,11 @@
-"""Tells views that something which they show has changed."""
+"""Notifies views that the data which they show has changed."""
 
 from collections.abc import Callable
 from weakref import WeakMethod
 
 
 class Signal:
-    """Calls the methods that have been connected. It keeps no view alive."""
+    """Calls the connected methods. It references them weakly, so it keeps no view alive."""
 
     def __init__(self) -> None:
         self._listeners: list[WeakMethod[Callable[[], None]]] = []
@@ -19,5 +19,5 @@ class Signal:
                 method()
 
 
-# Any result in this process may show a label or a tag, whichever result it was given through.
+# Any result in this process may show a label or a tag, whichever result it was written through.
 LABELS_WRITTEN = Signal()

@@ -22,7 +22,7 @@ class Message:
 
     Attributes:
         role: "system", "user", "assistant" or "tool".
-        images: The bytes of each picture that was sent inline. One given by URL is in `text`.
+        images: The bytes of each image that was sent inline. An image given by URL is in `text`.
         answers: For a tool's result, the id or else the name of its call.
     """
 
@@ -35,12 +35,12 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """One model request and what came of it. None means not known.
+    """One model request and its outcome. None means unknown.
 
     Attributes:
         by: "target", or the name of the evaluator that sent it.
         messages: What the model was sent; empty where `record=False` kept no text.
-        error: What the provider said in place of a reply.
+        error: The provider's error message, if there was no reply.
         replayed: Whether the reply came from the store. Its time and cost are then those that were recorded.
         truncated: Whether the reply ended at the token limit.
     """
@@ -73,10 +73,10 @@ class Transcripts(Protocol):
     """The requests behind a result's rows. Nothing is read from the store until it is asked for."""
 
     def count(self, arm: str, case: str, rep: int) -> int:
-        """How many requests one row has, without reading them."""
+        """Return the number of requests in a row, without reading them."""
 
     def steps(self, arm: str, case: str, rep: int) -> Sequence[Step]:
-        """One row's requests with their text: the target's in order, then its evaluators'."""
+        """Return a row's requests with their text: the target's in order, then the evaluators'."""
 
     def every(self) -> Iterator[tuple[str, str, int, Sequence[Step]]]:
-        """Each row's arm, case, repeat and requests, without their text."""
+        """Yield each row's arm, case, repeat and requests, without their text."""

@@ -1,4 +1,4 @@
-"""An exception as text, with the user's own frames and no credential."""
+"""Formats an exception with only the user's frames, and with credentials redacted."""
 
 import sysconfig
 import traceback
@@ -37,12 +37,12 @@ def user_frames(error: BaseException) -> str:
 
 
 def is_from_other_loop(error: BaseException) -> bool:
-    """Whether an async client failed because it belongs to another event loop."""
+    """Return whether an async client failed because it belongs to another event loop."""
     return any("bound to a different event loop" in text_of(cause) for cause in causes(error))
 
 
 def message_of(error: BaseException) -> str:
-    """The exception's class and text, with the fix where an event loop is the cause."""
+    """Return the exception's class and text, with a suggested fix if an event loop is the cause."""
     text = f"{type(error).__name__}: {text_of(error)[: 10 * MAX_MESSAGE_LENGTH]}".removesuffix(": ")
     message = redact_error(text)[:MAX_MESSAGE_LENGTH]
     if is_from_other_loop(error):
@@ -56,7 +56,7 @@ def message_of(error: BaseException) -> str:
 
 
 def explain(error: Exception) -> str:
-    """An error for a panel: oryxnb's message as it is, and any other with the user's frames."""
+    """Format an error for a panel: only the message for an oryxnb error, and the user's frames too for others."""
     if isinstance(error, OryxError):
         return redact(str(error))
     return user_frames(error) + message_of(error)

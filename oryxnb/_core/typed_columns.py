@@ -13,7 +13,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def plain(value: Any) -> Any:
-    """Models and dataclasses as dicts, enums and numpy values as what they hold, all the way down."""
+    """Recursively convert models and dataclasses to dicts, and enums and numpy values to plain Python values."""
     if type(value) in _SCALARS:
         return value
     if isinstance(value, Enum):
@@ -34,13 +34,13 @@ def plain(value: Any) -> Any:
 
 
 def field_column(part: str, field: Any) -> str:
-    """The column of one field. A frame's column names are Arrow strings, which cannot hold a lone surrogate."""
+    """Return a field's column name. Column names are Arrow strings, which cannot contain a lone surrogate."""
     name = f"{part}_{field}"
     return name if name.isascii() else name.encode("utf-8", "backslashreplace").decode()
 
 
 def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
-    """Columns for the inputs, expected values or outputs: `part` for scalars, `part_<field>` for the rest.
+    """Split inputs, expected values or outputs into columns: `part` for scalars, `part_<field>` for the rest.
 
     None is a missing value, so a column in which every value is None is left out.
     """
@@ -52,8 +52,11 @@ def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
         value = plain(raw)
         if value is None:
             continue
-        by_field = isinstance(value, dict) and value
-        for name, item in ((field_column(part, k), v) for k, v in value.items()) if by_field else [(part, value)]:
+        if isinstance(value, dict) and value:
+            cells = {field_column(part, field): item for field, item in value.items()}
+        else:
+            cells = {part: value}
+        for name, item in cells.items():
             if name not in columns:
                 columns[name] = [None] * len(values)
             columns[name][row] = item
@@ -61,14 +64,14 @@ def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
 
 
 def column(values: Sequence[Any]) -> "pd.Series[Any]":
-    """A series in which None is missing: nullable booleans, numbers, or else the objects as they are."""
+    """Build a series in which None is missing: nullable booleans, numbers, or else the objects unchanged."""
     kinds = set(map(type, values))
-    gaps = type(None) in kinds
+    has_missing = type(None) in kinds
     kinds.discard(type(None))
     if kinds == {bool}:
         return pd.Series(values, dtype="boolean")
     if kinds == {int} and max(map(abs, filter(None, values)), default=0) < 2**63:
-        return pd.Series(values, dtype="Int64" if gaps else "int64")
+        return pd.Series(values, dtype="Int64" if has_missing else "int64")
     if kinds == {float} or (kinds == {int, float} and all(type(v) is not int or abs(v) < 1e308 for v in values)):
         return pd.Series(values, dtype="float64")
     # Text stays in object columns: Arrow strings cannot hold a lone surrogate.
