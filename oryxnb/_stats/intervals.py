@@ -18,13 +18,13 @@ Bounds = tuple[Floats, Floats]
 ALPHA = 0.05
 CONFIDENCE = 1 - ALPHA
 
-# Stands for an infinite critical value, and gives a rate the whole of its range without a NaN.
-_BOUNDLESS = 1e9
+# A placeholder for an infinite critical value, which gives a rate its whole range without producing a NaN.
+_HUGE_CRITICAL_VALUE = 1e9
 
 
 @dataclass(frozen=True, kw_only=True)
 class Moments:
-    """What the intervals need to know about each group of cases. An empty group has a NaN mean.
+    """Summary statistics for each group of cases. An empty group has a NaN mean.
 
     Attributes:
         squares: The sum of squared distances from the mean.
@@ -41,15 +41,15 @@ class Moments:
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    """What clustering does to each group's estimate.
+    """The effect of clustering on each group's estimate.
 
     Attributes:
         effect: The factor by which its variance exceeds that of independent cases.
-        freedom: The clusters, as so many of equal size, less one.
+        dof: The degrees of freedom: the equivalent number of equal-sized clusters, minus one.
     """
 
     effect: Floats
-    freedom: Floats
+    dof: Floats
 
 
 class Intervals(NamedTuple):
@@ -61,7 +61,7 @@ class Intervals(NamedTuple):
 
 
 def totals(groups: Codes, size: int, weights: Floats | Mask | None = None) -> Floats:
-    """The sum of `weights` in each of `size` groups, or the count without them."""
+    """Return the sum of `weights` in each of `size` groups, or the count if there are no weights."""
     return np.bincount(groups, weights, size).astype(np.float64)
 
 
@@ -79,48 +79,48 @@ def moments(values: Floats, groups: Codes, size: int) -> Moments:
 
 
 def z_for(confidence: float) -> float:
-    """The normal quantile of a two-sided interval."""
+    """Return the normal quantile of a two-sided interval."""
     if not 0 < confidence < 1:
         raise SetupError(f"confidence={confidence!r} must lie between 0 and 1, such as 0.95.")
     return NormalDist().inv_cdf((1 + confidence) / 2)
 
 
-def t_for(z: Floats | float, freedom: Floats) -> Floats:
-    """Student's quantile with the same tail as the normal quantile `z`."""
+def t_for(z: Floats | float, dof: Floats) -> Floats:
+    """Return Student's quantile with the same tail as the normal quantile `z`."""
     from scipy.special import ndtr, stdtrit  # Slow to import, and a plain rate never needs it.
 
-    return np.where(freedom > 0, -stdtrit(np.maximum(freedom, 1), ndtr(-z)), _BOUNDLESS)
+    return np.where(dof > 0, -stdtrit(np.maximum(dof, 1), ndtr(-z)), _HUGE_CRITICAL_VALUE)
 
 
 def critical(z: Floats | float, design: Design | None) -> Floats | float:
-    """`z` for independent cases, and Student's quantile for clusters."""
-    return z if design is None else t_for(z, design.freedom)
+    """Return the critical value: `z` for independent cases, and Student's quantile for clusters."""
+    return z if design is None else t_for(z, design.dof)
 
 
-def two_sided_p(scores: Floats, freedom: Floats | None = None) -> Floats:
-    """The chance of a score this far from zero: normal, or Student's with these degrees of freedom."""
-    if freedom is None:
+def two_sided_p(scores: Floats, dof: Floats | None = None) -> Floats:
+    """Return the two-sided p-value of each score: normal, or Student's with these degrees of freedom."""
+    if dof is None:
         return np.array([math.erfc(abs(score) / math.sqrt(2)) for score in scores], dtype=np.float64)
     from scipy.special import stdtr
 
-    p: Floats = 2 * stdtr(np.maximum(freedom, 1), -np.abs(scores) * (freedom > 0))
+    p: Floats = 2 * stdtr(np.maximum(dof, 1), -np.abs(scores) * (dof > 0))
     return p
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def agresti_coull(share: Floats, size: Floats, z: Floats | float, design: Design | None = None) -> Bounds:
-    """The interval for a share of `size` cases."""
+    """Return the Agresti-Coull interval for a proportion of `size` cases."""
     if design is not None:
         size, z = size / design.effect, critical(z, design)
     padded = size + z**2
     centre = (share * size + z**2 / 2) / padded
-    half = z * np.sqrt(centre * (1 - centre) / padded)
-    return np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)
+    half_width = z * np.sqrt(centre * (1 - centre) / padded)
+    return np.clip(centre - half_width, 0, 1), np.clip(centre + half_width, 0, 1)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def effective_size(cases: Moments) -> Floats:
-    """How many single calls a rate's repeats are worth: between the cases and the rows."""
+    """Return a rate's effective sample size, which lies between the case count and the row count."""
     n, p = cases.n, cases.mean
     return np.clip(n * (n * p * (1 - p) + 0.5) / (cases.squares + 0.5), n, n**2 / cases.inverse_repeats)
 
@@ -140,35 +140,35 @@ def paired_rate_intervals(
     n, squares, mean = differences.n / effect, differences.squares / effect, differences.mean
     centre = n * mean / (n + 2)
     error = np.sqrt(((squares + n * mean**2 + 2) / (n + 2) - centre**2) / (n + 2))
-    half = critical(z_for(confidence), design) * error
-    p = two_sided_p(centre / error, design.freedom if design else None)
-    return Intervals(np.clip(centre - half, -1, 1), np.clip(centre + half, -1, 1), p)
+    half_width = critical(z_for(confidence), design) * error
+    p = two_sided_p(centre / error, design.dof if design else None)
+    return Intervals(np.clip(centre - half_width, -1, 1), np.clip(centre + half_width, -1, 1), p)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def _standard_error(cases: Moments, scale: float, design: Design | None) -> tuple[Floats, Floats]:
-    """A mean's standard error, which is infinite for one case or cluster, and its degrees of freedom.
+    """Return a mean's standard error, which is infinite for one case or cluster, and its degrees of freedom.
 
     Equal values do not prove that there is no spread, so such a group is given the spread of two more
     cases, each as far from the mean as the mean is from zero, or `scale` away where the mean is zero.
     """
     n, rounding = cases.n, scale * 1e-12
-    effect, freedom = (1.0, n - 1) if design is None else (design.effect, design.freedom)
+    effect, dof = (1.0, n - 1) if design is None else (design.effect, design.dof)
     observed = cases.squares / (n - 1)
-    reach = np.where(np.abs(cases.mean) > rounding, np.abs(cases.mean), scale)
-    variance = np.where(observed > rounding**2, observed, 2 * reach**2 * effect / n)
-    return np.where(freedom > 0, np.sqrt(variance * effect / n), np.inf), freedom
+    distance = np.where(np.abs(cases.mean) > rounding, np.abs(cases.mean), scale)
+    variance = np.where(observed > rounding**2, observed, 2 * distance**2 * effect / n)
+    return np.where(dof > 0, np.sqrt(variance * effect / n), np.inf), dof
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def mean_bounds(cases: Moments, scale: float, z: Floats | float, design: Design | None = None) -> Bounds:
-    """Student's t, joined with Hall's transformed t where the cubes are known.
+    """Return Student's t interval, or its union with Hall's transformed t interval if `cases.cubes` is known.
 
     A sample of skewed values usually lacks the rare large ones, so its mean and its spread run low together.
-    Hall's interval reaches further on the side of the tail, and the union never makes t's narrower.
+    Hall's interval reaches further on the side of the tail, and the union is never narrower than Student's.
     """
-    error, freedom = _standard_error(cases, scale, design)
-    below = above = t = t_for(z, freedom)
+    error, dof = _standard_error(cases, scale, design)
+    below = above = t = t_for(z, dof)
     if cases.cubes is not None:
         varies = cases.squares > cases.n * (scale * 1e-12) ** 2
         skewness = np.where(varies, np.sqrt(cases.n) * cases.cubes / cases.squares**1.5, 0.0)
@@ -178,18 +178,18 @@ def mean_bounds(cases: Moments, scale: float, z: Floats | float, design: Design 
 
 
 def _hall(y: Floats, a: Floats) -> Floats:
-    """(cbrt(1 + 3 a (y - a / 2)) - 1) / a, in a form that holds at a = 0."""
+    """(cbrt(1 + 3 a (y - a / 2)) - 1) / a, in a form that is valid at a = 0."""
     root = np.cbrt(1 + 3 * a * (y - a / 2))
-    found: Floats = 3 * (y - a / 2) / (root**2 + root + 1)
-    return found
+    transformed: Floats = 3 * (y - a / 2) / (root**2 + root + 1)
+    return transformed
 
 
 def mean_intervals(
     cases: Moments, scale: float, confidence: float = CONFIDENCE, design: Design | None = None
 ) -> Intervals:
-    """`mean_bounds`, on case means or their differences, with the p of Student's t."""
-    error, freedom = _standard_error(cases, scale, design)
-    return Intervals(*mean_bounds(cases, scale, z_for(confidence), design), two_sided_p(cases.mean / error, freedom))
+    """Return `mean_bounds` for case means or their differences, with the p-value of Student's t."""
+    error, dof = _standard_error(cases, scale, design)
+    return Intervals(*mean_bounds(cases, scale, z_for(confidence), design), two_sided_p(cases.mean / error, dof))
 
 
 def holm(p: Floats) -> Floats:

@@ -30,30 +30,32 @@ def noise_ceiling(paired_deltas: Iterable[float], confidence_z: float = 1.96) ->
 
 
 def deltas(scores: Iterable[Sequence[float]]) -> list[float]:
-    """The difference between each judgement of an output and the next."""
+    """Return the difference between each judgement of an output and the next."""
     return [second - first for output in scores for first, second in pairwise(output)]
 
 
 def output_sd(scores: Iterable[Sequence[float]]) -> float:
-    """The standard deviation of one output's repeated scores, pooled over outputs that have two or more."""
+    """Return the standard deviation of one output's repeated scores, pooled over outputs that have two or more."""
     return math.sqrt(fmean(variance(output) for output in scores if len(output) > 1))
 
 
 def difference_noise(sd: float, cases: int) -> float:
-    """The standard deviation that the judge alone gives a difference between two means over this many cases."""
+    """Return the standard deviation that judge noise alone gives a difference of two means over `cases` cases."""
     return sd * math.sqrt(2 / cases)
 
 
 def relative_variability(scores: Iterable[Sequence[float]]) -> float:
-    """`pstdev / |mean|` of each output's scores, clipped to [0, 1], and averaged."""
+    """Return the average of `pstdev / |mean|` over the outputs, each clipped to [0, 1]."""
 
-    def of(output: Sequence[float]) -> float:
+    def variability(output: Sequence[float]) -> float:
         spread, size = pstdev(output), abs(fmean(output))
-        return 0.0 if spread == 0 else 1.0 if spread >= size else spread / size
+        if spread == 0:
+            return 0.0
+        return 1.0 if spread >= size else spread / size
 
-    return fmean(map(of, scores))
+    return fmean(map(variability, scores))
 
 
 def flip_rate(verdicts: Iterable[Sequence[float]]) -> float:
-    """The share of outputs whose pass or fail was not unanimous."""
+    """Return the share of outputs whose pass or fail was not unanimous."""
     return fmean(len(set(output)) > 1 for output in verdicts)

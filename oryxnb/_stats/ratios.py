@@ -1,4 +1,4 @@
-"""One arm's figure in each group of cases, and the difference of two arms' figures by MOVER."""
+"""One arm's statistic in each group of cases, and the difference between two arms by the MOVER method."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,9 +9,10 @@ from oryxnb._stats import intervals
 from oryxnb._stats.intervals import Bounds, Design, Floats, Intervals, Moments
 from oryxnb._stats.sampling import Sampling
 
-# A correlation from m cases is trusted by m / (m + this). Without it, small samples cover 0.84.
+# A correlation from m cases is shrunk by m / (m + _SHRINK). Without that, coverage in small samples is 0.84.
 _SHRINK = 10
-_LARGEST_Z, _HALVINGS = 12.0, 24
+_MAX_Z = 12.0
+_BISECTION_STEPS = 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,10 +20,10 @@ class Figure:
     """A statistic of one arm. It is NaN in a group with nothing measured.
 
     Attributes:
-        value: By group.
-        bounds: The interval by group, at a normal quantile.
-        rows: By case, the rows that it rests on.
-        influence: By case, how far the value moves with that case. Only its correlation is used.
+        value: The statistic in each group.
+        bounds: Returns each group's interval at a given normal quantile.
+        rows: For each case, the number of rows that the statistic uses.
+        influence: For each case, how far it moves the value. Only its correlation is used.
     """
 
     value: Floats
@@ -32,8 +33,8 @@ class Figure:
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def _weighted(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling) -> tuple[Moments, Floats]:
-    """The moments of weighted case means, as those of fewer cases of equal weight; and each case's residual."""
+def _weighted_moments(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling) -> tuple[Moments, Floats]:
+    """Return the moments of weighted case means, scaled to an equal-weight sample, and each case's residual."""
     present, total = weights > 0, sampling.totals(weights)
     value = sampling.totals(np.where(present, weights * means, 0.0)) / total
     distances = np.where(present, means - value[sampling.groups], 0.0)
@@ -50,71 +51,71 @@ def _weighted(means: Floats, repeats: Floats, weights: Floats, sampling: Samplin
     return cases, residuals
 
 
-def _left_out(residuals: Floats, weights: Floats, sampling: Sampling) -> Floats:
-    """A weighted mean, less what it would be without each case."""
-    rest = sampling.totals(weights)[sampling.groups] - weights
-    moved: Floats = np.divide(residuals, rest, out=np.zeros_like(residuals), where=rest > 0)
-    return moved
+def _leave_one_out(residuals: Floats, weights: Floats, sampling: Sampling) -> Floats:
+    """Return, for each case, the weighted mean minus what it would be without that case."""
+    other_weight = sampling.totals(weights)[sampling.groups] - weights
+    shifts: Floats = np.divide(residuals, other_weight, out=np.zeros_like(residuals), where=other_weight > 0)
+    return shifts
 
 
 def size_of_rate(means: Floats, repeats: Floats, sampling: Sampling) -> tuple[Floats, Design | None, Floats]:
-    """For a share of all rows: its effective size, what clusters cost it, and each case's residual."""
-    cases, residuals = _weighted(means, repeats, repeats, sampling)
+    """Return the effective size, the cluster design and each case's residual, for a proportion of all rows."""
+    cases, residuals = _weighted_moments(means, repeats, repeats, sampling)
     return intervals.effective_size(cases), sampling.design(residuals, repeats), residuals
 
 
 def rate(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling) -> Figure:
-    """A weighted mean of the cases' pass rates. A case that is left out has no weight."""
-    cases, residuals = _weighted(means, repeats, weights, sampling)
+    """Compute a weighted mean of the cases' pass rates. An excluded case has zero weight."""
+    cases, residuals = _weighted_moments(means, repeats, weights, sampling)
     size, design = intervals.effective_size(cases), sampling.design(residuals, weights)
     return Figure(
         value=cases.mean,
         bounds=lambda z: intervals.agresti_coull(cases.mean, size, z, design),
         rows=repeats * (weights > 0),
-        influence=_left_out(residuals, weights, sampling),
+        influence=_leave_one_out(residuals, weights, sampling),
     )
 
 
 def mean(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling, scale: float) -> Figure:
-    """The mean of the cases' means, over those with a weight of 1."""
-    cases, residuals = _weighted(means, repeats, weights, sampling)
+    """Compute the mean of the case means, over the cases with a weight of 1."""
+    cases, residuals = _weighted_moments(means, repeats, weights, sampling)
     cases, design = replace(cases, cubes=sampling.totals(residuals**3)), sampling.design(residuals, weights)
     return Figure(
         value=cases.mean,
         bounds=lambda z: intervals.mean_bounds(cases, scale, z, design),
         rows=repeats * (weights > 0),
-        influence=_left_out(residuals, weights, sampling),
+        influence=_leave_one_out(residuals, weights, sampling),
     )
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def _correlation(one: Figure, other: Figure, sampling: Sampling) -> Floats:
-    present = (one.rows > 0) | (other.rows > 0)
+def _correlation(first: Figure, second: Figure, sampling: Sampling) -> Floats:
+    present = (first.rows > 0) | (second.rows > 0)
 
     def centred(influence: Floats) -> Floats:
         centre = sampling.totals(influence) / sampling.totals(present)
         return np.where(present, influence - centre[sampling.groups], 0.0)
 
-    a, b = centred(one.influence), centred(other.influence)
+    a, b = centred(first.influence), centred(second.influence)
     spread = np.sqrt(sampling.products(a, a) * sampling.products(b, b))
-    size = np.minimum(sampling.units(one.rows > 0), sampling.units(other.rows > 0))
+    size = np.minimum(sampling.units(first.rows > 0), sampling.units(second.rows > 0))
     shrunk: Floats = np.where(spread > 0, sampling.products(a, b) / spread, 0.0) * size / (size + _SHRINK)
     return shrunk
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def difference(one: Figure, other: Figure, sampling: Sampling, confidence: float) -> Intervals:
-    """`one - other`, from each arm's own interval and their correlation. p is the level at which it reaches zero."""
-    r, gap = _correlation(one, other, sampling), one.value - other.value
+def difference(first: Figure, second: Figure, sampling: Sampling, confidence: float) -> Intervals:
+    """Compute `first - second` from each arm's interval and their correlation, with the p at which it reaches 0."""
+    r, gap = _correlation(first, second, sampling), first.value - second.value
 
-    def reach(x: Floats, y: Floats) -> Floats:
+    def margin(x: Floats, y: Floats) -> Floats:
         return np.where(np.isinf(x + y), np.inf, np.sqrt(x**2 + y**2 - 2 * r * x * y))
 
     def bounds(z: Floats | float) -> Bounds:
-        (low, high), (other_low, other_high) = one.bounds(z), other.bounds(z)
+        (low, high), (second_low, second_high) = first.bounds(z), second.bounds(z)
         return (
-            gap - reach(one.value - low, other_high - other.value),
-            gap + reach(high - one.value, other.value - other_low),
+            gap - margin(first.value - low, second_high - second.value),
+            gap + margin(high - first.value, second.value - second_low),
         )
 
     def excludes_zero(z: Floats | float) -> intervals.Mask:
@@ -122,10 +123,10 @@ def difference(one: Figure, other: Figure, sampling: Sampling, confidence: float
         return (low > 0) | (high < 0)
 
     # The search starts from the 95% interval, so that p and that interval never disagree.
-    usual = intervals.z_for(intervals.CONFIDENCE)
-    significant = excludes_zero(usual)
-    inside, outside = np.where(significant, usual, 0.0), np.where(significant, _LARGEST_Z, usual)
-    for _ in range(_HALVINGS):
+    default_z = intervals.z_for(intervals.CONFIDENCE)
+    significant = excludes_zero(default_z)
+    inside, outside = np.where(significant, default_z, 0.0), np.where(significant, _MAX_Z, default_z)
+    for _ in range(_BISECTION_STEPS):
         middle = (inside + outside) / 2
         excluded = excludes_zero(middle)
         inside, outside = np.where(excluded, middle, inside), np.where(excluded, outside, middle)
