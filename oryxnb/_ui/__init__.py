@@ -1,1 +1,1 @@
-"""What every view is made of: the one widget, templates, style, number formats and charts."""
+"""The parts shared by every view: the root widget, templates, style, number formats and charts."""

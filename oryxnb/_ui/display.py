@@ -1,4 +1,4 @@
-"""How objects reach a notebook. anywidget is slow to import, so it is imported only when a widget is shown."""
+"""Displays objects in a notebook. anywidget is slow to import, so it is imported only when a widget is shown."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ def _kernel() -> Any:
 
 
 def front_end() -> FrontEnd | None:
-    """What a person is looking at this process through. None in a script, or under papermill."""
+    """Return the interactive front end of this process, or None in a script or under papermill."""
     if (marimo := sys.modules.get("marimo")) and marimo.running_in_notebook():
         return "marimo"
     if (kernel := _kernel()) is None:
@@ -27,7 +27,7 @@ def front_end() -> FrontEnd | None:
 
 
 def in_kernel() -> bool:
-    """Whether this process is a Jupyter kernel."""
+    """Return whether this process is a Jupyter kernel."""
     return _kernel() is not None
 
 
@@ -41,17 +41,17 @@ class Displayable:
         return str(self)
 
     def _displayed(self) -> "Displayable":
-        """What is shown for this object."""
+        """Return the object to display in place of this one."""
         return self
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        shown = self._displayed()
-        bundle: dict[str, Any] = static_bundle(shown)
+        displayable = self._displayed()
+        bundle: dict[str, Any] = static_bundle(displayable)
         # nbconvert would prefer a widget to the HTML, and then fetch its scripts from a CDN.
         if front_end() or not in_kernel():
             from oryxnb._ui.root import reference
 
-            bundle |= reference(widget(shown))
+            bundle |= reference(widget(displayable))
         return bundle
 
     def _ipython_display_(self) -> None:
@@ -64,9 +64,9 @@ class Displayable:
         return widget(self)
 
 
-def static_bundle(shown: Displayable) -> dict[str, str]:
-    """The forms that need no kernel."""
-    return {"text/plain": shown._plain(), "text/html": shown._static_html()}
+def static_bundle(displayable: Displayable) -> dict[str, str]:
+    """Return the text and HTML forms, which need no kernel."""
+    return {"text/plain": displayable._plain(), "text/html": displayable._static_html()}
 
 
 def show(obj: Displayable) -> None:
@@ -77,7 +77,7 @@ def show(obj: Displayable) -> None:
 
 
 def widget(obj: object) -> Any:
-    """The `ipywidgets.Widget` of something that oryxnb shows, to place it in a layout.
+    """Return the `ipywidgets.Widget` for an oryxnb object, to place it in a layout.
 
     Args:
         obj: A sweep, result, metric, viewer or annotator.

@@ -20,21 +20,21 @@ _ON_WHITE = '<svg style="background: #fff; color: #212121; --oryx-muted: #616161
 
 @cache
 def _environment() -> Environment:
-    made = Environment(
+    environment = Environment(
         loader=LOADER,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.filters["names"] = names.as_html
-    return made
+    environment.filters["names"] = names.as_html
+    return environment
 
 
 def sendable(text: str) -> str:
-    """Spell out what a terminal would obey, and lone surrogates, which no kernel message or UTF-8 file can carry."""
-    inert = _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
-    return inert.encode("utf-8", "backslashreplace").decode("utf-8")
+    """Escape terminal control characters, and lone surrogates, which no kernel message or UTF-8 file can carry."""
+    escaped = _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    return escaped.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 def render_html(template: str, /, **values: Any) -> Markup:
@@ -42,22 +42,23 @@ def render_html(template: str, /, **values: Any) -> Markup:
     return Markup(sendable(_environment().get_template(f"{template}.html").render(**values)))
 
 
-def _with_still(chart: re.Match[str]) -> str:
-    """An untrusted notebook drops style sheets, and of inline SVG all but its text. It does show an image.
+def _add_fallback_image(chart: re.Match[str]) -> str:
+    """Add an image of the chart for untrusted notebooks, which drop style sheets and reduce inline SVG to its text.
 
-    So the SVG, which takes the theme's colours, is hidden until the style sheet shows it in the image's place.
+    The SVG, which takes the theme's colours, is hidden until the style sheet shows it in place of the image.
     """
     description, svg = chart.groups()
-    still = b64encode(svg.replace("<svg", _ON_WHITE, 1).encode()).decode()
+    encoded = b64encode(svg.replace("<svg", _ON_WHITE, 1).encode()).decode()
     return (
         f'<div class="oryx-drawn" hidden="hidden" role="img" aria-label="{description}">{svg}</div>'
-        f'<img class="oryx-still" alt="{description}" src="data:image/svg+xml;base64,{still}">'
+        f'<img class="oryx-still" alt="{description}" src="data:image/svg+xml;base64,{encoded}">'
     )
 
 
 def styled(body: Markup, *sheets: str) -> str:
     """Wrap HTML in the root element and the styles that it needs to stand alone."""
-    return f'<div class="{" ".join(ROOT_CLASSES)}"><style>{css(*sheets)}</style>{_CHART.sub(_with_still, body)}</div>'
+    content = _CHART.sub(_add_fallback_image, body)
+    return f'<div class="{" ".join(ROOT_CLASSES)}"><style>{css(*sheets)}</style>{content}</div>'
 
 
 def note_html(text: str, tone: str) -> Markup:

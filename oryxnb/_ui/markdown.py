@@ -1,4 +1,4 @@
-"""Jinja for GitHub-flavoured markdown. Every value is escaped on its way out, so a template cannot forget to."""
+"""Jinja for GitHub-flavoured markdown. Every value is escaped on output, so a template cannot forget to do so."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from jinja2 import StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
 from oryxnb._ui.jinja import sendable
-from oryxnb._ui.names import written
+from oryxnb._ui.names import format_sentence
 from oryxnb._ui.template_files import LOADER
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.|^[#+=-](?!\d)|(?<=^\d)[.)](?= )")
@@ -22,44 +22,46 @@ class _Markdown(str):
 
 
 def inline(value: object) -> str:
-    """Text that stays text, on one line, anywhere in a page."""
+    """Escape a value so that it renders as literal text on one line, anywhere in a page."""
     if isinstance(value, _Markdown):
         return value
-    return _Markdown(written(re.sub(r"\r\n?", "\n", str(value).strip()), _escaped, _code))
+    return _Markdown(format_sentence(re.sub(r"\r\n?", "\n", str(value).strip()), _escape, _code_span))
 
 
-def _escaped(text: str) -> str:
+def _escape(text: str) -> str:
     return _REFERENCE.sub(r"\g<0>&#8203;", _MARKUP.sub(r"\\\g<0>", sendable(text))).replace("\n", "<br>")
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+def _backticks(text: str, min_length: int) -> str:
+    return "`" * max(min_length, 1 + max(map(len, re.findall(r"`+", text)), default=0))
 
 
-def _code(name: str, _: str | None) -> str:
-    """A code span that nothing in the name can close. Markdown takes one space off each end of it."""
+def _code_span(name: str, _: str | None) -> str:
+    """Return a code span that nothing in the name can close."""
     text = sendable(name).replace("\n", " ")
-    ticks, space = _ticks(text, 1), " " * (text != text.strip("` ") or not text)
+    ticks = _backticks(text, 1)
+    # Markdown strips one space from each end of a code span.
+    space = " " if not text or text != text.strip("` ") else ""
     return f"{ticks}{space}{text}{space}{ticks}"
 
 
-def _readable(value: Any) -> Any:
+def _with_string_keys(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _readable(item) for key, item in value.items()}
-    return list(map(_readable, value)) if isinstance(value, list) else value
+        return {str(key): _with_string_keys(item) for key, item in value.items()}
+    return list(map(_with_string_keys, value)) if isinstance(value, list) else value
 
 
 def fence(value: object) -> str:
-    """A code block that nothing in the value can close."""
+    """Return a code block that nothing in the value can close."""
     structured = isinstance(value, dict | list)
-    text = json.dumps(_readable(value), ensure_ascii=False, indent=2, default=str) if structured else str(value)
-    ticks = _ticks(text, 3)
+    text = json.dumps(_with_string_keys(value), ensure_ascii=False, indent=2, default=str) if structured else str(value)
+    ticks = _backticks(text, 3)
     return _Markdown(f"{ticks}{'json' if structured else 'text'}\n{text}\n{ticks}")
 
 
 @cache
 def environment() -> SandboxedEnvironment:
-    made = SandboxedEnvironment(
+    sandbox = SandboxedEnvironment(
         loader=LOADER,
         finalize=inline,
         undefined=StrictUndefined,
@@ -67,8 +69,8 @@ def environment() -> SandboxedEnvironment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    made.filters |= {"fence": fence, "raw": _Markdown}
-    return made
+    sandbox.filters |= {"fence": fence, "raw": _Markdown}
+    return sandbox
 
 
 def render_markdown(template: str, /, **values: Any) -> str:

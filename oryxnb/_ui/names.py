@@ -1,7 +1,7 @@
-"""Sets the names of arms and metrics apart from the words of a sentence.
+"""Marks the names of arms and metrics in a sentence, so that they can be styled.
 
 A name is marked where it is put into a sentence, since "a is better than b" could not be searched for them afterwards.
-The marks are noncharacters, which Unicode keeps for a program's own use. Each form of the sentence replaces them.
+The marks are noncharacters, which Unicode reserves for internal use. Each output format replaces them.
 """
 
 import re
@@ -13,15 +13,19 @@ _NAME = re.compile("\ufdd0(#[0-9A-F]{6})?\ufdd1(.*?)\ufdd2", re.DOTALL)
 
 
 def marked(name: str, colour: str = "") -> str:
-    """The name of a metric, or with its `colour` that of an arm."""
+    """Mark the name of a metric, or, given a `colour`, the name of an arm."""
     return f"\ufdd0{colour}\ufdd1{name}\ufdd2"
 
 
-def written(sentence: str, words: Callable[[str], str], name: Callable[[str, str | None], str]) -> str:
-    """A sentence, with one function applied to the words between its names, and another to each name and colour."""
+def format_sentence(
+    sentence: str, format_words: Callable[[str], str], format_name: Callable[[str, str | None], str]
+) -> str:
+    """Apply `format_name` to each marked name and its colour, and `format_words` to the text between them."""
     first, *rest = _NAME.split(sentence)
     names = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
-    return words(first) + "".join(name(text, colour) + words(after) for colour, text, after in names)
+    return format_words(first) + "".join(
+        format_name(text, colour) + format_words(after) for colour, text, after in names
+    )
 
 
 def plain(sentence: str) -> str:
@@ -40,4 +44,4 @@ def _name_html(name: str, colour: str | None) -> str:
 
 
 def as_html(sentence: str) -> Markup:
-    return Markup(written(sentence, lambda words: str(escape(words)), _name_html))
+    return Markup(format_sentence(sentence, lambda words: str(escape(words)), _name_html))

@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Formats numbers for display."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -9,12 +9,12 @@ _SMALL_PRICE, _SMALL_SUM = 0.001, 0.0001
 
 
 def count(n: int, noun: str) -> str:
-    """ "1 case", "1,200 cases"."""
+    """Format a count with its noun: "1 case", "1,200 cases"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def money(dollars: float | None) -> str:
-    """ "$0.41", "$0.0032", or "unknown": a price that is not known is never $0."""
+    """Format dollars as "$0.41" or "$0.0032". An unknown price is "unknown", never $0."""
     if dollars is None or math.isnan(dollars):
         return "unknown"
     size = abs(dollars)
@@ -22,25 +22,27 @@ def money(dollars: float | None) -> str:
     return f"{'-' if dollars < 0 else ''}${digits.ljust(4, '0')}"
 
 
-def total(dollars: float | None, before: str = "") -> str:
-    """A sum after a word such as "about ", or "under $0.0001" where its digits would tell nothing."""
-    return f"under {money(_SMALL_SUM)}" if dollars is not None and 0 < dollars < _SMALL_SUM else before + money(dollars)
+def total(dollars: float | None, prefix: str = "") -> str:
+    """Format a sum after a prefix such as "about ", or as "under $0.0001" if it is that small."""
+    if dollars is not None and 0 < dollars < _SMALL_SUM:
+        return f"under {money(_SMALL_SUM)}"
+    return prefix + money(dollars)
 
 
 def price(dollars: float | None, noun: str = "call") -> str:
-    """The cost of one thing: "$0.013", or "$0.0059 per 1,000 calls" where that would be mostly zeros."""
+    """Format a unit cost: "$0.013", or "$0.0059 per 1,000 calls" where it would be mostly zeros."""
     if dollars is not None and 0 < dollars < _SMALL_PRICE:
         return f"{money(dollars * 1000)} per 1,000 {noun}s"
     return money(dollars)
 
 
 def percent(share: float) -> str:
-    """ "83.3%". Only none is 0.0% and only all is 100.0%."""
-    return f"{_hundredths(share)}%"
+    """Format a share as "83.3%". More digits are added to avoid rounding to 0.0% or 100.0%."""
+    return f"{_percent_digits(share)}%"
 
 
 def value(figure: float | None, *, is_rate: bool, unit: str | None = None) -> str:
-    """A metric's value: "83.3%" for a rate, "3.2 s" for a mean."""
+    """Format a metric's value: "83.3%" for a rate, "3.2 s" for a mean."""
     if figure is None or math.isnan(figure):
         return NOT_MEASURED
     if is_rate:
@@ -51,92 +53,100 @@ def value(figure: float | None, *, is_rate: bool, unit: str | None = None) -> st
 
 
 def p_value(p: float) -> str:
-    """ "0.031" or "<0.001"."""
-    return "-" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    """Format a p-value as "0.031" or "<0.001"."""
+    if math.isnan(p):
+        return "-"
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Writes the figures of one metric.
+    """Formats the values of one metric.
 
     Attributes:
         times: 1,000 for small costs, which are given for that many calls.
-        says_times: False where a title says so already, as over a table or a chart.
+        shows_per: Whether values end in " per 1,000 calls". False where a table's or chart's title already says so.
     """
 
     is_rate: bool
     unit: str | None = None
     times: int = 1
-    says_times: bool = True
+    shows_per: bool = True
 
     @classmethod
     def fitting(cls, is_rate: bool, unit: str | None, figures: Iterable[float | None]) -> "Scale":
-        """One scale for all of these figures, so that they can be compared at a glance."""
+        """Choose one scale for all of these values, so that they can be compared at a glance."""
         is_small = unit == "$" and not is_rate and any(0 < (figure or 0) < _SMALL_PRICE for figure in figures)
         return cls(is_rate, unit, 1000 if is_small else 1)
 
     @property
     def per(self) -> str:
-        """ " per 1,000 calls", or nothing."""
+        """The suffix " per 1,000 calls", or an empty string."""
         return f" per {self.times:,} calls" if self.times > 1 else ""
 
     @property
     def bare(self) -> "Scale":
-        return replace(self, says_times=False)
+        return replace(self, shows_per=False)
 
     def value(self, figure: float) -> str:
         text = value(figure * self.times, is_rate=self.is_rate, unit=self.unit)
-        return text + self.per * (self.says_times and not math.isnan(figure))
+        return text + self.per if self.shows_per and not math.isnan(figure) else text
 
     def budget(self, figure: float) -> str:
-        """A budget as it was typed: "5%", not "5.0%"."""
+        """Format a budget as it was typed: "5%", not "5.0%"."""
         return f"{figure * 100:.6g}%" if self.is_rate else self.value(figure)
 
     def span(self, low: float, high: float) -> str:
-        """ "71.9% to 90.8%"."""
-        return _span(low, high, self.bare.value)
+        """Format an interval: "71.9% to 90.8%"."""
+        return _format_interval(low, high, self.bare.value)
 
     def gap(self, size: float) -> str:
-        """The size of a difference: "6.2 points", "0.4 s"."""
-        return f"{_hundredths(abs(size))} points" if self.is_rate else self.value(abs(size))
+        """Format the size of a difference: "6.2 points", "0.4 s"."""
+        return f"{_percent_digits(abs(size))} points" if self.is_rate else self.value(abs(size))
 
     def gap_at_most(self, size: float) -> str:
-        """A bound, rounded up so that it still holds: "3 points", "0.42 s"."""
-        shown = size * 100 if self.is_rate else size
-        if not shown:
+        """Format an upper bound, rounded up so that it stays valid: "3 points", "0.42 s"."""
+        scaled = size * 100 if self.is_rate else size
+        if not scaled:
             return self.gap(0.0)
-        step = 1 if self.is_rate and shown > 1 else 10 ** (math.floor(math.log10(shown)) - 1)
-        bound = math.ceil(shown / step) * step
+        step = 1 if self.is_rate and scaled > 1 else 10 ** (math.floor(math.log10(scaled)) - 1)
+        bound = math.ceil(scaled / step) * step
         return f"{bound:g} point{'' if bound == 1 else 's'}" if self.is_rate else self.value(bound)
 
     def difference(self, figure: float) -> str:
-        """A difference with its sign: "+6.2 points"."""
+        """Format a difference with its sign: "+6.2 points"."""
         return NOT_MEASURED if math.isnan(figure) else _sign(figure) + self.gap(figure)
 
     def difference_span(self, low: float, high: float) -> str:
-        """ "-1.2 to +13.6"."""
-        return _span(low, high, lambda end: self.bare.difference(end).removesuffix(" points"))
+        """Format the interval of a difference: "-1.2 to +13.6"."""
+        return _format_interval(low, high, lambda end: self.bare.difference(end).removesuffix(" points"))
 
     def is_point(self, low: float, high: float) -> bool:
-        """Whether an interval is too narrow to show in the digits that are written."""
+        """Return whether both ends of an interval are formatted the same."""
         return math.isfinite(low) and self.value(low) == self.value(high)
 
 
-def _span(low: float, high: float, write: Callable[[float], str]) -> str:
+def _format_interval(low: float, high: float, format_end: Callable[[float], str]) -> str:
     if math.isnan(low):
         return "-"
     if math.isinf(low):
-        return "unbounded" if math.isinf(high) else f"{write(high)} or less"
+        return "unbounded" if math.isinf(high) else f"{format_end(high)} or less"
     if math.isinf(high):
-        return f"{write(low)} or more"
-    return f"about {write(low)}" if write(low) == write(high) else f"{write(low)} to {write(high)}"
+        return f"{format_end(low)} or more"
+    return (
+        f"about {format_end(low)}"
+        if format_end(low) == format_end(high)
+        else f"{format_end(low)} to {format_end(high)}"
+    )
 
 
 def _sign(figure: float) -> str:
-    return "+" if figure > 0 else "-" if figure < 0 else ""
+    if figure > 0:
+        return "+"
+    return "-" if figure < 0 else ""
 
 
-def _hundredths(share: float) -> str:
+def _percent_digits(share: float) -> str:
     for places in range(1, 7):
         text = f"{share * 100:.{places}f}"
         if float(text) not in (0, 100) or min(abs(share), abs(share - 1)) < 1e-9:

@@ -1,4 +1,4 @@
-"""The pieces that views are made of: panes of escaped HTML, which nest. `root.py` takes them to the browser."""
+"""Panes of escaped HTML, which nest to form views. `root.py` sends them to the browser."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,11 +16,11 @@ from oryxnb._ui.jinja import note_html, sendable
 from oryxnb._ui.style import ROOT_CLASSES, css
 
 _STATUS = '<div data-part="status"></div>'
-_CHART = "chart-"
+_CHART_PREFIX = "chart-"
 
 
 class Watcher(Protocol):
-    """What a pane tells of its changes."""
+    """An observer of a pane's changes."""
 
     def redraw(self) -> None: ...
 
@@ -39,26 +39,26 @@ class Pane:
         self.html = _STATUS + sendable(html)
         self.parts: dict[str, str | Chart | tuple[Pane, ...]] = {}
         self.watchers: WeakSet[Watcher] = WeakSet()
-        self._on_action, self._filling = on_action, threading.Lock()
+        self._on_action, self._parts_lock = on_action, threading.Lock()
 
     def show(self, html: str) -> None:
         """Replace the pane's HTML. Its parts keep what they were filled with."""
         self.html = _STATUS + sendable(html)
-        with self._filling:
-            gone = [name for name in self.parts if name.startswith(_CHART) and f'"{name}"' not in html]
-            self.parts = {name: part for name, part in self.parts.items() if name not in gone}
+        with self._parts_lock:
+            unused = [name for name in self.parts if name.startswith(_CHART_PREFIX) and f'"{name}"' not in html]
+            self.parts = {name: part for name, part in self.parts.items() if name not in unused}
         self._changed()
 
-    def chart(self, picture: Chart) -> Markup:
-        """The HTML that stands for a chart, to `show`. The widget draws it at its own width."""
-        name = f"{_CHART}{uuid4().hex[:8]}"
-        with self._filling:
-            self.parts = self.parts | {name: picture}
+    def chart(self, chart: Chart) -> Markup:
+        """Register a chart and return its placeholder HTML, for `show`. The widget renders it to fit its width."""
+        name = f"{_CHART_PREFIX}{uuid4().hex[:8]}"
+        with self._parts_lock:
+            self.parts = self.parts | {name: chart}
         return Markup('<div data-part="{}"></div>').format(name)
 
     def fill(self, **parts: "str | Chart | Pane | Sequence[Pane]") -> None:
         """Replace what is inside the elements with these `data-part` names, by HTML, a chart or other panes."""
-        with self._filling:
+        with self._parts_lock:
             self.parts = self.parts | {name: _content(part) for name, part in parts.items()}
         self._changed()
 
@@ -69,7 +69,7 @@ class Pane:
             self.attempt(lambda: handler(name, argument))
 
     def attempt(self, work: Callable[[], object]) -> None:
-        """Do some work, and show its error if it has one."""
+        """Call `work`, and show any error in the pane."""
         self.fill(status="")
         try:
             work()
@@ -77,12 +77,12 @@ class Pane:
             self.fill(status=note_html(explain(error), "bad"))
 
     def focus(self, selector: str = "", *, scroll: bool = True) -> None:
-        """Send the keys to this pane, or to what a CSS selector finds in it. The pane must be on show already."""
+        """Focus this pane, or the element in it that a CSS selector matches. The pane must already be displayed."""
         for watcher in list(self.watchers):
             watcher.focus_on(self, selector, scroll=scroll)
 
     def tree(self) -> Iterator["Pane"]:
-        """This pane and all that are nested in it."""
+        """Yield this pane and every pane nested in it."""
         yield self
         for part in self.parts.values():
             if isinstance(part, tuple):
@@ -103,11 +103,11 @@ def _content(part: str | Chart | Pane | Sequence[Pane]) -> str | Chart | tuple[P
 
 
 def card(name: str, pane: Pane, sheets: Sequence[str] = ()) -> Pane:
-    """A bordered box around a pane. It brings these style sheets, or else the one of its name."""
+    """Wrap a pane in a bordered box that includes `sheets`, or by default the style sheet called `name`."""
     classes = " ".join((*ROOT_CLASSES, "oryx-card", f"oryx-{name}"))
-    made = Pane(f'<style>{css(*sheets or [name])}</style><div class="{classes}" data-part="content"></div>')
-    made.fill(content=pane)
-    return made
+    box = Pane(f'<style>{css(*sheets or [name])}</style><div class="{classes}" data-part="content"></div>')
+    box.fill(content=pane)
+    return box
 
 
 @singledispatch

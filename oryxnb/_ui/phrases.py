@@ -1,18 +1,18 @@
-"""Lists and long texts, cut to fit a sentence."""
+"""Formats lists and long texts to fit in a sentence."""
 
 from collections.abc import Sequence
 
-_NAMED = 5
+_MAX_NAMES = 5
 
 
-def listed(names: Sequence[str], most: int = _NAMED) -> str:
+def listed(names: Sequence[str], most: int = _MAX_NAMES) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
-def joined(phrases: Sequence[str], word: str = "and") -> str:
-    """ "a, b and c"."""
-    return f"{', '.join(phrases[:-1])} {word} {phrases[-1]}" if len(phrases) > 1 else "".join(phrases)
+def joined(phrases: Sequence[str], conjunction: str = "and") -> str:
+    """Join phrases as "a, b and c"."""
+    return f"{', '.join(phrases[:-1])} {conjunction} {phrases[-1]}" if len(phrases) > 1 else "".join(phrases)
 
 
 def brief(message: str) -> str:

@@ -1,4 +1,4 @@
-"""The one widget, which draws a tree of panes. marimo shows an anywidget, but no ipywidgets container."""
+"""The only widget, which renders a tree of panes. marimo can show an anywidget, but not an ipywidgets container."""
 
 import threading
 from collections.abc import Callable
@@ -18,127 +18,130 @@ from oryxnb._ui.jinja import note_html, sendable
 from oryxnb._ui.pane import Pane
 from oryxnb._ui.template_files import source_of
 
-_HIDING = '<style>[data-saved="{0}"], .jp-OutputArea-child:has([data-saved="{0}"]) {{ display: none }}</style>'
-_NOT_YET = '<div class="oryx-chart oryx-muted">Drawing the chart...</div>'
-# Drawing a chart holds the GIL, so the rest of a view is given this long to reach the browser first.
+_HIDE_SAVED_FORM = '<style>[data-saved="{0}"], .jp-OutputArea-child:has([data-saved="{0}"]) {{ display: none }}</style>'
+_CHART_PLACEHOLDER = '<div class="oryx-chart oryx-muted">Drawing the chart...</div>'
+# Rendering a chart holds the GIL, so the rest of a view is given this long to reach the browser first.
 _HEAD_START_S = 0.2
-# In pixels. The style sheets have a card's greatest width, and its border and padding.
-_FIRST_WIDTH, _NARROWEST, _WIDEST, _CARD_EDGES = 860, 300, 1300, 34
+# In pixels. The last two must match the style sheets: a card's maximum width, and its border plus padding.
+_INITIAL_WIDTH = 860
+_MIN_WIDTH = 300
+_MAX_WIDTH = 1300
+_CARD_EDGES = 34
 
 
 class Root(anywidget.AnyWidget):
     """Keeps the browser's copy of a pane, and of those nested in it, up to date, and passes actions back.
 
     Attributes:
-        drawn: The HTML of each pane by its id, and of each part by "id/name". The outermost pane's place is under "".
-        saved: The form that the notebook's file keeps, for a page that has been reloaded to write there.
-        width: The pixels that its charts have, as the browser last said.
-        on_change: Called when something new has been drawn.
+        rendered: The HTML of each pane by its id, and of each part by "id/name". The outermost pane's slot is under "".
+        saved: The static output for the notebook file, so that a reloaded page can write it there.
+        width: The width available to charts in pixels, as the browser last reported it.
+        on_change: Callbacks for when the rendered HTML changes.
         handling: Held while an action is handled, so that other threads can wait to read what it changes.
     """
 
     _esm = source_of("pane.js")
-    drawn = traitlets.Dict().tag(sync=True)
+    rendered = traitlets.Dict().tag(sync=True)
     saved = traitlets.Dict().tag(sync=True)
 
     def __init__(self, pane: Pane) -> None:
         self.pane, self.key = pane, uuid4().hex[:12]
         self.on_change: list[Callable[[], None]] = []
         self.handling = threading.RLock()
-        self._drawing = threading.RLock()
-        self._acting: int | None = None
+        self._render_lock = threading.RLock()
+        self._action_thread: int | None = None
         self._focus: dict[str, Any] | None = None
-        self.width = _FIRST_WIDTH
+        self.width = _INITIAL_WIDTH
         self._charts = WeakKeyDictionary[Chart, tuple[int, str]]()
-        self._charts_due = threading.Lock()
-        super().__init__(drawn=self._flattened())
-        self.on_msg(self._received)
+        self._charts_scheduled = threading.Lock()
+        super().__init__(rendered=self._flatten())
+        self.on_msg(self._on_message)
         self.redraw()  # A thread may have filled a part meanwhile.
 
     @property
     def html(self) -> str:
-        """All the HTML that is drawn, piece by piece."""
-        return "".join(self.drawn.values())
+        """All the rendered HTML, concatenated."""
+        return "".join(self.rendered.values())
 
     def redraw(self) -> None:
-        """Send what has changed. All that one action changes goes in one message."""
-        with self._drawing:
-            drawn = self._flattened()
-            if self._acting != threading.get_ident() and self.comm is not None and drawn != self.drawn:
-                self.drawn = drawn
+        """Send the HTML if it has changed. All the changes from one action go in one message."""
+        with self._render_lock:
+            rendered = self._flatten()
+            if self._action_thread != threading.get_ident() and self.comm is not None and rendered != self.rendered:
+                self.rendered = rendered
                 for listener in self.on_change:
                     listener()
 
     def focus_on(self, pane: Pane, selector: str, *, scroll: bool) -> None:
-        """Move the browser's focus, after the action under way has been drawn."""
+        """Move the browser's focus once the current action has been rendered."""
         self._focus = {"pane": pane.id, "selector": selector, "scroll": scroll}
 
     def act(self, pane_id: str, action: str) -> None:
-        """Pass an action to its pane. One from a pane that has gone meanwhile is dropped."""
+        """Pass an action to its pane. The action is dropped if the pane has been removed meanwhile."""
         pane = next((pane for pane in self.pane.tree() if pane.id == pane_id), None)
-        self._acting, self._focus = threading.get_ident(), None
+        self._action_thread, self._focus = threading.get_ident(), None
         try:
             if pane is not None:
                 with self.handling:
                     pane.act(action)
         finally:
-            self._acting = None
-            self._draw_charts()
+            self._action_thread = None
+            self._render_charts()
         if self._focus:
             self.send({"focus": self._focus})
 
-    def _received(self, _: Any, content: dict[str, Any], __: Any) -> None:
+    def _on_message(self, _: Any, content: dict[str, Any], __: Any) -> None:
         if "width" in content:
-            self.width = max(min(content["width"], _WIDEST), _NARROWEST) - _CARD_EDGES
+            self.width = max(min(content["width"], _MAX_WIDTH), _MIN_WIDTH) - _CARD_EDGES
             self.redraw()
             return
         self.send({"heard": True})  # Silence is how the browser tells a dead kernel from a slow handler.
         self.act(content["pane"], content["action"])
 
-    def _flattened(self) -> dict[str, str]:
-        # While this is on the page, the form that the notebook's file keeps of it is not.
-        drawn = {"": _place(self.pane) + _HIDING.format(self.key)}
+    def _flatten(self) -> dict[str, str]:
+        # The live widget hides its saved form.
+        rendered = {"": _slot(self.pane) + _HIDE_SAVED_FORM.format(self.key)}
         for pane in self.pane.tree():
             pane.watchers.add(self)
-            drawn[pane.id] = str(pane.html)
+            rendered[pane.id] = str(pane.html)
             for name, part in pane.parts.items():
                 if isinstance(part, Chart):
-                    drawn[f"{pane.id}/{name}"] = self._chart(part)
+                    rendered[f"{pane.id}/{name}"] = self._cached_chart(part)
                 else:
-                    drawn[f"{pane.id}/{name}"] = str(part) if isinstance(part, str) else "".join(map(_place, part))
-        return drawn
+                    rendered[f"{pane.id}/{name}"] = str(part) if isinstance(part, str) else "".join(map(_slot, part))
+        return rendered
 
-    def _chart(self, picture: Chart) -> str:
-        """The chart as it was last drawn. If that was not at this width, a thread draws it again."""
-        width, html = self._charts.get(picture, (0, _NOT_YET))
-        if width != self.width and self._acting is None and self._charts_due.acquire(blocking=False):
+    def _cached_chart(self, chart: Chart) -> str:
+        """Return the chart's last rendering. If that was at another width, schedule a thread to render it again."""
+        width, html = self._charts.get(chart, (0, _CHART_PLACEHOLDER))
+        if width != self.width and self._action_thread is None and self._charts_scheduled.acquire(blocking=False):
 
-            def later() -> None:
-                self._charts_due.release()
-                self._draw_charts()
+            def render_later() -> None:
+                self._charts_scheduled.release()
+                self._render_charts()
 
-            timer = threading.Timer(_HEAD_START_S, copy_context().run, args=[later])
+            timer = threading.Timer(_HEAD_START_S, copy_context().run, args=[render_later])
             timer.daemon = True
             timer.start()
         return html
 
-    def _draw_charts(self) -> None:
+    def _render_charts(self) -> None:
         parts = [part for pane in self.pane.tree() for part in pane.parts.values()]
-        for picture in (part for part in parts if isinstance(part, Chart)):
-            if self._charts.get(picture, (0, ""))[0] != (width := self.width):
+        for chart in (part for part in parts if isinstance(part, Chart)):
+            if self._charts.get(chart, (0, ""))[0] != (width := self.width):
                 try:
-                    html = chart_html(picture, width)
+                    html = chart_html(chart, width)
                 except Exception as error:
                     html = note_html(explain(error), "bad")
-                self._charts[picture] = width, sendable(str(html))
+                self._charts[chart] = width, sendable(str(html))
         self.redraw()
 
 
-def _place(pane: Pane) -> str:
+def _slot(pane: Pane) -> str:
     return f'<div data-pane="{pane.id}" tabindex="-1"></div>'
 
 
 def reference(widget: ipywidgets.Widget) -> dict[str, Any]:
-    """The part of a mime bundle that points a front end at a live widget."""
+    """Return the part of a mime bundle that points a front end at a live widget."""
     pointer = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     return {"application/vnd.jupyter.widget-view+json": pointer}

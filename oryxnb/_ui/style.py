@@ -1,4 +1,4 @@
-"""The look that every view shares."""
+"""The styles and colours that every view shares."""
 
 import re
 from collections.abc import Sequence
@@ -14,13 +14,13 @@ ROOT_CLASSES = ("oryx", "tex2jax_ignore", "mathjax_ignore")
 
 
 def arm_colours(arms: Sequence[str]) -> dict[str, str]:
-    """Each arm's colour, by its place in the declared order. It keeps that colour in a comparison of two runs."""
-    own = {arm: re.sub("^(before|after): ", "", arm) for arm in arms}
-    places = {name: place for place, name in enumerate(dict.fromkeys(own.values()))}
-    return {arm: _PALETTE[places[name] % len(_PALETTE)] for arm, name in own.items()}
+    """Assign each arm a colour by its index. An arm has the same colour on both sides of a comparison of two runs."""
+    base_names = {arm: re.sub("^(before|after): ", "", arm) for arm in arms}
+    indexes = {name: index for index, name in enumerate(dict.fromkeys(base_names.values()))}
+    return {arm: _PALETTE[indexes[name] % len(_PALETTE)] for arm, name in base_names.items()}
 
 
 @cache
 def css(*sheets: str) -> str:
-    """The shared style sheets, followed by the named ones."""
+    """Return the shared style sheets, followed by the named ones."""
     return "\n".join(source_of(f"{name}.css") for name in dict.fromkeys(("base", "case", *sheets)))

@@ -1,4 +1,4 @@
-"""A table of text, which every renderer can draw."""
+"""A table of text that can be rendered as plain text, HTML or markdown."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """The first cell of each row is a name. `footer` is a name and a figure to stand under the rows."""
+    """The first cell of each row is a name. `footer` is a name and a value to show under the rows."""
 
     title: str
     header: Sequence[str]
@@ -15,7 +15,8 @@ class Table:
 
     def __str__(self) -> str:
         rows = [[" ".join(cell.split()) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(len(row[place]) for row in rows) for place in range(len(self.header))]
+        widths = [max(len(row[index]) for row in rows) for index in range(len(self.header))]
         lines = ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
-        lines += ["  " + ": ".join(self.footer)] if self.footer else []
+        if self.footer:
+            lines.append("  " + ": ".join(self.footer))
         return "\n".join([self.title, *(line.rstrip() for line in lines)])

@@ -1,4 +1,4 @@
-"""Finds templates, style sheets and scripts by name. Each feature keeps its own in a `templates` folder."""
+"""Finds templates, style sheets and scripts by name. Each feature has a `templates` folder for them."""
 
 from pathlib import Path
 
@@ -8,5 +8,5 @@ LOADER = FileSystemLoader(sorted(Path(__file__).parents[1].glob("*/templates")))
 
 
 def source_of(name: str) -> str:
-    """The text of one of those files, such as "viewer.css"."""
+    """Return the text of a template, style sheet or script, such as "viewer.css"."""
     return LOADER.get_source(Environment(), name)[0]

@@ -1,4 +1,4 @@
-"""Talking to a terminal: everything goes to standard error, which leaves standard output to the result."""
+"""Terminal input and output. Text goes to standard error by default, which leaves standard output for the result."""
 
 import sys
 from typing import TextIO
@@ -7,12 +7,12 @@ from oryxnb._ui.jinja import sendable
 
 
 def attended() -> bool:
-    """Whether a person can be asked."""
+    """Return whether standard input is a terminal, so that the user can be asked."""
     return sys.stdin is not None and sys.stdin.isatty()
 
 
 def say(text: str, *, end: str = "\n", to: TextIO | None = None) -> None:
-    """Print text, with control characters and whatever the stream cannot encode spelled out."""
+    """Print text, escaping control characters and anything that the stream cannot encode."""
     stream = to or sys.stderr
     encoding = stream.encoding or "utf-8"
     print(sendable(text).encode(encoding, "backslashreplace").decode(encoding), end=end, file=stream, flush=True)

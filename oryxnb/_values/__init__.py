@@ -1,1 +1,1 @@
-"""A case's values as HTML: text, pictures, chat messages, transcripts and diffs."""
+"""Renders a case's values as HTML: text, images, chat messages, transcripts and diffs."""

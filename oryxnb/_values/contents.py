@@ -1,4 +1,4 @@
-"""Recognises what a value holds besides text: pictures, and chat messages."""
+"""Recognises images and chat messages in a value."""
 
 import base64
 import binascii
@@ -16,20 +16,20 @@ _SIGNATURES = {
     "gif": re.compile(rb"GIF8[79]a"),
     "webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
 }
-# Those signatures in base64, bare or in a data URL, and followed by enough to be a picture.
+# Those signatures in base64, bare or in a data URL, and followed by enough data to be an image.
 _ENCODED = re.compile(r"(?:data:image/[\w.+-]+;base64,)?(?=(?:iVBORw0KGgo|/9j/|R0lGOD|UklGR).{30})")
 
 
 @dataclass(frozen=True)
 class Image:
-    """`kind` is "png", "jpeg", "gif" or "webp", by the bytes themselves."""
+    """An image. `kind` is "png", "jpeg", "gif" or "webp", as detected from the bytes."""
 
     kind: str
     content: bytes
 
 
 def picture_in(value: Any) -> Image | None:
-    """The picture that these bytes, or this base64 text, are. A URL that would have to be fetched is none."""
+    """Return the image in these bytes or this base64 text, if there is one. A URL is never fetched."""
     if isinstance(value, str) and (start := _ENCODED.match(value)):
         try:
             value = base64.b64decode(value[start.end() :], validate=True)
@@ -42,14 +42,14 @@ def picture_in(value: Any) -> Image | None:
 
 @dataclass(frozen=True)
 class Turn:
-    """One message: who spoke, and each text, picture or other value in it."""
+    """One message: its role, and each text, image or other value in it."""
 
     role: str
     parts: tuple[Any, ...]
 
 
-def _part(part: Any) -> list[Any]:
-    """The text or the pictures in one part of a message, without the provider's wrapping."""
+def _unwrap_part(part: Any) -> list[Any]:
+    """Return the text or the images in one part of a message, without the provider's wrapping."""
     if not isinstance(part, dict):
         return [part]
     if "text" in part and part.keys() <= {"type", "text"}:
@@ -57,12 +57,12 @@ def _part(part: Any) -> list[Any]:
     return [leaf for _, leaf in leaves(part) if picture_in(leaf)] or [part]
 
 
-def _turn(message: dict[str, Any]) -> Turn:
+def _to_turn(message: dict[str, Any]) -> Turn:
     role, parts, rest = messages.split(message)
-    shown = [each for part in parts for each in _part(part)]
-    return Turn(role, (*shown, rest) if rest else tuple(shown))
+    contents = [content for part in parts for content in _unwrap_part(part)]
+    return Turn(role, (*contents, rest) if rest else tuple(contents))
 
 
 def conversation_in(value: Any) -> list[Turn] | None:
-    """The turns of a list of chat messages, with nothing left out."""
-    return list(map(_turn, value)) if messages.is_conversation(value) else None
+    """Return every turn of a list of chat messages, or None if the value is not such a list."""
+    return list(map(_to_turn, value)) if messages.is_conversation(value) else None

@@ -1,4 +1,4 @@
-"""A value as HTML, letter for letter, with its differences marked and its length held down."""
+"""Renders a value verbatim as HTML, with its differences marked and long parts folded."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -10,28 +10,29 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from oryxnb._values.contents import Image, picture_in
-from oryxnb._values.diffs import MAX_DIFF, Span, as_text, leaves, union, word_diff
+from oryxnb._values.diffs import MAX_DIFF_LENGTH, Span, as_text, leaves, union, word_diff
 
-FOLD = 1_500
-_CONTEXT = 200
-_FIELDS = 40
-_MISSING_FIELDS = 10
-_PICTURE_BYTES = 1_000_000
+_FOLD_LENGTH = 1_500
+_CONTEXT_LENGTH = 200
+_MAX_FIELDS = 40
+_MAX_MISSING_FIELDS = 10
+_MAX_IMAGE_BYTES = 1_000_000
+GAP = Markup('<span class="oryx-gap" aria-label="folded text"></span>')
 _TYPES = {str: "text", int: "number", float: "number", bool: "boolean"}
-_WHY = {
-    "too long": f"Not highlighted: the texts differ over more than {MAX_DIFF:,} characters.",
+_UNMARKED_NOTES = {
+    "too long": f"Not highlighted: the texts differ over more than {MAX_DIFF_LENGTH:,} characters.",
     "unlike": "Not highlighted: the texts barely overlap.",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """One key path.
+    """The rendered value at one key path.
 
     Attributes:
         change: "changed", "added", "missing" or "".
-        hint: What the letters alone would not show, such as that they are a number, or that there are none.
-        form: "text" is letter for letter; the others are "prose", from markdown, and "picture".
+        hint: What the text alone would not show, such as that it is a number, or that it is empty.
+        form: "text" for verbatim text, "prose" for rendered markdown, or "picture".
     """
 
     path: str
@@ -43,7 +44,7 @@ class Field:
 
 @dataclass(kw_only=True)
 class Block:
-    """A value's fields. `hidden` counts the characters that folding left out, and `pictures` the pictures."""
+    """A value's rendered fields. `hidden` counts the folded characters, and `pictures` the folded images."""
 
     fields: list[Field] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -56,33 +57,34 @@ def _literal(text: str) -> Markup:
     return escape(text).replace("\r", Markup("&#13;")).replace("\0", "\u2400")
 
 
-def _pieces(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, bool]]:
-    at = 0
+def _split_at_spans(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, bool]]:
+    position = 0
     for start, end in spans:
-        yield text[at:start], False
+        yield text[position:start], False
         yield text[start:end], True
-        at = end
-    yield text[at:], False
+        position = end
+    yield text[position:], False
 
 
-def _html(text: str, spans: Sequence[Span], tag: str, room: int | None) -> tuple[Markup, int]:
-    """The HTML, and how many characters it shows. Unchanged stretches fold first, so that changes stay in view."""
-    if room is not None and len(text) <= room:
-        room = None
-    gap, out, shown = Markup('<span class="oryx-gap" aria-label="folded text"></span>'), [], 0
-    for piece, marked in _pieces(text, spans):
+def _marked_html(text: str, spans: Sequence[Span], tag: str, limit: int | None) -> tuple[Markup, int]:
+    """Return the HTML and the number of characters shown. Unchanged text folds first, to keep changes in view."""
+    if limit is not None and len(text) <= limit:
+        limit = None
+    chunks = []
+    length = 0
+    for piece, is_marked in _split_at_spans(text, spans):
         parts = [piece]
-        if room is not None and spans and not marked and len(piece) > 3 * _CONTEXT:
-            parts = [piece[:_CONTEXT], piece[-_CONTEXT:]]
-        cut = room is not None and shown + sum(map(len, parts)) > room
-        if room is not None and cut:
-            parts = [piece[: room - shown], ""]
-        shown += sum(map(len, parts))
-        body = gap.join(map(_literal, parts))
-        out.append(Markup("<{0}>{1}</{0}>").format(tag, body) if marked else body)
-        if cut:
+        if limit is not None and spans and not is_marked and len(piece) > 3 * _CONTEXT_LENGTH:
+            parts = [piece[:_CONTEXT_LENGTH], piece[-_CONTEXT_LENGTH:]]
+        is_cut = limit is not None and length + sum(map(len, parts)) > limit
+        if limit is not None and is_cut:
+            parts = [piece[: limit - length], ""]
+        length += sum(map(len, parts))
+        body = GAP.join(map(_literal, parts))
+        chunks.append(Markup("<{0}>{1}</{0}>").format(tag, body) if is_marked else body)
+        if is_cut:
             break
-    return Markup().join(out), shown
+    return Markup().join(chunks), length
 
 
 @cache
@@ -91,27 +93,27 @@ def _markdown() -> MarkdownIt:
     return parser.disable(["link", "image", "autolink", "reference"])
 
 
-def _picture_html(picture: Image) -> Markup:
-    encoded = base64.b64encode(picture.content).decode()
-    told = f"{picture.kind.upper()} picture, {len(picture.content):,} bytes"
-    return Markup('<img src="data:image/{};base64,{}" alt="{}">').format(picture.kind, encoded, told)
+def _image_html(image: Image) -> Markup:
+    encoded = base64.b64encode(image.content).decode()
+    alt_text = f"{image.kind.upper()} picture, {len(image.content):,} bytes"
+    return Markup('<img src="data:image/{};base64,{}" alt="{}">').format(image.kind, encoded, alt_text)
 
 
-def _same(one: Any, other: Any) -> bool:
-    return as_text(one) == as_text(other) and isinstance(one, str) == isinstance(other, str)
+def _is_same(first: Any, second: Any) -> bool:
+    return as_text(first) == as_text(second) and isinstance(first, str) == isinstance(second, str)
 
 
 def _hint(leaf: Any, peers: Sequence[Any]) -> str:
     if isinstance(leaf, str) and not leaf.strip():
         return "only white space" if leaf else "empty text"
-    own = _TYPES.get(type(leaf), "")
+    type_name = _TYPES.get(type(leaf), "")
     text = as_text(leaf)
     lookalike = any(isinstance(peer, str) != isinstance(leaf, str) and as_text(peer) == text for peer in peers)
-    return own if lookalike else ""
+    return type_name if lookalike else ""
 
 
 def _spans(text: str, others: Sequence[Any], *, baseline: bool) -> tuple[list[Span], list[str]]:
-    """The stretches to mark, and why there are none where a reader would look for some."""
+    """Return the spans to mark, and a note on why there are none where a reader would expect some."""
     spans: list[Span] = []
     notes = []
     for other in others:
@@ -119,13 +121,13 @@ def _spans(text: str, others: Sequence[Any], *, baseline: bool) -> tuple[list[Sp
             continue
         diff = word_diff(text, other) if baseline else word_diff(other, text)
         spans += diff.removed if baseline else diff.added
-        # That two short answers are unlike is plain to see.
+        # Two short answers that barely overlap need no note.
         if diff.unmarked and not baseline and (diff.unmarked == "too long" or len(text) > 60):
-            notes = [_WHY[diff.unmarked]]
+            notes = [_UNMARKED_NOTES[diff.unmarked]]
     return union(spans), notes
 
 
-def block(
+def build_block(
     value: Any,
     others: Sequence[Any] = (),
     *,
@@ -141,38 +143,45 @@ def block(
         whole: Fold nothing.
         rendered: Read text as markdown, in which nothing is marked.
     """
-    own, theirs = dict(leaves(value)), [dict(leaves(other)) for other in others]
-    near = theirs + [dict(leaves(other)) for other in beside]
-    changed = {path for path in own if any(path not in each or not _same(own[path], each[path]) for each in theirs)}
-    kept = own.keys() if whole else set(sorted(own, key=lambda path: path not in changed)[:_FIELDS])
-    result, room = Block(), 2 * FOLD
-    for path, leaf in own.items():
+    by_path = dict(leaves(value))
+    compared = [dict(leaves(other)) for other in others]
+    nearby = compared + [dict(leaves(other)) for other in beside]
+    changed = {
+        path
+        for path in by_path
+        if any(path not in other or not _is_same(by_path[path], other[path]) for other in compared)
+    }
+    visible = by_path.keys() if whole else set(sorted(by_path, key=lambda path: path not in changed)[:_MAX_FIELDS])
+    result, remaining = Block(), 2 * _FOLD_LENGTH
+    for path, leaf in by_path.items():
         change = "changed" if path in changed else ""
-        if not baseline and any(path not in each for each in theirs):
+        if not baseline and any(path not in other for other in compared):
             change = "added"
-        if picture := picture_in(leaf):
-            if path in kept and (whole or len(picture.content) <= _PICTURE_BYTES):
-                result.fields.append(Field(path=path, html=_picture_html(picture), change=change, form="picture"))
+        if image := picture_in(leaf):
+            if path in visible and (whole or len(image.content) <= _MAX_IMAGE_BYTES):
+                result.fields.append(Field(path=path, html=_image_html(image), change=change, form="picture"))
             else:
                 result.pictures += 1
             continue
-        text, limit = as_text(leaf), None if whole else min(FOLD, room)
-        if path not in kept:
+        text, limit = as_text(leaf), None if whole else min(_FOLD_LENGTH, remaining)
+        if path not in visible:
             result.hidden += len(text) or 1
             continue
         if rendered and isinstance(leaf, str):
-            form, html, shown = "prose", Markup(_markdown().render(text[:limit])), len(text[:limit])
+            form, html, length = "prose", Markup(_markdown().render(text[:limit])), len(text[:limit])
         else:
-            rivals = [each[path] for each in theirs if path in each] if change and isinstance(leaf, str) else []
-            spans, notes = _spans(text, rivals, baseline=baseline)
+            should_diff = change and isinstance(leaf, str)
+            other_values = [other[path] for other in compared if path in other] if should_diff else []
+            spans, notes = _spans(text, other_values, baseline=baseline)
             result.notes = notes or result.notes
-            form, (html, shown) = "text", _html(text, spans, "del" if baseline else "ins", limit)
-        room = max(room - shown, 80)
-        result.hidden += len(text) - shown
-        hint = _hint(leaf, [each[path] for each in near if path in each])
+            form = "text"
+            html, length = _marked_html(text, spans, "del" if baseline else "ins", limit)
+        remaining = max(remaining - length, 80)
+        result.hidden += len(text) - length
+        hint = _hint(leaf, [other[path] for other in nearby if path in other])
         result.fields.append(Field(path=path, html=html, change=change, hint=hint, form=form))
     if not baseline:
-        lacking = list(dict.fromkeys(path for each in theirs for path in each if path and path not in own))
-        shown_lacking = lacking if whole else lacking[:_MISSING_FIELDS]
-        result.fields += [Field(path=path, html=Markup(), change="missing") for path in shown_lacking]
+        missing = list(dict.fromkeys(path for other in compared for path in other if path and path not in by_path))
+        visible_missing = missing if whole else missing[:_MAX_MISSING_FIELDS]
+        result.fields += [Field(path=path, html=Markup(), change="missing") for path in visible_missing]
     return result

@@ -14,11 +14,11 @@ def page(widget):
     """The widget's HTML as the browser puts it together."""
 
     def filled(name, pane):
-        soup = BeautifulSoup(widget.drawn.get(name, ""), "html.parser")
+        soup = BeautifulSoup(widget.rendered.get(name, ""), "html.parser")
         for slot in soup.select("[data-pane], [data-part]"):
             inner = slot.get("data-pane", pane)
             key = slot.get("data-pane") or f"{pane}/{slot['data-part']}"
-            if key in widget.drawn:
+            if key in widget.rendered:
                 slot.clear()
                 slot.append(filled(key, inner))
         return soup

@@ -1,1 +1,1 @@
-"""The parts of Vega-Lite charts, and their drawing as SVG."""
+"""The parts of Vega-Lite charts, and their rendering as SVG."""

@@ -1,4 +1,4 @@
-"""The Altair face of a chart. Importing Altair is slow, so only `chart()` comes here."""
+"""Converts a chart to Altair. Importing Altair is slow, so only `chart()` imports this module."""
 
 from typing import Any
 
@@ -10,13 +10,13 @@ from oryxnb._ui.jinja import styled
 
 
 class _Offline:
-    """Shows as SVG, where Altair's own renderer would need the network; so do charts joined with `|` and `&`."""
+    """Displays as SVG, since Altair's renderer needs the network. So do charts joined with `|` and `&`."""
 
     def to_dict(self, *args: Any, **options: Any) -> dict[str, Any]:
         spec: dict[str, Any] = super().to_dict(*args, **options)  # type: ignore[misc]
         if not (options.get("context") or {}).get("top_level", True) or options.get("format") == "vega":
             return spec
-        # Altair refuses to join charts that have a style of their own, so it is added only on the way out.
+        # Altair refuses to join charts that have a config, so it is added only to the top-level specification.
         return {"padding": PADDING} | spec | {"config": CONFIG | spec.get("config", {})}
 
     def __or__(self: Any, other: Any) -> "ChartRow":
@@ -27,7 +27,7 @@ class _Offline:
 
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
         spec = self.to_dict()
-        spec.setdefault("description", _described(spec))
+        spec.setdefault("description", _description(spec))
         return {"text/html": styled(inline_svg(spec)), "image/svg+xml": svg(spec), "text/plain": spec["description"]}
 
 
@@ -39,13 +39,13 @@ class ChartRow(_Offline, alt.HConcatChart):
     """Charts side by side."""
 
 
-def _described(spec: dict[str, Any]) -> str:
+def _description(spec: dict[str, Any]) -> str:
     parts = [*spec.get("hconcat", ()), *spec.get("vconcat", ())]
-    return spec.get("description") or " ".join(filter(None, map(_described, parts)))
+    return spec.get("description") or " ".join(filter(None, map(_description, parts)))
 
 
-def as_altair(picture: Chart) -> ChartColumn:
-    """A picture as a chart that can be changed, joined and saved as any of Altair's."""
+def as_altair(chart: Chart) -> ChartColumn:
+    """Return an Altair chart, which can be changed, joined and saved like any other."""
     return ChartColumn(
-        vconcat=[alt.LayerChart.from_dict(panel(Frame())) for panel in picture.panels], description=picture.description
+        vconcat=[alt.LayerChart.from_dict(panel(Frame())) for panel in chart.panels], description=chart.description
     )

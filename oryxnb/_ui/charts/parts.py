@@ -1,4 +1,4 @@
-"""What charts are made of, as Vega-Lite specifications. A view draws from these, and never pays to import Altair."""
+"""Chart components as Vega-Lite specifications. Views use these directly, which avoids the slow import of Altair."""
 
 import math
 import re
@@ -11,13 +11,13 @@ from oryxnb._ui.numbers import Scale
 
 Spec = dict[str, Any]
 
-_LINE = 14  # The height of a line of a name, in pixels.
+_LINE_HEIGHT = 14  # The height of a line of a name, in pixels.
 _OVERHANG = 8  # The characters by which a word may pass the end of a line before it is broken.
-CHARACTER = 7.4  # The width of one, in the widest sans-serif that a reader may have.
+CHARACTER = 7.4  # The width of a character in pixels, in the widest sans-serif that a reader may have.
 
-# In a notebook the first three become the theme's own colours.
+# In a notebook the first three are replaced by the theme's colours.
 INK, MUTED, GRID, RED = "#212122", "#616162", "#e0e0e1", "#e5484d"
-# vl-convert measures labels in its own font, and the reader's sans-serif can be a seventh wider.
+# vl-convert measures labels in its bundled font, and the reader's sans-serif can be a seventh wider.
 PADDING = {"left": 34, "right": 34, "top": 4, "bottom": 4}
 CONFIG = {
     "font": "sans-serif",
@@ -46,26 +46,26 @@ CONFIG = {
 
 @dataclass(frozen=True, kw_only=True)
 class Frame:
-    """The room that a panel has.
+    """The space available to a panel.
 
     Attributes:
-        width: Of its plot in pixels, without the words on each side.
-        compact: Whether those words take more lines, to leave the plot more room.
+        width: The width of the plot in pixels, without the labels on each side.
+        compact: Whether those labels wrap onto more lines, to leave the plot more room.
     """
 
     width: int = 300
     compact: bool = False
 
     def name(self, text: str) -> list[str]:
-        return wrapped(text, 14 if self.compact else 26)
+        return wrap_lines(text, 14 if self.compact else 26)
 
     def figure(self, text: str) -> list[str]:
-        """A figure, with its interval or its outcome under it if there is little room."""
+        """Wrap a formatted value. In a compact layout its interval or outcome goes on the next line."""
         lines = re.split(r" (?=\()|, (?=\D)", printable(text), maxsplit=1) if self.compact else [text]
-        return [each for line in lines for each in wrapped(line, 22 if self.compact else 60)]
+        return [part for line in lines for part in wrap_lines(line, 22 if self.compact else 60)]
 
     def title(self, text: str) -> str | list[str]:
-        lines = wrapped(text, int((self.width + 130) / CHARACTER) if self.compact else 64)
+        lines = wrap_lines(text, int((self.width + 130) / CHARACTER) if self.compact else 64)
         return lines if len(lines) > 1 else lines[0]
 
 
@@ -74,26 +74,26 @@ Panel = Callable[[Frame], Spec]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Chart:
-    """Panels that can be drawn at any width, and what they show in words."""
+    """Panels that can be rendered at any width, with a text description."""
 
     panels: list[Panel]
     description: str
 
-    def drawn_in(self, frame: Frame, columns: int = 1) -> Spec:
-        panels = [panel(frame) for panel in self.panels]
-        layout = {"concat": panels, "columns": columns, "spacing": {"row": 20, "column": 56}}
-        whole = {"description": self.description, "config": CONFIG, "padding": PADDING}
-        return ({"vconcat": panels} if columns == 1 else layout) | whole
+    def to_spec(self, layout: Frame, columns: int = 1) -> Spec:
+        panels = [panel(layout) for panel in self.panels]
+        grid = {"concat": panels, "columns": columns, "spacing": {"row": 20, "column": 56}}
+        common = {"description": self.description, "config": CONFIG, "padding": PADDING}
+        return ({"vconcat": panels} if columns == 1 else grid) | common
 
     @property
     def spec(self) -> Spec:
-        """At the width of a file."""
-        return self.drawn_in(Frame())
+        """The specification at the default width, which is used for files."""
+        return self.to_spec(Frame())
 
 
 @dataclass(frozen=True)
 class Bar:
-    """A point with its interval. `hollow` sets a second reading of the same arm apart."""
+    """A point with its interval. `hollow` distinguishes a second estimate for the same arm."""
 
     name: str
     value: float
@@ -106,23 +106,23 @@ class Bar:
 
 
 def printable(text: str) -> str:
-    """Text that an SVG can hold."""
+    """Replace the characters that an SVG cannot contain with spaces."""
     return "".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in text)
 
 
-def wrapped(text: str, width: int) -> list[str]:
-    """A name as lines, which Vega draws one under another. None is cut short: names often differ only at the end."""
+def wrap_lines(text: str, width: int) -> list[str]:
+    """Wrap text into lines for Vega. Nothing is truncated, since names often differ only at the end."""
     lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
     return [part for line in lines for part in textwrap.wrap(line, width + _OVERHANG)] or [""]
 
 
 def given(field: str, kind: str = "nominal") -> Spec:
-    """An encoding that takes a field's values as they are, such as colours."""
+    """Return an encoding that uses a field's values without a scale, such as literal colours."""
     return {"field": field, "type": kind, "scale": None}
 
 
 def value_axis(scale: Scale, *, difference: bool = False) -> Spec:
-    """The axis of a metric's values, or of their differences."""
+    """Return the axis for a metric's values, or for their differences."""
     if scale.unit == "$" and not scale.is_rate:
         dollars = f"datum.value * {scale.times}"
         has_cents = f"abs({dollars}) >= 0.1 && abs({dollars} - round({dollars})) > 1e-9"
@@ -137,65 +137,69 @@ def value_axis(scale: Scale, *, difference: bool = False) -> Spec:
 def _domain(figures: Sequence[float], scale: Scale, *, difference: bool) -> list[float]:
     finite = [figure for figure in figures if math.isfinite(figure)] or [0.0, 1.0]
     low, high = min(finite), max(finite)
-    room = (high - low) * 0.12 or abs(high) * 0.1 or 1.0
+    padding = (high - low) * 0.12 or abs(high) * 0.1 or 1.0  # The fallbacks are for a single value, and for zero.
     if scale.is_rate and not difference:
-        return [0.0, 1.0 if high > 0.6 else high + room]
-    return [low - room, high + room]
+        return [0.0, 1.0 if high > 0.6 else high + padding]
+    return [low - padding, high + padding]
 
 
 def bar_panel(
     title: str,
     bars: Sequence[Bar],
     scale: Scale,
-    frame: Frame,
+    layout: Frame,
     *,
     budget: float | None = None,
     floor: bool = False,
     difference: bool = False,
 ) -> Spec:
-    """A row for each bar, with its figure beside it; a budget's forbidden side is shaded."""
-    marks = [0.0] * difference + ([] if budget is None else [budget])
-    ends = _domain(
-        [*marks, *(end for bar in bars for end in (bar.value, bar.low, bar.high))], scale, difference=difference
-    )
+    """Build a panel with a row for each bar and its value beside it. The failing side of a budget is shaded."""
+    marks = [0.0] if difference else []
+    if budget is not None:
+        marks.append(budget)
+    marks += [end for bar in bars for end in (bar.value, bar.low, bar.high)]
+    domain = _domain(marks, scale, difference=difference)
 
-    def inside(figure: float) -> float | None:
-        return None if math.isnan(figure) else min(max(figure, ends[0]), ends[1])
+    def clamp(figure: float) -> float | None:
+        return None if math.isnan(figure) else min(max(figure, domain[0]), domain[1])
 
-    names, figures = [frame.name(bar.name) for bar in bars], [frame.figure(bar.figure) for bar in bars]
+    names, figures = [layout.name(bar.name) for bar in bars], [layout.figure(bar.figure) for bar in bars]
     values = [
         {"row": row, "name": names[row], "figure": figures[row], "colour": bar.colour}
-        | {f"{name}_lift": -_LINE * (len(lines[row]) - 1) / 2 for name, lines in (("name", names), ("figure", figures))}
-        | {"value": inside(bar.value), "low": inside(bar.low), "high": inside(bar.high)}
+        | {
+            f"{name}_lift": -_LINE_HEIGHT * (len(lines[row]) - 1) / 2
+            for name, lines in (("name", names), ("figure", figures))
+        }
+        | {"value": clamp(bar.value), "low": clamp(bar.low), "high": clamp(bar.high)}
         | {"fill": "transparent" if bar.hollow else bar.colour}
         for row, bar in enumerate(bars)
     ]
 
     def x(field: str) -> Spec:
         axis = {"title": None, "labelSeparation": 14} | value_axis(scale, difference=difference)
-        return {"field": field, "type": "quantitative", "scale": {"domain": ends, "nice": False}, "axis": axis}
+        return {"field": field, "type": "quantitative", "scale": {"domain": domain, "nice": False}, "axis": axis}
 
     def layer(mark: Spec, points: list[Spec] = values, **encoding: Any) -> Spec:
         rows = {"y": {"field": "row", "type": "ordinal", "axis": None, "scale": {"domain": list(range(len(bars)))}}}
         return {"data": {"values": points}, "mark": mark, "encoding": (rows if points is values else {}) | encoding}
 
-    def words(field: str, place: float, **style: Any) -> Spec:
+    def text_layer(field: str, offset: float, **style: Any) -> Spec:
         return layer(
             {
                 "type": "text",
                 "color": INK,
                 "fontSize": 12,
-                "lineHeight": _LINE,
+                "lineHeight": _LINE_HEIGHT,
                 "dy": {"expr": f"datum.{field}_lift"},
                 **style,
             },
-            x={"value": place},
+            x={"value": offset},
             text={"field": field, "type": "nominal"},
         )
 
     layers = [layer({"type": "rule", "color": MUTED}, [{"at": 0}], x=x("at"))] if difference else []
     if budget is not None:
-        edge = [{"at": budget, "end": ends[0 if floor else 1], "label": f"budget {scale.bare.budget(budget)}"}]
+        edge = [{"at": budget, "end": domain[0 if floor else 1], "label": f"budget {scale.bare.budget(budget)}"}]
         tag = {"type": "text", "color": RED, "fontSize": 11, "baseline": "bottom", "dy": -2}
         layers += [
             layer({"type": "rect", "color": RED, "opacity": 0.1}, edge, x=x("at"), x2={"field": "end"}),
@@ -215,8 +219,8 @@ def bar_panel(
             stroke=given("colour"),
             fill=given("fill"),
         ),
-        words("name", -10, align="right"),
-        words("figure", frame.width + 12, align="left"),
+        text_layer("name", -10, align="right"),
+        text_layer("figure", layout.width + 12, align="left"),
     ]
-    height = (10 + _LINE * max(map(len, names + figures), default=1)) * max(len(bars), 1)
-    return {"title": frame.title(title), "width": frame.width, "height": height, "layer": layers}
+    height = (10 + _LINE_HEIGHT * max(map(len, names + figures), default=1)) * max(len(bars), 1)
+    return {"title": layout.title(title), "width": layout.width, "height": height, "layer": layers}

@@ -1,4 +1,4 @@
-"""A Vega-Lite specification as SVG that needs no network. A chart that cannot be drawn costs only the chart."""
+"""Renders a Vega-Lite specification as SVG, offline. If a chart fails to render, the rest of the view still shows."""
 
 import json
 import re
@@ -14,11 +14,13 @@ from markupsafe import Markup
 from oryxnb._ui.charts.parts import GRID, INK, MUTED, Chart, Frame, Spec, printable
 
 _THEMED = {INK: "currentColor", MUTED: "var(--oryx-muted)", GRID: "var(--oryx-line)"}
-_SECONDS = 60
-# In pixels: the room under which a chart is compact, that from which it has two columns, and its narrowest plot.
-_NARROW, _WIDE, _LEAST_PLOT = 700, 1080, 110
-_room = ContextVar("oryxnb chart width", default=860)
-_IN_A_CHILD = """
+_TIMEOUT_S = 60
+# Widths in pixels.
+_NARROW = 700  # Below this, a chart is compact.
+_WIDE = 1080  # From this, a chart has two columns.
+_MIN_PLOT_WIDTH = 110
+_default_width = ContextVar("oryxnb chart width", default=860)
+_SUBPROCESS_SCRIPT = """
 import json, sys
 sys.path[:], spec = json.load(sys.stdin)
 import vl_convert
@@ -26,8 +28,8 @@ sys.stdout.buffer.write(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).e
 """
 
 
-class _NotDrawn(Exception):
-    """Its message is a sentence for the reader."""
+class _RenderError(Exception):
+    """A chart could not be rendered. The message is shown to the user."""
 
 
 def _memory_is_limited() -> bool:
@@ -39,36 +41,36 @@ def _memory_is_limited() -> bool:
     return any(resource.getrlimit(limit)[0] != resource.RLIM_INFINITY for limit in limits)
 
 
-def _drawn_in_a_child(spec: str) -> str:
-    given = json.dumps([list(map(str, sys.path)), spec]).encode()
+def _render_in_subprocess(spec: str) -> str:
+    payload = json.dumps([list(map(str, sys.path)), spec]).encode()
     child = subprocess.run(
-        [sys.executable, "-I", "-c", _IN_A_CHILD], input=given, capture_output=True, timeout=_SECONDS
+        [sys.executable, "-I", "-c", _SUBPROCESS_SCRIPT], input=payload, capture_output=True, timeout=_TIMEOUT_S
     )
     if child.returncode:
-        raise _NotDrawn("Drawing it needs more address space than this process's limit (ulimit -v) allows.")
+        raise _RenderError("Drawing it needs more address space than this process's limit (ulimit -v) allows.")
     return child.stdout.decode()
 
 
 @lru_cache(maxsize=64)
-def _drawn(spec: str) -> str:
+def _render(spec: str) -> str:
     try:
         # vl-convert's JavaScript engine reserves many gigabytes of addresses, and aborts the process if it cannot.
         if _memory_is_limited():
-            return _drawn_in_a_child(spec)
+            return _render_in_subprocess(spec)
         import vl_convert
 
         return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
-    except _NotDrawn:
+    except _RenderError:
         raise
     except Exception as error:
-        raise _NotDrawn(printable(f"{type(error).__name__}: {error}")[:200]) from error
+        raise _RenderError(printable(f"{type(error).__name__}: {error}")[:200]) from error
 
 
 def svg(spec: Spec) -> str:
-    """A file's worth of SVG, on white so that it reads on any page."""
+    """Render a standalone SVG file, on white so that it is legible on any page."""
     try:
-        return _drawn(json.dumps(spec | {"background": "white"}))
-    except _NotDrawn as error:
+        return _render(json.dumps(spec | {"background": "white"}))
+    except _RenderError as error:
         page = Markup(
             '<svg xmlns="http://www.w3.org/2000/svg" width="720" height="44" font-family="sans-serif" font-size="12">'
             '<rect width="720" height="44" fill="white"/>'
@@ -78,41 +80,43 @@ def svg(spec: Spec) -> str:
 
 
 def inline_svg(spec: Spec) -> Markup:
-    """SVG for a notebook or a page, in the colours of the theme around it; or else the chart in words."""
+    """Render SVG in the colours of the surrounding theme, or the chart's description if that fails."""
     description = spec.get("description", "")
     try:
-        drawn = _drawn(json.dumps(spec | {"background": "transparent"}))
-    except _NotDrawn as error:
+        image = _render(json.dumps(spec | {"background": "transparent"}))
+    except _RenderError as error:
         note = Markup('<div>{}</div><div class="oryx-muted">The chart could not be drawn. {}</div>')
         return note.format(description, str(error))
     # Only a style, not an attribute, can hold a CSS variable.
-    drawn = re.sub(
-        rf' (fill|stroke)="({"|".join(_THEMED)})"(?=[^<>]*>)', lambda m: f' style="{m[1]}: {_THEMED[m[2]]}"', drawn
+    image = re.sub(
+        rf' (fill|stroke)="({"|".join(_THEMED)})"(?=[^<>]*>)', lambda m: f' style="{m[1]}: {_THEMED[m[2]]}"', image
     )
-    return Markup('<div role="img" aria-label="{}">{}</div>').format(description, Markup(drawn))
+    return Markup('<div role="img" aria-label="{}">{}</div>').format(description, Markup(image))
 
 
 @contextmanager
-def drawing_at(width: int) -> Iterator[None]:
-    """Within this block, charts that are given no width fill this one."""
-    token = _room.set(width)
+def default_chart_width(width: int) -> Iterator[None]:
+    """Set the width of the charts that are rendered in this block without an explicit width."""
+    token = _default_width.set(width)
     try:
         yield
     finally:
-        _room.reset(token)
+        _default_width.reset(token)
 
 
-def _fitted(picture: Chart, width: int) -> Spec:
-    """The words around the plots take what they need, and a first drawing shows how much that leaves."""
-    columns = 2 if width >= _WIDE and len(picture.panels) > 1 else 1
-    frame = Frame(compact=width < _NARROW or columns > 1)
-    with suppress(_NotDrawn):
-        first = _drawn(json.dumps(picture.drawn_in(frame, columns) | {"background": "transparent"}))
-        spare = width - float(first.partition(' width="')[2].partition('"')[0])
-        frame = Frame(width=max(frame.width + int(spare / columns), _LEAST_PLOT), compact=frame.compact)
-    return picture.drawn_in(frame, columns)
+def _fit_to_width(chart: Chart, width: int) -> Spec:
+    """Return a specification that fills `width`. A trial render measures how much room the labels take."""
+    columns = 2 if width >= _WIDE and len(chart.panels) > 1 else 1
+    layout = Frame(compact=width < _NARROW or columns > 1)
+    with suppress(_RenderError):
+        trial = _render(json.dumps(chart.to_spec(layout, columns) | {"background": "transparent"}))
+        spare = width - float(trial.partition(' width="')[2].partition('"')[0])
+        layout = Frame(width=max(layout.width + int(spare / columns), _MIN_PLOT_WIDTH), compact=layout.compact)
+    return chart.to_spec(layout, columns)
 
 
-def chart_html(picture: Chart, width: int | None = None) -> Markup:
-    """A picture that fills a width in pixels, with its text at its usual size."""
-    return Markup('<div class="oryx-chart">{}</div>').format(inline_svg(_fitted(picture, width or _room.get())))
+def chart_html(chart: Chart, width: int | None = None) -> Markup:
+    """Render a chart to fill a width in pixels, without scaling its text."""
+    return Markup('<div class="oryx-chart">{}</div>').format(
+        inline_svg(_fit_to_width(chart, width or _default_width.get()))
+    )

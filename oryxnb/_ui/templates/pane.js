@@ -1,4 +1,4 @@
-// Draws panes of HTML that Python has already escaped, and reports the use of anything with a data-action.
+// Renders panes of HTML that Python has already escaped, and reports the use of anything with a data-action.
 //
 //   data-part    is filled by `Pane.fill`.
 //   data-action  is sent on a click, or with an input's value after a colon.
@@ -6,23 +6,23 @@
 //   data-with    names the input, by its data-field, whose value is taken from it and sent after a button's action.
 //   data-clear   empties a text input once its value has been sent.
 //   data-copy    copies the pane's textarea, and sends "done" or "refused" after the action.
-//   data-key     has an element built anew, and so unscrolled, folded and emptied, when the key changes.
-//   data-focuses names the input, by its data-field, that takes the keys as soon as this is clicked.
-//   data-pages   is what Page Up and Page Down scroll.
-//   data-ticking marks what the kernel redraws every second, so that silence means that it has gone.
+//   data-key     rebuilds an element when the key changes, which resets its scroll position, folds and inputs.
+//   data-focuses names the input, by its data-field, that takes the focus as soon as this element is clicked.
+//   data-pages   marks the element that Page Up and Page Down scroll.
+//   data-ticking marks an element that the kernel updates every second, so that silence means the kernel has stopped.
 
 const TYPING_MS = 150;
 const SILENCE_MS = 4000;
 const PAUSE_MS = 1500;
 const WIDTH_STEP = 20;
-const TYPED = "textarea, input:not([type=checkbox], [type=radio], [type=range])";
-const GONE = "The kernel behind this view has stopped, so this is how it last stood. Run the cell to bring the buttons back.";
+const TEXT_INPUT = "textarea, input:not([type=checkbox], [type=radio], [type=range])";
+const STOPPED = "The kernel behind this view has stopped, so this is its last state. Run the cell to bring the buttons back.";
 const SILENT = "The kernel is not answering, so this may be out of date. If it is busy, wait. If it has stopped, run the cell again.";
 const UNSAVED = "The notebook's saved copy of this view is out of date. Run the cell again before you save.";
 
-const isFocused = (node) => node.getRootNode().activeElement === node; // marimo draws in a shadow root.
+const isFocused = (node) => node.getRootNode().activeElement === node; // marimo renders in a shadow root.
 
-// ---- Patching: a redraw keeps the nodes that it can, and with them focus, scroll, typed text and open folds.
+// ---- Patching: a render reuses nodes where it can, which preserves focus, scroll, typed text and open folds.
 
 function identity(node) {
   const { key, pane, part, field, action } = node.dataset ?? {};
@@ -31,15 +31,15 @@ function identity(node) {
 }
 
 function patchChildren(parent, fresh) {
-  const wanted = [...fresh.childNodes];
-  const stillWanted = new Set(wanted.map(identity));
+  const freshNodes = [...fresh.childNodes];
+  const freshIdentities = new Set(freshNodes.map(identity));
   let old = parent.firstChild;
   const drop = () => {
     const next = old.nextSibling;
     old.remove();
     old = next;
   };
-  for (const node of wanted) {
+  for (const node of freshNodes) {
     const name = identity(node);
     let match = old;
     if (name) while (match && identity(match) !== name) match = match.nextSibling;
@@ -50,7 +50,7 @@ function patchChildren(parent, fresh) {
       old = old.nextSibling;
     } else {
       parent.insertBefore(node, old);
-      if (old && identity(old) && !stillWanted.has(identity(old))) drop();
+      if (old && identity(old) && !freshIdentities.has(identity(old))) drop();
     }
   }
   while (old) drop();
@@ -65,9 +65,9 @@ function patch(old, fresh) {
   const valueChanged = old.defaultValue !== defaultValue;
   // A field keeps what has been typed into it until that is sent, and any other input while it has the focus.
   const isBeingTyped = old.dataset.field ? old.value !== old.defaultValue : isFocused(old);
-  const usersOwn = (name) => name === "open" && old.nodeName === "DETAILS";
-  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name) && !usersOwn(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value && !usersOwn(name)) old.setAttribute(name, value);
+  const isUserState = (name) => name === "open" && old.nodeName === "DETAILS";
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name) && !isUserState(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value && !isUserState(name)) old.setAttribute(name, value);
   if (old.matches("[data-part], [data-pane]")) return; // These are filled separately.
   patchChildren(old, fresh);
   if (old.matches("select")) old.value = value;
@@ -85,8 +85,8 @@ function keepCurrentInView(node, hadFocus) {
 }
 
 // Fill a node, and then the parts and panes inside it.
-function paint(node, name, drawn, hadFocus) {
-  const html = drawn[name];
+function paint(node, name, rendered, hadFocus) {
+  const html = rendered[name];
   if (html !== undefined && node.filledWith !== html) {
     const fresh = document.createElement("template");
     fresh.innerHTML = node.filledWith = html;
@@ -95,13 +95,13 @@ function paint(node, name, drawn, hadFocus) {
   }
   const pane = node.closest("[data-pane]")?.dataset.pane;
   const slots = "[data-part], [data-pane]";
-  const own = [...node.querySelectorAll(slots)].filter((inner) => (inner.parentElement.closest(slots) ?? node) === node);
-  for (const inner of own) paint(inner, inner.dataset.pane ?? `${pane}/${inner.dataset.part}`, drawn, hadFocus);
+  const childSlots = [...node.querySelectorAll(slots)].filter((inner) => (inner.parentElement.closest(slots) ?? node) === node);
+  for (const inner of childSlots) paint(inner, inner.dataset.pane ?? `${pane}/${inner.dataset.part}`, rendered, hadFocus);
 }
 
 // ---- The saved form. The kernel updates it by its display id, which a page forgets when it is reloaded.
 
-function isSavedFormBehind(model, el) {
+function isSavedFormStale(model, el) {
   const { key, version } = model.get("saved");
   const form = key && el.getRootNode().querySelector(`[data-saved="${key}"]`);
   return Boolean(form) && +form.dataset.version < version;
@@ -125,33 +125,33 @@ function initialize({ model }) {
   return () => model.off("change:saved", write);
 }
 
-// ---- Whether a kernel is there. Asking it all the time would keep an idle one from being shut down.
+// ---- Kernel liveness. Polling the kernel would keep an idle one from being shut down.
 
 function watchKernel(model, el, body) {
   const banner = Object.assign(document.createElement("div"), { className: "oryx oryx-banner", role: "alert", hidden: true });
   el.prepend(banner);
-  const kernelNow = () => model.widget_manager?.kernel; // Only JupyterLab and Notebook have this.
-  const kernel = kernelNow();
-  let [gone, heardAt, askedAt, behindSince] = [false, Date.now(), null, null];
-  const look = () => {
+  const currentKernel = () => model.widget_manager?.kernel; // Only JupyterLab and Notebook have this.
+  const kernel = currentKernel();
+  let [gone, lastMessageAt, pendingSince, staleSince] = [false, Date.now(), null, null];
+  const checkKernel = () => {
     gone ||= Boolean(el.closest(".jupyter-widgets-disconnected"));
-    gone ||= Boolean(kernel) && (kernelNow()?.id !== kernel.id || /restarting|dead/.test(kernel.status));
-    const expectedSince = askedAt ?? (body.querySelector("[data-ticking]") ? heardAt : Date.now());
+    gone ||= Boolean(kernel) && (currentKernel()?.id !== kernel.id || /restarting|dead/.test(kernel.status));
+    const expectedSince = pendingSince ?? (body.querySelector("[data-ticking]") ? lastMessageAt : Date.now());
     const silent = Date.now() - expectedSince > SILENCE_MS;
-    behindSince = isSavedFormBehind(model, el) ? (behindSince ?? Date.now()) : null;
-    const unsaved = behindSince !== null && Date.now() - behindSince > SILENCE_MS;
-    const text = gone ? GONE : silent ? SILENT : unsaved ? UNSAVED : "";
+    staleSince = isSavedFormStale(model, el) ? (staleSince ?? Date.now()) : null;
+    const unsaved = staleSince !== null && Date.now() - staleSince > SILENCE_MS;
+    const text = gone ? STOPPED : silent ? SILENT : unsaved ? UNSAVED : "";
     if (banner.textContent !== text) banner.textContent = text;
     banner.hidden = !text;
     body.classList.toggle("oryx-stale", gone || silent);
     if (gone) for (const control of body.querySelectorAll("[data-action], [data-field]")) control.disabled = true;
   };
-  const timer = setInterval(look, 500);
-  kernel?.statusChanged?.connect(look);
+  const timer = setInterval(checkKernel, 500);
+  kernel?.statusChanged?.connect(checkKernel);
   return {
-    asked: () => (askedAt ??= Date.now()),
-    heard: () => ([heardAt, askedAt] = [Date.now(), null]),
-    stop: () => (clearInterval(timer), kernel?.statusChanged?.disconnect(look)),
+    recordRequest: () => (pendingSince ??= Date.now()),
+    recordMessage: () => ([lastMessageAt, pendingSince] = [Date.now(), null]),
+    stop: () => (clearInterval(timer), kernel?.statusChanged?.disconnect(checkKernel)),
   };
 }
 
@@ -159,7 +159,7 @@ function watchKernel(model, el, body) {
 
 function listen(body, send) {
   const paneOf = (node) => node.closest("[data-pane]");
-  const taken = (input) => {
+  const takeValue = (input) => {
     const { value } = input;
     input.value = input.defaultValue = "";
     return value;
@@ -170,7 +170,7 @@ function listen(body, send) {
     const opener = event.target.closest("[data-focuses]");
     if (opener) {
       const fold = opener.closest("summary")?.parentElement;
-      if (fold) fold.open = !fold.open; // By itself it would open only after the input had failed to take the focus.
+      if (fold) fold.open = !fold.open; // The default action would open it too late for the input to take the focus.
       event.preventDefault();
       paneOf(opener).querySelector(`[data-field="${opener.dataset.focuses}"]`)?.focus({ preventScroll: true });
     }
@@ -189,30 +189,30 @@ function listen(body, send) {
       return send(button, `${action}:${copied ? "done" : "refused"}`);
     }
     const input = paneOf(button).querySelector(`[data-field="${button.dataset.with}"]`);
-    send(button, input ? `${action}:${taken(input)}` : action);
+    send(button, input ? `${action}:${takeValue(input)}` : action);
   });
 
   let typing;
-  const valueOf = (input) => (input.type === "checkbox" ? +input.checked : "clear" in input.dataset ? taken(input) : input.value);
+  const valueOf = (input) => (input.type === "checkbox" ? +input.checked : "clear" in input.dataset ? takeValue(input) : input.value);
   const report = (input) => send(input, `${input.dataset.action}:${valueOf(input)}`);
   body.addEventListener("input", ({ target }) => {
     if (!target.dataset.action) return;
     if (target.matches("[type=search], [type=range]")) {
       clearTimeout(typing);
       typing = setTimeout(() => report(target), TYPING_MS);
-    } else if (!target.matches(TYPED)) report(target);
+    } else if (!target.matches(TEXT_INPUT)) report(target);
   });
   body.addEventListener("change", ({ target }) => {
-    if (target.matches(TYPED) && target.matches("[data-action]:not([type=search], [data-clear])")) report(target);
+    if (target.matches(TEXT_INPUT) && target.matches("[data-action]:not([type=search], [data-clear])")) report(target);
   });
 
-  // The nearest pane that has a control for this key takes it.
-  const keyedBy = (key, pane) => {
+  // A key goes to the nearest pane that has a control for it.
+  const findKeyControl = (key, pane) => {
     if (!pane) return null;
-    const found = [...pane.querySelectorAll("[data-keys]")].find((node) => node.dataset.keys.split(" ").includes(key));
-    return found ?? keyedBy(key, paneOf(pane.parentElement));
+    const control = [...pane.querySelectorAll("[data-keys]")].find((node) => node.dataset.keys.split(" ").includes(key));
+    return control ?? findKeyControl(key, paneOf(pane.parentElement));
   };
-  // A box can go from under a person who is typing. The rest of their words are no commands.
+  // An input can be removed while the user is typing. Their remaining keystrokes must not act as shortcuts.
   let typedIn, typedAt;
   const isStillTyping = () => typedIn && (!typedIn.isConnected || typedIn.disabled) && Date.now() - typedAt < PAUSE_MS;
   body.addEventListener("pointerdown", () => (typedIn = null));
@@ -222,9 +222,9 @@ function listen(body, send) {
     // Otherwise Jupyter takes Enter, and single letters, for its own shortcuts.
     event.stopPropagation();
     const ends = ["Enter", "Escape"].includes(key);
-    if (target.matches(TYPED) || isStillTyping()) {
-      [typedIn, typedAt] = [ends ? null : target.matches(TYPED) ? target : typedIn, Date.now()];
-      if (!target.matches(TYPED)) return event.preventDefault();
+    if (target.matches(TEXT_INPUT) || isStillTyping()) {
+      [typedIn, typedAt] = [ends ? null : target.matches(TEXT_INPUT) ? target : typedIn, Date.now()];
+      if (!target.matches(TEXT_INPUT)) return event.preventDefault();
       if (!ends || !target.matches("input")) return;
       if (key === "Enter" && target.matches("[data-action][data-clear]") && target.value) report(target);
       return paneOf(target).focus({ preventScroll: true });
@@ -237,17 +237,17 @@ function listen(body, send) {
       event.preventDefault();
       return pages.scrollBy(0, page * 0.9 * pages.clientHeight);
     }
-    const keyed = keyedBy(key, paneOf(target));
-    // A key that writes something must be meant: not held down, and not typed to find an option.
+    const keyed = findKeyControl(key, paneOf(target));
+    // A key that writes something must be deliberate: not held down, and not typed to find an option.
     if (!keyed || ((event.repeat || isChoosing) && keyed.matches("[data-once], [data-with]"))) return;
     event.preventDefault();
-    if (!keyed.matches(TYPED)) return keyed.click();
+    if (!keyed.matches(TEXT_INPUT)) return keyed.click();
     [typedIn, typedAt] = [keyed, Date.now()];
     keyed.focus();
   });
 }
 
-// Charts are drawn by the kernel, at the width that there is.
+// The kernel renders the charts, so it needs to know the available width.
 function reportWidth(model, body) {
   let [reported, waiting] = [0, undefined];
   const report = () => {
@@ -269,29 +269,29 @@ function render({ model, el }) {
   const kernel = watchKernel(model, el, body);
   const find = (pane) => body.querySelector(`[data-pane="${pane}"]`);
 
-  const draw = () => {
-    kernel.heard();
+  const update = () => {
+    kernel.recordMessage();
     const active = body.getRootNode().activeElement;
     const focused = body.contains(active) ? active : null;
     const pane = focused?.closest("[data-pane]")?.dataset.pane;
-    paint(body, "", model.get("drawn"), focused);
+    paint(body, "", model.get("rendered"), focused);
     if (!focused || (focused.isConnected && !focused.disabled)) return;
-    // Keys must keep coming here, though the control that had the focus is gone.
+    // The focused control is gone, so move the focus to keep receiving key presses.
     const home = find(pane) ?? body.firstElementChild;
     const role = (node) => `${node.nodeName} ${node.dataset.action ?? node.ariaLabel}`;
-    const twin = [...home.querySelectorAll("[data-action]:enabled, [data-pages]")].find((node) => role(node) === role(focused));
-    (twin ?? home).focus({ preventScroll: true });
+    const replacement = [...home.querySelectorAll("[data-action]:enabled, [data-pages]")].find((node) => role(node) === role(focused));
+    (replacement ?? home).focus({ preventScroll: true });
   };
 
-  let acted = false; // One widget can be on show in several places, and only the one in use should move.
+  let acted = false; // One widget can be displayed in several places, and only the one in use should take the focus.
   const receive = ({ focus }) => {
-    kernel.heard();
+    kernel.recordMessage();
     if (!focus || !acted) return;
     acted = false;
-    // A message can overtake the drawing that was sent before it.
+    // A message can overtake the HTML that was sent before it.
     setTimeout(() => {
       const [pane, active] = [find(focus.pane), body.getRootNode().activeElement];
-      if (body.contains(active) && active.matches(TYPED)) return; // The person has started to type meanwhile.
+      if (body.contains(active) && active.matches(TEXT_INPUT)) return; // The user has started to type meanwhile.
       if (focus.scroll) pane?.scrollIntoView({ block: pane.offsetHeight > innerHeight * 0.8 ? "start" : "nearest" });
       ((focus.selector && pane?.querySelector(focus.selector)) || pane)?.focus({ preventScroll: true });
     }, 30);
@@ -299,14 +299,14 @@ function render({ model, el }) {
 
   listen(body, (control, action) => {
     acted = true;
-    kernel.asked();
+    kernel.recordRequest();
     model.send({ pane: control.closest("[data-pane]")?.dataset.pane, action });
   });
-  model.on("change:drawn", draw);
+  model.on("change:rendered", update);
   model.on("msg:custom", receive);
-  draw();
+  update();
   const stopReporting = reportWidth(model, body);
-  // On a page of its own, as in Voila, nothing else wants the keys.
+  // On a standalone page, as in Voila, nothing else needs the focus.
   setTimeout(() => {
     const unclaimed = document.activeElement === document.body && !el.closest(".jp-Notebook .jp-Cell:has(.cm-editor)");
     if (unclaimed) body.querySelector("[data-keys]")?.closest("[data-pane]").focus({ preventScroll: true });
@@ -314,7 +314,7 @@ function render({ model, el }) {
   return () => {
     kernel.stop();
     stopReporting();
-    model.off("change:drawn", draw);
+    model.off("change:rendered", update);
     model.off("msg:custom", receive);
   };
 }
