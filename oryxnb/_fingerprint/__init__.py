@@ -1,4 +1,4 @@
-"""What code and data an arm or evaluator depends on."""
+"""Finds the code and data that an arm or evaluator depends on."""
 
 from oryxnb._fingerprint.contexts import context_fields
 from oryxnb._fingerprint.file_hashes import hash_files, hash_from

@@ -1,4 +1,4 @@
-"""Reads pydantic-ai's agents, models and tools, and pydantic-evals' judges. Only here are private names read."""
+"""Reads pydantic-ai's agents, models and tools, and pydantic-evals' judges. Only this module reads private names."""
 
 import inspect
 from collections.abc import Iterator
@@ -26,11 +26,11 @@ from oryxnb._core import redaction
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import SetupError
 from oryxnb._fingerprint import client_settings
-from oryxnb._fingerprint.libraries import given_fields, is_default, is_library, package
+from oryxnb._fingerprint.libraries import is_default, is_library, non_default_fields, package
 
 JUDGES = (LLMJudge, GEval, StructuredJudge)
 
-# Every agent has these, or they only watch it.
+# Capabilities that every agent has, or that only observe it.
 _BUILT_IN = ("ToolSearch", "PendingMessageDrainCapability", "Instrumentation")
 _OVERRIDES = ("model", "deps", "instructions", "model_settings", "tools", "toolsets")
 _MODEL_PARTS = (
@@ -43,64 +43,65 @@ _MODEL_PARTS = (
     "wrapped",
 )
 
-# Every argument of an agent, model, tool or toolset is part of the key, but those that cannot change an answer
+# Every argument of an agent, model, tool or toolset is part of the key, except these, which cannot change an answer.
 HARMLESS = frozenset(
     """name description deps_type defer_model_check max_concurrency limiter id durable ui_visibility
     history_digest_key require_parameter_descriptions""".split()  # noqa: SIM905
 )
-# and those that are read under another name, or through what the library makes of them.
+# Arguments that are read under another name, or through what the library builds from them.
 READ_OTHERWISE = frozenset(
     """self model model_name provider settings model_settings instructions system_prompt retries tools toolsets
     capabilities takes_ctx function_schema schema_generator default_model fallback_models fallback_on""".split()  # noqa: SIM905
 )
 
 
-def _set(found: dict[str, Any]) -> dict[str, Any]:
-    """Without what is unset, so that reading one more part later changes nobody's key."""
+def _drop_unset(values: dict[str, Any]) -> dict[str, Any]:
+    """Drop the unset parts, so that reading one more part in a later release changes no existing key."""
     empty = (list, tuple, dict)
-    return {k: v for k, v in found.items() if v is not None and v is not False and not (type(v) in empty and not v)}
+    return {k: v for k, v in values.items() if v is not None and v is not False and not (type(v) in empty and not v)}
 
 
-def _agent(agent: Agent[Any, Any]) -> dict[str, Any]:
+def _agent_parts(agent: Agent[Any, Any]) -> dict[str, Any]:
     capabilities = agent._root_capability.capabilities
     overrides = {name: override.value for name in _OVERRIDES if (override := getattr(agent, f"_override_{name}").get())}
     return {
         "model": agent.model,
         "settings": agent.model_settings,
-        "instructions": [each.instruction for each in agent._instructions],
+        "instructions": [entry.instruction for entry in agent._instructions],
         "system_prompt": [
             *agent._system_prompts,
-            *(each.function for each in agent._system_prompt_functions),
+            *(runner.function for runner in agent._system_prompt_functions),
         ],
         "output_type": agent.output_type,
-        "output_validators": [each.function for each in agent._output_validators],
+        "output_validators": [validator.function for validator in agent._output_validators],
         "tools": list(agent._function_toolset.tools.values()),
         "toolsets": [*agent._user_toolsets, *agent._dynamic_toolsets],
-        "capabilities": [each for each in capabilities if type(each).__name__ not in _BUILT_IN],
+        "capabilities": [capability for capability in capabilities if type(capability).__name__ not in _BUILT_IN],
         "retries": None if (limits := (agent._max_tool_retries, agent._max_output_retries)) == (1, 1) else limits,
         "override": overrides,
     }
 
 
-def _model(model: Model) -> dict[str, Any]:
+def _model_parts(model: Model) -> dict[str, Any]:
     state = vars(model)
-    own = {name: state[name] for name in _MODEL_PARTS if name in state}
-    if "wrapped" in own or "models" in own:
-        return own
+    attributes = {name: state[name] for name in _MODEL_PARTS if name in state}
+    if "wrapped" in attributes or "models" in attributes:
+        return attributes
     redaction.learn(getattr(getattr(state.get("_provider"), "client", None), "api_key", None))
-    return {"name": model.model_name, "base_url": model.base_url, "settings": model.settings, **own}
+    return {"name": model.model_name, "base_url": model.base_url, "settings": model.settings, **attributes}
 
 
-def _tool(tool: Tool[Any]) -> dict[str, Any]:
-    # A schema made from a signature is covered by it, and its spelling can change with an upgrade.
-    by_hand = any(each.kind is each.VAR_KEYWORD for each in signature_of(tool.function).parameters.values())
+def _tool_parts(tool: Tool[Any]) -> dict[str, Any]:
+    # A schema built from a signature is covered by the signature, and its form can change with an upgrade.
+    parameters = signature_of(tool.function).parameters.values()
+    takes_kwargs = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     names = ("name", "description", "function", "prepare", "strict", "max_retries")
-    return {name: getattr(tool, name) for name in names} | {"schema": by_hand and tool.function_schema.json_schema}
+    return {name: getattr(tool, name) for name in names} | {"schema": takes_kwargs and tool.function_schema.json_schema}
 
 
 @contextmanager
-def _private_names() -> Iterator[None]:
-    """A key that passed over a setting would serve stale outputs, so a name that has moved is an error."""
+def _reading_private_names() -> Iterator[None]:
+    """Raise `SetupError` if a private name has moved, since a key that missed a setting would serve stale outputs."""
     try:
         yield
     except AttributeError as error:
@@ -110,95 +111,99 @@ def _private_names() -> Iterator[None]:
         ) from error
 
 
-@_private_names()
+@_reading_private_names()
 def parts(value: Any) -> dict[str, Any] | None:
-    """What can change the answers of an agent, model, tool or evaluator; None for any other object."""
+    """Return what can change the answers of an agent, model, tool or evaluator. Return None for any other object."""
     if isinstance(value, Agent):
-        return _set(_agent(value))
+        return _drop_unset(_agent_parts(value))
     if isinstance(value, Model):
-        return _set(_model(value))
+        return _drop_unset(_model_parts(value))
     if isinstance(value, Tool):
-        return _set(_tool(value))
+        return _drop_unset(_tool_parts(value))
     if isinstance(value, FunctionToolset):
-        return _set({"tools": list(value.tools.values()), "instructions": value._instructions})
+        return _drop_unset({"tools": list(value.tools.values()), "instructions": value._instructions})
     if isinstance(value, FunctionEvaluator):
-        return _set({"function": value.function, "version": value.version})
+        return _drop_unset({"function": value.function, "version": value.version})
     if isinstance(value, Evaluator):
-        given = {name: item for name, item in given_fields(value).items() if name != "evaluation_name"}
-        return given | {"model": value.model or llm_as_a_judge._default_model} if isinstance(value, JUDGES) else given
+        fields = {name: item for name, item in non_default_fields(value).items() if name != "evaluation_name"}
+        if isinstance(value, JUDGES):
+            fields["model"] = value.model or llm_as_a_judge._default_model
+        return fields
     return None
 
 
-def _arguments(value: Any) -> dict[str, Any]:
-    """What an object keeps of its constructor's arguments, less those at their default."""
+def _non_default_arguments(value: Any) -> dict[str, Any]:
+    """Return the constructor arguments that an object has stored, except those at their default."""
     kind = next(cls for cls in type(value).__mro__ if is_library(cls.__module__))
-    state, found = vars(value), {}
+    state, arguments = vars(value), {}
     for name, default in arguments_of(kind).items():
-        # The private name first: a model keeps the profile that it works out under the public one.
-        kept = state.get(f"_{name}", state.get(name, default))
-        if name not in HARMLESS | READ_OTHERWISE and kept is not None and not is_default(kept, default):
-            found[name] = kept
-    return found
+        # The private name comes first, since a model stores its computed profile under the public name.
+        argument = state.get(f"_{name}", state.get(name, default))
+        if name not in HARMLESS | READ_OTHERWISE and argument is not None and not is_default(argument, default):
+            arguments[name] = argument
+    return arguments
 
 
 @cache
 def arguments_of(kind: type) -> dict[str, Any]:
-    """Each argument of a class's constructor, with its default."""
+    """Return each argument of a class's constructor, with its default."""
     signature = signature_of(inspect.getattr_static(kind, "__init__"))
     return {name: parameter.default for name, parameter in signature.parameters.items()}
 
 
-def _further_of_agent(agent: Agent[Any, Any]) -> dict[str, Any]:
-    read = {f"_override_{name}" for name in (*_OVERRIDES, "name", "active")}
+def _extra_agent_settings(agent: Agent[Any, Any]) -> dict[str, Any]:
+    already_read = {f"_override_{name}" for name in (*_OVERRIDES, "name", "active")}
     overrides = {
         name.lstrip("_"): override.value
         for name, variable in vars(agent).items()
-        if name.startswith("_override_") and name not in read and (override := variable.get())
+        if name.startswith("_override_") and name not in already_read and (override := variable.get())
     }
-    searches = [each for each in agent._root_capability.capabilities if type(each).__name__ == "ToolSearch"]
-    found = {
-        "tool_search": [given for each in searches if (given := given_fields(each))],
+    searches = [item for item in agent._root_capability.capabilities if type(item).__name__ == "ToolSearch"]
+    settings = {
+        "tool_search": [fields for search in searches if (fields := non_default_fields(search))],
         "dynamic_prompts": len(agent._system_prompt_dynamic_functions) or None,
     }
-    return _set(overrides | found)
+    return _drop_unset(overrides | settings)
 
 
 def _fallback_on(model: FallbackModel) -> list[Any]:
-    """The library wraps exception types in a function of its own, which would be known by its name alone."""
+    """Return the fallback conditions. The library's wrapper of exception types would be digested by name alone."""
     predicates = model._predicates
-    found: list[Any] = [given_fields(predicates) | {"exception_handlers": None}]
+    conditions: list[Any] = [non_default_fields(predicates) | {"exception_handlers": None}]
     for handler in predicates.exception_handlers:
-        wraps = inspect.isfunction(handler) and is_library(handler.__module__)
-        found.append(inspect.getclosurevars(handler).nonlocals.get("exception_types", handler) if wraps else handler)
-    return found
+        is_wrapper = inspect.isfunction(handler) and is_library(handler.__module__)
+        conditions.append(
+            inspect.getclosurevars(handler).nonlocals.get("exception_types", handler) if is_wrapper else handler
+        )
+    return conditions
 
 
 def _is_from_schema(tool: Tool[Any]) -> bool:
-    """`Tool.from_schema` takes a schema that was written by hand, and validates nothing."""
+    """Whether a tool was built by `Tool.from_schema`, which takes a hand-written schema and validates nothing."""
     validator = tool.function_schema.validator
     return isinstance(validator, SchemaValidator) and validator.title == "any"
 
 
-@_private_names()
-def further_settings(value: Any) -> dict[str, Any]:
-    """The settings that `parts` does not name, where they are not at their default."""
+@_reading_private_names()
+def extra_settings(value: Any) -> dict[str, Any]:
+    """Return the non-default settings that `parts` does not include."""
     if not isinstance(value, Agent | Model | Tool | FunctionToolset):
         return {}
-    found = _arguments(value)
+    settings = _non_default_arguments(value)
     if isinstance(value, Agent):
-        found |= _further_of_agent(value)
+        settings |= _extra_agent_settings(value)
     elif isinstance(value, FunctionModel) and value._profile == FunctionModel(print)._profile:  # type: ignore[arg-type]
-        found.pop("profile", None)
+        settings.pop("profile", None)
     elif isinstance(value, FallbackModel) and _fallback_on(value) != _fallback_on(FallbackModel("test")):
-        found["fallback_on"] = _fallback_on(value)
+        settings["fallback_on"] = _fallback_on(value)
     elif isinstance(value, Tool) and _is_from_schema(value):
-        found["schema"] = value.function_schema.json_schema
-    named = parts(value) or {}
-    return {name: setting for name, setting in found.items() if name not in named}
+        settings["schema"] = value.function_schema.json_schema
+    included = parts(value) or {}
+    return {name: setting for name, setting in settings.items() if name not in included}
 
 
 def client_of(value: Any) -> Any:
-    """The client that sends a model's requests, or an SDK's client itself; else None."""
+    """Return the client that sends a model's requests, or the value itself if it is an SDK's client, or else None."""
     if isinstance(value, Model):
         return getattr(vars(value).get("_provider"), "client", None)
     return (
@@ -207,6 +212,6 @@ def client_of(value: Any) -> Any:
 
 
 def variables(value: Any) -> list[str]:
-    """Where a judge's model is only a name, the environment says which server answers to it."""
+    """Return the environment variable that selects the server, for a judge whose model is only a name."""
     model = (value.model or llm_as_a_judge._default_model) if isinstance(value, JUDGES) else None
     return [f"{model.partition(':')[0].partition('-')[0].upper()}_BASE_URL"] if isinstance(model, str) else []

@@ -1,4 +1,4 @@
-"""The settings of a model client that can change a reply. Only here are the SDKs' private names read."""
+"""The settings of a model client that can change a reply. Only this module reads the SDKs' private names."""
 
 import os
 import re
@@ -27,8 +27,8 @@ def is_harmless(name: str) -> bool:
     return _HARMLESS.fullmatch(name) is not None
 
 
-def is_read_whole(client: Any) -> bool:
-    """Whether this is an SDK's client that hands its requests to the network as they are."""
+def is_fully_readable(client: Any) -> bool:
+    """Whether this is an SDK's client that sends requests unmodified, so that its settings describe it fully."""
     http = vars(client).get("_client")
     if not (hasattr(client, "_custom_headers") and hasattr(http, "event_hooks")):
         return False
@@ -38,7 +38,7 @@ def is_read_whole(client: Any) -> bool:
 
 
 def settings(client: Any) -> Iterator[tuple[str, Any]]:
-    """What a client, or an SDK's module as its default client, has besides its defaults."""
+    """Yield the non-default settings of a client, or of an SDK's module, which acts as its default client."""
     state = vars(client)
     http = state.get("_client") or state.get("http_client")
     tables = [state.get(name) for name in ("_custom_headers", "_custom_query", "default_headers", "default_query")]
@@ -47,7 +47,8 @@ def settings(client: Any) -> Iterator[tuple[str, Any]]:
             if isinstance(value, str | int | float) and not is_harmless(name.lower()) and value != "*/*":
                 yield name.lower(), value
     names = ["organization", "project", "project_id"]
-    names += ["base_url", "azure_endpoint", "api_version"] if isinstance(client, ModuleType) else []
+    if isinstance(client, ModuleType):
+        names += ["base_url", "azure_endpoint", "api_version"]
     yield from ((name, str(state[name])) for name in names if state.get(name))
     timeout = getattr(state.get("timeout"), "read", state.get("timeout"))
     if isinstance(timeout, int | float) and timeout != _DEFAULT_TIMEOUT_S:
@@ -55,5 +56,5 @@ def settings(client: Any) -> Iterator[tuple[str, Any]]:
 
 
 def from_environment() -> dict[str, str]:
-    """The variables that a client reads when it is built, for code that builds its own."""
+    """Return the environment variables that a client reads when it is built, for code that builds a client."""
     return {f"${name}": value for name, value in os.environ.items() if _READ_WHEN_BUILT.search(name)}

@@ -1,4 +1,4 @@
-"""Which fields of its context an evaluator can read. A score is keyed on those alone."""
+"""Finds which fields of its context an evaluator can read. A score is keyed on those fields alone."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,7 @@ from pydantic_evals.evaluators import Evaluator
 
 from oryxnb._fingerprint import attribute_paths, libraries, source
 from oryxnb._fingerprint.agents import JUDGES
-from oryxnb._fingerprint.attribute_paths import Spot
+from oryxnb._fingerprint.attribute_paths import ValueRef
 from oryxnb._fingerprint.name_usage import Path, usage_of
 
 EVERYTHING = frozenset(
@@ -25,7 +25,7 @@ EVERYTHING = frozenset(
         "span_tree",
     }
 )
-_TRACE = (
+_TRACE_EVALUATORS = (
     "HasMatchingSpan",
     "ToolCorrectness",
     "TrajectoryMatch",
@@ -35,23 +35,23 @@ _TRACE = (
 )
 _BUILT_IN = {
     **dict.fromkeys(("Equals", "Contains", "IsInstance"), frozenset({"output"})),
-    **dict.fromkeys(_TRACE, frozenset({"span_tree", "metrics"})),
+    **dict.fromkeys(_TRACE_EVALUATORS, frozenset({"span_tree", "metrics"})),
     "EqualsExpected": frozenset({"output", "expected_output"}),
     "MaxDuration": frozenset({"duration"}),
 }
 
 
 def context_fields(evaluator: Any) -> frozenset[str]:
-    """All of them, if the context goes anywhere that cannot be followed."""
+    """Return the context fields that an evaluator reads, or all fields if its use of them cannot be followed."""
     kind = type(evaluator)
     if libraries.package(kind.__module__) == "oryxnb":
         return frozenset(getattr(evaluator, "_oryx_reads", EVERYTHING))
-    own_async = (
-        attribute_paths.attribute(Spot("self", evaluator), "evaluate_async")
+    async_entry = (
+        attribute_paths.attribute(ValueRef("self", evaluator), "evaluate_async")
         if isinstance(evaluator, Evaluator)
         else None
     )
-    read_async = frozenset(_fields(own_async.value, 0, None, depth=0) if own_async else ())
+    read_async = frozenset(_fields_read(async_entry.value, 0, None, depth=0) if async_entry else ())
     if isinstance(evaluator, JUDGES) and libraries.is_library(kind.evaluate.__module__):
         switches = {"inputs": "include_input", "expected_output": "include_expected_output"}
         included = {field for field, switch in switches.items() if getattr(evaluator, switch, False)}
@@ -59,17 +59,17 @@ def context_fields(evaluator: Any) -> frozenset[str]:
     if libraries.package(kind.__module__) == "pydantic_evals":
         return _BUILT_IN.get(kind.__name__, EVERYTHING)
     entry = attribute_paths.attribute(
-        Spot("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__"
+        ValueRef("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__"
     )
-    return read_async | frozenset(_fields(entry.value if entry else evaluator, 0, None, depth=0))
+    return read_async | frozenset(_fields_read(entry.value if entry else evaluator, 0, None, depth=0))
 
 
-def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterator[str]:
-    """The fields that `callee` reads of its argument at this position, or of this name."""
+def _fields_read(callee: Any, parameter: int | str, receiver: Any, depth: int) -> Iterator[str]:
+    """Yield the fields that `callee` reads from the argument that `parameter` gives by position or name."""
     if isinstance(callee, MethodType | partial):
         inner, shift = (callee.func, len(callee.args)) if isinstance(callee, partial) else (callee.__func__, 1)
-        where = where + shift if isinstance(where, int) else where
-        yield from _fields(inner, where, getattr(callee, "__self__", None), depth)
+        parameter = parameter + shift if isinstance(parameter, int) else parameter
+        yield from _fields_read(inner, parameter, getattr(callee, "__self__", None), depth)
         return
     node = source.syntax_of(callee.__code__) if isinstance(callee, FunctionType) else None
     if node is None or depth > 10 or libraries.is_library_file(callee.__code__.co_filename):
@@ -77,7 +77,7 @@ def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterato
         return
     code = callee.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    name = where if isinstance(where, str) else next(iter(names[where : code.co_argcount]), None)
+    name = parameter if isinstance(parameter, str) else next(iter(names[parameter : code.co_argcount]), None)
     if name not in names:
         yield from EVERYTHING
         return
@@ -90,9 +90,11 @@ def _fields(callee: Any, where: int | str, receiver: Any, depth: int) -> Iterato
             yield from [field] if (field := use.path.steps[0][1]) in EVERYTHING else EVERYTHING
     for path, key in passes:
         is_self = receiver is not None and path.root in names[:1]
-        spot: Spot | None = Spot("self", receiver) if is_self else attribute_paths.outer_name(callee, path.root)
+        ref: ValueRef | None = (
+            ValueRef("self", receiver) if is_self else attribute_paths.resolve_outer_name(callee, path.root)
+        )
         for kind, step in path.steps:
-            spot = attribute_paths.attribute(spot, step) if spot and kind == "attribute" else None
-        # A name that is not found, as a private one in marimo, leads to `MISSING`, which reads everything.
-        is_local = path.root in {*code.co_varnames} - usage_of(node).looped and not is_self
-        yield from EVERYTHING if spot is None or is_local else _fields(spot.value, key, None, depth + 1)
+            ref = attribute_paths.attribute(ref, step) if ref and kind == "attribute" else None
+        # An unresolved name, such as a private one in marimo, leads to `MISSING`, which counts as reading every field.
+        is_local = path.root in {*code.co_varnames} - usage_of(node).comprehension_names and not is_self
+        yield from EVERYTHING if ref is None or is_local else _fields_read(ref.value, key, None, depth + 1)

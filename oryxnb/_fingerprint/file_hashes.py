@@ -1,4 +1,4 @@
-"""`hash_files`."""
+"""Digests the files that match some globs, for `hash_files`."""
 
 import glob
 import os
@@ -11,37 +11,37 @@ from oryxnb._core.project import project_root
 
 
 def matching(pattern: str | os.PathLike[str], base: Path) -> list[str]:
-    """The files that a glob matches from `base`, those inside matching folders included."""
+    """Return the files that a glob matches from `base`, including those inside matching folders."""
     text = os.path.expanduser(pattern)
-    found = [text] if (base / text).exists() else glob.glob(text, root_dir=base, recursive=True)
-    inside = [Path(name) / p.relative_to(base / name) for name in found for p in (base / name).rglob("*")]
-    paths = {path for path in [*map(Path, found), *inside] if (base / path).is_file()}
+    matches = [text] if (base / text).exists() else glob.glob(text, root_dir=base, recursive=True)
+    inside = [Path(name) / p.relative_to(base / name) for name in matches for p in (base / name).rglob("*")]
+    paths = {path for path in [*map(Path, matches), *inside] if (base / path).is_file()}
     return sorted(
         path.as_posix() for path in paths if {"__pycache__", ".ipynb_checkpoints", ".git"}.isdisjoint(path.parts)
     )
 
 
 def digest_files(names: list[str], base: Path, root: Path) -> str:
-    """A digest of the files' bytes and their paths from `root`."""
+    """Return a digest of the files' bytes and their paths from `root`."""
     digests = []
     for name in names:
         path = Path(os.path.abspath(base / name))
         with path.open("rb") as file:
-            shown = path.relative_to(root) if path.is_relative_to(root) else path
-            digests.append((shown.as_posix(), file_digest(file, "sha256").hexdigest()))
+            relative = path.relative_to(root) if path.is_relative_to(root) else path
+            digests.append((relative.as_posix(), file_digest(file, "sha256").hexdigest()))
     return mix(sorted(set(digests)))
 
 
 def hash_from(root: Path, *globs: str | os.PathLike[str]) -> str:
-    """`hash_files`, for a project root that is already known."""
+    """Compute `hash_files` for a project root that is already known."""
     names = []
     for pattern in globs:
-        found = [str(base / name) for base in (Path.cwd(), root) for name in matching(pattern, base)]
-        if not found:
+        matches = [str(base / name) for base in (Path.cwd(), root) for name in matching(pattern, base)]
+        if not matches:
             raise SetupError(
                 f"{os.fspath(pattern)!r} matches no file in {Path.cwd()} or the project root. Check the path."
             )
-        names += found
+        names += matches
     return digest_files(names, root, root)
 
 
@@ -51,7 +51,7 @@ def hash_files(*globs: str | os.PathLike[str]) -> str:
     A glob is matched from the working directory and from the project root. One that matches nothing is an error.
 
     Args:
-        globs: Files, folders or patterns. `**` takes in folders at any depth.
+        globs: Files, folders or patterns. `**` matches folders at any depth.
 
     Example:
         >>> version = hash_files("data/*.db", "prompts")  # doctest: +SKIP

@@ -1,4 +1,4 @@
-"""Library code is known by name. Its objects are known by the parts that can change an answer."""
+"""Identifies library code by name, and library objects by the parts that can change an answer."""
 
 import dataclasses
 import datetime as dt
@@ -35,10 +35,10 @@ from oryxnb._core import redaction
 from oryxnb._fingerprint import source
 
 _STDLIB = tuple({sysconfig.get_path("stdlib") + os.sep, sysconfig.get_path("platstdlib") + os.sep})
-_OURS = str(Path(__file__).parents[1]) + os.sep
+_ORYXNB_FOLDER = str(Path(__file__).parents[1]) + os.sep
 
 # Libraries that hold no outside state, and whose use of the network the gateway can see. Code that reaches any other
-# is not fully read. This says what is safe, so a library that nobody has thought of is not.
+# is not fully read. This is an allow-list, so an unknown library is not safe.
 _SAFE = frozenset(
     """builtins future abc array ast asyncio base64 binascii bisect blake2 calendar cmath codecs collections colorsys
     concurrent contextlib contextvars copy csv dataclasses datetime decimal difflib enum fnmatch fractions functools
@@ -49,11 +49,11 @@ _SAFE = frozenset(
     oryxnb pydantic pydantic_core annotated_types typing_extensions numpy pandas jinja2 markupsafe
     pydantic_evals pydantic_ai openai anthropic""".split()  # noqa: SIM905
 )
-# The parts of those that read where Python does not report it, or run code in another process.
+# The parts of those libraries that read files without an audit event, or run code in another process.
 _UNSAFE_PARTS = re.compile(
     r"pandas\..*(read_(?!csv|json|table|excel|fwf)\w+|HDFStore)|pydantic_ai\.mcp\..*|.*ProcessPool.*|(os|posix)\.access"
 )
-# Clients: code that reaches one may ask a model, or start something that does.
+# Client libraries. Code that reaches one may call a model, or start something that does.
 _PAID = frozenset(
     """openai anthropic cohere mistralai groq google vertexai boto3 botocore litellm ollama together replicate
     instructor dspy huggingface_hub pydantic_ai httpx httpx2 requests aiohttp urllib3 urllib.request http.client
@@ -65,12 +65,12 @@ _INERT = frozenset(
     """logging threading thread asyncio io concurrent multiprocessing tqdm rich ipywidgets ipykernel IPython
     opentelemetry logfire contextvars anyio weakref tenacity contextlib abc os""".split()  # noqa: SIM905
 )
-# Those of them that are known to hold no data either.
+# The objects of those packages that are also known to hold no data.
 _HOLDS_NOTHING = re.compile(
     r"logging\..*|.*(lock|semaphore|event|barrier|poolexecutor|contextvar|contextmanager)|os\._environ", re.I
 )
 _SHARED_GENERATOR = vars(random)["_inst"]  # What `from random import choice` is bound to.
-_BY_TEXT = (
+_COMPARED_AS_TEXT = (
     dt.date,
     dt.time,
     dt.timedelta,
@@ -88,52 +88,52 @@ _BY_TEXT = (
 
 def is_library_file(filename: str) -> bool:
     installed = f"{os.sep}site-packages{os.sep}" in filename or f"{os.sep}dist-packages{os.sep}" in filename
-    return installed or filename.startswith((*_STDLIB, _OURS, "<frozen"))
+    return installed or filename.startswith((*_STDLIB, _ORYXNB_FOLDER, "<frozen"))
 
 
 def is_library(module: str | None) -> bool:
     """Whether a module, by name, is anything but the user's own code."""
     if module in ("__main__", "__mp_main__", None):
         return False
-    found = getattr(sys.modules.get(module or ""), "__dict__", None)
-    if found is None:
+    namespace = getattr(sys.modules.get(module or ""), "__dict__", None)
+    if namespace is None:
         return module.partition(".")[0] in sys.stdlib_module_names or "." in module
-    place = found.get("__file__") or next(iter(found.get("__path__") or ()), None)
-    return is_library_file(place) if place else found.get("__spec__") is not None
+    location = namespace.get("__file__") or next(iter(namespace.get("__path__") or ()), None)
+    return is_library_file(location) if location else namespace.get("__spec__") is not None
 
 
 def package(module: str | None) -> str:
-    """A library's public name. Its inner modules, and its C twin, come and go between versions."""
+    """Return a library's top-level name. Its inner modules and its C implementation vary between versions."""
     return (module or "builtins").partition(".")[0].lstrip("_")
 
 
-def public_name(thing: Any) -> str:
-    return f"{package(getattr(thing, '__module__', None))}.{getattr(thing, '__name__', type(thing).__name__)}"
+def public_name(value: Any) -> str:
+    return f"{package(getattr(value, '__module__', None))}.{getattr(value, '__name__', type(value).__name__)}"
 
 
-def launches(module: str | None, name: str) -> bool:
+def starts_process_or_connection(module: str | None, name: str) -> bool:
     """Whether this is one of the standard library's functions that start a program or a connection."""
     starts = name in _PAID_CALLS or name.startswith(("exec", "spawn", "posix_spawn", "fork"))
     return starts and package(module) in ("os", "posix", "nt", "asyncio")
 
 
 def is_safe(module: str | None, name: str = "") -> bool:
-    """Whether a library's module, or the thing of this name in it, is on the allow-list."""
+    """Whether a library's module, or its member of this name, is on the allow-list."""
     listed = package(module) in _SAFE or ".".join(f"{module}.{name}".split(".")[:2]) in _SAFE
-    return listed and not launches(module, name) and not _UNSAFE_PARTS.fullmatch(f"{module}.{name}")
+    return listed and not starts_process_or_connection(module, name) and not _UNSAFE_PARTS.fullmatch(f"{module}.{name}")
 
 
 def hides_content(value: Any) -> bool:
-    """Whether an object that has no `parts` to read may yet hold something that shapes an output."""
+    """Whether an object with no `parts` to read may still hold something that affects an output."""
     if isinstance(value, io.IOBase):
         return not value.closed and value.readable()
     return package(type(value).__module__) in _INERT and not _HOLDS_NOTHING.fullmatch(public_name(type(value)))
 
 
 def versions(packages: Iterable[str]) -> list[str]:
-    """The installed releases of those of these packages that are on the allow-list, and are not Python's or ours."""
-    others = _SAFE.intersection(packages) - sys.stdlib_module_names - {"oryxnb"}
-    return list(filter(None, map(_release, sorted(others))))
+    """Return the installed versions of these packages, if they are allow-listed and not part of Python or oryxnb."""
+    third_party = _SAFE.intersection(packages) - sys.stdlib_module_names - {"oryxnb"}
+    return list(filter(None, map(_release, sorted(third_party))))
 
 
 @functools.cache
@@ -144,11 +144,11 @@ def _release(name: str) -> str:
 
 
 def is_paid(module: str | None, name: str = "") -> bool:
-    """Whether a library's module, or the thing of this name in it, can reach a provider."""
+    """Whether a library's module, or its member of this name, can reach a provider."""
     dotted = f"{module}.{name}."
-    judges = package(module) == "pydantic_evals" and name in ("LLMJudge", "GEval", "StructuredJudge")
-    known = dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
-    return launches(module, name) or judges or known
+    is_judge = package(module) == "pydantic_evals" and name in ("LLMJudge", "GEval", "StructuredJudge")
+    is_client = dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
+    return starts_process_or_connection(module, name) or is_judge or is_client
 
 
 def is_default(value: Any, default: Any) -> bool:
@@ -156,18 +156,18 @@ def is_default(value: Any, default: Any) -> bool:
     return value is default or (plain and type(value) is type(default) and value == default)
 
 
-def given_fields(value: Any) -> dict[str, Any]:
-    """A library dataclass's fields, less those at their default: a new version may add some."""
-    given = {}
+def non_default_fields(value: Any) -> dict[str, Any]:
+    """Return the non-default fields of a library dataclass. A new version may add fields with defaults."""
+    values = {}
     for field in dataclasses.fields(value):
         item = getattr(value, field.name, None)
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         if field.init and not is_default(item, default):
-            given[field.name] = item
-    return given
+            values[field.name] = item
+    return values
 
 
-def _field_info(info: FieldInfo) -> dict[str, Any]:
+def _field_info_parts(info: FieldInfo) -> dict[str, Any]:
     names = (
         "annotation",
         "default_factory",
@@ -178,26 +178,28 @@ def _field_info(info: FieldInfo) -> dict[str, Any]:
         "json_schema_extra",
         "metadata",
     )
-    found = {name: value for name in names if (value := getattr(info, name)) not in (None, [])}
-    return found if info.is_required() or info.default_factory else found | {"default": info.default}
+    values = {name: value for name in names if (value := getattr(info, name)) not in (None, [])}
+    return values if info.is_required() or info.default_factory else values | {"default": info.default}
 
 
-def _jinja(state: dict[str, Any]) -> dict[str, Any]:
-    """A template keeps no source, only compiled code. An environment's files are seen when they are opened."""
+def _jinja_parts(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a Jinja object's parts. A template has only compiled code, and files are tracked when they are opened."""
     if render := state.get("root_render_func"):
         shapes = [source.shape(function.__code__) for function in (render, *state["blocks"].values())]
-        own = state["globals"].maps[:-1] if isinstance(state["globals"], ChainMap) else []
-        return {"": shapes, "globals": own, "environment": state["environment"]}
+        template_globals = state["globals"].maps[:-1] if isinstance(state["globals"], ChainMap) else []
+        return {"": shapes, "globals": template_globals, "environment": state["environment"]}
     if "filters" not in state:
         return {name: item for name, item in state.items() if not name.startswith("_")}
-    usual = {part: getattr(jinja2.Environment(), part) for part in ("filters", "globals", "tests")}
-    added = {part: {k: v for k, v in state[part].items() if given.get(k) is not v} for part, given in usual.items()}
+    defaults = {part: getattr(jinja2.Environment(), part) for part in ("filters", "globals", "tests")}
+    added = {
+        part: {k: v for k, v in state[part].items() if default.get(k) is not v} for part, default in defaults.items()
+    }
     options = ("loader", "autoescape", "trim_blocks", "lstrip_blocks", "keep_trailing_newline")
     return added | {name: state[name] for name in options}
 
 
 def parts(value: Any) -> dict[str, Any] | None:
-    """What tells one library object from another of its type, or None if that is not known."""
+    """Return what distinguishes a library object from others of its type, or None if that is not known."""
     kind, state = type(value), getattr(value, "__dict__", {})
     if (origin := typing.get_origin(value)) is not None:
         is_union = getattr(origin, "__name__", "").startswith("Union")
@@ -208,7 +210,7 @@ def parts(value: Any) -> dict[str, Any] | None:
         return {"name": getattr(value, "__name__", ""), "value": getattr(value, "__value__", None)}
     if isinstance(value, BuiltinMethodType):
         return {"name": value.__name__, "of": value.__self__}
-    if isinstance(value, (*_BY_TEXT, type(pd.NA), type(...))):
+    if isinstance(value, (*_COMPARED_AS_TEXT, type(pd.NA), type(...))):
         return {"": str(value)}
     if isinstance(value, np.ndarray | np.generic):
         return {
@@ -232,7 +234,7 @@ def parts(value: Any) -> dict[str, Any] | None:
         redaction.learn(value.get_secret_value(), api_key=False)
         return {}
     if isinstance(value, FieldInfo):
-        return _field_info(value)
+        return _field_info_parts(value)
     if isinstance(value, TypeAdapter):
         return {"": value._type}
     if isinstance(value, operator.itemgetter | operator.attrgetter):
@@ -240,7 +242,7 @@ def parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, property | functools.cached_property | classmethod | staticmethod):
         return {"": next(getattr(value, name) for name in ("fget", "func", "__func__") if hasattr(value, name))}
     if package(kind.__module__) == "jinja2":
-        return _jinja(state)
+        return _jinja_parts(state)
     if isinstance(value, ContextVar):
         with suppress(LookupError):
             return {"": value.get()}
@@ -255,4 +257,4 @@ def parts(value: Any) -> dict[str, Any] | None:
         return {"params": state["params"]} if state.get("params") else {}
     if isinstance(value, BaseModel):
         return {name: item for name, item in value if name in value.model_fields_set}
-    return given_fields(value) if dataclasses.is_dataclass(kind) else None
+    return non_default_fields(value) if dataclasses.is_dataclass(kind) else None

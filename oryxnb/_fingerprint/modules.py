@@ -1,4 +1,4 @@
-"""Project modules that are imported inside a function, or used whole. These are known by their files."""
+"""Project modules that are imported inside a function, or used as a whole. They are digested from their files."""
 
 import ast
 import importlib.util
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from oryxnb._core import redaction
 from oryxnb._fingerprint import libraries, name_usage, source, syntax
 
-# What each loaded module's file said when it was first seen. A reload makes a new spec, and so a new entry.
+# The text of each loaded module's file when it was first seen. A reload makes a new spec, and so a new entry.
 _loaded: dict[int, tuple[ModuleSpec, str]] = {}
 _READS_FILES = re.compile(r"open|(read|load)(_\w+|lines)?|safe_load|\w+Loader|r?glob|listdir|iterdir|scandir")
 _KEEPS_STATE = re.compile(r"environ|getenv|(lru_)?cache|cached_property")
@@ -23,23 +23,23 @@ tree_text = lru_cache(maxsize=256)(syntax.canonical)
 
 
 class Module(NamedTuple):
-    """A project module's syntax, and the `settings` in it that were given another value from outside."""
+    """A project module's syntax, and the `settings` in it that were overridden from outside."""
 
     tree: ast.Module
     settings: list[tuple[str, Any]]
 
     @property
     def plain_settings(self) -> list[tuple[str, Any]]:
-        """Those that are not API keys."""
+        """The settings that are not API keys."""
         return [(key, v) for key, v in self.settings if not (isinstance(v, str) and redaction.is_secret(key, v))]
 
     @property
-    def spells_key(self) -> bool:
-        return source.spells_key(self.tree) or self.plain_settings != self.settings
+    def contains_key(self) -> bool:
+        return source.contains_key(self.tree) or self.plain_settings != self.settings
 
 
-def _find(name: str) -> ModuleSpec | None:
-    """Unlike importlib's own search, this imports no parent package."""
+def _find_spec(name: str) -> ModuleSpec | None:
+    """Find a module's spec. Unlike importlib's search, this imports no parent package."""
     if (module := sys.modules.get(name)) is not None:
         spec: ModuleSpec | None = vars(module).get("__spec__")
         return spec
@@ -47,12 +47,12 @@ def _find(name: str) -> ModuleSpec | None:
     with suppress(ImportError, ValueError, KeyError):
         if not parent:
             return importlib.util.find_spec(name)
-        if (found := _find(parent)) and found.submodule_search_locations:
-            return PathFinder.find_spec(name, list(found.submodule_search_locations))
+        if (parent_spec := _find_spec(parent)) and parent_spec.submodule_search_locations:
+            return PathFinder.find_spec(name, list(parent_spec.submodule_search_locations))
     return None
 
 
-def _text(spec: ModuleSpec) -> str:
+def _source_text(spec: ModuleSpec) -> str:
     if id(spec) in _loaded:
         return _loaded[id(spec)][1]
     text = ""
@@ -63,19 +63,19 @@ def _text(spec: ModuleSpec) -> str:
     return text
 
 
-def _overridden(name: str, tree: ast.Module) -> list[tuple[str, Any]]:
-    """Settings that were given another value from outside, as by `config.MODEL = "other"` in a cell."""
-    now, found = getattr(sys.modules.get(name), "__dict__", {}), {}
+def _overridden_settings(name: str, tree: ast.Module) -> list[tuple[str, Any]]:
+    """Return the settings that were overridden from outside, as by `config.MODEL = "other"` in a cell."""
+    namespace, overrides = getattr(sys.modules.get(name), "__dict__", {}), {}
     for statement in tree.body:
         match statement:
-            case ast.Assign(targets=[ast.Name(id=key)], value=ast.Constant(value=written)) if key in now:
+            case ast.Assign(targets=[ast.Name(id=key)], value=ast.Constant(value=in_source)) if key in namespace:
                 # Whole numbers are left out, as they are more often counters than settings.
-                is_setting = type(now[key]) in (str, float, bool) and type(written) is type(now[key])
-                found[key] = now[key] if is_setting and now[key] != written else None
+                is_setting = type(namespace[key]) in (str, float, bool) and type(in_source) is type(namespace[key])
+                overrides[key] = namespace[key] if is_setting and namespace[key] != in_source else None
     rebound = {key for node in ast.walk(tree) if isinstance(node, ast.Global) for key in node.names}
     stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    own = {key for key in found if key in rebound or stores[key] > 1}
-    return [(key, value) for key, value in found.items() if value is not None and key not in own]
+    set_by_module = {key for key in overrides if key in rebound or stores[key] > 1}
+    return [(key, value) for key, value in overrides.items() if value is not None and key not in set_by_module]
 
 
 def _names_in(node: ast.AST) -> set[str]:
@@ -85,32 +85,32 @@ def _names_in(node: ast.AST) -> set[str]:
 
 
 def has_state(name: str) -> bool:
-    """Whether a module has more to it than its text: files read on import, the environment, or a cache."""
-    if (tree := source.parse(_text(spec)) if (spec := _find(name)) else None) is None:
+    """Whether a module depends on more than its text: on files read on import, the environment, or a cache."""
+    if (tree := source.parse(_source_text(spec)) if (spec := _find_spec(name)) else None) is None:
         return False
     on_import = (
         node for node in tree.body if not isinstance(node, source.Function) and "__name__" not in _names_in(node)
     )
     return (
-        any(_READS_FILES.fullmatch(each) for node in on_import for each in _names_in(node))
-        or any(_KEEPS_STATE.fullmatch(each) or each in name_usage.LOOKS_OUTSIDE for each in _names_in(tree))
+        any(_READS_FILES.fullmatch(word) for node in on_import for word in _names_in(node))
+        or any(_KEEPS_STATE.fullmatch(word) or word in name_usage.READS_EXTERNAL_STATE for word in _names_in(tree))
         or any(name_usage.usage_of(node).memos for node in ast.walk(tree) if isinstance(node, source.Function))
     )
 
 
-def reached(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, Module | None]]:
-    """Each module that these imports load, with the content of the project's own."""
-    for given in names:
+def imported_modules(names: list[str], within: str | None, seen: set[str]) -> Iterator[tuple[str, Module | None]]:
+    """Yield each module that these imports load, with its content if it is a project module."""
+    for imported in names:
         with suppress(ImportError):
-            parts = importlib.util.resolve_name(given, within).split(".")
+            parts = importlib.util.resolve_name(imported, within).split(".")
             for name in (".".join(parts[: end + 1]) for end in range(len(parts))):
                 if name in seen:
                     continue
                 seen.add(name)
-                top = _find(parts[0])
-                place = top and (top.origin or next(iter(top.submodule_search_locations or ()), None))
-                if not place or place in ("built-in", "frozen") or libraries.is_library_file(place):
+                top = _find_spec(parts[0])
+                location = top and (top.origin or next(iter(top.submodule_search_locations or ()), None))
+                if not location or location in ("built-in", "frozen") or libraries.is_library_file(location):
                     yield name, None
-                elif (spec := _find(name)) and spec.origin and (tree := source.parse(_text(spec))):
-                    yield name, Module(tree, _overridden(name, tree))
-                    yield from reached(name_usage.imports_in(tree), spec.parent, seen)
+                elif (spec := _find_spec(name)) and spec.origin and (tree := source.parse(_source_text(spec))):
+                    yield name, Module(tree, _overridden_settings(name, tree))
+                    yield from imported_modules(name_usage.imports_in(tree), spec.parent, seen)

@@ -11,12 +11,12 @@ from oryxnb._fingerprint.source import Function
 _MUTATORS = frozenset(
     "append appendleft extend insert add update clear remove discard pop popleft setdefault subtract".split()  # noqa: SIM905
 )
-# Ways to learn of the world outside that raise no audit event.
-LOOKS_OUTSIDE = frozenset(
+# Ways to read external state that raise no audit event.
+READS_EXTERNAL_STATE = frozenset(
     """exists lexists is_file isfile is_dir isdir is_symlink islink readlink stat lstat getmtime getctime getsize
     argv stdin eval exec""".split()  # noqa: SIM905
 )
-_OUTPUTS = frozenset({"print", "debug", "info", "warning", "error"})
+_PRINT_FUNCTIONS = frozenset({"print", "debug", "info", "warning", "error"})
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Mention:
 
     Attributes:
         how: "assign" replaces what the path leads to, and "update" builds on it or changes it in place.
-        feeds: For a read inside an update, the path being updated; `Path("")` for one that is only printed.
+        feeds: For a read inside an update, the path being updated. `Path("")` if the value is only printed.
         arguments: For a path that is called, the arguments that are themselves paths, by position or keyword.
     """
 
@@ -45,7 +45,12 @@ class Mention:
 
 @dataclass(frozen=True, kw_only=True)
 class Memo:
-    """`guarded` is whether an `if` fills it when it is empty, and `lines` are those that may fill it."""
+    """A value that a function fills lazily.
+
+    Attributes:
+        guarded: Whether an `if` fills the value when it is empty.
+        lines: The lines that may fill the value.
+    """
 
     container: bool = False
     guarded: bool = False
@@ -57,10 +62,10 @@ class NameUsage:
     """Everything that one function mentions.
 
     Attributes:
-        rebound: Names that it gives a value to, so that a parameter among them may not be what was passed.
-        memos: Paths that it fills in when they are empty, such as a cache or a lazily built client.
-        variables: The environment variables that it looks up.
-        looped: Names that it binds in comprehensions alone, so that elsewhere in it they are outer names.
+        rebound: Names that the function assigns, so that a parameter among them may not be what was passed.
+        memos: Paths that the function fills when they are empty, such as a cache or a lazily built client.
+        variables: The environment variables that the function looks up.
+        comprehension_names: Names that the function binds only in comprehensions. Elsewhere they are outer names.
     """
 
     uses: list[Mention] = field(default_factory=list)
@@ -68,11 +73,11 @@ class NameUsage:
     memos: dict[Path, Memo] = field(default_factory=dict)
     imports: list[str] = field(default_factory=list)
     variables: list[Any] = field(default_factory=list)
-    looped: set[str] = field(default_factory=set)
+    comprehension_names: set[str] = field(default_factory=set)
 
 
 def path_of(node: ast.AST) -> Path | None:
-    """The path that an expression spells, if it is one."""
+    """Return an expression as a path, or None if it is not one."""
     if isinstance(node, ast.Name):
         return Path(node.id)
     step: tuple[Literal["attribute", "item"], Any]
@@ -99,18 +104,16 @@ def _key(node: ast.expr) -> Any:
 
 
 def imports_in(node: ast.AST) -> list[str]:
-    """The modules that the import statements under a node may load. Relative ones keep their dots."""
-    found = []
+    """Return the modules that the import statements under a node may load. Relative names keep their dots."""
+    modules = []
     for statement in ast.walk(node):
         if isinstance(statement, ast.Import):
-            found += [alias.name for alias in statement.names]
+            modules += [alias.name for alias in statement.names]
         elif isinstance(statement, ast.ImportFrom):
             module = "." * statement.level + (statement.module or "")
-            found += [
-                module,
-                *(f"{module}{'.' * bool(statement.module)}{alias.name}" for alias in statement.names),
-            ]
-    return found
+            prefix = f"{module}." if statement.module else module
+            modules += [module, *(prefix + alias.name for alias in statement.names)]
+    return modules
 
 
 class _NameVisitor(ast.NodeVisitor):
@@ -141,14 +144,14 @@ class _NameVisitor(ast.NodeVisitor):
             self.visit(node)
         self._feeds = outer
 
-    def _place(self, node: ast.Name | ast.Attribute | ast.Subscript) -> None:
+    def _visit_path(self, node: ast.Name | ast.Attribute | ast.Subscript) -> None:
         stored = not isinstance(node.ctx, ast.Load)
         if stored and isinstance(node, ast.Name):
             self.usage.rebound.add(node.id)
         if not self._mention(node, how="assign" if stored else "read"):
             self.generic_visit(node)
 
-    visit_Name = visit_Attribute = visit_Subscript = _place
+    visit_Name = visit_Attribute = visit_Subscript = _visit_path
 
     def visit_Compare(self, node: ast.Compare) -> None:
         last = node.comparators[-1]
@@ -158,7 +161,7 @@ class _NameVisitor(ast.NodeVisitor):
         return self._visit_all([node.left, *node.comparators])
 
     def visit_arg(self, node: ast.arg) -> None:
-        self.usage.rebound.add(node.arg)  # Of a nested function, where it hides the outer name.
+        self.usage.rebound.add(node.arg)  # A nested function's parameter hides the outer name.
         self.generic_visit(node)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
@@ -178,7 +181,7 @@ class _NameVisitor(ast.NodeVisitor):
             name = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
             if name in _MUTATORS and isinstance(call.func, ast.Attribute) and self._mention(call.func, how="update"):
                 return self._visit_all([*call.args, *call.keywords], path_of(call.func.value))
-            if name in _OUTPUTS:
+            if name in _PRINT_FUNCTIONS:
                 self.visit(call.func)
                 return self._visit_all([*call.args, *call.keywords], Path(""))
         return self._visit_all([call])
@@ -190,9 +193,9 @@ class _NameVisitor(ast.NodeVisitor):
         if name == "getenv" and node.args:
             self.usage.variables.append(_key(node.args[0]))
         spread = any(isinstance(argument, ast.Starred) for argument in node.args)
-        given: list[tuple[Any, ast.expr]] = [*enumerate([] if spread else node.args)]
-        given += [(keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg]
-        arguments = tuple((key, path) for key, value in given if (path := path_of(value)))
+        passed: list[tuple[Any, ast.expr]] = [*enumerate([] if spread else node.args)]
+        passed += [(keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg]
+        arguments = tuple((key, path) for key, value in passed if (path := path_of(value)))
         if not self._mention(node.func, arguments=arguments):
             self.visit(node.func)
         self._visit_all([*node.args, *node.keywords])
@@ -211,28 +214,31 @@ class _NameVisitor(ast.NodeVisitor):
             container = isinstance(test.ops[0], ast.In | ast.NotIn)
             path = path_of(test.comparators[0] if container else test.left)
             negated ^= isinstance(test.ops[0], ast.NotIn | ast.Is)
-        elif negated and any(use.how == "assign" and use.path == _tested(test) for use in inside):
-            path = _tested(test)
+        elif negated and any(use.how == "assign" and use.path == _tested_path(test) for use in inside):
+            path = _tested_path(test)
         if path:
             lines = range(node.lineno, (node.end_lineno or 0) + 1 if negated else sys.maxsize)
             self.usage.memos.setdefault(path, Memo(container=container, guarded=negated, lines=lines))
 
 
-def _tested(test: ast.expr) -> Path | None:
-    """The path in `if not self.client`, or in `if not hasattr(self, "client")`."""
+def _tested_path(test: ast.expr) -> Path | None:
+    """Return the path in `if not self.client`, or in `if not hasattr(self, "client")`."""
     match test:
         case ast.Call(func=ast.Name(id="hasattr"), args=[holder, ast.Constant(value=name)]) if base := path_of(holder):
             return Path(base.root, (*base.steps, ("attribute", name)))
     return path_of(test)
 
 
-def _looped(function: Function) -> set[str]:
-    looped, local = set[str](), {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+def _comprehension_names(function: Function) -> set[str]:
+    comprehension_names, local = (
+        set[str](),
+        {parameter.arg for parameter in ast.walk(function.args) if isinstance(parameter, ast.arg)},
+    )
     nodes: list[ast.AST] = [*function.body] if isinstance(function.body, list) else [function.body]
     for node in nodes:
         match node:
             case ast.comprehension(target=target):
-                looped |= {part.id for part in ast.walk(target) if isinstance(part, ast.Name)}
+                comprehension_names |= {part.id for part in ast.walk(target) if isinstance(part, ast.Name)}
                 nodes += [node.iter, *node.ifs]
                 continue
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Lambda():
@@ -245,18 +251,18 @@ def _looped(function: Function) -> set[str]:
             case ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
                 local.add(name)
         nodes += ast.iter_child_nodes(node)
-    return looped - local
+    return comprehension_names - local
 
 
 @lru_cache(maxsize=4096)
 def usage_of(node: Function) -> NameUsage:
-    reader = _NameVisitor()
+    visitor = _NameVisitor()
     for part in node.body if isinstance(node.body, list) else [node.body]:
-        reader.visit(part)
-    reader.usage.imports, reader.usage.looped = imports_in(node), _looped(node)
+        visitor.visit(part)
+    visitor.usage.imports, visitor.usage.comprehension_names = imports_in(node), _comprehension_names(node)
     # Looking in a container makes it a cache only if the same code also adds to it.
-    changed = {Path(use.path.root, use.path.steps[:-1]) for use in reader.usage.uses if use.how != "read"}
-    reader.usage.memos = {
-        path: memo for path, memo in reader.usage.memos.items() if not memo.container or path in changed
+    changed = {Path(use.path.root, use.path.steps[:-1]) for use in visitor.usage.uses if use.how != "read"}
+    visitor.usage.memos = {
+        path: memo for path, memo in visitor.usage.memos.items() if not memo.container or path in changed
     }
-    return reader.usage
+    return visitor.usage

@@ -1,4 +1,4 @@
-"""Finds the syntax of a function that is running, never newer text that has taken its place."""
+"""Finds the syntax that a function was compiled from, even if newer text has since replaced it."""
 
 import __future__
 
@@ -22,12 +22,12 @@ _CELL_PREFIX = re.compile(r"^_cell_[\w-]+?(?=_)")
 
 
 def as_written(name: str) -> str:
-    """A name as the user wrote it. marimo puts the cell's id before one that starts with `_`."""
+    """Return a name as the user wrote it. marimo puts the cell's id before a name that starts with `_`."""
     return _CELL_PREFIX.sub("", name) if name.startswith("_cell_") else name
 
 
 def shape(code: CodeType) -> tuple[Any, ...]:
-    """What a code object does, apart from where it stands. It differs between Python versions."""
+    """Return a code object's bytecode, constants and names, but not its location. They vary by Python version."""
     names = tuple(map(as_written, code.co_names))
     return code.co_code.hex(), list(map(_constant, code.co_consts)), names, code.co_varnames, code.co_freevars
 
@@ -39,14 +39,14 @@ def _constant(value: Any) -> Any:
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
-    """A code object and all those inside it."""
+    """Yield a code object and all the code objects inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from nested(constant)
 
 
-def _texts(filename: str) -> Iterator[str]:
+def _candidate_texts(filename: str) -> Iterator[str]:
     if lines := linecache.getlines(filename):
         yield "".join(lines)
     with suppress(OSError, SyntaxError, UnicodeDecodeError), tokenize.open(filename) as file:
@@ -67,16 +67,16 @@ def parse(text: str) -> ast.Module | None:
 
 
 @lru_cache(maxsize=256)
-def _compiled(text: str, flags: int, apart: bool) -> list[CodeType]:
-    """A file is compiled whole and a cell statement by statement, which can give other bytecode."""
-    tree, found = parse(text), list[CodeType]()
+def _compiled(text: str, flags: int, by_statement: bool) -> list[CodeType]:
+    """Compile text whole, as a file is, or statement by statement, as a cell is. The bytecode can differ."""
+    tree, codes = parse(text), list[CodeType]()
     if tree is None:
-        return found
-    for body in [[statement] for statement in tree.body] if apart else [tree.body]:
+        return codes
+    for body in [[statement] for statement in tree.body] if by_statement else [tree.body]:
         with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
             module = ast.Module(body, [])
-            found += nested(compile(module, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
-    return found
+            codes += nested(compile(module, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+    return codes
 
 
 def _node_for(tree: ast.Module, code: CodeType) -> Function | None:
@@ -94,41 +94,43 @@ def _node_for(tree: ast.Module, code: CodeType) -> Function | None:
     ]
     if len(nodes) < 2:
         return next(iter(nodes), None)
-    # Several lambdas on a line: the innermost whose body holds every instruction.
-    spots = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
+    # Among several lambdas on a line, choose the innermost one that contains every instruction.
+    positions = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
     bodies = [(node, node.body) for node in nodes if isinstance(node, ast.Lambda)]
-    holding = [
+    enclosing = [
         node
         for node, body in bodies
         if any(
-            (body.lineno, body.col_offset) <= spot < (body.end_lineno or 0, body.end_col_offset or 0) for spot in spots
+            (body.lineno, body.col_offset) <= position < (body.end_lineno or 0, body.end_col_offset or 0)
+            for position in positions
         )
         and all(
-            (node.lineno, node.col_offset) <= spot < (node.end_lineno or 0, node.end_col_offset or 0) for spot in spots
+            (node.lineno, node.col_offset) <= position < (node.end_lineno or 0, node.end_col_offset or 0)
+            for position in positions
         )
     ]
-    return holding[-1] if holding else None
+    return enclosing[-1] if enclosing else None
 
 
 @lru_cache(maxsize=4096)
 def _syntax(code: CodeType, filename: str) -> Function | None:
-    wanted, name = shape(code), as_written(code.co_name)
+    expected, name = shape(code), as_written(code.co_name)
     rewritten = any("@pytest_ar" in inner.co_names for inner in nested(code))  # pytest rewrites asserts.
-    for text in _texts(filename):
+    for text in _candidate_texts(filename):
         if (tree := parse(text)) is None:
             continue
         if rewritten:
             return _node_for(tree, code)
-        for apart in (False, True):
-            candidates = [c for c in _compiled(text, code.co_flags & _ANNOTATIONS, apart) if c.co_name == name]
+        for by_statement in (False, True):
+            candidates = [c for c in _compiled(text, code.co_flags & _ANNOTATIONS, by_statement) if c.co_name == name]
             for candidate in sorted(candidates, key=lambda c: abs(c.co_firstlineno - code.co_firstlineno)):
-                if shape(candidate) == wanted:
+                if shape(candidate) == expected:
                     return _node_for(tree, candidate)
     return None
 
 
 def syntax_of(code: CodeType) -> Function | None:
-    """The definition that compiles to this code, or None if no text does."""
+    """Return the definition that compiles to this code, or None if no text does."""
     return _syntax(code, code.co_filename)
 
 
@@ -136,8 +138,8 @@ _text = lru_cache(maxsize=4096)(syntax.function_text)
 
 
 def text_of(code: CodeType, rule: syntax.KeyRule = syntax.KEY_RULE) -> str | tuple[Any, ...]:
-    """What a function is known by: its canonical text, or its shape if no text compiles to it."""
+    """Return what identifies a function: its canonical text, or its `shape` if no text compiles to it."""
     return _text(node, rule) if (node := syntax_of(code)) else shape(code)
 
 
-spells_key = lru_cache(maxsize=4096)(syntax.spells_key)
+contains_key = lru_cache(maxsize=4096)(syntax.contains_key)

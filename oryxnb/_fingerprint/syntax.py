@@ -1,4 +1,4 @@
-"""A syntax tree as text that is the same on every Python, whatever the comments and formatting."""
+"""Converts a syntax tree to text that is the same on every Python, whatever the comments and formatting."""
 
 import ast
 import inspect
@@ -12,11 +12,11 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Module)
 
 
 class KeyRule(NamedTuple):
-    """What is left out of code as an API key.
+    """The rule for leaving API keys out of code.
 
     Attributes:
-        strip: Takes the keys out of a text.
-        is_key: Whether a constant that is passed under a name such as `api_key` is one.
+        strip: Removes the keys from a text.
+        is_key: Whether a constant that is passed under a name such as `api_key` is a key.
     """
 
     strip: Callable[[str], str]
@@ -36,8 +36,8 @@ def _passes_key(node: ast.AST, rule: KeyRule) -> bool:
     return bool(KEY_NAMES.search(node.arg or "")) and rule.is_key(node.value.value)
 
 
-def spells_key(tree: ast.AST) -> bool:
-    """Whether `canonical` leaves a key out of this code."""
+def contains_key(tree: ast.AST) -> bool:
+    """Whether this code contains an API key, which `canonical` leaves out."""
     for node in ast.walk(tree):
         text = node.value if isinstance(node, ast.Constant) else None
         if _passes_key(node, KEY_RULE) or (isinstance(text, str) and KEY_RULE.strip(text) != text):
@@ -46,27 +46,27 @@ def spells_key(tree: ast.AST) -> bool:
 
 
 def canonical(node: Any, rule: KeyRule = KEY_RULE) -> str:
-    """Empty fields are dropped, as each new Python adds some. So are API keys."""
+    """Return a tree's canonical text, without API keys or empty fields, since each new Python adds some fields."""
     if isinstance(node, list):
-        return f"[{','.join(canonical(each, rule) for each in node)}]"
+        return f"[{','.join(canonical(item, rule) for item in node)}]"
     if isinstance(node, str):
         return ascii(rule.strip(node))
     if not isinstance(node, ast.AST):
         return ascii(node)
     fields = {name: value for name, value in ast.iter_fields(node) if name not in _SKIPPED}
     if isinstance(node, ast.JoinedStr):
-        fields["values"] = _joined(node.values)
+        fields["values"] = _merge_text_pieces(node.values)
     elif _passes_key(node, rule):
         del fields["value"]
     elif isinstance(node, _DEFINITIONS) and (doc := ast.get_docstring(node, clean=False)) is not None:
         # Docstrings stay, as they are tool prompts; their indentation is formatting.
         fields["body"] = [ast.Constant(inspect.cleandoc(doc).strip()), *node.body[1:]]
-    kept = (f"{name}={canonical(fields[name], rule)}" for name in sorted(fields) if fields[name] not in (None, []))
-    return f"{type(node).__name__}({','.join(kept)})"
+    entries = (f"{name}={canonical(fields[name], rule)}" for name in sorted(fields) if fields[name] not in (None, []))
+    return f"{type(node).__name__}({','.join(entries)})"
 
 
-def _joined(values: list[ast.expr]) -> list[Any]:
-    """Python versions cut an f-string's text at different places."""
+def _merge_text_pieces(values: list[ast.expr]) -> list[Any]:
+    """Merge the adjacent text pieces of an f-string, which Python versions split at different places."""
     pieces: list[Any] = []
     for value in values:
         if not isinstance(value, ast.Constant):
@@ -79,7 +79,7 @@ def _joined(values: list[ast.expr]) -> list[Any]:
 
 
 def function_text(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, rule: KeyRule = KEY_RULE) -> str:
-    """A function without its name, decorators and defaults, which are followed as values instead."""
+    """Return a function's text without its name, decorators and defaults, which are followed as values instead."""
     arguments = {**dict(ast.iter_fields(node.args)), "defaults": [], "kw_defaults": []}
     fields = {**dict(ast.iter_fields(node)), "args": ast.arguments(**arguments)}
     if not isinstance(node, ast.Lambda):

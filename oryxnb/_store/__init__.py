@@ -1,1 +1,1 @@
-"""What is kept on disk: calls, scores, runs and labels."""
+"""The on-disk store of calls, scores and runs."""

@@ -1,4 +1,4 @@
-"""What checks found of stored work, and what runs have shown about a sweep. Each is encoded and decoded here alone."""
+"""Encodes and decodes the outcomes of checks on stored work, and the facts that runs have shown about a sweep."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
@@ -12,15 +12,16 @@ VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class CheckRecord:
-    """What came of running one piece of work on its recorded replies.
+    """The outcome of running one piece of work on its recorded replies. The field names are stored.
 
     Attributes:
         work: The prefix of that work's records.
-        stale: The ids of records that no longer count.
-        part: What had changed, as a bill names it, and `reason` a sentence that quotes the difference.
-        again: Whether it had also changed at the check before.
-        cost: The likely dollars of the requests that it has yet to send.
-        libraries: The versions under which it passed.
+        stale: The ids of the records that the check invalidated.
+        part: What had changed, as a bill names it.
+        reason: A sentence that quotes the difference.
+        again: Whether the work had also changed at the previous check.
+        cost: The estimated cost in dollars of the requests that the work has yet to send.
+        libraries: A digest of the library versions under which the check passed.
     """
 
     id: str
@@ -37,16 +38,16 @@ class CheckRecord:
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> "CheckRecord":
-        return cls(**{each.name: body[each.name] for each in fields(cls) if each.name in body})
+        return cls(**{field.name: body[field.name] for field in fields(cls) if field.name in body})
 
 
 def fact(sweep: str, name: str, **body: Any) -> tuple[str, bytes]:
-    """The record that replaces what was known under this name."""
+    """Pack a fact about a sweep. It replaces any earlier fact with this name."""
     return records.pack(keys.under(keys.FACT, keys.digest(sweep), name), {"version": VERSION, **body})
 
 
 def facts(reader: Reader, name: str, sweep: str | None = None) -> list[dict[str, Any]]:
-    """Those whose names start so, of one sweep or of all."""
+    """Return the facts whose names start with `name`, for one sweep or for all."""
     prefix = f"{keys.FACT}/" if sweep is None else keys.under(keys.FACT, keys.digest(sweep))
-    found = (body for key, body in records.read(reader, prefix) if key.split("/")[2].startswith(name))
-    return [body for body in found if body["version"] <= VERSION]
+    bodies = (body for key, body in records.read(reader, prefix) if key.split("/")[2].startswith(name))
+    return [body for body in bodies if body["version"] <= VERSION]

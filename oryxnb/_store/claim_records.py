@@ -1,4 +1,4 @@
-"""The record that says which version of some code a key stands for."""
+"""The record that says which version of some code a key belongs to."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,14 @@ from oryxnb._store.disk import Reader
 
 
 class Claim(NamedTuple):
-    """What a key stands for.
+    """Which version of some code a key belongs to. The field names are stored.
 
     Attributes:
         by: The code's full key.
         older_than: Records with a lower id were stored by oryxnb 26.12.25.
-        was: For work of an earlier release, the code's full key in oryxnb 26.12.29; otherwise `by` will do.
-            Only that release's own claims have None.
-        libraries: The versions that work of an earlier release is taken to have run on.
+        was: The code's full key in oryxnb 26.12.29 for work of an earlier release, and otherwise the same as `by`.
+            It is None only in claims that 26.12.29 wrote.
+        libraries: The library versions that work of an earlier release is assumed to have run on.
         changes: The inputs that the code was seen to change as it ran, each with its description.
     """
 
@@ -29,7 +29,7 @@ class Claim(NamedTuple):
 
 
 def read_claims(reader: Reader) -> dict[str, Claim]:
-    """All of a store's claims, by the key that each is on."""
+    """Return all of a store's claims, by the key that is claimed."""
     return {
         key.split("/")[1]: Claim(*map(body.get, Claim._fields))  # type: ignore[arg-type]
         for key, body in records.read(reader, f"{keys.CLAIM}/")

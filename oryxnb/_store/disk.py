@@ -1,4 +1,4 @@
-"""diskcache, held to text keys and inline bytes. Every quirk of it, and of its SQLite file, is here."""
+"""Wraps diskcache, restricted to text keys and inline bytes. All workarounds for it and for SQLite are here."""
 
 import json
 import os
@@ -30,19 +30,19 @@ _SETTINGS = {
     "cull_limit": 0,
     "sqlite_synchronous": 1,  # While it opens, diskcache commits each of its settings, and would wait for every one.
 }
-_SHARED = {"sqlite_journal_mode": "delete", "sqlite_mmap_size": 0}
+_SHARED_SETTINGS = {"sqlite_journal_mode": "delete", "sqlite_mmap_size": 0}
 _BATCH, _WRITER_PAGES = 400, 2_000
 _UPSERT = f"""INSERT INTO Cache(key, raw, store_time, access_time, mode, value)
     SELECT column1, 1, ?, ?, {MODE_RAW}, column2 FROM (VALUES {{}}) WHERE true
     ON CONFLICT(key, raw) DO UPDATE SET mode = excluded.mode, value = excluded.value, filename = NULL"""
 _RANGE = "FROM Cache WHERE key >= ? AND key < ? ORDER BY key"
-# SQLite's primary result codes. A plain error in one of our statements means that the tables are not as we made them.
+# SQLite's primary result codes. A plain error in one of our statements means that the tables have been altered.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 _NOT_WRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 
 
 class Damaged(StoreError):
-    """The store's files are not as they were written."""
+    """The store's files are corrupt or have been altered."""
 
     @classmethod
     def of(cls, folder: Path, cause: object) -> "Damaged":
@@ -68,17 +68,17 @@ class _InlineBytes(diskcache.Disk):  # type: ignore[misc]
         return value
 
     def remove(self, file_path: Any) -> None:
-        """No row of ours names a file, so there is none to remove."""
+        """Do nothing, since no row that oryxnb writes refers to a file."""
 
 
-def _code(error: BaseException) -> int | None:
+def _result_code(error: BaseException) -> int | None:
     extended: int | None = getattr(error, "sqlite_errorcode", None)
     return None if extended is None else extended & 0xFF
 
 
 @contextmanager
-def explained(folder: Path, doing: str) -> Iterator[None]:
-    """Turn whatever the database or the disk raises into a `StoreError` that has the fix."""
+def translate_errors(folder: Path, action: str) -> Iterator[None]:
+    """Turn an error from the database or the disk into a `StoreError` that says how to fix it."""
     try:
         yield
     except StoreError:
@@ -86,11 +86,11 @@ def explained(folder: Path, doing: str) -> Iterator[None]:
     except (sqlite3.Error, OSError, UnicodeError, diskcache.Timeout) as error:
         # Python itself raises, with no code, for a key or a schema that is not text.
         undecodable = isinstance(error, UnicodeError) or "Could not decode" in str(error)
-        if undecodable or _code(error) in _DAMAGE:
+        if undecodable or _result_code(error) in _DAMAGE:
             raise Damaged.of(folder, str(error)[:80]) from error
         cause = "another process kept it locked" if isinstance(error, diskcache.Timeout) else error
         raise StoreError(
-            f"Could not {doing} the store at {folder}: {cause}. "
+            f"Could not {action} the store at {folder}: {cause}. "
             "Check the disk's free space and the folder's permissions, or choose another folder with store=."
         ) from error
 
@@ -110,41 +110,43 @@ def check_format(folder: Path) -> None:
         )
 
 
-def take_turn(folder: Path) -> hosts.HostLock | None:
-    """On a shared file system, keep other hosts out. Even a reader would undo the journal of another host's writer."""
+def lock_host(folder: Path) -> hosts.HostLock | None:
+    """On a shared file system, lock out other hosts. Even a reader would roll back another host's journal."""
     return hosts.HostLock(folder) if hosts.is_shared(folder) else None
 
 
-def _leave_wal(folder: Path) -> None:
-    """The write-ahead log needs memory that is shared through a file, which a network file system cannot give."""
+def _disable_wal(folder: Path) -> None:
+    """Turn off the write-ahead log, which needs shared memory that a network file system cannot provide."""
     database = folder / DATABASE
     if not os.access(database, os.W_OK):
         return
     with closing(sqlite3.connect(database, timeout=60, isolation_level=None)) as db:
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # With this, a log that is there is read without that memory.
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # An existing log is then read without shared memory.
         if db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
             if _has_table(db, "Settings"):  # diskcache would turn it on again.
-                db.executemany("UPDATE Settings SET value = ? WHERE key = ?", [(v, k) for k, v in _SHARED.items()])
+                db.executemany(
+                    "UPDATE Settings SET value = ? WHERE key = ?", [(v, k) for k, v in _SHARED_SETTINGS.items()]
+                )
             db.execute("PRAGMA journal_mode = DELETE")
 
 
 def _connect(folder: Path) -> sqlite3.Connection:
-    """A connection for reading, which works where nothing can be written."""
+    """Open a connection for reading, which also works where nothing can be written."""
     try:
-        return _tried(folder, "", "")
+        return _connect_and_test(folder, "", "")
     except sqlite3.Error as error:
-        if _code(error) not in _NOT_WRITABLE:
+        if _result_code(error) not in _NOT_WRITABLE:
             raise
-    # Readers share an index of the write-ahead log, in a file that cannot be made here. With no log, none is
-    # needed. With one, a reader that believes itself alone keeps the index in memory.
+    # Readers share an index of the write-ahead log, in a file that cannot be created here. With no log, no index is
+    # needed. With a log, a reader in exclusive mode keeps the index in memory.
     log = folder / f"{DATABASE}-wal"
     if log.exists() and log.stat().st_size:
         no_locks = "win32-none" if sys.platform == "win32" else "unix-none"
-        return _tried(folder, f"?mode=ro&vfs={no_locks}", "PRAGMA locking_mode = EXCLUSIVE")
-    return _tried(folder, "?immutable=1", "")
+        return _connect_and_test(folder, f"?mode=ro&vfs={no_locks}", "PRAGMA locking_mode = EXCLUSIVE")
+    return _connect_and_test(folder, "?immutable=1", "")
 
 
-def _tried(folder: Path, options: str, pragma: str) -> sqlite3.Connection:
+def _connect_and_test(folder: Path, options: str, pragma: str) -> sqlite3.Connection:
     path = folder.absolute() / DATABASE
     db = sqlite3.connect(path.as_uri() + options if options else path, timeout=60, check_same_thread=False, uri=True)
     try:
@@ -161,22 +163,22 @@ def _has_table(db: sqlite3.Connection, name: str) -> bool:
 
 
 def _prepare(folder: Path, opened: ExitStack) -> hosts.HostLock | None:
-    """Make a store on a shared file system safe to open, for as long as `opened` lasts."""
-    if turn := take_turn(folder):
-        opened.callback(turn.close)
-        if turn.writable:
-            _leave_wal(folder)
-    return turn
+    """Make a store on a shared file system safe to open, until `opened` is closed."""
+    if lock := lock_host(folder):
+        opened.callback(lock.close)
+        if lock.writable:
+            _disable_wal(folder)
+    return lock
 
 
 class Reader:
-    """Reads ranges of keys, which diskcache cannot. It creates nothing: a missing store is an empty one."""
+    """Reads ranges of keys, which diskcache cannot do. It creates nothing, and treats a missing store as empty."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._db: sqlite3.Connection | None = None
         self._opened = ExitStack()
-        with explained(folder, "read"), ExitStack() as opened:
+        with translate_errors(folder, "read"), ExitStack() as opened:
             check_format(folder)
             if (folder / DATABASE).exists():
                 _prepare(folder, opened)
@@ -185,40 +187,40 @@ class Reader:
                     self._db, self._opened = db, opened.pop_all()
 
     def scan(self, prefix: str) -> list[tuple[str, Any]]:
-        """Every key that starts with `prefix`, in order, with its raw value."""
+        """Return every key that starts with `prefix`, in order, with its raw value."""
         return self._select(f"key, value {_RANGE}", prefix, prefix + "\x7f")
 
-    def each(self, prefix: str) -> Iterator[tuple[str, Any]]:
-        """As `scan`, but one at a time."""
+    def iterate(self, prefix: str) -> Iterator[tuple[str, Any]]:
+        """Like `scan`, but yield one row at a time."""
         if self._db is not None:
-            with explained(self.folder, "read"):
+            with translate_errors(self.folder, "read"):
                 yield from self._db.execute(f"SELECT key, value {_RANGE}", (prefix, prefix + "\x7f"))
 
     def get(self, key: str) -> list[tuple[str, Any]]:
-        """As `scan`, but of this key alone."""
+        """Like `scan`, but for exactly this key."""
         return self._select("key, value FROM Cache WHERE key = ?", key)
 
     def sizes(self, prefix: str = "") -> list[tuple[str, int]]:
-        """Every key that starts with `prefix`, with the bytes that it takes."""
+        """Return every key that starts with `prefix`, with the size of its row in bytes."""
         return self._select(f"key, length(key) + coalesce(length(value), 0) {_RANGE}", prefix, prefix + "\x7f")
 
     def count(self, prefix: str) -> int:
-        """The number of keys that start with `prefix`."""
-        return sum(found for (found,) in self._select(f"count(*) {_RANGE}", prefix, prefix + "\x7f"))
+        """Return the number of keys that start with `prefix`."""
+        return sum(count for (count,) in self._select(f"count(*) {_RANGE}", prefix, prefix + "\x7f"))
 
     def stamp(self, prefix: str) -> list[int]:
-        """The number of keys that start with `prefix`, and a checksum of them. It reads no value."""
-        found = self._select(f"count(*), CAST(group_concat(key) AS BLOB) {_RANGE}", prefix, prefix + "\x7f")
-        count, joined = found[0] if found else (0, None)
+        """Return the number of keys that start with `prefix`, and a checksum of those keys. No value is read."""
+        rows = self._select(f"count(*), CAST(group_concat(key) AS BLOB) {_RANGE}", prefix, prefix + "\x7f")
+        count, joined = rows[0] if rows else (0, None)
         return [count, crc32(joined or b"")]
 
-    def intact(self) -> bool:
-        """Whether SQLite finds every page and index in order."""
+    def is_intact(self) -> bool:
+        """Whether the database passes SQLite's integrity check."""
         return self._select("* FROM pragma_integrity_check(1)") == [("ok",)]
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Within the block, what other processes write is not seen."""
+        """Hide other processes' writes for the duration of the block."""
         if self._db is None:
             yield
             return
@@ -231,7 +233,7 @@ class Reader:
     def _select(self, query: str, *values: str) -> list[Any]:
         if self._db is None:
             return []
-        with explained(self.folder, "read"):
+        with translate_errors(self.folder, "read"):
             return self._db.execute(f"SELECT {query}", values).fetchall()
 
     def close(self) -> None:
@@ -240,18 +242,18 @@ class Reader:
 
 
 class Cache:
-    """Writes to the store, creating it if need be. Use it from one thread."""
+    """Writes to the store, creating it if necessary. Use it from one thread."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with explained(folder, "open"), ExitStack() as opened:
+        with translate_errors(folder, "open"), ExitStack() as opened:
             check_format(folder)
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            # In a folder that holds other things too, hide only our own files from git.
+            # In a folder that holds other things too, hide only the store's files from git.
             ignored = (
                 f"/.gitignore\n/{DATABASE}*\n/{MARKER}\n/leases\n/{hosts.FOLDER}\n" if any(folder.iterdir()) else "*\n"
             )
-            self._turn = _prepare(folder, opened)
+            self._host_lock = _prepare(folder, opened)
             check_settings(folder)
             for name, text in ((".gitignore", ignored), (MARKER, json.dumps({"format": FORMAT}))):
                 if not (folder / name).exists():
@@ -259,7 +261,7 @@ class Cache:
                     (folder / name).write_text(text)
             if not (folder / DATABASE).exists():
                 (folder / DATABASE).touch(PRIVATE)  # SQLite gives its journal the same permissions.
-            settings = _SETTINGS | (_SHARED if self._turn else {})
+            settings = _SETTINGS | (_SHARED_SETTINGS if self._host_lock else {})
             self._cache = opened.enter_context(closing(diskcache.Cache(str(folder), disk=_InlineBytes, **settings)))
             self._sql("PRAGMA synchronous = FULL")  # A committed call survives a power cut.
             # On macOS a plain fsync leaves the data in the drive's cache. This is not among the settings, since
@@ -275,24 +277,24 @@ class Cache:
     def _sql(self) -> Any:
         return self._cache._sql
 
-    def _check_still_there(self) -> None:
-        """SQLite would go on writing to a file that has been deleted."""
+    def _check_file_exists(self) -> None:
+        """Raise if the database is gone, since SQLite would keep writing to a deleted file."""
         database = self.folder / DATABASE
         if not (database.exists() and os.path.samestat(database.stat(), self._file)):
             raise StoreError(f"The store at {self.folder} was removed or replaced while it was in use.")
 
     def commit(self, items: Iterable[tuple[str, bytes | None]]) -> None:
         """Write the items in one transaction. None deletes a key."""
-        if self._turn:
-            self._turn.check()
-        with explained(self.folder, "write to"), self._cache.transact():
-            self._check_still_there()
+        if self._host_lock:
+            self._host_lock.check()
+        with translate_errors(self.folder, "write to"), self._cache.transact():
+            self._check_file_exists()
             latest, sql, now = dict(items), self._sql, time.time()
             for key in [key for key, value in latest.items() if value is None]:
                 sql("DELETE FROM Cache WHERE key = ?", [key])
-            # Rows as `set` writes them, but many to a statement, since each one waits its turn for the GIL.
-            kept = (item for item in latest.items() if item[1] is not None)
-            while batch := list(islice(kept, _BATCH)):
+            # Write rows as `set` does, but many per statement, since each statement has to wait for the GIL.
+            upserts = (item for item in latest.items() if item[1] is not None)
+            while batch := list(islice(upserts, _BATCH)):
                 sql(_UPSERT.format(",".join(["(?, ?)"] * len(batch))), [now, now, *chain(*batch)])
 
     def close(self) -> None:
@@ -300,8 +302,8 @@ class Cache:
 
 
 def check_settings(folder: Path) -> None:
-    """diskcache turns rows of its Settings table into attributes and PRAGMAs, unchecked."""
-    with explained(folder, "open"):
+    """Raise `Damaged` for an unknown setting, since diskcache turns settings into attributes and PRAGMAs unchecked."""
+    with translate_errors(folder, "open"):
         if not (folder / DATABASE).exists():
             return
         with closing(_connect(folder)) as db:

@@ -1,7 +1,7 @@
-"""Keeps a store on a network file system to one host at a time.
+"""Restricts a store on a network file system to one host at a time.
 
-File locks there may hold only among the processes of one host. So a process that opens the store first writes a file
-of its own into `hosts/`, and then looks for those of other hosts. Of two that come at once, at least one sees the
+File locks there may work only among the processes of one host. So a process that opens the store first writes a claim
+file into `hosts/`, and then looks for the files of other hosts. If two hosts arrive at once, at least one sees the
 other.
 """
 
@@ -27,21 +27,21 @@ _LOCAL = re.compile(
 )
 
 FOLDER = "hosts"
-# A claim that has not been renewed for this long is that of a host that has died.
+# A claim that has not been renewed for this long belongs to a host that has died.
 EXPIRY_S = 120.0
 _RENEW_S = 10.0
-# Long enough for another host to draw up a bill.
+# How long to wait for the lock: enough for another host to compute a bill.
 _PATIENCE_S = 3.0
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def is_remote(folder: Path) -> bool:
-    kind = _file_system(folder)
+    kind = _file_system_type(folder)
     return bool(kind) and not _LOCAL.fullmatch(kind)
 
 
-def _file_system(folder: Path) -> str:
-    """Its type, where the system says. That is Linux, and a network path on Windows."""
+def _file_system_type(folder: Path) -> str:
+    """Return the file system's type, or "" if unknown. It is known on Linux, and for a network path on Windows."""
     if folder.drive.startswith("\\\\"):
         return "smb"
     try:
@@ -50,16 +50,16 @@ def _file_system(folder: Path) -> str:
         return ""
     # A space in a path is written \040.
     kinds = {re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), line[1]): line[2] for line in lines if len(line) > 2}
-    return next((kinds[str(place)] for place in (folder, *folder.parents) if str(place) in kinds), "")
+    return next((kinds[str(path)] for path in (folder, *folder.parents) if str(path) in kinds), "")
 
 
 def is_shared(store: Path) -> bool:
-    """Whether other hosts may use it. The one that serves the mount knows that only from their folder."""
+    """Whether other hosts may use the store. The host that serves the mount can tell only from the `hosts/` folder."""
     return (store / FOLDER).is_dir() or is_remote(store)
 
 
-def _this_host() -> str:
-    """Two machines may have one name, but not one boot id."""
+def _host_id() -> str:
+    """Identify this host. Two machines may share a name, but not a boot id."""
     boot = _BOOT_ID.read_text()[:8] if _BOOT_ID.exists() else ""
     return f"{quote(socket.gethostname(), safe='')}+{boot}"
 
@@ -69,22 +69,22 @@ class _HostFile:
 
     def __init__(self, store: Path) -> None:
         self.users = 0
-        self._store, self._host, self._released = store, _this_host(), threading.Event()
+        self._store, self._host, self._released = store, _host_id(), threading.Event()
         self._path = store / FOLDER / f"{self._host}+{os.urandom(6).hex()}"
         self.writable = True
         deadline = time.monotonic() + _PATIENCE_S
-        while other := self._try():
+        while holder := self._try_claim():
             self._remove()
             if time.monotonic() > deadline:
                 raise StoreError(
-                    f"The store at {store} is on a shared file system, and the host {other!r} is using it. Only one"
+                    f"The store at {store} is on a shared file system, and the host {holder!r} is using it. Only one"
                     f" host can at a time. Wait for its run to end or, if it has died, for {EXPIRY_S / 60:g} minutes;"
                     " or give this host a store of its own, with store= or ORYXNB_STORE."
                 )
             time.sleep(random.SystemRandom().uniform(0.05, 0.3))  # The app may have seeded the module's generator.
         threading.Thread(target=self._renew, name="oryxnb-hosts", daemon=True).start()
 
-    def _try(self) -> str | None:
+    def _try_claim(self) -> str | None:
         """Write the claim, and return the name of another host that has a live one."""
         try:
             self._path.parent.mkdir(0o700, exist_ok=True)
@@ -105,7 +105,7 @@ class _HostFile:
 
     def _renew(self) -> None:
         while not self._released.wait(_RENEW_S):
-            with suppress(OSError), self._path.open("r+b") as file:  # One that was taken away is not made again.
+            with suppress(OSError), self._path.open("r+b") as file:  # A removed claim is not recreated.
                 file.write(b".")
 
     def check(self) -> None:
@@ -129,7 +129,7 @@ _guard = threading.RLock()
 
 
 class HostLock:
-    """This host's use of a shared store, until `close`. Raises `StoreError` while another host has its turn."""
+    """This host's lock on a shared store, held until `close`. Raises `StoreError` if another host has the lock."""
 
     def __init__(self, store: Path) -> None:
         self._key, self._closed = (os.getpid(), store), False
@@ -142,7 +142,7 @@ class HostLock:
         return self._claim.writable
 
     def check(self) -> None:
-        """Raise `StoreError` if the turn has passed to another host."""
+        """Raise `StoreError` if the lock has passed to another host."""
         self._claim.check()
 
     def close(self) -> None:

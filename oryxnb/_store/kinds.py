@@ -1,4 +1,4 @@
-"""The table of record kinds, from which the inventory, pruning, export, import and repair all work.
+"""The table of record kinds, which drives the inventory, pruning, export, import and repair.
 
 A new kind of record is one more row here. docs/store-files.md lists the keys and bodies.
 """
@@ -13,35 +13,35 @@ from oryxnb._store.records import Record
 from oryxnb._store.work import AnalysisRecord, ScoreRecord
 
 Body = dict[str, Any]
-# Whose key is the second segment of a record's key. A judge of pairs owns its records as an arm does.
-# "code" is an arm, a judge or an evaluator, and "shared" records last as long as any other needs them.
+# What the second segment of a record's key identifies. A pair judge owns its records as an arm does.
+# "code" is an arm, a judge or an evaluator, and "shared" records last as long as another record needs them.
 Owner = Literal["arm", "sweep", "code", "shared"]
 
 _ID = r"[0-9a-f]{22}"
 _NAME = r"[\w.~-]+"
 
 
-def _never(theirs: Body, ours: Body) -> bool:
+def _never(imported: Body, local: Body) -> bool:
     return False
 
 
-def _later_reset(theirs: Body, ours: Body) -> bool:
-    return bool(theirs.get("before", "") > ours.get("before", ""))
+def _is_later_reset(imported: Body, local: Body) -> bool:
+    return bool(imported.get("before", "") > local.get("before", ""))
 
 
-def _marks_old_work(theirs: Body, ours: Body) -> bool:
-    return bool(theirs.get("older_than") and not ours.get("older_than"))
+def _marks_old_work(imported: Body, local: Body) -> bool:
+    return bool(imported.get("older_than") and not local.get("older_than"))
 
 
-def _other_code(theirs: Body, ours: Body) -> bool:
-    return theirs["by"] not in (ours["by"], ours.get("was"))
+def _is_other_code(imported: Body, local: Body) -> bool:
+    return imported["by"] not in (local["by"], local.get("was"))
 
 
-def _reaches_further(theirs: Body, ours: Body) -> bool:
-    return bool(ours["reach"] == "nothing" != theirs["reach"])
+def _reaches_further(imported: Body, local: Body) -> bool:
+    return bool(local["reach"] == "nothing" != imported["reach"])
 
 
-def _parts(record: Record) -> Iterable[str]:
+def _part_keys(record: Record) -> Iterable[str]:
     return (f"{keys.PART}/{digest}" for digest in record.body["parts"])
 
 
@@ -50,15 +50,16 @@ class Kind:
     """One kind of record.
 
     Attributes:
-        name: The first segment of its keys, and `rest` a pattern for the others.
-        check: Raises an exception for a body that this kind cannot have. None for a kind that is only a shortcut,
-            which is built again when it is missing, and so is neither exported nor repaired.
-        noun: What users call one, if they count them.
-        text: What it may hold that could be private.
-        needs: The keys of the shared records that one needs.
-        follows: The key of the record that a shared one is of no use without.
-        replaces: Whether an imported body takes the place of the one that the store has under its key.
-        clashes: Whether the two disagree so that the file cannot be imported.
+        name: The first segment of the kind's keys.
+        rest: A pattern for the remaining segments.
+        check: Raises an exception for an invalid body. None for a kind that is only a cache, which is rebuilt when it
+            is missing, and so is neither exported nor repaired.
+        noun: The name under which these records are counted for users, if they are.
+        text: What these records may contain that could be private.
+        needs: Returns the keys of the shared records that a record needs.
+        follows: For a shared record, returns the key of the record without which it is useless.
+        replaces: Whether an imported body replaces the local body with the same key.
+        clashes: Whether an imported body and the local one conflict, so that the file cannot be imported.
     """
 
     name: str
@@ -72,7 +73,7 @@ class Kind:
     replaces: Callable[[Body, Body], bool] = _never
     clashes: Callable[[Body, Body], bool] = _never
 
-    def fits(self, key: str) -> bool:
+    def matches_key(self, key: str) -> bool:
         return re.fullmatch(f"{self.name}/{self.rest}", key, re.ASCII) is not None
 
 
@@ -102,47 +103,49 @@ _ALL = (
         text="evaluators' reasons",
     ),
     Kind(name=keys.ANALYSIS, owner="arm", rest=r"[\w./~-]+", check=shapes.work(AnalysisRecord)),
-    Kind(name=keys.SPANS, owner="arm", rest=f"{_NAME}/{_ID}", check=shapes.having(spans=list[Body]), text="prompts"),
+    Kind(
+        name=keys.SPANS, owner="arm", rest=f"{_NAME}/{_ID}", check=shapes.has_fields(spans=list[Body]), text="prompts"
+    ),
     Kind(
         name=keys.REQUEST,
         owner="arm",
         rest=f"{_NAME}/{_NAME}/{_ID}",
-        check=shapes.having(version=int, requests=list[Body], parts=list[str]),
+        check=shapes.has_fields(version=int, requests=list[Body], parts=list[str]),
         text="prompts",
-        needs=_parts,
+        needs=_part_keys,
     ),
-    Kind(name=keys.PART, owner="shared", rest=_NAME, check=shapes.having(text=str), text="prompts"),
+    Kind(name=keys.PART, owner="shared", rest=_NAME, check=shapes.has_fields(text=str), text="prompts"),
     Kind(
         name=keys.REPLAY,
         owner="arm",
         rest=f"{_NAME}/{_NAME}",
-        check=shapes.having(
+        check=shapes.has_fields(
             before=str | None, name=str | None, was=str | None, until=str | None, watched=dict[str, str] | None
         ),
-        replaces=_later_reset,
+        replaces=_is_later_reset,
     ),
     Kind(
         name=keys.SEEN,
         owner="shared",
         rest=f"{_NAME}/{_NAME}",
-        check=shapes.having(score=str),
+        check=shapes.has_fields(score=str),
         follows=lambda record: str(record.body["score"]),
     ),
-    Kind(name=keys.RETIRED, owner="arm", rest=f"{_NAME}/{_ID}", check=shapes.having(ids=list[str])),
-    Kind(name=keys.OWNER, owner="arm", rest=f"{_NAME}/{_NAME}", check=shapes.having(sweep=str, arm=str)),
+    Kind(name=keys.RETIRED, owner="arm", rest=f"{_NAME}/{_ID}", check=shapes.has_fields(ids=list[str])),
+    Kind(name=keys.OWNER, owner="arm", rest=f"{_NAME}/{_NAME}", check=shapes.has_fields(sweep=str, arm=str)),
     Kind(
         name=keys.CLAIM,
         owner="code",
         rest=f"{_NAME}/",
-        check=shapes.having(by=str, older_than=str | None, was=str | None, changes=dict[str, str] | None),
+        check=shapes.has_fields(by=str, older_than=str | None, was=str | None, changes=dict[str, str] | None),
         replaces=_marks_old_work,
-        clashes=_other_code,
+        clashes=_is_other_code,
     ),
     Kind(
         name=keys.REACH,
         owner="code",
         rest=f"{_NAME}/",
-        check=shapes.having(version=int, reach=str),
+        check=shapes.has_fields(version=int, reach=str),
         replaces=_reaches_further,
     ),
     Kind(
@@ -162,7 +165,7 @@ KINDS = {kind.name: kind for kind in _ALL}
 
 
 def kind_of(key: str) -> Kind | None:
-    """None for a kind that a later release added."""
+    """Return a key's kind, or None for a kind that a later release added."""
     return KINDS.get(key.partition("/")[0])
 
 
@@ -171,7 +174,7 @@ def owned_by(*owners: Owner) -> list[Kind]:
 
 
 def counted(stored_keys: Iterable[str]) -> dict[str, int]:
-    """How many there are of each kind that users count, by its noun."""
+    """Count the keys of each kind that is reported to users, by the kind's noun."""
     counts = {kind.noun: 0 for kind in _ALL if kind.noun}
     for key in stored_keys:
         if (kind := kind_of(key)) and kind.noun:

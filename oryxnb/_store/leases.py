@@ -1,4 +1,4 @@
-"""Who is making which call, so that two processes on one store pay once.
+"""Tracks which process is making which call, so that two processes on one store pay once.
 
 A lease is a lock on one byte of a file. The system drops it when its holder dies, however it dies.
 """
@@ -15,9 +15,10 @@ from pathlib import Path
 
 from oryxnb._core.errors import StoreError
 from oryxnb._core.whole_file import PRIVATE
-from oryxnb._store.disk import take_turn
+from oryxnb._store.disk import lock_host
 
-_PRESENT = 2**40  # Past every lease. Each process with a run under way holds a shared lock on this byte.
+# Each process with a run in progress holds a shared lock on this byte, which is past every lease.
+_PRESENCE_BYTE = 2**40
 
 if sys.platform == "win32":
     import msvcrt
@@ -26,14 +27,14 @@ if sys.platform == "win32":
         os.lseek(descriptor, offset, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, 1)
 
-    def _arrive(descriptor: int, first_here: bool) -> int | None:
-        """Without shared locks, each process holds a byte of its own, and no run can know that it is alone."""
-        if first_here:
-            _lock(descriptor, _PRESENT + os.getpid(), True)
+    def _register_run(descriptor: int, first_in_process: bool) -> int | None:
+        """Lock one byte per process. Windows has no shared locks, so no run can know that it is the only one."""
+        if first_in_process:
+            _lock(descriptor, _PRESENCE_BYTE + os.getpid(), True)
         return None
 
-    def _keep_runs_out(descriptor: int) -> None:
-        os.lseek(descriptor, _PRESENT, os.SEEK_SET)
+    def _lock_out_runs(descriptor: int) -> None:
+        os.lseek(descriptor, _PRESENCE_BYTE, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 2**31 - 1)
 
 else:
@@ -42,27 +43,27 @@ else:
     def _lock(descriptor: int, offset: int, hold: bool) -> None:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if hold else fcntl.LOCK_UN, 1, offset)
 
-    def _arrive(descriptor: int, first_here: bool) -> int | None:
-        """Lengthen the file, which tells a run that was alone that it is no longer. Returns the size if this one is."""
+    def _register_run(descriptor: int, first_in_process: bool) -> int | None:
+        """Grow the file, so that other runs can detect this one. Return its size if there are no others."""
         alone = False
         with suppress(BlockingIOError, PermissionError):
-            if first_here:
-                _lock(descriptor, _PRESENT, True)
+            if first_in_process:
+                _lock(descriptor, _PRESENCE_BYTE, True)
                 alone = True
         if not alone:
-            fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, _PRESENT)
+            fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, _PRESENCE_BYTE)
         os.write(descriptor, b".")
         size = os.fstat(descriptor).st_size
-        fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, _PRESENT)
+        fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, _PRESENCE_BYTE)
         return size if alone else None
 
-    def _keep_runs_out(descriptor: int) -> None:
-        _lock(descriptor, _PRESENT, True)
+    def _lock_out_runs(descriptor: int) -> None:
+        _lock(descriptor, _PRESENCE_BYTE, True)
 
 
 @dataclass
 class _LockFile:
-    """POSIX locks belong to the process and all end when any descriptor closes, so runs share one."""
+    """A descriptor that a process's runs share, since closing any descriptor releases all its POSIX locks."""
 
     descriptor: int
     users: int = 0
@@ -74,13 +75,13 @@ _guard = threading.RLock()
 
 
 @contextmanager
-def sole_use(folder: Path, done: str) -> Iterator[None]:
-    """Refuse if a run is under way on the store. One that starts during the block waits for its end."""
+def sole_use(folder: Path, action: str) -> Iterator[None]:
+    """Raise `StoreError` if a run is using the store. A run that starts during the block waits for it to end."""
     path = folder / "leases"
-    busy = f"A run is using the store at {folder}, so it was not {done}. Wait for the run to end, or stop it."
+    busy = f"A run is using the store at {folder}, so it was not {action}. Wait for the run to end, or stop it."
     with _guard, ExitStack() as opened:
-        if turn := take_turn(folder):
-            opened.callback(turn.close)
+        if host_lock := lock_host(folder):
+            opened.callback(host_lock.close)
         if path in _files:
             raise StoreError(busy)
         try:
@@ -89,10 +90,10 @@ def sole_use(folder: Path, done: str) -> Iterator[None]:
             raise StoreError(f"Could not use {path}: {error}. Check its permissions and the disk.") from error
         try:
             try:
-                _keep_runs_out(descriptor)
+                _lock_out_runs(descriptor)
             except OSError as error:
-                held = error.errno in (errno.EACCES, errno.EAGAIN)
-                raise StoreError(busy if held else f"Could not lock {path}: {error}.") from error
+                is_locked = error.errno in (errno.EACCES, errno.EAGAIN)
+                raise StoreError(busy if is_locked else f"Could not lock {path}: {error}.") from error
             yield
         finally:
             os.close(descriptor)
@@ -108,7 +109,7 @@ class Leases:
                 if self._path not in _files:
                     _files[self._path] = _LockFile(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE))
                 self._file = _files[self._path]
-                self._size = _arrive(self._file.descriptor, not self._file.users)
+                self._size = _register_run(self._file.descriptor, not self._file.users)
             except OSError as error:
                 raise StoreError(f"Could not use {self._path}: {error}. Check its permissions and the disk.") from error
             self._file.users += 1

@@ -1,4 +1,4 @@
-"""Records: what is under each key, and how it is checked on the way back.
+"""Encodes the record under each key, and verifies it when it is read.
 
 A stored value is its version (one digit), a CRC-32 of key and body (eight hex digits), then the body as JSON.
 """
@@ -41,7 +41,7 @@ def _from_json(data: bytes) -> Any:
 
 
 class Record(NamedTuple):
-    """One immutable record, before it is given its type. docs/store-files.md lists the kinds."""
+    """One immutable record, with an untyped body. docs/store-files.md lists the kinds."""
 
     key: str
     body: dict[str, Any]
@@ -52,14 +52,14 @@ class Record(NamedTuple):
 
 
 def store_folder(store: str | os.PathLike[str] | None, root: Path) -> Path:
-    """The folder given, else `$ORYXNB_STORE`, else `.oryxnb` in the project root."""
+    """Return the given folder, or else `$ORYXNB_STORE`, or else `.oryxnb` in the project root."""
     chosen = store or os.environ.get("ORYXNB_STORE") or root / ".oryxnb"
     # diskcache expands these itself, so the reader has to as well.
     return Path(os.path.expandvars(chosen)).expanduser().resolve()
 
 
 def reading(folder: Path) -> AbstractContextManager[Reader]:
-    """A reader that closes at the end of the block."""
+    """Open a reader that closes at the end of the block."""
     return closing(Reader(folder))
 
 
@@ -68,71 +68,71 @@ def _header(key: str, data: bytes) -> bytes:
 
 
 def payload(body: dict[str, Any]) -> bytes:
-    """A body as JSON. Known API keys are blanked on the way."""
+    """Return a body as JSON, with known API keys redacted."""
     return redact_known(to_json(body)).encode()
 
 
 def pack(key: str, body: dict[str, Any]) -> tuple[str, bytes]:
-    """A key and its value, ready for the writer."""
+    """Return a key and its encoded value, ready for the writer."""
     data = payload(body)
     return key, _header(key, data) + data
 
 
-def is_sound(key: Any, value: Any) -> bool:
-    """Whether a row is as it was written."""
+def is_valid(key: Any, value: Any) -> bool:
+    """Whether a row matches its checksum."""
     return type(value) is bytes and type(key) is str and value[:9] == _header(key, value[9:])
 
 
 def as_stored(item: tuple[str, bytes]) -> dict[str, Any]:
-    """The body exactly as a later read will give it."""
+    """Return the body exactly as a later read will return it."""
     body: dict[str, Any] = _from_json(item[1][9:])
     return body
 
 
 def unpack(rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Record]:
-    """The sound records among the rows. `damaged` is told the key of each other one."""
+    """Return the valid records among the rows, and call `damaged` with the key of each invalid one."""
     return list(map(Record._make, bodies(rows, damaged)))
 
 
 def bodies(rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """As `unpack`, in plain pairs of a key and a body."""
-    found, payloads = [], []
+    """Like `unpack`, but yield plain pairs of a key and a body."""
+    valid_keys, payloads = [], []
     for key, value in rows:
         if type(value) is bytes and value[:9] == _header(key, data := value[9:]):
-            found.append(key)
+            valid_keys.append(key)
             payloads.append(data)
         else:
             damaged(key)
     # One parse of one array is several times faster than a parse for each.
-    parsed = _parsed(b"[%b]" % b",".join(payloads))
-    if parsed is None or len(parsed) != len(found):
-        parsed = list(map(_parsed, payloads))
-    for key, body in zip(found, parsed, strict=True):
+    parsed = _parse_or_none(b"[%b]" % b",".join(payloads))
+    if parsed is None or len(parsed) != len(valid_keys):
+        parsed = list(map(_parse_or_none, payloads))
+    for key, body in zip(valid_keys, parsed, strict=True):
         if type(body) is dict:
             yield key, body
         else:
             damaged(key)
 
 
-def _parsed(data: bytes) -> Any:
+def _parse_or_none(data: bytes) -> Any:
     try:
         return _from_json(data)
     except (ValueError, RecursionError):
         return None
 
 
-def each(reader: Reader, prefix: str) -> Iterator[Record]:
-    """As `read`, with few records in memory at a time."""
-    rows = reader.each(prefix)
+def iterate(reader: Reader, prefix: str) -> Iterator[Record]:
+    """Like `read`, but keep few records in memory at a time."""
+    rows = reader.iterate(prefix)
     while batch := list(islice(rows, 500)):
         yield from unpack(batch)
 
 
 def read(reader: Reader, prefix: str) -> list[Record]:
-    """The sound records under a prefix, oldest first."""
+    """Return the valid records under a prefix, oldest first."""
     return unpack(reader.scan(prefix))
 
 
 def read_one(reader: Reader, key: str) -> dict[str, Any] | None:
-    """The body under exactly this key."""
+    """Return the body under exactly this key, or None."""
     return next((record.body for record in unpack(reader.get(key))), None)

@@ -1,6 +1,7 @@
 """The records of finished runs. A run holds only references to its call and score records, which never change.
 
-Each type here is encoded and decoded here alone. A new field needs a default, so that every run can be read.
+Only this module encodes and decodes these types. Their field names are stored, and a new field needs a default, so
+that every run can be read.
 """
 
 import datetime as dt
@@ -30,16 +31,17 @@ class RunRecord:
     """A run's entry in the list of runs.
 
     Attributes:
-        time: When it ended, in UTC, as ISO text.
+        time: When the run ended, in UTC, as ISO text.
         content: A digest that two runs share exactly when they are made of the same records.
         arms: The "key" and the "manifest" of each arm, by name.
         scorers: The fingerprint of each evaluator, by name.
-        files: The digests of the first files that its calls read.
-        digests: Of its "cases", with its number of "repeats".
-        changed: What was edited since the version before, in words.
-        arm: The best one. `figures` has each arm's "value", "low" and "high" on `metric`.
-        answers: What a later run must still hold, to continue this one. The first release did not keep it.
-        continues: The id of the run whose answers this one holds, and adds to.
+        files: The digests of the first files that the run's calls read.
+        digests: The digest of the "cases", and the number of "repeats".
+        changed: A description of what was edited since the previous version.
+        arm: The best arm.
+        figures: Each arm's "value", "low" and "high" on `metric`.
+        answers: The work that a later run must still include to continue this one. The first release did not store it.
+        continues: The id of the run whose work this run includes and adds to.
     """
 
     run_id: str
@@ -67,22 +69,23 @@ class RunRecord:
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> Self:
-        known = _known(cls, body)
-        if known.get("answers"):
-            known["answers"] = WorkDigest(*known["answers"])
-        return cls(**known)
+        values = _known_fields(cls, body)
+        if values.get("answers"):
+            values["answers"] = WorkDigest(*values["answers"])
+        return cls(**values)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunRows:
-    """What it takes to open a run. It is large, and so kept apart from the run's entry.
+    """The data needed to open a run. It is large, and so is stored apart from the run's entry.
 
     Attributes:
-        arms: The "name", "key" and "cells" of each.
-        cases: For each, its name, its encoded inputs, expected output and metadata, and its evaluators and gates.
-        rows: For each, its arm, case and repeat, its call's id, and its scores' ids.
-        columns: The columns that metrics' functions gave, encoded, and `settings` the result's.
-        labels: The folder of labels, from the store.
+        arms: The "name", "key" and "cells" of each arm.
+        cases: Each case's name, its encoded inputs, expected output and metadata, and its evaluators and gates.
+        rows: Each row's arm, case and repeat, its call's id, and its scores' ids.
+        columns: The encoded columns that metric functions returned.
+        settings: The result's settings.
+        labels: The folder of labels, relative to the store.
     """
 
     arms: list[dict[str, Any]]
@@ -100,9 +103,9 @@ class Visit(NamedTuple):
     run: RunRecord
 
 
-def _known(kind: type, body: dict[str, Any]) -> dict[str, Any]:
-    """The fields that this release knows, out of a body that a later one may have written."""
-    return {each.name: body[each.name] for each in fields(kind) if each.name in body}
+def _known_fields(kind: type, body: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that this release knows, from a body that a later release may have written."""
+    return {spec.name: body[spec.name] for spec in fields(kind) if spec.name in body}
 
 
 def now() -> str:
@@ -113,29 +116,25 @@ def new_run_id() -> str:
     return f"{dt.datetime.now():%y%m%d-%H%M%S}-{os.urandom(2).hex()}"
 
 
-def _returns(sweep: str) -> str:
+def _returns_prefix(sweep: str) -> str:
     return keys.under(keys.NOTE, keys.digest(sweep), _RETURNS)
 
 
 def visits(reader: Reader, sweep: str | None) -> list[Visit]:
-    """Those of one sweep, or of all, oldest first."""
+    """Return the visits of one sweep, or of all sweeps, oldest first."""
     prefix = f"{keys.RUN}/" if sweep is None else keys.under(keys.RUN, keys.digest(sweep))
     by_id = {record.body["run_id"]: RunRecord.of(record.body) for record in records.read(reader, prefix)}
-    found = [Visit(run.time, run) for run in by_id.values()]
+    all_visits = [Visit(run.time, run) for run in by_id.values()]
     for name in {run.name for run in by_id.values()}:
-        returns = [record.body for record in records.read(reader, _returns(name))]
-        found += [Visit(each["time"], by_id[each["run_id"]]) for each in returns if each["run_id"] in by_id]
-    return sorted(found, key=lambda visit: visit.time)
+        returns = [record.body for record in records.read(reader, _returns_prefix(name))]
+        all_visits += [Visit(body["time"], by_id[body["run_id"]]) for body in returns if body["run_id"] in by_id]
+    return sorted(all_visits, key=lambda visit: visit.time)
 
 
 def stored(reader: Reader, sweep: str | None) -> list[RunRecord]:
-    """The runs of one sweep, or of all, in the order in which each was last the current one."""
+    """Return the runs of one sweep, or of all sweeps, ordered by when each was last the current run."""
     newest_first = {visit.run.run_id: visit.run for visit in reversed(visits(reader, sweep))}
     return list(reversed(newest_first.values()))
-
-
-def listed(reader: Reader, sweep: str | None) -> list[dict[str, Any]]:
-    return [vars(run) for run in stored(reader, sweep)]
 
 
 def add(folder: Path, run: RunRecord, rows: RunRows) -> None:
@@ -145,8 +144,8 @@ def add(folder: Path, run: RunRecord, rows: RunRows) -> None:
 
 
 def return_to(folder: Path, run: RunRecord) -> None:
-    """Note that an earlier run is the current one again."""
-    write(folder, [records.pack(_returns(run.name) + keys.new_id(), {"run_id": run.run_id, "time": now()})])
+    """Record that an earlier run is the current one again."""
+    write(folder, [records.pack(_returns_prefix(run.name) + keys.new_id(), {"run_id": run.run_id, "time": now()})])
 
 
 def rows_of(reader: Reader, run_id: str) -> RunRows:
@@ -158,4 +157,4 @@ def rows_of(reader: Reader, run_id: str) -> RunRows:
         raise StoreError(
             f"The record of run {run_id} is damaged. Run the sweep again to record it from its stored calls."
         )
-    return RunRows(**_known(RunRows, body))
+    return RunRows(**_known_fields(RunRows, body))

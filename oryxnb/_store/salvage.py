@@ -1,7 +1,7 @@
-"""Reads rows straight from the pages of a SQLite file, which SQLite refuses once a page above them is lost.
+"""Reads rows directly from the pages of a SQLite file, which SQLite refuses to do once a parent page is lost.
 
-The layout is that of SQLite's "Database File Format". Nothing here has to be sure of what it finds, since every
-record has a checksum of its own.
+The layout is that of SQLite's "Database File Format". False matches are harmless, since every
+record has a checksum.
 """
 
 import mmap
@@ -10,20 +10,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_USUAL_PAGE_SIZE = 4096
+_DEFAULT_PAGE_SIZE = 4096
 _TABLE_LEAF, _INDEX_LEAF, _INDEX_INTERIOR = 0x0D, 0x0A, 0x02
 _LOG_HEADER, _FRAME_HEADER = 32, 24
 # The bytes that a value takes, for the types that are not text or a blob.
 _FIXED_SIZES = (0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0)
 
 
-def salvaged(database: Path, log: Path) -> Iterator[tuple[str, bytes | None]]:
-    """The key and value of each row that can be found, and with None, each key that an index lists."""
+def salvage_rows(database: Path, log: Path) -> Iterator[tuple[str, bytes | None]]:
+    """Yield the key and value of each row that can be found, and each key that an index lists with the value None."""
     if not database.stat().st_size:
         return
     with database.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         pages = _Pages(data, log.read_bytes() if log.exists() else b"")
-        for number in range(2, pages.count + 1):  # The first holds the schema.
+        for number in range(2, pages.count + 1):  # The first page holds the schema.
             page = pages.get(number)
             if len(page) < pages.size or page[0] not in (_TABLE_LEAF, _INDEX_LEAF, _INDEX_INTERIOR):
                 continue
@@ -37,12 +37,12 @@ def salvaged(database: Path, log: Path) -> Iterator[tuple[str, bytes | None]]:
 
 
 class _Pages:
-    """The pages of a database, with those in its write-ahead log in the place of the older ones."""
+    """The pages of a database. Pages in its write-ahead log replace the older ones."""
 
     def __init__(self, data: mmap.mmap, log: bytes) -> None:
         self._data = data
         stated = int.from_bytes(data[16:18])
-        self.size = stated if stated >= 512 and stated.bit_count() == 1 else _USUAL_PAGE_SIZE
+        self.size = stated if stated >= 512 and stated.bit_count() == 1 else _DEFAULT_PAGE_SIZE
         self._logged: dict[int, bytes] = {}
         pending, step = {}, _FRAME_HEADER + self.size
         for at in range(_LOG_HEADER, len(log) - step + 1, step):
@@ -59,28 +59,28 @@ class _Pages:
         return self._logged.get(number) or self._data[(number - 1) * self.size : number * self.size]
 
     def payload(self, page: bytes, at: int) -> bytes:
-        """A cell's record: the part on its own page, then the chain of pages that it overflows to."""
+        """Return a cell's record: the part on this page, then the chain of pages that it overflows to."""
         length, at = _varint(page, at + 4 if page[0] == _INDEX_INTERIOR else at)
         if page[0] == _TABLE_LEAF:
             _, at = _varint(page, at)
-        most = self.size - 35 if page[0] == _TABLE_LEAF else (self.size - 12) * 64 // 255 - 23
-        if length <= most:
+        max_local = self.size - 35 if page[0] == _TABLE_LEAF else (self.size - 12) * 64 // 255 - 23
+        if length <= max_local:
             return page[at : at + length]
-        least = (self.size - 12) * 32 // 255 - 23
-        local = least + (length - least) % (self.size - 4)
-        local = local if local <= most else least
-        parts, following = [page[at : at + local]], int.from_bytes(page[at + local : at + local + 4])
+        min_local = (self.size - 12) * 32 // 255 - 23
+        local = min_local + (length - min_local) % (self.size - 4)
+        local = local if local <= max_local else min_local
+        parts, next_page = [page[at : at + local]], int.from_bytes(page[at + local : at + local + 4])
         seen = set[int]()
-        while following and following not in seen and len(seen) * (self.size - 4) < length - local:
-            seen.add(following)
-            overflow = self.get(following)
-            following = int.from_bytes(overflow[:4])
+        while next_page and next_page not in seen and len(seen) * (self.size - 4) < length - local:
+            seen.add(next_page)
+            overflow = self.get(next_page)
+            next_page = int.from_bytes(overflow[:4])
             parts.append(overflow[4:])
         return b"".join(parts)[:length]
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """The number at `at`, and where it ends."""
+    """Return the number at offset `at`, and the offset at which it ends."""
     value = 0
     for end in range(at, at + 8):
         value = value << 7 | data[end] & 0x7F

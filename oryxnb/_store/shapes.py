@@ -1,6 +1,6 @@
-"""Checks that a record from elsewhere has the body that its readers count on. Each raises an exception if not.
+"""Validates the bodies of imported records. Each check raises an exception for a body that readers cannot use.
 
-The store's own records need none of this, since their checksums show that they are as they were written.
+Local records need no validation, since their checksums show that they are as they were written.
 """
 
 import datetime as dt
@@ -33,15 +33,15 @@ def _require(name: str, annotation: Any, value: Any) -> None:
         raise ValueError(f"its {name!r} is missing or of the wrong type") from None
 
 
-def _typed(instance: Any, body: dict[str, Any]) -> None:
-    """Check each of a dataclass's fields that the body gave it."""
+def _check_field_types(instance: Any, body: dict[str, Any]) -> None:
+    """Check the type of each dataclass field that the body sets."""
     for name, annotation in _hints(type(instance)).items():
         if name in body:
             _require(name, annotation, getattr(instance, name))
 
 
-def having(**fields: Any) -> Check:
-    """A check of these fields' types. One that may be None may be left out."""
+def has_fields(**fields: Any) -> Check:
+    """Return a check of these fields' types. A field that may be None may be absent."""
 
     def check(record: Record) -> None:
         for name, annotation in fields.items():
@@ -53,48 +53,48 @@ def having(**fields: Any) -> Check:
 def work(kind: type[WorkRecord]) -> Check:
     def check(record: Record) -> None:
         body = dict(record.body)
-        found = kind.of(record.key, body)
-        _typed(found, body)
-        _require("metrics", list[float | None], list(found.metrics.values()))
-        for result in found.results if isinstance(found, ScoreRecord) else ():
+        decoded = kind.of(record.key, body)
+        _check_field_types(decoded, body)
+        _require("metrics", list[float | None], list(decoded.metrics.values()))
+        for result in decoded.results if isinstance(decoded, ScoreRecord) else ():
             _require("results", tuple[str | None, bool | float | str | None, str | None], tuple(result))
 
     return check
 
 
-_work_of_a_call = work(CallRecord)
+_call_fields = work(CallRecord)
 
 
 def call(record: Record) -> None:
-    _work_of_a_call(record)
+    _call_fields(record)
     decode(record.body.get("output"))
     _require("attributes", dict[Any, Any] | None, decode(record.body.get("attributes")))
 
 
 def finding(record: Record) -> None:
-    _typed(CheckRecord.of(record.body), record.body)
+    _check_field_types(CheckRecord.of(record.body), record.body)
 
 
 _FACTS = {
-    "open": having(version=int, since=str, finished_part=bool),
-    "served": having(version=int, model=str, snapshots=list[str], at=str, mixed=bool),
-    "watched": having(version=int, now=str, was=str),
+    "open": has_fields(version=int, since=str, finished_part=bool),
+    "served": has_fields(version=int, model=str, snapshots=list[str], at=str, mixed=bool),
+    "watched": has_fields(version=int, now=str, was=str),
 }
 
 
 def fact(record: Record) -> None:
-    _FACTS.get(record.key.split("/")[2].partition(".")[0], having(version=int))(record)
+    _FACTS.get(record.key.split("/")[2].partition(".")[0], has_fields(version=int))(record)
 
 
-_return = having(run_id=str, time=str)
-_evaluator_note = having(manifest=dict[str, str], price=float | None, since=dict[str, str] | None)
-_prompt_note = having(version=int, request=str, texts=list[str], files=list[str], others=list[str])
-_arm_note = having(key=str, repeats=int, finished=bool)
+_return_note = has_fields(run_id=str, time=str)
+_evaluator_note = has_fields(manifest=dict[str, str], price=float | None, since=dict[str, str] | None)
+_prompt_note = has_fields(version=int, request=str, texts=list[str], files=list[str], others=list[str])
+_arm_note = has_fields(key=str, repeats=int, finished=bool)
 
 
 def note(record: Record) -> None:
     if "/returns/" in record.key:
-        _return(record)
+        _return_note(record)
         return
     if "texts" in record.body:
         _prompt_note(record)
@@ -105,11 +105,13 @@ def note(record: Record) -> None:
 
 
 def run(record: Record) -> None:
-    found = RunRecord.of(record.body)
-    _typed(found, record.body)
-    _require("arms", dict[str, str], found.arm_keys)
-    dt.datetime.fromisoformat(found.time)
+    decoded = RunRecord.of(record.body)
+    _check_field_types(decoded, record.body)
+    _require("arms", dict[str, str], decoded.arm_keys)
+    dt.datetime.fromisoformat(decoded.time)
 
 
 def rows(record: Record) -> None:
-    _typed(RunRows(**{name: record.body[name] for name in _hints(RunRows) if name in record.body}), record.body)
+    _check_field_types(
+        RunRows(**{name: record.body[name] for name in _hints(RunRows) if name in record.body}), record.body
+    )

@@ -1,4 +1,4 @@
-"""One sweep's records as a file for another store, and back. docs/store-files.md describes the format."""
+"""Exports one sweep's records to a file, and imports such a file. docs/store-files.md describes the format."""
 
 import gzip
 import io
@@ -20,9 +20,9 @@ from oryxnb._store.writer import write
 
 FORMAT = 1
 MAX_BYTES = 2**30
-_MARK = "oryxnb_export"
+_FORMAT_KEY = "oryxnb_export"
 _CHUNK = 2**20
-_AGAIN = "Nothing was imported. Copy or export it again."
+_RETRY_ADVICE = "Nothing was imported. Copy or export it again."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +30,11 @@ class Transfer:
     """What an export or an import moved.
 
     Attributes:
-        counts: The calls, scores, judgements and runs in the file, and `added` those that an import found new.
-        texts: What the file holds that could be private.
-        damaged: Records that an export left out.
-        answered_here: Imported calls for which this store has an answer of its own as well.
+        counts: The numbers of calls, scores, judgements and runs in the file.
+        texts: What the file contains that could be private.
+        added: The numbers of those that were new to the store, for an import.
+        damaged: The number of damaged records that an export left out.
+        already_answered: The number of imported calls for which the store also has a local answer.
     """
 
     sweep: str
@@ -44,7 +45,7 @@ class Transfer:
     answered_here: int = 0
 
 
-def _texts(stored_keys: list[str]) -> list[str]:
+def _private_texts(stored_keys: list[str]) -> list[str]:
     present = {key.partition("/")[0] for key in stored_keys}
     return sorted({kind.text for kind in kinds.KINDS.values() if kind.name in present and kind.text})
 
@@ -53,32 +54,34 @@ def export_sweep(reader: Reader, name: str, path: Path, keep: int = 0) -> Transf
     """Write every record that a sweep uses to `path`. With `keep`, only those of its latest versions."""
     with reader.snapshot():
         inventory = Inventory(reader)
-        wanted = {key for key in inventory.keys_of(inventory.holding(name), keep) if _travels(key)}
+        exported = {key for key in inventory.keys_of(inventory.holding(name), keep) if _is_exportable(key)}
         # A line is a few bytes longer than the record that it holds.
-        if inventory.size(wanted) + 16 * len(wanted) > MAX_BYTES:
+        if inventory.size(exported) + 16 * len(exported) > MAX_BYTES:
             raise SetupError(f"{name} has over {MAX_BYTES >> 30} GB of records, the limit. Export less with --keep 1.")
         _refuse_to_replace_another_file(path)
         written = []
         # With no name or time in the header, the same records give the same bytes.
-        with replacing(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-            packed.write(b"%b\n" % json.dumps({_MARK: FORMAT, "sweep": name}).encode())
-            for key in sorted(wanted):
+        with replacing(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as archive:
+            archive.write(b"%b\n" % json.dumps({_FORMAT_KEY: FORMAT, "sweep": name}).encode())
+            for key in sorted(exported):
                 for record in records.unpack(reader.get(key)):
-                    packed.write(b'{"key":"%b","body":%b}\n' % (key.encode(), records.payload(_blanked(record.body))))
+                    archive.write(
+                        b'{"key":"%b","body":%b}\n' % (key.encode(), records.payload(_redact_errors(record.body)))
+                    )
                     written.append(key)
-            packed.write(b'{"records":%d}\n' % len(written))
+            archive.write(b'{"records":%d}\n' % len(written))
     return Transfer(
-        sweep=name, counts=kinds.counted(written), texts=_texts(written), damaged=len(wanted) - len(written)
+        sweep=name, counts=kinds.counted(written), texts=_private_texts(written), damaged=len(exported) - len(written)
     )
 
 
-def _travels(key: str) -> bool:
+def _is_exportable(key: str) -> bool:
     kind = kinds.kind_of(key)
     return kind is not None and kind.check is not None
 
 
-def _blanked(body: dict[str, Any]) -> dict[str, Any]:
-    """An error may have been stored before its key was known."""
+def _redact_errors(body: dict[str, Any]) -> dict[str, Any]:
+    """Redact a body's error again, since it may have been stored before the API key in it was known."""
     names = [name for name in ("error", "frames") if name in body]
     return body | dict(zip(names, redact_errors(body[name] for name in names), strict=True)) if names else body
 
@@ -92,14 +95,14 @@ def _refuse_to_replace_another_file(path: Path) -> None:
 
 def import_sweep(folder: Path, path: Path) -> Transfer:
     """Add to a store the records that it lacks, in one transaction, once the whole file has been checked."""
-    name, theirs = _read(path)
+    name, imported = _read(path)
     new, answered_here = [], 0
     with records.reading(folder) as reader:
-        for key, value in theirs.items():
-            ours = records.unpack(reader.get(key))
+        for key, value in imported.items():
+            local = records.unpack(reader.get(key))
             kind = kinds.KINDS[key.partition("/")[0]]
-            if ours:
-                bodies = records.as_stored((key, value)), ours[0].body
+            if local:
+                bodies = records.as_stored((key, value)), local[0].body
                 if kind.clashes(*bodies):
                     raise StoreError(
                         f"{path} and this store use one key for two versions of the code, so each would be given the "
@@ -109,79 +112,81 @@ def import_sweep(folder: Path, path: Path) -> Transfer:
                     continue
             new.append((key, value))
             if kind.name == keys.CALL:
-                others = records.read(reader, key[:-ID_LENGTH])
-                answered_here += any("error" not in other.body and other.key not in theirs for other in others)
+                attempts = records.read(reader, key[:-ID_LENGTH])
+                answered_here += any(
+                    "error" not in attempt.body and attempt.key not in imported for attempt in attempts
+                )
     if new:
         write(folder, new)
     return Transfer(
         sweep=name,
-        counts=kinds.counted(theirs),
-        texts=_texts(list(theirs)),
+        counts=kinds.counted(imported),
+        texts=_private_texts(list(imported)),
         added=kinds.counted(key for key, _ in new),
         answered_here=answered_here,
     )
 
 
-def _damaged(path: Path, cause: str) -> NoReturn:
-    raise StoreError(f"{path} is damaged: {cause}. {_AGAIN}") from None
+def _raise_damaged(path: Path, cause: str) -> NoReturn:
+    raise StoreError(f"{path} is damaged: {cause}. {_RETRY_ADVICE}") from None
 
 
-def _newer(path: Path) -> NoReturn:
+def _raise_newer(path: Path) -> NoReturn:
     raise StoreError(f"{path} was exported by a newer oryxnb. Nothing was imported. Upgrade to read it.")
 
 
 def _read(path: Path) -> tuple[str, dict[str, bytes]]:
-    """The sweep's name, and each record as it would be stored."""
+    """Return the sweep's name, and each record as it would be stored."""
     entries = _entries(path)
     _, header = next(entries, (0, {}))
-    if type(header.get(_MARK)) is int and header[_MARK] > FORMAT:
-        _newer(path)
-    if header.get(_MARK) != FORMAT or not isinstance(header.get("sweep"), str):
+    if type(header.get(_FORMAT_KEY)) is int and header[_FORMAT_KEY] > FORMAT:
+        _raise_newer(path)
+    if header.get(_FORMAT_KEY) != FORMAT or not isinstance(header.get("sweep"), str):
         raise StoreError(f"{path} was not written by `oryxnb store --export`. Nothing was imported.")
-    found: dict[str, bytes] = {}
+    values: dict[str, bytes] = {}
     total = None
     for number, entry in entries:
         if total is not None:
-            _damaged(path, f"line {number} comes after its end")
+            _raise_damaged(path, f"line {number} comes after its end")
         if "key" in entry:
-            record = _checked(path, number, entry)
-            found[record.key] = records.pack(*record)[1]
+            record = _validate_record(path, number, entry)
+            values[record.key] = records.pack(*record)[1]
         else:
             total = entry.get("records", -1)
-    if total != len(found):
-        _damaged(path, "some of its records are missing")
-    return header["sweep"], found
+    if total != len(values):
+        _raise_damaged(path, "some of its records are missing")
+    return header["sweep"], values
 
 
-def _checked(path: Path, number: int, entry: dict[str, Any]) -> Record:
+def _validate_record(path: Path, number: int, entry: dict[str, Any]) -> Record:
     key, body = entry["key"], entry.get("body")
     if not (isinstance(key, str) and isinstance(body, dict)):
-        _damaged(path, f"line {number} is not a record")
+        _raise_damaged(path, f"line {number} is not a record")
     if (kind := kinds.kind_of(key)) is None:
-        _newer(path)
-    if kind.check is None or not kind.fits(key):
-        _damaged(path, f"the key on line {number} is not one that is exported")
+        _raise_newer(path)
+    if kind.check is None or not kind.matches_key(key):
+        _raise_damaged(path, f"the key on line {number} is not one that is exported")
     try:
         kind.check(record := Record(key, body))
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        _damaged(path, f"the {kind.name} record on line {number} cannot be read ({str(error)[:200].rstrip('.')})")
+        _raise_damaged(path, f"the {kind.name} record on line {number} cannot be read ({str(error)[:200].rstrip('.')})")
     return record
 
 
 def _entries(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    with gzip.open(io.BytesIO(_packed(path))) as file:
+    with gzip.open(io.BytesIO(_read_compressed(path))) as file:
         for number, line in enumerate(file, 1):
             try:
                 entry = json.loads(line)
             except (ValueError, RecursionError):
                 entry = None
             if not isinstance(entry, dict) and number > 1:
-                _damaged(path, f"line {number} is not a JSON object")
+                _raise_damaged(path, f"line {number} is not a JSON object")
             yield number, entry if isinstance(entry, dict) else {}
 
 
-def _packed(path: Path) -> bytes:
-    """The file's bytes, once they are known to unpack whole and within the limit."""
+def _read_compressed(path: Path) -> bytes:
+    """Return the file's bytes, after checking that they decompress completely and within the limit."""
     too_large = f"{path} unpacks to over {MAX_BYTES >> 30} GB, the limit. Nothing was imported."
     try:
         if not path.is_file():
@@ -192,7 +197,9 @@ def _packed(path: Path) -> bytes:
         if data.startswith(b"version https://"):
             raise StoreError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull` to get the file.")
         if not data.startswith(b"\x1f\x8b"):
-            raise StoreError(f"{path} was not written by `oryxnb store --export`, or was unpacked since. {_AGAIN}")
+            raise StoreError(
+                f"{path} was not written by `oryxnb store --export`, or was unpacked since. {_RETRY_ADVICE}"
+            )
         with gzip.open(io.BytesIO(data)) as file:
             while chunk := file.read(_CHUNK):
                 if (size := size + len(chunk)) > MAX_BYTES:
@@ -200,7 +207,7 @@ def _packed(path: Path) -> bytes:
     except StoreError:
         raise
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        _damaged(path, str(error))
+        _raise_damaged(path, str(error))
     except OSError as error:
         raise StoreError(f"Could not read {path}: {error.strerror}.") from error
     return data

@@ -10,7 +10,7 @@ from oryxnb._store.runs import RunRecord
 
 @dataclass(eq=False)
 class Version:
-    """The runs of a sweep between two edits. `number` counts from 1, and `parent` is what was edited."""
+    """The runs of a sweep between two edits. `number` counts from 1, and `parent` is the version that was edited."""
 
     number: int
     parent: "Version | None"
@@ -33,8 +33,8 @@ class Versions:
     """One sweep's history.
 
     Attributes:
-        all: Oldest first.
-        recent: The same, by when each was last the current one: the current one comes first.
+        all: The versions, oldest first.
+        recent: The versions ordered by when each was last current, with the current version first.
     """
 
     def __init__(self, reader: Reader, sweep: str) -> None:
@@ -45,7 +45,7 @@ class Versions:
             if version is None:
                 version = Version(len(self.all) + 1, self.before(run))
                 self.all.append(version)
-            if all(run is not known for known in version.runs):
+            if all(run is not listed for listed in version.runs):
                 version.runs.append(run)
             self.recent = [version, *(other for other in self.recent if other is not version)]
 
@@ -54,28 +54,30 @@ class Versions:
         return self.recent[0] if self.recent else None
 
     def on_cases_of(self, run: RunRecord) -> list[Version]:
-        """The versions that have this run's cases, by when each was last the current one."""
-        return [each for each in self.recent if each.latest.digests["cases"] == run.digests["cases"]]
+        """Return the versions that have this run's cases, the most recently current first."""
+        return [version for version in self.recent if version.latest.digests["cases"] == run.digests["cases"]]
 
     def before(self, run: RunRecord) -> Version | None:
-        """What a new run is an edit of. Sweeps of one target share a name, and their cases tell them apart."""
+        """Return the version that a new run is an edit of. Sweeps of one target share a name, and differ in cases."""
         return next(iter(self.on_cases_of(run)), self.current)
 
     def holding(self, content: str) -> Version | None:
-        """The version that has a run of exactly these records."""
-        return next((each for each in self.recent if any(run.content == content for run in each.runs)), None)
+        """Return the version that has a run of exactly these records."""
+        return next((version for version in self.recent if any(run.content == content for run in version.runs)), None)
 
     def of_run(self, run_id: str | None) -> Version | None:
-        return next((each for each in self.recent if any(run.run_id == run_id for run in each.runs)), None)
+        return next((version for version in self.recent if any(run.run_id == run_id for run in version.runs)), None)
 
     def alike(self, run: RunRecord) -> list[Version]:
-        """The versions with this run's arms, evaluators and cases. Their answers may since have been replaced."""
-        wanted = run.arm_keys, run.scorers, run.digests
+        """Return the versions with this run's arms, evaluators and cases. Their answers may have been replaced."""
+        setup = run.arm_keys, run.scorers, run.digests
         return [
-            each for each in self.recent if (each.latest.arm_keys, each.latest.scorers, each.latest.digests) == wanted
+            version
+            for version in self.recent
+            if (version.latest.arm_keys, version.latest.scorers, version.latest.digests) == setup
         ]
 
     def continued_by(self, run: RunRecord, reader: Reader) -> Version | None:
         if run.continues:
             return self.of_run(run.continues)
-        return next((each for each in self.alike(run) if v26_12_25.continues(reader, each.latest, run)), None)
+        return next((version for version in self.alike(run) if v26_12_25.continues(reader, version.latest, run)), None)

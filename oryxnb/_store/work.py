@@ -1,7 +1,7 @@
-"""The records of work that was done: a call, a score, an analysis. Each is encoded and decoded here alone.
+"""Encodes and decodes the records of finished work: a call, a score or an analysis.
 
-A field that has its default is left out of the stored body, and a new field needs one, so that every record
-that was ever written can be read. Records have slots, since there may be millions, and so cannot use `super()`.
+The field names are stored. A field at its default is left out of the stored body, and a new field needs a default, so
+that every record can be read. Records have slots, since there may be millions, and so cannot use `super()`.
 """
 
 import json
@@ -18,50 +18,54 @@ from oryxnb._store import records
 from oryxnb._store.migrations import v26_12_29
 from oryxnb._store.records import ID_LENGTH
 
-# An error with no `raised` says whose fault it was only in its text: an executor's, or any of oryxnb 26.12.25.
-_PROVIDERS = re.compile(
+# Recognises a provider's error by its text, for errors with no `raised`: an executor's, or any from oryxnb 26.12.25.
+_PROVIDER_ERROR = re.compile(
     r"^\w*(Timeout|Connect|RateLimit|Authentication|PermissionDenied|Unavailable|InternalServer|Overloaded|Protocol)"
     r"|(status_code|Error code): (40[1-38]|429|5\d\d)|^The executor failed|different event loop"
 )
 
 
-class _Nothing(dict[str, Any]):
+class _EmptyMapping(dict[str, Any]):
     """The empty default that all records share. A dataclass takes a default only if it can be hashed."""
 
     __hash__ = object.__hash__  # type: ignore[assignment]
 
 
-_NOTHING: Mapping[str, Any] = _Nothing()
+_EMPTY: Mapping[str, Any] = _EmptyMapping()
 
 
 @cache
 def _stored_fields(kind: type) -> tuple[tuple[str, ...], Callable[[Any], tuple[Any, ...]]]:
-    """The fields of a body, and what reads them all from a record."""
-    names = tuple(each.name for each in fields(kind) if each.name != "key")
+    """Return the names of a record type's stored fields, and a function that reads them all from a record."""
+    names = tuple(field.name for field in fields(kind) if field.name != "key")
     return names, attrgetter(*names)
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
 class WorkRecord:
-    """What is kept of any piece of work, whether it gave an answer or raised.
+    """The stored outcome of any piece of work, whether it returned or raised.
 
     Attributes:
-        duration: Seconds in the user's code, in the last attempt. `retried` has those of each attempt before it.
-        error: The exception as text, and `frames` the user's part of its traceback.
-        raised: The names of that exception's class and of its bases.
-        providers: Whether it was the provider's fault: a rate limit, an outage, a time-out or a refused key.
+        duration: Seconds spent in the user's code in the last attempt.
+        retried: The duration of each earlier attempt.
+        error: The exception as text.
+        frames: The user's part of the exception's traceback.
+        raised: The names of the exception's class and of its bases.
+        providers: Whether the error was the provider's fault: a rate limit, an outage, a time-out or a refused key.
         metrics: Tokens, cost, and whatever else the code recorded.
-        requests: How many model requests it made, and `transcript` the key of their record.
+        requests: The number of model requests that the work made.
+        transcript: The key of the record of those requests.
         models: The input tokens, output tokens and cost of those requests, by model.
         truncated: Whether a reply ended at its token limit.
         refused: Whether a model declined to answer, or a provider's filter stopped a request or its reply.
-        blank_reply: Whether it failed after a reply that had nothing in it.
-        unread: How it sent model requests that could not be recorded, if it did.
+        blank_reply: Whether the work failed after an empty reply.
+        unread: The ways in which the work sent model requests that could not be recorded.
         served: The snapshots that answered, by the host and name of each model.
-        replayed: How many of its requests were replayed. `saved` is their dollars, or None with no reply on offer.
-        libraries: A digest of the versions of the allow-listed libraries that it ran on.
-        files: The digest of each file that it may have used, and a mark for all else that it was seen to use.
-        held: More of those. Only old records have this.
+        replayed: The number of requests that were replayed.
+        saved: The dollars that replay saved, or None if no reply was available to replay.
+        libraries: A digest of the versions of the allow-listed libraries that the work ran on.
+        files: The digest of each file that the work may have used, and a placeholder for anything else that it used.
+        held: More entries like those of `files`. Only old records have this field.
     """
 
     key: str
@@ -71,20 +75,20 @@ class WorkRecord:
     frames: str = ""
     raised: Sequence[str] = ()
     providers: bool = False
-    metrics: Mapping[str, Any] = _NOTHING
+    metrics: Mapping[str, Any] = _EMPTY
     requests: int = 0
     transcript: str = ""
-    models: Mapping[str, Any] = _NOTHING
+    models: Mapping[str, Any] = _EMPTY
     truncated: bool = False
     refused: bool = False
     blank_reply: bool = False
     unread: Sequence[str] = ()
-    served: Mapping[str, Sequence[str]] = _NOTHING
+    served: Mapping[str, Sequence[str]] = _EMPTY
     replayed: int = 0
     saved: float | None = None
     libraries: str = ""
-    files: Mapping[str, str] = _NOTHING
-    held: Mapping[str, str] = _NOTHING
+    files: Mapping[str, str] = _EMPTY
+    held: Mapping[str, str] = _EMPTY
 
     @property
     def id(self) -> str:
@@ -101,20 +105,20 @@ class WorkRecord:
 
     @property
     def own_error(self) -> bool:
-        """Whether it ended in an error that says something of the code or the model, and not of the provider."""
+        """Whether the work ended in an error caused by the code or the model, and not by the provider."""
         if self.error is None or self.providers:
             return False
-        return bool(self.raised) or not _PROVIDERS.search(self.error)
+        return bool(self.raised) or not _PROVIDER_ERROR.search(self.error)
 
     def is_wrong_answer(self, names: Collection[str]) -> bool:
-        """Whether it ended in its own error of one of these classes, or in any after a reply that was no answer."""
+        """Whether the work ended in an app error of one of these classes, or in any after an unusable reply."""
         no_answer = self.refused or self.blank_reply or self.truncated
         if not (self.error and (names or no_answer) and self.own_error):
             return False
         return no_answer or any(name in names for name in self.raised or [self.error.partition(":")[0]])
 
     def packed(self) -> tuple[str, bytes]:
-        """The key and value to store."""
+        """Return the key and value to store."""
         return records.pack(self.key, self._body())
 
     def _body(self) -> dict[str, Any]:
@@ -125,27 +129,27 @@ class WorkRecord:
 
     @classmethod
     def of(cls, key: str, body: dict[str, Any]) -> Self:
-        """The record with this stored body. Fields that a later release has added are passed over."""
+        """Build a record from its stored body. Fields that a later release has added are ignored."""
         if "as" in body:
             body["named"] = body.pop("as")
         try:
             return cls(key=key, **body)
         except TypeError:  # Another release wrote it.
-            body = v26_12_29.upgraded_work(body)
-            known = {each.name for each in fields(cls)} - {"key"}
-            return cls(key=key, **{name: value for name, value in body.items() if name in known})
+            body = v26_12_29.upgrade_work(body)
+            field_names = {field.name for field in fields(cls)} - {"key"}
+            return cls(key=key, **{name: value for name, value in body.items() if name in field_names})
 
     @classmethod
     def unpack(cls, rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Self]:
-        """The sound records among the rows. `damaged` is told the key of each other one."""
-        found = [cls.of(key, body) for key, body in records.bodies(rows, damaged)]
-        # An error may have been stored under a narrower rule, or before its key was known.
-        failed = [record for record in found if record.error]
+        """Return the valid records among the rows, and call `damaged` with the key of each invalid one."""
+        decoded = [cls.of(key, body) for key, body in records.bodies(rows, damaged)]
+        # An error may have been stored under a narrower redaction rule, or before its API key was known.
+        failed = [record for record in decoded if record.error]
         errors = redaction.redact_errors(record.error for record in failed)
         frames = redaction.redact_errors(record.frames for record in failed)
         for record, error, frame in zip(failed, errors, frames, strict=True):
             record.error, record.frames = error, frame
-        return found
+        return decoded
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
@@ -153,17 +157,18 @@ class CallRecord(WorkRecord):
     """One call of a target.
 
     Attributes:
-        output: What it returned, and `attributes` what it set, in the tagged JSON of `codec`.
-        total: Seconds from being due to being done, with retries and waiting.
-        traced: Whether its spans are stored, under a key of their own.
-        case: The name of the case that it was made for, which tells cases with equal inputs apart.
-        earlier_errors: How many records of this call before it ended in their `own_error`.
-        given: Whether the output was made elsewhere, so that nothing is known of its making.
-        tools: The name, arguments and result of each tool that it called.
+        output: What the target returned, in the tagged JSON of `codec`.
+        total: Seconds from being due to being done, including retries and waiting.
+        attributes: The attributes that the target set, encoded like `output`.
+        traced: Whether the call's spans are stored, under a separate key.
+        case: The name of the case that the call was made for, which distinguishes cases with equal inputs.
+        earlier_errors: The number of earlier records of this call for which `has_app_error` is true.
+        given: Whether the output was supplied by the user, so that nothing is known about how it was produced.
+        tools: The name, arguments and result of each tool that was called.
         hidden: A tag for each `[hidden]` in the output and attributes, by which evaluators get the true text.
-        timeout: The sweep's `timeout` when it was made.
-        untimed: Whether replies were replayed at once, so that `duration` is only an estimate.
-        cached: The name of a cache of the app's that may have served it a model's reply.
+        timeout: The sweep's `timeout` when the call was made.
+        untimed: Whether replies were replayed without delay, so that `duration` is only an estimate.
+        cached: The name of a cache in the app that may have served the call a model's reply.
     """
 
     output: Any = None
@@ -198,10 +203,10 @@ class ScoreRecord(WorkRecord):
     """One evaluator on one output.
 
     Attributes:
-        results: A name (None for the evaluator's own), value and reason each. None at all is no verdict.
-        named: What a built-in evaluator was called then, since it starts its results' names with that.
-        unmeasured: Why it gave no verdict, where it lacked something that it reads.
-        same_as: The key of the score that this is a copy of, since the evaluator would have seen the same things.
+        results: Each result's name (None for the evaluator's name), value and reason. Empty if there is no verdict.
+        named: A built-in evaluator's name at the time, which prefixes its results' names. It is stored as "as".
+        unmeasured: Why the evaluator gave no verdict, if something that it reads was missing.
+        same_as: The key of the score that this is a copy of, since the evaluator would have seen the same values.
     """
 
     results: Sequence[Sequence[Any]] = ()

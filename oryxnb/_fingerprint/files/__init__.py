@@ -1,1 +1,1 @@
-"""Which files a call read, and whether they have changed since."""
+"""Tracks which files a call read, and whether they have changed since."""

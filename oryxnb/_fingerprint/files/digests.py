@@ -1,4 +1,4 @@
-"""What a file, or a folder's listing, holds now; and whether that is what a record saw."""
+"""Digests files and folder listings, and compares the digests with those in a record."""
 
 import glob
 import os
@@ -15,7 +15,7 @@ from oryxnb._fingerprint.files.locations import NEVER_INPUT, TOOL_FOLDERS
 # A key that starts with this is a glob, and its digest is of the names that it matches.
 LISTING = "the files matching "
 ABSENT = "absent"
-# These stand in place of a digest, for what a call used and cannot be followed. Each has its description.
+# Stored in place of a digest for something that a call used and that cannot be tracked. Each has a description below.
 OUTSIDE, REWRITTEN, HOST, ON_SERVER, TOO_MANY = "outside", "rewritten", "host", "server", "many"
 NOT_FOLLOWED = {
     OUTSIDE: "{} (outside the project)",
@@ -26,25 +26,25 @@ NOT_FOLLOWED = {
 }
 
 # Each file's digest, with the size and times that it had then. Files are read by every call and every bill.
-_known: dict[Path, tuple[tuple[int, ...], str]] = {}
+_digest_cache: dict[Path, tuple[tuple[int, ...], str]] = {}
 
 
 def digest_of(root: Path, key: str) -> str:
-    """What a path from the root, or a listing, stands for now."""
+    """Return the current digest of a listing, or of the file at a path from the root."""
     if not key.startswith(LISTING):
         return _content_digest(root / key)
     pattern = key.removeprefix(LISTING)
-    passed_over = (NEVER_INPUT | TOOL_FOLDERS).difference(Path(pattern).parts)
+    skipped = (NEVER_INPUT | TOOL_FOLDERS).difference(Path(pattern).parts)
     names = glob.glob(pattern, root_dir=root, recursive=True)
-    return mix(sorted(name for name in names if passed_over.isdisjoint(Path(name).parts)))[:16]
+    return mix(sorted(name for name in names if skipped.isdisjoint(Path(name).parts)))[:16]
 
 
 def _content_digest(path: Path) -> str:
     try:
         status = path.stat()
         stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
-        if (known := _known.get(path)) and known[0] == stamp:
-            return known[1]
+        if (cached := _digest_cache.get(path)) and cached[0] == stamp:
+            return cached[1]
         if not path.is_file():
             return ABSENT
         with path.open("rb") as file:
@@ -53,32 +53,32 @@ def _content_digest(path: Path) -> str:
         return ABSENT
     # File times are coarse, so a file changed just now could change again under the same stamp.
     if time.time() - status.st_ctime > 2:
-        _known[path] = stamp, digest
+        _digest_cache[path] = stamp, digest
     return digest
 
 
 def lists_any(key: str, paths: Iterable[str]) -> bool:
-    """Whether this is a listing that would have one of these paths in it."""
+    """Whether the key is a listing that would include one of these paths."""
     pattern = key.removeprefix(LISTING).replace("**/", "*")
     return key.startswith(LISTING) and any(fnmatch(path, pattern) for path in paths)
 
 
-def is_cleared_away(key: str) -> bool:
-    """Whether this was a temporary file or folder that has since been removed, which is no edit to it."""
+def is_removed_temporary(key: str) -> bool:
+    """Whether the key is a temporary file or folder that has since been removed, which is not an edit."""
     path = key.removeprefix(LISTING)
     return os.path.isabs(path) and not glob.glob(path, recursive=True) and not os.path.exists(path)
 
 
 class Files:
-    """The files as they are now, each read at most once."""
+    """The current digests of files. Each file is read at most once."""
 
     def __init__(self, root: Path) -> None:
         self.digest = cache(partial(digest_of, root))
 
-    def changed(self, *seen: Mapping[str, str]) -> str | None:
-        """A file that no longer has the digest with which it was seen, if there is one."""
-        for digests in seen:
+    def changed(self, *recorded: Mapping[str, str]) -> str | None:
+        """Return a file whose digest differs from the recorded one, if there is such a file."""
+        for digests in recorded:
             for key, digest in digests.items():
-                if digest not in NOT_FOLLOWED and digest != self.digest(key) and not is_cleared_away(key):
+                if digest not in NOT_FOLLOWED and digest != self.digest(key) and not is_removed_temporary(key):
                     return key
         return None

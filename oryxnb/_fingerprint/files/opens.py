@@ -1,4 +1,4 @@
-"""Sees which files a call opens and which folders it lists, through an audit hook."""
+"""Records which files a call opens and which folders it lists, through an audit hook."""
 
 import glob
 import os
@@ -19,7 +19,7 @@ from oryxnb._fingerprint.files.digests import (
     OUTSIDE,
     REWRITTEN,
     digest_of,
-    is_cleared_away,
+    is_removed_temporary,
     lists_any,
 )
 from oryxnb._fingerprint.libraries import is_library_file
@@ -29,7 +29,7 @@ _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "glob.glob/2", "pathlib
 _READER = re.compile(r"open|(im)?read(_\w+)?|load(_\w+|txt)?|genfromtxt")
 _PATH_MODULES = frozenset({"os", "pathlib", "glob"})
 _GLOBBING = frozenset({"glob", "rglob", "_select_from", "_iterate_directories"})
-_READ_CODE = ("_bootstrap_external>", "zipimport>", f"{os.sep}tokenize.py", f"{os.sep}linecache.py")
+_SOURCE_READERS = ("_bootstrap_external>", "zipimport>", f"{os.sep}tokenize.py", f"{os.sep}linecache.py")
 _WRITES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 
 
@@ -38,8 +38,8 @@ class Opens:
     """The files that one attempt opened, by their path from the project root.
 
     Attributes:
-        read: Each one's digest when it was opened, as `digests` spells it.
-        writable: Those that were opened to read and write at once. They are `written` only if they change.
+        read: Each file's digest when it was opened, or a placeholder from `digests`.
+        writable: The files opened for both reading and writing. They count as `written` only if they change.
     """
 
     root: Path
@@ -49,17 +49,17 @@ class Opens:
     writable: set[str] = field(default_factory=set)
 
     def note(self, key: str, digest: str) -> None:
-        self.caches.note_read(key, self.read.setdefault(key, digest))
+        self.caches.record_read(key, self.read.setdefault(key, digest))
 
     def inputs(self, written: set[str]) -> dict[str, str]:
-        """What its record rests on. `written` has the files that any call of this code wrote, which are its state."""
+        """Return the digests for the attempt's record. `written` has the files that any call of this code wrote."""
         written |= self.written
-        found = {}
+        digests = {}
         for key, digest in (self.caches.files() | self.read).items():
-            if not is_cleared_away(key):
+            if not is_removed_temporary(key):
                 is_state = key in written or lists_any(key, written)
-                found[key] = REWRITTEN if is_state and digest not in NOT_FOLLOWED else digest
-        return found
+                digests[key] = REWRITTEN if is_state and digest not in NOT_FOLLOWED else digest
+        return digests
 
 
 current: ContextVar[Opens | None] = ContextVar("oryxnb_opens", default=None)
@@ -72,7 +72,7 @@ def _package(frame: FrameType) -> str:
 
 
 def _library_frames(opener: FrameType) -> list[FrameType]:
-    """The frames from the one that opened a file out to the user's code, which is not among them."""
+    """Return the frames from the one that opened a file up to, but not including, the user's code."""
     frames = []
     for frame, _ in traceback.walk_stack(opener):
         if not is_library_file(frame.f_code.co_filename):
@@ -81,87 +81,87 @@ def _library_frames(opener: FrameType) -> list[FrameType]:
     return frames
 
 
-def _importing(frames: list[FrameType]) -> bool:
+def _is_importing(frames: list[FrameType]) -> bool:
     return any(_package(frame) == "importlib" for frame in frames)
 
 
-def _user_asked(frames: list[FrameType]) -> bool:
-    """Whether the user's code asked for this file, as against a library that wanted it for itself."""
+def _requested_by_user(frames: list[FrameType]) -> bool:
+    """Whether the user's code asked for this file, rather than a library for its internal use."""
     if not frames:
         return True
-    if _importing(frames):
+    if _is_importing(frames):
         return False
     called = frames[-1]
     return _package(called) in _PATH_MODULES or bool(_READER.fullmatch(called.f_code.co_name))
 
 
-def _note_read(opens: Opens, key: str, *, followed: bool) -> None:
+def _record_read(opens: Opens, key: str, *, followed: bool) -> None:
     if key not in opens.written:
         opens.note(key, opens.read.get(key) or (digest_of(opens.root, key) if followed else OUTSIDE))
 
 
-def _note_open(opens: Opens, opener: FrameType, name: Any, flags: int) -> None:
+def _record_open(opens: Opens, opener: FrameType, name: Any, flags: int) -> None:
     # Imports and tracebacks read code, which the fingerprint covers.
-    if isinstance(name, int) or opener.f_code.co_filename.endswith(_READ_CODE):
+    if isinstance(name, int) or opener.f_code.co_filename.endswith(_SOURCE_READERS):
         return
-    place = locations.of(opens.root, os.fsdecode(name), asked=_user_asked(_library_frames(opener)))
-    if place is None or (opens.root / place.key).is_dir():
+    location = locations.locate(opens.root, os.fsdecode(name), by_user=_requested_by_user(_library_frames(opener)))
+    if location is None or (opens.root / location.key).is_dir():
         return
     if flags & _WRITES:
-        opens.written.add(place.key)
+        opens.written.add(location.key)
         return
-    _note_read(opens, place.key, followed=place.followed)
-    if flags & os.O_RDWR and place.followed:
-        opens.writable.add(place.key)
+    _record_read(opens, location.key, followed=location.followed)
+    if flags & os.O_RDWR and location.followed:
+        opens.writable.add(location.key)
 
 
-def _note_listing(opens: Opens, opener: FrameType, event: str, arguments: tuple[Any, ...]) -> None:
-    """A new file changes what a call would read, if the call looks for files."""
+def _record_listing(opens: Opens, opener: FrameType, event: str, arguments: tuple[Any, ...]) -> None:
+    """Record a folder listing, since a new file changes what a call that looks for files would read."""
     frames = _library_frames(opener)
-    if isinstance(arguments[0], int) or _importing(frames):
+    if isinstance(arguments[0], int) or _is_importing(frames):
         return
-    given = os.fsdecode(arguments[0] or ".")
+    argument = os.fsdecode(arguments[0] or ".")
     if event == "glob.glob/2":
-        folder, pattern = _split(os.path.join(glob.escape(os.fsdecode(arguments[2] or "")), given))
+        folder, pattern = _split_glob(os.path.join(glob.escape(os.fsdecode(arguments[2] or "")), argument))
     elif event.startswith("pathlib"):
-        folder, pattern = given, f"**/{arguments[1]}" if event.endswith("rglob") else str(arguments[1])
+        folder, pattern = argument, f"**/{arguments[1]}" if event.endswith("rglob") else str(arguments[1])
     elif any(_package(frame) == "glob" or frame.f_code.co_name in _GLOBBING for frame in frames):
-        return  # One step of a glob, which has been noted whole.
+        return  # One step of a glob, which has been recorded as a whole.
     else:
-        folder, pattern = given, "*"
-    asked = _user_asked(frames)
-    place = locations.of(opens.root, folder, asked=asked)
-    if place is None or ".git" in Path(place.key).parts:
+        folder, pattern = argument, "*"
+    by_user = _requested_by_user(frames)
+    location = locations.locate(opens.root, folder, by_user=by_user)
+    if location is None or ".git" in Path(location.key).parts:
         return
-    # Libraries search the root and the system for things of their own, but a project's folders only when told to.
-    if asked or not (place.key == "." or os.path.isabs(place.key)):
-        key = LISTING + (Path(glob.escape(place.key)) / pattern).as_posix()
-        _note_read(opens, key, followed=place.followed)
+    # Libraries search the root and the system for their internal files, but a project's folders only when told to.
+    if by_user or not (location.key == "." or os.path.isabs(location.key)):
+        key = LISTING + (Path(glob.escape(location.key)) / pattern).as_posix()
+        _record_read(opens, key, followed=location.followed)
 
 
-def _split(pattern: str) -> tuple[str, str]:
-    """The folder in which a glob starts, and the rest of it."""
+def _split_glob(pattern: str) -> tuple[str, str]:
+    """Split a glob into the folder in which it starts and the remaining pattern."""
     path = Path(pattern)
-    folder = next(each for each in (path, *path.parents) if not glob.has_magic(str(each)))
+    folder = next(ancestor for ancestor in (path, *path.parents) if not glob.has_magic(str(ancestor)))
     return str(folder), str(path.relative_to(folder))
 
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
-    """The audit hook. It is idle outside a call."""
+    """The audit hook, which does nothing outside a call."""
     if event not in _EVENTS or (opens := current.get()) is None or (opener := sys._getframe().f_back) is None:
         return
     token = current.set(None)  # Taking a digest opens files too.
     try:
         if event == "open":
-            _note_open(opens, opener, arguments[0], arguments[2])
+            _record_open(opens, opener, arguments[0], arguments[2])
         else:
-            _note_listing(opens, opener, event, arguments)
+            _record_listing(opens, opener, event, arguments)
     finally:
         current.reset(token)
 
 
 class Watching:
-    """While its `with` block runs, notes in `opens` what this context, and any copied from it, opens."""
+    """A context manager that records in `opens` the files opened in this context, or in any copied from it."""
 
     def __init__(self, opens: Opens) -> None:
         self._opens = opens

@@ -1,7 +1,7 @@
 """Finds the work that an earlier release stored for some code.
 
-An old key can only be computed from the live code. It covered less, so it can stand for several versions of that
-code: the first version to meet it claims it, and goes on using it.
+An old key can only be computed from the live code. It covered less, so several versions of the code can have the same
+old key. The first version that finds the key claims it, and keeps using it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,39 +30,40 @@ class OldKeys:
     """The old keys of one sweep. The reader must be open while `adopt` is called.
 
     Args:
-        claims: The store's claims, and `claimed` the key that each full key has. The caller keeps both up to date.
+        claims: The store's claims, by key. The caller keeps this up to date.
+        claimed: The claimed key of each full key. The caller keeps this up to date too.
 
     Attributes:
-        not_covered: In a store with work of oryxnb 26.12.25, what that release did not follow of each code.
+        not_covered: The dependencies of each arm or evaluator that oryxnb 26.12.25 did not track, if it used the store.
     """
 
     def __init__(self, reader: Reader, claims: Mapping[str, Claim], claimed: Mapping[str, str]) -> None:
         self._reader, self._claims, self._claimed = reader, claims, claimed
         self._has_claims_of_29 = any(claim.was is None for claim in claims.values())
-        self._keys_in_25 = cache(lambda each: v26_12_25.keys_of(each.code, each.extras))
-        self._key_in_29 = cache(lambda each: v26_12_29.key_of(each.code, each.extras))
+        self._keys_in_25 = cache(lambda parts: v26_12_25.keys_of(parts.code, parts.extras))
+        self._key_in_29 = cache(lambda parts: v26_12_29.key_of(parts.code, parts.extras))
         self.not_covered: dict[KeyParts, list[str]] = {}
 
     def adopt(self, role: Role, group: Sequence[KeyParts], index: int, full: str) -> tuple[str, Claim] | None:
-        """The key of old work for `group[index]`, whose full key is `full`, and the claim to put on it."""
+        """Return the key of old work for `group[index]`, whose full key is `full`, and the claim to put on that key."""
         if not (self._old_arms or self._has_claims_of_29):
             return None
-        # This walk also meets the credentials that 26.12.25 redacted, so it comes before any of that release's keys.
-        for each in group if self._old_arms else ():
-            if each not in self.not_covered:
-                self.not_covered[each] = v26_12_25.not_covered(each.code)
+        # This walk also finds the credentials that 26.12.25 redacted, so it comes before any of that release's keys.
+        for parts in group if self._old_arms else ():
+            if parts not in self.not_covered:
+                self.not_covered[parts] = v26_12_25.not_covered(parts.code)
         is_new = full not in self._claimed
         if not is_new and self._claims[self._claimed[full]].was is not None:
             return None
-        was, libraries = self._full_key_in_29(role, group, index), group[index].code.libraries
-        if (key := self._claimed.get(was)) and self._claims[key].was is None and (is_new or full == was):
-            return key, self._claims[key]._replace(by=full, was=was, libraries=libraries)
+        key_in_29, libraries = self._full_key_in_29(role, group, index), group[index].code.libraries
+        if (key := self._claimed.get(key_in_29)) and self._claims[key].was is None and (is_new or full == key_in_29):
+            return key, self._claims[key]._replace(by=full, was=key_in_29, libraries=libraries)
         if is_new and self._old_arms:
             # 26.12.29 put no claim on a pair judge's key, and 26.12.25 had no such judges.
-            earlier = [was] if role == "pair judge" else self._full_keys_in_25(role, group, index)
+            earlier = [key_in_29] if role == "pair judge" else self._full_keys_in_25(role, group, index)
             for key in (full, *earlier):
                 if key not in self._claims and self._has_work(role, key):
-                    return key, Claim(full, keys.new_id(), was, libraries)
+                    return key, Claim(full, keys.new_id(), key_in_29, libraries)
         return None
 
     def _full_key_in_29(self, role: Role, group: Sequence[KeyParts], index: int) -> str:
@@ -73,7 +74,7 @@ class OldKeys:
         *before, candidates = map(self._keys_in_25, group[: index + 1])
         if role == "reporter":
             return candidates
-        return [keys.digest(key, sum(key in each for each in before)) for key in candidates]
+        return [keys.digest(key, sum(key in earlier_keys for earlier_keys in before)) for key in candidates]
 
     @cached_property
     def _old_arms(self) -> set[str]:
@@ -85,7 +86,7 @@ class OldKeys:
         if role == "scorer":
             return self._any_under(keys.SCORE, f"{key}/")
         if role == "reporter":
-            # Its key is only an ingredient of its records' keys, so any old analysis may be its own.
+            # A report evaluator's key is only hashed into its records' keys, so any old analysis may belong to it.
             return self._any_under(keys.ANALYSIS, "")
         return key in self._old_arms
 

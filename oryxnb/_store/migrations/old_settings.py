@@ -2,7 +2,7 @@
 
 from typing import Any
 
-# What format 1 of a saved result lacks.
+# The settings that format 1 of a saved result lacks, with their defaults.
 _ADDED = {
     "preference": None,
     "beside": (),
@@ -14,7 +14,7 @@ _ADDED = {
 
 
 def upgraded(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings with every entry that is written today."""
+    """Return the settings with every entry that the current release writes."""
     facts = dict(settings["facts"])
     # Before rows were checked, `untracked` held warnings, which are now notes.
     if facts.get("untracked") and not facts.get("unchecked"):

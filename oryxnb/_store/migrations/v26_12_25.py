@@ -1,4 +1,4 @@
-"""oryxnb 26.12.25. Its keys left out more than is right, and its runs have no digest of their answers."""
+"""Reads the store of oryxnb 26.12.25. Its keys left out too much, and its runs have no digest of their answers."""
 
 import datetime as dt
 import os
@@ -24,8 +24,8 @@ _IN_URL = re.compile(r"(?<=://)[^/\s:@]+:[^/\s@]+(?=@)|(?<=[?&]key=)[\w-]{8,}|(?
 _KEY_RULE = KeyRule(strip=lambda text: KEY_SHAPES.sub("", text), is_key=lambda value: True)
 
 
-class _OnPython311(v26_12_29.Hashes):
-    """This release's hash version on Python 3.11. It took more for an API key, and read less of an agent."""
+class _OnPython311(v26_12_29.ReleaseHashVersion):
+    """This release's hash version on Python 3.11. It treated more values as API keys, and read less of an agent."""
 
     def function_text(self, function: FunctionType, label: str) -> str | tuple[Any, ...]:
         return source.text_of(function.__code__, _KEY_RULE)
@@ -34,9 +34,9 @@ class _OnPython311(v26_12_29.Hashes):
         settings = [(name, value) for name, value in module.settings if not redaction.sounds_secret(name)]
         return modules.tree_text(module.tree, _KEY_RULE) + ascii(settings)
 
-    def without_secrets(self, value: Any, label: str, left_out: dict[str, None]) -> Any:
+    def without_secrets(self, value: Any, label: str, omitted_secrets: dict[str, None]) -> Any:
         if type(value) is dict and len(value) < 100:
-            return {key: self.without_secrets(item, key, left_out) for key, item in value.items()}
+            return {key: self.without_secrets(item, key, omitted_secrets) for key, item in value.items()}
         if type(value) is not str:
             return value
         is_random = redaction.SECRET_NAME.search(label) and redaction.looks_random(value, 20) and UNBROKEN.search(value)
@@ -49,13 +49,13 @@ class _OnPython311(v26_12_29.Hashes):
 
     def holds_secret(self, variable: str) -> bool:
         value = os.environ.get(variable)
-        only_a_key = value and variable.upper().endswith("_KEY") and not KEY_NAMES.search(variable)
-        return redaction.sounds_secret(variable) and not (only_a_key and not UNBROKEN.search(value or ""))
+        only_ends_in_key = value and variable.upper().endswith("_KEY") and not KEY_NAMES.search(variable)
+        return redaction.sounds_secret(variable) and not (only_ends_in_key and not UNBROKEN.search(value or ""))
 
     def covers_evaluate_async(self, label: str) -> bool:
         return False
 
-    def further_settings(self, value: Any, label: str) -> dict[str, Any]:
+    def extra_settings(self, value: Any, label: str) -> dict[str, Any]:
         return {}
 
     def langchain_parts(self, value: Any) -> dict[str, Any] | None:
@@ -63,7 +63,7 @@ class _OnPython311(v26_12_29.Hashes):
 
 
 class _OnThisPython(_OnPython311):
-    """The same on the Python that is running, since its digests differed between Pythons."""
+    """This release's hash version on the running Python, since its digests differed between Python versions."""
 
     skipped_members = frozenset()
 
@@ -72,64 +72,64 @@ class _OnThisPython(_OnPython311):
 
 
 class _ComparingHashVersion(HashVersion):
-    """Today's hash version, which notes the label of whatever this release would have read otherwise."""
+    """The current hash version, which also records the label of each value that this release read differently."""
 
     def __init__(self) -> None:
         self.missed: dict[str, None] = {}
         self._old = _OnThisPython()
 
-    def _compared(self, label: str, current: T, old: T) -> T:
+    def _compare(self, label: str, current: T, old: T) -> T:
         if current != old:
             self.missed[label] = None
         return current
 
     def function_text(self, function: FunctionType, label: str) -> str | tuple[Any, ...]:
-        return self._compared(label, super().function_text(function, label), self._old.function_text(function, label))
+        return self._compare(label, super().function_text(function, label), self._old.function_text(function, label))
 
     def module_text(self, module: modules.Module, label: str) -> str:
-        return self._compared(label, super().module_text(module, label), self._old.module_text(module, label))
+        return self._compare(label, super().module_text(module, label), self._old.module_text(module, label))
 
     def followed_names(self, function: FunctionType, shadowed: set[str]) -> set[str]:
         self.missed |= dict.fromkeys(sorted(shadowed & function.__globals__.keys()))
         return shadowed
 
-    def without_secrets(self, value: Any, label: str, left_out: dict[str, None]) -> Any:
-        current = super().without_secrets(value, label, left_out)
-        return self._compared(label, current, self._old.without_secrets(value, label, left_out))
+    def without_secrets(self, value: Any, label: str, omitted_secrets: dict[str, None]) -> Any:
+        current = super().without_secrets(value, label, omitted_secrets)
+        return self._compare(label, current, self._old.without_secrets(value, label, omitted_secrets))
 
     def holds_secret(self, variable: str) -> bool:
-        return self._compared(f"${variable}", super().holds_secret(variable), self._old.holds_secret(variable))
+        return self._compare(f"${variable}", super().holds_secret(variable), self._old.holds_secret(variable))
 
     def covers_evaluate_async(self, label: str) -> bool:
         self.missed[f"{label}.evaluate_async"] = None
         return True
 
-    def further_settings(self, value: Any, label: str) -> dict[str, Any]:
-        settings = super().further_settings(value, label)
+    def extra_settings(self, value: Any, label: str) -> dict[str, Any]:
+        settings = super().extra_settings(value, label)
         self.missed |= dict.fromkeys(f"{label}.{name}" for name in settings)
         return settings
 
 
 def not_covered(code: Fingerprint) -> list[str]:
-    """The names of what this code depends on, and this release did not follow."""
+    """Return the names of this code's dependencies that this release did not track."""
     code.digest_under(comparison := _ComparingHashVersion())
     lists_folders = code.mentions & {"walk", "scandir", "iterdir"}
     return [*comparison.missed, *(["the folders that the code lists"] if lists_folders else [])]
 
 
 def keys_of(code: Fingerprint, extras: Mapping[str, str]) -> list[str]:
-    """The keys that this release may have given some code, the likeliest first."""
+    """Return the keys that this release may have given some code, the most likely first."""
     versions = {name: digest for name, digest in extras.items() if not name.startswith("$")}
-    found = []
+    candidates = []
     for version in (_OnThisPython(), _OnPython311()):
         digest, variables = code.digest_under(version)
         environment = {f"${name}": keys.digest(os.environ.get(name)) for name in variables}
-        found.append(keys.digest(digest, sorted((environment | versions).items())))
-    return found
+        candidates.append(keys.digest(digest, sorted((environment | versions).items())))
+    return candidates
 
 
 def continues(reader: Reader, earlier: RunRecord, later: RunRecord) -> bool:
-    """Whether `earlier` is this release's, and no edit to a file, reset or rescore came between the two runs."""
+    """Whether this release stored `earlier`, and no file edit, reset or rescore came between the two runs."""
     if earlier.answers is not None:
         return False
     if any(earlier.files.get(path, digest) != digest for path, digest in later.files.items()):

@@ -1,4 +1,4 @@
-"""oryxnb 26.12.29. Its keys had no client's settings, and it wrote version 1 of request records."""
+"""Reads the store of oryxnb 26.12.29. Its keys had no client settings, and its request records are version 1."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -11,11 +11,13 @@ from oryxnb._store.records import Record
 from oryxnb._store.requests import Request, digest_of
 
 # The headers and query values that were in a request's fingerprint.
-_STEERS = re.compile(r"^(?!x-stainless|x-goog-api-client).*(?:beta|model|version|provider|config|deployment)|^alt$")
-_TOO_MANY = "many"  # The mark among a record's files for a cache whose content is not listed.
+_FINGERPRINTED_SETTINGS = re.compile(
+    r"^(?!x-stainless|x-goog-api-client).*(?:beta|model|version|provider|config|deployment)|^alt$"
+)
+_TOO_MANY = "many"  # The placeholder in a record's files for a cache whose content is not listed.
 
 
-class Hashes(HashVersion):
+class ReleaseHashVersion(HashVersion):
     """This release's hash version. It left out all that `ignore=` named, and a report evaluator's code."""
 
     covers_ignored_libraries = False
@@ -23,13 +25,13 @@ class Hashes(HashVersion):
 
 
 def key_of(code: Fingerprint, extras: Mapping[str, str]) -> str:
-    """The key that this release gave some code."""
-    digest, _ = code.digest_under(Hashes())
+    """Return the key that this release gave some code."""
+    digest, _ = code.digest_under(ReleaseHashVersion())
     return keys.digest(digest, sorted(extras.items()))
 
 
-def upgraded_work(body: dict[str, Any]) -> dict[str, Any]:
-    """A call or score of this release or the one before, with the caches of unknown content marked among its files."""
+def upgrade_work(body: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade a call or score of this release or the previous one, by marking untracked caches in its files."""
     caches = [*body.get("unseen", ()), *(["a cache"] if body.get("held_too_many") else [])]
     if not caches:
         return body
@@ -39,23 +41,24 @@ def upgraded_work(body: dict[str, Any]) -> dict[str, Any]:
 def request_identity(
     sent: Request, path: str, settings: Iterable[tuple[str, str]], recorded: Mapping[str, Iterable[Request]]
 ) -> str | None:
-    """The identity of a request in version 1 of request records, if a reply of that version may stand for it.
+    """Return a request's identity in version 1 of request records, if a reply of that version may be replayed for it.
 
     Args:
-        path: Its path as it was sent, and `settings` its headers and query values, less the credentials.
-        recorded: The replies on offer, by identity.
+        path: The request's path as it was sent.
+        settings: The request's headers and query values, without credentials.
+        recorded: The replies available for replay, by identity.
     """
     if all(request.settings is not None for group in recorded.values() for request in group):
         return None
     # Version 1 did not keep every header, so it is used only where no later record says what they were.
     if any(identity.startswith(f"{sent.fingerprint} ") for identity in recorded):
         return None
-    steering = sorted(f"{name}={value}" for name, value in settings if _STEERS.search(name))
-    return digest_of("\n".join([sent.host, path, *steering, *sent.body, *sent.body.values()]))
+    fingerprinted = sorted(f"{name}={value}" for name, value in settings if _FINGERPRINTED_SETTINGS.search(name))
+    return digest_of("\n".join([sent.host, path, *fingerprinted, *sent.body, *sent.body.values()]))
 
 
 def once_watched(marker: Record, note: dict[str, Any] | None, names: Collection[str]) -> dict[str, str]:
-    """What an arm watched, for a replay marker that does not say. Only the `note` of its last run has that."""
+    """Return what an arm watched, for a replay marker that lacks it. Only the `note` of the arm's last run has it."""
     if "watched" in marker.body or not note or note["key"] != marker.key.split("/")[1]:
         return {}
     return {name: note["manifest"].get(name, "") for name in names}
