@@ -20,7 +20,6 @@ from oryxnb._ui.jinja import note_html, render_html
 from oryxnb._ui.pane import Pane, card, view
 from oryxnb._ui.phrases import brief
 from oryxnb._verdict import document, result_charts
-from oryxnb._verdict.sentences import sentence
 from oryxnb._verdict.tabs import Links, Tab
 
 _VERDICT, _FAILURES, _CASES, _LABEL, _EXPORT = "Verdict", "Failures", "Side by side", "Label", "Export"
@@ -121,7 +120,7 @@ class ResultView:
 
         def lead(_: str, place: str) -> None:
             found = assessment.findings[int(place)]
-            self._show_cases(brief(sentence(found, assessment.data)), found.selection)
+            self._show_cases(brief(found.sentence(assessment.data)), found.selection)
 
         pane, picture, fixes = (
             Pane(on_action=lead),

@@ -13,13 +13,11 @@ from oryxnb._review.failures_html import fixes_html, fixes_tables
 from oryxnb._review.wrong_rows import Fixes
 from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.jinja import sendable, styled
-from oryxnb._verdict import document, gate, result_charts, sentences
+from oryxnb._verdict import document, gate, result_charts
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.conclusion import conclusion
-from oryxnb._verdict.findings import Finding, FragileLead, SliceRegression
-from oryxnb._verdict.preferences.figures import MeanScore, matchup_score, preferences
+from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.preference_rows import preference_rows, ranking_rows
-from oryxnb._verdict.rules.judges import CorrectedDifference, LabelsDisagree
 from oryxnb._verdict.tabs import Links
 
 FORMAT = 1
@@ -79,26 +77,9 @@ def corrected_rows(found: Correction) -> list[dict[str, Any]]:
     ]
 
 
-def _scores(found: Finding, data: ResultData) -> dict[str, Any]:
-    """The figures of a finding about a matchup, as the scores in which a preference is reported."""
-    if isinstance(found, SliceRegression):
-        return {"score": MeanScore.of(found.difference)}
-    preference = next(each for each in preferences(data) if each.name == found.metric)
-    if not (found.arm and found.versus and (matchup := preference.between(found.arm, found.versus))):
-        return {}
-    scores: dict[str, Any] = {"score": matchup_score(matchup)}
-    if isinstance(found, FragileLead):
-        scores["pairs"] = found.rows
-    if isinstance(found, CorrectedDifference):
-        scores["corrected"] = matchup_score(found.corrected)
-    if isinstance(found, LabelsDisagree):
-        scores["loses"] = found.corrected.worse
-    return scores
-
-
 def _finding_row(found: Finding, data: ResultData) -> dict[str, Any]:
-    scores = _scores(found, data) if found.of_preference else {}
-    return {"kind": found.kind, **json_safe(found), **scores, "text": sentences.sentence(found, data)}
+    scores = found.scores(data) if found.of_preference else {}
+    return {"kind": found.kind, **json_safe(found), **scores, "text": found.sentence(data)}
 
 
 class Verdict:
@@ -191,7 +172,7 @@ class Verdict:
             (0, 1)
         """
         code, findings = gate.gate(self._assessment, margin)
-        return Gate(code, tuple(sendable(sentences.sentence(found, self._assessment.data)) for found in findings))
+        return Gate(code, tuple(sendable(found.sentence(self._assessment.data)) for found in findings))
 
     def assert_ok(self, margin: float | None = None) -> None:
         """`gate`, for pytest. `margin` is the loss that the interval must rule out.

@@ -15,7 +15,6 @@ from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import brief
 from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
-from oryxnb._verdict import sentences
 from oryxnb._verdict.tabs import Links
 
 _MOST_TAGS = 20
@@ -71,7 +70,7 @@ def failures_html(browser: Browser, links: Links, arms: Sequence[str]) -> Markup
             link = links.link(
                 f"See {count(len(found.cases), 'case')}", "near misses", replace(found.selection, filter="failures")
             )
-            near_misses.append((sentences.told(found, index.data), link))
+            near_misses.append((found.marked_sentence(index.data), link))
     return render_html("failures", lines=lines, near_misses=near_misses, colours=arm_colours(index.data.arms))
 
 

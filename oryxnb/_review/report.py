@@ -34,7 +34,6 @@ from oryxnb._ui.style import css
 from oryxnb._ui.tables import Table
 from oryxnb._verdict import document, result_charts
 from oryxnb._verdict.assessment import Assessment
-from oryxnb._verdict.sentences import sentence
 from oryxnb._verdict.tabs import Links
 
 HTML = (".html", ".htm")
@@ -105,7 +104,7 @@ def _html_report(assessment: Assessment, browser: Browser | None) -> str:
 
     data, links = assessment.data, Links(live=browser is not None, chart=chart)
     # The verdict numbers its links by its findings, so they come first.
-    links.leads += [(brief(sentence(found, data)), found.selection) for found in assessment.findings]
+    links.leads += [(brief(found.sentence(data)), found.selection) for found in assessment.findings]
     picture = result_charts.overview(data)
     fixed = fixes_html(fixes(data, browser.book.tags.now.by_row), links) if browser else Markup()
     sections = [document.as_html(assessment, chart=chart(picture) if picture else None, fixes=fixed, live=links.live)]

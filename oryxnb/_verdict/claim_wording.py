@@ -39,7 +39,6 @@ class MetricWords:
     contest: Measure
 
     labels = "the labels"
-    unscored = "unscored rows"
     # Verbs, for one arm and for several.
     so_is = "is", "are"
     is_worse = "is worse", "are worse"
@@ -112,7 +111,6 @@ class PreferenceWords:
     contest: PreferenceMeasure
 
     labels = "people's answers"
-    unscored = "unmeasured pairs"
     so_is = "does", "do"
     is_worse = "loses", "lose"
 

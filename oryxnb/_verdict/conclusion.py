@@ -9,60 +9,31 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.names import marked, plain, without_prefix
 from oryxnb._ui.numbers import NOT_MEASURED, count
 from oryxnb._ui.phrases import joined, listed
-from oryxnb._verdict import findings as f
 from oryxnb._verdict.assessment import Assessment
-from oryxnb._verdict.claim_wording import MetricWords, PreferenceWords, Words, versus_title, words_for
+from oryxnb._verdict.claim_wording import MetricWords, Words, versus_title, words_for
 from oryxnb._verdict.contests import Contest, by_labels, leader_of, main_contest
+from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.figures import PreferenceMeasure
-from oryxnb._verdict.rules import judges, replies, sample, unscored
-
-_CLAUSES: dict[type[f.Finding], str] = {
-    f.Incomplete: "the run is incomplete",
-    f.OverBudget: "{arm} breaks its budget on {metric}",
-    f.Regression: "{arm} loses to {versus}",
-    f.FragileLead: "the lead of {arm} rests on {unscored}",
-    f.Changed: "the two were scored differently",
-    unscored.FragileBudget: "{arm} keeps its budget on {metric} only if its unscored rows are left out",
-    replies.EarlierErrors: "some calls of {arm} passed only when run again",
-    replies.FragileGuardrail: "{arm} keeps its floor on {metric} only if its unusable replies are left out",
-    sample.PartialSet: "the cases are no random sample",
-    judges.UninformativeJudge: "the judge of {metric} does no better than chance",
-    judges.LabelsDisagree: "{labels} do not bear out the judge on {arm}",
-    judges.CorrectedOverBudget: "by the labels, {arm} breaks its budget on {metric}",
-}
+from oryxnb._verdict.rules import judges, replies, sample
+from oryxnb._verdict.rules.budgets import OverBudget
 
 
 def _label(measure: Measure) -> str:
     return marked(measure.metric.label)
 
 
-def _clause(found: f.Finding, data: ResultData) -> str:
-    """A finding that `blocks`, as a clause to follow "but"."""
-    metric = found.metric and marked(found.metric)
-    if isinstance(found, f.NotMeasured):
-        return f"{metric} is not measured" + (f" for {data.title(found.arm)}" if found.arm else "")
-    words = PreferenceWords if found.of_preference else MetricWords
-    return _CLAUSES.get(type(found), found.kind.replace("_", " ")).format(
-        arm=data.title(found.arm),
-        versus=data.title(found.versus),
-        metric=metric,
-        labels=words.labels,
-        unscored=words.unscored,
-    )
-
-
-def _in_the_way(data: ResultData, obstacles: Iterable[f.Finding]) -> str:
+def _in_the_way(data: ResultData, obstacles: Iterable[Finding]) -> str:
     """The first two of the findings that stand in the way of a claim, as clauses. Empty if there are none."""
-    clauses = list(dict.fromkeys(_clause(found, data) for found in obstacles))
+    clauses = list(dict.fromkeys(found.with_marked_metric().obstacle(data) for found in obstacles))
     more = f" ({len(clauses) - 2} more below)" if len(clauses) > 2 else ""
     return ", and ".join(clauses[:2]) + more
 
 
-def _ending(data: ResultData, arm: str | None, obstacles: Sequence[f.Finding]) -> str:
+def _ending(data: ResultData, arm: str | None, obstacles: Sequence[Finding]) -> str:
     """How a claim for an arm ends: with what stands in its way, or else with how its guardrails stand."""
     if obstacles:
         clauses = _in_the_way(data, obstacles)
-        if isinstance(obstacles[0], f.OverBudget) and obstacles[0].arm == arm:
+        if isinstance(obstacles[0], OverBudget) and obstacles[0].arm == arm:
             clauses = clauses.removeprefix(f"{data.title(arm)} ")  # It is already the subject.
         return f", but {clauses}."
     guardrails = [measure for measure in data.deciding if measure is not data.main and not measure.is_beside]
@@ -143,7 +114,7 @@ def _behind(words: Words, top: Comparison) -> Iterator[str]:
         yield f"{named} {_verb(behind)} clearly behind."
 
 
-def _other_arms(words: Words, lead: Comparison, others: list[Comparison], blocking: list[f.Finding]) -> Iterator[str]:
+def _other_arms(words: Words, lead: Comparison, others: list[Comparison], blocking: list[Finding]) -> Iterator[str]:
     """The other arms that are better than the baseline with nothing in their way, and those that are worse."""
     data, versus = words.data, versus_title(words.data, lead)
     gains = _by_versus(data, (c for c in others if c.better and all(found.arm != c.arm for found in blocking)))
@@ -197,7 +168,7 @@ def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]
     yield from _other_arms(words, lead, others, blocking)
     yield from _worse_beside(data)
     tempting = _tempting(data, lead, others)
-    told = told + [found for found in blocking if isinstance(found, f.OverBudget) and found.arm in tempting]
+    told = told + [found for found in blocking if isinstance(found, OverBudget) and found.arm in tempting]
     if rest := _in_the_way(data, (found for found in blocking if found not in told)):
         yield f"{'But' if not lead.significant else 'Also,'} {rest}."
 

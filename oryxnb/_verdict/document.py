@@ -17,13 +17,16 @@ from oryxnb._ui.names import plain
 from oryxnb._ui.numbers import NOT_MEASURED, p_value
 from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
-from oryxnb._verdict import analyses, sentences
+from oryxnb._verdict import analyses
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.conclusion import headline, unchecked
 from oryxnb._verdict.contests import main_contest
-from oryxnb._verdict.findings import Analysis, Finding, Level, OverBudget, Regression, SliceRegression, WeakestSlices
+from oryxnb._verdict.findings import Finding, Level
 from oryxnb._verdict.preferences import preference_text
-from oryxnb._verdict.rules import claim_sentences, judge_sentences, run_sentences  # noqa: F401
+from oryxnb._verdict.rules.budgets import OverBudget
+from oryxnb._verdict.rules.comparisons import Regression
+from oryxnb._verdict.rules.run import Analysis
+from oryxnb._verdict.rules.slice_rules import SliceRegression, WeakestSlices
 
 _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstrated", "unmeasured": "-"}
 
@@ -138,7 +141,7 @@ def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
     by_chance: list[FindingLine] = []
     other_tables = preference_text.tables(data)
     for place, found in _said_once(assessment.findings):
-        line = FindingLine(level=found.level, text=sentences.told(found, data), place=place, cases=len(found.selection))
+        line = FindingLine(level=found.level, text=found.marked_sentence(data), place=place, cases=len(found.selection))
         if table := _analysis_table(found, data):
             other_tables.append(table)
         elif isinstance(found, SliceRegression | WeakestSlices) and not found.adjusted:

@@ -1,35 +1,31 @@
-"""What the rules can find. A finding is data: every rendering takes its words from one place."""
+"""The base class of findings. Each subclass stands beside the rule that yields it, under `rules`."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
 
-from oryxnb._core.run_info import ReportAnalysis, SequentialTest, StopCause, Usage
-from oryxnb._metrics.grid import Difference, Estimate
-from oryxnb._metrics.measure import Comparison
+from oryxnb._metrics.measure import Measure
+from oryxnb._metrics.phrases import with_marked_arms
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
-from oryxnb._metrics.settings import Change
 from oryxnb._stats.intervals import Mask
+from oryxnb._ui.names import marked, plain
+from oryxnb._verdict.preferences.figures import matchup_score, preferences
+
+_MORE_CASES, _TIMES_THE_CASES = 500, 4
 
 # "count" stands above the rates. The rest follow them, most serious first.
 Level = Literal["count", "serious", "warning", "note"]
 
-# The kind that a finding has where it is about a preference.
-_PREFERENCE_KINDS = {
-    "not_measured": "preference_not_measured",
-    "regression": "preference_loss",
-    "undecided": "preference_undecided",
-    "fragile_lead": "fragile_preference",
-    "corrected_difference": "corrected_preference",
-    "labels_disagree": "preference_labels_disagree",
-    "slice_regression": "preference_slice_loss",
-}
+# What a finding does to the gate, strongest first: "undecided" puts even a failure in doubt, "fail" fails the gate,
+# and "no pass" leaves it undecided unless another finding fails it.
+GateEffect = Literal["undecided", "fail", "no pass"] | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
-    """One thing to know about a result.
+class Finding(ABC):
+    """One thing to know about a result. The fields of a subclass are published by `Verdict.to_dict()`.
 
     Attributes:
         metric: The label of the metric, or the name of the preference, that it is about.
@@ -53,6 +49,8 @@ class Finding:
 
     # False where the cases were not picked for how an arm did on them.
     by_outcome: ClassVar[bool] = True
+    # The `kind` where the finding is about a preference, if that differs.
+    preference_kind: ClassVar[str] = ""
 
     @property
     def selection(self) -> Selection:
@@ -65,8 +63,37 @@ class Finding:
     @property
     def kind(self) -> str:
         """A stable name for the type, such as "over_budget"."""
-        name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
-        return _PREFERENCE_KINDS.get(name, name) if self.of_preference else name
+        if self.of_preference and self.preference_kind:
+            return self.preference_kind
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+
+    @abstractmethod
+    def sentence(self, data: ResultData) -> str:
+        """Describe the finding."""
+
+    def obstacle(self, data: ResultData) -> str:
+        """Describe a finding that `blocks`, as a clause to follow "but" in the conclusion."""
+        return self.kind.replace("_", " ")
+
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        return None
+
+    def scores(self, data: ResultData) -> dict[str, Any]:
+        """Return the figures of a finding about a preference, as the scores in which preferences are reported."""
+        preference = next(preference for preference in preferences(data) if preference.name == self.metric)
+        matchup = preference.between(self.arm, self.versus) if self.arm and self.versus else None
+        return {"score": matchup_score(matchup)} if matchup else {}
+
+    def measure(self, data: ResultData) -> Measure:
+        """Return the measure of the metric that the finding is about."""
+        return next(measure for measure in data.measures if measure.metric.label == plain(str(self.metric)))
+
+    def with_marked_metric(self) -> Self:
+        return replace(self, metric=self.metric and marked(self.metric))
+
+    def marked_sentence(self, data: ResultData) -> str:
+        """Return the sentence with its arms and its metric marked, as `_ui.names` describes."""
+        return self.with_marked_metric().sentence(with_marked_arms(data))
 
 
 def counting(data: ResultData, rows: Mask) -> dict[str, Any]:
@@ -75,205 +102,6 @@ def counting(data: ResultData, rows: Mask) -> dict[str, Any]:
     return {"cases": selection.cases, "row_indices": selection.rows}
 
 
-@dataclass(frozen=True, kw_only=True)
-class CaseCount(Finding):
-    total: int
-    scored: int | None
-    repeats: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class NotScored(Finding):
-    """Calls that failed with one message."""
-
-    cause: str
-    calls: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluatorCrashed(Finding):
-    evaluator: str | None
-    rows: int
-    first: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class NoVerdict(Finding):
-    """Rows that have an output and no crash, and still no value."""
-
-    rows: int
-    pending: bool
-    skipped: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluatorDeclined(Finding):
-    """An evaluator that had nothing to measure on some rows, for a reason that is known."""
-
-    evaluator: str
-    rows: int
-    why: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class HeldOut(Finding):
-    @property
-    def selection(self) -> Selection:
-        return Selection()  # They are withheld from the viewer too.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Synthetic(Finding):
-    by_outcome: ClassVar[bool] = False
-
-    estimates: dict[str, Estimate]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Incomplete(Finding):
-    tried: int
-    planned: int | None
-    cause: StopCause | None
-    detail: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Unchecked(Finding):
-    """Stored rows that are not proven current. `unread` is what could have changed them."""
-
-    rows: int
-    unread: tuple[str, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class NotMeasured(Finding):
-    """`absent` is a column that the run never filled, and `why` a cause that is known."""
-
-    absent: str | None
-    why: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class OverBudget(Finding):
-    estimate: Estimate
-    budget: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class NotDemonstrated(Finding):
-    estimate: Estimate
-    budget: float
-    clean_cases: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Regression(Finding):
-    comparison: Comparison
-
-
-@dataclass(frozen=True, kw_only=True)
-class Undecided(Finding):
-    """A difference that the data does not settle, and what would."""
-
-    comparison: Comparison
-    detectable: float | None
-    more_cases: int | None
-    repeats: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class FragileLead(Finding):
-    """A lead that is gone once the unscored `rows` of `arm` count as failed, and those of `versus` as passed.
-
-    On a preference, `rows` are the unmeasured pairs.
-    """
-
-    rows: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class Saturated(Finding):
-    value: float
-    lone: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class MovedDenominator(Finding):
-    """`by_output` says that the arms' own outputs decide which rows count."""
-
-    rows: dict[str, int]
-    by_output: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class SliceRegression(Finding):
-    """`adjusted` says whether it stands once the number of slices is allowed for."""
-
-    by_outcome: ClassVar[bool] = False
-
-    key: str
-    value: str
-    difference: Difference
-    adjusted: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class WeakestSlices(Finding):
-    """`adjusted` says whether the weakness of any stands once the number of slices is allowed for."""
-
-    by_outcome: ClassVar[bool] = False
-
-    slices: tuple[tuple[str, str, Estimate], ...]
-    adjusted: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class UnknownSlice(Finding):
-    """A slice that names no column. `problem` says so, with the nearest name."""
-
-    key: str
-    problem: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Repeats(Finding):
-    flip_share: float
-    pass_k: tuple[float, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class MeasuredUsage(Finding):
-    what: str
-    usage: Usage
-
-
-@dataclass(frozen=True, kw_only=True)
-class Spent(Finding):
-    """What a run paid, where that is not what its calls are `worth` at full price."""
-
-    dollars: float
-    worth: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Analysis(Finding):
-    report: ReportAnalysis
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sequential(Finding):
-    test: SequentialTest
-
-
-@dataclass(frozen=True, kw_only=True)
-class Changed(Finding):
-    by_outcome: ClassVar[bool] = False
-
-    change: Change
-
-
-@dataclass(frozen=True, kw_only=True)
-class Remark(Finding):
-    """A sentence from the run itself, such as what its fingerprints could not follow."""
-
-    text: str
+def followable(more: int, cases: int) -> bool:
+    """Whether anyone with `cases` would go and get `more`."""
+    return more <= max(_MORE_CASES, _TIMES_THE_CASES * cases)

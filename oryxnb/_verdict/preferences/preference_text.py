@@ -5,13 +5,10 @@ import math
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.measure import Comparison
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.numbers import NOT_MEASURED, count, p_value, percent
-from oryxnb._ui.phrases import brief, listed
+from oryxnb._ui.numbers import NOT_MEASURED, p_value, percent
 from oryxnb._ui.tables import Table
-from oryxnb._verdict.preferences import preference_rules
-from oryxnb._verdict.preferences.figures import EVEN, MeanScore, PreferenceMeasure, matchup_score, preferences
+from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_rows import outcomes
-from oryxnb._verdict.sentences import sentence
 
 
 def span_text(share: MeanScore | Estimate) -> str:
@@ -68,55 +65,3 @@ def ranking_table(preference: PreferenceMeasure) -> Table:
         [preference.data.title(arm), str(rank or "-"), score_text(score)] for arm, score, rank in preference.ranking
     ]
     return Table(title=f"{preference.name}: ranking", header=["arm", "rank", "mean score (95% interval)"], rows=rows)
-
-
-@sentence.register
-def _(found: preference_rules.PairsUnmeasured, data: ResultData) -> str:
-    why = {
-        "call": "one of the two calls gave no output",
-        "judge": f"the judge crashed, or its answer could not be read. First: {brief(found.first or 'no message')}",
-        "due": "judging is still due",
-    }[found.cause]
-    pairs = f"{found.pairs:,} of {count(found.of, 'pair')}"
-    return f"NOT JUDGED for {found.metric}: {pairs} ({listed(found.cases)}), since {why.removesuffix('.')}."
-
-
-@sentence.register
-def _(found: preference_rules.OrderConsistency, data: ResultData) -> str:
-    share = found.consistency
-    told = (
-        f"The judge of {found.metric} gives the same answer in both orders for {percent(share.value)} of "
-        f"{count(share.n, 'pair')}."
-    )
-    return told if share.value == 1 else f"{told} Where it does not, the pair's score is the mean of the two."
-
-
-@sentence.register
-def _(found: preference_rules.PositionBias, data: ResultData) -> str:
-    share = found.first_rate
-    side = "first" if share.value > EVEN else "second"
-    effect = (
-        "Each pair was judged in both orders, so this favours no arm, but it turns real differences into ties."
-        if found.swapped
-        else "The order was random, so this favours no arm, but it adds noise. swap=True would cancel it."
-    )
-    return (
-        f"The judge of {found.metric} favours the output shown {side}: of its answers that are not ties, "
-        f"{percent(share.value)} ({span_text(share)}) are for the first. {effect}"
-    )
-
-
-@sentence.register
-def _(found: preference_rules.LengthBias, data: ResultData) -> str:
-    arm, versus = data.title(found.arm), data.title(found.versus)
-    own, other = found.lengths
-    rest = found.when_not_longer
-    if rest.cases:
-        apart = f"In the {count(rest.cases, 'case')} where its output is not the longer, it scores {score_text(rest)}."
-    else:
-        apart = "Its output is always the longer, so these pairs cannot tell quality from length."
-    return (
-        f"{arm} may win by length: the judge of {found.metric} picks the longer output "
-        f"{percent(found.longer_rate.value)} of the time, and {arm} writes {own:,.0f} characters to the "
-        f"{other:,.0f} of {versus}. {apart}"
-    )

@@ -1,22 +1,41 @@
-"""Rules that count what was and was not measured, and what it took."""
+"""Rules that count the cases and calls that were and were not scored."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 
 from oryxnb._core import column_names
-from oryxnb._core.run_info import ScorerInfo, Usage
+from oryxnb._core.run_info import ScorerInfo
 from oryxnb._metrics import cells
+from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.grid import estimator_of
+from oryxnb._metrics.phrases import estimate_text, listed_arms, scale_of
 from oryxnb._metrics.result_data import ResultData
+from oryxnb._metrics.selection import Selection
 from oryxnb._stats.intervals import Mask, totals
-from oryxnb._verdict import findings as f
+from oryxnb._ui.numbers import count
+from oryxnb._ui.phrases import brief, listed
+from oryxnb._verdict.findings import Finding, counting
 
 
-def case_count(data: ResultData) -> Iterator[f.Finding]:
+@dataclass(frozen=True, kw_only=True)
+class CaseCount(Finding):
+    total: int
+    scored: int | None
+    repeats: int
+
+    def sentence(self, data: ResultData) -> str:
+        told = count(self.total, "case")
+        if self.scored is not None:
+            told += f" ({self.scored:,} scored)"
+        if data.cluster:
+            told += f" in {count(data.n_clusters, 'cluster')} by {data.cluster}"
+        return f"{told}, {self.repeats} repeats." if self.repeats > 1 else f"{told}."
+
+
+def case_count(data: ResultData) -> Iterator[Finding]:
     """A case counts as scored once it has a value in every arm that has rows for it."""
     size, scored = len(data.cases), None
     counted = totals(data.case_codes, size, data.counted) > 0
@@ -24,7 +43,19 @@ def case_count(data: ResultData) -> Iterator[f.Finding]:
         lacking = (data.layout.totals(measure.reading.unscored) > 0) & ~measure.estimator.known
         scored = int((counted & ~lacking.any(axis=0)).sum())
     repeats = totals(data.arm_codes * size + data.case_codes, 1).max()
-    yield f.CaseCount(level="count", total=int(counted.sum()), scored=scored, repeats=int(repeats))
+    yield CaseCount(level="count", total=int(counted.sum()), scored=scored, repeats=int(repeats))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotScored(Finding):
+    """Calls that failed with one message."""
+
+    cause: str
+    calls: int
+
+    def sentence(self, data: ResultData) -> str:
+        where = f" in {listed_arms(data, self.arms)}" if len(data.arms) > 1 else ""
+        return f"NOT SCORED: {count(self.calls, 'call')}{where} ({listed(self.cases)}): {brief(self.cause)}"
 
 
 def by_message(data: ResultData, column: str, rows: Mask) -> Iterator[tuple[str, Mask]]:
@@ -37,15 +68,26 @@ def by_message(data: ResultData, column: str, rows: Mask) -> Iterator[tuple[str,
         yield messages[code], same
 
 
-def not_scored(data: ResultData) -> Iterator[f.Finding]:
+def not_scored(data: ResultData) -> Iterator[Finding]:
     """Failed calls by cause. Past a few causes, the rest are counted together."""
     left = data.errored.copy()
     for place, (message, rows) in enumerate(by_message(data, column_names.ERROR, data.errored)):
         cause, rows = (message, rows) if place < 4 else ("other errors", left)
         arms = data.arms_in(rows)
-        yield f.NotScored(level="count", cause=cause, calls=int(rows.sum()), arms=arms, **f.counting(data, rows))
+        yield NotScored(level="count", cause=cause, calls=int(rows.sum()), arms=arms, **counting(data, rows))
         if not (left := left & ~rows).any():
             return
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluatorCrashed(Finding):
+    evaluator: str | None
+    rows: int
+    first: str
+
+    def sentence(self, data: ResultData) -> str:
+        who = f"The evaluator {self.evaluator}" if self.evaluator else "An evaluator"
+        return f"{who} crashed on {count(self.rows, 'row')} ({listed(self.cases)}). First: {brief(self.first)}"
 
 
 def crashes_of(data: ResultData, scorer: ScorerInfo) -> Mask:
@@ -64,12 +106,10 @@ def crashes_of(data: ResultData, scorer: ScorerInfo) -> Mask:
     return rows
 
 
-def evaluator_crashes(data: ResultData) -> Iterator[f.Finding]:
-    def found(rows: Mask, name: str | None, first: str) -> f.Finding:
-        counted, arms = f.counting(data, rows), data.arms_in(rows)
-        return f.EvaluatorCrashed(
-            level="count", arms=arms, evaluator=name, rows=int(rows.sum()), first=first, **counted
-        )
+def evaluator_crashes(data: ResultData) -> Iterator[Finding]:
+    def found(rows: Mask, name: str | None, first: str) -> Finding:
+        counted, arms = counting(data, rows), data.arms_in(rows)
+        return EvaluatorCrashed(level="count", arms=arms, evaluator=name, rows=int(rows.sum()), first=first, **counted)
 
     if not (crashed := cells.crashed(data.df)).any():
         return
@@ -82,25 +122,54 @@ def evaluator_crashes(data: ResultData) -> Iterator[f.Finding]:
         )
 
 
-def evaluators_declined(data: ResultData) -> Iterator[f.Finding]:
+@dataclass(frozen=True, kw_only=True)
+class EvaluatorDeclined(Finding):
+    """An evaluator that had nothing to measure on some rows, for a reason that is known."""
+
+    evaluator: str
+    rows: int
+    why: str
+
+    def sentence(self, data: ResultData) -> str:
+        return f"The evaluator {self.evaluator} measured nothing on {count(self.rows, 'row')}: {self.why.rstrip('.')}."
+
+
+def evaluators_declined(data: ResultData) -> Iterator[Finding]:
     for scorer in data.facts.scorers:
         if scorer.declined and scorer.why_declined:
-            yield f.EvaluatorDeclined(
-                level="count", evaluator=scorer.name, rows=scorer.declined, why=scorer.why_declined
-            )
+            yield EvaluatorDeclined(level="count", evaluator=scorer.name, rows=scorer.declined, why=scorer.why_declined)
 
 
-def no_verdict(data: ResultData) -> Iterator[f.Finding]:
+@dataclass(frozen=True, kw_only=True)
+class NoVerdict(Finding):
+    """Rows that have an output and no crash, and still no value."""
+
+    rows: int
+    pending: bool
+    skipped: bool
+
+    def sentence(self, data: ResultData) -> str:
+        why = ""
+        if self.measure(data).metric.by_people:
+            why = "; people have not labelled them"
+        elif self.pending:
+            why = "; scoring is still due"
+        elif self.skipped:
+            why = "; outputs that failed a check were not judged"
+        return f"No verdict for {self.metric} on {count(self.rows, 'row')} ({listed(self.cases)}){why}."
+
+
+def no_verdict(data: ResultData) -> Iterator[Finding]:
     explained = data.errored | data.bad_replies | cells.crashed(data.df)
     for measure in data.measures:
         rows = (measure.reading.unscored | measure.reading.undecided) & data.counted & ~explained
         if rows.any():
             named = set(measure.metric.columns_named())
             own = [s for s in data.facts.scorers if named & {s.name, *s.columns} or not s.columns]
-            yield f.NoVerdict(
+            yield NoVerdict(
                 level="count",
                 metric=measure.metric.label,
-                **f.counting(data, rows),
+                **counting(data, rows),
                 arms=data.arms_in(rows),
                 rows=int(rows.sum()),
                 pending=any(scorer.pending for scorer in own),
@@ -108,78 +177,39 @@ def no_verdict(data: ResultData) -> Iterator[f.Finding]:
             )
 
 
-def set_apart(data: ResultData) -> Iterator[f.Finding]:
+@dataclass(frozen=True, kw_only=True)
+class HeldOut(Finding):
+    @property
+    def selection(self) -> Selection:
+        return Selection()  # They are withheld from the viewer too.
+
+    def sentence(self, data: ResultData) -> str:
+        return f"{count(len(self.cases), 'holdout case')} withheld from every arm."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Synthetic(Finding):
+    by_outcome: ClassVar[bool] = False
+
+    estimates: dict[str, Estimate]
+
+    def sentence(self, data: ResultData) -> str:
+        each = [
+            f"{data.title(arm)} {estimate_text(scale_of(self.measure(data)), e)}" for arm, e in self.estimates.items()
+        ]
+        return f"{count(len(self.cases), 'synthetic case')}, not in the figures above" + (
+            f": {', '.join(each)}." if each else "."
+        )
+
+
+def set_apart(data: ResultData) -> Iterator[Finding]:
     """Holdout cases are counted, and synthetic ones get a figure of their own."""
     if held := (*data.facts.holdout, *data.cases_in(data.holdout)):
-        yield f.HeldOut(level="count", cases=held)
+        yield HeldOut(level="count", cases=held)
     if data.synthetic.any():
         estimates, measure = {}, data.main
         if measure:
             estimator = estimator_of(measure.metric, measure.reading, replace(data.layout, counted=data.synthetic))
             estimates = {arm: estimator.estimates(index)[0] for index, arm in enumerate(data.arms)}
         label = measure.metric.label if measure else None
-        yield f.Synthetic(metric=label, cases=data.cases_in(data.synthetic), estimates=estimates)
-
-
-def usage_of(df: pd.DataFrame) -> Usage:
-    """What a frame's conventional columns add up to."""
-
-    def present(name: str) -> list[float]:
-        values = cells.numbers(df[name], f"The column {name!r}") if name in df else np.array([])
-        return list(values[~np.isnan(values)].tolist())
-
-    costs, read, written = map(present, (column_names.COST, column_names.INPUT_TOKENS, column_names.OUTPUT_TOKENS))
-    total = present(column_names.TOTAL_TOKENS)
-    return Usage(
-        calls=len(df),
-        priced_calls=len(costs),
-        cost=sum(costs) if costs else None,
-        input_tokens=int(sum(read)) if read else None,
-        output_tokens=int(sum(written)) if written else None,
-        total_tokens=int(sum(total)) if total else None,
-    )
-
-
-def usage(data: ResultData) -> Iterator[f.Finding]:
-    """What was measured, this run apart from what was stored. A frame from elsewhere has only its columns."""
-    facts = data.facts
-    groups = {
-        "this run": facts.new_usage,
-        "this run's judges": facts.new_judge_usage,
-        "stored": facts.stored_usage,
-        "stored judges": facts.stored_judge_usage,
-    }
-    if not facts.new_usage:
-        groups = {"all calls": facts.stored_usage or usage_of(data.df)}
-    for what, used in groups.items():
-        if used and {used.cost, used.input_tokens, used.output_tokens, used.total_tokens} != {None}:
-            yield f.MeasuredUsage(what=what, usage=used)
-    worth = sum(used.cost or 0.0 for used in (facts.new_usage, facts.new_judge_usage) if used)
-    if facts.new_usage and facts.spent is not None and not math.isclose(facts.spent, worth, rel_tol=0.005):
-        yield f.Spent(dollars=facts.spent, worth=worth)
-
-
-def about_the_run(data: ResultData) -> Iterator[f.Finding]:
-    facts = data.facts
-    if not facts.complete:
-        yield f.Incomplete(
-            level="serious",
-            blocks=True,
-            tried=len(data.df),
-            planned=facts.planned_calls,
-            cause=facts.stop,
-            detail=facts.stop_detail,
-        )
-    if facts.sequential:
-        yield f.Sequential(level="warning" if facts.sequential.stopped else "note", test=facts.sequential)
-    for change in data.settings.changes:
-        if change.what != "scorers":
-            yield f.Changed(level="warning", change=change, cases=change.names)
-        else:  # A difference between two judges is none between two versions of the app.
-            deciding = {scorer.name for scorer in data.scorers_of(data.main.metric)} if data.main else set()
-            yield f.Changed(level="warning", change=change, blocks=not deciding.isdisjoint(change.names))
-    yield from (f.Remark(level="warning", text=note) for note in facts.notes)
-    if facts.unchecked:
-        yield f.Unchecked(level="serious", rows=facts.unchecked, unread=facts.untracked)
-    for report in facts.analyses:
-        yield f.Analysis(level="warning" if report.error else "note", arm=report.arm, report=report)
+        yield Synthetic(metric=label, cases=data.cases_in(data.synthetic), estimates=estimates)

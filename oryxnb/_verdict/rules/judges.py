@@ -1,55 +1,72 @@
-"""Rules on whether a judge can be trusted, and their findings."""
+"""Rules on whether a judge can be trusted, and on the figures that people's labels correct."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from oryxnb._labels.correction.alignment import FEW_LABELS, AnyAlignment
+from oryxnb._labels.correction.alignment import AnyAlignment
 from oryxnb._labels.correction.corrected import OWN_LABELS, Advice, correction_of, corrections, why_uncorrected
 from oryxnb._labels.correction.corrected_pairs import pair_corrections
-from oryxnb._labels.label_facts import LabelFacts, label_facts_of
 from oryxnb._labels.output_pairs import preference_names
-from oryxnb._labels.questions import HARMLESS_GAPS, group_of
-from oryxnb._metrics.grid import Estimate
+from oryxnb._labels.phrases import _in_ten, meaning, peoples_scale
+from oryxnb._labels.questions import group_of
+from oryxnb._metrics.definition import MetricSpec
+from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.measure import Comparison, Measure
+from oryxnb._metrics.phrases import call_of, difference_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.noise import difference_noise
+from oryxnb._ui.names import plain
+from oryxnb._ui.numbers import count
+from oryxnb._ui.phrases import listed
+from oryxnb._verdict.claim_wording import MetricWords, PreferenceWords
 from oryxnb._verdict.contests import Contest, about, by_labels, contests
-from oryxnb._verdict.findings import Finding, Level, counting
-from oryxnb._verdict.preferences.figures import PreferenceMeasure
+from oryxnb._verdict.findings import Finding, GateEffect, Level, counting
+from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
+from oryxnb._verdict.preferences.preference_text import score_text
+from oryxnb._verdict.rules.budgets import budget_effect
+from oryxnb._verdict.rules.comparisons import loss_effect
+
+
+def subject_of(found: Finding, data: ResultData) -> MetricSpec | str:
+    """The metric that a finding is about, or else the name of its preference."""
+    label = plain(str(found.metric))
+    return next((metric for metric in data.settings.metrics if metric.label == label), label)
+
+
+def _figures(aligned: AnyAlignment) -> str:
+    kappa, *others = (f"{name} {text}" for name, text in aligned.figures.items())
+    return "; ".join([f"{kappa}, the one to read", *others])
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeAlignment(Finding):
     alignment: AnyAlignment
 
+    def sentence(self, data: ResultData) -> str:
+        aligned = self.alignment
+        told = f"The judge of {self.metric} against {count(aligned.n, 'label')}: {_figures(aligned)}."
+        return " ".join(filter(None, [told, meaning(aligned, subject_of(self, data)), *aligned.warnings]))
+
 
 @dataclass(frozen=True, kw_only=True)
 class UninformativeJudge(Finding):
     alignment: AnyAlignment
 
+    def sentence(self, data: ResultData) -> str:
+        figures = ", ".join(f"{name} {text}" for name, text in self.alignment.figures.items())
+        return (
+            f"The judge of {self.metric} does no better than chance on {count(self.alignment.n, 'label')}: "
+            f"{figures}. Mend the judge before reading its figures."
+        )
 
-@dataclass(frozen=True, kw_only=True)
-class CorrectedDifference(Finding):
-    """One that is not significant has the fields of its `Advice`."""
+    def obstacle(self, data: ResultData) -> str:
+        return f"the judge of {self.metric} does no better than chance"
 
-    judged: Comparison
-    corrected: Comparison
-    more_labels: int | None
-    assumed: float | None
-    chance: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class LabelsDisagree(CorrectedDifference):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class CorrectedOverBudget(Finding):
-    estimate: Estimate
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        return "undecided"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,70 +75,17 @@ class FewLabels(Finding):
 
     lacking: dict[str, int]
 
-
-@dataclass(frozen=True, kw_only=True)
-class ChosenLabels(Finding):
-    labels: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class RevisedLabels(Finding):
-    labels: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class SkippedLabels(Finding):
-    outputs: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class TiedLabels(Finding):
-    outputs: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class LabelsOnAnotherScale(Finding):
-    outputs: int
+    def sentence(self, data: ResultData) -> str:
+        lacking = listed([f"{more} more in {data.title(group)}" for group, more in self.lacking.items()])
+        return f"The labels give no figure of their own for {self.metric} until there are {lacking}."
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelsUnused(Finding):
     reason: str
 
-
-@dataclass(frozen=True, kw_only=True)
-class GappedSample(Finding):
-    outputs: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class UnreadableLabels(Finding):
-    lines: tuple[int, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class AnnotatorAgreement(Finding):
-    annotators: tuple[str, str]
-    alignment: AnyAlignment
-
-
-@dataclass(frozen=True, kw_only=True)
-class JudgeChanged(Finding):
-    """The fields are those of `JudgeHistory`."""
-
-    before: AnyAlignment
-    now: AnyAlignment
-    previous: bool
-    fresh: AnyAlignment
-
-
-@dataclass(frozen=True, kw_only=True)
-class WithinNoise(Finding):
-    """`noise` is what the judge adds to a difference over these cases, and `ceiling` its noise on one output."""
-
-    comparison: Comparison
-    noise: float
-    ceiling: float
+    def sentence(self, data: ResultData) -> str:
+        return f"The labels do not correct {self.metric}. {self.reason}"
 
 
 def _judge_against(aligned: AnyAlignment, title: str, *, decides: bool, **disputed: Any) -> Finding:
@@ -154,6 +118,71 @@ def alignment(data: ResultData) -> Iterator[Finding]:
             yield LabelsUnused(metric=measure.metric.label, reason=reason)
 
 
+def _by_labelling_all(chance: float) -> str:
+    if not chance:
+        return "Every output is labelled, so settling it takes more cases."
+    more_cases = ", so more cases may be needed too" if chance < 0.5 else ""
+    odds = "about " * (0.05 < chance < 0.95) + _in_ten(min(chance, 0.99))
+    return f"The chance that labelling every output would settle it is {odds}{more_cases}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectedDifference(Finding):
+    """One that is not significant has the fields of its `Advice`."""
+
+    preference_kind: ClassVar[str] = "corrected_preference"
+
+    judged: Comparison
+    corrected: Comparison
+    more_labels: int | None
+    assumed: float | None
+    chance: float | None
+
+    def sentence(self, data: ResultData) -> str:
+        if self.of_preference:
+            bear = "do not bear" if isinstance(self, LabelsDisagree) else "bear"
+            by_judge, by_people = (score_text(matchup_score(each)) for each in (self.judged, self.corrected))
+            return (
+                f"People's answers {bear} out the judge on {data.title(self.arm)} against {data.title(self.versus)}:"
+                f" it scores {by_judge} by the judge, and {by_people} once corrected."
+            )
+        measure, corrected = self.measure(data), self.corrected
+        scale = peoples_scale(measure.metric)
+        told = (
+            f"Corrected by labels, {data.title(self.arm)} against {data.title(corrected.versus)} on {self.metric} is "
+            f"{call_of(corrected)}: {difference_text(scale, corrected.difference)}."
+        )
+        if isinstance(self, LabelsDisagree):
+            claimed = scale_of(measure).difference(self.judged.difference.value)
+            told += f" The judge alone has it {call_of(self.judged)}, at {claimed}."
+        if self.assumed is None:
+            return told
+        if self.more_labels is None:
+            return f"{told} {_by_labelling_all(self.chance or 0.0)}"
+        return (
+            f"{told} If the true difference is {scale.gap(self.assumed)}, about "
+            f"{count(self.more_labels, 'more label')} in each arm would have four chances in five of showing it."
+        )
+
+    def scores(self, data: ResultData) -> dict[str, Any]:
+        return super().scores(data) | {"corrected": matchup_score(self.corrected)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelsDisagree(CorrectedDifference):
+    preference_kind: ClassVar[str] = "preference_labels_disagree"
+
+    def obstacle(self, data: ResultData) -> str:
+        words = PreferenceWords if self.of_preference else MetricWords
+        return f"{words.labels} do not bear out the judge on {data.title(self.arm)}"
+
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        return loss_effect(self, data) if self.corrected.worse else None
+
+    def scores(self, data: ResultData) -> dict[str, Any]:
+        return super().scores(data) | {"loses": self.corrected.worse}
+
+
 def _weigh_disagreement(contest: Contest, corrected: Comparison) -> tuple[Level, bool]:
     """The level of a comparison on which the judge and the labels disagree, and whether it blocks a win."""
     if isinstance(contest, PreferenceMeasure):
@@ -181,6 +210,21 @@ def corrected_claims(data: ResultData) -> Iterator[Finding]:
                 yield LabelsDisagree(level=level, blocks=blocks, judged=judged, corrected=corrected, **fields)
 
 
+@dataclass(frozen=True, kw_only=True)
+class CorrectedOverBudget(Finding):
+    estimate: Estimate
+
+    def sentence(self, data: ResultData) -> str:
+        figure = estimate_text(peoples_scale(self.measure(data).metric), self.estimate)
+        return f"Corrected by labels, {data.title(self.arm)} breaks its budget on {self.metric}: {figure}."
+
+    def obstacle(self, data: ResultData) -> str:
+        return f"by the labels, {data.title(self.arm)} breaks its budget on {self.metric}"
+
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        return budget_effect(self, data)
+
+
 def corrected_budgets(data: ResultData) -> Iterator[Finding]:
     for found in (each for each in corrections(data) if each.measure in data.deciding):
         measure, label = found.measure, found.measure.metric.label
@@ -189,31 +233,21 @@ def corrected_budgets(data: ResultData) -> Iterator[Finding]:
                 yield CorrectedOverBudget(level="serious", blocks=True, arm=arm, metric=label, estimate=rate.estimate)
 
 
-def _about(facts: LabelFacts) -> Iterator[Finding]:
-    title = facts.title
-    if history := facts.history:
-        yield JudgeChanged(level="warning" if history.fresh.n < FEW_LABELS else "note", metric=title, **vars(history))
-    if facts.tied:
-        yield TiedLabels(level="warning", metric=title, cases=tuple(dict.fromkeys(facts.tied)), outputs=len(facts.tied))
-    if facts.passed_over > HARMLESS_GAPS:
-        yield GappedSample(level="warning", metric=title, outputs=facts.passed_over)
-    if facts.unreadable:
-        yield UnreadableLabels(level="warning", metric=title, lines=facts.unreadable)
-    if facts.other_scale:
-        yield LabelsOnAnotherScale(level="warning", metric=title, outputs=facts.other_scale)
-    if facts.chosen:
-        yield ChosenLabels(metric=title, labels=facts.chosen)
-    if facts.revised:
-        yield RevisedLabels(metric=title, labels=facts.revised)
-    if facts.skipped:
-        yield SkippedLabels(metric=title, outputs=facts.skipped)
-    for one, other, aligned in facts.annotators:
-        yield AnnotatorAgreement(metric=title, annotators=(one, other), alignment=aligned)
+@dataclass(frozen=True, kw_only=True)
+class WithinNoise(Finding):
+    """`noise` is what the judge adds to a difference over these cases, and `ceiling` its noise on one output."""
 
+    comparison: Comparison
+    noise: float
+    ceiling: float
 
-def about_the_labels(data: ResultData) -> Iterator[Finding]:
-    for facts in label_facts_of(data):
-        yield from _about(facts)
+    def sentence(self, data: ResultData) -> str:
+        scale, difference = scale_of(self.measure(data)), self.comparison.difference
+        return (
+            f"The difference between {data.title(self.arm)} and {data.title(self.comparison.versus)} on {self.metric} "
+            f"({scale.gap(difference.value)}) is within the judge's own noise over "
+            f"{count(difference.n_clusters, 'case')} (about {scale.gap(self.noise)}). Its interval already allows for that."
+        )
 
 
 def within_noise(data: ResultData) -> Iterator[Finding]:

@@ -13,10 +13,13 @@ from oryxnb._metrics import cells
 from oryxnb._metrics.class_codes import class_name
 from oryxnb._metrics.estimator import Estimate, Estimator
 from oryxnb._metrics.measure import Comparison, Measure, budget_state
+from oryxnb._metrics.phrases import budget_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import part_columns
 from oryxnb._stats.intervals import Mask
-from oryxnb._verdict.findings import Finding, counting
+from oryxnb._ui.numbers import count
+from oryxnb._ui.phrases import brief, joined, listed
+from oryxnb._verdict.findings import Finding, GateEffect, counting
 
 _FENCE = re.compile(r"(`{3,}|~{3,})(?:[\w+-]*[ \t]*\r?\n)?(.*?)\1", re.DOTALL)
 
@@ -28,6 +31,13 @@ class Truncated(Finding):
     rows: int
     calls: int
 
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"CUT OFF: in {data.title(self.arm)}, {self.rows:,} of {count(self.calls, 'call')} had a reply that ended"
+            f" at the token limit ({listed(self.cases)}). They are scored as they stand, so raise the limit before"
+            " judging their quality."
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Refused(Finding):
@@ -35,6 +45,12 @@ class Refused(Finding):
 
     rows: int
     calls: int
+
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"REFUSED: in {data.title(self.arm)}, the model declined or a filter stopped {self.rows:,} of"
+            f" {count(self.calls, 'call')} ({listed(self.cases)}). A refusal is an answer, and is not left out."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,45 +60,11 @@ class EmptyAnswers(Finding):
     rows: int
     calls: int
 
-
-@dataclass(frozen=True, kw_only=True)
-class BadReplies(Finding):
-    """Calls that raised an exception that `count_as_wrong` names. They are `wrong` on a rate, and else unscored."""
-
-    rows: int
-    first: str
-    wrong: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class EarlierErrors(Finding):
-    """Calls that have an answer only because they were run again after an error of their own.
-
-    It `blocks` where the conclusion depends on them.
-
-    Attributes:
-        estimate: The arm's figure with those calls counted as failures.
-    """
-
-    rows: int
-    estimate: Estimate
-
-
-@dataclass(frozen=True, kw_only=True)
-class FragileGuardrail(Finding):
-    """A floor that an arm keeps only while its unusable replies are left out."""
-
-    rows: int
-    estimate: Estimate
-
-
-@dataclass(frozen=True, kw_only=True)
-class NearMiss(Finding):
-    """By arm: `rows` of its `failures` differ from what was expected only by the `causes`."""
-
-    rows: dict[str, int]
-    failures: dict[str, int]
-    causes: tuple[str, ...]
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"EMPTY: in {data.title(self.arm)}, {self.rows:,} of {count(self.calls, 'call')} gave no answer"
+            f" ({listed(self.cases)}). An empty answer is an answer, and is not left out."
+        )
 
 
 def _by_arm(data: ResultData, rows: Mask) -> Iterator[tuple[str, Mask]]:
@@ -115,6 +97,20 @@ def empty_answers(data: ResultData) -> Iterator[Finding]:
             yield from _counted_by_arm(data, EmptyAnswers, empty)
 
 
+@dataclass(frozen=True, kw_only=True)
+class BadReplies(Finding):
+    """Calls that raised an exception that `count_as_wrong` names. They are `wrong` on a rate, and else unscored."""
+
+    rows: int
+    first: str
+    wrong: bool
+
+    def sentence(self, data: ResultData) -> str:
+        fate = "counted as wrong" if self.wrong else "left unscored"
+        calls = f"{count(self.rows, 'call')} in {data.title(self.arm)}"
+        return f"{calls} gave an unusable reply, {fate} ({listed(self.cases)}). First: {brief(self.first)}"
+
+
 def bad_replies(data: ResultData) -> Iterator[Finding]:
     column = cells.added(data.df, data.facts, column_names.BAD_REPLY) or column_names.BAD_REPLY
     for arm, rows in _by_arm(data, data.bad_replies & ~_refused(data)):
@@ -128,6 +124,38 @@ def bad_replies(data: ResultData) -> Iterator[Finding]:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class EarlierErrors(Finding):
+    """Calls that have an answer only because they were run again after an error of their own.
+
+    It `blocks` where the conclusion depends on them.
+
+    Attributes:
+        estimate: The arm's figure with those calls counted as failures.
+    """
+
+    rows: int
+    estimate: Estimate
+
+    def sentence(self, data: ResultData) -> str:
+        strict = estimate_text(scale_of(self.measure(data)), self.estimate)
+        changes = ", which changes the conclusion" if self.blocks else ""
+        return (
+            f"{count(self.rows, 'call')} in {data.title(self.arm)} answered only when run again after an error"
+            f" ({listed(self.cases)}). Counting such calls as failures gives {strict} on {self.metric}{changes}."
+            " If the error means a bad answer, name it in count_as_wrong= and run with reset=True."
+        )
+
+    def obstacle(self, data: ResultData) -> str:
+        return f"some calls of {data.title(self.arm)} passed only when run again"
+
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        if not self.blocks:
+            return None
+        # If the retries helped the baseline, a regression from it may not be real.
+        return "undecided" if self.arm in data.yardsticks else "no pass"
+
+
 def _retried(data: ResultData) -> Mask:
     earlier = cells.added_flag(data.df, data.facts, column_names.EARLIER_ERRORS)
     return earlier & data.counted & ~data.errored & ~data.bad_replies
@@ -136,25 +164,6 @@ def _retried(data: ResultData) -> Mask:
 def _breaks_only_then(measure: Measure, arm: str, then: Estimate) -> bool:
     is_judged = arm not in measure.data.yardsticks
     return is_judged and budget_state(then, measure.metric) == "broken" and measure.budget_state(arm) != "broken"
-
-
-def broken_only_under(
-    strict: Estimator, measure: Measure, among: Mask, kind: Callable[..., Finding]
-) -> Iterator[Finding]:
-    """A finding for each arm that breaks its budget only under `strict`, which counts these rows against it."""
-    data = measure.data
-    for arm, rows in _by_arm(data, among):
-        estimate = strict.estimates(data.arms.index(arm))[0]
-        if _breaks_only_then(measure, arm, estimate):
-            yield kind(
-                level="serious",
-                blocks=True,
-                arm=arm,
-                metric=measure.metric.label,
-                **counting(data, rows),
-                rows=int(rows.sum()),
-                estimate=estimate,
-            )
 
 
 def _undoes(arm: str, now: Comparison, then: Comparison) -> bool:
@@ -186,6 +195,48 @@ def earlier_errors(data: ResultData) -> Iterator[Finding]:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class FragileGuardrail(Finding):
+    """A floor that an arm keeps only while its unusable replies are left out."""
+
+    rows: int
+    estimate: Estimate
+
+    def sentence(self, data: ResultData) -> str:
+        measure = self.measure(data)
+        scale = scale_of(measure)
+        return (
+            f"With the {count(self.rows, 'call')} that gave an unusable reply counted as failed, {data.title(self.arm)}"
+            f" has {estimate_text(scale, self.estimate)} on {self.metric},"
+            f" against {budget_text(scale, measure.metric)}."
+        )
+
+    def obstacle(self, data: ResultData) -> str:
+        return f"{data.title(self.arm)} keeps its floor on {self.metric} only if its unusable replies are left out"
+
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        return "no pass" if self.blocks else None
+
+
+def broken_only_under(
+    strict: Estimator, measure: Measure, among: Mask, kind: Callable[..., Finding]
+) -> Iterator[Finding]:
+    """A finding for each arm that breaks its budget only under `strict`, which counts these rows against it."""
+    data = measure.data
+    for arm, rows in _by_arm(data, among):
+        estimate = strict.estimates(data.arms.index(arm))[0]
+        if _breaks_only_then(measure, arm, estimate):
+            yield kind(
+                level="serious",
+                blocks=True,
+                arm=arm,
+                metric=measure.metric.label,
+                **counting(data, rows),
+                rows=int(rows.sum()),
+                estimate=estimate,
+            )
+
+
 def fragile_guardrails(data: ResultData) -> Iterator[Finding]:
     """With cost as the metric and accuracy as a floor, nothing else counts an unusable reply against its arm."""
     unusable = _retried(data) | (data.bad_replies & data.counted)
@@ -194,6 +245,22 @@ def fragile_guardrails(data: ResultData) -> Iterator[Finding]:
     for measure in data.deciding:
         if measure.is_rate and measure.metric.higher_is_better:
             yield from broken_only_under(measure.assuming(unusable), measure, unusable, FragileGuardrail)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NearMiss(Finding):
+    """By arm: `rows` of its `failures` differ from what was expected only by the `causes`."""
+
+    rows: dict[str, int]
+    failures: dict[str, int]
+    causes: tuple[str, ...]
+
+    def sentence(self, data: ResultData) -> str:
+        shares = [f"{rows:,} of {self.failures[arm]:,} in {data.title(arm)}" for arm, rows in self.rows.items()]
+        return (
+            f"Some failures on {self.metric} would match but for {joined(self.causes, 'or')}: {listed(shares)}."
+            " The scores stay as they are: if those should pass, tidy the output or loosen the evaluator."
+        )
 
 
 def _unfenced(text: str) -> str:

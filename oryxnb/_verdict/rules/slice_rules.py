@@ -1,21 +1,51 @@
 """Rules on slices: those that regress, and each arm's weakest."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from oryxnb._core.errors import ColumnError
 from oryxnb._metrics.estimator import Difference, Estimate
 from oryxnb._metrics.measure import Comparison, Measure
+from oryxnb._metrics.phrases import difference_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import Slice, column_of, sliced
 from oryxnb._stats.intervals import ALPHA, CONFIDENCE, Mask, holm, z_for
+from oryxnb._ui.numbers import count
+from oryxnb._ui.phrases import brief
 from oryxnb._verdict.contests import Contest, about, main_contest
-from oryxnb._verdict.findings import Finding, SliceRegression, UnknownSlice, WeakestSlices
-from oryxnb._verdict.preferences.figures import PreferenceMeasure
+from oryxnb._verdict.findings import Finding
+from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure
+from oryxnb._verdict.preferences.preference_text import score_text
 
 _WEAKEST = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class SliceRegression(Finding):
+    """`adjusted` says whether it stands once the number of slices is allowed for."""
+
+    by_outcome: ClassVar[bool] = False
+    preference_kind: ClassVar[str] = "preference_slice_loss"
+
+    key: str
+    value: str
+    difference: Difference
+    adjusted: bool
+
+    def sentence(self, data: ResultData) -> str:
+        arm, versus = data.title(self.arm), data.title(self.versus)
+        where = f"{self.key} = {brief(self.value)} ({count(self.difference.n_clusters, 'case')})"
+        if self.of_preference:
+            return f"{arm} loses to {versus} on {where}, scoring {score_text(MeanScore.of(self.difference))}."
+        gap = difference_text(scale_of(self.measure(data)), self.difference)
+        chance = "" if self.adjusted else " With this many slices, it could be chance."
+        return f"{arm} regresses against {versus} on {where}: {gap}.{chance}"
+
+    def scores(self, data: ResultData) -> dict[str, Any]:
+        return {"score": MeanScore.of(self.difference)}
 
 
 class _SliceComparison(NamedTuple):
@@ -39,6 +69,24 @@ def _regressions(contest: Contest, comparison: Comparison, parts: list[_SliceCom
     for part, p in zip(parts, adjusted, strict=True):
         if not comparison.untested and not part.difference.spans_zero and direction * part.difference.value < 0:
             yield SliceRegression(level="warning", **about(contest, comparison), **part._asdict(), adjusted=p < ALPHA)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeakestSlices(Finding):
+    """`adjusted` says whether the weakness of any stands once the number of slices is allowed for."""
+
+    by_outcome: ClassVar[bool] = False
+
+    slices: tuple[tuple[str, str, Estimate], ...]
+    adjusted: bool
+
+    def sentence(self, data: ResultData) -> str:
+        scale = scale_of(self.measure(data))
+        each = [
+            f"{key} = {brief(value)}, {estimate_text(scale, e)} of {count(e.n_clusters, 'case')}"
+            for key, value, e in self.slices
+        ]
+        return f"Weakest slices of {data.title(self.arm)}: {'; '.join(each)}."
 
 
 def _weakest(measure: Measure, slices: list[Slice]) -> Iterator[Finding]:
@@ -85,6 +133,17 @@ def _of_preference(preference: PreferenceMeasure, keys: list[str]) -> Iterator[F
             for value, part in preference.sliced(matchup, key).items()
         ]
         yield from (found for found in _regressions(preference, matchup, parts) if found.adjusted)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnknownSlice(Finding):
+    """A slice that names no column. `problem` says so, with the nearest name."""
+
+    key: str
+    problem: str
+
+    def sentence(self, data: ResultData) -> str:
+        return self.problem
 
 
 def slice_findings(data: ResultData) -> Iterator[Finding]:

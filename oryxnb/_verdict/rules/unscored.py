@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,19 +11,45 @@ from oryxnb._metrics import cells
 from oryxnb._metrics.estimator import Estimate, Estimator
 from oryxnb._metrics.grid import estimator_of
 from oryxnb._metrics.measure import Measure
+from oryxnb._metrics.phrases import budget_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import ALPHA, Mask
+from oryxnb._ui.numbers import count
 from oryxnb._verdict.contests import Contest, about, main_contest
-from oryxnb._verdict.findings import Finding, FragileLead, counting
+from oryxnb._verdict.findings import Finding, GateEffect, counting
 from oryxnb._verdict.rules.replies import broken_only_under
 
 
 @dataclass(frozen=True, kw_only=True)
-class FragileBudget(Finding):
-    """A budget that an arm would break if its unscored `rows` counted against it. `estimate` is its figure then."""
+class FragileLead(Finding):
+    """A lead that is gone once the unscored `rows` of `arm` count as failed, and those of `versus` as passed.
+
+    On a preference, `rows` are the unmeasured pairs.
+    """
+
+    preference_kind: ClassVar[str] = "fragile_preference"
 
     rows: int
-    estimate: Estimate
+
+    def sentence(self, data: ResultData) -> str:
+        rows = count(self.rows, "unscored row")
+        arm, versus = data.title(self.arm), data.title(self.versus)
+        if self.of_preference:
+            how = f"the {count(self.rows, 'unmeasured pair')} counted as lost"
+        elif self.versus not in self.arms:
+            how = f"its {rows} counted as failed"
+        elif self.arm not in self.arms:
+            how = f"the {rows} of {versus} counted as passed"
+        else:
+            how = f"the {rows} of both counted against it"
+        return f"The lead of {arm} over {versus} disappears with {how}."
+
+    def obstacle(self, data: ResultData) -> str:
+        unscored = "unmeasured pairs" if self.of_preference else "unscored rows"
+        return f"the lead of {data.title(self.arm)} rests on {unscored}"
+
+    def scores(self, data: ResultData) -> dict[str, Any]:
+        return super().scores(data) | {"pairs": self.rows}
 
 
 def unscored_fields(contest: Contest, arm: str, versus: str, unscored: Mask) -> dict[str, Any]:
@@ -63,6 +89,28 @@ def fragile_leads(data: ResultData) -> Iterator[Finding]:
             yield _fragile_lead(contest, comparison.arm, comparison.versus, unscored)
         elif data.baseline is None and isinstance(contest, Measure):
             yield from _unseen_rivals(contest, comparison.arm, comparison.versus)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FragileBudget(Finding):
+    """A budget that an arm would break if its unscored `rows` counted against it. `estimate` is its figure then."""
+
+    rows: int
+    estimate: Estimate
+
+    def sentence(self, data: ResultData) -> str:
+        measure = self.measure(data)
+        scale = scale_of(measure)
+        return (
+            f"With its {count(self.rows, 'unscored row')} counted against it, {data.title(self.arm)} has"
+            f" {estimate_text(scale, self.estimate)} on {self.metric}, against {budget_text(scale, measure.metric)}."
+        )
+
+    def obstacle(self, data: ResultData) -> str:
+        return f"{data.title(self.arm)} keeps its budget on {self.metric} only if its unscored rows are left out"
+
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        return "no pass" if self.blocks else None
 
 
 def _with_failed_calls(measure: Measure) -> Estimator | None:

@@ -16,8 +16,10 @@ from oryxnb._metrics.estimator import Difference, Estimate, Estimator
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import ALPHA, Mask
+from oryxnb._ui.numbers import count
 from oryxnb._verdict.assessment import Assessment
-from oryxnb._verdict.findings import Finding, Regression
+from oryxnb._verdict.findings import Finding
+from oryxnb._verdict.rules.comparisons import Regression
 
 _RULING_OUT = ("over_budget", "corrected_over_budget", "not_measured", "fragile_guardrail")
 _KNOWN = {
@@ -105,6 +107,10 @@ class ChoiceRestsOnUnscored(Finding):
     """`arm` would be chosen, but `versus` may be better by more than the margin, for all that its `rows` have shown."""
 
     rows: int
+
+    def sentence(self, data: ResultData) -> str:
+        rival, rows = data.title(self.versus), count(self.rows, "unscored row")
+        return f"{rival} has {rows}, which could put it well ahead of {data.title(self.arm)}. Retry them."
 
 
 class Choice:

@@ -16,10 +16,9 @@ from oryxnb._ui.phrases import listed
 from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.assessment import assess
-from oryxnb._verdict.sentences import sentence, told
 from oryxnb._verdict.tabs import Links, Tab
 from oryxnb._verdict.tradeoff import tradeoff_chart
-from oryxnb._verdict.tradeoff.frontier import Choice, ChoiceRestsOnUnscored, usual_prices
+from oryxnb._verdict.tradeoff.frontier import Choice, usual_prices
 
 MARGIN = 0.02
 _RATE_MARGINS = (0.01, 0.02, 0.05, 0.1)
@@ -46,12 +45,6 @@ def _saving(choice: Choice, arm: str, best: str) -> str:
     return f"at {min(own / other, 0.99):.0%} of the {what}"
 
 
-@sentence.register
-def _(found: ChoiceRestsOnUnscored, data: ResultData) -> str:
-    rival, rows = data.title(found.versus), count(found.rows, "unscored row")
-    return f"{rival} has {rows}, which could put it well ahead of {data.title(found.arm)}. Retry them."
-
-
 def _kept(choice: Choice) -> str:
     on_metrics = any(found.kind == "regression" for found in choice.ruled_out.values())
     return "hold up on the other metrics" if on_metrics else "keep their guardrails"
@@ -62,7 +55,7 @@ def conclusion(choice: Choice) -> str:
     best, cheapest, title = choice.best, choice.cheapest, with_marked_arms(choice.quality.data).title
     quality, price = marked(choice.quality.metric.label), choice.price.metric.label
     if choice.obstacles:
-        return f"No arm can be chosen yet. {told(choice.obstacles[0], choice.quality.data)}"
+        return f"No arm can be chosen yet. {choice.obstacles[0].marked_sentence(choice.quality.data)}"
     if best is None or cheapest is None:
         return "No arm can be chosen: each breaks a budget, or is not measured."
     margin = _margin_text(choice, choice.margin)
@@ -86,7 +79,7 @@ def conclusion(choice: Choice) -> str:
 def notes(choice: Choice) -> list[str]:
     """What the conclusion leaves out."""
     data, price = choice.quality.data, choice.price
-    found = [told(each, data) for each in reversed(choice.ruled_out.values())]
+    found = [each.marked_sentence(data) for each in reversed(choice.ruled_out.values())]
     unpriced = data.per_arm(price.reading.unscored & data.counted & ~data.errored & ~data.bad_replies)
     for arm, rows in unpriced.items():
         if rows and price.estimates[arm].n:

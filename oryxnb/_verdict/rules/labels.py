@@ -1,0 +1,160 @@
+"""Rules on people's labels themselves: which were left out, and how well they agree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from oryxnb._labels.correction.alignment import FEW_LABELS, AnyAlignment
+from oryxnb._labels.label_facts import LabelFacts, label_facts_of
+from oryxnb._labels.questions import HARMLESS_GAPS
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._ui.numbers import count
+from oryxnb._ui.phrases import listed
+from oryxnb._verdict.findings import Finding
+from oryxnb._verdict.rules.judges import subject_of
+
+
+def _things(found: Finding, data: ResultData, number: int) -> str:
+    return count(number, "pair" if isinstance(subject_of(found, data), str) else "output")
+
+
+def _kappa(aligned: AnyAlignment) -> str:
+    return next(iter(aligned.figures.values()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeChanged(Finding):
+    """The fields are those of `JudgeHistory`."""
+
+    before: AnyAlignment
+    now: AnyAlignment
+    previous: bool
+    fresh: AnyAlignment
+
+    def sentence(self, data: ResultData) -> str:
+        earlier = "the previous judge" if self.previous else "the judge that they were given under"
+        told = (
+            f"The judge of {self.metric} has changed since labels were given. On {count(self.now.n, 'label')}, kappa "
+            f"was {_kappa(self.before)} with {earlier}, and is now {_kappa(self.now)}."
+        )
+        if self.fresh.n:
+            told += (
+                f" On the {self.fresh.n:,} given since the change, which are a fair test, it is {_kappa(self.fresh)}."
+            )
+        if self.fresh.n < FEW_LABELS:
+            more = count(FEW_LABELS - self.fresh.n, "more fresh one")
+            told += f" Labels that a judge was tuned against are no longer a fair test of it: give {more}."
+        return told
+
+
+@dataclass(frozen=True, kw_only=True)
+class TiedLabels(Finding):
+    outputs: int
+
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"On {self.metric}, people are evenly split on {_things(self, data, self.outputs)} ({listed(self.cases)}). "
+            "A tie counts as half a label each way. Settle it under Label disagreements, in the viewer."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GappedSample(Finding):
+    outputs: int
+
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"The labels for {self.metric} pass over {count(self.outputs, 'new or changed output')}, so the later "
+            "ones are no random sample. They count again once those are labelled, and the queue offers those first."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnreadableLabels(Finding):
+    lines: tuple[int, ...]
+
+    def sentence(self, data: ResultData) -> str:
+        lines = listed(list(map(str, self.lines)))
+        unreadable = count(len(self.lines), "unreadable line")
+        return f"The label file of {self.metric} has {unreadable} ({lines}). The rest count."
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelsOnAnotherScale(Finding):
+    outputs: int
+
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"Left out of the figures for {self.metric}: labels on {_things(self, data, self.outputs)} that were given "
+            "on another scale. They count again if the metric goes back to it."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChosenLabels(Finding):
+    labels: int
+
+    def sentence(self, data: ResultData) -> str:
+        labels = count(self.labels, "label")
+        return f"Left out of the figures for {self.metric}: {labels} on chosen outputs, which are not a random sample."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RevisedLabels(Finding):
+    labels: int
+
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"On {_things(self, data, self.labels)} in the sample for {self.metric}, the label was changed outside the "
+            "blind queue. The latest answer counts. Looking again only where the judge disagrees flatters the judge."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippedLabels(Finding):
+    outputs: int
+
+    def sentence(self, data: ResultData) -> str:
+        return (
+            f"People skipped {_things(self, data, self.outputs)} for {self.metric}. The labels speak for the rest,"
+            " unless over a quarter of an arm was skipped."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnnotatorAgreement(Finding):
+    annotators: tuple[str, str]
+    alignment: AnyAlignment
+
+    def sentence(self, data: ResultData) -> str:
+        aligned = self.alignment
+        return (
+            f"On {self.metric}, {' and '.join(self.annotators)} agree on {round(aligned.agreement * aligned.n):,} of "
+            f"{_things(self, data, aligned.n)}: {next(iter(aligned.figures))} {_kappa(aligned)}."
+        )
+
+
+def _about(facts: LabelFacts) -> Iterator[Finding]:
+    title = facts.title
+    if history := facts.history:
+        yield JudgeChanged(level="warning" if history.fresh.n < FEW_LABELS else "note", metric=title, **vars(history))
+    if facts.tied:
+        yield TiedLabels(level="warning", metric=title, cases=tuple(dict.fromkeys(facts.tied)), outputs=len(facts.tied))
+    if facts.passed_over > HARMLESS_GAPS:
+        yield GappedSample(level="warning", metric=title, outputs=facts.passed_over)
+    if facts.unreadable:
+        yield UnreadableLabels(level="warning", metric=title, lines=facts.unreadable)
+    if facts.other_scale:
+        yield LabelsOnAnotherScale(level="warning", metric=title, outputs=facts.other_scale)
+    if facts.chosen:
+        yield ChosenLabels(metric=title, labels=facts.chosen)
+    if facts.revised:
+        yield RevisedLabels(metric=title, labels=facts.revised)
+    if facts.skipped:
+        yield SkippedLabels(metric=title, outputs=facts.skipped)
+    for one, other, aligned in facts.annotators:
+        yield AnnotatorAgreement(metric=title, annotators=(one, other), alignment=aligned)
+
+
+def about_the_labels(data: ResultData) -> Iterator[Finding]:
+    for facts in label_facts_of(data):
+        yield from _about(facts)
