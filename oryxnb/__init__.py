@@ -40,8 +40,8 @@ from oryxnb._fingerprint import hash_files
 from oryxnb._labels.annotator.annotator import Annotator
 from oryxnb._labels.correction.alignment import Alignment, GradeAlignment, corrected_rate, judge_alignment
 from oryxnb._metrics.grid import delta_ci, rate_ci
+from oryxnb._metrics.metric import Metric
 from oryxnb._result.choices import Best
-from oryxnb._result.metric import Metric
 from oryxnb._result.result import EvalResult, combine
 from oryxnb._result.transcript import Transcript
 from oryxnb._result.verdict import Verdict

@@ -12,9 +12,10 @@ from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.typed_columns import plain
 from oryxnb._metrics import cells
 from oryxnb._metrics.class_codes import NO_CLASS, ClassCodes, class_name
-from oryxnb._metrics.definition import Statistic, is_source
+from oryxnb._metrics.definition import MetricSpec, PlannerRows, Statistic, is_source
 from oryxnb._metrics.estimator import Estimate, Estimator, Layout
 from oryxnb._metrics.grid import Grid
+from oryxnb._metrics.planner import rate_rows
 from oryxnb._metrics.reading import ColumnReader, Reading, Source
 from oryxnb._stats import f1
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Mask
@@ -129,6 +130,14 @@ class OfClasses(Statistic):
         if not isinstance(self.positive, Class | None):
             raise ArgumentError(f"positive must be one class, such as 'spam' or True, not {self.positive!r:.80}.")
 
+    @property
+    def actual_classes(self) -> Source:
+        return self.actual
+
+    @property
+    def classes_are_flags(self) -> bool:
+        return isinstance(self.positive, bool)
+
     @abstractmethod
     def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
         """The rows that count, given whether each is predicted to be, and is, of the positive class."""
@@ -146,7 +155,7 @@ class OfClasses(Statistic):
 
     def read(self, reader: ColumnReader) -> Predictions:
         columns = reader.column(reader.metric.column), reader.column(self.actual, about_the_case=True)
-        found = ClassCodes.of(*columns, flags=isinstance(self.positive, bool))
+        found = ClassCodes.of(*columns, flags=self.classes_are_flags)
         predicted, actual, members = found.predicted, found.actual, [*found.members, ()]
         if (predicted == NO_CLASS).any():
             predicted = np.where((predicted == NO_CLASS) & names_no_class(reader), len(members) - 1, predicted)
@@ -195,6 +204,9 @@ class OfClasses(Statistic):
             return f"mean {name} of the classes, for {column} against {actual}"
         return f"{name} of the class {self.positive}, for {column} against {actual}"
 
+    def planner_rows(self, metric: MetricSpec, cases: int) -> PlannerRows:
+        return rate_rows(metric, cases)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Precision(OfClasses):
@@ -209,6 +221,9 @@ class Precision(OfClasses):
 
     def why_empty(self) -> str | None:
         return None if self.positive is None else f"no output is {self.positive}"
+
+    def planner_qualifier(self) -> str:
+        return f" whose output is {self.positive}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,6 +240,9 @@ class Recall(OfClasses):
     def why_empty(self) -> str | None:
         return None if self.positive is None else f"no case is {self.positive}"
 
+    def planner_qualifier(self) -> str:
+        return f" that are {self.positive}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class F1(OfClasses):
@@ -240,3 +258,6 @@ class F1(OfClasses):
 
     def why_empty(self) -> str | None:
         return None if self.positive is None else f"no case or output is {self.positive}"
+
+    def planner_qualifier(self) -> str:
+        return ", roughly, as for a pass rate"

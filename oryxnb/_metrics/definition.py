@@ -16,6 +16,9 @@ from oryxnb._metrics.estimator import Estimator, Layout
 from oryxnb._metrics.reading import ColumnReader, Reading, Source, read
 from oryxnb._stats.intervals import totals
 
+# Each row is a caption and its text.
+PlannerRows = list[tuple[str, str]]
+
 _WIDEST_SCALE = 100
 _UNITS = {
     column_names.COST: "$",
@@ -39,7 +42,8 @@ class Computed(NamedTuple):
 class Statistic(ABC):
     """How rows become a value, for a metric that is neither a rate nor a mean.
 
-    A subclass is a frozen dataclass, whose fields are saved with a result under its `kind`.
+    A subclass is a frozen dataclass, whose fields are saved with a result under its `kind`. Users reach it
+    through a constructor on `Metric`.
     """
 
     kind: ClassVar[str]
@@ -58,6 +62,29 @@ class Statistic(ABC):
     @abstractmethod
     def described(self, column: str) -> str:
         """What it is, such as "95th percentile of latency", given the metric's column in words."""
+
+    @abstractmethod
+    def planner_rows(self, metric: "MetricSpec", cases: int) -> PlannerRows:
+        """Return what this many cases would buy, for the Metric card."""
+
+    def planner_qualifier(self) -> str:
+        """Return the words that follow "With 100 cases" above those rows."""
+        return ""
+
+    @property
+    def cases_to_bound(self) -> int | None:
+        """The independent cases needed for an interval with both ends, if it can lack one."""
+        return None
+
+    @property
+    def actual_classes(self) -> Source | None:
+        """The source of the true classes, if the metric's column holds predicted classes."""
+        return None
+
+    @property
+    def classes_are_flags(self) -> bool:
+        """Whether the classes are read as true and false."""
+        return False
 
     def why_empty(self) -> str | None:
         """Why an arm whose rows were all scored can still have no value."""

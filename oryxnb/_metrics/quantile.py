@@ -6,12 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from oryxnb._core.errors import ArgumentError
-from oryxnb._metrics.definition import Statistic, is_number
+from oryxnb._metrics.definition import MetricSpec, PlannerRows, Statistic, is_number
 from oryxnb._metrics.estimator import Estimator, Layout
 from oryxnb._metrics.reading import ColumnReader, Reading
 from oryxnb._stats import quantiles
 from oryxnb._stats.intervals import Floats, Mask
 from oryxnb._stats.ratios import Figure
+from oryxnb._ui.numbers import count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,3 +55,13 @@ class Quantile(Statistic):
 
     def described(self, column: str) -> str:
         return f"{'median' if self.q == 0.5 else f'p{self.q * 100:g}'} of {column}"
+
+    @property
+    def cases_to_bound(self) -> int:
+        return quantiles.cases_to_bound(self.q)
+
+    def planner_rows(self, metric: MetricSpec, cases: int) -> PlannerRows:
+        if cases < self.cases_to_bound:
+            return [("95% interval", f"open at one end: it takes {count(self.cases_to_bound, 'case')} to have both")]
+        low, high = quantiles.ranks(cases, self.q)
+        return [("95% interval", f"from value {low:,} to value {high:,} of the {cases:,}, in order")]

@@ -1,21 +1,106 @@
-"""The Metric card: what a metric means and what cases would buy, or how it stands on a result."""
+"""The card of one metric on one result, as `Metric.on` gives it."""
 
-from oryxnb._metrics.phrases import scale_of
-from oryxnb._result.metric import PLANNED_CASES, Metric, MetricView, figures_html
-from oryxnb._result.metric_card import budget_as_typed, heading_html, planner_html, typed_budget
-from oryxnb._ui.jinja import render_html
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+from markupsafe import Markup
+
+from oryxnb._core.errors import SetupError
+from oryxnb._metrics.definition import MetricSpec
+from oryxnb._metrics.measure import Measure, budget_state
+from oryxnb._metrics.metric_card import heading_html
+from oryxnb._metrics.phrases import budget_text, scale_of
+from oryxnb._metrics.slices import Slice, sliced
+from oryxnb._ui.charts.svg import chart_html
+from oryxnb._ui.display import Displayable
+from oryxnb._ui.jinja import render_html, styled
+from oryxnb._ui.numbers import Scale
 from oryxnb._ui.pane import Pane, card, view
+from oryxnb._ui.phrases import brief, listed
+from oryxnb._verdict import result_charts
 
 
-@view.register
-def _metric_card(metric: Metric) -> Pane:
-    def draw(cases: int) -> None:
-        figures = planner_html(metric, cases)
-        pane.show(render_html("metric_planner", heading=heading_html(metric), cases=cases, figures=figures))
+def _standing(measure: Measure, tried: MetricSpec, arm: str, slices: Sequence[Slice]) -> str:
+    """An arm's state over all cases and, where slices are shown, in those."""
+    overall = budget_state(measure.estimates[arm], tried)
+    if not slices:
+        return overall
+    states = {brief(each.value): budget_state(each.estimates[arm], tried) for each in slices}
+    parts = [
+        f"{state} in {listed(values)}"
+        for state in ("broken", "not demonstrated", "held", "unmeasured")
+        if (values := [value for value, found in states.items() if found == state])
+    ]
+    return f"{'; '.join(parts)}. Over all cases: {overall}"
 
-    pane = Pane(on_action=lambda _, cases: draw(int(cases)))
-    draw(PLANNED_CASES)
-    return card("result", pane)
+
+def standings_html(measure: Measure, tried: MetricSpec, slices: Sequence[Slice]) -> Markup:
+    """Where each arm stands against the budget of `tried`."""
+    rows = [(measure.data.title(arm), _standing(measure, tried, arm, slices)) for arm in measure.data.arms]
+    return render_html("facts", title=f"Budget: {budget_text(scale_of(measure), tried)}", rows=rows)
+
+
+def typed_budget(text: str, scale: Scale) -> float | None:
+    """A budget as people type it: "20%" or "0.2" for a rate, "2.5" or "2.5 s" for an amount. Nothing is none."""
+    if not (text := text.strip()):
+        return None
+    unit = "%" if scale.is_rate else scale.unit or ""
+    digits = text.removesuffix(unit).removeprefix(unit)
+    try:
+        number = float(digits)
+    except ValueError:
+        number = math.nan
+    if not scale.is_rate:
+        if not math.isfinite(number):
+            raise SetupError(f"{brief(text)!r} is not a number. Type a budget such as 2.5.")
+        return number
+    share = number if digits == text else number / 100
+    if not 0 <= share <= 1:
+        raise SetupError(f"{brief(text)!r} is not a rate. Type a budget from 0% to 100%, such as 20% or 0.2.")
+    return share
+
+
+def budget_as_typed(budget: float | None, scale: Scale) -> str:
+    """Text that `typed_budget` reads back as this budget."""
+    if budget is None:
+        return ""
+    return f"{budget * 100:.10g}%" if scale.is_rate else f"{budget:.10g}"
+
+
+def figures_html(
+    measure: Measure,
+    key: str | None,
+    budget: float | None,
+    draw: Callable[[result_charts.Chart], Markup] = chart_html,
+) -> Markup:
+    """A metric's chart, by arm or by the slice `key`, and where each arm stands against a budget."""
+    slices = sliced(measure, key) if key else []
+    if slices:
+        picture = result_charts.by_slice(measure, slices, budget)
+    else:
+        picture = result_charts.Chart(
+            panels=[result_charts.measure_panel(measure, budget)], description=result_charts.described(measure)
+        )
+    chart = draw(picture)
+    if budget is None:
+        return chart
+    return chart + standings_html(measure, dataclasses.replace(measure.metric, budget=budget), slices)
+
+
+class MetricView(Displayable):
+    """One metric on one result, as `Metric.on` gives it. It shows by arm or by slice, against any budget."""
+
+    def __init__(self, measure: Measure) -> None:
+        self.measure = measure
+
+    def __repr__(self) -> str:
+        return result_charts.described(self.measure)
+
+    def _static_html(self) -> str:
+        measure = self.measure
+        heading = heading_html(measure.metric, scale_of(measure))
+        return styled(heading + figures_html(measure, None, measure.metric.budget), "result")
 
 
 @view.register

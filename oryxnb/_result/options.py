@@ -6,8 +6,8 @@ from oryxnb._core.errors import ArgumentError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._metrics.definition import MetricSpec, usual_options
 from oryxnb._metrics.estimator import Cluster
+from oryxnb._metrics.metric import Metric
 from oryxnb._metrics.settings import Settings, as_tuple
-from oryxnb._result.metric import Metric
 
 Metrics = MetricSpec | str | Sequence[MetricSpec | str] | None
 Guardrails = MetricSpec | Sequence[MetricSpec] | None

@@ -16,6 +16,7 @@ from oryxnb._labels.annotator.annotator import Annotator
 from oryxnb._labels.sheets.label_import import import_sheet
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.estimator import Cluster
+from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.reading import Source
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
@@ -32,6 +33,7 @@ from oryxnb._result import (
 )
 from oryxnb._result.basis import Basis, PathLike
 from oryxnb._result.choices import Best
+from oryxnb._result.metric_view import MetricView
 from oryxnb._result.options import Guardrails, Metrics, settings_from
 from oryxnb._result.transcript import Transcript
 from oryxnb._result.verdict import Verdict, delta_rows, summary_rows
@@ -613,6 +615,9 @@ class EvalResult(Displayable):
             >>> result.save("result.parquet")  # doctest: +SKIP
         """
         return exports.write_parquet(self._basis.data, path)
+
+    def _metric_view(self, metric: MetricSpec) -> MetricView:
+        return MetricView(Measure(self._basis.data, metric))
 
     def __repr__(self) -> str:
         try:

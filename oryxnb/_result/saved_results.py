@@ -18,9 +18,9 @@ from oryxnb._core.run_info import RunInfo
 from oryxnb._core.typed_columns import column
 from oryxnb._core.whole_file import write_whole
 from oryxnb._metrics.definition import MetricSpec, Statistic
+from oryxnb._metrics.metric import Metric
 from oryxnb._metrics.reading import Source, evaluate
 from oryxnb._metrics.settings import Change, Settings
-from oryxnb._result.metric import Metric
 from oryxnb._store.migrations.old_settings import upgraded
 
 # Format 2 adds what a reader of format 1 would pass over, and so misread: clusters, statistics, subsets and more.

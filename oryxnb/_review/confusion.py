@@ -13,7 +13,7 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError
 from oryxnb._core.typed_columns import column
 from oryxnb._metrics.class_codes import NO_CLASS, ClassCodes
-from oryxnb._metrics.classes import OfClasses, names_no_class
+from oryxnb._metrics.classes import names_no_class
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.reading import ColumnReader, Source, evaluate
 from oryxnb._metrics.result_data import ResultData
@@ -56,7 +56,7 @@ class Confusion:
         said = evaluate(predicted, data.df, "confusion", data.facts)
         true = evaluate(actual, data.df, "confusion", data.facts, about_the_case=True)
         said = said.where(~(data.errored | data.bad_replies))
-        flags = metric is not None and isinstance(getattr(metric.statistic, "positive", None), bool)
+        flags = metric is not None and metric.statistic is not None and metric.statistic.classes_are_flags
         found = ClassCodes.of(said, true, flags=flags)
         predictions, actuals, names = found.predicted, found.actual, found.names
         values: list[Any] = [None] * len(names)
@@ -122,9 +122,10 @@ def matrices(data: ResultData) -> dict[str, Confusion]:
     found: dict[str, Confusion] = {}
     for metric in data.settings.metrics:
         name = metric.column if isinstance(metric.column, str) else metric.label
-        if isinstance(metric.statistic, OfClasses) and name not in found:
+        actual = metric.statistic.actual_classes if metric.statistic else None
+        if actual is not None and name not in found:
             with suppress(ColumnError):  # The verdict says that the run has not filled it.
-                found[name] = Confusion.of(data, metric.column, metric.statistic.actual, metric)
+                found[name] = Confusion.of(data, metric.column, actual, metric)
     for expected in column_names.fields_of(column_names.EXPECTED, map(str, data.df.columns)):
         output = column_names.OUTPUT + expected.removeprefix(column_names.EXPECTED)
         if output in data.df and output not in found and _are_classes(data, output, expected):

@@ -246,7 +246,8 @@ class WithinNoise(Finding):
         return (
             f"The difference between {data.title(self.arm)} and {data.title(self.comparison.versus)} on {self.metric} "
             f"({scale.gap(difference.value)}) is within the judge's own noise over "
-            f"{count(difference.n_clusters, 'case')} (about {scale.gap(self.noise)}). Its interval already allows for that."
+            f"{count(difference.n_clusters, 'case')} (about {scale.gap(self.noise)}). "
+            "Its interval already allows for that."
         )
 
 

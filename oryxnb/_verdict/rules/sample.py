@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 from oryxnb._core.run_info import Subset
 from oryxnb._metrics.phrases import listed_arms
-from oryxnb._metrics.quantile import Quantile
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._stats.quantiles import cases_to_bound
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import brief
 from oryxnb._verdict.findings import Finding, GateEffect
@@ -116,8 +114,8 @@ class UnboundedQuantile(Finding):
 
 def unbounded_quantiles(data: ResultData) -> Iterator[Finding]:
     for measure in data.measures:
-        if isinstance(statistic := measure.metric.statistic, Quantile):
+        statistic = measure.metric.statistic
+        if statistic and (needed := statistic.cases_to_bound):
             arms = tuple(arm for arm, each in measure.estimates.items() if math.isinf(each.high - each.low))
             if arms:
-                needed = cases_to_bound(statistic.q)
                 yield UnboundedQuantile(level="warning", metric=measure.metric.label, arms=arms, needed=needed)

@@ -1,27 +1,25 @@
-"""`Metric`, and its view of a result."""
+"""The public `Metric` class, and its card."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import Any, Self
-
-from markupsafe import Markup
+from typing import Any, Protocol, Self, runtime_checkable
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb._metrics.classes import F1, Class, Precision, Recall
 from oryxnb._metrics.definition import MetricSpec, usual_options
-from oryxnb._metrics.measure import Measure
-from oryxnb._metrics.phrases import scale_of
+from oryxnb._metrics.metric_card import definition, heading_html, planner_html
 from oryxnb._metrics.quantile import Quantile
 from oryxnb._metrics.reading import Source
-from oryxnb._metrics.slices import sliced
-from oryxnb._result import metric_card
-from oryxnb._result.basis import HasBasis, basis_of
-from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import sendable, styled
-from oryxnb._verdict import result_charts
+from oryxnb._ui.jinja import render_html, sendable, styled
+from oryxnb._ui.pane import Pane, card, view
 
 PLANNED_CASES = 100
+
+
+@runtime_checkable
+class _Result(Protocol):
+    """An `EvalResult`, which this package cannot import."""
+
+    def _metric_view(self, metric: MetricSpec) -> Displayable: ...
 
 
 def _one_class(positive: Class | None) -> Class:
@@ -135,7 +133,7 @@ class Metric(MetricSpec, Displayable):
         """
         return cls(label, column, statistic=Quantile(q=q), **usual_options(column) | options)
 
-    def on(self, result: Any) -> "MetricView":
+    def on(self, result: Any) -> Displayable:
         """This metric on an `EvalResult`, which need not have been built with it.
 
         In a notebook it lets you try slices and budgets.
@@ -147,48 +145,23 @@ class Metric(MetricSpec, Displayable):
             >>> Metric("accuracy", "ok").on(result)
             accuracy: a 50.0% (9.5% to 90.5%).
         """
-        if not isinstance(result, HasBasis):
+        if not isinstance(result, _Result):
             raise ArgumentError(f"on() takes an EvalResult, not {type(result).__name__}.")
-        data = basis_of(result).data
-        return MetricView(Measure(data, self))
+        return result._metric_view(self)
 
     def __str__(self) -> str:
-        return sendable(f"{self.label}: {metric_card.definition(self)}")
+        return sendable(f"{self.label}: {definition(self)}")
 
     def _static_html(self) -> str:
-        return styled(metric_card.heading_html(self) + metric_card.planner_html(self, PLANNED_CASES))
+        return styled(heading_html(self) + planner_html(self, PLANNED_CASES))
 
 
-def figures_html(
-    measure: Measure,
-    key: str | None,
-    budget: float | None,
-    draw: Callable[[result_charts.Chart], Markup] = chart_html,
-) -> Markup:
-    """A metric's chart, by arm or by the slice `key`, and where each arm stands against a budget."""
-    slices = sliced(measure, key) if key else []
-    if slices:
-        picture = result_charts.by_slice(measure, slices, budget)
-    else:
-        picture = result_charts.Chart(
-            panels=[result_charts.measure_panel(measure, budget)], description=result_charts.described(measure)
-        )
-    chart = draw(picture)
-    if budget is None:
-        return chart
-    return chart + metric_card.standings_html(measure, dataclasses.replace(measure.metric, budget=budget), slices)
+@view.register
+def _metric_card(metric: Metric) -> Pane:
+    def draw(cases: int) -> None:
+        figures = planner_html(metric, cases)
+        pane.show(render_html("metric_planner", heading=heading_html(metric), cases=cases, figures=figures))
 
-
-class MetricView(Displayable):
-    """One metric on one result, as `Metric.on` gives it. It shows by arm or by slice, against any budget."""
-
-    def __init__(self, measure: Measure) -> None:
-        self.measure = measure
-
-    def __repr__(self) -> str:
-        return result_charts.described(self.measure)
-
-    def _static_html(self) -> str:
-        measure = self.measure
-        heading = metric_card.heading_html(measure.metric, scale_of(measure))
-        return styled(heading + figures_html(measure, None, measure.metric.budget), "result")
+    pane = Pane(on_action=lambda _, cases: draw(int(cases)))
+    draw(PLANNED_CASES)
+    return card("result", pane)

@@ -1,0 +1,75 @@
+"""The parts of the Metric card that need no result: a metric's definition, and what more cases would buy."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from markupsafe import Markup
+
+from oryxnb._metrics.definition import MetricSpec, PlannerRows
+from oryxnb._metrics.phrases import budget_text
+from oryxnb._metrics.planner import mean_rows, rate_rows
+from oryxnb._metrics.reading import Source
+from oryxnb._ui.jinja import render_html
+from oryxnb._ui.numbers import Scale, count
+
+
+def _kind(metric: MetricSpec) -> Literal["rate", "amount", "either"]:
+    """With no data to look at, only the metric's own fields can tell a rate from a mean."""
+    if metric.statistic is not None:
+        return "rate" if metric.statistic.is_rate else "amount"
+    if metric.unit is not None or metric.scale is not None or not 0 <= (metric.budget or 0) <= 1:
+        return "amount"
+    return "either"
+
+
+def _source(source: Source) -> str:
+    return source if isinstance(source, str) else f"what {getattr(source, '__name__', 'a function')} computes"
+
+
+def _rows(where: Source | None) -> str:
+    if where is None:
+        return "every row"
+    if isinstance(where, str):
+        return f"the rows where {where.removeprefix('~')} is {'false' if where.startswith('~') else 'true'}"
+    return f"the rows that {getattr(where, '__name__', 'a function')} selects"
+
+
+def definition(metric: MetricSpec, scale: Scale | None = None) -> str:
+    """What the metric is, in a sentence or two. `scale` is that of a result's values, where there is one."""
+    column = _source(metric.column)
+    what = metric.statistic.described(column) if metric.statistic else f"mean of {column}"
+    if metric.unit:
+        what += f", in {metric.unit},"
+    elif metric.scale:
+        what += f", graded from {metric.scale[0]} to {metric.scale[1]},"
+    elif scale is None and _kind(metric) == "either":
+        what += " (a rate, if that is true or false)"
+    parts = [
+        f"The {what} over {_rows(metric.where)}.",
+        f"{'Higher' if metric.higher_is_better else 'Lower'} is better.",
+    ]
+    if metric.budget is not None:
+        parts.append(f"The budget is {budget_text(scale or Scale(_kind(metric) != 'amount', metric.unit), metric)}.")
+    if metric.coverage:
+        parts.append(f"Its coverage, {metric.coverage.label}, is shown first.")
+    return " ".join([*parts, "A missing value is unmeasured, never a failure."])
+
+
+def _plans(metric: MetricSpec, cases: int) -> Iterator[tuple[str, PlannerRows]]:
+    """What so many cases would buy, under a title; both ways where the metric may be a rate or a mean."""
+    title = f"With {count(cases, 'case')}"
+    if metric.statistic is not None:
+        yield title + metric.statistic.planner_qualifier(), metric.statistic.planner_rows(metric, cases)
+    elif _kind(metric) == "amount":
+        yield title, mean_rows(cases)
+    else:
+        yield f"{title}, if it is pass or fail", rate_rows(metric, cases)
+        yield f"{title}, if it is a score", mean_rows(cases)
+
+
+def heading_html(metric: MetricSpec, scale: Scale | None = None) -> Markup:
+    return render_html("metric_heading", label=metric.label, definition=definition(metric, scale))
+
+
+def planner_html(metric: MetricSpec, cases: int) -> Markup:
+    return Markup().join(render_html("facts", title=title, rows=rows) for title, rows in _plans(metric, cases))
