@@ -1,14 +1,21 @@
-"""Writing a result to files."""
+"""Writing a result, or a sheet for labelling it, to a file."""
 
 from pathlib import Path
 
-from oryxnb._core.errors import SetupError
-from oryxnb._core.whole_file import writable
+from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.whole_file import writable, write_whole
+from oryxnb._labels.label_book import LabelBook
+from oryxnb._labels.sheets.blind_sheet import blind_sheet
+from oryxnb._labels.sheets.label_sheet import as_csv, as_workbook
+from oryxnb._labels.sheets.returned_sheet import is_unfilled
+from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result import saved_results
 from oryxnb._result.basis import Basis, PathLike
 from oryxnb._review import report
 from oryxnb._review.viewer.browser import Browser, every_arm
+
+_SHEET_FORMATS = {".xlsx": as_workbook, ".csv": as_csv}
 
 
 def _path(data: ResultData, path: PathLike | None, suffix: str) -> Path:
@@ -39,3 +46,18 @@ def write_parquet(data: ResultData, path: PathLike | None) -> Path:
     chosen = _path(data, path, ".parquet")
     saved_results.save(data.df, data.settings, chosen)
     return chosen
+
+
+def write_sheet(book: LabelBook, metric: MetricSpec | str | None, path: PathLike, n: int) -> Path:
+    """Write a blind sheet of at most `n` rows, unless that would replace someone's answers."""
+    target = writable(path)
+    if isinstance(n, bool) or not isinstance(n, int) or n < 1:
+        raise ArgumentError(f"n= is the number of rows, 1 or more, not {n!r:.40}.")
+    if (encode := _SHEET_FORMATS.get(target.suffix.lower())) is None:
+        raise SetupError(f"label_sheet() writes an .xlsx or a .csv file, not {target.name!r}.")
+    if target.is_file() and target.stat().st_size and not is_unfilled(target):
+        raise SetupError(
+            f"{target} exists and may hold someone's answers, so it was not replaced. "
+            "Read it with import_labels(), and give the next sheet another name."
+        )
+    return write_whole(target, encode(blind_sheet(book.question_to_ask(metric), n)))

@@ -21,21 +21,12 @@ from oryxnb._metrics.reading import Source
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
 from oryxnb._metrics.slices import column_of
-from oryxnb._result import (
-    choices,
-    combining,
-    exports,
-    failure_tables,
-    labelling,
-    outside_frames,
-    saved_results,
-    usage_tables,
-)
+from oryxnb._result import choices, combining, exports, frames, outside_frames, saved_results
 from oryxnb._result.basis import Basis, PathLike
 from oryxnb._result.choices import Best
 from oryxnb._result.metric_view import MetricView
 from oryxnb._result.options import Guardrails, Metrics, settings_from
-from oryxnb._result.transcript import Transcript
+from oryxnb._result.transcript import Transcript, transcript_of
 from oryxnb._result.verdict import Verdict, delta_rows, summary_rows
 from oryxnb._review.confusion import Confusion
 from oryxnb._review.viewer.side_by_side import SideBySide
@@ -410,7 +401,7 @@ class EvalResult(Displayable):
             >>> EvalResult(df, metric=Metric("accuracy", "ok")).failures()["case_name"].tolist()
             ['y']
         """
-        return failure_tables.wrong_frame(self._basis.data, arm)
+        return frames.wrong_frame(self._basis.data, arm)
 
     def tags(self) -> pd.DataFrame:
         """A row for each tag and arm: `tag`, `arm`, the `count` of cases that have it there, and those `cases`.
@@ -419,7 +410,7 @@ class EvalResult(Displayable):
             >>> result.tags().set_index("tag").loc["wrong date", "cases"]  # doctest: +SKIP
             ['q3', 'q17']
         """
-        return failure_tables.tags_frame(self._basis.bare, self._basis.book.tags.now.by_row)
+        return frames.tags_frame(self._basis.bare, self._basis.book.tags.now.by_row)
 
     def fixed(self) -> pd.DataFrame:
         """What became of each tag's failures, from the baseline or the earlier of combined results to each other arm.
@@ -433,7 +424,7 @@ class EvalResult(Displayable):
                       tag  were_wrong  fixed
             0  wrong date          14     12
         """
-        return failure_tables.fixes_frame(self._basis.fixes)
+        return frames.fixes_frame(self._basis.fixes)
 
     def corrected(self, metric: MetricSpec | str | None = None) -> pd.DataFrame:
         """A judged rate or grade, corrected by people's labels: a row for each arm, with the judge's as `observed`.
@@ -451,7 +442,7 @@ class EvalResult(Displayable):
                observed  value
             0       1.0    0.5
         """
-        return labelling.corrected_frame(self._basis.book, metric)
+        return frames.corrected_frame(self._basis.book, metric)
 
     def annotate(self, metric: MetricSpec | str | None = None, annotator: str | None = None) -> Annotator:
         """Label a random sample of outputs, blind to arm and judge.
@@ -486,7 +477,7 @@ class EvalResult(Displayable):
             >>> list(pd.read_csv(result.label_sheet(result.labels / "sheet.csv")))
             ['id', 'output', 'label', 'note']
         """
-        return labelling.write_sheet(self._basis.book, metric, path, n)
+        return exports.write_sheet(self._basis.book, metric, path, n)
 
     def import_labels(
         self,
@@ -564,7 +555,7 @@ class EvalResult(Displayable):
             >>> result.requests.groupby("model")["cost"].sum().to_dict()
             {}
         """
-        return usage_tables.requests_frame(self._basis.bare)
+        return frames.requests_frame(self._basis.bare)
 
     def transcript(self, case: str, arm: str | None = None, rep: int = 0) -> Transcript:
         """What the models were sent for one row, and what they replied.
@@ -579,7 +570,7 @@ class EvalResult(Displayable):
             a in default
             No model request was recorded for this call.
         """
-        return usage_tables.transcript_of(self._basis.bare, str(case), arm, rep)
+        return transcript_of(self._basis.bare, str(case), arm, rep)
 
     def report(self, path: PathLike | None = None, *, outputs: bool = False) -> Path:
         """Write a `.md` report with its chart beside it, or one `.html` file that needs no network and no kernel.

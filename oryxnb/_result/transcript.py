@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import indent
 
+from oryxnb._core import column_names
+from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._core.steps import TARGET, Message, Step
+from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.jinja import sendable, styled
 from oryxnb._ui.numbers import count, price
 from oryxnb._values.drawing import Look
@@ -77,3 +80,23 @@ def _message(message: Message, title: str) -> str:
     pieces += [f"[image, {len(image):,} bytes]" for image in message.images]
     pieces += [f"calls {call.name}({json.dumps(call.arguments, ensure_ascii=False)})" for call in message.tool_calls]
     return f"  {title}: " + indent("\n".join(pieces), "    ").lstrip()
+
+
+def transcript_of(data: ResultData, case: str, arm: str | None, rep: int) -> Transcript:
+    """The model requests of one row."""
+    df, arms = data.df, list(data.arms)
+    if arm is None and len(arms) > 1:
+        raise SetupError(f"Say which arm's transcript, such as transcript({case!r}, {arms[0]!r}).")
+    arm = arms[0] if arm is None else arm
+    if arm not in arms:
+        raise SetupError(f"There is no arm {arm!r}; the arms are {arms}.{did_you_mean(str(arm), arms)}")
+    rows = df[df[column_names.ARM] == arm]
+    names = rows[column_names.CASE].astype(str)
+    repeats = rows[column_names.REP][names == case].tolist()
+    if not repeats:
+        raise SetupError(f"Arm {arm!r} has no call for a case {case!r}.{did_you_mean(case, names)}")
+    if rep not in repeats:
+        raise SetupError(f"Case {case!r} has no repeat {rep!r} in arm {arm!r}; it has {repeats}.")
+    transcripts = data.settings.transcripts
+    steps = tuple(transcripts.steps(arm, case, rep)) if transcripts else ()
+    return Transcript(arm=arm, case_name=case, rep=rep, steps=steps)

@@ -1,0 +1,99 @@
+"""The frames that a result builds on request: failures, tags, corrected figures and model requests."""
+
+import dataclasses
+from operator import attrgetter
+from typing import Any
+
+import pandas as pd
+
+from oryxnb._core import column_names
+from oryxnb._core.errors import SetupError
+from oryxnb._labels.correction.corrected import Correction, why_uncorrected
+from oryxnb._labels.correction.corrected_pairs import PairCorrection
+from oryxnb._labels.label_book import LabelBook
+from oryxnb._metrics.definition import MetricSpec
+from oryxnb._metrics.measure import Measure
+from oryxnb._metrics.result_data import ResultData
+from oryxnb._result.verdict import corrected_rows
+from oryxnb._review.viewer.browse import NO_FAILURES, require
+from oryxnb._review.wrong_rows import Fixes, TagsByRow, by_tag, wrong_rows
+
+_PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels", "method"]
+
+_ROW: dict[str, Any] = {column_names.ARM: object, column_names.CASE: object, column_names.REP: "int64", "step": "int64"}
+_OF_STEP: dict[str, Any] = {
+    "by": object,
+    "provider": object,
+    "model": object,
+    "status": "Int64",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cached_tokens": "Int64",
+    "cost": float,
+    "duration_s": float,
+    "finish_reason": object,
+    "replayed": bool,
+}
+
+
+def _frame(rows: list[tuple[Any, ...]], texts: list[str], counts: list[str]) -> pd.DataFrame:
+    # Object columns, because Arrow strings cannot hold a lone surrogate.
+    table = pd.DataFrame(rows, columns=[*texts, *counts, "cases"], dtype=object)
+    return table.astype(dict.fromkeys(counts, "int64"))
+
+
+def wrong_frame(data: ResultData, arm: str | None) -> pd.DataFrame:
+    """The rows with the bad outcome on the metric, in one arm or in all."""
+    wrong = wrong_rows(data)
+    if wrong is None:
+        raise SetupError(NO_FAILURES)
+    if arm is None:
+        return data.df[wrong]
+    require("arm", str(arm), data.arms)
+    return data.df[wrong & data.rows_of(str(arm))]
+
+
+def tags_frame(data: ResultData, tags: TagsByRow) -> pd.DataFrame:
+    """A row for each tag and arm."""
+    rows = []
+    for arm in data.arms:
+        for tag, tagged in by_tag(data, tags, data.rows_of(arm)).items():
+            if tag is not None:
+                cases = list(data.cases_in(tagged))
+                rows.append((tag, arm, len(cases), cases))
+    return _frame(rows, ["tag", "arm"], ["count"])
+
+
+def fixes_frame(fixes: list[Fixes]) -> pd.DataFrame:
+    """A row for each tag in each comparison."""
+    counts, rows = ["were_wrong", "fixed", "still_wrong", "unmeasured"], []
+    for each in fixes:
+        for fate in each.fates:
+            sizes = [len(getattr(fate, name)) for name in counts]
+            rows.append((fate.tag, each.arm, each.versus, *sizes, list(fate.still_wrong.cases)))
+    return _frame(rows, ["tag", "arm", "versus"], counts)
+
+
+def corrected_frame(book: LabelBook, metric: MetricSpec | str | None) -> pd.DataFrame:
+    """A row for each arm of a metric, or for each two arms of a preference."""
+    subject = book.subject(metric)
+    if isinstance(subject, str):
+        figures = PairCorrection(book.data, subject).figures
+        return pd.DataFrame(list(map(dataclasses.asdict, figures)), columns=_PAIR_COLUMNS)
+    measure = Measure(book.data, subject)
+    if reason := why_uncorrected(measure):
+        raise SetupError(reason)
+    return pd.DataFrame(corrected_rows(Correction(measure)))
+
+
+def requests_frame(data: ResultData) -> pd.DataFrame:
+    """A row for each model request."""
+    transcripts, figures = data.settings.transcripts, attrgetter(*_OF_STEP)
+    rows = [
+        (arm, case, rep, number, *figures(step))
+        for arm, case, rep, steps in (transcripts.every() if transcripts else ())
+        for number, step in enumerate(steps, 1)
+    ]
+    frame = pd.DataFrame(rows, columns=[*_ROW, *_OF_STEP], dtype=object).astype(_ROW | _OF_STEP)
+    frame.insert(3, "by", frame.pop("by"))
+    return frame
