@@ -107,6 +107,15 @@ def test_unmeasured_pairs_cannot_make_a_win_or_hide_a_loss():
     assert nothing.gate().code == 3
 
 
+def test_unmeasured_pairs_cannot_hide_a_loss_beyond_the_margin():
+    assert judged(v2_prod="WL" * 50, baseline="prod").verdict().gate(margin=0.12) == (0, ())
+    verdict = judged(v2_prod="WL" * 50 + "?" * 12, baseline="prod").verdict()
+    assert verdict.gate() == (0, ())
+    reason = "v2 has 12 unmeasured pairs on preferred, which could hide a loss to prod."
+    assert verdict.gate(margin=0.12) == (3, (reason,))
+    assert verdict.gate(margin=0.2) == (0, ())
+
+
 def test_the_gate_fails_an_arm_that_loses_to_the_baseline():
     verdict = judged(v1_prod=CLEAR_WIN, v2_prod="L" * 30 + "W" * 10, baseline="prod").verdict()
     assert verdict.winner is None

@@ -89,7 +89,7 @@ def hidden_losses(data: ResultData, margin: float | None) -> Iterator[Finding]:
             worst, unscored = contest.pessimistic(comparison)
             past_margin = margin is not None and unscored.any() and _may_lose(worst, contest, margin)
             nothing_paired = not comparison.difference.n_clusters
-            if worst.worse or (contest is data.main and (past_margin or nothing_paired)):
+            if worst.worse or (contest is main_contest(data) and (past_margin or nothing_paired)):
                 yield HiddenLoss(**unscored_fields(contest, comparison.arm, comparison.versus, unscored))
 
 
