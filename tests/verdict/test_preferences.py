@@ -116,6 +116,14 @@ def test_unmeasured_pairs_cannot_hide_a_loss_beyond_the_margin():
     assert verdict.gate(margin=0.2) == (0, ())
 
 
+def test_the_gate_cannot_decide_on_a_listed_preference_with_no_pair_judged():
+    options = {"columns": {"ok": lambda df: df["n"] > 0}, "baseline": "prod"}
+    listed = judged(metric=["ok", "preferred"], v2_prod="???", **options).verdict()
+    assert listed.gate() == (3, ("preferred is NOT MEASURED: no pair has an answer.",))
+    assert judged(metric="ok", v2_prod="???", **options).verdict().gate() == (0, ())
+    assert judged(metric=["ok", "preferred"], v2_prod="WLT", **options).verdict().gate() == (0, ())
+
+
 def test_the_gate_fails_an_arm_that_loses_to_the_baseline():
     verdict = judged(v1_prod=CLEAR_WIN, v2_prod="L" * 30 + "W" * 10, baseline="prod").verdict()
     assert verdict.winner is None

@@ -13,7 +13,7 @@ from oryxnb._ui.numbers import NOT_MEASURED, percent
 from oryxnb._ui.phrases import listed
 from oryxnb._verdict.contests import Contest, about
 from oryxnb._verdict.findings import Finding, GateEffect
-from oryxnb._verdict.preferences.figures import PreferenceMeasure, deciding_preference
+from oryxnb._verdict.preferences.figures import PreferenceMeasure, preferences
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ def _why_unmeasured(measure: Measure, arms: list[str]) -> str | None:
 
 def _not_measured(contest: Contest, arms: list[str], absent: str | None, why: str | None) -> Iterator[Finding]:
     # An arm that was never measured could be the best, so it stands in the way of every other.
-    blocks = isinstance(contest, PreferenceMeasure) or not contest.is_beside
+    blocks = contest.decides if isinstance(contest, PreferenceMeasure) else not contest.is_beside
     for arm in [None] if len(arms) == len(contest.data.arms) else arms:
         yield NotMeasured(level="serious", blocks=blocks, arm=arm, **about(contest), absent=absent, why=why)
 
@@ -56,7 +56,9 @@ def unmeasured(data: ResultData) -> Iterator[Finding]:
     for measure in data.deciding:
         lacking = [arm for arm, estimate in measure.estimates.items() if not estimate.n]
         yield from _not_measured(measure, lacking, measure.reading.absent, _why_unmeasured(measure, lacking))
-    if preference := deciding_preference(data):
+    for preference in preferences(data):
+        if not preference.gates:
+            continue
         lacking = [each.arm for each in preference.ranking if each.rank is None]
         lacking += [each.arm for each in preference.comparisons if not each.difference.n_clusters]
         yield from _not_measured(preference, list(dict.fromkeys(lacking)), None, "no pair has an answer")
