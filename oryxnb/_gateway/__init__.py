@@ -1,1 +1,1 @@
-"""Model requests, seen at the HTTP client: their approval, price, record and replay."""
+"""Intercept model requests at the HTTP client, to approve, price, record and replay them."""

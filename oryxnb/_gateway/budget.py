@@ -1,4 +1,4 @@
-"""The money of one run, and whether its limit allows one more request. Any thread may use it."""
+"""Track the spending of one run, and decide whether its limit allows another request. Thread-safe."""
 
 import asyncio
 import math
@@ -12,41 +12,51 @@ from oryxnb._gateway import charges
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.prices import Prices
 
-# Output tokens: those allowed for until a model has shown a price, and the most that any model writes.
-USUAL_OUTPUT, _LONGEST_OUTPUT = 256, 128_000
-# What the limit counts for a million input and output tokens of a model that has no known price.
+# The length assumed for a reply until the model's real cost has been seen.
+USUAL_OUTPUT = 256
+# The longest reply that any model writes.
+_MAX_OUTPUT_TOKENS = 128_000
+# Dollars per million input and output tokens, counted against the limit for a model with no known price.
 _NOMINAL_RATES = (3.0, 15.0)
-# Two requests that got no answer, and whose cost nothing bounds, leave no room for a third.
-_SHARE_OF_LIMIT = 0.4
+# The most reserved for an unanswered request of unbounded cost, so that two of them leave no room for a third.
+_MAX_UNBOUNDED_SHARE = 0.4
 _STALLED_S = 2.0
 _ROUNDING = 1e-9
 
-# One for all budgets, so that a budget can be sent to an executor's worker.
+# Shared by all budgets, because a lock attribute could not be pickled and sent to an executor's worker.
 _lock = threading.RLock()
 
 
 def renew_lock() -> None:
-    """A forked child may inherit the lock from a thread that it does not have."""
+    """Replace the lock in a forked child, where it may be held by a thread that no longer exists."""
     global _lock
     _lock = threading.RLock()
 
 
 class Quote(NamedTuple):
-    """What a request's body says of its cost: the `usual`, and the `most`, which is sure only if `bounded`."""
+    """The estimated cost of a request, computed from its body.
+
+    Attributes:
+        model: The host and the model's name.
+        typical: The cost with a reply of typical length.
+        maximum: The cost with the longest reply allowed.
+        bounded: Whether `maximum` is a reliable upper bound.
+    """
 
     model: str
-    usual: float
-    most: float
+    typical: float
+    maximum: float
     bounded: bool
 
 
 @dataclass(slots=True, eq=False)
 class Ticket:
-    """One request's claim on the budget.
+    """One request's reservation in the budget.
 
     Attributes:
-        idle_since: When the user's code last took a chunk of the reply, unless it is now waiting for one.
-        loop: The event loop that it is sent on, and `loop_seen` when that was last known to be running.
+        idle_since: When the user's code last read a chunk of the reply, or None while it is waiting for one.
+        loop: The event loop that the request is sent on.
+        loop_seen: When that loop was last known to be running.
     """
 
     quote: Quote
@@ -55,8 +65,8 @@ class Ticket:
     loop: asyncio.AbstractEventLoop | None = None
     loop_seen: float = 0.0
 
-    def is_moving(self, loop: asyncio.AbstractEventLoop | None) -> bool:
-        """Whether it will end without help from code on `loop`. To wait for any other could be a deadlock."""
+    def is_progressing(self, loop: asyncio.AbstractEventLoop | None) -> bool:
+        """Whether the request will end without help from code on `loop`. If not, waiting for it could deadlock."""
         now = monotonic()
         if self.idle_since is not None:
             return now - self.idle_since < _STALLED_S
@@ -64,26 +74,26 @@ class Ticket:
 
 
 class Totals(NamedTuple):
-    """What a share of a budget came to on an executor's worker. `Budget` documents the fields."""
+    """What an executor's worker used of its share of a budget. `Budget` documents the fields."""
 
     spent: float | None
     set_aside: float
     unpriced: int
-    highest: Mapping[str, float]
+    highest_cost: Mapping[str, float]
     lost: list[Quote]
     refused: float | None
 
 
 class Budget:
-    """Counts every request of a run, whoever sends it.
+    """Counts the cost of every request of a run, whichever thread or task sends it.
 
     Attributes:
         approved: Whether any spending was approved, so that a request which belongs to no call may be sent.
-        spent: Dollars. None until something has had a price.
-        set_aside: What the limit counts, beside `spent`, for work whose price is not known.
-        unpriced: How many requests were answered and have no price.
-        unpriced_outside: The model of one of those that belonged to no call, so that no call's price can cover it.
-        refused: The reserve of the last request that did not fit under the limit.
+        spent: The dollars spent. None until something has had a price.
+        set_aside: The dollars counted against the limit, on top of `spent`, for work whose price is not known.
+        unpriced: The number of requests that were answered and have no price.
+        unpriced_without_call: The model of an unpriced request that belonged to no call, so no call's price covers it.
+        refused_reserve: The reserve of the last request that did not fit under the limit.
     """
 
     def __init__(self, limit: float | None = None, prices: Prices | None = None, *, approved: bool = True) -> None:
@@ -92,10 +102,10 @@ class Budget:
         self.set_aside, self.unpriced = 0.0, 0
         self.unpriced_outside: str | None = None
         self.refused: float | None = None
-        self._highest: dict[str, float] = {}
+        self._highest_cost: dict[str, float] = {}  # The highest cost seen for one request, by model.
         self._in_flight: dict[Ticket, None] = {}
-        self._lost: dict[object, Quote] = {}
-        self._lent: dict[Budget, float] = {}
+        self._lost: dict[object, Quote] = {}  # Requests that got no complete reply, and may have been billed.
+        self._lent: dict[Budget, float] = {}  # The shares that executors' workers hold now.
 
     @property
     def is_exact(self) -> bool:
@@ -104,54 +114,67 @@ class Budget:
 
     @property
     def doubtful(self) -> float:
-        """What may have been billed, beyond what is known to be spent."""
+        """The dollars that may have been billed, beyond what is known to be spent."""
         with _lock:
-            return self.set_aside + sum(map(self._worst, self._lost.values()))
+            return self.set_aside + sum(map(self._worst_case, self._lost.values()))
 
     @property
     def left(self) -> float:
-        """What the limit leaves, before the reserves of requests in flight."""
+        """The dollars left under the limit, not counting the reserves of requests in flight."""
         return math.inf if self.limit is None else self.limit - (self.spent or 0.0) - self.doubtful
 
     def quote(self, request: Exchange, call_price: float | None) -> Quote:
-        """Estimate a request. Where its model has no price, `call_price` is that of the whole call, if known."""
-        model, allowed = f"{request.host} {request.model}", request.output_limit
+        """Estimate the cost of a request. `call_price`, that of the whole call, is used if the model has no price."""
+        model = f"{request.host} {request.model}"
         if self.limit is None:
             return Quote(model, 0.0, 0.0, bounded=True)
-        read = charges.input_tokens_in(request)
-        written = 0 if request.api == "embeddings" else allowed or _LONGEST_OUTPUT
-        usual = charges.estimate(request, read, min(written, USUAL_OUTPUT), self.prices)
-        if usual is None:
-            return Quote(model, 0.0, _nominal(read, written) if call_price is None else call_price, bounded=False)
-        if model in self._highest:  # A price that has been seen takes the place of `most`.
-            return Quote(model, usual, usual, bounded=True)
-        return Quote(model, usual, charges.estimate(request, read, written, self.prices) or usual, bool(allowed))
+        input_tokens = charges.input_tokens_in(request)
+        output_tokens = 0 if request.api == "embeddings" else request.output_limit or _MAX_OUTPUT_TOKENS
+        typical = charges.estimate(request, input_tokens, min(output_tokens, USUAL_OUTPUT), self.prices)
+        if typical is None:
+            maximum = _nominal_cost(input_tokens, output_tokens) if call_price is None else call_price
+            return Quote(model, 0.0, maximum, bounded=False)
+        if model in self._highest_cost:  # The highest cost seen is reserved instead of the maximum.
+            return Quote(model, typical, typical, bounded=True)
+        maximum = charges.estimate(request, input_tokens, output_tokens, self.prices) or typical
+        return Quote(model, typical, maximum, bounded=bool(request.output_limit))
 
-    def _worst(self, quote: Quote) -> float:
-        """The reserve of a request that got no answer."""
-        if quote.model in self._highest:
-            return max(quote.usual, self._highest[quote.model])
-        return max(quote.usual, quote.most if quote.bounded else min(quote.most, _SHARE_OF_LIMIT * (self.limit or 0.0)))
+    def _worst_case(self, quote: Quote) -> float:
+        """Return the amount to reserve for a request that got no reply."""
+        if quote.model in self._highest_cost:
+            return max(quote.typical, self._highest_cost[quote.model])
+        if quote.bounded:
+            return max(quote.typical, quote.maximum)
+        return max(quote.typical, min(quote.maximum, _MAX_UNBOUNDED_SHARE * (self.limit or 0.0)))
 
     def _reserve(self, quote: Quote) -> float:
-        is_first = quote.model not in self._highest and all(lost.model != quote.model for lost in self._lost.values())
-        return quote.usual if is_first else self._worst(quote)
+        """Return the amount to reserve for a request in flight. A model's first request gets its typical cost."""
+        is_first = quote.model not in self._highest_cost and all(
+            lost.model != quote.model for lost in self._lost.values()
+        )
+        return quote.typical if is_first else self._worst_case(quote)
 
     def admit(self, ticket: Ticket) -> Literal["yes", "wait", "over"]:
-        """Reserve for a request, if what is spent, what is reserved and its own reserve fit under the limit."""
+        """Admit a request if its reserve fits under the limit, together with what is spent and already reserved.
+
+        Returns:
+            "yes" if it is admitted, "wait" if it may fit once a request in flight ends, and otherwise "over".
+        """
         with _lock:
             if self.limit is not None:
-                quote, others = ticket.quote, self._in_flight
-                if quote.model not in self._highest and any(
-                    other.quote.model not in self._highest and other.is_moving(ticket.loop) for other in others
+                quote, in_flight = ticket.quote, self._in_flight
+                # Requests to models whose real cost has not been seen are sent one at a time.
+                if quote.model not in self._highest_cost and any(
+                    other.quote.model not in self._highest_cost and other.is_progressing(ticket.loop)
+                    for other in in_flight
                 ):
                     return "wait"
                 reserve, left = self._reserve(quote), self.left
-                # Where nothing is known of its price, a request needs at least some money left.
-                is_free = quote.most == 0 or self._highest.get(quote.model) == 0
+                # A request of unknown price has a reserve of zero, but still needs some money to be left.
+                is_free = quote.maximum == 0 or self._highest_cost.get(quote.model) == 0
                 needed = reserve - _ROUNDING if reserve or is_free else _ROUNDING
-                if needed + sum(self._reserve(other.quote) for other in others) > left:
-                    if needed <= left and any(other.is_moving(ticket.loop) for other in others):
+                if needed + sum(self._reserve(other.quote) for other in in_flight) > left:
+                    if needed <= left and any(other.is_progressing(ticket.loop) for other in in_flight):
                         return "wait"
                     self.refused = reserve
                     return "over"
@@ -159,14 +182,14 @@ class Budget:
             return "yes"
 
     def abandon(self, ticket: Ticket) -> None:
-        """Wait no longer for a request whose call has ended. It counts as unanswered until it is settled."""
+        """Stop waiting for a request whose call has ended. It counts as unanswered until it is settled."""
         with _lock:
             if ticket in self._in_flight:
                 del self._in_flight[ticket]
                 self._lost[ticket] = ticket.quote
 
     def settle(self, ticket: Ticket, request: Exchange, call_price: float | None) -> None:
-        """Book a request that has ended. One that got no answer keeps its reserve."""
+        """Record the cost of a request that has ended. A request that got no reply keeps its reserve."""
         with _lock:
             self.abandon(ticket)
             if request.lost:
@@ -175,28 +198,33 @@ class Budget:
             if (price := request.cost) is not None:
                 self.add(price)
             else:
-                price = request.set_aside = self._guess(request, call_price)
+                price = request.set_aside = self._estimate_unpriced(request, call_price)
                 self.add(set_aside=price, unpriced=1)
             if request.answered:
-                self._highest[ticket.quote.model] = max(price, self._highest.get(ticket.quote.model, 0.0))
+                self._highest_cost[ticket.quote.model] = max(price, self._highest_cost.get(ticket.quote.model, 0.0))
 
-    def _guess(self, request: Exchange, call_price: float | None) -> float:
-        read = request.input_tokens or charges.input_tokens_in(request)
-        written = request.output_tokens or max(USUAL_OUTPUT, request.reply_length // charges.CHARACTERS_A_TOKEN)
-        listed = charges.estimate(request, read, written, self.prices)
-        return listed if listed is not None else _nominal(read, written) if call_price is None else 0.0
+    def _estimate_unpriced(self, request: Exchange, call_price: float | None) -> float:
+        """Return the amount to set aside for a request that was answered and has no price."""
+        input_tokens = request.input_tokens or charges.input_tokens_in(request)
+        output_tokens = request.output_tokens or max(USUAL_OUTPUT, request.reply_length // charges.CHARACTERS_A_TOKEN)
+        estimate = charges.estimate(request, input_tokens, output_tokens, self.prices)
+        if estimate is not None:
+            return estimate
+        # A call with a known price is counted as a whole when it ends.
+        return _nominal_cost(input_tokens, output_tokens) if call_price is None else 0.0
 
     def add(self, spent: float | None = None, *, set_aside: float = 0.0, unpriced: int = 0) -> None:
         with _lock:
             if spent is not None:
                 self.spent = (self.spent or 0.0) + spent
-            self.set_aside, self.unpriced = self.set_aside + set_aside, self.unpriced + unpriced
+            self.set_aside += set_aside
+            self.unpriced += unpriced
 
     def lend(self, parts: int, at_least: float) -> "Budget | None":
-        """A share for one attempt in another process: one of so many equal parts. None until there is room for it."""
+        """Return one of `parts` equal shares for an attempt in another process, or None if it does not fit yet."""
         with _lock:
             share = Budget(None, self.prices, approved=self.approved)
-            share._highest = dict(self._highest)
+            share._highest_cost = dict(self._highest_cost)
             if self.limit is not None:
                 left = max(0.0, self.left)
                 share.limit = min(left, max(at_least, left / parts))
@@ -208,10 +236,10 @@ class Budget:
     def totals(self) -> Totals:
         with _lock:
             unanswered = [*self._lost.values(), *(ticket.quote for ticket in self._in_flight)]
-            return Totals(self.spent, self.set_aside, self.unpriced, dict(self._highest), unanswered, self.refused)
+            return Totals(self.spent, self.set_aside, self.unpriced, dict(self._highest_cost), unanswered, self.refused)
 
     def take_back(self, share: "Budget", used: Totals | None) -> None:
-        """Book a share. Where its worker never reported, all of it may have been spent."""
+        """Record what a worker used of its share. If it never reported, the whole share may have been spent."""
         with _lock:
             lent = self._lent.pop(share)
             if used is None:
@@ -219,9 +247,11 @@ class Budget:
                 return
             self.add(used.spent, set_aside=used.set_aside, unpriced=used.unpriced)
             self._lost |= {object(): quote for quote in used.lost}
-            self._highest |= {model: max(price, self._highest.get(model, 0.0)) for model, price in used.highest.items()}
+            self._highest_cost |= {
+                model: max(price, self._highest_cost.get(model, 0.0)) for model, price in used.highest_cost.items()
+            }
             self.refused = used.refused or self.refused
 
 
-def _nominal(read: int, written: int) -> float:
-    return (_NOMINAL_RATES[0] * read + _NOMINAL_RATES[1] * written) / 1e6
+def _nominal_cost(input_tokens: int, output_tokens: int) -> float:
+    return (_NOMINAL_RATES[0] * input_tokens + _NOMINAL_RATES[1] * output_tokens) / 1e6

@@ -1,4 +1,4 @@
-"""One model request while it is under way: read as it leaves, and as its reply comes in."""
+"""One model request in progress: parsed when it is sent, and completed when its reply arrives."""
 
 import json
 import re
@@ -19,17 +19,20 @@ from oryxnb._gateway.providers import protocols, streams
 from oryxnb._gateway.providers.problems import Problem, problem_of
 from oryxnb._store.requests import Request, digest_of
 
-_CARRIES_KEY = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
-ORDER = "{}"  # Stands among the settings for the order of a schema's properties. No header can have this name.
-_PREVIOUS = "previous_response_id"
-# These describe how a reply travelled, and not the reply.
+_CREDENTIAL_NAME = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
+# The key in `settings` for the order of a schema's properties. No header can have this name.
+ORDER = "{}"
+_PREVIOUS_ID = "previous_response_id"
+# These headers describe the transfer, not the reply.
 _NOT_REPLAYED = frozenset(
     {"set-cookie", "content-type", "content-encoding", "content-length", "transfer-encoding", "connection"}
 )
 _AWS_KEY_ID = re.compile(r"Credential=(\w+)")
-# The errors of httpx and urllib3 that are raised before a request has left.
-_NEVER_LEFT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout", "ConnectTimeoutError", "ProxyError"})
-_OF_THE_REPLY = (
+# The errors of httpx and urllib3 that are raised before a request is sent.
+_ERRORS_BEFORE_SENDING = frozenset(
+    {"ConnectError", "ConnectTimeout", "PoolTimeout", "ConnectTimeoutError", "ProxyError"}
+)
+_REPLY_FIELDS = (
     *("reply", "content_type", "seal", "hidden", "status", "started", "duration", "finish_reason", "truncated"),
     *("refused", "input_tokens", "output_tokens", "cached_tokens", "cost", "headers", "served", "first"),
 )
@@ -39,24 +42,27 @@ _ANSWER_FIELDS = ("choices", "output", "content", "candidates", "data")
 
 @dataclass(kw_only=True, slots=True, eq=False)
 class Exchange(Request):
-    """A request, with what only its own run needs to know.
+    """A request, with the extra fields that only the current run needs. Those fields are not stored.
 
     Attributes:
-        sent_path: Its path before redaction, and `sent_settings` its headers and query values, less the credentials.
-            They are only for finding an old recorded reply, and are not stored.
-        state: The field by which it names something that the server holds, if any.
-        prompt: What the model is asked, whichever model that is.
-        span: The id of the span in which it was sent, and `seen_at` when, even if it was replayed.
-        problem: Why it got no reply; `disguised` if the status said that all was well.
-        reply_length: The characters in its reply, with a stream's pieces joined.
-        set_aside: What the limit counts for it, where it was answered and has no price.
-        output_limit: The most tokens that it allows in its reply, if it says.
-        keys: The credentials in its headers, and `credentials` those in its body. Neither is stored.
+        sent_path: The path before redaction. Used only to find a reply that an earlier release recorded.
+        sent_settings: The headers and query values without the credentials, for the same purpose.
+        server_state: The field by which the request refers to state on the server, if any.
+        prompt: What the model is asked, so that the same question to another model can be recognised.
+        span: The id of the span in which the request was made.
+        seen_at: When the request was made in this run, even if it was replayed.
+        problem: Why the request got no reply.
+        error_in_body: Whether the error came in the body of a reply with a success status.
+        reply_length: The number of characters in the reply, with a stream's chunks joined.
+        set_aside: The dollars counted against the limit, if the request was answered and has no price.
+        output_limit: The maximum number of output tokens, if the request sets one.
+        header_credentials: The credentials in the headers and query values.
+        credentials: The credentials in the body.
     """
 
     sent_path: str = field(default="", repr=False)
     sent_settings: Sequence[tuple[str, str]] = field(default=(), repr=False)
-    state: str | None = None
+    server_state: str | None = None
     prompt: str | None = None
     span: int = 0
     seen_at: float = 0.0
@@ -66,12 +72,12 @@ class Exchange(Request):
     reply_length: int = 0
     set_aside: float | None = None
     output_limit: int | None = None
-    keys: Sequence[str] = ()
+    header_credentials: Sequence[str] = ()
     credentials: set[str] = field(default_factory=set)
 
     @property
     def lost(self) -> bool:
-        """Whether no answer came, or only some, so that it may have been billed though its price is not known."""
+        """Whether no complete reply came, so that the request may have been billed at an unknown cost."""
         return self.cost is None and (self.status is None or (self.problem is not None and self.status < 300))
 
     @property
@@ -81,9 +87,9 @@ class Exchange(Request):
 
 
 @lru_cache(maxsize=1024)
-def _key_in(name: str, value: str) -> str | None:
-    """The credential in a header or a query value, if it carries one. That is blanked from now on."""
-    if not _CARRIES_KEY.search(name):
+def _learn_credential(name: str, value: str) -> str | None:
+    """Return the credential in a header or query value, if any, and redact it from now on."""
+    if not _CREDENTIAL_NAME.search(name):
         return None
     signed = _AWS_KEY_ID.search(value)  # The rest of an AWS signature differs for each request.
     key = signed[1] if signed else value.rpartition(" ")[2]
@@ -92,28 +98,31 @@ def _key_in(name: str, value: str) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _shown(path: str) -> str:
+def _redact_path(path: str) -> str:
     return redaction.redact_error(path)
 
 
 @lru_cache(maxsize=1024)
-def _setting(name: str, value: str) -> str | None:
+def _setting_digest(name: str, value: str) -> str | None:
     return None if client_settings.is_harmless(name) else digest_of(value)[:8]
 
 
-def _in_order(value: Any, names: set[str], properties: list[str]) -> Any:
-    """A JSON object or list with its keys sorted. They go into `names`, and a schema's into `properties` unsorted."""
+def _sort_keys(value: Any, names: set[str], properties: list[str]) -> Any:
+    """Return a JSON object or list with its keys sorted at every depth.
+
+    Every key is added to `names`, and the property names of schemas to `properties` in their original order.
+    """
     if type(value) is list:
-        return [_in_order(item, names, properties) if type(item) in _NESTED else item for item in value]
+        return [_sort_keys(item, names, properties) if type(item) in _NESTED else item for item in value]
     names.update(value)
     if type(value.get("properties")) is dict:
         properties += value["properties"]
     return {
-        k: _in_order(item, names, properties) if type(item) in _NESTED else item for k, item in sorted(value.items())
+        k: _sort_keys(item, names, properties) if type(item) in _NESTED else item for k, item in sorted(value.items())
     }
 
 
-def opened(
+def read_request(
     host: str,
     path: str,
     settings: Iterable[tuple[str, str]],
@@ -121,92 +130,98 @@ def opened(
     is_data: Callable[[str], bool],
     earlier: Sequence[Exchange],
 ) -> Exchange | None:
-    """A request that is about to leave, or None if it is in no protocol that is read.
+    """Parse a request that is about to be sent. Return None if its protocol is not supported.
 
     Args:
-        settings: Its headers and query values. The keys among them are blanked from now on, and only digests are kept.
+        settings: The headers and query values. Only digests are stored, and credentials are redacted from now on.
         is_data: As for `credentials.learn_from`.
-        earlier: The requests that the same attempt has made.
+        earlier: The requests that the same attempt has already made.
     """
     api = protocols.api_of(path)
     if api is None or (model := protocols.model_of(api, path, body)) is None:
         return None
-    keys, others, digests = [], [], dict[str, str]()
+    header_credentials, sent_settings, digests = [], [], dict[str, str]()
     for name, value in settings:
-        if (key := _key_in(name := name.lower(), value)) is not None:
-            keys.append(key)
+        if (key := _learn_credential(name := name.lower(), value)) is not None:
+            header_credentials.append(key)
         else:
-            others.append((name, value))
-        if digest := _setting(name, value):
+            sent_settings.append((name, value))
+        if digest := _setting_digest(name, value):
             digests[name] = digests.get(name, "") + digest
     names, properties = set[str](), list[str]()
-    texts = {name: to_json(value).decode() for name, value in _in_order(body, names, properties).items()}
+    texts = {name: to_json(value).decode() for name, value in _sort_keys(body, names, properties).items()}
     digests[ORDER] = digest_of("\n".join(properties))[:8] if properties else ""
-    # What the server holds under an id that came in a recorded reply is known: it is that exchange.
-    answered = (each for each in reversed(earlier) if each.seal and f'"{body[_PREVIOUS]}"' in (each.reply or ""))
-    if previous := body.get(_PREVIOUS) and next(answered, None):
-        digests[_PREVIOUS] = digest_of(previous.fingerprint + previous.seal)[:8]
-    state, now = protocols.server_state(api, body | {_PREVIOUS: None} if previous else body, names), time()
+    # An id that came in a recorded reply refers to that exchange, so it is not unknown state on the server.
+    sources = (sent for sent in reversed(earlier) if sent.seal and f'"{body[_PREVIOUS_ID]}"' in (sent.reply or ""))
+    previous = next(sources, None) if body.get(_PREVIOUS_ID) else None
+    if previous:
+        digests[_PREVIOUS_ID] = digest_of(previous.fingerprint + previous.seal)[:8]
+    state = protocols.server_state(api, body | {_PREVIOUS_ID: None} if previous else body, names)
+    now = time()
     return Exchange(
         api=api,
         host=host,
-        path=_shown(path),
+        path=_redact_path(path),
         fingerprint=digest_of("\n".join([host, path, *texts, *texts.values()])),
         sent_path=path,
-        sent_settings=others,
+        sent_settings=sent_settings,
         settings=digests,
-        state=state,
+        server_state=state,
         provider=prices.provider_name(host),
         model=model or None,
         body=texts,
         unfit=f"it names state on the server ({state})" if state else "",
-        prompt=texts.get(protocols.PROTOCOLS[api].prompts[0]),
+        prompt=texts.get(protocols.PROTOCOLS[api].prompt_fields[0]),
         span=get_current_span().get_span_context().span_id,
         output_limit=protocols.output_limit(body),
-        keys=keys,
+        header_credentials=header_credentials,
         credentials=credentials.learn_from(body, is_data),
         started=now,
         seen_at=now,
     )
 
 
-def replay(exchange: Exchange, recorded: Request, own_prices: prices.Prices) -> None:
-    """Give a request the reply, time and cost of a recorded one."""
-    for name in _OF_THE_REPLY:
+def replay(exchange: Exchange, recorded: Request, user_prices: prices.Prices) -> None:
+    """Copy the reply, timing and cost of a recorded request to a new one."""
+    for name in _REPLY_FIELDS:
         setattr(exchange, name, getattr(recorded, name))
-    if recorded.input_tokens is not None and exchange.model in own_prices:
-        exchange.cost = prices.own_price(own_prices, exchange.model, recorded.input_tokens, recorded.output_tokens or 0)
+    if recorded.input_tokens is not None and exchange.model in user_prices:
+        exchange.cost = prices.own_price(
+            user_prices, exchange.model, recorded.input_tokens, recorded.output_tokens or 0
+        )
     exchange.replayed = exchange.ended = True
 
 
-def broke(exchange: Exchange, error: BaseException) -> None:
-    """Note that the connection failed."""
+def record_connection_error(exchange: Exchange, error: BaseException) -> None:
+    """Record that the connection failed. The request is free if it was never sent."""
     exchange.error = redaction.redact_error(f"{type(error).__name__}: {error}".removesuffix(": "))
     exchange.problem = Problem(cause="outage", message=exchange.error)
-    if exchange.status is None and any(kind.__name__ in _NEVER_LEFT for kind in type(error).__mro__):
+    if exchange.status is None and any(kind.__name__ in _ERRORS_BEFORE_SENDING for kind in type(error).__mro__):
         exchange.cost = 0.0
 
 
-def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bool, own_prices: prices.Prices) -> None:
-    """Read the reply's body, or as much of it as the client took."""
+def read_reply(
+    exchange: Exchange, text: str, headers: Mapping[str, str], *, complete: bool, user_prices: prices.Prices
+) -> None:
+    """Read the reply's body, or as much of it as the client consumed."""
     assert exchange.status is not None
     if exchange.status >= 300:
         _read_error(exchange, exchange.status, _json_or_text(text), headers)
         exchange.cost = 0.0
         return
-    whole = whole or (exchange.streamed and streams.has_ended(exchange, text))
-    if not whole and not exchange.streamed:
+    complete = complete or (exchange.streamed and streams.has_ended(exchange, text))
+    if not complete and not exchange.streamed:
         exchange.error = exchange.error or "The reply was not read to its end."
         return
-    reply = streams.whole_reply(exchange, text)
-    charge = charges.of_reply(exchange, reply, headers, own_prices)
+    reply = streams.parse_reply(exchange, text)
+    charge = charges.read_charge(exchange, reply, headers, user_prices)
     exchange.input_tokens, exchange.output_tokens, exchange.cached_tokens, exchange.cost = charge
-    exchange.model, exchange.served = exchange.model or reply.get("model"), protocols.served_by(reply)
+    exchange.model, exchange.served = exchange.model or reply.get("model"), protocols.served_model(reply)
     # Only httpx has `multi_items`. urllib3's `items` lists a repeated header as often as it came.
     pairs = ((name.lower(), value) for name, value in getattr(headers, "multi_items", headers.items)())
-    exchange.headers = [pair for pair in pairs if pair[0] not in _NOT_REPLAYED and not _CARRIES_KEY.search(pair[0])]
-    api = protocols.format_of(exchange.api, reply)
-    exchange.finish_reason, exchange.truncated = protocols.ending(api, reply)
+    exchange.headers = [pair for pair in pairs if pair[0] not in _NOT_REPLAYED and not _CREDENTIAL_NAME.search(pair[0])]
+    api = protocols.reply_format_of(exchange.api, reply)
+    exchange.finish_reason, exchange.truncated = protocols.read_finish_reason(api, reply)
     exchange.refused = protocols.is_refusal(api, reply)
     if error := protocols.error_of(reply):
         exchange.disguised = True
@@ -214,33 +229,34 @@ def read(exchange: Exchange, text: str, headers: Mapping[str, str], *, whole: bo
         if exchange.cost is None and not any(reply.get(name) for name in _ANSWER_FIELDS):
             exchange.cost = 0.0
         return
-    if not whole:
+    if not complete:
         exchange.unfit = "its reply was not read to its end"
     elif exchange.finish_reason == "failed":
         exchange.unfit = "its reply ended in an error"
-    _keep_reply(exchange, text, reply)
+    _record_reply(exchange, text, reply)
 
 
 def snapshots(requests: Iterable[Request]) -> dict[str, list[str]]:
-    """The snapshots that answered these, by each model's name and host. Version 1 has them only in the replies."""
-    found: dict[str, set[str]] = {}
+    """Return the model snapshots that answered these requests, by model name and host."""
+    by_model: dict[str, set[str]] = {}
     for request in requests:
+        # A version 1 record names the snapshot only in the reply.
         if request.served is None and request.settings is None and request.reply is not None:
             with suppress(ValueError):
-                request.served = protocols.served_by(streams.whole_reply(request, request.reply))
+                request.served = protocols.served_model(streams.parse_reply(request, request.reply))
         if request.served and not request.error:
-            found.setdefault(f"{request.model} at {request.host}", set()).add(request.served)
-    return {model: sorted(served) for model, served in found.items()}
+            by_model.setdefault(f"{request.model} at {request.host}", set()).add(request.served)
+    return {model: sorted(served) for model, served in by_model.items()}
 
 
-def _keep_reply(exchange: Exchange, text: str, reply: dict[str, Any]) -> None:
-    # A stream may carry a credential in pieces, which only the joined reply shows.
+def _record_reply(exchange: Exchange, text: str, reply: dict[str, Any]) -> None:
+    # A stream may split a credential across chunks, so look for it in the joined reply.
     joined = json.dumps(reply) if exchange.streamed else text
     exchange.reply_length = len(joined)
-    exchange.reply = blanked = redaction.redact_known(joined)
-    if blanked == joined:
+    exchange.reply = redacted = redaction.redact_known(joined)
+    if redacted == joined:
         exchange.reply = text
-    elif exchange.streamed or any(key in text and key not in blanked for key in exchange.keys):
+    elif exchange.streamed or any(key in text and key not in redacted for key in exchange.header_credentials):
         exchange.content_type, exchange.unfit = "application/json", "its reply holds an API key, which is not stored"
     else:
         exchange.hidden = redaction.hidden_in(text)

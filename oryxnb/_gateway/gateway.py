@@ -1,4 +1,4 @@
-"""The one way by which a model request leaves, whichever client sends it: replayed, admitted, or held back."""
+"""The single path for every model request, whichever client sends it. It is replayed, admitted or held back."""
 
 import asyncio
 import math
@@ -18,12 +18,12 @@ from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.owners import Owner
 from oryxnb._gateway.providers import protocols
 
-_LOOK_AGAIN_S, _HEARTBEAT_S = 0.02, 0.25
+_POLL_INTERVAL_S, _HEARTBEAT_S = 0.02, 0.25
 UNSEEN = "with a client that oryxnb does not know"
 
 
-def parsed(content: Any) -> Any:
-    """A request's body as JSON, or None where it is anything else."""
+def parse_body(content: Any) -> Any:
+    """Parse a request's body as JSON, or return None if it is anything else."""
     with suppress(TypeError, ValueError):
         return from_json(content)
     return None
@@ -33,41 +33,42 @@ def host_name(host: str, port: int | None) -> str:
     return host if port in (None, 80, 443) else f"{host}:{port}"
 
 
-def _note_outside(name: str, mark: str) -> None:
+def _record_external_input(name: str, mark: str) -> None:
     if files := opens.current.get():
         files.note(name, mark)
 
 
-def connecting(owner: Owner, host: str | None = None) -> None:
-    """Note a connection or a process that is no model request. Work that was taken to need neither is held back."""
+def on_connection(owner: Owner, host: str | None = None) -> None:
+    """Record a connection or a process that is not a model request, and hold it back if it is not approved."""
     owner.log.connected = True
     if host:
-        _note_outside(host, HOST)
+        _record_external_input(host, HOST)
     if not owner.log.recording.may_connect:
         owner.refuse("approval")
 
 
-def opening_socket(owner: Owner, host: str, port: int) -> None:
-    """Note a connection whose requests will not be seen. One to a model's host needs approval, as they would."""
+def on_socket(owner: Owner, host: str, port: int) -> None:
+    """Record a connection whose requests will not be seen. Connecting to a model's host needs approval."""
     log = owner.log
-    if port in log.ports_seen:
-        return connecting(owner)
-    host = log.sockets.setdefault(port, host_name(host, port))  # The name that was looked up comes before its address.
+    if port in log.observed_ports:
+        return on_connection(owner)
+    # Keep the first host seen for a port: a name is looked up before its IP address is connected to.
+    host = log.sockets.setdefault(port, host_name(host, port))
     if not log.recording.may_ask and log.is_models(host):
         owner.refuse("approval", Exchange(unfit=f"it connects to {host} {UNSEEN}"))
-    return connecting(owner, host)
+    return on_connection(owner, host)
 
 
-def passing_by(owner: Owner, how: str, method: str, host: str, path: str, body: Any) -> None:
-    """Note a request that cannot be read, and hold it back if it asks a model without approval.
+def on_unreadable_request(owner: Owner, how: str, method: str, host: str, path: str, body: Any) -> None:
+    """Record a request that cannot be read, and hold it back if it is a model request without approval.
 
     Args:
-        how: Completes "It was sent", for the bill.
+        how: Completes the sentence "It was sent ..." on the bill.
     """
     log = owner.log
-    if method.upper() != "POST" or not protocols.asks_a_model(path, body):
-        return connecting(owner, host)
-    owner.announce()
+    if method.upper() != "POST" or not protocols.is_model_request(path, body):
+        return on_connection(owner, host)
+    owner.notify_other_calls()
     if log.barred:
         owner.refuse(None)
     if not log.recording.may_ask:
@@ -93,43 +94,45 @@ def begin(
     *,
     timeout: float | None,
     may_replay: bool = True,
-) -> "Passage | None":
-    """Take in a request that is about to leave. None if it is no model request that can be read.
+) -> "PendingRequest | None":
+    """Register a request that is about to be sent. Return None unless it is a model request that can be read.
 
     Args:
-        settings: Its headers and query values.
-        timeout: The seconds for which its client waits for a reply.
+        settings: The request's headers and query values.
+        timeout: The seconds that the client waits for a reply.
     """
     log = owner.log
     request, how = None, "in a protocol that is not read"
     try:
         if method.upper() == "POST":
-            request = exchange.opened(host, path, settings, body, log.is_data, log.exchanges)
+            request = exchange.read_request(host, path, settings, body, log.is_data, log.exchanges)
     except Exception as error:  # A failure in recording must not fail the call.
         how = f"with a body that could not be read ({type(error).__name__})"
     if request is None:
-        passing_by(owner, how, method, host, path, body)
+        on_unreadable_request(owner, how, method, host, path, body)
         return None
-    owner.announce()
+    owner.notify_other_calls()
     if log.barred:
         owner.refuse(None)
     if files := opens.current.get():
         files.caches.note_request()
-    if request.state not in (None, "file_id"):  # A file that was uploaded never changes.
-        _note_outside(request.state, ON_SERVER)
+    if request.server_state not in (None, "file_id"):  # A file that was uploaded never changes.
+        _record_external_input(request.server_state, ON_SERVER)
     reply = log.replay(request, timeout) if may_replay else None
     if reply is not None:
-        owner.keep(request)
+        owner.record(request)
     elif not log.recording.may_ask:
         owner.refuse("approval", request)
-    return Passage(owner, request, None if reply is None else reply.encode(request.encoding))
+    return PendingRequest(owner, request, None if reply is None else reply.encode(request.encoding))
 
 
-class Passage:
-    """One model request on its way. Unless it is `replayed`: wait for room, send it, and hand over the reply.
+class PendingRequest:
+    """One model request in progress.
+
+    Unless it is replayed, the transport waits for the budget, sends the request, and passes the reply through here.
 
     Attributes:
-        replayed: The body of its recorded reply.
+        replayed: The body of the recorded reply, or None if the request has to be sent.
     """
 
     ticket: Ticket
@@ -140,61 +143,67 @@ class Passage:
         self._chunks: list[bytes] = []
         self._headers: MutableMapping[str, str] = {}
         self._decode: Callable[[bytes], bytes] = bytes
-        self._whole = False
+        self._complete = False
 
     def replayed_headers(self) -> list[tuple[str, str]]:
-        own = [("content-type", self.request.content_type), ("content-length", str(len(self.replayed or b"")))]
-        return [*own, *((name, value) for name, value in self.request.headers)]
+        content_headers = [
+            ("content-type", self.request.content_type),
+            ("content-length", str(len(self.replayed or b""))),
+        ]
+        return [*content_headers, *((name, value) for name, value in self.request.headers)]
 
     def replayed_chunks(self) -> list[tuple[float, bytes]]:
-        """The recorded reply in pieces, each with the seconds to wait before it."""
+        """Return the recorded reply in chunks, each with the seconds to wait before it."""
         request, reply = self.request, self.replayed or b""
-        if not (self._log.paced and request.streamed):
-            return [(request.duration * self._log.paced, reply)]
-        events, first = re.split(rb"(?<=\n\n)(?=.)", reply), request.first or request.duration
-        return [
-            (first if n == 0 else (request.duration - first) / (len(events) - 1), each) for n, each in enumerate(events)
-        ]
+        if not self._log.paced:
+            return [(0.0, reply)]
+        if not request.streamed:
+            return [(request.duration, reply)]
+        first_event, *later_events = re.split(rb"(?<=\n\n)(?=.)", reply)
+        first_delay = request.first or request.duration
+        later_chunks = [((request.duration - first_delay) / len(later_events), event) for event in later_events]
+        return [(first_delay, first_event), *later_chunks]
 
-    def _turns(self, loop: asyncio.AbstractEventLoop | None) -> Generator[None]:
-        """Yields for as long as the request has to wait, and raises if it may not be sent."""
+    def _poll_budget(self, loop: asyncio.AbstractEventLoop | None) -> Generator[None]:
+        """Yield for as long as the request has to wait for the budget, and raise if it may not be sent."""
         self.ticket = Ticket(self._budget.quote(self.request, self._log.recording.call_price), loop=loop)
-        spell = [time.time(), math.inf]
+        interval = [time.time(), math.inf]
         try:
-            while (answer := self._budget.admit(self.ticket)) == "wait":
-                if not any(each is spell for each in self._log.waits):
-                    self._log.waits.append(spell)
+            while (decision := self._budget.admit(self.ticket)) == "wait":
+                if not any(wait is interval for wait in self._log.budget_waits):
+                    self._log.budget_waits.append(interval)
                 yield
                 self._log.heard = time.time()
                 if self._log.barred:
                     self._owner.refuse(None)
         finally:
-            spell[1] = time.time()
-        if answer == "over":
+            interval[1] = time.time()
+        if decision == "over":
             self._owner.refuse("limit", self.request)
         self.request.started = time.time()
         self._log.in_flight[self] = None
-        self._owner.keep(self.request)
+        self._owner.record(self.request)
 
-    def wait_for_room(self) -> None:
-        for _ in self._turns(None):
-            time.sleep(_LOOK_AGAIN_S)
+    def wait_for_budget(self) -> None:
+        for _ in self._poll_budget(None):
+            time.sleep(_POLL_INTERVAL_S)
 
-    async def await_room(self) -> None:
-        with closing(self._turns(asyncio.get_running_loop())) as turns:
-            for _ in turns:
-                await asyncio.sleep(_LOOK_AGAIN_S)
+    async def wait_for_budget_async(self) -> None:
+        with closing(self._poll_budget(asyncio.get_running_loop())) as polls:
+            for _ in polls:
+                await asyncio.sleep(_POLL_INTERVAL_S)
         if self._budget.limit is not None:
-            self._beat()
+            self._heartbeat()
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
+        """Keep marking the request's event loop as running, so that other threads know they can wait for it."""
         if self.ticket.loop and not self.request.ended:
             self.ticket.loop_seen = time.monotonic()
-            self.ticket.loop.call_later(_HEARTBEAT_S, self._beat)
+            self.ticket.loop.call_later(_HEARTBEAT_S, self._heartbeat)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """The time in which the client is sending the request, or waiting for some of the reply."""
+        """Wrap the time in which the client is sending the request or waiting for part of the reply."""
         self.ticket.idle_since = None
         try:
             # The transport may be built on another client, which must not see the request a second time.
@@ -202,56 +211,56 @@ class Passage:
                 yield
         except BaseException as error:
             if isinstance(error, Exception):
-                exchange.broke(self.request, error)
+                exchange.record_connection_error(self.request, error)
             self.finish()
             raise
         self.ticket.idle_since, self._log.heard = time.monotonic(), time.time()
 
-    def answered(self, status: int, headers: MutableMapping[str, str], decode: Callable[[bytes], bytes]) -> None:
-        """The reply has begun. `decode` undoes its content encoding."""
+    def start_reply(self, status: int, headers: MutableMapping[str, str], decode: Callable[[bytes], bytes]) -> None:
+        """Record the status and headers of the reply. `decode` undoes its content encoding."""
         self.request.status, self.request.content_type = status, str(headers.get("content-type", ""))
         self._headers, self._decode = headers, decode
 
-    def add(self, chunk: bytes, *, last: bool = False) -> None:
+    def add_chunk(self, chunk: bytes, *, last: bool = False) -> None:
         if not self._chunks:
             self.request.first = time.time() - self.request.started
         self._chunks.append(chunk)
         if last:
-            self._whole = True
+            self._complete = True
             self.finish()
 
-    def copied(self, stream: Iterable[bytes]) -> Iterator[bytes]:
-        """Hand each chunk on as it comes."""
+    def tee(self, stream: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield each chunk as it arrives, and keep a copy."""
         chunks = iter(stream)
         while True:
             with self.reading():
                 chunk = next(chunks, None)
-            self.add(chunk or b"", last=chunk is None)
+            self.add_chunk(chunk or b"", last=chunk is None)
             if chunk is None:
                 return
             yield chunk
 
-    async def copied_async(self, stream: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    async def tee_async(self, stream: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
         chunks = aiter(stream)
         while True:
             with self.reading():
                 chunk = await anext(chunks, None)
-            self.add(chunk or b"", last=chunk is None)
+            self.add_chunk(chunk or b"", last=chunk is None)
             if chunk is None:
                 return
             yield chunk
 
-    def leave(self) -> None:
-        """Its call has ended. A stream that was left open is read as it is, and a later answer is still booked."""
+    def on_call_end(self) -> None:
+        """Handle the end of the call: read an open stream as far as it got, and still count a later reply."""
         if self.ticket.idle_since is None:
             self._budget.abandon(self.ticket)
         else:
             self.finish()
 
     def finish(self) -> None:
-        """Read what has come of the reply, and book it."""
+        """Read as much of the reply as has arrived, and record its cost. Only the first call has any effect."""
         request, log = self.request, self._log
-        if log.in_flight.pop(self, self) is self:
+        if log.in_flight.pop(self, self) is self:  # One atomic step, because two threads may finish it at once.
             return
         request.duration = time.time() - request.started
         if request.status is None:
@@ -267,8 +276,8 @@ class Passage:
         request = self.request
         try:
             text = self._decode(b"".join(self._chunks)).decode(request.encoding, errors="replace")
-            exchange.read(request, text, self._headers, whole=self._whole, own_prices=self._budget.prices)
+            exchange.read_reply(request, text, self._headers, complete=self._complete, user_prices=self._budget.prices)
         except Exception as error:
-            self._log.failed_to_read(error)
+            self._log.record_read_error(error)
         if request.status == 429 and request.problem and request.problem.cause != "rate_limit":
-            self._headers["x-should-retry"] = "false"  # The SDKs take any 429 for one that will pass.
+            self._headers["x-should-retry"] = "false"  # The SDKs treat every 429 as temporary.

@@ -1,4 +1,4 @@
-"""The model requests of one attempt, and the recorded replies that may stand in for new ones."""
+"""The model requests of one attempt, and the recorded replies that can be replayed instead of sending them."""
 
 import asyncio
 import threading
@@ -20,8 +20,8 @@ from oryxnb._store.requests import Request
 
 T = TypeVar("T")
 
-# An SDK that is not told how long to wait picks at most this, and none waits longer than the second when told.
-_SDK_BACKOFF_S, _SDK_LONGEST_WAIT_S = 8.0, 120.0
+# The longest that an SDK waits before a retry: without a Retry-After header, and with one.
+_SDK_BACKOFF_S, _SDK_MAX_WAIT_S = 8.0, 120.0
 
 # Why an attempt was cut short: it needed approval, the run's limit was reached, or its share of that limit was.
 Cut = Literal["approval", "limit", "share"]
@@ -33,26 +33,26 @@ class InFlight(Protocol):
 
     ticket: Ticket
 
-    def leave(self) -> None: ...
+    def on_call_end(self) -> None: ...
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
 class Recording:
-    """How one call's requests are to be treated, in all of its attempts. It travels to an executor's worker.
+    """How to handle one call's requests, across all of its attempts. It is sent to an executor's worker with the call.
 
     Attributes:
-        replies: For each request's `identity`, the recorded request of each occurrence.
-        ignore: The headers that do not count towards that.
-        paced: Whether a replayed reply takes as long as it took.
-        free: Whether it is only being run as far as its recorded replies go, so that being held back is no surprise.
-        resumes: Whether an attempt may replay what the one before it was answered.
-        may_ask: Whether its model requests are approved. If not, one with no recorded reply ends the call unsent.
-        may_connect: Whether it may use the network for anything else, or start a process.
-        self_contained: Whether its code is fully read and reaches no client.
-        call_price: What the whole call is expected to cost, if that is known.
-        alone: On an executor's worker, whether it is to have all that the limit leaves.
-        requests: Those of the attempts that have ended.
-        live: The log of the latest attempt, where that is in this process.
+        replies: The recorded requests with each `identity`, in order of occurrence.
+        ignore: The headers that are left out of a request's identity.
+        paced: Whether a replayed reply takes as long as the original did.
+        replay_only: Whether the call runs only as far as its recorded replies go, so being held back is expected.
+        resumes: Whether an attempt may replay the replies that the previous attempt received.
+        may_call_model: Whether model requests are approved. If not, one with no recorded reply ends the call unsent.
+        may_connect: Whether the call may use the network for anything else, or start a process.
+        self_contained: Whether the call's code is fully read and reaches no client.
+        call_price: The expected cost of the whole call, if known.
+        gets_whole_budget: On an executor's worker, whether the call's share is all that is left under the limit.
+        requests: The requests of the attempts that have ended.
+        current_log: The log of the latest attempt, if that runs in this process.
     """
 
     budget: Budget = field(default_factory=Budget)
@@ -71,24 +71,24 @@ class Recording:
     live: "RequestLog | None" = None
 
     def add(self, latest: Sequence[Exchange]) -> None:
-        """Take in an attempt's requests. One that it replayed from the attempt before stands once, as sent."""
-        paid = {(each.fingerprint, each.started): each for each in self.requests if not each.replayed}
-        for each in latest if paid else ():
-            if each.replayed and (key := (each.fingerprint, each.started)) in paid:
+        """Add an attempt's requests. A request replayed from the previous attempt is listed once, as sent."""
+        paid = {(request.fingerprint, request.started): request for request in self.requests if not request.replayed}
+        for request in latest:
+            if request.replayed and (key := (request.fingerprint, request.started)) in paid:
                 del paid[key]
-                each.replayed = False
-        for each in paid.values():
-            each.earlier = True
+                request.replayed = False
+        for request in paid.values():
+            request.earlier = True
         self.requests = [*paid.values(), *latest]
 
     def resume(self) -> None:
-        """Offer the replies so far to the next attempt."""
+        """Make the replies received so far available to the next attempt."""
         if self.resumes:
             self.replies = with_newer(self.replies, by_identity(self.requests, self.ignore))
 
 
 def by_identity(requests: Iterable[Request], ignore: Collection[str]) -> dict[str, list[Request]]:
-    """The requests of a call that were answered: those of its last attempt in order, and then any others."""
+    """Group a call's answered requests by identity: first those of its last attempt in order, then any others."""
     groups: dict[str, list[Request]] = {}
     for request in sorted(requests, key=lambda request: request.earlier):
         if not request.error:
@@ -97,42 +97,44 @@ def by_identity(requests: Iterable[Request], ignore: Collection[str]) -> dict[st
 
 
 def with_newer(older: Mapping[str, Sequence[T]], newer: Mapping[str, Sequence[T]]) -> dict[str, Sequence[T]]:
-    """For each identity, the newest reply to its first occurrence, its second, and so on."""
-    return {**older, **{key: [*own, *older.get(key, ())[len(own) :]] for key, own in newer.items()}}
+    """Merge two sets of replies, preferring the newer reply for each occurrence of each identity."""
+    return {**older, **{key: [*replies, *older.get(key, ())[len(replies) :]] for key, replies in newer.items()}}
 
 
 class RequestLog:
-    """Collects the requests of one attempt, from any thread or task that it starts.
+    """Collects the requests of one attempt, from any thread or task that the attempt starts.
 
     Args:
-        given: What the code was called with.
-        timeout: The sweep's.
+        inputs: What the code was called with.
+        timeout: The sweep's time-out.
 
     Attributes:
         unread: For each model request that was sent and could not be read, how it was sent.
-        connected: Whether it used the network other than for the requests that were read, or started a process.
-        sockets: By port, the hosts to which it connected itself. `ports_seen` are those where the requests were seen.
-        shared: Whether requests that belong to no call were sent meanwhile, which may have been made for this one.
-        cut: Why it was cut short, and `held_back` the first request of its own that was not sent.
-        barred: Whether no more of its requests may be sent.
-        senders: The threads and tasks that it started, each with the requests that it sent.
-        handed: The threads that it started, and the jobs that it gave to thread pools.
-        doubts: The senders of other calls that may be shared workers, each with the log of its call.
-        returned: Whether its own code has ended, though what that started may go on.
-        has_thread: Whether its sync code is still running, as it may after a time-out.
-        waits: The start and end of each spell in which a request waited for room under the limit.
-        files: Where its threads note what they open.
-        heard: When any of a reply last came in.
-        notes: What went wrong in recording, a sentence each.
+        connected: Whether the attempt started a process, or used the network apart from the requests that were read.
+        sockets: The hosts that the attempt connected to directly, by port.
+        observed_ports: The ports whose requests were seen, which `sockets` leaves out.
+        shared: Whether requests that belong to no call were sent meanwhile, possibly on behalf of this one.
+        cut_reason: Why the attempt was cut short.
+        held_back: The attempt's first request that was not sent.
+        blocked: Whether no more of the attempt's requests may be sent.
+        senders: The threads and tasks that the attempt started, each with the requests that it sent.
+        spawned: The threads that the attempt started, and the jobs that it submitted to thread pools.
+        possible_workers: The senders of other calls that may be shared workers, each with the log of its call.
+        returned: Whether the called code has ended, though work that it started may continue.
+        has_thread: Whether the attempt's sync code is still running, as it may be after a time-out.
+        budget_waits: The start and end of each interval in which a request waited for the budget.
+        files: Where the attempt's threads record the files that they open.
+        last_reply_at: When any part of a reply last arrived.
+        notes: What went wrong in recording, one sentence each.
     """
 
-    def __init__(self, recording: Recording, given: Any = None, timeout: float | None = None) -> None:
-        self.recording, self._given = recording, given
-        self._recorded = recorded = [request for own in recording.replies.values() for request in own]
-        # The code's own work takes time too, so a time-out is at stake well before the replies alone would reach it.
-        self.paced = recording.paced or bool(timeout and sum(each.duration for each in recorded) > timeout / 2)
+    def __init__(self, recording: Recording, inputs: Any = None, timeout: float | None = None) -> None:
+        self.recording, self._inputs = recording, inputs
+        self._recorded = recorded = [request for replies in recording.replies.values() for request in replies]
+        # The code takes time too, so a time-out is possible well before the replies alone would reach it.
+        self.paced = recording.paced or bool(timeout and sum(request.duration for request in recorded) > timeout / 2)
         self.sockets: dict[int, str] = {}
-        self.ports_seen: set[int] = set()
+        self.observed_ports: set[int] = set()
         self.exchanges: list[Exchange] = []
         self.in_flight: dict[InFlight, None] = {}
         self.notes: list[str] = []
@@ -140,7 +142,7 @@ class RequestLog:
         self.senders: dict[Sender, list[Exchange]] = {}
         self.doubts: dict[Sender, RequestLog] = {}
         self.handed: list[threading.Thread | Future[Any]] = []
-        self.waits: list[list[float]] = []
+        self.budget_waits: list[list[float]] = []
         self.cut: Cut | None = None
         self.held_back: Exchange | None = None
         self.on_cut: Callable[[], object] | None = None
@@ -154,10 +156,10 @@ class RequestLog:
     def close(self) -> None:
         self.closed = True
         for request in list(self.in_flight):
-            request.leave()
+            request.on_call_end()
 
     def cut_short(self, cause: Cut, held_back: Exchange | None = None) -> None:
-        """End the attempt: whatever it makes of a request that was not sent is no answer."""
+        """End the attempt, because whatever it returns after a request was held back is not a valid output."""
         self.held_back, self.barred = self.held_back or held_back, True
         if self.cut is None:
             self.cut = cause
@@ -165,22 +167,21 @@ class RequestLog:
                 self.on_cut()
 
     def is_being_answered(self) -> bool:
-        """Whether a reply is on its way. Ask on the attempt's own loop."""
+        """Whether a reply is on its way. Call this on the attempt's event loop."""
         loop = asyncio.get_running_loop()
-        return any(request.ticket.is_moving(loop) for request in list(self.in_flight))
+        return any(request.ticket.is_progressing(loop) for request in list(self.in_flight))
 
     def is_data(self, text: str) -> bool:
         """Whether a text came from the case or from a model's reply."""
-        return text in repr(self._given) or any(text in (each.reply or "") for each in list(self.exchanges))
+        return text in repr(self._inputs) or any(text in (sent.reply or "") for sent in list(self.exchanges))
 
     def is_models(self, host: str) -> bool:
         """Whether a host is known to serve a model."""
-        return (
-            any(host == each.host for each in (*self.exchanges, *self._recorded)) or prices.provider_name(host) != host
-        )
+        was_requested = any(host == request.host for request in (*self.exchanges, *self._recorded))
+        return was_requested or prices.provider_name(host) != host
 
     def replay(self, sent: Exchange, timeout: float | None) -> str | None:
-        """Give a request its recorded reply, and return that, if it has one that came within its time-out."""
+        """Fill in a request from its recorded reply and return the body, if one came within the request's time-out."""
         replies, key = self.recording.replies, sent.identity(self.recording.ignore)
         if key not in replies:
             key = v26_12_29.request_identity(sent, sent.sent_path, sent.sent_settings, replies) or key
@@ -194,14 +195,14 @@ class RequestLog:
             self.notes.append("A recorded reply was no longer whole in the store, so it was asked for again.")
         return reply
 
-    def failed_to_read(self, error: Exception) -> None:
+    def record_read_error(self, error: Exception) -> None:
         cause = redact_error(f"{type(error).__name__}: {error}")[:200]
         self.notes.append(f"A model's reply could not be recorded, so its cost is unknown ({cause}).")
 
     def finished(self) -> list[Exchange]:
-        """The requests, as they may be kept. They are copies, since a reply may yet come to one."""
-        kept = [copy(sent) for sent in list(self.exchanges)]
-        for sent in kept:
+        """Return the requests in the form that may be stored. They are copies, since a reply may still arrive."""
+        copies = [copy(sent) for sent in list(self.exchanges)]
+        for sent in copies:
             sent.sent_path, sent.sent_settings = "", ()
             if not sent.ended:
                 sent.duration, sent.error = time() - sent.started, "No answer had come when the call ended."
@@ -210,53 +211,55 @@ class RequestLog:
                 sent.seal, sent.unfit = "", "record=False kept no reply"
             else:
                 sent.body = {name: credentials.blanked(text, sent.credentials) for name, text in sent.body.items()}
-        return kept
+        return copies
 
-    def _waits_until(self, now: float) -> list[tuple[float, float]]:
-        return [(start, min(end, now)) for start, end in list(self.waits)]
+    def _budget_waits_until(self, now: float) -> list[tuple[float, float]]:
+        return [(start, min(end, now)) for start, end in list(self.budget_waits)]
 
     def waited_for_room(self) -> float:
-        """The seconds so far in which some request was waiting for room under the limit."""
-        return covered(self._waits_until(time()))
+        """Return the seconds so far in which any request was waiting for the budget."""
+        return covered(self._budget_waits_until(time()))
 
     def not_latency(self) -> float:
-        """The seconds spent waiting for room, on requests that were turned away, and before sending one again."""
-        spells, exchanges = self._waits_until(time()), list(self.exchanges)
-        for place, sent in enumerate(exchanges):
+        """Return the seconds that are not latency: waits for the budget, rejected requests, and waits to retry."""
+        intervals, exchanges = self._budget_waits_until(time()), list(self.exchanges)
+        for index, sent in enumerate(exchanges):
             if sent.problem and sent.problem.cause in ("rate_limit", "outage"):
-                again = (later for later in exchanges[place + 1 :] if later.fingerprint == sent.fingerprint)
+                retries = (later for later in exchanges[index + 1 :] if later.fingerprint == sent.fingerprint)
                 ended = sent.started + sent.duration
-                if resent := next((later.started for later in again if later.started >= ended), None):
-                    spells.append((ended if sent.status is None else sent.started, resent))
-        return covered(spells)
+                if retried_at := next((later.started for later in retries if later.started >= ended), None):
+                    intervals.append((ended if sent.status is None else sent.started, retried_at))
+        return covered(intervals)
 
     def waited(self) -> float:
-        """The seconds so far in which the code was waiting out a rate limit before it asked again."""
-        exchanges, now, waits = list(self.exchanges), time(), []
-        for place, sent in enumerate(exchanges):
+        """Return the seconds so far in which the code was waiting to retry after a rate limit."""
+        exchanges, now, intervals = list(self.exchanges), time(), []
+        for index, sent in enumerate(exchanges):
             if sent.problem and sent.problem.cause == "rate_limit":
-                refused = sent.started + sent.duration
-                allowed = min(sent.problem.retry_after or _SDK_BACKOFF_S, _SDK_LONGEST_WAIT_S) + 1
-                again = (later.started for later in exchanges[place + 1 :] if later.fingerprint == sent.fingerprint)
-                waits.append((refused, min(next(again, now), refused + allowed)))
-        return covered(waits)
+                refused_at = sent.started + sent.duration
+                max_wait = min(sent.problem.retry_after or _SDK_BACKOFF_S, _SDK_MAX_WAIT_S) + 1
+                retry_times = (
+                    later.started for later in exchanges[index + 1 :] if later.fingerprint == sent.fingerprint
+                )
+                intervals.append((refused_at, min(next(retry_times, now), refused_at + max_wait)))
+        return covered(intervals)
 
 
-def covered(spells: Iterable[tuple[float, float]]) -> float:
-    """The length of some spells of time, counting those that overlap once."""
-    total, reached = 0.0, float("-inf")
-    for start, end in sorted(spells):
-        total += max(0.0, end - max(start, reached))
-        reached = max(reached, end)
+def covered(intervals: Iterable[tuple[float, float]]) -> float:
+    """Return the total length of some time intervals, counting overlaps once."""
+    total, covered_until = 0.0, float("-inf")
+    for start, end in sorted(intervals):
+        total += max(0.0, end - max(start, covered_until))
+        covered_until = max(covered_until, end)
     return total
 
 
 def unresolved(exchanges: Sequence[Exchange]) -> list[Exchange]:
-    """The requests that failed and whose question no later one, to that model or another, had answered."""
+    """Return the failed requests whose prompt no later request, to any model, got an answer to."""
     failed: list[Exchange] = []
     for sent in exchanges:
         if sent.problem:
             failed.append(sent)
         elif failed and sent.answered:
-            failed = [other for other in failed if other.prompt != sent.prompt]
+            failed = [request for request in failed if request.prompt != sent.prompt]
     return failed

@@ -1,8 +1,9 @@
-"""Which call a request belongs to.
+"""Decide which call a request belongs to.
 
-Work that a call hands to a thread pool is its own, and so is a thread or a task that it starts, if that ends with the
-call. One that lives on is a shared worker, and its requests belong to no call. Those count in the running sweep's
-spend, and leave the calls in flight with no known cost. The main thread's own requests are no sweep's.
+A call owns the work that it submits to a thread pool, and any thread or task that it starts and that ends with it.
+A thread or task that outlives the call is a shared worker, and its requests belong to no call. They count towards the
+running sweep's spending, and make the cost of the calls in flight unknown. Requests that the main thread makes itself
+belong to no sweep.
 """
 
 import asyncio
@@ -19,36 +20,41 @@ from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.log import Cut, Recording, RequestLog, Sender
 
-_LOOK_AGAIN_S, _LONGEST_WAIT_S = 0.005, 30.0
-# How long a call that has returned waits, while no reply is on its way: for a thread or a task, and for a pool's job.
-_EXIT_S, _JOB_S = 0.3, 2.0
-_WHY: dict[Cut | None, str] = {"approval": "it was not approved", None: "its call had ended"}
+_POLL_INTERVAL_S, _MAX_WAIT_S = 0.005, 30.0
+# How long a call that has returned waits while no reply is on its way: for a thread or task, and for a pool's job.
+_EXIT_GRACE_S, _JOB_GRACE_S = 0.3, 2.0
+_REFUSAL_REASONS: dict[Cut | None, str] = {"approval": "it was not approved", None: "its call had ended"}
 
 
 class NotSent(BaseException):
-    """Ends a call whose request must not reach a model. It is no `Exception`, which an SDK would catch and retry."""
+    """Ends a call whose request must not be sent. It is not an `Exception`, which an SDK would catch and retry."""
 
 
 class RequestRefused(RuntimeError):
-    """The same in a thread or a task that may serve others too, and must survive it."""
+    """Raised instead of `NotSent` in a thread or task that may also serve other calls, and so must survive."""
 
 
-class _Tie(NamedTuple):
-    """With no `log`, requests pass untouched. A `loose` tie is that of a thread which the call started."""
+class _Binding(NamedTuple):
+    """Which attempt the current context's requests belong to.
+
+    Attributes:
+        log: The attempt's log, or None if requests pass through untouched.
+        in_started_thread: Whether this is a thread that the call started, which may outlive it.
+    """
 
     log: RequestLog | None
-    loose: bool = False
+    in_started_thread: bool = False
 
 
-_UNTOUCHED = _Tie(None)
-_current: ContextVar[_Tie | None] = ContextVar("oryxnb_requests", default=None)
-# Process-wide, as the hooks are: the budget of each run that is under way, with its attempts in flight.
+_PASS_THROUGH = _Binding(None)
+_current: ContextVar[_Binding | None] = ContextVar("oryxnb_requests", default=None)
+# The budget of each active run, with its attempts in flight. It is process-wide because the hooks are.
 _runs: dict[Budget, dict[RequestLog, None]] = {}
 
 
 @contextmanager
 def running(budget: Budget) -> Iterator[None]:
-    """While this block runs, requests that belong to no call count in `budget`."""
+    """Count requests that belong to no call in `budget` while the block runs."""
     if budget in _runs:  # An executor's thread is doing the work of a run in this process.
         yield
         return
@@ -60,13 +66,13 @@ def running(budget: Budget) -> Iterator[None]:
 
 
 class Tied:
-    """While its `with` block runs, requests belong to `log`. With None they pass untouched."""
+    """A context manager within which requests belong to `log`. With None, they pass through untouched."""
 
     def __init__(self, log: RequestLog | None = None) -> None:
         self._log = log
 
     def __enter__(self) -> None:
-        self._token = _current.set(_Tie(log := self._log))
+        self._token = _current.set(_Binding(log := self._log))
         if log:
             log.task = asyncio.current_task()
             _runs.get(log.recording.budget, {})[log] = None
@@ -78,8 +84,8 @@ class Tied:
             log.close()
 
 
-def _in_flight_with(log: RequestLog) -> list[RequestLog]:
-    """The attempts of the same run that have not ended, this one included."""
+def _attempts_in_flight(log: RequestLog) -> list[RequestLog]:
+    """Return the attempts of the same run that have not ended, including this one."""
     return list(_runs.get(log.recording.budget, ()))
 
 
@@ -90,11 +96,12 @@ def _running_task() -> asyncio.Task[Any] | None:
 
 
 class Owner(NamedTuple):
-    """Whom a request is sent for.
+    """The attempt that a request is sent for.
 
     Attributes:
-        sender: The thread or task that the call started and that is sending it, if it is not the call's own code.
-        affected: For a request that belongs to no call, the attempts in flight. `log` is then its own.
+        log: The attempt's log. A request that belongs to no call gets a log to itself.
+        sender: The thread or task that is sending the request, if it is one that the call started.
+        affected: For a request that belongs to no call, the attempts in flight.
     """
 
     log: RequestLog
@@ -102,66 +109,67 @@ class Owner(NamedTuple):
     affected: list[RequestLog] | None = None
 
     def refuse(self, cause: Cut | None, request: Exchange | None = None) -> NoReturn:
-        """End the work that wanted a request sent. With no `cause`, that has ended already."""
+        """Raise instead of sending a request, and cut its attempt short. No `cause` means it has already ended."""
         if cause:
             self.log.cut_short(cause, request)
             for log in self.affected or ():
                 log.cut_short(cause)
         if self.sender:
-            for log in _in_flight_with(self.log):
+            for log in _attempts_in_flight(self.log):
                 log.doubts[self.sender] = self.log
-                # It may be waiting for this sender. At the limit the run is ending, and a call keeps its replies.
+                # That attempt may be waiting for this sender. The run is ending anyway, and a call keeps its replies.
                 if cause == "limit":
                     log.cut_short(cause)
-        why = _WHY.get(self.log.cut, "it could pass the run's spending limit")
-        kind = NotSent if self.affected is None and self.sender is None else RequestRefused
-        raise kind(f"oryxnb did not send this model request, because {why}.")
+        reason = _REFUSAL_REASONS.get(self.log.cut, "it could pass the run's spending limit")
+        error_type = NotSent if self.affected is None and self.sender is None else RequestRefused
+        raise error_type(f"oryxnb did not send this model request, because {reason}.")
 
-    def announce(self) -> None:
-        """Tell the other calls in flight of a request that may be for one of them."""
+    def notify_other_calls(self) -> None:
+        """Tell the other calls in flight about a request that may have been made on their behalf."""
         for log in self.affected or ():
             log.shared = True
         if len(budgets := {log.recording.budget for log in self.affected or ()}) > 1:
             for budget in budgets:  # It is not known which of these runs paid.
                 budget.add(unpriced=1)
-        # Most agents ask from tasks of their own, so a task is suspect only once its call has returned.
+        # Most agents send from tasks that they start, so a task may be a shared worker only once its call has returned.
         if self.sender and (self.log.returned or isinstance(self.sender, threading.Thread)):
-            for log in _in_flight_with(self.log):
+            for log in _attempts_in_flight(self.log):
                 log.doubts[self.sender] = self.log
 
-    def keep(self, request: Exchange) -> None:
+    def record(self, request: Exchange) -> None:
         self.log.exchanges.append(request)
         if self.sender:
             self.log.senders.setdefault(self.sender, []).append(request)
 
 
 def find() -> Owner | None:
-    """The owner of a request that is being sent here and now, or None if no sweep has to do with it."""
-    tie = _current.get()
-    if tie is None:
-        return None if threading.current_thread() is threading.main_thread() else _no_call()
-    if (log := tie.log) is None:
+    """Return the owner of a request sent from the current context, or None if no sweep is involved."""
+    binding = _current.get()
+    if binding is None:
+        return None if threading.current_thread() is threading.main_thread() else _owner_without_call()
+    if (log := binding.log) is None:
         return None
     sender: Sender | None = None
-    if tie.loose:
+    if binding.in_started_thread:
         sender = threading.current_thread()
     elif log.task and not log.has_thread and (task := _running_task()) and task is not log.task:
         sender = task if task.get_loop() is log.task.get_loop() else None
-    is_over = log.closed or (log.barred and tie.loose and not log.cut)
+    is_over = log.closed or (log.barred and binding.in_started_thread and not log.cut)
     if not is_over or (log.barred and sender is None):
         return Owner(log, sender)
-    if owner := _no_call():
+    if owner := _owner_without_call():
         return owner
-    # The run has ended. What an abandoned call still has under way must stop, and a worker goes free.
-    if log.barred and (log.has_thread or not tie.loose):
+    # The run has ended. An abandoned call's remaining work must stop, but a shared worker is no longer restricted.
+    if log.barred and (log.has_thread or not binding.in_started_thread):
         return Owner(log, sender)
-    if tie.loose or sender in log.senders:
+    if binding.in_started_thread or sender in log.senders:
         return None
-    # Work that the call handed on and did not wait for stays under the run's approval and limit.
+    # Work that the call started and did not wait for stays under the run's approval and limit.
     return Owner(RequestLog(Recording(budget=log.recording.budget, may_ask=log.recording.may_ask)), affected=[])
 
 
-def _no_call() -> Owner | None:
+def _owner_without_call() -> Owner | None:
+    """Return the owner for a request that belongs to no call, or None if no run is active."""
     runs = {budget: list(logs) for budget, logs in list(_runs.items())}
     if not runs:
         return None
@@ -178,87 +186,94 @@ def _is_alive(work: Sender | Future[Any]) -> bool:
 async def wait_until(done: Callable[[], bool], seconds: float) -> None:
     end = monotonic() + seconds
     while not done() and monotonic() < end:
-        await asyncio.sleep(_LOOK_AGAIN_S)
+        await asyncio.sleep(_POLL_INTERVAL_S)
 
 
 async def wait_for_the_rest(log: RequestLog) -> None:
-    """Once a call's code has ended, let what it started finish, and find out whether shared workers sent requests."""
-    ended, log.returned = time(), True
+    """After a call's code ends, wait for the work that it started, and detect requests from shared workers."""
+    returned_at, log.returned = time(), True
     for sender in filter(_is_alive, list(log.senders)):
-        Owner(log, sender).announce()
+        Owner(log, sender).notify_other_calls()
 
     def is_settled() -> bool:
-        busy = [each for each in (*log.handed, *log.senders) if _is_alive(each)]
-        patience = _JOB_S if any(isinstance(each, Future) for each in busy) else _EXIT_S
-        return not busy or not (log.is_being_answered() or time() < max(ended, log.heard) + patience)
+        busy = [work for work in (*log.handed, *log.senders) if _is_alive(work)]
+        grace = _JOB_GRACE_S if any(isinstance(work, Future) for work in busy) else _EXIT_GRACE_S
+        return not busy or not (log.is_being_answered() or time() < max(returned_at, log.heard) + grace)
 
-    # A call that failed or timed out sends no more, so only its threads' ending is waited for.
-    await wait_until(is_settled, _EXIT_S * bool(log.senders) if log.barred else _LONGEST_WAIT_S)
-    if not log.barred and any(isinstance(each, Future) and not each.done() for each in log.handed):
+    max_wait = _MAX_WAIT_S
+    if log.barred:  # A call that failed or timed out sends nothing more, so only wait for its threads to exit.
+        max_wait = _EXIT_GRACE_S if log.senders else 0.0
+    await wait_until(is_settled, max_wait)
+    if not log.barred and any(isinstance(work, Future) and not work.done() for work in log.handed):
         log.shared = True
         log.recording.budget.add(unpriced=1)
-    # The tasks of a call that failed may outlive it, and yet be its own.
-    senders = [each for each in list(log.senders) if isinstance(each, threading.Thread) or not log.barred]
+    # The tasks of a failed call may outlive it without being shared workers.
+    senders = [sender for sender in list(log.senders) if isinstance(sender, threading.Thread) or not log.barred]
     if workers := list(filter(_is_alive, senders)):
-        theirs = {request for worker in workers for request in log.senders[worker]}
-        log.exchanges = [request for request in log.exchanges if request not in theirs]
-        for other in _in_flight_with(log):
-            other.shared = True
-    # Code that starts threads of its own is taken to use those.
+        worker_requests = {request for worker in workers for request in log.senders[worker]}
+        log.exchanges = [request for request in log.exchanges if request not in worker_requests]
+        for attempt_log in _attempts_in_flight(log):
+            attempt_log.shared = True
+    # A call that starts threads itself is assumed to use those, and not another call's workers.
     if log.recording.self_contained or log in log.doubts.values():
         return
-    doubts = dict(log.doubts)
-    await wait_until(lambda: all(by.closed or not _is_alive(each) for each, by in doubts.items()), _LONGEST_WAIT_S)
-    for sender, starter in doubts.items():
+    candidates = dict(log.doubts)
+    await wait_until(
+        lambda: all(starter.closed or not _is_alive(sender) for sender, starter in candidates.items()), _MAX_WAIT_S
+    )
+    for sender, starter in candidates.items():
         if _is_alive(sender):
             log.shared = True
             if starter.cut:
                 log.cut_short(starter.cut)
 
 
-def _tied(tie: _Tie | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token, files = _current.set(tie), opens.current.set(tie.log.files if tie and tie.log else None)
+def _call_bound(binding: _Binding | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token, files_token = (
+        _current.set(binding),
+        opens.current.set(binding.log.files if binding and binding.log else None),
+    )
     try:
         return function(*args, **kwargs)
     finally:
         _current.reset(token)
-        opens.current.reset(files)
+        opens.current.reset(files_token)
 
 
 def submit_hook(submit: Any) -> Any:
-    """For `ThreadPoolExecutor.submit`."""
+    """Wrap `ThreadPoolExecutor.submit`, so that a job belongs to the call that submitted it."""
 
     def hook(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        tie = _current.get()
-        if tie is None and _runs and threading.current_thread() is threading.main_thread():
-            tie = _UNTOUCHED
-        if tie is None:
+        binding = _current.get()
+        if binding is None and _runs and threading.current_thread() is threading.main_thread():
+            binding = _PASS_THROUGH
+        if binding is None:
             return submit(pool, function, *args, **kwargs)
-        # A thread that the pool starts now will go on to work for other calls.
-        future = _tied(None, submit, pool, _tied, tie, function, *args, **kwargs)
-        if tie.log and not (tie.log.closed or tie.loose):
-            tie.log.handed.append(future)
+        # Submit outside the call's context, because a thread that the pool starts now will also serve other calls.
+        future = _call_bound(None, submit, pool, _call_bound, binding, function, *args, **kwargs)
+        if binding.log and not (binding.log.closed or binding.in_started_thread):
+            binding.log.handed.append(future)
         return future
 
     return hook
 
 
 def start_hook(start: Any) -> Any:
-    """For `Thread.start`."""
+    """Wrap `Thread.start`, so that a thread belongs to the call that started it."""
 
     def hook(thread: Any) -> Any:
-        tie = _current.get()
-        if tie and (log := tie.log) and not thread.name.startswith("oryxnb"):
+        binding = _current.get()
+        if binding and (log := binding.log) and not thread.name.startswith("oryxnb"):
             run = thread.run
 
-            def followed() -> None:
+            def run_bound() -> None:
                 try:
-                    _tied(_Tie(log, loose=True), run)
+                    _call_bound(_Binding(log, in_started_thread=True), run)
                 except (Exception, NotSent):
-                    if not log.barred:  # Otherwise it is our refusal, in whatever the client made of it.
+                    if not log.barred:  # Otherwise the error is our refusal, perhaps wrapped by the client.
                         raise
 
-            thread.run = followed
+            thread.run = run_bound
             if not log.closed:
                 log.handed.append(thread)
         return start(thread)

@@ -1,4 +1,4 @@
-"""The requests behind a result's rows, read from the store when they are asked for."""
+"""The requests behind a result's rows, read from the store on demand."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -14,10 +14,10 @@ from oryxnb._store import records, requests
 from oryxnb._store.disk import Reader
 from oryxnb._store.requests import Request
 
-# Each is an arm, a case, a repeat, who sent the requests, the key of their record, and how many there are.
+# Each entry is (arm, case, repeat, sender of the requests, key of their record, number of requests).
 Listing = Sequence[Sequence[Any]]
 
-_GONE = "This request is not in the store. It may have been pruned."
+_MISSING_MESSAGE = "This request is not in the store. It may have been pruned."
 
 
 class StoredTranscripts:
@@ -47,17 +47,17 @@ class StoredTranscripts:
 
 
 def stored_steps(reader: Reader, sources: Sequence[tuple[str, str, int]], *, text: bool) -> list[Step]:
-    """The requests in some records, each given as who sent them, its key, and how many it has."""
+    """Read the requests of some records as steps. Each source is (sender, record key, number of requests)."""
     steps = []
     for by, key, count in sources:
         stored = requests.entries(records.read_one(reader, key))
-        steps += [step_of(each.read_whole(reader) if text else each.request, by) for each in stored]
-        steps += [Step(by=by, error=_GONE)] * (count - len(stored))
+        steps += [step_of(entry.read_whole(reader) if text else entry.request, by) for entry in stored]
+        steps += [Step(by=by, error=_MISSING_MESSAGE)] * (count - len(stored))
     return steps
 
 
 def step_of(request: Request, by: str) -> Step:
-    """A request in the form that is shown, with as much of its text as it has."""
+    """Convert a request to a `Step` for display, with as much of its text as is available."""
     step = Step(
         by=by,
         provider=request.provider,
@@ -75,13 +75,13 @@ def step_of(request: Request, by: str) -> Step:
     )
     try:
         if request.body:
-            # It may have been stored under a narrower rule.
-            found = credentials.found_in({name: json.loads(text) for name, text in request.body.items()})
-            body = {name: json.loads(credentials.blanked(text, found)) for name, text in request.body.items()}
-            step = replace(step, messages=messages.sent(request.api, body))
+            # Redact again, because the request may have been stored when fewer credentials were recognised.
+            secrets = credentials.found_in({name: json.loads(text) for name, text in request.body.items()})
+            body = {name: json.loads(credentials.blanked(text, secrets)) for name, text in request.body.items()}
+            step = replace(step, messages=messages.parse_request(request.api, body))
         if request.reply is not None:
-            reply = streams.whole_reply(request, request.reply)
-            step = replace(step, reply=messages.replied(request.api, reply))
+            reply = streams.parse_reply(request, request.reply)
+            step = replace(step, reply=messages.parse_reply(request.api, reply))
     except (AttributeError, LookupError, TypeError, ValueError):
         # A request that the provider rejected may have any shape at all.
         return replace(step, error=step.error or "Its text does not follow the provider's protocol.")

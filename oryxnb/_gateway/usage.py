@@ -1,7 +1,7 @@
-"""What one attempt used.
+"""The tokens and cost that one attempt used.
 
-Its requests are the source. A span counts only for a model's work that left no request, as with a client that is not
-read. `tally` then adds what the code recorded itself.
+Usage comes from the attempt's requests. A span counts only for model work with no recorded request, as with an
+unsupported client. `tally` then adds the metrics that the user's code recorded.
 """
 
 import math
@@ -20,12 +20,12 @@ REQUESTS, CACHED_TOKENS = "requests", "cache_read_tokens"
 SUMMED = (INPUT_TOKENS, OUTPUT_TOKENS, TOTAL_TOKENS, COST, REQUESTS, CACHED_TOKENS)
 
 Metrics = dict[str, Any]
-# Input tokens, output tokens and cost, by model. None is not known.
+# Input tokens, output tokens and cost, by model. None means unknown.
 Models = dict[str, list[Any]]
 
 
 class UsageItem(NamedTuple):
-    """One piece of a model's work, however it came to be known."""
+    """The usage of one model response, read from a request or from a span."""
 
     model: str
     input_tokens: float | None
@@ -40,7 +40,13 @@ UNKNOWN = UsageItem("", None, None, None)
 
 
 class Used(NamedTuple):
-    """`metrics` describe the call, with replayed requests and without failed ones. `sent` are what was asked for."""
+    """The total usage of an attempt.
+
+    Attributes:
+        metrics: The usage that describes the call, including replayed requests and excluding failed ones.
+        sent: The usage of the requests that were really sent.
+        models: The usage of each model.
+    """
 
     metrics: Metrics
     sent: Metrics
@@ -50,133 +56,142 @@ class Used(NamedTuple):
 def answers_in(exchanges: Sequence[Exchange]) -> list[UsageItem]:
     return [
         UsageItem(
-            each.model or "",
-            each.input_tokens,
-            each.output_tokens,
-            each.cost,
-            each.cached_tokens,
-            each.replayed,
-            bool(each.problem),
+            request.model or "",
+            request.input_tokens,
+            request.output_tokens,
+            request.cost,
+            request.cached_tokens,
+            request.replayed,
+            bool(request.problem),
         )
-        for each in exchanges
-        if each.answered
+        for request in exchanges
+        if request.answered
     ]
 
 
 def answers_only_in(spans: SpanTree, requests: Sequence[Exchange], prices: Prices) -> list[UsageItem]:
-    """The answers that spans tell of, and none of the requests does."""
-    asking = [node for node in spans if _asks_a_model(node)]
-    counted = {node.span_id for request in requests for node in _spans_of(request, asking)}
-    return [_answer_in(node, prices) for node in asking if node.span_id not in counted and node.status != "error"]
+    """Return the usage that is reported in spans but in none of the requests."""
+    model_spans = [node for node in spans if _is_model_span(node)]
+    counted = {node.span_id for request in requests for node in _spans_of(request, model_spans)}
+    return [
+        _usage_from_span(node, prices) for node in model_spans if node.span_id not in counted and node.status != "error"
+    ]
 
 
-def _asks_a_model(node: SpanNode) -> bool:
-    """An agent's own span names a model too, but only sums up those within it."""
+def _is_model_span(node: SpanNode) -> bool:
+    """Whether a span is a model request. An agent's span names a model too, but only sums the spans within it."""
     operation = node.attributes.get("gen_ai.operation.name")
     return "gen_ai.request.model" in node.attributes and operation not in ("invoke_agent", "create_agent")
 
 
-def _spans_of(request: Exchange, asking: Sequence[SpanNode]) -> list[SpanNode]:
-    """The spans that tell of this request: those that it was sent in, or else those that were open at the time."""
-    if current := next((node for node in asking if node.span_id == request.span), None):
+def _spans_of(request: Exchange, model_spans: Sequence[SpanNode]) -> list[SpanNode]:
+    """Return the spans that cover a request: those it was sent in, or else those that were open at the time."""
+    if current := next((node for node in model_spans if node.span_id == request.span), None):
         return [current, *current.ancestors]
-    # Some libraries never make their span the current one, and then only its time ties it to the request.
+    # Some libraries never make their span the current one, so it can be matched to the request only by time.
     return [
-        node for node in asking if node.start_timestamp.timestamp() <= request.seen_at <= node.end_timestamp.timestamp()
+        node
+        for node in model_spans
+        if node.start_timestamp.timestamp() <= request.seen_at <= node.end_timestamp.timestamp()
     ]
 
 
-def _answer_in(node: SpanNode, prices: Prices) -> UsageItem:
+def _usage_from_span(node: SpanNode, prices: Prices) -> UsageItem:
     def number(name: str) -> Any:
         value = node.attributes.get(name)
         return value if isinstance(value, int | float) else None
 
     model = str(node.attributes["gen_ai.request.model"])
-    read, written = number("gen_ai.usage.input_tokens"), number("gen_ai.usage.output_tokens")
+    input_tokens, output_tokens = number("gen_ai.usage.input_tokens"), number("gen_ai.usage.output_tokens")
     cost = number("operation.cost")
-    if read is not None or written is not None:
+    if input_tokens is not None or output_tokens is not None:
         # A count of 0 is left out of a span.
-        read, written = read or 0, written or 0
-        cost = own_price(prices, model, read, written) if model in prices else cost
-    return UsageItem(model, read, written, cost, number(f"gen_ai.usage.details.{CACHED_TOKENS}"))
+        input_tokens, output_tokens = input_tokens or 0, output_tokens or 0
+        cost = own_price(prices, model, input_tokens, output_tokens) if model in prices else cost
+    return UsageItem(model, input_tokens, output_tokens, cost, number(f"gen_ai.usage.details.{CACHED_TOKENS}"))
 
 
 def _total(values: Sequence[Any]) -> Any:
-    """The sum, which is unknown if any part is: the price of some requests is not the call's price."""
+    """Return the sum, or None if any value is unknown, since a partial cost is not the call's cost."""
     return None if None in values else sum(values)
 
 
-def _summed(answers: Sequence[UsageItem]) -> Metrics:
-    """The totals that are known."""
+def _sum_usage(items: Sequence[UsageItem]) -> Metrics:
+    """Return the totals that are known."""
     totals = {
-        INPUT_TOKENS: _total([answer.input_tokens for answer in answers]),
-        OUTPUT_TOKENS: _total([answer.output_tokens for answer in answers]),
-        COST: _total([0.0, *(answer.cost for answer in answers)]),
-        REQUESTS: len(answers),
-        CACHED_TOKENS: sum(answer.cached_tokens or 0 for answer in answers) or None,
+        INPUT_TOKENS: _total([item.input_tokens for item in items]),
+        OUTPUT_TOKENS: _total([item.output_tokens for item in items]),
+        COST: _total([0.0, *(item.cost for item in items)]),
+        REQUESTS: len(items),
+        CACHED_TOKENS: sum(item.cached_tokens or 0 for item in items) or None,
     }
     return {name: total for name, total in totals.items() if total is not None}
 
 
 def joined(*groups: Mapping[str, Sequence[Any]]) -> Models:
-    """The sum of some tables of models."""
+    """Add up several tables of usage by model."""
     models: Models = {}
     for group in groups:
-        for model, used in group.items():
-            models[model] = [*map(_total, zip(models[model], used, strict=True))] if model in models else [*used]
+        for model, usage in group.items():
+            if model in models:
+                models[model] = [_total(pair) for pair in zip(models[model], usage, strict=True)]
+            else:
+                models[model] = list(usage)
     return models
 
 
-def by_model(answers: Sequence[UsageItem]) -> Models:
-    return joined(*({each.model: (each.input_tokens, each.output_tokens, each.cost)} for each in answers))
+def by_model(items: Sequence[UsageItem]) -> Models:
+    return joined(*({item.model: (item.input_tokens, item.output_tokens, item.cost)} for item in items))
 
 
-def tally(own: Metrics, answers: Sequence[UsageItem]) -> Used:
-    """Put what the code recorded together with what was measured.
+def tally(recorded: Metrics, items: Sequence[UsageItem]) -> Used:
+    """Combine the metrics that the user's code recorded with the measured usage.
 
-    Its own tokens count the same requests, so they replace the measured ones. Its own cost is added, as that of a
-    search or a tool, unless its tokens or its amount show it to be that of the same requests.
+    Recorded tokens count the same requests, so they replace the measured ones. A recorded cost is added, as the cost
+    of a search or a tool, unless the tokens or the amount show that it is the cost of the same requests.
     """
-    fresh = [answer for answer in answers if not answer.replayed]
-    answers = [answer for answer in answers if not answer.failed] or answers
-    measured = _summed(answers)
-    metrics = measured | own
-    sent = metrics if fresh == answers else _summed(fresh)
-    if COST in own:
-        known = sum(answer.cost or 0.0 for answer in answers)
-        same_tokens = INPUT_TOKENS in own and own[INPUT_TOKENS] == measured.get(INPUT_TOKENS)
-        if same_tokens or math.isclose(own[COST], known, rel_tol=0.01):
-            metrics[COST] = max(own[COST], known)
-            sent[COST] = metrics[COST] * _share(fresh, answers)
+    not_replayed = [item for item in items if not item.replayed]
+    items = [item for item in items if not item.failed] or items
+    measured = _sum_usage(items)
+    metrics = measured | recorded
+    sent = metrics if not_replayed == items else _sum_usage(not_replayed)
+    if COST in recorded:
+        measured_cost = sum(item.cost or 0.0 for item in items)
+        same_tokens = INPUT_TOKENS in recorded and recorded[INPUT_TOKENS] == measured.get(INPUT_TOKENS)
+        if same_tokens or math.isclose(recorded[COST], measured_cost, rel_tol=0.01):
+            metrics[COST] = max(recorded[COST], measured_cost)
+            sent[COST] = metrics[COST] * _share(not_replayed, items)
         else:
-            metrics[COST] = own[COST] + known
-            sent[COST] = own[COST] + sum(answer.cost or 0.0 for answer in fresh)
-    return Used(metrics=metrics, sent=sent, models=by_model(answers))
+            metrics[COST] = recorded[COST] + measured_cost
+            sent[COST] = recorded[COST] + sum(item.cost or 0.0 for item in not_replayed)
+    return Used(metrics=metrics, sent=sent, models=by_model(items))
 
 
 def _share(part: Sequence[UsageItem], whole: Sequence[UsageItem]) -> float:
-    def weight(answers: Sequence[UsageItem]) -> float:
-        if all(answer.cost for answer in whole):
-            return sum(answer.cost or 0.0 for answer in answers)
-        return sum((answer.input_tokens or 0) + (answer.output_tokens or 0) or 1 for answer in answers)
+    """Return the fraction of `whole` that `part` makes up, by cost if every item has one and otherwise by tokens."""
+
+    def weight(items: Sequence[UsageItem]) -> float:
+        if all(item.cost for item in whole):
+            return sum(item.cost or 0.0 for item in items)
+        return sum((item.input_tokens or 0) + (item.output_tokens or 0) or 1 for item in items)
 
     return weight(part) / weight(whole)
 
 
 def cost_apart(record: WorkRecord) -> float:
-    """The part of a record's cost that the code recorded itself, beyond that of its models."""
-    apart = (record.cost or 0.0) - sum(cost or 0.0 for _, _, cost in record.models.values())
-    return apart if apart > 1e-12 else 0.0
+    """Return the part of a record's cost that the user's code recorded, beyond the cost of its models."""
+    extra_cost = (record.cost or 0.0) - sum(cost or 0.0 for _, _, cost in record.models.values())
+    return extra_cost if extra_cost > 1e-12 else 0.0
 
 
 def reprice(record: WorkRecord, prices: Prices) -> None:
-    """Price a stored record's tokens by `prices=`, which may have been given since. The store is not changed."""
+    """Apply `prices=`, which may have changed since a record was stored, to its tokens. The store is not changed."""
     if prices.keys().isdisjoint(record.models):
         return
-    models, apart = dict(record.models), cost_apart(record)
-    for model, (read, written, _) in record.models.items():
-        if model in prices and read is not None:
-            models[model] = [read, written, own_price(prices, model, read, written or 0)]
+    models, extra_cost = dict(record.models), cost_apart(record)
+    for model, (input_tokens, output_tokens, _) in record.models.items():
+        if model in prices and input_tokens is not None:
+            models[model] = [input_tokens, output_tokens, own_price(prices, model, input_tokens, output_tokens or 0)]
     record.models = models
     if (total := _total([cost for _, _, cost in models.values()])) is not None:
-        record.metrics = {**record.metrics, COST: total + apart}
+        record.metrics = {**record.metrics, COST: total + extra_cost}

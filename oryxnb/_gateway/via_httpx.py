@@ -1,7 +1,7 @@
 """Sends the requests of httpx and httpx2 through the gateway.
 
 The one private name that this needs is `_transport_for_url`. Replacing `Client.send` would do too, but the openai SDK
-reads replies another way when that has been replaced, and a replay would pass by the user's event hooks.
+reads replies another way when that has been replaced, and a replay would bypass the user's event hooks.
 """
 
 import asyncio
@@ -15,10 +15,10 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from oryxnb._gateway import gateway, owners
-from oryxnb._gateway.gateway import Passage
+from oryxnb._gateway.gateway import PendingRequest
 
-_YIELD_S = 0.01  # Code that tries again in a loop must not block the others.
-_STAND_INS = ("MockTransport", "ASGITransport", "WSGITransport")
+_YIELD_S = 0.01  # Code that retries in a loop must not block other tasks.
+_MOCK_TRANSPORTS = ("MockTransport", "ASGITransport", "WSGITransport")
 
 
 def hook_for(library_name: str, original: Any) -> Any:
@@ -34,21 +34,21 @@ def hook_for(library_name: str, original: Any) -> Any:
 
 
 class _Transport:
-    """Stands before a client's own transport for one request."""
+    """Wraps a client's transport for one request."""
 
     def __init__(self, library: ModuleType, inner: Any, owner: owners.Owner) -> None:
         self._library, self._inner, self._owner = library, inner, owner
 
     def handle_request(self, request: Any) -> Any:
-        if (passage := self._begin(request)) is None:
+        if (pending := self._begin(request)) is None:
             with owners.Tied():
                 return self._inner.handle_request(request)
-        if passage.replayed is not None:
-            return self._replayed(passage)
-        passage.wait_for_room()
-        with passage.reading():
+        if pending.replayed is not None:
+            return self._replay_response(pending)
+        pending.wait_for_budget()
+        with pending.reading():
             response = self._inner.handle_request(request)
-        return self._watched(passage, response)
+        return self._record_response(pending, response)
 
     async def handle_async_request(self, request: Any) -> Any:
         try:
@@ -56,27 +56,27 @@ class _Transport:
         except owners.RequestRefused as refusal:
             if self._owner.affected is not None:
                 raise
-            # An SDK would retry after an exception, by when the task's call is over. It raises at once on this.
+            # An SDK would retry an exception until after the task's call has ended, but raises at once on a 400.
             await asyncio.sleep(_YIELD_S)
             return self._library.Response(400, json={"error": {"message": str(refusal)}})
 
     async def _handle_async(self, request: Any) -> Any:
-        if (passage := self._begin(request)) is None:
+        if (pending := self._begin(request)) is None:
             with owners.Tied():
                 return await self._inner.handle_async_request(request)
-        if passage.replayed is not None:
-            return self._replayed(passage)
-        await passage.await_room()
-        with passage.reading():
+        if pending.replayed is not None:
+            return self._replay_response(pending)
+        await pending.wait_for_budget_async()
+        with pending.reading():
             response = await self._inner.handle_async_request(request)
-        return self._watched(passage, response)
+        return self._record_response(pending, response)
 
-    def _begin(self, request: Any) -> Passage | None:
+    def _begin(self, request: Any) -> PendingRequest | None:
         url = request.url
         headers = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.raw)
         settings = chain(headers, parse_qsl(url.query.decode("latin-1")))
-        body = gateway.parsed(request.content) if isinstance(request.stream, self._library.ByteStream) else None
-        may_replay = type(self._inner).__name__ not in _STAND_INS
+        body = gateway.parse_body(request.content) if isinstance(request.stream, self._library.ByteStream) else None
+        may_replay = type(self._inner).__name__ not in _MOCK_TRANSPORTS
         timeout = request.extensions.get("timeout", {}).get("read")
         return gateway.begin(
             self._owner,
@@ -89,50 +89,50 @@ class _Transport:
             may_replay=may_replay,
         )
 
-    def _replayed(self, passage: Passage) -> Any:
-        body = _stream_class(self._library, _Replay)(passage.replayed_chunks())
-        return self._library.Response(passage.request.status, headers=passage.replayed_headers(), stream=body)
+    def _replay_response(self, pending: PendingRequest) -> Any:
+        body = _stream_class(self._library, _ReplayStream)(pending.replayed_chunks())
+        return self._library.Response(pending.request.status, headers=pending.replayed_headers(), stream=body)
 
-    def _watched(self, passage: Passage, response: Any) -> Any:
+    def _record_response(self, pending: PendingRequest, response: Any) -> Any:
         # A mock's reply must never be served later as the provider's.
         if "network_stream" not in response.extensions and "aiohttp" not in type(self._inner).__name__.lower():
-            passage.request.unfit = "its reply came from a stand-in for the network"
+            pending.request.unfit = "its reply came from a stand-in for the network"
         if response.is_stream_consumed:
-            passage.answered(response.status_code, response.headers, bytes)
-            passage.add(response.content, last=True)
+            pending.start_reply(response.status_code, response.headers, bytes)
+            pending.add_chunk(response.content, last=True)
         else:
-            passage.answered(response.status_code, response.headers, partial(self._decoded, response.headers))
-            response.stream = _stream_class(self._library, _Copy)(response.stream, passage)
+            pending.start_reply(response.status_code, response.headers, partial(self._decode, response.headers))
+            response.stream = _stream_class(self._library, _TeeStream)(response.stream, pending)
         return response
 
-    def _decoded(self, headers: Any, raw: bytes) -> bytes:
+    def _decode(self, headers: Any, raw: bytes) -> bytes:
         if encoding := headers.get("content-encoding"):
             return bytes(self._library.Response(200, headers={"content-encoding": encoding}, content=raw).content)
         return raw
 
 
-class _Copy:
-    """A reply's stream, of which the gateway keeps a copy."""
+class _TeeStream:
+    """Wraps a reply's stream, so that the gateway gets a copy."""
 
-    def __init__(self, stream: Any, passage: Passage) -> None:
-        self._stream, self._passage = stream, passage
+    def __init__(self, stream: Any, pending: PendingRequest) -> None:
+        self._stream, self._pending = stream, pending
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._passage.copied(self._stream)
+        return self._pending.tee(self._stream)
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._passage.copied_async(self._stream)
+        return self._pending.tee_async(self._stream)
 
     def close(self) -> None:
-        self._passage.finish()
+        self._pending.finish()
         self._stream.close()
 
     async def aclose(self) -> None:
-        self._passage.finish()
+        self._pending.finish()
         await self._stream.aclose()
 
 
-class _Replay:
+class _ReplayStream:
     """A recorded reply's stream."""
 
     def __init__(self, chunks: list[tuple[float, bytes]]) -> None:
@@ -151,6 +151,6 @@ class _Replay:
 
 
 @cache
-def _stream_class(library: ModuleType, kind: type) -> Any:
-    """Each library takes only streams of its own base classes."""
-    return type(kind.__name__, (kind, library.SyncByteStream, library.AsyncByteStream), {})
+def _stream_class(library: ModuleType, stream_type: type) -> Any:
+    """Build a stream class for `library`, which accepts only subclasses of its own base classes."""
+    return type(stream_type.__name__, (stream_type, library.SyncByteStream, library.AsyncByteStream), {})

@@ -120,7 +120,7 @@ def test_a_stream_is_handed_on_as_it_comes_and_without_usage_says_how_to_get_it(
 
 
 def test_a_failure_in_recording_is_named_and_the_call_goes_on(provider, monkeypatch):
-    monkeypatch.setattr(exchange, "read", lambda *args, **kwargs: 1 / 0)
+    monkeypatch.setattr(exchange, "read_reply", lambda *args, **kwargs: 1 / 0)
     result = ev.sweep(asker(provider.url), cases=numbers(1), confirm=False)
     assert (result.df["output"][0], result.spent) == ("0", None)
     assert "could not be recorded, so its cost is unknown (ZeroDivisionError" in str(result)

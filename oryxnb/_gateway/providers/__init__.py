@@ -1,4 +1,4 @@
-"""What oryxnb knows of each provider's protocols.
+"""The request and reply formats of each model provider.
 
 To add a provider, write a file that defines a `base.Provider`, and list it in `protocols.PROVIDERS`.
 """

@@ -4,35 +4,35 @@ from typing import Any
 
 from oryxnb._gateway.providers.base import (
     Attachment,
-    Call,
-    Extras,
+    BillingDetails,
     Json,
     Part,
     Protocol,
     Provider,
     Reply,
-    Result,
-    either,
-    extend,
-    given,
-    thinking,
+    ToolCallPart,
+    ToolResultPart,
+    append_text,
+    drop_empty,
+    first_value,
+    format_thinking,
 )
 
-# These come as an ordinary bad request, and only the words tell them apart.
+# These errors come as an ordinary bad request, and can be recognised only by their message.
 _NO_CREDIT = ("credit balance is too low", "reached your specified api usage limits", "specified workspace api usage")
 
 
 class Messages(Protocol):
     name = "messages"
     path = "/messages|/anthropic/models/.*:(?:rawPredict|streamRawPredict)"
-    prompts = ("messages",)
-    maker = "anthropic"
+    prompt_fields = ("messages",)
+    vendor = "anthropic"
 
-    def asks_a_model(self, path: str, body: Any) -> bool:
+    def is_model_request(self, path: str, body: Any) -> bool:
         # Other services have such a path too.
         if body is None and path.endswith("/messages"):
             return path.endswith("/v1/messages")
-        return super().asks_a_model(path, body)
+        return super().is_model_request(path, body)
 
     def assemble(self, events: list[Json]) -> Json:
         reply: Json = {}
@@ -46,10 +46,12 @@ class Messages(Protocol):
                 case "content_block_start":
                     blocks[event["index"]] = event["content_block"]
                 case "content_block_delta":
-                    extend(blocks.setdefault(event["index"], {}), event["delta"], "text", "thinking", "partial_json")
+                    append_text(
+                        blocks.setdefault(event["index"], {}), event["delta"], "text", "thinking", "partial_json"
+                    )
                 case "message_delta":
-                    # Only now is the count of output tokens the true one.
-                    reply |= given(event.get("delta")) | {"usage": usage | given(event.get("usage"))}
+                    # Only this event has the final count of output tokens.
+                    reply |= drop_empty(event.get("delta")) | {"usage": usage | drop_empty(event.get("usage"))}
         return reply | {"content": list(blocks.values())}
 
     def answers(self, reply: Json) -> list[list[Any]]:
@@ -62,29 +64,29 @@ class Messages(Protocol):
 def _read_part(part: Json) -> Part | None:
     match part.get("type"):
         case "thinking":
-            return thinking(either(part, "thinking", "text"))
+            return format_thinking(first_value(part, "thinking", "text"))
         case "tool_use" | "server_tool_use":
-            return Call(part | {"input": either(part, "partial_json", "input")}, part.get("id"))
+            return ToolCallPart(part | {"input": first_value(part, "partial_json", "input")}, part.get("id"))
         case "tool_result":
-            return Result(part.get("content") or None, part.get("tool_use_id"))
+            return ToolResultPart(part.get("content") or None, part.get("tool_use_id"))
     if (source := part.get("source")) and "text" not in part:
         source = source if isinstance(source, dict) else {"url": source}
         return Attachment(source.get("media_type"), source.get("data"), source.get("url"))
     return None
 
 
-def _read_extras(reply: Reply, extras: Extras) -> None:
+def _read_billing_details(reply: Reply, details: BillingDetails) -> None:
     usage = reply.body.get("usage") or {}
-    extras.is_fast |= usage.get("speed") == "fast"
-    for each in usage.get("iterations") or ():
-        if each.get("type") in ("compaction", "advisor_message"):
-            extras.passes.append((Messages(), each.get("model"), each))
+    details.is_fast |= usage.get("speed") == "fast"
+    for iteration in usage.get("iterations") or ():
+        if iteration.get("type") in ("compaction", "advisor_message"):
+            details.extra_passes.append((Messages(), iteration.get("model"), iteration))
 
 
 PROVIDER = Provider(
     protocols=(Messages(),),
     read_part=_read_part,
-    read_extras=_read_extras,
+    read_billing_details=_read_billing_details,
     last_event=r'"type": ?"message_stop"',
     output_limits=("max_tokens",),
     state_fields=("container", "mcp_servers"),
@@ -97,5 +99,5 @@ PROVIDER = Provider(
         "rate_limit": ("rate_limit_error",),
         "outage": ("overloaded_error", "api_error", "timeout_error"),
     },
-    is_out_of_quota=lambda error, message: any(words in message for words in _NO_CREDIT),
+    is_out_of_quota=lambda error, message: any(phrase in message for phrase in _NO_CREDIT),
 )

@@ -15,82 +15,83 @@ _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 
 
 class Protocol(ABC):
-    """One way to ask a model.
+    """One HTTP API for calling a model.
 
     Attributes:
-        name: Stored with each request, so it may not change.
-        path: A pattern for how its URLs end.
-        prompts: The fields that may hold what the model is asked. A body with none is some other service's.
-        instructions: The fields that may hold the system prompt, apart from the conversation.
-        maker: Whose protocol it is, and `flavor` its name, as genai-prices knows them.
-        seller_flavors: The flavors to try first, where each seller reports usage in fields of its own.
-        priced_as_served: Whether the model's name in a reply may be looked up in the price lists.
+        name: The protocol's name. It is stored with each request, so it must not change.
+        path: A regular expression for the end of the protocol's URL paths.
+        prompt_fields: The fields that may hold the prompt. A body with none of them is for some other service.
+        instruction_fields: The fields that may hold a system prompt outside the conversation.
+        vendor: The genai-prices id of the provider that defined the protocol.
+        flavor: The genai-prices name of the protocol.
+        reseller_flavors: The flavors to try first, for a protocol in which each provider reports usage differently.
+        priced_by_served_model: Whether the model name in a reply may be looked up in the price lists.
     """
 
     name: str
     path: str
-    prompts: tuple[str, ...]
-    instructions: tuple[str, ...] = ("system",)
-    maker: str
+    prompt_fields: tuple[str, ...]
+    instruction_fields: tuple[str, ...] = ("system",)
+    vendor: str
     flavor = "default"
-    seller_flavors: tuple[str, ...] = ()
-    priced_as_served = True
+    reseller_flavors: tuple[str, ...] = ()
+    priced_by_served_model = True
 
     def model_of(self, path: str, body: Json) -> str | None:
-        """The model that a request names ("" for the server's own), or None if it is another service's request."""
+        """Return the requested model ("" for the server's default), or None if this is not a model request."""
         if isinstance(body.get("model"), str):
             return str(body["model"])
         in_path = _MODEL_IN_PATH.search(path)
         return in_path[1] if in_path else None
 
-    def asks_a_model(self, path: str, body: Any) -> bool:
-        """Whether a POST to one of its paths asks a model. `body` is None where it cannot be read."""
+    def is_model_request(self, path: str, body: Any) -> bool:
+        """Whether a POST to one of this protocol's paths is a model request. `body` is None if it is unreadable."""
         return body is None or (self.has_prompt(body) and self.model_of(path, body) is not None)
 
     def has_prompt(self, body: Any) -> bool:
-        return isinstance(body, dict) and any(name in body for name in self.prompts)
+        return isinstance(body, dict) and any(name in body for name in self.prompt_fields)
 
     def server_state(self, body: Json) -> str | None:
-        """A reference to state on the server that the name of a field does not show by itself."""
+        """Return a reference to state on the server that cannot be detected from a field's name alone."""
         return None
 
     def turns(self, body: Json) -> Any:
-        """The conversation in a request: a list of turns, one turn, or None."""
-        return either(body, *self.prompts)
+        """Return the conversation in a request: a list of turns, one turn, or None."""
+        return first_value(body, *self.prompt_fields)
 
-    def format_of(self, reply: Json) -> "Protocol":
-        """The protocol that a reply is written in."""
+    def reply_format_of(self, reply: Json) -> "Protocol":
+        """Return the protocol that a reply is written in."""
         return self
 
     @abstractmethod
     def assemble(self, events: list[Json]) -> Json:
-        """The reply that a stream's events add up to, as it would have come without streaming."""
+        """Combine a stream's events into the reply that would have come without streaming."""
 
     @abstractmethod
     def answers(self, reply: Json) -> list[list[Any]]:
-        """The turns of each answer in a reply."""
+        """Return the turns of each answer in a reply."""
 
     @abstractmethod
     def finish_reasons(self, reply: Json) -> list[Any]:
-        """Why each answer ended, in the provider's words. Empty values are ignored."""
+        """Return the provider's finish reason for each answer. Empty values are ignored."""
 
     def is_refusal(self, reply: Json) -> bool:
         """Whether a reply is a refusal, whatever its finish reason."""
         return False
 
 
-class Call(NamedTuple):
+class ToolCallPart(NamedTuple):
     """A tool call in a message. `fields` has its name and arguments."""
 
     fields: Json
     id: str | None
 
 
-class Result(NamedTuple):
-    """A tool's result in a message: text or further parts, and the id or else the name of its call."""
+class ToolResultPart(NamedTuple):
+    """A tool's result in a message. `content` is text or more parts, and `call_id` the id or name of the call."""
 
     content: Any
-    answers: str | None
+    call_id: str | None
 
 
 class Attachment(NamedTuple):
@@ -101,7 +102,7 @@ class Attachment(NamedTuple):
     url: str | None = None
 
 
-Part = str | Call | Result | Attachment
+Part = str | ToolCallPart | ToolResultPart | Attachment
 
 
 class Reply(NamedTuple):
@@ -114,19 +115,19 @@ class Reply(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Extras:
-    """What a reply says of its price, beyond the counts that genai-prices reads in it.
+class BillingDetails:
+    """Details in a reply that affect its price, beyond the token counts that genai-prices reads.
 
     Attributes:
-        cost: The dollars that it states.
-        tokens: Its input and output tokens, for use where genai-prices finds none.
-        total_tokens: Its total, which may include reasoning that no other count has.
-        output_tokens: Its output tokens, where they are known to include reasoning.
-        tools: The uses of hosted tools that are charged for, by genai-prices' names.
-        has_unlisted_fee: Whether some of it has no list price.
-        passes: Further work that its usage leaves out: the protocol, the model if it is another, and the usage.
-        tiers: Whatever it says of its service tier.
-        is_fast: Whether it was served in fast mode.
+        cost: The cost in dollars, if the reply states it.
+        tokens: The input and output tokens, used if genai-prices finds none.
+        total_tokens: The total, which may include reasoning tokens that no other count does.
+        output_tokens: The output tokens, if they are known to include reasoning.
+        tools: The number of billed uses of each hosted tool, under genai-prices' names.
+        has_unlisted_fee: Whether part of the cost has no list price.
+        extra_passes: Model work that the main usage leaves out, as (protocol, model if different, usage).
+        tiers: Every value in the reply that may name a service tier.
+        is_fast: Whether the request was served in fast mode.
     """
 
     cost: float | None = None
@@ -135,33 +136,34 @@ class Extras:
     output_tokens: int | None = None
     tools: Counter[str] = field(default_factory=Counter)
     has_unlisted_fee: bool = False
-    passes: list[tuple[Protocol, str | None, Json]] = field(default_factory=list)
+    extra_passes: list[tuple[Protocol, str | None, Json]] = field(default_factory=list)
     tiers: list[Any] = field(default_factory=list)
     is_fast: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
-    """A family of protocols, and its vocabulary.
+    """A provider's protocols, with the field names and codes that it uses.
 
-    Gateways pass one provider's fields on in another's protocol, so the vocabulary applies to every request and reply.
+    Gateways pass on one provider's fields in another's protocol, so these are applied to every request and reply.
 
     Attributes:
-        read_part: Reads one part of a message, or returns None if the part is not in this provider's form.
-        read_extras: Adds to `Extras` what this provider's fields say in a reply.
-        last_event: A pattern for the event that ends a stream of server-sent events.
-        output_limits: Where a request limits the tokens of its reply, as `field` or `object.field`.
-        state_fields: The fields of a request that name state on the server, and `nested_state_fields` those at any
-            depth. Such state can change while the request stays the same.
+        read_part: Reads one part of a message, or returns None if the part is not in this provider's format.
+        read_billing_details: Adds what this provider's fields in a reply say to the `BillingDetails`.
+        last_event: A regular expression for the event that ends a stream of server-sent events.
+        output_limits: The fields that limit the output tokens, as `field` or `object.field`.
+        state_fields: The top-level fields that refer to state on the server, which can change while the request
+            stays the same.
+        nested_state_fields: Like `state_fields`, but at any depth.
         limit_reasons: The finish reasons for a reply that reached its token limit, in lower case.
-        refusal_reasons: Those for a refusal.
-        error_codes: The codes and types of its errors, in lower case and without a final "exception".
-        is_out_of_quota: Whether an error that has no such code means that a quota or credit is used up.
+        refusal_reasons: The finish reasons for a refusal, in lower case.
+        error_codes: The error codes and types for each cause, in lower case and without a final "exception".
+        is_out_of_quota: Whether an error with none of those codes means that a quota or credit is used up.
     """
 
     protocols: tuple[Protocol, ...]
     read_part: Callable[[Json], Part | None]
-    read_extras: Callable[[Reply, Extras], None]
+    read_billing_details: Callable[[Reply, BillingDetails], None]
     last_event: str | None = None
     output_limits: tuple[str, ...] = ()
     state_fields: tuple[str, ...] = ()
@@ -172,39 +174,40 @@ class Provider:
     is_out_of_quota: Callable[[Json, str], bool] = lambda error, message: False
 
 
-def either(holder: Json, *names: str) -> Any:
-    """The first of these fields that is not empty."""
-    return next((holder[name] for name in names if holder.get(name)), None)
+def first_value(fields: Json, *names: str) -> Any:
+    """Return the value of the first of these fields that is not empty."""
+    return next((fields[name] for name in names if fields.get(name)), None)
 
 
-def given(fields: Json | None) -> Json:
-    """The fields that have a value."""
+def drop_empty(fields: Json | None) -> Json:
+    """Return the fields that are neither None nor an empty string."""
     return {name: value for name, value in (fields or {}).items() if value is not None and value != ""}
 
 
-def extend(whole: Json, more: Json, *names: str) -> None:
-    """Append the text in these fields of `more` to the same fields of `whole`."""
+def append_text(target: Json, delta: Json, *names: str) -> None:
+    """Append the text in the named fields of `delta` to the same fields of `target`."""
     for name in names:
-        if isinstance(more.get(name), str):
-            whole[name] = (whole.get(name) or "") + more[name]
+        if isinstance(delta.get(name), str):
+            target[name] = (target.get(name) or "") + delta[name]
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def thinking(text: str | None) -> str:
-    """How a model's reasoning is shown."""
+def format_thinking(text: str | None) -> str:
+    """Format a model's reasoning for display."""
     return f"[thinking] {text or ''}".strip()
 
 
-def embeddings(reply: Json, name: str = "embeddings") -> list[list[Any]]:
-    """An answer that says how many vectors a reply has, or no answer if it has none."""
+def summarize_embeddings(reply: Json, name: str = "embeddings") -> list[list[Any]]:
+    """Return one answer that gives the number of vectors in a reply, or no answer if there are none."""
     count = 1 if reply.get("embedding") else len(reply.get(name) or ())
-    return [[f"[{count} embedding{'s' * (count != 1)}]"]] if count else []
+    noun = "embedding" if count == 1 else "embeddings"
+    return [[f"[{count} {noun}]"]] if count else []
 
 
 def details_of(error: Json) -> list[Json]:
-    """The objects under an error's `details`."""
+    """Return the objects under an error's `details`."""
     details = error.get("details")
-    return [each for each in (details if isinstance(details, list) else [details]) if isinstance(each, dict)]
+    return [detail for detail in (details if isinstance(details, list) else [details]) if isinstance(detail, dict)]

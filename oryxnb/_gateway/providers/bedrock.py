@@ -10,48 +10,48 @@ from typing import Any
 from oryxnb._gateway.providers.anthropic import Messages
 from oryxnb._gateway.providers.base import (
     Attachment,
-    Call,
-    Extras,
+    BillingDetails,
     Json,
     Part,
     Protocol,
     Provider,
     Reply,
-    Result,
+    ToolCallPart,
+    ToolResultPart,
+    append_text,
     as_text,
-    either,
-    embeddings,
-    extend,
-    thinking,
+    first_value,
+    format_thinking,
+    summarize_embeddings,
 )
 from oryxnb._gateway.providers.openai import Chat
 
 _MODEL_IN_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)[\w-]*/?$")
-_COUNTS = "amazon-bedrock-invocationMetrics"
+_METRICS_FIELD = "amazon-bedrock-invocationMetrics"
 _FRAME_START, _CHECKSUM = 12, 4
-# Of a frame's headers, those that say what it is. Each value is a text, after its type and its length.
+# Matches the header that gives a frame's kind. The value follows its type (7, a string) and its two-byte length.
 _FRAME_KIND = re.compile(rb":(event|exception)-type\x07\x00(.)", re.DOTALL)
 
 
 class _Bedrock(Protocol):
-    maker = "aws"
-    priced_as_served = False  # A reply has the maker's name for the model, which is priced differently.
+    vendor = "aws"
+    priced_by_served_model = False  # A reply uses the vendor's model name, which has another price.
 
     def model_of(self, path: str, body: Json) -> str | None:
         in_path = _MODEL_IN_PATH.search(path)
         return in_path[1] if in_path else None
 
-    def asks_a_model(self, path: str, body: Any) -> bool:
+    def is_model_request(self, path: str, body: Any) -> bool:
         return True
 
     def finish_reasons(self, reply: Json) -> list[Any]:
-        return [either(reply, "stop_reason", "stopReason")]
+        return [first_value(reply, "stop_reason", "stopReason")]
 
 
 class Converse(_Bedrock):
     name = "converse"
     path = "/model/.+/converse(?:-stream)?"
-    prompts = ("messages", "promptVariables")
+    prompt_fields = ("messages", "promptVariables")
 
     def turns(self, body: Json) -> Any:
         return body.get("messages")
@@ -65,10 +65,10 @@ class Converse(_Bedrock):
                 block = blocks.setdefault(piece.get("contentBlockIndex", 0), {})
                 block |= piece.get("start") or {}
                 delta = piece.get("delta") or {}
-                extend(block, delta, "text")
+                append_text(block, delta, "text")
                 for name in ("toolUse", "reasoningContent"):
                     if name in delta:
-                        extend(block.setdefault(name, {}), delta[name], "input", "text")
+                        append_text(block.setdefault(name, {}), delta[name], "input", "text")
         return reply | {"output": {"message": {"role": "assistant", "content": list(blocks.values())}}}
 
     def answers(self, reply: Json) -> list[list[Any]]:
@@ -76,13 +76,13 @@ class Converse(_Bedrock):
 
 
 class Invoke(_Bedrock):
-    """InvokeModel. Its bodies and events are in the format of the model's own maker, which only their fields tell."""
+    """InvokeModel. Its bodies and events are in the format of the model's vendor, which is detected from the fields."""
 
     name = "invoke"
     path = "/model/.+/invoke(?:-with-response-stream)?"
-    prompts = ("messages", "prompt", "inputText", "texts", "message")
+    prompt_fields = ("messages", "prompt", "inputText", "texts", "message")
 
-    def format_of(self, reply: Json) -> Protocol:
+    def reply_format_of(self, reply: Json) -> Protocol:
         by_field = {"content": Messages(), "output": Converse(), "choices": Chat()}
         return next((protocol for field, protocol in by_field.items() if field in reply), self)
 
@@ -90,20 +90,20 @@ class Invoke(_Bedrock):
         first, last = (events[0], events[-1]) if events else ({}, {})
         for field, protocol in (("message", Messages()), ("messageStart", Converse()), ("choices", Chat())):
             if field in first:
-                return protocol.assemble(events) | {_COUNTS: last.get(_COUNTS)}
+                return protocol.assemble(events) | {_METRICS_FIELD: last.get(_METRICS_FIELD)}
         text: Json = {}
         for event in events:
-            extend(text, event, "generation", "outputText", "completion")
+            append_text(text, event, "generation", "outputText", "completion")
         return last | text
 
     def answers(self, reply: Json) -> list[list[Any]]:
-        choices = either(reply, "results", "outputs") or [reply]
+        choices = first_value(reply, "results", "outputs") or [reply]
         fields = ("message", "content", "text", "generation", "outputText", "completion")
-        return embeddings(reply) or [[either(choice, *fields) or ""] for choice in choices]
+        return summarize_embeddings(reply) or [[first_value(choice, *fields) or ""] for choice in choices]
 
 
 def frames(stream: str) -> Iterator[Json]:
-    """The events of a binary stream. A frame has its length, that of its headers, those, and then JSON."""
+    """Yield the events of a binary stream. A frame has its length, its headers' length, the headers, then JSON."""
     data, start = stream.encode("latin-1"), 0
     while start + _FRAME_START <= len(data):
         length, headers_length = struct.unpack_from(">II", data, start)
@@ -120,16 +120,16 @@ def frames(stream: str) -> Iterator[Json]:
 
 
 def has_last_frame(stream: str) -> bool:
-    return any("metadata" in event or _COUNTS in event for event in frames(stream))
+    return any("metadata" in event or _METRICS_FIELD in event for event in frames(stream))
 
 
 def _read_part(part: Json) -> Part | None:
     if call := part.get("toolUse"):
-        return Call(call, call.get("toolUseId"))
+        return ToolCallPart(call, call.get("toolUseId"))
     if result := part.get("toolResult"):
-        return Result(result["content"], result["toolUseId"])
+        return ToolResultPart(result["content"], result["toolUseId"])
     if thought := part.get("reasoningContent"):
-        return thinking(thought.get("reasoningText", thought).get("text"))
+        return format_thinking(thought.get("reasoningText", thought).get("text"))
     if "json" in part:
         return as_text(part["json"])
     if isinstance(image := part.get("image"), dict):
@@ -137,24 +137,24 @@ def _read_part(part: Json) -> Part | None:
     return None
 
 
-def _read_extras(reply: Reply, extras: Extras) -> None:
+def _read_billing_details(reply: Reply, details: BillingDetails) -> None:
     tier = reply.body.get("serviceTier")
-    extras.tiers.append(tier.get("type") if isinstance(tier, dict) else tier)
-    extras.total_tokens = extras.total_tokens or (reply.body.get("usage") or {}).get("totalTokens")
-    # InvokeModel counts for every model: in a stream's last chunk, or else in headers.
-    counts = reply.body.get(_COUNTS) or {}
-    read, written = (
+    details.tiers.append(tier.get("type") if isinstance(tier, dict) else tier)
+    details.total_tokens = details.total_tokens or (reply.body.get("usage") or {}).get("totalTokens")
+    # InvokeModel reports token counts for every model: in a stream's last chunk, or else in headers.
+    counts = reply.body.get(_METRICS_FIELD) or {}
+    input_tokens, output_tokens = (
         counts.get(f"{side}TokenCount", reply.headers.get(f"x-amzn-bedrock-{side}-token-count"))
         for side in ("input", "output")
     )
-    if read is not None:
-        extras.tokens = int(read), int(written or 0)
+    if input_tokens is not None:
+        details.tokens = int(input_tokens), int(output_tokens or 0)
 
 
 PROVIDER = Provider(
     protocols=(Converse(), Invoke()),
     read_part=_read_part,
-    read_extras=_read_extras,
+    read_billing_details=_read_billing_details,
     output_limits=("maxTokens", "inferenceConfig.maxTokens", "inferenceConfig.max_tokens"),
     limit_reasons=("max_tokens", "model_context_window_exceeded"),
     refusal_reasons=("content_filtered", "guardrail_intervened"),

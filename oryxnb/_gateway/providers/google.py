@@ -5,29 +5,29 @@ from typing import Any
 
 from oryxnb._gateway.providers.base import (
     Attachment,
-    Call,
-    Extras,
+    BillingDetails,
     Json,
     Part,
     Protocol,
     Provider,
     Reply,
-    Result,
+    ToolCallPart,
+    ToolResultPart,
+    append_text,
     as_text,
     details_of,
-    either,
-    embeddings,
-    extend,
-    thinking,
+    first_value,
+    format_thinking,
+    summarize_embeddings,
 )
 
 
 class Gemini(Protocol):
     name = "gemini"
     path = ":(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents)"
-    prompts = ("contents", "content", "requests")
-    instructions = ("systemInstruction", "system_instruction")
-    maker = "google"
+    prompt_fields = ("contents", "content", "requests")
+    instruction_fields = ("systemInstruction", "system_instruction")
+    vendor = "google"
 
     def assemble(self, events: list[Json]) -> Json:
         reply: Json = {}
@@ -40,10 +40,12 @@ class Gemini(Protocol):
         return reply | {"candidates": list(candidates.values())}
 
     def answers(self, reply: Json) -> list[list[Any]]:
-        return embeddings(reply) or [[each.get("content") or ""] for each in reply.get("candidates") or ()]
+        return summarize_embeddings(reply) or [
+            [candidate.get("content") or ""] for candidate in reply.get("candidates") or ()
+        ]
 
     def finish_reasons(self, reply: Json) -> list[Any]:
-        return [*(each.get("finishReason") for each in reply.get("candidates") or ()), _block_reason(reply)]
+        return [*(candidate.get("finishReason") for candidate in reply.get("candidates") or ()), _block_reason(reply)]
 
     def is_refusal(self, reply: Json) -> bool:
         return bool(_block_reason(reply))
@@ -58,43 +60,45 @@ def _add_to_candidate(candidate: Json, piece: Json) -> None:
     parts = candidate["content"]["parts"]
     for part in (piece.get("content") or {}).get("parts") or ():
         if parts and "text" in part and "text" in parts[-1] and part.get("thought") == parts[-1].get("thought"):
-            extend(parts[-1], part, "text")
+            append_text(parts[-1], part, "text")
         else:
             parts.append(part)
 
 
 def _read_part(part: Json) -> Part | None:
     if part.get("thought"):
-        return thinking(part.get("text"))
-    if call := either(part, "functionCall", "function_call"):
-        return Call(call, part.get("id") or call.get("id"))
-    if result := either(part, "functionResponse", "function_response"):
-        return Result(as_text(result.get("response")), either(result, "id", "name"))
-    if isinstance(file := either(part, "inlineData", "inline_data", "fileData", "file_data"), dict):
-        return Attachment(either(file, "mimeType", "mime_type"), file.get("data"), either(file, "fileUri", "file_uri"))
+        return format_thinking(part.get("text"))
+    if call := first_value(part, "functionCall", "function_call"):
+        return ToolCallPart(call, part.get("id") or call.get("id"))
+    if result := first_value(part, "functionResponse", "function_response"):
+        return ToolResultPart(as_text(result.get("response")), first_value(result, "id", "name"))
+    if isinstance(file := first_value(part, "inlineData", "inline_data", "fileData", "file_data"), dict):
+        return Attachment(
+            first_value(file, "mimeType", "mime_type"), file.get("data"), first_value(file, "fileUri", "file_uri")
+        )
     return None
 
 
-def _read_extras(reply: Reply, extras: Extras) -> None:
+def _read_billing_details(reply: Reply, details: BillingDetails) -> None:
     usage = reply.body.get("usageMetadata") or {}
-    extras.total_tokens = extras.total_tokens or usage.get("totalTokenCount")
-    extras.tiers += [usage.get("serviceTier"), usage.get("trafficType"), reply.headers.get("x-gemini-service-tier")]
-    # Up to Gemini 2.5 a grounded prompt is charged once, and after it each query is.
+    details.total_tokens = details.total_tokens or usage.get("totalTokenCount")
+    details.tiers += [usage.get("serviceTier"), usage.get("trafficType"), reply.headers.get("x-gemini-service-tier")]
+    # Up to Gemini 2.5 a grounded prompt is charged once. Later models are charged for each query.
     is_charged_once = re.match(r"gemini-[12]\b", reply.model)
     for candidate in reply.body.get("candidates") or ():
         queries = set(filter(None, (candidate.get("groundingMetadata") or {}).get("webSearchQueries") or ()))
-        extras.tools["web_searches"] += bool(queries) if is_charged_once else len(queries)
+        details.tools["web_searches"] += bool(queries) if is_charged_once else len(queries)
 
 
 def _is_out_of_quota(error: Json, message: str) -> bool:
-    """The limit for a day has the status and the words of the limit for a minute."""
+    """Detect a daily limit, which has the same status and message as a per-minute limit."""
     return any("PerDay" in str(detail.get("violations")) for detail in details_of(error))
 
 
 PROVIDER = Provider(
     protocols=(Gemini(),),
     read_part=_read_part,
-    read_extras=_read_extras,
+    read_billing_details=_read_billing_details,
     output_limits=("generationConfig.maxOutputTokens", "generationConfig.max_output_tokens"),
     state_fields=("cachedContent",),
     nested_state_fields=("fileUri", "file_uri", "fileSearchStoreNames"),

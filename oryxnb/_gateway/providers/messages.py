@@ -1,7 +1,7 @@
-"""The parser of chat messages, for transcripts, the viewer and checks.
+"""Parse chat messages, for transcripts, the viewer and checks.
 
-`split` takes a message apart and changes nothing, which is what the viewer shows. `sent` and `replied` go on to read
-each part, for transcripts. `tool_calls_in` finds only the calls, for checks.
+`split` separates a message's fields without changing them, for the viewer. `parse_request` and `parse_reply` also
+interpret each part, for transcripts. `tool_calls_in` finds only the tool calls, for checks.
 """
 
 import json
@@ -11,16 +11,16 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from oryxnb._core.steps import Message, ToolCall
-from oryxnb._gateway.providers.base import Attachment, Call, Json, Part, Result, as_text, either
+from oryxnb._gateway.providers.base import Attachment, Json, ToolCallPart, ToolResultPart, as_text, first_value
 from oryxnb._gateway.providers.protocols import PROTOCOLS, PROVIDERS
 
 _ROLES = {"developer": "system", "model": "assistant", "function": "tool"}
-# Stored scores of checks depend on these two, so reading another form needs a new key for those checks.
-_CALL_HOLDERS = ("tool_calls", "function", "function_call", "parts", "choices", "message", "content", "output")
-_ARGUMENTS = ("args", "arguments", "input")
+# Stored scores of checks depend on these two, so supporting another format needs a new key for those checks.
+_CALL_FIELDS = ("tool_calls", "function", "function_call", "parts", "choices", "message", "content", "output")
+_ARGUMENT_FIELDS = ("args", "arguments", "input")
 
 
-class Split(NamedTuple):
+class MessageFields(NamedTuple):
     """A message as it was written: its role, the parts of its content, and its other fields that are not None."""
 
     role: Any
@@ -28,11 +28,11 @@ class Split(NamedTuple):
     rest: Json
 
 
-def split(message: Json) -> Split:
+def split(message: Json) -> MessageFields:
     rest = {name: value for name, value in message.items() if value is not None}
     role = rest.pop("role", None)
     content = rest.pop("content") if "content" in rest else rest.pop("parts", [])
-    return Split(role, content if isinstance(content, list) else [content], rest)
+    return MessageFields(role, content if isinstance(content, list) else [content], rest)
 
 
 def is_conversation(value: Any) -> bool:
@@ -46,10 +46,10 @@ def _is_message(value: Any) -> bool:
 
 
 def tool_calls_in(value: Any, fields_of: Callable[[Any], Mapping[Any, Any] | None]) -> Iterator[tuple[str, Any]]:
-    """The name and raw arguments of each call in a call, a message, a reply or a list of those.
+    """Yield the name and raw arguments of each tool call in a call, a message, a reply or a list of those.
 
     Args:
-        fields_of: Gives the fields of an object, such as an SDK's, or None if it has none.
+        fields_of: Returns the fields of an object, such as an SDK's model, or None if it has none.
     """
     if (fields := fields_of(value)) is None:
         for item in value if isinstance(value, list | tuple) else ():
@@ -60,27 +60,27 @@ def tool_calls_in(value: Any, fields_of: Callable[[Any], Mapping[Any, Any] | Non
     if isinstance(name, str) and not is_result:
         yield name, arguments
     else:
-        for key in _CALL_HOLDERS:
+        for key in _CALL_FIELDS:
             yield from tool_calls_in(fields.get(key), fields_of)
 
 
 def _name_and_arguments(call: Mapping[Any, Any]) -> tuple[Any, Any]:
-    return call.get("tool_name", call.get("name")), next((call[key] for key in _ARGUMENTS if key in call), None)
+    return call.get("tool_name", call.get("name")), next((call[key] for key in _ARGUMENT_FIELDS if key in call), None)
 
 
-def sent(api: str, body: Json) -> tuple[Message, ...]:
-    """The conversation in a request, with its instructions first."""
+def parse_request(api: str, body: Json) -> tuple[Message, ...]:
+    """Return the conversation in a request, with its instructions first."""
     protocol = PROTOCOLS[api]
     turns = protocol.turns(body)
     turns = turns if isinstance(turns, list) else [turns]
-    if instructions := either(body, *protocol.instructions):
+    if instructions := first_value(body, *protocol.instruction_fields):
         turns = [{"role": "system", "content": instructions}, *turns]
     return tuple(message for turn in turns if turn is not None for message in _messages(turn))
 
 
-def replied(api: str, reply: Json) -> Message | None:
-    """What the model said. Where it was asked for several answers, they are numbered."""
-    protocol = PROTOCOLS[api].format_of(reply)
+def parse_reply(api: str, reply: Json) -> Message | None:
+    """Return the model's reply as one message. Several answers are numbered."""
+    protocol = PROTOCOLS[api].reply_format_of(reply)
     answers = [[message for turn in turns for message in _messages(turn)] for turns in protocol.answers(reply)]
     messages = [message for answer in answers for message in answer]
     if not messages:
@@ -97,7 +97,7 @@ def replied(api: str, reply: Json) -> Message | None:
 
 
 def _messages(turn: Any) -> list[Message]:
-    """One turn as messages. A tool's result is a message of its own, though some providers put it in a user's turn."""
+    """Convert a turn to messages. A tool result is a separate message, even if it came inside a user's turn."""
     if not isinstance(turn, dict):
         return [Message(role="user", text=as_text(turn))]
     # OpenAI's responses protocol lists calls and results beside the turns.
@@ -108,10 +108,10 @@ def _messages(turn: Any) -> list[Message]:
             texts.append(part)
         elif isinstance(part, bytes):
             images.append(part)
-        elif isinstance(part, Call):
+        elif isinstance(part, ToolCallPart):
             calls.append(_tool_call(part))
         else:
-            results += _messages({"role": "tool", "content": part.content, "tool_call_id": part.answers})
+            results += _messages({"role": "tool", "content": part.content, "tool_call_id": part.call_id})
     if results and not (texts or images or calls):
         return results
     role = turn.get("role") or ("assistant" if is_part else "user")
@@ -133,19 +133,19 @@ def _parts_of(turn: Json) -> list[Any]:
     return [*parts, *rest.get("tool_calls", ()), *filter(None, [rest.get("refusal")])]
 
 
-def _read_part(part: Any) -> str | bytes | Call | Result:
-    """Text, the bytes of a picture, a tool call or a tool's result."""
+def _read_part(part: Any) -> str | bytes | ToolCallPart | ToolResultPart:
+    """Convert one part of a message to text, the bytes of an image, a tool call or a tool result."""
     if not isinstance(part, dict):
         return as_text(part)
-    readings = (provider.read_part(part) for provider in PROVIDERS)
-    found: Part | None = next((each for each in readings if each is not None), None)
-    if found is None:
-        found = part["text"] if isinstance(part.get("text"), str) else Attachment()
-    return _read_file(found, part) if isinstance(found, Attachment) else found
+    for provider in PROVIDERS:
+        if (parsed := provider.read_part(part)) is not None:
+            return _read_file(parsed, part) if isinstance(parsed, Attachment) else parsed
+    text = part.get("text")
+    return text if isinstance(text, str) else _read_file(Attachment(), part)
 
 
 def _read_file(file: Attachment, part: Json) -> str | bytes:
-    """The bytes of an inline picture, and for anything else a note of what it is."""
+    """Return the bytes of an inline image, or a short description of any other file."""
     media_type, data, url = file.media_type or "", file.data, str(file.url or "")
     if url.startswith("data:"):
         media_type, _, data = url.removeprefix("data:").partition(";base64,")
@@ -153,14 +153,14 @@ def _read_file(file: Attachment, part: Json) -> str | bytes:
     if media_type.startswith("image/") and data:
         # Gemini's SDK writes the URL-safe alphabet.
         return b64decode(data.replace("-", "+").replace("_", "/") + "==")
-    what = media_type or part.get("type") or ", ".join(part)
-    return f"[{what}: {url}]" if url else f"[{what}]"
+    kind = media_type or part.get("type") or ", ".join(part)
+    return f"[{kind}: {url}]" if url else f"[{kind}]"
 
 
-def _tool_call(call: Call) -> ToolCall:
-    name, given = _name_and_arguments(call.fields)
-    arguments: Any = given or {}
-    # They may be a value already, or text that the model left unfinished.
+def _tool_call(call: ToolCallPart) -> ToolCall:
+    name, raw_arguments = _name_and_arguments(call.fields)
+    arguments: Any = raw_arguments or {}
+    # The arguments may already be parsed, or be JSON that the model left unfinished.
     with suppress(TypeError, ValueError):
         arguments = json.loads(arguments)
     return ToolCall(name=str(name), arguments=arguments, id=call.id)

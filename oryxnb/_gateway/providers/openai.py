@@ -1,33 +1,33 @@
-"""OpenAI's protocols, and the fields that other sellers add to them."""
+"""OpenAI's protocols, and the fields that other providers add to them."""
 
 from typing import Any
 
 from oryxnb._gateway.providers.base import (
     Attachment,
-    Call,
-    Extras,
+    BillingDetails,
     Json,
     Part,
     Protocol,
     Provider,
     Reply,
-    Result,
-    either,
-    embeddings,
-    extend,
-    given,
-    thinking,
+    ToolCallPart,
+    ToolResultPart,
+    append_text,
+    drop_empty,
+    first_value,
+    format_thinking,
+    summarize_embeddings,
 )
 
 _HOSTED_TOOLS = {"file_search_call": "storage_searches", "code_interpreter_call": "code_executions"}
-_XAI_TICKS_A_DOLLAR = 1e10
+_XAI_TICKS_PER_DOLLAR = 1e10
 
 
 class Completions(Protocol):
     name = "completions"
     path = "/completions"
-    prompts: tuple[str, ...] = ("prompt",)
-    maker = "openai"
+    prompt_fields: tuple[str, ...] = ("prompt",)
+    vendor = "openai"
     flavor = "chat"
 
     def turns(self, body: Json) -> Any:
@@ -39,7 +39,7 @@ class Completions(Protocol):
         reply: Json = {}
         choices: dict[int, Json] = {}
         for event in events:
-            reply |= given(event)
+            reply |= drop_empty(event)
             for piece in event.get("choices") or ():
                 empty = {"message": {"role": "assistant", "tool_calls": []}}
                 _add_to_choice(choices.setdefault(piece.get("index") or 0, empty), piece)
@@ -48,7 +48,7 @@ class Completions(Protocol):
         return reply | {"choices": list(choices.values())}
 
     def answers(self, reply: Json) -> list[list[Any]]:
-        return [[either(choice, "message", "text") or ""] for choice in reply.get("choices") or ()]
+        return [[first_value(choice, "message", "text") or ""] for choice in reply.get("choices") or ()]
 
     def finish_reasons(self, reply: Json) -> list[Any]:
         return [choice.get("finish_reason") for choice in reply.get("choices") or ()]
@@ -58,52 +58,52 @@ class Completions(Protocol):
 
 
 def _add_to_choice(choice: Json, piece: Json) -> None:
-    choice |= given({name: piece.get(name) for name in ("finish_reason", "error")})
+    choice |= drop_empty({name: piece.get(name) for name in ("finish_reason", "error")})
     delta, calls = piece.get("delta") or {}, choice["message"]["tool_calls"]
-    extend(choice, piece, "text")
-    extend(choice["message"], delta, "content", "refusal")
+    append_text(choice, piece, "text")
+    append_text(choice["message"], delta, "content", "refusal")
     for call in delta.get("tool_calls") or ():
         index = call.get("index", len(calls))
-        if not any(other["index"] == index for other in calls):
+        if not any(existing["index"] == index for existing in calls):
             calls.append({"index": index, "id": call.get("id"), "function": {}})
-        function = next(other["function"] for other in calls if other["index"] == index)
-        extend(function, call.get("function") or {}, "name", "arguments")
+        function = next(existing["function"] for existing in calls if existing["index"] == index)
+        append_text(function, call.get("function") or {}, "name", "arguments")
 
 
 class Chat(Completions):
     name = "chat"
     path = "/chat/completions"
-    prompts = ("messages",)
-    seller_flavors = ("chat", "default")
+    prompt_fields = ("messages",)
+    reseller_flavors = ("chat", "default")
 
     def model_of(self, path: str, body: Json) -> str:
-        # No other kind of service has this path, so a request that names no model is for the server's own.
+        # No other kind of service has this path, so a request that names no model is for the server's default.
         return super().model_of(path, body) or ""
 
 
 class Embeddings(Completions):
     name = "embeddings"
     path = "/embeddings"
-    prompts = ("input",)
+    prompt_fields = ("input",)
     flavor = "embeddings"
 
     def answers(self, reply: Json) -> list[list[Any]]:
-        return embeddings(reply, "data") or embeddings(reply)
+        return summarize_embeddings(reply, "data") or summarize_embeddings(reply)
 
 
 class Responses(Protocol):
     name = "responses"
     path = "/responses"
-    prompts = ("input", "prompt")
-    instructions = ("instructions",)
-    maker = "openai"
+    prompt_fields = ("input", "prompt")
+    instruction_fields = ("instructions",)
+    vendor = "openai"
     flavor = "responses"
 
-    def asks_a_model(self, path: str, body: Any) -> bool:
+    def is_model_request(self, path: str, body: Any) -> bool:
         # Other services have such a path too.
         if body is None and path.endswith("/responses"):
             return path.endswith("/v1/responses")
-        return super().asks_a_model(path, body)
+        return super().is_model_request(path, body)
 
     def server_state(self, body: Json) -> str | None:
         items = body["input"] if isinstance(body.get("input"), list) else ()
@@ -134,16 +134,16 @@ def _read_part(part: Json) -> Part | None:
     match part.get("type"):
         case "reasoning":
             summary = " ".join(piece.get("text", "") for piece in part.get("summary") or ())
-            return thinking(part.get("text") or summary)
+            return format_thinking(part.get("text") or summary)
         case "function_call" | "custom_tool_call":
-            return Call(part, either(part, "call_id", "id"))
+            return ToolCallPart(part, first_value(part, "call_id", "id"))
         case "function_call_output" | "custom_tool_call_output":
-            return Result(part.get("output") or None, part.get("call_id"))
+            return ToolResultPart(part.get("output") or None, part.get("call_id"))
     if isinstance(refusal := part.get("refusal"), str):
         return refusal
     if function := part.get("function"):
-        return Call(function, part.get("id"))
-    if url := either(part, "image_url", "file_data"):
+        return ToolCallPart(function, part.get("id"))
+    if url := first_value(part, "image_url", "file_data"):
         url = url.get("url") if isinstance(url, dict) else url
         return Attachment(url=url) if url else None
     return None
@@ -154,7 +154,7 @@ def _stated_cost(usage: Json) -> float | None:
     if isinstance(cost, dict):  # Perplexity's.
         cost = cost.get("total_cost")
     if isinstance(ticks := usage.get("cost_in_usd_ticks"), int):
-        cost = ticks / _XAI_TICKS_A_DOLLAR
+        cost = ticks / _XAI_TICKS_PER_DOLLAR
     if not isinstance(cost, int | float) or cost < 0:
         return None
     if usage.get("is_byok"):  # OpenRouter's own fee, on top of what the user's provider charges.
@@ -163,35 +163,35 @@ def _stated_cost(usage: Json) -> float | None:
     return float(cost)
 
 
-def _read_extras(reply: Reply, extras: Extras) -> None:
+def _read_billing_details(reply: Reply, details: BillingDetails) -> None:
     usage = reply.body.get("usage") or {}
-    extras.tiers.append(reply.body.get("service_tier"))
-    extras.total_tokens = extras.total_tokens or usage.get("total_tokens")
+    details.tiers.append(reply.body.get("service_tier"))
+    details.total_tokens = details.total_tokens or usage.get("total_tokens")
     if (cost := _stated_cost(usage)) is not None:
-        extras.cost = cost
+        details.cost = cost
     # A gateway may have added the reasoning to the output already.
     reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
     if 0 < reasoning <= (usage.get("completion_tokens") or 0):
-        extras.output_tokens = usage["completion_tokens"]
-    # With the user's own key, two parties charge. A search model has a fee for each request.
+        details.output_tokens = usage["completion_tokens"]
+    # With the user's own key, two parties charge. A search model has a per-request fee.
     model = str(reply.body.get("model"))
     if usage.get("is_byok") or (model.startswith("gpt-") and "-search" in model):
-        extras.has_unlisted_fee = True
+        details.has_unlisted_fee = True
     items = reply.body.get("output") if isinstance(reply.protocol, Responses) else None
     for item in items or ():
         if item.get("type") == "web_search_call":
-            extras.tools["web_searches"] += (item.get("action") or {}).get("type", "search") == "search"
+            details.tools["web_searches"] += (item.get("action") or {}).get("type", "search") == "search"
         elif item.get("type") == "image_generation_call":
-            extras.has_unlisted_fee = True
+            details.has_unlisted_fee = True
         elif item.get("type") in _HOSTED_TOOLS:
-            extras.tools[_HOSTED_TOOLS[item["type"]]] += 1
+            details.tools[_HOSTED_TOOLS[item["type"]]] += 1
 
 
 PROVIDER = Provider(
-    # A path of the first ends like one of the second.
+    # Chat comes first, because its path also ends in "/completions".
     protocols=(Chat(), Completions(), Responses(), Embeddings()),
     read_part=_read_part,
-    read_extras=_read_extras,
+    read_billing_details=_read_billing_details,
     last_event=r'data: ?\[DONE\]|"type": ?"response\.(?:completed|incomplete)"',
     output_limits=("max_tokens", "max_completion_tokens", "max_output_tokens"),
     state_fields=("previous_response_id", "conversation", "background"),

@@ -1,4 +1,4 @@
-"""A reply's body as one JSON object, whether it came whole or as a stream of events."""
+"""Parse a reply's body into one JSON object, whether or not it was streamed."""
 
 import json
 import re
@@ -14,8 +14,8 @@ _EVENT_END = re.compile(r"\r?\n\r?\n")
 _LAST_EVENT = re.compile("|".join(provider.last_event for provider in PROVIDERS if provider.last_event))
 
 
-class Answered(typing.Protocol):
-    """A request, with the name of its protocol and the form in which its reply came."""
+class ReplyFormat(typing.Protocol):
+    """The attributes of a request that say how to parse its reply."""
 
     api: str
 
@@ -26,28 +26,28 @@ class Answered(typing.Protocol):
     def binary(self) -> bool: ...
 
 
-def has_ended(request: Answered, stream: str) -> bool:
-    """Whether a stream holds its protocol's last event, after which some clients read no further."""
+def has_ended(request: ReplyFormat, stream: str) -> bool:
+    """Whether a stream contains its protocol's last event, after which some clients stop reading."""
     return bedrock.has_last_frame(stream) if request.binary else bool(_LAST_EVENT.search(stream))
 
 
-def whole_reply(request: Answered, text: str) -> Json:
-    """The reply as the same request would have had it without streaming.
+def parse_reply(request: ReplyFormat, text: str) -> Json:
+    """Return the reply as it would have come without streaming.
 
     Raises:
-        ValueError: If a body that is no stream is not JSON.
+        ValueError: If a body that was not streamed is not JSON.
     """
-    found: Any
+    parsed: Any
     if request.binary:
-        found = bedrock.frames(text)
+        parsed = bedrock.frames(text)
     elif request.streamed:
-        found = _events(text)
+        parsed = _events(text)
     else:
-        found = json.loads(text)
-    if isinstance(found, dict):
-        return found
+        parsed = json.loads(text)
+    if isinstance(parsed, dict):
+        return parsed
     # Gemini streams a JSON list, unless it is asked for events.
-    events = [event for event in found if isinstance(event, dict)]
+    events = [event for event in parsed if isinstance(event, dict)]
     reply = PROTOCOLS[request.api].assemble(events)
     for event in events:
         if event.get("error") or event.get("type") == "error":
