@@ -6,9 +6,9 @@ from oryxnb._cli import loading
 from oryxnb._cli.checks import check, fixtures
 from oryxnb._cli.demo import demo
 from oryxnb._cli.exits import exit_codes
-from oryxnb._cli.flags import Subject
+from oryxnb._cli.flags import SweepBuilder
 from oryxnb._cli.store import store
-from oryxnb._cli.sweep_app import app_for
+from oryxnb._cli.sweep_app import build_run_app
 from oryxnb._core.errors import SetupError
 
 app = typer.Typer(
@@ -25,18 +25,18 @@ app.command()(demo)
 def run(context: typer.Context) -> None:
     """Run the Sweep or TaskEval in FILE[:NAME]."""
     flags = list(context.args)
-    place = next((word for word in flags if word.endswith(".py") or ".py:" in word), None)
-    if place is None and "--help" in flags:
-        app_for(None, None)(args=["--help"], prog_name="oryxnb run FILE[:NAME]")
+    location = next((arg for arg in flags if arg.endswith(".py") or ".py:" in arg), None)
+    if location is None and "--help" in flags:
+        build_run_app(None, None)(args=["--help"], prog_name="oryxnb run FILE[:NAME]")
     with exit_codes():
-        if place is None:
-            fix = "Name a Python file that defines a Sweep or a TaskEval: oryxnb run FILE.py[:NAME]"
-            if any(".ipynb" in word for word in flags):
-                fix = f"Move the notebook's cells to a .py file, which keeps the stored calls. {fix}"
-            raise SetupError(fix)
-        found, file = loading.load(place)
-    flags.remove(place)
-    app_for(Subject(found), file)(args=flags, prog_name=f"oryxnb run {place}")
+        if location is None:
+            message = "Name a Python file that defines a Sweep or a TaskEval: oryxnb run FILE.py[:NAME]"
+            if any(".ipynb" in arg for arg in flags):
+                message = f"Move the notebook's cells to a .py file, which keeps the stored calls. {message}"
+            raise SetupError(message)
+        subject, file = loading.load(location)
+    flags.remove(location)
+    build_run_app(SweepBuilder(subject), file)(args=flags, prog_name=f"oryxnb run {location}")
 
 
 app.command()(check)

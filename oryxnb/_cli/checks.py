@@ -23,8 +23,8 @@ class CheckFormat(StrEnum):
     JSON = "json"
 
 
-FailOn = Annotated[Severity, typer.Option(case_sensitive=False, help="The lowest severity that fails.")]
-Style = Annotated[CheckFormat, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
+FailOnOption = Annotated[Severity, typer.Option(case_sensitive=False, help="The lowest severity that fails.")]
+FormatOption = Annotated[CheckFormat, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 
 
 def check(
@@ -32,8 +32,8 @@ def check(
     output: Annotated[
         Path | None, typer.Argument(metavar="[OUTPUT]", help="The file to check; by default standard input.")
     ] = None,
-    fail_on: FailOn = Severity.ERROR,
-    style: Style = CheckFormat.TEXT,
+    fail_on: FailOnOption = Severity.ERROR,
+    output_format: FormatOption = CheckFormat.TEXT,
 ) -> None:
     """Check one output, which is JSON or plain text.
 
@@ -46,16 +46,16 @@ def check(
         value = parse_json(text)
     except UnreadableValue:
         value = text
-    tally = ResultBuilder(fail_on)
-    for each in loaded:
-        tally.run(each, text if _wants_text(each, value) else value)
-    _finish(tally.result(), style)
+    builder = ResultBuilder(fail_on)
+    for loaded_check in loaded:
+        builder.run(loaded_check, text if _wants_text(loaded_check, value) else value)
+    _print_and_exit(builder.result(), output_format)
 
 
 def fixtures(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="JSON fixture files, or folders of them.")],
-    fail_on: FailOn = Severity.ERROR,
-    style: Style = CheckFormat.TEXT,
+    fail_on: FailOnOption = Severity.ERROR,
+    output_format: FormatOption = CheckFormat.TEXT,
 ) -> None:
     """Run fixtures: outputs with checks and an expected outcome.
 
@@ -63,7 +63,7 @@ def fixtures(
     """
     with exit_codes():
         loaded = [fixture for path in paths for fixture in load_fixtures(path)]
-    _finish(run_all(loaded, fail_on=fail_on), style)
+    _print_and_exit(run_all(loaded, fail_on=fail_on), output_format)
 
 
 def _read_output(path: Path | None) -> str:
@@ -75,16 +75,15 @@ def _read_output(path: Path | None) -> str:
 
 
 def _wants_text(check: Check, value: Any) -> bool:
-    """Whether a check is about the text as written: `12345` is a number, and also matches `\\d+`."""
+    """Whether a check applies to the unparsed text: `12345` is a number, and also matches `\\d+`."""
     if isinstance(check, Regex) and check.field is None:
         return not isinstance(value, str)
     return isinstance(check, ValidJson) and check.field is None
 
 
-def _finish(outcome: CheckResult | FixtureReport, style: CheckFormat) -> NoReturn:
-    as_json = style is CheckFormat.JSON
-    say(
-        json.dumps({"version": VERSION, **outcome.to_dict()}, indent=2) if as_json else str(outcome),
-        to=sys.stdout,
-    )
+def _print_and_exit(outcome: CheckResult | FixtureReport, output_format: CheckFormat) -> NoReturn:
+    if output_format is CheckFormat.JSON:
+        say(json.dumps({"version": VERSION, **outcome.to_dict()}, indent=2), to=sys.stdout)
+    else:
+        say(str(outcome), to=sys.stdout)
     raise typer.Exit(0 if outcome.passed else 1)

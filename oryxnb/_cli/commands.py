@@ -16,9 +16,9 @@ def build_app(task: Any) -> "typer.Typer":
     Example:
         `app.add_typer(ev.build_app(sweep), name="eval")`
     """
-    from oryxnb._cli.sweep_app import app_of
+    from oryxnb._cli.sweep_app import build_task_app
 
-    return app_of(task)
+    return build_task_app(task)
 
 
 def cli(task: Any, argv: Sequence[str] | None = None) -> None:

@@ -22,16 +22,17 @@ def demo(
     with exit_codes():
         notebook = triage.copy_to(Path("oryxnb-demo").resolve())
         if headless or not attended():
-            # A store of its own, so that the notebook still opens on its bill.
+            # Use a separate store, so that the notebook still opens with its calls due.
             os.environ.setdefault("ORYXNB_STORE", str(notebook.parent / ".oryxnb" / "headless"))
-            for step in triage.story(notebook.parent):
+            for step in triage.walkthrough(notebook.parent):
                 say(f"{step}\n", to=sys.stdout)
             say(f"The same sweep as a notebook: {notebook}", to=sys.stdout)
             return
         if find_spec("jupyterlab") is None:
             raise SetupError("JupyterLab is not installed. Install oryxnb's `lab` extra, or use --headless.")
     command = [sys.executable, "-m", "jupyterlab", notebook.name]
-    command += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")
     with subprocess.Popen(command, cwd=notebook.parent) as server:
         while server.returncode is None:
             try:

@@ -14,22 +14,22 @@ from oryxnb._ui.terminal import say
 DONE, FAILED, BAD_INPUT, UNDECIDED = range(4)
 
 
-def leave(code: int, message: str) -> NoReturn:
+def exit_with(code: int, message: str) -> NoReturn:
     say(message)
     raise typer.Exit(code)
 
 
 @contextmanager
 def exit_codes() -> Iterator[None]:
-    """Turn our errors into a line and an exit code, and warnings into a line."""
+    """Print oryxnb's errors and any warnings as one line each, and exit with the error's code."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
         try:
             yield
         except ConfirmationNeeded as error:
             flags = "those are --yes and --max-cost" if "confirm=False" in str(error) else "verify=True is --verify"
-            leave(UNDECIDED, f"{error} On the command line, {flags}.")
+            exit_with(UNDECIDED, f"{error} On the command line, {flags}.")
         except OryxError as error:
-            leave(BAD_INPUT, f"Error: {redact(str(error))}")
+            exit_with(BAD_INPUT, f"Error: {redact(str(error))}")
         except KeyboardInterrupt:
-            leave(UNDECIDED, "Interrupted. What was paid for is stored: run the same command to resume.")
+            exit_with(UNDECIDED, "Interrupted. What was paid for is stored: run the same command to resume.")

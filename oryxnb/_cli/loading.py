@@ -16,7 +16,7 @@ from oryxnb._sweep.sweep import Sweep
 
 
 def file_of(target: Any) -> Path | None:
-    """The eval's file: where a task is defined, else the script that is running."""
+    """Return the eval's file: the one that defines the task, or else the running script."""
     for name in (target.__module__ if task_eval.is_task(target) else "", "__main__"):
         if (file := getattr(sys.modules.get(name), "__file__", None)) and "-packages" not in file:
             return Path(file).resolve()
@@ -30,12 +30,12 @@ def _import(file: Path) -> ModuleType:
     module.__file__, sys.modules[module.__name__] = str(file), module
     sys.path.insert(0, str(file.parent))
     try:
-        # From source: a cached .pyc can miss an edit made within the second.
+        # Compile from source, because a cached .pyc can miss an edit made within the same second.
         with starting_from(file.parent), redirect_stdout(sys.stderr):
             exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
     except Exception as error:
         if not isinstance(error, SyntaxError):
-            warn_of_relative_paths(file)
+            warn_about_relative_paths(file)
         if isinstance(error, OryxError):
             raise
         failure = describe(error)
@@ -43,18 +43,20 @@ def _import(file: Path) -> ModuleType:
     return module
 
 
-def load(place: str) -> tuple[Any, Path]:
-    """The object that `FILE[:NAME]` names, and the file."""
-    path, _, name = place.rpartition(":") if ".py:" in place else (place, "", "")
+def load(location: str) -> tuple[Any, Path]:
+    """Return the sweep or task that `FILE[:NAME]` names, and the path of the file."""
+    path, _, name = location.rpartition(":") if ".py:" in location else (location, "", "")
     module = _import(file := Path(path).resolve())
-    found = {key: value for key, value in vars(module).items() if isinstance(value, Sweep) or task_eval.is_task(value)}
+    evals = {key: value for key, value in vars(module).items() if isinstance(value, Sweep) or task_eval.is_task(value)}
     if name:
-        if name not in found:
-            raise SetupError(f"{file.name} has no Sweep or TaskEval called {name!r}.{did_you_mean(name, found)}")
-        return found[name], file
-    sweeps = {key: value for key, value in found.items() if isinstance(value, Sweep)}
+        if name not in evals:
+            raise SetupError(f"{file.name} has no Sweep or TaskEval called {name!r}.{did_you_mean(name, evals)}")
+        return evals[name], file
+    sweeps = {key: value for key, value in evals.items() if isinstance(value, Sweep)}
     tasks = {
-        k: v for k, v in found.items() if v.__module__ == module.__name__ and v.case is not task_eval.TaskEval.case
+        key: value
+        for key, value in evals.items()
+        if value.__module__ == module.__name__ and value.case is not task_eval.TaskEval.case
     }
     candidates = {id(value): key for key, value in (sweeps or tasks).items()}
     if not candidates:
@@ -62,23 +64,25 @@ def load(place: str) -> tuple[Any, Path]:
     if len(candidates) > 1:
         names = list(candidates.values())
         raise SetupError(f"{file.name} has several evals ({', '.join(names)}). Name one: {path}:{names[0]}")
-    return found[candidates.popitem()[1]], file
+    return evals[candidates.popitem()[1]], file
 
 
-def warn_of_relative_paths(file: Path) -> None:
-    """Warn if the file names something beside it, while it is being run from another folder."""
+def warn_about_relative_paths(file: Path) -> None:
+    """Warn if the file refers to a sibling by a relative path, but is being run from another folder."""
     if file.parent == Path.cwd().resolve():
         return
-    beside = {entry.name for entry in file.parent.iterdir()}
+    siblings = {entry.name for entry in file.parent.iterdir()}
     tree = ast.parse(file.read_bytes())
     # `HERE / "cases.csv"` does not depend on the working directory.
-    joined = {id(node.right) for node in ast.walk(tree) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)}
+    joined_to_path = {
+        id(node.right) for node in ast.walk(tree) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)
+    }
     for node in ast.walk(tree):
-        text = node.value if isinstance(node, ast.Constant) and id(node) not in joined else None
+        text = node.value if isinstance(node, ast.Constant) and id(node) not in joined_to_path else None
         if (
             isinstance(text, str)
             and not {".", "/"}.isdisjoint(text)
-            and text.removeprefix("./").split("/")[0] in beside
+            and text.removeprefix("./").split("/")[0] in siblings
         ):
             warnings.warn(
                 f"{file.name} names {text!r}, but relative paths are read from {Path.cwd()}, not {file.parent}. "

@@ -23,7 +23,8 @@ from oryxnb._ui.markdown import inline
 from oryxnb._ui.terminal import say
 from oryxnb._verdict.gate import check_margin
 
-BESIDE_FILE = "results/"
+# The value of an export flag that is given without a path.
+DEFAULT_EXPORT_PATH = "results/"
 
 
 class RunFormat(StrEnum):
@@ -32,13 +33,13 @@ class RunFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
-def _export(flag: str, what: str) -> Any:
-    return Option(flag, metavar="[PATH]", help=f"Write {what}; by default under results/ beside the file.")
+def _export_option(flag: str, description: str) -> Any:
+    return Option(flag, metavar="[PATH]", help=f"Write {description}; by default under results/ beside the file.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
-    """Each field is a flag."""
+    """The built-in flags of a run, one field for each."""
 
     arm: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this arm. Repeatable.")] = None
     limit: Annotated[int | None, Option(min=1, help="Run only the first cases of the seeded order.")] = None
@@ -63,9 +64,11 @@ class RunFlags:
         None
     )
     format: Annotated[RunFormat, Option(case_sensitive=False, help="How to print the result.")] = RunFormat.TEXT
-    csv: Annotated[str | None, _export("--csv", "every row")] = None
-    report: Annotated[str | None, _export("--report", "a .md or .html report")] = None
-    side_by_side: Annotated[str | None, _export("--side-by-side", "the outputs that differ, as .md or .html")] = None
+    csv: Annotated[str | None, _export_option("--csv", "every row")] = None
+    report: Annotated[str | None, _export_option("--report", "a .md or .html report")] = None
+    side_by_side: Annotated[
+        str | None, _export_option("--side-by-side", "the outputs that differ, as .md or .html")
+    ] = None
     probe_judge: Annotated[
         bool, Option("--probe-judge", help="Measure the judge's noise on stored outputs instead.")
     ] = False
@@ -80,28 +83,39 @@ class RunFlags:
         return self.gate or self.margin is not None
 
     @property
-    def limits(self) -> dict[str, float]:
-        """The probe's thresholds, by the figure that each applies to."""
-        given = {"consistency": self.min_consistency, "flip_rate": self.max_flip_rate, "noise_ceiling": self.max_noise}
-        return {name: limit for name, limit in given.items() if limit is not None}
+    def probe_limits(self) -> dict[str, float]:
+        """The probe's thresholds, by the name of the statistic that each applies to."""
+        probe_limits = {
+            "consistency": self.min_consistency,
+            "flip_rate": self.max_flip_rate,
+            "noise_ceiling": self.max_noise,
+        }
+        return {name: limit for name, limit in probe_limits.items() if limit is not None}
 
-    def options(self) -> dict[str, Any]:
-        """The flags that are options of `Sweep`."""
-        given = {"repeats": self.repeats, "concurrency": self.concurrency, "max_cost": self.max_cost}
-        return {name: value for name, value in (given | {"race": self.race or None}).items() if value is not None}
+    def sweep_options(self) -> dict[str, Any]:
+        """Return the flags that were given and are options of `Sweep`."""
+        options = {
+            "repeats": self.repeats,
+            "concurrency": self.concurrency,
+            "max_cost": self.max_cost,
+            "race": self.race or None,
+        }
+        return {name: value for name, value in options.items() if value is not None}
 
     @property
-    def chosen(self) -> list[str] | str | None:
-        """`--only` as `only=`. Given once, it may be a file."""
-        return self.only[0] if self.only and len(self.only) == 1 else self.only or None
+    def only_argument(self) -> list[str] | str | None:
+        """`--only` as the `only=` argument. A single value is passed as a string, because it may name a file."""
+        if not self.only:
+            return None
+        return self.only[0] if len(self.only) == 1 else self.only
 
     @property
     def scope(self) -> dict[str, Any]:
-        """The flags that say which work a plan or a run is of."""
-        return {"reset": self.reset, "rescore": self.rescore, "limit": self.limit, "only": self.chosen}
+        """The flags that select the work to plan or run, as keyword arguments."""
+        return {"reset": self.reset, "rescore": self.rescore, "limit": self.limit, "only": self.only_argument}
 
     def validate(self, sweep: Sweep) -> None:
-        """Refuse, before any spending, what could only fail after it."""
+        """Reject invalid flags before anything is spent."""
         if self.check + self.dry_run + self.probe_judge > 1:
             raise SetupError("Choose one of --check, --dry-run and --probe-judge.")
         if (self.check or self.probe_judge) and (self.gated or self.reset or self.rescore):
@@ -112,49 +126,51 @@ class RunFlags:
             raise SetupError("--verify is for a run or --dry-run that keeps the stored calls.")
         if self.case is not None and not self.check:
             raise SetupError("--case chooses the case of --check. To run some cases alone, use --only.")
-        if self.limits and not self.probe_judge:
+        if self.probe_limits and not self.probe_judge:
             raise SetupError("--min-consistency, --max-flip-rate and --max-noise need --probe-judge.")
         check_margin(self.margin, sweep._session.settings.baseline)
-        if self.report not in (None, BESIDE_FILE) and Path(str(self.report)).suffix.lower() not in (".md", ".html"):
+        if self.report not in (None, DEFAULT_EXPORT_PATH) and Path(str(self.report)).suffix.lower() not in (
+            ".md",
+            ".html",
+        ):
             raise SetupError(f"--report takes a .md or .html file, not {self.report!r}.")
-        for given in (self.csv, self.report, self.side_by_side):
-            if given is None or given == BESIDE_FILE:
+        for path in (self.csv, self.report, self.side_by_side):
+            if path is None or path == DEFAULT_EXPORT_PATH:
                 continue
-            if Path(given).is_dir():
-                raise SetupError(f"{given} is a folder. Name a file, or give the flag no value.")
-            if sweep._session.spec.cases._read_from(Path(given)):
-                raise SetupError(
-                    f"{given} holds the sweep's cases, and the export would replace it. Name another file."
-                )
-            writable(given)
+            if Path(path).is_dir():
+                raise SetupError(f"{path} is a folder. Name a file, or give the flag no value.")
+            if sweep._session.spec.cases._read_from(Path(path)):
+                raise SetupError(f"{path} holds the sweep's cases, and the export would replace it. Name another file.")
+            writable(path)
 
 
-def _print(request: RunFlags, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:
-    if request.format is RunFormat.JSON:
+def _print(flags: RunFlags, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:
+    if flags.format is RunFormat.JSON:
         say(json.dumps(json_safe(data), indent=2, default=str), to=out)
-    elif request.format is RunFormat.MARKDOWN:
-        # Indented, a code block cannot be closed by anything in it.
+    elif flags.format is RunFormat.MARKDOWN:
+        # An indented code block, unlike a fenced one, cannot be closed by its own content.
         say(markdown or "\n".join(f"    {line}" for line in text.splitlines()), to=out)
     else:
         say(text, to=out)
 
 
-def _session(sweep: Sweep, request: RunFlags) -> Session:
-    """That of the cases that the flags name."""
-    return sweep._part(request.limit, request.chosen)
+def _session(sweep: Sweep, flags: RunFlags) -> Session:
+    """Return the session for the cases that the flags select."""
+    return sweep._part(flags.limit, flags.only_argument)
 
 
 def _verify(session: Session) -> None:
-    """What passes is not checked again by the rest of this command."""
-    say(f"{wait_for(job := session.verify())}\n")
+    """Check the stored work, and save the proof so that the rest of this command does not check it again."""
+    job = session.verify()
+    say(f"{wait_for(job)}\n")
     board_of(session.spec).proof = job.run.state.freshness.proof
 
 
-def _dry_run(sweep: Sweep, request: RunFlags, out: TextIO) -> int:
-    session = _session(sweep, request)
-    proof, redo = board_of(session.spec).take_proof(), request.reset or request.rescore
+def _dry_run(sweep: Sweep, flags: RunFlags, out: TextIO) -> int:
+    session = _session(sweep, flags)
+    proof, redo = board_of(session.spec).take_proof(), flags.reset or flags.rescore
     state = session.state(proof=proof) if proof and not redo else None
-    plan = session.plan(state) if state else sweep.plan(**request.scope)
+    plan = session.plan(state) if state else sweep.plan(**flags.scope)
     names = (
         "name",
         "new_calls",
@@ -167,50 +183,51 @@ def _dry_run(sweep: Sweep, request: RunFlags, out: TextIO) -> int:
         "arms",
         "evaluators",
     )
-    _print(request, out, str(plan), {"format": 1} | {name: getattr(plan, name) for name in names})
-    if not request.gated:
+    _print(flags, out, str(plan), {"format": 1} | {name: getattr(plan, name) for name in names})
+    if not flags.gated:
         return DONE
     if plan.needs_approval:
-        left = "due" if plan.has_calls_due else "to be checked, as --verify does"
-        say(f"The gate cannot decide: calls are still {left}.")
+        status = "due" if plan.has_calls_due else "to be checked, as --verify does"
+        say(f"The gate cannot decide: calls are still {status}.")
         return UNDECIDED
-    say(str(gate := (session.result(state) if state else session.stored()).verdict().gate(request.margin)))
+    result = session.result(state) if state else session.stored()
+    gate = result.verdict().gate(flags.margin)
+    say(str(gate))
     return gate.code
 
 
-def _check(sweep: Sweep, request: RunFlags, out: TextIO) -> int:
-    checked = sweep.check(case=request.case)
-    _print(request, out, str(checked), {"format": 1, "ok": checked.ok} | plain(checked))
+def _check(sweep: Sweep, flags: RunFlags, out: TextIO) -> int:
+    checked = sweep.check(case=flags.case)
+    _print(flags, out, str(checked), {"format": 1, "ok": checked.ok} | plain(checked))
     return DONE if checked.ok else FAILED
 
 
-def _probe(sweep: Sweep, request: RunFlags, out: TextIO) -> int:
+def _probe(sweep: Sweep, flags: RunFlags, out: TextIO) -> int:
     probe = sweep.probe_judge(
-        outputs=request.probe_outputs, repeats=request.probe_repeats, confirm=False if request.yes else None
+        outputs=flags.probe_outputs, repeats=flags.probe_repeats, confirm=False if flags.yes else None
     )
-    _print(request, out, str(probe), {"format": 1} | probe.to_dict())
-    codes = [
-        UNDECIDED if probe.accounting.calls < probe.outputs * probe.repeats or not probe.accounting.succeeded else DONE
-    ]
-    for name, limit in request.limits.items():
-        figure = getattr(probe, name)
-        if figure.value is None:
-            say(f"{name} cannot be held to {limit:g}: it is {figure.state}.")
+    _print(flags, out, str(probe), {"format": 1} | probe.to_dict())
+    is_incomplete = probe.accounting.calls < probe.outputs * probe.repeats or not probe.accounting.succeeded
+    codes = [UNDECIDED if is_incomplete else DONE]
+    for name, limit in flags.probe_limits.items():
+        statistic = getattr(probe, name)
+        if statistic.value is None:
+            say(f"{name} cannot be compared with {limit:g}: it is {statistic.state}.")
             codes.append(UNDECIDED)
-        elif figure.value < limit if name == "consistency" else figure.value > limit:
-            say(f"The probe FAILED: {name} is {figure.value:.3f}, past {limit:g}.")
+        elif statistic.value < limit if name == "consistency" else statistic.value > limit:
+            say(f"The probe FAILED: {name} is {statistic.value:.3f}, past {limit:g}.")
             codes.append(FAILED)
     return max(codes)
 
 
-def _write_files(result: EvalResult, request: RunFlags, folder: Path) -> None:
-    for given, suffix, write in (
-        (request.csv, ".csv", result.to_csv),
-        (request.report, ".md", result.report),
-        (request.side_by_side, "-side-by-side.md", result.side_by_side),
+def _write_files(result: EvalResult, flags: RunFlags, folder: Path) -> None:
+    for destination, suffix, write in (
+        (flags.csv, ".csv", result.to_csv),
+        (flags.report, ".md", result.report),
+        (flags.side_by_side, "-side-by-side.md", result.side_by_side),
     ):
-        if given is not None:
-            path = fresh_path(folder, result.name, suffix) if given == BESIDE_FILE else Path(given)
+        if destination is not None:
+            path = fresh_path(folder, result.name, suffix) if destination == DEFAULT_EXPORT_PATH else Path(destination)
             try:
                 write(path)
             except OSError as error:
@@ -220,46 +237,50 @@ def _write_files(result: EvalResult, request: RunFlags, folder: Path) -> None:
             say(f"Wrote {path}")
 
 
-def _run(sweep: Sweep, request: RunFlags, folder: Path, out: TextIO) -> int:
-    if request.yes:
-        say(f"{sweep.plan(**request.scope)}\n")
+def _run(sweep: Sweep, flags: RunFlags, folder: Path, out: TextIO) -> int:
+    if flags.yes:
+        say(f"{sweep.plan(**flags.scope)}\n")
     halted, resume = False, "What was paid for is stored. To resume"
     try:
-        result = sweep.run(
-            False if request.yes else None, **request.scope, verify=(request.yes and request.verify) or None
-        )
+        result = sweep.run(False if flags.yes else None, **flags.scope, verify=(flags.yes and flags.verify) or None)
     except (EvalFailureRateError, StoreError) as error:
         if error.result is None:
             raise
         say(str(error).replace("; see `.result`", ""))
         result, halted = error.result, True
-        if isinstance(error, StoreError):  # Its own text says how much is stored.
-            resume = "To resume once that is mended"
+        if isinstance(error, StoreError):  # The error's message already says how much is stored.
+            resume = "To resume once that is fixed"
     verdict = result.verdict()
-    gate = verdict.gate(request.margin) if request.gated else None
-    told = [str(gate)] if gate else []
+    gate = verdict.gate(flags.margin) if flags.gated else None
+    gate_lines = [str(gate)] if gate else []
     _print(
-        request,
+        flags,
         out,
-        "\n\n".join([str(verdict), *told]),
+        "\n\n".join([str(verdict), *gate_lines]),
         verdict.to_dict() | ({"gate": gate} if gate else {}),
-        "\n".join([verdict.to_markdown(), *map(inline, told)]),
+        "\n".join([verdict.to_markdown(), *map(inline, gate_lines)]),
     )
-    _write_files(result, request, folder)
+    _write_files(result, flags, folder)
     if halted or not result.complete:
-        again = " without --reset or --rescore" * (request.reset or request.rescore)
-        say(f"{resume}, run the same command{again}.")
-    return UNDECIDED if halted or not result.complete else gate.code if gate else DONE
+        without = " without --reset or --rescore" if flags.reset or flags.rescore else ""
+        say(f"{resume}, run the same command{without}.")
+        return UNDECIDED
+    return gate.code if gate else DONE
 
 
-def perform(sweep: Sweep, request: RunFlags, results: Path, out: TextIO) -> int:
+def perform(sweep: Sweep, flags: RunFlags, results: Path, out: TextIO) -> int:
     """Do what the flags ask, and return the exit code."""
-    request.validate(sweep)
+    flags.validate(sweep)
     try:
-        if request.verify and (request.dry_run or not request.yes):  # With --yes, the run itself is the check.
-            _verify(_session(sweep, request))
-        special = _dry_run if request.dry_run else _check if request.check else _probe if request.probe_judge else None
-        return special(sweep, request, out) if special else _run(sweep, request, results, out)
+        if flags.verify and (flags.dry_run or not flags.yes):  # With --yes, the run itself is the check.
+            _verify(_session(sweep, flags))
+        if flags.dry_run:
+            return _dry_run(sweep, flags, out)
+        if flags.check:
+            return _check(sweep, flags, out)
+        if flags.probe_judge:
+            return _probe(sweep, flags, out)
+        return _run(sweep, flags, results, out)
     except Declined as error:
         say(str(error))
-        return UNDECIDED if request.gated or request.limits else DONE
+        return UNDECIDED if flags.gated or flags.probe_limits else DONE

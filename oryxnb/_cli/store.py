@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oryxnb._cli.exits import DONE, UNDECIDED, exit_codes, leave
+from oryxnb._cli.exits import DONE, UNDECIDED, exit_codes, exit_with
 from oryxnb._core.errors import SetupError
 from oryxnb._core.project import project_root
 from oryxnb._store import kinds, records, transfer
@@ -51,92 +51,102 @@ def store(
             else:
                 _list(folder)
         except KeyboardInterrupt:
-            leave(UNDECIDED, "Interrupted. Run the same command again.")
+            exit_with(UNDECIDED, "Interrupted. Run the same command again.")
 
 
-def _tell(*sentences: str) -> None:
+def _print(*sentences: str) -> None:
     say(" ".join(filter(None, sentences)), to=sys.stdout)
 
 
-def _size(size: int) -> str:
+def _format_size(size: int) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:,.0f} kB"
 
 
-def _joined(words: list[str]) -> str:
+def _join_with_and(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def _counts(counts: dict[str, int]) -> str:
-    return _joined([count(number, noun) for noun, number in counts.items() if number]) or "no calls"
+def _format_counts(counts: dict[str, int]) -> str:
+    return _join_with_and([count(number, noun) for noun, number in counts.items() if number]) or "no calls"
 
 
-def _privacy(moved: transfer.Transfer) -> str:
-    return f"The file holds {_joined(moved.texts)}, so share it only with those who may read them." * bool(moved.texts)
+def _privacy_warning(summary: transfer.Transfer) -> str:
+    if not summary.texts:
+        return ""
+    return f"The file holds {_join_with_and(summary.texts)}, so share it only with those who may read them."
 
 
 def _list(folder: Path) -> None:
     with records.reading(folder) as reader:
         inventory, rows = Inventory(reader), []
         for name, holding in inventory.holdings.items():
-            used = inventory.keys_of(holding)
-            counts = kinds.counted(used)
-            figures = counts["run"], counts["call"], counts["score"] + counts["judgement"]
-            rows.append([name, *(f"{figure:,}" for figure in figures), _size(inventory.size(used))])
+            keys = inventory.keys_of(holding)
+            counts = kinds.counted(keys)
+            totals = counts["run"], counts["call"], counts["score"] + counts["judgement"]
+            rows.append([name, *(f"{total:,}" for total in totals), _format_size(inventory.size(keys))])
     table = Table(title=str(folder), header=["sweep", "runs", "calls", "scores", "size"], rows=rows)
-    _tell(str(table) if rows else f"Nothing is stored at {folder}.")
+    _print(str(table) if rows else f"Nothing is stored at {folder}.")
 
 
-def _prunable(folder: Path, name: str, keep: int) -> dict[str, int]:
+def _prunable_sizes(folder: Path, name: str, keep: int) -> dict[str, int]:
     with records.reading(folder) as reader:
         inventory = Inventory(reader)
         return {key: inventory.sizes[key] for key in inventory.prunable(inventory.holding(name), keep)}
 
 
 def _prune(folder: Path, name: str, keep: int, yes: bool) -> None:
-    doomed = _prunable(folder, name, keep)
-    what = f"{count(kinds.counted(doomed)['call'], 'call')} of {name} ({_size(sum(doomed.values()))})"
+    sizes = _prunable_sizes(folder, name, keep)
+    description = f"{count(kinds.counted(sizes)['call'], 'call')} of {name} ({_format_size(sum(sizes.values()))})"
     with sole_use(folder, "pruned"):
-        pass  # Refuse before asking, and keep no run waiting on the answer.
+        pass  # Fail before asking if the store is in use, but do not hold the lock while waiting for the answer.
     if not yes and not attended():
-        leave(UNDECIDED, f"Nobody is here to approve removing {what}. Pass --yes.")
-    if not yes and ask(f"Remove {what}? Running them again would be billed. [y]es, [n]o:", "yn") == "n":
-        leave(DONE, "Nothing was removed.")
+        exit_with(UNDECIDED, f"Nobody is here to approve removing {description}. Pass --yes.")
+    if not yes and ask(f"Remove {description}? Running them again would be billed. [y]es, [n]o:", "yn") == "n":
+        exit_with(DONE, "Nothing was removed.")
     with sole_use(folder, "pruned"):
-        if _prunable(folder, name, keep).keys() != doomed.keys():
-            leave(UNDECIDED, "A run has changed the store meanwhile, so nothing was removed. Run the command again.")
-        write(folder, [(key, None) for key in doomed])
-    _tell(f"Removed {what}.")
+        if _prunable_sizes(folder, name, keep).keys() != sizes.keys():
+            exit_with(
+                UNDECIDED, "A run has changed the store meanwhile, so nothing was removed. Run the command again."
+            )
+        write(folder, [(key, None) for key in sizes])
+    _print(f"Removed {description}.")
 
 
 def _export(folder: Path, name: str, path: Path, keep: int) -> None:
     with records.reading(folder) as reader:
-        moved = transfer.export_sweep(reader, name, path, keep)
-    left_out = f"It leaves out {count(moved.damaged, 'damaged record')}." if moved.damaged else ""
-    _tell(f"Exported {_counts(moved.counts)} of {name} to {path}.", left_out, _privacy(moved))
+        summary = transfer.export_sweep(reader, name, path, keep)
+    left_out = f"It leaves out {count(summary.damaged, 'damaged record')}." if summary.damaged else ""
+    _print(f"Exported {_format_counts(summary.counts)} of {name} to {path}.", left_out, _privacy_warning(summary))
 
 
 def _import(folder: Path, path: Path) -> None:
-    moved = transfer.import_sweep(folder, path)
-    added = moved.added or {}
-    known = {noun: number - added[noun] for noun, number in moved.counts.items()}
-    _tell(
-        f"Imported {_counts(added)} of {moved.sweep}." if any(added.values()) else f"Nothing of {moved.sweep} is new.",
-        f"The store already had {_counts(known)}." if any(known.values()) else "",
-        f"It has its own answer to {count(moved.answered_here, 'imported call')}, and the newer answer counts."
-        if moved.answered_here
+    summary = transfer.import_sweep(folder, path)
+    added = summary.added or {}
+    already_stored = {noun: number - added[noun] for noun, number in summary.counts.items()}
+    _print(
+        f"Imported {_format_counts(added)} of {summary.sweep}."
+        if any(added.values())
+        else f"Nothing of {summary.sweep} is new.",
+        f"The store already had {_format_counts(already_stored)}." if any(already_stored.values()) else "",
+        f"It has its own answer to {count(summary.answered_here, 'imported call')}, and the newer answer counts."
+        if summary.answered_here
         else "",
-        _privacy(moved),
+        _privacy_warning(summary),
     )
 
 
 def _repair(folder: Path) -> None:
-    if (done := repair_store(folder)) is None:
-        _tell(f"The store at {folder} is sound. Nothing was changed.")
+    if (report := repair_store(folder)) is None:
+        _print(f"The store at {folder} is sound. Nothing was changed.")
         return
-    lost = f"Lost: at least {_counts(done.lost)}." if any(done.lost.values()) else "No call is known to be lost."
-    _tell(
-        f"Saved {_counts(done.saved)}.",
+    lost = (
+        f"Lost: at least {_format_counts(report.lost)}."
+        if any(report.lost.values())
+        else "No call is known to be lost."
+    )
+    _print(
+        f"Saved {_format_counts(report.saved)}.",
         lost,
         "A sweep's bill shows what is due again.",
-        f"The damaged file is kept as {done.damaged_file}.",
+        f"The damaged file is kept as {report.damaged_file}.",
     )

@@ -1,7 +1,7 @@
-"""A stand-in for a model provider, on this machine. No language model is involved.
+"""A local stand-in for a model provider. No language model is involved.
 
-It speaks OpenAI's chat protocol and routes a ticket by the words that it knows: a few of its own, more if it is asked
-for as the larger model, and those of any line "queue: text" in its prompt. It counts four characters as a token.
+It serves OpenAI's chat protocol and routes a ticket by keywords: a few built-in ones, more for the larger model, and
+the words of any "queue: text" line in the prompt. It counts four characters as a token.
 """
 
 import json
@@ -13,13 +13,13 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-SMALL_MODEL_KNOWS = {
+SMALL_MODEL_KEYWORDS = {
     "billing": "invoice charge refund price payment card billed factura rechnung",
     "shipping": "parcel package deliver tracking courier order shipping paquete paket",
     "technical": "crash error bug slow load outage api sync fehler",
     "account": "password login account locked profile admin username cuenta konto",
 }
-LARGE_MODEL_ALSO_KNOWS = {
+LARGE_MODEL_EXTRA_KEYWORDS = {
     "billing": "vat tax subscription renewal coupon quote credit paid cost statement reembolso cargo erstattung preis",
     "shipping": "driver depot customs warehouse dispatched neighbour shipment pickup repartidor zusteller karton",
     "technical": "freezes button browser timeout webhook dashboard offline battery install pantalla absturz stürzt",
@@ -38,31 +38,35 @@ def _stems(text: str) -> set[str]:
 
 
 def route(model: str, prompt: str, ticket: str) -> str:
-    """The queue whose known words the ticket shares most. A word counts less the more queues have it."""
-    lessons = [*SMALL_MODEL_KNOWS.items(), *re.findall(r"^(\w+): (.+)$", prompt, re.MULTILINE)]
+    """Return the queue whose keywords best match the ticket. The more examples have a word, the less it counts."""
+    examples = [*SMALL_MODEL_KEYWORDS.items(), *re.findall(r"^(\w+): (.+)$", prompt, re.MULTILINE)]
     if "mini" not in model:
-        lessons += LARGE_MODEL_ALSO_KNOWS.items()
-    known = [(queue, _stems(text)) for queue, text in lessons]
-    lessons_with = Counter(stem for _, stems in known for stem in stems)
-    votes = dict.fromkeys(SMALL_MODEL_KNOWS, 0.0)
-    for queue, stems in known:
-        votes[queue] = votes.get(queue, 0.0) + sum(1 / lessons_with[s] ** 2 for s in sorted(stems & _stems(ticket)))
+        examples += LARGE_MODEL_EXTRA_KEYWORDS.items()
+    keywords = [(queue, _stems(text)) for queue, text in examples]
+    examples_with = Counter(stem for _, stems in keywords for stem in stems)
+    votes = dict.fromkeys(SMALL_MODEL_KEYWORDS, 0.0)
+    for queue, stems in keywords:
+        votes[queue] = votes.get(queue, 0.0) + sum(1 / examples_with[s] ** 2 for s in sorted(stems & _stems(ticket)))
     queue = max(votes, key=lambda name: votes[name])
-    # A habit, as real models have them: German nouns start with a capital.
+    # A deliberate quirk, like those of real models: German nouns start with a capital.
     return queue.capitalize() if GERMAN & _words(ticket) else queue
 
 
 def completion(request: dict[str, Any]) -> dict[str, Any]:
     texts = [str(message["content"]) for message in request["messages"]]
     reply = route(request["model"], "\n".join(texts[:-1]), texts[-1])
-    read, written = sum(map(len, texts)) // 4, len(reply) // 4 + 1
+    input_tokens, output_tokens = sum(map(len, texts)) // 4, len(reply) // 4 + 1
     return {
         "id": "stand-in",
         "object": "chat.completion",
         "created": int(time.time()),
         "model": request["model"],
         "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": reply}}],
-        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+        "usage": {
+            "prompt_tokens": input_tokens,
+            "completion_tokens": output_tokens,
+            "total_tokens": input_tokens + output_tokens,
+        },
     }
 
 
@@ -73,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         body = json.dumps(completion(request)).encode()
-        time.sleep(LATENCY_S)  # As slow as a quick API, so that there is a run to watch and to stop.
+        time.sleep(LATENCY_S)  # As slow as a fast API, so that a run lasts long enough to watch and to stop.
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

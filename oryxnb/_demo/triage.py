@@ -1,4 +1,4 @@
-"""The quickstart's files, and its sweep outside a notebook."""
+"""Copy the quickstart's files, and run its sweep outside a notebook."""
 
 import json
 import linecache
@@ -22,7 +22,7 @@ _NOTEBOOK = "quickstart.ipynb"
 _FIX = "reply.strip()", "reply.strip().lower()"
 
 
-def _shipped(name: str) -> bytes:
+def _read_packaged(name: str) -> bytes:
     return (files("oryxnb._demo") / name).read_bytes()
 
 
@@ -32,20 +32,22 @@ def copy_to(folder: Path) -> Path:
         folder.mkdir(exist_ok=True)
         for name in (_NOTEBOOK, "tickets.csv", "examples.txt", "stand_in.py"):
             if not (folder / name).exists():
-                (folder / name).write_bytes(_shipped(name))
+                (folder / name).write_bytes(_read_packaged(name))
     except OSError as error:
         raise SetupError(f"Could not write the demo to {folder}: {error}. Run it from a folder of yours.") from error
     return folder / _NOTEBOOK
 
 
 def build(folder: Path | None = None, *, fixed: bool = False) -> Sweep:
-    """The notebook's own sweep, from its own cells, so that the two cannot drift apart.
+    """Build the notebook's sweep by running its cells, so that the two cannot drift apart.
 
     Args:
         fixed: Make the edit that the notebook suggests.
     """
     folder = copy_to(folder or Path("oryxnb-demo").resolve()).parent
-    cells = [cell for cell in json.loads(_shipped(_NOTEBOOK))["cells"] if "sweep" in cell["metadata"].get("tags", ())]
+    cells = [
+        cell for cell in json.loads(_read_packaged(_NOTEBOOK))["cells"] if "sweep" in cell["metadata"].get("tags", ())
+    ]
     source = "\n".join("".join(cell["source"]) for cell in cells)
     source = source.replace(*_FIX) if fixed else source
     name, namespace = f"<quickstart {'fixed' if fixed else 'as shipped'}>", dict[str, Any](__name__="quickstart")
@@ -57,8 +59,8 @@ def build(folder: Path | None = None, *, fixed: bool = False) -> Sweep:
     return sweep
 
 
-def story(folder: Path) -> Iterator[str]:
-    """What the notebook shows, a step at a time, as text."""
+def walkthrough(folder: Path) -> Iterator[str]:
+    """Yield what the notebook shows as text, one step at a time."""
     yield ABOUT
     sweep = build(folder)
     sweep.check()
