@@ -1,4 +1,4 @@
-"""The jobs of this process, by sweep, so that a panel follows a run whichever display or cell started it."""
+"""Tracks this process's jobs by sweep, so that a panel can follow a run started from any display or cell."""
 
 import threading
 from collections import deque
@@ -23,12 +23,14 @@ from oryxnb._result.basis import basis_of
 from oryxnb._result.result import EvalResult, result_on
 from oryxnb._sweep.session import Job
 
-Message = tuple[str, str]  # A tone, and the text.
+Message = tuple[str, str]  # The tone ("warn" or "bad") and the text.
 
-# Each run of a sweep's cell makes a panel, and nothing tells the kernel that the one before has left the screen.
-_MOST_PANELS = 4
-_TIMES_THE_WORK = 25
-_OF_THE_RUN = (
+# Each run of a sweep's cell creates a panel, and the kernel is never told that the previous one has left the screen.
+_MAX_PANELS = 4
+# Provisional rates are recomputed only after this multiple of the time that they last took to compute.
+_RATES_DELAY_FACTOR = 25
+# The fields of `RunInfo` that describe one run, and so cannot be rebuilt from the store.
+_PER_RUN_FACTS = (
     "new_calls",
     "cached_calls",
     "new_usage",
@@ -43,47 +45,50 @@ _OF_THE_RUN = (
 )
 
 
-class Follower(Protocol):
-    """A panel, as its sweep's jobs see it."""
+class JobListener(Protocol):
+    """The interface through which a sweep's jobs notify a panel."""
 
-    def follow(self) -> None: ...
+    def on_progress(self) -> None: ...
 
-    def settle(self, ending: "Ending", outcome: Any, job: Job) -> None: ...
+    def on_finish(self, summary: "JobSummary", outcome: Any, job: Job) -> None: ...
 
 
-def _rows_of(result: EvalResult) -> tuple[Any, ...]:
+def _rows_signature(result: EvalResult) -> tuple[Any, ...]:
     df, facts = basis_of(result).bare.df, result.facts
-    return facts.fingerprints, facts.scorers, len(df), int(df[column_names.ERROR].notna().sum()) if len(df) else 0
+    errors = int(df[column_names.ERROR].notna().sum()) if len(df) else 0
+    return facts.fingerprints, facts.scorers, len(df), errors
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ending:
-    """What is remembered of a job once it is over. It holds no rows, so it costs no memory and cannot go stale.
+class JobSummary:
+    """A summary of a finished job. It holds no rows, so it takes little memory and cannot go stale.
 
     Attributes:
-        facts: Those of a run's result. `rows` tells whether another result is of the same rows.
-        stopped: Whether it ended before it had tried all that it set out to.
-        cases: The names of the cases, where it ran a part of the sweep.
+        stopped: Whether the job ended before it had tried all of its work.
+        facts: The facts of the job's result, if the job was a run.
+        rows_signature: Used to check whether another result has the same rows.
+        cases: The case names, if the job ran only a subset of the sweep.
     """
 
     purpose: str
     message: Message | None = None
     stopped: bool = False
     facts: RunInfo | None = None
-    rows: tuple[Any, ...] = ()
+    rows_signature: tuple[Any, ...] = ()
     cases: tuple[str, ...] | None = None
 
-    def told_in(self, result: object) -> EvalResult | None:
-        """A result that was read from the store, with this run's spending and its stop. None if its rows differ."""
-        if self.facts is None or not isinstance(result, EvalResult) or _rows_of(result) != self.rows:
+    def apply_to(self, result: object) -> EvalResult | None:
+        """Return a result read from the store with this run's spending and stop reason, or None if its rows differ."""
+        if self.facts is None or not isinstance(result, EvalResult) or _rows_signature(result) != self.rows_signature:
             return None
-        told = {name: getattr(self.facts, name) for name in _OF_THE_RUN}
-        return result_on(basis_of(result).with_facts(**told))
+        run_facts = {name: getattr(self.facts, name) for name in _PER_RUN_FACTS}
+        return result_on(basis_of(result).with_facts(**run_facts))
 
 
-def _message(run: Run, *, complete: bool) -> Message | None:
-    """What went wrong in this run, with what to do about it."""
-    progress, (cause, detail) = run.progress(), run.stopped or (None, "")
+def _problem_message(run: Run, *, complete: bool) -> Message | None:
+    """Describe what went wrong in a run and what to do about it, or return None if nothing did."""
+    progress = run.progress()
+    cause, detail = run.stopped or (None, "")
     if progress.refusal:
         return "bad", progress.refusal
     if cause == "failure_rate":
@@ -94,63 +99,64 @@ def _message(run: Run, *, complete: bool) -> Message | None:
     return ("warn", progress.advice) if progress.advice else None
 
 
-def _ending(job: Job, outcome: Any, error: BaseException | None) -> Ending:
+def _summarize(job: Job, outcome: Any, error: BaseException | None) -> JobSummary:
     spec, purpose = job.run.state.spec, job.run.purpose
     message = ("bad", explain(error)) if isinstance(error, Exception) else None
     if not isinstance(outcome, EvalResult):
-        return Ending(purpose=purpose, message=message)
+        return JobSummary(purpose=purpose, message=message)
     facts = outcome.facts
     if message is None or isinstance(error, EvalFailureRateError):
-        message = _message(job.run, complete=facts.complete)
+        message = _problem_message(job.run, complete=facts.complete)
     cases = tuple(str(case.name) for case in spec.cases) if facts.subset else None
-    return Ending(
+    return JobSummary(
         purpose=purpose,
         message=message,
         stopped=bool(job.run.stopped),
         facts=facts,
-        rows=_rows_of(outcome),
+        rows_signature=_rows_signature(outcome),
         cases=cases,
     )
 
 
 @dataclass(eq=False)
-class Board:
-    """One sweep's jobs, and the panels that show them, the latest first.
+class JobBoard:
+    """The jobs of one sweep, and the panels that show them, most recent first.
 
     Attributes:
-        proof: What the last click has shown to be current. The next `run()` takes it, and so does not ask again.
+        last: The summary of the job that finished last.
+        proof: The work that the last click proved current. The next `run()` takes it, and so does not ask again.
     """
 
     running: list["Activity"] = field(default_factory=list)
-    last: Ending | None = None
+    last: JobSummary | None = None
     proof: Proof | None = None
-    panels: deque[Follower] = field(default_factory=lambda: deque(maxlen=_MOST_PANELS))
+    panels: deque[JobListener] = field(default_factory=lambda: deque(maxlen=_MAX_PANELS))
 
     def take_proof(self) -> Proof | None:
-        taken, self.proof = self.proof, None
-        return taken
+        proof, self.proof = self.proof, None
+        return proof
 
-    def join(self, panel: Follower) -> None:
-        with guard:
+    def add_panel(self, panel: JobListener) -> None:
+        with board_lock:
             if panel in self.panels:
                 self.panels.remove(panel)
             self.panels.appendleft(panel)
 
 
-# By store and name: running a sweep's cell again builds a new `Sweep`, which must find the run and be able to stop it.
-_boards: dict[tuple[Path, str], Board] = {}
-guard = threading.RLock()
+# Keyed by store and name, because re-running a cell builds a new `Sweep` that must be able to find and stop the run.
+_boards: dict[tuple[Path, str], JobBoard] = {}
+board_lock = threading.RLock()
 
 
-def board_of(spec: Spec) -> Board:
-    return _boards.setdefault((spec.store, spec.name), Board())
+def board_of(spec: Spec) -> JobBoard:
+    return _boards.setdefault((spec.store, spec.name), JobBoard())
 
 
 class Activity:
-    """A job under way. Wait for it in a `with` block, call `tick` meanwhile, and set `outcome`.
+    """A job in progress. Wait for it inside a `with` block, call `tick` while waiting, and then set `outcome`.
 
     Args:
-        blocking: Whether a cell is waiting for it, so that no click can reach it.
+        blocking: Whether a cell is waiting for the job, in which case the kernel receives no clicks.
     """
 
     def __init__(self, job: Job, *, blocking: bool = False) -> None:
@@ -158,40 +164,42 @@ class Activity:
         self._board = board_of(job.run.state.spec)
         self.outcome: Any = None
         self._rates: dict[str, str] = {}
-        self._next_rates = 0.0
-        with guard:
+        self._next_rates_at = 0.0
+        with board_lock:
             self._board.running.append(self)
 
     def rates(self, settings: Settings) -> dict[str, str]:
-        """Each arm's figure so far, with its count. Working it out takes a small share of the time in any sweep."""
+        """Return each arm's provisional metric value and count, throttled to a small share of the run's time."""
         now, started, run = monotonic(), thread_time(), self.job.run
-        if run.purpose == "run" and now >= self._next_rates and any(row.call for row in run.state.rows):
+        if run.purpose == "run" and now >= self._next_rates_at and any(row.call for row in run.state.rows):
             with suppress(OryxError):  # A column may be missing until more rows are in.
                 framed = to_frame(run.state.table)
-                so_far = Settings(metric=settings.metric, facts=RunInfo(added=framed.added, parts=framed.parts))
-                if measure := ResultData(framed.df, so_far).main:
+                partial_settings = Settings(
+                    metric=settings.metric, facts=RunInfo(added=framed.added, parts=framed.parts)
+                )
+                if measure := ResultData(framed.df, partial_settings).main:
                     self._rates = {
-                        arm: f"{scale_of(measure).value(e.value)} (provisional, {e.n:,} scored)"
-                        for arm, e in measure.estimates.items()
-                        if e.n
+                        arm: f"{scale_of(measure).value(estimate.value)} (provisional, {estimate.n:,} scored)"
+                        for arm, estimate in measure.estimates.items()
+                        if estimate.n
                     }
-            # Not the clock's time, most of which is spent waiting for the run's own threads.
-            self._next_rates = now + _TIMES_THE_WORK * (thread_time() - started)
+            # Use CPU time, because most of the wall-clock time is spent waiting for the run's threads.
+            self._next_rates_at = now + _RATES_DELAY_FACTOR * (thread_time() - started)
         return self._rates
 
     def tick(self) -> None:
         for panel in list(self._board.panels):
-            panel.follow()
+            panel.on_progress()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         outcome = self.outcome if error is None else getattr(error, "result", None)
-        with guard:
+        with board_lock:
             self._board.running.remove(self)
-            ending = self._board.last = _ending(self.job, outcome, error)
+            summary = self._board.last = _summarize(self.job, outcome, error)
             for panel in list(self._board.panels):
-                panel.settle(ending, outcome, self.job)
+                panel.on_finish(summary, outcome, self.job)
         if error is None and self.job.afterwards:
             self.job.afterwards()

@@ -1,4 +1,4 @@
-"""Turns the target, cases and baseline that a `Sweep` is given into what the engine takes."""
+"""Converts the target, cases and baseline arguments of a `Sweep` into the engine's types."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -17,31 +17,34 @@ from oryxnb._engine.spec.spec import Target
 from oryxnb._sweep import task_eval
 
 
-def name_of(target: Any) -> str:
+def target_name(target: Any) -> str:
     while isinstance(target, partial):
         target = target.func
     return str(getattr(target, "__name__", type(target).__name__)).strip("<>")
 
 
-def bound(target: Any, arm: Arm, options: Iterable[str]) -> Target:
-    """What one arm calls. `options` are offered in place of a misspelt argument."""
+def bind_target(target: Any, arm: Arm, options: Iterable[str]) -> Target:
+    """Bind the target to one arm's parameters. `options` are suggested as corrections of a misspelt argument."""
     if isinstance(target, GivenOutputs):
         return target.target(arm)
     if task_eval.is_task(target):
-        return task_eval.bound(target, arm)
-    check_call(target, name_of(target), arm, options)
+        return task_eval.bind_target(target, arm)
+    check_call(target, target_name(target), arm, options)
     return Target(arm=arm, function=target, params=arm.params)
 
 
-def baseline_among(given: Any, arms: list[str]) -> str | None:
-    if given is None:
+def resolve_baseline(baseline: Any, arms: list[str]) -> str | None:
+    """Return the name of the baseline arm, which by default is the arm called "baseline" if there is one."""
+    if baseline is None:
         return "baseline" if "baseline" in arms else None
-    if str(given) not in arms:
-        raise BaselineError(f"baseline={given!r} is not an arm; the arms are {arms}.{did_you_mean(str(given), arms)}")
-    return str(given)
+    if str(baseline) not in arms:
+        raise BaselineError(
+            f"baseline={baseline!r} is not an arm; the arms are {arms}.{did_you_mean(str(baseline), arms)}"
+        )
+    return str(baseline)
 
 
-def cases_of(cases: Any, dataset: Any) -> CaseList:
+def resolve_cases(cases: Any, dataset: Any) -> CaseList:
     if (cases is None) == (dataset is None):
         raise SetupError("Give either cases= (a file, rows or Case objects) or dataset= (a pydantic-evals Dataset).")
     if isinstance(cases, Dataset):
@@ -52,6 +55,6 @@ def cases_of(cases: Any, dataset: Any) -> CaseList:
 
 
 def shared_column(cases: CaseList) -> str | None:
-    """The input column to cluster on by default. It is found in all the cases, so that a part of a run has it too."""
+    """Return the default input column to cluster on. It is chosen from all the cases, so subsets use it too."""
     shared = shared_text(spread(INPUT, [case.inputs for case in cases]))
     return shared.column if shared and shared.makes_clusters else None

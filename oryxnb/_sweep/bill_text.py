@@ -1,4 +1,4 @@
-"""The words of a bill and of a check: for the terminal, the panel and static HTML alike."""
+"""Formats a bill and a checked call for the terminal, the panel and static HTML."""
 
 import json
 from dataclasses import dataclass
@@ -17,11 +17,14 @@ from oryxnb._values.drawing import Look, rendered_toggle, titled_html, value_htm
 from oryxnb._values.prompt_diff import edits_html
 from oryxnb._values.steps_html import folded_steps_html
 
-_SHOWN, _MOST_NAMED = 2_000, 8
+_MAX_VALUE_CHARS = 2_000
+_MAX_NAMES = 8
 
 
 @dataclass(frozen=True)
 class _Entry:
+    """One formatted row of the bill's table."""
+
     name: str
     stored: str
     new: str
@@ -31,25 +34,31 @@ class _Entry:
     edits: tuple[Edit, ...]
 
 
+def _entry(name: str, line: Line, colour: str | None = None) -> _Entry:
+    if line.new:
+        estimate = total(line.cost) if line.billed else "free"
+    elif line.to_check:
+        estimate = "free"
+    else:
+        estimate = "-"
+    new = f"up to {line.new:,}" if line.up_to else f"{line.new:,}"
+    unsure = "may call a model" if line.unsure and line.new else ""
+    to_check = f"{line.to_check:,} to check" if line.to_check else ""
+    why = "; ".join(filter(None, [unsure, line.why, to_check]))
+    return _Entry(name, f"{line.stored:,}", new, estimate, why, colour, line.edits)
+
+
 def _entries(bill: Bill) -> list[_Entry]:
     colours = arm_colours([line.name for line in bill.arms])
-
-    def entry(name: str, line: Line, colour: str | None = None) -> _Entry:
-        cost = total(line.cost) if line.billed else "free"
-        estimate = cost if line.new else "free" if line.to_check else "-"
-        new = f"{'up to ' * line.up_to}{line.new:,}"
-        to_check = f"{line.to_check:,} to check" * bool(line.to_check)
-        why = "; ".join(filter(None, ["may call a model" * bool(line.unsure and line.new), line.why, to_check]))
-        return _Entry(name, f"{line.stored:,}", new, estimate, why, colour, line.edits)
-
-    return [
-        *(entry(arm.name + " (baseline)" * (arm.name == bill.baseline), arm, colours[arm.name]) for arm in bill.arms),
-        *(
-            entry(f"{'judge' if line.billed and not line.unsure else 'scorer'}: {line.name}", line)
-            for line in bill.evaluators
-            if line.billed or line.why
-        ),
-    ]
+    entries = []
+    for line in bill.arms:
+        name = f"{line.name} (baseline)" if line.name == bill.baseline else line.name
+        entries.append(_entry(name, line, colours[line.name]))
+    for line in bill.evaluators:
+        if line.billed or line.why:
+            kind = "judge" if line.billed and not line.unsure else "scorer"
+            entries.append(_entry(f"{kind}: {line.name}", line))
+    return entries
 
 
 def _small_print(bill: Bill) -> list[str]:
@@ -58,17 +67,17 @@ def _small_print(bill: Bill) -> list[str]:
     for line in due:
         if line.source:
             sources.setdefault(line.source, []).append(line.name)
-    one = len(sources) == 1 and all(line.source for line in due)
-    told = [source if one else f"{source} ({', '.join(names)})" for source, names in sources.items()]
-    lines = [f"Estimated from {'; '.join(told)}."] if told else []
-    lines += not_read(bill)
+    single_source = len(sources) == 1 and all(line.source for line in due)
+    descriptions = [source if single_source else f"{source} ({', '.join(names)})" for source, names in sources.items()]
+    lines = [f"Estimated from {'; '.join(descriptions)}."] if descriptions else []
+    lines += untracked_notes(bill)
     lines += bill.price_notes
     if due and bill.at_most:
         lines.append(
             "It may cost less: unchanged requests are replayed from the store. "
             "Check for changes, or verify(), finds the true price for free."
         )
-    lines += may_call_a_model(bill)
+    lines += unsure_evaluator_notes(bill)
     if due and bill.cost is None and not bill.price_notes:
         lines.append("A price is unknown until a checked call shows one, or cost_per_call= gives it.")
     if due and bill.max_cost is not None:
@@ -86,13 +95,13 @@ def _small_print(bill: Bill) -> list[str]:
         lines.append(f"{count(shared, 'score')} will be copied from equal outputs, at no cost.")
     if bill.left_out:
         lines.append(f"Taken for API keys, so a change bills nothing: {', '.join(bill.left_out)}.")
-    inside = bill.store.is_relative_to(bill.root)
-    store = bill.store.relative_to(bill.root) if inside else bill.store
+    in_project = bill.store.is_relative_to(bill.root)
+    store = bill.store.relative_to(bill.root) if in_project else bill.store
     return [*lines, f"Project root: {bill.root}. Store: {store}."]
 
 
-def may_call_a_model(bill: Bill) -> list[str]:
-    """A sentence for each evaluator that is billed because it is not known to be free."""
+def unsure_evaluator_notes(bill: Bill) -> list[str]:
+    """Return a sentence for each evaluator that is billed because it is not known to be free."""
     return [
         f"{line.name} may call a model: {line.unsure}. If a run of it uses no network and no process, it is free from "
         "then on. To say so yourself, give it the attribute billed = False."
@@ -101,36 +110,42 @@ def may_call_a_model(bill: Bill) -> list[str]:
     ]
 
 
-def not_read(bill: Bill) -> list[str]:
-    """Why stored work is not taken to be current, and the way to say that it is."""
+def untracked_notes(bill: Bill) -> list[str]:
+    """Explain why stored work is not assumed to be current, and how the user can declare that it is."""
     if not bill.untracked:
         return []
-    more = len(bill.untracked) - _MOST_NAMED
-    unread = ", ".join(bill.untracked[:_MOST_NAMED]) + f" and {more:,} more, which plan.untracked lists" * (more > 0)
+    more = len(bill.untracked) - _MAX_NAMES
+    unread = ", ".join(bill.untracked[:_MAX_NAMES])
+    if more > 0:
+        unread += f" and {more:,} more, which plan.untracked lists"
     lines = [f"oryxnb cannot read {unread}, so each run checks the stored work, or makes it again where it cannot."]
     if bill.standing:
         lines.append(f"{count(bill.standing, 'call')} made towards this run will not be checked, unless verify=True.")
     if bill.has_calls_due or not bill.to_check:
         lines.append(
-            f"To vouch that none of that changes an output, give ignore={list(bill.unread[:_MOST_NAMED])!r}. "
+            f"To vouch that none of that changes an output, give ignore={list(bill.unread[:_MAX_NAMES])!r}. "
             "Changes inside it then go unnoticed, such as to a framework's tools, prompts or model."
         )
     return lines
 
 
-def checking(bill: Bill) -> str:
-    """What a check does besides reading."""
-    hosts = f" It contacts {', '.join(bill.hosts[:_MOST_NAMED])}." if bill.hosts else ""
+def check_side_effects(bill: Bill) -> str:
+    """Describe the side effects of a check for changes."""
+    hosts = f" It contacts {', '.join(bill.hosts[:_MAX_NAMES])}." if bill.hosts else ""
     return f"Checking sends no model request. Your code runs again, and its tools act for real.{hosts}"
 
 
-def work(bill: Bill) -> str:
-    """ "180 calls + 180 judge calls, about $0.63"."""
-    up_to = "up to " * any(line.up_to for line in bill.evaluators if line.billed)
-    racing = any(line.up_to for line in bill.arms)
-    calls = ["up to " * racing + count(bill.new_calls, "call")] if bill.new_calls else []
-    calls += [up_to + count(bill.new_judge_calls, "judge call")] if bill.new_judge_calls else []
-    calls += [count(bill.to_check, "check")] if bill.to_check else []
+def describe_work(bill: Bill) -> str:
+    """Summarise the work that is due, as in "180 calls + 180 judge calls, about $0.63"."""
+    calls = []
+    if bill.new_calls:
+        prefix = "up to " if any(line.up_to for line in bill.arms) else ""
+        calls.append(prefix + count(bill.new_calls, "call"))
+    if bill.new_judge_calls:
+        prefix = "up to " if any(line.up_to for line in bill.evaluators if line.billed) else ""
+        calls.append(prefix + count(bill.new_judge_calls, "judge call"))
+    if bill.to_check:
+        calls.append(count(bill.to_check, "check"))
     if bill.cost is None:
         cost = "cost unknown"
     elif bill.cost:
@@ -140,36 +155,30 @@ def work(bill: Bill) -> str:
     return f"{' + '.join(calls)}, {cost}"
 
 
-def action(bill: Bill, *, retry: bool = False) -> str | None:
-    """What the button that approves this bill says, or None if there is nothing to do but check."""
+def run_button_label(bill: Bill, *, retry: bool = False) -> str | None:
+    """Return the label of the button that approves this bill, or None if nothing but checks is due."""
     if bill.has_calls_due:
-        return f"{'Run' if bill.needs_approval and not retry else 'Retry'} {work(bill)}"
+        return f"{'Run' if bill.needs_approval and not retry else 'Retry'} {describe_work(bill)}"
     return "Re-score (no model calls)" if bill.new_scores and not bill.to_check else None
 
 
 def bill_text(bill: Bill) -> str:
     rows = [("arm", "stored", "new", "estimate", "why")]
-    rows += [(e.name, e.stored, e.new, e.estimate, e.why) for e in _entries(bill)]
+    rows += [(entry.name, entry.stored, entry.new, entry.estimate, entry.why) for entry in _entries(bill)]
     widths = [max(len(row[i]) for row in rows) for i in range(4)]
     table = [
         f"  {name:<{widths[0]}}  {stored:>{widths[1]}}  {new:>{widths[2]}}  {cost:>{widths[3]}}  {why}".rstrip()
         for name, stored, new, cost, why in rows
     ]
-    due = f"Due: {work(bill)}." if bill.has_calls_due or bill.to_check else "No model calls are due."
-    return "\n".join(
-        [
-            f"{bill.name}: {bill.shape}",
-            *table,
-            due,
-            *[checking(bill)] * bool(bill.to_check),
-            *bill.warnings,
-            *_small_print(bill),
-        ]
-    )
+    due = f"Due: {describe_work(bill)}." if bill.has_calls_due or bill.to_check else "No model calls are due."
+    lines = [f"{bill.name}: {bill.shape}", *table, due]
+    if bill.to_check:
+        lines.append(check_side_effects(bill))
+    return "\n".join([*lines, *bill.warnings, *_small_print(bill)])
 
 
 def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
-    """`folded` keeps the table behind a disclosure, for when the result is what matters."""
+    """Render the bill. `folded` collapses the table, for when the result matters more."""
     return render_html(
         "bill",
         bill=bill,
@@ -182,49 +191,56 @@ def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
     )
 
 
-def _value(value: Any) -> str:
+def _format_value(value: Any) -> str:
     data = plain(value)
     if isinstance(data, dict) and data:
-        text = "\n".join(f"{key}: {v if isinstance(v, str) else _line(v)}" for key, v in data.items())
+        text = "\n".join(f"{key}: {v if isinstance(v, str) else _format_inline(v)}" for key, v in data.items())
     else:
-        text = data if isinstance(data, str) else _line(data)
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}... ({len(text) - _SHOWN:,} more characters)"
+        text = data if isinstance(data, str) else _format_inline(data)
+    if len(text) <= _MAX_VALUE_CHARS:
+        return text
+    return f"{text[:_MAX_VALUE_CHARS]}... ({len(text) - _MAX_VALUE_CHARS:,} more characters)"
 
 
-def _line(data: Any) -> str:
+def _format_inline(data: Any) -> str:
     return json.dumps(data, ensure_ascii=False, default=str) if isinstance(data, list) else str(data)
 
 
-def _trial_rows(trial: CheckedCall) -> list[tuple[str, Any]]:
-    rows = [("input", trial.inputs)]
-    rows += [("expected", trial.expected)] if trial.expected is not None else []
-    rows += [("output", trial.output)] if trial.answered else []
-    for name, value in trial.scores.items():
-        rows.append((name, str(value) + (f": {trial.reasons[name]}" if name in trial.reasons else "")))
-    rows += [(name, "no verdict") for name in trial.unscored]
-    return rows + ([("error", f"{trial.traceback}{trial.error}")] if trial.error else [])
+def _check_rows(call: CheckedCall) -> list[tuple[str, Any]]:
+    rows = [("input", call.inputs)]
+    rows += [("expected", call.expected)] if call.expected is not None else []
+    rows += [("output", call.output)] if call.answered else []
+    for name, value in call.scores.items():
+        rows.append((name, str(value) + (f": {call.reasons[name]}" if name in call.reasons else "")))
+    rows += [(name, "no verdict") for name in call.unscored]
+    return rows + ([("error", f"{call.traceback}{call.error}")] if call.error else [])
 
 
-def _trial_summary(trial: CheckedCall) -> str:
-    origin = "stored call, nothing spent" if trial.stored else "kept" if trial.answered else "not scored"
-    cost = "cost not measured" if trial.cost is None else price(trial.cost)
-    took = f"{duration(trial.duration)}, " if trial.duration else ""
-    return f"{trial.arm}, case {trial.case_name}: {took}{cost}, {origin}"
+def _check_summary(call: CheckedCall) -> str:
+    if call.stored:
+        origin = "stored call, nothing spent"
+    elif call.answered:
+        origin = "kept"
+    else:
+        origin = "not scored"
+    cost = "cost not measured" if call.cost is None else price(call.cost)
+    elapsed = f"{format_duration(call.duration)}, " if call.duration else ""
+    return f"{call.arm}, case {call.case_name}: {elapsed}{cost}, {origin}"
 
 
-def trial_text(trial: CheckedCall) -> str:
-    rows = [f"  {name}: " + _value(value).replace("\n", "\n    ") for name, value in _trial_rows(trial)]
-    return "\n".join([f"Check {'ran' if trial.ok else 'FAILED'} ({_trial_summary(trial)})", *rows])
+def check_text(call: CheckedCall) -> str:
+    rows = [f"  {name}: " + _format_value(value).replace("\n", "\n    ") for name, value in _check_rows(call)]
+    return "\n".join([f"Check {'ran' if call.ok else 'FAILED'} ({_check_summary(call)})", *rows])
 
 
-def trial_html(trial: CheckedCall, look: Look) -> Markup:
-    body = Markup().join(titled_html(title, value_html(value, look)) for title, value in _trial_rows(trial))
-    body += folded_steps_html(trial.steps, look) if trial.steps else Markup()
+def check_html(call: CheckedCall, look: Look) -> Markup:
+    body = Markup().join(titled_html(title, value_html(value, look)) for title, value in _check_rows(call))
+    body += folded_steps_html(call.steps, look) if call.steps else Markup()
     toggle = rendered_toggle(look) if look.live else ""
-    return render_html("bill_check", ok=trial.ok, summary=_trial_summary(trial), body=body, toggle=toggle)
+    return render_html("bill_check", ok=call.ok, summary=_check_summary(call), body=body, toggle=toggle)
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "under 1 ms"
     if seconds < 90:

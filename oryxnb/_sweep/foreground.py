@@ -1,4 +1,4 @@
-"""Runs a job while the caller waits, with progress wherever the caller is."""
+"""Runs a job while the caller waits, and shows its progress in Jupyter, marimo or the terminal."""
 
 import asyncio
 import concurrent.futures
@@ -13,77 +13,78 @@ from typing import Any
 
 from oryxnb._core.loop import submit
 from oryxnb._sweep.activity import Activity
-from oryxnb._sweep.progress_text import INTERRUPT, progress_bar, progress_html, status
+from oryxnb._sweep.progress_text import STOP_BY_INTERRUPT, progress_bar, progress_html, status
 from oryxnb._sweep.session import Job
 from oryxnb._ui.display import front_end
 from oryxnb._ui.jinja import styled
 
-REDRAW_S = 0.25
-GRACE_S = 10.0
-_ABANDON_S = 2.0
+_REFRESH_S = 0.25
+_GRACE_S = 10.0  # How long calls in flight have to finish after an interrupt.
+_ABANDON_S = 2.0  # How long to wait for the job after abandoning those calls.
 
-Draw = Callable[[], None]
+Render = Callable[[], None]
 
 
 @contextmanager
-def _in_jupyter(job: Job) -> Iterator[Draw]:
+def _jupyter_progress(job: Job) -> Iterator[Render]:
     from IPython.display import DisplayHandle
 
-    handle, drawn, state = DisplayHandle(), False, job.run.state
+    handle, displayed, state = DisplayHandle(), False, job.run.state
 
-    def draw() -> None:
-        nonlocal drawn
-        html = progress_html(state.spec.name, job.run.progress(), dropped=state.dropped, stop_by=INTERRUPT)
-        (handle.update if drawn else handle.display)({"text/html": styled(html, "panel")}, raw=True)
-        drawn = True
+    def render() -> None:
+        nonlocal displayed
+        html = progress_html(state.spec.name, job.run.progress(), dropped=state.dropped, stop_by=STOP_BY_INTERRUPT)
+        send = handle.update if displayed else handle.display
+        send({"text/html": styled(html, "panel")}, raw=True)
+        displayed = True
 
     try:
-        yield draw
+        yield render
     finally:
-        if drawn:
+        if displayed:
             handle.update({"text/plain": ""}, raw=True)
 
 
 @contextmanager
-def _in_marimo(job: Job) -> Iterator[Draw]:
+def _marimo_progress(job: Job) -> Iterator[Render]:
     with sys.modules["marimo"].status.spinner() as spinner:
 
-        def draw() -> None:
-            now = job.run.progress()
-            spinner.update(title=f"{now.done:,} of {now.total:,} done", subtitle=status(now))
+        def render() -> None:
+            progress = job.run.progress()
+            spinner.update(title=f"{progress.done:,} of {progress.total:,} done", subtitle=status(progress))
 
-        yield draw
+        yield render
 
 
 @contextmanager
-def _in_terminal(job: Job) -> Iterator[Draw]:
-    with progress_bar() as draw:
-        yield lambda: draw(job.run.progress())
+def _terminal_progress(job: Job) -> Iterator[Render]:
+    with progress_bar() as render:
+        yield lambda: render(job.run.progress())
         with suppress(KeyboardInterrupt):
-            draw(job.run.progress())  # The bar stays on the screen.
+            render(job.run.progress())  # The bar stays on the screen, so it needs the final counts.
 
 
-def _shown(job: Job) -> AbstractContextManager[Draw]:
-    return {None: _in_terminal, "marimo": _in_marimo}.get(front_end(), _in_jupyter)(job)
+def _progress_display(job: Job) -> AbstractContextManager[Render]:
+    return {None: _terminal_progress, "marimo": _marimo_progress}.get(front_end(), _jupyter_progress)(job)
 
 
 def wait_for(job: Job) -> Any:
-    """Block until the job ends. An interrupt gives calls in flight a while to finish; a second does not."""
+    """Block until the job ends. A first interrupt lets calls in flight finish, and a second abandons them."""
     run, deadline, abandoned = job.run, math.inf, False
     with Activity(job, blocking=True) as activity:
         future = submit(job.work())
-        with _shown(job) as draw:
+        with _progress_display(job) as render:
             while not future.done() and not (abandoned and monotonic() > deadline):
                 try:
                     if not abandoned and monotonic() > deadline:
                         run.abandon()
                         deadline, abandoned = monotonic() + _ABANDON_S, True
-                    if concurrent.futures.wait([future], REDRAW_S).not_done:
-                        draw()
+                    if concurrent.futures.wait([future], _REFRESH_S).not_done:
+                        render()
                         activity.tick()
                 except KeyboardInterrupt:
                     run.stop("interrupted")
-                    deadline = monotonic() + GRACE_S if deadline == math.inf else 0.0
+                    deadline = monotonic() + _GRACE_S if deadline == math.inf else 0.0
         run.close()
         if future.done():
             future.result()
@@ -92,32 +93,32 @@ def wait_for(job: Job) -> Any:
 
 
 async def await_job(job: Job) -> Any:
-    """The same on the caller's loop. Cancelling abandons the calls in flight and keeps the rest."""
+    """Run the job on the caller's event loop. Cancelling abandons calls in flight and keeps finished ones."""
 
-    async def keep_drawing(draw: Draw) -> None:
+    async def keep_rendering(render: Render) -> None:
         while True:
-            await asyncio.sleep(REDRAW_S)
-            draw()
+            await asyncio.sleep(_REFRESH_S)
+            render()
             activity.tick()
 
     with Activity(job) as activity:
-        with _shown(job) as draw:
-            drawing = asyncio.ensure_future(keep_drawing(draw))
+        with _progress_display(job) as render:
+            rendering = asyncio.ensure_future(keep_rendering(render))
             try:
                 await job.work()
             finally:
-                drawing.cancel()
+                rendering.cancel()
         activity.outcome = job.outcome()
     return activity.outcome
 
 
-def in_background(job: Job) -> Activity:
-    """Start a job that nobody waits for. The sweep's panels show it, and what comes of it."""
+def start_in_background(job: Job) -> Activity:
+    """Start a job without waiting for it. The sweep's panels show its progress and its outcome."""
     activity, future = Activity(job), submit(job.work())
 
     def watch() -> None:
         with suppress(Exception), activity:
-            while concurrent.futures.wait([future], REDRAW_S).not_done:
+            while concurrent.futures.wait([future], _REFRESH_S).not_done:
                 activity.tick()
             future.result()
             activity.outcome = job.outcome()

@@ -1,6 +1,6 @@
-"""A large sweep's bill and frame as its last run left them, so that opening it again reads no records.
+"""Caches a large sweep's bill and frame after a run, so that reopening the sweep reads no records.
 
-It is only a shortcut. Any doubt about it is a miss, and the next run builds it again from the records.
+The index is only an optimisation. If it might be stale it counts as a miss, and the next run rebuilds it.
 """
 
 import dataclasses
@@ -32,19 +32,21 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
 
 LEAST_CALLS = 2_000
-_LAYOUT = 8  # Raise it when the frame or its facts are made differently.
-_FROM_SPEC = ("root", "store", "subset")
-_MOST_BYTES = 500_000_000
+_LAYOUT_VERSION = 8  # Increase this whenever the way that the frame or its facts are built changes.
+_BILL_FIELDS_FROM_SPEC = ("root", "store", "subset")
+_MAX_BYTES = 500_000_000
 
-# The signature has the value of every field of the spec that is not named here.
+# The signature includes the value of every field of the spec that is not listed in these three sets.
 _IRRELEVANT = {"root", "store", "concurrency", "retries", "max_failure_rate", "executor"}
 _IN_IDENTITIES = {"targets", "evaluators", "slots", "watch", "version", "scorer_version"}
 _IN_CASES_DIGEST = {"cases", "all_cases", "places"}
 
 
 def applies(spec: Spec) -> bool:
-    given = any(target.outputs is not None for target in spec.targets)
-    return spec.calls >= LEAST_CALLS and not (spec.report_evaluators or spec.preferences or spec.race or given)
+    """Return whether the sweep is large enough to index, and uses only features that the index supports."""
+    has_given_outputs = any(target.outputs is not None for target in spec.targets)
+    unsupported = spec.report_evaluators or spec.preferences or spec.race or has_given_outputs
+    return spec.calls >= LEAST_CALLS and not unsupported
 
 
 def _key(spec: Spec, part: str) -> str:
@@ -52,33 +54,35 @@ def _key(spec: Spec, part: str) -> str:
 
 
 def _options_digest(spec: Spec) -> str:
-    left_out = _IRRELEVANT | _IN_IDENTITIES | _IN_CASES_DIGEST
-    names = [field.name for field in dataclasses.fields(spec) if field.name not in left_out]
+    excluded = _IRRELEVANT | _IN_IDENTITIES | _IN_CASES_DIGEST
+    names = [field.name for field in dataclasses.fields(spec) if field.name not in excluded]
     return Values(spec.root).digest({name: getattr(spec, name) for name in names})
 
 
 def _signature(spec: Spec, reader: Reader) -> str:
-    """Everything but the sweep's records and the cases that the bill, the frame and its facts are made from."""
+    """Digest everything that the bill, the frame and its facts depend on, except the records and the cases."""
 
-    def described(identity: Identity) -> tuple[Any, ...]:
+    def identity_parts(identity: Identity) -> tuple[Any, ...]:
         return identity.key, identity.code.unread, identity.code.libraries, identity.code.left_out
 
-    arms = [(target.arm.name, target.arm.cells, described(arm_identity(spec, target))) for target in spec.targets]
+    arms = [(target.arm.name, target.arm.cells, identity_parts(arm_identity(spec, target))) for target in spec.targets]
     billings = Billings(reader)
-    scorers = [
-        (slot.name, slot.gates, slot.rubric, described(identity), repr(slot.billing(billings, "", identity.code)))
+    evaluators = [
+        (slot.name, slot.gates, slot.rubric, identity_parts(identity), repr(slot.billing(billings, "", identity.code)))
         for slot in spec.distinct_slots
         for identity in [slot_identity(spec, slot)]
     ]
     declared_costs = repr([slot.declared_cost for slot in spec.distinct_slots])
     cases = [case.name for case in spec.cases.excluded], spec.cases.notices
     stored = repr(Snapshots(reader).known), sorted(billings.reaches.items())
-    return keys.digest(_LAYOUT, __version__, _options_digest(spec), arms, scorers, declared_costs, cases, stored)
+    return keys.digest(
+        _LAYOUT_VERSION, __version__, _options_digest(spec), arms, evaluators, declared_costs, cases, stored
+    )
 
 
 def _cases_digest(spec: Spec, cases: Iterable[Any]) -> str:
     return Values(spec.root).digest(
-        [[c.name, c.inputs, c.expected_output, c.metadata, len(c.evaluators)] for c in cases]
+        [[case.name, case.inputs, case.expected_output, case.metadata, len(case.evaluators)] for case in cases]
     )
 
 
@@ -87,11 +91,11 @@ def _stamps(reader: Reader, spec: Spec, prefixes: list[str]) -> list[list[Any]]:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Recalled:
-    """What the index holds. The frame and the list of requests are decoded only when they are needed.
+class IndexEntry:
+    """The index of one sweep. The frame and the list of requests are decoded only when they are needed.
 
     Attributes:
-        block: The frame, or nothing where cases have been added since.
+        block: The serialised frame. It is empty if cases were added after the index was written.
     """
 
     bill: Bill
@@ -99,16 +103,16 @@ class Recalled:
     requests: Sequence[tuple[str, Any]] = ()
 
     def frame(self) -> tuple[pd.DataFrame, RunInfo, Callable[[], Listing] | None]:
-        """The frame, its facts, and what reads the list of its requests if it has any."""
+        """Return the frame, its facts, and a function that reads the list of requests if there are any."""
         df, settings = saved_results.load(self.block)
         return df, settings.facts, self._listing if self.requests else None
 
     def _listing(self) -> Listing:
-        return [row for each in records.unpack(self.requests) for row in each.body["rows"]]
+        return [row for record in records.unpack(self.requests) for row in record.body["rows"]]
 
 
 def _bill_as_json(bill: Bill) -> dict[str, Any]:
-    return {name: value for name, value in dataclasses.asdict(bill).items() if name not in _FROM_SPEC}
+    return {name: value for name, value in dataclasses.asdict(bill).items() if name not in _BILL_FIELDS_FROM_SPEC}
 
 
 def _bill_from_json(stored: dict[str, Any], spec: Spec) -> Bill:
@@ -116,48 +120,56 @@ def _bill_from_json(stored: dict[str, Any], spec: Spec) -> Bill:
         name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
     }
     fields |= {name: tuple(Line(**line | {"edits": ()}) for line in stored[name]) for name in ("arms", "evaluators")}
-    return Bill(**fields, **{name: getattr(spec, name) for name in _FROM_SPEC})
+    return Bill(**fields, **{name: getattr(spec, name) for name in _BILL_FIELDS_FROM_SPEC})
 
 
-def recall(spec: Spec) -> Recalled | None:
+def load(spec: Spec) -> IndexEntry | None:
+    """Return the sweep's index entry, or None if it is missing or might be stale."""
     with suppress(OryxError), records.reading(spec.store) as reader:
-        about = records.read_one(reader, _key(spec, "about"))
-        # The cheapest doubts first: after a miss, the time spent here is lost.
-        if not about or about["signature"] != _signature(spec, reader) or Files(spec.root).changed(about["files"]):
+        header = records.read_one(reader, _key(spec, "about"))
+        # The cheapest checks come first, because the time spent here is wasted on a miss.
+        if not header or header["signature"] != _signature(spec, reader) or Files(spec.root).changed(header["files"]):
             return None
-        known = set(about["names"])
-        added = [place for place, case in enumerate(spec.cases) if case.name not in known]
-        if len(spec.cases) - len(added) != len(known) or about["stamps"] != _stamps(reader, spec, about["prefixes"]):
+        indexed_names = set(header["names"])
+        added = [position for position, case in enumerate(spec.cases) if case.name not in indexed_names]
+        if len(spec.cases) - len(added) != len(indexed_names):
             return None
-        if about["cases"] != _cases_digest(spec, (case for case in spec.cases if case.name in known)):
+        if header["stamps"] != _stamps(reader, spec, header["prefixes"]):
             return None
-        bill = _bill_from_json(about["bill"], spec)
+        if header["cases"] != _cases_digest(spec, (case for case in spec.cases if case.name in indexed_names)):
+            return None
+        bill = _bill_from_json(header["bill"], spec)
         if added:
-            longer = with_added_cases(bill, spec, added, reader)
-            return Recalled(bill=longer) if longer else None
+            extended_bill = with_added_cases(bill, spec, added, reader)
+            return IndexEntry(bill=extended_bill) if extended_bill else None
         blocks = [block for _, block in reader.scan(_key(spec, "frame")) if type(block) is bytes]
-        if [*map(crc32, blocks)] == [about["crc"]]:
-            requests = reader.scan(_key(spec, "requests")) if about["requests"] else []
-            return Recalled(bill=bill, block=blocks[0], requests=requests)
+        if [*map(crc32, blocks)] == [header["crc"]]:
+            requests = reader.scan(_key(spec, "requests")) if header["requests"] else []
+            return IndexEntry(bill=bill, block=blocks[0], requests=requests)
     return None
 
 
-def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listing, made: int) -> None:
-    """`made` counts the records that this run added. Any others are another process's, which the frame lacks."""
-    spec, files, bill = state.spec, dict[str, str](), draw_up(state, state.spec.baseline)
-    # Only retries may be due. After a reset, their reason would outlive it.
+def save(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listing, new_records: int) -> None:
+    """Write the index of a finished run, unless it might be stale.
+
+    `new_records` counts the records that this run added. Any other new record is from another process, and so is
+    missing from the frame.
+    """
+    spec, bill = state.spec, draw_up(state, state.spec.baseline)
+    # Only retries may be due, and not after a reset, since the cached bill would go on giving it as their reason.
     if bill.has_untried or (state.redo and not bill.is_empty) or state.freshness.unread or state.freshness.doubts:
         return
+    files: dict[str, str] = {}
     for record in state.records():
         if record.files or record.held:
             files |= {**record.files, **record.held}
     with suppress(OryxError):
         with records.reading(spec.store) as reader:
             stamps, signature = _stamps(reader, spec, list(state.scanned)), _signature(spec, reader)
-        if sum(count for count, *_ in stamps[:-1]) != sum(state.scanned.values()) + made:
+        if sum(count for count, *_ in stamps[:-1]) != sum(state.scanned.values()) + new_records:
             return
         block = saved_results.as_bytes(df, Settings(facts=dataclasses.replace(facts, notes=())))
-        about: dict[str, Any] = {
+        header: dict[str, Any] = {
             "signature": signature,
             "prefixes": list(state.scanned),
             "stamps": stamps,
@@ -166,9 +178,9 @@ def remember(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listi
             "cases": _cases_digest(spec, spec.cases),
             "bill": _bill_as_json(bill),
         }
-        # Last, since a cell may be running meanwhile, and the signature is of the code as it is now.
+        # Check for edits last, because the signature describes the current code, which a cell may have just changed.
         edited = any(identity.edited() for identity in state.identities)
-        if not edited and len(block) <= _MOST_BYTES:
-            described = records.pack(_key(spec, "about"), about | {"crc": crc32(block), "requests": bool(listing)})
-            listed = records.pack(_key(spec, "requests"), {"rows": listing})
-            write(spec.store, [described, listed, (_key(spec, "frame"), block)])
+        if not edited and len(block) <= _MAX_BYTES:
+            header_item = records.pack(_key(spec, "about"), header | {"crc": crc32(block), "requests": bool(listing)})
+            requests_item = records.pack(_key(spec, "requests"), {"rows": listing})
+            write(spec.store, [header_item, requests_item, (_key(spec, "frame"), block)])

@@ -1,7 +1,7 @@
-"""Notices when a cell gives a new value to a name whose old value a sweep still holds.
+"""Detects when a cell rebinds a name whose old value a sweep still uses.
 
-A sweep keeps the judge and the prompt that it was built with. Once their cell has been edited and run, its panel would
-pay for the old ones.
+A sweep keeps the judge and the prompt that it was built with. After their cell is edited and run, the sweep's panel
+would otherwise pay for the old versions.
 """
 
 import ast
@@ -19,46 +19,47 @@ from oryxnb._engine.spec.spec import Spec
 from oryxnb._fingerprint import fingerprint
 from oryxnb._ui.display import in_kernel
 
-_DEEPEST, _MOST_ITEMS = 3, 100
-# A text of this length that is inside another is there because it was put there.
-_DISTINCT_TEXT = 20
+_MAX_DEPTH, _MAX_ITEMS = 3, 100
+# A string at least this long is unlikely to appear inside another by coincidence.
+_MIN_DISTINCT_CHARS = 20
 
 
 def _parts(value: Any, depth: int = 0) -> Iterator[Any]:
-    """A value and what it is made of."""
+    """Yield a value and, recursively, the values that it contains."""
     yield value
     if isinstance(value, partial):
         value = [value.func, *value.args, *value.keywords.values()]
     elif isinstance(value, Evaluator | Prefer | RubricJudge):
         value = vars(value)
-    if isinstance(value, dict | list | tuple) and depth < _DEEPEST and len(value) <= _MOST_ITEMS:
+    if isinstance(value, dict | list | tuple) and depth < _MAX_DEPTH and len(value) <= _MAX_ITEMS:
         for item in list(value.values() if isinstance(value, dict) else value):
             yield from _parts(item, depth + 1)
 
 
-def _is_common(value: Any) -> bool:
-    """Whether unrelated names can have this very object, as Python shares numbers and short texts."""
+def _may_be_interned(value: Any) -> bool:
+    """Return whether unrelated names can refer to this same object, as with numbers and short strings."""
     if isinstance(value, str):
-        return len(value) < _DISTINCT_TEXT
+        return len(value) < _MIN_DISTINCT_CHARS
     return isinstance(value, int | float | None) or (isinstance(value, tuple) and not value)
 
 
 def _names_in(cell: str) -> tuple[set[str], set[str]]:
-    """The names that a cell reads and those that it sets, outside its functions and classes."""
+    """Return the names that a cell reads and the names that it assigns, outside its functions and classes."""
     read, assigned, nodes = set[str](), set[str](), list[ast.AST]()
     with suppress(SyntaxError):
         nodes.append(ast.parse(cell))
     while nodes:
         node = nodes.pop()
         if isinstance(node, ast.Name):
-            (read if isinstance(node.ctx, ast.Load) else assigned).add(node.id)
+            names = read if isinstance(node.ctx, ast.Load) else assigned
+            names.add(node.id)
         elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
             nodes += ast.iter_child_nodes(node)
     return read, assigned
 
 
 class NotebookNames:
-    """The names, set by other cells, for what a sweep calls and for the arguments of its arms."""
+    """Tracks the variables, assigned in other cells, that hold a sweep's target, evaluators and arm arguments."""
 
     def __init__(self, spec: Spec) -> None:
         self._fingerprint = partial(fingerprint, params={}, ignore=spec.ignore, root=spec.root)
@@ -66,28 +67,28 @@ class NotebookNames:
         self._values: dict[str, Any] = {}
         if not in_kernel():
             return
-        given = [each for target in spec.targets for each in (target.function, *target.params.values())]
-        given += [*(slot.subject for slot in spec.distinct_slots), *spec.preferences]
-        held = {id(part): part for value in given for part in _parts(value)}
-        texts = [part for part in held.values() if isinstance(part, str)]
+        sweep_values = [value for target in spec.targets for value in (target.function, *target.params.values())]
+        sweep_values += [*(slot.subject for slot in spec.distinct_slots), *spec.preferences]
+        parts_by_id = {id(part): part for value in sweep_values for part in _parts(value)}
+        texts = [part for part in parts_by_id.values() if isinstance(part, str)]
         shell = sys.modules["IPython"].get_ipython()
         read, assigned = _names_in(shell.history_manager.input_hist_parsed[-1])
 
-        def is_held(name: str, part: Any) -> bool:
-            if _is_common(part):
-                return name in read and id(part) in held and not isinstance(part, bool | None)
-            return id(part) in held or (isinstance(part, str) and any(part in text for text in texts))
+        def is_used(name: str, part: Any) -> bool:
+            if _may_be_interned(part):
+                return name in read and id(part) in parts_by_id and not isinstance(part, bool | None)
+            return id(part) in parts_by_id or (isinstance(part, str) and any(part in text for text in texts))
 
         self._namespace = shell.user_ns
         for name, value in list(self._namespace.items()):
-            is_users = not name.startswith("_") and name not in shell.user_ns_hidden
-            if is_users and name not in assigned and any(is_held(name, part) for part in _parts(value)):
-                # The sweep has only the items of such a list or dict, and would not see one replaced.
-                is_source = type(value) in (dict, list) and id(value) not in held
-                self._values[name] = value.copy() if is_source else value
+            is_user_variable = not name.startswith("_") and name not in shell.user_ns_hidden
+            if is_user_variable and name not in assigned and any(is_used(name, part) for part in _parts(value)):
+                # The sweep holds only the items of this list or dict, so a copy is needed to notice one being replaced.
+                needs_copy = type(value) in (dict, list) and id(value) not in parts_by_id
+                self._values[name] = value.copy() if needs_copy else value
 
-    def rebound(self) -> str | None:
-        """A name whose value is no longer what the sweep was built from."""
+    def rebound_name(self) -> str | None:
+        """Return a name whose value has changed since the sweep was built, or None."""
         for name, old in self._values.items():
             new = self._namespace.get(name, old)
             if new is not old and self._fingerprint(new).digest != self._fingerprint(old).digest:

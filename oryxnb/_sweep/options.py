@@ -1,4 +1,4 @@
-"""Checks the options that a sweep is given, and its choice of cases."""
+"""Validates a sweep's options and its selection of cases."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -17,20 +17,27 @@ from oryxnb._engine.spec.spec import Spec
 from oryxnb._review.viewer.side_by_side import SideBySide
 from oryxnb._sweep import task_eval
 
-_OF_READING = ("encoding", "sheet", "booleans")
-_OF_SCORING = (
-    *("evaluators", "metric", "guardrail", "slices", "baseline", "cluster", "name", "store", "labels", "ignore"),
-    *(
-        "concurrency",
-        "max_cost",
-        "retries",
-        "timeout",
-        "max_failure_rate",
-        "stop_early",
-        "executor",
-        "record",
-        "prices",
-    ),
+_READING_OPTIONS = ("encoding", "sheet", "booleans")
+_SCORING_OPTIONS = (
+    "evaluators",
+    "metric",
+    "guardrail",
+    "slices",
+    "baseline",
+    "cluster",
+    "name",
+    "store",
+    "labels",
+    "ignore",
+    "concurrency",
+    "max_cost",
+    "retries",
+    "timeout",
+    "max_failure_rate",
+    "stop_early",
+    "executor",
+    "record",
+    "prices",
 )
 
 
@@ -40,27 +47,27 @@ def _parameters(target: Any) -> list[str]:
     return keywords(target) if callable(target) else []
 
 
-def refuse_clashes(target: Any, options: Iterable[str]) -> None:
+def check_name_clashes(target: Any, options: Iterable[str]) -> None:
     """Raise ArgumentError if one of these options has the name of a parameter of the target."""
-    taken = _parameters(target)
-    if name := next((name for name in options if name in taken and name != "arms"), None):
+    parameters = _parameters(target)
+    if name := next((name for name in options if name in parameters and name != "arms"), None):
         raise ArgumentError(
             f"{name}= is an option of Sweep and also a parameter of the target, so its meaning is unclear. "
             f'To pass it to the target, use arms={{"a": {{"{name}": ...}}}}; to set the option, rename the parameter.'
         )
 
 
-def of_outputs(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options of `from_outputs` that are for reading the file, and those that are for the sweep."""
-    if unknown := next((name for name in options if name not in (*_OF_READING, *_OF_SCORING)), None):
-        hint = did_you_mean(unknown, _OF_SCORING) or " It calls no target, and its cases are in the source."
+def split_output_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split the options of `from_outputs` into those for reading the file and those for the sweep."""
+    if unknown := next((name for name in options if name not in (*_READING_OPTIONS, *_SCORING_OPTIONS)), None):
+        hint = did_you_mean(unknown, _SCORING_OPTIONS) or " It calls no target, and its cases are in the source."
         raise ArgumentError(f"from_outputs() has no option {unknown}=.{hint}")
-    reading = {name: value for name, value in options.items() if name in _OF_READING}
+    reading = {name: value for name, value in options.items() if name in _READING_OPTIONS}
     return reading, {name: value for name, value in options.items() if name not in reading}
 
 
-def picked_by(only: Any, spec: Spec) -> tuple[list[Any], Subset | None]:
-    """The names in whatever was given as `only=`, and how they were picked, where that is known."""
+def resolve_only(only: Any, spec: Spec) -> tuple[list[Any], Subset | None]:
+    """Return the case names that `only=` selects, and how they were selected if that is known."""
     if isinstance(only, SideBySide):
         return only.cases, only.subset
     if isinstance(only, pd.DataFrame) and column_names.CASE in only:
@@ -74,6 +81,6 @@ def picked_by(only: Any, spec: Spec) -> tuple[list[Any], Subset | None]:
         raise ArgumentError(
             f"only= takes case names, a viewer, a file of saved cases, or a frame with case_name, not {only!r:.60}."
         )
-    given = list(only)
-    cases = [each for each in given if isinstance(each, Case)]
-    return [each.name if isinstance(each, Case) else each for each in given], subset_of(cases)
+    items = list(only)
+    cases = [item for item in items if isinstance(item, Case)]
+    return [item.name if isinstance(item, Case) else item for item in items], subset_of(cases)

@@ -1,9 +1,9 @@
-"""What `Sweep.plan` and `Sweep.check` return."""
+"""The return types of `Sweep.plan` and `Sweep.check`."""
 
 from oryxnb._engine.plan.approval import CHECKING, FREE_WORK, Approval
 from oryxnb._engine.plan.bill import Bill
 from oryxnb._engine.run.checked_call import CheckedCall
-from oryxnb._sweep.bill_text import bill_html, bill_text, trial_html, trial_text
+from oryxnb._sweep.bill_text import bill_html, bill_text, check_html, check_text
 from oryxnb._ui.jinja import sendable, styled
 from oryxnb._values.drawing import Look
 
@@ -15,15 +15,16 @@ class Plan(Bill):
         new_calls: Target calls that a confirmed run makes, retries of failed ones included.
         cached_calls: Target calls whose output is stored.
         to_check: Stored calls and scores that need a check, which is free.
-        new_judge_calls: Runs of billed evaluators, at most.
+        new_judge_calls: The maximum number of runs of billed evaluators.
         new_scores: Runs of evaluators that cost nothing.
         cost: The estimate in dollars, or None if any due call has no known price.
-        limit: The dollars at which the run stops, or with no `max_cost` asks again. None if nothing is billed.
-        reasons: Why each arm or evaluator has work due, a line each.
+        limit: The spend in dollars at which the run stops or, with no `max_cost`, asks again.
+            None if nothing is billed.
+        reasons: Why each arm or evaluator has work due, one line for each.
         at_most: Whether replayed requests may make the run cheaper than `cost`.
-        untracked: What could not be read, so that stored work is checked or made again.
-        left_out: The names of what was taken for an API key, so that a change to it bills nothing.
-        arms: The bill's line for each arm; `evaluators` has the others.
+        untracked: The code and values that could not be read, which cause stored work to be checked or redone.
+        left_out: The names of values that were treated as API keys, so that changing them bills nothing.
+        arms: The bill's line for each arm; `evaluators` has the line for each evaluator.
 
     Example:
         >>> plan = ev.Sweep(str.lower, cases=["A", "B"], cost_per_call=0.25).plan()
@@ -38,8 +39,8 @@ class Plan(Bill):
         return styled(bill_html(self), "panel")
 
 
-def approving(plan: Plan) -> Approval:
-    """What a click on this bill, or a yes to it, allows."""
+def approval_for(plan: Plan) -> Approval:
+    """Return the approval that the user gives by accepting this bill, with a click or at the terminal."""
     if plan.has_calls_due:
         return Approval(billed=True, limit=plan.limit)
     return CHECKING if plan.to_check else FREE_WORK
@@ -50,13 +51,13 @@ class CallCheck(CheckedCall):
 
     Attributes:
         ok: Whether the target and its evaluators ran without an error.
-        output: What the target returned, typed.
-        error: The first error's message, and `traceback` the frames of your own code.
-        scores: Each result by column, and `reasons` its reason. `unscored` names evaluators that gave none.
-        duration: Seconds in the target.
-        cost: The target's measured dollars, or None if unknown.
+        output: The target's return value, with its original type.
+        error: The first error's message. `traceback` has the frames from your code.
+        scores: The results by column. `reasons` has their reasons, and `unscored` names evaluators with no result.
+        duration: Seconds spent in the target.
+        cost: The target's measured cost in dollars, or None if unknown.
         stored: Whether the output was already stored, so that the target was not called.
-        steps: Its model requests, as in a `Transcript`.
+        steps: The call's model requests, as in a `Transcript`.
 
     Example:
         >>> checked = ev.Sweep(str.title, cases=["one call"]).check()
@@ -65,7 +66,7 @@ class CallCheck(CheckedCall):
     """
 
     def __repr__(self) -> str:
-        return sendable(trial_text(self))
+        return sendable(check_text(self))
 
     def _repr_html_(self) -> str:
-        return styled(trial_html(self, Look()), "panel")
+        return styled(check_html(self, Look()), "panel")

@@ -1,4 +1,4 @@
-"""Joins the engine to the analysis: a sweep's states, bills, runs and results."""
+"""Connects the engine to the analysis: builds a sweep's states, bills, jobs and results."""
 
 import asyncio
 import copy
@@ -41,26 +41,27 @@ from oryxnb._sweep.history.past_runs import StoredRuns
 from oryxnb._sweep.notebook_names import NotebookNames
 from oryxnb._sweep.plan import CallCheck, Plan
 from oryxnb._sweep.stopping import stopping
-from oryxnb._sweep.verification import Verification, verification
+from oryxnb._sweep.verification import Verification, build_verification
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Job:
-    """A run or a check that is ready to go: await `work()`, then call `outcome()`.
+    """A run or a check that is ready to start: await `work()`, then call `outcome()`.
 
     Attributes:
         afterwards: Called once the panels have the outcome, for work that they need not wait for.
+        preflight: Called before the run. If it raises, the run is stopped.
     """
 
     run: Run
     outcome: Callable[[], Any]
     afterwards: Callable[[], None] | None = None
-    before: Callable[[], Any] | None = None
+    preflight: Callable[[], Any] | None = None
 
     async def work(self) -> None:
         try:
-            if self.before and inspect.isawaitable(answer := await in_thread(self.before)):
-                await answer
+            if self.preflight and inspect.isawaitable(returned := await in_thread(self.preflight)):
+                await returned
         except Exception as error:
             self.run.stop("stopped", f"preflight() failed. {describe(error).message}")
         except asyncio.CancelledError:
@@ -70,24 +71,24 @@ class Job:
 
 
 @dataclasses.dataclass(frozen=True)
-class Indexed:
-    """What the index knows of a sweep. Its result is read when it is asked for, and is None if cases were added."""
+class IndexedSweep:
+    """A sweep's plan and result from the index. `result()` loads lazily, and returns None if cases were added."""
 
     plan: Plan
     result: Callable[[], EvalResult | None]
 
 
-def trial_job(run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
-    """A one-row run as a job that comes to a `CallCheck`."""
-    return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), before=preflight)
+def check_job(run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
+    """Wrap a one-row run as a job whose outcome is a `CallCheck`."""
+    return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), preflight=preflight)
 
 
-def _reader_of(listing: Listing) -> Callable[[], Listing] | None:
+def _listing_reader(listing: Listing) -> Callable[[], Listing] | None:
     return (lambda: listing) if listing else None
 
 
 class Session:
-    """Everything that a sweep can do, with no questions asked and nothing shown. It is a `Workload`."""
+    """The `Workload` of a sweep: all of its operations, without prompts or display."""
 
     purposes: ClassVar[tuple[str, ...]] = ("run", "verify", "check")
 
@@ -95,24 +96,24 @@ class Session:
         self.spec, self._labels = spec, labels
         self._names = NotebookNames(spec)
         self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name, history.load_run))
-        self._wanted = settings.columns_wanted(), settings.selectors()
+        self._required_columns = settings.columns_wanted(), settings.selectors()
         self._stopping = stopping.rule_for(spec, settings, stop_early=stop_early)
         self._has_index = index.applies(spec) and self._stopping is None
-        column_check.before_any_call(spec, *self._wanted)
+        column_check.before_any_call(spec, *self._required_columns)
         for metric in settings.deciding:
             column_check.not_swapped(spec, metric.label, None if metric.by_people else metric.column)
 
-    def narrowed(
-        self, limit: int | None = None, only: Iterable[object] | None = None, picked: Subset | None = None
+    def select_cases(
+        self, limit: int | None = None, only: Iterable[object] | None = None, selection: Subset | None = None
     ) -> "Session":
-        """The session of a part of this sweep, with the same keys. `picked` says how `only` was chosen."""
+        """Return a session for a subset of the cases, with the same keys. `selection` says how `only` was chosen."""
         if limit is None and only is None:
             return self
-        spec = subset.narrowed(self.spec, limit, only, picked)
+        spec = subset.narrowed(self.spec, limit, only, selection)
         if spec is self.spec:
             return self
         part = copy.copy(self)
-        # A test that stops a run is a claim about all of its cases, so a part has none.
+        # A stopping rule makes a claim about all the cases, so a subset has no rule.
         part.spec, part._stopping, part._has_index = spec, None, False
         return part
 
@@ -128,82 +129,88 @@ class Session:
         return Plan(**vars(draw_up(state, self.settings.baseline)))
 
     def result(self, state: SweepState, run: Run | None = None) -> EvalResult:
-        return self.result_of(*frame_and_facts(state, run), _reader_of(replay.listing(state)))
+        return self._build_result(*frame_and_facts(state, run), _listing_reader(replay.listing(state)))
 
     def finished_result(self, state: SweepState, *, make_current: bool) -> EvalResult:
-        return self.conclude(state) if make_current else history.identified(state, self.result(state))
+        return self.conclude(state) if make_current else history.with_run_id(state, self.result(state))
 
     def stored(self) -> EvalResult:
-        """The result of what is stored, whether or not that is proven current."""
-        found = self.indexed()
-        return (found and found.result()) or self.result(self.state(verify=False))
+        """Return the result of the stored work, whether or not it is proven current."""
+        indexed = self.from_index()
+        result = indexed.result() if indexed else None
+        return result or self.result(self.state(verify=False))
 
     def verify(self) -> Job:
-        """All the work that can be done on recorded replies, as a job that comes to a `Verification`."""
+        """Return a job that does all the work that recorded replies allow. Its outcome is a `Verification`."""
         state = self.state(verify=True)
 
         def outcome() -> Verification:
             if not run.stopped:
                 self.conclude(self.state(proof=state.freshness.proof) if self._stopping else state)
-            return verification(run)
+            return build_verification(run)
 
         run = Run(state, order.due(state, CHECKING), CHECKING, purpose="verify")
         return Job(run=run, outcome=outcome)
 
-    def indexed(self) -> Indexed | None:
-        """The bill and the result without reading the records, if the sweep is large and as its last run left it."""
-        found = index.recall(self.spec) if self._has_index else None
-        if found is None:
+    def from_index(self) -> IndexedSweep | None:
+        """Return the plan and the result from the index, if the sweep is large and unchanged since its last run."""
+        entry = index.load(self.spec) if self._has_index else None
+        if entry is None:
             return None
-        return Indexed(Plan(**vars(found.bill)), lambda: self.result_of(*found.frame()) if found.block else None)
+        return IndexedSweep(
+            Plan(**vars(entry.bill)), lambda: self._build_result(*entry.frame()) if entry.block else None
+        )
 
-    def result_of(self, df: pd.DataFrame, known: RunInfo, listing: Callable[[], Listing] | None = None) -> EvalResult:
+    def _build_result(
+        self, df: pd.DataFrame, facts: RunInfo, listing: Callable[[], Listing] | None = None
+    ) -> EvalResult:
         transcripts = StoredTranscripts(self.spec.store, listing) if listing else None
         settings = dataclasses.replace(
-            self.settings, name=self.spec.name, facts=known, transcripts=transcripts, cases=self.spec.cases
+            self.settings, name=self.spec.name, facts=facts, transcripts=transcripts, cases=self.spec.cases
         )
         return result_on(Basis(df, settings, self._labels))
 
-    def outdated(self) -> str | None:
-        """What to do if something was replaced after the sweep was built, so that it would measure the old one."""
-        subjects = [target.function for target in self.spec.targets] + [s.subject for s in self.spec.distinct_slots]
+    def outdated_message(self) -> str | None:
+        """Return a message if the code or the cases were replaced after the sweep was built, and otherwise None."""
+        subjects = [target.function for target in self.spec.targets]
+        subjects += [slot.subject for slot in self.spec.distinct_slots]
         subjects += [prefer.subject for prefer in self.spec.preferences]
-        names = map(redefined, {id(s): s for s in subjects}.values())
-        if name := next(filter(None, names), None) or self._names.rebound():
+        names = map(redefined, {id(subject): subject for subject in subjects}.values())
+        if name := next(filter(None, names), None) or self._names.rebound_name():
             return f"{name} was redefined: re-run this cell."
-        return (
-            f"{file} has changed since it was loaded. Load it again, and re-run this cell."
-            if (file := self.spec.cases.stale())
-            else None
-        )
+        if file := self.spec.cases.stale():
+            return f"{file} has changed since it was loaded. Load it again, and re-run this cell."
+        return None
 
     def run(self, state: SweepState, approval: Approval) -> Job | None:
-        """The run that fills the state as far as it is approved, or None if nothing is due."""
+        """Return a job for the work that is due and approved, or None if there is none."""
         rows = order.due(state, approval)
-        # A test must not rest on rows that may be stale, so those come first, and it is then worked out again.
+        # A stopping rule must not rely on rows that may be stale, so they are checked first and the rule is reassessed.
         proof = state.freshness.proof
         if self._stopping and not proof.checked_first and (unproven := order.to_check(state, approval)):
             proof.checked_first = True
-            first = Run(state, [row for row in rows if row in unproven], approval, is_first_step=True)
-            return Job(run=first, outcome=lambda: self._conclude(self.state(proof=proof), first)[0])
+            check_run = Run(state, [row for row in rows if row in unproven], approval, is_first_step=True)
+            return Job(run=check_run, outcome=lambda: self._conclude(self.state(proof=proof), check_run)[0])
         if not (rows or state.reporters or state.unsaved):
             return None
-        settled = any(column_check.settles(state, row, *self._wanted) for row in state.rows if row.call)
-        slips: list[ColumnError] = []
-        enough = self._stopping.watcher(state, rows) if self._stopping else None
+        columns_validated = any(
+            column_check.settles(state, row, *self._required_columns) for row in state.rows if row.call
+        )
+        column_errors: list[ColumnError] = []
+        should_stop = self._stopping.watcher(state, rows) if self._stopping else None
 
         def after_row(row: Row) -> bool:
-            nonlocal settled
+            nonlocal columns_validated
             try:
-                settled = settled or column_check.settles(state, row, *self._wanted)
+                columns_validated = columns_validated or column_check.settles(state, row, *self._required_columns)
             except ColumnError as error:
-                slips.append(error)
+                column_errors.append(error)
                 run.stop()
-            return bool(enough and enough(row))
+            return bool(should_stop and should_stop(row))
 
         def outcome() -> EvalResult:
-            if slips:
-                raise slips[0]
+            if column_errors:
+                raise column_errors[0]
             result, job.afterwards = self._conclude(state, run)
             return result
 
@@ -212,18 +219,20 @@ class Session:
         return job
 
     def conclude(self, state: SweepState) -> EvalResult:
-        """The result of a sweep with nothing to run, which joins the history as a run's would."""
+        """Return the result of a sweep that has nothing to run, and record it in the history like a run's."""
         result, write_index = self._conclude(state, None)
         write_index()
         return result
 
     def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
-        """The result of a run that has ended, and what writes its index. A finished one joins the history."""
+        """Return an ended run's result and a function that writes its index. A complete run joins the history."""
         notes = self._stopping.assess(state) if self._stopping and run else []
-        df, known = frame_and_facts(state, run)
+        df, facts = frame_and_facts(state, run)
         listing = replay.listing(state)
-        result = self.result_of(df, dataclasses.replace(known, notes=(*known.notes, *notes)), _reader_of(listing))
-        cause, detail = (run and run.stopped) or (None, "")
+        result = self._build_result(
+            df, dataclasses.replace(facts, notes=(*facts.notes, *notes)), _listing_reader(listing)
+        )
+        cause, detail = run.stopped if run and run.stopped else (None, "")
         if run and cause == "failure_rate":
             lines = [detail, run.progress().advice, "Any calls that succeeded are stored; see `.result`."]
             raise EvalFailureRateError("\n".join(filter(None, lines)), result)
@@ -231,39 +240,41 @@ class Session:
             error = StoreError(f"{detail} The run has stopped; what it had is in this error's `.result`.")
             error.result = result
             raise error
-        is_whole = state.spec.has_all_cases
-        remembered = prompts.notes(state, finished=result.complete and is_whole)
+        has_all_cases = state.spec.has_all_cases
+        updates = prompts.notes(state, finished=result.complete and has_all_cases)
         if result.complete:
-            remembered += state.freshness.closing(whole=is_whole)
-        if result.complete and is_whole and run is None:  # After an undo, no run notes that this version is back.
-            remembered += last_run.updates(state, range(len(state.arms)))
-        self._remember(remembered)
-        if result.complete and is_whole:
-            result = history.record(state, result)
+            updates += state.freshness.closing(whole=has_all_cases)
+        if result.complete and has_all_cases and run is None:
+            # After an undo nothing is due, so no run records that this version is current again.
+            updates += last_run.updates(state, range(len(state.arms)))
+        self._try_write(updates)
+        if result.complete and has_all_cases:
+            result = history.record_run(state, result)
 
         def write_index() -> None:
             if self._has_index and result.run_id:
-                made = len(run.recorder.made) if run else 0
-                index.remember(state, basis_of(result).bare.df, as_stored(result.facts, state), listing, made)
+                new_records = len(run.recorder.made) if run else 0
+                index.save(state, basis_of(result).bare.df, as_stored(result.facts, state), listing, new_records)
 
         return result, write_index
 
-    def _remember(self, items: list[tuple[str, bytes]]) -> None:
+    def _try_write(self, items: list[tuple[str, bytes]]) -> None:
         if items:
             with suppress(StoreError):  # The store may be read-only.
                 write(self.spec.store, items)
 
     def check(self, state: SweepState, arm: str | None = None, case: str | None = None) -> Job:
-        """One call, with its scores."""
-        names = [each.name for each in state.arms]
+        """Return a job that makes and scores one call."""
+        names = [arm_state.name for arm_state in state.arms]
         if arm is not None and arm not in names:
             raise SetupError(f"There is no arm {arm!r}; the arms are {names}.{did_you_mean(str(arm), names)}")
-        place = None if case is None else subset.place_of(state.spec, case, "case=")
-        row, is_due = order.for_check(state, None if arm is None else names.index(arm), place)
+        case_index = None if case is None else subset.place_of(state.spec, case, "case=")
+        row, is_due = order.for_check(state, None if arm is None else names.index(arm), case_index)
         bill = self.plan(state)
-        known = [line.price for line in (bill.arms[row.arm], *bill.evaluators) if line.billed]
-        approval = Approval(billed=True, limit=limit_for(None if None in known else sum(filter(None, known))))
+        prices = [line.price for line in (bill.arms[row.arm], *bill.evaluators) if line.billed]
+        estimate = None if None in prices else sum(filter(None, prices))
+        approval = Approval(billed=True, limit=limit_for(estimate))
         run = Run(state, [row] if is_due else [], approval, purpose="check")
-        job = trial_job(run, row, state.arms[row.arm].target.preflight)
-        job.afterwards = lambda: self._remember(prompts.notes(state, finished=False))
+        job = check_job(run, row, state.arms[row.arm].target.preflight)
+        job.afterwards = lambda: self._try_write(prompts.notes(state, finished=False))
         return job

@@ -27,7 +27,7 @@ from oryxnb._result.result import EvalResult
 from oryxnb._store.records import store_folder
 from oryxnb._sweep import arguments, consent, task_eval
 from oryxnb._sweep.foreground import await_job, wait_for
-from oryxnb._sweep.options import of_outputs, picked_by, refuse_clashes
+from oryxnb._sweep.options import check_name_clashes, resolve_only, split_output_options
 from oryxnb._sweep.panel.panel_state import PanelState
 from oryxnb._sweep.plan import CallCheck, Plan
 from oryxnb._sweep.probe.judge_probe import JudgeProbe, Probe
@@ -37,49 +37,49 @@ from oryxnb._ui.display import Displayable
 
 P = ParamSpec("P")
 
-_OF_RUN = ("limit", "only", "verify")
+_RUN_OPTIONS = ("limit", "only", "verify")
 
 
-def _sorting_arguments(init: Callable[P, None]) -> Callable[P, None]:
-    """Keep the keywords as they were given, for a command line, and add those that a `TaskEval` declares."""
+def _preprocess_arguments(init: Callable[P, None]) -> Callable[P, None]:
+    """Save the original keyword arguments for the command line, and add those that a `TaskEval` declares."""
 
     @wraps(init)
-    def sorted_out(*args: P.args, **kwargs: P.kwargs) -> None:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> None:
         sweep: Any = args[0]
         target: Any = args[1] if len(args) > 1 else kwargs.get("target")
-        given = sweep._given = {name: value for name, value in kwargs.items() if name != "target"}
-        refuse_clashes(target, (name for name in given if name in OPTIONS))
+        keywords = sweep._given = {name: value for name, value in kwargs.items() if name != "target"}
+        check_name_clashes(target, (name for name in keywords if name in OPTIONS))
         if task_eval.is_task(target):
-            given = task_eval.arguments(target, given, OPTIONS)
-        call: Any = init
-        call(sweep, target, *args[2:], **given)
+            keywords = task_eval.sweep_arguments(target, keywords, OPTIONS)
+        untyped_init: Any = init
+        untyped_init(sweep, target, *args[2:], **keywords)
 
-    return sorted_out
+    return wrapper
 
 
 class Sweep(Displayable):
-    """Every arm on every case, with a bill before any call.
+    """Runs every arm on every case, and shows a bill before making any call.
 
-    Building or showing one calls neither the target nor an evaluator. In a notebook it shows as a panel
+    Building or displaying a sweep calls neither the target nor an evaluator. In a notebook it appears as a panel
     with **Check one call** and **Run** buttons.
 
     Args:
         target: `f(inputs, **arm_params)`, sync or async; or a `TaskEval` subclass.
-        cases: What `load_cases` takes or returns, or a list of pydantic-evals `Case`.
+        cases: Anything that `load_cases` takes or returns, or a list of pydantic-evals `Case`.
         dataset: A pydantic-evals `Dataset` instead of `cases`, with its own evaluators.
         evaluators: Functions of `ctx`, pydantic-evals evaluators, `oryxnb.checks`, or `prefer`.
         metric: What "better" means: a `Metric`, a column's name, or a list. Its first entry decides the verdict,
-            and any can fail the gate.
+            and any entry can fail the gate.
         guardrail: One `Metric` or a list, each of which must stay within its budget.
         slices: Metadata keys or input fields by which to break the metric down.
         baseline: The arm to compare the others with; by default the one called "baseline".
         repeats: Calls for each arm and case.
         concurrency: Calls and scores in progress at once, over all arms.
-        name: By default the target's. It is in no key.
+        name: The sweep's name; by default the target's. It is not part of any key.
         store: The folder for outputs and scores; by default `$ORYXNB_STORE`, else `.oryxnb/`.
         labels: The folder for human labels; by default `labels/` in the project root.
         watch: Globs of files that the target depends on, with `{axis}` placeholders; or a function
-            that returns a version, and is called whenever a bill is drawn up.
+            that returns a version, and is called whenever a bill is computed.
         version: Any value to add to the key of the calls.
         ignore: Names of values, packages, hosts or headers that cannot change an output.
         cost_per_call: Dollars, as one number or by arm name.
@@ -93,8 +93,8 @@ class Sweep(Displayable):
         record: Keep the text of model requests. False keeps only their usage.
         replay: Answer a request that was sent before from the store.
         prices: Dollars for a million input and output tokens, by model name.
-        cluster: A metadata key whose cases rise and fall together, such as their document. By default, any long
-            text that they share; False for none.
+        cluster: A metadata key that groups correlated cases, such as their document. By default, any long
+            text that cases share; False for no clustering.
         race: Stop calling an arm once it is shown to be worse than another.
         arms: Arms by name, each with its arguments.
         **axes: The target's arguments. A list, tuple or `named(...)` is an axis; anything else is fixed.
@@ -106,9 +106,9 @@ class Sweep(Displayable):
         2
     """
 
-    _given: dict[str, Any]
+    _given: dict[str, Any]  # The keyword arguments as the caller passed them.
 
-    @_sorting_arguments
+    @_preprocess_arguments
     def __init__(
         self,
         target: Callable[..., Any] | GivenOutputs,
@@ -147,31 +147,31 @@ class Sweep(Displayable):
         if not (callable(target) or isinstance(target, GivenOutputs)):
             raise ArgumentError(f"The target must be a function of a case's inputs, not {type(target).__name__}.")
         self._target, root = target, project_root()
-        self.name = str(name or arguments.name_of(target))
-        built = build_arms(axes, arms)
-        self.arms = [arm.name for arm in built]
-        listed = list(evaluators) if isinstance(evaluators, Iterable) else as_tuple(evaluators)
-        preferences = [each for each in listed if isinstance(each, Prefer)]
+        self.name = str(name or arguments.target_name(target))
+        built_arms = build_arms(axes, arms)
+        self.arms = [arm.name for arm in built_arms]
+        all_evaluators = list(evaluators) if isinstance(evaluators, Iterable) else as_tuple(evaluators)
+        preferences = [item for item in all_evaluators if isinstance(item, Prefer)]
         settings = settings_from(
             metric=metric,
             guardrail=guardrail,
             slices=slices,
-            baseline=arguments.baseline_among(baseline, self.arms),
+            baseline=arguments.resolve_baseline(baseline, self.arms),
             cluster=cluster,
-            preferences=[each.name for each in preferences],
+            preferences=[preference.name for preference in preferences],
         )
-        loaded = arguments.cases_of(cases, dataset)
+        case_list = arguments.resolve_cases(cases, dataset)
         if cluster is None:
-            settings = dataclasses.replace(settings, shared_column=arguments.shared_column(loaded))
-        listed = [*(dataset.evaluators if dataset else ()), *listed]
-        targets = [arguments.bound(target, arm, OPTIONS) for arm in built]
+            settings = dataclasses.replace(settings, shared_column=arguments.shared_column(case_list))
+        all_evaluators = [*(dataset.evaluators if dataset else ()), *all_evaluators]
+        targets = [arguments.bind_target(target, arm, OPTIONS) for arm in built_arms]
         spec = Spec(
             name=self.name,
             targets=targets,
-            cases=loaded,
-            evaluators=[as_evaluator(each) for each in listed if not isinstance(each, Prefer)],
+            cases=case_list,
+            evaluators=[as_evaluator(item) for item in all_evaluators if not isinstance(item, Prefer)],
             preferences=preferences,
-            subset=loaded.subset,
+            subset=case_list.subset,
             report_evaluators=list(dataset.report_evaluators) if dataset else [],
             root=root,
             store=store_folder(store, root),
@@ -197,8 +197,8 @@ class Sweep(Displayable):
             measures_time=settings.measures_time,
             scorer_version=task_eval.scorer_version(targets[0]),
         )
-        folder = os.path.abspath(labels or root / "labels")
-        self._session = Session(spec, settings, labels=folder, stop_early=stop_early)
+        labels_folder = os.path.abspath(labels or root / "labels")
+        self._session = Session(spec, settings, labels=labels_folder, stop_early=stop_early)
         self._panel = PanelState(self._session)
 
     @classmethod
@@ -213,7 +213,7 @@ class Sweep(Displayable):
         name_col: str = "name",
         **options: Any,
     ) -> "Sweep":
-        """A sweep that scores outputs which exist already, such as production logs. It calls no target.
+        """Build a sweep that scores existing outputs, such as production logs. It calls no target.
 
         Args:
             source: A file, frame or rows, as for `load_cases`.
@@ -221,27 +221,27 @@ class Sweep(Displayable):
                 unmeasured, and the text "" is an answer.
             arm: In a long table, the column of arm names.
             inputs: The input columns, as for `load_cases`; likewise `expected` and `name_col`.
-            **options: Those of `Sweep` that are about scoring; and `encoding`, `sheet` and `booleans` for the file.
+            **options: The scoring options of `Sweep`; and `encoding`, `sheet` and `booleans` for the file.
 
         Example:
             >>> logs = [{"question": "2 + 2", "old": "5", "new": "4"}]
             >>> Sweep.from_outputs(logs, outputs={"old": "old", "new": "new"}, inputs="question").arms
             ['old', 'new']
         """
-        reading, scoring = of_outputs(options)
-        found = load_outputs(
+        reading, scoring = split_output_options(options)
+        loaded = load_outputs(
             source, outputs=outputs, arm=arm, inputs=inputs, expected=expected, name_col=name_col, **reading
         )
         scoring.setdefault("name", Path(source).stem if isinstance(source, str | os.PathLike) else "outputs")
-        arms: dict[str, dict[str, Any]] = {name: {} for name in found.by_arm}
-        made = cls(GivenOutputs(found.by_arm), cases=found.cases, repeats=found.repeats, arms=arms, **scoring)
-        given_outputs.check_evaluators(made._session.spec)
-        return made
+        arms: dict[str, dict[str, Any]] = {name: {} for name in loaded.by_arm}
+        instance = cls(GivenOutputs(loaded.by_arm), cases=loaded.cases, repeats=loaded.repeats, arms=arms, **scoring)
+        given_outputs.check_evaluators(instance._session.spec)
+        return instance
 
     def plan(self, *, reset: bool = False, rescore: bool = False, limit: int | None = None, only: Any = None) -> Plan:
-        """The bill: what is stored, what a run would call, what that may cost, and why. It spends nothing.
+        """Return the bill: what is stored, what a run would call, what that may cost, and why. It spends nothing.
 
-        Its arguments are those of `run`, but for `verify`.
+        The arguments mean the same as in `run`.
 
         Example:
             >>> Sweep(str.upper, cases=["a", "b", "c"]).plan(limit=2).new_calls
@@ -250,10 +250,10 @@ class Sweep(Displayable):
         session = self._part(limit, only)
         if reset or rescore:
             return session.plan(session.state(Redo(calls=reset)))
-        return found.plan if (found := session.indexed()) else session.plan(session.state())
+        return indexed.plan if (indexed := session.from_index()) else session.plan(session.state())
 
     def check(self, arm: str | None = None, case: str | None = None) -> CallCheck:
-        """Make one call, score it, and keep it. If no call is due, show a stored one.
+        """Make, score and store one call. If no call is due, show a stored one.
 
         Args:
             arm: The arm to call; by default one that has no output yet.
@@ -280,24 +280,24 @@ class Sweep(Displayable):
 
         Args:
             confirm: False spends without asking. Otherwise billed calls need approval: a terminal asks, and
-                a notebook shows the panel and raises `ConfirmationNeeded`, as does a process with nobody there.
+                a notebook shows the panel and raises `ConfirmationNeeded`, as does an unattended process.
                 An approved run asks again at `Plan.limit`.
             reset: Call everything again. Earlier runs stay in the history.
             rescore: Run the evaluators again.
             limit: Run just the first cases of the seeded order, for a first look. The full run keeps their calls.
-            only: Run just these cases: their names, a viewer, a file that one saved, or a frame such as
-                `failures()`. They are no random sample, so the verdict names no winner.
-            verify: None checks the stored work that needs it, with approval. True checks all of it, and approves
-                that. False checks none, and the result is `unchecked`.
+            only: Run just these cases: their names, a viewer, a file saved from a viewer, or a frame such as
+                `failures()`. They are not a random sample, so the verdict names no winner.
+            verify: None checks the stored work that needs it, with approval. True checks all stored work
+                without asking. False checks none, and the result is `unchecked`.
 
         Raises:
-            EvalFailureRateError: Too many calls failed. The error's `result` has the rest.
+            EvalFailureRateError: Too many calls failed. The error's `result` has the calls that were made.
 
         Example:
             >>> Sweep(str.upper, cases=["a", "b"]).run(confirm=False).df["output"].tolist()
             ['A', 'B']
         """
-        for work in self._approved(confirm, reset, rescore, verify, self._part(limit, only)):
+        for work in self._approved_jobs(confirm, reset, rescore, verify, self._part(limit, only)):
             result: EvalResult = wait_for(work) if isinstance(work, Job) else work
         return result
 
@@ -311,12 +311,12 @@ class Sweep(Displayable):
         only: Any = None,
         verify: bool | None = None,
     ) -> EvalResult:
-        """`run`, with the same arguments, on the caller's event loop.
+        """Like `run`, with the same arguments, but on the caller's event loop.
 
         Example:
             `result = await sweep.run_async(confirm=False)`
         """
-        for work in self._approved(confirm, reset, rescore, verify, self._part(limit, only)):
+        for work in self._approved_jobs(confirm, reset, rescore, verify, self._part(limit, only)):
             result: EvalResult = await await_job(work) if isinstance(work, Job) else work
         return result
 
@@ -324,14 +324,14 @@ class Sweep(Displayable):
         """Find the stored calls that would differ today, whatever the cause, without sending any model a request.
 
         It runs the target and the judges on their recorded replies. Their other actions, such as tools, happen for
-        real. What has changed is due from then on, and work that was due is kept if it needs no new request.
+        real. Changed calls become due, and work that was already due is stored if it needs no new request.
 
         Example:
             >>> Sweep(str, cases=[{"text": "a"}]).verify().changed
             []
         """
-        found: Verification = wait_for(self._session.verify())
-        return found
+        verification: Verification = wait_for(self._session.verify())
+        return verification
 
     @property
     def result(self) -> EvalResult:
@@ -348,7 +348,7 @@ class Sweep(Displayable):
     ) -> JudgeProbe:
         """Judge a few stored outputs several times, to measure the judge's own noise.
 
-        The judgements are billed, confirmed and stored like any others, and later verdicts take them in.
+        The judgements are billed, confirmed and stored like any others, and later verdicts use them.
 
         Args:
             metric: A metric, or a column, that the judge fills; by default the sweep's metric.
@@ -360,27 +360,27 @@ class Sweep(Displayable):
             `print(sweep.probe_judge(outputs=10, repeats=5).conclusion)`
         """
         probe = Probe(self._session, metric, outputs, repeats)
-        for work in consent.jobs(PanelState(probe), confirm):
-            measured: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.result(work)
-        return measured
+        for work in consent.approved_jobs(PanelState(probe), confirm):
+            result: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.result(work)
+        return result
 
     def _part(self, limit: int | None, only: Any) -> Session:
-        names, picked = (None, None) if only is None else picked_by(only, self._session.spec)
-        return self._session.narrowed(limit, names, picked)
+        names, selection = (None, None) if only is None else resolve_only(only, self._session.spec)
+        return self._session.select_cases(limit, names, selection)
 
-    def _approved(
+    def _approved_jobs(
         self, confirm: bool | None, reset: bool, rescore: bool, verify: bool | None, session: Session
     ) -> Iterator[Job | EvalResult]:
-        """Each run to make, once it is approved; or the result, where nothing is due."""
+        """Yield each job to run once it is approved, or yield the result if nothing is due."""
         consent.check_confirm(confirm)
         if verify is not None and not isinstance(verify, bool):
             raise ArgumentError(f"verify= is None, True or False, not {verify!r:.60}.")
         redo = Redo(calls=bool(reset)) if reset or rescore else None
-        indexed = None if redo or verify else session.indexed()
-        if indexed and indexed.plan.is_empty and (known := indexed.result()) is not None:
-            yield known
+        indexed = None if redo or verify else session.from_index()
+        if indexed and indexed.plan.is_empty and (result := indexed.result()) is not None:
+            yield result
             return
-        for work in consent.jobs(self._panel.of_part(session), confirm, redo, verify):
+        for work in consent.approved_jobs(self._panel.for_subset(session), confirm, redo, verify):
             yield work if isinstance(work, Job) else session.conclude(work)
 
     def __repr__(self) -> str:
@@ -390,7 +390,7 @@ class Sweep(Displayable):
         return str(self.plan())
 
     def _displayed(self) -> PanelState:
-        return self._panel.asking().opened()
+        return self._panel.for_request().open()
 
 
 OPTIONS = tuple(p.name for p in signature_of(Sweep).parameters.values() if p.kind is p.KEYWORD_ONLY)
@@ -410,7 +410,7 @@ def sweep(
         >>> sweep(str.upper, cases=["a", "b"], confirm=False).df["output"].tolist()
         ['A', 'B']
     """
-    given = {"confirm": confirm is not None, "reset": reset, "rescore": rescore}
-    how = {name: options.pop(name) for name in _OF_RUN if name in options}
-    refuse_clashes(target, [*(name for name in given if given[name]), *how])
-    return Sweep(target, **options).run(confirm, reset, rescore, **how)
+    is_set = {"confirm": confirm is not None, "reset": reset, "rescore": rescore}
+    run_options = {name: options.pop(name) for name in _RUN_OPTIONS if name in options}
+    check_name_clashes(target, [*(name for name in is_set if is_set[name]), *run_options])
+    return Sweep(target, **options).run(confirm, reset, rescore, **run_options)

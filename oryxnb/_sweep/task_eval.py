@@ -1,4 +1,4 @@
-"""`TaskEval`, and how a subclass of it becomes the arguments of a `Sweep`."""
+"""`TaskEval`, and the conversion of a subclass into the arguments of a `Sweep`."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -65,13 +65,13 @@ class TaskEval:
         raise NotImplementedError
 
     def code_version(self) -> Any:
-        """Anything to add to the key of the calls. It is asked for whenever a bill is drawn up."""
+        """Return a value to add to the key of the calls. It is called whenever a bill is computed."""
 
     def scorer_version(self) -> Any:
         """Anything to add to the key of the scores. It is asked of the first arm."""
 
     def preflight(self) -> Any:
-        """Runs before the call of a check: raise if a key, a file or a service is missing. It may be async."""
+        """Raise if a credential, a file or a service is missing. It runs before a check's call, and may be async."""
 
 
 def is_task(target: Any) -> bool:
@@ -79,28 +79,32 @@ def is_task(target: Any) -> bool:
 
 
 def parameters(task: type) -> dict[str, Parameter]:
-    """A class's parameters, inherited ones first."""
+    """Return a class's parameters, inherited ones first."""
     attributes = {name: value for cls in reversed(task.__mro__) for name, value in vars(cls).items()}
     return {name: value for name, value in attributes.items() if isinstance(value, Parameter)}
 
 
-def _axis(name: str, parameter: Parameter, given: Any) -> Any:
-    if isinstance(given, Named):
-        return Named({key: _value(name, parameter, value) for key, value in given.values.items()})
-    if not isinstance(given, list | tuple | range):
-        return Fixed(_value(name, parameter, given))
-    if isinstance(parameter, ListParameter) and not (given and all(isinstance(v, list | tuple | Fixed) for v in given)):
-        return Fixed(list(given))
-    return [_value(name, parameter, value) for value in given]
+def _parse_axis(name: str, parameter: Parameter, argument: Any) -> Any:
+    """Parse the argument for a parameter into an axis or a fixed value."""
+    if isinstance(argument, Named):
+        return Named({key: _parse_value(name, parameter, value) for key, value in argument.values.items()})
+    if not isinstance(argument, list | tuple | range):
+        return Fixed(_parse_value(name, parameter, argument))
+    # A flat list is a single value of a list parameter, and only a list of lists is an axis.
+    if isinstance(parameter, ListParameter) and not (
+        argument and all(isinstance(item, list | tuple | Fixed) for item in argument)
+    ):
+        return Fixed(list(argument))
+    return [_parse_value(name, parameter, value) for value in argument]
 
 
-def _value(name: str, parameter: Parameter, given: Any) -> Any:
-    value = given.value if isinstance(given, Fixed) else given
+def _parse_value(name: str, parameter: Parameter, argument: Any) -> Any:
+    value = argument.value if isinstance(argument, Fixed) else argument
     return value if value is parameter.default else parameter.read(name, value)
 
 
-def _declared(task: TaskEval, option: str) -> Any:
-    """The value of an option that a class declares, as an attribute or as a method that returns it."""
+def _declared_option(task: TaskEval, option: str) -> Any:
+    """Return the value of an option that a class declares, as an attribute or as a method."""
     value = getattr(task, option)
     if not inspect.ismethod(value) or option == "watch":
         return value
@@ -114,36 +118,52 @@ def _declared(task: TaskEval, option: str) -> Any:
     return value()
 
 
-def arguments(task: type[TaskEval], given: Mapping[str, Any], options: Iterable[str]) -> dict[str, Any]:
-    """What the class declares, overridden by what was given."""
+def sweep_arguments(task: type[TaskEval], overrides: Mapping[str, Any], options: Iterable[str]) -> dict[str, Any]:
+    """Return the options that the class declares, overridden by the caller's keyword arguments."""
     if task.case is TaskEval.case:
         raise SetupError(f"{task.__name__} needs a method `case(self, inputs)` that returns one case's output.")
     declared = parameters(task)
-    blank = object.__new__(task)
-    vars(blank).update({name: p.default for name, p in declared.items() if p.default is not REQUIRED})
-    skipped = {*declared, *given, *(("cases", "dataset") if given.keys() & {"cases", "dataset"} else ())}
-    found = {name: _declared(blank, name) for name in options if name not in skipped and hasattr(task, name)}
-    if not isinstance(found.get("dataset"), Dataset | None):
-        found["cases"] = found.pop("dataset")
-    return found | {name: _axis(name, declared[name], v) if name in declared else v for name, v in given.items()}
+    # Bypass `__init__`, which needs a value for every required parameter.
+    instance = object.__new__(task)
+    vars(instance).update(
+        {name: parameter.default for name, parameter in declared.items() if parameter.default is not REQUIRED}
+    )
+    skipped = {*declared, *overrides}
+    if overrides.keys() & {"cases", "dataset"}:
+        skipped |= {"cases", "dataset"}
+    class_options = {
+        name: _declared_option(instance, name) for name in options if name not in skipped and hasattr(task, name)
+    }
+    if not isinstance(class_options.get("dataset"), Dataset | None):
+        class_options["cases"] = class_options.pop("dataset")
+    return class_options | {
+        name: _parse_axis(name, declared[name], value) if name in declared else value
+        for name, value in overrides.items()
+    }
 
 
-def bound(task: type[TaskEval], arm: Arm) -> Target:
-    """One arm's instance, as the engine's target."""
-    instance, twin = task(**arm.params), task(**arm.params)
+def bind_target(task: type[TaskEval], arm: Arm) -> Target:
+    """Instantiate the class for one arm, and return the instance as the engine's target."""
+    instance, key_instance = task(**arm.params), task(**arm.params)
     declared = parameters(task)
-    # The key is taken from a twin that never runs, and that lacks what must stay out of it.
-    vars(twin).update({name: None for name, parameter in declared.items() if not parameter.significant})
+    # The key comes from a second instance, which never runs and has its insignificant parameters cleared.
+    vars(key_instance).update({name: None for name, parameter in declared.items() if not parameter.significant})
 
     def versions() -> dict[str, Any]:
-        values = {f"parameter {name}": getattr(twin, name) for name in declared}
+        values = {f"parameter {name}": getattr(key_instance, name) for name in declared}
         return values | {"code_version()": instance.code_version()}
 
     return Target(
-        arm=arm, function=instance.case, params={}, keyed_on=twin.case, versions=versions, preflight=instance.preflight
+        arm=arm,
+        function=instance.case,
+        params={},
+        keyed_on=key_instance.case,
+        versions=versions,
+        preflight=instance.preflight,
     )
 
 
 def scorer_version(target: Target) -> Callable[[], Any] | None:
+    """Return a value to add to the key of the scores. It is called on the first arm only."""
     instance = getattr(target.function, "__self__", None)
     return instance.scorer_version if isinstance(instance, TaskEval) else None

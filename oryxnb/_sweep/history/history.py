@@ -38,14 +38,14 @@ _COLUMNS = ["run_id", "time", "name", "metric", "arm", "value", "low", "high", "
 _COLUMNS += ["version", "previous", "current"]
 _TYPES: dict[str, Any] = {"value": float, "low": float, "high": float, "cases": int}
 _TYPES |= {"version": int, "previous": "Int64", "current": bool}
-_MOST_FILES = 50
+_MAX_FILES = 50
 
 
-def _ids(used: list[WorkRecord]) -> list[str]:
-    return sorted([record.id for record in used])
+def _sorted_ids(work: list[WorkRecord]) -> list[str]:
+    return sorted([record.id for record in work])
 
 
-def _content(state: SweepState, ids: list[str]) -> str:
+def _content_digest(state: SweepState, ids: list[str]) -> str:
     return keys.digest("".join(ids), [arm.name for arm in state.arms])
 
 
@@ -54,106 +54,115 @@ def versions_of(store: Path, sweep: str) -> Versions:
         return Versions(reader, sweep)
 
 
-def _changes(before: RunRecord, now: RunRecord) -> Iterator[str]:
-    # A lone arm is the same arm whatever it is called: its name may be its prompt.
-    lone = len(before.arms) == len(now.arms) == 1
-    for name, arm in now.arms.items():
-        was = next(iter(before.arms.values())) if lone else before.arms.get(name)
-        yield from [f"arm {name} added"] if was is None else differences(was["manifest"], arm["manifest"])
-    if not lone:
-        yield from (f"arm {name} removed" for name in before.arms if name not in now.arms)
-    scorers = before.scorers | now.scorers
-    yield from (f"scorer {name}" for name in scorers if before.scorers.get(name) != now.scorers.get(name))
-    yield from (part for part in ("cases", "repeats") if before.digests[part] != now.digests[part])
-    yield from (path for path, digest in now.files.items() if before.files.get(path, digest) != digest)
+def _changes(before: RunRecord, after: RunRecord) -> Iterator[str]:
+    # A single arm is matched regardless of its name, because the name may be its prompt.
+    single_arm = len(before.arms) == len(after.arms) == 1
+    for name, arm in after.arms.items():
+        old_arm = next(iter(before.arms.values())) if single_arm else before.arms.get(name)
+        if old_arm is None:
+            yield f"arm {name} added"
+        else:
+            yield from differences(old_arm["manifest"], arm["manifest"])
+    if not single_arm:
+        yield from (f"arm {name} removed" for name in before.arms if name not in after.arms)
+    evaluators = before.scorers | after.scorers
+    yield from (f"scorer {name}" for name in evaluators if before.scorers.get(name) != after.scorers.get(name))
+    yield from (part for part in ("cases", "repeats") if before.digests[part] != after.digests[part])
+    yield from (path for path, digest in after.files.items() if before.files.get(path, digest) != digest)
 
 
-def edit_between(before: RunRecord, now: RunRecord) -> str:
-    """What differs between the runs of two versions, in words."""
-    return listed(list(dict.fromkeys(_changes(before, now)))) or "new calls or scores"
+def describe_changes(before: RunRecord, after: RunRecord) -> str:
+    """Describe what differs between the runs of two versions."""
+    return listed(list(dict.fromkeys(_changes(before, after)))) or "new calls or scores"
 
 
 def _with_facts(result: EvalResult, **facts: Any) -> EvalResult:
     return result_on(basis_of(result).with_facts(**facts))
 
 
-def _kept(value: Any) -> Any:
+def _encode_or_label(value: Any) -> Any:
     try:
         return codec.encode(plain(value))
     except codec.Unstorable:
         return label(value)
 
 
-def _cases(state: SweepState) -> list[list[Any]]:
+def _encode_cases(state: SweepState) -> list[list[Any]]:
     return [
         [
             case.name,
-            *map(_kept, (case.inputs, case.expected_output, case.metadata)),
+            *map(_encode_or_label, (case.inputs, case.expected_output, case.metadata)),
             [(use.name, use.gates) for use in uses],
         ]
         for case, uses in zip(state.spec.cases, state.uses, strict=True)
     ]
 
 
-def _rows(state: SweepState, result: EvalResult, cases: list[list[Any]]) -> RunRows:
+def _run_rows(state: SweepState, result: EvalResult, cases: list[list[Any]]) -> RunRows:
     columns, settings = saved_results.portable(result.df, basis_of(result).bare.settings)
     return RunRows(
         arms=[{"name": arm.name, "key": arm.key, "cells": arm.target.arm.cells} for arm in state.arms],
         cases=cases,
-        rows=[(r.arm, r.case, r.rep, r.call.id, tuple([s and s.id for s in r.scores])) for r in state.rows if r.call],
+        rows=[
+            (row.arm, row.case, row.rep, row.call.id, tuple([score and score.id for score in row.scores]))
+            for row in state.rows
+            if row.call
+        ],
         columns=codec.encode(columns),
         settings=settings,
         labels=os.path.relpath(result.labels, state.spec.store),
     )
 
 
-def _answers(ids: list[str]) -> WorkDigest:
+def _answers_digest(ids: list[str]) -> WorkDigest:
     return WorkDigest(keys.digest("".join(ids)), max(ids, default=""))
 
 
-def _continued(alike: list[Version], answered: list[str]) -> str | None:
-    """The id of the run whose answers are all among these, with none that it could have had and lacks."""
-    for run in (version.latest for version in alike):
-        if run.answers and run.answers == _answers([each for each in answered if each <= run.answers.newest]):
+def _continued_run_id(similar_versions: list[Version], answer_ids: list[str]) -> str | None:
+    """Return the id of a run that this one continues: its answers are exactly these, up to its newest."""
+    for run in (version.latest for version in similar_versions):
+        if run.answers and run.answers == _answers_digest(
+            [answer_id for answer_id in answer_ids if answer_id <= run.answers.newest]
+        ):
             return run.run_id
     return None
 
 
-def _figures(result: EvalResult) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    with suppress(OryxError):  # A slip in a metric must not cost the run its place.
-        found["conclusion"] = result.verdict().conclusion
+def _summary_fields(result: EvalResult) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    with suppress(OryxError):  # A mistake in a metric must not keep the run out of the history.
+        fields["conclusion"] = result.verdict().conclusion
         if measure := basis_of(result).data.main:
-            found |= {"metric": measure.metric.label, "is_rate": measure.is_rate, "unit": measure.metric.unit}
-            found |= {"arm": next(iter(measure.ranked), None), "figures": json_safe(measure.estimates)}
-    return found
+            fields |= {"metric": measure.metric.label, "is_rate": measure.is_rate, "unit": measure.metric.unit}
+            fields |= {"arm": next(iter(measure.ranked), None), "figures": json_safe(measure.estimates)}
+    return fields
 
 
-def identified(state: SweepState, result: EvalResult) -> EvalResult:
-    """The result with its id, if the history has it. Nothing is written."""
-    content = _content(state, _ids(state.records()))
+def with_run_id(state: SweepState, result: EvalResult) -> EvalResult:
+    """Return the result with its run id, if the history has the run. Nothing is written."""
+    content = _content_digest(state, _sorted_ids(state.records()))
     version = versions_of(state.spec.store, state.spec.name).holding(content)
     return _with_facts(result, run_id=version.run_of(content).run_id) if version else result
 
 
-def record(state: SweepState, result: EvalResult) -> EvalResult:
-    """Make a finished run the current one in the history. Returns the result with its id."""
-    spec, used = state.spec, state.records()
-    ids = _ids(used)
-    content = _content(state, ids)
+def record_run(state: SweepState, result: EvalResult) -> EvalResult:
+    """Record a finished run as the current one in the history, and return the result with its run id."""
+    spec, used_records = state.spec, state.records()
+    ids = _sorted_ids(used_records)
+    content = _content_digest(state, ids)
     versions = versions_of(spec.store, spec.name)
     if version := versions.holding(content):
-        same = version.run_of(content)
+        existing_run = version.run_of(content)
         if version is not versions.current:
             with suppress(OryxError):  # The store may be read-only.
-                runs.return_to(spec.store, same)
-        return _with_facts(result, run_id=same.run_id)
+                runs.return_to(spec.store, existing_run)
+        return _with_facts(result, run_id=existing_run.run_id)
 
     run_id = runs.new_run_id()
     result = _with_facts(result, run_id=run_id)
-    cases = _cases(state)
-    failed = {each.id for each in used if each.error is not None}
-    answered = [each for each in ids if each not in failed]
+    cases = _encode_cases(state)
+    failed_ids = {work.id for work in used_records if work.error is not None}
+    answer_ids = [record_id for record_id in ids if record_id not in failed_ids]
     digests = sorted(keys.digest(inputs, case[2:4]) for inputs, case in zip(state.inputs, cases, strict=True))
     files = sorted({item for row in state.rows if row.call and row.call.files for item in row.call.files.items()})
     run = RunRecord(
@@ -163,36 +172,39 @@ def record(state: SweepState, result: EvalResult) -> EvalResult:
         content=content,
         cases=len(spec.cases),
         arms={arm.name: {"key": arm.key, "manifest": arm.identity.manifest} for arm in state.arms},
-        scorers={each.name: each.fingerprint for each in (*result.facts.scorers, *result.facts.preferences)},
-        files=dict(files[:_MOST_FILES]),
+        scorers={
+            evaluator.name: evaluator.fingerprint for evaluator in (*result.facts.scorers, *result.facts.preferences)
+        },
+        files=dict(files[:_MAX_FILES]),
         digests={"cases": keys.digest(digests), "repeats": spec.repeats},
-        answers=_answers(answered),
-        **_figures(result),
+        answers=_answers_digest(answer_ids),
+        **_summary_fields(result),
     )
-    changed = edit_between(previous.latest, run) if (previous := versions.before(run)) else "first run"
-    run = dataclasses.replace(run, changed=changed, continues=_continued(versions.alike(run), answered))
-    del used, ids, answered  # In a large sweep they take as much memory as the rows will.
-    rows = _rows(state, result, cases)
+    changed = describe_changes(previous.latest, run) if (previous := versions.before(run)) else "first run"
+    run = dataclasses.replace(run, changed=changed, continues=_continued_run_id(versions.alike(run), answer_ids))
+    del used_records, ids, answer_ids  # In a large sweep they take as much memory as the rows will.
+    rows = _run_rows(state, result, cases)
     with suppress(OryxError):
         runs.add(spec.store, run, rows)
         return result
     return _with_facts(result, run_id=None, notes=(*result.facts.notes, "This run could not be added to the history."))
 
 
-def _line(version: Version, *, current: bool) -> dict[str, Any]:
+def _history_row(version: Version, *, current: bool) -> dict[str, Any]:
     run = version.latest
     best = run.figures.get(run.arm or "", {})
-    place = {"version": version.number, "previous": version.parent and version.parent.number, "current": current}
-    return vars(run) | best | place | {"time": version.runs[0].time, "changed": version.changed}
+    previous = version.parent.number if version.parent else None
+    position = {"version": version.number, "previous": previous, "current": current}
+    return vars(run) | best | position | {"time": version.runs[0].time, "changed": version.changed}
 
 
 def history(name: str | None = None, store: str | os.PathLike[str] | None = None) -> pd.DataFrame:
-    """The versions of one sweep, or of all, oldest first.
+    """Return the versions of one sweep, or of all sweeps, oldest first.
 
     An edit, a reset or a rescore makes a version. A retry or a resume continues one, and an undo returns to one.
 
     Args:
-        name: The sweep's, which by default is its target's. One that the store lacks gives no rows, and a warning.
+        name: The sweep's name, which by default is its target's. An unknown name gives no rows and a warning.
         store: The store's folder, if it is not the project's.
 
     Returns:
@@ -203,18 +215,21 @@ def history(name: str | None = None, store: str | os.PathLike[str] | None = None
         >>> history("triage")[["version", "value", "changed"]]  # doctest: +SKIP
     """
     with records.reading(store_folder(store, project_root())) as reader:
-        known = list(dict.fromkeys(run.name for run in runs.stored(reader, None)))
-        sweeps = [Versions(reader, each) for each in known if name in (None, each)]
-    if known and not sweeps:
-        hint = did_you_mean(str(name), known) or f" It has runs of {listed([repr(each) for each in known])}."
+        sweep_names = list(dict.fromkeys(run.name for run in runs.stored(reader, None)))
+        sweeps = [Versions(reader, sweep_name) for sweep_name in sweep_names if name in (None, sweep_name)]
+    if sweep_names and not sweeps:
+        hint = (
+            did_you_mean(str(name), sweep_names)
+            or f" It has runs of {listed([repr(sweep_name) for sweep_name in sweep_names])}."
+        )
         warnings.warn(f"The store has no finished run of {name!r}.{hint}", stacklevel=2)
-    lines = [_line(version, current=version is sweep.current) for sweep in sweeps for version in sweep.all]
-    df = pd.DataFrame(sorted(lines, key=lambda line: line["time"]), columns=_COLUMNS, dtype=object)
+    rows = [_history_row(version, current=version is sweep.current) for sweep in sweeps for version in sweep.all]
+    df = pd.DataFrame(sorted(rows, key=lambda row: row["time"]), columns=_COLUMNS, dtype=object)
     return df.astype(_TYPES).assign(time=pd.to_datetime(df["time"], utc=True))
 
 
 def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalResult:
-    """A past run as it was, with no calls.
+    """Load a past run as it was, without making any calls.
 
     Args:
         run_id: From `history()`, or a result's `run_id`.
@@ -229,19 +244,35 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
         calls: dict[str, CallRecord] = {}
         scores: dict[str, ScoreRecord] = {}
         for arm in body.arms:
-            calls |= {each.id: each for each in CallRecord.unpack(reader.scan(keys.under(keys.CALL, arm["key"])))}
-            scores |= {each.id: each for each in ScoreRecord.unpack(reader.scan(keys.under(keys.SCORE, arm["key"])))}
-    found = calls.keys() | scores.keys()
-    if lost := sum(i not in found for *_, call, scored in body.rows for i in (call, *scored) if i):
+            calls |= {call.id: call for call in CallRecord.unpack(reader.scan(keys.under(keys.CALL, arm["key"])))}
+            scores |= {score.id: score for score in ScoreRecord.unpack(reader.scan(keys.under(keys.SCORE, arm["key"])))}
+    stored_ids = calls.keys() | scores.keys()
+    if lost := sum(
+        record_id not in stored_ids
+        for *_, call, score_ids in body.rows
+        for record_id in (call, *score_ids)
+        if record_id
+    ):
         raise StoreError(f"Run {run_id} cannot be opened as it was: {lost:,} of its records are damaged or gone.")
     parts = ("inputs", "expected_output", "metadata")
-    cases = [SimpleNamespace(name=c[0], **dict(zip(parts, map(codec.decode, c[1:4]), strict=True))) for c in body.cases]
+    cases = [
+        SimpleNamespace(name=stored_case[0], **dict(zip(parts, map(codec.decode, stored_case[1:4]), strict=True)))
+        for stored_case in body.cases
+    ]
     uses = [tuple(CaseEvaluator(name, tuple(gates), "", "") for name, gates in case[4]) for case in body.cases]
     settings = saved_results.restored(body.settings)
-    wrong = settings.facts.count_as_wrong
+    count_as_wrong = settings.facts.count_as_wrong
     rows = [
-        Row(arm, case, rep, uses[case], calls[call], list(map(scores.get, scored)), calls[call].is_wrong_answer(wrong))
-        for arm, case, rep, call, scored in body.rows
+        Row(
+            arm,
+            case,
+            rep,
+            uses[case],
+            calls[call],
+            list(map(scores.get, score_ids)),
+            calls[call].is_wrong_answer(count_as_wrong),
+        )
+        for arm, case, rep, call, score_ids in body.rows
     ]
     table = RowTable(arms=[Arm(name=arm["name"], cells=arm["cells"]) for arm in body.arms], cases=cases, rows=rows)
     framed = to_frame(table)

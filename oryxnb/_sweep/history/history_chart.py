@@ -1,4 +1,4 @@
-"""The metric over a sweep's versions."""
+"""Charts the metric across a sweep's versions."""
 
 import datetime as dt
 import math
@@ -9,53 +9,57 @@ from oryxnb._ui.charts.parts import Bar, Chart, Panel, bar_panel, printable
 from oryxnb._ui.numbers import Scale
 from oryxnb._ui.style import arm_colours
 
-_MOST_VERSIONS, _MOST_ARMS = 8, 4
+_MAX_VERSIONS, _MAX_ARMS = 8, 4
 
 
 def version_name(version: Version) -> str:
-    """ "version 2 (26 Dec 14:05)"."""
+    """Format a version's name, as in "version 2 (26 Dec 14:05)"."""
     return f"version {version.number} ({dt.datetime.fromisoformat(version.runs[0].time).astimezone():%d %b %H:%M})"
 
 
-def _figures(version: Version, arm: str, *, lone: bool) -> dict[str, float | None] | None:
+def _arm_figures(version: Version, arm: str, *, single_arm: bool) -> dict[str, float | None] | None:
     figures = version.latest.figures
-    # A lone arm is the same arm whatever it is called: its name may be its prompt.
-    return next(iter(figures.values())) if lone and len(figures) == 1 else figures.get(arm)
+    # A single arm is matched regardless of its name, because the name may be its prompt.
+    return next(iter(figures.values())) if single_arm and len(figures) == 1 else figures.get(arm)
 
 
-def over_versions(versions: list[Version], metric: str) -> Chart | None:
-    """A panel for each arm whose figure has moved, those that moved last first. None with only one version.
+def trend_chart(versions: list[Version], metric: str) -> Chart | None:
+    """Chart each arm whose value has changed, most recently changed first. Return None with only one version.
 
     Args:
-        versions: The current one, then the others from the most recent.
+        versions: The current version, then the others, most recent first.
     """
-    recent = [version for version in versions if version.latest.metric == metric][:_MOST_VERSIONS]
+    recent = [version for version in versions if version.latest.metric == metric][:_MAX_VERSIONS]
     if len(recent) < 2 or recent[0] is not versions[0]:
         return None
-    now = recent[0].latest
-    lone, colours = len(now.figures) == 1, arm_colours(list(now.figures))
-    scale = Scale.fitting(now.is_rate, now.unit, (figures["value"] for figures in now.figures.values()))
+    current_run = recent[0].latest
+    single_arm, colours = len(current_run.figures) == 1, arm_colours(list(current_run.figures))
+    scale = Scale.fitting(
+        current_run.is_rate, current_run.unit, (figures["value"] for figures in current_run.figures.values())
+    )
 
     def unchanged_for(arm: str) -> int:
-        """For how many versions back this arm has had its key and its figures."""
-        states = [(each.latest.arm_keys.get(arm), _figures(each, arm, lone=lone)) for each in recent]
-        return next((back for back, state in enumerate(states) if state != states[0]), len(states))
+        """Count the most recent versions in which this arm has the same key and figures."""
+        states = [
+            (version.latest.arm_keys.get(arm), _arm_figures(version, arm, single_arm=single_arm)) for version in recent
+        ]
+        return next((age for age, state in enumerate(states) if state != states[0]), len(states))
 
-    moved = [arm for arm in now.figures if unchanged_for(arm) < len(recent)] or list(now.figures)
-    panels, told = list[Panel](), []
-    for arm in sorted(moved, key=unchanged_for)[:_MOST_ARMS]:
+    changed_arms = [arm for arm in current_run.figures if unchanged_for(arm) < len(recent)] or list(current_run.figures)
+    panels, descriptions = list[Panel](), []
+    for arm in sorted(changed_arms, key=unchanged_for)[:_MAX_ARMS]:
         bars = []
         for version in sorted(recent, key=lambda version: version.number):
-            if figures := _figures(version, arm, lone=lone):
+            if figures := _arm_figures(version, arm, single_arm=single_arm):
                 value, low, high = (
-                    math.nan if (at := figures[end]) is None else at for end in ("value", "low", "high")
+                    math.nan if (number := figures[key]) is None else number for key in ("value", "low", "high")
                 )
-                current = version is versions[0]
-                name = f"version {version.number}" + ", current" * current
+                is_current = version is versions[0]
+                name = f"version {version.number}" + (", current" if is_current else "")
                 figure = f"{scale.bare.value(value)} ({version.changed:.32})"
-                bars.append(Bar(name, value, low, high, figure=figure, colour=colours[arm], hollow=not current))
-        title = f"{metric}{scale.per} over versions" + f": {arm}" * (not lone)
+                bars.append(Bar(name, value, low, high, figure=figure, colour=colours[arm], hollow=not is_current))
+        title = f"{metric}{scale.per} over versions" + ("" if single_arm else f": {arm}")
         panels.append(partial(bar_panel, title, bars, scale))
-        told.append(f"{title}: {'; '.join(bar.figure for bar in bars)}.")
-    description = printable(" ".join(told))
+        descriptions.append(f"{title}: {'; '.join(bar.figure for bar in bars)}.")
+    description = printable(" ".join(descriptions))
     return Chart(panels=panels, description=description) if panels else None

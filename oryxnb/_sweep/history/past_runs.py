@@ -10,10 +10,10 @@ from oryxnb._store import records, runs
 
 
 class StoredRuns:
-    """A sweep's history, which is read only when a result's labels turn out to be older than its judge.
+    """A sweep's history, which is read only if a result's labels are older than its judge.
 
     Args:
-        load_run: Opens a run by its id and store. It is passed in because the runs that it opens have one of these.
+        load_run: Loads a run by id and store. It is passed in to avoid an import cycle, as it creates a `StoredRuns`.
     """
 
     def __init__(self, store: Path, sweep: str | None, load_run: Callable[[str, Path], HasBasis]) -> None:
@@ -21,17 +21,18 @@ class StoredRuns:
         self._opened: dict[str, ResultData] = {}
 
     def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> ResultData | None:
+        """Return the latest earlier run in which one of these evaluators had a different fingerprint."""
         try:
             with records.reading(self._store) as reader:
-                past = runs.stored(reader, self._sweep)
-            own = next((run for run in past if run.run_id == run_id), None)
-            earlier = past[: past.index(own)] if own else past
-            # Those on the same cases come first, since another sweep of this target may have another judge.
-            earlier.sort(key=lambda run: own is not None and run.digests["cases"] == own.digests["cases"])
+                stored_runs = runs.stored(reader, self._sweep)
+            this_run = next((run for run in stored_runs if run.run_id == run_id), None)
+            earlier = stored_runs[: stored_runs.index(this_run)] if this_run else stored_runs
+            # Prefer runs on the same cases, since another sweep of this target may have a different judge.
+            earlier.sort(key=lambda run: this_run is not None and run.digests["cases"] == this_run.digests["cases"])
             for run in reversed(earlier):
-                if any(run.scorers.get(name, now) != now for name, now in fingerprints.items()):
+                if any(run.scorers.get(name, fingerprint) != fingerprint for name, fingerprint in fingerprints.items()):
                     return self._open(run.run_id)
-        except OryxError:  # A pruned or damaged run. The labels still say what the judge of their day answered.
+        except OryxError:  # The run is pruned or damaged. The labels still record the old judge's answers.
             pass
         return None
 

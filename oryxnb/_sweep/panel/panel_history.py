@@ -1,4 +1,4 @@
-"""What a panel shows of a sweep's other versions: the chart over them, and the comparison with one."""
+"""The part of a panel that shows a sweep's other versions: the trend chart, and the comparison with one version."""
 
 from pathlib import Path
 
@@ -9,53 +9,58 @@ from oryxnb._result.basis import basis_of
 from oryxnb._result.result import EvalResult, combine
 from oryxnb._review.edits import prompt_edits
 from oryxnb._store.versions import Version
-from oryxnb._sweep.history.history import edit_between, load_run, versions_of
-from oryxnb._sweep.history.history_chart import over_versions, version_name
+from oryxnb._sweep.history.history import describe_changes, load_run, versions_of
+from oryxnb._sweep.history.history_chart import trend_chart, version_name
 from oryxnb._ui.jinja import note_html
 from oryxnb._values.prompt_diff import edits_html
 from oryxnb._verdict.result_charts import Chart
 
 
 class PanelHistory:
-    """The history as seen from one result.
+    """A sweep's history, relative to one result.
 
     Attributes:
-        others: The versions to compare with. The first is the previous one, on the same cases where there is one.
-        chosen: The one that `comparison` pairs with the result, while that is asked for.
+        others: The versions to compare with. The first is the previous version, preferably on the same cases.
+        chosen: The version that `comparison` pairs with the result, or None if no comparison is shown.
     """
 
     def __init__(self, store: Path, result: EvalResult) -> None:
         versions = versions_of(store, str(result.name))
-        self._store, self._result, self._own = store, result, versions.of_run(result.run_id)
-        alike = versions.on_cases_of(self._own.latest) if self._own else []
-        ordered = dict.fromkeys([*alike, *versions.recent]) if self._own else {}
-        self.others: list[Version] = [each for each in ordered if each is not self._own]
+        self._store, self._result = store, result
+        self._version = versions.of_run(result.run_id)
+        same_cases = versions.on_cases_of(self._version.latest) if self._version else []
+        ordered = dict.fromkeys([*same_cases, *versions.recent]) if self._version else {}
+        self.others: list[Version] = [version for version in ordered if version is not self._version]
         self.trend: Chart | None = None
-        if self._own and self.others and result.metric:
-            earlier = [each for each in self.others if each in alike] or self.others
-            self.trend = over_versions([self._own, *earlier], result.metric.label)
+        if self._version and self.others and result.metric:
+            earlier = [version for version in self.others if version in same_cases] or self.others
+            self.trend = trend_chart([self._version, *earlier], result.metric.label)
         self.chosen: Version | None = None
         self.comparison: EvalResult | None = None
         self._edits: dict[str, list[Edit]] = {}
 
     def compare(self, number: int) -> None:
-        """Pair the result with the version of this number."""
+        """Compare the result with the version that has this number."""
         version = next(version for version in self.others if version.number == number)
         self.comparison = combine(before=load_run(version.latest.run_id, self._store), after=self._result)
         self.chosen, self._edits = version, prompt_edits(basis_of(self.comparison).bare)
 
-    def stand_alone(self) -> None:
+    def clear_comparison(self) -> None:
         self.chosen = self.comparison = None
 
     def caption_html(self) -> Markup:
-        """The caption, over the words that the edit changed."""
-        named = {"The prompt" + f" of {name}" * (name != "after"): edits for name, edits in self._edits.items()}
-        return note_html(self.caption, "plain") + edits_html(named)
+        """Render the caption, followed by the diff of each edited prompt."""
+        edits_by_title = {
+            "The prompt" if name == "after" else f"The prompt of {name}": edits for name, edits in self._edits.items()
+        }
+        return note_html(self.caption, "plain") + edits_html(edits_by_title)
 
     @property
     def caption(self) -> str:
-        """Names the two versions of the comparison, and the edit."""
+        """A sentence that names the two compared versions and says what changed."""
         assert self.chosen is not None
-        assert self._own is not None
-        edit = edit_between(self.chosen.latest, self._own.latest)
-        return f"Before is {version_name(self.chosen)}, and after is {version_name(self._own)}. What changed: {edit}."
+        assert self._version is not None
+        edit = describe_changes(self.chosen.latest, self._version.latest)
+        return (
+            f"Before is {version_name(self.chosen)}, and after is {version_name(self._version)}. What changed: {edit}."
+        )

@@ -1,4 +1,4 @@
-"""`Sweep.probe_judge`: judges the same outputs again and again."""
+"""`Sweep.probe_judge`, which judges the same outputs repeatedly to measure a judge's noise."""
 
 import dataclasses
 import math
@@ -22,14 +22,14 @@ from oryxnb._metrics.definition import MetricSpec
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 from oryxnb._sweep.plan import Plan
-from oryxnb._sweep.probe.noise_figures import Accounting, Noise, NoiseFigure, figures
+from oryxnb._sweep.probe.noise_figures import Accounting, Noise, NoiseFigure, compute_figures
 from oryxnb._sweep.probe.probe_text import probe_conclusion, probe_html, probe_text
-from oryxnb._sweep.session import Indexed, Job, trial_job
+from oryxnb._sweep.session import IndexedSweep, Job, check_job
 from oryxnb._sweep.workload import Workload
 from oryxnb._ui.jinja import sendable, styled
 from oryxnb._ui.numbers import count
 
-_FEW_OUTPUTS = 5
+_MIN_OUTPUTS = 5
 
 
 class JudgeProbe(Noise):
@@ -42,10 +42,10 @@ class JudgeProbe(Noise):
         aggregate_sd: The standard deviation, from round to round, of the mean over the sampled outputs.
         noise_ceiling: `oryxnb.noise_ceiling` of the differences between successive judgements.
         output_sd: The standard deviation of one output's scores, pooled over outputs.
-        difference_noise: The standard deviation that this gives a difference between two arms over the sweep's
-            `cases`. Compare a difference with this, and not with the figures for one output.
+        difference_noise: The standard deviation that judge noise gives a difference between two arms over the
+            sweep's `cases`. Compare a difference with this, and not with the figures for one output.
         accounting: Calls, failures, time and cost, and what a full run would take.
-        warnings: What limits these figures, a sentence each.
+        warnings: The limitations of these figures, one sentence for each.
 
     Example:
         >>> import tempfile, oryxnb as ev
@@ -59,11 +59,11 @@ class JudgeProbe(Noise):
 
     @property
     def conclusion(self) -> str:
-        """What the figures come to, in one sentence."""
+        """A one-sentence summary of the figures."""
         return sendable(probe_conclusion(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything, as JSON values."""
+        """Return every field as JSON values."""
         return dataclasses.asdict(self) | {"warnings": list(self.warnings), "conclusion": self.conclusion}
 
     def __repr__(self) -> str:
@@ -74,10 +74,10 @@ class JudgeProbe(Noise):
 
 
 def _is_unparseable(failed: ScoreRecord) -> bool:
-    """Whether the judge failed on an answer, and not for want of one."""
+    """Return whether the judge failed because its reply was unusable, rather than because no reply came."""
     if failed.requests:
         return not failed.providers and bool(failed.metrics.get(OUTPUT_TOKENS) or failed.served)
-    # Its requests were not seen. A parser's error is a ValueError, and an unusable result raises nothing.
+    # No requests were observed, so use the exception: a parse error is a ValueError, and a bad result raises nothing.
     return not failed.raised or not {"ValueError", "UnexpectedModelBehavior"}.isdisjoint(failed.raised)
 
 
@@ -96,55 +96,59 @@ class Probe:
         self.spec, self.settings = session.spec, session.settings
         self._session, self._column, self._outputs, self._repeats = session, column, outputs, repeats
 
-    def narrowed(
-        self, limit: int | None = None, only: Iterable[object] | None = None, picked: Subset | None = None
+    def select_cases(
+        self, limit: int | None = None, only: Iterable[object] | None = None, selection: Subset | None = None
     ) -> Self:
-        """A probe samples its own outputs, so it has no parts."""
+        """Return the probe unchanged, since it samples its own outputs."""
         return self
 
-    def indexed(self) -> Indexed | None:
+    def from_index(self) -> IndexedSweep | None:
         return None
 
     def verify(self) -> Job | None:
         return None
 
-    def outdated(self) -> str | None:
-        return self._session.outdated()
+    def outdated_message(self) -> str | None:
+        return self._session.outdated_message()
 
     def state(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> SweepState:
-        """The probe's own state, out of the sweep's."""
-        whole = self._session.state(verify=False)
-        wanted = [m.column for m in self.settings.deciding if isinstance(m.column, str)]
+        """Build the probe's state from the sweep's state."""
+        sweep_state = self._session.state(verify=False)
+        metric_columns = [metric.column for metric in self.settings.deciding if isinstance(metric.column, str)]
         if self._column is None:
-            billed = {scorer.slot.name for scorer in whole.scorers.values() if scorer.billed}
-            by_judge = [column for column in wanted if any(column.startswith(name) for name in billed)]
-            self._column = next(iter(by_judge or ([] if billed else wanted)), None)
-        paired = [prefer.name for prefer in self.spec.preferences]
-        if self._column in paired or (paired and not whole.scorers):
+            billed_names = {evaluator.slot.name for evaluator in sweep_state.scorers.values() if evaluator.billed}
+            judge_columns = [
+                column for column in metric_columns if any(column.startswith(name) for name in billed_names)
+            ]
+            self._column = next(iter(judge_columns or ([] if billed_names else metric_columns)), None)
+        preference_names = [prefer.name for prefer in self.spec.preferences]
+        if self._column in preference_names or (preference_names and not sweep_state.scorers):
             raise SetupError(
                 "The probe is for a judge of one output. A preference is asked in both orders, "
                 "and the consistency in result.preferences() says how often they agree."
             )
-        return noise_probe.narrowed(whole, noise_probe.judge_of(whole, self._column), self._outputs, self._repeats)
+        return noise_probe.narrowed(
+            sweep_state, noise_probe.judge_of(sweep_state, self._column), self._outputs, self._repeats
+        )
 
     def plan(self, state: SweepState) -> Plan:
-        places = [(row, place) for row in state.rows for place in range(len(row.uses))]
+        judgements = [(row, position) for row in state.rows for position in range(len(row.uses))]
         judge = state.rows[0].uses[0].name
-        line = evaluator_line(state, judge, places)
-        why = f"{count(len(state.rows), 'stored output')}, {count(self._repeats, 'time')} each"
+        line = evaluator_line(state, judge, judgements)
+        shape = f"{count(len(state.rows), 'stored output')}, {count(self._repeats, 'time')} each"
         return Plan(
             name=f"{self.spec.name}: noise probe",
-            shape=why,
+            shape=shape,
             baseline=None,
             arms=(),
-            evaluators=(dataclasses.replace(line, why=why if line.new else ""),),
+            evaluators=(dataclasses.replace(line, why=shape if line.new else ""),),
             untracked=(),
             warnings=(),
             max_cost=self.spec.max_cost,
             may_stop_early=False,
             root=self.spec.root,
             store=self.spec.store,
-            signature=keys.digest([state.score_prefix(row, place) for row, place in places], line.new),
+            signature=keys.digest([state.score_prefix(row, position) for row, position in judgements], line.new),
         )
 
     def run(self, state: SweepState, approval: Approval) -> Job | None:
@@ -156,10 +160,10 @@ class Probe:
     def check(self, state: SweepState) -> Job:
         """Judge one output once, which also shows the price."""
         row = (order.due(state, ANY_WORK) or state.rows)[0]
-        place = next((place for place in range(len(row.uses)) if row.owed(place)), 0)
-        once = dataclasses.replace(row, uses=(row.uses[place],), scores=[row.scores[place]])
+        position = next((position for position in range(len(row.uses)) if row.owed(position)), 0)
+        single_row = dataclasses.replace(row, uses=(row.uses[position],), scores=[row.scores[position]])
         approval = Approval(billed=True, limit=limit_for(self.plan(state).evaluators[0].price))
-        return trial_job(Run(state, [once], approval, purpose="probe"), once)
+        return check_job(Run(state, [single_row], approval, purpose="probe"), single_row)
 
     def finished_result(self, state: SweepState, *, make_current: bool) -> JudgeProbe:
         return self.result(state)
@@ -170,14 +174,16 @@ class Probe:
         names = [name for output in observations for judgement in output for name in judgement]
         column = self._column if self._column in names else next(iter(names), self._column or judge)
         records = [record for row in state.rows for record in row.scores if record]
-        took = self._accounting(state, records, run)
+        accounting = self._accounting(state, records, run)
         warnings = [detail] if run and run.stopped and (detail := run.stopped[1]) else []
         if untried := len(state.rows) * self._repeats - len(records):
             warnings.append(f"{count(untried, 'judgement')} not made yet.")
-        if took.failed:
-            first = next((record.error for record in records if record.error), "no verdict")
-            warnings.append(f"{took.failed} of {took.calls} judgements failed and are left out. First: {first}")
-        if len(state.rows) < _FEW_OUTPUTS or self._repeats < 3:
+        if accounting.failed:
+            first_error = next((record.error for record in records if record.error), "no verdict")
+            warnings.append(
+                f"{accounting.failed} of {accounting.calls} judgements failed and are left out. First: {first_error}"
+            )
+        if len(state.rows) < _MIN_OUTPUTS or self._repeats < 3:
             warnings.append("So few judgements can easily miss noise. Probe 10 outputs 5 times, or more.")
         cases = len(self.spec.cases)
         return JudgeProbe(
@@ -185,22 +191,24 @@ class Probe:
             column=column,
             outputs=len(state.rows),
             repeats=self._repeats,
-            accounting=took,
+            accounting=accounting,
             warnings=tuple(warnings),
             cases=cases,
             is_rate=any(isinstance(judgement.get(column), bool) for output in observations for judgement in output),
-            **figures(observations, column, tried=bool(records), cases=cases),
+            **compute_figures(observations, column, tried=bool(records), cases=cases),
         )
 
     def _accounting(self, state: SweepState, records: list[ScoreRecord], run: Run | None) -> Accounting:
-        good = [record for record in records if record.results]
-        bad = [record for record in records if not record.results]
-        retried = [seconds for record in records for seconds in record.retried]
-        measured = [record.cost for record in records]
-        prices = [price for price in measured if price is not None]
-        declared = state.scorers[state.rows[0].uses[0].scorer].slot.declared_cost
-        price, unknown = fmean(prices) if prices else declared, NoiseFigure(None, "unmeasured")
-        latency = fmean(record.duration for record in good) if good else None
+        succeeded = [record for record in records if record.results]
+        failed = [record for record in records if not record.results]
+        retry_durations = [seconds for record in records for seconds in record.retried]
+        prices = [record.cost for record in records if record.cost is not None]
+        declared_cost = state.scorers[state.rows[0].uses[0].scorer].slot.declared_cost
+        price = fmean(prices) if prices else declared_cost
+        unknown = NoiseFigure(None, "unmeasured")
+        latency = fmean(record.duration for record in succeeded) if succeeded else None
+        no_latency = NoiseFigure(None, "failed") if records else unknown
+        failed_time = sum(retry_durations) + sum(record.duration for record in failed)
         rounds = math.ceil(self.spec.calls / self.spec.concurrency)
         cost = unknown
         if price is not None and records:
@@ -208,14 +216,12 @@ class Probe:
         return Accounting(
             calls=len(records),
             new_calls=len(run.recorder.made) if run else 0,
-            succeeded=len(good),
-            failed=len(bad),
-            unparseable=sum(map(_is_unparseable, bad)),
-            retries=len(retried),
-            latency_s=NoiseFigure(latency, "measured")
-            if good
-            else NoiseFigure(None, "failed" if records else "unmeasured"),
-            failed_time_s=NoiseFigure(sum(retried) + sum(b.duration for b in bad), "measured") if records else unknown,
+            succeeded=len(succeeded),
+            failed=len(failed),
+            unparseable=sum(map(_is_unparseable, failed)),
+            retries=len(retry_durations),
+            latency_s=NoiseFigure(latency, "measured") if succeeded else no_latency,
+            failed_time_s=NoiseFigure(failed_time, "measured") if records else unknown,
             cost=cost,
             projected_time_s=unknown if latency is None else NoiseFigure(latency * rounds, "estimated"),
             projected_cost=unknown if price is None else NoiseFigure(price * self.spec.calls, "estimated"),

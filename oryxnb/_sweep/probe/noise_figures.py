@@ -1,4 +1,4 @@
-"""The figures of a noise probe. Each says how it was come by, and a missing one is never 0."""
+"""The figures of a noise probe. Each records how it was obtained, and a missing figure is never reported as 0."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from oryxnb._stats import noise
 
 State = Literal["measured", "unmeasured", "insufficient_samples", "failed", "estimated", "not_applicable"]
 
-# Outputs, then each one's judgements, as results by column. A judgement that gave none is empty.
+# Indexed by output, then by judgement, then by column. A judgement that gave no result is empty.
 Observations = Sequence[Sequence[Mapping[str, Any]]]
 
 
@@ -23,7 +23,7 @@ class NoiseFigure:
 
 @dataclass(frozen=True, kw_only=True)
 class Accounting:
-    """What a probe's judgements took, those read from the store included.
+    """The calls, time and cost of a probe's judgements, including those read from the store.
 
     Attributes:
         calls: Judgements tried, of which this probe made `new_calls`. Each `succeeded` or `failed`.
@@ -31,7 +31,7 @@ class Accounting:
         retries: Failed attempts that were tried again.
         latency_s: Mean seconds of the successful attempts.
         failed_time_s: Total seconds in failed attempts.
-        projected_time_s: What judging every output of the sweep takes at its concurrency.
+        projected_time_s: Seconds to judge every output of the sweep at its concurrency.
     """
 
     calls: int
@@ -49,7 +49,7 @@ class Accounting:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Noise:
-    """`oryxnb.JudgeProbe` documents this."""
+    """The fields of `oryxnb.JudgeProbe`, which documents them."""
 
     judge: str
     column: str
@@ -68,39 +68,37 @@ class Noise:
     warnings: tuple[str, ...]
 
 
-def figures(observations: Observations, column: str, *, tried: bool, cases: int) -> dict[str, NoiseFigure]:
-    """The noise figures, all from the same judgements. `cases` is the size of the sweep."""
+def compute_figures(observations: Observations, column: str, *, tried: bool, cases: int) -> dict[str, NoiseFigure]:
+    """Compute all the noise figures from the same judgements. `cases` is the number of cases in the sweep."""
     answers = [judgement for output in observations for judgement in output if judgement]
 
     def scores(name: str) -> list[list[float]]:
-        found = [[float(j[name]) for j in output if isinstance(j.get(name), int | float)] for output in observations]
-        return [output for output in found if len(output) > 1]
+        values = [[float(j[name]) for j in output if isinstance(j.get(name), int | float)] for output in observations]
+        return [output for output in values if len(output) > 1]
 
     def figure(compute: Callable[[list[list[float]]], float], name: str | None) -> NoiseFigure:
         if not answers:
             return NoiseFigure(None, "failed" if tried else "unmeasured")
         if name is None or all(isinstance(answer.get(name), str) for answer in answers):
             return NoiseFigure(None, "not_applicable")
-        return (
-            NoiseFigure(compute(found), "measured")
-            if (found := scores(name))
-            else NoiseFigure(None, "insufficient_samples")
-        )
+        if values := scores(name):
+            return NoiseFigure(compute(values), "measured")
+        return NoiseFigure(None, "insufficient_samples")
 
     # A judge that gives a score often gives a pass or fail beside it.
     verdicts = [name for answer in answers for name, value in answer.items() if isinstance(value, bool)]
     verdict = column if column in verdicts else next(iter(verdicts), None)
-    # Rounds are comparable only over outputs that were judged in every one.
-    whole = [output for output in scores(column) if len(output) == len(observations[0])]
-    spread = figure(lambda _: stdev(map(fmean, zip(*whole, strict=True))) if whole else 0.0, column)
+    # Rounds are comparable only over outputs that were judged in every round.
+    complete = [output for output in scores(column) if len(output) == len(observations[0])]
+    aggregate_sd = figure(lambda _: stdev(map(fmean, zip(*complete, strict=True))) if complete else 0.0, column)
+    if aggregate_sd.state == "measured" and not complete:
+        aggregate_sd = NoiseFigure(None, "insufficient_samples")
     return {
-        "consistency": figure(lambda found: 1 - noise.relative_variability(found), column),
+        "consistency": figure(lambda values: 1 - noise.relative_variability(values), column),
         "relative_variability": figure(noise.relative_variability, column),
         "flip_rate": figure(noise.flip_rate, verdict),
-        "aggregate_sd": NoiseFigure(None, "insufficient_samples")
-        if spread.state == "measured" and not whole
-        else spread,
-        "noise_ceiling": figure(lambda found: noise.noise_ceiling(noise.deltas(found)), column),
+        "aggregate_sd": aggregate_sd,
+        "noise_ceiling": figure(lambda values: noise.noise_ceiling(noise.deltas(values)), column),
         "output_sd": figure(noise.output_sd, column),
-        "difference_noise": figure(lambda found: noise.difference_noise(noise.output_sd(found), cases), column),
+        "difference_noise": figure(lambda values: noise.difference_noise(noise.output_sd(values), cases), column),
     }

@@ -1,19 +1,20 @@
-"""The words of a noise probe."""
+"""Formats the result of a noise probe."""
 
 from collections.abc import Callable
 
 from markupsafe import Markup
 
-from oryxnb._sweep.bill_text import duration
+from oryxnb._sweep.bill_text import format_duration
 from oryxnb._sweep.probe.noise_figures import Noise, NoiseFigure
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import Scale, count, money, percent
 
 
-def _shown(figure: NoiseFigure, write: Callable[[float], str]) -> str:
+def _format(figure: NoiseFigure, format_value: Callable[[float], str]) -> str:
     if figure.value is None:
         return "unknown" if figure.state == "unmeasured" else figure.state.replace("_", " ")
-    return write(figure.value) + " (estimated)" * (figure.state == "estimated")
+    text = format_value(figure.value)
+    return f"{text} (estimated)" if figure.state == "estimated" else text
 
 
 def _title(probe: Noise) -> str:
@@ -21,7 +22,7 @@ def _title(probe: Noise) -> str:
 
 
 def probe_conclusion(probe: Noise) -> str:
-    noise, flips = probe.difference_noise, probe.flip_rate.value
+    noise, flip_rate = probe.difference_noise, probe.flip_rate.value
     if noise.value is None:
         why = {
             "failed": "every judgement failed",
@@ -32,35 +33,44 @@ def probe_conclusion(probe: Noise) -> str:
     if not noise.value:
         return f"{probe.column} never changed its answer on the {count(probe.outputs, 'output')} that it judged again."
     scale = Scale(probe.is_rate)
-    if probe.is_rate and flips is not None:
-        does = f"changes its answer on {percent(flips)} of outputs"
+    if probe.is_rate and flip_rate is not None:
+        behaviour = f"changes its answer on {percent(flip_rate)} of outputs"
     else:
-        does = f"varies by about {scale.value(probe.output_sd.value or 0)} on one output"
+        behaviour = f"varies by about {scale.value(probe.output_sd.value or 0)} on one output"
     return (
-        f"{probe.column} {does}, which moves a difference between two arms over {count(probe.cases, 'case')} by "
+        f"{probe.column} {behaviour}, which moves a difference between two arms over {count(probe.cases, 'case')} by "
         f"about {scale.gap(noise.value)}; the verdict's intervals already allow for that."
     )
 
 
 def _rows(probe: Noise) -> list[tuple[str, str, str]]:
-    plain, took = "{:.3f}".format, probe.accounting
+    decimal, usage = "{:.3f}".format, probe.accounting
     calls = (
-        f"{took.new_calls} new, {took.failed} failed, {took.unparseable} of them unparseable, {took.retries} retried"
+        f"{usage.new_calls} new, {usage.failed} failed, "
+        f"{usage.unparseable} of them unparseable, {usage.retries} retried"
     )
     return [
-        ("flip rate", _shown(probe.flip_rate, percent), "outputs on which pass or fail was not unanimous"),
-        ("consistency", _shown(probe.consistency, plain), "1 minus the relative variability"),
-        ("relative variability", _shown(probe.relative_variability, plain), "spread over mean of one output's scores"),
-        ("aggregate sd", _shown(probe.aggregate_sd, plain), "of the mean over these outputs, from round to round"),
-        ("noise ceiling", _shown(probe.noise_ceiling, plain), "how far one output's score moves when judged again"),
-        ("output sd", _shown(probe.output_sd, plain), "of one output's scores"),
-        ("difference noise", _shown(probe.difference_noise, plain), f"sd of a difference over {probe.cases:,} cases"),
-        ("calls", str(took.calls), calls),
-        ("latency", _shown(took.latency_s, duration), "of a successful call"),
-        ("time in failed calls", _shown(took.failed_time_s, lambda s: duration(s) if s else "none"), ""),
-        ("cost", _shown(took.cost, money), ""),
-        ("full run, time", _shown(took.projected_time_s, duration), "to judge every output once"),
-        ("full run, cost", _shown(took.projected_cost, money), ""),
+        ("flip rate", _format(probe.flip_rate, percent), "outputs on which pass or fail was not unanimous"),
+        ("consistency", _format(probe.consistency, decimal), "1 minus the relative variability"),
+        (
+            "relative variability",
+            _format(probe.relative_variability, decimal),
+            "spread over mean of one output's scores",
+        ),
+        ("aggregate sd", _format(probe.aggregate_sd, decimal), "of the mean over these outputs, from round to round"),
+        ("noise ceiling", _format(probe.noise_ceiling, decimal), "how far one output's score moves when judged again"),
+        ("output sd", _format(probe.output_sd, decimal), "of one output's scores"),
+        (
+            "difference noise",
+            _format(probe.difference_noise, decimal),
+            f"sd of a difference over {probe.cases:,} cases",
+        ),
+        ("calls", str(usage.calls), calls),
+        ("latency", _format(usage.latency_s, format_duration), "of a successful call"),
+        ("time in failed calls", _format(usage.failed_time_s, lambda s: format_duration(s) if s else "none"), ""),
+        ("cost", _format(usage.cost, money), ""),
+        ("full run, time", _format(usage.projected_time_s, format_duration), "to judge every output once"),
+        ("full run, cost", _format(usage.projected_cost, money), ""),
     ]
 
 

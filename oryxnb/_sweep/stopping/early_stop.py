@@ -1,4 +1,4 @@
-"""`stop_early=True`: reads the finished cases, in their seeded order, and says when the comparison is settled."""
+"""`stop_early=True`: tests the finished cases, in their seeded order, and stops once the comparison is settled."""
 
 from collections import deque
 from collections.abc import Callable, Collection
@@ -35,7 +35,7 @@ class EarlyStop:
         test = _EarlyStopPass(state, self._settings, due)
 
         def after_row(row: Row) -> bool:
-            test.cases.reported(row)
+            test.cases.mark_finished(row)
             if test.advance():
                 state.set_sequential(test.outcome())
             return state.stopped_early
@@ -44,7 +44,7 @@ class EarlyStop:
 
 
 class _EarlyStopPass:
-    """One pass over the looks. A pair is two arms' places."""
+    """One pass of the sequential test over its looks (interim analyses). A pair is two arm indices."""
 
     def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:
         self.cases = FinishedCases(state, settings, due)
@@ -57,26 +57,26 @@ class _EarlyStopPass:
         self._threshold = sequential.EVIDENCE * len(self._pairs)
         self._gains = {pair: np.empty((2, 0)) for pair in self._pairs}
         self._evidence: dict[tuple[int, int], float] = {}
-        self._looks, self._at, self._stopped = deque(sequential.looks(self.cases.planned)), 0, False
+        self._looks, self._blocks_seen, self._stopped = deque(sequential.looks(self.cases.planned)), 0, False
 
     def advance(self) -> bool:
-        """Take each look that the finished cases allow, and return whether one has ended the run."""
-        while not self._stopped and self._looks and self._looks[0] <= self.cases.finished(self._arms):
-            start, self._at = self._at, self._looks.popleft()
-            if not self.cases.usable(self._arms, start, self._at):
+        """Run each interim analysis that the finished cases allow, and return whether one has stopped the run."""
+        while not self._stopped and self._looks and self._looks[0] <= self.cases.finished_blocks(self._arms):
+            start, self._blocks_seen = self._blocks_seen, self._looks.popleft()
+            if not self.cases.can_test(self._arms, start, self._blocks_seen):
                 self._looks.clear()
                 break
-            gains = [self.cases.gains(arm, start, self._at) for arm in self._arms]
+            gains = [self.cases.gains(arm, start, self._blocks_seen) for arm in self._arms]
             for arm, versus in self._pairs:
-                so_far = self._gains[arm, versus] = np.hstack(
+                pair_gains = self._gains[arm, versus] = np.hstack(
                     [self._gains[arm, versus], [gains[arm][versus], gains[versus][arm]]]
                 )
-                self._evidence[arm, versus] = sequential.e_value(*so_far)
+                self._evidence[arm, versus] = sequential.e_value(*pair_gains)
             self._stopped = self._comparison_settled() and self._guardrails_decided()
         return self._stopped
 
     def _comparison_settled(self) -> bool:
-        """Whether every pair is decided or, with no baseline, one arm has beaten all the others."""
+        """Return whether every pair is decided or, with no baseline, one arm has beaten all the others."""
         settled = [pair for pair in self._pairs if self._evidence[pair] >= self._threshold]
         ahead = [pair[int(self._gains[pair].sum(axis=1).argmax())] for pair in settled]
         has_leader = any(ahead.count(arm) == len(self._arms) - 1 for arm in ahead)
@@ -84,12 +84,12 @@ class _EarlyStopPass:
 
     def _guardrails_decided(self) -> bool:
         main = self._settings.metric
-        guardrails = [each for each in self._settings.deciding if each.budget is not None or each is not main]
+        guardrails = [metric for metric in self._settings.deciding if metric.budget is not None or metric is not main]
         if not guardrails:
             return True
-        so_far = self.cases.data(self._at)
+        data = self.cases.data(self._blocks_seen)
         try:
-            return all(_is_decided(Measure(so_far, guardrail)) for guardrail in guardrails)
+            return all(_is_decided(Measure(data, guardrail)) for guardrail in guardrails)
         except ColumnError:
             return False
 
@@ -97,8 +97,8 @@ class _EarlyStopPass:
         names, cases = self.cases.arms, self.cases
         evidence = tuple((names[arm], names[versus], value) for (arm, versus), value in self._evidence.items())
         saved = sum(row.call is None for row in self._state.rows) if self._stopped else 0
-        # Where every call is stored anyway, the figures are the better for using them all.
-        used = self._at if saved else cases.finished(self._arms)
+        # If every call is stored anyway, use them all for more precise estimates.
+        used = self._blocks_seen if saved else cases.finished_blocks(self._arms)
         return SequentialTest(
             stopped=self._stopped,
             cases=cases.cases_in(used),
@@ -112,9 +112,9 @@ class _EarlyStopPass:
 
 
 def _is_decided(guardrail: Measure) -> bool:
-    """Whether each arm's interval is wholly on one side of the budget.
+    """Return whether each arm's interval lies entirely on one side of the budget.
 
-    With no budget, whether each is measured, and none is behind by a difference that the rest of the run may show.
+    With no budget, every arm must be measured, and none may be behind by a difference that is not yet significant.
     """
     budget = guardrail.metric.budget
     if budget is None and guardrail.is_rate and any(c.gain < 0 and not c.significant for c in guardrail.comparisons):

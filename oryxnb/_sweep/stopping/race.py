@@ -1,4 +1,4 @@
-"""`race=True`: reads the finished cases, in their seeded order, and drops each arm that is shown to be worse."""
+"""`race=True`: tests the finished cases, in their seeded order, and drops each arm that is shown to be worse."""
 
 from collections import deque
 from collections.abc import Callable, Collection
@@ -17,12 +17,12 @@ from oryxnb._stats import sequential
 from oryxnb._stats.sequential import Standings
 from oryxnb._sweep.stopping.finished_cases import FinishedCases, check_comparison
 
-# Wider than a verdict's intervals, since a guardrail is looked at many times and a dropped arm does not come back.
+# Wider than a verdict's intervals, since a guardrail is tested many times and dropping an arm is final.
 _GUARDRAIL_CONFIDENCE = 0.99
 
 
 class Race:
-    """A `StoppingRule` that ends one arm at a time."""
+    """A `StoppingRule` that drops one arm at a time."""
 
     def __init__(self, spec: Spec, settings: Settings) -> None:
         check_comparison("race=True", spec, settings)
@@ -39,7 +39,7 @@ class Race:
         test = _RacePass(state, self._settings, due)
 
         def after_row(row: Row) -> bool:
-            test.cases.reported(row)
+            test.cases.mark_finished(row)
             if test.advance():
                 state.set_dropped(state.dropped | test.dropped())
             return False
@@ -48,67 +48,77 @@ class Race:
 
 
 class _RacePass:
-    """One pass over the looks. An arm is its place among the sweep's."""
+    """One pass of the sequential test over its looks (interim analyses). Arms are identified by index."""
 
     def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:
         self.cases = FinishedCases(state, settings, due)
         self._state = state
-        self._guardrails = [g for g in settings.deciding if g.budget is not None and g != settings.metric]
+        self._guardrails = [
+            metric for metric in settings.deciding if metric.budget is not None and metric != settings.metric
+        ]
         names = self.cases.arms
         baseline = "baseline" if settings.baseline is None else settings.baseline
         self._standings = Standings(len(names), kept=names.index(baseline) if baseline in names else None)
-        self._looks, self._at = deque(sequential.looks(self.cases.planned)), 0
+        self._looks, self._blocks_seen = deque(sequential.looks(self.cases.planned)), 0
 
     def advance(self) -> bool:
-        """Take each look that the finished cases allow, and return whether any of them dropped an arm."""
+        """Run each interim analysis that the finished cases allow, and return whether any of them dropped an arm."""
         running = self._standings.running
-        before = len(running)
-        while len(running) > 1 and self._looks and self._looks[0] <= self.cases.finished(running):
-            start, self._at = self._at, self._looks.popleft()
-            if not self.cases.usable(running, start, self._at):
+        count_before = len(running)
+        while len(running) > 1 and self._looks and self._looks[0] <= self.cases.finished_blocks(running):
+            start, self._blocks_seen = self._blocks_seen, self._looks.popleft()
+            if not self.cases.can_test(running, start, self._blocks_seen):
                 self._looks.clear()
                 break
             for arm in running:
-                self._standings.add(arm, self.cases.gains(arm, start, self._at))
+                self._standings.add(arm, self.cases.gains(arm, start, self._blocks_seen))
             self._standings.drop_beaten(partial(_may_replace, cache(self._budget_sides)))
-        return len(running) < before
+        return len(running) < count_before
 
     def _budget_sides(self) -> list[list[int]]:
-        """For each guardrail and arm: 1 if it is shown to be kept, -1 if shown to be broken, and otherwise 0."""
+        """Return `_budget_side` for each guardrail and arm."""
         if not self._guardrails:
             return []
-        so_far = self.cases.data(self._at)
+        data = self.cases.data(self._blocks_seen)
         try:
-            measures = [Measure(so_far, guardrail) for guardrail in self._guardrails]
+            measures = [Measure(data, guardrail) for guardrail in self._guardrails]
         except ColumnError:
-            return [[0] * len(so_far.arms)]
-        return [[_budget_side(measure, arm) for arm in range(len(so_far.arms))] for measure in measures]
+            return [[0] * len(data.arms)]
+        return [[_budget_side(measure, arm) for arm in range(len(data.arms))] for measure in measures]
 
     def dropped(self) -> dict[str, int]:
-        """The cases that each beaten arm has run. One that had run them all lost nothing, so it is left out."""
-        found = {}
+        """Return each dropped arm's case count. An arm that had already run every case is left out."""
+        case_counts = {}
         for arm, name in enumerate(self.cases.arms):
             rows = self._state.rows_of(arm)
             if arm not in self._standings.running and any(row.call is None for row in rows):
-                found[name] = len({row.case for row in rows if row.call is not None})
-        return found
+                case_counts[name] = len({row.case for row in rows if row.call is not None})
+        return case_counts
 
 
 def _budget_side(measure: Measure, arm: int) -> int:
-    """Unscored rows count against either finding."""
-    metric, budget, missing = measure.metric, measure.metric.budget, measure.missing & measure.is_rate
+    """Return 1 if the arm is shown to be within the budget, -1 if it is shown to break it, and otherwise 0.
+
+    Unscored rows count against either conclusion.
+    """
+    metric, budget = measure.metric, measure.metric.budget
+    missing = measure.missing & measure.is_rate
     assert budget is not None
 
-    def room(estimator: Estimator) -> list[float]:
+    def margins(estimator: Estimator) -> list[float]:
         estimate = estimator.estimates(arm, _GUARDRAIL_CONFIDENCE)[0]
         return [metric.direction * (end - budget) for end in (estimate.low, estimate.high)]
 
-    if all(each >= 0 for each in room(measure.assuming(missing))):
+    if all(margin >= 0 for margin in margins(measure.assuming(missing))):
         return 1
-    return -1 if all(each < 0 for each in room(measure.assuming(np.zeros_like(missing), missing))) else 0
+    return -1 if all(margin < 0 for margin in margins(measure.assuming(np.zeros_like(missing), missing))) else 0
 
 
 def _may_replace(budget_sides: Callable[[], list[list[int]]], rival: int, arm: int) -> bool:
-    """An arm that might be the best to keep its guardrails gives way only to one that is shown to keep them all."""
+    """Return whether `arm` may be dropped in favour of `rival`.
+
+    Unless `arm` is shown to break a guardrail, it might be the best arm that meets them all, so `rival` must be shown
+    to meet them all.
+    """
     sides = budget_sides()
-    return any(each[arm] < 0 for each in sides) or all(each[rival] > 0 for each in sides)
+    return any(by_arm[arm] < 0 for by_arm in sides) or all(by_arm[rival] > 0 for by_arm in sides)

@@ -13,17 +13,20 @@ from oryxnb._sweep.stopping.race import Race
 
 
 class StoppingRule(Protocol):
-    """Each decision depends only on the cases before it in the seeded order, so a stored run ends where it did."""
+    """A rule for ending a run early.
+
+    Each decision depends only on earlier cases in the seeded order, so a stored run always ends at the same case.
+    """
 
     def assess(self, state: SweepState) -> list[str]:
-        """Tell the state what its finished rows decide. Returns any warnings for the result."""
+        """Apply the rule to the finished rows, update the state, and return any warnings for the result."""
 
     def watcher(self, state: SweepState, due: Collection[Row]) -> Callable[[Row], bool]:
-        """A function to call with each row that a run finishes. It returns True once the whole run may stop."""
+        """Return a callback for each row that a run finishes, which returns True once the whole run may stop."""
 
 
 def rule_for(spec: Spec, settings: Settings, *, stop_early: bool) -> StoppingRule | None:
-    """The sweep's rule, if it has one. Raises `SetupError` where it cannot apply."""
+    """Return the sweep's stopping rule, if it has one. Raise `SetupError` if the rule cannot apply."""
     if spec.race and stop_early:
         raise SetupError(
             "race=True drops arms one by one, and stop_early=True stops them all at once. Choose one: "
