@@ -54,7 +54,7 @@ class JudgeProbe(Noise):
         >>> sweep = ev.Sweep(str, cases=[{"n": 1}], evaluators=[short], metric="short", store=tempfile.mkdtemp())
         >>> _ = sweep.run(confirm=False)
         >>> sweep.probe_judge(confirm=False).flip_rate
-        NoiseFigure(value=0.0, state='measured')
+        Figure(value=0.0, state='measured')
     """
 
     @property
