@@ -206,7 +206,7 @@ def test_progress_shows_a_rate_limit_at_once_whoever_is_waiting_it_out(provider,
 
 
 def test_progress_shows_a_provider_that_hangs_and_calls_an_estimate_one(provider, monkeypatch):
-    monkeypatch.setattr(delays, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(delays, "MIN_SILENCE_S", 0.2)
     ask = asker(provider.url)
 
     def answer(request):

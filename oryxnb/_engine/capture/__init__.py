@@ -1,1 +1,1 @@
-"""What one call did: its value or failure, usage and spans."""
+"""Captures the outcome of one call: its value or failure, its usage and its spans."""

@@ -1,4 +1,4 @@
-"""One attempt at a target or an evaluator. It runs the same way here and on an executor's worker."""
+"""One attempt at running a target or an evaluator, either in this process or on an executor's worker."""
 
 import asyncio
 import inspect
@@ -24,23 +24,26 @@ from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.log import Cut, Recording, RequestLog, covered, unresolved
 from oryxnb._gateway.prices import Prices
 
-_LONGEST_REPLY_S = 120
+_MAX_REPLY_WAIT_S = 120
 
 
 @dataclass(kw_only=True, slots=True)
 class Attempt:
-    """What came of it, in stored form: a value or a failure, and whatever was recorded either way.
+    """The outcome of one attempt, in stored form: a value or a failure, and everything recorded in either case.
 
     Attributes:
+        unmeasured: Why an evaluator gave no verdict, if something that it reads was missing.
         retried: The duration of each failed attempt before this one.
-        unmeasured: Why an evaluator gave no verdict, where it lacked something that it reads.
-        metrics: What describes the call, replayed requests included. `sent` has only what was really asked for.
-        requests: Its model requests, and `models` their tokens and cost by model.
-        partial: Whether it may also have asked a model in some way that left no request to keep.
-        cut: Why it was cut short, so that its value counts for nothing. `RequestLog` documents the next four too.
-        files: What it used besides its code. `CallRecord` documents this and the next two.
-        cache_is_old: Whether that cache was filled before the run.
-        notes: What went wrong in recording, a sentence each.
+        metrics: The call's metrics, including those of replayed requests.
+        sent: The same metrics, counting only the requests that were really sent.
+        requests: The attempt's model requests.
+        models: The tokens and cost of those requests, by model.
+        partial: Whether the code may also have called a model in a way that left no request to store.
+        cut_reason: Why the attempt was cut short, if it was. Its value must then not be used.
+        held_back, unread, connected, shared: See `RequestLog`.
+        files, untimed, cached: See `CallRecord`.
+        cache_is_old: Whether the cache named in `cached` was filled before the run.
+        notes: One sentence for each problem in recording.
     """
 
     value: Any = None
@@ -55,7 +58,7 @@ class Attempt:
     requests: Sequence[Exchange] = ()
     models: usage.Models = field(default_factory=dict)
     partial: bool = False
-    cut: Cut | None = None
+    cut_reason: Cut | None = None
     held_back: Exchange | None = None
     unread: Sequence[str] = ()
     connected: bool = False
@@ -68,12 +71,14 @@ class Attempt:
 
 
 class Invocation:
-    """A target with one arm's arguments, or an evaluator, which `scores`.
+    """A target bound to one arm's arguments, or an evaluator.
 
-    Sync code always runs on a thread, where it may block or start a loop of its own.
+    Sync code always runs on a thread, where it may block or start its own event loop.
 
     Args:
-        fingerprint: Finds the caches that the code reaches, if it has any, in whichever process it runs.
+        fingerprint: Computes the code's fingerprint in whichever process it runs, to find the caches that it uses. None
+            if it uses no caches.
+        scores: Whether the function is an evaluator that takes an `EvaluatorContext`.
     """
 
     def __init__(
@@ -86,17 +91,25 @@ class Invocation:
         scores: bool,
     ) -> None:
         self._function, self._params, self._scores = function, params, scores
-        self._async = is_async(function)
-        self._mutable = not call_values.CONTAINERS.isdisjoint(map(type, params.values()))
-        self._root, self._fingerprint, self._caches, self._written = root, fingerprint, list[UserCache](), set[str]()
+        self._is_async = is_async(function)
+        self._has_mutable_params = not call_values.CONTAINERS.isdisjoint(map(type, params.values()))
+        self._root, self._fingerprint = root, fingerprint
+        self._caches: list[UserCache] = []
+        self._written: set[str] = set()
 
     def clear_caches(self, *, only_replies: bool = False) -> str | None:
-        """Before a run: what is in them may have come from other code, other files, or another run's requests."""
+        """Clear the user's caches before a run, and return a message if there is a problem.
+
+        Their contents may have come from other code, other files, or another run's requests.
+        """
         self._caches = self._fingerprint().caches if self._fingerprint else []
         return caches.clear(self._caches, self._root, only_replies=only_replies)
 
     async def __call__(self, argument: Any, timeout: float | None, recording: Recording) -> Attempt:
-        """Call it on a case's inputs, or on the fields of an evaluator's context. Only cancelling raises."""
+        """Call the function on a case's inputs, or on the fields of an evaluator's context.
+
+        Errors are returned in the attempt. Only cancellation is raised.
+        """
         log = RequestLog(recording, argument, timeout)
         files = log.files = opens.Opens(self._root, caches.CacheUse(self._caches))
         with tracing.Capture() as captured, opens.Watching(files), owners.Tied(log):
@@ -113,11 +126,11 @@ class Invocation:
             attempt.files = files.inputs(self._written)
         if self._caches and (cache := files.caches.served_by()):
             attempt.cached, attempt.cache_is_old = cache.label, not (cache.clear or cache.is_empty)
-        attempt.cut, attempt.connected, attempt.unread = log.cut, log.connected, log.unread
+        attempt.cut_reason, attempt.connected, attempt.unread = log.cut, log.connected, log.unread
         attempt.shared = log.shared and not recording.self_contained
         if log.exchanges or log.notes or log.cut:
             _add_requests(attempt, log)
-        if attempt.requests or attempt.unread or attempt.shared or not captured.empty:
+        if attempt.requests or attempt.unread or attempt.shared or not captured.is_empty:
             _add_usage(attempt, captured, recording.budget.prices)
         return attempt
 
@@ -134,7 +147,7 @@ class Invocation:
             task = asyncio.current_task()
             if isinstance(error, GeneratorExit) or (task and task.cancelling()):
                 raise
-            # Nobody would read what its threads and tasks went on to buy.
+            # Block further requests: nobody would read what the call's threads and tasks went on to pay for.
             attempt.duration, log.barred = perf_counter() - start, True
             if limit.expired():
                 message = f"TimeoutError: no answer within timeout={timeout or 0:g} s"
@@ -144,22 +157,22 @@ class Invocation:
             else:
                 attempt.failure = describe(error)
         if log.barred and not limit.expired():
-            # Requests that were sent beside the one that failed are paid for, and the next attempt can use them.
-            await owners.wait_until(lambda: not log.is_being_answered(), timeout or _LONGEST_REPLY_S)
+            # Requests sent concurrently with the failed one are already paid for, and the next attempt can replay them.
+            await owners.wait_until(lambda: not log.is_being_answered(), timeout or _MAX_REPLY_WAIT_S)
         return attempt
 
     async def _call(self, argument: Any, log: RequestLog) -> tuple[Any, float]:
-        given = tracing.context(**argument) if self._scores else call_values.own_copy(argument)
-        params = call_values.as_declared(dict(self._params), {}) if self._mutable else self._params
+        call_input = tracing.evaluator_context(**argument) if self._scores else call_values.copy_input(argument)
+        params = call_values.copy_containers(dict(self._params), {}) if self._has_mutable_params else self._params
 
         def timed() -> tuple[Any, float]:
-            start, log.has_thread = perf_counter(), not self._async
+            start, log.has_thread = perf_counter(), not self._is_async
             try:
-                return self._function(given, **params), perf_counter() - start
+                return self._function(call_input, **params), perf_counter() - start
             finally:
                 log.has_thread = False
 
-        value, duration = timed() if self._async else await in_thread(timed)
+        value, duration = timed() if self._is_async else await in_thread(timed)
         if type(value) not in (bool, str) and inspect.isawaitable(value):
             start = perf_counter()
             value = await value
@@ -168,60 +181,65 @@ class Invocation:
 
 
 def _add_requests(attempt: Attempt, log: RequestLog) -> None:
+    """Copy the log's requests to the attempt, and correct its duration and failure from them."""
     attempt.requests, attempt.notes, attempt.held_back = log.finished(), log.notes, log.held_back
-    if not log.paced and (replayed := [each for each in log.exchanges if each.replayed]):
-        attempt.duration += covered((each.started, each.started + each.duration) for each in replayed)
-        attempt.untimed = len(log.exchanges) > 1  # It is not known which of them would have overlapped.
+    if not log.paced and (replayed := [request for request in log.exchanges if request.replayed]):
+        # Replayed replies arrive at once, so add the time that they originally took.
+        attempt.duration += covered((request.started, request.started + request.duration) for request in replayed)
+        attempt.untimed = len(log.exchanges) > 1  # It is not known which requests would have overlapped.
     if waited := log.not_latency():
-        # Requests that were sent side by side may have been answered during the wait.
-        longest = max((each.duration for each in log.exchanges if each.answered), default=0.0)
+        # Concurrent requests may have been answered during the wait.
+        longest = max((request.duration for request in log.exchanges if request.answered), default=0.0)
         attempt.duration = max(longest, attempt.duration - waited)
     if failed := unresolved(attempt.requests):
-        attempt.failure = _blame(attempt.failure, failed, attempt.requests[-1])
+        attempt.failure = _attribute_failure(attempt.failure, failed, attempt.requests[-1])
         attempt.value = None if attempt.failure else attempt.value
 
 
-def _blame(failure: CallFailure | None, failed: Sequence[Exchange], last: Exchange) -> CallFailure | None:
-    """The failure of a call with unanswered requests, whose errors tell more than an SDK's exception may."""
+def _attribute_failure(failure: CallFailure | None, failed: Sequence[Exchange], last: Exchange) -> CallFailure | None:
+    """Return the failure of a call with unanswered requests, whose errors can say more than an SDK's exception."""
     if failure and failure.kind in ("interrupt", "other_loop"):
         return failure
-    disguised = next((each for each in failed if each.disguised), None)
-    if disguised and disguised.problem:
-        # The SDK may have handed this on as a reply, so whatever the code made of it is no answer.
-        said = f"The provider sent an error with status {disguised.status}: {disguised.error}"
-        return replace(failure or CallFailure(message=said), message=said).caused_by(disguised.problem)
+    errored = next((request for request in failed if request.disguised), None)
+    if errored and errored.problem:
+        # The SDK may have returned this error as a reply, so the code's output is not a real answer.
+        message = f"The provider sent an error with status {errored.status}: {errored.error}"
+        return replace(failure or CallFailure(message=message), message=message).caused_by(errored.problem)
     if last.problem is None:
         return failure
     if failure is None:
-        # What the code returns once the provider has failed it says nothing of the arm. A deadline of its own does.
-        said = f"The code returned without a reply, after the provider failed: {last.error}"
-        failure = CallFailure(message=said).caused_by(last.problem)
-        return failure if failure.providers and (last.status is not None or last.cost == 0) else None
-    # Code that caught a rejection and then failed has failed on its own account.
+        # A value returned after a provider failure says nothing about the arm, unless the code gave up at its own
+        # deadline.
+        message = f"The code returned without a reply, after the provider failed: {last.error}"
+        failure = CallFailure(message=message).caused_by(last.problem)
+        return failure if failure.is_provider_fault and (last.status is not None or last.cost == 0) else None
+    # If the code caught a rejection and then failed, the failure is the code's.
     if last.problem.cause in ("rejected", "refused") and failure.problem is None:
         return failure
     return failure.caused_by(last.problem)
 
 
 def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> None:
-    own = captured.metrics
-    if own:
-        own = {str(k): v if isinstance(v, int | float) else float(v) for k, v in plain(own).items()}
-    details, unseen, attempt.spans = captured.traced(attempt.requests, prices)
-    if attempt.cut:  # The request that was held back has a span too.
-        unseen = [answer for answer in unseen if answer.input_tokens is not None]
-    attempt.partial = bool(unseen or attempt.unread or attempt.shared)
-    # A span may tell of a request that could not be read. Of any others, nothing is known.
-    unknown = max(0, len(attempt.unread) - len(unseen)) + attempt.shared
-    answers = [*usage.answers_in(attempt.requests), *unseen, *[usage.UNKNOWN] * unknown]
+    """Set the attempt's metrics, spans and attributes from its requests and from what the code recorded."""
+    user_metrics = captured.metrics
+    if user_metrics:
+        user_metrics = {str(k): v if isinstance(v, int | float) else float(v) for k, v in plain(user_metrics).items()}
+    details, span_only, attempt.spans = captured.read_spans(attempt.requests, prices)
+    if attempt.cut_reason:  # The request that was held back has a span too.
+        span_only = [answer for answer in span_only if answer.input_tokens is not None]
+    attempt.partial = bool(span_only or attempt.unread or attempt.shared)
+    # A span may account for a request that could not be read. The usage of the other unread requests is unknown.
+    unknown_count = max(0, len(attempt.unread) - len(span_only)) + attempt.shared
+    answers = [*usage.answers_in(attempt.requests), *span_only, *[usage.UNKNOWN] * unknown_count]
     if answers:
-        used = usage.tally(own, answers)
-        attempt.metrics, attempt.sent, attempt.models = details | used.metrics, used.sent, used.models
+        totals = usage.tally(user_metrics, answers)
+        attempt.metrics, attempt.sent, attempt.models = details | totals.metrics, totals.sent, totals.models
     else:
-        attempt.metrics = attempt.sent = details | own
-        if attempt.failure and attempt.requests and all(each.cost == 0 for each in attempt.requests):
-            attempt.sent = {column_names.COST: 0.0} | own
+        attempt.metrics = attempt.sent = details | user_metrics
+        if attempt.failure and attempt.requests and all(request.cost == 0 for request in attempt.requests):
+            attempt.sent = {column_names.COST: 0.0} | user_metrics
+    attributes = captured.attributes
     try:
-        attempt.attributes = encode(attributes) if (attributes := captured.attributes) else {}
+        attempt.attributes = encode(attributes) if attributes else {}
     except Unstorable as error:
         attempt.failure = attempt.failure or call_values.unstorable("attributes", error)

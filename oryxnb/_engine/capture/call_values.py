@@ -1,4 +1,4 @@
-"""What goes into a call, kept safe from it, and what comes out, in stored form."""
+"""Copies a call's arguments so that it cannot mutate them, and converts its return value to stored form."""
 
 import copy
 import math
@@ -16,41 +16,45 @@ from oryxnb._engine.capture.failures import CallFailure
 
 CONTAINERS = frozenset({list, tuple, set, dict, defaultdict, OrderedDict, Counter, deque, bytearray})
 
-# What to return in place of a library's object that holds much besides the answer.
-_INSTEAD = {
+# Advice for targets that return a library's result object, which contains much more than the answer.
+_ADVICE_BY_CLASS = {
     "AgentRunResult": "Return `result.output`.",
     "StreamedRunResult": "Return `await result.get_output()`.",
     "StreamedRunResultSync": "Return `result.get_output()`.",
 }
 
 
-def own_copy(value: Any) -> Any:
-    """A copy for one call, so that code which changes its inputs cannot change the case."""
+def copy_input(value: Any) -> Any:
+    """Return a copy for one call, so that code which mutates its inputs cannot change the case."""
     return value if type(value) in (str, int) else copy.deepcopy(value)
 
 
-def as_declared(value: Any, copies: dict[int, Any]) -> Any:
-    """A copy of an argument's lists, dicts and sets. What they hold, such as a client or an agent, stays shared."""
+def copy_containers(value: Any, copies: dict[int, Any]) -> Any:
+    """Copy an argument's lists, dicts and sets. Other objects in them, such as clients and agents, stay shared.
+
+    Args:
+        copies: The containers copied so far, by the `id` of the original.
+    """
     if type(value) not in CONTAINERS:
         return value
     if type(value) is tuple:
-        return tuple(as_declared(item, copies) for item in value)
+        return tuple(copy_containers(item, copies) for item in value)
     if id(value) not in copies:
-        copies[id(value)] = fresh = value.copy()
+        copies[id(value)] = copied = value.copy()
         is_dict = isinstance(value, dict)
         if not isinstance(value, set) and not CONTAINERS.isdisjoint(map(type, value.values() if is_dict else value)):
-            for place, item in value.items() if is_dict else enumerate(value):
-                fresh[place] = as_declared(item, copies)
+            for key, item in value.items() if is_dict else enumerate(value):
+                copied[key] = copy_containers(item, copies)
     return copies[id(value)]
 
 
 def output_of(value: Any) -> tuple[Any, CallFailure | None]:
-    """A target's answer in stored form, or else why it has none."""
+    """Return a target's output in stored form, or else the failure that explains why it cannot be stored."""
     try:
         return encode(value), None
     except Unstorable as error:
         name = type(value).__name__
-        fix = _INSTEAD.get(name)
+        fix = _ADVICE_BY_CLASS.get(name)
         if fix is None and (isinstance(value, Iterator | AsyncIterator) or "Stream" in name):
             fix = "Read the stream to its end in the target, and return its text."
         if fix is None:
@@ -67,7 +71,10 @@ def unstorable(part: str, error: Unstorable) -> CallFailure:
 
 
 def results_of(returned: Any) -> tuple[list[list[Any]], str | None]:
-    """An evaluator's answer as [name, value, reason] lists, and why any is missing. None and {} are no verdict."""
+    """Return an evaluator's results as [name, value, reason] lists, and the reason if any is unmeasured.
+
+    An evaluator that returns None or {} gives no verdict.
+    """
     if type(returned) is bool:
         return [[None, returned, None]], None
     results, unmeasured = [], None

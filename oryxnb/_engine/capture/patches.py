@@ -1,7 +1,7 @@
-"""Every change that oryxnb makes to another library, and how long each one lasts.
+"""Every patch that oryxnb applies to another library, and how long each one lasts.
 
-Nothing is patched on import. A patch that lasts for the process only hands on what no sweep has to do with: threads
-and clients outlive a run, and an audit hook cannot be removed. docs/requests.md lists `PATCHES`.
+Nothing is patched on import. Some patches last for the process, because threads and clients outlive a run and an audit
+hook cannot be removed. They pass through everything that does not belong to a sweep. docs/requests.md lists `PATCHES`.
 """
 
 import asyncio
@@ -38,21 +38,21 @@ class Patch(ABC):
 
     @abstractmethod
     def install(self) -> None:
-        """Put it in place, unless it is there. This is called at the start of every run."""
+        """Apply the patch, unless it is already applied. Called at the start of every run."""
 
     def remove(self) -> None:  # noqa: B027
-        """Undo it, if its lifetime is the run. This is called when no run is left."""
+        """Undo the patch, if its lifetime is the run. Called when the last active run ends."""
 
 
 @dataclass
 class _Wrap(Patch):
-    """Replaces a function with the hook that `hook_for` makes of it.
+    """Replaces a function with the wrapper that `hook_for` builds from it.
 
     Attributes:
-        is_lazy: Whether it waits for the user's code to import the library. Otherwise that is imported now, since a
-            call may be the first to use it.
-        requires: A name that the module has only in the versions that the hook fits.
-        warns: Whether to warn of a version that lacks the function.
+        is_lazy: Whether to wait until the user's code has imported the library. Otherwise the library is imported at
+            once, since a call may be the first to use it.
+        requires: An attribute that the module has only in the versions that the hook supports.
+        warns: Whether to warn if the installed version lacks the function.
     """
 
     hook_for: Callable[[Any], Any]
@@ -71,7 +71,7 @@ class _Wrap(Patch):
         original = getattr(owner, name, None)
         if original is None and self.warns:
             warn(f"oryxnb cannot record or price requests sent with {module_name} {module.__version__}.", stacklevel=1)
-        # Anything but a function is a user's mock, which is left to do its work.
+        # Anything other than a function is a user's mock, which is left in place.
         if isinstance(original, FunctionType) and original not in self._hooks:
             hook = wraps(original)(self.hook_for(original))
             self._hooks.add(hook)
@@ -79,14 +79,14 @@ class _Wrap(Patch):
 
     def _module(self, name: str) -> ModuleType | None:
         if not self.is_lazy:
-            return _imported(name)
+            return _try_import(name)
         if name.partition(".")[0] not in sys.modules:
             return None
-        return sys.modules.get(name) or _imported(name)
+        return sys.modules.get(name) or _try_import(name)
 
 
 @cache
-def _imported(name: str) -> ModuleType | None:
+def _try_import(name: str) -> ModuleType | None:
     with suppress(ImportError):
         return import_module(name)
     return None
@@ -94,7 +94,7 @@ def _imported(name: str) -> ModuleType | None:
 
 @dataclass
 class _Once(Patch):
-    """A change that is made by one call."""
+    """A patch that is applied by calling `change` once."""
 
     change: Callable[[], None]
     _is_installed: bool = field(default=False, init=False)
@@ -106,7 +106,7 @@ class _Once(Patch):
 
 
 class _SpanProcessors(Patch):
-    """Adds a collector to the global tracer provider, and to any other that `listen` is given."""
+    """Adds a collector to the global tracer provider, and to any other provider passed to `listen`."""
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
@@ -126,28 +126,36 @@ class _SpanProcessors(Patch):
 
 @dataclass
 class _InstrumentAll(Patch):
-    """Turns on pydantic-ai's spans, unless the user has. `default` names that setting in `upstream.PLACES`."""
+    """Turns on pydantic-ai's instrumentation, unless the user already has.
+
+    Attributes:
+        default: The key of that setting in `upstream.PRIVATE_NAMES`.
+    """
 
     default: str
     lifetime = "run"
 
     def install(self) -> None:
         if upstream.current(self.default) is False:
-            resolve_name(self.target)(span_collector.own_settings())
+            resolve_name(self.target)(span_collector.private_settings())
 
     def remove(self) -> None:
-        if upstream.current(self.default) is span_collector.own_settings():
+        if upstream.current(self.default) is span_collector.private_settings():
             resolve_name(self.target)(False)
 
 
 def _run_sync_hook(run_until_complete: Any) -> Any:
-    """`Agent.run_sync` makes a loop for each thread, and a client shared by those fails after being answered."""
+    """Make `Agent.run_sync` use the run's event loop.
 
-    def hook(work: Any) -> Any:
+    By default it creates a loop for each thread, and a client shared between those loops fails after its request has
+    been answered.
+    """
+
+    def hook(coroutine: Any) -> Any:
         loop = host_loop()
         if loop is None:
-            return run_until_complete(work)
-        return asyncio.run_coroutine_threadsafe(work, loop).result()
+            return run_until_complete(coroutine)
+        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
     return hook
 
@@ -157,7 +165,7 @@ def _replace_tracer() -> None:
 
 
 def _add_audit_hooks() -> None:
-    # A call may import aiohttp itself, which sends only once it has connected.
+    # A call may be the first to import aiohttp. It connects before it sends, so it can be patched then.
     sys.addaudithook(clients.audit_hook(on_connect=_AIOHTTP.install))
     sys.addaudithook(opens.audit)
 
@@ -176,7 +184,7 @@ PATCHES: tuple[Patch, ...] = (
         for library in ("httpx", "httpx2")
         for client in ("Client", "AsyncClient")
     ),
-    # The requests of urllib3 1 are noticed as those of http.client.
+    # Requests sent with urllib3 1.x are detected through http.client instead.
     _Wrap("urllib3:HTTPConnectionPool._make_request", via_urllib3.hook_for, requires="BaseHTTPResponse"),
     _AIOHTTP,
     _Wrap("dspy._vendor.lm15.transports:StdlibTransport.stream", clients.dspy_hook, is_lazy=True),
@@ -186,7 +194,7 @@ PATCHES: tuple[Patch, ...] = (
     _Wrap("concurrent.futures:ProcessPoolExecutor.submit", clients.process_hook),
     _Once("sys:addaudithook", _add_audit_hooks),
     _Once("os:register_at_fork", _register_at_fork),
-    _Wrap(upstream.PLACES["run_until_complete"], _run_sync_hook),
+    _Wrap(upstream.PRIVATE_NAMES["run_until_complete"], _run_sync_hook),
     _Once("pydantic_ai.models.instrumented:InstrumentationSettings.tracer", _replace_tracer),
     _SPAN_PROCESSORS,
     _InstrumentAll("pydantic_ai:Agent.instrument_all", "agents_default"),
@@ -195,7 +203,7 @@ PATCHES: tuple[Patch, ...] = (
 
 
 class _Installer:
-    """Counts the runs that are under way, since those share the patches."""
+    """Counts the active runs, which share the patches."""
 
     def __init__(self) -> None:
         self._runs = 0
@@ -203,7 +211,7 @@ class _Installer:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        """Have every patch in place while the block runs."""
+        """Keep every patch applied while the block runs."""
         upstream.check()
         with self._lock:
             for patch in PATCHES:

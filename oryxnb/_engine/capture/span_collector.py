@@ -1,4 +1,4 @@
-"""Collects the spans that end within a call, from the user's tracer providers or from one of our own."""
+"""Collects the spans that end during a call, from the user's tracer providers or from a private one."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -22,8 +22,8 @@ class Collector(SpanProcessor):
 
 
 @cache
-def own_settings() -> InstrumentationSettings:
-    """Settings with a private provider, because the global one can be set only once and is the user's to set."""
+def private_settings() -> InstrumentationSettings:
+    """Return settings with a private provider, since the global one can be set only once and belongs to the user."""
     limits = SpanLimits(max_span_attributes=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET)
     provider = TracerProvider(ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False, span_limits=limits)
     provider.add_span_processor(Collector())
@@ -33,10 +33,12 @@ def own_settings() -> InstrumentationSettings:
 
 
 class TracerAttribute:
-    """Stands for `InstrumentationSettings.tracer`. Inside a captured call, the user's own settings report here too.
+    """A descriptor that replaces `InstrumentationSettings.tracer`.
+
+    Inside a captured call, it makes the user's instrumentation settings report to the collector too.
 
     Args:
-        listen: Adds a `Collector` to a user's span processor, unless it has one.
+        listen: Adds a `Collector` to a user's span processor, unless it already has one.
     """
 
     def __init__(self, listen: Callable[[Any], None]) -> None:
@@ -54,5 +56,5 @@ class TracerAttribute:
         if isinstance(tracer, Tracer):
             self._listen(tracer.span_processor)
         elif isinstance(tracer, trace.NoOpTracer) or not hasattr(trace.get_tracer_provider(), "add_span_processor"):
-            return vars(own_settings())["tracer"]
+            return vars(private_settings())["tracer"]
         return tracer

@@ -26,13 +26,13 @@ NO_SPANS = (
 
 @contextmanager
 def instrumented(budget: Budget) -> Iterator[None]:
-    """See model requests while a run lasts, and make agents report their spans unless the user has set that up."""
+    """Intercept model requests during a run, and make agents report spans unless the user has set that up."""
     with patches.installed(), owners.running(budget):
         yield
 
 
 class Capture:
-    """What one attempt recorded, while its `with` block ran."""
+    """A context manager that collects the metrics, attributes and spans recorded during one attempt."""
 
     def __enter__(self) -> "Capture":
         self._run, self._spans = private("TaskRun")(), list[ReadableSpan]()
@@ -44,28 +44,28 @@ class Capture:
         span_collector.current.reset(self._tokens[1])
 
     @property
-    def empty(self) -> bool:
+    def is_empty(self) -> bool:
         return not (self._spans or self._run.metrics or self._run.attributes)
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """Those that the code recorded itself."""
+        """The metrics that the user's code recorded itself."""
         return dict(self._run.metrics)
 
     @property
     def attributes(self) -> dict[str, Any]:
         return dict(self._run.attributes)
 
-    def traced(
+    def read_spans(
         self, requests: Sequence[Exchange], prices: Prices
     ) -> tuple[dict[str, Any], list[usage.UsageItem], list[dict[str, Any]]]:
-        """The spans' finer counts, the answers that only they tell of, and the spans as JSON."""
+        """Return the spans' detailed counts, the usage that appears only in spans, and the spans as JSON."""
         if not self._spans:
             return {}, [], []
-        tree, counted = SpanTree(), private("TaskRun")()
+        tree, task_run = SpanTree(), private("TaskRun")()
         tree.add_readable_spans(list(self._spans))
-        private("extract_span_tree_metrics")(counted, tree)
-        details = {name: value for name, value in counted.metrics.items() if name not in usage.SUMMED}
+        private("extract_span_tree_metrics")(task_run, tree)
+        details = {name: value for name, value in task_run.metrics.items() if name not in usage.SUMMED}
         return details, usage.answers_only_in(tree, requests, prices), [_as_json(node) for node in tree]
 
 
@@ -82,14 +82,14 @@ def _as_json(node: SpanNode) -> dict[str, Any]:
     }
 
 
-def _tree(spans: list[dict[str, Any]]) -> SpanTree:
-    tree, same = SpanTree(), ("name", "trace_id", "span_id", "parent_span_id", "status", "attributes")
+def _build_tree(spans: list[dict[str, Any]]) -> SpanTree:
+    tree, unchanged_fields = SpanTree(), ("name", "trace_id", "span_id", "parent_span_id", "status", "attributes")
     tree.add_spans(
         [
             SpanNode(
                 start_timestamp=datetime.fromisoformat(span["start"]),
                 end_timestamp=datetime.fromisoformat(span["end"]),
-                **{name: span[name] for name in same},
+                **{name: span[name] for name in unchanged_fields},
             )
             for span in spans
         ]
@@ -98,9 +98,9 @@ def _tree(spans: list[dict[str, Any]]) -> SpanTree:
 
 
 def tool_calls(spans: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The tools that an agent called, in order."""
+    """Return the tool calls that an agent made, in order."""
 
-    def parsed(node: SpanNode, *names: str) -> Any:
+    def parse_attribute(node: SpanNode, *names: str) -> Any:
         value = next((node.attributes[name] for name in names if name in node.attributes), None)
         with suppress(TypeError, ValueError):
             return json.loads(value)  # type: ignore[arg-type]
@@ -109,22 +109,22 @@ def tool_calls(spans: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [
         {
             "name": node.attributes["gen_ai.tool.name"],
-            "args": parsed(node, "gen_ai.tool.call.arguments", "tool_arguments"),
-            "result": parsed(node, "gen_ai.tool.call.result", "tool_response"),
+            "args": parse_attribute(node, "gen_ai.tool.call.arguments", "tool_arguments"),
+            "result": parse_attribute(node, "gen_ai.tool.call.result", "tool_response"),
         }
-        for node in _tree(spans)
+        for node in _build_tree(spans)
         if private("is_tool_call_span")(node)
     ]
 
 
-def lacked_spans(sign: BaseException | str) -> bool:
-    """Whether an evaluator's exception, or its reason, says that it found no spans to read."""
-    if isinstance(sign, BaseException):
-        return isinstance(sign, private("NoSpans"))
-    return sign in (private("no_span_tree_reason"), private("no_agent_span_reason"))
+def lacked_spans(error_or_reason: BaseException | str) -> bool:
+    """Return whether an evaluator's exception or reason says that it found no spans to read."""
+    if isinstance(error_or_reason, BaseException):
+        return isinstance(error_or_reason, private("NoSpans"))
+    return error_or_reason in (private("no_span_tree_reason"), private("no_agent_span_reason"))
 
 
-def context(spans: list[dict[str, Any]], **fields: Any) -> EvaluatorContext[Any, Any, Any]:
-    """What an evaluator is given, built from a stored call."""
-    tree = _tree(spans) if spans else private("NoSpans")("The call recorded no spans.")
+def evaluator_context(spans: list[dict[str, Any]], **fields: Any) -> EvaluatorContext[Any, Any, Any]:
+    """Build an evaluator's context from a stored call."""
+    tree = _build_tree(spans) if spans else private("NoSpans")("The call recorded no spans.")
     return EvaluatorContext(_span_tree=tree, **fields)

@@ -1,7 +1,7 @@
 """Every private name of pydantic-evals and pydantic-ai that the engine needs.
 
-Each is looked up at its first use, so that a release which moves one cannot break `import oryxnb`, nor the reading
-of stored results.
+Each name is looked up on first use, so that a release which moves it cannot break `import oryxnb` or the reading of
+stored results.
 """
 
 from functools import cache
@@ -11,7 +11,7 @@ from typing import Any
 
 from oryxnb._core.errors import SetupError
 
-PLACES = {
+PRIVATE_NAMES = {
     "current_task_run": "pydantic_evals._task_run:CURRENT_TASK_RUN",
     "TaskRun": "pydantic_evals._task_run:TaskRun",
     "extract_span_tree_metrics": "pydantic_evals._task_run:extract_span_tree_metrics",
@@ -26,24 +26,24 @@ PLACES = {
 
 
 def current(name: str) -> Any:
-    """What one of `PLACES` holds at this moment."""
+    """Return the current value of an entry in `PRIVATE_NAMES`."""
     try:
-        return resolve_name(PLACES[name])
+        return resolve_name(PRIVATE_NAMES[name])
     except (ImportError, AttributeError):
         raise SetupError(
             f"oryxnb cannot run calls with pydantic-evals {version('pydantic-evals')} and pydantic-ai "
-            f"{version('pydantic-ai-slim')}, which lack {PLACES[name].replace(':', '.')}. "
+            f"{version('pydantic-ai-slim')}, which lack {PRIVATE_NAMES[name].replace(':', '.')}. "
             "Upgrade oryxnb, or install an earlier release of both."
         ) from None
 
 
 @cache
 def private(name: str) -> Any:
-    """What one of `PLACES` held when it was first asked for."""
+    """Return the value of an entry in `PRIVATE_NAMES`, cached from its first lookup."""
     return current(name)
 
 
 def check() -> None:
-    """Look every name up, so that a missing one is found before any spending."""
-    for name in PLACES:
+    """Look up every name, so that a missing one raises before any money is spent."""
+    for name in PRIVATE_NAMES:
         private(name)

@@ -1,1 +1,1 @@
-"""Doing what is due: workers, retries, the spending cap and storing each answer."""
+"""Runs the work that is due: workers, retries, the spending cap, and storing each result."""

@@ -1,4 +1,4 @@
-"""Runs one piece of the user's code, and says what its record has to hold. It stops the run if that code is edited."""
+"""Runs one piece of the user's code and builds the fields of its record. Stops the run if that code is edited."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,14 +20,15 @@ from oryxnb._store.writer import Writer
 
 @dataclass(frozen=True, eq=False)
 class Runnable:
-    """A target, or with a `billing` an evaluator of any kind, ready to be run.
+    """A target or an evaluator of any kind, ready to run.
 
     Attributes:
-        runner: The job, or what runs it on the sweep's executor.
-        reached: What an evaluator's attempts have reached in this run.
+        runner: The invocation itself, or a function that runs it on the sweep's executor.
+        billing: What is known about an evaluator's spending. None for a target.
+        reached: What an evaluator's attempts have reached in this run, such as the network or a model.
     """
 
-    job: Invocation
+    invocation: Invocation
     runner: Runner
     identity: Identity
     key: str
@@ -36,79 +37,82 @@ class Runnable:
     reached: set[Reach] = field(default_factory=set)
 
 
-class Made(NamedTuple):
-    """An attempt, with the fields that every kind of record has; those are None if it must not be stored."""
+class AttemptResult(NamedTuple):
+    """An attempt, and the fields common to every kind of record. `fields` is None if it must not be stored."""
 
     attempt: Attempt
     fields: dict[str, Any] | None
 
 
-def account(
+def new_account(
     name: str, declared: float | None, stored: Iterable[WorkRecord | None], billing: Billing | None = None
 ) -> Account:
-    """`stored` is read only for work that is billed."""
+    """Create the account of an arm or an evaluator. `stored` is read only if the work is billed."""
     billed = billing is None or billing.billed
     return Account(
         name=name,
         declared=declared,
-        dearest=max(costs(stored), default=None) if billed else None,
+        highest_cost=max(costs(stored), default=None) if billed else None,
         billed=billed,
         is_judge=billing is not None,
         free_offline=billing is not None and not billing.declared,
     )
 
 
-def _reach(attempt: Attempt, billing: Billing) -> Reach | None:
-    """What an evaluator's attempt shows of its spending, if anything."""
+def _observed_reach(attempt: Attempt, billing: Billing) -> Reach | None:
+    """Return what an evaluator's attempt reached, or None if the attempt is no evidence either way."""
     if attempt.requests or attempt.unread or attempt.held_back:
         return "model"
     trusted = billing.self_contained or billing.declared is False
     if not trusted and (attempt.connected or attempt.sent.get(COST) or (attempt.models and not attempt.shared)):
         return "network"
-    if attempt.cut == "approval" or (attempt.shared and not trusted):
+    if attempt.cut_reason == "approval" or (attempt.shared and not trusted):
         return "unsure"
-    return None if attempt.failure or attempt.cut else "nothing"
+    return None if attempt.failure or attempt.cut_reason else "nothing"
 
 
-class Attempts:
-    """Every call of a run goes through `make`."""
+class AttemptRunner:
+    """Runs user code through the dispatcher. Every call of a run goes through `run`."""
 
     def __init__(self, state: SweepState, dispatcher: Dispatcher, writer: Writer) -> None:
         self._state, self._spec, self._dispatcher, self._writer = state, state.spec, dispatcher, writer
         self._edited: set[Identity] = set()
 
-    async def make(self, code: Runnable, argument: Any, recording: Recording) -> Made | None:
-        """Run some code, with its retries. None if the run stopped first."""
+    async def run(self, code: Runnable, argument: Any, recording: Recording) -> AttemptResult | None:
+        """Run the code, with retries. Return None if the run stopped first."""
         identity = code.identity
-        # Work that may send nothing takes no room under the limit.
-        account = Account(name="", declared=None, dearest=None, billed=False) if recording.free else code.account
+        # Work that is not allowed to send requests needs no room in the budget.
+        account = Account(name="", declared=None, highest_cost=None, billed=False) if recording.free else code.account
         attempt = await self._dispatcher.call(
             lambda: code.runner(argument, self._spec.timeout, recording),
             account,
-            lambda: self._ready(identity) and not ((account.billed or recording.free) and self._dispatcher.stopped),
+            lambda: self._can_start(identity) and not ((account.billed or recording.free) and self._dispatcher.stopped),
             recording,
         )
         if attempt is None:
             return None
-        if code.billing and (reach := _reach(attempt, code.billing)):
+        if code.billing and (reach := _observed_reach(attempt, code.billing)):
             code.reached.add(reach)
-        if attempt.cut == "limit":
-            so_far = sum(request.cost or request.set_aside or 0.0 for request in attempt.requests)
-            self._state.cut_short.setdefault(identity, []).append(so_far + (recording.budget.refused or 0.0))
-        if attempt.cut:
-            return Made(attempt, None) if self._holds(identity) else None
+        if attempt.cut_reason == "limit":
+            cost_so_far = sum(request.cost or request.set_aside or 0.0 for request in attempt.requests)
+            self._state.cut_short.setdefault(identity, []).append(cost_so_far + (recording.budget.refused or 0.0))
+        if attempt.cut_reason:
+            return AttemptResult(attempt, None) if self._is_unedited(identity) else None
         if attempt.failure and attempt.failure.kind == "interrupt":
             self._dispatcher.stop("interrupted", "The run was interrupted.")
             return None
         fields: dict[str, Any] = {"duration": attempt.duration, "metrics": attempt.metrics, "retried": attempt.retried}
         if failure := attempt.failure:
             fields |= {"error": failure.message, "frames": failure.frames}
-            fields |= {"raised": failure.raised, "providers": failure.providers}
+            fields |= {"raised": failure.raised, "providers": failure.is_provider_fault}
         fields |= {"files": attempt.files, "libraries": identity.code.libraries}
-        return Made(attempt, fields if self._holds(identity) else None)
+        return AttemptResult(attempt, fields if self._is_unedited(identity) else None)
 
-    def _holds(self, identity: Identity) -> bool:
-        """Whether the code is still what its key says. If not, a call that overlapped the edit has no true key."""
+    def _is_unedited(self, identity: Identity) -> bool:
+        """Return whether the code still matches its key, and stop the run if it does not.
+
+        A call that overlapped an edit has no valid key, so it cannot be stored.
+        """
         if identity not in self._edited and (name := identity.edited()):
             self._edited.add(identity)
             self._dispatcher.stop(
@@ -116,7 +120,7 @@ class Attempts:
             )
         return identity not in self._edited
 
-    def _ready(self, identity: Identity) -> bool:
+    def _can_start(self, identity: Identity) -> bool:
         if self._writer.error:
             self._dispatcher.stop("store", str(self._writer.error))
-        return self._holds(identity)
+        return self._is_unedited(identity)

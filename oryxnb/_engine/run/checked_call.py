@@ -1,4 +1,4 @@
-"""One call with its scores, as a check shows it."""
+"""The result of checking one call: its output and its scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from oryxnb._store.work import CallRecord
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CheckedCall:
-    """`oryxnb.CallCheck` documents this."""
+    """The data of an `oryxnb.CallCheck`, which documents the fields."""
 
     arm: str
     case_name: str
@@ -43,21 +43,23 @@ class CheckedCall:
 
 
 def trial_of(run: Run, row: Row) -> CheckedCall:
-    """What a one-row run came to."""
+    """Build the result of a run that had a single row."""
     arm, case = run.state.arms[row.arm], run.state.spec.cases[row.case]
     call = row.call or CallRecord(key="", error="The check was stopped.")
     failures = [(call.error, call.frames)] if call.error else []
     scores, reasons, unscored = {}, dict[str, str](), []
-    for place, (use, record) in enumerate(zip(row.uses, row.scores, strict=True) if row.answered else ()):
+    for index, (use, record) in enumerate(zip(row.uses, row.scores, strict=True) if row.answered else ()):
         if record and record.error:
             failures.append((f"{use.name}: {record.error}", record.frames))
-        elif record and row.state(place) == "done" and record.results:
+        elif record and row.state(index) == "done" and record.results:
             for name, value, reason in results_of(use.name, record):
                 scores[name] = value
-                reasons |= {name: reason} if reason else {}
+                if reason:
+                    reasons[name] = reason
         else:
             unscored.append(use.name)
     if run.stopped and run.stopped[1]:
+        # Only the first failure is shown, and the reason for stopping takes priority if the run stored nothing.
         failures.insert(len(failures) if run.recorder.made and row.call else 0, (run.stopped[1], ""))
     error, frames = failures[0] if failures else (None, "")
     transcripts = StoredTranscripts(

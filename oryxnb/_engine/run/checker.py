@@ -1,4 +1,4 @@
-"""Runs work on its recorded replies, and stores what that shows: that its record is current, or what has changed."""
+"""Checks stored work by running it on its recorded replies, and stores whether it is current or what has changed."""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.run import differences
-from oryxnb._engine.run.attempt_runner import Attempts, Made, Runnable
-from oryxnb._engine.run.kept_requests import KeptRequests
+from oryxnb._engine.run.attempt_runner import AttemptResult, AttemptRunner, Runnable
+from oryxnb._engine.run.kept_requests import RequestRecorder
 from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.state.freshness import original
 from oryxnb._engine.state.replay import Asker, Offer
@@ -22,160 +22,176 @@ from oryxnb._store.check_records import CheckRecord
 from oryxnb._store.requests import Request
 from oryxnb._store.work import CallRecord, WorkRecord
 
-_FEW_TOKENS = 100
+_INPUT_TOKEN_TOLERANCE = 100
 
 
 class Work(NamedTuple):
     """One call, score, judgement or analysis.
 
     Attributes:
-        prefix: That of its records, and `before` the one in use: a failure, or an answer that is not proven.
-        asker: Whose recorded replies it may be given.
+        prefix: The key prefix of its records.
+        previous: The record currently in use, if any: a failure, or an answer that is not proven current.
+        asker: Identifies the recorded replies that it may replay.
     """
 
     code: Runnable
     row: Row
     prefix: str
-    before: WorkRecord | None
+    previous: WorkRecord | None
     asker: Asker | None = None
 
 
 class Checker:
-    """Every piece of a run's work goes through `make`.
+    """Runs work and compares it with its stored record. All of a run's work goes through `run`.
 
     Args:
-        goes_live: Whether a check may go on to send a request that differs.
+        may_send: Whether a check may go on to send a request that differs from the recorded ones.
 
     Attributes:
-        changed: Why each call had changed, and `rows_changed` the rows in which any work had.
-        counts: How many calls and scores were "checked", had "changed", or were due and were "kept" or "held".
+        changed: For each row whose call changed, the reason.
+        rows_changed: The rows in which any work changed.
+        counts: By "call" or "score" and by outcome, how much stored work was "checked" or had "changed", and how much
+            due work was completed from recorded replies ("kept") or held back ("held").
     """
 
     def __init__(
         self,
         state: SweepState,
         store: OpenStore,
-        attempts: Attempts,
-        kept: KeptRequests,
+        runner: AttemptRunner,
+        request_recorder: RequestRecorder,
         approval: Approval,
         *,
-        goes_live: bool,
+        may_send: bool,
     ) -> None:
         self._state, self._freshness, self._store = state, state.freshness, store
-        self._attempts, self._kept, self._approval = attempts, kept, approval
-        self._goes_live = goes_live and state.spec.replay
+        self._runner, self._requests, self._approval = runner, request_recorder, approval
+        self._may_send = may_send and state.spec.replay
         self.changed: dict[Row, str] = {}
         self.rows_changed: set[Row] = set()
         self.counts = Counter[tuple[str, str]]()
 
-    async def make(self, work: Work, argument: Any, *, may_ask: bool) -> Made | None:
-        """Run some code, and keep its requests. None where it was not run, or `before` has proved current.
+    async def run(self, work: Work, argument: Any, *, may_call_model: bool) -> AttemptResult | None:
+        """Run the code and store its requests. Return None if it was not run, or if `work.previous` proved current.
 
-        Without `may_ask` it runs only as far as its recorded replies go, and only if that is approved.
+        Without `may_call_model`, the code runs only as far as its recorded replies go, and only if that is approved.
         """
-        doubt = self._freshness.doubt(work.before)
-        checked = original(self._store.reader, work.before) if work.before and doubt else None
-        free = not may_ask or (doubt == "check" and not self._goes_live)
-        if free and not (self._approval.checks if checked else self._approval.replays):
+        unproven = self._freshness.doubt(work.previous)
+        checked = original(self._store.reader, work.previous) if work.previous and unproven else None
+        replay_only = not may_call_model or (unproven == "check" and not self._may_send)
+        if replay_only and not (self._approval.checks if checked else self._approval.replays):
             return None
-        offer = self._offer(work, checked)
-        if free and not (checked or offer.latest):  # Without all its requests on record, it could spend unseen.
+        offer = self._replies_to_offer(work, checked)
+        # Without a complete record of its requests, the code could spend money undetected.
+        if replay_only and not (checked or offer.latest):
             return None
-        recording = self._kept.recording(work.code, work.asker, work.row, offer, free=free)
-        made = await self._attempts.make(work.code, argument, recording)
-        if made and checked:
-            is_news = self._compare(work, checked, offer, made, recording)
+        recording = self._requests.start(work.code, work.asker, work.row, offer, replay_only=replay_only)
+        result = await self._runner.run(work.code, argument, recording)
+        if result and checked:
+            has_new_answer = self._compare(work, checked, offer, result, recording)
         else:
-            is_news = bool(made and self._note_due(work, offer, made, recording))
-        if (checked or free) and not is_news and all(request.replayed for request in recording.requests):
-            self._kept.forget(recording)
-        told = self._kept.keep(recording, made.attempt if made and not made.attempt.cut else None)
-        if made is None or made.fields is None:
-            return made
-        made.fields.update(told)
-        if made.attempt.files:
-            self._freshness.used_unread(work.code.identity, made.attempt.files)
-        return made if is_news else None
+            has_new_answer = bool(result and self._record_due_work(work, offer, result, recording))
+        if (checked or replay_only) and not has_new_answer and all(request.replayed for request in recording.requests):
+            self._requests.discard(recording)
+        completed = result.attempt if result and not result.attempt.cut_reason else None
+        request_fields = self._requests.finish(recording, completed)
+        if result is None or result.fields is None:
+            return result
+        result.fields.update(request_fields)
+        if result.attempt.files:
+            self._freshness.used_unread(work.code.identity, result.attempt.files)
+        return result if has_new_answer else None
 
-    def _offer(self, work: Work, checked: WorkRecord | None) -> Offer:
-        failed, finding = work.before if checked is None else None, self._freshness.findings.get(work.prefix)
-        # The same replies would fail again, unless they are those that had served until something else changed.
-        is_afresh = (
-            failed and failed.own_error and not (finding and finding.stale and failed.replayed == failed.requests)
-        )
-        after, own = failed.id if failed and is_afresh else "", checked.transcript if checked else ""
-        return self._kept.replays.offer(work.asker, work.row, after, own)
+    def _replies_to_offer(self, work: Work, checked: WorkRecord | None) -> Offer:
+        after, transcript = "", ""
+        if checked is not None:
+            transcript = checked.transcript
+        elif (failed := work.previous) and failed.own_error:
+            # The same replies would fail again, unless they had worked until something else changed.
+            finding = self._freshness.findings.get(work.prefix)
+            if not (finding and finding.stale and failed.replayed == failed.requests):
+                after = failed.id
+        return self._requests.replays.offer(work.asker, work.row, after, transcript)
 
-    def _note_due(self, work: Work, offer: Offer, made: Made, recording: Recording) -> bool:
-        """Store what came of work that was due. Returns whether it has an answer to keep."""
-        attempt, is_answer = made.attempt, made.fields is not None
+    def _record_due_work(self, work: Work, offer: Offer, result: AttemptResult, recording: Recording) -> bool:
+        """Store the findings about work that was due. Return whether it produced an answer to store."""
+        attempt, is_answer = result.attempt, result.fields is not None
         if is_answer and (due := self._freshness.due.get(work.prefix)):
-            self._keep(work, stale=[due[0].id])
+            self._store_finding(work, stale=[due[0].id])
         if recording.free:
             self.counts["score" if work.code.billing else "call", "kept" if is_answer else "held"] += 1
         if recording.free and attempt.held_back:
-            cost = _cost_left(differences.unused(offer.latest, attempt), attempt.held_back, recording)
-            last = self._freshness.findings.get(work.prefix) or CheckRecord(id="", work="")
-            self._keep(work, cost=cost, part=last.part, reason=last.reason, again=last.again)
+            cost = _remaining_cost(differences.unused_requests(offer.latest, attempt), attempt.held_back, recording)
+            last_finding = self._freshness.findings.get(work.prefix) or CheckRecord(id="", work="")
+            self._store_finding(
+                work, cost=cost, part=last_finding.part, reason=last_finding.reason, again=last_finding.again
+            )
         return is_answer
 
-    def _compare(self, work: Work, checked: WorkRecord, offer: Offer, made: Made, recording: Recording) -> bool:
-        """Store what an attempt shows of the record before it. Returns whether it has another answer to keep."""
-        assert work.before is not None
-        attempt, is_answer = made.attempt, made.fields is not None
-        new = next((request for request in attempt.requests if not request.replayed), attempt.held_back)
-        if not (is_answer or new):
-            self._freshness.set_inconclusive(work.before, "a shared worker wanted to ask a model meanwhile")
+    def _compare(
+        self, work: Work, checked: WorkRecord, offer: Offer, result: AttemptResult, recording: Recording
+    ) -> bool:
+        """Compare an attempt with the previous record and store the finding. Return whether there is a new answer."""
+        assert work.previous is not None
+        attempt, is_answer = result.attempt, result.fields is not None
+        new_request = next((request for request in attempt.requests if not request.replayed), attempt.held_back)
+        if not (is_answer or new_request):
+            self._freshness.set_inconclusive(work.previous, "a shared worker wanted to ask a model meanwhile")
             return False
-        left = differences.unused(offer.latest, attempt)
-        if left and attempt.cache_is_old and not new:
-            why = f"it was answered from {attempt.cached}, which was filled before the run and has to be emptied"
-            self._freshness.set_inconclusive(work.before, why)
+        unused = differences.unused_requests(offer.latest, attempt)
+        if unused and attempt.cache_is_old and not new_request:
+            reason = f"it was answered from {attempt.cached}, which was filled before the run and has to be emptied"
+            self._freshness.set_inconclusive(work.previous, reason)
             return False
         self.counts["score" if work.code.billing else "call", "checked"] += 1
-        # A cache of the app's changes which call makes a request, and may spare a call all of them.
+        # A cache in the user's code changes which call makes a request, and may leave a call with no requests.
         is_cached = attempt.cached or getattr(checked, "cached", "") or not attempt.requests
-        if new:
-            cost = _cost_left(left, new, recording) if attempt.cut else None
-            self.replace(work, "what it sends", self._how_new(checked, attempt, new, recording), cost)
-        elif reason := differences.in_answer(work.before, attempt, results_of(attempt)):
-            self.replace(work, "its output", reason)
-        elif attempt.unread or (not is_cached and (left or len(attempt.requests) > len(offer.latest))):
-            self.replace(work, "what it sends", "it makes other requests than it did")
+        if new_request:
+            cost = _remaining_cost(unused, new_request, recording) if attempt.cut_reason else None
+            reason = self._describe_new_request(checked, attempt, new_request, recording)
+            self.mark_stale(work, "what it sends", reason, cost)
+        elif reason := differences.describe_answer_change(work.previous, attempt, results_of(attempt)):
+            self.mark_stale(work, "its output", reason)
+        elif attempt.unread or (not is_cached and (unused or len(attempt.requests) > len(offer.latest))):
+            self.mark_stale(work, "what it sends", "it makes other requests than it did")
         else:
-            self.passed(work)
+            self.mark_current(work)
             return False
         return is_answer
 
-    def _how_new(self, checked: WorkRecord, attempt: Attempt, new: Exchange, recording: Recording) -> str:
+    def _describe_new_request(
+        self, checked: WorkRecord, attempt: Attempt, new_request: Exchange, recording: Recording
+    ) -> str:
         reader = self._store.reader
         stored = requests.entries(records.read_one(reader, checked.transcript))
-        recorded = [each.read_whole(reader) for each in stored if not (each.request.earlier or each.request.error)]
-        return differences.in_request(recorded, differences.unused(recorded, attempt), new, recording.ignore)
+        recorded = [entry.read_whole(reader) for entry in stored if not (entry.request.earlier or entry.request.error)]
+        unused = differences.unused_requests(recorded, attempt)
+        return differences.describe_request_change(recorded, unused, new_request, recording.ignore)
 
-    def passed(self, work: Work) -> None:
-        """Keep the record that a check has shown to be current."""
-        assert work.before is not None
-        self._freshness.set_proven(work.before)
-        last, libraries = self._freshness.findings.get(work.prefix), work.code.identity.code.libraries
-        if (last and last.reason) or libraries != ((last and last.libraries) or work.before.libraries):
-            self._keep(work, libraries=libraries)
+    def mark_current(self, work: Work) -> None:
+        """Mark the previous record as proven current."""
+        assert work.previous is not None
+        self._freshness.set_proven(work.previous)
+        last_finding, libraries = self._freshness.findings.get(work.prefix), work.code.identity.code.libraries
+        last_libraries = (last_finding and last_finding.libraries) or work.previous.libraries
+        if (last_finding and last_finding.reason) or libraries != last_libraries:
+            self._store_finding(work, libraries=libraries)
 
-    def replace(self, work: Work, part: str, reason: str = "", cost: float | None = None) -> None:
-        """Set aside the record that a check has shown to be stale."""
-        assert work.before is not None
-        last, billing = self._freshness.findings.get(work.prefix), work.code.billing
-        again = bool(reason and last and last.reason) and (billing is None or billing.billed)
-        stale = {work.before.id, original(self._store.reader, work.before).id}
-        self._keep(work, stale=sorted(stale), part=part, reason=reason, again=again, cost=cost)
-        self._freshness.doubts.pop(work.before.id, None)
+    def mark_stale(self, work: Work, part: str, reason: str = "", cost: float | None = None) -> None:
+        """Invalidate the previous record, which a check has shown to be stale."""
+        assert work.previous is not None
+        last_finding, billing = self._freshness.findings.get(work.prefix), work.code.billing
+        changed_again = bool(reason and last_finding and last_finding.reason) and (billing is None or billing.billed)
+        stale = {work.previous.id, original(self._store.reader, work.previous).id}
+        self._store_finding(work, stale=sorted(stale), part=part, reason=reason, again=changed_again, cost=cost)
+        self._freshness.doubts.pop(work.previous.id, None)
         self.rows_changed.add(work.row)
         self.counts["score" if billing else "call", "changed"] += 1
-        if isinstance(work.before, CallRecord):
+        if isinstance(work.previous, CallRecord):
             self.changed[work.row] = reason
 
-    def _keep(self, work: Work, **found: Any) -> None:
-        arm, finding = self._state.arms[work.row.arm], CheckRecord(id=keys.new_id(), work=work.prefix, **found)
+    def _store_finding(self, work: Work, **fields: Any) -> None:
+        arm, finding = self._state.arms[work.row.arm], CheckRecord(id=keys.new_id(), work=work.prefix, **fields)
         self._store.writer.put([finding.packed(arm.key)])
         self._freshness.findings[work.prefix] = finding
         arm.retired.update(finding.stale)
@@ -184,17 +200,21 @@ class Checker:
 
 
 def results_of(attempt: Attempt) -> Any:
-    """What an evaluator's attempt gave, as a score has it. A judge of pairs gives a choice."""
+    """Return an evaluator's results in the form of a score record. A pairwise judge's result is its choice."""
     if isinstance(attempt.value, dict):
         return [[None, attempt.value.get("choice"), attempt.value.get("reason")]]
     return attempt.value or []
 
 
-def _cost_left(left: list[Request], new: Exchange, recording: Recording) -> float | None:
-    """What a call that was held back has yet to pay: what the requests that it has not made cost the last time."""
-    like, read = left[0] if left else Request(), charges.input_tokens_in(new)
-    costs = [like.cost, *(request.cost for request in left[1:])]
-    if like.model != new.model or read > (like.input_tokens or 0) + _FEW_TOKENS:
-        read, written = max(read, like.input_tokens or 0), like.output_tokens or USUAL_OUTPUT
-        costs[0] = charges.estimate(new, read, written, recording.budget.prices) if new.fingerprint else None
+def _remaining_cost(unused: list[Request], new: Exchange, recording: Recording) -> float | None:
+    """Estimate what a held-back call has yet to pay, from what its remaining requests cost last time."""
+    old = unused[0] if unused else Request()
+    input_tokens = charges.input_tokens_in(new)
+    costs = [old.cost, *(request.cost for request in unused[1:])]
+    if old.model != new.model or input_tokens > (old.input_tokens or 0) + _INPUT_TOKEN_TOLERANCE:
+        input_tokens = max(input_tokens, old.input_tokens or 0)
+        output_tokens = old.output_tokens or USUAL_OUTPUT
+        costs[0] = (
+            charges.estimate(new, input_tokens, output_tokens, recording.budget.prices) if new.fingerprint else None
+        )
     return None if None in costs else sum(filter(None, costs))

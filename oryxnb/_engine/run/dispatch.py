@@ -1,4 +1,4 @@
-"""Lets calls start, in order, within the spending limit and the provider's limits; and retries them."""
+"""Starts calls in order, within the spending limit and the provider's rate limits, and retries them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ from oryxnb._core.column_names import COST
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.run.delays import UnderWay, cause_of, delays
+from oryxnb._engine.run.delays import ActiveCall, cause_of, current_delays
 from oryxnb._engine.run.progress import Delay, DelayCause
 from oryxnb._engine.run.spending_cap import Account, SpendingCap
 from oryxnb._engine.spec.spec import Spec
@@ -18,65 +18,68 @@ from oryxnb._gateway import usage
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.log import Recording, RequestLog
 
-_ALONE_S = 0.1
-_CAUTIOUS_S = 5.0  # A client's first call can spend seconds on imports and connecting before it is refused.
-_CAUTIOUS_CALLS = 8
+_FIRST_CALL_ALONE_S = 0.1
+_SLOW_START_S = 5.0  # A client's first call can spend seconds on imports and connecting before it is refused.
+_SLOW_START_CALLS = 8
 
 POLL_S = 0.03
-_CROWDED_RETRIES = 8
-# How long calls that timed out may fill every slot before the run stops: the greater of these.
+_MAX_EXCUSED_RETRIES = 8
+# Timed-out calls may fill every slot for this many seconds or time-outs, whichever is longer, before the run stops.
 _STUCK_S, _STUCK_TIMEOUTS = 10.0, 10
 
 
 class Throttle:
-    """Starts with care, halves when the provider objects, and creeps back up.
+    """An adaptive concurrency limit: starts low, halves on a rate limit, and then recovers gradually.
 
-    The first call goes alone for a moment, and few follow until one succeeds: a wrong key, or an
-    output that cannot be stored, then costs a handful of calls whatever the concurrency.
+    The first call runs alone for a moment, and only a few follow until one succeeds. A wrong key, or an output that
+    cannot be stored, then costs a handful of calls whatever the concurrency.
     """
 
     def __init__(self, concurrency: int) -> None:
         self.limit = self._ceiling = concurrency
         self.in_flight = 0
-        self._started: float | None = None
-        self._lowered = 0.0
+        self._first_call_at: float | None = None
+        self._lowered_at = 0.0
         self._successes = 0
-        self._proven = self._failed = False
+        self._has_succeeded = self._has_failed = False
 
     def has_room(self) -> bool:
-        if self._proven or self._started is None:
+        if self._has_succeeded or self._first_call_at is None:
             return self.in_flight < self.limit
-        waited = monotonic() - self._started
-        if waited < _ALONE_S and not self._failed:
+        waited = monotonic() - self._first_call_at
+        if waited < _FIRST_CALL_ALONE_S and not self._has_failed:
             return not self.in_flight
-        cautious = self._failed or waited < _CAUTIOUS_S
-        return self.in_flight < (min(self.limit, _CAUTIOUS_CALLS) if cautious else self.limit)
+        is_slow_start = self._has_failed or waited < _SLOW_START_S
+        return self.in_flight < (min(self.limit, _SLOW_START_CALLS) if is_slow_start else self.limit)
 
     def enter(self) -> float:
-        """Count a call as in flight, and return when that was."""
+        """Count a call as in flight, and return its start time."""
         self.in_flight += 1
         now = monotonic()
-        self._started = self._started or now
+        self._first_call_at = self._first_call_at or now
         return now
 
-    def leave(self, entered: float, *, succeeded: bool, rate_limited: bool) -> None:
-        # Calls that set out before the limit last fell say nothing about the new one.
-        if rate_limited and entered >= self._lowered:
+    def exit(self, entered_at: float, *, succeeded: bool, rate_limited: bool) -> None:
+        """Count a call as ended, and adjust the limit. `entered_at` is the time that `enter` returned."""
+        # Calls that started before the limit was last lowered say nothing about the new limit.
+        if rate_limited and entered_at >= self._lowered_at:
             self.limit = max(1, min(self.limit, self.in_flight) // 2)
-            self._lowered, self._successes = monotonic(), 0
+            self._lowered_at, self._successes = monotonic(), 0
         self.in_flight -= 1
-        self._proven |= succeeded
-        self._failed |= not succeeded
+        self._has_succeeded |= succeeded
+        self._has_failed |= not succeeded
         self._successes += succeeded
         if self.limit < self._ceiling and self._successes >= 4 * self.limit:
             self.limit, self._successes = self.limit + 1, 0
 
 
 class Dispatcher:
-    """`stop` and `status` may be called from any thread; everything else runs on the run's loop.
+    """Admits and retries the calls of one run.
+
+    `stop` and `status` may be called from any thread. Everything else runs on the run's event loop.
 
     Attributes:
-        stopped: Why no more calls may start, and a sentence about it.
+        stopped: Why no more calls may start, as a cause and a message.
     """
 
     def __init__(self, spec: Spec, approval: Approval) -> None:
@@ -87,103 +90,110 @@ class Dispatcher:
         self._spec = spec
         # Sync code cannot be killed, so an attempt that timed out keeps its slot until its thread ends.
         self._running, self._timed_out = 0, list[RequestLog]()
-        self._door, self._freed = asyncio.Lock(), asyncio.Event()
-        self._under_way: set[UnderWay] = set()
-        self._refusals: dict[Account, str] = {}
-        self._held_up_by: DelayCause | None = None
-        self._failed_for: DelayCause | None = None
-        self._answers, self._answering_s, self._replayed = 0, 0.0, 0
+        self._admission_lock, self._call_ended = asyncio.Lock(), asyncio.Event()
+        self._active_calls: set[ActiveCall] = set()
+        self._auth_errors: dict[Account, str] = {}
+        self._delay_at_stop: DelayCause | None = None
+        self._last_failure_cause: DelayCause | None = None
+        self._success_count, self._success_seconds, self._replayed = 0, 0.0, 0
 
     def stop(self, cause: StopCause, detail: str) -> None:
         self.stopped = self.stopped or (cause, detail)
-        self._held_up_by = next((delay.cause for delay in self._delays()), self._held_up_by)
+        self._delay_at_stop = next((delay.cause for delay in self._delays()), self._delay_at_stop)
 
     def _delays(self) -> tuple[Delay, ...]:
-        return delays(list(self._under_way), self._answering_s / max(self._answers, 1))
+        return current_delays(list(self._active_calls), self._success_seconds / max(self._success_count, 1))
 
     def status(self) -> dict[str, Any]:
-        """The fields of `Progress` that tell of money and of trouble."""
+        """Return the fields of `Progress` that describe spending and delays."""
         return {
             "spent": self.budget.spent,
             "unpriced": self.cap.unpriced,
             "estimated": self.cap.estimated,
             "replayed": self._replayed,
-            "under_way": len(self._under_way),
+            "active_calls": len(self._active_calls),
             "delays": self._delays(),
-            "trouble": self._held_up_by or self._failed_for,
-            "refusal": next(iter(list(self._refusals.values())), None),
+            "delay_cause": self._delay_at_stop or self._last_failure_cause,
+            "refusal": next(iter(list(self._auth_errors.values())), None),
         }
 
     async def call(
         self,
         attempt: Callable[[], Awaitable[Attempt]],
         account: Account,
-        ready: Callable[[], bool],
+        can_start: Callable[[], bool],
         recording: Recording,
     ) -> Attempt | None:
-        """The last attempt, with the requests of them all; None if the run stopped before the first.
+        """Make a call, with retries.
 
         Args:
-            ready: Asked just before each attempt.
+            attempt: Makes one attempt.
+            can_start: Checked just before each attempt.
+
+        Returns:
+            The last attempt, with the requests of all attempts, or None if the run stopped before the first.
         """
         last: Attempt | None = None
-        call = UnderWay(recording=recording)
-        failures = spared = 0
+        call = ActiveCall(recording=recording)
+        failures = excused_failures = 0
         try:
-            while not account.held_back and await self._admit(account, recording) and ready():
-                latest, crowded = await self._attempt(attempt, account, call)
-                failure, tries = latest.failure, _tries(latest)
+            while not account.held_back and await self._admit(account, recording) and can_start():
+                latest, was_concurrent = await self._attempt(attempt, account, call)
+                failure, tries = latest.failure, _times_sent(latest)
                 recording.add(latest.requests)
-                last = _after(last, latest) if last else latest
+                last = _merge_attempts(last, latest) if last else latest
                 last.requests = recording.requests
-                if latest.cut == "share":
+                if latest.cut_reason == "share":
+                    # The worker's share of the budget was too small, so retry with all that remains.
                     recording.alone = True
                     recording.resume()
                     continue
-                if latest.cut == "limit":
+                if latest.cut_reason == "limit":
                     self._stop_at_limit("request")
-                account.held_back |= latest.cut == "approval" and not recording.free
-                if failure is None or latest.cut:
+                account.held_back |= latest.cut_reason == "approval" and not recording.free
+                if failure is None or latest.cut_reason:
                     break
                 if failure.kind == "executor":
                     self.stop("stopped", failure.message)
-                # A limit hit in a crowd is the crowd's doing, and a stale connection fails just once.
-                excused = (failure.kind == "rate_limit" and crowded) or failure.kind == "other_loop"
-                if excused and self._spec.retries and spared < _CROWDED_RETRIES:
-                    spared += tries
+                # A rate limit under concurrency is not this call's fault, and a stale connection fails only once.
+                is_excused = (failure.kind == "rate_limit" and was_concurrent) or failure.kind == "other_loop"
+                if is_excused and self._spec.retries and excused_failures < _MAX_EXCUSED_RETRIES:
+                    excused_failures += tries
                 else:
                     failures += tries
-                # The SDK's own retries count as ours, and it would make as many in the next attempt.
-                spent = failures and failures + tries > self._spec.retries + 1
-                if spent or (wait := failure.wait(max(failures, 1))) is None:
+                # The SDK's retries count towards `retries`, and it would make as many again in the next attempt.
+                is_exhausted = failures and failures + tries > self._spec.retries + 1
+                if is_exhausted or (wait := failure.retry_delay(max(failures, 1))) is None:
                     break
-                call.failure, call.again = failure, monotonic() + wait
+                call.failure, call.retry_at = failure, monotonic() + wait
                 if not await self.pause(wait):
                     break
                 recording.resume()
-            if last and last.failure and not last.cut and last.failure.kind in ("rate_limit", "transient"):
+            if last and last.failure and not last.cut_reason and last.failure.kind in ("rate_limit", "transient"):
                 problem = last.failure.problem
-                self._failed_for = cause_of(problem if last.failure.turned_away else None)
+                self._last_failure_cause = cause_of(problem if last.failure.is_error_response else None)
             self._replayed += sum(request.replayed for request in recording.requests)
             return last
         finally:
-            self._under_way.discard(call)
+            self._active_calls.discard(call)
 
     async def pause(self, seconds: float) -> bool:
-        """Wait, and return whether the run is still going."""
+        """Sleep until the time is up or the run stops. Return whether the run is still going."""
         end = monotonic() + seconds
-        while not self.stopped and (left := end - monotonic()) > 0:
-            await asyncio.sleep(min(left, POLL_S))
+        while not self.stopped and (remaining := end - monotonic()) > 0:
+            await asyncio.sleep(min(remaining, POLL_S))
         return not self.stopped
 
-    def _stop_at_limit(self, what: str) -> None:
-        budget, aside = self.budget, ""
-        if (doubtful := budget.doubtful) > 1e-9:
-            aside = f" ${doubtful:.2f} of that is set aside for requests that got no answer or have no known price."
+    def _stop_at_limit(self, unit: str) -> None:
+        budget, note = self.budget, ""
+        if (possibly_spent := budget.doubtful) > 1e-9:
+            note = (
+                f" ${possibly_spent:.2f} of that is set aside for requests that got no answer or have no known price."
+            )
         if self.cap.strict:
-            self.stop("max_cost", f"One more {what} could pass max_cost=${budget.limit:g}.{aside}")
+            self.stop("max_cost", f"One more {unit} could pass max_cost=${budget.limit:g}.{note}")
         else:
-            self.stop("limit", f"One more {what} could pass the approved limit of ${budget.limit:,.2f}.{aside}")
+            self.stop("limit", f"One more {unit} could pass the approved limit of ${budget.limit:,.2f}.{note}")
 
     def _has_slot(self) -> bool:
         if self._timed_out:
@@ -191,11 +201,12 @@ class Dispatcher:
         return self._running + len(self._timed_out) < self._spec.concurrency
 
     async def _wait_for_slot(self) -> bool:
-        patience = max(_STUCK_S, _STUCK_TIMEOUTS * (self._spec.timeout or 0))
-        since = monotonic()
+        max_wait_s = max(_STUCK_S, _STUCK_TIMEOUTS * (self._spec.timeout or 0))
+        stuck_since = monotonic()
         while not self._has_slot():
-            since = monotonic() if self._running else since
-            if monotonic() - since > patience:
+            if self._running:
+                stuck_since = monotonic()
+            if monotonic() - stuck_since > max_wait_s:
                 self.stop(
                     "stopped",
                     "Calls that timed out are still running, and fill every slot. Sync code cannot be killed: "
@@ -206,91 +217,97 @@ class Dispatcher:
         return True
 
     async def _admit(self, account: Account, recording: Recording) -> bool:
+        """Wait until an attempt may start. Return False if the run stops first."""
         if not account.billed:
             return await self._wait_for_slot()
         # The lock is first come, first served, which keeps the arms paired when calls have to wait.
-        async with self._door:
+        async with self._admission_lock:
             while not self.stopped and await self._wait_for_slot():
                 has_room = self.throttle.has_room()
-                answer = self.cap.allows(account, has_replies=bool(recording.replies)) if has_room else "wait"
-                if answer == "yes":
+                decision = self.cap.allows(account, has_replies=bool(recording.replies)) if has_room else "wait"
+                if decision == "yes":
                     return True
-                if answer == "over":
+                if decision == "over":
                     self._stop_at_limit("call")
-                elif answer == "priceless":
-                    what = self.budget.unpriced_outside or f"a call of {account.name}"
+                elif decision == "unpriced":
+                    culprit = self.budget.unpriced_outside or f"a call of {account.name}"
                     self.stop(
                         "max_cost",
-                        f"max_cost cannot be held, because {what} had no price. Give its model's prices= or a "
+                        f"max_cost cannot be held, because {culprit} had no price. Give its model's prices= or a "
                         "cost_per_call (0 if it is free), or remove max_cost. The bill says what is missing.",
                     )
                 else:
-                    self._freed.clear()
+                    self._call_ended.clear()
                     with suppress(TimeoutError):
                         async with asyncio.timeout(POLL_S):
-                            await self._freed.wait()
+                            await self._call_ended.wait()
         return False
 
     async def _attempt(
-        self, attempt: Callable[[], Awaitable[Attempt]], account: Account, call: UnderWay
+        self, attempt: Callable[[], Awaitable[Attempt]], account: Account, call: ActiveCall
     ) -> tuple[Attempt, bool]:
-        """One attempt, and whether other billed ones were in flight with it."""
+        """Make one attempt. Return it, and whether other billed attempts were in flight at the same time."""
         recording = call.recording
         recording.call_price = account.declared if account.declared is not None else account.estimate or None
         self._running += 1
         try:
             if account.billed:
                 recording.alone |= self.cap.strict and account.estimate is None
-                return await self._billed(attempt, account, call)
+                return await self._billed_attempt(attempt, account, call)
             outcome = await attempt()
         finally:
             self._running -= 1
             if recording.live and recording.live.has_thread:
                 self._timed_out.append(recording.live)
             recording.live = None
-        if not recording.free and (outcome.requests or outcome.unread):  # It was taken to be free, and is not.
+        # The work was assumed to be free, but called a model.
+        if not recording.free and (outcome.requests or outcome.unread):
             account.billed = True
             self.cap.settle(account, outcome)
         return outcome, False
 
-    async def _billed(
-        self, attempt: Callable[[], Awaitable[Attempt]], account: Account, call: UnderWay
+    async def _billed_attempt(
+        self, attempt: Callable[[], Awaitable[Attempt]], account: Account, call: ActiveCall
     ) -> tuple[Attempt, bool]:
-        crowded = self.throttle.in_flight > 0
-        call.sent = entered = self.throttle.enter()
-        self._under_way.add(call)
+        was_concurrent = self.throttle.in_flight > 0
+        call.sent_at = entered_at = self.throttle.enter()
+        self._active_calls.add(call)
         self.cap.open(account)
         outcome = await attempt()
-        call.sent, failure = None, outcome.failure
-        limited = failure is not None and failure.kind == "rate_limit"
-        limited |= any(request.problem and request.problem.cause == "rate_limit" for request in outcome.requests)
-        self.throttle.leave(entered, succeeded=failure is None, rate_limited=limited)
+        call.sent_at, failure = None, outcome.failure
+        rate_limited = failure is not None and failure.kind == "rate_limit"
+        rate_limited |= any(request.problem and request.problem.cause == "rate_limit" for request in outcome.requests)
+        self.throttle.exit(entered_at, succeeded=failure is None, rate_limited=rate_limited)
         self.cap.close(account)
         self.cap.settle(account, outcome)
         if failure is None:
-            self._answers, self._answering_s = self._answers + 1, self._answering_s + outcome.duration
+            self._success_count += 1
+            self._success_seconds += outcome.duration
         if failure and failure.kind == "auth":
-            self._refusals[account] = f"{account.name}: " * account.is_judge + failure.message
-        elif failure is None or failure.turned_away:  # The key was accepted.
-            self._refusals.pop(account, None)
-        self._freed.set()
-        return outcome, crowded or self.throttle.in_flight > 0
+            self._auth_errors[account] = f"{account.name}: {failure.message}" if account.is_judge else failure.message
+        elif failure is None or failure.is_error_response:  # The key was accepted.
+            self._auth_errors.pop(account, None)
+        self._call_ended.set()
+        return outcome, was_concurrent or self.throttle.in_flight > 0
 
 
-def _tries(attempt: Attempt) -> int:
-    """How often an attempt sent the request that it failed on."""
+def _times_sent(attempt: Attempt) -> int:
+    """Return how many times an attempt sent the request that it failed on."""
     if not (attempt.failure and attempt.requests):
         return 1
-    last = attempt.requests[-1].fingerprint
-    return max(1, sum(request.fingerprint == last and not request.answered for request in attempt.requests))
+    fingerprint = attempt.requests[-1].fingerprint
+    return max(1, sum(request.fingerprint == fingerprint and not request.answered for request in attempt.requests))
 
 
-def _after(failed: Attempt, latest: Attempt) -> Attempt:
-    """An attempt, with what the ones before it sent. That is in the run's spending, and no part of the arm's cost."""
-    latest.retried = failed.retried if failed.cut else [*failed.retried, failed.duration]
-    latest.notes, latest.connected = [*failed.notes, *latest.notes], failed.connected or latest.connected
-    # A call that succeeded at an unknown price does not get that of its failures.
+def _merge_attempts(earlier: Attempt, latest: Attempt) -> Attempt:
+    """Add what the earlier attempts sent to the latest attempt, and return it.
+
+    Their usage counts towards the run's spending, but not towards the arm's cost.
+    """
+    latest.retried = earlier.retried if earlier.cut_reason else [*earlier.retried, earlier.duration]
+    latest.notes, latest.connected = [*earlier.notes, *latest.notes], earlier.connected or latest.connected
+    # If the successful attempt's cost is unknown, the cost of the failed ones must not be reported as the total.
     unknown = () if latest.failure or COST in latest.sent else (COST,)
-    names = [name for name in usage.SUMMED if failed.sent.get(name) and name not in unknown]
-    latest.sent = latest.sent | {name: latest.sent.get(name, 0) + failed.sent[name] for name in names}
+    names = [name for name in usage.SUMMED if earlier.sent.get(name) and name not in unknown]
+    latest.sent = latest.sent | {name: latest.sent.get(name, 0) + earlier.sent[name] for name in names}
     return latest

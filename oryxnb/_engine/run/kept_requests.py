@@ -1,4 +1,4 @@
-"""Gives each call of a run the replies that it may replay, and stores the requests that it made."""
+"""Gives each call of a run the replies that it may replay, and stores the requests that it makes."""
 
 from collections import Counter, defaultdict
 from functools import cache
@@ -19,17 +19,17 @@ from oryxnb._gateway.transcripts import step_of
 from oryxnb._store.requests import Packer, Request
 
 
-def _is_blank(request: Request) -> bool:
+def _has_blank_reply(request: Request) -> bool:
     reply = step_of(request, "").reply
     return reply is not None and not (reply.text.strip() or reply.images or reply.tool_calls)
 
 
-class KeptRequests:
-    """The requests of one run.
+class RequestRecorder:
+    """Records the model requests of one run.
 
     Attributes:
-        notes: What went wrong in recording, each sentence once.
-        served: For each model, how many of the replies that were sent for came from each snapshot.
+        notes: The distinct problems in recording, as an ordered set of sentences.
+        served: For each model, how many new (not replayed) replies came from each snapshot.
     """
 
     def __init__(self, state: SweepState, store: OpenStore, budget: Budget, approval: Approval) -> None:
@@ -38,53 +38,56 @@ class KeptRequests:
         self._reads_time, self._ignore = state.reads_time, ignored_headers(state.spec)
         self._spec, self._writer, self._budget, self._approval = state.spec, store.writer, budget, approval
         self.replays, self._packer = Replays(state, store.reader), Packer()
-        self._marked: set[Asker] = set()
+        self._askers_with_marker: set[Asker] = set()
         self._open: dict[Recording, tuple[Asker | None, Row]] = {}
         self.asker = cache(self.replays.asker)
         if markers := self.replays.first_markers():
             store.writer.put(markers)
 
-    def recording(self, code: Runnable, asker: Asker | None, row: Row, offer: Offer, *, free: bool) -> Recording:
-        """How to treat the requests of some code. If it is run for `free`, it may send none."""
+    def start(self, code: Runnable, asker: Asker | None, row: Row, offer: Offer, *, replay_only: bool) -> Recording:
+        """Start recording a call's requests. With `replay_only`, the call may not send any."""
         spec, billing = self._spec, code.billing
         recording = Recording(budget=self._budget, keep_text=spec.record, resumes=spec.replay, replies=offer.replies)
-        recording.ignore, recording.free, recording.may_ask = self._ignore, free, not free
+        recording.ignore, recording.free, recording.may_ask = self._ignore, replay_only, not replay_only
         recording.paced = code.identity.code.keeps_time or (self._reads_time and billing is None)
         if billing and not billing.billed:
-            vouched = billing.declared is False
-            recording.may_ask = self._approval.unlisted or (self._approval.billed and vouched)
-            recording.may_connect = recording.may_ask or vouched or billing.self_contained
+            declared_free = billing.declared is False
+            recording.may_ask = self._approval.unlisted or (self._approval.billed and declared_free)
+            recording.may_connect = recording.may_ask or declared_free or billing.self_contained
         recording.self_contained = bool(billing and billing.self_contained)
         self._open[recording] = asker, row
         return recording
 
-    def forget(self, recording: Recording) -> None:
-        """Store nothing of a call whose requests are all in the store already."""
+    def discard(self, recording: Recording) -> None:
+        """Store nothing for a call whose requests are all in the store already."""
         self._open.pop(recording, None)
 
-    def keep(self, recording: Recording, attempt: Attempt | None) -> dict[str, Any]:
-        """Store a call's requests, even if it was cut short. Returns the fields by which its record tells of them."""
+    def finish(self, recording: Recording, attempt: Attempt | None) -> dict[str, Any]:
+        """Store a call's requests, even if it was cut short. Return the record fields that describe them."""
         key = self._store(recording, self._packer, partial=attempt is None or attempt.partial)
         if attempt is None or not (key or attempt.models or attempt.notes):
             return {}
         self.notes |= dict.fromkeys(attempt.notes)
-        last = [request for request in recording.requests if not request.earlier]
-        replayed = [request for request in last if request.replayed]
+        latest = [request for request in recording.requests if not request.earlier]
+        replayed = [request for request in latest if request.replayed]
+        unread = set(attempt.unread)
+        if attempt.shared:
+            unread.add(SHARED_WORKER)
         return {
-            "served": snapshots(last),
+            "served": snapshots(latest),
             "replayed": len(replayed),
             "saved": sum(request.cost or 0.0 for request in replayed) if recording.replies else None,
             "transcript": key,
             "requests": len(recording.requests),
             "models": attempt.models,
-            "unread": sorted({*attempt.unread, *[SHARED_WORKER] * attempt.shared}),
-            "truncated": any(request.truncated for request in last),
-            "refused": any(request.refused for request in last),
-            "blank_reply": attempt.failure is not None and bool(last) and _is_blank(last[-1]),
+            "unread": sorted(unread),
+            "truncated": any(request.truncated for request in latest),
+            "refused": any(request.refused for request in latest),
+            "blank_reply": attempt.failure is not None and bool(latest) and _has_blank_reply(latest[-1]),
         }
 
     def abandon(self) -> None:
-        """Store what the calls in flight have been answered, and let them send no more. Any thread may call this."""
+        """Store the replies that calls in flight have received, and block further requests. Safe from any thread."""
         for recording in list(self._open):
             if log := recording.live:
                 log.barred = True
@@ -92,17 +95,18 @@ class KeptRequests:
             self._store(recording, Packer(), partial=True)
 
     def _store(self, recording: Recording, packer: Packer, *, partial: bool) -> str:
-        place = self._open.pop(recording, None)
-        if place is None or not recording.requests:
+        entry = self._open.pop(recording, None)
+        if entry is None or not recording.requests:
             return ""
-        asker, row = place
+        asker, row = entry
         for request in recording.requests:
-            for model, served in ({} if request.replayed else snapshots([request])).items():
-                self.served[model].update(served)
+            if not request.replayed:
+                for model, served in snapshots([request]).items():
+                    self.served[model].update(served)
         key = self.replays.new_key(asker, row)
         items = packer.packed(key, recording.requests, partial=partial)
-        if asker and asker not in self._marked and any(request.seal for request in recording.requests):
-            self._marked.add(asker)
+        if asker and asker not in self._askers_with_marker and any(request.seal for request in recording.requests):
+            self._askers_with_marker.add(asker)
             items.append(self.replays.marker(asker))
         self._writer.put(items)
         return key

@@ -1,4 +1,4 @@
-"""The store, held open for one run: its writer, its leases, and a look at what other runs have added."""
+"""The store as one run uses it: a writer, leases, and lookups of what other runs have added."""
 
 import asyncio
 from collections.abc import Sequence
@@ -18,20 +18,20 @@ R = TypeVar("R", bound=WorkRecord)
 
 
 class Leased(Exception):
-    """Another run is making this call now."""
+    """Raised when another run holds the lease on a piece of work."""
 
 
 class OpenStore:
-    """What a run needs of its store.
+    """A store that is open for one run.
 
     Attributes:
-        made: The keys of the records that this run made.
+        new_keys: The keys of the records that this run created.
     """
 
     def __init__(self, state: SweepState) -> None:
-        self.made: set[str] = set()
+        self.new_keys: set[str] = set()
         self._state = state
-        self._committed: list[int] = []
+        self._releasable_leases: list[int] = []
         self.writer = Writer(state.spec.store)
         try:
             self._leases, self.reader = Leases(state.spec.store), Reader(state.spec.store)
@@ -47,49 +47,52 @@ class OpenStore:
         self.reader.close()
 
     @property
-    def shared(self) -> bool:
+    def is_shared(self) -> bool:
         """Whether another run may have stored something since the state was read."""
         return not (self._up_to_date and self._leases.alone)
 
-    def keep(self, record: R, others: Sequence[tuple[str, bytes]] = ()) -> R:
-        """Store a record. What comes back has been through its stored form, so fresh and stored are the same."""
+    def save(self, record: R, extra_items: Sequence[tuple[str, bytes]] = ()) -> R:
+        """Store a record, and return it as decoded from its stored form so that new and loaded records are equal."""
         item = record.packed()
-        self.writer.put([*others, item])
-        self.made.add(record.key)
+        self.writer.put([*extra_items, item])
+        self.new_keys.add(record.key)
         return record.of(record.key, records.as_stored(item))
 
-    def keep_copy(self, record: R) -> R:
-        """Store a record whose values are those of a stored one, and which can go on sharing them."""
+    def save_copy(self, record: R) -> R:
+        """Store a copy of a stored record. It is not decoded again, so it shares its values with the original."""
         self.writer.put([record.packed()])
-        self.made.add(record.key)
+        self.new_keys.add(record.key)
         return record
 
     def lease(self, key: str) -> int:
-        """Claim a piece of work among all the runs on this store, or raise `Leased`."""
+        """Take the lease on a piece of work, which excludes other runs on this store, or raise `Leased`."""
         self.release_committed()
         if (lease := self._leases.take(key)) is None:
             raise Leased
         return lease
 
-    def let_go(self, lease: int | None) -> None:
-        """Give a lease up, once everything that has been kept so far is on disk."""
+    def release_after_commit(self, lease: int | None) -> None:
+        """Release a lease once everything stored so far is on disk."""
         if lease is not None:
-            self.writer.put((), partial(self._committed.append, lease))
+            self.writer.put((), partial(self._releasable_leases.append, lease))
 
     def release_committed(self) -> None:
-        """The writer only lists the leases that may go: releasing them from its thread would hold up this one."""
-        while self._committed:
-            self._leases.release(self._committed.pop())
+        """Release the leases whose records are on disk.
 
-    def look_again(self, kind: type[R], row: Row, prefix: str) -> R | None:
-        """An answer that another run has stored under `prefix`."""
-        if not self.shared:
+        The writer only lists these leases, because releasing them from its thread would delay this thread.
+        """
+        while self._releasable_leases:
+            self._leases.release(self._releasable_leases.pop())
+
+    def find_from_other_run(self, kind: type[R], row: Row, prefix: str) -> R | None:
+        """Return the answer that another run has stored under `prefix`, if there is one."""
+        if not self.is_shared:
             return None
         return self._state.look_again(Stored(self.reader, self._state.spec), kind, row, prefix)
 
-    async def keep_pace(self) -> None:
-        """Wait for the disk when it is behind, so that little is ever only in memory."""
+    async def wait_for_writer(self) -> None:
+        """Wait for the writer if it is behind, so that few results exist only in memory."""
         if self.writer.behind:
             await asyncio.wrap_future(self.writer.flushed())
         else:
-            await asyncio.sleep(0)  # Calls that never wait must still let Stop be heard.
+            await asyncio.sleep(0)  # Yield to the loop, so that Stop works even if the calls never await.

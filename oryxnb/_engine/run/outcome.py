@@ -1,4 +1,4 @@
-"""A state, and the run that filled it, as a frame and its facts."""
+"""Builds the frame and the `RunInfo` from a sweep's state and the run that filled it."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -17,29 +17,29 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 
 
-def _scorer_facts(state: SweepState, counted: tuple[ScorerInfo, ...]) -> tuple[ScorerInfo, ...]:
-    named: dict[str, dict[str, None]] = {}
+def _evaluator_infos(state: SweepState, infos: tuple[ScorerInfo, ...]) -> tuple[ScorerInfo, ...]:
+    keys_by_name: dict[str, dict[str, None]] = {}
     for uses in state.uses:
         for use in uses:
-            named.setdefault(use.name, {})[use.scorer] = None
+            keys_by_name.setdefault(use.name, {})[use.scorer] = None
     described = []
-    for facts in counted:
-        scorers = [state.scorers[key] for key in sorted(named[facts.name])]
+    for info in infos:
+        evaluators = [state.scorers[key] for key in sorted(keys_by_name[info.name])]
         described.append(
             dataclasses.replace(
-                facts,
-                fingerprint=keys.digest(*(scorer.key for scorer in scorers)),
-                billed=any(scorer.billing.is_judge for scorer in scorers),
-                rubric=scorers[0].slot.rubric if len(scorers) == 1 else None,
+                info,
+                fingerprint=keys.digest(*(evaluator.key for evaluator in evaluators)),
+                billed=any(evaluator.billing.is_judge for evaluator in evaluators),
+                rubric=evaluators[0].slot.rubric if len(evaluators) == 1 else None,
             )
         )
     return tuple(described)
 
 
-def _preference_facts(state: SweepState, pairs: tuple[PairJudgement, ...]) -> Iterator[ScorerInfo]:
+def _preference_infos(state: SweepState, pairs: tuple[PairJudgement, ...]) -> Iterator[ScorerInfo]:
     for judge in state.pairs.judges:
-        own = [pair for pair in pairs if pair.name == judge.name]
-        crashes = [pair.error for pair in own if pair.unmeasured == "judge"]
+        judgements = [pair for pair in pairs if pair.name == judge.name]
+        crashes = [pair.error for pair in judgements if pair.unmeasured == "judge"]
         yield ScorerInfo(
             name=judge.name,
             fingerprint=judge.key,
@@ -47,43 +47,46 @@ def _preference_facts(state: SweepState, pairs: tuple[PairJudgement, ...]) -> It
             rubric=judge.prefer.rubric,
             crashes=len(crashes),
             first_crash=next(iter(crashes), None),
-            pending=sum(pair.unmeasured == "due" for pair in own),
+            pending=sum(pair.unmeasured == "due" for pair in judgements),
         )
 
 
-def as_stored(facts: RunInfo, state: SweepState) -> RunInfo:
-    """The facts of a run, as the next one will find them."""
-    return dataclasses.replace(facts, **_spending(state, None))
+def as_stored(info: RunInfo, state: SweepState) -> RunInfo:
+    """Return the run information as a later run will see it, with all work counted as stored."""
+    return dataclasses.replace(info, **_spending(state, None))
 
 
 def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
-    made = run.recorder.made if run else set()
-    judges = {key for key, scorer in state.scorers.items() if scorer.billing.is_judge}
-    stored = [row for row in state.rows if row.call and not (made and row.call.key in made)]
+    """Return the `RunInfo` fields for usage and cost, split between this run's work and stored work."""
+    new_keys = run.recorder.made if run else set()
+    judges = {key for key, evaluator in state.scorers.items() if evaluator.billing.is_judge}
+    stored_rows = [row for row in state.rows if row.call and not (new_keys and row.call.key in new_keys)]
     stored_scores = [
         record.metrics
         for row in (state.rows if judges else ())
         for use, record in zip(row.uses, row.scores, strict=True)
-        if record and use.scorer in judges and record.key not in made and not record.same_as
+        if record and use.scorer in judges and record.key not in new_keys and not record.same_as
     ]
     pair_judges = [judge for judge in state.pairs.judges if judge.billing.is_judge]
-    stored_scores += [r.metrics for judge in pair_judges for r in state.pairs.used(judge) if r.key not in made]
+    stored_scores += [
+        record.metrics for judge in pair_judges for record in state.pairs.used(judge) if record.key not in new_keys
+    ]
     any_judge = bool(judges or pair_judges or (run and run.recorder.judge_metrics))
     return {
         "new_calls": len(run.recorder.call_metrics) if run else 0,
         "spent": run.paid if run else 0.0,
-        "cached_calls": sum(row.answered or row.wrong for row in stored),
+        "cached_calls": sum(row.answered or row.wrong for row in stored_rows),
         "new_usage": usage(run.recorder.call_metrics if run else []),
-        "stored_usage": usage([row.call.metrics for row in stored if row.call and not row.call.given]),
+        "stored_usage": usage([row.call.metrics for row in stored_rows if row.call and not row.call.given]),
         "new_judge_usage": usage(run.recorder.judge_metrics if run else []) if any_judge else None,
         "stored_judge_usage": usage(stored_scores) if any_judge else None,
     }
 
 
 def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, RunInfo]:
-    """What is known now. Without a run, everything counts as stored."""
+    """Return the current frame and run information. Without a run, all work counts as stored."""
     spec, framed = state.spec, to_frame(state.table)
-    scorers = _scorer_facts(state, framed.scorers)
+    evaluators = _evaluator_infos(state, framed.scorers)
     pairs, all_tried = tuple(state.pairs.judgements()), order.all_tried(state)
     complete = all_tried or state.stopped_early
     stop = run.stopped if run and not all_tried else None
@@ -99,8 +102,11 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
         for name, rows in framed.cached.items()
     ]
     unchecked = state.unchecked()
-    made = datetime.fromtimestamp(keys.time_of(max(each.id for each in unchecked.values())), UTC) if unchecked else None
-    # A run may stop with only free scores or report evaluators to go, and so be complete.
+    made_at = None
+    if unchecked:
+        newest_id = max(record.id for record in unchecked.values())
+        made_at = f"{datetime.fromtimestamp(keys.time_of(newest_id), UTC):%Y-%m-%d %H:%M} UTC"
+    # A run can be complete although it stopped, if only free scores or report evaluators remained.
     if all_tried and run and run.stopped and run.stopped[0] in ("stopped", "max_cost", "limit") and run.stopped[1]:
         notes.append(run.stopped[1])
     return framed.df, RunInfo(
@@ -115,9 +121,9 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
         holdout=tuple(str(case.name) for case in spec.cases.excluded),
         untracked=tuple(state.freshness.unread.values()) if unchecked else (),
         unchecked=len(unchecked),
-        made=f"{made:%Y-%m-%d %H:%M} UTC" if made else None,
+        made=made_at,
         fingerprints={arm.name: arm.key for arm in state.arms},
-        scorers=scorers,
+        scorers=evaluators,
         analyses=tuple(report_evaluators.stored(state)),
         sequential=state.sequential,
         judge_noise=noise_probe.stored_noise(state),
@@ -126,7 +132,7 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
         added=framed.added,
         subset=spec.subset,
         dropped=state.dropped,
-        preferences=tuple(_preference_facts(state, pairs)),
+        preferences=tuple(_preference_infos(state, pairs)),
         pairs=pairs,
         count_as_wrong=tuple(sorted(spec.wrong_names)),
     )

@@ -1,4 +1,4 @@
-"""A run's state at one moment. The panel, the terminal and tests all poll for this."""
+"""A snapshot of a run's progress, which the panel, the terminal and tests poll for."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ FIXES: dict[DelayCause, str] = {
     "outage": "run again once the provider is back",
     "no_answer": "check the provider's address, and set timeout=",
 }
-_TROUBLES: dict[DelayCause, str] = {
+_DELAY_DESCRIPTIONS: dict[DelayCause, str] = {
     "rate_limit": "The provider is limiting the rate",
     "outage": "The provider is failing",
     "no_answer": "Calls got no answer",
@@ -18,7 +18,7 @@ _TROUBLES: dict[DelayCause, str] = {
 
 @dataclass(kw_only=True)
 class ArmProgress:
-    """Rows of one arm that this run has to finish, and has."""
+    """How many of one arm's rows this run has to finish, and how many it has finished."""
 
     name: str
     total: int = 0
@@ -28,12 +28,12 @@ class ArmProgress:
 
 @dataclass(frozen=True, kw_only=True)
 class Delay:
-    """Calls that one cause is holding up: those being retried, here or inside an SDK, or long unanswered.
+    """The calls delayed by one cause: being retried (by oryxnb or inside an SDK), or unanswered for a long time.
 
     Attributes:
-        seconds: The longest that any has taken so far, from its first attempt.
-        detail: The provider's own words, if it sent any.
-        resumes_in: Seconds until the first of them is sent again, where that is known.
+        seconds: The longest time that any of the calls has taken so far, from its first attempt.
+        detail: The provider's message, if it sent one.
+        resumes_in: Seconds until the first of the calls is sent again, if known.
     """
 
     cause: DelayCause
@@ -45,18 +45,18 @@ class Delay:
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """A snapshot.
+    """A run's progress at one moment.
 
     Attributes:
-        spent: Dollars, or None while no call has had a price. `unpriced` calls are not in it, nor are failed
-            attempts that showed no price.
-        estimated: Whether some of `spent` is from `cost_per_call` or from other calls, and was not measured.
-        replayed: Requests that were answered from the store.
-        under_way: Billed calls that have started and not ended, those in `delays` included.
-        refusal: One sentence with the fix, while the provider is refusing the key or the quota is spent.
-        trouble: What held calls up when the run was stopped, or else what the provider last failed one for.
-        waiting: Calls that another process is making.
-        slowed_to: The concurrency, where rate limits have lowered it.
+        spent: Dollars spent, or None until a call has had a price. Excludes `unpriced` calls, and failed attempts that
+            showed no price.
+        waiting: The number of calls that another process is making.
+        slowed_to: The current concurrency, if rate limits have lowered it.
+        active_calls: The number of billed calls that have started and not ended, including those in `delays`.
+        estimated: Whether part of `spent` was estimated from `cost_per_call` or from other calls.
+        replayed: The number of requests that were answered from the store.
+        refusal: One sentence with the fix, while the provider is refusing the key or the quota is exhausted.
+        delay_cause: What was delaying calls when the run was stopped, or else why the provider last failed a call.
     """
 
     arms: tuple[ArmProgress, ...]
@@ -69,16 +69,16 @@ class Progress:
     stopping: bool
     last_error: str | None
     delays: tuple[Delay, ...] = ()
-    under_way: int = 0
+    active_calls: int = 0
     estimated: bool = False
     replayed: int = 0
     refusal: str | None = None
-    trouble: DelayCause | None = None
+    delay_cause: DelayCause | None = None
 
     @property
     def advice(self) -> str:
-        """What to do about the `trouble`, once the run is over."""
-        return f"{_TROUBLES[self.trouble]}: {FIXES[self.trouble]}." if self.trouble else ""
+        """What to do about `delay_cause` once the run is over."""
+        return f"{_DELAY_DESCRIPTIONS[self.delay_cause]}: {FIXES[self.delay_cause]}." if self.delay_cause else ""
 
     @property
     def done(self) -> int:
@@ -94,8 +94,9 @@ class Progress:
 
     @property
     def seconds_left(self) -> float | None:
-        """At the pace so far. None at first, and while every call is held up, when that pace says nothing."""
-        stalled = 0 < sum(delay.calls for delay in self.delays) >= self.under_way
+        """The time remaining at the pace so far. None at the start, and while every call is delayed."""
+        delayed = sum(delay.calls for delay in self.delays)
+        stalled = delayed > 0 and delayed >= self.active_calls
         if self.done < 3 or stalled:
             return None
         return self.elapsed / self.done * (self.total - self.done)

@@ -1,4 +1,4 @@
-"""Does each kind of work once, under a lease, and stores its record the moment it returns."""
+"""Does each piece of work once, under a lease, and stores its record as soon as it returns."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -11,14 +11,14 @@ from oryxnb._core.codec import decode
 from oryxnb._core.stored_classes import Classes
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Invocation
-from oryxnb._engine.capture.call_values import own_copy
+from oryxnb._engine.capture.call_values import copy_input
 from oryxnb._engine.plan import order
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.run.attempt_runner import Attempts, Made, Runnable, account
+from oryxnb._engine.run.attempt_runner import AttemptResult, AttemptRunner, Runnable, new_account
 from oryxnb._engine.run.checker import Checker, Work, results_of
 from oryxnb._engine.run.dispatch import Dispatcher
-from oryxnb._engine.run.executors import placed
-from oryxnb._engine.run.kept_requests import KeptRequests
+from oryxnb._engine.run.executors import build_runner
+from oryxnb._engine.run.kept_requests import RequestRecorder
 from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.run.spending_cap import Account
 from oryxnb._engine.spec import billing
@@ -36,131 +36,144 @@ from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord
 from oryxnb.checks import Check
 from oryxnb.checks._tools import RECORDED
 
-_ANY_TIME = nullcontext()
+_NO_LOCK = nullcontext()
 
 
 class Recorder:
-    """A run's workers ask it for a `call`, a `score`, a `judgement` of a pair, or an `analysis`.
+    """Runs and stores a `call`, a `score`, a `judgement` of a pair, or an `analysis`, for a run's workers.
 
-    Each returns the attempt if this run made one, and None if the answer was there already or the run has stopped.
-    Work that is not proven current is checked, and keeps its record if it passes.
+    The first three return the attempt if this run made one, and None if the answer was already stored or the run has
+    stopped. Stored work that is not proven current is checked, and keeps its record if it passes.
 
     Attributes:
-        call_metrics: What each target call of this run really sent, kept or not; `judge_metrics` likewise.
+        call_metrics: The usage that each target call of this run really sent, whether or not the call was stored.
+        judge_metrics: The same for judges.
+        new_keys: The keys of the records that this run created.
     """
 
-    def __init__(self, state: SweepState, dispatcher: Dispatcher, approval: Approval, *, goes_live: bool) -> None:
+    def __init__(self, state: SweepState, dispatcher: Dispatcher, approval: Approval, *, may_send: bool) -> None:
         self.call_metrics: list[Mapping[str, Any] | None] = []
         self.judge_metrics: list[Mapping[str, Any] | None] = []
         self._state, self._cases, self._approval = state, list(state.spec.cases), approval
         self._classes = [Classes(arm.identity.code.classes) for arm in state.arms]
-        self._fresh_spans: dict[str, list[dict[str, Any]]] = {}
-        self._asking: dict[str, asyncio.Event] = {}
-        # An evaluator that keeps a row's working in its own attributes is given one row at a time.
-        self._turns = {key: asyncio.Lock() for key, each in state.scorers.items() if each.identity.code.own_state}
+        self._new_spans: dict[str, list[dict[str, Any]]] = {}
+        self._in_progress: dict[str, asyncio.Event] = {}
+        # An evaluator that keeps per-row state in its attributes must score one row at a time.
+        self._evaluator_locks = {
+            key: asyncio.Lock() for key, evaluator in state.scorers.items() if evaluator.identity.code.own_state
+        }
         self._accounts: dict[tuple[str, bool], Account] = {}
         self.store = OpenStore(state)
         try:
-            self.attempts = Attempts(state, dispatcher, self.store.writer)
-            self.requests = KeptRequests(state, self.store, dispatcher.budget, approval)
-            self.checker = Checker(state, self.store, self.attempts, self.requests, approval, goes_live=goes_live)
-            self._targets = [self._target_code(index) for index in range(len(state.arms))]
-            self._evaluators = {key: self._evaluator_code(scorer) for key, scorer in state.scorers.items()}
-            self._pair_judges = {judge: self._pair_judge_code(judge) for judge in state.pairs.judges}
-            self._reporters = [self._reporter_code(place) for place in range(len(state.reporters))]
+            runner = AttemptRunner(state, dispatcher, self.store.writer)
+            self.requests = RequestRecorder(state, self.store, dispatcher.budget, approval)
+            self.checker = Checker(state, self.store, runner, self.requests, approval, may_send=may_send)
+            self._targets = [self._target_runnable(index) for index in range(len(state.arms))]
+            self._evaluators = {key: self._evaluator_runnable(evaluator) for key, evaluator in state.scorers.items()}
+            self._pair_judges = {judge: self._pair_judge_runnable(judge) for judge in state.pairs.judges}
+            self._reporters = [self._reporter_runnable(index) for index in range(len(state.reporters))]
         except BaseException:
             self.store.close()
             raise
-        self.made = self.store.made
+        self.made = self.store.new_keys
 
-    def _job(
+    def _invocation(
         self, function: Callable[..., Any], params: Mapping[str, Any], identity: Identity, *, scores: bool
     ) -> Invocation:
         return Invocation(
             function, params, self._state.spec.root, identity.live if identity.code.caches else None, scores=scores
         )
 
-    def _target_code(self, index: int) -> Runnable:
+    def _target_runnable(self, index: int) -> Runnable:
         spec, arm = self._state.spec, self._state.arms[index]
-        job = self._job(arm.target.function, arm.target.params, arm.identity, scores=False)
-        spending = account(arm.name, spec.declared_cost(arm.name), [row.call for row in self._state.rows_of(index)])
-        # Where nothing at all is seen to cost money, a cap means that the user knows of something that is not seen.
+        invocation = self._invocation(arm.target.function, arm.target.params, arm.identity, scores=False)
+        account = new_account(arm.name, spec.declared_cost(arm.name), [row.call for row in self._state.rows_of(index)])
+        # If nothing visible costs money, a cap suggests that the user knows of a hidden cost, so offline calls are not
+        # assumed to be free.
         code, judges = arm.identity.code, self._state.pairs.judges
-        sees_cost = code.paid or any(s.billed for s in self._state.scorers.values()) or any(j.billed for j in judges)
-        spending.free_offline = spending.declared is None and not code.foreign and sees_cost
-        return Runnable(job, placed(job, spec.name, spec), arm.identity, arm.key, spending)
+        sees_cost = (
+            code.paid
+            or any(evaluator.billed for evaluator in self._state.scorers.values())
+            or any(judge.billed for judge in judges)
+        )
+        account.free_offline = account.declared is None and not code.foreign and sees_cost
+        return Runnable(invocation, build_runner(invocation, spec.name, spec), arm.identity, arm.key, account)
 
-    def _evaluator_code(self, scorer: Scorer) -> Runnable:
-        slot, column = scorer.slot, (scorer.slot.name, scorer.billed)
+    def _evaluator_runnable(self, evaluator: Scorer) -> Runnable:
+        slot, column = evaluator.slot, (evaluator.slot.name, evaluator.billed)
         if column not in self._accounts:  # The evaluators of many cases may fill one column.
-            stored = (row.scores[place] for row, place in self._state.scores_by_name.get(slot.name, ()))
-            self._accounts[column] = account(slot.name, slot.declared_cost, stored, scorer.billing)
-        job = self._job(slot.function, {}, scorer.identity, scores=True)
-        runner = placed(job, slot.name, self._state.spec)
-        return Runnable(job, runner, scorer.identity, scorer.key, self._accounts[column], scorer.billing)
-
-    def _pair_judge_code(self, judge: PairJudge) -> Runnable:
-        job = self._job(judge.prefer.ask, {}, judge.identity, scores=False)
-        stored = self._state.pairs.used(judge) if judge.billed else []
-        spending = account(judge.name, judge.prefer.declared_cost, stored, judge.billing)
+            stored = (row.scores[index] for row, index in self._state.scores_by_name.get(slot.name, ()))
+            self._accounts[column] = new_account(slot.name, slot.declared_cost, stored, evaluator.billing)
+        invocation = self._invocation(slot.function, {}, evaluator.identity, scores=True)
+        runner = build_runner(invocation, slot.name, self._state.spec)
         return Runnable(
-            job, placed(job, judge.name, self._state.spec), judge.identity, judge.key, spending, judge.billing
+            invocation, runner, evaluator.identity, evaluator.key, self._accounts[column], evaluator.billing
         )
 
-    def _reporter_code(self, place: int) -> Runnable:
-        state, evaluator = self._state, self._state.spec.report_evaluators[place]
-        identity, own = state.reporters[place], state.reporter_billings[place]
-        stored = (state.analysis(arm, place) for arm in range(len(state.arms)))
-        spending = account(evaluator.get_serialization_name(), billing.declared_cost(evaluator), stored, own)
-        # It reads every row, so it runs here even where calls go to an executor.
-        job = self._job(partial(report_evaluators.analyse, state, place), {}, identity, scores=False)
-        return Runnable(job, job, identity, identity.key, spending, own)
+    def _pair_judge_runnable(self, judge: PairJudge) -> Runnable:
+        invocation = self._invocation(judge.prefer.ask, {}, judge.identity, scores=False)
+        stored = self._state.pairs.used(judge) if judge.billed else []
+        account = new_account(judge.name, judge.prefer.declared_cost, stored, judge.billing)
+        runner = build_runner(invocation, judge.name, self._state.spec)
+        return Runnable(invocation, runner, judge.identity, judge.key, account, judge.billing)
+
+    def _reporter_runnable(self, index: int) -> Runnable:
+        state, evaluator = self._state, self._state.spec.report_evaluators[index]
+        identity, reporter_billing = state.reporters[index], state.reporter_billings[index]
+        stored = (state.analysis(arm, index) for arm in range(len(state.arms)))
+        account = new_account(
+            evaluator.get_serialization_name(), billing.declared_cost(evaluator), stored, reporter_billing
+        )
+        # A report evaluator reads every row, so it runs in this process even if calls go to an executor.
+        invocation = self._invocation(partial(report_evaluators.analyse, state, index), {}, identity, scores=False)
+        return Runnable(invocation, invocation, identity, identity.key, account, reporter_billing)
 
     @property
-    def codes(self) -> list[Runnable]:
+    def runnables(self) -> list[Runnable]:
         return [*self._targets, *self._evaluators.values(), *self._pair_judges.values(), *self._reporters]
 
     def close(self) -> list[str]:
-        """Store what is left. Returns the names of the evaluators that were taken to be free, and were held back."""
+        """Store what remains. Return the names of the evaluators that were assumed free and were held back."""
         self.requests.abandon()
         held_back = []
-        for code in self.codes:
-            if code.billing and (news := code.billing.update(code.reached)):
-                self.store.writer.put(news)
-                held_back += [code.account.name] * code.account.held_back
+        for code in self.runnables:
+            if code.billing and (updates := code.billing.update(code.reached)):
+                self.store.writer.put(updates)
+                if code.account.held_back:
+                    held_back.append(code.account.name)
         self.store.close()
         return list(dict.fromkeys(held_back))
 
-    async def _make(self, work: Work, argument: Any, *, may_ask: bool) -> Made | None:
-        """An attempt that was not cut short, if one was made."""
-        made, code = await self.checker.make(work, argument, may_ask=may_ask), work.code
-        if made and made.attempt.cut:
+    async def _run(self, work: Work, argument: Any, *, may_call_model: bool) -> AttemptResult | None:
+        """Run work through the checker. Return None if no attempt was made, or if it was cut short."""
+        result, code = await self.checker.run(work, argument, may_call_model=may_call_model), work.code
+        if result and result.attempt.cut_reason:
             return None
-        # One that is billed only until it proves free is no judge unless it asks a model.
-        if made and code.billing and (code.billing.is_judge or made.attempt.requests or made.attempt.unread):
-            self.judge_metrics.append(made.attempt.sent)
-        return made
+        # An evaluator that is billed only until it proves free counts as a judge only if it calls a model.
+        if result and code.billing and (code.billing.is_judge or result.attempt.requests or result.attempt.unread):
+            self.judge_metrics.append(result.attempt.sent)
+        return result
 
     def _is_stale(self, work: Work) -> bool:
-        """Whether a check has set the record in use aside."""
-        return work.before is not None and work.before.id in self._state.arms[work.row.arm].retired
+        """Return whether a check has invalidated the work's previous record."""
+        return work.previous is not None and work.previous.id in self._state.arms[work.row.arm].retired
 
-    async def call(self, row: Row, *, may_ask: bool) -> Attempt | None:
+    async def call(self, row: Row, *, may_call_model: bool) -> Attempt | None:
         """Call the target for a row."""
         prefix = self._state.call_prefix(row)
-        lease = self.store.lease(prefix) if may_ask else None
+        lease = self.store.lease(prefix) if may_call_model else None
         try:
-            if theirs := self.store.look_again(CallRecord, row, prefix):
-                self._state.set_call(row, theirs)
+            if other_run_record := self.store.find_from_other_run(CallRecord, row, prefix):
+                self._state.set_call(row, other_run_record)
                 return None
             case, start = self._cases[row.case], perf_counter()
             work = Work(self._targets[row.arm], row, prefix, row.call, self.requests.asker(row.arm))
-            made = await self._make(work, case.inputs, may_ask=may_ask)
+            result = await self._run(work, case.inputs, may_call_model=may_call_model)
             if self._is_stale(work):
                 self._state.set_call(row, None)
-            if made is None:
+            if result is None:
                 return None
-            attempt, fields = made
+            attempt, fields = result
             self.call_metrics.append(attempt.sent or None)
             if fields is None:
                 return None
@@ -176,166 +189,171 @@ class Recorder:
                 cached=attempt.cached,
                 **fields,
             )
-            self._state.set_call(row, self.store.keep(record, self._with_spans(row, record, attempt.spans)))
+            self._state.set_call(row, self.store.save(record, self._attach_spans(row, record, attempt.spans)))
             return attempt
         finally:
-            self.store.let_go(lease)
+            self.store.release_after_commit(lease)
 
-    def _with_spans(self, row: Row, record: CallRecord, spans: list[dict[str, Any]]) -> list[tuple[str, bytes]]:
-        """Mark a call as traced, and return the record of its spans."""
+    def _attach_spans(self, row: Row, record: CallRecord, spans: list[dict[str, Any]]) -> list[tuple[str, bytes]]:
+        """Mark a call as traced, and return the store item that contains its spans."""
         if not spans:
             return []
         item = records.pack(keys.under(keys.SPANS, self._state.arms[row.arm].key, record.id), {"spans": spans})
         record.traced, record.tools = True, tracing.tool_calls(spans)
-        self._fresh_spans[record.id] = records.as_stored(item)["spans"]
+        self._new_spans[record.id] = records.as_stored(item)["spans"]
         return [item]
 
-    async def score(self, row: Row, place: int, *, may_ask: bool) -> Attempt | None:
-        """Score a row's stored output. Without `may_ask`, only from an equal one's score or from recorded replies."""
-        scorer = self._state.scorers[row.uses[place].scorer]
-        prefix, pointer = self._state.score_prefix(row, place), self._state.sharing.pointer(row, place)
-        work = pointer or prefix
-        while asking := self._asking.get(work):
-            await asking.wait()
-        if self._copy_score(row, place, prefix, pointer, latest=False) or not (may_ask or self._approval.checks):
+    async def score(self, row: Row, index: int, *, may_call_model: bool) -> Attempt | None:
+        """Score a row's stored output.
+
+        Without `may_call_model`, the score can only come from an equal output's score or from recorded replies.
+        """
+        evaluator = self._state.scorers[row.uses[index].scorer]
+        prefix, pointer = self._state.score_prefix(row, index), self._state.sharing.pointer(row, index)
+        work_key = pointer or prefix
+        while finished := self._in_progress.get(work_key):
+            await finished.wait()
+        if self._copy_score(row, index, prefix, pointer, latest=False) or not (may_call_model or self._approval.checks):
             return None
-        lease = self.store.lease(work) if scorer.billed else None
-        self._asking[work] = asyncio.Event()
+        lease = self.store.lease(work_key) if evaluator.billed else None
+        self._in_progress[work_key] = asyncio.Event()
         try:
-            if scorer.billed and self.store.shared:
-                if theirs := self.store.look_again(ScoreRecord, row, prefix):
-                    self._state.set_score(row, place, theirs)
+            if evaluator.billed and self.store.is_shared:
+                if other_run_record := self.store.find_from_other_run(ScoreRecord, row, prefix):
+                    self._state.set_score(row, index, other_run_record)
                     return None
-                if self._copy_score(row, place, prefix, pointer, latest=True):
+                if self._copy_score(row, index, prefix, pointer, latest=True):
                     return None
-            async with self._turns.get(scorer.key, _ANY_TIME):
-                return await self._ask(row, place, prefix, pointer, may_ask=may_ask)
+            async with self._evaluator_locks.get(evaluator.key, _NO_LOCK):
+                return await self._run_evaluator(row, index, prefix, pointer, may_call_model=may_call_model)
         finally:
-            self._asking.pop(work).set()
-            self.store.let_go(lease)
+            self._in_progress.pop(work_key).set()
+            self.store.release_after_commit(lease)
 
-    def _copy_score(self, row: Row, place: int, prefix: str, pointer: str | None, *, latest: bool) -> bool:
-        """Give a row the score of an equal output, if there is one. Returns whether the row needs no more."""
-        freshness, own = self._state.freshness, row.scores[place]
-        found = self._state.equal_score(self.store.stored, row, place, pointer, latest=latest) if pointer else None
-        if found is None or (found[1] and freshness.doubt(own)):
+    def _copy_score(self, row: Row, index: int, prefix: str, pointer: str | None, *, latest: bool) -> bool:
+        """Give a row the score of an equal output, if there is one. Return whether the row needs no further scoring."""
+        freshness, current = self._state.freshness, row.scores[index]
+        match = self._state.equal_score(self.store.stored, row, index, pointer, latest=latest) if pointer else None
+        if match is None or (match[1] and freshness.doubt(current)):
             return False
-        given, doubt = found
-        if own and freshness.doubt(own):  # The equal output's score has just been checked or made.
-            work = Work(self._evaluators[row.uses[place].scorer], row, prefix, own)
-            if own.results == given.results:
-                self.checker.passed(work)
+        equal_score, unproven = match
+        if current and freshness.doubt(current):  # The equal output's score has just been checked or made.
+            work = Work(self._evaluators[row.uses[index].scorer], row, prefix, current)
+            if current.results == equal_score.results:
+                self.checker.mark_current(work)
                 return True
-            self.checker.replace(work, "its output")
-        copy = self.store.keep_copy(sharing.copied(given, prefix + keys.new_id()))
-        self._state.set_score(row, place, copy)
-        if doubt:
-            freshness.doubts[copy.id] = doubt
-        return doubt != "check"
+            self.checker.mark_stale(work, "its output")
+        copy = self.store.save_copy(sharing.copied(equal_score, prefix + keys.new_id()))
+        self._state.set_score(row, index, copy)
+        if unproven:
+            freshness.doubts[copy.id] = unproven
+        return unproven != "check"
 
-    async def _ask(self, row: Row, place: int, prefix: str, pointer: str | None, *, may_ask: bool) -> Attempt | None:
+    async def _run_evaluator(
+        self, row: Row, index: int, prefix: str, pointer: str | None, *, may_call_model: bool
+    ) -> Attempt | None:
         assert row.call is not None
-        scorer = self._state.scorers[row.uses[place].scorer]
-        if (values := redacted_outputs.true_values(row.call, scorer.reads, self._literals(row))) is None:
-            lost = ScoreRecord(key=prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
-            self._state.set_score(row, place, self.store.keep(lost))
+        evaluator = self._state.scorers[row.uses[index].scorer]
+        if (values := redacted_outputs.true_values(row.call, evaluator.reads, self._literals(row))) is None:
+            unscored = ScoreRecord(key=prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
+            self._state.set_score(row, index, self.store.save(unscored))
             return None
-        if (row.call.cached or row.call.untimed) and "duration" in scorer.reads and scorer.reads != EVERYTHING:
+        if (row.call.cached or row.call.untimed) and "duration" in evaluator.reads and evaluator.reads != EVERYTHING:
             untimed = ScoreRecord(key=prefix + keys.new_id(), unmeasured="the call's time was not measured")
-            self._state.set_score(row, place, self.store.keep(untimed))
+            self._state.set_score(row, index, self.store.save(untimed))
             return None
-        context = self._context(row, scorer, *values)
-        use = row.uses[place]
+        context = self._context_fields(row, evaluator, *values)
+        use = row.uses[index]
         # A probe measures how much the judge's replies vary, so each has to be a new one.
-        asker = None if keys.PROBE_MARK in use.context else self.requests.asker(row.arm, use.name, scorer.identity)
-        work = Work(self._evaluators[scorer.key], row, prefix, row.scores[place], asker)
-        made = await self._make(work, context, may_ask=may_ask)
+        asker = None if keys.PROBE_MARK in use.context else self.requests.asker(row.arm, use.name, evaluator.identity)
+        work = Work(self._evaluators[evaluator.key], row, prefix, row.scores[index], asker)
+        result = await self._run(work, context, may_call_model=may_call_model)
         if self._is_stale(work):
-            self._state.set_score(row, place, None)
-        if made is None or made.fields is None:
+            self._state.set_score(row, index, None)
+        if result is None or result.fields is None:
             return None
-        attempt, fields = made.attempt, made.fields
+        attempt, fields = result.attempt, result.fields
         key = prefix + keys.new_id()
         record = ScoreRecord(key=key, results=attempt.value or (), unmeasured=attempt.unmeasured, **fields)
-        if isinstance(scorer.slot.evaluator, (*JUDGES, Check)):
-            record.named = scorer.slot.evaluator.get_default_evaluation_name()
-        record = self.store.keep(record)
+        if isinstance(evaluator.slot.evaluator, (*JUDGES, Check)):
+            record.named = evaluator.slot.evaluator.get_default_evaluation_name()
+        record = self.store.save(record)
         if pointer and record.error is None:
             self.store.writer.put([self._state.sharing.remember(pointer, record)])
-        self._state.set_score(row, place, record)
+        self._state.set_score(row, index, record)
         return attempt
 
-    async def judgement(self, judge: PairJudge, showing: OrderedPair, *, may_ask: bool) -> Attempt | None:
-        """Have one order of a pair judged."""
+    async def judgement(self, judge: PairJudge, showing: OrderedPair, *, may_call_model: bool) -> Attempt | None:
+        """Judge a pair of outputs in one order."""
         prefix = showing.prefix
-        while asking := self._asking.get(prefix):
-            await asking.wait()
-        known = self._state.pairs.records.get(prefix)
-        if known and (
-            known.key in self.made or not (known.error or order.is_to_run(self._state, known, self._approval))
+        while finished := self._in_progress.get(prefix):
+            await finished.wait()
+        stored = self._state.pairs.records.get(prefix)
+        if stored and (
+            stored.key in self.made or not (stored.error or order.is_to_run(self._state, stored, self._approval))
         ):
             return None
         lease = self.store.lease(prefix)
-        self._asking[prefix] = asyncio.Event()
+        self._in_progress[prefix] = asyncio.Event()
         try:
-            theirs = self.store.look_again(ScoreRecord, showing.first, prefix)
-            if theirs and not (self._state.redo and theirs.id < self._state.redo.before):
-                self._state.set_judgement(theirs)
+            other_run_record = self.store.find_from_other_run(ScoreRecord, showing.first, prefix)
+            if other_run_record and not (self._state.redo and other_run_record.id < self._state.redo.before):
+                self._state.set_judgement(other_run_record)
                 return None
-            return await self._ask_pair(judge, showing, may_ask=may_ask)
+            return await self._run_pair_judge(judge, showing, may_call_model=may_call_model)
         finally:
-            self._asking.pop(prefix).set()
-            self.store.let_go(lease)
+            self._in_progress.pop(prefix).set()
+            self.store.release_after_commit(lease)
 
-    async def _ask_pair(self, judge: PairJudge, showing: OrderedPair, *, may_ask: bool) -> Attempt | None:
-        shown = [self._cases[showing.first.case].inputs]
+    async def _run_pair_judge(self, judge: PairJudge, showing: OrderedPair, *, may_call_model: bool) -> Attempt | None:
+        arguments = [self._cases[showing.first.case].inputs]
         for row in (showing.first, showing.second):
             assert row.call is not None
             if (values := redacted_outputs.true_values(row.call, {"output"}, self._literals(row))) is None:
-                lost = ScoreRecord(key=showing.prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
-                self._state.set_judgement(self.store.keep(lost))
+                unscored = ScoreRecord(key=showing.prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
+                self._state.set_judgement(self.store.save(unscored))
                 return None
-            shown.append(decode(values[0], self._classes[row.arm]))
-        # Under its key, so that a judgement which was cut short resumes, and an edited judge asks afresh.
+            arguments.append(decode(values[0], self._classes[row.arm]))
+        # Replies are stored under the judge's key, so an interrupted judgement resumes and an edited judge starts over.
         asker = self.requests.asker(showing.first.arm, judge.key, judge.identity)
-        before = self._state.pairs.records.get(showing.prefix)
-        work = Work(self._pair_judges[judge], showing.first, showing.prefix, before, asker)
-        made = await self._make(work, tuple(shown), may_ask=may_ask)
+        previous = self._state.pairs.records.get(showing.prefix)
+        work = Work(self._pair_judges[judge], showing.first, showing.prefix, previous, asker)
+        result = await self._run(work, tuple(arguments), may_call_model=may_call_model)
         if self._is_stale(work):
             del self._state.pairs.records[showing.prefix]
-        if made is None or made.fields is None:
+        if result is None or result.fields is None:
             return None
-        record = ScoreRecord(key=showing.prefix + keys.new_id(), results=results_of(made.attempt), **made.fields)
-        self._state.set_judgement(self.store.keep(record))
-        return made.attempt
+        record = ScoreRecord(key=showing.prefix + keys.new_id(), results=results_of(result.attempt), **result.fields)
+        self._state.set_judgement(self.store.save(record))
+        return result.attempt
 
-    async def analysis(self, arm: int, place: int, *, may_ask: bool) -> None:
+    async def analysis(self, arm: int, index: int, *, may_call_model: bool) -> None:
         """Run one report evaluator on all of an arm's rows, unless its answer is stored and current."""
-        prefix = report_evaluators.prefix(self._state, arm, place)
+        prefix = report_evaluators.prefix(self._state, arm, index)
         stored = self._state.analyses.get(prefix)
         if stored and not (stored.error or order.is_to_run(self._state, stored, self._approval)):
             return
-        work = Work(self._reporters[place], self._state.rows_of(arm)[0], prefix, stored)
-        work.code.job.clear_caches()
-        made = await self._make(work, arm, may_ask=may_ask)
+        work = Work(self._reporters[index], self._state.rows_of(arm)[0], prefix, stored)
+        work.code.invocation.clear_caches()
+        result = await self._run(work, arm, may_call_model=may_call_model)
         if self._is_stale(work):
             del self._state.analyses[prefix]
-        if made and made.fields is not None:
-            analyses = decode(made.attempt.value or [])
+        if result and result.fields is not None:
+            analyses = decode(result.attempt.value or [])
             self._state.set_analysis(
-                self.store.keep(AnalysisRecord(key=prefix + keys.new_id(), analyses=analyses, **made.fields))
+                self.store.save(AnalysisRecord(key=prefix + keys.new_id(), analyses=analyses, **result.fields))
             )
 
     def _literals(self, row: Row) -> list[Any]:
         return self._state.arms[row.arm].identity.code.literals
 
-    def done_with(self, row: Row) -> None:
-        """Let go of what was kept in memory for a row's evaluators."""
-        if self._fresh_spans and row.call is not None:
-            self._fresh_spans.pop(row.call.id, None)
+    def release_spans(self, row: Row) -> None:
+        """Free the spans that were kept in memory for a row's evaluators."""
+        if self._new_spans and row.call is not None:
+            self._new_spans.pop(row.call.id, None)
 
-    def _context(self, row: Row, scorer: Scorer, output: Any, attributes: Any) -> dict[str, Any]:
-        """The fields of an evaluator's context. Each evaluator gets its own copy of what it reads."""
+    def _context_fields(self, row: Row, evaluator: Scorer, output: Any, attributes: Any) -> dict[str, Any]:
+        """Return the fields of an evaluator's context. Each evaluator gets its own copy of the fields that it reads."""
         assert row.call is not None
         case, call, classes = self._cases[row.case], row.call, self._classes[row.arm]
         fields = {
@@ -344,17 +362,17 @@ class Recorder:
             "duration": call.duration,
             "metrics": dict(call.metrics),
             "attributes": decode(attributes, classes) if attributes else {},
-            "spans": self._spans(row, call) if call.traced and "span_tree" in scorer.reads else [],
+            "spans": self._spans(row, call) if call.traced and "span_tree" in evaluator.reads else [],
         }
-        if "tools" in scorer.reads:
+        if "tools" in evaluator.reads:
             fields["attributes"] = {RECORDED: call.tools}
         for part in ("inputs", "expected_output", "metadata"):
             value = getattr(case, part)
-            fields[part] = own_copy(value) if part in scorer.reads else value
+            fields[part] = copy_input(value) if part in evaluator.reads else value
         return fields
 
     def _spans(self, row: Row, call: CallRecord) -> list[dict[str, Any]]:
-        if call.id in self._fresh_spans:
-            return self._fresh_spans[call.id]
+        if call.id in self._new_spans:
+            return self._new_spans[call.id]
         body = records.read_one(self.store.reader, keys.under(keys.SPANS, self._state.arms[row.arm].key, call.id))
         return body["spans"] if body else []

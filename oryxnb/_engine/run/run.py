@@ -27,13 +27,12 @@ from oryxnb._store.work import WorkRecord
 
 
 class Run:
-    """Fills in a state's rows. `stop`, `abandon`, `close` and `progress` work from any thread.
+    """Fills in a state's rows. `stop`, `abandon`, `close` and `progress` may be called from any thread.
 
     Args:
-        purpose: Only a whole run, or one that verifies, sets records aside, minds the failure rate and runs report
-            evaluators.
-        after_row: Told of each finished row, and returns True to stop early.
-        is_first_step: Whether these rows are only what has to be checked before the rest can be planned.
+        purpose: Only "run" and "verify" invalidate records, enforce the failure rate and run report evaluators.
+        after_row: Called with each finished row. Returns True to stop early.
+        is_first_step: Whether these rows are only those that must be checked before the rest can be planned.
     """
 
     def __init__(
@@ -48,7 +47,7 @@ class Run:
     ) -> None:
         spec = state.spec
         self.state = state
-        self._approval, self._whole, self._after_row = approval, purpose in ("run", "verify"), after_row
+        self._approval, self._is_full_run, self._after_row = approval, purpose in ("run", "verify"), after_row
         self._is_first_step = is_first_step
         self._queue, self._waiting = deque(rows), deque[Row]()
         self._dispatcher = Dispatcher(spec, approval)
@@ -57,24 +56,27 @@ class Run:
         for row in rows:
             # A probe's bill counts judgements, and each of its rows has several.
             self._arms[row.arm].total += sum(map(row.owed, range(len(row.uses)))) if purpose == "probe" else 1
-        self._noted = [i for i, arm in enumerate(self._arms) if self._whole or (purpose == "check" and arm.total)]
-        self._limits = FailureLimits(state, mind_the_rate=self._whole)
-        self._start, self._abandoned, self._closing = monotonic(), False, threading.Lock()
+        self._tracked_arms = [
+            i for i, arm in enumerate(self._arms) if self._is_full_run or (purpose == "check" and arm.total)
+        ]
+        self._limits = FailureLimits(state, check_rate=self._is_full_run)
+        self._start, self._abandoned, self._close_lock = monotonic(), False, threading.Lock()
         self._closed = False
         self._paid_before: float | None = 0.0
         self._served_before: Mapping[str, Counter[str]] = {}
-        self.recorder = Recorder(state, self._dispatcher, approval, goes_live=approval.unlisted or purpose == "check")
+        self.recorder = Recorder(state, self._dispatcher, approval, may_send=approval.unlisted or purpose == "check")
 
     def take_over(self, paused: "Run") -> None:
-        """Count what a run did before it paused to ask again."""
-        self._paid_before, ours, theirs = paused.paid, self.recorder, paused.recorder
-        ours.call_metrics[:0], ours.judge_metrics[:0] = theirs.call_metrics, theirs.judge_metrics
-        ours.made.update(theirs.made)
-        self._served_before = theirs.requests.served
+        """Add the totals of an earlier run that paused to ask for approval again."""
+        self._paid_before = paused.paid
+        self.recorder.call_metrics[:0] = paused.recorder.call_metrics
+        self.recorder.judge_metrics[:0] = paused.recorder.judge_metrics
+        self.recorder.made.update(paused.recorder.made)
+        self._served_before = paused.recorder.requests.served
 
     @property
     def asks_again(self) -> bool:
-        """Whether it ended only because the rest needs another bill."""
+        """Whether the run ended only because the remaining work needs another approval."""
         return self.stopped[0] == "limit" if self.stopped else self._is_first_step
 
     @property
@@ -84,13 +86,13 @@ class Run:
 
     @property
     def paid(self) -> float | None:
-        """What it has really paid, if that is known."""
+        """The dollars that the run has actually paid, or None if that is unknown."""
         paid = self._dispatcher.cap.paid
         return None if paid is None or self._paid_before is None else paid + self._paid_before
 
     @property
     def stopped(self) -> tuple[StopCause, str] | None:
-        """Why the run ended before its plan did, and a sentence about it."""
+        """Why the run ended before completing its plan, as a cause and a message."""
         error = self.recorder.store.writer.error
         return ("store", str(error)) if error else self._dispatcher.stopped
 
@@ -117,38 +119,38 @@ class Run:
         )
 
     async def execute(self) -> None:
-        """Do the work on the current loop. Whatever ends it, all that has returned is stored."""
-        work = asyncio.ensure_future(self._all())
+        """Do the work on the current event loop. However the run ends, every call that has returned is stored."""
+        task = asyncio.ensure_future(self._run_all())
         try:
             with tracing.instrumented(self._dispatcher.budget):
-                while not (work.done() or self._abandoned):
-                    await asyncio.wait([work], timeout=POLL_S)
+                while not (task.done() or self._abandoned):
+                    await asyncio.wait([task], timeout=POLL_S)
                     self.recorder.store.release_committed()
-                if work.done():
-                    work.result()
+                if task.done():
+                    task.result()
         except StoreError as error:
             self.stop("store", str(error))
         finally:
-            if not work.done():
+            if not task.done():
                 self.abandon()
-            work.cancel()
+            task.cancel()
             self.close()
 
     def close(self) -> None:
-        """Finish writing, and give up the leases. It needs no help from the loop, which a call may be blocking."""
-        with self._closing:
+        """Finish writing and release the leases. Does not use the event loop, which a call may be blocking."""
+        with self._close_lock:
             if not self._closed:
                 self._closed = True
-                self._note_snapshots()
-                self._note_changed_inputs()
-                self.recorder.store.writer.put(list(last_run.updates(self.state, self._noted)))
+                self._record_snapshots()
+                self._record_changed_inputs()
+                self.recorder.store.writer.put(list(last_run.updates(self.state, self._tracked_arms)))
                 if held_back := self.recorder.close():
                     names = " and ".join(held_back)
                     self.stop("limit", f"{names} was billed as free and may call a model, so it was held back.")
 
-    def _note_changed_inputs(self) -> None:
-        """Code that changes its own inputs, or the files that it watches, keeps its key but is not fully read."""
-        for code in self.recorder.codes:
+    def _record_changed_inputs(self) -> None:
+        """Mark code that changed its own inputs or watched files as not fully read. It keeps its key."""
+        for code in self.recorder.runnables:
             rewritten = code.identity.rewritten()
             self.recorder.store.writer.put(list(rewritten.values()))
             changes = code.identity.code.settle() | {
@@ -158,62 +160,68 @@ class Run:
                 self.state.claims.note_changes(code.key, changes)
                 self.state.freshness.note_unread(code.identity, changes)
 
-    def _note_snapshots(self) -> None:
-        """Make due what a model answered before its name moved to another snapshot."""
+    def _record_snapshots(self) -> None:
+        """Store which model snapshots answered, and make work due again if a model name now points to a new one."""
         store, served = self.recorder.store, dict(self.recorder.requests.served)
-        if news := list(store.stored.snapshots.update(self.state.spec.name, served, self._served_before)):
-            store.writer.put(news)
-            if self._whole and (moved := next(filter(None, map(store.stored.moved, self.state.records())), None)):
+        if updates := list(store.stored.snapshots.update(self.state.spec.name, served, self._served_before)):
+            store.writer.put(updates)
+            if self._is_full_run and (moved := next(filter(None, map(store.stored.moved, self.state.records())), None)):
                 self.state.drop(store.stored.moved)
                 self.stop("limit", f"What was stored is due again, because {moved} changed.")
 
-    async def _all(self) -> None:
+    async def _run_all(self) -> None:
         store = self.recorder.store
         for record in self.state.take_unsaved():
-            store.keep(record)
+            store.save(record)
         pointers = self.state.sharing.missing_pointers(store.stored)
-        retirements = last_run.retirements(self.state) if self._whole else ()
-        opening = self.state.freshness.opening() if self._approval.billed and self._noted else ()
-        store.writer.put([*pointers, *retirements, *opening, *last_run.updates(self.state, self._noted)])
+        retirements = last_run.retirements(self.state) if self._is_full_run else ()
+        opening = self.state.freshness.opening() if self._approval.billed and self._tracked_arms else ()
+        store.writer.put([*pointers, *retirements, *opening, *last_run.updates(self.state, self._tracked_arms)])
         await asyncio.wrap_future(self.recorder.store.writer.flushed())
-        for number, rows in enumerate(self._stages()):
+        for stage, rows in enumerate(self._stages()):
             if self.stopped:
                 break
-            for code in self.recorder.codes:
-                if rows and (problem := code.job.clear_caches(only_replies=number > 0)):
+            for code in self.recorder.runnables:
+                if rows and (problem := code.invocation.clear_caches(only_replies=stage > 0)):
                     self.stop("stopped", problem)
             self._queue = deque(rows)
-            workers = [asyncio.ensure_future(self._work()) for _ in range(min(self.state.spec.concurrency, len(rows)))]
+            workers = [
+                asyncio.ensure_future(self._worker()) for _ in range(min(self.state.spec.concurrency, len(rows)))
+            ]
             try:
                 await asyncio.gather(*workers)
             finally:
                 for worker in workers:
                     worker.cancel()
         if self.stopped and self.stopped[0] == "early":
-            self._dispatcher.stopped = None  # The state itself says so, and the report evaluators are still to run.
-        self._note_snapshots()
-        if self._whole and not (self.stopped or self._is_first_step):
+            # The state records the early stop, and the report evaluators still have to run.
+            self._dispatcher.stopped = None
+        self._record_snapshots()
+        if self._is_full_run and not (self.stopped or self._is_first_step):
             if self.purpose == "run" or order.all_tried(self.state):
                 await self._analyse()
-            if self.purpose == "run" and self._left_work():
+            if self.purpose == "run" and self._has_unapproved_work():
                 self.stop("limit", "The check found changes, and what they need was not on the bill.")
 
-    def _left_work(self) -> bool:
-        """Whether what a check found has left work that this run could not do."""
+    def _has_unapproved_work(self) -> bool:
+        """Return whether a check found changes that need work which this run could not do."""
         state = self.state
         analyses = (
-            state.analysis(arm, place) for arm in range(len(state.arms)) for place in range(len(state.reporters))
+            state.analysis(arm, index) for arm in range(len(state.arms)) for index in range(len(state.reporters))
         )
         return bool(self.recorder.checker.rows_changed) and not (order.all_tried(state) and all(analyses))
 
     def _stages(self) -> list[list[Row]]:
-        """The rows; a repeat at a time where the code has caches, which would make a repeat a copy of another."""
+        """Split the rows into stages that run one after another.
+
+        If the code has caches, each repeat is a stage, since a cache would otherwise make one repeat a copy of another.
+        """
         has_caches = any(identity.code.caches for identity in self.state.identities)
         if not has_caches or self.state.sequential or self.state.spec.race:
             return [list(self._queue)]
         return [list(rows) for _, rows in groupby(self._queue, key=lambda row: row.rep)] or [[]]
 
-    async def _work(self) -> None:
+    async def _worker(self) -> None:
         while not self.stopped and (self._queue or self._waiting):
             if not self._queue:
                 await self._dispatcher.pause(5 * POLL_S)
@@ -221,23 +229,23 @@ class Run:
                 continue
             row = self._queue.popleft()
             try:
-                await self._finish(row)
+                await self._process_row(row)
             except Leased:
                 self._waiting.append(row)
 
-    def _is_to_run(self, record: WorkRecord | None) -> bool:
+    def _needs_run(self, record: WorkRecord | None) -> bool:
         return order.is_to_run(self.state, record, self._approval)
 
-    async def _finish(self, row: Row) -> None:
-        if not row.settled and self.state.closed(row):  # A race has dropped its arm since the run began.
+    async def _process_row(self, row: Row) -> None:
+        if not row.settled and self.state.closed(row):  # A race has dropped the row's arm since the run began.
             self._arms[row.arm].total -= 1
             return
-        if not row.settled or self._is_to_run(row.call):
-            attempt = await self.recorder.call(row, may_ask=self._approval.billed)
-            if self.stopped and attempt is None and (not row.settled or self._is_to_run(row.call)):
+        if not row.settled or self._needs_run(row.call):
+            attempt = await self.recorder.call(row, may_call_model=self._approval.billed)
+            if self.stopped and attempt is None and (not row.settled or self._needs_run(row.call)):
                 return
             if attempt or row.settled:
-                self._count(row, attempt.failure if attempt and not row.wrong else None)
+                self._count_call(row, attempt.failure if attempt and not row.wrong else None)
         if row.answered:
             await self._score(row)
             if self.state.pairs.judges:
@@ -246,57 +254,59 @@ class Run:
             self._arms[row.arm].done += 1
         if self._after_row and not self.stopped and self._after_row(row):
             self.stop("early")
-        self.recorder.done_with(row)
-        await self.recorder.store.keep_pace()
+        self.recorder.release_spans(row)
+        await self.recorder.store.wait_for_writer()
 
-    def _count(self, row: Row, failure: CallFailure | None) -> None:
+    def _count_call(self, row: Row, failure: CallFailure | None) -> None:
         self._arms[row.arm].errors += failure is not None
         if stop := self._limits.after_call(row, failure):
             self.stop(*stop)
 
     def _may_spend(self, judge: str, *rows: Row) -> bool:
-        """Judging what a check has changed was not on the bill."""
+        """Return whether a judge may spend on these rows. Outputs that a check changed were not on the bill."""
         is_listed = self._approval.unlisted or self.recorder.checker.rows_changed.isdisjoint(rows)
-        return self._approval.billed and is_listed and not self.stopped and not self._limits.hopeless(judge)
+        return self._approval.billed and is_listed and not self.stopped and not self._limits.has_given_up_on(judge)
 
     async def _score(self, row: Row) -> None:
-        for place, use in enumerate(row.uses):
-            gated = use.gates and (any(row.state(g) != "done" for g in use.gates) or row.state(place) == "skipped")
-            if gated or not (row.owed(place) or self._is_to_run(row.scores[place])):
+        for index, use in enumerate(row.uses):
+            is_gated = use.gates and (
+                any(row.state(gate) != "done" for gate in use.gates) or row.state(index) == "skipped"
+            )
+            if is_gated or not (row.owed(index) or self._needs_run(row.scores[index])):
                 continue
             billed = self.state.scorers[use.scorer].billed
-            may_ask = not billed or (self._may_spend(use.name, row) and not self.state.closed(row))
-            attempt = await self.recorder.score(row, place, may_ask=may_ask)
+            may_call_model = not billed or (self._may_spend(use.name, row) and not self.state.closed(row))
+            attempt = await self.recorder.score(row, index, may_call_model=may_call_model)
             if billed and attempt:
                 self._limits.after_judge(use.name, attempt.failure)
-            if self.purpose == "probe" and row.scores[place] is not None:
+            if self.purpose == "probe" and row.scores[index] is not None:
                 self._arms[row.arm].done += 1
 
     async def _judge_pairs(self, row: Row) -> None:
         """Judge the pairs that this row completes. A check judges one, which is enough to show the price."""
         pairs = self.state.pairs
 
-        def to_run(pair: CallPair) -> list[OrderedPair]:
+        def due_showings(pair: CallPair) -> list[OrderedPair]:
             # The other output may yet prove stale.
-            if self._is_to_run(pair.row.call) or self._is_to_run(pair.versus.call):
+            if self._needs_run(pair.row.call) or self._needs_run(pair.versus.call):
                 return []
             return [
                 *pairs.owed(pair),
-                *(s for s in pairs.showings(pair) if self._is_to_run(pairs.records.get(s.prefix))),
+                *(showing for showing in pairs.showings(pair) if self._needs_run(pairs.records.get(showing.prefix))),
             ]
 
-        for pair in list(filter(to_run, pairs.of_row(row)))[: None if self._whole else 1]:
+        for pair in list(filter(due_showings, pairs.of_row(row)))[: None if self._is_full_run else 1]:
             judge = pair.judge
-            for showing in to_run(pair):
-                is_open = not self.state.pair_closed(pair) and self._may_spend(judge.name, pair.row, pair.versus)
-                attempt = await self.recorder.judgement(judge, showing, may_ask=is_open or not judge.billed)
+            for showing in due_showings(pair):
+                may_spend = not self.state.pair_closed(pair) and self._may_spend(judge.name, pair.row, pair.versus)
+                attempt = await self.recorder.judgement(judge, showing, may_call_model=may_spend or not judge.billed)
                 if judge.billed and attempt:
                     self._limits.after_judge(judge.name, attempt.failure)
 
     async def _analyse(self) -> None:
         if self.recorder.checker.rows_changed and not order.all_tried(self.state):
             return
-        for place, billing in enumerate(self.state.reporter_billings):
+        for index, billing in enumerate(self.state.reporter_billings):
             for arm in range(len(self.state.arms)):
-                may_ask = not billing.billed or self._may_spend("", *self.state.rows_of(arm))
-                await self.recorder.analysis(arm, place, may_ask=may_ask)
+                may_call_model = not billing.billed or self._may_spend("", *self.state.rows_of(arm))
+                await self.recorder.analysis(arm, index, may_call_model=may_call_model)

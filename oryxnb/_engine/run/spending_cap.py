@@ -1,4 +1,4 @@
-"""Whether a run's limit allows one more call, and what calls spend where the gateway cannot see it."""
+"""Decides whether a run's limit allows another call, and accounts for spending that the gateway cannot see."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,70 +12,76 @@ from oryxnb._gateway.budget import Budget
 
 @dataclass(kw_only=True, eq=False)
 class Account:
-    """The calls of one arm or one evaluator.
+    """The spending state of one arm or one evaluator.
 
     Attributes:
-        billed: Whether they are expected to cost money. Those that are not start without waiting for room.
-        dearest: The highest price measured. The limit plans on this rather than the mean.
-        free_offline: Whether a call that uses no network and no process is known to cost nothing.
-        priceless: Whether a call has succeeded and shown no price.
-        held_back: Whether a call wanted to spend without approval, so that no more are made.
+        declared: The `cost_per_call` that the user declared.
+        highest_cost: The highest measured cost of a call. The limit plans with this rather than the mean.
+        billed: Whether calls are expected to cost money. If not, they start without waiting for room in the budget.
+        free_offline: Whether a call that uses no network and starts no process is known to cost nothing.
+        has_unpriced_call: Whether a call has succeeded without showing a price.
+        held_back: Whether a call tried to spend without approval. If so, no more calls are made.
     """
 
     name: str
     declared: float | None
-    dearest: float | None
+    highest_cost: float | None
     billed: bool = True
     is_judge: bool = False
     free_offline: bool = False
     in_flight: int = 0
-    priceless: bool = False
+    has_unpriced_call: bool = False
     held_back: bool = False
 
     @property
     def estimate(self) -> float | None:
-        return self.declared if self.dearest is None else max(self.dearest, self.declared or 0.0)
+        return self.declared if self.highest_cost is None else max(self.highest_cost, self.declared or 0.0)
 
 
 class SpendingCap:
-    """The budget admits each request. This keeps calls from starting that could not finish under the limit.
+    """Keeps calls from starting if they could not finish under the limit. `Budget` admits the individual requests.
 
     Args:
-        strict: Whether the limit is a `max_cost`, so that nothing may run that it cannot count.
+        strict: Whether the limit is a `max_cost`, in which case nothing may run whose cost cannot be counted.
 
     Attributes:
-        estimated: Whether some of the budget's `spent` was not measured.
-        unpriced: Calls that succeeded with no price.
+        estimated: Whether part of the budget's `spent` was estimated rather than measured.
+        unpriced: The number of calls that succeeded with no price.
     """
 
     def __init__(self, budget: Budget, *, strict: bool) -> None:
         self.budget, self.strict = budget, strict
         self.unpriced = 0
-        self.estimated = self._unsure = False
+        self.estimated = self._has_unmeasured_failure = False
         self._accounts: set[Account] = set()
 
     @property
     def paid(self) -> float | None:
-        """What was really paid, or None if any of it was not measured."""
-        is_known = self.budget.is_exact and not (self.unpriced or self.estimated or self._unsure)
+        """The dollars actually paid, or None if any part was not measured."""
+        is_known = self.budget.is_exact and not (self.unpriced or self.estimated or self._has_unmeasured_failure)
         return (self.budget.spent or 0.0) if is_known else None
 
-    def allows(self, account: Account, *, has_replies: bool) -> Literal["yes", "wait", "over", "priceless"]:
-        """Whether a call can start, given those in flight. One that `has_replies` to replay may cost nothing."""
+    def allows(self, account: Account, *, has_replies: bool) -> Literal["yes", "wait", "over", "unpriced"]:
+        """Decide whether a call can start, given the calls in flight.
+
+        Args:
+            has_replies: Whether the call has recorded replies to replay, in which case it may cost nothing.
+        """
         if self.budget.limit is None:
             return "yes"
-        busy, left = [other for other in self._accounts if other.in_flight], self.budget.left
-        if self.strict and (account.priceless or (self.budget.unpriced_outside and account.declared is None)):
-            return "priceless"
-        # A call of unknown price runs alone, since nothing can be set aside for it.
-        if self.strict and busy and any(each.estimate is None for each in (account, *busy)):
+        busy, remaining = [active for active in self._accounts if active.in_flight], self.budget.left
+        if self.strict and (account.has_unpriced_call or (self.budget.unpriced_outside and account.declared is None)):
+            return "unpriced"
+        # A call of unknown price runs alone, since no amount can be reserved for it.
+        if self.strict and busy and any(candidate.estimate is None for candidate in (account, *busy)):
             return "wait"
-        reserved = sum((other.estimate or 0.0) * other.in_flight for other in busy)
-        if left > reserved if account.estimate is None else reserved + account.estimate <= left + 1e-9:
+        reserved = sum((active.estimate or 0.0) * active.in_flight for active in busy)
+        fits = remaining > reserved if account.estimate is None else reserved + account.estimate <= remaining + 1e-9
+        if fits:
             return "yes"
         if busy:
             return "wait"
-        # A run that paused before its first call would only ask the same question again.
+        # A run that paused before its first call would only ask for the same approval again.
         return "yes" if has_replies or not (self.strict or self._accounts) else "over"
 
     def open(self, account: Account) -> None:
@@ -86,56 +92,58 @@ class SpendingCap:
         account.in_flight -= 1
 
     def settle(self, account: Account, attempt: Attempt) -> None:
-        """Book what a finished attempt cost beyond its requests, which are in the budget already."""
-        # The next call may have nothing to replay, so the limit plans on the whole price.
-        if (price := attempt.metrics.get(column_names.COST)) is not None and not attempt.cut:
-            account.dearest = max(account.dearest or 0.0, price)
+        """Add what a finished attempt cost beyond its requests, which the budget has already counted."""
+        # The next call may have nothing to replay, so plan with the full price, including replayed requests.
+        if (price := attempt.metrics.get(column_names.COST)) is not None and not attempt.cut_reason:
+            account.highest_cost = max(account.highest_cost or 0.0, price)
         sent = [request for request in attempt.requests if not request.replayed]
-        seen = sum(request.cost or 0.0 for request in sent)
-        guesses = [request.set_aside for request in sent if request.set_aside is not None]
-        unseen = max(0.0, (account.estimate or 0.0) - seen - sum(guesses))
+        measured = sum(request.cost or 0.0 for request in sent)
+        reserves = [request.set_aside for request in sent if request.set_aside is not None]
+        unaccounted = max(0.0, (account.estimate or 0.0) - measured - sum(reserves))
         account.free_offline |= account.declared is None and bool(attempt.requests)
         was_offline = account.free_offline and not (attempt.connected or attempt.partial)
         if (paid := attempt.sent.get(column_names.COST)) is not None:
-            # It stands for the requests that had no price. A shared worker's may be in it too, and so count twice.
-            self.budget.add(max(0.0, paid - seen), set_aside=-sum(guesses), unpriced=-len(guesses))
+            # The reported cost replaces the reserves of unpriced requests. It may include a shared worker's requests,
+            # which are then counted twice.
+            self.budget.add(max(0.0, paid - measured), set_aside=-sum(reserves), unpriced=-len(reserves))
             self.estimated |= attempt.shared
-        elif not (guesses or attempt.unread) and (attempt.shared or was_offline):
+        elif not (reserves or attempt.unread) and (attempt.shared or was_offline):
             if attempt.failure is None:
-                account.dearest = account.dearest or 0.0
-        elif attempt.failure or attempt.cut:
-            self._settle_failure(account, attempt, unseen)
-        elif account.declared is not None or account.dearest:
-            self.budget.add(unseen + sum(guesses), set_aside=-sum(guesses))
+                account.highest_cost = account.highest_cost or 0.0
+        elif attempt.failure or attempt.cut_reason:
+            self._settle_failure(account, attempt, unaccounted)
+        elif account.declared is not None or account.highest_cost:
+            self.budget.add(unaccounted + sum(reserves), set_aside=-sum(reserves))
             self.estimated = True
         else:
-            account.priceless = True
+            account.has_unpriced_call = True
             self.unpriced += 1
 
-    def _settle_failure(self, account: Account, attempt: Attempt, unseen: float) -> None:
-        """The limit allows for what may have been billed out of the gateway's sight."""
+    def _settle_failure(self, account: Account, attempt: Attempt, unaccounted: float) -> None:
+        """Reserve an amount for what a failed attempt may have been billed outside the gateway."""
         if attempt.requests and not attempt.partial:
             return
-        if attempt.models or not (attempt.cut or (attempt.failure and attempt.failure.turned_away)):
-            self.budget.add(set_aside=unseen)
-            # A bug that came before any request, in code whose requests are seen, has bought nothing.
-            self._unsure |= bool(attempt.models) or account.dearest is None
+        if attempt.models or not (attempt.cut_reason or (attempt.failure and attempt.failure.is_error_response)):
+            self.budget.add(set_aside=unaccounted)
+            # If the code's requests are visible and it failed before sending any, nothing was paid.
+            self._has_unmeasured_failure |= bool(attempt.models) or account.highest_cost is None
 
 
 def usage(metrics: Sequence[Mapping[str, Any] | None]) -> Usage:
-    """The sum of some calls' recorded metrics."""
+    """Sum the recorded metrics of several calls."""
     recorded = [entry for entry in metrics if entry]
 
-    def found(name: str) -> list[Any]:
+    def values_of(name: str) -> list[Any]:
         return [entry[name] for entry in recorded if name in entry]
 
-    costs, read, written = found(column_names.COST), found(column_names.INPUT_TOKENS), found(column_names.OUTPUT_TOKENS)
-    total = found(column_names.TOTAL_TOKENS)
+    costs = values_of(column_names.COST)
+    input_tokens, output_tokens = values_of(column_names.INPUT_TOKENS), values_of(column_names.OUTPUT_TOKENS)
+    total_tokens = values_of(column_names.TOTAL_TOKENS)
     return Usage(
         calls=len(metrics),
         priced_calls=len(costs),
         cost=float(sum(costs)) if costs else None,
-        input_tokens=int(sum(read)) if read else None,
-        output_tokens=int(sum(written)) if written else None,
-        total_tokens=int(sum(total)) if total else None,
+        input_tokens=int(sum(input_tokens)) if input_tokens else None,
+        output_tokens=int(sum(output_tokens)) if output_tokens else None,
+        total_tokens=int(sum(total_tokens)) if total_tokens else None,
     )

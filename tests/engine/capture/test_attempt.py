@@ -10,7 +10,7 @@ from oryxnb._engine.capture import upstream
 from tests.support.sweeps import numbers
 
 
-@pytest.mark.parametrize("name", upstream.PLACES)
+@pytest.mark.parametrize("name", upstream.PRIVATE_NAMES)
 def test_each_private_name_is_still_upstream(name):
     assert upstream.current(name) is not None
 
