@@ -1,4 +1,4 @@
-"""Whether running an evaluator of any kind has to be approved. What is not known to be free does."""
+"""Decides whether running an evaluator needs approval. It does unless the evaluator is known to be free."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 
 VERSION = 1
-# What an evaluator reached when it ran, the furthest last. "network" includes a process. It is "unsure" where a shared
-# worker asked a model meanwhile, perhaps for it.
+# What an evaluator contacted when it ran, from the least to the most likely to cost money. "network" includes starting
+# a process. "unsure" means that a shared worker called a model meanwhile, possibly on the evaluator's behalf.
 Reach = Literal["nothing", "unsure", "network", "model"]
 
 
@@ -21,13 +21,13 @@ def declared_cost(subject: Any) -> Any:
 
 @dataclass(kw_only=True, eq=False)
 class Billing:
-    """What is known of one evaluator's spending.
+    """What is known about whether one evaluator costs money.
 
     Attributes:
-        declared: Its own `billed`; or True where what it is says that it asks a model.
-        unread: The libraries and objects in its code that are not read.
-        has_client: Whether its code reaches a client.
-        reach: What it reached in earlier runs.
+        declared: The evaluator's `billed` attribute if it has one, else True if it looks like a judge, else None.
+        unread: The libraries and objects in its code that the fingerprint could not read.
+        has_client: Whether its code uses a model client.
+        reach: What it contacted in earlier runs.
     """
 
     key: str
@@ -50,13 +50,15 @@ class Billing:
 
     @property
     def is_judge(self) -> bool:
-        """Whether there is any sign that it asks a model."""
+        """Whether the evaluator is billed and there is any sign that it calls a model."""
         return self.billed and bool(self.has_client or self.declared or self.reach in ("network", "model"))
 
-    def update(self, seen: Collection[Reach]) -> list[tuple[str, bytes]]:
-        """Take in what its attempts of one run reached, and return the record to store if that is news."""
-        known = [*seen, *([self.reach] if self.reach in ("model", "network") else [])]
-        reach = max(known, key=get_args(Reach).index, default=None)
+    def update(self, observed: Collection[Reach]) -> list[tuple[str, bytes]]:
+        """Update `reach` from the attempts of one run, and return the record to store if it changed."""
+        reaches = list(observed)
+        if self.reach in ("model", "network"):
+            reaches.append(self.reach)
+        reach = max(reaches, key=get_args(Reach).index, default=None)
         if self.declared or reach in (None, self.reach) or (reach == "nothing" and not self.billed):
             return []
         self.reach = reach
@@ -64,19 +66,20 @@ class Billing:
 
 
 class Billings:
-    """Gives out the `Billing` of a sweep's evaluators. `reaches` has what the store knows of each, by its key."""
+    """Builds the `Billing` of a sweep's evaluators. `reaches` has the stored `Reach` of each, by its key."""
 
     def __init__(self, reader: Reader) -> None:
-        found = records.read(reader, f"{keys.REACH}/")
-        self.reaches = {key.split("/")[1]: body["reach"] for key, body in found if body["version"] <= VERSION}
+        stored = records.read(reader, f"{keys.REACH}/")
+        self.reaches = {key.split("/")[1]: body["reach"] for key, body in stored if body["version"] <= VERSION}
 
     def of(self, key: str, code: Fingerprint, subject: Any, function: Any, *, is_judge: bool = False) -> Billing:
-        """`subject` is what the user gave, and `function` is what will be called."""
+        """Build a `Billing`. `subject` is the object that the user passed, and `function` will be called."""
         declared = getattr(subject, "billed", None)
         if not isinstance(declared, bool):
             # A client that is not on the allow-list may use the network unseen, as gRPC does.
             unseen_client = code.paid and bool(code.foreign)
-            declared = (is_judge or unseen_client or declared_cost(subject) is not None or is_async(function)) or None
+            looks_billed = is_judge or unseen_client or declared_cost(subject) is not None or is_async(function)
+            declared = True if looks_billed else None
         return Billing(
             key=key, declared=declared, unread=code.foreign, has_client=code.paid, reach=self.reaches.get(key)
         )

@@ -1,4 +1,4 @@
-"""Outputs that were made elsewhere, as the call records that a target would have left."""
+"""Converts outputs that were computed elsewhere to the call records that a target would have produced."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,24 +13,24 @@ from oryxnb._store import keys, records
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import CallRecord
 
-EMPTY = "The output is missing, so it was not scored."
+_MISSING_OUTPUT = "The output is missing, so it was not scored."
 
 
 @dataclass(frozen=True)
 class GivenOutputs:
-    """Stands where a sweep's target would. `by_arm` has each arm's outputs by case name and repeat."""
+    """Replaces a sweep's target. `by_arm` has each arm's outputs by case name and repeat."""
 
     by_arm: Mapping[str, Mapping[tuple[str, int], Any]]
 
     def target(self, arm: Arm) -> Target:
-        # `str` stands in for the function: it is library code, so no edit to this package can move the key.
+        # `str` is a placeholder for the function: it is library code, so no edit to this package can change the key.
         return Target(
             arm=arm, function=str, params={}, versions=lambda: {"arm": arm.name}, outputs=self.by_arm[arm.name]
         )
 
 
 def check_evaluators(spec: Spec) -> None:
-    """Refuse an evaluator that is about the call, since there was none."""
+    """Raise SetupError for an evaluator that reads a call's duration, since no call was made."""
     for slot in spec.distinct_slots:
         reads = context_fields(slot.subject)
         if "duration" in reads and reads != EVERYTHING:
@@ -41,7 +41,10 @@ def check_evaluators(spec: Spec) -> None:
 
 
 def record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
-    """Its id is from its content, so an output that is given again finds its scores, and an edited one does not."""
+    """Build the call record for one output.
+
+    Its id is a digest of its content, so an unchanged output keeps its stored scores and an edited one does not.
+    """
     assert target.outputs is not None
     output = target.outputs.get((case.name, rep))
     try:
@@ -52,5 +55,5 @@ def record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
             "Convert it to text, numbers, or lists and dicts of those."
         ) from None
     key = prefix + keys.digest(prefix, encoded)[:ID_LENGTH]
-    made = CallRecord(key=key, output=encoded, error=EMPTY if output is None else None, given=True)
-    return CallRecord.of(made.key, records.as_stored(made.packed()))
+    call = CallRecord(key=key, output=encoded, error=_MISSING_OUTPUT if output is None else None, given=True)
+    return CallRecord.of(call.key, records.as_stored(call.packed()))

@@ -31,10 +31,10 @@ class Answer(TypedDict):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Prefer:
-    """A pairwise judge, as `prefer` makes it.
+    """A pairwise judge, as returned by `prefer`.
 
     Attributes:
-        subject: The function of (inputs, first, second) that judges. Its fingerprint is the judge's.
+        subject: The function of (inputs, first, second) that judges. The judge is keyed by its fingerprint.
         pairs: "all", or None for each arm against the baseline.
     """
 
@@ -54,11 +54,11 @@ class Prefer:
         return billing.declared_cost(self.subject)
 
     def count_arm_pairs(self, arms: int, baseline: str | None) -> int:
-        """The length of `arm_pairs`, without making the list."""
+        """Return the length of `arm_pairs` without building the list."""
         return arms - 1 if baseline is not None and self.pairs is None else comb(arms, 2)
 
     def arm_pairs(self, arms: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
-        """The (arm, versus) pairs to judge. `versus` is the baseline, or else the arm declared earlier."""
+        """Return the (arm, versus) pairs to judge. `versus` is the baseline, or else the earlier arm."""
         others = [arm for arm in arms if arm != baseline]
         against_baseline = [] if baseline is None else [(arm, baseline) for arm in others]
         if baseline is not None and self.pairs is None:
@@ -67,39 +67,39 @@ class Prefer:
 
     @property
     def ask(self) -> Callable[[Pair], Answer | Awaitable[Answer]]:
-        """Judges one order of a pair, and raises if the answer cannot be read. It can be sent to another process."""
+        """A picklable function that judges one order of a pair, and raises if the answer cannot be parsed."""
         if is_async(self.subject):
-            return partial(_ask_async, self.subject)
-        return partial(_ask, self.subject)
+            return partial(_judge_pair_async, self.subject)
+        return partial(_judge_pair, self.subject)
 
 
-def _ask(judge: Callable[..., Any], pair: Pair) -> Answer | Awaitable[Answer]:
-    said = judge(*pair)
-    return _read_later(said) if inspect.isawaitable(said) else _read(said)
+def _judge_pair(judge: Callable[..., Any], pair: Pair) -> Answer | Awaitable[Answer]:
+    reply = judge(*pair)
+    return _await_answer(reply) if inspect.isawaitable(reply) else _parse_answer(reply)
 
 
-async def _ask_async(judge: Callable[..., Any], pair: Pair) -> Answer:
-    return await _read_later(judge(*pair))
+async def _judge_pair_async(judge: Callable[..., Any], pair: Pair) -> Answer:
+    return await _await_answer(judge(*pair))
 
 
-async def _read_later(said: Awaitable[Any]) -> Answer:
-    return _read(await said)
+async def _await_answer(reply: Awaitable[Any]) -> Answer:
+    return _parse_answer(await reply)
 
 
-def _read(said: Any) -> Answer:
-    choice, reason = said, None
-    if isinstance(said, EvaluationReason):
-        choice, reason = said.value, said.reason
-    elif isinstance(said, Mapping):
-        choice, reason = said.get("choice"), said.get("reason")
-    elif isinstance(said, tuple | list) and len(said) == 2:
-        choice, reason = said
-    word = choice.strip().lower() if isinstance(choice, str) else None
-    if word not in get_args(Choice):
+def _parse_answer(reply: Any) -> Answer:
+    choice, reason = reply, None
+    if isinstance(reply, EvaluationReason):
+        choice, reason = reply.value, reply.reason
+    elif isinstance(reply, Mapping):
+        choice, reason = reply.get("choice"), reply.get("reason")
+    elif isinstance(reply, tuple | list) and len(reply) == 2:
+        choice, reason = reply
+    normalized = choice.strip().lower() if isinstance(choice, str) else None
+    if normalized not in get_args(Choice):
         raise ValueError(
-            f"The judge answered {said!r:.200}. It must return 'first', 'second' or 'tie', or (choice, reason)."
+            f"The judge answered {reply!r:.200}. It must return 'first', 'second' or 'tie', or (choice, reason)."
         )
-    return {"choice": cast(Choice, word), "reason": None if reason is None else str(reason)}
+    return {"choice": cast(Choice, normalized), "reason": None if reason is None else str(reason)}
 
 
 def prefer(
@@ -117,8 +117,8 @@ def prefer(
             "first", "second" or "tie", alone or as (choice, reason).
         model: The pydantic-ai model, or its name, that applies a rubric.
         name: What the result calls this preference.
-        swap: Judge each pair in both orders, so that a liking for one position cancels out. It doubles the cost.
-        pairs: "all" judges every pair of arms. By default each arm meets the baseline, if there is one.
+        swap: Judge each pair in both orders, so that position bias cancels out. It doubles the cost.
+        pairs: "all" judges every pair of arms. By default each arm is compared with the baseline, if there is one.
 
     Example:
         >>> def shorter(inputs, first, second):
@@ -162,6 +162,6 @@ def _function_judge(judge: Any, model: Any) -> Callable[..., Any]:
         with suppress(ValueError):  # Some built-in callables have no signature.
             signature_of(judge).bind(None, None, None)
     except TypeError as error:
-        called = getattr(judge, "__name__", type(judge).__name__)
-        raise ArgumentError(f"The judge {called} must take (inputs, first, second): {error}.") from None
+        name = getattr(judge, "__name__", type(judge).__name__)
+        raise ArgumentError(f"The judge {name} must take (inputs, first, second): {error}.") from None
     return cast(Callable[..., Any], judge)

@@ -1,4 +1,4 @@
-"""The judge behind `prefer(rubric, model=...)`, and what it is told."""
+"""The judge behind `prefer(rubric, model=...)`, and its prompt."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
@@ -53,12 +53,12 @@ class RubricJudge:
         return answer.choice, answer.reason
 
     def _oryx_identity(self) -> LLMJudge:
-        # Keyed as any judge is: by its text, its model, and the server that answers to the model's name.
+        # Like any judge, it is keyed by its prompt, its model, and the server that the model's name refers to.
         return LLMJudge(INSTRUCTIONS + self.rubric, model=self.model)
 
 
 def _without_media(value: Any, attachments: list[UserContent]) -> Any:
-    """`value` with each picture or document moved to `attachments`, and named where it stood."""
+    """Return `value` with each image or document moved to `attachments` and replaced by a placeholder."""
     if isinstance(value, MULTI_MODAL_CONTENT_TYPES):
         name = f"[attachment {len(attachments) // 2 + 1}]"
         attachments += [name, cast(UserContent, value)]

@@ -14,12 +14,17 @@ from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.fingerprints import Fingerprint
 
 AnyEvaluator = Evaluator[Any, Any, Any]
-_MOST_OWN_COLUMNS = 20
+_MAX_SEPARATE_COLUMNS = 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Slot:
-    """One evaluator of a case. `gates` are the places, among its fellows, of the checks that must pass first."""
+    """One entry in a case's list of evaluators.
+
+    Attributes:
+        name: The name of the column that the evaluator fills.
+        gates: The positions, in the same list, of the checks that must pass before the evaluator runs.
+    """
 
     name: str
     evaluator: AnyEvaluator
@@ -27,12 +32,12 @@ class Slot:
 
     @property
     def subject(self) -> Any:
-        """What the user gave: the plain function, or else the evaluator."""
+        """The object that the user passed: the plain function, or else the evaluator."""
         return self.evaluator.function if type(self.evaluator) is FunctionEvaluator else self.evaluator
 
     @property
     def function(self) -> Callable[..., Any]:
-        """What to call. pydantic-evals goes through `evaluate_async`, so one of the evaluator's own comes first."""
+        """The function to call. An overridden `evaluate_async` takes precedence, as in pydantic-evals."""
         if type(self.evaluator).evaluate_async is not Evaluator.evaluate_async:
             return self.evaluator.evaluate_async
         return self.plain_function
@@ -56,89 +61,101 @@ class Slot:
 
 
 def slots_by_case(shared: Sequence[AnyEvaluator], cases: Sequence[Any]) -> list[tuple[Slot, ...]]:
-    """The evaluators of each case: the sweep's, then its own. Cases with none of their own get the same tuple."""
-    common = _slots(shared)
-    # A case file's own evaluators are on every case, and go where a Dataset's would.
+    """Return the evaluators of each case: the sweep's, then the case's own.
+
+    Cases that have no evaluators of their own share one tuple.
+    """
+    common = _build_slots(shared)
+    # A case file's evaluators are on every case, and come before the case's own, as a Dataset's would.
     from_file = {id(evaluator) for evaluator in getattr(cases, "evaluators", ())}
 
-    def own(case: Any) -> tuple[Slot, ...]:
-        listed = sorted(case.evaluators, key=lambda evaluator: id(evaluator) not in from_file)
-        return _slots([*shared, *map(as_evaluator, listed)])
+    def slots_of(case: Any) -> tuple[Slot, ...]:
+        ordered = sorted(case.evaluators, key=lambda evaluator: id(evaluator) not in from_file)
+        return _build_slots([*shared, *map(as_evaluator, ordered)])
 
-    slots = [own(case) if case.evaluators else common for case in cases]
-    return _unmixed(slots) if any(group is not common for group in slots) else slots
+    slots = [slots_of(case) if case.evaluators else common for case in cases]
+    return _with_consistent_names(slots) if any(group is not common for group in slots) else slots
 
 
-def _slots(evaluators: Sequence[AnyEvaluator]) -> tuple[Slot, ...]:
-    """Take `when` apart. A check that is also listed by itself runs once."""
-    found: list[tuple[AnyEvaluator, tuple[int, ...]]] = []
+def _build_slots(evaluators: Sequence[AnyEvaluator]) -> tuple[Slot, ...]:
+    """Split each `when` into its checks and its judge. A check that is also listed separately runs once."""
+    entries: list[tuple[AnyEvaluator, tuple[int, ...]]] = []
 
-    def place(evaluator: AnyEvaluator, gates: tuple[int, ...]) -> int:
+    def add(evaluator: AnyEvaluator, gates: tuple[int, ...]) -> int:
+        """Add an evaluator unless it is already listed, and return its position."""
         if isinstance(evaluator, When):
-            return place(evaluator.judge, (*gates, *(place(check, gates) for check in evaluator.checks)))
-        for index, (other, other_gates) in enumerate(found):
-            if other_gates == gates and _same(evaluator, other):
+            return add(evaluator.judge, (*gates, *(add(check, gates) for check in evaluator.checks)))
+        for index, (existing, existing_gates) in enumerate(entries):
+            if existing_gates == gates and _is_same_evaluator(evaluator, existing):
                 return index
-        found.append((evaluator, gates))
-        return len(found) - 1
+        entries.append((evaluator, gates))
+        return len(entries) - 1
 
     for evaluator in evaluators:
-        place(evaluator, ())
-    names = distinct((evaluator.get_default_evaluation_name() for evaluator, _ in found), "{}_{}")
-    return tuple(Slot(name=n, evaluator=e, gates=g) for n, (e, g) in zip(names, found, strict=True))
+        add(evaluator, ())
+    names = distinct((evaluator.get_default_evaluation_name() for evaluator, _ in entries), "{}_{}")
+    return tuple(
+        Slot(name=name, evaluator=evaluator, gates=gates)
+        for name, (evaluator, gates) in zip(names, entries, strict=True)
+    )
 
 
-def _unmixed(slots: list[tuple[Slot, ...]]) -> list[tuple[Slot, ...]]:
-    """Rename where numbering by position would put one evaluator in different columns for different cases.
+def _with_consistent_names(slots: list[tuple[Slot, ...]]) -> list[tuple[Slot, ...]]:
+    """Rename columns if numbering by position puts one evaluator in different columns across cases.
 
-    Otherwise the position stands, so that a `Contains` of each case's own answer fills one column.
+    Otherwise the names by position are kept, so that a `Contains` of each case's own answer fills one column.
     """
     groups = {id(group): group for group in slots}
-    kinds = {key: _kinds(group) for key, group in groups.items()}
+    signatures = {key: _signatures(group) for key, group in groups.items()}
     columns = defaultdict[str, defaultdict[Hashable, list[str]]](lambda: defaultdict(list))
     for key, group in groups.items():
-        for slot, kind in zip(group, kinds[key], strict=True):
-            columns[slot.evaluator.get_default_evaluation_name()][kind].append(slot.name)
+        for slot, signature in zip(group, signatures[key], strict=True):
+            columns[slot.evaluator.get_default_evaluation_name()][signature].append(slot.name)
 
     renamed: dict[Hashable, str] = {}
-    pooled_from: dict[str, int] = {}
-    for name, by_kind in columns.items():
-        if any(len(set(found)) > 1 for found in by_kind.values()):
-            # Among very many, those that only one case has are that case's own, and go by position after the rest.
-            apart = [kind for kind, found in by_kind.items() if len(by_kind) <= _MOST_OWN_COLUMNS or len(found) > 1]
-            renamed |= {kind: _numbered(name, number) for number, kind in enumerate(apart)}
-            pooled_from[name] = len(apart)
+    first_positional: dict[str, int] = {}
+    for name, by_signature in columns.items():
+        if any(len(set(names)) > 1 for names in by_signature.values()):
+            # With very many distinct evaluators, only those that several cases share get a separate column. The rest
+            # are numbered by position, after the shared ones.
+            separate = [
+                signature
+                for signature, names in by_signature.items()
+                if len(by_signature) <= _MAX_SEPARATE_COLUMNS or len(names) > 1
+            ]
+            renamed |= {signature: _numbered_name(name, number) for number, signature in enumerate(separate)}
+            first_positional[name] = len(separate)
 
-    def named(key: int) -> tuple[Slot, ...]:
-        pooled, result = Counter(pooled_from), []
-        for slot, kind in zip(groups[key], kinds[key], strict=True):
-            default, name = slot.evaluator.get_default_evaluation_name(), renamed.get(kind, slot.name)
-            if default in pooled_from and kind not in renamed:
-                name = _numbered(default, pooled[default])
-                pooled[default] += 1
+    def rename_group(key: int) -> tuple[Slot, ...]:
+        next_number, result = Counter(first_positional), []
+        for slot, signature in zip(groups[key], signatures[key], strict=True):
+            default, name = slot.evaluator.get_default_evaluation_name(), renamed.get(signature, slot.name)
+            if default in first_positional and signature not in renamed:
+                name = _numbered_name(default, next_number[default])
+                next_number[default] += 1
             result.append(Slot(name=name, evaluator=slot.evaluator, gates=slot.gates))
         return tuple(result)
 
-    if not pooled_from:
+    if not first_positional:
         return slots
-    unmixed = {key: named(key) for key in groups}
-    return [unmixed[id(group)] for group in slots]
+    renamed_groups = {key: rename_group(key) for key in groups}
+    return [renamed_groups[id(group)] for group in slots]
 
 
-def _numbered(name: str, number: int) -> str:
+def _numbered_name(name: str, number: int) -> str:
     return f"{name}_{number + 1}" if number else name
 
 
-def _kinds(group: Sequence[Slot]) -> list[Hashable]:
-    """What makes each evaluator of a case the same as one of another case."""
-    seen, kinds = Counter[Hashable](), list[Hashable]()
+def _signatures(group: Sequence[Slot]) -> list[Hashable]:
+    """Return a value for each of a case's evaluators, by which to match it to those of other cases."""
+    seen, signatures = Counter[Hashable](), list[Hashable]()
     for slot in group:
         kind = (type(slot.evaluator), repr(slot.evaluator))
-        kinds.append((kind, seen[kind]))
+        signatures.append((kind, seen[kind]))
         seen[kind] += 1
-    return kinds
+    return signatures
 
 
-def _same(one: AnyEvaluator, other: AnyEvaluator) -> bool:
-    ours = type(one) is FunctionEvaluator or type(one).__module__.startswith("oryxnb.")
-    return one is other or (ours and one == other)
+def _is_same_evaluator(first: AnyEvaluator, second: AnyEvaluator) -> bool:
+    compares_by_value = type(first) is FunctionEvaluator or type(first).__module__.startswith("oryxnb.")
+    return first is second or (compares_by_value and first == second)

@@ -1,8 +1,8 @@
-"""A sweep as the engine sees it: checked once, and never changed."""
+"""A sweep's validated, immutable configuration."""
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,13 +28,13 @@ MAX_CALLS = MAX_PAIRS = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What one arm calls: `function(inputs, **params)`.
+    """The function that one arm calls, as `function(inputs, **params)`.
 
     Attributes:
-        versions: Extra parts of the call key, by the name that a bill gives when one changes.
-        keyed_on: What to fingerprint, where that is not `function` itself.
-        preflight: What a check runs before its call.
-        outputs: For an arm that is never called, its outputs by case name and repeat.
+        versions: Returns extra parts of the call key, by the name that a bill reports when a part changes.
+        keyed_on: The function to fingerprint, if that is not `function` itself.
+        preflight: A function that `Sweep.check` runs before its call.
+        outputs: For an arm that is never called, its precomputed outputs by case name and repeat.
     """
 
     arm: Arm
@@ -48,13 +48,15 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """`oryxnb.Sweep` documents most of these.
+    """A sweep's configuration. `oryxnb.Sweep` documents most of the fields.
 
     Attributes:
-        scorer_version: An extra part of every evaluator's key.
+        scorer_version: Returns an extra part of every evaluator's key.
         measures_time: Whether a metric or a guardrail reads the calls' latency.
-        slots: The evaluators of each case, with their column names.
-        all_cases: The whole sweep's cases, of which `cases` are those at `places`, taken as `subset` says.
+        subset: How `cases` were selected from `all_cases`, if they were.
+        slots: For each case, its evaluators with their column names.
+        all_cases: The cases of the whole sweep, before any `limit=` or `only=`.
+        places: For each of `cases`, its index in `all_cases`.
     """
 
     name: str
@@ -93,7 +95,7 @@ class Spec:
 
     def __post_init__(self) -> None:
         self._check_numbers()
-        self._check_switches()
+        self._check_flags()
         vars(self).update(prices=None if self.prices is None else prices.checked(self.prices))
         if self.calls > MAX_CALLS:
             raise SetupError(
@@ -106,18 +108,18 @@ class Spec:
         self._check_columns()
         self._check_preferences()
 
-    def with_cases(self, chosen: Sequence[int], subset: Subset) -> "Spec":
-        """The same sweep on some of its cases, which keep their keys and their columns."""
-        part = copy.copy(self)
-        vars(part).pop("distinct_slots", None)
-        vars(part).update(
-            cases=CaseList([self.cases[case] for case in chosen], self.cases.excluded, self.cases._origin),
-            slots=[self.slots[case] for case in chosen],
-            places=[self.places[case] for case in chosen],
+    def with_cases(self, indexes: Sequence[int], subset: Subset) -> "Spec":
+        """Return the same sweep restricted to some cases, which keep their keys and their columns."""
+        restricted = copy.copy(self)
+        vars(restricted).pop("distinct_slots", None)
+        vars(restricted).update(
+            cases=CaseList([self.cases[index] for index in indexes], self.cases.excluded, self.cases._origin),
+            slots=[self.slots[index] for index in indexes],
+            places=[self.places[index] for index in indexes],
             subset=subset,
             race=False,
         )
-        return part
+        return restricted
 
     @cached_property
     def wrong_names(self) -> frozenset[str]:
@@ -125,7 +127,7 @@ class Spec:
         return frozenset(kind.__name__ for kind in self.count_as_wrong)
 
     def repeats_of(self, target: Target, case: int) -> int:
-        """The rows that an arm has for a case. Given outputs need not be as many for each."""
+        """Return how many rows an arm has for a case. With precomputed outputs, this can vary by case."""
         if target.outputs is None or self.repeats == 1:
             return self.repeats
         name = str(self.cases[case].name)
@@ -145,6 +147,7 @@ class Spec:
 
     @cached_property
     def distinct_slots(self) -> list[Slot]:
+        """The evaluators of all cases. Those in a tuple that several cases share are listed once."""
         return [slot for group in {id(group): group for group in self.slots}.values() for slot in group]
 
     def declared_cost(self, arm: str) -> float | None:
@@ -152,23 +155,23 @@ class Spec:
         return cost.get(arm) if isinstance(cost, Mapping) else cost
 
     def metadata(self) -> dict[str, list[Any]]:
-        """The columns that the cases' metadata fill, each with a value for every case."""
-        own = metadata_columns(self.cases, [*self.axes, *(slot.name for slot in self.distinct_slots)])
-        return own | {key: values for key, values in nested_columns(self.cases).items() if key not in own}
+        """Return the columns that the cases' metadata fill, each with a value for every case."""
+        columns = metadata_columns(self.cases, [*self.axes, *(slot.name for slot in self.distinct_slots)])
+        return columns | {key: values for key, values in nested_columns(self.cases).items() if key not in columns}
 
     def metadata_keys(self) -> list[str]:
         return list(self.metadata())
 
     def case_columns(self) -> list[str]:
-        """The columns that the inputs and expected values fill."""
+        """Return the names of the columns that the inputs and expected values fill."""
         inputs = spread(column_names.INPUT, [case.inputs for case in self.cases])
         return [*inputs, *spread(column_names.EXPECTED, [case.expected_output for case in self.cases])]
 
     def _check_numbers(self) -> None:
-        for name, least in (("repeats", 1), ("concurrency", 1), ("retries", 0)):
+        for name, minimum in (("repeats", 1), ("concurrency", 1), ("retries", 0)):
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-                raise ArgumentError(f"{name}= must be a whole number, {least} or more, not {value!r}.")
+            if isinstance(value, bool) or not isinstance(value, Integral) or value < minimum:
+                raise ArgumentError(f"{name}= must be a whole number, {minimum} or more, not {value!r}.")
         check_amount("max_cost=", self.max_cost, "dollars")
         check_amount("timeout=", self.timeout, "seconds")
         if self.timeout == 0:
@@ -177,14 +180,15 @@ class Spec:
         if self.max_failure_rate is None or self.max_failure_rate > 1:
             raise SetupError(f"max_failure_rate= lies between 0 and 1 (never stop), not {self.max_failure_rate}.")
         arms, costs = [target.arm.name for target in self.targets], self.cost_per_call
-        for arm, cost in costs.items() if isinstance(costs, Mapping) else [(arms[0], costs)]:
+        cost_by_arm = costs if isinstance(costs, Mapping) else {arms[0]: costs}
+        for arm, cost in cost_by_arm.items():
             check_amount("cost_per_call=", cost, "dollars")
             if arm not in arms:
                 raise SetupError(
                     f"cost_per_call= names {arm!r}, but the arms are {arms}.{did_you_mean(str(arm), arms)}"
                 )
 
-    def _check_switches(self) -> None:
+    def _check_flags(self) -> None:
         for name in ("record", "replay", "race"):
             if not isinstance(value := getattr(self, name), bool):
                 raise ArgumentError(f"{name}= is True or False, not {value!r:.60}.")
@@ -216,16 +220,14 @@ class Spec:
         for slot in slots:
             check_amount(f"cost_per_call of the evaluator {slot.name}", slot.declared_cost, "dollars")
         taken = dict.fromkeys(column_names.RESERVED, "a column of every result") | dict.fromkeys(self.axes, "an axis")
-        _refuse_clash((slot.name for slot in slots), taken, "The evaluator", "Rename one of them.")
-
-
-def _refuse_clash(names: Iterable[str], taken: Mapping[str, str], what: str, fix: str) -> None:
-    if clash := next((name for name in names if name in taken), None):
-        raise SetupError(f"{what} {clash!r} would fill the same column as {taken[clash]}. {fix}")
+        if clash := next((slot.name for slot in slots if slot.name in taken), None):
+            raise SetupError(
+                f"The evaluator {clash!r} would fill the same column as {taken[clash]}. Rename one of them."
+            )
 
 
 def check_amount(name: str, value: Any, unit: str) -> None:
-    """Refuse anything but None or a finite number that is not negative."""
+    """Raise ArgumentError unless `value` is None or a finite, non-negative number."""
     if value is not None and (
         isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf
     ):

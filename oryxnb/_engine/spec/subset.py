@@ -1,4 +1,4 @@
-"""`limit=` and `only=`: a part of a sweep, with the keys of the whole."""
+"""`limit=` and `only=`: a subset of a sweep's cases, which keep the keys that they have in the whole sweep."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -11,41 +11,44 @@ from oryxnb._engine.spec.spec import Spec
 
 
 def place_of(spec: Spec, name: object, option: str) -> int:
-    """Where the case of this name is among the sweep's."""
-    return _places(spec, [name], option)[0]
+    """Return the index of the named case. `option` is the argument to name in an error."""
+    return _case_indexes(spec, [name], option)[0]
 
 
-def _places(spec: Spec, names: Iterable[object], option: str) -> list[int]:
-    known = {str(case.name): place for place, case in enumerate(spec.cases)}
-    wanted = [str(name) for name in names]
-    if unknown := [name for name in wanted if name not in known]:
-        hint = did_you_mean(unknown[0], known)
+def _case_indexes(spec: Spec, names: Iterable[object], option: str) -> list[int]:
+    index_by_name = {str(case.name): index for index, case in enumerate(spec.cases)}
+    requested = [str(name) for name in names]
+    if unknown := [name for name in requested if name not in index_by_name]:
+        hint = did_you_mean(unknown[0], index_by_name)
         if any(case.name == unknown[0] for case in spec.cases.excluded):
             hint = " It is held out."
         others = f", nor {len(unknown) - 1:,} more of those named" if len(unknown) > 1 else ""
         raise SetupError(f"{option} names the case {unknown[0]!r}, which this sweep does not have{others}.{hint}")
-    return sorted({known[name] for name in wanted})
+    return sorted({index_by_name[name] for name in requested})
 
 
 def narrowed(spec: Spec, limit: int | None, only: Iterable[object] | None, picked: Subset | None = None) -> Spec:
-    """The cases named in `only`, and of those the first `limit` in the seeded order.
+    """Restrict a sweep to the cases named in `only`, and then to the first `limit` in the seeded order.
 
     Args:
-        picked: How the names were chosen, where that is known.
+        picked: How the names were chosen, if that is known.
     """
-    places = list(range(len(spec.cases))) if only is None else _places(spec, only, "only=")
-    if not places:
+    indexes = list(range(len(spec.cases))) if only is None else _case_indexes(spec, only, "only=")
+    if not indexes:
         raise SetupError("only= has no cases in it, so there is nothing to run.")
     subset = spec.subset
-    if len(places) < len(spec.cases):
-        subset = picked or (subset if subset and not subset.random else Subset(how="only", cases=0))
+    if len(indexes) < len(spec.cases):
+        if picked:
+            subset = picked
+        elif not subset or subset.random:
+            subset = Subset(how="only", cases=0)
     if limit is not None:
         if isinstance(limit, bool) or not isinstance(limit, Integral) or limit < 1:
             raise ArgumentError(f"limit= is a number of cases, 1 or more, not {limit!r}.")
-        order = CaseKeys(spec.all_cases, spec.root)
-        places = sorted(sorted(places, key=lambda place: order.rank(spec.places[place]))[:limit])
-    if len(places) == len(spec.cases):
+        case_keys = CaseKeys(spec.all_cases, spec.root)
+        indexes = sorted(sorted(indexes, key=lambda index: case_keys.rank(spec.places[index]))[:limit])
+    if len(indexes) == len(spec.cases):
         return spec
     subset = subset or Subset(how="limit", cases=0)
-    whole = (spec.subset and spec.subset.of) or len(spec.cases)
-    return spec.with_cases(places, dataclasses.replace(subset, cases=len(places), of=whole))
+    total = spec.subset.of if spec.subset and spec.subset.of else len(spec.cases)
+    return spec.with_cases(indexes, dataclasses.replace(subset, cases=len(indexes), of=total))

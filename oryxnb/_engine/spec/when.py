@@ -14,37 +14,41 @@ from oryxnb._core.errors import ArgumentError
 from oryxnb._engine.spec.prefer import Prefer
 
 
-def as_evaluator(given: Any) -> Evaluator[Any, Any, Any]:
-    """A pydantic-evals evaluator as it is, or a plain function wrapped as one."""
-    if isinstance(given, Evaluator):
-        return given
-    if isinstance(given, Prefer):
+def as_evaluator(evaluator: Any) -> Evaluator[Any, Any, Any]:
+    """Return a pydantic-evals evaluator unchanged, or wrap a plain function as an evaluator."""
+    if isinstance(evaluator, Evaluator):
+        return evaluator
+    if isinstance(evaluator, Prefer):
         raise ArgumentError("prefer() compares two arms, so it goes straight in the sweep's own evaluators=.")
-    if isinstance(given, type):
-        raise ArgumentError(f"{given.__name__} is a class. Pass an instance: {given.__name__}(...).")
-    if not callable(given):
-        raise ArgumentError(f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {given!r:.60}.")
+    if isinstance(evaluator, type):
+        raise ArgumentError(f"{evaluator.__name__} is a class. Pass an instance: {evaluator.__name__}(...).")
+    if not callable(evaluator):
+        raise ArgumentError(f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {evaluator!r:.60}.")
     try:
         with suppress(ValueError):  # Some built-in callables have no signature.
-            signature_of(given).bind(None)
+            signature_of(evaluator).bind(None)
     except TypeError as error:
+        name = getattr(evaluator, "__name__", type(evaluator).__name__)
         raise ArgumentError(
-            f"The evaluator {getattr(given, '__name__', type(given).__name__)} must take one argument, ctx ({error}). "
+            f"The evaluator {name} must take one argument, ctx ({error}). "
             "Read ctx.output, ctx.expected_output and ctx.inputs from it."
         ) from None
-    is_object = not isinstance(given, partial) and not hasattr(given, "__name__")
-    return FunctionEvaluator(given, evaluation_name=type(given).__name__ if is_object else None)
+    is_object = not isinstance(evaluator, partial) and not hasattr(evaluator, "__name__")
+    return FunctionEvaluator(evaluator, evaluation_name=type(evaluator).__name__ if is_object else None)
 
 
 def passes(values: Iterable[Any]) -> bool:
-    """Whether a check's results hold at least one assertion, and no failed one."""
+    """Whether a check's results include at least one assertion, and no failed assertion."""
     assertions = [value for value in values if isinstance(value, bool | np.bool_)]
     return bool(assertions) and all(assertions)
 
 
 @dataclass(repr=False)
 class When(Evaluator[Any, Any, Any]):
-    """A sweep takes this apart, so that the checks and the judge are stored and billed separately."""
+    """A judge that runs only if all of its checks pass.
+
+    A sweep splits this into its parts, so that the checks and the judge are stored and billed separately.
+    """
 
     checks: tuple[Evaluator[Any, Any, Any], ...]
     judge: Evaluator[Any, Any, Any]
@@ -55,8 +59,8 @@ class When(Evaluator[Any, Any, Any]):
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> Any:
         for check in self.checks:
             answer = await check.evaluate_async(ctx)
-            answers = answer.values() if isinstance(answer, Mapping) else [answer]
-            if not passes(a.value if isinstance(a, EvaluationReason) else a for a in answers):
+            results = answer.values() if isinstance(answer, Mapping) else [answer]
+            if not passes(result.value if isinstance(result, EvaluationReason) else result for result in results):
                 return {}
         return await self.judge.evaluate_async(ctx)
 
