@@ -1,1 +1,1 @@
-"""What the store has for a sweep: its keys, the records that are current, and its frame."""
+"""The stored state of a sweep: its keys, the records that are current, and its frame."""

@@ -1,9 +1,10 @@
-"""Catches a column that does not exist as early as that can be known.
+"""Detects references to columns that do not exist, as early as possible.
 
-An evaluator may return any names, and a target may record any metric. So before the first call a name is refused only
-when each evaluator plainly fills known columns, and otherwise one scored call settles it. A metric's own column must
-also be a near miss, since a run that has yet to fill it is reported as not measured. A column that selects or groups
-rows need not be.
+An evaluator may return results under any names, and a target may record any metric. So before the first call, a name is
+rejected only if every evaluator's columns are known statically. Otherwise the first scored call decides.
+
+A metric's own column is rejected only if it is also close to an existing name, since a column that a run has yet to
+fill is reported as not measured. A column that selects or groups rows is rejected without that condition.
 """
 
 import ast
@@ -26,11 +27,11 @@ from oryxnb._fingerprint.source import syntax_of
 from oryxnb._gateway.usage import SUMMED
 from oryxnb.checks._check import Check
 
-Wanted = Collection[tuple[str, str]]
-"""Columns, each with who reads it."""
+ColumnReferences = Collection[tuple[str, str]]
+"""Column names, each with a description of what reads the column."""
 
 _SCALAR_TYPES = {"bool", "int", "float", "str", "EvaluationReason"}
-_GIVE_SCALARS = {*_SCALAR_TYPES, "len", "any", "all", "abs", "round", "isinstance", "startswith", "endswith"}
+_SCALAR_FUNCTIONS = {*_SCALAR_TYPES, "len", "any", "all", "abs", "round", "isinstance", "startswith", "endswith"}
 _RECORDERS = {"set_eval_attribute", "increment_eval_metric"}
 
 
@@ -39,11 +40,11 @@ def _is_scalar(node: ast.expr | None) -> bool:
         case None | ast.Constant() | ast.Compare() | ast.UnaryOp() | ast.BinOp(op=ast.Div()):
             return True
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
-            return name in _GIVE_SCALARS
+            return name in _SCALAR_FUNCTIONS
         case ast.BoolOp(values=values):
             return all(map(_is_scalar, values))
-        case ast.IfExp(body=one, orelse=other):
-            return _is_scalar(one) and _is_scalar(other)
+        case ast.IfExp(body=body, orelse=orelse):
+            return _is_scalar(body) and _is_scalar(orelse)
     return False
 
 
@@ -54,65 +55,67 @@ def _returns_a_scalar(function: object) -> bool:
         return _is_scalar(node.body)
     if node.returns is not None and ast.unparse(node.returns) in _SCALAR_TYPES:
         return True
-    return all(_is_scalar(each.value) for each in ast.walk(node) if isinstance(each, ast.Return))
+    return all(_is_scalar(child.value) for child in ast.walk(node) if isinstance(child, ast.Return))
 
 
 def _columns_of(slot: Slot) -> list[str] | None:
     """The columns that an evaluator may fill, or None if only running it can tell."""
     subject, name = slot.subject, slot.name
     if type(subject) is LLMJudge:
-        chosen = [part.get("evaluation_name") for part in (subject.score, subject.assertion) if part]
-        return [name, f"{name}_score", f"{name}_pass", *filter(None, chosen)]
+        custom_names = [part.get("evaluation_name") for part in (subject.score, subject.assertion) if part]
+        return [name, f"{name}_score", f"{name}_pass", *filter(None, custom_names)]
     if isinstance(subject, Check):
         return [name, f"{name}_score"]
     built_in = type(subject).__module__.startswith("pydantic_evals.") and not isinstance(subject, JUDGES)
     return [name] if built_in or _returns_a_scalar(getattr(slot.function, "__func__", slot.function)) else None
 
 
-def _certain_columns(spec: Spec) -> list[str] | None:
-    """What the evaluators, cases and axes fill, or None if an evaluator may fill more."""
+def _static_columns(spec: Spec) -> list[str] | None:
+    """Return the columns of the evaluators, cases and axes, or None if an evaluator may fill others."""
     scores = [_columns_of(slot) for slot in spec.distinct_slots]
     if None in scores:
         return None
-    own = spec.case_columns()
-    fields = [column.removeprefix(f"{column_names.INPUT}_") for column in own]
+    case_columns = spec.case_columns()
+    fields = [column.removeprefix(f"{column_names.INPUT}_") for column in case_columns]
     scored = [name for names in scores for name in names or ()]
-    return list(dict.fromkeys([*spec.metadata_keys(), *spec.axes, *fields, *scored, *own]))
+    return list(dict.fromkeys([*spec.metadata_keys(), *spec.axes, *fields, *scored, *case_columns]))
 
 
 def _may_record(spec: Spec, target: Target, name: str) -> bool:
-    """Whether a target's code records attributes or metrics, or has this name to hand to a library that does."""
+    """Whether a target's code records attributes or metrics, or has this name to pass to a library that does."""
     code = fingerprint(target.keyed_on or target.function, params=target.params, ignore=spec.ignore, root=spec.root)
-    return bool(code.mentions & _RECORDERS) or name in (each for each in code.literals if isinstance(each, str))
+    return bool(code.mentions & _RECORDERS) or name in (
+        literal for literal in code.literals if isinstance(literal, str)
+    )
 
 
-def _open(wanted: Wanted, known: Iterable[str]) -> list[tuple[str, str]]:
-    """The wanted columns that are not known, and that no later call could bring."""
-    present = {*known, *column_names.RESERVED, *column_names.YIELDING, *SUMMED}
+def _unresolved(references: ColumnReferences, columns: Iterable[str]) -> list[tuple[str, str]]:
+    """Return the references to columns that do not exist and that no later call could add."""
+    present = {*columns, *column_names.RESERVED, *column_names.YIELDING, *SUMMED}
     return [
         (name, reader)
-        for name, reader in wanted
+        for name, reader in references
         if not {name, f"{column_names.INPUT}_{name}"} & present
         and not name.startswith((f"{column_names.OUTPUT}_", "metric_", "attribute_"))
         and not name.endswith((column_names.HUMAN_SUFFIX, column_names.SAMPLED_SUFFIX, column_names.REASON_SUFFIX))
     ]
 
 
-def _refuse_unknown(spec: Spec, wanted: Wanted, selectors: Wanted, known: list[str]) -> None:
+def _reject_unknown(spec: Spec, references: ColumnReferences, selectors: ColumnReferences, columns: list[str]) -> None:
     selecting = dict(selectors)
-    for name, reader in _open(wanted, known):
-        near = get_close_matches(name, known, cutoff=0.8)
-        if near or (name in selecting and not any(_may_record(spec, target, name) for target in spec.targets)):
-            hint = did_you_mean(name, known) or f" The columns are: {', '.join(known[:30])}."
+    for name, reader in _unresolved(references, columns):
+        close_matches = get_close_matches(name, columns, cutoff=0.8)
+        if close_matches or (name in selecting and not any(_may_record(spec, target, name) for target in spec.targets)):
+            hint = did_you_mean(name, columns) or f" The columns are: {', '.join(columns[:30])}."
             reader = selecting.get(name, reader)
             raise ColumnError(f"{reader} reads the column {name!r}, which this sweep does not have.{hint}")
 
 
-def before_any_call(spec: Spec, wanted: Wanted, selectors: Wanted) -> None:
-    """Raise ColumnError for a column that is plainly a slip. `selectors` are those that choose or group rows."""
-    plain = [*(slot.name for slot in spec.distinct_slots), *spec.metadata_keys(), *spec.axes]
-    if _open(wanted, plain) and (known := _certain_columns(spec)) is not None:
-        _refuse_unknown(spec, wanted, selectors, known)
+def before_any_call(spec: Spec, references: ColumnReferences, selectors: ColumnReferences) -> None:
+    """Raise ColumnError for a column that clearly does not exist. `selectors` select or group rows."""
+    declared = [*(slot.name for slot in spec.distinct_slots), *spec.metadata_keys(), *spec.axes]
+    if _unresolved(references, declared) and (columns := _static_columns(spec)) is not None:
+        _reject_unknown(spec, references, selectors, columns)
 
 
 def not_swapped(spec: Spec, label: str, column: object) -> None:
@@ -120,21 +123,21 @@ def not_swapped(spec: Spec, label: str, column: object) -> None:
     names = {slot.name for slot in spec.distinct_slots}
     if not isinstance(column, str) or label not in names or column in names:
         return
-    if (known := _certain_columns(spec)) is not None and _open([(column, label)], known):
+    if (columns := _static_columns(spec)) is not None and _unresolved([(column, label)], columns):
         raise ColumnError(f"There is no column {column!r}. The label comes first: Metric({column!r}, {label!r}).")
 
 
-def settles(state: SweepState, row: Row, wanted: Wanted, selectors: Wanted) -> bool:
-    """Whether this row shows what the evaluators return. Raises ColumnError if that rules a column out."""
+def settles(state: SweepState, row: Row, references: ColumnReferences, selectors: ColumnReferences) -> bool:
+    """Whether this row shows what the evaluators return. Raises ColumnError if a column then cannot exist."""
     results = [record.results if record else None for record in row.scores]
     if not row.answered or not all(results):
         return False
     # A dict of results may have other keys on another row.
-    if all(found[0][0] is None for found in results if found):
+    if all(row_results[0][0] is None for row_results in results if row_results):
         spec, table = state.spec, state.table
         if any(slots is not spec.slots[0] for slots in spec.slots):
             selectors = ()  # Another case has evaluators of its own, which may fill any column.
         frame = to_frame(RowTable(arms=table.arms, cases=table.cases, rows=[row])).df
-        known = [*map(str, frame.columns), *(slot.name for slot in spec.distinct_slots)]
-        _refuse_unknown(spec, wanted, selectors, list(dict.fromkeys(known)))
+        columns = [*map(str, frame.columns), *(slot.name for slot in spec.distinct_slots)]
+        _reject_unknown(spec, references, selectors, list(dict.fromkeys(columns)))
     return True

@@ -1,4 +1,4 @@
-"""Records to the frame of a result. Fresh and stored calls take the same way."""
+"""Builds a result's frame from records. New and stored calls are treated alike."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,13 @@ Columns = dict[str, list[Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class Framed:
-    """A frame, and what only its making can tell. `cached` counts the rows that each of the app's caches served."""
+    """A frame, with the information that was collected while building it.
+
+    Attributes:
+        parts: The columns that the input, the expected value and the output were each split into.
+        added: The actual name of each of oryxnb's optional columns, which a user's column may have displaced.
+        cached: The number of rows that each of the app's caches served.
+    """
 
     df: pd.DataFrame
     parts: dict[str, tuple[str, ...]]
@@ -32,7 +38,7 @@ class Framed:
 
 
 @dataclass
-class _Tally:
+class _EvaluatorTally:
     columns: Columns = field(default_factory=dict)
     reasons: Columns = field(default_factory=dict)
     crashes: list[str] = field(default_factory=list)
@@ -43,44 +49,49 @@ class _Tally:
 
 
 def results_of(name: str, record: ScoreRecord) -> Iterable[tuple[str, Any, str | None]]:
-    """A score's results, named as the evaluator is now. `as` is what a built-in one was called then."""
-    was = record.named
+    """Yield a score's results under the evaluator's current name, in place of `record.named`."""
+    old_name = record.named
     for key, value, reason in record.results:
-        if key is not None and was and (key == was or key.startswith(f"{was}_")):
-            key = name + key[len(was) :]
+        if key is not None and old_name and (key == old_name or key.startswith(f"{old_name}_")):
+            key = name + key[len(old_name) :]
         yield name if key is None else key, value, reason
 
 
-def _by_key(mappings: Sequence[Mapping[str, Any] | None]) -> Columns:
+def _to_columns(mappings: Sequence[Mapping[str, Any] | None]) -> Columns:
     names = dict.fromkeys(key for mapping in mappings if mapping for key in mapping)
     return {name: [mapping.get(name) if mapping else None for mapping in mappings] for name in names}
 
 
-def _put(columns: Columns, name: str, size: int, index: int, value: Any) -> None:
+def _set_cell(columns: Columns, name: str, size: int, index: int, value: Any) -> None:
     if name not in columns:
         columns[name] = [None] * size
     columns[name][index] = value
 
 
 class _Scores:
-    """The evaluators' columns, and their account of the rows that they did not fill."""
+    """The evaluators' columns, with counts of the rows that each evaluator did not fill."""
 
     def __init__(self, table: RowTable, rows: Sequence[Row]) -> None:
-        self.tallies = {name: _Tally() for name in dict.fromkeys(use.name for row in table.rows for use in row.uses)}
+        self.tallies = {
+            name: _EvaluatorTally()
+            for name in dict.fromkeys(evaluator.name for row in table.rows for evaluator in row.uses)
+        }
         self.errors, self.seconds = [0] * len(rows), [0.0] * len(rows)
         self.first_error: list[str | None] = [None] * len(rows)
         for index, row in enumerate(rows):
-            for place, use in enumerate(row.uses if row.answered else ()):
-                tally, record = self.tallies[use.name], row.scores[place]
-                state = row.state(place) if use.gates else None
+            if not row.answered:
+                continue
+            for position, evaluator in enumerate(row.uses):
+                tally, record = self.tallies[evaluator.name], row.scores[position]
+                state = row.state(position) if evaluator.gates else None
                 if state == "skipped":
                     tally.skipped += 1
                 elif state == "due" or record is None:
                     tally.pending += 1
                 else:
-                    self._add(index, use.name, tally, record)
+                    self._add(index, evaluator.name, tally, record)
 
-    def _add(self, index: int, name: str, tally: _Tally, record: ScoreRecord) -> None:
+    def _add(self, index: int, name: str, tally: _EvaluatorTally, record: ScoreRecord) -> None:
         self.seconds[index] += record.duration
         if error := record.error:
             tally.crashes.append(error)
@@ -90,25 +101,27 @@ class _Scores:
         tally.declined += not record.results
         tally.why_declined = tally.why_declined or record.unmeasured
         for key, value, reason in results_of(name, record):
-            _put(tally.columns, key, len(self.errors), index, value)
+            _set_cell(tally.columns, key, len(self.errors), index, value)
             if reason is not None:
-                _put(tally.reasons, key, len(self.errors), index, reason)
+                _set_cell(tally.reasons, key, len(self.errors), index, reason)
 
 
 def _served_by_caches(rows: Sequence[Row], calls: Sequence[CallRecord]) -> list[str]:
-    """For each row, the name of a cache of the app's that may have served it a model's reply.
+    """For each row, return the name of an app's cache that may have served it a model's reply.
 
-    One in a library shows only where a call asked no model and has the output of one that did, for the same case. A
-    rule that spares a model looks the same, but not between repeats, nor both ways between two arms that take turns.
+    A cache inside a library is visible only when a call made no model request but has the same output as a call that
+    did, for the same case. A rule that skips the model looks the same. So a cache is inferred only between repeats of
+    one arm, or when each of two arms has copied the other.
     """
     names = [call.cached for call in calls]
     if not 0 < sum(bool(call.requests or call.unread) for call in calls) < len(calls):
         return names
-    asked = defaultdict[int, list[tuple[int, Any]]](list)
+    model_outputs = defaultdict[int, list[tuple[int, Any]]](list)
     for row, call in zip(rows, calls, strict=True):
-        asked[row.case] += [(row.arm, call.output)] * bool(row.answered and (call.requests or call.unread))
+        if row.answered and (call.requests or call.unread):
+            model_outputs[row.case].append((row.arm, call.output))
     sources = {
-        index: {arm for arm, output in asked[row.case] if output == call.output}
+        index: {arm for arm, output in model_outputs[row.case] if output == call.output}
         for index, (row, call) in enumerate(zip(rows, calls, strict=True))
         if row.answered and not (call.requests or call.unread or call.given)
     }
@@ -119,21 +132,24 @@ def _served_by_caches(rows: Sequence[Row], calls: Sequence[CallRecord]) -> list[
     return names
 
 
-def _recorded(calls: Sequence[CallRecord], cached: Sequence[str]) -> tuple[Columns, Columns]:
-    metrics = _by_key([call.metrics for call in calls])
-    for name in metrics.keys() & SUMMED if any(cached) else ():
-        metrics[name] = [None if cache else value for value, cache in zip(metrics[name], cached, strict=True)]
+def _metrics_and_attributes(calls: Sequence[CallRecord], cached: Sequence[str]) -> tuple[Columns, Columns]:
+    metrics = _to_columns([call.metrics for call in calls])
+    if any(cached):
+        for name in metrics.keys() & SUMMED:
+            metrics[name] = [None if cache else value for value, cache in zip(metrics[name], cached, strict=True)]
     if (
         column_names.TOTAL_TOKENS not in metrics
         and {column_names.INPUT_TOKENS, column_names.OUTPUT_TOKENS} <= metrics.keys()
     ):
         pairs = zip(metrics[column_names.INPUT_TOKENS], metrics[column_names.OUTPUT_TOKENS], strict=True)
         metrics[column_names.TOTAL_TOKENS] = [None if None in pair else sum(pair) for pair in pairs]
-    return metrics, _by_key([call.attributes and decode(call.attributes) for call in calls])
+    return metrics, _to_columns([call.attributes and decode(call.attributes) for call in calls])
 
 
-def _added(rows: Sequence[Row], calls: Sequence[CallRecord], outputs: Sequence[Any]) -> "dict[str, pd.Series[Any]]":
-    """The columns that give way to a user's of the same name. Most are left out where they would be empty."""
+def _optional_columns(
+    rows: Sequence[Row], calls: Sequence[CallRecord], outputs: Sequence[Any]
+) -> "dict[str, pd.Series[Any]]":
+    """Build the columns that are renamed if a user's has the same name. Most are omitted if empty."""
     added = {column_names.EARLIER_ERRORS: pd.Series([call.earlier_errors for call in calls], dtype="int64")}
     if any(call.requests for call in calls):
         for name in (column_names.TRUNCATED, column_names.REFUSED):
@@ -153,43 +169,51 @@ def _none_fields(output: Any) -> list[str] | None:
 
 
 def to_frame(table: RowTable) -> Framed:
-    """One row for each call that has been tried."""
+    """Build a frame with one row for each call that has been tried."""
     rows = [row for row in table.rows if row.call is not None]
     calls = [row.call for row in rows if row.call is not None]
-    arm_of = np.array([row.arm for row in rows], dtype=int)
-    case_of = np.array([row.case for row in rows], dtype=int)
+    arm_indexes = np.array([row.arm for row in rows], dtype=int)
+    case_indexes = np.array([row.case for row in rows], dtype=int)
     scores = _Scores(table, rows)
 
-    def each(columns: Columns, places: Any = None) -> "dict[str, pd.Series[Any]]":
+    def to_series(columns: Columns, indexes: Any = None) -> "dict[str, pd.Series[Any]]":
+        """Convert columns to series. With `indexes`, expand per-arm or per-case values to one per row."""
         typed = {name: column(values) for name, values in columns.items()}
-        return typed if places is None else {n: s.take(places).reset_index(drop=True) for n, s in typed.items()}
+        if indexes is None:
+            return typed
+        return {name: series.take(indexes).reset_index(drop=True) for name, series in typed.items()}
 
     leading = (
-        each({column_names.ARM: [arm.name for arm in table.arms]} | _by_key([a.cells for a in table.arms]), arm_of)
-        | each({column_names.CASE: [case.name for case in table.cases]}, case_of)
+        to_series(
+            {column_names.ARM: [arm.name for arm in table.arms]} | _to_columns([arm.cells for arm in table.arms]),
+            arm_indexes,
+        )
+        | to_series({column_names.CASE: [case.name for case in table.cases]}, case_indexes)
         | {column_names.REP: pd.Series([row.rep for row in rows], dtype="int64")}
     )
-    metadata = each(metadata_columns(table.cases, [*leading, *scores.tallies]), case_of)
+    metadata = to_series(metadata_columns(table.cases, [*leading, *scores.tallies]), case_indexes)
     taken = {*column_names.RESERVED, *leading, *metadata}
 
-    def free(name: str, prefix: str = "") -> str:
-        choice, number = prefix + name if name in taken else name, 1
+    def reserve_name(name: str, prefix: str = "") -> str:
+        """Reserve an unused column name: `name`, else with the prefix, else with a number too."""
+        choice = prefix + name if name in taken else name
+        number = 1
         while choice in taken:
             number += 1
             choice = f"{prefix}{name}_{number}"
         taken.add(choice)
         return choice
 
-    # Metrics refer to scores by name, so scores choose first.
+    # Metrics refer to scores by name, so scores get their names first.
     scored: dict[str, pd.Series[Any]] = {}
-    facts = []
+    evaluator_infos = []
     for name, tally in scores.tallies.items():
-        names = {key: free(key) for key in tally.columns}
-        for key, series in each(tally.columns).items():
+        names = {key: reserve_name(key) for key in tally.columns}
+        for key, series in to_series(tally.columns).items():
             scored[names[key]] = series
             reasons = tally.reasons.get(key, [None] * len(rows))
-            scored[free(names[key] + column_names.REASON_SUFFIX)] = pd.Series(reasons, dtype=object)
-        facts.append(
+            scored[reserve_name(names[key] + column_names.REASON_SUFFIX)] = pd.Series(reasons, dtype=object)
+        evaluator_infos.append(
             ScorerInfo(
                 name=name,
                 columns=tuple(names.values()),
@@ -205,23 +229,30 @@ def to_frame(table: RowTable) -> Framed:
     outputs = decode([call.output for call in calls])
     output_columns = spread(column_names.OUTPUT, outputs) or {column_names.OUTPUT: outputs}
     values = {
-        column_names.INPUT: each(spread(column_names.INPUT, [case.inputs for case in table.cases]), case_of),
-        column_names.EXPECTED: each(spread(column_names.EXPECTED, [c.expected_output for c in table.cases]), case_of),
-        column_names.OUTPUT: each(output_columns),
+        column_names.INPUT: to_series(spread(column_names.INPUT, [case.inputs for case in table.cases]), case_indexes),
+        column_names.EXPECTED: to_series(
+            spread(column_names.EXPECTED, [case.expected_output for case in table.cases]), case_indexes
+        ),
+        column_names.OUTPUT: to_series(output_columns),
     }
     values = {
-        part: {name if name == part else free(name): series for name, series in columns.items()}
+        part: {name if name == part else reserve_name(name): series for name, series in columns.items()}
         for part, columns in values.items()
     }
     cached = _served_by_caches(rows, calls)
-    metrics, attributes = _recorded(calls, cached)
-    recorded = {name if name in column_names.USAGE else free(name, "metric_"): v for name, v in metrics.items()}
-    recorded |= {free(name, "attribute_"): cells for name, cells in attributes.items()}
+    metrics, attributes = _metrics_and_attributes(calls, cached)
+    recorded = {
+        name if name in column_names.USAGE else reserve_name(name, "metric_"): cells for name, cells in metrics.items()
+    }
+    recorded |= {reserve_name(name, "attribute_"): cells for name, cells in attributes.items()}
     if any(call.tools for call in calls):
         recorded[column_names.TOOL_CALLS] = [call.tools or None for call in calls]
-    metadata |= {free(key, PREFIX): series for key, series in each(nested_columns(table.cases), case_of).items()}
-    ours = _added(rows, calls, outputs)
-    added = {name: free(name, "call_") for name in ours}
+    metadata |= {
+        reserve_name(key, PREFIX): series
+        for key, series in to_series(nested_columns(table.cases), case_indexes).items()
+    }
+    optional = _optional_columns(rows, calls, outputs)
+    added = {name: reserve_name(name, "call_") for name in optional}
     errors = [None if row.wrong else call.error for row, call in zip(rows, calls, strict=True)]
     timed = pd.Series(
         [not (call.given or call.untimed or cache) for call, cache in zip(calls, cached, strict=True)], dtype=bool
@@ -234,12 +265,12 @@ def to_frame(table: RowTable) -> Framed:
         column_names.EVALUATOR_ERRORS: pd.Series(scores.errors, dtype="int64"),
         column_names.EVALUATOR_ERROR: pd.Series(scores.first_error, dtype=object),
     }
-    trailing |= {added[name]: series for name, series in ours.items()}
-    shown = {name: series for columns in values.values() for name, series in columns.items()}
+    trailing |= {added[name]: series for name, series in optional.items()}
+    value_columns = {name: series for columns in values.values() for name, series in columns.items()}
     return Framed(
-        df=pd.DataFrame(leading | shown | metadata | scored | each(recorded) | trailing),
+        df=pd.DataFrame(leading | value_columns | metadata | scored | to_series(recorded) | trailing),
         parts={part: tuple(columns) for part, columns in values.items()},
-        scorers=tuple(facts),
+        scorers=tuple(evaluator_infos),
         added=added,
         cached=Counter(filter(None, cached)),
     )

@@ -1,4 +1,4 @@
-"""Whether stored work is current. It is only if that is proven: by reading all its code, or by running it again."""
+"""Decides whether stored work is current, which takes proof: all its code was read, or running it again agreed."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -18,17 +18,23 @@ from oryxnb._store.check_records import CheckRecord
 from oryxnb._store.disk import Reader
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 
-# Work that is not proven is to be run on its recorded replies; or again, being free; or is due; or is used as it is.
+# What to do with stored work that is not proven current:
+# - "check": run it again on its recorded replies.
+# - "rerun": run it again in full, since it is free.
+# - "due": stop using it, since it cannot be checked.
+# - "unchecked": use it as it is.
 Doubt = Literal["check", "rerun", "due", "unchecked"]
 
 
 @dataclass
 class Proof:
-    """What one request of the user's has shown to be current: all work made `since`, and the ids that `passed`.
+    """The work that has been shown to be current in the course of one user action.
 
     Attributes:
-        inconclusive: By id, why a check that was made proves nothing.
-        checked_first: Whether a run has been made of the checks alone, as a sweep that may stop early needs.
+        since: Work with a higher id was made during this action, so it is current.
+        passed: The ids of the records that passed a check.
+        inconclusive: By record id, why its check proved nothing.
+        checked_first: Whether the checks have had a run of their own, which a sweep that may stop early needs.
     """
 
     since: str = field(default_factory=keys.new_id)
@@ -38,15 +44,16 @@ class Proof:
 
 
 def original(reader: Reader, record: WorkRecord) -> WorkRecord:
-    """The score that a record is a copy of, or else the record."""
+    """Return the score that a record was copied from, or else the record itself."""
     if isinstance(record, ScoreRecord) and record.same_as:
         return next(iter(ScoreRecord.unpack(reader.get(record.same_as))), record)
     return record
 
 
 def _why_uncheckable(reader: Reader, record: WorkRecord) -> str:
+    """Return why a record cannot be checked on its recorded replies, or "" if it can."""
     body = records.read_one(reader, record.transcript) if record.requests else None
-    sent = [each.request for each in requests.entries(body) if not each.request.earlier]
+    sent = [entry.request for entry in requests.entries(body) if not entry.request.earlier]
     if record.unread:
         return f"a model request is sent {record.unread[0]}"
     if body is None or not sent:
@@ -62,20 +69,20 @@ def _why_uncheckable(reader: Reader, record: WorkRecord) -> str:
 
 
 class Freshness:
-    """What is not proven about one state of a sweep.
+    """Tracks which records in a sweep's state are not proven current.
 
     Args:
         verify: As for `Sweep.run`.
 
     Attributes:
-        unread: A description of all that could not be read, by the name that `ignore=` takes for it.
-        hosts: Those, besides the models', that stored work contacted.
-        doubts: By id, the records that are in use and are not proven.
+        unread: A description of everything that could not be read, by the name that `ignore=` accepts for it.
+        hosts: The hosts, other than model providers, that stored work contacted.
+        unproven: By id, what to do with each record that is in use but is not proven current.
         due: By prefix, each record that cannot be checked and so is not in use, with the reason.
-        uncheckable: How many stored calls cannot be checked, for each reason.
-        findings: By prefix, the latest of each piece of work.
-        open_since: The id from which work was made towards a run that is not yet complete, if there is one.
-        standing: How many calls are used for that reason alone.
+        uncheckable: The number of stored calls that cannot be checked, by reason.
+        check_results: By prefix, the latest check result of each call or score.
+        open_since: The id at which an unfinished run began, or "". The work of that run needs no check.
+        resumed_calls: The number of calls that are used without a check for that reason alone.
     """
 
     def __init__(self, reader: Reader, spec: Spec, claims: Claims, verify: bool | None, proof: Proof | None) -> None:
@@ -90,48 +97,52 @@ class Freshness:
         self.open_since: str = opened.get("since", "")
         self._finished_part: bool = opened.get("finished_part", False)
         self.standing = 0
-        self._unseen: dict[str, str] = {}
+        self._unrecorded_clients: dict[str, str] = {}
 
     def doubt(self, record: WorkRecord | None) -> Doubt | None:
         return self.doubts.get(record.id) if self.doubts and record else None
 
     def is_pending(self, record: WorkRecord | None) -> bool:
-        """Whether it was made towards a run that is not yet complete."""
+        """Whether a record was made by a run that has not finished."""
         return record is not None and "" < self.open_since < record.id
 
     def note_calls(self, calls: Iterable[CallRecord | None], *, whole: bool) -> None:
-        """With no call left to make, none stands for a mere look, nor for a finished part that is asked for again."""
-        if (self._verify is False if whole else self._finished_part) and all(map(self.is_pending, calls)):
+        """Treat the unfinished run as finished if it made all of these calls, so that they need proof.
+
+        This applies to a whole sweep that is only being read (`verify=False`), and to a subset that has finished
+        before.
+        """
+        applies = self._verify is False if whole else self._finished_part
+        if applies and all(map(self.is_pending, calls)):
             self.open_since = ""
 
     def opening(self) -> list[tuple[str, bytes]]:
-        """What a run stores before it spends."""
+        """Mark a run as unfinished, and return the records to store before it spends."""
         if self.open_since:
             return []
         self.open_since = keys.new_id()
         return [check_records.fact(self._spec.name, "open", since=self.open_since, finished_part=False)]
 
     def closing(self, *, whole: bool) -> list[tuple[str, bytes]]:
-        """What a run stores once it is complete."""
-        since, self.open_since = self.open_since, "" if whole else self.open_since
-        return (
-            [check_records.fact(self._spec.name, "open", since=self.open_since, finished_part=not whole)]
-            if since
-            else []
-        )
+        """Mark a run of the whole sweep, or of a subset, as finished, and return the records to store."""
+        if not self.open_since:
+            return []
+        if whole:
+            self.open_since = ""
+        return [check_records.fact(self._spec.name, "open", since=self.open_since, finished_part=not whole)]
 
     @cached_property
     def _watched(self) -> set[Path]:
         return watch.watched_files(self._spec)
 
     def note_unread(self, identity: Identity, names: Mapping[str, str]) -> bool:
-        """Take in those of these that `ignore=` does not name, and return whether there are any."""
-        left = {name: what for name, what in names.items() if not identity.code.ignores(name)}
-        self.unread |= left
-        return bool(left)
+        """Add the names that `ignore=` does not cover to `unread`, and return whether there are any."""
+        not_ignored = {name: description for name, description in names.items() if not identity.code.ignores(name)}
+        self.unread |= not_ignored
+        return bool(not_ignored)
 
     def used_unread(self, identity: Identity, files: Mapping[str, str]) -> bool:
-        """Whether some work was seen to use something that is not followed. `files` are as in its record."""
+        """Add the untracked resources in a record's `files` to `unread`, and return whether there are any."""
         spec, marks = self._spec, {key: mark for key, mark in files.items() if mark in NOT_FOLLOWED}
         self.hosts |= {key: None for key, mark in marks.items() if mark == HOST}
         names = {
@@ -142,54 +153,60 @@ class Freshness:
         return self.note_unread(identity, names)
 
     def review(
-        self, reader: Reader, identity: Identity, key: str, billing: Billing | None, found: list[WorkRecord]
+        self, reader: Reader, identity: Identity, key: str, billing: Billing | None, work: list[WorkRecord]
     ) -> set[str]:
-        """Note the doubts about some code's answers. Returns the ids of those that are due."""
+        """Assess the successful records of one arm or evaluator, and return the ids of those that are due."""
         is_unread = self.note_unread(identity, identity.code.unread | (self._claims[key].changes or {}))
-        # A client that is not seen keeps its connection, so it may have served the calls that show no sign of it.
-        if how := next((record.unread[0] for record in found if record.unread), None):
-            self._unseen[key] = f"some of its code's model requests are sent {how}"
+        # An unrecorded client reuses its connection, so it may also have served calls that show no sign of it.
+        if how := next((record.unread[0] for record in work if record.unread), None):
+            self._unrecorded_clients[key] = f"some of its code's model requests are sent {how}"
         due, libraries = set(), identity.code.libraries
-        for record in found:
-            is_plain = record.libraries == libraries and not record.files
-            if is_plain and not (is_unread or self._verify):
+        for record in work:
+            is_unaffected = record.libraries == libraries and not record.files
+            if is_unaffected and not (is_unread or self._verify):
                 continue
-            if (doubt := self.assess(reader, identity, key, billing, record)) == "due":
+            if (action := self.assess(reader, identity, key, billing, record)) == "due":
                 due.add(record.id)
-            elif doubt:
-                self.doubts[record.id] = doubt
+            elif action:
+                self.doubts[record.id] = action
         return due
 
     def assess(
         self, reader: Reader, identity: Identity, key: str, billing: Billing | None, record: WorkRecord
     ) -> Doubt | None:
-        """The rule, for one answer of some code."""
-        claim, finding = self._claims[key], self.findings.get(record.prefix)
+        """Decide what to do with one record. Returns None if it can be used as current.
+
+        Args:
+            billing: The evaluator's billing, or None for a call of the target.
+        """
+        claim, last_check = self._claims[key], self.findings.get(record.prefix)
         is_unread = self.note_unread(identity, identity.code.unread | (claim.changes or {}))
         is_unread |= self.used_unread(identity, record.files)
-        ran_on = (finding and finding.id > record.id and finding.libraries) or record.libraries or claim.libraries
-        is_upgraded = bool(ran_on) and ran_on != identity.code.libraries
+        libraries = record.libraries or claim.libraries
+        if last_check and last_check.id > record.id and last_check.libraries:
+            libraries = last_check.libraries
+        is_upgraded = bool(libraries) and libraries != identity.code.libraries
         if record.id in self.proof.passed or not (is_unread or is_upgraded or self._verify):
             return None
-        made = original(reader, record)
-        if made.id > self.proof.since or made.id in self.proof.passed:
+        source = original(reader, record)
+        if source.id > self.proof.since or source.id in self.proof.passed:
             return None
-        doubt: Doubt | None
+        action: Doubt | None
         if record.id in self.proof.inconclusive:
-            doubt = "unchecked"
+            action = "unchecked"
         elif billing and not billing.billed:
-            doubt = "rerun" if is_unread else None
-        elif self.is_pending(made) and not self._verify:
-            doubt = None
+            action = "rerun" if is_unread else None
+        elif self.is_pending(source) and not self._verify:
+            action = None
             self.standing += billing is None
-        elif why := _why_uncheckable(reader, made) or self._unseen.get(key):
-            self.uncheckable[why] += billing is None
-            doubt = "due" if is_unread and not self.is_pending(made) else None
-            if doubt and self._verify is not False:
-                self.due[record.prefix] = record, why
+        elif reason := _why_uncheckable(reader, source) or self._unrecorded_clients.get(key):
+            self.uncheckable[reason] += billing is None
+            action = "due" if is_unread and not self.is_pending(source) else None
+            if action and self._verify is not False:
+                self.due[record.prefix] = record, reason
         else:
-            doubt = "check"
-        return "unchecked" if doubt and self._verify is False else doubt
+            action = "check"
+        return "unchecked" if action and self._verify is False else action
 
     def set_inconclusive(self, record: WorkRecord, why: str) -> None:
         self.doubts[record.id], self.proof.inconclusive[record.id] = "unchecked", why

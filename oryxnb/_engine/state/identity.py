@@ -1,4 +1,4 @@
-"""The key of an arm or an evaluator: its fingerprint, with what the user adds to it."""
+"""The key of an arm or an evaluator: its fingerprint, plus environment variables, `watch=` and `version=`."""
 
 import os
 import time
@@ -16,13 +16,13 @@ from oryxnb._store import keys
 
 
 class Identity:
-    """A key, and the means to tell whether the code still answers to it.
+    """A key, with what is needed to detect that the code no longer matches it.
 
     Attributes:
-        manifest: A digest for each named part, to say later which part changed.
+        manifest: A digest of each named part, used later to report which part changed.
         extras: The digests of the environment variables, versions and watched files that are in the key.
         watched: The parts that come from `watch=` or `code_version()`.
-        live: Fingerprints the object that runs, as it is now. That may not be the one that the key is from.
+        live: Fingerprints the object that runs, as it is now. With `keyed_on`, the key comes from another object.
     """
 
     def __init__(
@@ -37,11 +37,11 @@ class Identity:
         self._spec, self._versions = spec, versions
         self.code = self._latest = fingerprint(keyed_on or subject, params=params, ignore=spec.ignore, root=spec.root)
         self.live = partial(fingerprint, subject, params=params, ignore=spec.ignore, root=spec.root)
-        self._files = {glob: watch.digest(spec, glob) for glob in globs}
-        # Code that is not all read may open a database among the watched files.
-        self._texts = {glob: watch.text_digest(spec, glob) for glob in globs if self.code.foreign or spec.ignore}
-        self.extras = self._read_extras(self._files)
-        self._next_look = 0.0
+        self._file_digests = {glob: watch.digest(spec, glob) for glob in globs}
+        # Code that is not fully read may open a database among the watched files.
+        self._text_digests = {glob: watch.text_digest(spec, glob) for glob in globs if self.code.foreign or spec.ignore}
+        self.extras = self._read_extras(self._file_digests)
+        self._next_check_at = 0.0
         extras, settings = sorted(self.extras.items()), sorted(self.code.settings.items())
         self.key = keys.digest(self.code.digest, extras + settings)
         self.manifest = self.code.manifest | {name: digest[:8] for name, digest in settings} | self.extras
@@ -49,45 +49,47 @@ class Identity:
 
     def _read_extras(self, files: Mapping[str, str]) -> dict[str, str]:
         versions = ((name, value) for name, value in {**self._versions(), **files}.items() if value is not None)
-        return _variables(self.code.env) | {name: Values(self._spec.root).digest(value) for name, value in versions}
+        return _environment_digests(self.code.env) | {
+            name: Values(self._spec.root).digest(value) for name, value in versions
+        }
 
-    def _rewritten(self, glob: str) -> bool:
-        """Whether a change to these files can have come from the calls themselves."""
-        return glob in self._texts and watch.text_digest(self._spec, glob) == self._texts[glob]
+    def _only_binaries_changed(self, glob: str) -> bool:
+        """Whether the text files are unchanged, so any change may come from the calls."""
+        return glob in self._text_digests and watch.text_digest(self._spec, glob) == self._text_digests[glob]
 
     def rewritten(self) -> dict[str, tuple[str, bytes]]:
-        """After a run: the watched files that its calls changed, each with the record that keeps them in this key."""
-        found = {}
-        for glob, was in self._files.items():
-            with suppress(OSError, SetupError):  # They are gone, which the next bill will say.
-                if self._rewritten(glob) and watch.digest(self._spec, glob) != was:
-                    found[glob] = watch.standing_for(self._spec, glob, was)
-        return found
+        """Return the patterns whose files a run's calls changed, each with a record that keeps this key."""
+        aliases = {}
+        for glob, previous in self._file_digests.items():
+            with suppress(OSError, SetupError):  # The files are gone, which the next bill will report.
+                if self._only_binaries_changed(glob) and watch.digest(self._spec, glob) != previous:
+                    aliases[glob] = watch.standing_for(self._spec, glob, previous)
+        return aliases
 
     def edited(self) -> str | None:
-        """The name of a part that has changed since the key was taken. Cheap enough for every call."""
+        """Return the name of a part that changed since the key was computed. Cheap enough for every call."""
         if self._latest.suspect() is not None:
             self._latest = self.code.again()
             if changed := self.code.differences(self._latest):
                 return changed[0]
-        if self.extras and (start := time.monotonic()) >= self._next_look:
+        if self.extras and (start := time.monotonic()) >= self._next_check_at:
             files = {
-                glob: was if self._rewritten(glob) else watch.digest(self._spec, glob)
-                for glob, was in self._files.items()
+                glob: previous if self._only_binaries_changed(glob) else watch.digest(self._spec, glob)
+                for glob, previous in self._file_digests.items()
             }
             if changed := differences(self.extras, self._read_extras(files)):
                 return changed[0]
-            # Watched files can be many, so looking at them takes at most a tenth of the time.
-            self._next_look = start + 10 * (time.monotonic() - start)
+            # There can be many watched files, so spend at most a tenth of the time on hashing them.
+            self._next_check_at = start + 10 * (time.monotonic() - start)
         return None
 
 
-def _variables(names: Iterable[str]) -> dict[str, str]:
+def _environment_digests(names: Iterable[str]) -> dict[str, str]:
     return {f"${name}": keys.digest(os.environ.get(name)) for name in names}
 
 
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """The parts in which two manifests differ: those edited, or failing that, those added or dropped."""
+    """Return the parts that were edited between two manifests, or if none was, those added or removed."""
     edited = [name for name in after if name in before and before[name] != after[name]]
     return edited or [name for name in {**after, **before} if (name in before) != (name in after)]
 

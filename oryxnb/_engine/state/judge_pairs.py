@@ -1,4 +1,4 @@
-"""The pairs of outputs that `prefer` evaluators judge, and what they have said so far."""
+"""The pairs of outputs that `prefer` evaluators judge, and their judgements so far."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -71,10 +71,10 @@ def pair_judges(spec: Spec, claims: Claims, billings: Billings) -> list[PairJudg
 
 
 class CallPairs:
-    """Every pair of a sweep.
+    """Every pair of calls that a sweep's `prefer` evaluators compare.
 
     Attributes:
-        records: The judgement that holds for each showing, by its prefix.
+        records: The current judgement of each `OrderedPair`, by its prefix.
     """
 
     def __init__(
@@ -88,12 +88,12 @@ class CallPairs:
         self._names = [target.arm.name for target in spec.targets]
         for judge in judges:
             for arm, versus in judge.prefer.arm_pairs(self._names, spec.baseline):
-                others = {(row.case, row.rep): row for row in by_arm[self._names.index(versus)]}
+                versus_rows = {(row.case, row.rep): row for row in by_arm[self._names.index(versus)]}
                 for row in by_arm[self._names.index(arm)]:
-                    if other := others.get((row.case, row.rep)):
-                        self.all.append(pair := CallPair(judge, row, other))
+                    if versus_row := versus_rows.get((row.case, row.rep)):
+                        self.all.append(pair := CallPair(judge, row, versus_row))
                         self._by_row[row].append(pair)
-                        self._by_row[other].append(pair)
+                        self._by_row[versus_row].append(pair)
 
     def of_row(self, row: Row) -> Sequence[CallPair]:
         return self._by_row.get(row, ())
@@ -105,7 +105,7 @@ class CallPairs:
         return self._digests[row.call.id]
 
     def showings(self, pair: CallPair) -> list[OrderedPair]:
-        """The calls that judge a pair: none before it has both outputs, or where they are equal."""
+        """Return the orders in which to judge a pair: none if an output is missing or the two are equal."""
         if not pair.answered or self._digest(pair.row) == self._digest(pair.versus):
             return []
         assert pair.row.call is not None
@@ -114,28 +114,31 @@ class CallPairs:
             OrderedPair(keys.pair(pair.judge.key, inputs, self._digest(first), self._digest(second)), first, second)
             for first, second in ((pair.row, pair.versus), (pair.versus, pair.row))
         ]
-        # A lone order is picked by its digest, so that a liking for one position favours no arm.
-        return both if pair.judge.prefer.swap else [min(both, key=lambda showing: showing.prefix)]
+        # A single order is chosen by its digest, so that position bias favours neither arm.
+        return both if pair.judge.prefer.swap else [min(both, key=lambda ordering: ordering.prefix)]
 
     def owed(self, pair: CallPair) -> list[OrderedPair]:
-        """The showings that have no answer yet."""
-        found = ((showing, self.records.get(showing.prefix)) for showing in self.showings(pair))
-        return [showing for showing, record in found if record is None or record.error]
+        """Return the orders of a pair that have no judgement yet, or whose judge failed."""
+        return [
+            ordering
+            for ordering in self.showings(pair)
+            if (record := self.records.get(ordering.prefix)) is None or record.error
+        ]
 
     def used(self, judge: PairJudge | None = None) -> list[ScoreRecord]:
-        """The records behind the pairs of one judge, or of all, each once."""
+        """Return the distinct judgement records in use, for one judge or for all."""
         pairs = (pair for pair in self.all if judge in (None, pair.judge))
-        prefixes = dict.fromkeys(showing.prefix for pair in pairs for showing in self.showings(pair))
+        prefixes = dict.fromkeys(ordering.prefix for pair in pairs for ordering in self.showings(pair))
         return [self.records[prefix] for prefix in prefixes if prefix in self.records]
 
     def judgements(self) -> Iterator[PairJudgement]:
-        """What was said of each pair whose calls have both been tried."""
+        """Yield the outcome of each pair whose calls have both been tried."""
         for pair in self.all:
             if pair.row.call and pair.versus.call:
                 yield self._judgement(pair)
 
     def _judgement(self, pair: CallPair) -> PairJudgement:
-        said = partial(
+        judgement = partial(
             PairJudgement,
             name=pair.judge.name,
             case_name=str(self._spec.cases[pair.row.case].name),
@@ -145,20 +148,20 @@ class CallPairs:
         )
         calls = [row.call for row in (pair.row, pair.versus) if row.call]
         if not pair.answered:
-            return said(unmeasured="call", error=calls[0].error or calls[1].error)
-        said = partial(said, lengths=(_length(calls[0].output), _length(calls[1].output)))
-        if not (showings := self.showings(pair)):
-            return said(equal=True)
-        found = [self.records[showing.prefix] for showing in showings if showing.prefix in self.records]
-        if error := next((record.error for record in found if record.error), None):
-            return said(unmeasured="judge", error=error)
-        if len(found) < len(showings):
-            return said(unmeasured="due")
-        answers = [record.results[0] for record in found]
-        return said(
+            return judgement(unmeasured="call", error=calls[0].error or calls[1].error)
+        judgement = partial(judgement, lengths=(_length(calls[0].output), _length(calls[1].output)))
+        if not (orderings := self.showings(pair)):
+            return judgement(equal=True)
+        stored = [self.records[ordering.prefix] for ordering in orderings if ordering.prefix in self.records]
+        if error := next((record.error for record in stored if record.error), None):
+            return judgement(unmeasured="judge", error=error)
+        if len(stored) < len(orderings):
+            return judgement(unmeasured="due")
+        answers = [record.results[0] for record in stored]
+        return judgement(
             choices=tuple(choice for _, choice, _ in answers),
             reasons=tuple(reason for _, _, reason in answers),
-            arm_first=showings[0].first is pair.row,
+            arm_first=orderings[0].first is pair.row,
         )
 
 

@@ -16,15 +16,16 @@ from oryxnb._fingerprint import context_fields
 
 @dataclass(kw_only=True, eq=False)
 class ArmState:
-    """An arm's key, and what was found under it.
+    """An arm's key, and what the store has under that key.
 
     Attributes:
-        numbers: Each case's number among those with equal inputs.
-        retired: Ids of records that a reset, a rescore or a check has set aside; `retiring` are those not yet on disk.
-        stale: For calls whose record no longer holds, what has changed.
-        newest: The id of each call's newest record when it was read, by prefix, whether or not that holds.
-        has_calls: Whether any call has one now.
-        note: What the store remembers of the last version of this arm that ran.
+        numbers: Each case's number among the cases with equal inputs.
+        invalidated: The ids of the records that a reset, a rescore or a check has invalidated.
+        newly_invalidated: The invalidated ids that have yet to be stored.
+        stale: By prefix, what has changed for each call whose record is no longer valid.
+        newest: By prefix, the id of each call's newest record when the store was read, whether valid or not.
+        has_calls: Whether any call has a record.
+        note: The stored note on the last version of this arm that ran.
     """
 
     target: Target
@@ -45,10 +46,11 @@ class ArmState:
 
 @dataclass(kw_only=True, eq=False)
 class Scorer:
-    """An evaluator's key, and what it reads.
+    """An evaluator's key and billing.
 
     Attributes:
-        stale: What has changed since it gave one of its stored scores.
+        reads: The fields of the evaluator context that it reads.
+        stale: What has changed since one of its stored scores was computed.
     """
 
     slot: Slot
@@ -70,7 +72,7 @@ def arm_states(spec: Spec, claims: Claims) -> list[ArmState]:
 
 
 def reporters(spec: Spec, claims: Claims) -> list[Identity]:
-    """The report evaluators, each with the key that its analyses are stored under."""
+    """Return the identity of each report evaluator, with the key that its analyses are stored under."""
     identities = [evaluator_identity(spec, evaluator) for evaluator in spec.report_evaluators]
     for identity in identities:
         identity.key = claims.for_reporter(identity)
@@ -80,28 +82,34 @@ def reporters(spec: Spec, claims: Claims) -> list[Identity]:
 def scorers_and_uses(
     spec: Spec, claims: Claims, billings: Billings, digest: Callable[[int, str], str]
 ) -> tuple[dict[str, Scorer], list[tuple[CaseEvaluator, ...]]]:
-    """The distinct evaluators by key, and each case's uses of them. `digest` is of one part of a case."""
-    scorers: dict[str, Scorer] = {}
+    """Return the distinct evaluators by key, and the evaluators of each case.
+
+    Args:
+        digest: Returns the digest of one field of a case, given the case's index and the field's name.
+    """
+    evaluators: dict[str, Scorer] = {}
     identities: dict[int, Identity] = {}
 
     @cache
-    def keyed(slots: tuple[Slot, ...]) -> list[tuple[Slot, str, list[str]]]:
+    def assign_keys(slots: tuple[Slot, ...]) -> list[tuple[Slot, str, list[str]]]:
+        """Return each evaluator with its key and the fields of a case that it reads."""
         for slot in slots:
             if id(slot.evaluator) not in identities:
                 identities[id(slot.evaluator)] = slot_identity(spec, slot)
-        own, found = [identities[id(slot.evaluator)] for slot in slots], []
-        for slot, identity, key in zip(slots, own, claims.for_scorers(own), strict=True):
-            if key not in scorers:
+        slot_identities = [identities[id(slot.evaluator)] for slot in slots]
+        entries = []
+        for slot, identity, key in zip(slots, slot_identities, claims.for_scorers(slot_identities), strict=True):
+            if key not in evaluators:
                 reads, billing = context_fields(slot.subject), slot.billing(billings, key, identity.code)
-                scorers[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billing=billing)
-            found.append((slot, key, sorted(scorers[key].reads & {"name", "expected_output", "metadata"})))
-        return found
+                evaluators[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billing=billing)
+            entries.append((slot, key, sorted(evaluators[key].reads & {"name", "expected_output", "metadata"})))
+        return entries
 
-    uses = [
+    by_case = [
         tuple(
             CaseEvaluator(slot.name, slot.gates, key, ".".join([digest(case, part)[:16] for part in parts]))
-            for slot, key, parts in keyed(slots)
+            for slot, key, parts in assign_keys(slots)
         )
         for case, slots in enumerate(spec.slots)
     ]
-    return scorers, uses
+    return evaluators, by_case

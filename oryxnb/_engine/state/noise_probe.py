@@ -1,4 +1,4 @@
-"""A noise probe as a small state: a few stored outputs, each with the same judge on it several times."""
+"""Measures a judge's noise by scoring each of a few stored outputs several times."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,49 +14,50 @@ from oryxnb._store.work import ScoreRecord
 
 
 def judge_of(state: SweepState, column: str | None) -> str:
-    """The evaluator that fills a column; with no column, the first billed one."""
-    owners: dict[str, str] = {}
+    """Return the name of the evaluator that fills a column, or with no column, of the first billed evaluator."""
+    evaluator_by_column: dict[str, str] = {}
     for row in state.rows:
-        for use, record in zip(row.uses, row.scores, strict=True):
-            if column is None and state.scorers[use.scorer].billed:
-                return use.name
-            owners.setdefault(use.name, use.name)
-            owners |= {
-                name: use.name for name, _, _ in (results_of(use.name, record) if record and not record.error else ())
-            }
-        if column in owners:
-            return owners[column]
+        for evaluator, record in zip(row.uses, row.scores, strict=True):
+            if column is None and state.scorers[evaluator.scorer].billed:
+                return evaluator.name
+            evaluator_by_column.setdefault(evaluator.name, evaluator.name)
+            if record and not record.error:
+                evaluator_by_column |= {name: evaluator.name for name, _, _ in results_of(evaluator.name, record)}
+        if column in evaluator_by_column:
+            return evaluator_by_column[column]
     if column is None:
         raise SetupError("Say which judge to probe: probe_judge(metric=...) takes a Metric or an evaluator's column.")
-    raise SetupError(
-        f"No evaluator fills the column {column!r}, so there is no judge to probe.{did_you_mean(column, owners)}"
-    )
+    hint = did_you_mean(column, evaluator_by_column)
+    raise SetupError(f"No evaluator fills the column {column!r}, so there is no judge to probe.{hint}")
 
 
 def narrowed(state: SweepState, judge: str, outputs: int, repeats: int) -> SweepState:
-    """A state of just the probe's judgements. The sample is seeded, and takes the arms in turn."""
+    """Return a state with only the probe's judgements. The sample is seeded, and alternates between the arms."""
     by_arm = defaultdict[int, list[tuple[Row, CaseEvaluator]]](list)
-    for row in sorted(
-        (row for row in state.rows if row.answered),
-        key=lambda r: (r.rep, keys.digest(state.call_prefix(r))),
-    ):
-        for place, use in enumerate(row.uses):
-            if use.name == judge and row.state(place) != "skipped":
-                by_arm[row.arm].append((row, use))
-    in_turn = sorted(((turn, *found) for arm in by_arm.values() for turn, found in enumerate(arm)), key=lambda t: t[0])
-    if not in_turn:
+    answered = (row for row in state.rows if row.answered)
+    for row in sorted(answered, key=lambda row: (row.rep, keys.digest(state.call_prefix(row)))):
+        for position, evaluator in enumerate(row.uses):
+            if evaluator.name == judge and row.state(position) != "skipped":
+                by_arm[row.arm].append((row, evaluator))
+    ranked = (
+        (rank, row, evaluator) for candidates in by_arm.values() for rank, (row, evaluator) in enumerate(candidates)
+    )
+    interleaved = sorted(ranked, key=lambda item: item[0])
+    if not interleaved:
         raise SetupError(f"There are no stored outputs for {judge} to judge. Run the sweep, or check a call, first.")
     rows = []
-    for _, row, use in in_turn[:outputs]:
-        uses = tuple(use._replace(gates=(), context=f"{use.context}{PROBE_MARK}{n}") for n in range(repeats))
-        sampled = Row(row.arm, row.case, row.rep, uses, row.call, [None] * repeats)
-        sampled.scores = [state.probed.get(state.score_prefix(sampled, place)) for place in range(repeats)]
+    for _, row, evaluator in interleaved[:outputs]:
+        copies = tuple(
+            evaluator._replace(gates=(), context=f"{evaluator.context}{PROBE_MARK}{n}") for n in range(repeats)
+        )
+        sampled = Row(row.arm, row.case, row.rep, copies, row.call, [None] * repeats)
+        sampled.scores = [state.probed.get(state.score_prefix(sampled, position)) for position in range(repeats)]
         rows.append(sampled)
     return state.with_rows(rows)
 
 
 def observed(judge: str, records: Iterable[ScoreRecord | None]) -> list[dict[str, bool | float | str]]:
-    """Each judgement's results by column. One that failed, or is yet to be made, has none."""
+    """Return each judgement's results by column. They are empty for a failed or missing judgement."""
     return [
         {name: value for name, value, _ in results_of(judge, record)} if record and not record.error else {}
         for record in records
@@ -64,12 +65,12 @@ def observed(judge: str, records: Iterable[ScoreRecord | None]) -> list[dict[str
 
 
 def stored_noise(state: SweepState) -> dict[str, float]:
-    """The noise ceiling of each column that has been probed with its judge and outputs as they are now."""
+    """Return the noise ceiling of each column that was probed with the current judge and outputs."""
     return {column: noise.noise_ceiling(noise.deltas(scores)) for column, scores in _repeated_scores(state).items()}
 
 
 def stored_sd(state: SweepState) -> dict[str, float]:
-    """For the same columns, the standard deviation of one output's scores."""
+    """Return the standard deviation of one output's scores, for the same columns as `stored_noise`."""
     return {column: noise.output_sd(scores) for column, scores in _repeated_scores(state).items()}
 
 
@@ -81,8 +82,11 @@ def _repeated_scores(state: SweepState) -> dict[str, list[list[float]]]:
         groups[prefix.partition(PROBE_MARK)[0] + "/"].append(record)
     scores = defaultdict[str, list[list[float]]](list)
     for row in state.rows:
-        for place, use in enumerate(row.uses if row.answered else ()):
-            judgements = observed(use.name, groups.get(state.score_prefix(row, place), ()))
+        if not row.answered:
+            continue
+        for position, evaluator in enumerate(row.uses):
+            judgements = observed(evaluator.name, groups.get(state.score_prefix(row, position), ()))
             for column in {name for judgement in judgements for name in judgement}:
-                scores[column].append([float(v) for j in judgements if isinstance(v := j.get(column), int | float)])
+                values = (judgement.get(column) for judgement in judgements)
+                scores[column].append([float(value) for value in values if isinstance(value, int | float)])
     return {column: outputs for column, outputs in scores.items() if noise.deltas(outputs)}

@@ -1,4 +1,4 @@
-"""Outputs in which an API key was blanked. An evaluator is given the true output, or gives no score."""
+"""Handles outputs in which an API key was redacted. An evaluator gets the original output, or gives no score."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator
@@ -15,36 +15,37 @@ NOT_SCORED = (
 )
 
 
-def _has_mark(call: CallRecord) -> bool:
+def _is_redacted(call: CallRecord) -> bool:
     return HIDDEN in str(call.output) or bool(call.attributes and HIDDEN in str(call.attributes))
 
 
 def true_values(call: CallRecord, reads: Collection[str], literals: Any) -> tuple[Any, Any] | None:
-    """A call's output and attributes, still encoded, for an evaluator that reads these. None if they are lost.
+    """Return a call's unredacted output and attributes, still encoded, or None if they cannot be restored.
 
     Args:
-        literals: The plain data of the arm's code, which may hold a credential that was blanked.
+        reads: The context fields that the evaluator reads.
+        literals: The plain data in the arm's code, which may include the redacted credential.
     """
-    if not _has_mark(call) or not ("output" in reads or "attributes" in reads):
+    if not _is_redacted(call) or not ("output" in reads or "attributes" in reads):
         return call.output, call.attributes
     stored = json.dumps([call.output, call.attributes])
-    for look_further in (False, True):
+    for search_literals in (False, True):
         with suppress(LookupError):
-            candidates = credentials.candidates(literals) if look_further else ()
+            candidates = credentials.candidates(literals) if search_literals else ()
             output, attributes = json.loads(revealed(stored, call.hidden, candidates))
             return output, attributes
     return None
 
 
 def notes(calls: Iterable[CallRecord | None]) -> Iterator[str]:
-    """What a result says of its blanked outputs."""
-    marked = [call for call in calls if call and _has_mark(call)]
-    if with_keys := sum(holds_key(call.hidden) for call in marked):
+    """Yield a result's notes about its redacted outputs."""
+    redacted = [call for call in calls if call and _is_redacted(call)]
+    if with_keys := sum(holds_key(call.hidden) for call in redacted):
         yield (
             f"An API key is stored and shown as {HIDDEN} in {with_keys:,} of the outputs. "
             "Evaluators are given the true output while that key is set, and otherwise give no score."
         )
-    if untagged := sum(not call.hidden for call in marked):
+    if untagged := sum(not call.hidden for call in redacted):
         yield (
             f"An earlier version of oryxnb stored {untagged:,} of the outputs with {HIDDEN} in them. It put that in "
             "place of keys and passwords before scoring, so those scores may be wrong. "

@@ -1,4 +1,4 @@
-"""Arms that have been given another name, and take their recorded replies with them."""
+"""Detects renamed arms, so that they keep their recorded replies."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,18 +16,18 @@ def _owner_key(spec: Spec, key: str) -> str:
 
 
 def owner(spec: Spec, key: str, name: str) -> tuple[str, bytes]:
-    """The record that says what a sweep calls the code with this key."""
+    """Return the record that stores a sweep's name for the code with this key."""
     return records.pack(_owner_key(spec, key), {"sweep": spec.name, "arm": name})
 
 
 def save(reader: Reader, spec: Spec, arms: Sequence[ArmState]) -> None:
-    """Note each rename as soon as it is seen: nothing is due after one, and an edit would hide it."""
+    """Record each rename as soon as it is seen: a rename makes no work due, and a later edit would hide it."""
     items = []
     for arm in arms:
-        was = (records.read_one(reader, _owner_key(spec, arm.key)) or {}).get("arm", arm.name)
-        if was != arm.name and reader.count(keys.under(keys.REPLAY, arm.key)):
-            marker = keys.under(keys.REPLAY, arm.key, keys.digest("renamed", was, arm.name))
-            body = {"name": arm.name, "was": was, "until": keys.new_id()}
+        old_name = (records.read_one(reader, _owner_key(spec, arm.key)) or {}).get("arm", arm.name)
+        if old_name != arm.name and reader.count(keys.under(keys.REPLAY, arm.key)):
+            marker = keys.under(keys.REPLAY, arm.key, keys.digest("renamed", old_name, arm.name))
+            body = {"name": arm.name, "was": old_name, "until": keys.new_id()}
             items += [records.pack(marker, body), owner(spec, arm.key, arm.name)]
     if items:
         with suppress(StoreError):  # The store may be read-only.

@@ -1,8 +1,11 @@
-"""Which recorded replies may stand in for a call's requests.
+"""Finds the recorded replies that may be replayed for a call's requests.
 
-A call's requests are stored under its arm's key, which every edit changes, and then under its *line*, which no edit
-does: the arm's name and version, the case's inputs, the repeat, and who asked. A marker lists each key that a name has
-had, so the requests of all earlier versions can be found. Another says that an arm had another name until some time.
+A call's requests are stored under its arm's key, which every edit changes, and then under its *call digest*, which no
+edit changes. The call digest covers the case's inputs, the repeat and the *lineage*: the arm's name and version, and
+whether the target or an evaluator sent the requests.
+
+Marker records list each arm key that a lineage has had, so the requests of all earlier versions can be found. Other
+markers record that an arm had a different name until some time, or that it was reset.
 """
 
 from collections import defaultdict
@@ -24,11 +27,11 @@ from oryxnb._store.migrations import v26_12_29
 from oryxnb._store.records import Record
 from oryxnb._store.requests import Request
 
-_ALWAYS = "~"  # Above every id.
+_NO_END = "~"  # Sorts after every id.
 
 
 class Source(NamedTuple):
-    """The requests under one of an arm's names, with ids between these two. `lineage` is the same in all versions."""
+    """The requests made under one of an arm's names, with ids between `since` and `until`."""
 
     lineage: str
     since: str
@@ -36,7 +39,10 @@ class Source(NamedTuple):
 
 
 class Asker(NamedTuple):
-    """An arm's target, or one evaluator on that arm's outputs. Its first source is under the arm's present name."""
+    """A sender of requests: an arm's target, or one evaluator on that arm's outputs.
+
+    The first of `sources` is for the arm's current name.
+    """
 
     arm: int
     sources: tuple[Source, ...]
@@ -48,11 +54,11 @@ class Asker(NamedTuple):
 
 
 class Offer(NamedTuple):
-    """The recorded replies for one call.
+    """The recorded replies that are available to one call.
 
     Attributes:
         replies: For each request's identity, the newest reply to each of its occurrences.
-        latest: The requests of the record that it is most likely to follow, if that has all that were sent.
+        latest: The requests that the call is most likely to repeat. Empty unless all of them were recorded.
     """
 
     replies: Mapping[str, Sequence[Request]]
@@ -60,156 +66,189 @@ class Offer(NamedTuple):
 
 
 class Replays:
-    """The store's recorded replies for one sweep, as they were when this was made."""
+    """The store's recorded replies for one sweep, as of the time when this object was created."""
 
     def __init__(self, state: SweepState, reader: Reader) -> None:
         self._state, self._reader = state, reader
-        # By lineage, each key that an arm has had, with what it watched then.
+        # By lineage, each key that an arm has had, with the digests of what it watched at the time.
         self._arm_keys = defaultdict[str, dict[str, dict[str, str]]](dict)
-        self._filled_in: list[tuple[str, bytes]] = []
+        self._backfilled: list[tuple[str, bytes]] = []
         self._snapshots, self._ignore = Snapshots(reader), ignored_headers(state.spec)
-        self._lines = cache(lambda key: {each.split("/")[2] for each, _ in reader.sizes(keys.under(keys.REQUEST, key))})
+        self._stored_digests = cache(
+            lambda key: {name.split("/")[2] for name, _ in reader.sizes(keys.under(keys.REQUEST, key))}
+        )
         # The id before which an arm's replies no longer count, since the user asked for fresh ones.
-        self._since: dict[str, str] = {}
+        self._reset_at: dict[str, str] = {}
         self._renames = defaultdict[str, list[tuple[str, str]]](list)
         for marker in records.read(reader, f"{keys.REPLAY}/"):
             _, arm_key, name = marker.key.split("/")
             if "before" in marker.body:
-                self._since[name] = max(self._since.get(name, ""), marker.body["before"])
+                self._reset_at[name] = max(self._reset_at.get(name, ""), marker.body["before"])
             elif "was" in marker.body:
                 self._renames[marker.body["name"]].append((marker.body["was"], marker.body["until"]))
             else:
-                self._arm_keys[name][arm_key] = marker.body.get("watched") or self._once_watched(marker)
+                self._arm_keys[name][arm_key] = marker.body.get("watched") or self._backfill_watched(marker)
 
-    def _once_watched(self, marker: Record) -> dict[str, str]:
-        """What an old marker lacks. The next run stores it, since it replaces the note that this comes from."""
+    def _backfill_watched(self, marker: Record) -> dict[str, str]:
+        """Recover the watched digests that an old marker lacks.
+
+        The next run stores them, because that run overwrites the note that they are recovered from.
+        """
         for arm in self._state.arms:
             if watched := v26_12_29.once_watched(marker, arm.note, arm.identity.watched):
-                self._filled_in.append(records.pack(marker.key, {"watched": watched}))
+                self._backfilled.append(records.pack(marker.key, {"watched": watched}))
                 return watched
         return {}
 
     def asker(self, arm: int, name: str = TARGET, evaluator: Identity | None = None) -> Asker:
-        own = self._state.arms[arm]
-        versions = [own.identity.manifest.get("version")]
+        """Return the requester for an arm's target, or for the named evaluator on that arm's outputs."""
+        arm_state, redo = self._state.arms[arm], self._state.redo
+        is_evaluator = evaluator is not None
+        versions = [arm_state.identity.manifest.get("version")]
         if evaluator:
             versions += [evaluator.manifest.get("version"), evaluator.manifest.get("scorer_version")]
-        scores, redo, names = evaluator is not None, self._state.redo, self._names_of(arm)
-        resets = [
-            self._since.get(_redone(own.name, scores), ""),
-            redo.before if redo and (redo.calls or scores) else "",
-        ]
+
+        def reset_at(arm_name: str) -> str:
+            return self._reset_at.get(_reset_marker_name(arm_name, is_evaluator), "")
+
+        since = reset_at(arm_state.name)
+        if redo and (redo.calls or is_evaluator):
+            since = max(since, redo.before)
         sources = (
-            Source(keys.digest(was, name, versions), max(*resets, self._since.get(_redone(was, scores), "")), until)
-            for was, until in names.items()
+            Source(keys.digest(arm_name, name, versions), max(since, reset_at(arm_name)), until)
+            for arm_name, until in self._names_of(arm).items()
         )
-        return Asker(arm, tuple(sources), is_target=not scores)
+        return Asker(arm, tuple(sources), is_target=not is_evaluator)
 
     def _names_of(self, arm: int) -> dict[str, str]:
-        """The names that an arm has had, each with the id until which it had that one."""
-        own = self._state.arms[arm]
-        names, due = {own.name: _ALWAYS}, [own.name]
-        while due:
-            for was, until in self._renames.get(name := due.pop(), ()):
-                # Two arms that are alike are an A/A test, and must not share replies.
-                is_twin = any(each.name == was and each.identity.key == own.identity.key for each in self._state.arms)
-                if names.get(was, "") < until <= names[name] and not is_twin:
-                    names[was] = until
-                    due.append(was)
+        """Return the names that an arm has had, each with the id until which it had that name."""
+        arm_state = self._state.arms[arm]
+        names, pending = {arm_state.name: _NO_END}, [arm_state.name]
+        while pending:
+            for old_name, until in self._renames.get(name := pending.pop(), ()):
+                # Two identical arms are an A/A test, and must not share replies.
+                is_duplicate = any(
+                    sibling.name == old_name and sibling.identity.key == arm_state.identity.key
+                    for sibling in self._state.arms
+                )
+                if names.get(old_name, "") < until <= names[name] and not is_duplicate:
+                    names[old_name] = until
+                    pending.append(old_name)
         return names
 
-    def _places(self, asker: Asker) -> Iterator[tuple[Source, str]]:
-        """Each source with the arm's keys that it has requests under, but for those from before `watch=` moved."""
-        arm = self._state.arms[asker.arm]
-        for source in asker.sources if self._state.spec.replay else ():
+    def _locations(self, requester: Asker) -> Iterator[tuple[Source, str]]:
+        """Yield each source with each arm key that it has requests under.
+
+        For a target, keys from before a change to what `watch=` names are skipped.
+        """
+        if not self._state.spec.replay:
+            return
+        arm = self._state.arms[requester.arm]
+        for source in requester.sources:
             for key, watched in self._arm_keys.get(source.lineage, {}).items():
-                if watched == arm.identity.watched or key == arm.key or not asker.is_target:
+                if watched == arm.identity.watched or key == arm.key or not requester.is_target:
                     yield source, key
 
-    def _keys_of(self, asker: Asker) -> set[str]:
-        return {key for _, key in self._places(asker)}
+    def _keys_of(self, requester: Asker) -> set[str]:
+        return {key for _, key in self._locations(requester)}
 
-    def has_replies(self, asker: Asker, row: Row) -> bool:
-        return any(self._line(source.lineage, row) in self._lines(key) for source, key in self._places(asker))
+    def has_replies(self, requester: Asker, row: Row) -> bool:
+        return any(
+            self._call_digest(source.lineage, row) in self._stored_digests(key)
+            for source, key in self._locations(requester)
+        )
 
-    def possible(self, asker: Asker) -> bool:
-        """Whether any of its requests might be replayed from before this bill's reset or rescore, if it has one."""
+    def possible(self, requester: Asker) -> bool:
+        """Whether any of the requester's requests might be replayed. A pending reset or rescore prevents it."""
         redo = self._state.redo
-        return bool(self._keys_of(asker)) and not (redo and asker.sources[0].since >= redo.before)
+        return bool(self._keys_of(requester)) and not (redo and requester.sources[0].since >= redo.before)
 
-    def after_edit(self, asker: Asker) -> bool:
-        """Whether some of the replies that it might be given were made by another version of its arm."""
-        return self.possible(asker) and self._keys_of(asker) != {self._state.arms[asker.arm].key}
+    def after_edit(self, requester: Asker) -> bool:
+        """Whether some of the replayable replies were recorded by another version of the arm."""
+        return self.possible(requester) and self._keys_of(requester) != {self._state.arms[requester.arm].key}
 
-    def marker(self, asker: Asker) -> tuple[str, bytes]:
-        """What to store with its first requests."""
-        arm = self._state.arms[asker.arm]
-        return records.pack(keys.under(keys.REPLAY, arm.key, asker.lineage), {"watched": arm.identity.watched})
+    def marker(self, requester: Asker) -> tuple[str, bytes]:
+        """Return the marker to store with the requester's first requests."""
+        arm = self._state.arms[requester.arm]
+        return records.pack(keys.under(keys.REPLAY, arm.key, requester.lineage), {"watched": arm.identity.watched})
 
     def first_markers(self) -> list[tuple[str, bytes]]:
-        """What a run stores first. That of a reset or a rescore has the run which takes up after it ask afresh too."""
+        """Return the markers that a run stores before its work.
+
+        Those of a reset or a rescore make a run that resumes it send fresh requests too.
+        """
         if (redo := self._state.redo) is None:
-            return self._filled_in
+            return self._backfilled
         return [
-            records.pack(keys.under(keys.REPLAY, arm.key, _redone(arm.name, scores)), {"before": redo.before})
+            records.pack(
+                keys.under(keys.REPLAY, arm.key, _reset_marker_name(arm.name, is_evaluator)), {"before": redo.before}
+            )
             for arm in self._state.arms
-            for scores in ((True, False) if redo.calls else (True,))
+            for is_evaluator in ((True, False) if redo.calls else (True,))
         ]
 
-    def new_key(self, asker: Asker | None, row: Row) -> str:
-        """Where to store a call's requests. With no asker, they are never replayed."""
-        line = self._line(asker.lineage, row) if asker else "once"
-        return keys.under(keys.REQUEST, self._state.arms[row.arm].key, f"{line}/{keys.new_id()}")
+    def new_key(self, requester: Asker | None, row: Row) -> str:
+        """Return a key for storing a call's requests. With no requester, they are never replayed."""
+        call_digest = self._call_digest(requester.lineage, row) if requester else "once"
+        return keys.under(keys.REQUEST, self._state.arms[row.arm].key, f"{call_digest}/{keys.new_id()}")
 
-    def _line(self, lineage: str, row: Row) -> str:
+    def _call_digest(self, lineage: str, row: Row) -> str:
         return keys.text_digest(lineage, self._state.slot(row))
 
-    def offer(self, asker: Asker | None, row: Row, after: str = "", own: str = "") -> Offer:
-        """The replies in records with an id `after` this. Those under the key `own` come before all others."""
-        if not (self._arm_keys or own):
+    def offer(self, requester: Asker | None, row: Row, after: str = "", preferred_key: str = "") -> Offer:
+        """Collect the replies that a call may replay.
+
+        Args:
+            after: Only records with a higher id are used.
+            preferred_key: The key of a record that is always used, and takes precedence over all others.
+        """
+        if not (self._arm_keys or preferred_key):
             return Offer({})
-        found = []
-        for (lineage, since, until), arm_key in self._places(asker) if asker else ():
-            prefix = keys.under(keys.REQUEST, arm_key, f"{self._line(lineage, row)}/")
-            found += [each for each in records.read(self._reader, prefix) if max(since, after) < each.id < until]
-        if own and all(each.key != own for each in found) and (body := records.read_one(self._reader, own)):
-            found.append(Record(own, body))
-        offer = Offer({})
-        for record in sorted(found, key=lambda record: (record.key == own, record.id)):
-            sent = [each.read_reply(self._reader) for each in requests.entries(record.body)]
+        logs = []
+        for source, arm_key in self._locations(requester) if requester else ():
+            prefix = keys.under(keys.REQUEST, arm_key, f"{self._call_digest(source.lineage, row)}/")
+            since = max(source.since, after)
+            logs += [record for record in records.read(self._reader, prefix) if since < record.id < source.until]
+        is_missing = preferred_key and all(record.key != preferred_key for record in logs)
+        if is_missing and (body := records.read_one(self._reader, preferred_key)):
+            logs.append(Record(preferred_key, body))
+        result = Offer({})
+        for record in sorted(logs, key=lambda record: (record.key == preferred_key, record.id)):
+            sent = [entry.read_reply(self._reader) for entry in requests.entries(record.body)]
             current = (request for request in sent if not self._snapshots.moved(snapshots([request])))
-            latest = [each for each in sent if not (each.earlier or each.error or record.body.get("partial"))]
-            offer = Offer(with_newer(offer.replies, by_identity(current, self._ignore)), latest)
-        return offer
+            is_partial = record.body.get("partial")
+            latest = [request for request in sent if not (request.earlier or request.error or is_partial)]
+            result = Offer(with_newer(result.replies, by_identity(current, self._ignore)), latest)
+        return result
 
 
 def ignored_headers(spec: Spec) -> frozenset[str]:
     return frozenset(name.lower() for name in spec.ignore)
 
 
-def _redone(arm: str, scores: bool) -> str:
-    return keys.digest("redone", arm, scores)
+def _reset_marker_name(arm: str, is_evaluator: bool) -> str:
+    return keys.digest("redone", arm, is_evaluator)
 
 
 def listed(table: RowTable) -> Iterator[tuple[str, str, int, str, str, int]]:
-    """Where the requests behind each row are, for `StoredTranscripts`."""
+    """Yield the location of each row's stored requests, for `StoredTranscripts`."""
     for row in table.rows:
         if row.call is None:
             continue
-        for place, record in enumerate((row.call, *row.scores)):
+        for position, record in enumerate((row.call, *row.scores)):
             if record is not None and record.requests:
-                by = row.uses[place - 1].name if place else TARGET
+                sender = row.uses[position - 1].name if position else TARGET
                 case = str(table.cases[row.case].name)
-                yield table.arms[row.arm].name, case, row.rep, by, record.transcript, record.requests
+                yield table.arms[row.arm].name, case, row.rep, sender, record.transcript, record.requests
 
 
 def listing(state: SweepState) -> list[tuple[str, str, int, str, str, int]]:
-    """The same for a sweep, where a pair's judgement stands once, with the row whose output was shown first."""
-    found, seen = list(listed(state.table)), set[str]()
+    """Return `table_listing` for a sweep, and each pairwise judgement once, under the row shown first."""
+    locations, seen = list(listed(state.table)), set[str]()
     for pair in state.pairs.all:
         for prefix, row, _ in state.pairs.showings(pair):
             if (record := state.pairs.records.get(prefix)) and record.requests and prefix not in seen:
                 seen.add(prefix)
                 arm, case = state.arms[row.arm].name, str(state.spec.cases[row.case].name)
-                found.append((arm, case, row.rep, pair.judge.name, record.transcript, record.requests))
-    return found
+                locations.append((arm, case, row.rep, pair.judge.name, record.transcript, record.requests))
+    return locations

@@ -23,22 +23,24 @@ if TYPE_CHECKING:
     from oryxnb._engine.state.sweep_state import SweepState
 
 
-def prefix(state: "SweepState", arm: int, place: int) -> str:
-    """Where one report evaluator's answer for exactly these rows is stored."""
+def prefix(state: "SweepState", arm: int, position: int) -> str:
+    """Return the key prefix of one report evaluator's result for exactly the current rows of an arm."""
     ids = [record.id for row in state.rows_of(arm) for record in (row.call, *row.scores) if record]
-    cases = Values(state.spec.root).digest([[c.name, c.expected_output, c.metadata] for c in state.spec.cases])
-    digest = keys.digest(state.reporters[place].key, ids, cases)
+    cases = Values(state.spec.root).digest(
+        [[case.name, case.expected_output, case.metadata] for case in state.spec.cases]
+    )
+    digest = keys.digest(state.reporters[position].key, ids, cases)
     return keys.under(keys.ANALYSIS, state.arms[arm].key, f"{digest}/")
 
 
-def _report(state: "SweepState", arm: int) -> EvaluationReport[Any, Any, Any]:
+def _build_report(state: "SweepState", arm: int) -> EvaluationReport[Any, Any, Any]:
     spec, classes = state.spec, Classes(state.arms[arm].identity.code.classes)
     report: EvaluationReport[Any, Any, Any] = EvaluationReport(name=state.arms[arm].name, cases=[])
     for row in state.rows_of(arm):
         if row.call is None:
             continue
         case, call, repeated = spec.cases[row.case], row.call, spec.repeats > 1
-        about: dict[str, Any] = {
+        case_fields: dict[str, Any] = {
             "name": f"{case.name} [{row.rep + 1}/{spec.repeats}]" if repeated else case.name,
             "source_case_name": case.name if repeated else None,
             "inputs": case.inputs,
@@ -46,7 +48,7 @@ def _report(state: "SweepState", arm: int) -> EvaluationReport[Any, Any, Any]:
             "expected_output": case.expected_output,
         }
         if row.call.error:
-            failure = ReportCaseFailure(error_message=row.call.error, error_stacktrace=call.frames, **about)
+            failure = ReportCaseFailure(error_message=row.call.error, error_stacktrace=call.frames, **case_fields)
             report.failures.append(failure)
             continue
         entry: ReportCase[Any, Any, Any] = ReportCase(
@@ -58,37 +60,43 @@ def _report(state: "SweepState", arm: int) -> EvaluationReport[Any, Any, Any]:
             assertions={},
             task_duration=call.duration,
             total_duration=call.total,
-            **about,
+            **case_fields,
         )
         report.cases.append(entry)
-        for place, (use, record) in enumerate(zip(row.uses, row.scores, strict=True)):
-            if record is None or row.state(place) == "skipped":
+        for position, (evaluator, record) in enumerate(zip(row.uses, row.scores, strict=True)):
+            if record is None or row.state(position) == "skipped":
                 continue
-            source = EvaluatorSpec(name=use.name, arguments=None)
+            source = EvaluatorSpec(name=evaluator.name, arguments=None)
             if record.error:
-                crash = EvaluatorFailure(name=use.name, error_message=record.error, error_stacktrace="", source=source)
+                crash = EvaluatorFailure(
+                    name=evaluator.name, error_message=record.error, error_stacktrace="", source=source
+                )
                 entry.evaluator_failures.append(crash)
                 continue
-            for name, value, reason in results_of(use.name, record):
-                kind: dict[str, Any] = entry.scores
-                if isinstance(value, bool | str):
-                    kind = entry.assertions if isinstance(value, bool) else entry.labels
-                kind[name] = EvaluationResult(name=name, value=value, reason=reason, source=source)
+            for name, value, reason in results_of(evaluator.name, record):
+                results: dict[str, Any] = entry.scores
+                if isinstance(value, bool):
+                    results = entry.assertions
+                elif isinstance(value, str):
+                    results = entry.labels
+                results[name] = EvaluationResult(name=name, value=value, reason=reason, source=source)
     return report
 
 
-async def analyse(state: "SweepState", place: int, arm: int) -> Any:
+async def analyse(state: "SweepState", position: int, arm: int) -> Any:
     """Run one report evaluator on one arm, and return a list of its analyses as JSON."""
-    context = ReportEvaluatorContext(name=state.arms[arm].name, report=_report(state, arm), experiment_metadata=None)
-    answer = await state.spec.report_evaluators[place].evaluate_async(context)
+    context = ReportEvaluatorContext(
+        name=state.arms[arm].name, report=_build_report(state, arm), experiment_metadata=None
+    )
+    answer = await state.spec.report_evaluators[position].evaluate_async(context)
     return to_jsonable_python(answer if isinstance(answer, list) else [answer])
 
 
 def stored(state: "SweepState") -> Iterator[ReportAnalysis]:
-    """The analyses, and failures, that hold for the state's rows."""
+    """Yield the stored analyses and failures that are valid for the state's rows."""
     for index, arm in enumerate(state.arms):
-        for place, evaluator in enumerate(state.spec.report_evaluators):
-            if record := state.analysis(index, place):
+        for position, evaluator in enumerate(state.spec.report_evaluators):
+            if record := state.analysis(index, position):
                 for analysis in [None] if record.error else record.analyses:
                     name = evaluator.get_serialization_name()
                     yield ReportAnalysis(arm=arm.name, name=name, analysis=analysis, error=record.error)

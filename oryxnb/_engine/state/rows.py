@@ -1,4 +1,4 @@
-"""Calls and scores laid out by arm, case and repeat. A live sweep and a past run both come to this."""
+"""Calls and scores arranged by arm, case and repeat, for both a live sweep and a past run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,13 @@ ScoreState = Literal["done", "crashed", "skipped", "due"]
 
 
 class CaseEvaluator(NamedTuple):
-    """One evaluator on one case. `context` digests what it reads of the case besides the inputs."""
+    """One evaluator on one case.
+
+    Attributes:
+        gates: The positions, among the case's evaluators, of the checks that must pass first.
+        evaluator_key: The key under which the evaluator's scores are stored.
+        context: A digest of the fields of the case that the evaluator reads, other than the inputs.
+    """
 
     name: str
     gates: tuple[int, ...]
@@ -22,9 +28,12 @@ class CaseEvaluator(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Row:
-    """One call, by its places in the table's arms and cases. `scores` runs parallel to `uses`.
+    """One arm's call on one case, in one repeat, with its scores.
 
     Attributes:
+        arm: An index into the table's arms.
+        case: An index into the table's cases.
+        scores: The score record of each of `evaluators`, by position.
         wrong: Whether the call raised an exception that counts as a wrong answer.
     """
 
@@ -38,37 +47,44 @@ class Row:
 
     @property
     def answered(self) -> bool:
+        """Whether the call has been made and returned an output."""
         return self.call is not None and self.call.error is None
 
     @property
     def settled(self) -> bool:
-        """Whether the target is not to be called for it again."""
+        """Whether the call's outcome is final, so that the target will not be called again for this row."""
         return self.call is not None and (self.call.error is None or self.wrong or self.call.given)
 
-    def state(self, place: int) -> ScoreState:
-        """Where one evaluator stands. A gate that has yet to run is taken to pass, so a bill is "up to"."""
-        for gate in self.uses[place].gates:
+    def state(self, position: int) -> ScoreState:
+        """Return the state of one evaluator's score.
+
+        A gating check that has not run yet is assumed to pass, so a bill gives an upper bound.
+        """
+        for gate in self.uses[position].gates:
             state, record = self.state(gate), self.scores[gate]
             if state == "due":
                 return "due"
             if state != "done" or not (record and passes(value for _, value, _ in record.results)):
                 return "skipped"
-        record = self.scores[place]
+        record = self.scores[position]
         if record is None:
             return "due"
         return "done" if record.error is None else "crashed"
 
-    def owed(self, place: int) -> bool:
-        """Whether a confirmed run might yet run this evaluator here."""
-        record, gates = self.scores[place], self.uses[place].gates
+    def owed(self, position: int) -> bool:
+        """Whether a confirmed run might still run this evaluator on this row."""
+        record, gates = self.scores[position], self.uses[position].gates
         if record is not None and record.error is None:
             return False
-        return not gates or self.state(place) != "skipped" or any(self.owed(gate) for gate in gates)
+        return not gates or self.state(position) != "skipped" or any(self.owed(gate) for gate in gates)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RowTable:
-    """`cases` have a `name`, `inputs`, `expected_output` and `metadata`. Rows go by arm, case, then repeat."""
+    """Rows in order of arm, case and repeat, with the arms and cases that they refer to.
+
+    Each case has a `name`, `inputs`, `expected_output` and `metadata`.
+    """
 
     arms: Sequence[Arm]
     cases: Sequence[Any]

@@ -1,7 +1,7 @@
-"""An evaluator that would see the same things again is not asked again: across arms, repeats and edits.
+"""Reuses a score when an evaluator would see the same values again, across arms, repeats and edits.
 
-Every row still has a score record of its own. One that was not asked for is a copy, and the store keeps a pointer
-from what an evaluator saw to the record of what it said.
+Every row still has its own score record, which may be a copy. To find the original, the store keeps a *pointer*: a
+record whose key digests what the evaluator saw, and whose body is the key of the score.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,111 +16,117 @@ from oryxnb._fingerprint import fingerprint
 from oryxnb._store import keys, records
 from oryxnb._store.work import CallRecord, ScoreRecord
 
-# No two calls agree in these.
+# Context fields that differ between any two calls.
 _NEVER_EQUAL = frozenset({"duration", "span_tree"})
 
 
 class OutputHasher:
-    """Digests outputs. One that holds a user's class is that class's code too, since a judge may call its methods."""
+    """Digests outputs, with the code of any user's class in them, since a judge may call its methods."""
 
     def __init__(self, arms: Sequence[ArmState], root: Path, ignore: Collection[str]) -> None:
         self._classes = [arm.identity.code.classes for arm in arms]
         self._code_of = cache(lambda kind: fingerprint(kind, params={}, ignore=ignore, root=root).digest)
 
-    def digest(self, arm: int | None, value: Any, *more: str) -> str:
-        """`value` is in its stored form."""
+    def digest(self, arm: int | None, value: Any, *extra_parts: str) -> str:
+        """Digest `value`, which must be in its stored form."""
         text, code = records.to_json(value), []
         if arm is not None and '"$"' in text:
             code = sorted(self._code_of(kind) for kind in self._classes[arm] if kind.__name__ in text)
-        return keys.text_digest(text, *code, *more)
+        return keys.text_digest(text, *code, *extra_parts)
 
 
 class Sharing:
-    """Finds the score that an evaluator has already given to what it would see on a row."""
+    """Finds a score that an evaluator has already given for the same values that it would see on a row."""
 
     def __init__(
-        self, arms: Sequence[ArmState], scorers: Mapping[str, Scorer], outputs: OutputHasher, redo: Redo | None
+        self, arms: Sequence[ArmState], evaluators: Mapping[str, Scorer], outputs: OutputHasher, redo: Redo | None
     ) -> None:
-        self._arms, self._scorers, self._outputs, self._redo = arms, scorers, outputs, redo
-        self._known: dict[str, ScoreRecord] = {}
+        self._arms, self._scorers, self._outputs, self._redo = arms, evaluators, outputs, redo
+        self._by_pointer: dict[str, ScoreRecord] = {}
         self._has_pointers: dict[str, bool] = {}
         # The first store format kept no pointers, and its notes have no "why".
-        self._without_pointers = [arm.note["key"] for arm in arms if arm.note and "why" not in arm.note]
-        self._adopted: dict[str, ScoreRecord] | None = None
+        self._legacy_arm_keys = [arm.note["key"] for arm in arms if arm.note and "why" not in arm.note]
+        self._legacy_scores: dict[str, ScoreRecord] | None = None
 
-    def pointer(self, row: Row, place: int) -> str | None:
-        """The key for what an evaluator sees of a row, or None if it has to be asked afresh."""
+    def pointer(self, row: Row, position: int) -> str | None:
+        """Return the pointer key for what an evaluator sees of a row, or None if its score cannot be shared."""
         assert row.call is not None
-        use = row.uses[place]
-        return self._pointer(self._scorers[use.scorer], row.arm, row.call, use.context)
+        evaluator = row.uses[position]
+        return self._pointer(self._scorers[evaluator.scorer], row.arm, row.call, evaluator.context)
 
-    def _pointer(self, scorer: Scorer, arm: int | None, call: CallRecord, context: str) -> str | None:
-        if keys.PROBE_MARK in context or not _NEVER_EQUAL.isdisjoint(scorer.reads):
+    def _pointer(self, evaluator: Scorer, arm: int | None, call: CallRecord, context: str) -> str | None:
+        if keys.PROBE_MARK in context or not _NEVER_EQUAL.isdisjoint(evaluator.reads):
             return None
-        seen = [call.output, list(call.hidden), call.attributes if "attributes" in scorer.reads else None]
-        if "tools" in scorer.reads and call.tools:
+        seen = [call.output, list(call.hidden), call.attributes if "attributes" in evaluator.reads else None]
+        if "tools" in evaluator.reads and call.tools:
             seen.append(call.tools)
-        if "metrics" in scorer.reads:
+        if "metrics" in evaluator.reads:
             seen.append(sorted(call.metrics.items()))
-        # Always with the inputs: one judgement shared by different cases would make them less than independent.
+        # Always include the inputs: cases that shared one judgement would not be independent.
         inputs, _, _ = keys.slot_of(call.key)
-        return keys.under(keys.SEEN, scorer.key, self._outputs.digest(arm, seen, inputs, context))
+        return keys.under(keys.SEEN, evaluator.key, self._outputs.digest(arm, seen, inputs, context))
 
     def remember(self, pointer: str, record: ScoreRecord) -> tuple[str, bytes]:
-        """Note a fresh score, and return the pointer to store with it."""
-        self._known[pointer] = record
-        return _packed(pointer, record)
+        """Remember a new score, and return the pointer record to store with it."""
+        self._by_pointer[pointer] = record
+        return _pack_pointer(pointer, record)
 
-    def find(self, stored: Stored, pointer: str, scorer: str, *, latest: bool = False) -> ScoreRecord | None:
-        """A score that still holds. With `latest`, also one that another run has stored since this one began."""
-        record = self._known.get(pointer)
+    def find(self, loader: Stored, pointer: str, evaluator_key: str, *, latest: bool = False) -> ScoreRecord | None:
+        """Return the score for a pointer, if it is still valid.
+
+        With `latest`, also look for a score that another run has stored since this run began.
+        """
+        record = self._by_pointer.get(pointer)
         if record is not None and not record.files:
             return record
-        if scorer not in self._has_pointers:
-            self._has_pointers[scorer] = bool(stored.reader.count(keys.under(keys.SEEN, scorer)))
-        if record is None and (latest or self._has_pointers[scorer]):
-            record = _pointed_to(stored, pointer)
-        record = record or self._adopt(stored).get(pointer)
+        if evaluator_key not in self._has_pointers:
+            self._has_pointers[evaluator_key] = bool(loader.reader.count(keys.under(keys.SEEN, evaluator_key)))
+        if record is None and (latest or self._has_pointers[evaluator_key]):
+            record = _follow_pointer(loader, pointer)
+        record = record or self._load_legacy_scores(loader).get(pointer)
         if record is None or (self._redo and record.id < self._redo.before):
             return None
         if any(record.id in arm.retired for arm in self._arms):
             return None
-        return best(stored.holding([record], ())[0])
+        return best(loader.holding([record], ())[0])
 
-    def missing_pointers(self, stored: Stored) -> list[tuple[str, bytes]]:
-        """The pointers to store, once, for scores that were made before there were any."""
-        return [_packed(pointer, record) for pointer, record in self._adopt(stored).items()]
+    def missing_pointers(self, loader: Stored) -> list[tuple[str, bytes]]:
+        """Return the pointer records to store, once, for scores from before pointers existed."""
+        return [_pack_pointer(pointer, record) for pointer, record in self._load_legacy_scores(loader).items()]
 
-    def _adopt(self, stored: Stored) -> dict[str, ScoreRecord]:
-        if self._adopted is None:
-            self._adopted = dict(found for arm in self._without_pointers for found in self._scores_of(stored, arm))
-        return self._adopted
+    def _load_legacy_scores(self, loader: Stored) -> dict[str, ScoreRecord]:
+        if self._legacy_scores is None:
+            self._legacy_scores = dict(
+                item for arm in self._legacy_arm_keys for item in self._legacy_scores_of(loader, arm)
+            )
+        return self._legacy_scores
 
-    def _scores_of(self, stored: Stored, arm: str) -> Iterator[tuple[str, ScoreRecord]]:
-        calls = {call.id: call for call in CallRecord.unpack(stored.reader.scan(keys.under(keys.CALL, arm)))}
-        retired = stored.retired(arm)
-        for scorer in self._scorers.values():
-            for record in ScoreRecord.unpack(stored.reader.scan(keys.under(keys.SCORE, arm, f"{scorer.key}/"))):
+    def _legacy_scores_of(self, loader: Stored, arm: str) -> Iterator[tuple[str, ScoreRecord]]:
+        calls = {call.id: call for call in CallRecord.unpack(loader.reader.scan(keys.under(keys.CALL, arm)))}
+        retired = loader.retired(arm)
+        for evaluator in self._scorers.values():
+            for record in ScoreRecord.unpack(loader.reader.scan(keys.under(keys.SCORE, arm, f"{evaluator.key}/"))):
                 *_, call_id, context, _ = record.key.split("/")
-                sound = record.error is None and call_id in calls and record.id not in retired
-                if sound and "tools" in scorer.reads and calls[call_id].tools:
-                    continue  # It was made on the output alone.
-                if sound and (pointer := self._pointer(scorer, None, calls[call_id], context)):
+                if record.error is not None or call_id not in calls or record.id in retired:
+                    continue
+                if "tools" in evaluator.reads and calls[call_id].tools:
+                    continue  # This score was computed without the call's tool calls.
+                if pointer := self._pointer(evaluator, None, calls[call_id], context):
                     yield pointer, record
 
 
-def _packed(pointer: str, record: ScoreRecord) -> tuple[str, bytes]:
+def _pack_pointer(pointer: str, record: ScoreRecord) -> tuple[str, bytes]:
     return records.pack(pointer, {"score": record.key})
 
 
-def _pointed_to(stored: Stored, pointer: str) -> ScoreRecord | None:
-    """None also where the score has been pruned."""
-    body = records.read_one(stored.reader, pointer)
-    return best(ScoreRecord.unpack(stored.reader.scan(body["score"]))) if body else None
+def _follow_pointer(loader: Stored, pointer: str) -> ScoreRecord | None:
+    """Return the score that a pointer refers to, or None if either is missing, as after pruning."""
+    body = records.read_one(loader.reader, pointer)
+    return best(ScoreRecord.unpack(loader.reader.scan(body["score"]))) if body else None
 
 
 def copied(record: ScoreRecord, key: str) -> ScoreRecord:
-    """The same score for another row, which took no time and cost nothing."""
+    """Return a copy of a score for another row, with no duration and no cost."""
     return ScoreRecord(
         key=key,
         same_as=record.key,

@@ -1,4 +1,4 @@
-"""Reads records from the store, and says which of them still hold."""
+"""Reads records from the store, and decides which of them are still valid."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -21,18 +21,18 @@ R = TypeVar("R", bound=WorkRecord)
 
 @dataclass(frozen=True, kw_only=True)
 class Redo:
-    """A reset (`calls`) or a rescore: records from before the request no longer count."""
+    """A request to reset (if `calls`) or to rescore. Records with an id below `before` are no longer valid."""
 
     calls: bool
     before: str = field(default_factory=keys.new_id)
 
 
 class Stored:
-    """One look at the store, and at the files that its records rest on.
+    """Loads records through one reader, and validates them against files, model snapshots and the timeout.
 
     Attributes:
-        damaged: Prefixes of the keys whose records failed their check.
-        scanned: How many keys were found under each prefix that was read.
+        damaged: The prefixes of the keys whose records failed their integrity check.
+        scanned: The number of keys found under each prefix that was read.
     """
 
     def __init__(self, reader: Reader, spec: Spec) -> None:
@@ -42,56 +42,59 @@ class Stored:
         self.scanned: dict[str, int] = {}
 
     def _scan(self, prefix: str) -> list[tuple[str, Any]]:
-        found = self.reader.scan(prefix)
-        self.scanned[prefix] = len(found)
-        return found
+        rows = self.reader.scan(prefix)
+        self.scanned[prefix] = len(rows)
+        return rows
 
-    def _note_damage(self, key: str) -> None:
+    def _record_damage(self, key: str) -> None:
         self.damaged.add(key[:-ID_LENGTH])
 
     def _grouped(self, kind: type[R], rows: list[tuple[str, Any]]) -> dict[str, list[R]]:
         groups: dict[str, list[R]] = {}
-        for record in kind.unpack(rows, self._note_damage):
+        for record in kind.unpack(rows, self._record_damage):
             groups.setdefault(record.key[:-ID_LENGTH], []).append(record)
         return groups
 
     def grouped(self, kind: type[R], *prefixes: str) -> dict[str, list[R]]:
-        """Every attempt at each piece of work under these prefixes, oldest first."""
+        """Return the records under these prefixes, grouped by call or score, with the oldest attempt first."""
         return self._grouped(kind, [row for prefix in prefixes for row in self._scan(prefix)])
 
-    def scores(self, arm: str, scorers: Collection[str], call_ids: Collection[str]) -> dict[str, list[ScoreRecord]]:
-        """These evaluators' scores of these calls, as `grouped` gives them."""
+    def scores(
+        self, arm: str, evaluator_keys: Collection[str], call_ids: Collection[str]
+    ) -> dict[str, list[ScoreRecord]]:
+        """Return these evaluators' scores of these calls, grouped as by `grouped`."""
         rows = []
-        for scorer in scorers:
-            prefix = keys.under(keys.SCORE, arm, f"{scorer}/")
+        for evaluator_key in evaluator_keys:
+            prefix = keys.under(keys.SCORE, arm, f"{evaluator_key}/")
             call_id = slice(len(prefix), len(prefix) + ID_LENGTH)
             rows += [row for row in self._scan(prefix) if row[0][call_id] in call_ids]
         return self._grouped(ScoreRecord, rows)
 
     def retired(self, arm: str) -> set[str]:
-        """The ids of an arm's records that a reset or a rescore has set aside."""
-        markers = records.unpack(self._scan(keys.under(keys.RETIRED, arm)), self._note_damage)
+        """Return the ids of an arm's records that a reset or a rescore has invalidated."""
+        markers = records.unpack(self._scan(keys.under(keys.RETIRED, arm)), self._record_damage)
         return set[str]().union(*(marker.body["ids"] for marker in markers))
 
     def findings(self, arm: str) -> list[CheckRecord]:
-        """What checks have found of an arm's work, oldest first."""
-        found = records.unpack(self._scan(keys.under(keys.CHECK, arm)))
-        return [CheckRecord.of(body) for _, body in found if body["version"] <= check_records.VERSION]
+        """Return the results of the checks of an arm's work, oldest first."""
+        checks = records.unpack(self._scan(keys.under(keys.CHECK, arm)))
+        return [CheckRecord.of(body) for _, body in checks if body["version"] <= check_records.VERSION]
 
-    def holding(self, found: Sequence[R], retired: Collection[str]) -> tuple[list[R], str | None]:
-        """The records that still hold; and, if none does, what has changed since one was made."""
-        held, changed = list[R](), None
-        for record in found:
-            if retired and record.id in retired:
-                held = [each for each in held if each.error is None]  # The failures before it are no news.
+    def holding(self, attempts: Sequence[R], invalidated: Collection[str]) -> tuple[list[R], str | None]:
+        """Return the attempts that are still valid and, if there are none, what has changed."""
+        valid, changed = list[R](), None
+        for record in attempts:
+            if invalidated and record.id in invalidated:
+                # Failures before an invalidated record are obsolete too.
+                valid = [earlier for earlier in valid if earlier.error is None]
             elif part := self.changed(record):
                 changed = part
             else:
-                held.append(record)
-        return held, None if held else changed
+                valid.append(record)
+        return valid, None if valid else changed
 
     def changed(self, record: WorkRecord) -> str | None:
-        """A file, a model or a time-out that is no longer what it was for this record."""
+        """Return the file, model or timeout that has changed since this record was made, if any."""
         if (record.files or record.held) and (file := self._files.changed(record.files, record.held)):
             return file
         is_late = self._timeout and record.duration > self._timeout and record.error is None
@@ -100,56 +103,56 @@ class Stored:
         return self.moved(record)
 
     def moved(self, record: WorkRecord) -> str | None:
-        """A model that answered this record's requests, and whose name has since moved to another snapshot."""
+        """Describe the change, if a model that served this record's requests now has another snapshot."""
         if not (self.snapshots.known and (record.served or record.requests)):
             return None
         if not (record.served or record.libraries):  # An earlier release stored it.
-            stored = requests.entries(records.read_one(self.reader, record.transcript))
-            record.served = snapshots(each.read_reply(self.reader) for each in stored)
+            entries = requests.entries(records.read_one(self.reader, record.transcript))
+            record.served = snapshots(entry.read_reply(self.reader) for entry in entries)
         return self.snapshots.moved(record.served)
 
     def case_numbers(self, cases: CaseKeys, calls: Mapping[str, Sequence[CallRecord]]) -> list[int]:
-        """Each case's number among its twins in one arm, so that none is given another's output."""
-        contested = cases.twinned | {keys.slot_of(prefix)[0] for prefix in calls if ".0." not in prefix}
-        contested = set(filter(cases.any_named, contested))
-        if not contested:
+        """Number the cases with equal inputs in one arm, so that none gets another's stored output."""
+        ambiguous = cases.twinned | {keys.slot_of(prefix)[0] for prefix in calls if ".0." not in prefix}
+        ambiguous = set(filter(cases.any_named, ambiguous))
+        if not ambiguous:
             return cases.numbers
-        owners: dict[str, dict[str, int]] = {}
+        stored_numbers: dict[str, dict[str, int]] = {}
         numbered = set()
         in_history: dict[str, str] | None = None
-        for prefix, found in calls.items():
+        for prefix, attempts in calls.items():
             inputs, number, _ = keys.slot_of(prefix)
-            if inputs not in contested or (inputs, number) in numbered:
+            if inputs not in ambiguous or (inputs, number) in numbered:
                 continue
-            name = found[0].case
+            name = attempts[0].case
             if name is None:
                 in_history = self._names_in_history() if in_history is None else in_history
-                name = next((in_history[call.id] for call in found if call.id in in_history), None)
+                name = next((in_history[call.id] for call in attempts if call.id in in_history), None)
             if name is not None:
-                owners.setdefault(inputs, {}).setdefault(name, number)
+                stored_numbers.setdefault(inputs, {}).setdefault(name, number)
                 numbered.add((inputs, number))
-        return cases.claimed(owners)
+        return cases.claimed(stored_numbers)
 
     def _names_in_history(self) -> dict[str, str]:
-        """The case that each call stood for in a finished run. The first store format has it nowhere else."""
+        """Return the case name of each call in a finished run. The first store format has no other."""
         runs = (record.body for record in records.read(self.reader, f"{keys.ROWS}/"))
         return {call: run["cases"][case][0] for run in runs for _, case, _, call, *_ in run["rows"]}
 
 
-def best(held: Sequence[R]) -> R | None:
-    """The newest answer, else the newest error."""
-    for record in reversed(held):
+def best(valid: Sequence[R]) -> R | None:
+    """Return the newest successful record, or else the newest error."""
+    for record in reversed(valid):
         if record.error is None:
             return record
-    return held[-1] if held else None
+    return valid[-1] if valid else None
 
 
-def best_call(held: Sequence[CallRecord], wrong: Collection[str]) -> CallRecord | None:
-    """The same for a call, where an exception that counts as wrong is an answer that no retry replaces."""
-    if len(held) < 2:
-        return held[0] if held else None
-    chosen = next((call for call in held if call.is_wrong_answer(wrong)), None) or best(held)
+def best_call(valid: Sequence[CallRecord], wrong_exceptions: Collection[str]) -> CallRecord | None:
+    """Like `best`, except that an exception that counts as a wrong answer is never replaced by a retry."""
+    if len(valid) < 2:
+        return valid[0] if valid else None
+    chosen = next((call for call in valid if call.is_wrong_answer(wrong_exceptions)), None) or best(valid)
     assert chosen is not None
-    # Records of the first format do not hold this count.
-    chosen.earlier_errors = sum(call.own_error for call in held[: held.index(chosen)])
+    # Records in the first store format do not have this count.
+    chosen.earlier_errors = sum(call.own_error for call in valid[: valid.index(chosen)])
     return chosen

@@ -1,4 +1,4 @@
-"""What the store holds for a sweep as it is now. Reading it runs no target and no evaluator."""
+"""The stored work of a sweep as it is now defined. Reading it runs no target and no evaluator."""
 
 import copy
 from collections import defaultdict
@@ -31,18 +31,21 @@ R = TypeVar("R", bound=WorkRecord)
 
 
 class SweepState:
-    """Every call of a sweep, with the records that still hold for it. Only its own methods change it.
+    """Every row of a sweep, with the records that are still valid for it. Change it only through its methods.
 
     Attributes:
-        inputs: The digest of each case's inputs, and `uses` its evaluators.
+        inputs: The digest of each case's inputs.
+        case_evaluators: The evaluators of each case.
+        evaluators: The distinct evaluators, by key.
+        evaluator_notes: By name, the stored note on the last version of each evaluator that ran.
         reads_time: Whether a metric, a guardrail or an evaluator may read the calls' latency.
-        damaged: Prefixes of the keys whose records failed their check.
-        scanned: How many keys were found under each prefix that was read.
+        damaged: The prefixes of the keys whose records failed their integrity check.
+        scanned: The number of keys found under each prefix that was read.
         probed: The repeated judgements of a noise probe, by prefix.
-        unsaved: The records of given outputs that the store does not have yet.
+        unsaved: The records of precomputed outputs that the store does not have yet.
         sequential: The test for an early stop. Once it has stopped, nothing more is due.
-        dropped: For each arm that a race has stopped calling, the cases that it had run.
-        cut_short: For some code, what each of its calls had come to when the limit of this state's run ended it.
+        dropped: For each arm that a race has stopped calling, the number of cases that it had run.
+        cut_short: For each arm or evaluator, the cost so far of each call that this run's limit interrupted.
     """
 
     def __init__(
@@ -54,7 +57,7 @@ class SweepState:
         proof: Proof | None = None,
         added: Sequence[int] | None = None,
     ) -> None:
-        """With `added`, it has the rows of those cases alone, and looks for no record of theirs."""
+        """With `added`, the state has only the rows of those cases, and does not look for their records."""
         self.spec, self.redo, self._added = spec, redo, added
         self.probed: dict[str, ScoreRecord] = {}
         self.unsaved: list[CallRecord] = []
@@ -62,9 +65,9 @@ class SweepState:
         self.dropped: dict[str, int] = {}
         self.cut_short: dict[Identity, list[float]] = {}
         self._dropped_arms: frozenset[int] = frozenset()
-        # Of all the cases, so that a part of the sweep has the keys of the whole.
+        # Use all the cases, so that a subset has the same keys as the whole sweep.
         self._cases = CaseKeys(spec.all_cases, spec.root)
-        self.inputs = [self._cases.inputs[place] for place in spec.places]
+        self.inputs = [self._cases.inputs[case] for case in spec.places]
         with records.reading(spec.store) as reader:
             self.claims, billings = Claims(reader), Billings(reader)
             self.arms, self.reporters = arm_states(spec, self.claims), reporters(spec, self.claims)
@@ -77,18 +80,21 @@ class SweepState:
                 spec, self.claims, billings, lambda case, part: self._cases.digest(spec.places[case], part)
             )
             self._outputs = OutputHasher(self.arms, spec.root, spec.ignore)
-            self.reads_time = spec.measures_time or any("duration" in each.reads for each in self.scorers.values())
-            self.freshness, stored = Freshness(reader, spec, self.claims, verify, proof), Stored(reader, spec)
-            self._by_arm = [self._load_arm(stored, index, arm) for index, arm in enumerate(self.arms)]
+            self.reads_time = spec.measures_time or any(
+                "duration" in evaluator.reads for evaluator in self.scorers.values()
+            )
+            self.freshness = Freshness(reader, spec, self.claims, verify, proof)
+            loader = Stored(reader, spec)
+            self._by_arm = [self._load_arm(loader, index, arm) for index, arm in enumerate(self.arms)]
             self.rows = [row for rows in self._by_arm for row in rows]
             self.pairs = CallPairs(spec, pair_judges(spec, self.claims, billings), self._by_arm, self._outputs)
-            self._load_pairs(stored)
-            self.analyses = self._load_analyses(stored)
+            self._load_pairs(loader)
+            self.analyses = self._load_analyses(loader)
             self._review(reader, latency_is_due=self.reads_time and verify is not False)
             names = {slot.name for slot in spec.distinct_slots} | {judge.name for judge in self.pairs.judges}
-            self.scorer_notes = {n: records.read_one(reader, keys.note(spec.name, "scorer", n)) for n in names}
+            self.scorer_notes = {name: records.read_one(reader, keys.note(spec.name, "scorer", name)) for name in names}
         self.claims.save_adopted()
-        self.damaged, self.scanned = stored.damaged, stored.scanned
+        self.damaged, self.scanned = loader.damaged, loader.scanned
         if spec.prices:
             for record in self.records():
                 reprice(record, spec.prices)
@@ -104,118 +110,132 @@ class SweepState:
 
     @property
     def identities(self) -> list[Identity]:
-        """Those of the arms and of every kind of evaluator."""
+        """The identities of the arms and of every kind of evaluator."""
         return [
             *(arm.identity for arm in self.arms),
-            *(scorer.identity for scorer in self.scorers.values()),
+            *(evaluator.identity for evaluator in self.scorers.values()),
             *(judge.identity for judge in self.pairs.judges),
             *self.reporters,
         ]
 
     @cached_property
     def scores_by_name(self) -> dict[str, list[tuple[Row, int]]]:
-        """Where each evaluator's column is filled. Per-case evaluators of one name share it."""
-        places = defaultdict[str, list[tuple[Row, int]]](list)
+        """By column name, the row and evaluator position of each score.
+
+        Per-case evaluators with the same name share a column.
+        """
+        cells = defaultdict[str, list[tuple[Row, int]]](list)
         for row in self.rows:
-            for place, use in enumerate(row.uses):
-                places[use.name].append((row, place))
-        return dict(places)
+            for position, evaluator in enumerate(row.uses):
+                cells[evaluator.name].append((row, position))
+        return dict(cells)
 
     def rows_of(self, arm: int) -> list[Row]:
         return self._by_arm[arm]
 
     def records(self) -> list[WorkRecord]:
-        """Every record that the result is made of."""
+        """Return every call, score and judgement record that is in use."""
         calls = [row.call for row in self.rows if row.call]
         scores = [score for row in self.rows for score in row.scores if score]
         return [*calls, *scores, *self.pairs.used()]
 
     def closed(self, row: Row) -> bool:
-        """Whether a test has settled enough that nothing more is to be spent on this row."""
+        """Whether an early stop or a race has ended spending on this row."""
         return row.arm in self._dropped_arms or self.stopped_early
 
     def pair_closed(self, pair: CallPair) -> bool:
         return self.closed(pair.row) or self.closed(pair.versus)
 
     def shuffled_cases(self) -> list[int]:
-        """The cases in their seeded order."""
+        """Return the indexes of the cases in their seeded order."""
         return sorted(range(len(self.inputs)), key=lambda case: self._cases.rank(self.spec.places[case]))
 
     def cases_digest(self) -> str:
-        """Differs when any case's inputs, or anything that an evaluator reads of it, does."""
-        each = zip(self.inputs, self.uses, strict=True)
-        return keys.digest(sorted(inputs + "".join([use.context for use in uses]) for inputs, uses in each))
+        """Return a digest of the cases' inputs and of every case field that an evaluator reads."""
+        cases = zip(self.inputs, self.uses, strict=True)
+        return keys.digest(
+            sorted(inputs + "".join([evaluator.context for evaluator in entries]) for inputs, entries in cases)
+        )
 
     def slot(self, row: Row) -> str:
+        """Return the part of a key that identifies a row within its arm: inputs, duplicate number and repeat."""
         return keys.slot(self.inputs[row.case], self.arms[row.arm].numbers[row.case], row.rep)
 
     def call_prefix(self, row: Row) -> str:
-        arm = self.arms[row.arm]
-        return keys.call(arm.key, keys.slot(self.inputs[row.case], arm.numbers[row.case], row.rep))
+        return keys.call(self.arms[row.arm].key, self.slot(row))
 
-    def score_prefix(self, row: Row, place: int) -> str:
+    def score_prefix(self, row: Row, position: int) -> str:
         assert row.call is not None
-        use = row.uses[place]
-        # An earlier score of such a call, if there is one, was made on its output alone.
-        with_tools = "+tools" if row.call.tools and "tools" in self.scorers[use.scorer].reads else ""
-        return keys.score(self.arms[row.arm].key, use.scorer, row.call.id, use.context + with_tools)
+        evaluator = row.uses[position]
+        # Any older score of such a call was computed without its tool calls, so it needs a different key.
+        with_tools = "+tools" if row.call.tools and "tools" in self.scorers[evaluator.scorer].reads else ""
+        return keys.score(self.arms[row.arm].key, evaluator.scorer, row.call.id, evaluator.context + with_tools)
 
-    def look_again(self, stored: Stored, kind: type[R], row: Row, prefix: str) -> R | None:
-        """An answer that another run has stored under `prefix` since this state was read."""
-        held, _ = stored.holding(kind.unpack(stored.reader.scan(prefix)), self.arms[row.arm].retired)
-        is_call, wrong = kind is CallRecord, self.spec.wrong_names
-        answers = (each for each in reversed(held) if each.error is None or (is_call and each.is_wrong_answer(wrong)))
-        found, due = next(answers, None), self.freshness.due.get(prefix)
-        return None if found is None or self.freshness.doubt(found) or (due and found.id <= due[0].id) else found
+    def look_again(self, loader: Stored, kind: type[R], row: Row, prefix: str) -> R | None:
+        """Return a usable record that another run has stored under `prefix` since this state was read."""
+        valid, _ = loader.holding(kind.unpack(loader.reader.scan(prefix)), self.arms[row.arm].retired)
+        answers = (
+            record
+            for record in reversed(valid)
+            if record.error is None or (kind is CallRecord and record.is_wrong_answer(self.spec.wrong_names))
+        )
+        newest = next(answers, None)
+        if newest is None or self.freshness.doubt(newest):
+            return None
+        due = self.freshness.due.get(prefix)
+        return None if due and newest.id <= due[0].id else newest
 
     def equal_score(
-        self, stored: Stored, row: Row, place: int, pointer: str, *, latest: bool = False
+        self, loader: Stored, row: Row, position: int, pointer: str, *, latest: bool = False
     ) -> tuple[ScoreRecord, Doubt | None] | None:
-        """A score of an equal output that may be copied to a row, with what is not proven about it."""
-        scorer = self.scorers[row.uses[place].scorer]
-        if (record := self.sharing.find(stored, pointer, scorer.key, latest=latest)) is None:
+        """Return a score of an equal output to copy to a row, with its action if it is unproven."""
+        evaluator = self.scorers[row.uses[position].scorer]
+        if (record := self.sharing.find(loader, pointer, evaluator.key, latest=latest)) is None:
             return None
         if record.id > self.freshness.proof.since:
             return record, None
-        doubt = self.freshness.assess(stored.reader, scorer.identity, scorer.key, scorer.billing, record)
-        return None if doubt in ("due", "rerun") else (record, doubt)
+        action = self.freshness.assess(loader.reader, evaluator.identity, evaluator.key, evaluator.billing, record)
+        return None if action in ("due", "rerun") else (record, action)
 
     def unchecked(self) -> dict[Row, WorkRecord]:
-        """The rows that rest on work which is not proven current, each with a record of that."""
-        doubt, found = self.freshness.doubt, dict[Row, WorkRecord]()
+        """Return the rows that depend on work that is not proven current, each with the first such record."""
+        unproven: dict[Row, WorkRecord] = {}
         if not self.freshness.doubts:
-            return found
-        reports = [[self.analysis(arm, place) for place in range(len(self.reporters))] for arm in range(len(self.arms))]
+            return unproven
+        reports = [
+            [self.analysis(arm, position) for position in range(len(self.reporters))] for arm in range(len(self.arms))
+        ]
         for row in self.rows:
-            scores = (score for place, score in enumerate(row.scores) if row.state(place) != "skipped")
-            showings = (showing for pair in self.pairs.of_row(row) for showing in self.pairs.showings(pair))
-            behind = [row.call, *scores, *(self.pairs.records.get(each.prefix) for each in showings), *reports[row.arm]]
-            if row.call and (record := next(filter(doubt, behind), None)):
-                found[row] = record
-        return found
+            scores = (score for position, score in enumerate(row.scores) if row.state(position) != "skipped")
+            orderings = (ordering for pair in self.pairs.of_row(row) for ordering in self.pairs.showings(pair))
+            judgements = (self.pairs.records.get(ordering.prefix) for ordering in orderings)
+            work = [row.call, *scores, *judgements, *reports[row.arm]]
+            if row.call and (record := next(filter(self.freshness.doubt, work), None)):
+                unproven[row] = record
+        return unproven
 
-    def analysis(self, arm: int, place: int) -> AnalysisRecord | None:
-        """What one report evaluator made of an arm's rows as they are."""
-        return self.analyses.get(report_evaluators.prefix(self, arm, place))
+    def analysis(self, arm: int, position: int) -> AnalysisRecord | None:
+        """Return one report evaluator's stored analysis of an arm's current rows."""
+        return self.analyses.get(report_evaluators.prefix(self, arm, position))
 
     def set_call(self, row: Row, record: CallRecord | None) -> None:
-        """Give a row another output, or none. The scores of the one before no longer count."""
+        """Replace or clear a row's call, and discard the scores of the previous call."""
         row.call, row.scores = record, [None] * len(row.uses)
         row.wrong = record is not None and record.is_wrong_answer(self.spec.wrong_names)
         if record is not None:
             self.arms[row.arm].has_calls = True
 
     def drop(self, is_stale: Callable[[WorkRecord], object]) -> None:
-        """Make the work of these records due."""
+        """Remove the records for which `is_stale` is true, so that their work becomes due."""
         for row in self.rows:
             if row.call and is_stale(row.call):
                 self.set_call(row, None)
             row.scores = [None if score and is_stale(score) else score for score in row.scores]
-        self.pairs.records = {prefix: each for prefix, each in self.pairs.records.items() if not is_stale(each)}
-        self.analyses = {prefix: each for prefix, each in self.analyses.items() if not is_stale(each)}
+        self.pairs.records = {prefix: record for prefix, record in self.pairs.records.items() if not is_stale(record)}
+        self.analyses = {prefix: record for prefix, record in self.analyses.items() if not is_stale(record)}
 
-    def set_score(self, row: Row, place: int, record: ScoreRecord | None) -> None:
-        row.scores[place] = record
+    def set_score(self, row: Row, position: int, record: ScoreRecord | None) -> None:
+        row.scores[position] = record
 
     def set_judgement(self, record: ScoreRecord) -> None:
         self.pairs.records[record.prefix] = record
@@ -227,40 +247,40 @@ class SweepState:
         self.sequential = test
 
     def set_dropped(self, dropped: Mapping[str, int]) -> None:
-        """Spend no more on these arms. Each has the number of cases that it had run."""
+        """Stop spending on these arms. Each name maps to the number of cases that the arm had run."""
         self.dropped = dict(dropped)
         self._dropped_arms = frozenset(index for index, arm in enumerate(self.arms) if arm.name in dropped)
 
     def take_unsaved(self) -> list[CallRecord]:
-        """The records of given outputs, for a run to store."""
+        """Return the records of precomputed outputs for a run to store, and mark them as saved."""
         taken, self.unsaved = self.unsaved, []
         return taken
 
     def note_arm(self, index: int, note: dict[str, Any]) -> bool:
-        """Remember an arm as it is now, and return whether that is news."""
+        """Replace an arm's note, and return whether it changed."""
         before, self.arms[index].note = self.arms[index].note, note
         return note != before
 
     def note_scorer(self, name: str, note: dict[str, Any]) -> bool:
-        """Remember an evaluator as it is now, and return whether that is news."""
+        """Replace an evaluator's note, and return whether it changed."""
         before, self.scorer_notes[name] = self.scorer_notes[name], note
         return note != before
 
     def with_rows(self, rows: list[Row]) -> "SweepState":
-        """A state of the same sweep in which these rows are all the work there is."""
-        part = copy.copy(self)
-        vars(part).pop("scores_by_name", None)
-        part.rows, part.reporters, part.sequential = rows, [], None
-        part.pairs = CallPairs(self.spec, [], [], self._outputs)
-        part.set_dropped({})
-        return part
+        """Return a state of the same sweep whose only work is these rows."""
+        restricted = copy.copy(self)
+        vars(restricted).pop("scores_by_name", None)
+        restricted.rows, restricted.reporters, restricted.sequential = rows, [], None
+        restricted.pairs = CallPairs(self.spec, [], [], self._outputs)
+        restricted.set_dropped({})
+        return restricted
 
     def _review(self, reader: Reader, *, latency_is_due: bool) -> None:
-        """Find the work that is not proven current. A call that is due takes its scores with it, so calls go first."""
+        """Find the work that is not proven current. Calls go first, since a due call loses its scores."""
         freshness, due = self.freshness, set[str]()
 
-        def answers(found: Iterable[WorkRecord | None]) -> list[WorkRecord]:
-            return [record for record in found if record and record.error is None]
+        def answers(work: Iterable[WorkRecord | None]) -> list[WorkRecord]:
+            return [record for record in work if record and record.error is None]
 
         def drop(ids: Collection[str]) -> None:
             if ids:
@@ -269,53 +289,59 @@ class SweepState:
         freshness.note_calls((row.call for row in self.rows), whole=self.spec.has_all_cases)
         for arm, rows in zip(self.arms, self._by_arm, strict=True):
             calls = [row.call for row in rows if row.call and row.settled and not row.call.given]
-            for call in (call for call in calls if call.untimed) if latency_is_due else ():
-                freshness.due[call.prefix] = call, "its latency was not measured"
-                due.add(call.id)
+            for call in calls:
+                if latency_is_due and call.untimed:
+                    freshness.due[call.prefix] = call, "its latency was not measured"
+                    due.add(call.id)
             due |= freshness.review(reader, arm.identity, arm.key, None, [*calls])
         drop(due)
         scores: dict[str, list[WorkRecord]] = {key: [] for key in self.scorers}
         for row in self.rows:
-            for use, score in zip(row.uses, row.scores, strict=True):
+            for case_evaluator, score in zip(row.uses, row.scores, strict=True):
                 if score and score.error is None:
-                    scores[use.scorer].append(score)
-        reviews = [(each.identity, key, each.billing, scores[key]) for key, each in self.scorers.items()]
+                    scores[case_evaluator.scorer].append(score)
+        reviews = [(evaluator.identity, key, evaluator.billing, scores[key]) for key, evaluator in self.scorers.items()]
         reviews += [
-            (each.identity, each.key, each.billing, answers(self.pairs.used(each))) for each in self.pairs.judges
+            (judge.identity, judge.key, judge.billing, answers(self.pairs.used(judge))) for judge in self.pairs.judges
         ]
         drop({record for review in reviews for record in freshness.review(reader, *review)})
-        for place, (identity, billing) in enumerate(zip(self.reporters, self.reporter_billings, strict=True)):
-            found = answers(self.analysis(arm, place) for arm in range(len(self.arms)))
-            drop(freshness.review(reader, identity, identity.key, billing, found))
+        for position, (identity, billing) in enumerate(zip(self.reporters, self.reporter_billings, strict=True)):
+            work = answers(self.analysis(arm, position) for arm in range(len(self.arms)))
+            drop(freshness.review(reader, identity, identity.key, billing, work))
 
-    def _retire(self, arm: ArmState, found: Sequence[WorkRecord]) -> None:
-        """Set aside what was stored before the reset or rescore was asked for."""
+    def _invalidate(self, arm: ArmState, attempts: Sequence[WorkRecord]) -> None:
+        """Invalidate the attempts that were stored before the reset or rescore was requested."""
         assert self.redo is not None
-        ids = [record.id for record in found if record.id < self.redo.before]
+        ids = [record.id for record in attempts if record.id < self.redo.before]
         # A copy's original may be in an earlier version of the arm, and must not be copied again.
-        ids += [r.same_as[-ID_LENGTH:] for r in found if isinstance(r, ScoreRecord) and r.same_as and r.id in ids]
-        fresh = [each for each in ids if each not in arm.retired]
-        arm.retired.update(fresh)
-        arm.retiring += fresh
+        ids += [
+            record.same_as[-ID_LENGTH:]
+            for record in attempts
+            if isinstance(record, ScoreRecord) and record.same_as and record.id in ids
+        ]
+        new_ids = [record_id for record_id in ids if record_id not in arm.retired]
+        arm.retired.update(new_ids)
+        arm.retiring += new_ids
 
-    def _load_arm(self, stored: Stored, index: int, arm: ArmState) -> list[Row]:
-        findings = stored.findings(arm.key)
-        arm.retired = stored.retired(arm.key).union(*(finding.stale for finding in findings))
-        self.freshness.findings |= {finding.work: finding for finding in findings}
-        arm.note = records.read_one(stored.reader, keys.note(self.spec.name, "arm", arm.name))
+    def _load_arm(self, loader: Stored, index: int, arm: ArmState) -> list[Row]:
+        checks = loader.findings(arm.key)
+        arm.retired = loader.retired(arm.key).union(*(check.stale for check in checks))
+        self.freshness.findings |= {check.work: check for check in checks}
+        arm.note = records.read_one(loader.reader, keys.note(self.spec.name, "arm", arm.name))
         if self._added is not None:
             arm.numbers, arm.has_calls = self._cases.numbers, True
             return self._empty_rows(index, self._added)
-        calls = stored.grouped(CallRecord, keys.under(keys.CALL, arm.key))
-        arm.newest, arm.has_calls = {prefix: found[-1].id for prefix, found in calls.items()}, bool(calls)
-        numbers = stored.case_numbers(self._cases, calls)
-        arm.numbers = [numbers[place] for place in self.spec.places]
+        calls = loader.grouped(CallRecord, keys.under(keys.CALL, arm.key))
+        arm.newest = {prefix: attempts[-1].id for prefix, attempts in calls.items()}
+        arm.has_calls = bool(calls)
+        numbers = loader.case_numbers(self._cases, calls)
+        arm.numbers = [numbers[case] for case in self.spec.places]
         rows = self._empty_rows(index, range(len(self.uses)))
         if arm.target.outputs is not None:
-            self._give_outputs(arm, rows, calls)
+            self._set_given_outputs(arm, rows, calls)
         elif calls:
-            self._find_calls(stored, arm, rows, calls)
-        self._find_scores(stored, arm, rows)
+            self._find_calls(loader, arm, rows, calls)
+        self._find_scores(loader, arm, rows)
         return rows
 
     def _empty_rows(self, arm: int, cases: Iterable[int]) -> list[Row]:
@@ -326,7 +352,7 @@ class SweepState:
             for rep in range(self.spec.repeats_of(target, case))
         ]
 
-    def _give_outputs(self, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]) -> None:
+    def _set_given_outputs(self, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]) -> None:
         for row in rows:
             prefix = self.call_prefix(row)
             row.call = given_outputs.record(prefix, arm.target, self.spec.cases[row.case], row.rep)
@@ -334,62 +360,66 @@ class SweepState:
                 self.unsaved.append(row.call)
 
     def _find_calls(
-        self, stored: Stored, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]
+        self, loader: Stored, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]
     ) -> None:
-        reset, wrong = self.redo is not None and self.redo.calls, self.spec.wrong_names
+        reset, wrong_exceptions = self.redo is not None and self.redo.calls, self.spec.wrong_names
         for row in rows:
             prefix = self.call_prefix(row)
-            if (found := calls.get(prefix)) is None:
+            if (attempts := calls.get(prefix)) is None:
                 continue
             if reset:
-                self._retire(arm, found)
-            held, changed = stored.holding(found, arm.retired)
-            row.call = call = best_call(held, wrong)
-            if call is None and (changed := changed or self._found_changed(prefix)):
+                self._invalidate(arm, attempts)
+            valid, changed = loader.holding(attempts, arm.retired)
+            row.call = call = best_call(valid, wrong_exceptions)
+            if call is None and (changed := changed or self._change_found_by_check(prefix)):
                 arm.stale[prefix] = changed
             if call and call.error:
-                row.wrong = call.is_wrong_answer(wrong)
+                row.wrong = call.is_wrong_answer(wrong_exceptions)
 
-    def _find_scores(self, stored: Stored, arm: ArmState, rows: list[Row]) -> None:
-        scores = stored.scores(arm.key, self.scorers, {row.call.id for row in rows if row.call})
-        for prefix, found in scores.items():
-            if PROBE_MARK in prefix and (record := best(stored.holding(found, arm.retired)[0])):
-                # A judge that was found to have changed has other noise too.
-                finding = self.freshness.findings.get(prefix.partition(PROBE_MARK)[0] + "/")
-                if not (finding and finding.part and finding.id > record.id):
+    def _find_scores(self, loader: Stored, arm: ArmState, rows: list[Row]) -> None:
+        scores = loader.scores(arm.key, self.scorers, {row.call.id for row in rows if row.call})
+        if not scores:
+            return
+        for prefix, probe_attempts in scores.items():
+            if PROBE_MARK in prefix and (record := best(loader.holding(probe_attempts, arm.retired)[0])):
+                # If a later check found that the judge changed, the probe no longer measures its noise.
+                check = self.freshness.findings.get(prefix.partition(PROBE_MARK)[0] + "/")
+                if not (check and check.part and check.id > record.id):
                     self.probed[prefix] = record
-        for row in rows if scores else ():
-            for place in range(len(row.uses) if row.call else 0):
-                if (attempts := scores.get(self.score_prefix(row, place))) is None:
+        for row in rows:
+            if row.call is None:
+                continue
+            for position in range(len(row.uses)):
+                if (attempts := scores.get(self.score_prefix(row, position))) is None:
                     continue
                 if self.redo:
-                    self._retire(arm, attempts)
-                held, changed = stored.holding(attempts, arm.retired)
-                row.scores[place] = best(held)
-                if not held and (changed := changed or self._found_changed(attempts[0].prefix)):
-                    self.scorers[row.uses[place].scorer].stale = changed
+                    self._invalidate(arm, attempts)
+                valid, changed = loader.holding(attempts, arm.retired)
+                row.scores[position] = best(valid)
+                if not valid and (changed := changed or self._change_found_by_check(attempts[0].prefix)):
+                    self.scorers[row.uses[position].scorer].stale = changed
 
-    def _found_changed(self, prefix: str) -> str | None:
-        return finding.part if (finding := self.freshness.findings.get(prefix)) and not self.redo else None
+    def _change_found_by_check(self, prefix: str) -> str | None:
+        return check.part if (check := self.freshness.findings.get(prefix)) and not self.redo else None
 
-    def _load_pairs(self, stored: Stored) -> None:
-        found = stored.grouped(ScoreRecord, *(keys.under(keys.PAIR, judge.key) for judge in self.pairs.judges))
+    def _load_pairs(self, loader: Stored) -> None:
+        judgements = loader.grouped(ScoreRecord, *(keys.under(keys.PAIR, judge.key) for judge in self.pairs.judges))
         if self.redo:
             for pair in self.pairs.all:
-                for showing in self.pairs.showings(pair):
+                for ordering in self.pairs.showings(pair):
                     for row in (pair.row, pair.versus):
-                        self._retire(self.arms[row.arm], found.get(showing.prefix, ()))
-        # A judgement belongs to no one arm, so it is set aside for all once it is for any.
-        retired = set[str]().union(*(arm.retired for arm in self.arms)) if found else ()
-        for attempts in found.values():
-            record = best(stored.holding(attempts, retired)[0])
+                        self._invalidate(self.arms[row.arm], judgements.get(ordering.prefix, ()))
+        # A judgement is shared between arms, so invalidating it for one arm invalidates it for all.
+        invalidated = set[str]().union(*(arm.retired for arm in self.arms)) if judgements else ()
+        for attempts in judgements.values():
+            record = best(loader.holding(attempts, invalidated)[0])
             if record and not (self.redo and record.id < self.redo.before):
                 self.set_judgement(record)
 
-    def _load_analyses(self, stored: Stored) -> dict[str, AnalysisRecord]:
+    def _load_analyses(self, loader: Stored) -> dict[str, AnalysisRecord]:
         return {
             record.prefix: record
             for arm in (self.arms if self.reporters else ())
-            for record in AnalysisRecord.unpack(stored.reader.scan(keys.under(keys.ANALYSIS, arm.key)))
+            for record in AnalysisRecord.unpack(loader.reader.scan(keys.under(keys.ANALYSIS, arm.key)))
             if record.id not in arm.retired and not (self.redo and record.id < self.redo.before)
         }

@@ -1,4 +1,4 @@
-"""What `watch=` names, as parts of an arm's key."""
+"""Digests the files that `watch=` names, which are part of an arm's key."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,16 +12,17 @@ from oryxnb._store import check_records, records
 
 
 def globs(spec: Spec, target: Target) -> list[str]:
-    found = []
+    """Return the `watch=` patterns, with their placeholders filled from an arm's arguments."""
+    patterns = []
     for pattern in () if callable(spec.watch) else spec.watch:
         try:
-            found.append(pattern.format_map(target.arm.params | target.arm.cells))
+            patterns.append(pattern.format_map(target.arm.params | target.arm.cells))
         except (KeyError, IndexError, ValueError) as error:
             raise SetupError(
                 f"watch={pattern!r} has a placeholder that arm {target.arm.name!r} cannot fill ({error}). "
                 f"It has: {', '.join(target.arm.params) or 'no arguments'}."
             ) from None
-    return found
+    return patterns
 
 
 def _files(spec: Spec, glob: str) -> Iterator[Path]:
@@ -38,31 +39,31 @@ def watched_files(spec: Spec) -> set[Path]:
 
 
 def covers(watched: set[Path], root: Path, key: str) -> bool:
-    """Whether a file, or a listing, that a call was seen to use is among these."""
+    """Whether a file or directory listing that a call used is among the watched files."""
     if key.startswith(LISTING):
         return lists_any(key, map(Path.as_posix, watched))
     return bool(watched) and (root / key).resolve() in watched
 
 
 def digest(spec: Spec, glob: str) -> str:
-    """That of the files, or what it was before the calls themselves changed them."""
+    """Return the digest of the matching files, or their earlier digest if the calls themselves changed them."""
     now = hash_from(spec.root, glob)
     with records.reading(spec.store) as reader:
         return next((str(fact["was"]) for fact in check_records.facts(reader, f"watched.{now}")), now)
 
 
 def text_digest(spec: Spec, glob: str) -> str:
-    """That of the text files alone. A database rewrites its binary files when it is only opened and read."""
+    """Digest only the text files, since a database rewrites its binary files even when it is only read."""
 
     def is_text(path: Path) -> bool:
-        with suppress(FileNotFoundError), path.open("rb") as file:  # A journal comes and goes.
+        with suppress(FileNotFoundError), path.open("rb") as file:  # A database's journal file may vanish at any time.
             return bool(start := file.read(8192)) and b"\0" not in start
         return False
 
     return digest_files([str(file) for file in _files(spec, glob) if is_text(file)], spec.root, spec.root)
 
 
-def standing_for(spec: Spec, glob: str, was: str) -> tuple[str, bytes]:
-    """The record by which the files as they are now have the digest that they had."""
+def standing_for(spec: Spec, glob: str, previous: str) -> tuple[str, bytes]:
+    """Return the record that makes `digest` give `previous` for the files as they are now."""
     now = hash_from(spec.root, glob)
-    return check_records.fact(spec.name, f"watched.{now}", now=now, was=was)
+    return check_records.fact(spec.name, f"watched.{now}", now=now, was=previous)
