@@ -1,1 +1,1 @@
-"""What is due, in which order, at what cost and why."""
+"""Computes what work is due, in which order, at what cost and why."""

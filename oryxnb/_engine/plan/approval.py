@@ -1,16 +1,16 @@
-"""What a run has been allowed to spend on."""
+"""The work that a run is approved to do."""
 
 from typing import NamedTuple
 
 
 class Approval(NamedTuple):
-    """Work that is not approved sends no model request.
+    """The work that a run may do. Work that is not approved sends no model request.
 
     Attributes:
         billed: Whether the work that the bill shows as billed may be done.
-        unlisted: Whether work that it shows as free may spend too.
-        limit: The dollars at which to pause and ask again. `max_cost`, if there is one, takes its place.
-        replays: Whether work that is due may run as far as its recorded replies go.
+        unlisted: Whether work that the bill shows as free may spend too.
+        limit: The dollars at which to pause and ask for approval again. `max_cost` overrides it.
+        replays: Whether work that is due may run until it needs a reply that is not recorded.
     """
 
     billed: bool

@@ -6,12 +6,16 @@ from pathlib import Path
 from oryxnb._core.run_info import Subset
 from oryxnb._core.steps import Edit
 
-# An approved run pauses at the greater of these two margins over its estimate, or at the third where it has none.
-_TIMES, _DOLLARS_OVER, _WITH_NO_ESTIMATE = 1.5, 0.5, 5.0
+_LIMIT_FACTOR = 1.5
+_MIN_MARGIN_DOLLARS = 0.5
+_DEFAULT_LIMIT_DOLLARS = 5.0
 
 
 def limit_for(estimate: float | None) -> float:
-    return _WITH_NO_ESTIMATE if estimate is None else max(_TIMES * estimate, estimate + _DOLLARS_OVER)
+    """Return the spend at which an approved run pauses to ask for approval again."""
+    if estimate is None:
+        return _DEFAULT_LIMIT_DOLLARS
+    return max(_LIMIT_FACTOR * estimate, estimate + _MIN_MARGIN_DOLLARS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,15 +23,17 @@ class Line:
     """One arm, or one evaluator, on the bill.
 
     Attributes:
-        new: Calls that a confirmed run makes. `retries` of them failed before, and `untried` never ran;
-            an evaluator's others wait on a target call that failed.
-        to_check: Stored ones that are to be run on their recorded replies.
-        up_to: Whether `when`, a race or equal outputs may spare some of them.
-        at_most: Whether some of their requests may be replayed, at no cost.
-        shared: Scores that will be copied from an equal output, at no cost. They are not in `new`.
-        unsure: Why it may call a model, where it is billed only until a run shows that it is free.
-        price: Dollars a call, or None if unknown; `source` says where that figure is from.
-        edits: The changes to its prompts that `why` stands for, where they are known.
+        new: The number of calls that a confirmed run makes. `retries` of them failed before, and `untried` never ran.
+            An evaluator's remaining calls are waiting for a target call that failed.
+        to_check: The number of stored calls to run again on their recorded replies.
+        up_to: Whether `when`, a race or equal outputs may make some of the new calls unnecessary.
+        at_most: Whether some of the new calls' requests may be replayed, at no cost.
+        shared: The number of scores that will be copied from an equal output, at no cost. They are not in `new`.
+        unsure: Why the evaluator might call a model, if it is billed only until a run shows that it is free.
+        price: Dollars per call, or None if unknown.
+        source: Where `price` comes from.
+        why: Why the work is due.
+        edits: The prompt changes behind `why`, if they are known.
     """
 
     name: str
@@ -55,12 +61,13 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Bill:
-    """`oryxnb.Plan` documents this. `signature` differs between any two bills that buy different work.
+    """The work that is due, and its cost. `oryxnb.Plan` documents most of the fields.
 
     Attributes:
-        unread: The names that `ignore=` takes for what is `untracked`.
-        hosts: Those, besides the models', that the stored work contacted.
-        standing: Calls that are not checked, since they were made towards this run.
+        unread: For each item of `untracked`, the name that `ignore=` accepts.
+        hosts: The hosts, other than model providers, that the stored work contacted.
+        standing: The number of calls that need no check because they were made by the run that this one resumes.
+        signature: A digest that differs between any two bills for different work.
     """
 
     name: str
@@ -109,7 +116,7 @@ class Bill:
 
     @property
     def new_scores(self) -> int:
-        """Scores that cost nothing: runs of free evaluators, and copies that wait on no judge."""
+        """Scores that cost nothing: runs of free evaluators, and copies of a judge's existing scores."""
         free = sum(line.new for line in self.evaluators if not line.billed)
         return free + sum(line.shared for line in self.evaluators if not line.new)
 
@@ -120,12 +127,12 @@ class Bill:
 
     @property
     def needs_approval(self) -> bool:
-        """Whether any billed call has yet to be tried, or any stored one to be checked."""
+        """Whether any billed call has yet to be tried, or any stored call needs a check."""
         return bool(self.to_check) or any(line.untried for line in (*self.arms, *self.evaluators) if line.billed)
 
     @property
     def has_untried(self) -> bool:
-        """Whether any work, billed or free, is due that has never been tried."""
+        """Whether any due work, billed or free, has never been tried."""
         return any(line.untried or line.shared or line.to_check for line in (*self.arms, *self.evaluators))
 
     @property

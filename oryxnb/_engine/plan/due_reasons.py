@@ -1,4 +1,4 @@
-"""Why an arm or an evaluator has work due, in a few words."""
+"""Short explanations of why an arm or an evaluator has work due."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from oryxnb._engine.state.sweep_state import SweepState
 
 
 def edits_since(note: dict[str, Any] | None, identity: Identity) -> list[str]:
-    """The parts that differ from the last version that was run to its end. An edit that was undone is not one."""
+    """Return the parts that differ from the last version to finish a run, so reverted edits do not count."""
     return [] if note is None else differences(note.get("since") or note["manifest"], identity.manifest)
 
 
-def changed(names: Sequence[str]) -> str:
+def _describe_changes(names: Sequence[str]) -> str:
     more = f" and {len(names) - 3} more" if len(names) > 3 else ""
     return f"{', '.join(names[:3])}{more} changed"
 
@@ -24,12 +24,15 @@ def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -
     if state.redo and state.redo.calls:
         return "reset"
     if not arm.has_calls and not edits and not state.damaged:
-        return "new arm" if any(other.note and other.note["finished"] for other in state.arms) else "first run"
+        return "new arm" if any(sibling.note and sibling.note["finished"] for sibling in state.arms) else "first run"
     repeats = arm.note["repeats"] if arm.note else state.spec.repeats
     unfinished = bool(arm.note and not arm.note["finished"] and arm.note["key"] == arm.key)
-    held = (row.call.prefix for row in state.rows_of(due[0].arm) if row.call)
-    started = {_without_repeat(prefix) for prefix in (*arm.newest, *held)}
-    counts, moved, new_cases = Counter[str](), dict[str, None](), set[int]()
+    in_use = (row.call.prefix for row in state.rows_of(due[0].arm) if row.call)
+    # The cases that have a stored call in any repeat.
+    started = {_without_repeat(prefix) for prefix in (*arm.newest, *in_use)}
+    counts = Counter[str]()  # By reason, in which {n} is the count and {s} the plural ending.
+    changed_parts: dict[str, None] = {}
+    new_cases: set[int] = set()
     for row in due:
         prefix = state.call_prefix(row)
         has_started = _without_repeat(prefix) in started
@@ -38,11 +41,11 @@ def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -
         elif unproven := state.freshness.due.get(prefix):
             counts[unproven[1]] += 1
         elif prefix in arm.stale:
-            moved[arm.stale[prefix]] = None
+            changed_parts[arm.stale[prefix]] = None
         elif prefix in state.damaged:
             counts["{n} damaged record{s}"] += 1
         elif edits and (unfinished or not arm.has_calls):
-            moved.update(dict.fromkeys(edits))
+            changed_parts.update(dict.fromkeys(edits))
         elif row.rep >= repeats and has_started:
             counts["more repeats"] += 1
         elif unfinished or has_started:
@@ -50,8 +53,10 @@ def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -
         else:
             new_cases.add(row.case)
     counts["{n} new or edited case{s}"] = len(new_cases)
-    parts = [changed(list(moved))] if moved else []
-    parts += [why.replace("{n}", f"{n:,}").replace("{s}", "s" * (n != 1)) for why, n in counts.items() if n]
+    parts = [_describe_changes(list(changed_parts))] if changed_parts else []
+    for template, count in counts.items():
+        if count:
+            parts.append(template.replace("{n}", f"{count:,}").replace("{s}", "" if count == 1 else "s"))
     return "; ".join(parts)
 
 
@@ -70,21 +75,25 @@ def of_evaluator(
     files: list[str],
     unproven: str = "",
 ) -> str:
-    """`unscored` counts outputs that it has never seen, and `files` have changed since it read them.
+    """Explain why an evaluator has work due.
 
-    `unproven` is why some of its stored scores are not used.
+    Args:
+        unscored: The number of outputs that it has never scored.
+        edits: The parts of its code that have changed.
+        files: The files that have changed since it read them.
+        unproven: Why some of its stored scores are not used.
     """
-    why = [f"crashed on {crashed:,}"] if crashed else []
+    reasons = [f"crashed on {crashed:,}"] if crashed else []
     if unscored and state.redo:
-        why.append("rescore")
+        reasons.append("rescore")
     elif unscored and unproven:
-        why.append(unproven)
+        reasons.append(unproven)
     elif unscored and files:
-        why.append(changed(files))
+        reasons.append(_describe_changes(files))
     elif unscored and edits:
-        why.append(changed(edits))
+        reasons.append(_describe_changes(edits))
     elif unscored and not stored:
-        why.append("not yet run" if state.scorer_notes.get(name) else "new evaluator")
+        reasons.append("not yet run" if state.scorer_notes.get(name) else "new evaluator")
     elif unscored:
-        why.append(f"{unscored:,} not yet scored, or the case changed")
-    return "; ".join(why)
+        reasons.append(f"{unscored:,} not yet scored, or the case changed")
+    return "; ".join(reasons)

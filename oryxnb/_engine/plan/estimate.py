@@ -1,4 +1,4 @@
-"""What one call of an arm or an evaluator is expected to cost."""
+"""Estimates the cost of one call of an arm or an evaluator."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,166 +15,190 @@ from oryxnb._gateway.prices import Prices, list_price, own_price
 from oryxnb._gateway.usage import cost_apart, joined
 from oryxnb._store.work import WorkRecord
 
-_ENOUGH_CALLS, _MOST_TEXTS = 200, 2_000
-_FEW_TOKENS = 20
+_MAX_SAMPLED_CALLS = 200
+_MAX_TEXTS = 2_000
+_NEGLIGIBLE_TOKENS = 20
 SHARED_WORKER = "by a shared worker"
-_NAME = re.compile(r"[A-Za-z][\w.:/@-]{1,80}")
+_MODEL_NAME = re.compile(r"[A-Za-z][\w.:/@-]{1,80}")
 
 
 class Price(NamedTuple):
-    """Dollars a call, and where that figure is from. None is unknown."""
+    """A price in dollars per call, or None if unknown, and a description of its source."""
 
     dollars: float | None = None
     source: str | None = None
 
 
-def costs(found: Iterable[WorkRecord | None]) -> list[float]:
-    """The measured price of each successful record that has one."""
-    measured = (record for record in found if record and record.metrics and record.error is None)
+def costs(work: Iterable[WorkRecord | None]) -> list[float]:
+    """Return the measured cost of each successful record that has one."""
+    measured = (record for record in work if record and record.metrics and record.error is None)
     return [cost for record in measured if (cost := record.cost) is not None]
 
 
-def price(declared: float | None, measured: Sequence[float], otherwise: Price | None = None) -> Price:
-    """The best figure to hand."""
+def price(declared: float | None, measured: Sequence[float], fallback: Price | None = None) -> Price:
+    """Return the declared price, else the mean of the measured costs, else the fallback."""
     if declared is not None:
         return Price(declared, "cost_per_call")
     if measured:
-        return Price(fmean(measured), f"{len(measured):,} stored call{'s' * (len(measured) > 1)}")
-    return otherwise or Price()
+        return Price(fmean(measured), _format_count(len(measured), "stored call"))
+    return fallback or Price()
 
 
-def after_cuts(known: Price, note: dict[str, Any] | None, identity: Identity, done: int, due: int) -> Price:
-    """Allow for the calls that the last run's limit cut short. Those that finished were the cheaper ones."""
-    if not (note and due and (cut := note.get("cut_short"))) or note["manifest"] != identity.manifest:
-        return known
-    mean = (sum(cut) + done * (known.dollars or 0.0)) / (len(cut) + done)
-    if (least := max(mean, sum(cut[:due]) / due)) <= (known.dollars or 0.0):
-        return known
-    return Price(least, f"{len(cut):,} call{'s' * (len(cut) > 1)} that the limit cut short, so it may be too low")
+def _format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def sent_share(state: SweepState, found: Iterable[WorkRecord | None]) -> float | None:
-    """The share of its cost that this run's work has paid so far, where it had replies to replay."""
-    tried = [
-        each for each in found if each and each.saved is not None and each.cost and state.freshness.is_pending(each)
+def after_cuts(estimate: Price, note: dict[str, Any] | None, identity: Identity, done: int, due: int) -> Price:
+    """Raise an estimate for the calls that the last run's limit cut short, since the finished calls were cheaper."""
+    if not (note and due and (cut_costs := note.get("cut_short"))) or note["manifest"] != identity.manifest:
+        return estimate
+    dollars = estimate.dollars or 0.0
+    mean = (sum(cut_costs) + done * dollars) / (len(cut_costs) + done)
+    lower_bound = max(mean, sum(cut_costs[:due]) / due)
+    if lower_bound <= dollars:
+        return estimate
+    return Price(lower_bound, f"{_format_count(len(cut_costs), 'call')} that the limit cut short, so it may be too low")
+
+
+def sent_share(state: SweepState, work: Iterable[WorkRecord | None]) -> float | None:
+    """Return the share of its full cost that the unfinished run paid for work that had replies to replay."""
+    replayable = [
+        record
+        for record in work
+        if record and record.saved is not None and record.cost and state.freshness.is_pending(record)
     ]
-    whole = sum(each.cost or 0.0 for each in tried)
-    return max(0.0, round(1 - sum(each.saved or 0.0 for each in tried) / whole, 9)) if tried else None
+    if not replayable:
+        return None
+    full_cost = sum(record.cost or 0.0 for record in replayable)
+    saved = sum(record.saved or 0.0 for record in replayable)
+    return max(0.0, round(1 - saved / full_cost, 9))
 
 
-def after_replay(known: Price, found: Sequence[float | None], shares: Sequence[float]) -> Price:
-    """Count only the requests that will be sent.
+def after_replay(estimate: Price, remaining_costs: Sequence[float | None], shares: Sequence[float]) -> Price:
+    """Adjust an estimate to count only the requests that will be sent, and not those that will be replayed.
 
     Args:
-        found: For each call that is due, the cost that a check found it to have left, if one did.
-        shares: For each, the share of `known` that it is otherwise expected to pay.
+        remaining_costs: For each due call, the cost of its unsent requests, if a check has measured that.
+        shares: For each due call, the share of `estimate` that it is otherwise expected to pay.
     """
-    if all(cost is None for cost in found) and min(shares, default=1) == 1:
-        return known
-    if known.dollars is None and None in found:
-        return known
-    each = [(known.dollars or 0.0) * share if cost is None else cost for cost, share in zip(found, shares, strict=True)]
-    source = (
-        f"{known.source}, less what will not be sent" if None in found else "the requests that a check found to be new"
-    )
-    return Price(fmean(each), source)
+    if all(cost is None for cost in remaining_costs) and min(shares, default=1) == 1:
+        return estimate
+    if None not in remaining_costs:
+        source = "the requests that a check found to be new"
+    elif estimate.dollars is None:
+        return estimate
+    else:
+        source = f"{estimate.source}, less what will not be sent"
+    call_costs = [
+        (estimate.dollars or 0.0) * share if cost is None else cost
+        for cost, share in zip(remaining_costs, shares, strict=True)
+    ]
+    return Price(fmean(call_costs), source)
 
 
-def to_note(identity: Identity, found: Sequence[WorkRecord]) -> dict[str, Any]:
-    """What `before_the_edit` will need to know of these calls."""
-    measured = costs(found)
+def to_note(identity: Identity, work: Sequence[WorkRecord]) -> dict[str, Any]:
+    """Return the fields that `price_before_edit` needs in the note on these calls."""
+    measured = costs(work)
     return {
         "price": fmean(measured) if measured else None,
         "characters": _text_length(identity),
-        "models": sorted({model for record in found[:_ENOUGH_CALLS] for model in record.models}),
+        "models": sorted({model for record in work[:_MAX_SAMPLED_CALLS] for model in record.models}),
     }
 
 
 def before_the_edit(note: dict[str, Any] | None, identity: Identity, prices: Prices | None) -> Price:
-    """The price in the last run's note, and that of any text added since. Unknown if the model was edited."""
+    """Return the last run's price plus that of any text added since. It is unknown if the model changed."""
     if not note or note.get("price") is None or any("model" in name.lower() for name in edits_since(note, identity)):
         return Price()
     last = Price(note["price"], "stored calls before the edit")
     if not note.get("models"):
         return last
-    return _with_more_text(last, _text_length(identity) - note["characters"], note["models"], prices or {})
+    return _add_prompt_growth(last, _text_length(identity) - note["characters"], note["models"], prices or {})
 
 
-def _with_more_text(known: Price, characters: int, models: Iterable[str], prices: Prices) -> Price:
-    """Allow for that many more characters being sent to the dearest of the models."""
+def _add_prompt_growth(estimate: Price, characters: int, models: Iterable[str], prices: Prices) -> Price:
+    """Add the cost of sending this many more characters to the most expensive of the models."""
     tokens = characters // CHARACTERS_A_TOKEN
-    if known.dollars is None or tokens <= _FEW_TOKENS:
-        return known
-    more = max(_price_of(model, tokens, 0, prices) or 0.0 for model in models)
-    return Price(known.dollars + more, f"{known.source}, and a longer prompt") if more else known
+    if estimate.dollars is None or tokens <= _NEGLIGIBLE_TOKENS:
+        return estimate
+    extra = max(_token_cost(model, tokens, 0, prices) or 0.0 for model in models)
+    return Price(estimate.dollars + extra, f"{estimate.source}, and a longer prompt") if extra else estimate
 
 
 def borrowed(state: SweepState, index: int) -> Price:
-    """A first figure for an arm with no calls: another arm's tokens, at the price of this one's models."""
-    for other, donor in enumerate(state.arms):
-        rows = state.rows_of(other) if other != index else ()
-        calls = list(islice((row.call for row in rows if row.answered and row.call), _ENOUGH_CALLS))
+    """Estimate the price of an arm with no calls from another arm's token counts and this arm's models."""
+    for donor_index, donor in enumerate(state.arms):
+        rows = state.rows_of(donor_index) if donor_index != index else ()
+        calls = list(islice((row.call for row in rows if row.answered and row.call), _MAX_SAMPLED_CALLS))
         if not calls or not all(call.models for call in calls):
             continue
         prices, models = state.spec.prices or {}, joined(*(call.models for call in calls))
-        swap = _swap(models, donor.identity, state.arms[index].identity, prices)
-        if swap is None:
+        substitutions = _model_substitutions(models, donor.identity, state.arms[index].identity, prices)
+        if substitutions is None:
             continue
-        each = [_cost_as(swap.get(model), used, prices) for model, used in models.items()]
-        if None in each:
+        model_costs = [_cost_with_model(substitutions.get(model), usage, prices) for model, usage in models.items()]
+        if None in model_costs:
             continue
-        dollars = (sum(filter(None, each)) + sum(map(cost_apart, calls))) / len(calls)
-        source = f"the tokens of {len(calls):,} call{'s' * (len(calls) > 1)} of {donor.name}"
-        longer = _text_length(state.arms[index].identity) - _text_length(donor.identity)
-        return _with_more_text(Price(dollars, source), longer, [swap.get(model, model) for model in models], prices)
+        dollars = (sum(filter(None, model_costs)) + sum(map(cost_apart, calls))) / len(calls)
+        source = f"the tokens of {_format_count(len(calls), 'call')} of {donor.name}"
+        extra_characters = _text_length(state.arms[index].identity) - _text_length(donor.identity)
+        return _add_prompt_growth(
+            Price(dollars, source), extra_characters, [substitutions.get(model, model) for model in models], prices
+        )
     return Price()
 
 
 def _text_length(identity: Identity) -> int:
-    """The characters of all the text that an arm's code and arguments hold, any of which it may send."""
+    """Return the total length of the strings in an arm's code and arguments, any of which it may send."""
     return sum(map(len, set(_texts(identity.code.literals))))
 
 
-def _cost_as(other_model: str | None, used: Sequence[Any], prices: Prices) -> float | None:
-    read, written, cost = used
-    if other_model is None or read is None:
+def _cost_with_model(other_model: str | None, usage: Sequence[Any], prices: Prices) -> float | None:
+    """Return what this usage would cost on `other_model`, or its recorded cost if the model is unchanged."""
+    input_tokens, output_tokens, cost = usage
+    if other_model is None or input_tokens is None:
         return None if other_model else cost
-    return _price_of(other_model, read, written, prices)
+    return _token_cost(other_model, input_tokens, output_tokens, prices)
 
 
-def _price_of(model: str, read: int, written: int, prices: Prices) -> float | None:
+def _token_cost(model: str, input_tokens: int, output_tokens: int, prices: Prices) -> float | None:
     if model in prices:
-        return own_price(prices, model, read, written)
-    # By the rate for a short request: a sum of many must not reach the tier of one long one.
+        return own_price(prices, model, input_tokens, output_tokens)
+    # Use the rates for a short request, so that a total over many requests does not reach a long-context tier.
     rates = [list_price(model, {"input_tokens": n, "output_tokens": 1000 - n}) for n in (1000, 0)]
     if rates[0] is None or rates[1] is None:
         return None
-    return (rates[0] * read + rates[1] * written) / 1000
+    return (rates[0] * input_tokens + rates[1] * output_tokens) / 1000
 
 
-def _swap(used: Collection[str], donor: Identity, arm: Identity, prices: Prices) -> dict[str, str] | None:
-    """Which of the donor's models the arm has another for; None if the names in their code do not settle that."""
-    theirs, ours = (_models_named(each, used, prices) for each in (donor, arm))
-    if theirs != set(used) or ours is None:
+def _model_substitutions(
+    used: Collection[str], donor: Identity, arm: Identity, prices: Prices
+) -> dict[str, str] | None:
+    """Map each donor model that the arm replaces to its replacement.
+
+    Returns None if the model names in the two arms' code are ambiguous.
+    """
+    donor_models, arm_models = (_models_named(identity, used, prices) for identity in (donor, arm))
+    if donor_models != set(used) or arm_models is None:
         return None
-    gone, new = theirs - ours, ours - theirs
-    return dict(zip(gone, new, strict=True)) if len(gone) == len(new) <= 1 else None
+    removed, added = donor_models - arm_models, arm_models - donor_models
+    return dict(zip(removed, added, strict=True)) if len(removed) == len(added) <= 1 else None
 
 
 def _models_named(identity: Identity, used: Collection[str], prices: Prices) -> set[str] | None:
-    """The models whose names an arm's code or arguments hold; None if there is too much data to look through."""
-    texts = list(islice(_texts(identity.code.literals), _MOST_TEXTS))
-    if len(texts) == _MOST_TEXTS:
+    """Return the models named in an arm's code or arguments, or None if there is too much text to search."""
+    texts = list(islice(_texts(identity.code.literals), _MAX_TEXTS))
+    if len(texts) == _MAX_TEXTS:
         return None
-    found = set()
-    for text in filter(_NAME.fullmatch, set(texts)):
+    models = set()
+    for text in filter(_MODEL_NAME.fullmatch, set(texts)):
         # pydantic-ai and LiteLLM put the provider before the name, and send the name alone.
         names = (text, text.partition(":")[2], text.partition("/")[2])
-        if known := next((name for name in names if name in used or name in prices), None):
-            found.add(known)
+        if model := next((name for name in names if name in used or name in prices), None):
+            models.add(model)
         elif "-" in text or any(map(str.isdigit, text)):
-            found.update(islice((name for name in names[::-1] if _price_of(name, 1, 1, prices) is not None), 1))
-    return found
+            models.update(islice((name for name in names[::-1] if _token_cost(name, 1, 1, prices) is not None), 1))
+    return models
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -204,32 +228,36 @@ def _unread_note(how: str) -> str:
 
 
 def price_notes(state: SweepState) -> tuple[str, ...]:
-    """What the stored prices rest on, and how to get those that are missing."""
-    listed, unpriced, uncounted, added = set[str](), set[str](), set[str](), False
-    found = [record for record in state.records() if record.models]
-    for record in found:
-        for model, (read, _, cost) in record.models.items():
+    """Return notes on what the stored prices are based on, and on how to get the missing ones."""
+    list_priced, unpriced, without_tokens = set[str](), set[str](), set[str]()
+    has_extra_cost = False
+    with_usage = [record for record in state.records() if record.models]
+    for record in with_usage:
+        for model, (input_tokens, _, cost) in record.models.items():
             if cost is not None:
-                listed.add(model)
-                added = added or cost_apart(record) > 0
+                list_priced.add(model)
+                has_extra_cost = has_extra_cost or cost_apart(record) > 0
             elif model and record.cost is None:
-                (uncounted if read is None else unpriced).add(model)
-    unread = {how for record in (*found, *(each for each, _ in state.freshness.due.values())) for how in record.unread}
+                (without_tokens if input_tokens is None else unpriced).add(model)
+    due = [record for record, _ in state.freshness.due.values()]
+    unread = {how for record in (*with_usage, *due) for how in record.unread}
     notes = list(map(_unread_note, sorted(unread)))
-    if not (unread or found) and "dspy" in state.freshness.unread:
+    if not (unread or with_usage) and "dspy" in state.freshness.unread:
         notes.append('The requests of DSPy are priced and replayed only with dspy.LM(..., engine="litellm").')
-    if listed := listed - (state.spec.prices or {}).keys():
-        notes.append(f"Costs are at the list price of {', '.join(sorted(listed))}. Give prices= if you pay another.")
+    if list_priced := list_priced - (state.spec.prices or {}).keys():
+        notes.append(
+            f"Costs are at the list price of {', '.join(sorted(list_priced))}. Give prices= if you pay another."
+        )
     if unpriced:
         notes.append(
             f"No price is known for {', '.join(sorted(unpriced))}. "
             f"Give prices={{{min(unpriced)!r}: (input, output)}}, in dollars for a million tokens."
         )
-    if uncounted:
+    if without_tokens:
         notes.append(
-            f"Replies of {', '.join(sorted(uncounted))} reported no tokens, so their cost is unknown. Read a stream to "
-            'its end, and give an OpenAI chat stream stream_options={"include_usage": True}.'
+            f"Replies of {', '.join(sorted(without_tokens))} reported no tokens, so their cost is unknown. "
+            'Read a stream to its end, and give an OpenAI chat stream stream_options={"include_usage": True}.'
         )
-    if added:
+    if has_extra_cost:
         notes.append("The cost that the code records itself is added to that of its model requests.")
     return tuple(notes)

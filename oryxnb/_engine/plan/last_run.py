@@ -1,4 +1,7 @@
-"""What the store remembers of a sweep by name, so that the next bill can say what changed."""
+"""Stores a note on each arm and evaluator as it last ran, so that the next bill can say what changed.
+
+Notes are stored by the sweep's name and the arm's or evaluator's name, so they survive edits to the code.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -13,7 +16,7 @@ from oryxnb._store.work import WorkRecord
 
 
 def updates(state: SweepState, arms: Collection[int]) -> Iterator[tuple[str, bytes]]:
-    """The new claims; and the notes, of these arms and of the evaluators, that differ from those in the store."""
+    """Yield the records to store: new claims, and any changed notes of these arms and of the evaluators."""
     yield from state.claims.take_unsaved()
     for index in arms:
         yield from _arm_update(state, index)
@@ -21,18 +24,20 @@ def updates(state: SweepState, arms: Collection[int]) -> Iterator[tuple[str, byt
         yield from _evaluator_updates(state)
 
 
-def _note(
-    state: SweepState, before: dict[str, Any] | None, identity: Identity, found: Sequence[WorkRecord], *, finished: bool
+def _build_note(
+    state: SweepState, before: dict[str, Any] | None, identity: Identity, work: Sequence[WorkRecord], *, finished: bool
 ) -> dict[str, Any]:
-    prices = to_note(identity, found)
-    if before and all(record.error for record in found):  # Nothing has shown a price, and the next bill needs one.
+    prices = to_note(identity, work)
+    if before and all(record.error for record in work):
+        # No call succeeded, so keep the previous price for the next bill.
         prices = {name: before.get(name) for name in prices}
-    return {
-        "manifest": identity.manifest,
-        **prices,
-        "since": None if finished or before is None else before.get("since") or before["manifest"],
-        **({"cut_short": cut} if (cut := state.cut_short.get(identity)) else {}),
-    }
+    # "since" is the manifest of the last version that finished, if this version has not.
+    note = {"manifest": identity.manifest, **prices, "since": None}
+    if not finished and before is not None:
+        note["since"] = before.get("since") or before["manifest"]
+    if cut_short := state.cut_short.get(identity):
+        note["cut_short"] = cut_short
+    return note
 
 
 def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
@@ -40,8 +45,8 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
     calls = [row.call for row in rows if row.call]
     was_finished = bool(arm.note and arm.note["key"] == arm.key and arm.note["finished"])
     finished = len(calls) == len(rows) if state.spec.has_all_cases else was_finished
-    note = _note(state, arm.note, arm.identity, calls, finished=finished)
-    if arm.has_calls and arm.note and arm.note["key"] != arm.key:  # This version was run before: it is an undo.
+    note = _build_note(state, arm.note, arm.identity, calls, finished=finished)
+    if arm.has_calls and arm.note and arm.note["key"] != arm.key:  # This version ran before, so an edit was reverted.
         note["since"] = None
     note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}
     if state.note_arm(index, note):
@@ -50,33 +55,35 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
-    for name, places in state.scores_by_name.items():
-        found = [record for row, place in places if (record := row.scores[place])]
-        row, place = places[0]
-        identity = state.scorers[row.uses[place].scorer].identity
-        if not (found or identity in state.cut_short):
+    for name, cells in state.scores_by_name.items():
+        scores = [record for row, position in cells if (record := row.scores[position])]
+        row, position = cells[0]
+        identity = state.scorers[row.uses[position].scorer].identity
+        if not (scores or identity in state.cut_short):
             continue
         finished = state.spec.has_all_cases and not any(
-            row.answered and row.state(place) == "due" for row, place in places
+            row.answered and row.state(position) == "due" for row, position in cells
         )
-        note = _note(state, state.scorer_notes[name], identity, found, finished=finished)
+        note = _build_note(state, state.scorer_notes[name], identity, scores, finished=finished)
         if state.note_scorer(name, note):
             yield pack(keys.note(state.spec.name, "scorer", name), note)
     for judge in state.pairs.judges:
         finished = state.spec.has_all_cases and not any(
-            state.pairs.owed(p) for p in state.pairs.all if p.judge is judge
+            state.pairs.owed(pair) for pair in state.pairs.all if pair.judge is judge
         )
-        found = state.pairs.used(judge)
-        note = _note(state, state.scorer_notes[judge.name], judge.identity, found, finished=finished) | {
-            "key": judge.key
-        }
+        scores = state.pairs.used(judge)
+        note = _build_note(state, state.scorer_notes[judge.name], judge.identity, scores, finished=finished)
+        note["key"] = judge.key
         yield owner(state.spec, judge.key, judge.name)
-        if (found or judge.identity in state.cut_short) and state.note_scorer(judge.name, note):
+        if (scores or judge.identity in state.cut_short) and state.note_scorer(judge.name, note):
             yield pack(keys.note(state.spec.name, "scorer", judge.name), note)
 
 
 def retirements(state: SweepState) -> Iterator[tuple[str, bytes]]:
-    """Markers for the records that a reset or rescore sets aside. The records stay, for earlier runs."""
+    """Yield markers for the records that a reset or rescore invalidates.
+
+    The records themselves are kept, because earlier runs refer to them.
+    """
     for arm in state.arms:
         if arm.retiring:
             yield pack(keys.under(keys.RETIRED, arm.key, keys.new_id()), {"ids": arm.retiring})

@@ -1,4 +1,4 @@
-"""What a bill and a result warn of in the store: damage, and work that cannot be proven current."""
+"""Warnings for a bill and a result about damaged records, and about work that cannot be proven current."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,37 +9,42 @@ from oryxnb._engine.state.sweep_state import SweepState
 def warnings(state: SweepState) -> tuple[str, ...]:
     inconclusive = Counter(state.freshness.proof.inconclusive.values())
     checks = (
-        f"For {work:,} of the calls and scores, a check proves nothing: {why}." for why, work in inconclusive.items()
+        f"For {count:,} of the calls and scores, a check proves nothing: {reason}."
+        for reason, count in inconclusive.items()
     )
-    return (*damage(state), *checks, *_unstable(state), *_from_old_keys(state))
+    return (*damage(state), *checks, *_unstable_work_warnings(state), *_old_key_warnings(state))
 
 
-def _unstable(state: SweepState) -> Iterator[str]:
-    if again := [each for each in state.freshness.findings.values() if each.again]:
-        latest = max(again, key=lambda finding: finding.id)
+def _unstable_work_warnings(state: SweepState) -> Iterator[str]:
+    if repeated := [finding for finding in state.freshness.findings.values() if finding.again]:
+        latest = max(repeated, key=lambda finding: finding.id)
         names = list(state.freshness.unread)
-        vouch = f", or give ignore={names!r} if none of that can change an output" if names else ""
+        hint = f", or give ignore={names!r} if none of that can change an output" if names else ""
         yield (
-            f"{len(again):,} of the calls and scores differed again right after they were recorded: {latest.reason}. "
-            f"If that is new every time, as a time stamp is, each run pays for it. Make it stable{vouch}."
+            f"{len(repeated):,} of the calls and scores differed again right after they were recorded: "
+            f"{latest.reason}. If that is new every time, as a time stamp is, each run pays for it. "
+            f"Make it stable{hint}."
         )
 
 
-def _from_old_keys(state: SweepState) -> Iterator[str]:
-    """Work that oryxnb 26.12.25 stored is used, though its key says nothing of what that version missed."""
-    doubts = {}
-    keyed = {arm.key: arm.identity for arm in state.arms} | {key: each.identity for key, each in state.scorers.items()}
-    for key, identity in keyed.items():
+def _old_key_warnings(state: SweepState) -> Iterator[str]:
+    """Warn if work from oryxnb 26.12.25 is in use, since its keys omit code that the release did not follow."""
+    identities = {arm.key: arm.identity for arm in state.arms}
+    identities |= {key: evaluator.identity for key, evaluator in state.scorers.items()}
+    gaps = {}  # By key: the id below which records are from that release, and the names that it did not follow.
+    for key, identity in identities.items():
         missed = state.claims.old_keys.not_covered.get(identity)
         if missed and (older_than := state.claims[key].older_than):
-            doubts[key] = older_than, missed
+            gaps[key] = older_than, missed
+    if not gaps:
+        return
     counts = Counter[str]()
-    for row in state.rows if doubts else ():
-        owners = [state.arms[row.arm].key, *(use.scorer for use in row.uses)]
-        for key, record in zip(owners, (row.call, *row.scores), strict=True):
-            counts[key] += key in doubts and record is not None and record.id < doubts[key][0]
+    for row in state.rows:
+        row_keys = [state.arms[row.arm].key, *(evaluator.scorer for evaluator in row.uses)]
+        for key, record in zip(row_keys, (row.call, *row.scores), strict=True):
+            counts[key] += key in gaps and record is not None and record.id < gaps[key][0]
     if total := counts.total():
-        names = dict.fromkeys(name for key in +counts for name in doubts[key][1])
+        names = dict.fromkeys(name for key in +counts for name in gaps[key][1])
         yield (
             f"{total:,} of the stored outputs and scores are from a version of oryxnb that did not follow "
             f"{', '.join(names)}. If that has changed since they were made, run(reset=True) makes them again."
@@ -47,22 +52,22 @@ def _from_old_keys(state: SweepState) -> Iterator[str]:
 
 
 def damage(state: SweepState) -> tuple[str, ...]:
-    """A warning if records that this sweep needs failed their check."""
+    """Return a warning if records that this sweep needs failed their integrity check."""
     if not state.damaged:
         return ()
-    lacking = [state.call_prefix(row) for row in state.rows if row.call is None]
-    lacking += [
-        state.score_prefix(row, place)
+    missing = [state.call_prefix(row) for row in state.rows if row.call is None]
+    missing += [
+        state.score_prefix(row, position)
         for row in state.rows
         if row.answered
-        for place, record in enumerate(row.scores)
+        for position, record in enumerate(row.scores)
         if record is None
     ]
-    if not (lost := len(state.damaged.intersection(lacking))):
+    if not (lost := len(state.damaged.intersection(missing))):
         return ()
-    counted = (
+    subject = (
         "1 record in the store is damaged and counts"
         if lost == 1
         else f"{lost:,} records in the store are damaged and count"
     )
-    return (f"{counted} as not yet run.",)
+    return (f"{subject} as not yet run.",)

@@ -1,4 +1,4 @@
-"""The order in which a run takes its rows. Every order keeps the arms of a case together."""
+"""The order in which a run processes its rows. Every order keeps the arms of a case together."""
 
 from collections.abc import Collection
 from itertools import chain
@@ -18,28 +18,28 @@ from oryxnb._store.work import WorkRecord
 
 
 def is_to_run(state: SweepState, record: WorkRecord | None, approval: Approval) -> bool:
-    """Whether stored work is to be run again, to see whether it is current."""
-    doubt = state.freshness.doubt(record)
-    return doubt == "rerun" or (doubt == "check" and approval.checks)
+    """Whether a stored record's work should be run again to see whether it is current."""
+    action = state.freshness.doubt(record)
+    return action == "rerun" or (action == "check" and approval.checks)
 
 
 def to_check(state: SweepState, approval: Approval) -> set[Row]:
-    """The rows that have such work."""
+    """Return the rows that have a record for which `should_verify` is true."""
     unchecked = state.unchecked()
     return {row for row, record in unchecked.items() if is_to_run(state, record, approval)}
 
 
-def _has_work(state: SweepState, stored: Stored, row: Row, free: Collection[str], *, may_spend: bool) -> bool:
+def _has_work(state: SweepState, loader: Stored, row: Row, free_keys: Collection[str], *, may_spend: bool) -> bool:
     if not row.answered:
         return may_spend and not row.settled
-    for place, use in enumerate(row.uses):
-        if not row.owed(place):
+    for position, evaluator in enumerate(row.uses):
+        if not row.owed(position):
             continue
-        if may_spend or use.scorer in free:
+        if may_spend or evaluator.scorer in free_keys:
             return True
-        if (pointer := state.sharing.pointer(row, place)) and state.equal_score(stored, row, place, pointer):
+        if (pointer := state.sharing.pointer(row, position)) and state.equal_score(loader, row, position, pointer):
             return True
-    # A pair whose outputs are both in is one row's work, and not the other's too.
+    # A pair with both outputs counts as work for only one of its two rows.
     return any(
         pair.row is row
         and (not pair.judge.billed or (may_spend and not state.pair_closed(pair)))
@@ -49,84 +49,99 @@ def _has_work(state: SweepState, stored: Stored, row: Row, free: Collection[str]
 
 
 def due(state: SweepState, approval: Approval) -> list[Row]:
-    """The rows with work that this approval lets a run do or try."""
-    free, checked = {key for key, scorer in state.scorers.items() if not scorer.billed}, to_check(state, approval)
+    """Return, in run order, the rows that have work which this approval allows."""
+    free_keys = {key for key, evaluator in state.scorers.items() if not evaluator.billed}
+    needing_check = to_check(state, approval)
     with records.reading(state.spec.store) as reader:
-        stored = Stored(reader, state.spec)
+        loader = Stored(reader, state.spec)
         rows = [
             row
             for row in state.rows
-            if row in checked
-            or _has_work(state, stored, row, free, may_spend=approval.checks and not state.closed(row))
+            if row in needing_check
+            or _has_work(state, loader, row, free_keys, may_spend=approval.checks and not state.closed(row))
         ]
     if not rows:
         return []
     may_stop = state.sequential is not None or state.spec.race
-    # At random, so that a run which is stopped holds a fair sample, however the case file is sorted.
-    rank = {
-        case: n for n, case in enumerate(chain.from_iterable(blocks(state)) if may_stop else state.shuffled_cases())
-    }
+    # The order is random, so that a stopped run has a fair sample however the case file is sorted.
+    cases = chain.from_iterable(blocks(state)) if may_stop else state.shuffled_cases()
+    rank = {case: index for index, case in enumerate(cases)}
 
-    def turn(row: Row) -> int:
-        """Of any two arms, each goes first in half of the cases. The second may gain from a cache."""
+    def arm_order(row: Row) -> int:
+        """Order the arms so that each of any two goes first in half of the cases: the second may hit a cache."""
         shift, is_reversed = divmod(rank[row.case] + row.rep, 2)
         return (row.arm + shift) % len(state.arms) * (-1 if is_reversed else 1)
 
     if may_stop:
-        return sorted(rows, key=lambda row: (rank[row.case], row.rep, turn(row)))
+        return sorted(rows, key=lambda row: (rank[row.case], row.rep, arm_order(row)))
     # Calls that failed before go last, so that a few bad cases cannot block the rest.
-    return sorted(rows, key=lambda row: (row.call is not None and not row.answered, row.rep, rank[row.case], turn(row)))
+    return sorted(
+        rows, key=lambda row: (row.call is not None and not row.answered, row.rep, rank[row.case], arm_order(row))
+    )
 
 
 def all_tried(state: SweepState) -> bool:
     """Whether every call and every judge has been tried, on all but the arms that a race dropped."""
-    judges = {key for key, scorer in state.scorers.items() if scorer.billed}
+    judges = {key for key, evaluator in state.scorers.items() if evaluator.billed}
     dropped = {index for index, arm in enumerate(state.arms) if arm.name in state.dropped}
     for row in state.rows:
         if row.arm in dropped:
             continue
         if row.call is None:
             return False
-        uses = enumerate(row.uses) if judges and row.answered else ()
-        if any(use.scorer in judges and row.state(place) == "due" for place, use in uses):
+        if not (judges and row.answered):
+            continue
+        if any(
+            case_evaluator.scorer in judges and row.state(position) == "due"
+            for position, case_evaluator in enumerate(row.uses)
+        ):
             return False
-    pairs = (p for p in state.pairs.all if p.judge.billed and dropped.isdisjoint((p.row.arm, p.versus.arm)))
-    return all(showing.prefix in state.pairs.records for pair in pairs for showing in state.pairs.showings(pair))
+    pairs = (
+        pair for pair in state.pairs.all if pair.judge.billed and dropped.isdisjoint((pair.row.arm, pair.versus.arm))
+    )
+    return all(ordering.prefix in state.pairs.records for pair in pairs for ordering in state.pairs.showings(pair))
 
 
 def for_check(state: SweepState, arm: int | None, case: int | None) -> tuple[Row, bool]:
-    """The first call that is due, in the arm that knows least; else a stored one. And whether it has work due."""
+    """Return the row for `Sweep.check` to run, and whether it has work due.
 
-    def asked_for(row: Row) -> bool:
+    This is the first due call, preferring an arm that has no output yet. If nothing is due, it is a stored call.
+    """
+
+    def is_requested(row: Row) -> bool:
         return arm in (None, row.arm) and case in (None, row.case)
 
-    answered = [any(row.answered for row in state.rows_of(index)) for index in range(len(state.arms))]
-    if rows := list(filter(asked_for, due(state, ANY_WORK))):
-        return min(rows, key=lambda r: (r.answered, r.call is not None, answered[r.arm], r.rep, r.case, r.arm)), True
-    return min(filter(asked_for, state.rows), key=lambda row: not row.answered), False
+    has_output = [any(row.answered for row in state.rows_of(index)) for index in range(len(state.arms))]
+
+    def priority(row: Row) -> tuple[int, ...]:
+        return row.answered, row.call is not None, has_output[row.arm], row.rep, row.case, row.arm
+
+    if rows := list(filter(is_requested, due(state, ANY_WORK))):
+        return min(rows, key=priority), True
+    return min(filter(is_requested, state.rows), key=lambda row: not row.answered), False
 
 
 def blocks(state: SweepState) -> list[list[int]]:
-    """The cases in a seeded order: one to a block or, where they have clusters, a whole cluster to a block."""
-    order, values = state.shuffled_cases(), _clusters(state.spec)
+    """Return the cases in a seeded order, in blocks of one case, or of one cluster if there are clusters."""
+    order, values = state.shuffled_cases(), _cluster_values(state.spec)
     if values is None:
         return [[case] for case in order]
-    found: dict[str, list[int]] = {}
+    by_seed: dict[str, list[int]] = {}
     for case in order:
-        # Seeded by the cluster's name: by its first case, a large cluster would tend to come first.
+        # Seed by the cluster's name. Ordering by its first case would tend to put a large cluster first.
         seed = ("case", state.spec.cases[case].name) if values[case] in (None, "") else ("cluster", str(values[case]))
-        found.setdefault(keys.digest(*seed), []).append(case)
-    return [found[seed] for seed in sorted(found)]
+        by_seed.setdefault(keys.digest(*seed), []).append(case)
+    return [by_seed[seed] for seed in sorted(by_seed)]
 
 
-def _clusters(spec: Spec) -> list[Any] | None:
+def _cluster_values(spec: Spec) -> list[Any] | None:
     if spec.shared_column:
-        return SharedText.of(spec.shared_column, _values(spec, spec.shared_column)).texts
-    return None if spec.cluster is None else _values(spec, spec.cluster)
+        return SharedText.of(spec.shared_column, _column_values(spec, spec.shared_column)).texts
+    return None if spec.cluster is None else _column_values(spec, spec.cluster)
 
 
-def _values(spec: Spec, key: str) -> list[Any]:
-    """Each case's value of a metadata key, or else of a field of its input or its expected value."""
+def _column_values(spec: Spec, key: str) -> list[Any]:
+    """Return each case's value of a metadata key, or else of a field of its input or its expected value."""
     if key in (metadata := spec.metadata()):
         return metadata[key]
     columns = spread(column_names.INPUT, [case.inputs for case in spec.cases])

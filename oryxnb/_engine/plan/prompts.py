@@ -1,7 +1,7 @@
-"""The words of an edit, for the bill.
+"""Finds how prompts were edited, so that the bill can show the change.
 
-A bill is drawn up before the edited code has sent anything. So a run notes which of the code's texts it found in its
-recorded requests, and the next bill pairs each one that has gone with the text that has taken its place.
+A bill is built before the edited code has sent anything. So each run stores a note of which strings in the code
+appeared in its recorded requests, and the next bill matches each removed string with the string that replaced it.
 """
 
 import re
@@ -22,12 +22,12 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.work import WorkRecord
 
 FORMAT = 1
-_LONGEST = 100_000
-_MOST_TEXTS = 1_000
-_SHORTEST = 8
-# How alike two texts must be to be paired, out of 100: where only prompts have changed, and where other texts have too.
-_ALIKE, _VERY_ALIKE = 50, 80
-# What str.format, string.Template, % and Jinja fill in.
+_MAX_LENGTH = 100_000
+_MAX_TEXTS = 1_000
+_MIN_LENGTH = 8
+# The similarity, out of 100, needed to match two texts. The strict one applies if unsent texts have changed too.
+_MIN_SIMILARITY, _MIN_SIMILARITY_STRICT = 50, 80
+# The placeholders of str.format, string.Template, % formatting and Jinja.
 _PLACEHOLDER = re.compile(r"\{[\w .|!:]*\}|\$\{?\w+|%(?:\(\w+\))?[sd]|\{%[\w .|-]*%\}")
 
 
@@ -47,20 +47,20 @@ def _file_texts(root: Path, paths: Iterable[str]) -> dict[str, str]:
     texts = {}
     for path in paths:
         with suppress(OSError, ValueError):
-            if (root / path).is_file() and (root / path).stat().st_size <= _LONGEST:
+            if (root / path).is_file() and (root / path).stat().st_size <= _MAX_LENGTH:
                 texts[path] = (root / path).read_text("utf-8-sig")
     return texts
 
 
-def _texts_of(identity: Identity, files: dict[str, str]) -> list[str]:
+def _candidate_texts(identity: Identity, files: dict[str, str]) -> list[str]:
     texts = dict.fromkeys([*files.values(), *_texts_in(identity.code.literals)])
-    return [text for text in texts if len(text) <= _LONGEST][:_MOST_TEXTS]
+    return [text for text in texts if len(text) <= _MAX_LENGTH][:_MAX_TEXTS]
 
 
-def _is_in(text: str, sent: str) -> bool:
-    """Whether all of a text's words are in a stored request, and nothing in it could be a credential."""
+def _was_sent(text: str, sent: str) -> bool:
+    """Whether all of a text's words are in a stored request, and the text has nothing like a credential."""
     pieces = [_words(piece) for piece in _PLACEHOLDER.split(text)]
-    is_sent = len("".join(pieces)) >= _SHORTEST and all(piece in sent for piece in pieces)
+    is_sent = len("".join(pieces)) >= _MIN_LENGTH and all(piece in sent for piece in pieces)
     return is_sent and redact_error(text) == text
 
 
@@ -68,57 +68,67 @@ def _digest(text: str) -> str:
     return keys.digest(text)[:8]
 
 
-def _key(state: SweepState, kind: str, name: str) -> str:
+def _note_key(state: SweepState, kind: str, name: str) -> str:
     return keys.note(state.spec.name, f"{kind} prompt", name)
 
 
 def _senders(state: SweepState) -> Iterator[tuple[str, Identity, Iterable[WorkRecord | None]]]:
-    """For each arm and evaluator: the key of its note, its code, and its records."""
+    """For each arm and evaluator, yield the key of its note, its identity, and its records."""
     for index, arm in enumerate(state.arms):
-        yield _key(state, "arm", arm.name), arm.identity, (row.call for row in state.rows_of(index))
-    for name, places in state.scores_by_name.items():
-        row, place = places[0]
-        identity = state.scorers[row.uses[place].scorer].identity
-        yield _key(state, "scorer", name), identity, (row.scores[place] for row, place in places)
+        yield _note_key(state, "arm", arm.name), arm.identity, (row.call for row in state.rows_of(index))
+    for name, cells in state.scores_by_name.items():
+        row, position = cells[0]
+        identity = state.scorers[row.uses[position].scorer].identity
+        yield _note_key(state, "scorer", name), identity, (row.scores[position] for row, position in cells)
     for judge in state.pairs.judges:
-        yield _key(state, "scorer", judge.name), judge.identity, state.pairs.used(judge)
+        yield _note_key(state, "scorer", judge.name), judge.identity, state.pairs.used(judge)
 
 
 def notes(state: SweepState, *, finished: bool) -> list[tuple[str, bytes]]:
-    """The notes to store. A run that is not `finished` replaces none, as the bill's reasons are not from it either."""
-    found = []
+    """Return the notes to store.
+
+    An unfinished run replaces no note, because the bill's reasons also compare with the last finished run.
+    """
+    items = []
     with records.reading(state.spec.store) as reader:
-        for key, identity, made in _senders(state):
-            record = next((each for each in made if each and each.requests and each.error is None), None)
-            before = records.read_one(reader, key)
-            if record is None or (before and (not finished or before["request"] == record.transcript)):
+        for key, identity, work in _senders(state):
+            record = next(
+                (candidate for candidate in work if candidate and candidate.requests and candidate.error is None), None
+            )
+            previous = records.read_one(reader, key)
+            if record is None or (previous and (not finished or previous["request"] == record.transcript)):
                 continue
             steps = stored_steps(reader, [("", record.transcript, record.requests)], text=True)
             sent = _words(" ".join(message.text for step in steps for message in step.messages))
-            read = _file_texts(state.spec.root, record.files)
-            files = {path: text for path, text in read.items() if _is_in(text, sent)}
-            every = _texts_of(identity, files)
-            texts = [text for text in every if _is_in(text, sent)]
+            file_texts = _file_texts(state.spec.root, record.files)
+            files = {path: text for path, text in file_texts.items() if _was_sent(text, sent)}
+            candidates = _candidate_texts(identity, files)
+            texts = [text for text in candidates if _was_sent(text, sent)]
             note = {"version": FORMAT, "request": record.transcript, "texts": texts, "files": list(files)}
-            note["others"] = [_digest(text) for text in every if text not in texts]
-            found.append(records.pack(key, note))
-    return found
+            note["others"] = [_digest(text) for text in candidates if text not in texts]
+            items.append(records.pack(key, note))
+    return items
 
 
 def edits(state: SweepState, reader: Reader, kind: str, name: str, identity: Identity) -> tuple[Edit, ...]:
-    """How the texts that an "arm" or a "scorer" sent have been edited. One whose successor is in doubt is left out."""
-    if not (note := records.read_one(reader, _key(state, kind, name))):
+    """Return the edits to the texts that an "arm" or a "scorer" sent. A text with no clear match is omitted."""
+    if not (note := records.read_one(reader, _note_key(state, kind, name))):
         return ()
-    now, others = _texts_of(identity, _file_texts(state.spec.root, note["files"])), set(note["others"])
-    gone = [text for text in note["texts"] if text not in now]
-    new = [text for text in now if text not in note["texts"] and _digest(text) not in others]
-    least = _ALIKE
-    if not others.issubset(map(_digest, now)):  # A new text may stand for one that was never sent.
-        least = _VERY_ALIKE
-    elif len(gone) == len(new) == 1:
-        least = 0
-    found = []
-    for before in gone:
-        if best := process.extractOne(before, new, scorer=fuzz.ratio, score_cutoff=least):
-            found.append(Edit(before, redact_error(new.pop(best[2]))))
-    return tuple(found)
+    current, unsent_digests = (
+        _candidate_texts(identity, _file_texts(state.spec.root, note["files"])),
+        set(note["others"]),
+    )
+    removed = [text for text in note["texts"] if text not in current]
+    added = [text for text in current if text not in note["texts"] and _digest(text) not in unsent_digests]
+    cutoff = _MIN_SIMILARITY
+    if not unsent_digests.issubset(
+        map(_digest, current)
+    ):  # A new text may be the replacement of one that was never sent.
+        cutoff = _MIN_SIMILARITY_STRICT
+    elif len(removed) == len(added) == 1:
+        cutoff = 0
+    matches = []
+    for before in removed:
+        if best := process.extractOne(before, added, scorer=fuzz.ratio, score_cutoff=cutoff):
+            matches.append(Edit(before, redact_error(added.pop(best[2]))))
+    return tuple(matches)
