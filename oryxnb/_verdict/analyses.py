@@ -1,11 +1,11 @@
-"""What a pydantic-evals report evaluator gave, as a phrase and as a table."""
+"""Format the analysis from a pydantic-evals report evaluator as a phrase or a table."""
 
 from typing import Any
 
 from oryxnb._ui.numbers import count
 from oryxnb._ui.tables import Table
 
-_MOST_ROWS, _MOST_COLUMNS = 100, 30
+_MAX_ROWS, _MAX_COLUMNS = 100, 30
 
 
 def _cell(value: object) -> str:
@@ -15,7 +15,7 @@ def _cell(value: object) -> str:
 
 
 def _cells(analysis: dict[str, Any]) -> tuple[list[Any], list[list[Any]]] | None:
-    """The header and the rows of a matrix or a table."""
+    """Return the header and rows of a confusion matrix or a table."""
     if analysis.get("type") == "confusion_matrix":
         classes = analysis["class_labels"]
         rows = [[name, *row] for name, row in zip(classes, analysis["matrix"], strict=False)]
@@ -26,23 +26,23 @@ def _cells(analysis: dict[str, Any]) -> tuple[list[Any], list[list[Any]]] | None
 
 
 def table(analysis: dict[str, Any], title: str) -> Table | None:
-    """A matrix or a table as a table, of which a large one shows the start. None for any other analysis."""
-    if (found := _cells(analysis)) is None:
+    """Return a confusion matrix or a table as a `Table`, truncated if large, or None for any other analysis."""
+    if (cells := _cells(analysis)) is None:
         return None
-    header, rows = found
-    width = min(len(header), _MOST_COLUMNS)
-    if len(rows) > _MOST_ROWS or len(header) > width:
+    header, rows = cells
+    width = min(len(header), _MAX_COLUMNS)
+    if len(rows) > _MAX_ROWS or len(header) > width:
         title += f" (the start of {count(len(rows), 'row')} and {count(len(header), 'column')})"
-    lines = [[_cell(cell) for cell in [*row, *[None] * width][:width]] for row in (header, *rows[:_MOST_ROWS])]
+    lines = [[_cell(cell) for cell in [*row, *[None] * width][:width]] for row in (header, *rows[:_MAX_ROWS])]
     return Table(title=title, header=lines[0], rows=lines[1:])
 
 
 def summary(analysis: dict[str, Any]) -> str:
-    """An analysis in a few words. `result.facts.analyses` has the whole of it."""
+    """Summarise an analysis in a few words. The full analysis is in `result.facts.analyses`."""
     if "value" in analysis:
         return f"{_cell(analysis['value'])} {analysis.get('unit') or ''}".strip()
-    if found := _cells(analysis):
-        return f"a table of {count(len(found[1]), 'row')}."
+    if cells := _cells(analysis):
+        return f"a table of {count(len(cells[1]), 'row')}."
     curves = analysis.get("curves") or []
     areas = [f"{curve['name']} {_cell(curve['auc'])}" for curve in curves if curve.get("auc") is not None]
     if areas:

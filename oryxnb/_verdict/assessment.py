@@ -1,4 +1,4 @@
-"""The list of rules, and the winner that their findings leave."""
+"""Run every rule on a result, and decide the winner from the findings."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ RULES: list[Callable[[ResultData], Iterable[Finding]]] = [
     accounting.evaluator_crashes,
     accounting.evaluators_declined,
     accounting.no_verdict,
-    accounting.set_apart,
+    accounting.holdout_and_synthetic,
     run.dropped_arms,
     measurement.unmeasured,
     comparisons.regressions,
@@ -47,7 +47,7 @@ RULES: list[Callable[[ResultData], Iterable[Finding]]] = [
     judges.corrected_budgets,
     judges.alignment,
     judges.within_noise,
-    labels.about_the_labels,
+    labels.label_findings,
     pairwise.preference_findings,
     replies.near_misses,
     sample.clusters,
@@ -57,14 +57,14 @@ RULES: list[Callable[[ResultData], Iterable[Finding]]] = [
     measurement.moved_denominator,
     slice_rules.slice_findings,
     measurement.repeats,
-    run.about_the_run,
+    run.run_findings,
     run.usage,
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
-    """`obstacles` are the findings that keep the leading arm from a clean win."""
+    """A result's findings and winner. `obstacles` are the findings that block a clean win for the leading arm."""
 
     data: ResultData
     findings: tuple[Finding, ...]
@@ -73,18 +73,19 @@ class Assessment:
 
 
 def assess(data: ResultData) -> Assessment:
-    """With a baseline there is never a winner: mixed results need a written judgement."""
+    """Run the rules. With a baseline there is never a winner, since mixed results need a written judgement."""
     order = get_args(Level)
-    findings = sorted((found for rule in RULES for found in rule(data)), key=lambda found: order.index(found.level))
+    findings = [finding for rule in RULES for finding in rule(data)]
+    findings.sort(key=lambda finding: order.index(finding.level))
     main, leader = main_contest(data), leader_of(data)
     comparisons = main.comparisons if main and data.baseline is None else []
-    leads = any(each.better and each.arm == leader for each in comparisons)
+    leads = any(comparison.better and comparison.arm == leader for comparison in comparisons)
 
-    def hinders(found: Finding) -> bool:
-        unseen_rival = isinstance(found, measurement.NotMeasured) and main is not None and found.metric == main.name
-        return found.blocks and (found.arm in (None, leader) or unseen_rival)
+    def blocks_leader(finding: Finding) -> bool:
+        is_unmeasured = main and isinstance(finding, measurement.NotMeasured) and finding.metric == main.name
+        return finding.blocks and (finding.arm in (None, leader) or bool(is_unmeasured))
 
-    obstacles = tuple(filter(hinders, findings))
+    obstacles = tuple(filter(blocks_leader, findings))
     return Assessment(
         data=data, findings=tuple(findings), obstacles=obstacles, winner=leader if leads and not obstacles else None
     )

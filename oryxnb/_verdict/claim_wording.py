@@ -1,4 +1,4 @@
-"""The words in which a conclusion speaks of a metric, and of a preference. `conclusion` decides what is claimed."""
+"""The wording of a conclusion's claims about a metric or a preference. `conclusion` decides what is claimed."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
 
 
 def versus_title(data: ResultData, comparison: Comparison) -> str:
-    """What an arm is compared with. In combined results that is its own earlier self, or the earlier baseline."""
+    """Return the title of the `versus` arm. In combined results, that is the same arm or the baseline, earlier."""
     title = data.title(comparison.versus)
     if data.reference != "before" or (earlier := without_prefix(title, "before: ")) == title:
         return title
@@ -27,19 +27,19 @@ def _titles(data: ResultData, comparison: Comparison) -> tuple[str, str]:
     return data.title(comparison.arm), versus_title(data, comparison)
 
 
-def _some(figures: list[str]) -> str:
+def _list_figures(figures: list[str]) -> str:
     return joined(figures) if len(figures) <= 4 else listed(figures, 3)
 
 
 @dataclass(frozen=True)
 class MetricWords:
-    """Each claim about a comparison is a sentence without its end. `data` gives the arms' titles."""
+    """Formats claims about a metric, each as a sentence with no full stop. `data` supplies the arms' titles."""
 
     data: ResultData
     contest: Measure
 
     labels = "the labels"
-    # Verbs, for one arm and for several.
+    # Singular and plural verb forms.
     so_is = "is", "are"
     is_worse = "is worse", "are worse"
 
@@ -48,15 +48,15 @@ class MetricWords:
         return marked(self.contest.name)
 
     def figures(self, comparison: Comparison) -> str:
-        """ "(90.0% against 60.0%)", unless the difference rests on fewer cases and so is not theirs."""
+        """Return "(90.0% against 60.0%)", or the paired difference if that is based on fewer cases."""
         scale, difference = scale_of(self.contest), comparison.difference
-        ours, theirs = (self.contest.estimates[arm].value for arm in (comparison.arm, comparison.versus))
-        if math.isclose(ours - theirs, difference.value, rel_tol=1e-9, abs_tol=1e-12):
-            return f"({scale.bare.value(ours)} against {scale.value(theirs)})"
+        value, versus_value = (self.contest.estimates[arm].value for arm in (comparison.arm, comparison.versus))
+        if math.isclose(value - versus_value, difference.value, rel_tol=1e-9, abs_tol=1e-12):
+            return f"({scale.bare.value(value)} against {scale.value(versus_value)})"
         return f"({difference_text(scale, difference)})"
 
-    def _by(self, comparison: Comparison) -> str:
-        """ "by 30.0 points on accuracy (90.0% against 60.0%)"."""
+    def _gap_text(self, comparison: Comparison) -> str:
+        """Return a phrase such as "by 30.0 points on accuracy (90.0% against 60.0%)"."""
         figures = self.figures(comparison)
         if " against " not in figures:
             figures = f"(on the {count(comparison.difference.n_clusters, 'case')} scored in both)"
@@ -64,11 +64,11 @@ class MetricWords:
 
     def wins(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)
-        return f"{arm} wins, ahead of {versus} {self._by(comparison)}"
+        return f"{arm} wins, ahead of {versus} {self._gap_text(comparison)}"
 
     def leads(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)
-        return f"{arm} leads {versus} {self._by(comparison)}"
+        return f"{arm} leads {versus} {self._gap_text(comparison)}"
 
     def no_lead(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)
@@ -76,11 +76,11 @@ class MetricWords:
 
     def better(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)
-        return f"{arm} is better than {versus} {self._by(comparison)}"
+        return f"{arm} is better than {versus} {self._gap_text(comparison)}"
 
     def worse(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)
-        return f"{arm} is worse than {versus} {self._by(comparison)}"
+        return f"{arm} is worse than {versus} {self._gap_text(comparison)}"
 
     def no_difference(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)
@@ -89,23 +89,23 @@ class MetricWords:
     def no_arm_differs(self) -> str:
         return f"No arm is clearly different from {self.data.title(self.data.reference)} on {self.name}"
 
-    def standing(self, arm: str) -> str:
-        """An arm in a list of those that are behind."""
+    def arm_behind(self, arm: str) -> str:
+        """Format an arm for the list of arms that are behind."""
         return f"{self.data.title(arm)} ({scale_of(self.contest).value(self.contest.estimates[arm].value)})"
 
     def on_picked_cases(self) -> str:
         data, measure, scale = self.data, self.contest, scale_of(self.contest)
-        places = [place for place, arm in enumerate(data.arms) if measure.estimates[arm].n]
-        # One of several combined results may have the whole set, and its figure is to be from the picked cases too.
-        shared = np.logical_and.reduce(measure.estimator.known[places])
-        values = {data.arms[place]: float(measure.estimator.figure(place, shared).value[0]) for place in places}
+        indices = [index for index, arm in enumerate(data.arms) if measure.estimates[arm].n]
+        # One of several combined results may cover all cases, so restrict every arm to the cases that they share.
+        shared = np.logical_and.reduce(measure.estimator.known[indices])
+        values = {data.arms[index]: float(measure.estimator.figure(index, shared).value[0]) for index in indices}
         figures = [f"{data.title(arm)} scores {scale.value(value)}" for arm, value in values.items()]
-        return f"{_some(figures)} on {self.name}"
+        return f"{_list_figures(figures)} on {self.name}"
 
 
 @dataclass(frozen=True)
 class PreferenceWords:
-    """The same claims as those of `MetricWords`."""
+    """Formats the same claims as `MetricWords`, for a preference."""
 
     data: ResultData
     contest: PreferenceMeasure
@@ -155,16 +155,16 @@ class PreferenceWords:
     def no_arm_differs(self) -> str:
         return f"No arm is clearly better or worse than {self.data.title(self.data.reference)}"
 
-    def standing(self, arm: str) -> str:
+    def arm_behind(self, arm: str) -> str:
         return self.data.title(arm)
 
     def on_picked_cases(self) -> str:
         figures = [
-            f"{self.data.title(each.arm)} scores {percent(score.value)} against {self.data.title(each.versus)}"
-            for each in self.contest.comparisons
-            if (score := matchup_score(each)).cases
+            f"{self.data.title(matchup.arm)} scores {percent(score.value)} against {self.data.title(matchup.versus)}"
+            for matchup in self.contest.comparisons
+            if (score := matchup_score(matchup)).cases
         ]
-        return f"{_some(figures)}, where 50% is even"
+        return f"{_list_figures(figures)}, where 50% is even"
 
 
 Words = MetricWords | PreferenceWords

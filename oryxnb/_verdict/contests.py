@@ -1,4 +1,4 @@
-"""What arms are compared on: a metric or a preference. The rules, the gate and the conclusion read both alike."""
+"""A contest is what arms are compared on: a metric or a preference. The verdict treats both alike."""
 
 from typing import Any
 
@@ -11,35 +11,35 @@ Contest = Measure | PreferenceMeasure
 
 
 def contests(data: ResultData) -> list[Contest]:
-    """The metrics, the guardrails and the preferences."""
+    """Return the metrics, guardrails and preferences."""
     return [*data.deciding, *preferences(data)]
 
 
 def gating_contests(data: ResultData) -> list[Contest]:
-    """Those that can fail the gate."""
-    return [*data.deciding, *(each for each in preferences(data) if each.gates)]
+    """Return the contests that can fail the gate."""
+    return [*data.deciding, *(preference for preference in preferences(data) if preference.gates)]
 
 
 def main_contest(data: ResultData) -> Contest | None:
-    """The one that decides the verdict."""
+    """Return the contest that decides the verdict."""
     return data.main or deciding_preference(data)
 
 
 def leader_of(data: ResultData) -> str | None:
-    """The best arm on the main contest."""
+    """Return the best arm on the main contest."""
     preference = deciding_preference(data)
     return preference.leader if preference else data.leader
 
 
-def by_labels(contest: Contest, judged: Comparison) -> Comparison | None:
-    """What people's labels make of one of the judge's comparisons, once it has enough."""
+def corrected_comparison(contest: Contest, judged: Comparison) -> Comparison | None:
+    """Return the judge's comparison corrected by human labels, or None if there are too few labels."""
     if isinstance(contest, PreferenceMeasure):
         return contest.labelled_for(judged)
-    found = correction_of(contest)
-    return next((each for each in found.comparisons if each.arm == judged.arm), None) if found else None
+    correction = correction_of(contest)
+    return next((c for c in correction.comparisons if c.arm == judged.arm), None) if correction else None
 
 
-def about(contest: Contest, comparison: Comparison | None = None) -> dict[str, Any]:
-    """The fields by which a finding names a contest, and the arms of a comparison."""
+def contest_fields(contest: Contest, comparison: Comparison | None = None) -> dict[str, Any]:
+    """Return the `Finding` fields that identify a contest and the arms of a comparison."""
     arms = {"arm": comparison.arm, "versus": comparison.versus} if comparison else {}
     return {"metric": contest.name, "of_preference": isinstance(contest, PreferenceMeasure), **arms}

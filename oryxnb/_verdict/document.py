@@ -1,6 +1,6 @@
-"""A verdict as one document of sentences and tables, and that document as text, markdown and HTML."""
+"""Build a verdict as a document of sentences and tables, and render it as text, markdown or HTML."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -33,25 +33,25 @@ _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstr
 
 @dataclass(frozen=True, kw_only=True)
 class FindingLine:
-    """A finding in words. `place` is its index among the verdict's findings."""
+    """A formatted finding. `index` is its position among the verdict's findings."""
 
     level: Level
     text: str
-    place: int
+    index: int
     cases: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Document:
-    """A verdict in the order in which it is read.
+    """The parts of a verdict, in reading order.
 
     Attributes:
-        unchecked: What stands above the conclusion of a result that is not proven current.
-        conclusion: Its names are marked, and so are those of the lines.
-        fixes: What became of each tag's failures.
-        tables: Those with a row for each arm, in the arms' order.
-        other_tables: Those whose rows are anything else.
-        by_chance: Lines about slices that may be chance, which are folded away.
+        unchecked: The notice above the conclusion of a result that is not proven current.
+        conclusion: The headline. Names are marked for styling, here and in the lines.
+        fixes: What happened to each tag's failures.
+        tables: Tables with one row per arm, in arm order.
+        other_tables: All other tables.
+        by_chance: Slice findings that may be due to chance, shown collapsed.
     """
 
     unchecked: str
@@ -67,11 +67,11 @@ class Document:
 
 def measure_table(measure: Measure) -> Table:
     data, metric, scale = measure.data, measure.metric, scale_of(measure).bare
-    compared = {each.arm: each for each in measure.comparisons}
+    compared = {comparison.arm: comparison for comparison in measure.comparisons}
     header = ["arm", "value", "95% interval", "cases"]
     rows = [
         [
-            data.title(arm) + " (baseline)" * (arm == data.baseline and not data.settings.pairs),
+            data.title(arm) + (" (baseline)" if arm == data.baseline and not data.settings.pairs else ""),
             scale.value(e.value) if e.n else NOT_MEASURED,
             scale.span(e.low, e.high) if e.n else "-",
             f"{e.n_clusters:,}",
@@ -90,14 +90,14 @@ def measure_table(measure: Measure) -> Table:
         add("budget", (_STATES[measure.budget_state(arm)] for arm in data.arms))
     if compared:
         gaps = {
-            arm: call_of(each) if each.untested else difference_with_span(scale, each.difference)
-            for arm, each in compared.items()
+            arm: call_of(comparison) if comparison.untested else difference_with_span(scale, comparison.difference)
+            for arm, comparison in compared.items()
         }
         add(f"against {data.title(data.reference)}", (gaps.get(arm, "") for arm in data.arms))
-    if tested := {arm: p_value(each.p) for arm, each in compared.items() if not each.untested}:
+    if tested := {arm: p_value(comparison.p) for arm, comparison in compared.items() if not comparison.untested}:
         add("p (Holm)" if len(tested) > 1 else "p", (tested.get(arm, "") for arm in data.arms))
-    about = ["" if metric.higher_is_better else "lower is better", budget_text(scale, metric)]
-    return Table(title=", ".join(filter(None, [metric.label + scale.per, *about])), header=header, rows=rows)
+    qualifiers = ["" if metric.higher_is_better else "lower is better", budget_text(scale, metric)]
+    return Table(title=", ".join(filter(None, [metric.label + scale.per, *qualifiers])), header=header, rows=rows)
 
 
 def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
@@ -106,32 +106,24 @@ def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
         title=f"{measure.metric.label}{scale.per} by {key}",
         header=[key, "cases", *map(measure.data.title, arms)],
         rows=[
-            [each.value, f"{len(each.cases):,}", *(estimate_text(scale, each.estimates[arm]) for arm in arms)]
-            for each in slices
+            [part.value, f"{len(part.cases):,}", *(estimate_text(scale, part.estimates[arm]) for arm in arms)]
+            for part in slices
         ],
     )
 
 
-def _analysis_table(found: Finding, data: ResultData) -> Table | None:
-    if not isinstance(found, Analysis) or (analysis := found.report.analysis) is None:
+def _analysis_table(finding: Finding, data: ResultData) -> Table | None:
+    if not isinstance(finding, Analysis) or (analysis := finding.report.analysis) is None:
         return None
-    return analyses.table(analysis, f"{analysis.get('title', found.report.name)} for {data.title(found.arm)}")
+    return analyses.table(analysis, f"{analysis.get('title', finding.report.name)} for {data.title(finding.arm)}")
 
 
 def _tone(assessment: Assessment) -> str:
     data = assessment.data
-    if data.picked or any(found.level == "serious" for found in assessment.findings):
+    if data.picked or any(finding.level == "serious" for finding in assessment.findings):
         return "warn"
     main = main_contest(data)
-    return "good" if main and any(each.better for each in main.comparisons) else "plain"
-
-
-def _said_once(findings: Sequence[Finding]) -> Iterator[tuple[int, Finding]]:
-    """The findings to put into words, with their indices. A broken budget is not told as a regression too."""
-    broken = {(found.arm, found.metric) for found in findings if isinstance(found, OverBudget)}
-    for place, found in enumerate(findings):
-        if not (isinstance(found, Regression) and (found.arm, found.metric) in broken):
-            yield place, found
+    return "good" if main and any(comparison.better for comparison in main.comparisons) else "plain"
 
 
 def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
@@ -140,14 +132,18 @@ def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
     lines: list[FindingLine] = []
     by_chance: list[FindingLine] = []
     other_tables = preference_text.tables(data)
-    for place, found in _said_once(assessment.findings):
-        line = FindingLine(level=found.level, text=found.marked_sentence(data), place=place, cases=len(found.selection))
-        if table := _analysis_table(found, data):
+    broken = {(finding.arm, finding.metric) for finding in assessment.findings if isinstance(finding, OverBudget)}
+    for index, finding in enumerate(assessment.findings):
+        if isinstance(finding, Regression) and (finding.arm, finding.metric) in broken:
+            continue  # A broken budget is not also reported as a regression.
+        text = finding.marked_sentence(data)
+        line = FindingLine(level=finding.level, text=text, index=index, cases=len(finding.selection))
+        if table := _analysis_table(finding, data):
             other_tables.append(table)
-        elif isinstance(found, SliceRegression | WeakestSlices) and not found.adjusted:
+        elif isinstance(finding, SliceRegression | WeakestSlices) and not finding.adjusted:
             by_chance.append(line)
         else:
-            (counts if found.level == "count" else lines).append(line)
+            (counts if finding.level == "count" else lines).append(line)
     tables = [measure_table(measure) for measure in data.measures if measure.estimates]
     return Document(
         unchecked=unchecked(data),
@@ -155,7 +151,7 @@ def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
         fixes=list(fixes),
         tone=_tone(assessment),
         counts=counts,
-        tables=tables + [corrected_table(found) for found in corrections(data)],
+        tables=tables + [corrected_table(correction) for correction in corrections(data)],
         other_tables=other_tables,
         lines=lines,
         by_chance=by_chance,
@@ -180,7 +176,7 @@ def as_markdown(doc: Document) -> str:
 def as_html(
     assessment: Assessment, *, chart: Markup | None, fixes: Markup, live: bool = False, headed: bool = True
 ) -> Markup:
-    """`live` adds the buttons that lead from a count to its cases."""
+    """Render the verdict. `live` adds the buttons that open a finding's cases."""
     colours = list(arm_colours(assessment.data.arms).values())
     doc = document(assessment)
     return render_html("verdict", doc=doc, chart=chart, fixes=fixes, live=live, headed=headed, colours=colours)

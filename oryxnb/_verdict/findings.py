@@ -1,4 +1,4 @@
-"""The base class of findings. Each subclass stands beside the rule that yields it, under `rules`."""
+"""The base class of findings. Each subclass is defined in `rules`, next to the rule that yields it."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,28 +13,28 @@ from oryxnb._stats.intervals import Mask
 from oryxnb._ui.names import marked, plain
 from oryxnb._verdict.preferences.figures import matchup_score, preferences
 
-_MORE_CASES, _TIMES_THE_CASES = 500, 4
+_MAX_EXTRA_CASES, _MAX_EXTRA_FACTOR = 500, 4
 
-# "count" stands above the rates. The rest follow them, most serious first.
+# "count" findings are shown above the scores. The other levels follow the scores, most serious first.
 Level = Literal["count", "serious", "warning", "note"]
 
-# What a finding does to the gate, strongest first: "undecided" puts even a failure in doubt, "fail" fails the gate,
+# A finding's effect on the gate, strongest first: "undecided" overrides even a failure, "fail" fails the gate,
 # and "no pass" leaves it undecided unless another finding fails it.
 GateEffect = Literal["undecided", "fail", "no pass"] | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(ABC):
-    """One thing to know about a result. The fields of a subclass are published by `Verdict.to_dict()`.
+    """One observation about a result. The fields of a subclass are published by `Verdict.to_dict()`.
 
     Attributes:
-        metric: The label of the metric, or the name of the preference, that it is about.
-        of_preference: Whether a rule that metrics and preferences share found it for a preference.
-        cases: The names of the cases that it counts.
-        row_indices: The frame's rows that it counts, where it counts calls and not whole cases.
-        arms: The arms in which it counts them, if that is neither `arm` alone nor all of them.
+        metric: The metric's label or the preference's name.
+        of_preference: Whether a rule shared by metrics and preferences produced the finding for a preference.
+        cases: The names of the affected cases.
+        row_indices: The affected rows of the frame, if the finding counts calls rather than whole cases.
+        arms: The affected arms, if they are neither `arm` alone nor all arms.
         versus: The arm that `arm` is compared with.
-        blocks: Whether it rules out a clean win for `arm`, or for every arm if `arm` is None.
+        blocks: Whether the finding rules out a clean win for `arm`, or for every arm if `arm` is None.
     """
 
     level: Level = "note"
@@ -47,14 +47,14 @@ class Finding(ABC):
     arms: tuple[str, ...] = ()
     versus: str | None = None
 
-    # False where the cases were not picked for how an arm did on them.
+    # Whether the cases were selected by how an arm scored on them.
     by_outcome: ClassVar[bool] = True
-    # The `kind` where the finding is about a preference, if that differs.
+    # Overrides `kind` when the finding is about a preference.
     preference_kind: ClassVar[str] = ""
 
     @property
     def selection(self) -> Selection:
-        """What its link opens: the cases that it counts, with the arms in which it counts them."""
+        """The cases and arms that the finding's link opens."""
         arms = self.arms or ((self.arm,) if self.arm is not None else ())
         return Selection(
             cases=self.cases, rows=self.row_indices, arms=arms, baseline=self.versus, by_outcome=self.by_outcome
@@ -79,7 +79,7 @@ class Finding(ABC):
         return None
 
     def scores(self, data: ResultData) -> dict[str, Any]:
-        """Return the figures of a finding about a preference, as the scores in which preferences are reported."""
+        """Return the preference scores that `to_dict()` adds to a finding about a preference."""
         preference = next(preference for preference in preferences(data) if preference.name == self.metric)
         matchup = preference.between(self.arm, self.versus) if self.arm and self.versus else None
         return {"score": matchup_score(matchup)} if matchup else {}
@@ -96,12 +96,12 @@ class Finding(ABC):
         return self.with_marked_metric().sentence(with_marked_arms(data))
 
 
-def counting(data: ResultData, rows: Mask) -> dict[str, Any]:
-    """The fields by which a finding leads to these rows."""
+def row_fields(data: ResultData, rows: Mask) -> dict[str, Any]:
+    """Return the `Finding` fields that link to these rows."""
     selection = data.select(rows)
     return {"cases": selection.cases, "row_indices": selection.rows}
 
 
-def followable(more: int, cases: int) -> bool:
-    """Whether anyone with `cases` would go and get `more`."""
-    return more <= max(_MORE_CASES, _TIMES_THE_CASES * cases)
+def is_attainable(more: int, cases: int) -> bool:
+    """Return whether collecting `more` cases is realistic for a user who has `cases`."""
+    return more <= max(_MAX_EXTRA_CASES, _MAX_EXTRA_FACTOR * cases)

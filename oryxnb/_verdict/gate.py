@@ -1,4 +1,4 @@
-"""Whether a result should let a change through."""
+"""The CI gate, which decides whether a result lets a change through."""
 
 import math
 
@@ -15,13 +15,13 @@ PASSED, FAILED, UNDECIDED = 0, 1, 3
 
 def check_margin(margin: float | None, baseline: str | None) -> None:
     if margin is not None and not 0 <= margin < math.inf:
-        raise SetupError(f"The margin is a loss that can be borne, such as 0.02 for two points, not {margin!r}.")
+        raise SetupError(f"The margin is an acceptable loss, such as 0.02 for two points, not {margin!r}.")
     if margin is not None and baseline is None:
         raise SetupError("A margin is a loss against the baseline, and there is none. Name one with baseline=.")
 
 
 def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[Finding, ...]]:
-    """The exit code, and the findings that led to it."""
+    """Return the exit code and the findings that caused it."""
     data, findings = assessment.data, assessment.findings
     check_margin(margin, data.baseline)
     if not data.deciding and main_contest(data) is None:
@@ -32,13 +32,13 @@ def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[Findi
 
     if unknown := with_effect("undecided"):
         return UNDECIDED, tuple(unknown)
-    partial = [found for found in findings if isinstance(found, PartialSet)]
+    partial = [finding for finding in findings if isinstance(finding, PartialSet)]
     if failures := [*with_effect("fail"), *beyond_margin(data, margin)]:
         return FAILED, (*failures, *partial)
     hidden = [*hidden_losses(data, margin), *losses_if_independent(data)]
-    if doubts := [*with_effect("no pass"), *hidden]:
-        return UNDECIDED, tuple(doubts)
+    if unresolved := [*with_effect("no pass"), *hidden]:
+        return UNDECIDED, tuple(unresolved)
     if data.yardsticks or any(metric.budget is not None for metric in data.settings.deciding):
         return PASSED, tuple(partial)
-    told = "With no baseline to compare with and no budget, that shows only that the run is complete. Give it one."
-    return PASSED, (Remark(text=told), *partial)
+    remark = "With no baseline to compare with and no budget, that shows only that the run is complete. Give it one."
+    return PASSED, (Remark(text=remark), *partial)

@@ -1,4 +1,4 @@
-"""What a tab of the result view is, and how its counts lead to their cases."""
+"""The tabs of the result view, and the links from their counts to the cases."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,10 +12,10 @@ from oryxnb._ui.charts.svg import chart_html
 
 
 class Links:
-    """Draws links, and remembers what each one opens. Where nothing can be opened, a link is its text alone.
+    """Renders links and records the cases that each opens. A link with nothing to open is plain text.
 
     Attributes:
-        chart: Gives the HTML that stands for a chart. A widget puts in its own, which it keeps at its width.
+        chart: Renders a chart as HTML. A widget passes a renderer that fits the chart to the widget's width.
     """
 
     def __init__(self, *, live: bool = True, chart: Callable[[Chart], Markup] = chart_html) -> None:
@@ -23,14 +23,14 @@ class Links:
         self.leads: list[tuple[str, Selection]] = []
 
     def action(self, title: str, selection: Selection) -> str | None:
-        """The `data-action` for a button of your own that opens these cases, under this title."""
+        """Return the `data-action` for a custom button that opens these cases under this title."""
         if not self.live or not selection:
             return None
         self.leads.append((title, selection))
         return f"lead:{len(self.leads) - 1}"
 
     def link(self, text: str, title: str, selection: Selection) -> str:
-        """`text`, as a link to these cases."""
+        """Return `text` as a link to these cases."""
         action = self.action(title, selection)
         if action is None:
             return text
@@ -40,13 +40,13 @@ class Links:
 
 @dataclass(frozen=True, kw_only=True)
 class Tab:
-    """A tab that is drawn from a result's data alone. `result_tabs.TABS` lists them.
+    """A tab that is rendered from a result's data alone. `result_tabs.TABS` lists them.
 
     Attributes:
-        offered: Whether a result has this tab. It is asked of every result, so it must be quick.
-        draw: Its HTML, given the data, the links and a choice. The choice is "" at first, and "x" once a control
-            with `data-action="choose:x"` has been used.
-        shows_outputs: Whether it quotes outputs or expected values, which a report leaves out unless asked.
+        is_available: Whether a result has this tab. It is called for every result, so it must be fast.
+        render: Returns the HTML, given the data, the links and a choice. The choice is "" at first, and "x" once a
+            control with `data-action="choose:x"` has been used.
+        shows_outputs: Whether the tab quotes outputs or expected values, which a report omits by default.
     """
 
     name: str

@@ -1,1 +1,1 @@
-"""What a pairwise judge's answers show."""
+"""Statistics, tables and charts for pairwise preferences."""

@@ -9,41 +9,41 @@ from oryxnb._ui.charts.parts import CHARACTER, GRID, INK, MUTED, Frame, Panel, S
 from oryxnb._ui.style import arm_colours
 from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_rows import outcomes
-from oryxnb._verdict.preferences.preference_text import call_of, pair_name, score_text
+from oryxnb._verdict.preferences.preference_text import outcome_text, pair_name, score_text
 
-_MOST_MATCHUPS = 15
+_MAX_MATCHUPS = 15
 _BAR, _LINE, _GAP, _NAME_LINE = 20, 18, 8, 14  # Heights in pixels.
 
 
 def panels(data: ResultData) -> list[Panel]:
-    """One for each preference that has anything to show."""
+    """Return a panel for each preference that has a measured arm."""
     return [partial(panel, preference) for preference in preferences(data) if preference.contenders]
 
 
-def described(data: ResultData) -> str:
-    """What `panels` shows, in words."""
-    told = [
-        f"{preference.name}: {data.title(each.arm)} scores {score_text(matchup_score(each))}"
-        f" against {data.title(each.versus)}."
+def describe(data: ResultData) -> str:
+    """Describe the charts from `panels` in text."""
+    sentences = [
+        f"{preference.name}: {data.title(matchup.arm)} scores {score_text(matchup_score(matchup))}"
+        f" against {data.title(matchup.versus)}."
         for preference in preferences(data)
-        for each in _shown(preference)
+        for matchup in _visible_matchups(preference)
     ]
-    return printable(" ".join(told))
+    return printable(" ".join(sentences))
 
 
-def _shown(preference: PreferenceMeasure) -> list[Comparison]:
-    """Every matchup or, of very many, the leader's; or the baseline's."""
-    if len(preference.matchups) <= _MOST_MATCHUPS:
+def _visible_matchups(preference: PreferenceMeasure) -> list[Comparison]:
+    """Return every matchup or, if there are too many, only the baseline's or the leader's."""
+    if len(preference.matchups) <= _MAX_MATCHUPS:
         return preference.matchups
     if preference.data.baseline is not None or (leader := preference.leader) is None:
         return preference.comparisons
-    return [found for arm in preference.contenders if (found := preference.between(leader, arm))]
+    return [matchup for arm in preference.contenders if (matchup := preference.between(leader, arm))]
 
 
 def _segments(preference: PreferenceMeasure, matchup: Comparison, top: float, width: int) -> list[Spec]:
     colours = arm_colours(preference.data.arms)
     wins, ties, losses = (int(pairs.sum()) for pairs in outcomes(preference, matchup))
-    total, start, found = wins + ties + losses, 0.0, []
+    total, start, segments = wins + ties + losses, 0.0, []
     for pairs, word, colour in (
         (wins, "won", colours[matchup.arm]),
         (ties, "tied", MUTED),
@@ -52,10 +52,10 @@ def _segments(preference: PreferenceMeasure, matchup: Comparison, top: float, wi
         if pairs:
             end = start + pairs / total
             fitting = [text for text in (f"{pairs:,} {word}", f"{pairs:,}") if _fits(text, (end - start) * width)]
-            place = {"start": start, "end": end, "middle": (start + end) / 2, "top": top, "bottom": top + _BAR}
-            found.append(place | {"y": top + _BAR / 2, "colour": colour, "text": next(iter(fitting), "")})
+            position = {"start": start, "end": end, "middle": (start + end) / 2, "top": top, "bottom": top + _BAR}
+            segments.append(position | {"y": top + _BAR / 2, "colour": colour, "text": next(iter(fitting), "")})
             start = end
-    return found
+    return segments
 
 
 def _fits(text: str, width: float) -> bool:
@@ -65,7 +65,7 @@ def _fits(text: str, width: float) -> bool:
 def _interval(matchup: Comparison, y: float, frame: Frame, *, corrected: bool) -> Spec:
     score = matchup_score(matchup)
     ends = {"value": score.value, "low": score.low, "high": score.high}
-    figure = f"{score_text(score)}, {call_of(matchup)}" if score.cases else score_text(score)
+    figure = f"{score_text(score)}, {outcome_text(matchup)}" if score.cases else score_text(score)
     return {name: end if score.cases else None for name, end in ends.items()} | {
         "y": y,
         "figure": frame.figure(figure),
@@ -75,7 +75,7 @@ def _interval(matchup: Comparison, y: float, frame: Frame, *, corrected: bool) -
 
 def panel(preference: PreferenceMeasure, frame: Frame) -> Spec:
     segments, intervals, names, top = [], [], [], 0.0
-    for matchup in _shown(preference):
+    for matchup in _visible_matchups(preference):
         name, start = frame.name(pair_name(preference.data, matchup)), top
         names.append({"y": top + _BAR / 2, "text": name})
         if preference.has_judge:
@@ -97,22 +97,22 @@ def panel(preference: PreferenceMeasure, frame: Frame) -> Spec:
         pixels = {"field": y, "type": "quantitative", "scale": None, "axis": None}
         return {"data": {"values": values}, "mark": mark, "encoding": {"y": pixels, **encoding}}
 
-    def words(values: list[Spec], field: str, at: Spec, **style: Any) -> Spec:
+    def text_layer(values: list[Spec], field: str, at: Spec, **style: Any) -> Spec:
         mark = {"type": "text", "color": INK, "fontSize": 12, **style}
         return layer(values, mark, x=at, text={"field": field, "type": "nominal"})
 
     bars = {"x": x("start"), "x2": {"field": "end"}, "y2": {"field": "bottom"}, "color": given("colour")}
-    even = [{"at": EVEN, "y": each["y"] - _LINE / 2, "end": each["y"] + _LINE / 2} for each in intervals]
+    even = [{"at": EVEN, "y": interval["y"] - _LINE / 2, "end": interval["y"] + _LINE / 2} for interval in intervals]
     point = {"type": "point", "size": 55, "opacity": 1, "strokeWidth": 2, "stroke": INK}
     layers = [
         layer(segments, {"type": "rect", "opacity": 0.45}, "top", **bars),
-        words(segments, "text", x("middle"), fontSize=11),
+        text_layer(segments, "text", x("middle"), fontSize=11),
         layer(even, {"type": "rule", "color": MUTED, "strokeWidth": 1.5}, x=x("at"), y2={"field": "end"}),
         layer(intervals, {"type": "rule", "color": INK, "strokeWidth": 2}, x=x("low"), x2={"field": "high"}),
         layer(intervals, point, x=x("value"), fill=given("fill")),
-        words(names, "text", {"value": -10}, align="right", lineHeight=_NAME_LINE),
-        words(intervals, "figure", {"value": frame.width + 12}, align="left", lineHeight=_NAME_LINE),
+        text_layer(names, "text", {"value": -10}, align="right", lineHeight=_NAME_LINE),
+        text_layer(intervals, "figure", {"value": frame.width + 12}, align="left", lineHeight=_NAME_LINE),
     ]
-    what = "pairs won, tied and lost, and the score" if preference.has_judge else "the score by people's answers"
-    title = frame.title(f"{preference.name}: {what} (50% is even)")
+    subtitle = "pairs won, tied and lost, and the score" if preference.has_judge else "the score by people's answers"
+    title = frame.title(f"{preference.name}: {subtitle} (50% is even)")
     return {"title": title, "width": frame.width, "height": top, "layer": layers}

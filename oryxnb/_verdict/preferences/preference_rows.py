@@ -40,7 +40,7 @@ def pair_rows(data: ResultData) -> list[dict[str, Any]]:
 
 
 def preference_rows(data: ResultData) -> list[dict[str, Any]]:
-    return [_matchup_row(each, matchup) for each in preferences(data) for matchup in each.matchups]
+    return [_matchup_row(preference, matchup) for preference in preferences(data) for matchup in preference.matchups]
 
 
 def _matchup_row(preference: PreferenceMeasure, matchup: Comparison) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def _matchup_row(preference: PreferenceMeasure, matchup: Comparison) -> dict[str
 
 def ranking_rows(data: ResultData) -> list[dict[str, Any]]:
     return [
-        {"preference": each.name, "arm": arm, "value": score.value, "low": score.low, "high": score.high, "rank": rank}
-        for each in preferences(data)
-        for arm, score, rank in each.ranking
+        {"preference": p.name, "arm": arm, "value": score.value, "low": score.low, "high": score.high, "rank": rank}
+        for p in preferences(data)
+        for arm, score, rank in p.ranking
     ]

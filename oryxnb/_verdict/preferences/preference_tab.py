@@ -1,4 +1,4 @@
-"""The Preferences tab: each pair of arms' wins, ties and losses, and under them the judge's habits."""
+"""The Preferences tab: each pair of arms' wins, ties and losses, followed by the judge's biases."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,12 +20,12 @@ from oryxnb._verdict.preferences.preference_rows import outcomes
 from oryxnb._verdict.preferences.preference_text import matchup_table, pair_name, ranking_table, score_text, span_text
 from oryxnb._verdict.tabs import Links, Tab
 
-_MOST_SLICES = 30
+_MAX_SLICES = 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class PreferenceSection:
-    """One preference. `tables` starts with its matchups."""
+    """The tab's section for one preference. The matchup table is first in `tables`."""
 
     rubric: str | None
     chart: Markup | None
@@ -33,19 +33,18 @@ class PreferenceSection:
 
 
 def _matchups(preference: PreferenceMeasure, links: Links) -> Table:
-    """The verdict's table, with each count as a link to its cases."""
+    """Return the verdict's matchup table, with each count linked to its cases."""
     table = replace(matchup_table(preference), title="Each pair of arms")
     if not preference.has_judge:
         return table
     rows, title = [], preference.data.title
     for matchup, row in zip(preference.matchups, table.rows, strict=True):
         judged, cells = preference.judged(matchup)[0], list(row)
-        for place, verb in enumerate(("beats", "ties with", "loses to")):
-            cases = judged.named(outcomes(preference, matchup)[place])
+        for index, verb in enumerate(("beats", "ties with", "loses to")):
+            cases = judged.named(outcomes(preference, matchup)[index])
             selection = Selection(cases=cases, arms=(matchup.arm,), baseline=matchup.versus)
-            cells[place + 1] = links.link(
-                cells[place + 1], f"{title(matchup.arm)} {verb} {title(matchup.versus)}", selection
-            )
+            heading = f"{title(matchup.arm)} {verb} {title(matchup.versus)}"
+            cells[index + 1] = links.link(cells[index + 1], heading, selection)
         rows.append(cells)
     return replace(table, rows=rows)
 
@@ -70,12 +69,12 @@ def _habits(preference: PreferenceMeasure, links: Links) -> Table:
 
 
 def _slices(preference: PreferenceMeasure, key: str, links: Links) -> Table:
-    each = [preference.sliced(matchup, key) for matchup in preference.comparisons]
+    by_matchup = [preference.sliced(matchup, key) for matchup in preference.comparisons]
     rows = []
-    for value, (_, cases) in list(each[0].items())[:_MOST_SLICES]:
+    for value, (_, cases) in list(by_matchup[0].items())[:_MAX_SLICES]:
         link = links.link(f"{len(cases):,}", f"{key} = {value}", Selection(cases=cases, by_outcome=False))
-        rows.append([value, link, *(score_text(MeanScore.of(gaps[value][0])) for gaps in each)])
-    title = f"By {key}" + (f", the first {_MOST_SLICES}" if len(each[0]) > _MOST_SLICES else "")
+        rows.append([value, link, *(score_text(MeanScore.of(gaps[value][0])) for gaps in by_matchup)])
+    title = f"By {key}" + (f", the first {_MAX_SLICES}" if len(by_matchup[0]) > _MAX_SLICES else "")
     return Table(
         title=title, header=[key, "cases", *(pair_name(preference.data, m) for m in preference.comparisons)], rows=rows
     )
@@ -90,16 +89,16 @@ def _section(preference: PreferenceMeasure, links: Links) -> PreferenceSection:
     for key in data.settings.slices if preference.has_judge and preference.comparisons else ():
         with suppress(ColumnError):  # The verdict reports a slice that names no column.
             tables.append(_slices(preference, key, links))
-    picture = Chart(panels=[partial(preference_chart.panel, preference)], description=preference_chart.described(data))
+    chart = Chart(panels=[partial(preference_chart.panel, preference)], description=preference_chart.describe(data))
     return PreferenceSection(
         rubric=next((judge.rubric for judge in data.facts.preferences if judge.name == preference.name), None),
-        chart=links.chart(picture) if preference.contenders else None,
+        chart=links.chart(chart) if preference.contenders else None,
         tables=tables,
     )
 
 
-def _draw(data: ResultData, links: Links, chosen: str) -> Markup:
-    return render_html("preferences", sections=[_section(each, links) for each in preferences(data)])
+def _render(data: ResultData, links: Links, chosen: str) -> Markup:
+    return render_html("preferences", sections=[_section(preference, links) for preference in preferences(data)])
 
 
-PREFERENCES = Tab(name="Preferences", offered=lambda data: bool(preferences(data)), draw=_draw)
+PREFERENCES = Tab(name="Preferences", offered=lambda data: bool(preferences(data)), draw=_render)

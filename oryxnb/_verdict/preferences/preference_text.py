@@ -1,4 +1,4 @@
-"""Preferences in words and tables."""
+"""Format preferences as text and tables."""
 
 import math
 
@@ -16,7 +16,7 @@ def span_text(share: MeanScore | Estimate) -> str:
 
 
 def score_text(score: MeanScore) -> str:
-    """ "62.0% (55.1% to 68.4%)"."""
+    """Format a score as "62.0% (55.1% to 68.4%)"."""
     if not score.cases:
         return NOT_MEASURED
     return percent(score.value) if score.low == score.high else f"{percent(score.value)} ({span_text(score)})"
@@ -26,37 +26,37 @@ def pair_name(data: ResultData, matchup: Comparison) -> str:
     return f"{data.title(matchup.arm)} against {data.title(matchup.versus)}"
 
 
-def call_of(matchup: Comparison) -> str:
-    """A matchup's outcome for its `arm`, in a word or two."""
+def outcome_text(matchup: Comparison) -> str:
+    """Describe a matchup's outcome for its `arm` in a word or two."""
     if not matchup.significant:
         return "not tested" if math.isnan(matchup.p) else "not settled"
     return "preferred" if matchup.better else "loses"
 
 
 def tables(data: ResultData) -> list[Table]:
-    """Each preference's matchups and, among three arms or more, its ranking."""
-    found = []
+    """Return each preference's matchup table and, with three or more arms, its ranking."""
+    result = []
     for preference in preferences(data):
         if preference.matchups:
-            found.append(matchup_table(preference))
+            result.append(matchup_table(preference))
         if len(preference.matchups) > 1:
-            found.append(ranking_table(preference))
-    return found
+            result.append(ranking_table(preference))
+    return result
 
 
 def matchup_table(preference: PreferenceMeasure) -> Table:
-    """A row for each matchup. With a judge, its second to fourth cells are the wins, ties and losses."""
+    """Return a table with a row per matchup. With a judge, columns 2 to 4 are the wins, ties and losses."""
     matchups = preference.matchups
-    columns = {"pair": [pair_name(preference.data, each) for each in matchups]}
+    columns = {"pair": [pair_name(preference.data, matchup) for matchup in matchups]}
     if preference.has_judge:
-        counts = [outcomes(preference, each) for each in matchups]
-        for place, name in enumerate(("wins", "ties", "losses")):
-            columns[name] = [f"{each[place].sum():,}" for each in counts]
-    columns["score (95% interval)"] = [score_text(matchup_score(each)) for each in matchups]
-    columns["p (Holm)" if len(matchups) > 1 else "p"] = [p_value(each.p) for each in matchups]
+        counts = [outcomes(preference, matchup) for matchup in matchups]
+        for index, name in enumerate(("wins", "ties", "losses")):
+            columns[name] = [f"{masks[index].sum():,}" for masks in counts]
+    columns["score (95% interval)"] = [score_text(matchup_score(matchup)) for matchup in matchups]
+    columns["p (Holm)" if len(matchups) > 1 else "p"] = [p_value(matchup.p) for matchup in matchups]
     if preference.has_judge and preference.labelled:
-        corrected = [preference.labelled_for(each) for each in matchups]
-        columns["corrected by people"] = [score_text(matchup_score(each)) if each else "" for each in corrected]
+        corrected = [preference.labelled_for(matchup) for matchup in matchups]
+        columns["corrected by people"] = [score_text(matchup_score(m)) if m else "" for m in corrected]
     return Table(title=preference.name, header=list(columns), rows=list(zip(*columns.values(), strict=True)))
 
 

@@ -17,7 +17,7 @@ from oryxnb._metrics.selection import Selection
 from oryxnb._stats.intervals import Mask, totals
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import brief, listed
-from oryxnb._verdict.findings import Finding, counting
+from oryxnb._verdict.findings import Finding, row_fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +27,16 @@ class CaseCount(Finding):
     repeats: int
 
     def sentence(self, data: ResultData) -> str:
-        told = count(self.total, "case")
+        text = count(self.total, "case")
         if self.scored is not None:
-            told += f" ({self.scored:,} scored)"
+            text += f" ({self.scored:,} scored)"
         if data.cluster:
-            told += f" in {count(data.n_clusters, 'cluster')} by {data.cluster}"
-        return f"{told}, {self.repeats} repeats." if self.repeats > 1 else f"{told}."
+            text += f" in {count(data.n_clusters, 'cluster')} by {data.cluster}"
+        return f"{text}, {self.repeats} repeats." if self.repeats > 1 else f"{text}."
 
 
 def case_count(data: ResultData) -> Iterator[Finding]:
-    """A case counts as scored once it has a value in every arm that has rows for it."""
+    """Count the cases. A case is scored once it has a value in every arm that has rows for it."""
     size, scored = len(data.cases), None
     counted = totals(data.case_codes, size, data.counted) > 0
     if measure := data.main:
@@ -48,7 +48,7 @@ def case_count(data: ResultData) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class NotScored(Finding):
-    """Calls that failed with one message."""
+    """Calls that failed with the same message."""
 
     cause: str
     calls: int
@@ -59,23 +59,23 @@ class NotScored(Finding):
 
 
 def by_message(data: ResultData, column: str, rows: Mask) -> Iterator[tuple[str, Mask]]:
-    """Each distinct message among these rows, the commonest first, with the rows that have it."""
-    places = np.flatnonzero(rows)
-    codes, messages = cells.encode(map(str, data.df[column].iloc[places].tolist() if len(places) else []))
+    """Yield each distinct message in these rows with its row mask, most common first."""
+    indices = np.flatnonzero(rows)
+    codes, messages = cells.encode(map(str, data.df[column].iloc[indices].tolist() if len(indices) else []))
     for code in np.argsort(-np.bincount(codes), kind="stable").tolist():
         same = np.zeros(len(rows), dtype=bool)
-        same[places[codes == code]] = True
+        same[indices[codes == code]] = True
         yield messages[code], same
 
 
 def not_scored(data: ResultData) -> Iterator[Finding]:
-    """Failed calls by cause. Past a few causes, the rest are counted together."""
-    left = data.errored.copy()
-    for place, (message, rows) in enumerate(by_message(data, column_names.ERROR, data.errored)):
-        cause, rows = (message, rows) if place < 4 else ("other errors", left)
+    """Group failed calls by cause. Causes after the first four are counted together."""
+    remaining = data.errored.copy()
+    for index, (message, rows) in enumerate(by_message(data, column_names.ERROR, data.errored)):
+        cause, rows = (message, rows) if index < 4 else ("other errors", remaining)
         arms = data.arms_in(rows)
-        yield NotScored(level="count", cause=cause, calls=int(rows.sum()), arms=arms, **counting(data, rows))
-        if not (left := left & ~rows).any():
+        yield NotScored(level="count", cause=cause, calls=int(rows.sum()), arms=arms, **row_fields(data, rows))
+        if not (remaining := remaining & ~rows).any():
             return
 
 
@@ -90,41 +90,40 @@ class EvaluatorCrashed(Finding):
         return f"{who} crashed on {count(self.rows, 'row')} ({listed(self.cases)}). First: {brief(self.first)}"
 
 
-def crashes_of(data: ResultData, scorer: ScorerInfo) -> Mask:
-    """The rows on which one evaluator raised.
+def _crashed_rows(data: ResultData, evaluator: ScorerInfo) -> Mask:
+    """Return the rows on which an evaluator raised.
 
-    A row keeps only its first crash's message, so on a row with several, one that left no score has crashed too.
+    A row stores only its first crash message, so on a row with several crashes, a missing score counts as a crash.
     """
     df, crashed = data.df, cells.crashed(data.df)
-    if sum(bool(each.crashes) for each in data.facts.scorers) == 1:
-        return crashed & bool(scorer.crashes)
+    if sum(bool(info.crashes) for info in data.facts.scorers) == 1:
+        return crashed & bool(evaluator.crashes)
     first = np.zeros(len(df), dtype=bool)
-    first[crashed] = [str(told).startswith(f"{scorer.name}: ") for told in df[column_names.EVALUATOR_ERROR][crashed]]
+    first[crashed] = [str(text).startswith(f"{evaluator.name}: ") for text in df[column_names.EVALUATOR_ERROR][crashed]]
     several = cells.numbers(df[column_names.EVALUATOR_ERRORS], "The count of crashes") > 1
-    scored = df[[name for name in scorer.columns if name in df]].notna().any(axis=1).to_numpy()
+    scored = df[[name for name in evaluator.columns if name in df]].notna().any(axis=1).to_numpy()
     rows: Mask = first | (several & ~scored)
     return rows
 
 
 def evaluator_crashes(data: ResultData) -> Iterator[Finding]:
-    def found(rows: Mask, name: str | None, first: str) -> Finding:
-        counted, arms = counting(data, rows), data.arms_in(rows)
-        return EvaluatorCrashed(level="count", arms=arms, evaluator=name, rows=int(rows.sum()), first=first, **counted)
+    def finding(rows: Mask, name: str | None, first: str) -> Finding:
+        fields, arms = row_fields(data, rows), data.arms_in(rows)
+        return EvaluatorCrashed(level="count", arms=arms, evaluator=name, rows=int(rows.sum()), first=first, **fields)
 
     if not (crashed := cells.crashed(data.df)).any():
         return
-    if known := [scorer for scorer in data.facts.scorers if scorer.crashes]:
-        yield from (found(crashes_of(data, scorer), scorer.name, scorer.first_crash or "") for scorer in known)
+    if evaluators := [info for info in data.facts.scorers if info.crashes]:
+        yield from (finding(_crashed_rows(data, info), info.name, info.first_crash or "") for info in evaluators)
+    elif (has_message := cells.messages(data.df, column_names.EVALUATOR_ERROR)).any():
+        yield finding(crashed, None, str(data.df[column_names.EVALUATOR_ERROR][has_message].iloc[0]))
     else:
-        told = cells.messages(data.df, column_names.EVALUATOR_ERROR)
-        yield found(
-            crashed, None, str(data.df[column_names.EVALUATOR_ERROR][told].iloc[0]) if told.any() else "no message"
-        )
+        yield finding(crashed, None, "no message")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluatorDeclined(Finding):
-    """An evaluator that had nothing to measure on some rows, for a reason that is known."""
+    """An evaluator that had nothing to measure on some rows, for a known reason."""
 
     evaluator: str
     rows: int
@@ -135,14 +134,14 @@ class EvaluatorDeclined(Finding):
 
 
 def evaluators_declined(data: ResultData) -> Iterator[Finding]:
-    for scorer in data.facts.scorers:
-        if scorer.declined and scorer.why_declined:
-            yield EvaluatorDeclined(level="count", evaluator=scorer.name, rows=scorer.declined, why=scorer.why_declined)
+    for info in data.facts.scorers:
+        if info.declined and info.why_declined:
+            yield EvaluatorDeclined(level="count", evaluator=info.name, rows=info.declined, why=info.why_declined)
 
 
 @dataclass(frozen=True, kw_only=True)
 class NoVerdict(Finding):
-    """Rows that have an output and no crash, and still no value."""
+    """Rows that have an output and no evaluator crash, but no score."""
 
     rows: int
     pending: bool
@@ -164,16 +163,16 @@ def no_verdict(data: ResultData) -> Iterator[Finding]:
     for measure in data.measures:
         rows = (measure.reading.unscored | measure.reading.undecided) & data.counted & ~explained
         if rows.any():
-            named = set(measure.metric.columns_named())
-            own = [s for s in data.facts.scorers if named & {s.name, *s.columns} or not s.columns]
+            columns = set(measure.metric.columns_named())
+            evaluators = [e for e in data.facts.scorers if columns & {e.name, *e.columns} or not e.columns]
             yield NoVerdict(
                 level="count",
                 metric=measure.metric.label,
-                **counting(data, rows),
+                **row_fields(data, rows),
                 arms=data.arms_in(rows),
                 rows=int(rows.sum()),
-                pending=any(scorer.pending for scorer in own),
-                skipped=any(scorer.skipped for scorer in own),
+                pending=any(evaluator.pending for evaluator in evaluators),
+                skipped=any(evaluator.skipped for evaluator in evaluators),
             )
 
 
@@ -181,7 +180,7 @@ def no_verdict(data: ResultData) -> Iterator[Finding]:
 class HeldOut(Finding):
     @property
     def selection(self) -> Selection:
-        return Selection()  # They are withheld from the viewer too.
+        return Selection()  # Holdout cases are withheld from the viewer too.
 
     def sentence(self, data: ResultData) -> str:
         return f"{count(len(self.cases), 'holdout case')} withheld from every arm."
@@ -194,18 +193,17 @@ class Synthetic(Finding):
     estimates: dict[str, Estimate]
 
     def sentence(self, data: ResultData) -> str:
-        each = [
+        arms = [
             f"{data.title(arm)} {estimate_text(scale_of(self.measure(data)), e)}" for arm, e in self.estimates.items()
         ]
-        return f"{count(len(self.cases), 'synthetic case')}, not in the figures above" + (
-            f": {', '.join(each)}." if each else "."
-        )
+        scores = f": {', '.join(arms)}" if arms else ""
+        return f"{count(len(self.cases), 'synthetic case')}, not in the figures above{scores}."
 
 
-def set_apart(data: ResultData) -> Iterator[Finding]:
-    """Holdout cases are counted, and synthetic ones get a figure of their own."""
-    if held := (*data.facts.holdout, *data.cases_in(data.holdout)):
-        yield HeldOut(level="count", cases=held)
+def holdout_and_synthetic(data: ResultData) -> Iterator[Finding]:
+    """Count the holdout cases, and give the synthetic cases a separate estimate."""
+    if holdout := (*data.facts.holdout, *data.cases_in(data.holdout)):
+        yield HeldOut(level="count", cases=holdout)
     if data.synthetic.any():
         estimates, measure = {}, data.main
         if measure:

@@ -10,7 +10,7 @@ from oryxnb._metrics.phrases import budget_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import power
 from oryxnb._ui.numbers import count
-from oryxnb._verdict.findings import Finding, GateEffect, counting, followable
+from oryxnb._verdict.findings import Finding, GateEffect, is_attainable, row_fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class OverBudget(Finding):
 
 
 def budget_effect(finding: Finding, data: ResultData) -> GateEffect:
-    """A broken budget fails the gate, unless it is the baseline that breaks it."""
+    """A broken budget fails the gate, unless the arm is a baseline."""
     return None if finding.arm in data.yardsticks else "fail"
 
 
@@ -45,25 +45,25 @@ class NotDemonstrated(Finding):
     def sentence(self, data: ResultData) -> str:
         measure = self.measure(data)
         scale, more = scale_of(measure), self.clean_cases
-        told = (
+        text = (
             f"For {data.title(self.arm)}, {self.metric} of {budget_text(scale, measure.metric)} is not demonstrated: "
             f"{estimate_text(scale, self.estimate)}."
         )
-        if more and followable(more, self.estimate.n_clusters):
-            told += f" {count(more, 'more clean case')} would show it."
-        return told
+        if more and is_attainable(more, self.estimate.n_clusters):
+            text += f" {count(more, 'more clean case')} would show it."
+        return text
 
 
-def _clean_cases(measure: Measure, estimate: Estimate, budget: float) -> int | None:
-    """The further cases without a failure that would demonstrate a budget. Clusters count as one case each."""
+def _clean_cases_needed(measure: Measure, estimate: Estimate, budget: float) -> int | None:
+    """Return how many more passing cases would demonstrate a budget. Each cluster counts as one observation."""
     if not measure.is_pass_rate:
         return None
-    data, floor = measure.data, measure.metric.higher_is_better
-    ceiling, share = (1 - budget, 1 - estimate.value) if floor else (budget, estimate.value)
-    size = len(data.cases_in(data.counted)) / data.n_clusters if data.cluster else 1
-    units = math.ceil(estimate.n_clusters / size)
+    data, is_floor = measure.data, measure.metric.higher_is_better
+    ceiling, share = (1 - budget, 1 - estimate.value) if is_floor else (budget, estimate.value)
+    cluster_size = len(data.cases_in(data.counted)) / data.n_clusters if data.cluster else 1
+    units = math.ceil(estimate.n_clusters / cluster_size)
     more = power.clean_cases_needed(ceiling, units, share * units)
-    return more and math.ceil(more * size)
+    return more and math.ceil(more * cluster_size)
 
 
 def budgets(data: ResultData) -> Iterator[Finding]:
@@ -74,18 +74,18 @@ def budgets(data: ResultData) -> Iterator[Finding]:
         for arm, estimate in measure.estimates.items():
             state = measure.budget_state(arm)
             if state == "broken":
-                bad = measure.failed & data.rows_of(arm) & data.counted
+                failed = measure.failed & data.rows_of(arm) & data.counted
                 yield OverBudget(
                     level="serious",
                     blocks=True,
                     arm=arm,
                     metric=metric.label,
-                    **counting(data, bad),
+                    **row_fields(data, failed),
                     estimate=estimate,
                     budget=budget,
                 )
             elif state == "not demonstrated":
-                clean = _clean_cases(measure, estimate, budget)
+                clean = _clean_cases_needed(measure, estimate, budget)
                 yield NotDemonstrated(
                     level="warning", arm=arm, metric=metric.label, estimate=estimate, budget=budget, clean_cases=clean
                 )

@@ -11,12 +11,12 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import power
 from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.phrases import joined
-from oryxnb._verdict.contests import Contest, about, by_labels, contests, main_contest
-from oryxnb._verdict.findings import Finding, GateEffect, Level, followable
+from oryxnb._verdict.contests import Contest, contest_fields, contests, corrected_comparison, main_contest
+from oryxnb._verdict.findings import Finding, GateEffect, Level, is_attainable
 from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
 from oryxnb._verdict.preferences.preference_text import span_text
 
-_MOST_REPEATS = 10
+_MAX_REPEATS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class Regression(Finding):
 
 
 def loss_effect(finding: Finding, data: ResultData) -> GateEffect:
-    """A loss to the baseline fails the gate, unless the cases were picked or it is on a preference that only warns."""
+    """A loss to the baseline fails the gate, unless the cases were picked or the preference only warns."""
     only_warns = finding.of_preference and finding.level != "serious"
     return None if data.baseline is None or data.picked or only_warns else "fail"
 
@@ -57,24 +57,24 @@ def _regression_level(contest: Contest, arm: str) -> Level:
 
 
 def _against_rivals(preference: PreferenceMeasure) -> list[Comparison]:
-    """The leading arm's matchups with every arm that could be chosen in its place."""
+    """Return the leading arm's matchups with every arm that could be chosen instead."""
     data = preference.data
     leader = preference.leader if preference.decides else data.leader
     rivals = [arm for arm in data.arms if not data.breaks(arm)]
-    return [found for rival in rivals if leader and (found := preference.between(leader, rival))]
+    return [matchup for rival in rivals if leader and (matchup := preference.between(leader, rival))]
 
 
 def regressions(data: ResultData) -> Iterator[Finding]:
     for contest in contests(data):
         comparisons, blocks = contest.comparisons, False
         if isinstance(contest, PreferenceMeasure) and data.baseline is None:
-            # Preferences can run in a circle, so a leader that beats the runner-up may still lose to another arm.
+            # Preferences can be cyclic, so a leader that beats the runner-up may still lose to another arm.
             comparisons, blocks = _against_rivals(contest), contest.decides
-        for comparison in (each for each in comparisons if each.worse):
+        for comparison in (c for c in comparisons if c.worse):
             yield Regression(
                 level=_regression_level(contest, comparison.arm),
                 blocks=blocks,
-                **about(contest, comparison),
+                **contest_fields(contest, comparison),
                 cases=contest.lost_cases(comparison),
                 comparison=comparison,
             )
@@ -82,7 +82,7 @@ def regressions(data: ResultData) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class Undecided(Finding):
-    """A difference that the data does not settle, and what would."""
+    """A difference that is not significant, and how much more data would settle it."""
 
     preference_kind: ClassVar[str] = "preference_undecided"
 
@@ -99,42 +99,43 @@ class Undecided(Finding):
             parts.append(
                 f"Its interval excludes {'50%' if self.of_preference else 'zero'}, but it does not pass {test}."
             )
-        known = self._what_is_known_of_matchup() if self.of_preference else self._what_is_known(self.measure(data))
-        return " ".join([*parts, known])
+        parts.append(self._matchup_advice() if self.of_preference else self._metric_advice(self.measure(data)))
+        return " ".join(parts)
 
-    def _what_is_known(self, measure: Measure) -> str:
-        """What would settle a difference or, where nobody could get that much data, how large it can be."""
+    def _metric_advice(self, measure: Measure) -> str:
+        """Say how much data would settle the difference or, if that is unrealistic, how large it can be."""
         difference, scale = self.comparison.difference, scale_of(measure)
-        cures = []
-        if self.repeats and self.repeats <= _MOST_REPEATS:
-            cures.append(f"{self.repeats} repeats")
-        if self.more_cases and followable(self.more_cases, difference.n_clusters):
+        options = []
+        if self.repeats and self.repeats <= _MAX_REPEATS:
+            options.append(f"{self.repeats} repeats")
+        if self.more_cases and is_attainable(self.more_cases, difference.n_clusters):
             new = f", from new values of {cluster}," if (cluster := measure.data.cluster) else ""
-            cures.append(f"about {count(self.more_cases, 'more case')}{new}")
+            options.append(f"about {count(self.more_cases, 'more case')}{new}")
         widest = max(abs(difference.low), abs(difference.high))
-        if not cures and math.isfinite(widest) and not (measure.is_rate and widest >= 1):
-            where = " on the rows that were scored" * bool(measure.missing.any())
+        if not options and math.isfinite(widest) and not (measure.is_rate and widest >= 1):
+            where = " on the rows that were scored" if measure.missing.any() else ""
             return f"Any difference{where} is under {scale.gap_at_most(widest)}."
-        if not cures:
+        if not options:
             return "These cases are too few to say how large a difference there may be."
-        cure = joined(cures, "or")
-        told = f"{cure[0].upper()}{cure[1:]} would probably settle a difference this size."
+        remedy = joined(options, "or")
+        text = f"{remedy[0].upper()}{remedy[1:]} would probably settle a difference this size."
         if self.detectable is None or (measure.is_rate and self.detectable >= 1):
-            return told
-        return f"{told} This sample could detect {scale.gap(self.detectable)}."
+            return text
+        return f"{text} This sample could detect {scale.gap(self.detectable)}."
 
-    def _what_is_known_of_matchup(self) -> str:
+    def _matchup_advice(self) -> str:
         score = matchup_score(self.comparison)
-        if self.more_cases and followable(self.more_cases, score.cases):
+        if self.more_cases and is_attainable(self.more_cases, score.cases):
             return f"About {count(self.more_cases, 'more case')} would probably settle a preference this strong."
         return f"Neither is likely to score over {percent(max(score.high, 1 - score.low))}."
 
 
-def _what_would_settle(contest: Contest, comparison: Comparison) -> Undecided:
-    (cases, variance, within), delta, rate = contest.spread(comparison), comparison.gain, contest.is_rate
+def _undecided_finding(contest: Contest, comparison: Comparison) -> Undecided:
+    cases, variance, within = contest.spread(comparison)
+    delta, rate = comparison.gain, contest.is_rate
     detectable = more = repeats = None
     if not math.isnan(variance) and (rate or variance > 0):
-        # Arms that never disagreed have not shown that they cannot: allow the interval's two extra cases.
+        # Zero observed variance does not prove that the arms always agree, so add the interval's two pseudo-cases.
         detectable = power.detectable(cases, variance or 2 / (cases + 2), rate=rate)
         if abs(delta) > 0:
             needed = power.cases_needed(delta, variance) if rate else power.cases_needed_for_mean(delta, variance)
@@ -142,16 +143,21 @@ def _what_would_settle(contest: Contest, comparison: Comparison) -> Undecided:
             factor = power.repeats_factor(delta, cases, variance, within, rate=rate)
             if factor and isinstance(contest, Measure):
                 arms = [contest.data.arms.index(arm) for arm in (comparison.arm, comparison.versus)]
-                now = int(contest.grid.repeats[arms].max())
-                repeats = max(math.ceil(factor * now), now + 1)
+                current = int(contest.grid.repeats[arms].max())
+                repeats = max(math.ceil(factor * current), current + 1)
     return Undecided(
-        **about(contest, comparison), comparison=comparison, detectable=detectable, more_cases=more, repeats=repeats
+        **contest_fields(contest, comparison),
+        comparison=comparison,
+        detectable=detectable,
+        more_cases=more,
+        repeats=repeats,
     )
 
 
 def undecided(data: ResultData) -> Iterator[Finding]:
-    """Where labels correct a difference, the judge's own figures give no advice."""
+    """Report unsettled differences, except where labels correct the judge and so provide the advice."""
     if contest := main_contest(data):
-        for comparison in (each for each in contest.comparisons if not by_labels(contest, each)):
-            if not comparison.significant and not comparison.untested and comparison.difference.n_clusters:
-                yield _what_would_settle(contest, comparison)
+        for comparison in contest.comparisons:
+            is_tested = not comparison.untested and comparison.difference.n_clusters
+            if is_tested and not comparison.significant and not corrected_comparison(contest, comparison):
+                yield _undecided_finding(contest, comparison)

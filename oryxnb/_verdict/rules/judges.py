@@ -1,4 +1,4 @@
-"""Rules on whether a judge can be trusted, and on the figures that people's labels correct."""
+"""Rules on whether a judge can be trusted, and on estimates corrected by human labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,17 +22,17 @@ from oryxnb._ui.names import plain
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import listed
 from oryxnb._verdict.claim_wording import MetricWords, PreferenceWords
-from oryxnb._verdict.contests import Contest, about, by_labels, contests
-from oryxnb._verdict.findings import Finding, GateEffect, Level, counting
+from oryxnb._verdict.contests import Contest, contest_fields, contests, corrected_comparison
+from oryxnb._verdict.findings import Finding, GateEffect, Level, row_fields
 from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
 from oryxnb._verdict.preferences.preference_text import score_text
 from oryxnb._verdict.rules.budgets import budget_effect
 from oryxnb._verdict.rules.comparisons import loss_effect
 
 
-def subject_of(found: Finding, data: ResultData) -> MetricSpec | str:
-    """The metric that a finding is about, or else the name of its preference."""
-    label = plain(str(found.metric))
+def subject_of(finding: Finding, data: ResultData) -> MetricSpec | str:
+    """Return the metric that a finding is about, or else the name of its preference."""
+    label = plain(str(finding.metric))
     return next((metric for metric in data.settings.metrics if metric.label == label), label)
 
 
@@ -47,8 +47,8 @@ class JudgeAlignment(Finding):
 
     def sentence(self, data: ResultData) -> str:
         aligned = self.alignment
-        told = f"The judge of {self.metric} against {count(aligned.n, 'label')}: {_figures(aligned)}."
-        return " ".join(filter(None, [told, meaning(aligned, subject_of(self, data)), *aligned.warnings]))
+        text = f"The judge of {self.metric} against {count(aligned.n, 'label')}: {_figures(aligned)}."
+        return " ".join(filter(None, [text, meaning(aligned, subject_of(self, data)), *aligned.warnings]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class UninformativeJudge(Finding):
         figures = ", ".join(f"{name} {text}" for name, text in self.alignment.figures.items())
         return (
             f"The judge of {self.metric} does no better than chance on {count(self.alignment.n, 'label')}: "
-            f"{figures}. Mend the judge before reading its figures."
+            f"{figures}. Fix the judge before reading its figures."
         )
 
     def obstacle(self, data: ResultData) -> str:
@@ -71,7 +71,7 @@ class UninformativeJudge(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class FewLabels(Finding):
-    """Labels that each arm lacks for a correction of its own."""
+    """How many more labels each arm needs to be corrected separately."""
 
     lacking: dict[str, int]
 
@@ -88,7 +88,7 @@ class LabelsUnused(Finding):
         return f"The labels do not correct {self.metric}. {self.reason}"
 
 
-def _judge_against(aligned: AnyAlignment, title: str, *, decides: bool, **disputed: Any) -> Finding:
+def _alignment_finding(aligned: AnyAlignment, title: str, *, decides: bool, **disputed: Any) -> Finding:
     if aligned.n >= OWN_LABELS and aligned.varied and not aligned.informative:
         return UninformativeJudge(level="serious", blocks=decides, metric=title, alignment=aligned)
     return JudgeAlignment(metric=title, alignment=aligned, **disputed)
@@ -100,35 +100,35 @@ def _few_labels(title: str, labels: dict[str, int]) -> Iterator[Finding]:
 
 
 def alignment(data: ResultData) -> Iterator[Finding]:
-    for found in corrections(data):
-        label, wrong = found.measure.metric.label, np.zeros(len(data.df), dtype=bool)
-        for row in np.flatnonzero(~np.isnan(found.sample)).tolist():
-            wrong[row] = not found.answers.agree(found.scores[row], found.sample[row])
-        decides = found.measure in data.deciding and not found.measure.is_beside
-        yield _judge_against(found.alignment, label, decides=decides, **counting(data, wrong))
-        yield from _few_labels(label, found.labels)
+    for correction in corrections(data):
+        label, disputed = correction.measure.metric.label, np.zeros(len(data.df), dtype=bool)
+        for row in np.flatnonzero(~np.isnan(correction.sample)).tolist():
+            disputed[row] = not correction.answers.agree(correction.scores[row], correction.sample[row])
+        decides = correction.measure in data.deciding and not correction.measure.is_beside
+        yield _alignment_finding(correction.alignment, label, decides=decides, **row_fields(data, disputed))
+        yield from _few_labels(label, correction.labels)
     for paired in pair_corrections(data):
         if paired.alignment.n:
             decides = data.main is None and paired.name == (data.settings.preference or preference_names(data)[0])
-            yield _judge_against(paired.alignment, paired.name, decides=decides, cases=paired.disputed_cases)
-        yield from _few_labels(paired.name, {group_of(x.arm, x.versus): x.n_labels for x in paired.figures})
+            yield _alignment_finding(paired.alignment, paired.name, decides=decides, cases=paired.disputed_cases)
+        yield from _few_labels(paired.name, {group_of(pair.arm, pair.versus): pair.n_labels for pair in paired.figures})
     for measure in data.measures:
         labelled = measure.metric.criterion in data.df and not measure.metric.by_people
         if labelled and measure in data.deciding and (reason := why_uncorrected(measure)):
             yield LabelsUnused(metric=measure.metric.label, reason=reason)
 
 
-def _by_labelling_all(chance: float) -> str:
+def _label_all_advice(chance: float) -> str:
     if not chance:
         return "Every output is labelled, so settling it takes more cases."
     more_cases = ", so more cases may be needed too" if chance < 0.5 else ""
-    odds = "about " * (0.05 < chance < 0.95) + _in_ten(min(chance, 0.99))
+    odds = ("about " if 0.05 < chance < 0.95 else "") + _in_ten(min(chance, 0.99))
     return f"The chance that labelling every output would settle it is {odds}{more_cases}."
 
 
 @dataclass(frozen=True, kw_only=True)
 class CorrectedDifference(Finding):
-    """One that is not significant has the fields of its `Advice`."""
+    """A label-corrected difference. If it is not significant, it has the fields of its `LabellingAdvice`."""
 
     preference_kind: ClassVar[str] = "corrected_preference"
 
@@ -140,27 +140,27 @@ class CorrectedDifference(Finding):
 
     def sentence(self, data: ResultData) -> str:
         if self.of_preference:
-            bear = "do not bear" if isinstance(self, LabelsDisagree) else "bear"
-            by_judge, by_people = (score_text(matchup_score(each)) for each in (self.judged, self.corrected))
+            verb = "do not bear" if isinstance(self, LabelsDisagree) else "bear"
+            by_judge, by_people = (score_text(matchup_score(c)) for c in (self.judged, self.corrected))
             return (
-                f"People's answers {bear} out the judge on {data.title(self.arm)} against {data.title(self.versus)}:"
+                f"People's answers {verb} out the judge on {data.title(self.arm)} against {data.title(self.versus)}:"
                 f" it scores {by_judge} by the judge, and {by_people} once corrected."
             )
         measure, corrected = self.measure(data), self.corrected
         scale = peoples_scale(measure.metric)
-        told = (
+        text = (
             f"Corrected by labels, {data.title(self.arm)} against {data.title(corrected.versus)} on {self.metric} is "
             f"{call_of(corrected)}: {difference_text(scale, corrected.difference)}."
         )
         if isinstance(self, LabelsDisagree):
             claimed = scale_of(measure).difference(self.judged.difference.value)
-            told += f" The judge alone has it {call_of(self.judged)}, at {claimed}."
+            text += f" The judge alone has it {call_of(self.judged)}, at {claimed}."
         if self.assumed is None:
-            return told
+            return text
         if self.more_labels is None:
-            return f"{told} {_by_labelling_all(self.chance or 0.0)}"
+            return f"{text} {_label_all_advice(self.chance or 0.0)}"
         return (
-            f"{told} If the true difference is {scale.gap(self.assumed)}, about "
+            f"{text} If the true difference is {scale.gap(self.assumed)}, about "
             f"{count(self.more_labels, 'more label')} in each arm would have four chances in five of showing it."
         )
 
@@ -184,7 +184,7 @@ class LabelsDisagree(CorrectedDifference):
 
 
 def _weigh_disagreement(contest: Contest, corrected: Comparison) -> tuple[Level, bool]:
-    """The level of a comparison on which the judge and the labels disagree, and whether it blocks a win."""
+    """Return the level of a disagreement between the judge and the labels, and whether it blocks a win."""
     if isinstance(contest, PreferenceMeasure):
         return "serious" if contest.gates else "warning", contest.decides
     matters = contest is contest.data.main or corrected.worse
@@ -192,17 +192,17 @@ def _weigh_disagreement(contest: Contest, corrected: Comparison) -> tuple[Level,
 
 
 def _advice(contest: Contest, judged: Comparison, corrected: Comparison) -> Advice:
-    found = correction_of(contest) if isinstance(contest, Measure) else None
-    return found.advice(judged, corrected) if found and not corrected.significant else Advice()
+    correction = correction_of(contest) if isinstance(contest, Measure) else None
+    return correction.advice(judged, corrected) if correction and not corrected.significant else Advice()
 
 
 def corrected_claims(data: ResultData) -> Iterator[Finding]:
-    """A claim stands only if the judge and the labels both support it. Rogan-Gladen has no say."""
+    """A claim is valid only if the judge and the labels both support it. The Rogan-Gladen estimate is not used."""
     for contest in contests(data):
-        for judged in (each for each in contest.comparisons if not each.untested):
-            if (corrected := by_labels(contest, judged)) is None:
+        for judged in contest.comparisons:
+            if judged.untested or (corrected := corrected_comparison(contest, judged)) is None:
                 continue
-            fields = about(contest, judged) | _advice(contest, judged, corrected)._asdict()
+            fields = contest_fields(contest, judged) | _advice(contest, judged, corrected)._asdict()
             if (judged.better, judged.worse) == (corrected.better, corrected.worse):
                 yield CorrectedDifference(judged=judged, corrected=corrected, **fields)
             else:
@@ -226,16 +226,16 @@ class CorrectedOverBudget(Finding):
 
 
 def corrected_budgets(data: ResultData) -> Iterator[Finding]:
-    for found in (each for each in corrections(data) if each.measure in data.deciding):
-        measure, label = found.measure, found.measure.metric.label
-        for arm, rate in found.rates.items():
-            if found.breaks_budget(arm) and measure.budget_state(arm) != "broken":
+    for correction in (c for c in corrections(data) if c.measure in data.deciding):
+        measure, label = correction.measure, correction.measure.metric.label
+        for arm, rate in correction.rates.items():
+            if correction.breaks_budget(arm) and measure.budget_state(arm) != "broken":
                 yield CorrectedOverBudget(level="serious", blocks=True, arm=arm, metric=label, estimate=rate.estimate)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WithinNoise(Finding):
-    """`noise` is what the judge adds to a difference over these cases, and `ceiling` its noise on one output."""
+    """`noise` is the judge's noise in a difference over these cases, and `ceiling` its noise on one output."""
 
     comparison: Comparison
     noise: float
@@ -252,17 +252,17 @@ class WithinNoise(Finding):
 
 
 def within_noise(data: ResultData) -> Iterator[Finding]:
-    """A mean over many cases is far steadier than one output's score, so it is compared with its own noise."""
+    """Compare each difference with the judge's noise in a mean, which is far less than in one score."""
     for measure in data.deciding:
         column = str(measure.metric.column)
         if not (sd := data.facts.judge_sd.get(column)) or measure.metric.statistic is not None:
             continue
-        # The interval includes the judge's noise, so a significant difference is beyond it.
-        for comparison in (each for each in measure.comparisons if each.difference.n_clusters and not each.significant):
-            if by_labels(measure, comparison):
+        for comparison in measure.comparisons:
+            # The interval includes the judge's noise, so a significant difference exceeds the noise.
+            if comparison.significant or comparison.untested or not comparison.difference.n_clusters:
                 continue
             noise = difference_noise(sd, comparison.difference.n_clusters)
-            if abs(comparison.difference.value) <= noise and not comparison.untested:
+            if abs(comparison.difference.value) <= noise and not corrected_comparison(measure, comparison):
                 yield WithinNoise(
                     level="warning",
                     arm=comparison.arm,

@@ -1,4 +1,4 @@
-"""Rules on people's labels themselves: which were left out, and how well they agree."""
+"""Rules on human labels: which were excluded, and how well they agree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,17 +13,17 @@ from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.rules.judges import subject_of
 
 
-def _things(found: Finding, data: ResultData, number: int) -> str:
-    return count(number, "pair" if isinstance(subject_of(found, data), str) else "output")
+def _items(finding: Finding, data: ResultData, number: int) -> str:
+    return count(number, "pair" if isinstance(subject_of(finding, data), str) else "output")
 
 
-def _kappa(aligned: AnyAlignment) -> str:
-    return next(iter(aligned.figures.values()))
+def _kappa(alignment: AnyAlignment) -> str:
+    return next(iter(alignment.figures.values()))
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeChanged(Finding):
-    """The fields are those of `JudgeHistory`."""
+    """A judge that was edited after labelling. The fields are those of `JudgeHistory`."""
 
     before: AnyAlignment
     now: AnyAlignment
@@ -32,18 +32,18 @@ class JudgeChanged(Finding):
 
     def sentence(self, data: ResultData) -> str:
         earlier = "the previous judge" if self.previous else "the judge that they were given under"
-        told = (
+        text = (
             f"The judge of {self.metric} has changed since labels were given. On {count(self.now.n, 'label')}, kappa "
             f"was {_kappa(self.before)} with {earlier}, and is now {_kappa(self.now)}."
         )
         if self.fresh.n:
-            told += (
+            text += (
                 f" On the {self.fresh.n:,} given since the change, which are a fair test, it is {_kappa(self.fresh)}."
             )
         if self.fresh.n < FEW_LABELS:
             more = count(FEW_LABELS - self.fresh.n, "more fresh one")
-            told += f" Labels that a judge was tuned against are no longer a fair test of it: give {more}."
-        return told
+            text += f" Labels that a judge was tuned against are no longer a fair test of it: give {more}."
+        return text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class TiedLabels(Finding):
 
     def sentence(self, data: ResultData) -> str:
         return (
-            f"On {self.metric}, people are evenly split on {_things(self, data, self.outputs)} ({listed(self.cases)}). "
+            f"On {self.metric}, people are evenly split on {_items(self, data, self.outputs)} ({listed(self.cases)}). "
             "A tie counts as half a label each way. Settle it under Label disagreements, in the viewer."
         )
 
@@ -84,7 +84,7 @@ class LabelsOnAnotherScale(Finding):
 
     def sentence(self, data: ResultData) -> str:
         return (
-            f"Left out of the figures for {self.metric}: labels on {_things(self, data, self.outputs)} that were given "
+            f"Left out of the figures for {self.metric}: labels on {_items(self, data, self.outputs)} that were given "
             "on another scale. They count again if the metric goes back to it."
         )
 
@@ -104,7 +104,7 @@ class RevisedLabels(Finding):
 
     def sentence(self, data: ResultData) -> str:
         return (
-            f"On {_things(self, data, self.labels)} in the sample for {self.metric}, the label was changed outside the "
+            f"On {_items(self, data, self.labels)} in the sample for {self.metric}, the label was changed outside the "
             "blind queue. The latest answer counts. Looking again only where the judge disagrees flatters the judge."
         )
 
@@ -115,7 +115,7 @@ class SkippedLabels(Finding):
 
     def sentence(self, data: ResultData) -> str:
         return (
-            f"People skipped {_things(self, data, self.outputs)} for {self.metric}. The labels speak for the rest,"
+            f"People skipped {_items(self, data, self.outputs)} for {self.metric}. The labels speak for the rest,"
             " unless over a quarter of an arm was skipped."
         )
 
@@ -129,11 +129,11 @@ class AnnotatorAgreement(Finding):
         aligned = self.alignment
         return (
             f"On {self.metric}, {' and '.join(self.annotators)} agree on {round(aligned.agreement * aligned.n):,} of "
-            f"{_things(self, data, aligned.n)}: {next(iter(aligned.figures))} {_kappa(aligned)}."
+            f"{_items(self, data, aligned.n)}: {next(iter(aligned.figures))} {_kappa(aligned)}."
         )
 
 
-def _about(facts: LabelFacts) -> Iterator[Finding]:
+def _label_findings(facts: LabelFacts) -> Iterator[Finding]:
     title = facts.title
     if history := facts.history:
         yield JudgeChanged(level="warning" if history.fresh.n < FEW_LABELS else "note", metric=title, **vars(history))
@@ -151,10 +151,10 @@ def _about(facts: LabelFacts) -> Iterator[Finding]:
         yield RevisedLabels(metric=title, labels=facts.revised)
     if facts.skipped:
         yield SkippedLabels(metric=title, outputs=facts.skipped)
-    for one, other, aligned in facts.annotators:
-        yield AnnotatorAgreement(metric=title, annotators=(one, other), alignment=aligned)
+    for first, second, alignment in facts.annotators:
+        yield AnnotatorAgreement(metric=title, annotators=(first, second), alignment=alignment)
 
 
-def about_the_labels(data: ResultData) -> Iterator[Finding]:
+def label_findings(data: ResultData) -> Iterator[Finding]:
     for facts in label_facts_of(data):
-        yield from _about(facts)
+        yield from _label_findings(facts)

@@ -1,4 +1,4 @@
-"""Rules on what a metric shows: nothing at all, no spread, a moved denominator, or cases that flip between repeats."""
+"""Rules on metrics that are unmeasured, are saturated, have a moved denominator, or flip between repeats."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import power
 from oryxnb._ui.numbers import NOT_MEASURED, percent
 from oryxnb._ui.phrases import listed
-from oryxnb._verdict.contests import Contest, about
+from oryxnb._verdict.contests import Contest, contest_fields
 from oryxnb._verdict.findings import Finding, GateEffect
 from oryxnb._verdict.preferences.figures import PreferenceMeasure, preferences
 
 
 @dataclass(frozen=True, kw_only=True)
 class NotMeasured(Finding):
-    """`absent` is a column that the run never filled, and `why` a cause that is known."""
+    """`absent` names a column that the run never filled, and `why` is the cause, if known."""
 
     preference_kind: ClassVar[str] = "preference_not_measured"
 
@@ -42,14 +42,14 @@ def _why_unmeasured(measure: Measure, arms: list[str]) -> str | None:
     data, statistic = measure.data, measure.metric.statistic
     if statistic and all(measure.estimator.known[data.arms.index(arm)].any() for arm in arms):
         return statistic.why_empty()
-    return next((scorer.why_declined for scorer in data.scorers_of(measure.metric) if scorer.why_declined), None)
+    return next((info.why_declined for info in data.scorers_of(measure.metric) if info.why_declined), None)
 
 
 def _not_measured(contest: Contest, arms: list[str], absent: str | None, why: str | None) -> Iterator[Finding]:
-    # An arm that was never measured could be the best, so it stands in the way of every other.
+    # An arm that was never measured could be the best, so it blocks a win for every other arm.
     blocks = contest.decides if isinstance(contest, PreferenceMeasure) else not contest.is_beside
     for arm in [None] if len(arms) == len(contest.data.arms) else arms:
-        yield NotMeasured(level="serious", blocks=blocks, arm=arm, **about(contest), absent=absent, why=why)
+        yield NotMeasured(level="serious", blocks=blocks, arm=arm, **contest_fields(contest), absent=absent, why=why)
 
 
 def unmeasured(data: ResultData) -> Iterator[Finding]:
@@ -59,8 +59,8 @@ def unmeasured(data: ResultData) -> Iterator[Finding]:
     for preference in preferences(data):
         if not preference.gates:
             continue
-        lacking = [each.arm for each in preference.ranking if each.rank is None]
-        lacking += [each.arm for each in preference.comparisons if not each.difference.n_clusters]
+        lacking = [rank.arm for rank in preference.ranking if rank.rank is None]
+        lacking += [matchup.arm for matchup in preference.comparisons if not matchup.difference.n_clusters]
         yield from _not_measured(preference, list(dict.fromkeys(lacking)), None, "no pair has an answer")
 
 
@@ -75,28 +75,28 @@ class Saturated(Finding):
                 f"{self.metric} is saturated at {self.value:.0%}: these cases leave no room to improve."
                 " Add harder ones."
             )
-        where = " in every arm" * (len(data.arms) > 1)
+        where = " in every arm" if len(data.arms) > 1 else ""
         return (
             f"{self.metric} is {self.value:.0%}{where}, so it tells nothing apart. Check the evaluator and the cases."
         )
 
 
 def saturation(data: ResultData) -> Iterator[Finding]:
-    """Cases that were picked may well all pass or all fail, so only a fair set is warned of."""
+    """Warn of a rate of 0% or 100% in every arm, except on picked cases, where that is to be expected."""
     for measure in [] if data.picked else data.deciding:
         values = {estimate.value for estimate in measure.estimates.values()}
         if not measure.is_rate or not measure.ranked or values not in ({0.0}, {1.0}):
             continue
         at_best = values == {float(measure.metric.higher_is_better)}
-        inside = measure.budget_state(data.arms[0]) != "broken" if measure.metric.budget is not None else at_best
-        if measure is data.main or not inside:
+        acceptable = measure.budget_state(data.arms[0]) != "broken" if measure.metric.budget is not None else at_best
+        if measure is data.main or not acceptable:
             lone = len(data.arms) == 1 and at_best
             yield Saturated(level="warning", metric=measure.metric.label, value=values.pop(), lone=lone)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MovedDenominator(Finding):
-    """`by_output` says that the arms' own outputs decide which rows count."""
+    """Arms that were measured on different rows. With `by_output`, the outputs decide which rows count."""
 
     rows: dict[str, int]
     by_output: bool
@@ -114,15 +114,12 @@ def moved_denominator(data: ResultData) -> Iterator[Finding]:
         arms = [arm for arm in data.arms if measure.estimates[arm].n and arm not in data.facts.dropped]
         if not arms or measure.metric.by_people or measure.is_beside:
             continue
-        places, estimator = list(map(data.arms.index, arms)), measure.estimator
-        # A precision's or an F1's denominator is meant to move, so only what went unscored is news.
+        indices = list(map(data.arms.index, arms))
+        # The denominator of precision or F1 is expected to vary, so only unscored rows are reported.
         expected = measure.is_rate and measure.metric.statistic is not None
-        rows = (
-            data.layout.totals(~(measure.reading.unscored | measure.reading.undecided))
-            if expected
-            else estimator.repeats
-        )
-        if (moved := (rows[places] != rows[places[0]]).any(axis=0)).any():
+        scored = ~(measure.reading.unscored | measure.reading.undecided)
+        rows = data.layout.totals(scored) if expected else measure.estimator.repeats
+        if (moved := (rows[indices] != rows[indices[0]]).any(axis=0)).any():
             yield MovedDenominator(
                 level="warning",
                 metric=measure.metric.label,
@@ -139,9 +136,9 @@ class Repeats(Finding):
 
     def sentence(self, data: ResultData) -> str:
         last = len(self.pass_k)
-        shown = [f"pass^{k} {percent(value)}" for k, value in enumerate(self.pass_k, 1) if k <= 4 or k == last]
+        rates = [f"pass^{k} {percent(value)}" for k, value in enumerate(self.pass_k, 1) if k <= 4 or k == last]
         return (
-            f"In {data.title(self.arm)}, {percent(self.flip_share)} of cases flip between repeats; {', '.join(shown)}."
+            f"In {data.title(self.arm)}, {percent(self.flip_share)} of cases flip between repeats; {', '.join(rates)}."
         )
 
 

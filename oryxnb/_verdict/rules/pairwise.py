@@ -1,4 +1,4 @@
-"""Rules on a pairwise judge's own answers: the pairs that it left unjudged, and its habits."""
+"""Rules on a pairwise judge: the pairs that it left unjudged, and its biases."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _HIGH_LONGER_RATE = 0.65
 
 @dataclass(frozen=True, kw_only=True)
 class PairsUnmeasured(Finding):
-    """Pairs with no answer for one cause. `first` is the first error."""
+    """Pairs that have no answer for the same cause. `first` is the first error."""
 
     cause: Cause
     pairs: int
@@ -55,17 +55,17 @@ def _unmeasured(preference: PreferenceMeasure) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class OrderConsistency(Finding):
-    """Its cases are those on which the judge changed its answer with the order."""
+    """`cases` are those on which the judge's answer changed with the order of the outputs."""
 
     consistency: Estimate
 
     def sentence(self, data: ResultData) -> str:
         share = self.consistency
-        told = (
+        text = (
             f"The judge of {self.metric} gives the same answer in both orders for {percent(share.value)} of "
             f"{count(share.n, 'pair')}."
         )
-        return told if share.value == 1 else f"{told} Where it does not, the pair's score is the mean of the two."
+        return text if share.value == 1 else f"{text} Where it does not, the pair's score is the mean of the two."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,7 @@ class PositionBias(Finding):
         )
 
 
-def _order_habits(preference: PreferenceMeasure) -> Iterator[Finding]:
+def _order_bias(preference: PreferenceMeasure) -> Iterator[Finding]:
     consistency, first_rate = preference.habits.consistency, preference.habits.first_rate
     changed = preference.inconsistent_cases
     if first_rate.low > EVEN or first_rate.high < EVEN:
@@ -101,11 +101,11 @@ def _order_habits(preference: PreferenceMeasure) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class LengthBias(Finding):
-    """The winner writes at greater length, and the judge likes that.
+    """The winner's outputs are longer, and the judge favours longer outputs.
 
     Attributes:
-        lengths: The mean characters of the winner's outputs, and of the loser's.
-        when_not_longer: The winner's score in its `cases`, where its output is not the longer one.
+        lengths: The mean length in characters of the winner's outputs, and of the loser's.
+        when_not_longer: The winner's score on `cases`, where its output is not the longer one.
     """
 
     longer_rate: Estimate
@@ -114,32 +114,32 @@ class LengthBias(Finding):
 
     def sentence(self, data: ResultData) -> str:
         arm, versus = data.title(self.arm), data.title(self.versus)
-        own, other = self.lengths
+        arm_length, versus_length = self.lengths
         rest = self.when_not_longer
         if rest.cases:
-            apart = (
+            detail = (
                 f"In the {count(rest.cases, 'case')} where its output is not the longer, it scores {score_text(rest)}."
             )
         else:
-            apart = "Its output is always the longer, so these pairs cannot tell quality from length."
+            detail = "Its output is always the longer, so these pairs cannot tell quality from length."
         return (
             f"{arm} may win by length: the judge of {self.metric} picks the longer output "
-            f"{percent(self.longer_rate.value)} of the time, and {arm} writes {own:,.0f} characters to the "
-            f"{other:,.0f} of {versus}. {apart}"
+            f"{percent(self.longer_rate.value)} of the time, and {arm} writes {arm_length:,.0f} characters to the "
+            f"{versus_length:,.0f} of {versus}. {detail}"
         )
 
 
-def _length_habit(preference: PreferenceMeasure) -> Iterator[Finding]:
+def _length_bias(preference: PreferenceMeasure) -> Iterator[Finding]:
     longer_rate = preference.habits.longer_rate
     if not (longer_rate.value >= _HIGH_LONGER_RATE and longer_rate.low > EVEN):
         return
-    for matchup in (each for each in preference.comparisons if each.significant):
+    for matchup in (c for c in preference.comparisons if c.significant):
         won = matchup.seen_by(matchup.arm if matchup.better else matchup.versus)
         judged, side = preference.judged(won)
         scores = preference.pair_scores(won)
         measured = ~np.isnan(scores)
-        own, other = judged.lengths[measured].mean(axis=0)[::side].tolist()
-        if own <= other:
+        arm_length, versus_length = judged.lengths[measured].mean(axis=0)[::side].tolist()
+        if arm_length <= versus_length:
             continue
         equal = np.array([pair.equal for pair in judged.pairs])
         not_longer = measured & ~equal & (side * (judged.lengths[:, 0] - judged.lengths[:, 1]) <= 0)
@@ -150,7 +150,7 @@ def _length_habit(preference: PreferenceMeasure) -> Iterator[Finding]:
             metric=preference.name,
             cases=judged.named(not_longer),
             longer_rate=longer_rate,
-            lengths=(own, other),
+            lengths=(arm_length, versus_length),
             when_not_longer=MeanScore.of(preference.gap(judged.by_case(np.where(not_longer, scores, np.nan)))),
         )
 
@@ -158,5 +158,5 @@ def _length_habit(preference: PreferenceMeasure) -> Iterator[Finding]:
 def preference_findings(data: ResultData) -> Iterator[Finding]:
     for preference in preferences(data):
         yield from _unmeasured(preference)
-        yield from _order_habits(preference)
-        yield from _length_habit(preference)
+        yield from _order_bias(preference)
+        yield from _length_bias(preference)

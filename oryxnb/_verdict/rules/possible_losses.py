@@ -9,7 +9,7 @@ from oryxnb._metrics.measure import Comparison
 from oryxnb._metrics.phrases import difference_text, listed_arms, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count, percent
-from oryxnb._verdict.contests import Contest, about, by_labels, gating_contests, main_contest
+from oryxnb._verdict.contests import Contest, contest_fields, corrected_comparison, gating_contests, main_contest
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score
 from oryxnb._verdict.preferences.preference_text import score_text
@@ -28,10 +28,8 @@ class LossNotRuledOut(Finding):
             gap = score_text(matchup_score(self.comparison))
         else:
             scale = scale_of(self.measure(data))
-            loss, gap = (
-                f"a loss of more than {scale.gap(self.margin)}",
-                difference_text(scale, self.comparison.difference),
-            )
+            loss = f"a loss of more than {scale.gap(self.margin)}"
+            gap = difference_text(scale, self.comparison.difference)
         return f"For {data.title(self.arm)}, {loss} on {self.metric} is not ruled out: {gap}."
 
 
@@ -42,26 +40,29 @@ def _may_lose(comparison: Comparison, contest: Contest, margin: float) -> bool:
     return not comparison.untested and min(ends) < -margin
 
 
-def _held_to_margin(contest: Contest, judged: Comparison) -> list[Comparison]:
-    """A metric's corrected difference replaces the judge's, if it is in the same unit. A preference must pass both."""
-    if (corrected := by_labels(contest, judged)) is None:
+def _margin_comparisons(contest: Contest, judged: Comparison) -> list[Comparison]:
+    """Return the comparisons that must be within the margin.
+
+    A metric's corrected difference replaces the judge's if it is in the same unit. A preference must pass both.
+    """
+    if (corrected := corrected_comparison(contest, judged)) is None:
         return [judged]
     if isinstance(contest, PreferenceMeasure):
         return [judged, corrected]
-    labels = correction_of(contest)
-    return [corrected if labels and labels.same_scale else judged]
+    correction = correction_of(contest)
+    return [corrected if correction and correction.same_scale else judged]
 
 
 def beyond_margin(data: ResultData, margin: float | None) -> Iterator[Finding]:
-    """The margin is in the unit of the first metric, or on the score of the preference that decides."""
+    """Yield possible losses over the margin, which is in the unit of the main metric or preference score."""
     if margin is None or (contest := main_contest(data)) is None:
         return
-    what, most = ("preference", EVEN) if isinstance(contest, PreferenceMeasure) else ("rate", 1)
-    if contest.is_rate and margin >= most:
-        raise SetupError(f"A margin of {margin:g} would let any {what} through. Write two points as 0.02.")
-    for judged in (each for each in contest.comparisons if not each.worse):
-        if doubtful := [each for each in _held_to_margin(contest, judged) if _may_lose(each, contest, margin)]:
-            yield LossNotRuledOut(**about(contest, judged), comparison=doubtful[0], margin=margin)
+    noun, limit = ("preference", EVEN) if isinstance(contest, PreferenceMeasure) else ("rate", 1)
+    if contest.is_rate and margin >= limit:
+        raise SetupError(f"A margin of {margin:g} would let any {noun} through. Write two points as 0.02.")
+    for judged in (c for c in contest.comparisons if not c.worse):
+        if at_risk := [c for c in _margin_comparisons(contest, judged) if _may_lose(c, contest, margin)]:
+            yield LossNotRuledOut(**contest_fields(contest, judged), comparison=at_risk[0], margin=margin)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,16 +77,17 @@ class HiddenLoss(Finding):
             return f"{data.title(self.arm)} has {pairs} on {self.metric}, which could hide a loss to {versus}."
         rows = count(self.rows, "unscored row")
         arms = self.arms or (str(self.arm),)
-        have, whose = "has" if len(arms) == 1 else "have", "" if arms == (self.arm,) else f" of {data.title(self.arm)}"
+        have = "has" if len(arms) == 1 else "have"
+        whose = "" if arms == (self.arm,) else f" of {data.title(self.arm)}"
         return f"{listed_arms(data, arms)} {have} {rows} on {self.metric}, which could hide a regression{whose}."
 
 
 def hidden_losses(data: ResultData, margin: float | None) -> Iterator[Finding]:
-    """For rates and the first metric. A failed call does not show how its time or cost would have compared."""
+    """Check only rates and the main metric, since a failed call says nothing about its time or cost."""
     if data.baseline is None:
         return
-    for contest in (each for each in gating_contests(data) if each.is_rate or each is data.main):
-        for comparison in (each for each in contest.comparisons if not each.untested):
+    for contest in (c for c in gating_contests(data) if c.is_rate or c is data.main):
+        for comparison in (c for c in contest.comparisons if not c.untested):
             worst, unscored = contest.pessimistic(comparison)
             past_margin = margin is not None and unscored.any() and _may_lose(worst, contest, margin)
             nothing_paired = not comparison.difference.n_clusters
@@ -95,7 +97,7 @@ def hidden_losses(data: ResultData, margin: float | None) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class LossIfIndependent(Finding):
-    """A regression but for a few clusters that nobody named, and that may be no clusters at all."""
+    """A regression that is significant only without the few clusters that were inferred from a shared input."""
 
     key: str
 
@@ -110,5 +112,5 @@ def losses_if_independent(data: ResultData) -> Iterator[Finding]:
     if data.baseline is None or not (data.shared_input and data.cluster) or data.n_clusters >= FEW_CLUSTERS:
         return
     for measure in ResultData(data.df, replace(data.settings, cluster=False)).deciding:
-        for comparison in (each for each in measure.comparisons if each.worse):
+        for comparison in (c for c in measure.comparisons if c.worse):
             yield LossIfIndependent(arm=comparison.arm, metric=measure.metric.label, key=data.cluster)

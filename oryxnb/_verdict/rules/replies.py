@@ -1,4 +1,4 @@
-"""Rules on the replies themselves: cut off, refused, unusable, retried until they passed, or nearly right."""
+"""Rules on replies that were truncated, refused, unusable, retried until they passed, or nearly right."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,18 +19,20 @@ from oryxnb._metrics.row_values import part_columns
 from oryxnb._stats.intervals import Mask
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import brief, joined, listed
-from oryxnb._verdict.findings import Finding, GateEffect, counting
+from oryxnb._verdict.findings import Finding, GateEffect, row_fields
 
 _FENCE = re.compile(r"(`{3,}|~{3,})(?:[\w+-]*[ \t]*\r?\n)?(.*?)\1", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Truncated(Finding):
-    """`rows` of an arm's `calls` had a reply that ended at its token limit."""
+class _AffectedCalls(Finding):
+    """A problem with `rows` of an arm's `calls`."""
 
     rows: int
     calls: int
 
+
+class Truncated(_AffectedCalls):
     def sentence(self, data: ResultData) -> str:
         return (
             f"CUT OFF: in {data.title(self.arm)}, {self.rows:,} of {count(self.calls, 'call')} had a reply that ended"
@@ -39,13 +41,7 @@ class Truncated(Finding):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Refused(Finding):
-    """On `rows` of an arm's `calls`, a model declined to answer or a provider's filter stopped it."""
-
-    rows: int
-    calls: int
-
+class Refused(_AffectedCalls):
     def sentence(self, data: ResultData) -> str:
         return (
             f"REFUSED: in {data.title(self.arm)}, the model declined or a filter stopped {self.rows:,} of"
@@ -53,12 +49,8 @@ class Refused(Finding):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class EmptyAnswers(Finding):
-    """On `rows` of an arm's `calls`, the output is None or blank."""
-
-    rows: int
-    calls: int
+class EmptyAnswers(_AffectedCalls):
+    """Calls whose output is None or blank."""
 
     def sentence(self, data: ResultData) -> str:
         return (
@@ -71,10 +63,10 @@ def _by_arm(data: ResultData, rows: Mask) -> Iterator[tuple[str, Mask]]:
     return ((arm, rows & data.rows_of(arm)) for arm in data.arms_in(rows))
 
 
-def _counted_by_arm(data: ResultData, kind: type[Truncated | Refused | EmptyAnswers], among: Mask) -> Iterator[Finding]:
-    for arm, rows in _by_arm(data, among & ~data.set_aside):
+def _count_by_arm(data: ResultData, kind: type[_AffectedCalls], affected: Mask) -> Iterator[Finding]:
+    for arm, rows in _by_arm(data, affected & ~data.set_aside):
         calls = int((data.rows_of(arm) & ~data.set_aside).sum())
-        yield kind(level="count", arm=arm, **counting(data, rows), rows=int(rows.sum()), calls=calls)
+        yield kind(level="count", arm=arm, **row_fields(data, rows), rows=int(rows.sum()), calls=calls)
 
 
 def _refused(data: ResultData) -> Mask:
@@ -82,33 +74,33 @@ def _refused(data: ResultData) -> Mask:
 
 
 def truncated(data: ResultData) -> Iterator[Finding]:
-    return _counted_by_arm(data, Truncated, cells.added_flag(data.df, data.facts, column_names.TRUNCATED))
+    return _count_by_arm(data, Truncated, cells.added_flag(data.df, data.facts, column_names.TRUNCATED))
 
 
 def refusals(data: ResultData) -> Iterator[Finding]:
-    return _counted_by_arm(data, Refused, _refused(data))
+    return _count_by_arm(data, Refused, _refused(data))
 
 
 def empty_answers(data: ResultData) -> Iterator[Finding]:
-    """Only where some of them fail, since None may be the right answer."""
+    """Report empty answers only if some of them fail, since None may be the right answer."""
     if measure := data.main:
         empty = cells.empty_answers(data.df, data.facts) & ~_refused(data) & ~measure.reading.unscored
         if (empty & measure.failed).any():
-            yield from _counted_by_arm(data, EmptyAnswers, empty)
+            yield from _count_by_arm(data, EmptyAnswers, empty)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BadReplies(Finding):
-    """Calls that raised an exception that `count_as_wrong` names. They are `wrong` on a rate, and else unscored."""
+    """Calls that raised an exception listed in `count_as_wrong`. They are `wrong` on a rate, else unscored."""
 
     rows: int
     first: str
     wrong: bool
 
     def sentence(self, data: ResultData) -> str:
-        fate = "counted as wrong" if self.wrong else "left unscored"
+        treatment = "counted as wrong" if self.wrong else "left unscored"
         calls = f"{count(self.rows, 'call')} in {data.title(self.arm)}"
-        return f"{calls} gave an unusable reply, {fate} ({listed(self.cases)}). First: {brief(self.first)}"
+        return f"{calls} gave an unusable reply, {treatment} ({listed(self.cases)}). First: {brief(self.first)}"
 
 
 def bad_replies(data: ResultData) -> Iterator[Finding]:
@@ -117,7 +109,7 @@ def bad_replies(data: ResultData) -> Iterator[Finding]:
         yield BadReplies(
             level="count",
             arm=arm,
-            **counting(data, rows),
+            **row_fields(data, rows),
             rows=int(rows.sum()),
             first=str(data.df[column][rows].iloc[0]),
             wrong=data.main is not None and data.main.is_rate,
@@ -126,9 +118,9 @@ def bad_replies(data: ResultData) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class EarlierErrors(Finding):
-    """Calls that have an answer only because they were run again after an error of their own.
+    """Calls that have an answer only because they were run again after an error in the target.
 
-    It `blocks` where the conclusion depends on them.
+    The finding `blocks` if the conclusion depends on those calls.
 
     Attributes:
         estimate: The arm's figure with those calls counted as failures.
@@ -161,35 +153,35 @@ def _retried(data: ResultData) -> Mask:
     return earlier & data.counted & ~data.errored & ~data.bad_replies
 
 
-def _breaks_only_then(measure: Measure, arm: str, then: Estimate) -> bool:
-    is_judged = arm not in measure.data.yardsticks
-    return is_judged and budget_state(then, measure.metric) == "broken" and measure.budget_state(arm) != "broken"
+def _newly_breaks_budget(measure: Measure, arm: str, strict: Estimate) -> bool:
+    is_candidate = arm not in measure.data.yardsticks
+    return is_candidate and budget_state(strict, measure.metric) == "broken" and measure.budget_state(arm) != "broken"
 
 
-def _undoes(arm: str, now: Comparison, then: Comparison) -> bool:
-    """Whether an arm's own failures would take away a difference in its favour, or show one against it."""
-    if arm == now.arm:
-        return (now.better and not then.better) or (then.worse and not now.worse)
-    # That a rival would look worse still is no reason to doubt the arm that is judged.
-    return arm == now.versus and now.worse and not then.worse
+def _changes_outcome(arm: str, actual: Comparison, strict: Comparison) -> bool:
+    """Return whether counting an arm's retries as failures removes its gain, or reveals its loss."""
+    if arm == actual.arm:
+        return (actual.better and not strict.better) or (strict.worse and not actual.worse)
+    # For the `versus` arm, only a lost advantage matters: looking even worse casts no doubt on the other arm.
+    return arm == actual.versus and actual.worse and not strict.worse
 
 
 def earlier_errors(data: ResultData) -> Iterator[Finding]:
-    """A failed call is made again on each run, so a prompt that often breaks its format can end with no failure."""
+    """Report retried calls: each run retries failures, so an unreliable prompt can end up with none."""
     retried = _retried(data)
     if (measure := data.main) is None or not retried.any():
         return
     strict = measure.assuming(retried)
-    both = list(zip(measure.comparisons, measure.compare(strict), strict=True))
+    pairs = list(zip(measure.comparisons, measure.compare(strict), strict=True))
     for arm, rows in _by_arm(data, retried):
         estimate = strict.estimates(data.arms.index(arm))[0]
-        matters = _breaks_only_then(measure, arm, estimate) or any(_undoes(arm, now, then) for now, then in both)
+        matters = _newly_breaks_budget(measure, arm, estimate) or any(_changes_outcome(arm, *pair) for pair in pairs)
         yield EarlierErrors(
             level="serious" if matters else "count",
             blocks=matters,
             arm=arm,
             metric=measure.metric.label,
-            **counting(data, rows),
+            **row_fields(data, rows),
             rows=int(rows.sum()),
             estimate=estimate,
         )
@@ -197,7 +189,7 @@ def earlier_errors(data: ResultData) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class FragileGuardrail(Finding):
-    """A floor that an arm keeps only while its unusable replies are left out."""
+    """A floor that an arm meets only if its unusable replies are excluded."""
 
     rows: int
     estimate: Estimate
@@ -218,38 +210,38 @@ class FragileGuardrail(Finding):
         return "no pass" if self.blocks else None
 
 
-def broken_only_under(
-    strict: Estimator, measure: Measure, among: Mask, kind: Callable[..., Finding]
+def strict_budget_findings(
+    strict: Estimator, measure: Measure, affected: Mask, kind: Callable[..., Finding]
 ) -> Iterator[Finding]:
-    """A finding for each arm that breaks its budget only under `strict`, which counts these rows against it."""
+    """Yield a finding for each arm that breaks its budget only under `strict`, which counts `affected` rows."""
     data = measure.data
-    for arm, rows in _by_arm(data, among):
+    for arm, rows in _by_arm(data, affected):
         estimate = strict.estimates(data.arms.index(arm))[0]
-        if _breaks_only_then(measure, arm, estimate):
+        if _newly_breaks_budget(measure, arm, estimate):
             yield kind(
                 level="serious",
                 blocks=True,
                 arm=arm,
                 metric=measure.metric.label,
-                **counting(data, rows),
+                **row_fields(data, rows),
                 rows=int(rows.sum()),
                 estimate=estimate,
             )
 
 
 def fragile_guardrails(data: ResultData) -> Iterator[Finding]:
-    """With cost as the metric and accuracy as a floor, nothing else counts an unusable reply against its arm."""
+    """Count unusable replies against rate guardrails, since a main metric such as cost ignores them."""
     unusable = _retried(data) | (data.bad_replies & data.counted)
     if not unusable.any() or (data.main and data.main.is_rate):
         return
     for measure in data.deciding:
         if measure.is_rate and measure.metric.higher_is_better:
-            yield from broken_only_under(measure.assuming(unusable), measure, unusable, FragileGuardrail)
+            yield from strict_budget_findings(measure.assuming(unusable), measure, unusable, FragileGuardrail)
 
 
 @dataclass(frozen=True, kw_only=True)
 class NearMiss(Finding):
-    """By arm: `rows` of its `failures` differ from what was expected only by the `causes`."""
+    """For each arm, `rows` of its `failures` differ from the expected value only by the `causes`."""
 
     rows: dict[str, int]
     failures: dict[str, int]
@@ -263,79 +255,79 @@ class NearMiss(Finding):
         )
 
 
-def _unfenced(text: str) -> str:
+def _strip_fence(text: str) -> str:
     fenced = _FENCE.fullmatch(text.strip())
     return fenced[2].strip() if fenced else text
 
 
-_TYPE = "the expected value being text"
-_LENIENCIES: dict[str, Callable[[str], str]] = {
-    "a code fence": _unfenced,
+_TYPE_MISMATCH = "the expected value being text"
+_NORMALISERS: dict[str, Callable[[str], str]] = {
+    "a code fence": _strip_fence,
     "white space": lambda text: " ".join(text.split()),
     "letter case": str.casefold,
 }
 
 
-def _needed_leniencies(output: str, expected: str) -> frozenset[str] | None:
-    """What must be overlooked for two texts to be equal. None if they differ in more than that."""
+def _needed_normalisers(output: str, expected: str) -> frozenset[str] | None:
+    """Return the normalisers needed to make two texts equal, or None if the texts still differ."""
 
-    def equal(but: str | None) -> bool:
-        ours, theirs = output, expected
-        for name, lenient in _LENIENCIES.items():
-            if name != but:
-                ours, theirs = lenient(ours), lenient(theirs)
-        return ours == theirs
+    def equal(skip: str | None) -> bool:
+        left, right = output, expected
+        for name, normalise in _NORMALISERS.items():
+            if name != skip:
+                left, right = normalise(left), normalise(right)
+        return left == right
 
-    return frozenset(name for name in _LENIENCIES if not equal(but=name)) if equal(but=None) else None
+    return frozenset(name for name in _NORMALISERS if not equal(skip=name)) if equal(skip=None) else None
 
 
-def _misses(data: ResultData, rows: Mask) -> list[frozenset[str] | None]:
-    """For each of these rows, what sets its output apart from its expected value, field by field."""
-    wanted = part_columns(data, column_names.EXPECTED)
-    given = [column_names.OUTPUT + name.removeprefix(column_names.EXPECTED) for name in wanted]
-    found: list[frozenset[str] | None] = [frozenset()] * int(rows.sum())
-    if not wanted or not all(name in data.df for name in (*wanted, *given)):
-        return [None] * len(found)
+def _mismatch_causes(data: ResultData, rows: Mask) -> list[frozenset[str] | None]:
+    """Return each row's formatting differences from its expected value, or None if the content differs."""
+    expected_columns = part_columns(data, column_names.EXPECTED)
+    output_columns = [column_names.OUTPUT + name.removeprefix(column_names.EXPECTED) for name in expected_columns]
+    causes: list[frozenset[str] | None] = [frozenset()] * int(rows.sum())
+    if not expected_columns or not all(name in data.df for name in (*expected_columns, *output_columns)):
+        return [None] * len(causes)
 
     @cache
-    def of_texts(output: str, expected: str) -> frozenset[str] | None:
-        return frozenset() if output == expected else _needed_leniencies(output, expected)
+    def compare_texts(output: str, expected: str) -> frozenset[str] | None:
+        return frozenset() if output == expected else _needed_normalisers(output, expected)
 
-    def of_cells(output: Any, expected: Any) -> frozenset[str] | None:
+    def compare_cells(output: Any, expected: Any) -> frozenset[str] | None:
         if isinstance(output, str) and isinstance(expected, str):
-            return of_texts(output, expected)
+            return compare_texts(output, expected)
         if isinstance(expected, str) and isinstance(output, int | float):  # Every cell of a CSV is text.
             flags = isinstance(output, bool)
-            return frozenset({_TYPE}) if class_name(output) == class_name(expected, flags=flags) else None
+            return frozenset({_TYPE_MISMATCH}) if class_name(output) == class_name(expected, flags=flags) else None
         return frozenset() if repr(output) == repr(expected) else None
 
-    for output, expected in zip(given, wanted, strict=True):
-        field = map(of_cells, data.df[output][rows].tolist(), data.df[expected][rows].tolist())
-        found = [None if a is None or b is None else a | b for a, b in zip(found, field, strict=True)]
-    return found
+    for output, expected in zip(output_columns, expected_columns, strict=True):
+        field_causes = map(compare_cells, data.df[output][rows].tolist(), data.df[expected][rows].tolist())
+        causes = [None if a is None or b is None else a | b for a, b in zip(causes, field_causes, strict=True)]
+    return causes
 
 
 def near_misses(data: ResultData) -> Iterator[Finding]:
-    """An exact match that fails on form alone says little of the answers. The scores stay as they are."""
+    """Report exact-match failures that are due to formatting alone. The scores are not changed."""
     if (measure := data.main) is None or not measure.is_rate or not measure.metric.higher_is_better:
         return
     failed = measure.failed & data.counted
-    misses = _misses(data, failed)
+    misses = _mismatch_causes(data, failed)
     if not any(misses):
         return
-    # The metric is taken for an exact match only if it fails no equal output, and passes no different one.
-    if frozenset() in misses or None in _misses(data, measure.reading.values == 1):
+    # The metric is treated as an exact match only if it fails no equal output, and passes no different one.
+    if frozenset() in misses or None in _mismatch_causes(data, measure.reading.values == 1):
         return
     near = np.zeros(len(failed), dtype=bool)
     near[failed] = [bool(miss) for miss in misses]
-    rows = {arm: int(own.sum()) for arm, own in _by_arm(data, near)}
+    rows = {arm: int(mask.sum()) for arm, mask in _by_arm(data, near)}
     causes = {cause for miss in misses for cause in miss or ()}
     yield NearMiss(
         level="warning",
         arms=tuple(rows),
         metric=measure.metric.label,
-        **counting(data, near),
+        **row_fields(data, near),
         rows=rows,
         failures={arm: int((failed & data.rows_of(arm)).sum()) for arm in rows},
-        causes=tuple(name for name in (*_LENIENCIES, _TYPE) if name in causes),
+        causes=tuple(name for name in (*_NORMALISERS, _TYPE_MISMATCH) if name in causes),
     )

@@ -37,7 +37,7 @@ class MeasuredUsage(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class Spent(Finding):
-    """What a run paid, where that is not what its calls are `worth` at full price."""
+    """What a run paid, if that differs from `worth`, the full price of its calls."""
 
     dollars: float
     worth: float
@@ -52,26 +52,26 @@ class Spent(Finding):
 
 
 def usage_of(df: pd.DataFrame) -> Usage:
-    """What a frame's conventional columns add up to."""
+    """Sum a frame's standard cost and token columns."""
 
     def present(name: str) -> list[float]:
         values = cells.numbers(df[name], f"The column {name!r}") if name in df else np.array([])
         return list(values[~np.isnan(values)].tolist())
 
-    costs, read, written = map(present, (column_names.COST, column_names.INPUT_TOKENS, column_names.OUTPUT_TOKENS))
-    total = present(column_names.TOTAL_TOKENS)
+    costs, inputs, outputs = map(present, (column_names.COST, column_names.INPUT_TOKENS, column_names.OUTPUT_TOKENS))
+    totals = present(column_names.TOTAL_TOKENS)
     return Usage(
         calls=len(df),
         priced_calls=len(costs),
         cost=sum(costs) if costs else None,
-        input_tokens=int(sum(read)) if read else None,
-        output_tokens=int(sum(written)) if written else None,
-        total_tokens=int(sum(total)) if total else None,
+        input_tokens=int(sum(inputs)) if inputs else None,
+        output_tokens=int(sum(outputs)) if outputs else None,
+        total_tokens=int(sum(totals)) if totals else None,
     )
 
 
 def usage(data: ResultData) -> Iterator[Finding]:
-    """What was measured, this run apart from what was stored. A frame from elsewhere has only its columns."""
+    """Report this run's usage and the stored usage separately. An external frame has only its columns."""
     facts = data.facts
     groups = {
         "this run": facts.new_usage,
@@ -97,10 +97,15 @@ class Incomplete(Finding):
     detail: str | None
 
     def sentence(self, data: ResultData) -> str:
-        made = f"{self.tried:,} of {count(self.planned, 'call')} made" if self.planned else "some calls are still due"
-        made = "judge calls are still due" if self.tried == self.planned else made
-        cause = {"stopped": " It was stopped.", "interrupted": " It was interrupted."}.get(self.cause or "", "")
-        return f"The run is incomplete: {made}.{f' {brief(self.detail)}' if self.detail else cause}"
+        if self.tried == self.planned:
+            progress = "judge calls are still due"
+        elif self.planned:
+            progress = f"{self.tried:,} of {count(self.planned, 'call')} made"
+        else:
+            progress = "some calls are still due"
+        cause = f" It was {self.cause}." if self.cause in ("stopped", "interrupted") else ""
+        detail = f" {brief(self.detail)}" if self.detail else cause
+        return f"The run is incomplete: {progress}.{detail}"
 
     def obstacle(self, data: ResultData) -> str:
         return "the run is incomplete"
@@ -122,7 +127,7 @@ class Sequential(Finding):
                 f"The claim rests on a sequential test, whose evidence passed {test.threshold:g} to 1."
                 " It saved no call."
             )
-        unused = " Calls that were made past that point are stored, and not counted." * bool(test.unused_cases)
+        unused = " Calls that were made past that point are stored, and not counted." if test.unused_cases else ""
         return (
             f"Stopped early, after {test.cases:,} of {count(test.planned_cases, 'case')}, which saved "
             f"{count(test.calls_saved, 'call')}: the evidence passed {test.threshold:g} to 1. The claim rests on that "
@@ -138,14 +143,14 @@ class Changed(Finding):
 
     def sentence(self, data: ResultData) -> str:
         change, cases = self.change, count(len(self.change.names), "case")
-        what = {
+        description = {
             "added": f"has {cases} that {change.versus} lacks, left out of the differences",
             "removed": f"lacks {cases} of {change.versus}, left out of the differences",
             "inputs": f"has other inputs than {change.versus} in {cases}",
             "expected": f"has other expected values than {change.versus} in {cases}",
             "scorers": f"and {change.versus} were scored differently, which can move the figures. Scorers that differ",
         }[change.what]
-        return f"{change.result} {what}: {listed(change.names)}."
+        return f"{change.result} {description}: {listed(change.names)}."
 
     def obstacle(self, data: ResultData) -> str:
         return "the two were scored differently"
@@ -156,7 +161,7 @@ class Changed(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class Remark(Finding):
-    """A sentence from the run itself, such as what its fingerprints could not follow."""
+    """A message from the run, such as code that its fingerprints could not follow."""
 
     text: str
 
@@ -166,7 +171,7 @@ class Remark(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class Unchecked(Finding):
-    """Stored rows that are not proven current. `unread` is what could have changed them."""
+    """Stored rows that are not proven current. `unread` lists the dependencies that could have changed."""
 
     rows: int
     unread: tuple[str, ...]
@@ -190,7 +195,7 @@ class Analysis(Finding):
         return f"{report.analysis.get('title', report.name)} for {arm}: {brief(analyses.summary(report.analysis))}"
 
 
-def about_the_run(data: ResultData) -> Iterator[Finding]:
+def run_findings(data: ResultData) -> Iterator[Finding]:
     facts = data.facts
     if not facts.complete:
         yield Incomplete(
@@ -206,8 +211,8 @@ def about_the_run(data: ResultData) -> Iterator[Finding]:
     for change in data.settings.changes:
         if change.what != "scorers":
             yield Changed(level="warning", change=change, cases=change.names)
-        else:  # A difference between two judges is none between two versions of the app.
-            deciding = {scorer.name for scorer in data.scorers_of(data.main.metric)} if data.main else set()
+        else:  # A difference caused by changing the judge says nothing about the app.
+            deciding = {evaluator.name for evaluator in data.scorers_of(data.main.metric)} if data.main else set()
             yield Changed(level="warning", change=change, blocks=not deciding.isdisjoint(change.names))
     yield from (Remark(level="warning", text=note) for note in facts.notes)
     if facts.unchecked:
@@ -218,20 +223,18 @@ def about_the_run(data: ResultData) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class DroppedArms(Finding):
-    """The cases that each dropped arm had run, fewest first."""
+    """`dropped` is the number of cases that each dropped arm had run, fewest first."""
 
     dropped: dict[str, int]
 
     def sentence(self, data: ResultData) -> str:
-        each = listed(
-            [f"{data.title(arm)} after {count(cases, 'case')}" for arm, cases in self.dropped.items()], most=12
-        )
+        arms = [f"{data.title(arm)} after {count(cases, 'case')}" for arm, cases in self.dropped.items()]
         return (
             f"The race dropped {len(self.dropped)} of {count(len(data.arms), 'arm')}, shown to be worse than another: "
-            f"{each}. A dropped arm's figures are from its own cases alone, and tend to run low."
+            f"{listed(arms, 12)}. A dropped arm's figures are from its own cases alone, and tend to run low."
         )
 
 
 def dropped_arms(data: ResultData) -> Iterator[Finding]:
-    if dropped := dict(sorted(data.facts.dropped.items(), key=lambda each: each[1])):
+    if dropped := dict(sorted(data.facts.dropped.items(), key=lambda item: item[1])):
         yield DroppedArms(level="count", arms=tuple(dropped), dropped=dropped)

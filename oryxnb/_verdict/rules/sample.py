@@ -1,4 +1,4 @@
-"""Rules on what the cases can stand for: whether they are all there, independent, and enough."""
+"""Rules on whether the cases are a sound sample: complete, independent and numerous enough."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ FEW_CLUSTERS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class PartialSet(Finding):
-    """The cases are some of a larger set. It `blocks` unless they are a random sample of it."""
+    """The cases are a subset of a larger set. The finding `blocks` unless they are a random sample."""
 
     subset: Subset
 
@@ -61,7 +61,7 @@ class FewClusters(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class SharedInput(Finding):
-    """`sharing` cases have one of only `texts` long values of an input field, too few to make clusters."""
+    """`sharing` cases share `texts` long values of an input field, too few values to cluster on."""
 
     key: str
     sharing: int
@@ -76,7 +76,7 @@ class SharedInput(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class ClusteredByInput(Finding):
-    """No cluster was given, and the cases that share a long text in this input field count as one."""
+    """No `cluster=` was given, so cases that share a long text in this input field form a cluster."""
 
     key: str
 
@@ -100,7 +100,7 @@ def clusters(data: ResultData) -> Iterator[Finding]:
 
 @dataclass(frozen=True, kw_only=True)
 class UnboundedQuantile(Finding):
-    """A quantile whose interval lacks an end in `arms`. It takes `needed` independent cases to have both."""
+    """A quantile whose interval is unbounded in `arms`. Bounding it takes `needed` independent cases."""
 
     needed: int
 
@@ -116,6 +116,6 @@ def unbounded_quantiles(data: ResultData) -> Iterator[Finding]:
     for measure in data.measures:
         statistic = measure.metric.statistic
         if statistic and (needed := statistic.cases_to_bound):
-            arms = tuple(arm for arm, each in measure.estimates.items() if math.isinf(each.high - each.low))
+            arms = tuple(arm for arm, estimate in measure.estimates.items() if math.isinf(estimate.high - estimate.low))
             if arms:
                 yield UnboundedQuantile(level="warning", metric=measure.metric.label, arms=arms, needed=needed)

@@ -15,17 +15,17 @@ from oryxnb._metrics.slices import Slice, column_of, sliced
 from oryxnb._stats.intervals import ALPHA, CONFIDENCE, Mask, holm, z_for
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import brief
-from oryxnb._verdict.contests import Contest, about, main_contest
+from oryxnb._verdict.contests import Contest, contest_fields, main_contest
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure
 from oryxnb._verdict.preferences.preference_text import score_text
 
-_WEAKEST = 3
+_MAX_WEAKEST = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class SliceRegression(Finding):
-    """`adjusted` says whether it stands once the number of slices is allowed for."""
+    """`adjusted` is whether the regression is still significant after adjusting for the number of slices."""
 
     by_outcome: ClassVar[bool] = False
     preference_kind: ClassVar[str] = "preference_slice_loss"
@@ -57,23 +57,25 @@ class _SliceComparison(NamedTuple):
     cases: tuple[str, ...]
 
 
-def _among(data: ResultData, cases: Mask, slices: Sequence[Slice]) -> tuple[str, ...]:
-    """The cases of these slices that a mask over the result's cases selects, each once."""
-    names = dict.fromkeys(name for each in slices for name in each.cases)
+def _cases_of(data: ResultData, cases: Mask, slices: Sequence[Slice]) -> tuple[str, ...]:
+    """Return the distinct cases of these slices that `cases`, a mask over the result's cases, selects."""
+    names = dict.fromkeys(name for part in slices for name in part.cases)
     return tuple(name for name in names if cases[data.case_places[name]])
 
 
 def _regressions(contest: Contest, comparison: Comparison, parts: list[_SliceComparison]) -> Iterator[SliceRegression]:
     direction = contest.metric.direction if isinstance(contest, Measure) else 1
-    adjusted = holm(np.array([each.difference.p for each in parts], dtype=np.float64)).tolist()
+    adjusted = holm(np.array([part.difference.p for part in parts], dtype=np.float64)).tolist()
     for part, p in zip(parts, adjusted, strict=True):
         if not comparison.untested and not part.difference.spans_zero and direction * part.difference.value < 0:
-            yield SliceRegression(level="warning", **about(contest, comparison), **part._asdict(), adjusted=p < ALPHA)
+            yield SliceRegression(
+                level="warning", **contest_fields(contest, comparison), **part._asdict(), adjusted=p < ALPHA
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
 class WeakestSlices(Finding):
-    """`adjusted` says whether the weakness of any stands once the number of slices is allowed for."""
+    """`adjusted` is whether any slice is still significantly weak after adjusting for the number of slices."""
 
     by_outcome: ClassVar[bool] = False
 
@@ -82,62 +84,62 @@ class WeakestSlices(Finding):
 
     def sentence(self, data: ResultData) -> str:
         scale = scale_of(self.measure(data))
-        each = [
+        parts = [
             f"{key} = {brief(value)}, {estimate_text(scale, e)} of {count(e.n_clusters, 'case')}"
             for key, value, e in self.slices
         ]
-        return f"Weakest slices of {data.title(self.arm)}: {'; '.join(each)}."
+        return f"Weakest slices of {data.title(self.arm)}: {'; '.join(parts)}."
 
 
 def _weakest(measure: Measure, slices: list[Slice]) -> Iterator[Finding]:
     sign = measure.metric.direction
     widening = z_for(1 - ALPHA / max(len(slices), 1)) / z_for(CONFIDENCE)
 
-    def beyond_chance(found: Estimate, overall: Estimate) -> bool:
-        """Whether its interval, widened for the number of slices, stops short of the arm's own value."""
-        reach = max(sign * found.low, sign * found.high) - sign * found.value
-        return reach * widening < sign * (overall.value - found.value)
+    def beyond_chance(estimate: Estimate, overall: Estimate) -> bool:
+        """Return whether the interval, widened for the number of slices, excludes the arm's overall value."""
+        half_width = max(sign * estimate.low, sign * estimate.high) - sign * estimate.value
+        return half_width * widening < sign * (overall.value - estimate.value)
 
-    for place, (arm, overall) in enumerate(measure.estimates.items()):
-        measured = [each for each in slices if each.estimates[arm].n]
-        below = [each for each in measured if sign * (each.estimates[arm].value - overall.value) < -1e-9]
-        if weakest := sorted(below, key=lambda each: sign * each.estimates[arm].value)[:_WEAKEST]:
+    for index, (arm, overall) in enumerate(measure.estimates.items()):
+        measured = [part for part in slices if part.estimates[arm].n]
+        below = [part for part in measured if sign * (part.estimates[arm].value - overall.value) < -1e-9]
+        if weakest := sorted(below, key=lambda part: sign * part.estimates[arm].value)[:_MAX_WEAKEST]:
             yield WeakestSlices(
                 arm=arm,
                 metric=measure.metric.label,
-                cases=_among(measure.data, measure.estimator.measured(place), weakest),
-                slices=tuple((each.key, each.value, each.estimates[arm]) for each in weakest),
-                adjusted=any(beyond_chance(each.estimates[arm], overall) for each in weakest),
+                cases=_cases_of(measure.data, measure.estimator.measured(index), weakest),
+                slices=tuple((part.key, part.value, part.estimates[arm]) for part in weakest),
+                adjusted=any(beyond_chance(part.estimates[arm], overall) for part in weakest),
             )
 
 
-def _of_metric(measure: Measure, keys: list[str]) -> Iterator[Finding]:
-    data, slices = measure.data, [each for key in keys for each in sliced(measure, key)]
+def _metric_findings(measure: Measure, keys: list[str]) -> Iterator[Finding]:
+    data, slices = measure.data, [part for key in keys for part in sliced(measure, key)]
     for comparison in measure.comparisons:
         pair = comparison.arm, comparison.versus
         compared = measure.estimator.compared(*map(data.arms.index, pair))
         parts = [
-            _SliceComparison(each.key, each.value, each.differences[pair], _among(data, compared, [each]))
-            for each in slices
+            _SliceComparison(part.key, part.value, part.differences[pair], _cases_of(data, compared, [part]))
+            for part in slices
         ]
         yield from _regressions(measure, comparison, parts)
     yield from _weakest(measure, slices)
 
 
-def _of_preference(preference: PreferenceMeasure, keys: list[str]) -> Iterator[Finding]:
-    """Only the slices that lose beyond what this many slices would show by chance."""
+def _preference_findings(preference: PreferenceMeasure, keys: list[str]) -> Iterator[Finding]:
+    """Yield only the slice losses that are significant after adjusting for the number of slices."""
     for matchup in preference.comparisons if preference.has_judge else ():
         parts = [
             _SliceComparison(key, value, *part)
             for key in keys
             for value, part in preference.sliced(matchup, key).items()
         ]
-        yield from (found for found in _regressions(preference, matchup, parts) if found.adjusted)
+        yield from (finding for finding in _regressions(preference, matchup, parts) if finding.adjusted)
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnknownSlice(Finding):
-    """A slice that names no column. `problem` says so, with the nearest name."""
+    """A slice key that matches no column. `problem` is the error message, with the closest name."""
 
     key: str
     problem: str
@@ -147,7 +149,7 @@ class UnknownSlice(Finding):
 
 
 def slice_findings(data: ResultData) -> Iterator[Finding]:
-    """A slice that names no column costs only itself."""
+    """Check each slice key. An unknown key is reported and skipped."""
     if (contest := main_contest(data)) is None or data.df.empty:
         return
     keys = []
@@ -157,4 +159,4 @@ def slice_findings(data: ResultData) -> Iterator[Finding]:
             keys.append(key)
         except ColumnError as error:
             yield UnknownSlice(level="warning", key=key, problem=str(error))
-    yield from _of_metric(contest, keys) if isinstance(contest, Measure) else _of_preference(contest, keys)
+    yield from _metric_findings(contest, keys) if isinstance(contest, Measure) else _preference_findings(contest, keys)

@@ -1,4 +1,4 @@
-"""Rules on claims that hold only while unscored rows are left out. Such rows count against the claim, on both sides."""
+"""Rules on claims that depend on excluding unscored rows. Each rule counts those rows against the claim."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from oryxnb._metrics.phrases import budget_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import ALPHA, Mask
 from oryxnb._ui.numbers import count
-from oryxnb._verdict.contests import Contest, about, main_contest
-from oryxnb._verdict.findings import Finding, GateEffect, counting
-from oryxnb._verdict.rules.replies import broken_only_under
+from oryxnb._verdict.contests import Contest, contest_fields, main_contest
+from oryxnb._verdict.findings import Finding, GateEffect, row_fields
+from oryxnb._verdict.rules.replies import strict_budget_findings
 
 
 @dataclass(frozen=True, kw_only=True)
 class FragileLead(Finding):
-    """A lead that is gone once the unscored `rows` of `arm` count as failed, and those of `versus` as passed.
+    """A lead that disappears if the unscored `rows` of `arm` count as failed, and those of `versus` as passed.
 
     On a preference, `rows` are the unmeasured pairs.
     """
@@ -53,10 +53,10 @@ class FragileLead(Finding):
 
 
 def unscored_fields(contest: Contest, arm: str, versus: str, unscored: Mask) -> dict[str, Any]:
-    """The fields of a finding about what `pessimistic` counts against an arm: a metric's rows, or a matchup's pairs."""
-    fields = about(contest) | {"arm": arm, "versus": versus, "rows": int(unscored.sum())}
+    """Return the `Finding` fields for the rows, or pairs, that `pessimistic` counts against an arm."""
+    fields = contest_fields(contest) | {"arm": arm, "versus": versus, "rows": int(unscored.sum())}
     if isinstance(contest, Measure):
-        return fields | counting(contest.data, unscored) | {"arms": contest.data.arms_in(unscored)}
+        return fields | row_fields(contest.data, unscored) | {"arms": contest.data.arms_in(unscored)}
     judged = contest.judgements.get((arm, versus)) or contest.judgements[versus, arm]
     return fields | {"cases": judged.named(unscored)}
 
@@ -65,8 +65,8 @@ def _fragile_lead(contest: Contest, arm: str, versus: str, unscored: Mask) -> Fr
     return FragileLead(level="serious", blocks=True, **unscored_fields(contest, arm, versus, unscored))
 
 
-def _unseen_rivals(measure: Measure, leader: str, runner_up: str) -> Iterator[Finding]:
-    """Only the two best arms are compared, and another may rank below them only for its unscored rows."""
+def _hidden_rivals(measure: Measure, leader: str, runner_up: str) -> Iterator[Finding]:
+    """Check the arms below the runner-up, which may rank lower only because of their unscored rows."""
     data, sign = measure.data, measure.metric.direction
     for rival in (arm for arm in data.contenders if arm not in (leader, runner_up)):
         failed, passed = measure.unscored_against(leader, rival)
@@ -83,17 +83,17 @@ def fragile_leads(data: ResultData) -> Iterator[Finding]:
     """An arm may look better only because its hard cases went unscored, or because its rival's easy ones did."""
     if (contest := main_contest(data)) is None:
         return
-    for comparison in (each for each in contest.comparisons if each.better):
+    for comparison in (c for c in contest.comparisons if c.better):
         worst, unscored = contest.pessimistic(comparison)
         if not worst.better:
             yield _fragile_lead(contest, comparison.arm, comparison.versus, unscored)
         elif data.baseline is None and isinstance(contest, Measure):
-            yield from _unseen_rivals(contest, comparison.arm, comparison.versus)
+            yield from _hidden_rivals(contest, comparison.arm, comparison.versus)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FragileBudget(Finding):
-    """A budget that an arm would break if its unscored `rows` counted against it. `estimate` is its figure then."""
+    """A budget that an arm would break, with `estimate`, if its unscored `rows` counted against it."""
 
     rows: int
     estimate: Estimate
@@ -113,8 +113,8 @@ class FragileBudget(Finding):
         return "no pass" if self.blocks else None
 
 
-def _with_failed_calls(measure: Measure) -> Estimator | None:
-    """A rate with its missing rows as failures; or an amount with the calls that were over budget when they failed."""
+def _strict_estimator(measure: Measure) -> Estimator | None:
+    """Return an estimator that fails a rate's missing rows, or includes an amount's over-budget failed calls."""
     metric, df = measure.metric, measure.data.df
     if metric.budget is None or not measure.missing.any():
         return None
@@ -128,8 +128,8 @@ def _with_failed_calls(measure: Measure) -> Estimator | None:
 
 
 def fragile_budgets(data: ResultData) -> Iterator[Finding]:
-    """An arm that was never measured has a finding of its own."""
+    """Skip arms that were never measured, which have a separate finding."""
     for measure in data.deciding:
-        if (strict := _with_failed_calls(measure)) is not None:
-            found = broken_only_under(strict, measure, measure.missing, FragileBudget)
-            yield from (each for each in found if each.arm in measure.ranked)
+        if (strict := _strict_estimator(measure)) is not None:
+            findings = strict_budget_findings(strict, measure, measure.missing, FragileBudget)
+            yield from (finding for finding in findings if finding.arm in measure.ranked)

@@ -1,1 +1,1 @@
-"""A metric against what it costs."""
+"""The trade-off between a metric and its cost."""

@@ -1,4 +1,4 @@
-"""The metric against what it costs: the frontier, and the cheapest arm that is good enough."""
+"""The trade-off between a metric and its cost: the Pareto frontier, and the cheapest arm that is good enough."""
 
 import math
 from collections.abc import Iterator
@@ -18,22 +18,23 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import ALPHA, Mask
 from oryxnb._ui.numbers import count
 from oryxnb._verdict.assessment import Assessment
+from oryxnb._verdict.contests import contest_fields
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.rules.comparisons import Regression
 
-_RULING_OUT = ("over_budget", "corrected_over_budget", "not_measured", "fragile_guardrail")
-_KNOWN = {
+_DISQUALIFYING_KINDS = ("over_budget", "corrected_over_budget", "not_measured", "fragile_guardrail")
+_PRICE_METRICS = {
     column_names.COST: MetricSpec("cost", column_names.COST, unit="$"),
     column_names.TASK_DURATION: MetricSpec("latency", column_names.TASK_DURATION, unit="s"),
     column_names.TOTAL_TOKENS: MetricSpec("tokens", column_names.TOTAL_TOKENS, unit="tokens"),
 }
 
 
-def usual_prices(data: ResultData) -> dict[str, str]:
-    """Of cost, latency and tokens, those that the result has measured: each one's column, and its name."""
-    own = data.settings.metric and data.settings.metric.column
-    present = [column for column in _KNOWN if column in data.df and column != own]
-    return {column: _KNOWN[column].label for column in present if data.df[column].notna().any()}
+def available_prices(data: ResultData) -> dict[str, str]:
+    """Return the label of each of the cost, latency and token columns that the result has measured."""
+    main_column = data.settings.metric and data.settings.metric.column
+    present = [column for column in _PRICE_METRICS if column in data.df and column != main_column]
+    return {column: _PRICE_METRICS[column].label for column in present if data.df[column].notna().any()}
 
 
 def _price_metric(data: ResultData, against: str | MetricSpec) -> MetricSpec:
@@ -42,29 +43,29 @@ def _price_metric(data: ResultData, against: str | MetricSpec) -> MetricSpec:
     if not isinstance(against, str):
         raise ArgumentError(f"against= is 'cost', 'latency', a numeric column or a Metric, not {against!r:.80}.")
     if against not in data.df:
-        if shown := next((each for each in data.settings.metrics if each.label == against), None):
-            return shown
-        against = next((column for column, metric in _KNOWN.items() if metric.label == against), against)
+        if declared := next((metric for metric in data.settings.metrics if metric.label == against), None):
+            return declared
+        against = next((column for column, metric in _PRICE_METRICS.items() if metric.label == against), against)
     if against == column_names.COST and (against not in data.df or data.df[against].isna().all()):
         raise SetupError(
             "No call has a measured cost; cost_per_call= only estimates the bill. Give the sweep prices=, have the"
             " target call increment_eval_metric('cost', dollars), or use tradeoff(against='latency')."
         )
-    return _KNOWN.get(against) or MetricSpec(against, against, unit="")
+    return _PRICE_METRICS.get(against) or MetricSpec(against, against, unit="")
 
 
 def price_of(data: ResultData, against: str | MetricSpec) -> Measure:
-    """What each arm pays, as a figure of which less is better."""
+    """Return each arm's price as a measure where lower is better."""
     return Measure(data, replace(_price_metric(data, against), higher_is_better=False, budget=None, coverage=None))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Point:
-    """One arm. `price` is NaN where it is unknown.
+    """One arm's quality and price. `price` is NaN if unknown.
 
     Attributes:
         frontier: Whether no other arm is at least as good and as cheap, and better or cheaper.
-        breaks: Whether it breaks a budget, which rules it out.
+        breaks: Whether the arm breaks a budget, which rules it out.
     """
 
     arm: str
@@ -74,28 +75,28 @@ class Point:
     breaks: bool
 
     @property
-    def placed(self) -> bool:
+    def is_plottable(self) -> bool:
         return bool(self.estimate.n) and not math.isnan(self.price)
 
 
 def points_of(quality: Measure, price: Measure) -> list[Point]:
     data = quality.data
-    prices = {arm: each.value if each.n else math.nan for arm, each in price.estimates.items()}
-    places = {
-        arm: (round(-quality.metric.direction * each.value, 12), round(prices[arm], 12))
-        for arm, each in quality.estimates.items()
-        if each.n and not math.isnan(prices[arm])
+    prices = {arm: estimate.value if estimate.n else math.nan for arm, estimate in price.estimates.items()}
+    positions = {
+        arm: (round(-quality.metric.direction * estimate.value, 12), round(prices[arm], 12))
+        for arm, estimate in quality.estimates.items()
+        if estimate.n and not math.isnan(prices[arm])
     }
 
-    def beaten(own: tuple[float, float]) -> bool:
-        return any(other != own and other[0] <= own[0] and other[1] <= own[1] for other in places.values())
+    def is_dominated(point: tuple[float, float]) -> bool:
+        return any(rival != point and rival[0] <= point[0] and rival[1] <= point[1] for rival in positions.values())
 
     return [
         Point(
             arm=arm,
             estimate=estimate,
             price=prices[arm],
-            frontier=arm in places and not beaten(places[arm]),
+            frontier=arm in positions and not is_dominated(positions[arm]),
             breaks=bool(data.breaks(arm)),
         )
         for arm, estimate in quality.estimates.items()
@@ -104,7 +105,7 @@ def points_of(quality: Measure, price: Measure) -> list[Point]:
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceRestsOnUnscored(Finding):
-    """`arm` would be chosen, but `versus` may be better by more than the margin, for all that its `rows` have shown."""
+    """`arm` would be chosen, but the unscored `rows` of `versus` could put it ahead by more than the margin."""
 
     rows: int
 
@@ -114,29 +115,30 @@ class ChoiceRestsOnUnscored(Finding):
 
 
 class Choice:
-    """The cheapest arm that is good enough, and what stands in the way of naming one.
+    """The cheapest arm that is good enough, and any obstacles to naming it.
 
     Attributes:
         obstacles: The findings that rule out any choice, such as a run that is incomplete.
-        ruled_out: For each arm that has one, a finding that rules it out, such as a broken guardrail.
-        best: The best of the other arms, and `cheapest` the one to choose.
+        ruled_out: The finding that disqualifies each ruled-out arm, such as a broken guardrail.
+        best: The best arm that is not ruled out.
+        cheapest: The arm to choose, or None if there is an obstacle.
     """
 
     def __init__(self, assessment: Assessment, against: str | MetricSpec, margin: float) -> None:
         data = assessment.data
         if data.main is None:
             raise SetupError("tradeoff() needs a metric. Give the sweep or result one with metric=.")
-        self.quality, self.margin = data.main, _checked_margin(margin, data.main)
+        self.quality, self.margin = data.main, _validate_margin(margin, data.main)
         self.price = price_of(data, against)
         self.points = {point.arm: point for point in points_of(self.quality, self.price)}
-        blocking = [found for found in assessment.findings if found.blocks]
-        # Where people's labels overturn the judge, the figures that a choice would rest on are in doubt.
-        self.obstacles = [found for found in blocking if found.arm is None or found.kind == "labels_disagree"]
+        blocking = [finding for finding in assessment.findings if finding.blocks]
+        # If human labels contradict the judge, the scores behind any choice are unreliable.
+        self.obstacles = [finding for finding in blocking if finding.arm is None or finding.kind == "labels_disagree"]
         self.ruled_out: dict[str | None, Finding] = {
-            found.arm: found for found in reversed(blocking) if found.kind in _RULING_OUT
+            finding.arm: finding for finding in reversed(blocking) if finding.kind in _DISQUALIFYING_KINDS
         }
-        self.ruled_out = {found.arm: found for found in self._worse_beside()} | self.ruled_out
-        self._eligible = sorted((arm for arm in self.quality.ranked if arm not in self.ruled_out), key=self._rank)
+        self.ruled_out = {finding.arm: finding for finding in self._secondary_regressions()} | self.ruled_out
+        self._eligible = sorted((arm for arm in self.quality.ranked if arm not in self.ruled_out), key=self._rank_key)
         self.best = next(iter(self._eligible), None)
         self.cheapest = next((arm for arm in self.cheaper if self.worst_loss(arm) <= self.margin), self.best)
         if self.cheapest is not None:
@@ -144,74 +146,74 @@ class Choice:
         if self.obstacles:
             self.cheapest = None
 
-    def _worse_beside(self) -> Iterator[Finding]:
-        """The arms that are shown to be worse than the baseline, or else the leader, on a later entry of `metric=`."""
+    def _secondary_regressions(self) -> Iterator[Finding]:
+        """Yield significant regressions on secondary metrics against the baseline, or else the leader."""
         data = self.quality.data
         if not data.settings.beside or (versus := data.baseline or data.leader) is None:
             return
         pairs = data.settings.pairs or tuple((arm, versus) for arm in data.arms if arm != versus)
         for measure in ResultData(data.df, replace(data.settings, pairs=pairs)).deciding:
             if measure.is_beside and measure.metric.column != self.price.metric.column:
-                for each in (each for each in measure.comparisons if each.worse):
-                    label = measure.metric.label
-                    yield Regression(level="warning", arm=each.arm, versus=each.versus, metric=label, comparison=each)
+                for loss in (comparison for comparison in measure.comparisons if comparison.worse):
+                    yield Regression(level="warning", **contest_fields(measure, loss), comparison=loss)
 
     def _unscored_obstacles(self, arm: str, blocking: list[Finding]) -> Iterator[Finding]:
-        """An arm is not good enough just because a better one was not measured."""
+        """Yield the findings which show that `arm` may look good enough only because of unscored rows."""
         quality, data = self.quality, self.quality.data
-        for found in blocking:
-            unseen = found.kind == "not_measured" and not data.breaks(str(found.arm))
-            # A guardrail that one arm never had a value for rules that arm out. The metric cannot.
-            if (unseen and found.metric == quality.metric.label) or (found.kind, found.arm) == ("fragile_budget", arm):
-                yield found
-        for rival in (each for each in self._eligible if each != arm):
-            if not (passed := quality.unscored_against(arm, rival)[1]).any():
+        for finding in blocking:
+            unmeasured = finding.kind == "not_measured" and not data.breaks(str(finding.arm))
+            is_fragile = finding.kind == "fragile_budget" and finding.arm == arm
+            # An unmeasured guardrail rules out only that arm, but an unmeasured main metric blocks any choice.
+            if (unmeasured and finding.metric == quality.metric.label) or is_fragile:
+                yield finding
+        for rival in self._eligible:
+            if rival == arm or not (passed := quality.unscored_against(arm, rival)[1]).any():
                 continue
-            gap = self._gap(quality.assuming(self.doubtful & data.rows_of(arm), passed), arm, rival)
-            # The best arm is named by its value, and any that ranks lower by its interval.
+            gap = self._gap(quality.assuming(self.suspect_rows & data.rows_of(arm), passed), arm, rival)
+            # Compare with a higher-ranked rival by the interval, and with a lower-ranked one by the value.
             is_behind = self._eligible.index(rival) < self._eligible.index(arm)
             if (self._loss(gap) if is_behind else -quality.metric.direction * gap.value) > self.margin:
                 label, cases = quality.metric.label, data.cases_in(passed)
                 yield ChoiceRestsOnUnscored(arm=arm, versus=rival, metric=label, cases=cases, rows=int(passed.sum()))
 
     @cached_property
-    def doubtful(self) -> Mask:
-        """The rows that may flatter an arm: those left unscored, and those that answered only when run again."""
+    def suspect_rows(self) -> Mask:
+        """The rows that may inflate an arm's score: unscored rows, and rows that were answered only on a retry."""
         quality, data = self.quality, self.quality.data
         unscored = quality.reading.unscored & (data.errored | (not quality.metric.by_people))
         return (unscored | cells.added_flag(data.df, data.facts, column_names.EARLIER_ERRORS)) & data.counted
 
-    def _at_worst(self, arm: str) -> Estimator:
-        rows = self.doubtful & self.quality.data.rows_of(arm)
+    def _pessimistic_estimator(self, arm: str) -> Estimator:
+        rows = self.suspect_rows & self.quality.data.rows_of(arm)
         return self.quality.assuming(rows) if rows.any() else self.quality.estimator
 
     @cached_property
-    def _by_labels(self) -> dict[str, float]:
-        """Each arm's corrected value, if they all have labels enough."""
-        labels = correction_of(self.quality)
-        found = {arm: each.value for arm in self.quality.ranked if labels and (each := labels.as_judged(arm))}
-        return found if len(found) == len(self.quality.ranked) else {}
+    def _corrected_values(self) -> dict[str, float]:
+        """Each arm's label-corrected value. Empty unless every arm has enough labels."""
+        correction = correction_of(self.quality)
+        values = {arm: e.value for arm in self.quality.ranked if correction and (e := correction.as_judged(arm))}
+        return values if len(values) == len(self.quality.ranked) else {}
 
-    def _rank(self, arm: str) -> tuple[bool, float, float]:
-        """No arm is the best by its doubtful rows. Of arms with one value, the cheaper is the better."""
+    def _rank_key(self, arm: str) -> tuple[bool, float, float]:
+        """Return the sort key: the pessimistic or label-corrected value, with ties going to the cheaper arm."""
         point, data = self.points[arm], self.quality.data
-        value = self._at_worst(arm).estimates(data.arms.index(arm))[0].value
-        value = self._by_labels.get(arm, value)
+        value = self._pessimistic_estimator(arm).estimates(data.arms.index(arm))[0].value
+        value = self._corrected_values.get(arm, value)
         gain = round(self.quality.metric.direction * value, 12)
-        return arm in data.facts.dropped, -gain, point.price if point.placed else math.inf
+        return arm in data.facts.dropped, -gain, point.price if point.is_plottable else math.inf
 
     @property
     def corrected(self) -> bool:
-        """Whether people's labels rank the arms."""
-        return bool(self._by_labels)
+        """Whether the arms are ranked by their label-corrected values."""
+        return bool(self._corrected_values)
 
     @cached_property
     def cheaper(self) -> list[str]:
         """The eligible arms that cost less than the best, cheapest first."""
         if self.best is None:
             return []
-        found = [arm for arm in self._eligible if self.points[arm].price < self.points[self.best].price]
-        return sorted(found, key=lambda arm: self.points[arm].price)
+        arms = [arm for arm in self._eligible if self.points[arm].price < self.points[self.best].price]
+        return sorted(arms, key=lambda arm: self.points[arm].price)
 
     def _gap(self, estimator: Estimator, arm: str, rival: str) -> Difference:
         arms = self.quality.data.arms
@@ -224,20 +226,20 @@ class Choice:
         return math.inf if math.isnan(loss) else loss
 
     def worst_loss(self, arm: str) -> float:
-        """The most that `arm` may be behind any arm ranked above it, with its doubtful rows as failures.
+        """Return the most that `arm` may trail any higher-ranked arm, with its suspect rows counted as failures.
 
-        It is at least as far behind as people's labels put it.
+        The result is never less than the gap between the label-corrected values.
         """
-        estimator, labelled = self._at_worst(arm), self._by_labels
+        estimator, labelled = self._pessimistic_estimator(arm), self._corrected_values
         rivals = self._eligible[: self._eligible.index(arm)]
         losses = [self._loss(self._gap(estimator, arm, rival)) for rival in rivals]
         losses += [self.quality.metric.direction * (labelled[rival] - labelled[arm]) for rival in rivals if labelled]
         return max(losses, default=-math.inf)
 
 
-def _checked_margin(margin: float, quality: Measure) -> float:
+def _validate_margin(margin: float, quality: Measure) -> float:
     if isinstance(margin, bool) or not isinstance(margin, int | float | np.number) or not 0 <= margin < math.inf:
-        raise ArgumentError(f"margin= is a loss that can be borne, such as 0.02 for two points, not {margin!r:.80}.")
+        raise ArgumentError(f"margin= is an acceptable loss, such as 0.02 for two points, not {margin!r:.80}.")
     if quality.is_rate and margin >= 1:
         raise SetupError(f"A margin of {margin:g} would let any rate through. Write two points as 0.02.")
     return float(margin)

@@ -1,4 +1,4 @@
-"""`Tradeoff`: what each arm gives for what it costs."""
+"""`Tradeoff`, the public view of each arm's quality against its cost."""
 
 import math
 from typing import TYPE_CHECKING
@@ -15,15 +15,15 @@ if TYPE_CHECKING:
 
 
 class Tradeoff:
-    """The metric against cost, latency or another price, as `result.tradeoff()` gives it. It displays as a chart.
+    """The metric against cost, latency or another price, returned by `result.tradeoff()`. It displays as a chart.
 
     Attributes:
-        df: A row for each arm: the metric's `value`, `low` and `high`; what it pays, as `against`; and `frontier`,
-            which says that no other arm beats it on both.
+        df: A row for each arm: the metric's `value`, `low` and `high`; its price, as `against`; and `frontier`,
+            which is true if no other arm beats it on both.
         cheapest: The cheapest arm that breaks no guardrail and is shown to be within the margin of the best such arm.
             That is the best arm itself when no other qualifies. None if every arm breaks a guardrail, or the
             verdict allows no choice, as for a run that is incomplete.
-        conclusion: The same in a sentence.
+        conclusion: The choice of arm, as a sentence.
 
     Example:
         >>> from oryxnb import EvalResult
@@ -43,7 +43,7 @@ class Tradeoff:
         self.conclusion = sendable(plain(tradeoff_tab.conclusion(choice)))
 
     def chart(self) -> "altair.VConcatChart":
-        """Each arm with its interval, as an Altair chart that displays offline. An arm over budget is hollow.
+        """Return an Altair chart of each arm with its interval, which displays offline. An arm over budget is hollow.
 
         Example:
             >>> from oryxnb import EvalResult
@@ -53,7 +53,7 @@ class Tradeoff:
         """
         from oryxnb._ui.charts.altair_chart import as_altair
 
-        return as_altair(tradeoff_chart.picture(self._choice))
+        return as_altair(tradeoff_chart.build_chart(self._choice))
 
     def __repr__(self) -> str:
         return sendable(tradeoff_tab.as_text(self._choice))
