@@ -1,4 +1,4 @@
-"""Reads a frame's columns as arrays, however the cells were typed."""
+"""Read a frame's columns as arrays, whatever the types of their cells."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -22,16 +22,16 @@ _FLAGS_AND_INITIALS = _FLAGS | {"t": True, "f": False}
 
 
 class MissingColumn(ColumnError):
-    """A `ColumnError` that knows the name, so that a caller can tell a typo from a crash."""
+    """A `ColumnError` that carries the column's name, so that a caller can distinguish a typo from a crash."""
 
     column = ""
 
 
-def missing_column(df: pd.DataFrame, name: str, reader: str) -> MissingColumn:
-    """The error for `reader` naming a column that `df` lacks."""
-    known = [str(column) for column in df.columns]
-    hint = did_you_mean(name, known) or f" The columns are: {', '.join(known)}."
-    error = MissingColumn(f"{reader} needs the column {name!r}, which does not exist.{hint}")
+def missing_column(df: pd.DataFrame, name: str, needed_by: str) -> MissingColumn:
+    """Build the error for a column that `df` lacks. `needed_by` is the subject of the message."""
+    columns = [str(column) for column in df.columns]
+    hint = did_you_mean(name, columns) or f" The columns are: {', '.join(columns)}."
+    error = MissingColumn(f"{needed_by} needs the column {name!r}, which does not exist.{hint}")
     error.column = name
     return error
 
@@ -45,18 +45,18 @@ def encode(values: Iterable[Key], first: Iterable[Key] = ()) -> tuple[Codes, lis
 
 
 def names(df: pd.DataFrame, column: str, first: Iterable[str] = ()) -> tuple[Codes, list[str]]:
-    """The arm or case of each row as a code, and the name of each code."""
+    """Encode the arm or case column: return a code for each row, and the name of each code."""
     if df.empty:
         return encode([], first)
     if column not in df:
         raise missing_column(df, column, "A result")
-    if gaps := int(df[column].isna().sum()):
-        raise SetupError(f"The column {column!r} is empty in {gaps} of {len(df)} rows. Name every row.")
+    if empty := int(df[column].isna().sum()):
+        raise SetupError(f"The column {column!r} is empty in {empty} of {len(df)} rows. Name every row.")
     return encode(map(str, df[column].tolist()), first)
 
 
-def numbers(series: "pd.Series[Any]", what: str) -> Floats:
-    """Booleans as 0 and 1, numbers as they are, and NaN for what is missing or not finite."""
+def numbers(series: "pd.Series[Any]", subject: str) -> Floats:
+    """Convert cells to floats: booleans become 0 and 1, and missing or infinite values become NaN."""
     if series.dtype.kind in "biuf":
         values = series.to_numpy(dtype=np.float64, na_value=np.nan)
     elif series.dtype.kind == "m":
@@ -64,24 +64,24 @@ def numbers(series: "pd.Series[Any]", what: str) -> Floats:
     else:
         present = series.notna().to_numpy()
         values = np.full(len(series), np.nan)
-        values[present] = [_number(cell, what) for cell in series[present].tolist()]
+        values[present] = [_number(cell, subject) for cell in series[present].tolist()]
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _number(cell: Any, what: str) -> float:
+def _number(cell: Any, subject: str) -> float:
     if isinstance(cell, str) and (word := cell.strip().lower()) in _WORDS:
         return _WORDS[word]
     try:
         return float(cell)
     except (TypeError, ValueError, OverflowError):
         raise SetupError(
-            f"{what} holds {cell!r:.60}, which is neither a number nor true or false."
+            f"{subject} holds {cell!r:.60}, which is neither a number nor true or false."
             " To compare values, use a function, such as lambda df: df['label'] == 'good'."
         ) from None
 
 
 def as_flag(cell: Any) -> bool | None:
-    """True or False for a boolean, 1 or 0, or text such as "1" or "yes". None for anything else."""
+    """Parse a boolean, 1 or 0, or text such as "1" or "yes". Return None for anything else."""
     if not isinstance(cell, str):
         return bool(cell) if isinstance(cell, int | float) and cell in (0, 1) else None
     word = cell.strip().lower()
@@ -103,7 +103,7 @@ def flag(df: pd.DataFrame, column: str) -> Mask:
 
 
 def messages(df: pd.DataFrame, column: str) -> Mask:
-    """The rows on which an optional column of messages holds one."""
+    """The rows that have a message in an optional column."""
     if column not in df:
         return np.zeros(len(df), dtype=bool)
     present = df[column].notna().to_numpy(copy=True)
@@ -122,7 +122,7 @@ def crashed(df: pd.DataFrame) -> Mask:
 
 
 def added(df: pd.DataFrame, facts: RunInfo, name: str) -> str | None:
-    """The frame's name for one of `column_names.YIELDING`, if the run added it. A user's own column is not it."""
+    """The frame's name for a column in `column_names.RENAMEABLE`, or None unless the run itself added it."""
     column = facts.added.get(name)
     return column if column is not None and column in df else None
 
@@ -139,17 +139,17 @@ def bad_replies(df: pd.DataFrame, facts: RunInfo) -> Mask:
         return messages(df, column)
     if facts.arms or column_names.BAD_REPLY not in df or column_names.EVALUATOR_ERRORS not in df:
         return np.zeros(len(df), dtype=bool)
-    # A sweep's frame on its own, as `rate_ci(result.df, ...)` has it: the message stands in place of an output.
+    # For a sweep's frame without its facts, as in `rate_ci(result.df, ...)`, look for a message and no output.
     outputs = df[column_names.fields_of(column_names.OUTPUT, map(str, df.columns))]
-    told = np.array([isinstance(cell, str) for cell in df[column_names.BAD_REPLY].tolist()], dtype=bool)
-    rows: Mask = told & outputs.isna().all(axis=1).to_numpy() & ~errored(df)
+    has_message = np.array([isinstance(cell, str) for cell in df[column_names.BAD_REPLY].tolist()], dtype=bool)
+    rows: Mask = has_message & outputs.isna().all(axis=1).to_numpy() & ~errored(df)
     return rows
 
 
 def part_columns(df: pd.DataFrame, facts: RunInfo, part: str) -> list[str]:
     """The columns that hold the inputs, the expected values or the outputs."""
-    known = facts.parts.get(part)
-    return list(known) if known is not None else column_names.fields_of(part, map(str, df.columns))
+    recorded = facts.parts.get(part)
+    return list(recorded) if recorded is not None else column_names.fields_of(part, map(str, df.columns))
 
 
 def answered(df: pd.DataFrame, facts: RunInfo) -> Mask:
@@ -167,31 +167,33 @@ def empty_answers(df: pd.DataFrame, facts: RunInfo) -> Mask:
     return rows
 
 
-def case_column(df: pd.DataFrame, key: str, reader: str) -> str:
+def case_column(df: pd.DataFrame, key: str, needed_by: str) -> str:
     """The column of a metadata key or an input field."""
     for name in (key, f"{column_names.INPUT}_{key}"):
         if name in df:
             return name
-    raise missing_column(df, key, reader)
+    raise missing_column(df, key, needed_by)
 
 
 def by_case(df: pd.DataFrame, cases: Codes, column: str) -> list[str | None]:
-    """Each case's value in a column as text, from its first row. None where it has none."""
+    """Each case's value in a column as text, taken from its first row. None where the value is missing."""
     firsts = df[column].iloc[np.unique(cases, return_index=True)[1]]
-    return [None if gap else str(cell) for cell, gap in zip(firsts.tolist(), firsts.isna().tolist(), strict=True)]
+    return [
+        None if missing else str(cell) for cell, missing in zip(firsts.tolist(), firsts.isna().tolist(), strict=True)
+    ]
 
 
-def shared_input(df: pd.DataFrame, facts: RunInfo, cases: Codes, known: str | None = None) -> SharedText | None:
-    """The input field whose long texts the cases share: the `known` one, or else any that enough of them do."""
+def shared_input(df: pd.DataFrame, facts: RunInfo, cases: Codes, column: str | None = None) -> SharedText | None:
+    """Find the input field whose long texts many cases share, or use `column` if the frame has it."""
     firsts = np.unique(cases, return_index=True)[1]
-    if known is not None and known in df:
-        return SharedText.of(known, df[known].iloc[firsts].tolist())
+    if column is not None and column in df:
+        return SharedText.of(column, df[column].iloc[firsts].tolist())
     columns = [name for name in part_columns(df, facts, column_names.INPUT) if name in df]
     return shared_text({name: df[name].iloc[firsts].tolist() for name in columns})
 
 
 def clusters(df: pd.DataFrame, cases: Codes, by: str | SharedText | None) -> Codes | None:
-    """Each case's cluster as a code, by a column or by a shared text. A case with no value is a cluster of its own."""
+    """Each case's cluster code, by a column or by a shared text. A case with no value forms its own cluster."""
     if by is None or df.empty:
         return None
     values = by.texts if isinstance(by, SharedText) else by_case(df, cases, case_column(df, by, "cluster="))

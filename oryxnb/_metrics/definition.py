@@ -1,4 +1,4 @@
-"""What a metric is. The public `Metric` adds display to this."""
+"""The definition of a metric. The public `Metric` adds constructors and display."""
 
 import math
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ from oryxnb._stats.intervals import totals
 # Each row is a caption and its text.
 PlannerRows = list[tuple[str, str]]
 
-_WIDEST_SCALE = 100
+_MAX_SCALE_WIDTH = 100
 _UNITS = {
     column_names.COST: "$",
     column_names.TASK_DURATION: "s",
@@ -40,7 +40,7 @@ class Computed(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Statistic(ABC):
-    """How rows become a value, for a metric that is neither a rate nor a mean.
+    """Computes a value from rows, for a metric that is neither a rate nor a mean.
 
     A subclass is a frozen dataclass, whose fields are saved with a result under its `kind`. Users reach it
     through a constructor on `Metric`.
@@ -53,27 +53,27 @@ class Statistic(ABC):
 
     @abstractmethod
     def read(self, reader: ColumnReader) -> Reading:
-        """A value for each row, by which a viewer tells a good output from a bad one."""
+        """Read a value for each row, which the viewer uses to distinguish good outputs from bad."""
 
     @abstractmethod
     def estimator(self, reading: Reading, layout: Layout) -> Estimator:
-        """What gives the figures, from the reading that `read` made."""
+        """Build the estimator from the result of `read`."""
 
     @abstractmethod
-    def described(self, column: str) -> str:
-        """What it is, such as "95th percentile of latency", given the metric's column in words."""
+    def describe(self, column: str) -> str:
+        """Return a phrase such as "p95 of latency", given a description of the metric's column."""
 
     @abstractmethod
     def planner_rows(self, metric: "MetricSpec", cases: int) -> PlannerRows:
-        """Return what this many cases would buy, for the Metric card."""
+        """Return the Metric card's rows on the precision that this many cases give."""
 
     def planner_qualifier(self) -> str:
-        """Return the words that follow "With 100 cases" above those rows."""
+        """Return the words that follow "With 100 cases" in the title of the planner's rows."""
         return ""
 
     @property
     def cases_to_bound(self) -> int | None:
-        """The independent cases needed for an interval with both ends, if it can lack one."""
+        """The number of independent cases needed to bound the interval at both ends, if it can be unbounded."""
         return None
 
     @property
@@ -91,13 +91,13 @@ class Statistic(ABC):
         return None
 
     @classmethod
-    def restored(cls, kind: str, fields: dict[str, Any]) -> "Statistic":
-        """The statistic that was saved with this kind and these fields."""
-        kinds = cls.__subclasses__()
-        for each in kinds:
-            if getattr(each, "kind", None) == kind:
-                return each(**fields)
-            kinds += each.__subclasses__()
+    def from_saved(cls, kind: str, fields: dict[str, Any]) -> "Statistic":
+        """Rebuild a statistic from its saved kind and fields."""
+        subclasses = cls.__subclasses__()
+        for subclass in subclasses:
+            if getattr(subclass, "kind", None) == kind:
+                return subclass(**fields)
+            subclasses += subclass.__subclasses__()
         raise LookupError(kind)
 
 
@@ -118,7 +118,7 @@ class MetricSpec:
 
     def __post_init__(self) -> None:
         source = "a column name, or a function from frame to series"
-        for name, valid, wanted in (
+        for name, valid, expected in (
             ("label", isinstance(self.label, str) and self.label.strip(), "a name for people to read"),
             ("column", is_source(self.column), source),
             ("where", self.where is None or is_source(self.where), source),
@@ -130,11 +130,11 @@ class MetricSpec:
             (
                 "scale",
                 self.scale is None or _is_scale(self.scale),
-                f"two whole numbers up to {_WIDEST_SCALE} apart, such as (1, 5)",
+                f"two whole numbers up to {_MAX_SCALE_WIDTH} apart, such as (1, 5)",
             ),
         ):
             if not valid:
-                raise ArgumentError(f"A Metric's {name} must be {wanted}, not {getattr(self, name)!r:.80}.")
+                raise ArgumentError(f"A Metric's {name} must be {expected}, not {getattr(self, name)!r:.80}.")
         object.__setattr__(self, "higher_is_better", bool(self.higher_is_better))
         if self.budget is not None:
             object.__setattr__(self, "budget", float(self.budget))
@@ -163,30 +163,30 @@ class MetricSpec:
 
     @property
     def criterion(self) -> str:
-        """The column of people's labels, which also names their file."""
+        """The column of human labels, which also names their file."""
         name = self.column if isinstance(self.column, str) else self.label
         return self.human or name.removesuffix(column_names.HUMAN_SUFFIX) + column_names.HUMAN_SUFFIX
 
     @property
     def by_people(self) -> bool:
-        """Whether the labels are the metric itself, with no judge."""
+        """Whether the metric reads human labels directly, with no judge."""
         return self.column == self.criterion
 
     def stand_in(self, role: str) -> str:
-        """The column in which a saved result keeps the values of one of this metric's functions."""
+        """The column in which a saved result stores the values of the function in the field `role`."""
         return f"{self.label} ({role})"
 
     @property
     def is_computed(self) -> bool:
-        """Whether its values come from a function of the frame, or did before they were saved."""
+        """Whether the values come from a function of the frame, or did before they were saved."""
         return callable(self.column) or self.column == self.stand_in("column")
 
     def columns_named(self) -> tuple[str, ...]:
         """The columns that this metric and its coverage read by name."""
         where = self.where.removeprefix("~") if isinstance(self.where, str) else None
         others = [getattr(self.statistic, role) for role in self.statistic.sources] if self.statistic else []
-        own = [name for name in (self.column, where, *others) if isinstance(name, str)]
-        return tuple(dict.fromkeys([*own, *(self.coverage.columns_named() if self.coverage else ())]))
+        names = [name for name in (self.column, where, *others) if isinstance(name, str)]
+        return tuple(dict.fromkeys([*names, *(self.coverage.columns_named() if self.coverage else ())]))
 
     def eligible(self, df: pd.DataFrame) -> pd.DataFrame:
         """The rows of `df` that `where` selects, measured or not.
@@ -219,11 +219,11 @@ class MetricSpec:
         """
         reading = read(self, df)
         measured = ~np.isnan(reading.values)
-        named = df if column_names.CASE in df else df.assign(**{column_names.CASE: np.arange(len(df))})
+        with_cases = df if column_names.CASE in df else df.assign(**{column_names.CASE: np.arange(len(df))})
         if self.statistic is not None:
-            value = self.statistic.estimator(reading, Layout.of(named)).estimates(0)[0].value
+            value = self.statistic.estimator(reading, Layout.of(with_cases)).estimates(0)[0].value
         elif measured.any():
-            cases = cells.names(named, column_names.CASE)[0][measured]
+            cases = cells.names(with_cases, column_names.CASE)[0][measured]
             value = float(np.average(reading.values[measured], weights=1 / totals(cases, 0)[cases]))
         else:
             value = math.nan
@@ -232,7 +232,7 @@ class MetricSpec:
 
 
 def usual_options(column: Source) -> dict[str, Any]:
-    """The direction and unit of a column that every result has, such as `cost`. Nothing for any other."""
+    """The default direction and unit of a built-in column such as `cost`. Empty for any other column."""
     unit = _UNITS.get(column) if isinstance(column, str) else None
     return {"higher_is_better": False, "unit": unit} if unit else {}
 
@@ -248,4 +248,4 @@ def is_number(value: object) -> bool:
 def _is_scale(value: object) -> bool:
     if not isinstance(value, tuple | list) or len(value) != 2:
         return False
-    return all(is_number(end) and end == int(end) for end in value) and 0 < value[1] - value[0] <= _WIDEST_SCALE
+    return all(is_number(end) and end == int(end) for end in value) and 0 < value[1] - value[0] <= _MAX_SCALE_WIDTH

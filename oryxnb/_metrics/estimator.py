@@ -1,4 +1,4 @@
-"""The seam between a metric and its statistics: what every estimator takes, and what it gives."""
+"""The interface between a metric and its statistics: the inputs and outputs of every estimator."""
 
 import math
 from abc import ABC, abstractmethod
@@ -41,11 +41,11 @@ class Difference(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """How much a difference varies from case to case, which says how many cases would settle it.
+    """How much a difference varies from case to case, which determines how many cases would settle it.
 
     Attributes:
-        variance: Of one case's difference, as if cases were independent. NaN if unknown.
-        within: The part of it that more repeats would shrink.
+        variance: The variance of one case's difference, as if cases were independent. NaN if unknown.
+        within: The part of the variance that more repeats would reduce.
     """
 
     cases: int
@@ -55,7 +55,7 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Where a frame's rows belong.
+    """The arm, case and cluster of each row of a frame.
 
     Attributes:
         arms: The arm of each row, and `cases` its case.
@@ -70,7 +70,7 @@ class Layout:
 
     @classmethod
     def of(cls, df: pd.DataFrame, arms: Codes | None = None, cluster: Cluster = False) -> "Layout":
-        """Every row of a frame, as one arm unless `arms` has a code for each."""
+        """Lay out every row of a frame, as a single arm unless `arms` has a code for each row."""
         arms = np.zeros(len(df), dtype=np.intp) if arms is None else arms
         cases = cells.names(df, column_names.CASE)[0]
         shared = cells.shared_input(df, RunInfo(), cases) if cluster is None else None
@@ -84,11 +84,11 @@ class Layout:
         )
 
     def totals(self, rows: Mask, values: Floats | None = None) -> Floats:
-        """Arms by cases: the sum of `values` over the counted ones of these rows, or else their number."""
+        """Sum `values` over the counted rows among `rows`, as an arms-by-cases array. With no values, count rows."""
         rows, size = rows & self.counted, len(self.sampling.groups)
         weights = None if values is None else values[rows]
-        found = intervals.totals(self.arms[rows] * size + self.cases[rows], self.n_arms * size, weights)
-        return found.reshape(self.n_arms, size)
+        sums = intervals.totals(self.arms[rows] * size + self.cases[rows], self.n_arms * size, weights)
+        return sums.reshape(self.n_arms, size)
 
     def rows_of(self, arm: int, cases: Mask) -> Mask:
         """One arm's counted rows of these cases."""
@@ -98,15 +98,15 @@ class Layout:
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator(ABC):
-    """A metric's values and differences, for each group of cases in its layout. Arms go by their place.
+    """Estimates a metric's values and differences for each group of cases in its layout. Arms are given by index.
 
-    A subclass says how to get one arm's figure from some cases. Estimates, differences, slices and clusters
-    follow from that; it overrides `differences` where it has a better method.
+    A subclass implements `figure`, from which estimates, differences, slices and clusters are derived.
+    It overrides `differences` if it has a better method.
 
     Attributes:
         repeats: Arms by cases: the rows that have a value.
-        known: Arms by cases: whether the outcome is known, be it a value or that the metric does not apply.
-        limits: The least and the most that the metric can be. No interval leaves them.
+        known: Arms by cases: whether the case has a value, or the metric is known not to apply to it.
+        limits: The metric's minimum and maximum. Intervals are clipped to them.
     """
 
     layout: Layout
@@ -119,12 +119,12 @@ class Estimator(ABC):
         """One arm's statistic over these cases."""
 
     def measured(self, arm: int) -> Mask:
-        """The cases behind an arm's estimate."""
+        """The cases used in an arm's estimate."""
         cases: Mask = self.repeats[arm] > 0
         return cases
 
     def compared(self, arm: int, versus: int) -> Mask:
-        """The cases behind a difference. One that an arm failed to answer is left out of both."""
+        """The cases used in a difference. A case that either arm failed to answer is left out of both."""
         cases: Mask = self.known[arm] & self.known[versus] & (self.measured(arm) | self.measured(versus))
         return cases
 
@@ -135,17 +135,21 @@ class Estimator(ABC):
     def estimates(self, arm: int, confidence: float = CONFIDENCE) -> list[Estimate]:
         """One arm's estimate in each group."""
         figure, sampling = self.figure(arm, self.measured(arm)), self.layout.sampling
-        rows, cases = (sampling.totals(each).astype(int) for each in (figure.rows, figure.rows > 0))
+        rows, cases = (sampling.totals(counts).astype(int) for counts in (figure.rows, figure.rows > 0))
         columns = (figure.value, *np.clip(figure.bounds(intervals.z_for(confidence)), *self.limits), rows, cases)
         return [Estimate(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
     def differences(self, arm: int, versus: int, confidence: float = CONFIDENCE) -> list[Difference]:
         """The difference of the two arms' values, `arm - versus`, in each group."""
         cases, sampling = self.compared(arm, versus), self.layout.sampling
-        one, other = self.figure(arm, cases), self.figure(versus, cases)
-        gap = np.where(np.isclose(one.value, other.value, rtol=1e-12, atol=0), 0.0, one.value - other.value)
-        found = ratios.difference(one, other, sampling, confidence)
-        return self.as_differences(gap, found, sampling.totals(cases) * ~np.isnan(gap))
+        arm_figure, versus_figure = self.figure(arm, cases), self.figure(versus, cases)
+        gap = np.where(
+            np.isclose(arm_figure.value, versus_figure.value, rtol=1e-12, atol=0),
+            0.0,
+            arm_figure.value - versus_figure.value,
+        )
+        bounds = ratios.difference(arm_figure, versus_figure, sampling, confidence)
+        return self.as_differences(gap, bounds, sampling.totals(cases) * ~np.isnan(gap))
 
     def spread(self, arm: int, versus: int) -> Spread:
         """The spread that would give the whole set's difference the interval that it has."""
@@ -153,9 +157,9 @@ class Estimator(ABC):
         error = (difference.high - difference.low) / 2 / intervals.z_for(CONFIDENCE)
         return Spread(cases, error**2 * cases if math.isfinite(error) else math.nan)
 
-    def as_differences(self, values: Floats, found: Intervals, cases: Floats) -> list[Difference]:
-        """A `Difference` for each group."""
+    def as_differences(self, values: Floats, bounds: Intervals, cases: Floats) -> list[Difference]:
+        """Build a `Difference` for each group, with its interval clipped to the possible range."""
         widest = self.limits[1] - self.limits[0]
-        low, high = np.clip([found.low, found.high], -widest, widest)
-        columns = (values, low, high, found.p, cases.astype(int), ~((low > 0) | (high < 0)))
+        low, high = np.clip([bounds.low, bounds.high], -widest, widest)
+        columns = (values, low, high, bounds.p, cases.astype(int), ~((low > 0) | (high < 0)))
         return [Difference(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]

@@ -21,7 +21,7 @@ __all__ = ["Difference", "Estimate", "Grid", "delta_ci", "estimator_of", "rate_c
 
 @dataclass(frozen=True, kw_only=True)
 class Grid(Estimator):
-    """A metric as arms by cases.
+    """The estimator of a rate or a mean, which holds arms-by-cases arrays.
 
     Attributes:
         means: NaN where the arm has no measured repeat of the case.
@@ -37,7 +37,7 @@ class Grid(Estimator):
     @classmethod
     @np.errstate(invalid="ignore")
     def of(cls, values: Floats, layout: Layout, *, is_rate: bool, excluded: Mask | None = None) -> Self:
-        """Gather a value for each row. `excluded` rows have none because the metric does not apply to them."""
+        """Aggregate a value for each row. `excluded` rows have none because the metric does not apply to them."""
         measured = ~np.isnan(values) & layout.counted
         repeats = layout.totals(measured)
         means = layout.totals(measured, values) / repeats
@@ -53,17 +53,17 @@ class Grid(Estimator):
         )
 
     def weights(self, arm: int) -> Floats:
-        """What each case counts for in an arm's value: the same, whatever its repeats."""
+        """Each case's weight in an arm's value: equal, however many repeats it has."""
         return self.measured(arm).astype(np.float64)
 
     def figure(self, arm: int, cases: Mask) -> ratios.Figure:
-        given = self.means[arm], self.repeats[arm], self.weights(arm) * cases, self.layout.sampling
-        return ratios.rate(*given) if self.is_rate else ratios.mean(*given, self.scale)
+        arguments = self.means[arm], self.repeats[arm], self.weights(arm) * cases, self.layout.sampling
+        return ratios.rate(*arguments) if self.is_rate else ratios.mean(*arguments, self.scale)
 
-    def unpaired(self, arm: int, versus: int) -> Mask:
+    def unpaired_groups(self, arm: int, versus: int) -> Mask:
         """The groups in which the mean of the per-case differences is not the difference of the arms' values.
 
-        That is so where the rows that count depend on the output, as those of a precision do.
+        This happens when the rows that count depend on the output, as they do for precision.
         """
         cases = self.compared(arm, versus)
         weights = np.array([self.weights(arm), self.weights(versus)])
@@ -72,38 +72,38 @@ class Grid(Estimator):
 
     def differences(self, arm: int, versus: int, confidence: float = CONFIDENCE) -> list[Difference]:
         paired = self.paired(self.means[arm] - self.means[versus], confidence)
-        if not (unpaired := self.unpaired(arm, versus)).any():
+        if not (is_unpaired := self.unpaired_groups(arm, versus)).any():
             return paired
-        of_values = super().differences(arm, versus, confidence)
-        return [of_values[group] if unpaired[group] else paired[group] for group in range(len(paired))]
+        unpaired = super().differences(arm, versus, confidence)
+        return [unpaired[group] if is_unpaired[group] else paired[group] for group in range(len(paired))]
 
     def _moments(self, gaps: Floats) -> tuple[Moments, Design | None]:
-        kept, sampling = ~np.isnan(gaps), self.layout.sampling
-        pairs = intervals.moments(gaps[kept], sampling.groups[kept], sampling.n_groups)
+        present, sampling = ~np.isnan(gaps), self.layout.sampling
+        pairs = intervals.moments(gaps[present], sampling.groups[present], sampling.n_groups)
         residuals = gaps - pairs.mean[sampling.groups]
-        return pairs, sampling.design(np.where(np.abs(residuals) > self.scale * 1e-12, residuals, 0.0), kept * 1.0)
+        return pairs, sampling.design(np.where(np.abs(residuals) > self.scale * 1e-12, residuals, 0.0), present * 1.0)
 
     def paired(self, gaps: Floats, confidence: float = CONFIDENCE) -> list[Difference]:
-        """The mean of a difference for each case, in each group. NaN is a case that has none."""
+        """The mean of the per-case differences in each group. NaN marks a case with no difference."""
         pairs, design = self._moments(gaps)
         if self.is_rate:
-            found = intervals.paired_rate_intervals(pairs, confidence, design)
+            bounds = intervals.paired_rate_intervals(pairs, confidence, design)
         else:
-            found = intervals.mean_intervals(pairs, self.scale, confidence, design)
+            bounds = intervals.mean_intervals(pairs, self.scale, confidence, design)
         # Thirds that cancel leave 1e-17 behind, which would read as a lead.
-        return self.as_differences(np.where(np.abs(pairs.mean) < self.scale * 1e-12, 0.0, pairs.mean), found, pairs.n)
+        return self.as_differences(np.where(np.abs(pairs.mean) < self.scale * 1e-12, 0.0, pairs.mean), bounds, pairs.n)
 
     def spread(self, arm: int, versus: int) -> Spread:
-        if self.unpaired(arm, versus).any():
+        if self.unpaired_groups(arm, versus).any():
             return super().spread(arm, versus)
         gaps = self.means[arm] - self.means[versus]
-        kept = ~np.isnan(gaps)
-        repeats, squares = self.repeats[[arm, versus]][:, kept], self.squares[[arm, versus]][:, kept]
-        within = (squares / np.maximum(repeats - 1, 1) / repeats).sum() / max(kept.sum(), 1)
+        present = ~np.isnan(gaps)
+        repeats, squares = self.repeats[[arm, versus]][:, present], self.squares[[arm, versus]][:, present]
+        within = (squares / np.maximum(repeats - 1, 1) / repeats).sum() / max(present.sum(), 1)
         return self.spread_of(gaps)._replace(within=float(within))
 
     def spread_of(self, gaps: Floats) -> Spread:
-        """The spread of a difference for each case, with what clusters add to it."""
+        """The spread of the per-case differences, including the effect of clusters."""
         pairs, design = self._moments(gaps)
         if (cases := int(pairs.n[0])) < 2:
             return Spread(cases, math.nan)
@@ -111,7 +111,7 @@ class Grid(Estimator):
 
 
 def estimator_of(metric: MetricSpec, reading: Reading, layout: Layout) -> Estimator:
-    """The estimator of a metric's own statistic, or else of a rate or mean."""
+    """Build the estimator of the metric's statistic, or else of a rate or mean."""
     if metric.statistic is not None:
         estimator = metric.statistic.estimator(reading, layout)
     else:
@@ -134,7 +134,7 @@ def rate_ci(
         df: Rows with `case_name` and the metric's columns, usually those of one arm.
         metric: Any `Metric`.
         confidence: The share of such intervals that hold the true value.
-        cluster: A column whose cases rise and fall together. By default, any long text that they share; False for none.
+        cluster: A column that groups correlated cases. By default, any long text that they share; False for none.
 
     Returns:
         `value, low, high, n, n_clusters`, where `n` counts rows and `n_clusters` cases. NaN if nothing was measured.
@@ -165,7 +165,7 @@ def delta_ci(
         arm_a: The arm to judge.
         arm_b: The arm to compare it with.
         confidence: The share of such intervals that hold the true difference.
-        cluster: A column whose cases rise and fall together, as for `rate_ci`.
+        cluster: A column that groups correlated cases, as for `rate_ci`.
 
     Returns:
         `value, low, high, p, n_clusters, spans_zero`. p is not adjusted for other comparisons.

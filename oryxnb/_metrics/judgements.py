@@ -12,11 +12,11 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import ratios
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Mask, totals, z_for
 
-_NOTHING = Estimate(math.nan, math.nan, math.nan, 0, 0)
+_UNMEASURED = Estimate(math.nan, math.nan, math.nan, 0, 0)
 
 
 class Showing(NamedTuple):
-    """One order in which the judge saw a pair. `winner` is an arm, or None for a tie."""
+    """The judge's answer for one order of a pair. `winner` is an arm, or None for a tie."""
 
     first: str
     choice: Choice
@@ -27,13 +27,13 @@ class Showing(NamedTuple):
 def showings(pair: PairJudgement) -> list[Showing]:
     """The judge's answer for each order. There are none for equal outputs, or for an unmeasured pair."""
     first, second = (pair.arm, pair.versus) if pair.arm_first else (pair.versus, pair.arm)
-    found = []
-    for place, choice in enumerate(pair.choices):
+    answers = []
+    for index, choice in enumerate(pair.choices):
         winner = {"first": first, "second": second, "tie": None}[choice]
-        reason = pair.reasons[place] if place < len(pair.reasons) else None
-        found.append(Showing(first, choice, winner, reason))
+        reason = pair.reasons[index] if index < len(pair.reasons) else None
+        answers.append(Showing(first, choice, winner, reason))
         first, second = second, first
-    return found
+    return answers
 
 
 def score_of(pair: PairJudgement) -> float | None:
@@ -43,33 +43,33 @@ def score_of(pair: PairJudgement) -> float | None:
     if pair.unmeasured or not pair.choices:
         return None
     points = {pair.arm: 1.0, None: 0.5, pair.versus: 0.0}
-    return sum(points[shown.winner] for shown in showings(pair)) / len(pair.choices)
+    return sum(points[answer.winner] for answer in showings(pair)) / len(pair.choices)
 
 
 def is_consistent(pair: PairJudgement) -> bool | None:
     """Whether both orders gave the same winner, or both a tie. None unless the pair was judged in both."""
     if pair.unmeasured or len(pair.choices) < 2:
         return None
-    one, other = showings(pair)
-    return one.winner == other.winner
+    forward, backward = showings(pair)
+    return forward.winner == backward.winner
 
 
 def reason_of(pair: PairJudgement) -> str | None:
-    """The judge's reasons, each with the arm that it saw first, since they speak of "the first output"."""
+    """The judge's reasons, each with the arm that was shown first, since they refer to "the first output"."""
     if pair.unmeasured:
         return pair.error
-    given = [f"With {shown.first} first: {shown.reason}" for shown in showings(pair) if shown.reason]
-    return "\n".join(given) or None
+    reasons = [f"With {answer.first} first: {answer.reason}" for answer in showings(pair) if answer.reason]
+    return "\n".join(reasons) or None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Habits:
-    """How a judge answers, whichever arm that favours. Each share is NaN with nothing to count.
+    """A judge's consistency and biases, regardless of arm. A rate is NaN if there is nothing to count.
 
     Attributes:
-        consistency: Of the pairs judged in both orders, those on which both agree.
-        first_rate: Of the answers that are not ties, those for the output shown first.
-        longer_rate: Of those between outputs of unequal length, those for the longer.
+        consistency: The share of pairs judged in both orders on which the two answers agree.
+        first_rate: The share of answers, ties excluded, that chose the output shown first.
+        longer_rate: The share of those answers that chose the longer output, where the lengths differ.
     """
 
     consistency: Estimate
@@ -79,11 +79,11 @@ class Habits:
 
 @dataclass(frozen=True, kw_only=True)
 class Judgements:
-    """Some pairs, with an entry for each in every array. NaN is a figure that a pair does not have.
+    """Judged pairs as arrays, with an entry for each pair. NaN marks a value that a pair does not have.
 
     Attributes:
-        cases: Each pair's case, as its place in the result.
-        lengths: A column for the characters of `arm`'s output, and one for `versus`'s.
+        cases: The index of each pair's case in the result.
+        lengths: Two columns: the length in characters of `arm`'s output, and of `versus`'s.
         for_first: A column for each order: 1 where the answer was the first output, and 0 where it was the second.
         for_longer: The same, for the longer output and the shorter.
     """
@@ -102,11 +102,11 @@ class Judgements:
         for_first, for_longer = np.full((2, len(pairs), 2), np.nan)
         for index, pair in enumerate(pairs):
             longer = pair.arm if pair.lengths[0] > pair.lengths[1] else pair.versus
-            for order, shown in enumerate(() if pair.unmeasured else showings(pair)):
-                if shown.winner is not None:
-                    for_first[index, order] = shown.choice == "first"
+            for order, answer in enumerate(() if pair.unmeasured else showings(pair)):
+                if answer.winner is not None:
+                    for_first[index, order] = answer.choice == "first"
                     if pair.lengths[0] != pair.lengths[1]:
-                        for_longer[index, order] = shown.winner == longer
+                        for_longer[index, order] = answer.winner == longer
         return cls(
             data=data,
             pairs=pairs,
@@ -124,20 +124,19 @@ class Judgements:
 
     @np.errstate(invalid="ignore")
     def by_case(self, scores: Floats) -> Floats:
-        """Each of the result's cases' mean over its measured pairs, given a score for each pair."""
+        """The mean score of each case's measured pairs, given a score for each pair."""
         measured, size = ~np.isnan(scores), len(self.data.cases)
         return totals(self.cases[measured], size, scores[measured]) / totals(self.cases[measured], size)
 
 
 def habits_of(parts: list[Judgements]) -> Habits:
-    """The habits over all of these pairs."""
+    """Compute the judge's consistency and biases over all of these pairs."""
 
-    def share(answers: list[Floats]) -> Estimate:
+    def share(arrays: list[Floats]) -> Estimate:
         if not parts:
-            return _NOTHING
-        cases = np.concatenate([part.cases for part in parts])
-        joined = np.concatenate(answers)
-        return _share(parts[0].data, joined.ravel(), np.repeat(cases, joined.shape[1]))
+            return _UNMEASURED
+        cases, answers = np.concatenate([part.cases for part in parts]), np.concatenate(arrays)
+        return _pooled_rate(parts[0].data, answers.ravel(), np.repeat(cases, answers.shape[1]))
 
     return Habits(
         consistency=share([part.consistent[:, np.newaxis] for part in parts]),
@@ -146,13 +145,13 @@ def habits_of(parts: list[Judgements]) -> Habits:
     )
 
 
-def _share(data: ResultData, answers: Floats, cases: Codes) -> Estimate:
-    """Every answer weighs the same, and those about one case, or one cluster, rise and fall together."""
-    given, size = ~np.isnan(answers), len(data.cases)
-    if not given.any():
-        return _NOTHING
-    counts = totals(cases[given], size)
-    means = totals(cases[given], size, answers[given]) / np.maximum(counts, 1)
+def _pooled_rate(data: ResultData, answers: Floats, cases: Codes) -> Estimate:
+    """The mean of the answers. Each weighs the same, and those of one case or cluster are treated as correlated."""
+    present, size = ~np.isnan(answers), len(data.cases)
+    if not present.any():
+        return _UNMEASURED
+    counts = totals(cases[present], size)
+    means = totals(cases[present], size, answers[present]) / np.maximum(counts, 1)
     share = ratios.rate(means, counts, counts, data.layout.sampling)
     low, high = share.bounds(z_for(CONFIDENCE))
-    return Estimate(share.value.item(), low.item(), high.item(), int(given.sum()), int(np.count_nonzero(counts)))
+    return Estimate(share.value.item(), low.item(), high.item(), int(present.sum()), int(np.count_nonzero(counts)))

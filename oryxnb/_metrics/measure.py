@@ -1,4 +1,4 @@
-"""One metric in a result: each arm's estimate, the comparisons between arms, and how they stand to its budget."""
+"""One metric in a result: each arm's estimate and budget state, and the comparisons between arms."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ class Comparison:
     """The paired difference `arm - versus` on one metric or preference.
 
     Attributes:
-        p: The difference's p, Holm-adjusted over the comparisons that were made with it.
+        p: The difference's p-value, Holm-adjusted over its family of comparisons.
         gain: The difference, signed so that more is better.
         untested: Why no test was made: the arm is "unchanged" from `versus`, or the cases were "picked".
     """
@@ -49,7 +49,7 @@ class Comparison:
         return self.significant and self.gain < 0
 
     def seen_by(self, arm: str) -> "Comparison":
-        """The same comparison, with this one of its two arms as `arm`."""
+        """Return this comparison from the side of `arm`, which must be one of its two arms."""
         if arm == self.arm:
             return self
         gap = self.difference
@@ -63,12 +63,11 @@ def comparisons_of(
     direction: int = 1,
     is_significant: Callable[[tuple[str, str], float], bool] = lambda _, p: p < ALPHA,
 ) -> list[Comparison]:
-    """Test a family of differences, by (arm, versus): those of a metric or a preference, judged or corrected."""
+    """Test a family of differences, keyed by (arm, versus), with Holm's adjustment."""
     unchanged = {pair for pair in data.pairs if pair[0] in data.settings.unchanged}
-    untested: list[Untested | None] = [
-        "unchanged" if pair in unchanged else "picked" if data.picked else None for pair in differences
-    ]
-    tested = [math.nan if why else each.p for each, why in zip(differences.values(), untested, strict=True)]
+    default: Untested | None = "picked" if data.picked else None
+    untested: list[Untested | None] = ["unchanged" if pair in unchanged else default for pair in differences]
+    tested = [math.nan if why else gap.p for gap, why in zip(differences.values(), untested, strict=True)]
     adjusted = holm(np.array(tested, dtype=np.float64)).tolist()
     return [
         Comparison(
@@ -85,11 +84,11 @@ def comparisons_of(
 
 
 class Measure:
-    """One metric's headline figures in a result.
+    """One metric's estimates and comparisons in a result.
 
     Attributes:
-        is_rate: Whether its figures read as percentages, as an F1's do too.
-        estimator: What gives its estimates and differences, also by slice.
+        is_rate: Whether its values are shown as percentages, which includes F1.
+        estimator: Computes its estimates and differences, also by slice.
     """
 
     def __init__(self, data: "ResultData", metric: MetricSpec) -> None:
@@ -98,12 +97,12 @@ class Measure:
         self.reading: Reading = read(metric, data.df, data.facts, guardrail=self.is_guardrail)
         self.is_rate = self.reading.is_rate
         self.estimator = estimator_of(metric, self.reading, data.layout)
-        self.estimates = {arm: self.estimator.estimates(place)[0] for place, arm in enumerate(data.arms)}
+        self.estimates = {arm: self.estimator.estimates(index)[0] for index, arm in enumerate(data.arms)}
         self.unscored = {arm: int(n) for arm, n in data.per_arm(self.reading.unscored & data.counted).items()}
 
     @property
     def is_beside(self) -> bool:
-        """Whether it is only one of the later entries of `metric=`."""
+        """Whether the metric is a later entry of `metric=`, and neither the main metric nor a guardrail."""
         settings = self.data.settings
         return self.metric in settings.beside and self.metric not in (settings.metric, *settings.guardrails)
 
@@ -127,7 +126,7 @@ class Measure:
 
     @cached_property
     def failure_line(self) -> float:
-        """The value on whose wrong side a row has the bad outcome. NaN if nothing was measured.
+        """The threshold past which a row counts as a failure. NaN if nothing was measured.
 
         For amounts it is the budget, else the middle of the scale, else where the worst quarter begins.
         """
@@ -141,7 +140,7 @@ class Measure:
         if not len(values):
             return math.nan
         gains = metric.direction * values
-        # Many rows may share the value at the quartile, so the line is drawn at the next better one.
+        # Many rows may share the value at the quartile, so the threshold is the next better value.
         better = gains[gains > np.quantile(gains, 0.25, method="lower")]
         return float(metric.direction * (better.min() if len(better) else gains.min()))
 
@@ -152,7 +151,7 @@ class Measure:
 
     @cached_property
     def ranked(self) -> list[str]:
-        """The measured arms, best first. Those that a race dropped come last, and the first to go last of all."""
+        """The measured arms, best first. Arms that a race dropped come last, in reverse order of dropping."""
         dropped = self.data.facts.dropped
 
         def rank(arm: str) -> tuple[float, float]:
@@ -168,21 +167,21 @@ class Measure:
         """Test the result's pairs of arms on an estimator."""
         data = self.data
         differences = {pair: estimator.differences(*map(data.arms.index, pair))[0] for pair in data.pairs}
-        is_significant = partial(self._significant, on_own_data=estimator is self.estimator)
+        is_significant = partial(self._significant, is_observed=estimator is self.estimator)
         return comparisons_of(data, differences, self.metric.direction, is_significant)
 
-    def _significant(self, pair: tuple[str, str], p: float, *, on_own_data: bool) -> bool:
+    def _significant(self, pair: tuple[str, str], p: float, *, is_observed: bool) -> bool:
         test = self.data.facts.sequential
         if test is None or self.metric != self.data.settings.metric:
             return p < ALPHA
-        if test.stopped and on_own_data:
+        if test.stopped and is_observed:
             return any({a, b} == set(pair) and e >= test.threshold for a, b, e in test.evidence)
         return p < test.final_alpha
 
     def beats(self, leader: str, rival: str) -> bool:
         """Whether the leader is shown to be better than an arm that it was not compared with."""
         gap = self.estimator.differences(self.data.arms.index(leader), self.data.arms.index(rival))[0]
-        # The leader was picked for its figure, so every pair of arms was a chance to find a difference.
+        # The leader was picked for its value, so correct for every pair of arms that could have differed.
         return gap.p < ALPHA / math.comb(len(self.ranked), 2) and self.metric.direction * gap.value > 0
 
     def spread(self, comparison: Comparison) -> Spread:
@@ -193,25 +192,25 @@ class Measure:
 
     @cached_property
     def missing(self) -> Mask:
-        """The unscored rows that another try could score, unlike a declined one or an unusable reply."""
+        """The unscored rows that a retry could score, unlike those that were declined or had an unusable reply."""
         data = self.data
         on_purpose = self.metric.by_people or any(s.declined or s.skipped for s in data.scorers_of(self.metric))
         failed = data.errored | (cells.crashed(data.df) & (not self.metric.by_people))
         return self.reading.unscored & data.counted & ~data.bad_replies & (failed | (not on_purpose))
 
     def unscored_against(self, arm: str, versus: str) -> tuple[Mask, Mask]:
-        """The rows that could hide `arm` being worse than it looks beside `versus`: its own, and those of `versus`.
+        """The unscored rows of `arm`, and of `versus`, that could make `arm` look better than it is.
 
         A case that neither arm has a value for favours neither.
         """
         data, known = self.data, self.estimator.known
         # The rest of a random sample hides nothing, and an unusable reply does not break a guardrail.
-        own = self.missing if self.metric.by_people or self.is_guardrail else self.reading.unscored & data.counted
+        unscored = self.missing if self.metric.by_people or self.is_guardrail else self.reading.unscored & data.counted
         either = (known[data.arms.index(arm)] | known[data.arms.index(versus)])[data.case_codes]
-        return own & data.rows_of(arm) & either, self.missing & data.rows_of(versus) & either
+        return unscored & data.rows_of(arm) & either, self.missing & data.rows_of(versus) & either
 
     def pessimistic(self, comparison: Comparison) -> tuple[Comparison, Mask]:
-        """A comparison once unscored rows count against its arm, on both sides; and those rows."""
+        """Redo a comparison with both arms' unscored rows counted against its `arm`. Also return those rows."""
         failed, passed = self.unscored_against(comparison.arm, comparison.versus)
         rows = failed | passed
         if not rows.any() or not self.estimates[comparison.arm].n:
@@ -219,33 +218,33 @@ class Measure:
         return self.compare(self.assuming(failed, passed))[self.comparisons.index(comparison)], rows
 
     def assuming(self, failed: Mask, passed: Mask | None = None) -> Estimator:
-        """The estimator that there would be if some rows had the worst value, and others the best.
+        """Build an estimator in which the `failed` rows have the worst value, and the `passed` rows the best.
 
-        For an amount, those are the worst and the best that were seen.
+        For an amount, these are the worst and the best observed values.
         """
         sign = self.metric.direction
-        seen = sign * (np.array([0.0, 1.0]) if self.is_rate else self.reading.values[self.data.counted])
-        reading = self.reading.with_value(failed, sign * float(np.fmin.reduce(seen, initial=np.nan)))
+        gains = sign * (np.array([0.0, 1.0]) if self.is_rate else self.reading.values[self.data.counted])
+        reading = self.reading.with_value(failed, sign * float(np.fmin.reduce(gains, initial=np.nan)))
         if passed is not None:
-            reading = reading.with_value(passed, sign * float(np.fmax.reduce(seen, initial=np.nan)))
+            reading = reading.with_value(passed, sign * float(np.fmax.reduce(gains, initial=np.nan)))
         return estimator_of(self.metric, reading, self.data.layout)
 
     def worse_cases(self, arm: str, versus: str) -> Mask:
         """The cases on which `arm` did worse than `versus`.
 
-        A case that counts in only one of them is one if it fails in `arm`, or passes in `versus`.
+        A case that counts in only one of the arms is included if it fails in `arm`, or passes in `versus`.
         """
-        places = [self.data.arms.index(arm), self.data.arms.index(versus)]
-        ours, theirs = np.nan_to_num(self.grid.means[places], nan=self.failure_line)
-        worse: Mask = self.metric.direction * (ours - theirs) < -self.grid.scale * 1e-12
-        return worse & self.estimator.compared(*places)
+        indices = [self.data.arms.index(arm), self.data.arms.index(versus)]
+        arm_means, versus_means = np.nan_to_num(self.grid.means[indices], nan=self.failure_line)
+        worse: Mask = self.metric.direction * (arm_means - versus_means) < -self.grid.scale * 1e-12
+        return worse & self.estimator.compared(*indices)
 
     def budget_state(self, arm: str) -> BudgetState:
         return budget_state(self.estimates[arm], self.metric)
 
 
 def budget_state(estimate: Estimate, metric: MetricSpec) -> BudgetState:
-    """Where an estimate stands. "held" needs the whole interval inside the budget."""
+    """Compare an estimate with the metric's budget. "held" requires the whole interval to be within it."""
     if not estimate.n:
         return "unmeasured"
     if metric.budget is None:

@@ -22,7 +22,7 @@ class _Result(Protocol):
     def _metric_view(self, metric: MetricSpec) -> Displayable: ...
 
 
-def _one_class(positive: Class | None) -> Class:
+def _require_positive(positive: Class | None) -> Class:
     if positive is None:
         raise ArgumentError("positive must be one class, such as 'spam' or True, not None.")
     return positive
@@ -32,15 +32,15 @@ class Metric(MetricSpec, Displayable):
     """What to measure in a result's frame.
 
     Args:
-        label: What people read.
+        label: The name to display.
         column: A column's name, or a function from frame to series. Booleans, and numbers that are all
             0 or 1, make a rate; other numbers make a mean. A missing value is unmeasured, never a failure.
         where: The rows to count: a boolean column, `~column`, or a function.
-        higher_is_better: Which way is good.
+        higher_is_better: Whether higher values are better.
         budget: A floor where higher is better, and otherwise a ceiling.
         coverage: A companion metric, shown first.
         human: The column of human labels; by default `<column>_human`.
-        unit: What a mean is in, such as "s".
+        unit: The unit of a mean, such as "s".
         scale: The lowest and highest grade, such as (1, 5), where people grade on a scale.
 
     Example:
@@ -57,10 +57,10 @@ class Metric(MetricSpec, Displayable):
         positive: Class = True,
         **options: Any,
     ) -> Self:
-        """Of the outputs that say `positive`, the share that are right.
+        """The share of the outputs that say `positive` that are right.
 
         Args:
-            label: What people read.
+            label: The name to display.
             predicted: The column of predicted classes, or a function from frame to series.
             actual: The column of true classes, or a function.
             positive: The class to look for. Where the values are lists of labels, the default is the mean over them.
@@ -72,7 +72,9 @@ class Metric(MetricSpec, Displayable):
             >>> Metric.precision("precision", positive="spam").compute(df).value
             0.5
         """
-        return cls(label, predicted, statistic=Precision(actual=actual, positive=_one_class(positive)), **options)
+        return cls(
+            label, predicted, statistic=Precision(actual=actual, positive=_require_positive(positive)), **options
+        )
 
     @classmethod
     def recall(
@@ -83,7 +85,7 @@ class Metric(MetricSpec, Displayable):
         positive: Class = True,
         **options: Any,
     ) -> Self:
-        """Of the cases that are `positive`, the share that are found. The arguments are those of `precision`.
+        """The share of the `positive` cases that are found. The arguments are those of `precision`.
 
         Example:
             >>> import pandas as pd
@@ -91,7 +93,7 @@ class Metric(MetricSpec, Displayable):
             >>> Metric.recall("recall", budget=0.9).compute(df).value
             0.5
         """
-        return cls(label, predicted, statistic=Recall(actual=actual, positive=_one_class(positive)), **options)
+        return cls(label, predicted, statistic=Recall(actual=actual, positive=_require_positive(positive)), **options)
 
     @classmethod
     def f1(
@@ -119,7 +121,7 @@ class Metric(MetricSpec, Displayable):
         """A quantile over calls, such as the p95 of latency.
 
         Args:
-            label: What people read.
+            label: The name to display.
             column: A column's name, or a function from frame to series.
             q: Between 0 and 1: 0.5 for the median, 0.95 for the p95.
             **options: Those of `Metric`. For a result's own columns of time, tokens and cost, lower is
@@ -158,10 +160,10 @@ class Metric(MetricSpec, Displayable):
 
 @view.register
 def _metric_card(metric: Metric) -> Pane:
-    def draw(cases: int) -> None:
+    def render(cases: int) -> None:
         figures = planner_html(metric, cases)
         pane.show(render_html("metric_planner", heading=heading_html(metric), cases=cases, figures=figures))
 
-    pane = Pane(on_action=lambda _, cases: draw(int(cases)))
-    draw(PLANNED_CASES)
+    pane = Pane(on_action=lambda _, cases: render(int(cases)))
+    render(PLANNED_CASES)
     return card("result", pane)

@@ -1,4 +1,4 @@
-"""The parts of the Metric card that need no result: a metric's definition, and what more cases would buy."""
+"""The parts of the Metric card that need no result: the definition, and the sample size planner."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -14,7 +14,7 @@ from oryxnb._ui.numbers import Scale, count
 
 
 def _kind(metric: MetricSpec) -> Literal["rate", "amount", "either"]:
-    """With no data to look at, only the metric's own fields can tell a rate from a mean."""
+    """Infer whether the metric is a rate or an amount from its fields alone."""
     if metric.statistic is not None:
         return "rate" if metric.statistic.is_rate else "amount"
     if metric.unit is not None or metric.scale is not None or not 0 <= (metric.budget or 0) <= 1:
@@ -22,11 +22,11 @@ def _kind(metric: MetricSpec) -> Literal["rate", "amount", "either"]:
     return "either"
 
 
-def _source(source: Source) -> str:
+def _describe_source(source: Source) -> str:
     return source if isinstance(source, str) else f"what {getattr(source, '__name__', 'a function')} computes"
 
 
-def _rows(where: Source | None) -> str:
+def _describe_where(where: Source | None) -> str:
     if where is None:
         return "every row"
     if isinstance(where, str):
@@ -35,17 +35,17 @@ def _rows(where: Source | None) -> str:
 
 
 def definition(metric: MetricSpec, scale: Scale | None = None) -> str:
-    """What the metric is, in a sentence or two. `scale` is that of a result's values, where there is one."""
-    column = _source(metric.column)
-    what = metric.statistic.described(column) if metric.statistic else f"mean of {column}"
+    """Describe the metric in a few sentences. `scale` is that of a result's values, if there is a result."""
+    column = _describe_source(metric.column)
+    subject = metric.statistic.describe(column) if metric.statistic else f"mean of {column}"
     if metric.unit:
-        what += f", in {metric.unit},"
+        subject += f", in {metric.unit},"
     elif metric.scale:
-        what += f", graded from {metric.scale[0]} to {metric.scale[1]},"
+        subject += f", graded from {metric.scale[0]} to {metric.scale[1]},"
     elif scale is None and _kind(metric) == "either":
-        what += " (a rate, if that is true or false)"
+        subject += " (a rate, if that is true or false)"
     parts = [
-        f"The {what} over {_rows(metric.where)}.",
+        f"The {subject} over {_describe_where(metric.where)}.",
         f"{'Higher' if metric.higher_is_better else 'Lower'} is better.",
     ]
     if metric.budget is not None:
@@ -56,7 +56,7 @@ def definition(metric: MetricSpec, scale: Scale | None = None) -> str:
 
 
 def _plans(metric: MetricSpec, cases: int) -> Iterator[tuple[str, PlannerRows]]:
-    """What so many cases would buy, under a title; both ways where the metric may be a rate or a mean."""
+    """Yield the planner's titled sections: two if the metric may be either a rate or a mean."""
     title = f"With {count(cases, 'case')}"
     if metric.statistic is not None:
         yield title + metric.statistic.planner_qualifier(), metric.statistic.planner_rows(metric, cases)

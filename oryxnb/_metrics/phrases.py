@@ -1,9 +1,9 @@
-"""The phrases in which a metric's figures and arms are put into a sentence."""
+"""Format a metric's estimates, differences and arms for use in sentences."""
 
 from collections.abc import Iterable
 
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.grid import Difference, Estimate
+from oryxnb._metrics.estimator import Difference, Estimate
 from oryxnb._metrics.measure import Comparison, Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.names import marked
@@ -13,11 +13,12 @@ from oryxnb._ui.style import arm_colours
 
 
 def scale_of(measure: Measure) -> Scale:
-    return Scale.fitting(measure.is_rate, measure.metric.unit, (each.value for each in measure.estimates.values()))
+    values = (estimate.value for estimate in measure.estimates.values())
+    return Scale.fitting(measure.is_rate, measure.metric.unit, values)
 
 
 def listed_arms(data: ResultData, arms: Iterable[str]) -> str:
-    """ "a", "a and b", or "a, b, c and 4 more"."""
+    """Format arms as "a", "a and b", or "a, b, c and 4 more"."""
     titles = [data.title(arm) for arm in arms]
     return listed(titles, 3) if len(titles) > 3 else joined(titles)
 
@@ -33,9 +34,8 @@ def estimate_text(scale: Scale, estimate: Estimate) -> str:
 def difference_text(scale: Scale, difference: Difference) -> str:
     if scale.is_point(difference.low, difference.high):
         return scale.difference(difference.value)
-    return (
-        f"{scale.difference(difference.value)}, 95% interval {scale.difference_span(difference.low, difference.high)}"
-    )
+    span = scale.difference_span(difference.low, difference.high)
+    return f"{scale.difference(difference.value)}, 95% interval {span}"
 
 
 def difference_with_span(scale: Scale, difference: Difference) -> str:
@@ -46,15 +46,13 @@ def difference_with_span(scale: Scale, difference: Difference) -> str:
 
 
 def budget_text(scale: Scale, metric: MetricSpec) -> str:
-    return (
-        ""
-        if metric.budget is None
-        else f"at {'least' if metric.higher_is_better else 'most'} {scale.budget(metric.budget)}"
-    )
+    if metric.budget is None:
+        return ""
+    return f"at {'least' if metric.higher_is_better else 'most'} {scale.budget(metric.budget)}"
 
 
 def with_marked_arms(data: ResultData) -> ResultData:
-    """The same result, with every arm's title marked."""
+    """Return a copy of the result in which every arm's title is marked with its colour."""
     colours = arm_colours(data.arms)
     return data.retitled({arm: marked(data.title(arm), colours[arm]) for arm in data.arms})
 

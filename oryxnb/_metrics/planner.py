@@ -1,4 +1,4 @@
-"""What a number of cases would buy for a rate or a mean, as rows of the Metric card."""
+"""The precision that a number of cases gives a rate or a mean, as rows of the Metric card."""
 
 import numpy as np
 
@@ -14,9 +14,9 @@ _Z = intervals.z_for(intervals.CONFIDENCE)
 def mean_rows(cases: int) -> PlannerRows:
     n = np.array([float(cases)])
     sample = intervals.Moments(n=n, mean=n * 0, squares=n - 1, inverse_repeats=n)
-    reach, gap = float(intervals.mean_intervals(sample, 1.0).high[0]), power.detectable(cases, 1.0, rate=False)
+    margin, gap = float(intervals.mean_intervals(sample, 1.0).high[0]), power.detectable(cases, 1.0, rate=False)
     return [
-        ("95% interval", f"within {reach:.2f} standard deviations of the cases"),
+        ("95% interval", f"within {margin:.2f} standard deviations of the cases"),
         ("detectable difference", f"{gap:.2f} standard deviations of the paired differences"),
     ]
 
@@ -33,5 +33,5 @@ def rate_rows(metric: MetricSpec, cases: int) -> PlannerRows:
     clean = power.clean_cases_needed(1 - metric.budget if metric.higher_is_better else metric.budget)
     if clean is None:
         return [*rows, ("budget", "no number of cases can demonstrate it")]
-    standing = "enough" if cases >= clean else f"{clean - cases:,} short"
-    return [*rows, ("budget", f"{count(clean, 'clean case')} would demonstrate it: {standing}")]
+    status = "enough" if cases >= clean else f"{clean - cases:,} short"
+    return [*rows, ("budget", f"{count(clean, 'clean case')} would demonstrate it: {status}")]

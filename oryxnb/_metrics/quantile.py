@@ -17,7 +17,7 @@ from oryxnb._ui.numbers import count
 
 @dataclass(frozen=True, kw_only=True)
 class OrderStatistics(Estimator):
-    """A quantile over calls, so that a slow repeat counts as the slow call that it was."""
+    """A quantile over calls, not per-case means, so that one slow repeat is not averaged away."""
 
     values: Floats
     q: float
@@ -53,7 +53,7 @@ class Quantile(Statistic):
             q=self.q,
         )
 
-    def described(self, column: str) -> str:
+    def describe(self, column: str) -> str:
         return f"{'median' if self.q == 0.5 else f'p{self.q * 100:g}'} of {column}"
 
     @property

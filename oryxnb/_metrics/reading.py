@@ -32,7 +32,7 @@ class Reading:
         undecided: Rows whose call succeeded and whose `where` is missing.
         is_rate: Whether the values lie between 0 and 1, and read as percentages.
         absent: A column that the metric reads, and that the run has failed to produce.
-        limits: The least and the most that a value can be, as far as is known.
+        limits: The minimum and maximum possible value, as far as they are known.
     """
 
     values: Floats
@@ -49,7 +49,7 @@ class Reading:
         return ~(self.eligible | self.unscored | self.undecided)
 
     def with_value(self, rows: Mask, value: Floats | float) -> Self:
-        """This reading with an assumed value on those of `rows` that it may apply to."""
+        """Return a copy with an assumed value on those of `rows` to which the metric may apply."""
         rows = rows & (self.eligible | self.unscored)
         return replace(
             self,
@@ -73,11 +73,11 @@ class ColumnReader:
         self._absent: str | None = None
 
     def column(self, source: Source, *, about_the_case: bool = False) -> "pd.Series[Any]":
-        """A column or a function's values. One that the run has failed to produce is missing throughout."""
+        """Read a column, or a function's values. A column that the run failed to produce is all NaN."""
         try:
             return evaluate(source, self.df, self.metric.label, self.facts, about_the_case=about_the_case)
         except cells.MissingColumn as error:
-            if not absence_explained(error.column, self.df, self.facts):
+            if not _run_explains_absence(error.column, self.df, self.facts):
                 raise
             self._absent = self._absent or error.column
             return pd.Series(np.full(len(self.df), np.nan))
@@ -87,36 +87,36 @@ class ColumnReader:
         refused = cells.added_flag(self.df, self.facts, column_names.REFUSED) & ~self.unanswered
         return refused | cells.empty_answers(self.df, self.facts)
 
-    def _chosen(self) -> Floats:
+    def _selected(self) -> Floats:
         """1 where `where` selects the row, 0 where it does not, and NaN where that is unknown."""
         if (where := self.metric.where) is None:
             return np.ones(len(self.df))
         negated = isinstance(where, str) and where.startswith("~")
-        what = f"The `where` of the metric {self.metric.label!r}"
+        subject = f"The `where` of the metric {self.metric.label!r}"
         source = where.removeprefix("~") if isinstance(where, str) else where
-        chosen = cells.numbers(self.column(source, about_the_case=True), what)
-        if not cells.all_binary(chosen):
-            raise SetupError(f"{what} must be true or false. Try a function: lambda df: df['size'] > 2.")
-        return 1 - chosen if negated else chosen
+        selected = cells.numbers(self.column(source, about_the_case=True), subject)
+        if not cells.all_binary(selected):
+            raise SetupError(f"{subject} must be true or false. Try a function: lambda df: df['size'] > 2.")
+        return 1 - selected if negated else selected
 
     def reading(self, values: Floats, *, is_rate: bool) -> Reading:
-        """These values on the rows that `where` selects. A row with no output never has a value."""
-        chosen = self._chosen()
-        eligible, unknown = chosen == 1, np.isnan(chosen)
+        """Build a reading of `values` on the rows that `where` selects. A row with no output never has a value."""
+        selected = self._selected()
+        eligible, unknown = selected == 1, np.isnan(selected)
         values = np.where(eligible & ~self.unanswered, values, np.nan)
-        lost = unknown & (self.unanswered | cells.crashed(self.df)) if unknown.any() else unknown
+        failed = unknown & (self.unanswered | cells.crashed(self.df)) if unknown.any() else unknown
         return Reading(
             values=values,
             eligible=eligible,
-            unscored=(eligible & np.isnan(values)) | lost,
-            undecided=unknown & ~lost,
+            unscored=(eligible & np.isnan(values)) | failed,
+            undecided=unknown & ~failed,
             is_rate=is_rate,
             absent=self._absent,
             limits=(-math.inf, math.inf) if is_rate else _limits(self.metric, values),
         )
 
     def numbers(self) -> Reading:
-        """The metric's own column, as a rate or as amounts."""
+        """Read the metric's column, as a rate or as amounts."""
         metric, df = self.metric, self.df
         series = self.column(metric.column)
         if metric.by_people and (mark := metric.criterion + column_names.SAMPLED_SUFFIX) in df:
@@ -127,18 +127,18 @@ class ColumnReader:
         is_rate = boolean or (metric.unit is None and metric.scale is None and cells.all_binary(values))
         if boolean:
             metric.check_rate_budget()
-        if metric.by_people:  # People who are evenly split give half a label each way.
+        if metric.by_people:  # A tie between annotators counts as 0.5.
             values = np.where(cells.flag(df, metric.criterion + "_tied"), 0.5, values)
         return self.reading(values, is_rate=is_rate)
 
 
 def _limits(metric: "MetricSpec", values: Floats) -> tuple[float, float]:
-    """The first of these that holds every value: the metric's scale; 0 to 1, for a score; 0 and up, for an amount."""
-    seen = np.append(values[~np.isnan(values)], [] if metric.budget is None else [metric.budget])
+    """The first range that contains every value: the metric's scale; 0 to 1 for a score; 0 and up for an amount."""
+    observed = np.append(values[~np.isnan(values)], [] if metric.budget is None else [metric.budget])
     is_amount = metric.column in column_names.AMOUNTS or metric.unit in ("$", "s", "ms", "tokens")
-    usual = (0, math.inf) if is_amount else (0, 1) if metric.unit is None else None
-    for low, high in filter(None, [metric.scale, usual]):
-        if ((low <= seen) & (seen <= high)).all():
+    score_range = (0, 1) if metric.unit is None else None
+    for low, high in filter(None, [metric.scale, (0, math.inf) if is_amount else score_range]):
+        if ((low <= observed) & (observed <= high)).all():
             return low, high
     return -math.inf, math.inf
 
@@ -147,9 +147,9 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
     """Evaluate a metric on every row.
 
     A reply that `count_as_wrong` names is the bad outcome of a rate. It is unscored for a mean, which has no
-    such value, and for a guardrail: an unreadable reply is not thereby a leak.
+    such value, and for a guardrail, since an unreadable reply does not show a violation.
 
-    A refusal or an empty answer that the metric's own code could not handle is a miss too, or the lowest score.
+    A refusal or an empty answer that the metric's code could not handle also fails, or gets the lowest score.
     """
     reader = ColumnReader(metric, df, facts or RunInfo())
     reading = reader.numbers() if metric.statistic is None else metric.statistic.read(reader)
@@ -159,7 +159,7 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
     missed = reader.bad_replies & reading.is_rate
     if metric.higher_is_better and not metric.by_people and reading.unscored.any():
         missed |= reading.unscored & reader.no_answer() & (cells.crashed(df) | metric.is_computed)
-    # With no column at all, and outputs that should have filled it, wrong replies alone would read as 0%.
+    # If the column is absent although some outputs should have filled it, bad replies alone would read as 0%.
     if not missed.any() or (reading.absent and not (reader.unanswered | missed).all()):
         return reading
     return reading.with_value(missed, float(not metric.higher_is_better) if reading.is_rate else reading.limits[0])
@@ -168,25 +168,27 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
 def evaluate(
     source: Source, df: pd.DataFrame, label: str, facts: RunInfo | None = None, *, about_the_case: bool = False
 ) -> "pd.Series[Any]":
-    """A named column, or what a function makes of the rows that have an output: one value per row, by position.
+    """Return a named column, or a function's values on the rows that have an output, aligned by position.
 
-    A function that may be `about_the_case`, as a `where` is, is also asked about replies that were counted as wrong.
+    With `about_the_case`, as for a `where`, a function is first tried on rows with a bad reply too.
     """
-    reader = f"The metric {label!r}"
+    subject = f"The metric {label!r}"
     if isinstance(source, str):
         if source not in df:
-            raise cells.missing_column(df, source, reader)
+            raise cells.missing_column(df, source, subject)
         return df[source]
     replied, bad = ~cells.errored(df), cells.bad_replies(df, facts or RunInfo())
     if about_the_case and bad.any():
         with suppress(SetupError):  # It needs the output after all.
-            return _on_rows(source, df, replied, reader)
-    return _on_rows(source, df, replied & ~bad, reader)
+            return _apply_to_rows(source, df, replied, subject)
+    return _apply_to_rows(source, df, replied & ~bad, subject)
 
 
-def _on_rows(source: Callable[[pd.DataFrame], Any], df: pd.DataFrame, rows: Mask, reader: str) -> "pd.Series[Any]":
-    whole = df.reset_index(drop=True)
-    answered = whole[rows]
+def _apply_to_rows(
+    source: Callable[[pd.DataFrame], Any], df: pd.DataFrame, rows: Mask, subject: str
+) -> "pd.Series[Any]":
+    all_rows = df.reset_index(drop=True)
+    answered = all_rows[rows]
     if answered.empty:
         return pd.Series(np.full(len(df), np.nan))
     try:
@@ -196,36 +198,36 @@ def _on_rows(source: Callable[[pd.DataFrame], Any], df: pd.DataFrame, rows: Mask
         if isinstance(error, AttributeError) and "'DataFrame'" in str(error):
             name = error.name
         if isinstance(name, str) and name not in df:
-            raise cells.missing_column(df, name, reader) from error
-        raise SetupError(f"{reader} has a function that raised {type(error).__name__}: {error}") from error
+            raise cells.missing_column(df, name, subject) from error
+        raise SetupError(f"{subject} has a function that raised {type(error).__name__}: {error}") from error
     if isinstance(result, pd.Series) and result.index.is_unique and result.index.isin(answered.index).all():
         series = result
     elif np.ndim(result) == 1 and len(result) == len(answered):
         series = pd.Series(result).set_axis(answered.index)
     else:
-        raise SetupError(f"{reader} has a function that gave {result!r:.60}. Return one value for each row.")
-    return (series.astype("boolean") if series.dtype.kind == "b" else series).reindex(whole.index)
+        raise SetupError(f"{subject} has a function that gave {result!r:.60}. Return one value for each row.")
+    return (series.astype("boolean") if series.dtype.kind == "b" else series).reindex(all_rows.index)
 
 
 def _call(function: Callable[[pd.DataFrame], Any], df: pd.DataFrame) -> Any:
-    # `NaN > 0.5` is False, which would score a gap as a failure. Nullable floats keep it a gap.
-    gappy = {name: "Float64" for name, series in df.items() if series.dtype == float and series.hasnans}
-    if gappy:
+    # `NaN > 0.5` is False, which would score a missing value as a failure. Nullable floats keep it missing.
+    nullable = {name: "Float64" for name, series in df.items() if series.dtype == float and series.hasnans}
+    if nullable:
         with suppress(TypeError, ValueError):  # Code that cannot take pd.NA gets the frame as it is.
-            return function(df.astype(gappy))
+            return function(df.astype(nullable))
     return function(df.copy(deep=False))
 
 
-def absence_explained(name: str, df: pd.DataFrame, facts: RunInfo) -> bool:
+def _run_explains_absence(name: str, df: pd.DataFrame, facts: RunInfo) -> bool:
     """Whether the run, rather than a typo, accounts for a column that the frame lacks."""
     answered = ~cells.errored(df) & ~cells.bad_replies(df, facts)
-    if not answered.any() or any(name in (scorer.name, *scorer.columns) for scorer in facts.scorers):
+    if not answered.any() or any(name in (evaluator.name, *evaluator.columns) for evaluator in facts.scorers):
         return True
     crashed = cells.crashed(df)[answered]
     if not facts.scorers and crashed.all():
         return True
     if get_close_matches(name, [str(column) for column in df.columns], cutoff=0.8):
         return False
-    # An evaluator that has never answered has not yet said what its columns are called.
-    silent = any(not any(column in df for column in scorer.columns) for scorer in facts.scorers)
+    # The column names of an evaluator that has never returned a score are unknown.
+    silent = any(not any(column in df for column in evaluator.columns) for evaluator in facts.scorers)
     return silent or not facts.complete or (not facts.scorers and bool(crashed.any()))

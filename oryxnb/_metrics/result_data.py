@@ -1,4 +1,4 @@
-"""A frame with its settings, and the figures that follow from them. Each is computed once, when first used."""
+"""A frame with its settings, and the values derived from them. Each is computed once, on first use."""
 
 import re
 from collections.abc import Callable
@@ -27,15 +27,15 @@ from oryxnb._stats.sampling import Sampling
 
 T = TypeVar("T")
 
-# An arm's name that says nothing by itself, perhaps after the name of one of several combined results.
-_VALUE = re.compile(r"(?P<result>\w+: )?(?P<value>-?[\d.]+(e[+-]?\d+)?|True|False|None)")
+# An arm name that is a bare value, optionally prefixed with the name of a combined result.
+_BARE_VALUE = re.compile(r"(?P<result>\w+: )?(?P<value>-?[\d.]+(e[+-]?\d+)?|True|False|None)")
 
 
 class ResultData:
     """One result's rows, indexed by arm and case.
 
     Attributes:
-        counted: The rows behind the headline figures: not synthetic, held out, or past an early stop.
+        counted: The rows used in the estimates: not synthetic, held out, or past an early stop.
     """
 
     def __init__(self, df: pd.DataFrame, settings: Settings) -> None:
@@ -46,7 +46,7 @@ class ResultData:
         self.df, self.settings, self.facts = df, settings, settings.facts
         self.arm_codes, self.arms = cells.names(df, column_names.ARM, self.facts.arms)
         self.case_codes, self.cases = cells.names(df, column_names.CASE)
-        self._found: dict[Callable[[ResultData], Any], Any] = {}
+        self._cache: dict[Callable[[ResultData], Any], Any] = {}
         self.baseline = settings.baseline
         if self.baseline is None and "baseline" in self.arms:
             self.baseline = "baseline"
@@ -56,26 +56,32 @@ class ResultData:
                 + did_you_mean(self.baseline, self.arms)
             )
 
-    def once(self, find: Callable[["ResultData"], T]) -> T:
-        """`find(self)`, computed when it is first asked for."""
-        if find not in self._found:
-            self._found[find] = find(self)
-        found: T = self._found[find]
-        return found
+    def once(self, compute: Callable[["ResultData"], T]) -> T:
+        """Return `compute(self)`, cached for this result."""
+        if compute not in self._cache:
+            self._cache[compute] = compute(self)
+        value: T = self._cache[compute]
+        return value
 
     def title(self, arm: str | None) -> str:
-        """An arm's name for a sentence. One that is only a value is named with its axis, as in "k=50"."""
+        """An arm's name for use in a sentence. A bare value is prefixed with its axis, as in "k=50"."""
         return "" if arm is None else self._titles.get(arm, arm)
 
     @cached_property
     def _titles(self) -> dict[str, str]:
-        return _with_axis(self)
+        matches = {arm: match for arm in self.arms if (match := _BARE_VALUE.fullmatch(arm))}
+        axes = [axis for axis in self.facts.axes if axis in self.df]
+        if matches and len(axes) > 1:  # Arms take their names from the only axis that varies.
+            axes = [axis for axis in axes if len(set(map(str, self.df[axis].tolist()))) > 1]
+        if len(axes) != 1:
+            return {}
+        return {arm: f"{match['result'] or ''}{axes[0]}={match['value']}" for arm, match in matches.items()}
 
     def retitled(self, titles: dict[str, str]) -> "ResultData":
-        """The same figures, with these arms called otherwise."""
-        same = copy(self)
-        same._titles = self._titles | titles
-        return same
+        """Return a shallow copy in which these arms have new titles."""
+        result = copy(self)
+        result._titles = self._titles | titles
+        return result
 
     @property
     def picked(self) -> bool:
@@ -84,7 +90,7 @@ class ResultData:
 
     @cached_property
     def n_clusters(self) -> int:
-        """The independent units behind the figures: clusters, or else cases."""
+        """The number of independent units in the estimates: clusters, or else cases."""
         return int(self.layout.sampling.units(totals(self.case_codes, len(self.cases), self.counted) > 0)[0])
 
     @cached_property
@@ -152,12 +158,12 @@ class ResultData:
 
     @cached_property
     def measures(self) -> list[Measure]:
-        """Every metric's figures, in the order shown. With no metric, those of every score column."""
+        """A measure for every metric, in display order. With no metric, one for every score column."""
         return [Measure(self, metric) for metric in (*score_metrics(self.df, self.settings), *self.settings.metrics)]
 
     @cached_property
     def deciding(self) -> list[Measure]:
-        """The figures of the metrics and the guardrails, without their coverages."""
+        """The measures that can fail the gate: the metrics and the guardrails, without their coverages."""
         by_label = {measure.metric.label: measure for measure in self.measures}
         return [by_label[metric.label] for metric in self.settings.deciding]
 
@@ -197,26 +203,26 @@ class ResultData:
 
     @property
     def reference(self) -> str:
-        """What the differences are from, by name."""
+        """The name of the arm or result that differences are measured from."""
         return self.settings.reference or next((versus for _, versus in self.pairs), "")
 
     @cached_property
     def yardsticks(self) -> set[str]:
-        """The arms that are only there to be compared with, so that their faults hold up no change."""
+        """The arms that serve only as references for comparison, so that their failures do not block a change."""
         return set(self.arms) - {arm for arm, _ in self.pairs} if self.baseline is not None and self.pairs else set()
 
     def scorers_of(self, metric: MetricSpec) -> list[ScorerInfo]:
-        """The evaluators behind a metric's column. A function could read any, so it is taken to read the judges."""
+        """The evaluators that fill a metric's column. A function is assumed to read all of the judges."""
         if not isinstance(metric.column, str):
-            return [scorer for scorer in self.facts.scorers if scorer.billed]
-        return [scorer for scorer in self.facts.scorers if metric.column in (scorer.name, *scorer.columns)]
+            return [evaluator for evaluator in self.facts.scorers if evaluator.billed]
+        return [evaluator for evaluator in self.facts.scorers if metric.column in (evaluator.name, *evaluator.columns)]
 
     def judge_of(self, metric: MetricSpec) -> str | None:
-        """A short fingerprint of those evaluators, if they have one."""
-        return "".join(scorer.fingerprint[:12] for scorer in self.scorers_of(metric)) or None
+        """A short fingerprint of the metric's evaluators, if they have one."""
+        return "".join(evaluator.fingerprint[:12] for evaluator in self.scorers_of(metric)) or None
 
     def grid(self, values: Floats, rows: Mask, *, is_rate: bool) -> Grid:
-        """Gather a value per row into arms by cases, using only `rows`."""
+        """Aggregate a value per row into arms by cases, using only `rows`."""
         return Grid.of(values, replace(self.layout, counted=rows), is_rate=is_rate)
 
     def per_arm(self, values: Floats | Mask) -> dict[str, float]:
@@ -235,20 +241,10 @@ class ResultData:
         return self.named(totals(self.case_codes, len(self.cases), rows) > 0)
 
     def select(self, rows: Mask, filter: str = "all") -> Selection:
-        """These rows, with their cases and arms."""
+        """Build a selection of these rows, with their cases and arms."""
         indices = tuple(np.flatnonzero(rows).tolist())
         return Selection(cases=self.cases_in(rows), rows=indices, arms=self.arms_in(rows), filter=filter)
 
     def named(self, cases: Mask) -> tuple[str, ...]:
         """The names of the cases that a mask over cases selects."""
         return tuple(self.cases[code] for code in np.flatnonzero(cases).tolist())
-
-
-def _with_axis(data: ResultData) -> dict[str, str]:
-    values = {arm: found for arm in data.arms if (found := _VALUE.fullmatch(arm))}
-    axes = [axis for axis in data.facts.axes if axis in data.df]
-    if values and len(axes) > 1:  # Arms take their names from the only axis that varies.
-        axes = [axis for axis in axes if len(set(map(str, data.df[axis].tolist()))) > 1]
-    if len(axes) != 1:
-        return {}
-    return {arm: f"{found['result'] or ''}{axes[0]}={found['value']}" for arm, found in values.items()}

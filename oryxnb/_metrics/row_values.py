@@ -22,7 +22,7 @@ def part_columns(data: ResultData, part: str) -> list[str]:
     return cells.part_columns(data.df, data.facts, part)
 
 
-def _present(cell: Any) -> Any:
+def _plain_or_none(cell: Any) -> Any:
     missing = cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and math.isnan(cell))
     return None if missing else plain(cell)
 
@@ -30,15 +30,15 @@ def _present(cell: Any) -> Any:
 def canonical(value: Any) -> str:
     """Text that is equal for equal values, whichever type their column was given by its other rows."""
 
-    def settled(item: Any) -> Any:
+    def normalise(item: Any) -> Any:
         if isinstance(item, dict):
-            return sorted(([str(key), settled(each)] for key, each in item.items()), key=lambda pair: pair[0])
+            return sorted(([str(key), normalise(child)] for key, child in item.items()), key=lambda pair: pair[0])
         if isinstance(item, list | set | frozenset):
-            items = list(map(settled, item))
+            items = list(map(normalise, item))
             return {"list": items if isinstance(item, list) else sorted(map(str, items))}
         return int(item) if isinstance(item, float) and item.is_integer() else item
 
-    return json.dumps(settled(value), default=str)
+    return json.dumps(normalise(value), default=str)
 
 
 class RowValues:
@@ -69,30 +69,30 @@ class RowValues:
 
     def cell(self, column: str, row: int) -> Any:
         """None where the column or the value is missing."""
-        return _present(self._array(column)[row]) if column in self._data.df else None
+        return _plain_or_none(self._array(column)[row]) if column in self._data.df else None
 
     def has(self, part: str) -> bool:
         return bool(self._columns(part))
 
     def value(self, part: str, row: int) -> Any:
         """A scalar, or a dict of the fields that this row has."""
-        found = {name: cell for name in self._columns(part) if (cell := self.cell(name, row)) is not None}
-        if not found or found.keys() == {part}:
-            return found.get(part)
-        return {name.removeprefix(f"{part}_"): cell for name, cell in found.items()}
+        fields = {name: cell for name in self._columns(part) if (cell := self.cell(name, row)) is not None}
+        if not fields or fields.keys() == {part}:
+            return fields.get(part)
+        return {name.removeprefix(f"{part}_"): cell for name, cell in fields.items()}
 
 
-def _address(data: ResultData, parts: RowValues, row: int) -> tuple[str, str, int]:
-    return data.arms[data.arm_codes[row]], data.cases[data.case_codes[row]], int(parts.cell(column_names.REP, row) or 0)
+def _row_key(data: ResultData, table: RowValues, row: int) -> tuple[str, str, int]:
+    return data.arms[data.arm_codes[row]], data.cases[data.case_codes[row]], int(table.cell(column_names.REP, row) or 0)
 
 
-def step_count(data: ResultData, parts: RowValues, row: int) -> int:
-    """How many model requests a row has. None of them is read."""
+def step_count(data: ResultData, table: RowValues, row: int) -> int:
+    """Count a row's model requests without reading them."""
     transcripts = data.settings.transcripts
-    return 0 if transcripts is None else transcripts.count(*_address(data, parts, row))
+    return 0 if transcripts is None else transcripts.count(*_row_key(data, table, row))
 
 
-def steps_of(data: ResultData, parts: RowValues, row: int) -> Sequence[Step]:
+def steps_of(data: ResultData, table: RowValues, row: int) -> Sequence[Step]:
     """A row's model requests, read from the store."""
     transcripts = data.settings.transcripts
-    return () if transcripts is None else transcripts.steps(*_address(data, parts, row))
+    return () if transcripts is None else transcripts.steps(*_row_key(data, table, row))

@@ -10,10 +10,10 @@ _PARTS = (column_names.INPUT, column_names.EXPECTED, column_names.OUTPUT)
 
 
 def _candidates(df: pd.DataFrame, settings: Settings) -> list[str]:
-    """The evaluators' columns. A frame from elsewhere does not say which those are, so any unclaimed one may be."""
+    """The evaluators' columns. An external frame does not identify them, so any column with no other use may be one."""
     facts = settings.facts
     if facts.scorers or any(facts.parts.values()):
-        return list(dict.fromkeys(name for scorer in facts.scorers for name in scorer.columns if name in df))
+        return list(dict.fromkeys(name for evaluator in facts.scorers for name in evaluator.columns if name in df))
     names = [name for name in df.columns if isinstance(name, str) and name.strip()]
     claimed = {*column_names.RESERVED, *column_names.YIELDING, column_names.SYNTHETIC, column_names.HOLDOUT}
     claimed |= {*settings.slices, *(name for part in _PARTS for name in column_names.fields_of(part, names))}
@@ -28,10 +28,10 @@ def score_metrics(df: pd.DataFrame, settings: Settings) -> list[MetricSpec]:
     """A metric for each score column that holds numbers or booleans, and that no guardrail shows already."""
     if settings.metric or settings.beside:
         return []
-    shown = {name for metric in settings.metrics for name in (metric.label, *metric.columns_named())}
+    in_use = {name for metric in settings.metrics for name in (metric.label, *metric.columns_named())}
     kinds = ("boolean", "integer", "floating", "mixed-integer-float")
     return [
         MetricSpec(name, name)
         for name in _candidates(df, settings)
-        if name not in shown and pd.api.types.infer_dtype(df[name]) in kinds
+        if name not in in_use and pd.api.types.infer_dtype(df[name]) in kinds
     ]

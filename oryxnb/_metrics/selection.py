@@ -1,14 +1,14 @@
-"""What a count counts, so that a sentence, a table and the viewer all draw on the same thing."""
+"""The cases behind a count, so that sentences, tables and the viewer all refer to the same ones."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """Some cases, with the arms in which they were counted. A link to it opens exactly these.
+    """A set of cases, with the arms in which they were counted. A link to it opens exactly these cases.
 
     Attributes:
-        cases: Their names, each once. Only cases that have rows can be opened.
+        cases: The distinct case names. Only cases that have rows can be opened.
         rows: The indices of the frame's rows that were counted, so that those repeats open. Empty for whole cases.
         arms: The arms that the count is about; empty for every arm.
         baseline: The arm that they were compared with, if any. It is shown first.

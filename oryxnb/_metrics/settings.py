@@ -1,4 +1,4 @@
-"""Everything that a result is besides its frame, checked once."""
+"""A result's validated settings: everything that it holds besides its frame."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,12 +24,12 @@ class PastRuns(Protocol):
     """The history of a result's sweep."""
 
     def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> "ResultData | None":
-        """The latest run before `run_id` in which one of these evaluators had another fingerprint."""
+        """The latest run before `run_id` in which one of these evaluators had a different fingerprint."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """Cases, or scorers, in which one of several combined results differs from the first."""
+    """Cases or evaluators in which one of several combined results differs from the first."""
 
     what: ChangeKind
     result: str
@@ -43,16 +43,16 @@ class Settings:
 
     Attributes:
         preference: The name of the `prefer` evaluator that `metric=` gave in place of a metric.
-        beside: The rest of a list given as `metric=`. They name no winner, and can fail the gate.
-        listed_preferences: The `prefer` evaluators among that rest.
-        cluster: The metadata key or input field whose cases rise and fall together. With None, it is any long
+        beside: The later metrics of a list given as `metric=`. They name no winner, but can fail the gate.
+        listed_preferences: The `prefer` evaluators among the later entries of that list.
+        cluster: The metadata key or input field that groups correlated cases. With None, it is any long
             text that they share, and with False there is none.
         shared_column: The column of that text, where a sweep has found it in all of its cases.
         pairs: For combined results of several arms: each arm with its own counterpart in the first result,
             whose name is `reference`.
         unchanged: For combined results: the arms whose code, outputs and scores are those of their counterpart.
         transcripts: Where the rows' model requests are read from, when asked for. It is not saved.
-        cases: The sweep's own cases, for saving some of them. They are not saved with the result.
+        cases: The sweep's cases, for exporting a selection. They are not saved with the result.
         past_runs: Where the previous judge's scores are read from, when asked for. It is not saved.
     """
 
@@ -90,8 +90,8 @@ class Settings:
                 f"cluster= is the name of one metadata key or input field, or False, not {self.cluster!r:.80}."
             )
         labels = [metric.label for metric in self.metrics]
-        if twice := next((label for label in labels if labels.count(label) > 1), None):
-            raise SetupError(f"Two different metrics are called {twice!r}. Give each a label of its own.")
+        if duplicate := next((label for label in labels if labels.count(label) > 1), None):
+            raise SetupError(f"Two different metrics are called {duplicate!r}. Give each a label of its own.")
 
     @property
     def deciding(self) -> list[MetricSpec]:
@@ -101,7 +101,7 @@ class Settings:
     @property
     def metrics(self) -> list[MetricSpec]:
         """Every metric in the order shown: a coverage comes before the metric that it qualifies."""
-        return _distinct(each for metric in self.deciding for each in _with_coverage(metric))
+        return _distinct(member for metric in self.deciding for member in _with_coverage(metric))
 
     @property
     def measures_time(self) -> bool:
@@ -113,22 +113,22 @@ class Settings:
 
     def guards(self, metric: MetricSpec) -> bool:
         """Whether a metric is here only as a guardrail, or as a guardrail's coverage."""
-        asked = [each for given in (self.metric, *self.beside) if given for each in _with_coverage(given)]
-        return metric not in asked and any(metric in _with_coverage(given) for given in self.guardrails)
+        listed = [member for entry in (self.metric, *self.beside) if entry for member in _with_coverage(entry)]
+        return metric not in listed and any(metric in _with_coverage(guardrail) for guardrail in self.guardrails)
 
     def columns_wanted(self) -> list[tuple[str, str]]:
-        """Each column that these settings name, with who reads it. People's labels may come later."""
+        """Each column that the settings name, with what needs it. Human labels are omitted, as they may come later."""
         labels = {metric.criterion for metric in self.metrics}
-        wanted = [
+        columns = [
             (column, f"The metric {metric.label!r}")
             for metric in self.metrics
             for column in metric.columns_named()
             if column not in labels
         ]
-        return wanted + self._groupings()
+        return columns + self._groupings()
 
     def selectors(self) -> list[tuple[str, str]]:
-        """Those of the wanted columns that choose or group rows. They are usually the cases' own."""
+        """The required columns that filter or group rows. They usually come from the cases."""
         wheres = [
             (metric.where.removeprefix("~"), f"The `where` of the metric {metric.label!r}")
             for metric in self.metrics
@@ -145,15 +145,15 @@ def _with_coverage(metric: MetricSpec) -> list[MetricSpec]:
 
 
 def _distinct(metrics: Iterable[MetricSpec]) -> list[MetricSpec]:
-    found: list[MetricSpec] = []
+    unique: list[MetricSpec] = []
     for metric in metrics:
-        if metric not in found:  # Not a set: a metric's function need not be hashable.
-            found.append(metric)
-    return found
+        if metric not in unique:  # Not a set: a metric's function need not be hashable.
+            unique.append(metric)
+    return unique
 
 
 def as_tuple(value: object) -> tuple[Any, ...]:
-    """None as nothing, a list as it is, and anything else as one item."""
+    """Convert None to an empty tuple, a sequence to a tuple, and anything else to a tuple of one item."""
     if value is None:
         return ()
     return tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else (value,)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oryxnb._metrics import cells
-from oryxnb._metrics.grid import Difference, Estimate
+from oryxnb._metrics.estimator import Difference, Estimate
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import Codes
@@ -18,7 +18,7 @@ class Slice:
     """The cases that share one value.
 
     Attributes:
-        cases: Those that some arm's figure counts: not synthetic, held out or unscored throughout.
+        cases: The cases counted in some arm's estimate: not synthetic, held out or unscored throughout.
         differences: One for each of the result's pairs.
     """
 
@@ -35,7 +35,7 @@ def column_of(data: ResultData, key: str) -> str:
 
 
 def groups_of(data: ResultData, key: str) -> tuple[Codes, list[str]]:
-    """Each case's group, and each group's value, in order of appearance. A case goes by its first row."""
+    """Each case's group, and each group's value, in order of appearance. A case's first row decides its group."""
     if data.df.empty:
         return cells.encode([])
     values = cells.by_case(data.df, data.case_codes, column_of(data, key))
@@ -59,8 +59,8 @@ def sliced(measure: Measure, key: str) -> list[Slice]:
             key=key,
             value=value,
             cases=tuple(members[group]),
-            estimates={arm: found[group] for arm, found in estimates.items()},
-            differences={pair: found[group] for pair, found in differences.items()},
+            estimates={arm: by_group[group] for arm, by_group in estimates.items()},
+            differences={pair: by_group[group] for pair, by_group in differences.items()},
         )
         for group, value in enumerate(values)
         if members[group]

@@ -18,12 +18,12 @@ PathLike = str | os.PathLike[str]
 
 
 class Basis:
-    """The data behind a result. Views and exports draw from this, so `EvalResult` has only users' names."""
+    """The state of a result. Views and exports read this, so that `EvalResult` exposes only public names."""
 
     def __init__(self, df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> None:
         self.labels = Path(os.path.abspath(labels or project_root() / "labels"))
         self.book = LabelBook(ResultData(df, settings), self.labels)
-        self._assessed: Assessment | None = None
+        self._assessment: Assessment | None = None
 
     @property
     def bare(self) -> ResultData:
@@ -37,13 +37,13 @@ class Basis:
 
     @property
     def assessment(self) -> Assessment:
-        if self._assessed is None or self._assessed.data is not self.data:
-            self._assessed = assess(self.data)
-        return self._assessed
+        if self._assessment is None or self._assessment.data is not self.data:
+            self._assessment = assess(self.data)
+        return self._assessment
 
     @property
     def fixes(self) -> list[Fixes]:
-        """What became of the failures that have tags."""
+        """How the tagged failures changed between the compared arms."""
         return fixes(self.data, self.book.tags.now.by_row)
 
     def with_facts(self, **facts: Any) -> "Basis":
@@ -53,11 +53,11 @@ class Basis:
 
 @runtime_checkable
 class HasBasis(Protocol):
-    """An `EvalResult`, for the modules that it imports."""
+    """An `EvalResult`, for modules that cannot import it without a cycle."""
 
-    _basis: Basis
+    _state: Basis
 
 
 def basis_of(result: HasBasis) -> Basis:
-    """The data behind a result, for the package's own use."""
-    return result._basis
+    """Return a result's state, for internal use."""
+    return result._state

@@ -27,44 +27,44 @@ class Best(NamedTuple):
     clean: bool
 
 
-def best(basis: Basis) -> Best:
+def best(state: Basis) -> Best:
     """The leader on the metric, or else on the preference that decides."""
-    data = basis.data
+    data = state.data
     if data.main:
-        arm, figures = data.leader, {arm: each[:3] for arm, each in data.main.estimates.items()}
+        arm, estimates = data.leader, {arm: estimate[:3] for arm, estimate in data.main.estimates.items()}
     elif preference := deciding_preference(data):
-        arm, figures = preference.leader, {each.arm: each.score[:3] for each in preference.ranking}
+        arm, estimates = preference.leader, {entry.arm: entry.score[:3] for entry in preference.ranking}
     else:
         raise SetupError("best() needs a metric. Give the sweep or result one with metric=.")
     if arm is None:
         return Best(None, math.nan, (math.nan, math.nan), False)
-    value, low, high = figures[arm]
-    return Best(arm, value, (low, high), basis.assessment.winner == arm)
+    value, low, high = estimates[arm]
+    return Best(arm, value, (low, high), state.assessment.winner == arm)
 
 
 def pairs_frame(data: ResultData) -> pd.DataFrame:
     """A row for each pair of outputs that was compared."""
-    several = len({pair.name for pair in data.facts.pairs}) > 1
-    df = pd.DataFrame(preference_rows.pair_rows(data), columns=_PAIR_COLUMNS + ["preference"] * several)
+    extra = ["preference"] if len({pair.name for pair in data.facts.pairs}) > 1 else []
+    df = pd.DataFrame(preference_rows.pair_rows(data), columns=_PAIR_COLUMNS + extra)
     return df.astype({"rep": "int64", "score": float, "consistent": "boolean"})
 
 
 def preferences_frame(data: ResultData, name: str | None) -> pd.DataFrame:
-    """A row for each two arms that one preference compared."""
+    """A row for each pair of arms that one preference compared."""
     name = _preference_name(data, name, "preferences")
     rows = [row for row in preference_rows.preference_rows(data) if row["preference"] == name]
     return pd.DataFrame(rows, columns=_PREFERENCE_COLUMNS)
 
 
 def ranking_frame(data: ResultData, name: str | None) -> pd.DataFrame:
-    """A row for each arm, in the order of one preference."""
+    """A row for each arm, ranked by one preference."""
     name = _preference_name(data, name, "ranking")
     rows = [row for row in preference_rows.ranking_rows(data) if row["preference"] == name]
     return pd.DataFrame(rows, columns=["arm", "value", "low", "high", "rank"]).astype({"rank": "Int64"})
 
 
 def _preference_name(data: ResultData, name: str | None, method: str) -> str:
-    names = [each.name for each in preferences(data)]
+    names = [preference.name for preference in preferences(data)]
     if not names:
         raise SetupError(
             f"{method}() needs judged pairs. Add ev.prefer(...) to the sweep's evaluators, or choose between "

@@ -1,4 +1,4 @@
-"""Writing a result, or a sheet for labelling it, to a file."""
+"""Write a result, or a sheet for labelling it, to a file."""
 
 from pathlib import Path
 
@@ -22,30 +22,30 @@ def _path(data: ResultData, path: PathLike | None, suffix: str) -> Path:
     return writable(report.default_path(data.settings.name, suffix) if path is None else path)
 
 
-def write_report(basis: Basis, path: PathLike | None, *, outputs: bool) -> Path:
-    chosen = _path(basis.bare, path, ".html" if outputs else ".md")
+def write_report(state: Basis, path: PathLike | None, *, outputs: bool) -> Path:
+    target = _path(state.bare, path, ".html" if outputs else ".md")
     browser = None
     if outputs:
-        if chosen.suffix.lower() not in report.HTML:
+        if target.suffix.lower() not in report.HTML:
             raise SetupError(
-                f"outputs=True needs a .html file, not {chosen.name!r}. For markdown, use side_by_side(path)."
+                f"outputs=True needs a .html file, not {target.name!r}. For markdown, use side_by_side(path)."
             )
-        browser = Browser(basis.book)
+        browser = Browser(state.book)
         browser.change(arms=every_arm(browser.index))
-    report.write_report(basis.assessment, chosen, browser)
-    return chosen
+    report.write_report(state.assessment, target, browser)
+    return target
 
 
 def write_csv(data: ResultData, path: PathLike | None) -> Path:
-    chosen = _path(data, path, ".csv")
-    report.write_csv(data.df, chosen)
-    return chosen
+    target = _path(data, path, ".csv")
+    report.write_csv(data.df, target)
+    return target
 
 
 def write_parquet(data: ResultData, path: PathLike | None) -> Path:
-    chosen = _path(data, path, ".parquet")
-    saved_results.save(data.df, data.settings, chosen)
-    return chosen
+    target = _path(data, path, ".parquet")
+    saved_results.save(data.df, data.settings, target)
+    return target
 
 
 def write_sheet(book: LabelBook, metric: MetricSpec | str | None, path: PathLike, n: int) -> Path:

@@ -20,9 +20,8 @@ from oryxnb._review.wrong_rows import Fixes, TagsByRow, by_tag, wrong_rows
 
 _PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels", "method"]
 
-_ROW: dict[str, Any] = {column_names.ARM: object, column_names.CASE: object, column_names.REP: "int64", "step": "int64"}
-_OF_STEP: dict[str, Any] = {
-    "by": object,
+_ROW_DTYPES: dict[str, Any] = {column_names.ARM: object, column_names.CASE: object, column_names.REP: "int64"}
+_STEP_DTYPES: dict[str, Any] = {
     "provider": object,
     "model": object,
     "status": "Int64",
@@ -67,15 +66,15 @@ def tags_frame(data: ResultData, tags: TagsByRow) -> pd.DataFrame:
 def fixes_frame(fixes: list[Fixes]) -> pd.DataFrame:
     """A row for each tag in each comparison."""
     counts, rows = ["were_wrong", "fixed", "still_wrong", "unmeasured"], []
-    for each in fixes:
-        for fate in each.fates:
-            sizes = [len(getattr(fate, name)) for name in counts]
-            rows.append((fate.tag, each.arm, each.versus, *sizes, list(fate.still_wrong.cases)))
+    for comparison in fixes:
+        for outcome in comparison.fates:
+            sizes = [len(getattr(outcome, name)) for name in counts]
+            rows.append((outcome.tag, comparison.arm, comparison.versus, *sizes, list(outcome.still_wrong.cases)))
     return _frame(rows, ["tag", "arm", "versus"], counts)
 
 
 def corrected_frame(book: LabelBook, metric: MetricSpec | str | None) -> pd.DataFrame:
-    """A row for each arm of a metric, or for each two arms of a preference."""
+    """A row for each arm of a metric, or for each pair of arms of a preference."""
     subject = book.subject(metric)
     if isinstance(subject, str):
         figures = PairCorrection(book.data, subject).figures
@@ -88,12 +87,11 @@ def corrected_frame(book: LabelBook, metric: MetricSpec | str | None) -> pd.Data
 
 def requests_frame(data: ResultData) -> pd.DataFrame:
     """A row for each model request."""
-    transcripts, figures = data.settings.transcripts, attrgetter(*_OF_STEP)
+    transcripts, step_values = data.settings.transcripts, attrgetter(*_STEP_DTYPES)
     rows = [
-        (arm, case, rep, number, *figures(step))
+        (arm, case, rep, step.by, number, *step_values(step))
         for arm, case, rep, steps in (transcripts.every() if transcripts else ())
         for number, step in enumerate(steps, 1)
     ]
-    frame = pd.DataFrame(rows, columns=[*_ROW, *_OF_STEP], dtype=object).astype(_ROW | _OF_STEP)
-    frame.insert(3, "by", frame.pop("by"))
-    return frame
+    dtypes: dict[str, Any] = {**_ROW_DTYPES, "by": object, "step": "int64", **_STEP_DTYPES}
+    return pd.DataFrame(rows, columns=list(dtypes), dtype=object).astype(dtypes)

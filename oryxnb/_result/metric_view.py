@@ -21,28 +21,28 @@ from oryxnb._ui.phrases import brief, listed
 from oryxnb._verdict import result_charts
 
 
-def _standing(measure: Measure, tried: MetricSpec, arm: str, slices: Sequence[Slice]) -> str:
-    """An arm's state over all cases and, where slices are shown, in those."""
-    overall = budget_state(measure.estimates[arm], tried)
+def _state_text(measure: Measure, metric: MetricSpec, arm: str, slices: Sequence[Slice]) -> str:
+    """Describe an arm's budget state over all cases, and in each of `slices`."""
+    overall = budget_state(measure.estimates[arm], metric)
     if not slices:
         return overall
-    states = {brief(each.value): budget_state(each.estimates[arm], tried) for each in slices}
+    states = {brief(slice_.value): budget_state(slice_.estimates[arm], metric) for slice_ in slices}
     parts = [
         f"{state} in {listed(values)}"
         for state in ("broken", "not demonstrated", "held", "unmeasured")
-        if (values := [value for value, found in states.items() if found == state])
+        if (values := [value for value, actual in states.items() if actual == state])
     ]
     return f"{'; '.join(parts)}. Over all cases: {overall}"
 
 
-def standings_html(measure: Measure, tried: MetricSpec, slices: Sequence[Slice]) -> Markup:
-    """Where each arm stands against the budget of `tried`."""
-    rows = [(measure.data.title(arm), _standing(measure, tried, arm, slices)) for arm in measure.data.arms]
-    return render_html("facts", title=f"Budget: {budget_text(scale_of(measure), tried)}", rows=rows)
+def _budget_states_html(measure: Measure, metric: MetricSpec, slices: Sequence[Slice]) -> Markup:
+    """Render each arm's state against the budget of `metric`."""
+    rows = [(measure.data.title(arm), _state_text(measure, metric, arm, slices)) for arm in measure.data.arms]
+    return render_html("facts", title=f"Budget: {budget_text(scale_of(measure), metric)}", rows=rows)
 
 
-def typed_budget(text: str, scale: Scale) -> float | None:
-    """A budget as people type it: "20%" or "0.2" for a rate, "2.5" or "2.5 s" for an amount. Nothing is none."""
+def _parse_budget(text: str, scale: Scale) -> float | None:
+    """Parse a budget: "20%" or "0.2" for a rate, "2.5" or "2.5 s" for an amount. Blank text gives None."""
     if not (text := text.strip()):
         return None
     unit = "%" if scale.is_rate else scale.unit or ""
@@ -61,20 +61,20 @@ def typed_budget(text: str, scale: Scale) -> float | None:
     return share
 
 
-def budget_as_typed(budget: float | None, scale: Scale) -> str:
-    """Text that `typed_budget` reads back as this budget."""
+def _format_budget(budget: float | None, scale: Scale) -> str:
+    """Format a budget so that `_parse_budget` reads it back."""
     if budget is None:
         return ""
     return f"{budget * 100:.10g}%" if scale.is_rate else f"{budget:.10g}"
 
 
-def figures_html(
+def _figures_html(
     measure: Measure,
     key: str | None,
     budget: float | None,
-    draw: Callable[[result_charts.Chart], Markup] = chart_html,
+    render: Callable[[result_charts.Chart], Markup] = chart_html,
 ) -> Markup:
-    """A metric's chart, by arm or by the slice `key`, and where each arm stands against a budget."""
+    """Render a metric's chart, by arm or by the slice `key`, and each arm's state against a budget."""
     slices = sliced(measure, key) if key else []
     if slices:
         picture = result_charts.by_slice(measure, slices, budget)
@@ -82,10 +82,10 @@ def figures_html(
         picture = result_charts.Chart(
             panels=[result_charts.measure_panel(measure, budget)], description=result_charts.described(measure)
         )
-    chart = draw(picture)
+    chart = render(picture)
     if budget is None:
         return chart
-    return chart + standings_html(measure, dataclasses.replace(measure.metric, budget=budget), slices)
+    return chart + _budget_states_html(measure, dataclasses.replace(measure.metric, budget=budget), slices)
 
 
 class MetricView(Displayable):
@@ -100,18 +100,18 @@ class MetricView(Displayable):
     def _static_html(self) -> str:
         measure = self.measure
         heading = heading_html(measure.metric, scale_of(measure))
-        return styled(heading + figures_html(measure, None, measure.metric.budget), "result")
+        return styled(heading + _figures_html(measure, None, measure.metric.budget), "result")
 
 
 @view.register
-def _metric_on_result(shown: MetricView) -> Pane:
-    measure = shown.measure
+def _metric_on_result(metric_view: MetricView) -> Pane:
+    measure = metric_view.measure
     keys, scale = measure.data.settings.slices, scale_of(measure)
     key, budget = None, measure.metric.budget
 
-    def draw(new_key: str | None, new_budget: float | None) -> None:
+    def render(new_key: str | None, new_budget: float | None) -> None:
         nonlocal key, budget
-        figures = figures_html(measure, new_key, new_budget, pane.chart)  # If this raises, the card stays as it was.
+        figures = _figures_html(measure, new_key, new_budget, pane.chart)  # If this raises, the card stays as it was.
         key, budget = new_key, new_budget
         pane.show(
             render_html(
@@ -119,7 +119,7 @@ def _metric_on_result(shown: MetricView) -> Pane:
                 heading=heading_html(measure.metric, scale),
                 keys=keys,
                 key=key,
-                budget=budget_as_typed(budget, scale),
+                budget=_format_budget(budget, scale),
                 example="20%" if scale.is_rate else scale.unit or "",
                 figures=figures,
             )
@@ -127,10 +127,10 @@ def _metric_on_result(shown: MetricView) -> Pane:
 
     def act(control: str, value: str) -> None:
         if control == "slice":
-            draw(keys[int(value)] if value else None, budget)
+            render(keys[int(value)] if value else None, budget)
         else:
-            draw(key, typed_budget(value, scale))
+            render(key, _parse_budget(value, scale))
 
     pane = Pane(on_action=act)
-    pane.attempt(lambda: draw(key, budget))
+    pane.attempt(lambda: render(key, budget))
     return card("result", pane)

@@ -13,15 +13,15 @@ Metrics = MetricSpec | str | Sequence[MetricSpec | str] | None
 Guardrails = MetricSpec | Sequence[MetricSpec] | None
 
 
-def _metric(given: object) -> MetricSpec:
-    if isinstance(given, str) and given.strip():
-        return Metric(given, given, **usual_options(given))
-    if not isinstance(given, MetricSpec):
+def _metric(entry: object) -> MetricSpec:
+    if isinstance(entry, str) and entry.strip():
+        return Metric(entry, entry, **usual_options(entry))
+    if not isinstance(entry, MetricSpec):
         raise ArgumentError(
             "metric= takes a column name, a Metric such as Metric('accuracy', 'correct'), or a list of those,"
-            f" not {given!r:.80}."
+            f" not {entry!r:.80}."
         )
-    return given
+    return entry
 
 
 def settings_from(
@@ -35,18 +35,22 @@ def settings_from(
     facts: RunInfo | None = None,
     preferences: Collection[str] = (),
 ) -> Settings:
-    """Checked settings. `preferences` names the `prefer` evaluators, where there are no `facts` yet to do so."""
+    """Build validated settings. `preferences` names the `prefer` evaluators when there are no `facts` yet."""
     facts = facts or RunInfo()
-    preferences = {*preferences, *(each.name for each in facts.preferences)}
-    given = as_tuple(metric)
-    metrics = [_metric(each) for each in given if not (isinstance(each, str) and each in preferences)]
-    preference = next((each for each in given[:1] if isinstance(each, str) and each in preferences), None)
+    preferences = {*preferences, *(preference.name for preference in facts.preferences)}
+
+    def is_preference(entry: object) -> bool:
+        return isinstance(entry, str) and entry in preferences
+
+    entries = as_tuple(metric)
+    metrics = [_metric(entry) for entry in entries if not is_preference(entry)]
+    preference = next(filter(is_preference, entries[:1]), None)
     deciding = metrics.pop(0) if metrics and preference is None else None
     return Settings(
         metric=deciding,
         preference=preference,
         beside=tuple(metrics),
-        listed_preferences=tuple(each for each in given[1:] if isinstance(each, str) and each in preferences),
+        listed_preferences=tuple(filter(is_preference, entries[1:])),
         guardrails=as_tuple(guardrail),
         slices=as_tuple(slices),
         cluster=cluster,

@@ -1,4 +1,4 @@
-"""Frames from elsewhere: pydantic-evals reports, and files or frames whose errors nobody has blanked."""
+"""Frames that no sweep built: pydantic-evals reports, and files or frames whose errors are not yet redacted."""
 
 import dataclasses
 from collections import Counter
@@ -21,23 +21,23 @@ Report = EvaluationReport[Any, Any, Any]
 _PARTS = {column_names.INPUT: "inputs", column_names.EXPECTED: "expected_output", column_names.OUTPUT: "output"}
 
 
-def _blanked(message: str | None) -> str | None:
-    told: str | None = redact_errors([message])[0]
-    return told
+def _redact(message: str | None) -> str | None:
+    redacted: str | None = redact_errors([message])[0]
+    return redacted
 
 
-def with_errors_blanked(df: pd.DataFrame, facts: RunInfo) -> tuple[pd.DataFrame, RunInfo]:
-    """A frame and its facts with no credentials in their error messages. The frame that was given is not changed."""
+def redact_frame(df: pd.DataFrame, facts: RunInfo) -> tuple[pd.DataFrame, RunInfo]:
+    """Return a frame and its facts with credentials redacted from error messages. `df` is not modified."""
     for name in (column_names.ERROR, column_names.EVALUATOR_ERROR, cells.added(df, facts, column_names.BAD_REPLY)):
         if name is not None and name in df:
             messages = df[name].tolist()
-            if (blanked := redact_errors(messages)) != messages:
-                df = df.assign(**{name: pd.Series(blanked, index=df.index, dtype=object)})
+            if (redacted := redact_errors(messages)) != messages:
+                df = df.assign(**{name: pd.Series(redacted, index=df.index, dtype=object)})
     return df, dataclasses.replace(
         facts,
-        stop_detail=_blanked(facts.stop_detail),
-        scorers=tuple(dataclasses.replace(each, first_crash=_blanked(each.first_crash)) for each in facts.scorers),
-        analyses=tuple(dataclasses.replace(each, error=_blanked(each.error)) for each in facts.analyses),
+        stop_detail=_redact(facts.stop_detail),
+        scorers=tuple(dataclasses.replace(item, first_crash=_redact(item.first_crash)) for item in facts.scorers),
+        analyses=tuple(dataclasses.replace(item, error=_redact(item.error)) for item in facts.analyses),
     )
 
 
@@ -46,7 +46,7 @@ def _results(case: ReportCase[Any, Any, Any]) -> dict[str, Any]:
 
 
 def _row(case: Any) -> dict[str, Any]:
-    """The row of a report's case, or failure, besides its inputs, expected value and output."""
+    """Build the row of a report's case or failure, without its inputs, expected value and output."""
     metadata = plain(case.metadata)
     row = {str(k): v for k, v in metadata.items()} if isinstance(metadata, dict) else {"metadata": metadata}
     if clash := next((key for key in row if key in column_names.RESERVED), None):
@@ -64,7 +64,7 @@ def _row(case: Any) -> dict[str, Any]:
     for prefix, recorded in (("metric_", case.metrics), ("attribute_", plain(case.attributes))):
         # Tokens and cost are recorded as metrics, and are meant to fill the columns of their names.
         taken = (column_names.RESERVED | row.keys()) - set(column_names.USAGE if prefix == "metric_" else ())
-        row |= {prefix * (name in taken) + name: value for name, value in recorded.items()}
+        row |= {(prefix + name if name in taken else name): value for name, value in recorded.items()}
     crashes = case.evaluator_failures
     return row | {
         column_names.TASK_DURATION: case.task_duration,
@@ -82,8 +82,8 @@ def _analyses(arm: str, report: Report) -> Iterator[ReportAnalysis]:
         yield ReportAnalysis(arm=arm, name=failure.name, error=failure.error_message)
 
 
-def _scorers(cases: Sequence[ReportCase[Any, Any, Any]]) -> Iterator[ScorerInfo]:
-    """One for each result's name, and for each evaluator that only ever crashed."""
+def _evaluators(cases: Sequence[ReportCase[Any, Any, Any]]) -> Iterator[ScorerInfo]:
+    """Yield an entry for each result name, and for each evaluator that only ever crashed."""
     filled = dict.fromkeys(name for case in cases for name in _results(case))
     crashes: dict[str, list[str]] = {name: [] for name in filled}
     for crash in (crash for case in cases for crash in case.evaluator_failures):
@@ -95,29 +95,30 @@ def _scorers(cases: Sequence[ReportCase[Any, Any, Any]]) -> Iterator[ScorerInfo]
 
 def from_reports(reports: Mapping[str, Report]) -> tuple[pd.DataFrame, RunInfo]:
     """A frame with an arm for each report, failures included."""
-    given = list(reports.values()) if isinstance(reports, Mapping) else []
-    if not given or not all(isinstance(report, EvaluationReport) for report in given):
+    is_mapping = isinstance(reports, Mapping) and bool(reports)
+    if not is_mapping or not all(isinstance(report, EvaluationReport) for report in reports.values()):
         raise ArgumentError('from_reports takes a dict of pydantic-evals reports by arm: {"prod": report}.')
     cases: list[Any] = []
-    places: dict[str, list[Any]] = {column_names.ARM: [], column_names.CASE: [], column_names.REP: []}
+    keys: dict[str, list[Any]] = {column_names.ARM: [], column_names.CASE: [], column_names.REP: []}
     for arm, report in reports.items():
-        seen = Counter[str]()
-        own: list[Any] = [*report.cases, *report.failures]
-        for case in own:
+        repeats = Counter[str]()
+        arm_cases: list[Any] = [*report.cases, *report.failures]
+        for case in arm_cases:
             name = case.source_case_name or case.name
-            for values, value in zip(places.values(), (str(arm), name, seen[name]), strict=True):
-                values.append(value)
-            seen[name] += 1
-        cases += own
+            keys[column_names.ARM].append(str(arm))
+            keys[column_names.CASE].append(name)
+            keys[column_names.REP].append(repeats[name])
+            repeats[name] += 1
+        cases += arm_cases
     parts = {part: spread(part, [getattr(case, name, None) for case in cases]) for part, name in _PARTS.items()}
     rows = list(map(_row, cases))
     rest = {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
     if all(value is None for value in rest.get("metadata", ())):
         rest.pop("metadata", None)
-    columns = places | {name: values for part in parts.values() for name, values in part.items()} | rest
+    columns = keys | {name: values for part in parts.values() for name, values in part.items()} | rest
     return pd.DataFrame({name: column(values) for name, values in columns.items()}), RunInfo(
         arms=tuple(map(str, reports)),
-        parts={part: tuple(found) for part, found in parts.items()},
-        scorers=tuple(_scorers([case for report in given for case in report.cases])),
-        analyses=tuple(found for arm, report in reports.items() for found in _analyses(str(arm), report)),
+        parts={part: tuple(names) for part, names in parts.items()},
+        scorers=tuple(_evaluators([case for report in reports.values() for case in report.cases])),
+        analyses=tuple(analysis for arm, report in reports.items() for analysis in _analyses(str(arm), report)),
     )

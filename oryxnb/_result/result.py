@@ -41,21 +41,21 @@ if TYPE_CHECKING:
     import altair
 
 
-def _from_elsewhere(df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> Basis:
-    """A sweep blanks the credentials in its errors itself. Any other frame may still hold some."""
-    basis = Basis(df, settings, labels)
-    blanked, facts = outside_frames.with_errors_blanked(df, settings.facts)
-    if blanked is df and facts == settings.facts:
-        return basis
-    return Basis(blanked, dataclasses.replace(settings, facts=facts), labels)
+def _redacted_state(df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> Basis:
+    """Build a result's state with credentials redacted from its errors, since only a sweep's frame already is."""
+    state = Basis(df, settings, labels)
+    redacted, facts = outside_frames.redact_frame(df, settings.facts)
+    if redacted is df and facts == settings.facts:
+        return state
+    return Basis(redacted, dataclasses.replace(settings, facts=facts), labels)
 
 
-def _refuse_split_arms(data: ResultData) -> None:
-    """Two real arms may be called "a" and "A", but then they have cases in common."""
-    for one, other in two_spellings(data.arms):
-        if set(data.cases_in(data.rows_of(one))).isdisjoint(data.cases_in(data.rows_of(other))):
+def _check_arm_spellings(data: ResultData) -> None:
+    """Raise if two arms look like one misspelt arm. Real arms called "a" and "A" would have cases in common."""
+    for first, second in two_spellings(data.arms):
+        if set(data.cases_in(data.rows_of(first))).isdisjoint(data.cases_in(data.rows_of(second))):
             raise SetupError(
-                f"The arms {one!r} and {other!r} differ only in spelling, and share no case. Use one name."
+                f"The arms {first!r} and {second!r} differ only in spelling, and share no case. Use one name."
             )
 
 
@@ -70,7 +70,7 @@ class EvalResult(Displayable):
         guardrail: One `Metric` or a list, each of which must stay within its budget.
         slices: Columns by which to break the metric down.
         baseline: The arm to compare the others with; by default the one called "baseline".
-        cluster: A column whose cases rise and fall together, such as the document that they ask about. By default,
+        cluster: A column that groups correlated cases, such as the document that they ask about. By default,
             any long text that they share; False for none.
         name: For reports.
         labels: The folder of human labels; by default `labels/` in the project root.
@@ -105,13 +105,13 @@ class EvalResult(Displayable):
             name=name,
             facts=facts,
         )
-        self._basis = _from_elsewhere(df, settings, labels)
-        # A sweep's frame was paid for, so a slip in a name must not keep it from its owner.
+        self._state = _redacted_state(df, settings, labels)
+        # Validate names now, except for a sweep's frame: it was paid for, so a typo must not make it unreachable.
         if facts is None and len(df):
-            self._basis.data.measures  # noqa: B018
+            self._state.data.measures  # noqa: B018
             for key in settings.slices:
-                column_of(self._basis.data, key)
-            _refuse_split_arms(self._basis.data)
+                column_of(self._state.data, key)
+            _check_arm_spellings(self._state.data)
 
     @classmethod
     def from_reports(cls, reports: Mapping[str, EvaluationReport[Any, Any, Any]], **options: Any) -> "EvalResult":
@@ -132,7 +132,7 @@ class EvalResult(Displayable):
         """
         df, facts = outside_frames.from_reports(reports)
         result = cls(df, facts=facts, **options)
-        result._basis.data.measures  # noqa: B018
+        result._state.data.measures  # noqa: B018
         return result
 
     @classmethod
@@ -150,43 +150,43 @@ class EvalResult(Displayable):
             1.0
         """
         result = cls.__new__(cls)
-        result._basis = _from_elsewhere(*saved_results.load(Path(path)), None)
+        result._state = _redacted_state(*saved_results.load(Path(path)), None)
         return result
 
     @property
     def labels(self) -> Path:
-        """The folder of people's labels."""
-        return self._basis.labels
+        """The folder of human labels."""
+        return self._state.labels
 
     @property
     def df(self) -> pd.DataFrame:
         """A row for each call that was tried, errors included."""
-        return self._basis.data.df
+        return self._state.data.df
 
     @property
     def arms(self) -> list[str]:
         """The names of the arms, in the order that they were declared."""
-        return list(self._basis.data.arms)
+        return list(self._state.data.arms)
 
     @property
     def baseline(self) -> str | None:
         """The arm that the others are compared with, if there is one."""
-        return self._basis.data.baseline
+        return self._state.data.baseline
 
     @property
     def name(self) -> str | None:
         """The sweep's name, as in its history and reports."""
-        return self._basis.bare.settings.name
+        return self._state.bare.settings.name
 
     @property
     def metric(self) -> MetricSpec | None:
         """The metric that decides the verdict, if there is one."""
-        return self._basis.data.settings.metric
+        return self._state.data.settings.metric
 
     @property
     def facts(self) -> RunInfo:
         """What is known of the run beyond its frame: its usage, fingerprints, and why it stopped."""
-        return self._basis.bare.facts
+        return self._state.bare.facts
 
     @property
     def complete(self) -> bool:
@@ -216,7 +216,7 @@ class EvalResult(Displayable):
             0     ok   a   0.67  0.2  0.94  3        3         1
         """
         columns = ["metric", "arm", "value", "low", "high", "n", "n_cases", "unscored"]
-        return pd.DataFrame(summary_rows(self._basis.data), columns=columns)
+        return pd.DataFrame(summary_rows(self._state.data), columns=columns)
 
     def deltas(self) -> pd.DataFrame:
         """Paired differences: each arm minus the baseline, with Holm's `p`; or else between the two best arms.
@@ -229,7 +229,7 @@ class EvalResult(Displayable):
             0   b      a    0.5        False
         """
         columns = ["metric", "arm", "versus", "value", "low", "high", "p", "significant"]
-        return pd.DataFrame(delta_rows(self._basis.data), columns=columns)
+        return pd.DataFrame(delta_rows(self._state.data), columns=columns)
 
     def verdict(self) -> Verdict:
         """The conclusion, and everything that qualifies it.
@@ -240,7 +240,7 @@ class EvalResult(Displayable):
             >>> EvalResult(df, metric="ok").verdict().conclusion
             'No winner: the data cannot tell b from a on ok (100.0% against 50.0%).'
         """
-        return Verdict(self._basis.assessment, self._basis.fixes)
+        return Verdict(self._state.assessment, self._state.fixes)
 
     def chart(self) -> "altair.VConcatChart":
         """Each metric by arm with its interval and budget, as an Altair chart that displays offline.
@@ -254,7 +254,7 @@ class EvalResult(Displayable):
         """
         from oryxnb._ui.charts.altair_chart import as_altair
 
-        if (picture := result_charts.overview(self._basis.data)) is None:
+        if (picture := result_charts.overview(self._state.data)) is None:
             raise SetupError("chart() needs a metric. Give the sweep or result one with metric=.")
         return as_altair(picture)
 
@@ -270,7 +270,7 @@ class EvalResult(Displayable):
             >>> best.arm, best.value, best.clean
             ('b', 1.0, False)
         """
-        return choices.best(self._basis)
+        return choices.best(self._state)
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -290,7 +290,7 @@ class EvalResult(Displayable):
 
         Args:
             predicted: The column of the class that was given, or a function of the frame.
-            actual: That of the true class.
+            actual: The column of the true class, or a function.
 
         Returns:
             `arm, actual, predicted, count`, with a row for each combination that occurs. A repeat counts as often as
@@ -303,14 +303,14 @@ class EvalResult(Displayable):
             >>> EvalResult(df).confusion().values.tolist()
             [['a', 'spam', 'ham', 1], ['a', 'spam', 'spam', 1]]
         """
-        return Confusion.of(self._basis.data, predicted, actual).to_frame()
+        return Confusion.of(self._state.data, predicted, actual).to_frame()
 
     def tradeoff(self, against: str | MetricSpec = column_names.COST, margin: float = MARGIN) -> Tradeoff:
         """The metric against what each arm pays for it, and the cheapest arm that is good enough.
 
         Args:
             against: "cost", "latency", "tokens", any numeric column, or a `Metric` such as a quantile. Less is cheaper.
-            margin: The loss that can be borne, in the metric's own unit: 0.02 is two points of a rate.
+            margin: The acceptable loss, in the metric's unit: 0.02 is two points of a rate.
 
         Example:
             >>> from oryxnb import EvalResult
@@ -320,7 +320,7 @@ class EvalResult(Displayable):
             >>> EvalResult(df, metric="ok").tradeoff().conclusion
             'small is within 2 points of large, at a ninth of the cost.'
         """
-        return Tradeoff(Choice(self._basis.assessment, against, margin))
+        return Tradeoff(Choice(self._state.assessment, against, margin))
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -335,10 +335,10 @@ class EvalResult(Displayable):
             >>> EvalResult(pd.DataFrame({"arm": ["a", "b"], "case_name": "q"})).pairs.empty
             True
         """
-        return choices.pairs_frame(self._basis.data)
+        return choices.pairs_frame(self._state.data)
 
     def preferences(self, name: str | None = None) -> pd.DataFrame:
-        """A row for each two arms that were compared, with how often each won and how the judge behaved.
+        """A row for each pair of arms that were compared, with how often each won and how the judge behaved.
 
         Args:
             name: Which `prefer` evaluator. By default, the one that the verdict reads, or else the first.
@@ -350,12 +350,12 @@ class EvalResult(Displayable):
         Example:
             `result.preferences().query("significant and value < 0.5")` has the arms that lose to the baseline.
         """
-        return choices.preferences_frame(self._basis.data, name)
+        return choices.preferences_frame(self._state.data, name)
 
     def ranking(self, name: str | None = None) -> pd.DataFrame:
         """The arms by their mean score over their opponents, best first: `arm, value, low, high, rank`.
 
-        Where three arms or more have met only the baseline, it stands at 0.5 and each has its score against it.
+        If three or more arms were compared only with the baseline, it gets 0.5 and each gets its score against it.
 
         Args:
             name: Which `prefer` evaluator. By default, the one that the verdict reads, or else the first.
@@ -363,7 +363,7 @@ class EvalResult(Displayable):
         Example:
             `result.ranking()["arm"].iloc[0]` is the arm that the judge likes best.
         """
-        return choices.ranking_frame(self._basis.data, name)
+        return choices.ranking_frame(self._state.data, name)
 
     def side_by_side(
         self, path: PathLike | None = None, all: bool = False, template: PathLike | None = None
@@ -381,15 +381,15 @@ class EvalResult(Displayable):
             >>> EvalResult(df).side_by_side().cases
             ['y']
         """
-        shown = SideBySide(self._basis.book, everything=all, template=template)
+        viewer = SideBySide(self._state.book, everything=all, template=template)
         if path is not None:
-            shown.save(path)
-        return shown
+            viewer.save(path)
+        return viewer
 
     def failures(self, arm: str | None = None) -> pd.DataFrame:
         """The rows of `df` that have the bad outcome on the metric. A call that crashed is not among them.
 
-        For a metric that is no rate, these are the rows past its budget, else in the worse half of its scale,
+        For a metric that is not a rate, these are the rows past its budget, else in the worse half of its scale,
         else in the worst quarter of the result.
 
         Args:
@@ -401,7 +401,7 @@ class EvalResult(Displayable):
             >>> EvalResult(df, metric=Metric("accuracy", "ok")).failures()["case_name"].tolist()
             ['y']
         """
-        return frames.wrong_frame(self._basis.data, arm)
+        return frames.wrong_frame(self._state.data, arm)
 
     def tags(self) -> pd.DataFrame:
         """A row for each tag and arm: `tag`, `arm`, the `count` of cases that have it there, and those `cases`.
@@ -410,7 +410,7 @@ class EvalResult(Displayable):
             >>> result.tags().set_index("tag").loc["wrong date", "cases"]  # doctest: +SKIP
             ['q3', 'q17']
         """
-        return frames.tags_frame(self._basis.bare, self._basis.book.tags.now.by_row)
+        return frames.tags_frame(self._state.bare, self._state.book.tags.now.by_row)
 
     def fixed(self) -> pd.DataFrame:
         """What became of each tag's failures, from the baseline or the earlier of combined results to each other arm.
@@ -424,13 +424,13 @@ class EvalResult(Displayable):
                       tag  were_wrong  fixed
             0  wrong date          14     12
         """
-        return frames.fixes_frame(self._basis.fixes)
+        return frames.fixes_frame(self._state.fixes)
 
     def corrected(self, metric: MetricSpec | str | None = None) -> pd.DataFrame:
         """A judged rate or grade, corrected by people's labels: a row for each arm, with the judge's as `observed`.
 
         The `difference` from the arm `versus` is there once both have ten labels of their own. For a preference
-        there is a row for each two arms, whose `value` is how often people prefer `arm` to `versus`.
+        there is a row for each pair of arms, whose `value` is how often people prefer `arm` to `versus`.
 
         Args:
             metric: As for `annotate`.
@@ -442,7 +442,7 @@ class EvalResult(Displayable):
                observed  value
             0       1.0    0.5
         """
-        return frames.corrected_frame(self._basis.book, metric)
+        return frames.corrected_frame(self._state.book, metric)
 
     def annotate(self, metric: MetricSpec | str | None = None, annotator: str | None = None) -> Annotator:
         """Label a random sample of outputs, blind to arm and judge.
@@ -460,7 +460,7 @@ class EvalResult(Displayable):
             >>> annotator.progress
             {'a against b': (1, 1)}
         """
-        return Annotator(self._basis.book, metric, annotator)
+        return Annotator(self._state.book, metric, annotator)
 
     def label_sheet(self, path: PathLike, n: int = 100, metric: MetricSpec | str | None = None) -> Path:
         """Write a blind random sample for someone to label in a spreadsheet. `import_labels` reads it back.
@@ -477,7 +477,7 @@ class EvalResult(Displayable):
             >>> list(pd.read_csv(result.label_sheet(result.labels / "sheet.csv")))
             ['id', 'output', 'label', 'note']
         """
-        return exports.write_sheet(self._basis.book, metric, path, n)
+        return exports.write_sheet(self._state.book, metric, path, n)
 
     def import_labels(
         self,
@@ -497,7 +497,7 @@ class EvalResult(Displayable):
             annotator: Whose labels they are, where the sheet does not say.
             random: Whether the outputs were drawn at random. If someone chose them, the labels are kept and shown, but
                 correct nothing. It is required for a sheet of your own that does not cover every output.
-            encoding: Of a CSV.
+            encoding: The encoding of a CSV.
 
         Example:
             >>> import tempfile, oryxnb as ev
@@ -507,7 +507,7 @@ class EvalResult(Displayable):
             >>> result.import_labels(result.labels / "sheet.csv")
             2
         """
-        return import_sheet(self._basis.book, metric, Path(path), annotator=annotator, random=random, encoding=encoding)
+        return import_sheet(self._state.book, metric, Path(path), annotator=annotator, random=random, encoding=encoding)
 
     @property
     def new_calls(self) -> int:
@@ -555,7 +555,7 @@ class EvalResult(Displayable):
             >>> result.requests.groupby("model")["cost"].sum().to_dict()
             {}
         """
-        return frames.requests_frame(self._basis.bare)
+        return frames.requests_frame(self._state.bare)
 
     def transcript(self, case: str, arm: str | None = None, rep: int = 0) -> Transcript:
         """What the models were sent for one row, and what they replied.
@@ -570,7 +570,7 @@ class EvalResult(Displayable):
             a in default
             No model request was recorded for this call.
         """
-        return transcript_of(self._basis.bare, str(case), arm, rep)
+        return transcript_of(self._state.bare, str(case), arm, rep)
 
     def report(self, path: PathLike | None = None, *, outputs: bool = False) -> Path:
         """Write a `.md` report with its chart beside it, or one `.html` file that needs no network and no kernel.
@@ -583,7 +583,7 @@ class EvalResult(Displayable):
         Example:
             >>> result.report("report.html", outputs=True)  # doctest: +SKIP
         """
-        return exports.write_report(self._basis, path, outputs=outputs)
+        return exports.write_report(self._state, path, outputs=outputs)
 
     def to_csv(self, path: PathLike | None = None) -> Path:
         """Write the frame so that a spreadsheet reads no cell as a formula.
@@ -594,7 +594,7 @@ class EvalResult(Displayable):
         Example:
             >>> result.to_csv("rows.csv")  # doctest: +SKIP
         """
-        return exports.write_csv(self._basis.data, path)
+        return exports.write_csv(self._state.data, path)
 
     def save(self, path: PathLike | None = None) -> Path:
         """Write one parquet file with the frame, its metrics and its baseline, for `EvalResult.load`.
@@ -605,10 +605,10 @@ class EvalResult(Displayable):
         Example:
             >>> result.save("result.parquet")  # doctest: +SKIP
         """
-        return exports.write_parquet(self._basis.data, path)
+        return exports.write_parquet(self._state.data, path)
 
     def _metric_view(self, metric: MetricSpec) -> MetricView:
-        return MetricView(Measure(self._basis.data, metric))
+        return MetricView(Measure(self._state.data, metric))
 
     def __repr__(self) -> str:
         try:
@@ -623,10 +623,10 @@ class EvalResult(Displayable):
             return styled(note_html(repr(self), "bad"))
 
 
-def result_on(basis: Basis) -> EvalResult:
-    """A result on data that has been checked already."""
+def result_on(state: Basis) -> EvalResult:
+    """Wrap state that is already validated in an `EvalResult`."""
     result = EvalResult.__new__(EvalResult)
-    result._basis = basis
+    result._state = state
     return result
 
 
@@ -637,7 +637,7 @@ def combine(*unnamed: object, **results: EvalResult) -> EvalResult:
     several arms are compared arm by arm, and an arm with the same code, outputs and scores reads "unchanged".
 
     Args:
-        *unnamed: Refused, since the verdict speaks of each result by name.
+        *unnamed: Not allowed, since the verdict refers to each result by name.
         **results: Two or more results.
 
     Example:
@@ -649,17 +649,16 @@ def combine(*unnamed: object, **results: EvalResult) -> EvalResult:
     if unnamed or len(results) < 2 or not all(isinstance(result, EvalResult) for result in results.values()):
         raise ArgumentError("combine() takes two or more results by name, as in combine(before=r1, after=r2).")
     last = list(results.values())[-1]
-    wanted = {column for metric in last._basis.bare.settings.metrics for column in metric.columns_named()}
+    required = {column for metric in last._state.bare.settings.metrics for column in metric.columns_named()}
 
-    def data(result: EvalResult) -> ResultData:
-        """With labels from any other folder filled in, and its functions as the columns that a loaded result has."""
-        own = result._basis.bare if result.labels == last.labels else result._basis.data
-        if wanted <= set(own.df.columns):
-            return own
-        columns = {
-            name: cells for name, cells in saved_results.portable(own.df, own.settings)[0].items() if name in wanted
-        }
-        return ResultData(saved_results.with_columns(own.df, columns), own.settings)
+    def prepare(result: EvalResult) -> ResultData:
+        """The result's data, with labels from a different folder merged in and required function columns computed."""
+        data = result._state.bare if result.labels == last.labels else result._state.data
+        if required <= set(data.df.columns):
+            return data
+        computed, _ = saved_results.portable(data.df, data.settings)
+        columns = {name: cells for name, cells in computed.items() if name in required}
+        return ResultData(saved_results.with_columns(data.df, columns), data.settings)
 
-    df, settings = combining.combined({name: data(result) for name, result in results.items()})
+    df, settings = combining.combined({name: prepare(result) for name, result in results.items()})
     return result_on(Basis(df, settings, last.labels))

@@ -27,11 +27,11 @@ _FRAME = '<div data-part="head"></div><div class="oryx-tab-body" data-part="body
 
 
 class ResultView:
-    """`warns` is False inside a panel, which says itself that a result is unchecked, beside its button."""
+    """The notebook view of a result. `warns` is False inside a panel, which shows its own unchecked warning."""
 
     def __init__(self, result: EvalResult, *, warns: bool = True) -> None:
         self._warns = warns
-        self._result, self._basis, self._tab = result, basis_of(result), _VERDICT
+        self._result, self._state, self._tab = result, basis_of(result), _VERDICT
         self._built: dict[str, Pane] = {}
         self._stamps: object = None
         self._head: dict[str, object] = {}
@@ -49,48 +49,50 @@ class ResultView:
 
     def _builders(self) -> dict[str, Callable[[], Pane]]:
         """The tabs that this result has, in order."""
-        data = self._basis.data
+        data = self._state.data
         tabs: dict[str, Callable[[], Pane]] = {_VERDICT: self._verdict}
         if data.main and len(data.df):
             tabs[_FAILURES] = lambda: self._failures.widget
         for tab in (result_tabs.SLICES, *result_tabs.TABS):
             if tab.offered(data):
-                tabs[tab.name] = partial(self._drawn_tab, tab)
+                tabs[tab.name] = partial(self._build_tab, tab)
         tabs[_CASES] = lambda: self._viewer.widget
-        tabs[result_tabs.ERRORS.name] = partial(self._drawn_tab, result_tabs.ERRORS)
-        if self._basis.book.offered_subjects():
+        tabs[result_tabs.ERRORS.name] = partial(self._build_tab, result_tabs.ERRORS)
+        if self._state.book.offered_subjects():
             tabs[_LABEL] = lambda: self._annotator
         return tabs | {_EXPORT: self._export}
 
     def _open(self, tab: str) -> None:
-        if self._stamps != (stamps := self._basis.book.stamps):  # New labels change the figures.
+        if self._stamps != (stamps := self._state.book.stamps):  # New labels change the figures.
             self._stamps, self._built = stamps, {}
         builders = self._builders()
         self._tab = tab if tab in builders else _VERDICT
-        self._head = {"doc": document.document(self._basis.assessment), "tabs": list(builders), "chosen": self._tab}
+        self._head = {"doc": document.document(self._state.assessment), "tabs": list(builders), "chosen": self._tab}
         self._head["warns"] = self._warns
-        # A tab that cannot be drawn costs only itself.
+        # Render the head first, so that the other tabs stay usable if this one fails.
         self._pane.fill(head=render_html("result_head", stale=False, **self._head), body="")
         if self._tab not in self._built or self._tab == _EXPORT:  # The markdown has the tags, which change no figure.
             self._built[self._tab] = builders[self._tab]()
         if self._tab == _VERDICT:
-            self._draw_fixes()
-        elif self._tab in (_FAILURES, _CASES):
-            (self._failures if self._tab == _FAILURES else self._viewer).refresh()
+            self._render_fixes()
+        elif self._tab == _FAILURES:
+            self._failures.refresh()
+        elif self._tab == _CASES:
+            self._viewer.refresh()
         self._pane.fill(body=self._built[self._tab])
 
     def _labels_written(self) -> None:
         if self._pane.watchers and self._head:
-            self._pane.attempt(self._follow_labels)
+            self._pane.attempt(self._mark_stale)
 
-    def _follow_labels(self) -> None:
-        """Say that the figures are out of date, and leave them until asked.
+    def _mark_stale(self) -> None:
+        """Show that the figures are out of date, without updating them until the user asks.
 
-        A notebook may hold many result views, and figures that moved with each label would give its arm away.
+        A notebook may hold many result views, and figures that changed with each label would reveal its arm.
         """
         if self._tab == _VERDICT:
-            self._draw_fixes()
-        if self._stamps != self._basis.book.stamps:
+            self._render_fixes()
+        if self._stamps != self._state.book.stamps:
             self._pane.fill(head=render_html("result_head", stale=True, **self._head))
 
     @cached_property
@@ -99,8 +101,8 @@ class ResultView:
 
     @cached_property
     def _failures(self) -> Viewer:
-        shown = self._result.side_by_side().select("failures", arm=failing_arm(self._basis.data))
-        return Viewer(shown, failures=True)
+        viewer = self._result.side_by_side().select("failures", arm=failing_arm(self._state.data))
+        return Viewer(viewer, failures=True)
 
     @cached_property
     def _annotator(self) -> Pane:
@@ -111,36 +113,31 @@ class ResultView:
         self._open(_CASES)
         self._viewer.focus()
 
-    def _draw_fixes(self) -> None:
+    def _render_fixes(self) -> None:
         self._fixes_links = Links()
-        self._fixes.show(fixes_html(self._basis.fixes, self._fixes_links))
+        self._fixes.show(fixes_html(self._state.fixes, self._fixes_links))
 
     def _verdict(self) -> Pane:
-        assessment = self._basis.assessment
+        assessment = self._state.assessment
 
-        def lead(_: str, place: str) -> None:
-            found = assessment.findings[int(place)]
-            self._show_cases(brief(found.sentence(assessment.data)), found.selection)
+        def show_finding(_: str, index: str) -> None:
+            finding = assessment.findings[int(index)]
+            self._show_cases(brief(finding.sentence(assessment.data)), finding.selection)
 
-        pane, picture, fixes = (
-            Pane(on_action=lead),
-            result_charts.overview(assessment.data),
-            Markup('<div data-part="fixes"></div>'),
-        )
-        pane.show(
-            document.as_html(
-                assessment, chart=pane.chart(picture) if picture else None, fixes=fixes, live=True, headed=False
-            )
-        )
+        pane = Pane(on_action=show_finding)
+        overview = result_charts.overview(assessment.data)
+        chart = pane.chart(overview) if overview else None
+        fixes = Markup('<div data-part="fixes"></div>')
+        pane.show(document.as_html(assessment, chart=chart, fixes=fixes, live=True, headed=False))
         pane.fill(fixes=self._fixes)
         return pane
 
-    def _drawn_tab(self, tab: Tab) -> Pane:
+    def _build_tab(self, tab: Tab) -> Pane:
         def act(action: str, argument: str) -> None:
             if action == "lead":
                 self._show_cases(*links.leads[int(argument)])
             else:
-                pane.show(tab.draw(self._basis.data, links, argument))
+                pane.show(tab.draw(self._state.data, links, argument))
 
         pane = Pane(on_action=act)
         links = Links(chart=pane.chart)
@@ -159,12 +156,12 @@ class ResultView:
 
         def export(action: str, detail: str) -> None:
             if action == "save":
-                told = f"Saved {os.path.relpath(writers[detail]())}"
+                message = f"Saved {os.path.relpath(writers[detail]())}"
             elif detail == "done":
-                told = "Copied the markdown."
+                message = "Copied the markdown."
             else:
-                told = "The browser did not allow copying. The text is selected: copy it by hand."
-            pane.fill(status=note_html(told, "good"))
+                message = "The browser did not allow copying. The text is selected: copy it by hand."
+            pane.fill(status=note_html(message, "good"))
 
         pane = Pane(render_html("export", kinds=list(writers), markdown=result.verdict().to_markdown()), export)
         return pane

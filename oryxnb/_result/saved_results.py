@@ -23,48 +23,49 @@ from oryxnb._metrics.reading import Source, evaluate
 from oryxnb._metrics.settings import Change, Settings
 from oryxnb._store.migrations.old_settings import upgraded
 
-# Format 2 adds what a reader of format 1 would pass over, and so misread: clusters, statistics, subsets and more.
+# Format 2 adds fields that a reader of format 1 would ignore, and so misread: clusters, statistics, subsets and more.
 FORMAT = 2
 _KEY = b"oryxnb"
 # Parquet's own checksums cover its pages, and not its footer, where the settings are. This covers every byte.
 _CHECKSUM, _UNSET = b"oryxnb crc32 ", b"00000000"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ROWS_AT_ONCE = 2_000  # Arrow copies all the text that it is given.
+_ROWS_PER_GROUP = 2_000  # Arrow copies all the text that it is given.
 
 
 def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]], dict[str, Any]]:
-    """The settings as JSON, and the columns that stand in for their functions."""
+    """Return the columns that replace the settings' functions, and the settings as JSON."""
     columns: dict[str, list[Any]] = {}
 
-    def stored(given: Source | None, metric: MetricSpec, role: str) -> str | None:
-        if not callable(given):
-            return given
+    def dump_source(source: Source | None, metric: MetricSpec, role: str) -> str | None:
+        if not callable(source):
+            return source
         name = metric.stand_in(role)
         try:
-            series = evaluate(given, df, metric.label, settings.facts, about_the_case=role != "column")
+            series = evaluate(source, df, metric.label, settings.facts, about_the_case=role != "column")
             columns[name] = [None if gap else v for v, gap in zip(series.tolist(), series.isna().tolist(), strict=True)]
         except ColumnError:  # Its evaluator crashed, so it is not measured now and will not be later.
             columns[name] = [None] * len(df)
         return name
 
-    def described(metric: MetricSpec | None) -> dict[str, Any] | None:
+    def dump_metric(metric: MetricSpec | None) -> dict[str, Any] | None:
         if metric is None:
             return None
-        fields = _fields(metric) | {role: stored(getattr(metric, role), metric, role) for role in ("column", "where")}
-        fields["coverage"] = described(metric.coverage)
+        fields = _fields(metric)
+        fields |= {role: dump_source(fields[role], metric, role) for role in ("column", "where")}
+        fields["coverage"] = dump_metric(metric.coverage)
         if statistic := metric.statistic:
-            sources = {role: stored(getattr(statistic, role), metric, role) for role in statistic.sources}
+            sources = {role: dump_source(getattr(statistic, role), metric, role) for role in statistic.sources}
             fields["statistic"] = {"kind": statistic.kind, "fields": _fields(statistic) | sources}
         elif callable(metric.column) and metric.criterion in df:
             fields["human"] = metric.criterion
         return fields
 
     return columns, {
-        "metric": described(settings.metric),
+        "metric": dump_metric(settings.metric),
         "preference": settings.preference,
-        "beside": [described(metric) for metric in settings.beside],
+        "beside": [dump_metric(metric) for metric in settings.beside],
         "listed_preferences": settings.listed_preferences,
-        "guardrails": [described(metric) for metric in settings.guardrails],
+        "guardrails": [dump_metric(metric) for metric in settings.guardrails],
         "slices": list(settings.slices),
         "cluster": settings.cluster,
         "shared_column": settings.shared_column,
@@ -83,19 +84,17 @@ def _fields(value: MetricSpec | Statistic) -> dict[str, Any]:
 
 
 def restored(data: dict[str, Any]) -> Settings:
-    """The settings that `portable` was given."""
+    """Rebuild settings from the JSON that `settings_to_json` returned."""
     data = upgraded(data)
 
     def metric(fields: dict[str, Any]) -> Metric:
-        coverage, statistic = fields["coverage"], fields.get("statistic")
-        fields = fields | {
-            "coverage": coverage and metric(coverage),
-            "statistic": statistic and Statistic.restored(**statistic),
-        }
+        coverage = metric(fields["coverage"]) if fields["coverage"] else None
+        statistic = Statistic.from_saved(**fields["statistic"]) if fields.get("statistic") else None
+        fields = fields | {"coverage": coverage, "statistic": statistic}
         return Metric(**fields)
 
     return Settings(
-        metric=data["metric"] and metric(data["metric"]),
+        metric=metric(data["metric"]) if data["metric"] else None,
         preference=data["preference"],
         beside=tuple(map(metric, data["beside"])),
         listed_preferences=tuple(data["listed_preferences"]),
@@ -117,7 +116,7 @@ def with_columns(df: pd.DataFrame, columns: dict[str, list[Any]]) -> pd.DataFram
     return df.assign(**{name: column(values).set_axis(df.index) for name, values in columns.items()})
 
 
-def _plain_text(values: list[Any]) -> bool:
+def _is_plain_text(values: list[Any]) -> bool:
     texts = [value for value in values if value is not None]
     if not all(issubclass(kind, str) for kind in set(map(type, texts))):
         return False
@@ -133,14 +132,14 @@ def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
 
 
 def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:
-    """Columns that parquet would change or refuse, such as mixed or nested ones, are kept as tagged JSON."""
+    """Serialise a result as parquet. Mixed or nested columns, which parquet would alter or refuse, are tagged JSON."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    extra, described = portable(df, settings)
+    extra, settings_json = portable(df, settings)
     df = with_columns(df, extra).reset_index(drop=True).rename(columns=str)
     objects = [str(name) for name, series in df.items() if series.dtype == object]
-    tagged = [name for name in objects if not _plain_text(df[name].tolist())]
+    tagged = [name for name in objects if not _is_plain_text(df[name].tolist())]
     for name in tagged:
         try:
             df[name] = column([codec.dumps(value).decode() for value in df[name].tolist()])
@@ -149,18 +148,18 @@ def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:
     schema = pa.Schema.from_pandas(df.head(1), preserve_index=False)
     for name in objects:
         schema = schema.set(schema.get_field_index(name), pa.field(name, pa.string()))
-    ours = json.dumps({"format": FORMAT, "settings": described, "objects": objects, "tagged": tagged})
-    schema = schema.with_metadata({**schema.metadata, _KEY: ours})
+    header = json.dumps({"format": FORMAT, "settings": settings_json, "objects": objects, "tagged": tagged})
+    schema = schema.with_metadata({**schema.metadata, _KEY: header})
     with pq.ParquetWriter(file := BytesIO(), schema, write_page_checksum=True) as writer:
-        for start in range(0, len(df), _ROWS_AT_ONCE):
-            rows = df.iloc[start : start + _ROWS_AT_ONCE]
+        for start in range(0, len(df), _ROWS_PER_GROUP):
+            rows = df.iloc[start : start + _ROWS_PER_GROUP]
             writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False, nthreads=1))
         writer.add_key_value_metadata({"checksum": _CHECKSUM + _UNSET})
-    return _sealed(file.getvalue())
+    return _with_checksum(file.getvalue())
 
 
-def _sealed(content: bytes) -> bytes:
-    """A file with the checksum that its other bytes should have. One with no place for it is returned as it is."""
+def _with_checksum(content: bytes) -> bytes:
+    """Return the file with its checksum field set from its other bytes. A file with no such field is unchanged."""
     before, mark, rest = content.rpartition(_CHECKSUM)
     if not mark:
         return content
@@ -169,22 +168,22 @@ def _sealed(content: bytes) -> bytes:
 
 
 def load(source: Path | bytes) -> tuple[pd.DataFrame, Settings]:
-    """A saved result's frame and settings. Raises StoreError for a file that is damaged, or is not one."""
+    """Load a saved result's frame and settings. Raises StoreError if the file is damaged or is not a result."""
     import pyarrow as pa
 
     path = source if isinstance(source, Path) else "the block"
     try:
         content = source.expanduser().read_bytes() if isinstance(source, Path) else source
-        if _sealed(content) != content:
+        if _with_checksum(content) != content:
             raise StoreError(f"{path} is damaged: it does not match its checksum. Restore a copy, or save it again.")
-        return _parsed(content, str(path))
+        return _parse(content, str(path))
     except StoreError:
         raise
     except (OSError, pa.ArrowException, ValueError, LookupError, TypeError) as error:
         raise StoreError(f"Could not read {path} as a saved result: {error}") from None
 
 
-def _parsed(content: bytes, path: str) -> tuple[pd.DataFrame, Settings]:
+def _parse(content: bytes, path: str) -> tuple[pd.DataFrame, Settings]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -192,11 +191,11 @@ def _parsed(content: bytes, path: str) -> tuple[pd.DataFrame, Settings]:
     schema = file.schema_arrow
     if _KEY not in (schema.metadata or {}):
         raise StoreError(f"{path} was not written by save(). Use EvalResult(pandas.read_parquet(path), metric=...).")
-    ours = json.loads(schema.metadata[_KEY])
-    if ours["format"] > FORMAT:
+    header = json.loads(schema.metadata[_KEY])
+    if header["format"] > FORMAT:
         raise StoreError(f"{path} was saved by a newer oryxnb. Upgrade to open it.")
     # A few rows at a time and on one thread: Arrow takes fresh memory for each, which costs more than the decoding.
-    objects: dict[str, list[Any]] = {name: [] for name in ours["objects"]}
+    objects: dict[str, list[Any]] = {name: [] for name in header["objects"]}
     typed = [schema.empty_table().drop_columns(list(objects))]
     for group in range(file.num_row_groups):
         table = file.read_row_group(group, use_threads=False)
@@ -205,5 +204,5 @@ def _parsed(content: bytes, path: str) -> tuple[pd.DataFrame, Settings]:
         typed.append(table.drop_columns(list(objects)))
     columns = dict(pa.concat_tables(typed).to_pandas(use_threads=False).items())
     for name, values in objects.items():
-        columns[name] = pd.Series(list(map(codec.loads, values)) if name in ours["tagged"] else values, dtype=object)
-    return pd.DataFrame({name: columns[name] for name in schema.names}), restored(ours["settings"])
+        columns[name] = pd.Series(list(map(codec.loads, values)) if name in header["tagged"] else values, dtype=object)
+    return pd.DataFrame({name: columns[name] for name in schema.names}), restored(header["settings"])

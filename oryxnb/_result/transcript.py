@@ -1,4 +1,4 @@
-"""One call's model requests, to read."""
+"""A readable transcript of one call's model requests."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -47,22 +47,22 @@ class Transcript:
         yield f"{self.case_name} in {self.arm}" + (f", repeat {self.rep}" if self.rep else "")
         if not self.steps:
             yield "No model request was recorded for this call."
-        for number, (step, (carried, _)) in enumerate(zip(self.steps, new_turns(self.steps), strict=True), 1):
+        for number, (step, (repeated, _)) in enumerate(zip(self.steps, new_turns(self.steps), strict=True), 1):
             yield ""
-            yield f"Step {number}: {', '.join(_facts(step))}"
-            if carried:
-                yield f"  After the {count(carried, 'message')} above:"
-            for message in step.messages[carried:]:
-                yield _message(message, message.role)
+            yield f"Step {number}: {', '.join(_step_details(step))}"
+            if repeated:
+                yield f"  After the {count(repeated, 'message')} above:"
+            for message in step.messages[repeated:]:
+                yield _format_message(message, message.role)
             if step.reply:
-                yield _message(step.reply, "reply")
+                yield _format_message(step.reply, "reply")
             if step.error:
                 yield f"  error: {step.error}"
             elif not (step.messages or step.reply):
                 yield "  Its text was not kept."
 
 
-def _facts(step: Step) -> Iterator[str]:
+def _step_details(step: Step) -> Iterator[str]:
     yield step.model or "unknown model"
     if step.by != TARGET:
         yield f"by {step.by}"
@@ -75,7 +75,7 @@ def _facts(step: Step) -> Iterator[str]:
         yield "cut off at the token limit"
 
 
-def _message(message: Message, title: str) -> str:
+def _format_message(message: Message, title: str) -> str:
     pieces = [message.text] if message.text else []
     pieces += [f"[image, {len(image):,} bytes]" for image in message.images]
     pieces += [f"calls {call.name}({json.dumps(call.arguments, ensure_ascii=False)})" for call in message.tool_calls]

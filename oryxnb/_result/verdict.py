@@ -35,7 +35,7 @@ class Gate(NamedTuple):
 
 
 def json_safe(value: Any) -> Any:
-    """Dataclasses and named tuples as dicts, and NaN and infinity as None."""
+    """Convert dataclasses and named tuples to dicts, and NaN and infinity to None, recursively."""
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
     elif hasattr(value, "_asdict"):
@@ -66,20 +66,20 @@ def delta_rows(data: ResultData) -> list[dict[str, Any]]:
     ]
 
 
-def corrected_rows(found: Correction) -> list[dict[str, Any]]:
-    gaps = {each.arm: (each.versus, *each.difference[:3]) for each in found.comparisons}
+def corrected_rows(correction: Correction) -> list[dict[str, Any]]:
+    gaps = {row.arm: (row.versus, *row.difference[:3]) for row in correction.comparisons}
     names = ("versus", "difference", "difference_low", "difference_high")
     return [
         {"arm": arm, "observed": rate.observed, "value": rate.estimate.value, "low": rate.estimate.low}
         | {"high": rate.estimate.high, "n_labels": rate.estimate.n, "method": rate.method}
         | dict(zip(names, gaps.get(arm, (None, math.nan, math.nan, math.nan)), strict=True))
-        for arm, rate in found.rates.items()
+        for arm, rate in correction.rates.items()
     ]
 
 
-def _finding_row(found: Finding, data: ResultData) -> dict[str, Any]:
-    scores = found.scores(data) if found.of_preference else {}
-    return {"kind": found.kind, **json_safe(found), **scores, "text": found.sentence(data)}
+def _finding_row(finding: Finding, data: ResultData) -> dict[str, Any]:
+    scores = finding.scores(data) if finding.of_preference else {}
+    return {"kind": finding.kind, **json_safe(finding), **scores, "text": finding.sentence(data)}
 
 
 class Verdict:
@@ -88,7 +88,7 @@ class Verdict:
     Attributes:
         winner: The arm that won cleanly, else None. With a baseline it is always None.
         findings: What the rules found, most serious first. Each has a `kind`, a `level` and the `cases` it counts.
-        conclusion: The words that lead.
+        conclusion: The opening sentences.
 
     Example:
         >>> import pandas as pd
@@ -135,7 +135,7 @@ class Verdict:
             False
         """
         data = self._assessment.data
-        whole: dict[str, Any] = json_safe(
+        payload: dict[str, Any] = json_safe(
             {
                 "format": FORMAT,
                 "name": data.settings.name,
@@ -145,14 +145,14 @@ class Verdict:
                 "complete": data.facts.complete,
                 "summary": summary_rows(data),
                 "deltas": delta_rows(data),
-                "corrected": {found.measure.metric.label: corrected_rows(found) for found in corrections(data)},
+                "corrected": {item.measure.metric.label: corrected_rows(item) for item in corrections(data)},
                 "preferences": preference_rows(data),
                 "ranking": ranking_rows(data),
                 "dropped": data.facts.dropped,
-                "findings": [_finding_row(found, data) for found in self.findings],
+                "findings": [_finding_row(finding, data) for finding in self.findings],
             }
         )
-        return whole
+        return payload
 
     def gate(self, margin: float | None = None) -> Gate:
         """Fail on a significant regression against the baseline, or a broken budget.
@@ -161,7 +161,7 @@ class Verdict:
         unscored or passed only when run again.
 
         Args:
-            margin: Ask for more: the interval must rule out a loss greater than this.
+            margin: Also require the interval to rule out a loss greater than this.
 
         Example:
             >>> import pandas as pd
@@ -172,7 +172,7 @@ class Verdict:
             (0, 1)
         """
         code, findings = gate.gate(self._assessment, margin)
-        return Gate(code, tuple(sendable(found.sentence(self._assessment.data)) for found in findings))
+        return Gate(code, tuple(sendable(finding.sentence(self._assessment.data)) for finding in findings))
 
     def assert_ok(self, margin: float | None = None) -> None:
         """`gate`, for pytest. `margin` is the loss that the interval must rule out.
