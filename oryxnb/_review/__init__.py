@@ -1,1 +1,1 @@
-"""Reading outputs: failures, confusion, the viewer and the report."""
+"""Reviewing outputs: failures, confusion matrices, the viewer and the report."""

@@ -1,4 +1,4 @@
-"""What the checks found in a result, counted by code and path."""
+"""A result's failed checks, grouped by code and path."""
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,8 @@ from oryxnb.checks._reason import parse
 
 
 def failed_checks(df: pd.DataFrame) -> dict[tuple[str, str, str, str], list[int]]:
-    """The rows' indices by arm, check, code and path, with arms in the frame's order and the commonest first."""
-    found: dict[tuple[str, str, str, str], list[int]] = {}
+    """Group row indices by arm, check, code and path. Arms are in frame order, with their largest group first."""
+    groups: dict[tuple[str, str, str, str], list[int]] = {}
     for column in df.columns:
         check = str(column).removesuffix(REASON_SUFFIX)
         # A check has a true-or-false column beside its reasons, unlike an output field called "reason".
@@ -18,6 +18,6 @@ def failed_checks(df: pd.DataFrame) -> dict[tuple[str, str, str, str], list[int]
         rows = np.flatnonzero(df[check].isin([False]))
         for row, arm, reason in zip(rows.tolist(), df[ARM].iloc[rows], df[column].iloc[rows], strict=True):
             for code, path in dict.fromkeys(parse(reason)):
-                found.setdefault((arm, check, code, path), []).append(row)
+                groups.setdefault((arm, check, code, path), []).append(row)
     order = {arm: position for position, arm in enumerate(df[ARM].unique())}
-    return {key: found[key] for key in sorted(found, key=lambda key: (order[key[0]], -len(found[key]), key[1:]))}
+    return {key: groups[key] for key in sorted(groups, key=lambda key: (order[key[0]], -len(groups[key]), key[1:]))}

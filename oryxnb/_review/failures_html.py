@@ -1,4 +1,4 @@
-"""What each arm got wrong, by tag, and how many of each tag's failures an edit fixed."""
+"""HTML for each arm's failures by tag, and for how many of them an edit fixed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,12 +17,12 @@ from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.tabs import Links
 
-_MOST_TAGS = 20
-_MOST_CONCENTRATIONS = 3
+_MAX_TAGS = 20
+_MAX_CONCENTRATIONS = 3
 
 
-def _badness(measure: Measure) -> str:
-    """ "wrong", or for a score "under 0.4 on quality"."""
+def _describe_failure(measure: Measure) -> str:
+    """Return "wrong" for a rate, or a phrase such as "under 0.4 on quality" for a score."""
     metric = measure.metric
     if measure.is_rate:
         return "wrong" if metric.higher_is_better else f"with {metric.label}"
@@ -30,70 +30,67 @@ def _badness(measure: Measure) -> str:
     return f"{side} {scale_of(measure).value(measure.failure_line)} on {metric.label}"
 
 
-def _arm_line(browser: Browser, measure: Measure, found: ArmFailures, links: Links) -> dict[str, Any]:
-    data, arm = browser.index.data, found.arm
+def _arm_line(state: Browser, measure: Measure, failures: ArmFailures, links: Links) -> dict[str, Any]:
+    data, arm, crashed = state.index.data, failures.arm, failures.crashed
     title = f"failures in {arm}"
     tags = []
-    for tag, rows in by_tag(data, browser.book.tags.now.by_row, measure.failed & data.rows_of(arm)).items():
+    for tag, rows in by_tag(data, state.row_tags, measure.failed & data.rows_of(arm)).items():
         cases = data.select(rows, "failures")
-        which = "untagged" if tag is None else f"tagged {tag}"
-        tags.append((tag, links.link(f"{tag or 'untagged'} {len(cases):,}", f"{title}, {which}", cases)))
-    named = [link for tag, link in tags if tag is not None]
+        label = "untagged" if tag is None else f"tagged {tag}"
+        tags.append((tag, links.link(f"{tag or 'untagged'} {len(cases):,}", f"{title}, {label}", cases)))
+    tag_links = [link for tag, link in tags if tag is not None]
     concentrations = []
-    for each in found.concentrations[:_MOST_CONCENTRATIONS]:
-        where = f"{each.key} = {brief(each.value)}"
-        concentrations.append(
-            links.link(f"{where} ({len(each.wrong):,} of {each.scored:,})", f"{title}, {where}", each.wrong)
-        )
-    headline = f"{len(found.wrong):,} of {found.scored:,} {_badness(measure)}"
+    for group in failures.concentrations[:_MAX_CONCENTRATIONS]:
+        where = f"{group.key} = {brief(group.value)}"
+        text = f"{where} ({len(group.wrong):,} of {group.scored:,})"
+        concentrations.append(links.link(text, f"{title}, {where}", group.wrong))
+    headline = f"{len(failures.wrong):,} of {failures.scored:,} {_describe_failure(measure)}"
     return {
         "arm": arm,
-        "headline": links.link(headline, title, found.wrong) if found.scored else "nothing scored",
-        "repeated": found.repeated,
-        "synthetic": found.synthetic,
-        "tags": [*named[:_MOST_TAGS], *(link for tag, link in tags if tag is None)] if named else [],
-        "more_tags": max(len(named) - _MOST_TAGS, 0),
+        "headline": links.link(headline, title, failures.wrong) if failures.scored else "nothing scored",
+        "repeated": failures.repeated,
+        "synthetic": failures.synthetic,
+        "tags": [*tag_links[:_MAX_TAGS], *(link for tag, link in tags if tag is None)] if tag_links else [],
+        "more_tags": max(len(tag_links) - _MAX_TAGS, 0),
         "concentrations": concentrations,
-        "crashed": found.crashed and links.link(count(len(found.crashed), "case"), f"errors in {arm}", found.crashed),
+        "crashed": links.link(count(len(crashed), "case"), f"errors in {arm}", crashed) if crashed else None,
     }
 
 
-def failures_html(browser: Browser, links: Links, arms: Sequence[str]) -> Markup:
-    """For each of these arms: how many cases are wrong, by tag, and where they concentrate."""
-    index = browser.index
+def failures_html(state: Browser, links: Links, arms: Sequence[str]) -> Markup:
+    """Render how many cases each arm got wrong, their tags, and where they concentrate."""
+    index = state.index
     if (measure := index.data.main) is None:
         return Markup()
-    lines = [_arm_line(browser, measure, index.failures(arm), links) for arm in arms]
+    lines = [_arm_line(state, measure, index.failures(arm), links) for arm in arms]
     near_misses = []
-    for found in index.near_misses:
-        if set(found.arms) & set(arms):
-            link = links.link(
-                f"See {count(len(found.cases), 'case')}", "near misses", replace(found.selection, filter="failures")
-            )
-            near_misses.append((found.marked_sentence(index.data), link))
+    for finding in index.near_misses:
+        if set(finding.arms) & set(arms):
+            selection = replace(finding.selection, filter="failures")
+            link = links.link(f"See {count(len(finding.cases), 'case')}", "near misses", selection)
+            near_misses.append((finding.marked_sentence(index.data), link))
     return render_html("failures", lines=lines, near_misses=near_misses, colours=arm_colours(index.data.arms))
 
 
 def fixes_tables(fixed: Sequence[Fixes], links: Links) -> list[Table]:
-    """A table for each arm whose baseline has tagged failures."""
+    """Build a table for each arm whose baseline has tagged failures."""
     tables = []
-    for each in fixed:
+    for pair in fixed:
         rows = []
-        for fate in each.fates:
-            name = "untagged" if fate.tag is None else fate.tag
+        for outcome in pair.fates:
+            name = "untagged" if outcome.tag is None else outcome.tag
             cells = {
-                f"wrong in {each.versus}": fate.were_wrong,
-                f"fixed in {each.arm}": fate.fixed,
-                f"still wrong in {each.arm}": fate.still_wrong,
-                f"not measured in {each.arm}": fate.unmeasured,
+                f"wrong in {pair.versus}": outcome.were_wrong,
+                f"fixed in {pair.arm}": outcome.fixed,
+                f"still wrong in {pair.arm}": outcome.still_wrong,
+                f"not measured in {pair.arm}": outcome.unmeasured,
             }
-            rows.append(
-                [name, *(links.link(f"{len(cases):,}", f"{name}, {what}", cases) for what, cases in cells.items())]
-            )
-        broken = links.link(count(len(each.broken), "case"), f"newly wrong in {each.arm}", each.broken)
+            counts = [links.link(f"{len(cases):,}", f"{name}, {label}", cases) for label, cases in cells.items()]
+            rows.append([name, *counts])
+        broken = links.link(count(len(pair.broken), "case"), f"newly wrong in {pair.arm}", pair.broken)
         tables.append(
             Table(
-                title=f"Failures by tag, from {each.versus} to {each.arm}",
+                title=f"Failures by tag, from {pair.versus} to {pair.arm}",
                 header=["tag", "were wrong", "fixed", "still wrong", "not measured"],
                 rows=rows,
                 footer=("Newly wrong", broken),

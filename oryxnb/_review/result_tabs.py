@@ -1,4 +1,4 @@
-"""The tabs of the result view that are drawn from its data alone."""
+"""The tabs of the result view that are rendered from its data alone."""
 
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -24,77 +24,78 @@ from oryxnb._verdict.rules.accounting import by_message
 from oryxnb._verdict.tabs import Links, Tab
 from oryxnb._verdict.tradeoff.tradeoff_tab import TRADEOFF
 
-_MOST_ROWS = 100
+_MAX_ROWS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Section:
-    """`cut` says that the table has only its first rows."""
+    """A table with an optional chart. If `truncated`, the table has only its first rows."""
 
     table: Table
-    cut: bool
+    truncated: bool
     chart: Markup | None = None
 
 
 def slices_by_key(data: ResultData) -> tuple[dict[str, list[Slice]], list[str]]:
-    """The metric's slices under each key that names a column, and what is wrong with each other key."""
-    found, faults = {}, []
+    """Return the metric's slices by key, and an error message for each key that names no column."""
+    by_key, errors = {}, []
     for key in data.settings.slices if data.main else ():
         try:
-            found[key] = sliced(data.deciding[0], key)
+            by_key[key] = sliced(data.deciding[0], key)
         except ColumnError as error:
-            faults.append(str(error))
-    return {key: slices for key, slices in found.items() if slices}, faults
+            errors.append(str(error))
+    return {key: slices for key, slices in by_key.items() if slices}, errors
 
 
 def _slice_section(measure: Measure, key: str, slices: list[Slice], links: Links) -> _Section:
-    shown = slices[:_MOST_ROWS]
-    table = document.slice_table(measure, key, shown)
+    visible = slices[:_MAX_ROWS]
+    table = document.slice_table(measure, key, visible)
     rows = [
-        [links.link(name, f"{key} = {each.value}", Selection(cases=each.cases, by_outcome=False)), *figures]
-        for each, (name, *figures) in zip(shown, table.rows, strict=True)
+        [links.link(name, f"{key} = {group.value}", Selection(cases=group.cases, by_outcome=False)), *figures]
+        for group, (name, *figures) in zip(visible, table.rows, strict=True)
     ]
     chart = links.chart(result_charts.by_slice(measure, slices))
-    return _Section(table=replace(table, rows=rows), cut=len(slices) > _MOST_ROWS, chart=chart)
+    return _Section(table=replace(table, rows=rows), truncated=len(slices) > _MAX_ROWS, chart=chart)
 
 
 def _slices_html(data: ResultData, links: Links, _: str) -> Markup:
-    found, faults = slices_by_key(data)
-    sections = [_slice_section(data.deciding[0], key, slices, links) for key, slices in found.items()]
+    by_key, errors = slices_by_key(data)
+    sections = [_slice_section(data.deciding[0], key, slices, links) for key, slices in by_key.items()]
     empty = "Give the sweep a metric and slices= to break it down."
-    return render_html("sections", sections=sections, notes=faults, empty=empty)
+    return render_html("sections", sections=sections, notes=errors, empty=empty)
 
 
 def _message_section(data: ResultData, title: str, column: str, links: Links) -> _Section:
-    groups = list(islice(by_message(data, column, cells.messages(data.df, column)), _MOST_ROWS + 1))
+    groups = list(islice(by_message(data, column, cells.messages(data.df, column)), _MAX_ROWS + 1))
     rows = []
-    for message, found in groups[:_MOST_ROWS]:
-        cases = data.select(found)
+    for message, mask in groups[:_MAX_ROWS]:
+        cases = data.select(mask)
         link = links.link(message[:600], message[:60], cases)
-        rows.append([link, f"{len(cases):,}", f"{found.sum():,}", listed(cases.arms), listed(cases.cases)])
+        rows.append([link, f"{len(cases):,}", f"{mask.sum():,}", listed(cases.arms), listed(cases.cases)])
     table = Table(title=title, header=["message", "cases", "rows", "arms", "names"], rows=rows)
-    return _Section(table=table, cut=len(groups) > _MOST_ROWS)
+    return _Section(table=table, truncated=len(groups) > _MAX_ROWS)
 
 
 def _check_section(data: ResultData, links: Links) -> _Section:
     failures, rows = list(failed_checks(data.df).items()), []
-    for (arm, check, code, path), failed in failures[:_MOST_ROWS]:
+    for (arm, check, code, path), failed in failures[:_MAX_ROWS]:
         cases = data.select(np.isin(np.arange(len(data.df)), failed))
         link = links.link(code, f"{code} in {arm}", cases)
         rows.append([link, f"{len(cases):,}", f"{len(failed):,}", path or "(whole output)", check, str(arm)])
     table = Table(title="Checks that failed", header=["code", "cases", "outputs", "path", "check", "arm"], rows=rows)
-    return _Section(table=table, cut=len(failures) > _MOST_ROWS)
+    return _Section(table=table, truncated=len(failures) > _MAX_ROWS)
 
 
 def _errors_html(data: ResultData, links: Links, _: str) -> Markup:
-    """Failed calls and crashed evaluators by message, and failed checks by code and path."""
+    """Render failed calls and crashed evaluators by message, and failed checks by code and path."""
     columns = {
         "Calls that failed, and are NOT SCORED": column_names.ERROR,
         "Replies that count as wrong answers": data.facts.added.get(column_names.BAD_REPLY),
         "Evaluators that crashed": column_names.EVALUATOR_ERROR,
     }
     sections = [_message_section(data, title, column, links) for title, column in columns.items() if column]
-    sections += [_check_section(data, links)] if len(data.df) else []
+    if len(data.df):
+        sections.append(_check_section(data, links))
     filled = [section for section in sections if section.table.rows]
     return render_html("sections", sections=filled, notes=[], empty="No call, evaluator or check failed.")
 

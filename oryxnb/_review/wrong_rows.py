@@ -1,5 +1,6 @@
-"""What each arm got wrong, where that concentrates, and what became of each tag's failures."""
+"""Each arm's failures, where they concentrate, and which tagged failures were fixed."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -16,47 +17,45 @@ from oryxnb._stats.sampling import excess_p
 
 TagsByRow = Mapping[int, tuple[str, ...]]
 
-# A column with more values than this is an id or free text, and testing it would only cost the others their power.
-_MOST_VALUES = 50
+# A column with more values than this is an id or free text, and testing it would only weaken the other tests.
+_MAX_VALUES = 50
 
 
 def wrong_rows(data: ResultData) -> Mask | None:
-    """The rows with the bad outcome on the metric, if there is a metric."""
+    """Mark the rows with the bad outcome on the metric. Return None if there is no metric."""
     return data.main.failed if data.main else None
 
 
 def cases_with(data: ResultData, rows: Mask) -> Mask:
-    """For each case, whether it has one of these rows."""
+    """Mark the cases that have at least one of `rows`."""
     return totals(data.case_codes, len(data.cases), rows) > 0
 
 
 def tagged_rows(data: ResultData, tags: TagsByRow) -> dict[str, Mask]:
-    """The rows that have each tag."""
-    found: dict[str, Mask] = {}
+    """Return a row mask for each tag."""
+    masks = defaultdict[str, Mask](lambda: np.zeros(len(data.df), dtype=bool))
     for row, names in tags.items():
         for name in names:
-            if name not in found:
-                found[name] = np.zeros(len(data.df), dtype=bool)
-            found[name][row] = True
-    return found
+            masks[name][row] = True
+    return dict(masks)
 
 
 def by_tag(data: ResultData, tags: TagsByRow, among: Mask) -> dict[str | None, Mask]:
-    """These rows by tag, the tag of the most cases first. Last, under None, come the untagged.
+    """Group the rows `among` by tag, in descending order of case count. Untagged rows come last, under None.
 
     A case is untagged in an arm only if none of these rows has a tag there, so it is never counted as both.
     """
-    found = {name: rows & among for name, rows in tagged_rows(data, tags).items() if (rows & among).any()}
-    names = sorted(found, key=lambda name: (-cases_with(data, found[name]).sum(), name))
+    masks = {name: rows & among for name, rows in tagged_rows(data, tags).items() if (rows & among).any()}
+    names = sorted(masks, key=lambda name: (-cases_with(data, masks[name]).sum(), name))
     outputs = data.case_codes * len(data.arms) + data.arm_codes
     untagged = among & ~np.isin(outputs, [outputs[row] for row in tags if among[row]])
-    ordered: dict[str | None, Mask] = {name: found[name] for name in names}
+    ordered: dict[str | None, Mask] = {name: masks[name] for name in names}
     return ordered | ({None: untagged} if untagged.any() else {})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Concentration:
-    """A value whose cases fail more often than the rest: `wrong` of its `scored` cases."""
+    """A metadata value whose cases fail more often than the rest: `wrong` out of `scored` cases."""
 
     key: str
     value: str
@@ -83,38 +82,38 @@ class ArmFailures:
     concentrations: list[Concentration]
 
 
-def _independent(data: ResultData, scored: Mask) -> Mask:
-    """One case of each cluster, since cases that fail together would make any value that they share look guilty."""
+def _one_per_cluster(data: ResultData, scored: Mask) -> Mask:
+    """Keep one case per cluster, since cases that fail together make any value they share look significant."""
     if (clusters := data.layout.sampling.clusters) is None:
         return scored
-    places = np.flatnonzero(scored)
-    firsts = np.unique(clusters[places], return_index=True)[1]
-    return np.isin(np.arange(len(scored)), places[firsts])
+    indices = np.flatnonzero(scored)
+    firsts = np.unique(clusters[indices], return_index=True)[1]
+    return np.isin(np.arange(len(scored)), indices[firsts])
 
 
 def _concentrations(data: ResultData, failed_rows: Mask, scored: Mask) -> list[Concentration]:
-    """Every metadata value is tested against the rest, and Holm's adjustment allows for their number."""
-    wrong, tested = cases_with(data, failed_rows), _independent(data, scored)
+    """Test each metadata value against the other cases, with Holm's adjustment for the number of tests."""
+    wrong, tested = cases_with(data, failed_rows), _one_per_cluster(data, scored)
     failures, total = int((wrong & tested).sum()), int(tested.sum())
     if not 0 < failures < total:
         return []
-    candidates, chances = [], []
+    candidates, p_values = [], []
     for key in dict.fromkeys([*data.settings.slices, *metadata_columns(data)]):
         try:
             groups, values = groups_of(data, key)
-        except ColumnError:  # The verdict names a misspelt slice.
+        except ColumnError:  # The verdict already reports a misspelt slice.
             continue
-        for code, value in enumerate(values if 1 < len(values) <= _MOST_VALUES else ()):
+        for code, value in enumerate(values if 1 < len(values) <= _MAX_VALUES else ()):
             members = groups == code
             candidates.append((key, value, members))
             size, failed = int((members & tested).sum()), int((members & tested & wrong).sum())
-            chances.append(excess_p(failed, size, failures, total))
-    found = []
-    for place in np.argsort(chances, kind="stable")[: int((holm(np.array(chances)) < ALPHA).sum())]:
-        key, value, members = candidates[place]
+            p_values.append(excess_p(failed, size, failures, total))
+    concentrations = []
+    for index in np.argsort(p_values, kind="stable")[: int((holm(np.array(p_values)) < ALPHA).sum())]:
+        key, value, members = candidates[index]
         cases = data.select(failed_rows & members[data.case_codes], "failures")
-        found.append(Concentration(key=key, value=value, wrong=cases, scored=int((members & scored).sum())))
-    return found
+        concentrations.append(Concentration(key=key, value=value, wrong=cases, scored=int((members & scored).sum())))
+    return concentrations
 
 
 def _scored_rows(data: ResultData, wrong: Mask) -> Mask:
@@ -122,23 +121,23 @@ def _scored_rows(data: ResultData, wrong: Mask) -> Mask:
 
 
 def arm_failures(data: ResultData, wrong: Mask, arm: str) -> ArmFailures:
-    """What `arm` got wrong, given the result's `wrong_rows`."""
-    own = data.rows_of(arm)
-    scored = cases_with(data, _scored_rows(data, wrong) & own)
+    """Summarise the failures of `arm`, given the result's `wrong_rows`."""
+    in_arm = data.rows_of(arm)
+    scored = cases_with(data, _scored_rows(data, wrong) & in_arm)
     return ArmFailures(
         arm=arm,
-        wrong=data.select(wrong & own, "failures"),
+        wrong=data.select(wrong & in_arm, "failures"),
         scored=int(scored.sum()),
-        synthetic=int(cases_with(data, wrong & own & data.synthetic).sum()),
-        repeated=bool(own.sum() > cases_with(data, own).sum()),
-        crashed=data.select(own & (data.errored | cells.crashed(data.df))),
-        concentrations=_concentrations(data, wrong & own, scored),
+        synthetic=int(cases_with(data, wrong & in_arm & data.synthetic).sum()),
+        repeated=bool(in_arm.sum() > cases_with(data, in_arm).sum()),
+        crashed=data.select(in_arm & (data.errored | cells.crashed(data.df))),
+        concentrations=_concentrations(data, wrong & in_arm, scored),
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class TagFate:
-    """What became of the cases that had one tag, or none, on a wrong output."""
+class TagOutcome:
+    """What happened to the cases whose wrong output had this tag, or no tag."""
 
     tag: str | None
     were_wrong: Selection
@@ -149,43 +148,43 @@ class TagFate:
 
 @dataclass(frozen=True, kw_only=True)
 class Fixes:
-    """The tagged failures of `versus` as they stand in `arm`. `broken` were right in `versus`, and are wrong."""
+    """How `arm` does on the tagged failures of `versus`. `broken` cases were right in `versus` and are now wrong."""
 
     arm: str
     versus: str
-    fates: list[TagFate]
+    fates: list[TagOutcome]
     broken: Selection
 
 
 def _fixes(data: ResultData, tags: TagsByRow, wrong: Mask, arm: str, versus: str) -> Fixes:
     before, after, scored = data.rows_of(versus), data.rows_of(arm), _scored_rows(data, wrong)
 
-    def pick(cases: Mask, rows: Mask) -> Selection:
+    def select(cases: Mask, rows: Mask) -> Selection:
         return replace(data.select(cases[data.case_codes] & rows), arms=(arm,), baseline=versus)
 
     failing = cases_with(data, wrong & after)
     # A repeat that crashed might have been wrong, so only a case that was measured throughout is fixed.
     passing = cases_with(data, scored & after) & ~failing & ~cases_with(data, after & ~scored)
-    fates = []
+    outcomes = []
     for tag, rows in by_tag(data, tags, wrong & before).items():
-        cases, shown = cases_with(data, rows), rows | (after & (wrong | ~scored))
-        fates.append(
-            TagFate(
+        cases, relevant = cases_with(data, rows), rows | (after & (wrong | ~scored))
+        outcomes.append(
+            TagOutcome(
                 tag=tag,
-                were_wrong=pick(cases, shown),
-                fixed=pick(cases & passing, shown),
-                still_wrong=pick(cases & failing, rows | (after & wrong)),
-                unmeasured=pick(cases & ~passing & ~failing, shown),
+                were_wrong=select(cases, relevant),
+                fixed=select(cases & passing, relevant),
+                still_wrong=select(cases & failing, rows | (after & wrong)),
+                unmeasured=select(cases & ~passing & ~failing, relevant),
             )
         )
     was_right = cases_with(data, scored & before) & ~cases_with(data, wrong & before)
-    return Fixes(arm=arm, versus=versus, fates=fates, broken=pick(was_right, after & wrong))
+    return Fixes(arm=arm, versus=versus, fates=outcomes, broken=select(was_right, after & wrong))
 
 
 def fixes(data: ResultData, tags: TagsByRow) -> list[Fixes]:
-    """For each arm whose baseline, or earlier self, has tagged failures."""
+    """Return the fixes of each arm whose baseline, or earlier version, has tagged failures."""
     wrong = wrong_rows(data)
     if wrong is None or not tags or data.baseline is None:
         return []
-    found = [_fixes(data, tags, wrong, arm, versus) for arm, versus in data.pairs]
-    return [each for each in found if any(fate.tag is not None for fate in each.fates)]
+    pairs = [_fixes(data, tags, wrong, arm, versus) for arm, versus in data.pairs]
+    return [pair for pair in pairs if any(outcome.tag is not None for outcome in pair.fates)]

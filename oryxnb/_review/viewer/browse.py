@@ -30,19 +30,19 @@ PREFERENCES = ("wins", "losses")
 FILTERS = (*BETWEEN_ARMS, *PREFERENCES, "failures", "errors", DISPUTED, "all")
 UNTAGGED = ""
 NO_FAILURES = "Failures are the outputs that do badly on the metric, and this result has none. Give it metric=."
-# What the list starts with. "worse" and "better" are on the metric itself.
-_ORDER = ("worse", "regressions", "losses", "errors", "improvements", "wins", "disagreements")
+# The kinds of case that are listed first. "worse" means worse on the main metric.
+_SORT_ORDER = ("worse", "regressions", "losses", "errors", "improvements", "wins", "disagreements")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
-    """What to list.
+    """The settings that decide which cases are listed.
 
     Attributes:
-        arms: Those to show, starting with the baseline.
-        transcripts: Whether the search reads them too.
-        tag: Only cases that have it; `UNTAGGED` for those that have none.
-        only: The cases that a count led to. `title` names it, and `rows` and `by_outcome` are its selection's.
+        arms: The arms to show, starting with the baseline.
+        transcripts: Whether the search also reads transcripts.
+        tag: Keeps only the cases with this tag, or with no tag if `UNTAGGED`.
+        only: Keeps only these cases. If a link chose them, it also sets `title`, `rows` and `by_outcome`.
     """
 
     arms: tuple[str, ...]
@@ -61,20 +61,20 @@ class Query:
         """Whether more than the filter decides what is listed."""
         return bool(self.search.strip() or self.slice) or self.tag is not None or self.only is not None
 
-    def lists_like(self, other: "Query") -> bool:
-        """Whether the two differ at most in their arms."""
+    def equals_except_arms(self, other: "Query") -> bool:
+        """Whether the queries differ at most in their arms."""
         return replace(self, arms=other.arms) == other
 
 
 @dataclass(frozen=True, kw_only=True)
 class Kinds:
-    """What sets each case apart among some arms.
+    """The classification of every case and row, for one choice of arms.
 
     Attributes:
-        cases: For each filter, and for "worse" and "better", whether it takes each case in.
-        rows: For each filter, the rows that it is about.
-        order: Every case, those that matter most first.
-        interest: For each row, how much its repeat has to show: arms that differ or an error, then a wrong answer.
+        cases: For each filter, and for "worse" and "better", a mask of the matching cases.
+        rows: For each filter, a mask of the relevant rows.
+        order: Every case, the most important first.
+        interest: Each row's priority: 2 if its repeat has a disagreement or an error, plus 1 for a wrong answer.
     """
 
     versus: Versus
@@ -86,31 +86,31 @@ class Kinds:
 
 @dataclass(frozen=True, kw_only=True)
 class Listing:
-    """The cases that answer a query.
+    """The cases that match a query.
 
     Attributes:
-        listed: For each filter, whether it would list each case.
-        rows: For each filter, the rows for which it would list them.
-        tags: How many cases each tag would give.
+        matches: For each filter, a mask of the cases that it would list.
+        rows: For each filter, a mask of the rows that make those cases match.
+        tags: The number of cases that each tag would list.
     """
 
     cases: Codes
-    listed: dict[str, Mask]
+    matches: dict[str, Mask]
     rows: dict[str, Mask]
     tags: dict[str, int]
     kinds: Kinds
 
     @property
     def counts(self) -> dict[str, int]:
-        return {name: int(cases.sum()) for name, cases in self.listed.items()}
+        return {name: int(cases.sum()) for name, cases in self.matches.items()}
 
     def row_to_open(self, filter: str, repeats: Sequence[int]) -> int:
-        """Of a case's rows in one arm: one for which it is listed, and of those the first with the most to show."""
+        """Choose the repeat to show: prefer a row that matches the filter, then the highest `interest`."""
         return max(repeats, key=lambda row: (self.rows[filter][row], self.kinds.interest[row]))
 
 
 class Index:
-    """A result's cases with its labels as they are now, ready to be filtered. What takes time is done once."""
+    """A result's cases and current labels, with the expensive parts of filtering cached."""
 
     def __init__(self, book: LabelBook, texts: RowTexts) -> None:
         self.data = data = book.data
@@ -121,7 +121,7 @@ class Index:
         self.crashed = data.errored | cells.crashed(data.df)
         self.groups = cache(lambda key: groups_of(data, key))
         self.kinds = lru_cache(maxsize=8)(self._kinds)
-        self.failures, self._given = cache(self._failures), cache(self._given_by)
+        self.failures, self._cached_labels = cache(self._failures), cache(self._labels_by)
 
     def _failures(self, arm: str) -> ArmFailures:
         if self.wrong is None:
@@ -130,29 +130,29 @@ class Index:
 
     @cached_property
     def disputes(self) -> dict[int, list[tuple[Subject, Disagreement]]]:
-        """By row: where people's labels differ from the judge's answer, or from each other."""
-        found: dict[int, list[tuple[Subject, Disagreement]]] = {}
+        """By row, the human labels that disagree with the judge or with each other."""
+        by_row: dict[int, list[tuple[Subject, Disagreement]]] = {}
         for subject in self._book.offered_subjects():
             for dispute in self._book.disagreements(subject):
                 for row in dispute.rows:
-                    found.setdefault(row, []).append((subject, dispute))
-        return found
+                    by_row.setdefault(row, []).append((subject, dispute))
+        return by_row
 
     @cached_property
     def notes(self) -> dict[int, list[Said]]:
-        """By row: what people answered, with their notes."""
-        found: dict[int, list[Said]] = {}
+        """By row, the annotators' answers and notes."""
+        by_row: dict[int, list[Said]] = {}
         for subject in self._book.offered_subjects():
-            for row, said in self._book.notes(subject).items():
-                found.setdefault(row, []).extend(said)
-        return found
+            for row, answers in self._book.notes(subject).items():
+                by_row.setdefault(row, []).extend(answers)
+        return by_row
 
     @property
-    def given(self) -> Given | None:
-        """The own labels of the person at the screen, where a result offers labelling."""
-        return self._given(self._book.annotator)
+    def annotator_labels(self) -> Given | None:
+        """The current annotator's labels, if the result can be labelled."""
+        return self._cached_labels(self._book.annotator)
 
-    def _given_by(self, annotator: str | None) -> Given | None:
+    def _labels_by(self, annotator: str | None) -> Given | None:
         metric = self._book.offered()
         return self._book.given(metric, annotator) if metric and annotator else None
 
@@ -163,41 +163,48 @@ class Index:
 
     @cached_property
     def pairs(self) -> dict[str, list[PairJudgement]]:
-        """By case: what pairwise judges said."""
-        found: dict[str, list[PairJudgement]] = {}
+        """The pairwise judgements, by case name."""
+        by_case: dict[str, list[PairJudgement]] = {}
         for pair in self.data.facts.pairs:
-            found.setdefault(pair.case_name, []).append(pair)
-        return found
+            by_case.setdefault(pair.case_name, []).append(pair)
+        return by_case
 
     def filters(self, arms: Sequence[str]) -> list[str]:
-        """Those that can mean something for these arms."""
-        offered = dict.fromkeys(BETWEEN_ARMS, len(arms) > 1)
-        offered |= dict.fromkeys(PREFERENCES, len(arms) > 1 and bool(self.pairs))
-        offered |= {"failures": self.wrong is not None, DISPUTED: bool(self.disputes)}
-        return [name for name in FILTERS if offered.get(name, True)]
+        """Return the filters that apply to these arms."""
+        applies = dict.fromkeys(BETWEEN_ARMS, len(arms) > 1)
+        applies |= dict.fromkeys(PREFERENCES, len(arms) > 1 and bool(self.pairs))
+        applies |= {"failures": self.wrong is not None, DISPUTED: bool(self.disputes)}
+        return [name for name in FILTERS if applies.get(name, True)]
 
-    def checked(self, query: Query) -> Query:
-        """Raise for a name that the result does not have."""
+    def validate(self, query: Query) -> Query:
+        """Return the query without duplicate arms. Raise if it names something that the result does not have."""
         if not isinstance(query.search, str):
             raise ArgumentError(f"search= is the text to find, not {query.search!r:.40}.")
-        asked: list[tuple[str, str, Sequence[str]]] = [("filter", query.filter, FILTERS)]
-        asked += [("arm", arm, self.data.arms) for arm in query.arms]
+        require("filter", query.filter, FILTERS)
+        for arm in query.arms:
+            require("arm", arm, self.data.arms)
         if query.slice:
             key, value = query.slice
-            asked.append((f"{key} of", value, self.groups(key)[1]))
-        for what, name, known in asked:
-            require(what, name, known)
+            require(f"{key} of", value, self.groups(key)[1])
         if query.filter == "failures" and self.wrong is None:
             raise SetupError(NO_FAILURES)
         if query.filter in PREFERENCES and not self.data.facts.preferences and not self.pairs:
-            raise SetupError("Wins and losses are a pairwise judge's. Give the sweep ev.prefer(...) as an evaluator.")
+            raise SetupError("Wins and losses need a pairwise judge. Give the sweep ev.prefer(...) as an evaluator.")
         return replace(query, arms=tuple(dict.fromkeys(query.arms)))
 
-    def _rows(self, places: Sequence[int]) -> Mask:
-        return np.isin(np.arange(len(self.data.df)), places)
+    def row_mask(self, indices: Sequence[int]) -> Mask:
+        return np.isin(np.arange(len(self.data.df)), indices)
 
-    def _preferred(self, versus: Versus) -> tuple[Mask, Mask]:
-        """The rows that a pairwise judge preferred to their baseline's, and those that it liked less."""
+    def case_rows(self, case: int, *arms: str) -> list[int]:
+        """Return the rows of a case in these arms, ordered by arm and repeat."""
+        return [row for arm in arms for row in self.parts.rows(case, self.data.arms.index(arm))]
+
+    def slice_mask(self, key: str, value: str) -> Mask:
+        groups, values = self.groups(key)
+        return np.equal(groups, values.index(value))
+
+    def _preference_rows(self, versus: Versus) -> tuple[Mask, Mask]:
+        """Mark the rows of the pairs in which an arm beat its baseline, and of those in which it lost."""
         data, won, lost = self.data, [], []
         deciding = deciding_preference(data)
         for case, name in enumerate(data.cases if self.pairs else ()):
@@ -206,36 +213,34 @@ class Index:
                 if score is None or score == 0.5 or (deciding and pair.name != deciding.name):
                     continue
                 winner, loser = (pair.arm, pair.versus) if score > 0.5 else (pair.versus, pair.arm)
-                rows = [self.parts.rows(case, data.arms.index(arm)) for arm in (winner, loser)]
-                both = [
-                    row for row in (*rows[0], *rows[1]) if self.parts.cell(column_names.REP, row) in (pair.rep, None)
-                ]
+                rows = self.case_rows(case, winner, loser)
+                both = [row for row in rows if self.parts.cell(column_names.REP, row) in (pair.rep, None)]
                 if versus.get(winner) == loser:
                     won += both
                 elif versus.get(loser) == winner:
                     lost += both
-        return self._rows(won), self._rows(lost)
+        return self.row_mask(won), self.row_mask(lost)
 
     def _kinds(self, arms: tuple[str, ...]) -> Kinds:
         data, outcomes, versus = self.data, self.outcomes, versus_among(self.data, arms)
-        shown = np.isin(data.arm_codes, [data.arms.index(arm) for arm in arms])
-        won, lost = self._preferred(versus)
+        in_arms = np.isin(data.arm_codes, [data.arms.index(arm) for arm in arms])
+        won, lost = self._preference_rows(versus)
         rows = {
             "wins": won,
             "losses": lost,
-            "failures": shown & (False if self.wrong is None else self.wrong),
-            "errors": shown & self.crashed,
-            DISPUTED: shown & self._rows(list(self.disputes)),
+            "failures": in_arms & (False if self.wrong is None else self.wrong),
+            "errors": in_arms & self.crashed,
+            DISPUTED: in_arms & self.row_mask(list(self.disputes)),
         }
-        cases = {name: cases_with(data, found) for name, found in rows.items()}
-        leading = [data.main] if data.main else outcomes.measures
-        worse = outcomes.moved(outcomes.measures, versus, -1)
+        cases = {name: cases_with(data, mask) for name, mask in rows.items()}
+        main = [data.main] if data.main else outcomes.measures
+        worse = outcomes.changed_cases(outcomes.measures, versus, -1)
         cases |= {
             "all": np.ones(len(data.cases), dtype=bool),
-            "worse": outcomes.moved(leading, versus, -1),
-            "better": outcomes.moved(leading, versus, 1),
-            "regressions": worse | outcomes.dearer(versus),
-            "improvements": outcomes.moved(outcomes.measures, versus, 1),
+            "worse": outcomes.changed_cases(main, versus, -1),
+            "better": outcomes.changed_cases(main, versus, 1),
+            "regressions": worse | outcomes.usage_regressions(versus),
+            "improvements": outcomes.changed_cases(outcomes.measures, versus, 1),
         }
         if deciding_preference(data):
             cases |= {"worse": cases["losses"], "better": cases["wins"]}
@@ -246,13 +251,13 @@ class Index:
         cases["disagreements"] = cases_with(data, differing) | worse | cases["improvements"]
         interest = 2 * outcomes.same_repeat(differing) + outcomes.same_repeat(rows["failures"])
         # The last key sorts first.
-        order = np.lexsort([self._lone_scores(arms), *(~cases[name] for name in reversed(_ORDER))])
+        order = np.lexsort([self._single_arm_scores(arms), *(~cases[name] for name in reversed(_SORT_ORDER))])
         return Kinds(
-            versus=versus, cases=cases, rows=dict.fromkeys(FILTERS, shown) | rows, order=order, interest=interest
+            versus=versus, cases=cases, rows=dict.fromkeys(FILTERS, in_arms) | rows, order=order, interest=interest
         )
 
-    def _lone_scores(self, arms: tuple[str, ...]) -> np.ndarray:
-        """One arm has nothing to differ from, so its worst scores come first."""
+    def _single_arm_scores(self, arms: tuple[str, ...]) -> np.ndarray:
+        """Return a sort key that puts the worst scores first when only one arm is shown."""
         measure = self.data.main
         if len(arms) != 1 or measure is None or measure.is_rate:
             return np.zeros(len(self.data.cases))
@@ -261,53 +266,49 @@ class Index:
         return scores
 
     def searched_text(self, row: int, tags: TagsByRow) -> str:
-        """What a search reads of a row, besides its transcript."""
-        remarks = [*tags.get(row, ()), *(said.note for said in self.notes.get(row, ()))]
-        return "\n".join([self.texts.shown[row], *map(str.casefold, remarks)])
+        """Return a row's searchable text, without its transcript."""
+        remarks = [*tags.get(row, ()), *(answer.note for answer in self.notes.get(row, ()))]
+        return "\n".join([self.texts.displayed[row], *map(str.casefold, remarks)])
 
-    def _found(self, query: Query, tags: TagsByRow) -> Mask:
-        """The rows that show the text searched for."""
-        wanted, rows = query.search.strip().casefold(), range(len(self.data.df))
-        found = np.array([wanted in self.searched_text(row, tags) for row in rows], dtype=bool)
+    def _search(self, query: Query, tags: TagsByRow) -> Mask:
+        """Mark the rows that contain the search text."""
+        text, rows = query.search.strip().casefold(), range(len(self.data.df))
+        matches = np.array([text in self.searched_text(row, tags) for row in rows], dtype=bool)
         if query.transcripts:
-            found |= np.array([wanted in self.texts.transcript(row) for row in rows], dtype=bool)
-        return found
+            matches |= np.array([text in self.texts.transcript(row) for row in rows], dtype=bool)
+        return matches
 
     def listing(self, query: Query, tags: TagsByRow) -> Listing:
         data, kinds = self.data, self.kinds(query.arms)
-        scope, wanted = kinds.cases["all"].copy(), self._rows(query.rows) if query.rows else kinds.rows["all"]
+        scope = kinds.cases["all"].copy()
+        row_scope = self.row_mask(query.rows) if query.rows else kinds.rows["all"]
         if query.slice:
-            groups, values = self.groups(query.slice[0])
-            scope &= groups == values.index(query.slice[1])
+            scope &= self.slice_mask(*query.slice)
         if query.only is not None:
             scope &= np.array([name in query.only for name in data.cases], dtype=bool)
         if query.search.strip():
-            found = self._found(query, tags) & kinds.rows["all"]
-            scope, wanted = scope & cases_with(data, found), wanted & found
-        listed = {name: scope & kinds.cases[name] for name in FILTERS}
-        rows = {name: wanted & kinds.rows[name] for name in FILTERS}
+            matches = self._search(query, tags) & kinds.rows["all"]
+            scope, row_scope = scope & cases_with(data, matches), row_scope & matches
+        case_masks = {name: scope & kinds.cases[name] for name in FILTERS}
+        rows = {name: row_scope & kinds.rows[name] for name in FILTERS}
 
-        def with_tag(name: str) -> dict[str | None, Mask]:
-            return by_tag(data, tags, kinds.rows[name])
-
-        offered, under_filter = with_tag("all"), with_tag(query.filter)
-        counts = {tag: int((listed[query.filter] & cases_with(data, own)).sum()) for tag, own in under_filter.items()}
+        all_tags, under_filter = (by_tag(data, tags, kinds.rows[name]) for name in ("all", query.filter))
+        counts = {
+            tag: int((case_masks[query.filter] & cases_with(data, mask)).sum()) for tag, mask in under_filter.items()
+        }
         if query.tag is not None:
             for name in FILTERS:
-                tagged = with_tag(name).get(query.tag or None, self._rows([]))
-                listed[name], rows[name] = listed[name] & cases_with(data, tagged), rows[name] & tagged
-        names = [*filter(None, offered), *[None] * (None in offered or None in counts)] if any(offered) else []
-        return Listing(
-            cases=kinds.order[listed[query.filter][kinds.order]],
-            listed=listed,
-            rows=rows,
-            tags={name or UNTAGGED: counts.get(name, 0) for name in names},
-            kinds=kinds,
-        )
+                tagged = by_tag(data, tags, kinds.rows[name]).get(query.tag or None, self.row_mask([]))
+                case_masks[name], rows[name] = case_masks[name] & cases_with(data, tagged), rows[name] & tagged
+        tag_counts = {tag: counts.get(tag, 0) for tag in all_tags if tag}
+        if tag_counts and (None in all_tags or None in counts):
+            tag_counts[UNTAGGED] = counts.get(None, 0)
+        cases = kinds.order[case_masks[query.filter][kinds.order]]
+        return Listing(cases=cases, matches=case_masks, rows=rows, tags=tag_counts, kinds=kinds)
 
 
-def require(what: str, name: str, known: Sequence[str]) -> None:
-    """Raise unless `name` is among those known."""
-    if name not in known:
-        choices = f" Choose from: {', '.join(known[:20])}." if known else ""
-        raise SetupError(f"There is no {what} {name!r}.{did_you_mean(str(name), known) or choices}")
+def require(noun: str, name: str, choices: Sequence[str]) -> None:
+    """Raise a `SetupError` unless `name` is one of `choices`."""
+    if name not in choices:
+        hint = f" Choose from: {', '.join(choices[:20])}." if choices else ""
+        raise SetupError(f"There is no {noun} {name!r}.{did_you_mean(str(name), choices) or hint}")

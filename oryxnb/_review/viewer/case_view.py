@@ -1,7 +1,8 @@
-"""One case across arms, as plain values. The viewer and its markdown both read this."""
+"""One case across arms, as plain values for the viewer and for markdown templates."""
 
 import math
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, Literal
 
 from oryxnb._core import column_names
@@ -15,7 +16,7 @@ State = Literal["pass", "fail", "mixed", "value", "unscored", "error", "none"]
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreCell:
-    """`good` is None where the value is neither a pass nor a failure."""
+    """One score of an output. `good` is None if the value is neither a pass nor a failure."""
 
     name: str
     value: Any
@@ -25,8 +26,8 @@ class ScoreCell:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
-    """How some repeats fare on the metric: `passed` of `scored` for a rate, and otherwise their `mean`."""
+class MetricStatus:
+    """The metric over some repeats: `passed` out of `scored` for a rate, and otherwise their `mean`."""
 
     state: State
     passed: int = 0
@@ -37,10 +38,10 @@ class Standing:
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    """One call. `inputs` and `expected` are set only where they are not the case's, as in combined results.
+    """One call. `inputs` and `expected` are set only if they differ from the case's, as in combined results.
 
     Attributes:
-        bad_reply: The exception for which the call counts as a wrong answer, with no output.
+        bad_reply: The exception that the call raised, if it counts as a wrong answer.
     """
 
     row: int
@@ -52,7 +53,7 @@ class Output:
     tags: tuple[str, ...]
     scores: list[ScoreCell]
     tool_calls: list[dict[str, Any]]
-    standing: Standing
+    status: MetricStatus
     inputs: Any = None
     expected: Any = None
 
@@ -60,7 +61,7 @@ class Output:
 @dataclass(frozen=True, kw_only=True)
 class ArmView:
     name: str
-    standing: Standing
+    status: MetricStatus
     outputs: list[Output]
 
 
@@ -72,40 +73,39 @@ class CaseView:
     arms: list[ArmView]
 
 
-def _leading(index: Index) -> Measure | None:
-    return index.data.main or next(iter(index.outcomes.measures), None)
-
-
-def standing(index: Index, rows: list[int]) -> Standing:
-    errors, measure = int(index.data.errored[rows].sum()), _leading(index)
+def metric_status(index: Index, rows: list[int]) -> MetricStatus:
+    errors = int(index.data.errored[rows].sum())
+    measure = index.data.main or next(iter(index.outcomes.measures), None)
     values = [v for v in measure.reading.values[rows].tolist() if not math.isnan(v)] if measure else []
     if measure is None or not values:
-        owed = measure is not None and (measure.reading.unscored | measure.reading.undecided)[rows].any()
+        is_unscored = measure is not None and (measure.reading.unscored | measure.reading.undecided)[rows].any()
         if errors:
-            return Standing(state="error", errors=errors)
-        return Standing(state="unscored" if owed else "none")
+            return MetricStatus(state="error", errors=errors)
+        return MetricStatus(state="unscored" if is_unscored else "none")
     if not measure.is_rate:
-        return Standing(state="value", scored=len(values), errors=errors, mean=sum(values) / len(values))
+        return MetricStatus(state="value", scored=len(values), errors=errors, mean=sum(values) / len(values))
     passed = len(values) - int(measure.failed[rows].sum())
     state: State = "mixed" if passed else "fail"
-    return Standing(state="pass" if passed == len(values) else state, passed=passed, scored=len(values), errors=errors)
+    if passed == len(values):
+        state = "pass"
+    return MetricStatus(state=state, passed=passed, scored=len(values), errors=errors)
 
 
 def _score_name(measure: Measure) -> str:
-    """The column that a metric reads, or its label where its value for a row is not simply that cell."""
+    """Return the metric's column, or its label if a row's value is computed and not simply read from that column."""
     metric = measure.metric
     is_cell = metric.statistic is None or not measure.is_rate
     return metric.column if is_cell and isinstance(metric.column, str) else metric.label
 
 
 def _scores(index: Index, row: int) -> list[ScoreCell]:
-    """Every evaluator's result, and each metric that is computed from them. A metric says which way is good."""
+    """Return a row's evaluator results and metric values. A metric's direction decides whether a value is good."""
     data, cell, suffix = index.data, index.parts.cell, column_names.REASON_SUFFIX
-    read = {_score_name(measure): measure for measure in data.measures}
+    measures = {_score_name(measure): measure for measure in data.measures}
     scores = []
-    for name in dict.fromkeys([*read, *index.scores]):
+    for name in dict.fromkeys([*measures, *index.scores]):
         value, good, unit = cell(name, row), None, None
-        if measure := read.get(name):
+        if measure := measures.get(name):
             unit = measure.metric.unit
             figure = float(measure.reading.values[row])
             if not math.isnan(figure):
@@ -124,25 +124,25 @@ def _added_cell(index: Index, name: str, row: int) -> Any:
 
 
 def _output_value(index: Index, row: int) -> Any:
-    """The output, with the fields that were None. The frame's own cells cannot tell those from missing ones."""
+    """Return the output with its None fields restored, since the frame stores them like missing fields."""
     value, nones = index.parts.value(column_names.OUTPUT, row), _added_cell(index, column_names.NONE_FIELDS, row)
     return (value or {}) | dict.fromkeys(nones) if nones else value
 
 
 def case_view(index: Index, case: int, arms: tuple[str, ...], tags: TagsByRow) -> CaseView:
     parts = index.parts
-    rows = {arm: parts.rows(case, index.data.arms.index(arm)) for arm in arms}
-    first = next((found[0] for found in rows.values() if found), parts.first_row(case))
-    given = {part: parts.value(part, first) for part in (column_names.INPUT, column_names.EXPECTED)}
+    rows = {arm: index.case_rows(case, arm) for arm in arms}
+    first = next((repeats[0] for repeats in rows.values() if repeats), parts.first_row(case))
+    case_values = {part: parts.value(part, first) for part in (column_names.INPUT, column_names.EXPECTED)}
 
-    def other(part: str, row: int) -> Any:
+    def if_different(part: str, row: int) -> Any:
         value = parts.value(part, row)
-        return None if row == first or canonical(value) == canonical(given[part]) else value
+        return None if row == first or canonical(value) == canonical(case_values[part]) else value
 
-    def output(row: int, place: int) -> Output:
+    def output(rep: int, row: int) -> Output:
         return Output(
             row=row,
-            rep=place,
+            rep=rep,
             output=_output_value(index, row),
             error=parts.cell(column_names.ERROR, row) or None,
             evaluator_error=parts.cell(column_names.EVALUATOR_ERROR, row) or None,
@@ -150,17 +150,17 @@ def case_view(index: Index, case: int, arms: tuple[str, ...], tags: TagsByRow) -
             tags=tags.get(row, ()),
             scores=[] if index.data.errored[row] else _scores(index, row),
             tool_calls=parts.cell(column_names.TOOL_CALLS, row) or [],
-            standing=standing(index, [row]),
-            inputs=other(column_names.INPUT, row),
-            expected=other(column_names.EXPECTED, row),
+            status=metric_status(index, [row]),
+            inputs=if_different(column_names.INPUT, row),
+            expected=if_different(column_names.EXPECTED, row),
         )
 
     return CaseView(
         name=index.data.cases[case],
-        inputs=given[column_names.INPUT],
-        expected=given[column_names.EXPECTED],
+        inputs=case_values[column_names.INPUT],
+        expected=case_values[column_names.EXPECTED],
         arms=[
-            ArmView(name=arm, standing=standing(index, found), outputs=[output(r, p) for p, r in enumerate(found)])
-            for arm, found in rows.items()
+            ArmView(name=arm, status=metric_status(index, repeats), outputs=list(starmap(output, enumerate(repeats))))
+            for arm, repeats in rows.items()
         ],
     )

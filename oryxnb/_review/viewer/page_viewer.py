@@ -1,7 +1,7 @@
-"""The viewer as part of a file: every case drawn beforehand, and a script that picks among them.
+"""The viewer in an HTML file: pre-rendered cases, and a script that chooses among them.
 
-What each link, filter, slice and tag selects is worked out here, by the notebook's own code, and sent as sets of
-cases and rows. The script only intersects them.
+The cases and rows that each link, filter, slice and tag selects are computed here, by the same code as in a notebook.
+The script only intersects those sets.
 """
 
 import base64
@@ -28,32 +28,32 @@ from oryxnb._ui.numbers import count
 from oryxnb._ui.template_files import source_of
 
 # The cases are compressed, and base64 adds a third. This leaves room in a file of 10 MB for the charts.
-PACKED_BYTES = 6_900_000
-# What a browser has to unpack and parse before it shows the first case.
-DRAWN_BYTES = 50_000_000
-# A case that is longer than this is drawn folded, so that it does not crowd out many others.
-_CASE_BYTES = 1_500_000
-# What a page keeps when it cannot keep everything, first to last.
-_WORTH = ("worse", "regressions", "losses", DISPUTED, "tagged", "errors", "failures", "disagreements", "wins")
+_MAX_PACKED_BYTES = 6_900_000
+# A browser must unpack and parse all of this before it shows the first case.
+_MAX_UNPACKED_BYTES = 50_000_000
+# A case that is longer than this is rendered folded, so that it does not crowd out many others.
+_MAX_CASE_BYTES = 1_500_000
+# The kinds of case that a page keeps first when not all cases fit.
+_PRIORITY = ("worse", "regressions", "losses", DISPUTED, "tagged", "errors", "failures", "disagreements", "wins")
 
 
 @dataclass(frozen=True, kw_only=True)
 class PageViewer:
-    """`cases` is base64 of gzipped lines of JSON. `left_out` is a sentence, or empty."""
+    """The viewer's parts in a page. `cases` is gzipped JSON Lines in base64, and `omission_note` may be empty."""
 
     frame: Markup
     cases: str
     script: Markup
     script_hash: str
-    left_out: str
+    omission_note: str
 
 
-def _by_worth(browser: Browser, scope: Mask) -> list[int]:
-    kinds, data = browser.listing.kinds, browser.index.data
-    tagged = np.isin(np.arange(len(data.df)), list(browser.book.tags.now.by_row)) & kinds.rows["all"]
-    worth = kinds.cases | {"tagged": cases_with(data, tagged)}
+def _cases_by_priority(state: Browser, scope: Mask) -> list[int]:
+    kinds, data = state.listing.kinds, state.index.data
+    tagged = state.index.row_mask(list(state.row_tags)) & kinds.rows["all"]
+    masks = kinds.cases | {"tagged": cases_with(data, tagged)}
     order = kinds.order[scope[kinds.order]]
-    return list(order[np.lexsort([~worth[name][order] for name in reversed(_WORTH)])].tolist())
+    return list(order[np.lexsort([~masks[name][order] for name in reversed(_PRIORITY)])].tolist())
 
 
 def _bits(mask: Mask) -> str:
@@ -62,15 +62,15 @@ def _bits(mask: Mask) -> str:
 
 @cache
 def _case_folding() -> dict[str, str]:
-    """`str.casefold` as a table, since JavaScript has none. No character past the first two planes has a case."""
+    """Return `str.casefold` as a table, since JavaScript lacks it. Only the first two planes have cased letters."""
     return {letter: folded for letter in map(chr, range(0x20000)) if (folded := letter.casefold()) != letter}
 
 
-def _searched(texts: dict[int, str]) -> list[tuple[list[int], str]]:
-    """The lines of some rows' texts, each once, grouped by the rows that have them. A search is of one line."""
+def _search_lines(texts: dict[int, str]) -> list[tuple[list[int], str]]:
+    """Group the distinct lines of these texts by the rows that contain them. A search never spans lines."""
     rows_with: dict[str, list[int]] = {}
     for row, text in texts.items():
-        for line in dict.fromkeys(text[:_CASE_BYTES].split("\n")):
+        for line in dict.fromkeys(text[:_MAX_CASE_BYTES].split("\n")):
             rows_with.setdefault(line, []).append(row)
     groups: dict[tuple[int, ...], list[str]] = {}
     for line, rows in rows_with.items():
@@ -78,26 +78,26 @@ def _searched(texts: dict[int, str]) -> list[tuple[list[int], str]]:
     return [(list(rows), "\n".join(lines)) for rows, lines in groups.items()]
 
 
-def _record(browser: Browser, case: int) -> dict[str, Any]:
-    index, tags = browser.index, browser.book.tags.now.by_row
-    html = OpenCase(browser, case, Position(whole=True), "page").html()
-    if len(html) > _CASE_BYTES:
-        html = OpenCase(browser, case, Position(), "page").html()
-    by_arm = [index.parts.rows(case, index.data.arms.index(arm)) for arm in browser.query.arms]
-    rows = [row for repeats in by_arm for row in repeats]
+def _case_record(state: Browser, case: int) -> dict[str, Any]:
+    index, tags = state.index, state.row_tags
+    html = OpenCase(state, case, Position(unfolded=True), "page").html()
+    if len(html) > _MAX_CASE_BYTES:
+        html = OpenCase(state, case, Position(), "page").html()
+    by_arm = [index.case_rows(case, arm) for arm in state.query.arms]
+    rows = index.case_rows(case, *state.query.arms)
     return {
         "code": case,
-        "entry": viewer_html.entry_html(browser, case),
+        "entry": viewer_html.entry_html(state, case),
         "html": html,
         "repeats": by_arm,
-        "texts": _searched({row: index.searched_text(row, tags) for row in rows}),
-        "transcripts": _searched({row: index.texts.transcript(row) for row in rows}),
+        "texts": _search_lines({row: index.searched_text(row, tags) for row in rows}),
+        "transcripts": _search_lines({row: index.texts.transcript(row) for row in rows}),
     }
 
 
-def _view(browser: Browser, query: Query) -> dict[str, Any]:
-    """What the notebook would list for a query, under each filter."""
-    index, data, tags = browser.index, browser.index.data, browser.book.tags.now.by_row
+def _view(state: Browser, query: Query) -> dict[str, Any]:
+    """Encode what the notebook viewer would list for a query, under each filter."""
+    index, data, tags = state.index, state.index.data, state.row_tags
     listing = index.listing(query, tags)
     kinds, nothing = listing.kinds, np.zeros(len(data.df), dtype=bool)
     return {
@@ -106,11 +106,11 @@ def _view(browser: Browser, query: Query) -> dict[str, Any]:
         "order": kinds.order.tolist(),
         "kinds": [viewer_html.kind_of(kinds, case) for case in range(len(data.cases))],
         "interest": "".join(map(str, kinds.interest.tolist())),
-        # The differences were marked once, between the arms that the page opens with.
-        "marked": bool(kinds.versus) and kinds.versus.items() <= browser.listing.kinds.versus.items(),
+        # Differences are pre-rendered between the page's initial arms, and are invalid for other pairs.
+        "marked": bool(kinds.versus) and kinds.versus.items() <= state.listing.kinds.versus.items(),
         "filters": {
             name: {
-                "cases": _bits(listing.listed[name]),
+                "cases": _bits(listing.matches[name]),
                 "rows": _bits(listing.rows[name]),
                 "untagged": _bits(by_tag(data, tags, kinds.rows[name]).get(None, nothing)),
             }
@@ -119,18 +119,15 @@ def _view(browser: Browser, query: Query) -> dict[str, Any]:
     }
 
 
-def _selections(browser: Browser, leads: list[tuple[str, Selection]]) -> dict[str, Any]:
-    """The page's views, of which it opens on the first; and the links, slices and tags that narrow them."""
-    index, data = browser.index, browser.index.data
-    queries = [query_for(index, *lead) for lead in leads]
-    views = list(dict.fromkeys([browser.query, *(Query(arms=query.arms, filter="all") for query in queries)]))
-    slices = [
-        index.groups(key)[0] == index.groups(key)[1].index(value) for key, value in viewer_html.slice_choices(index)
-    ]
+def _selections(state: Browser, links: list[tuple[str, Selection]]) -> dict[str, Any]:
+    """Encode the page's views, the initial one first, and the links, slices and tags that narrow them."""
+    index, data = state.index, state.index.data
+    queries = [query_for(index, *link) for link in links]
+    views = list(dict.fromkeys([state.query, *(Query(arms=query.arms, filter="all") for query in queries)]))
     return {
-        "opening": browser.query.filter,
-        "views": [_view(browser, query) for query in views],
-        "leads": [
+        "initialFilter": state.query.filter,
+        "views": [_view(state, query) for query in views],
+        "links": [
             {
                 "title": query.title,
                 "view": views.index(Query(arms=query.arms, filter="all")),
@@ -140,67 +137,66 @@ def _selections(browser: Browser, leads: list[tuple[str, Selection]]) -> dict[st
             }
             for query in queries
         ],
-        "slices": list(map(_bits, slices)),
-        "tags": [(tag, _bits(rows)) for tag, rows in tagged_rows(data, browser.book.tags.now.by_row).items()],
+        "slices": [_bits(index.slice_mask(*choice)) for choice in viewer_html.slice_choices(index)],
+        "tags": [(tag, _bits(rows)) for tag, rows in tagged_rows(data, state.row_tags).items()],
         "folding": _case_folding(),
     }
 
 
-def _line(record: dict[str, Any]) -> bytes:
+def _json_line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
-def _left_out(browser: Browser, scope: Mask, kept: list[int], filters: list[str]) -> str:
-    lost = scope.copy()
-    lost[kept] = False
-    if not lost.any():
+def _omission_note(state: Browser, scope: Mask, included: list[int], filters: list[str]) -> str:
+    omitted = scope.copy()
+    omitted[included] = False
+    if not omitted.any():
         return ""
-    kinds = browser.listing.kinds.cases
-    among = [
-        f"{number:,} of the {name}" for name in filters if name != "all" and (number := (lost & kinds[name]).sum())
-    ]
+    kinds, total = state.listing.kinds.cases, int(scope.sum())
+    counts = {name: (omitted & kinds[name]).sum() for name in filters if name != "all"}
+    among = ", ".join(f"{number:,} of the {name}" for name, number in counts.items() if number)
     return (
-        f"To stay under 10 MB and open quickly, this file holds {len(kept):,} of {count(int(scope.sum()), 'case')}: "
+        f"To stay under 10 MB and open quickly, this file holds {len(included):,} of {count(total, 'case')}: "
         "regressions, tagged cases, errors and failures first. "
-        f"It leaves out {int(lost.sum()):,}, among them {', '.join(among) or 'none that any filter but All lists'}. "
+        f"It leaves out {int(omitted.sum()):,}, among them {among or 'none that any filter but All lists'}. "
         "The figures are from every case."
     )
 
 
-def page_viewer(browser: Browser, leads: list[tuple[str, Selection]], failures: Markup) -> PageViewer:
-    """The browser's cases under every filter. Its search, slice, tag and chosen cases narrow what the page holds.
+def page_viewer(state: Browser, links: list[tuple[str, Selection]], failures: Markup) -> PageViewer:
+    """Pack the cases of every filter into a page, keeping those that match the rest of the query.
 
     Args:
-        leads: What the page's links open, by their numbers.
-        failures: The summary to stand above the controls.
+        links: The title and selection that each link on the page opens, by link number.
+        failures: The summary to show above the controls.
     """
-    scope, whole = browser.listing.listed["all"], _line(_selections(browser, leads))
+    scope, selections = state.listing.matches["all"], _json_line(_selections(state, links))
 
-    packed, kept = io.BytesIO(), []
-    room = PACKED_BYTES - len(gzip.compress(whole))
+    packed, included = io.BytesIO(), []
+    room = _MAX_PACKED_BYTES - len(gzip.compress(selections))
     with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as file:
-        for case in _by_worth(browser, scope):
-            line = _line(_record(browser, case))
+        for case in _cases_by_priority(state, scope):
+            line = _json_line(_case_record(state, case))
             # At worst a case does not compress at all.
-            if packed.tell() + len(line) <= room and file.tell() + len(line) <= DRAWN_BYTES:
+            if packed.tell() + len(line) <= room and file.tell() + len(line) <= _MAX_UNPACKED_BYTES:
                 file.write(line + b"\n")
-                kept.append(case)
-            elif len(line) <= _CASE_BYTES:
+                included.append(case)
+            elif len(line) <= _MAX_CASE_BYTES:
                 break
-        file.write(whole)
+        file.write(selections)
 
     script = source_of("report.js")
     frame = render_html(
         "viewer",
         failures=failures,
-        controls=viewer_html.controls_html(browser, Position(), live=False),
-        search=viewer_html.search_html(browser, live=False),
-        list=render_html("viewer_list", entries=[], chosen=0, start=0, total=max(len(kept), 1), page=viewer_html.PAGE),
+        controls=viewer_html.controls_html(state, Position(), live=False),
+        search=viewer_html.search_html(state, live=False),
+        list=render_html("viewer_list", entries=[], chosen=0, start=0, total=len(included) or 1, page=viewer_html.PAGE),
     )
     return PageViewer(
         frame=frame,
         cases=base64.b64encode(packed.getvalue()).decode(),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        left_out=_left_out(browser, scope, kept, viewer_html.offered_filters(browser.index, browser.query)),
+        omission_note=_omission_note(state, scope, included, viewer_html.offered_filters(state.index, state.query)),
     )

@@ -1,4 +1,4 @@
-"""The text that the viewer shows of each row, for searching."""
+"""The searchable text of each row in the viewer."""
 
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -17,10 +17,12 @@ from oryxnb._values.diffs import as_text, leaves
 
 
 def _text(value: Any, path: str = "") -> str:
-    """Each field's name and value."""
+    """Flatten a value to lines of field names and values."""
     if isinstance(value, str) and not picture_in(value):
         return f"{path}\n{value}"
-    return "\n".join(f"{at}\n{'' if picture_in(leaf) else as_text(leaf)}" for at, leaf in leaves(plain(value), path))
+    return "\n".join(
+        f"{name}\n{'' if picture_in(leaf) else as_text(leaf)}" for name, leaf in leaves(plain(value), path)
+    )
 
 
 def _step_texts(step: Step) -> Iterator[str]:
@@ -31,22 +33,22 @@ def _step_texts(step: Step) -> Iterator[str]:
 
 
 class RowTexts:
-    """Texts are case-folded, and nothing is put together until the first search."""
+    """The case-folded text of each row, built lazily by the first search."""
 
     def __init__(self, data: ResultData, parts: RowValues) -> None:
         self._data, self._parts = data, parts
         self.transcript = cache(self._transcript)
 
     def _titles(self) -> dict[str, str]:
-        """Each column that is shown, and the name that it is shown under."""
+        """Map each displayed column to its title."""
         data = self._data
         titles = {
             column: "" if column == part else column.removeprefix(f"{part}_")
             for part in PARTS
             for column in part_columns(data, part)
         }
-        read = [metric.column for metric in data.settings.metrics if isinstance(metric.column, str)]
-        for score in (*read, *score_columns(data)):
+        metric_columns = [metric.column for metric in data.settings.metrics if isinstance(metric.column, str)]
+        for score in (*metric_columns, *score_columns(data)):
             titles.setdefault(score, score)
             titles[score + column_names.REASON_SUFFIX] = ""
         bad_reply = data.facts.added.get(column_names.BAD_REPLY, "")
@@ -56,7 +58,7 @@ class RowTexts:
         return {column: title for column, title in titles.items() if column in data.df}
 
     @cached_property
-    def shown(self) -> list[str]:
+    def displayed(self) -> list[str]:
         data = self._data
         texts = [[data.cases[case]] for case in data.case_codes.tolist()]
         for column, title in self._titles().items():
@@ -68,9 +70,9 @@ class RowTexts:
             for arm in (pair.arm, pair.versus) if pair.case_name in cases else ():
                 for row in self._parts.rows(cases[pair.case_name], data.arms.index(arm)):
                     texts[row] += filter(None, (*pair.reasons, pair.error))
-        return ["\n".join(each).casefold() for each in texts]
+        return ["\n".join(lines).casefold() for lines in texts]
 
     def _transcript(self, row: int) -> str:
-        """This reads from the store."""
+        """Read a row's transcript from the store."""
         steps = steps_of(self._data, self._parts, row)
         return "\n".join(text for step in steps for text in _step_texts(step)).casefold()

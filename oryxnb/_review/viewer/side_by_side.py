@@ -1,4 +1,4 @@
-"""`SideBySide`: outputs of the same cases, arm beside arm."""
+"""`SideBySide`: the arms' outputs on the same cases, next to each other."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -28,7 +28,7 @@ TemplateSource = str | os.PathLike[str]
 _KEEP: Any = ...
 
 
-def _compiled(template: TemplateSource | None) -> jinja2.Template:
+def _compile_template(template: TemplateSource | None) -> jinja2.Template:
     if template is None:
         return markdown.environment().get_template("side_by_side.md")
     try:
@@ -40,15 +40,15 @@ def _compiled(template: TemplateSource | None) -> jinja2.Template:
         raise SetupError(f"The template has a mistake on line {error.lineno}: {error.message}") from None
 
 
-def _names(given: Iterable[Any]) -> list[str]:
-    """One name stands for a list of it."""
-    return [given] if isinstance(given, str) else list(map(str, given))
+def _names(names: Iterable[Any]) -> list[str]:
+    """Convert one name, or several, to a list of strings."""
+    return [names] if isinstance(names, str) else list(map(str, names))
 
 
 class SideBySide(Displayable):
     """The viewer in a cell, and markdown as `str()`. Both follow the current filter, and make no calls.
 
-    `result.side_by_side()` gives one. Pass it to a sweep as `only=` to run the cases that it lists.
+    `result.side_by_side()` creates one. Pass it to a sweep as `only=` to run the cases that it lists.
 
     Example:
         >>> from oryxnb import EvalResult, Metric
@@ -58,8 +58,8 @@ class SideBySide(Displayable):
     """
 
     def __init__(self, book: LabelBook, *, everything: bool = False, template: TemplateSource | None = None) -> None:
-        self._browser = Browser(book, everything=everything)
-        self._template, self._own_template = _compiled(template), template is not None
+        self._state = Browser(book, everything=everything)
+        self._template, self._has_user_template = _compile_template(template), template is not None
 
     def select(
         self,
@@ -74,7 +74,7 @@ class SideBySide(Displayable):
         tag: str | None = _KEEP,
         transcripts: bool = _KEEP,
     ) -> "SideBySide":
-        """Change what is listed, as the viewer's controls do, and return the viewer. What is not given stays.
+        """Change what is listed, as the viewer's controls do, and return the viewer. Omitted settings are kept.
 
         Args:
             filter: "disagreements" (with errors), "regressions", "improvements", "wins", "losses", "failures",
@@ -94,7 +94,7 @@ class SideBySide(Displayable):
             >>> EvalResult(df, metric=Metric("accuracy", "ok")).side_by_side().select("failures", arm="b").cases
             ['x']
         """
-        now = self._browser.query
+        query = self._state.query
         changes: dict[str, Any] = {"filter": filter, "search": search, "transcripts": transcripts}
         if slice is not _KEEP:
             if slice is not None and (isinstance(slice, str) or len(slice) != 2):
@@ -104,62 +104,61 @@ class SideBySide(Displayable):
             changes["only"] = None if cases is None else frozenset(_names(cases))
         if tag is not _KEEP:
             if tag not in (None, UNTAGGED):
-                require("tag", str(tag), self._browser.book.tags.now.names)
+                require("tag", str(tag), self._state.book.tags.now.names)
             changes["tag"] = tag
         if arm is _KEEP:
-            first = now.arms[:1] if baseline is _KEEP else (baseline,)
-            changes["arms"] = (*first, *(now.arms if arms is _KEEP else _names(arms)))
+            first = query.arms[:1] if baseline is _KEEP else (baseline,)
+            changes["arms"] = (*first, *(query.arms if arms is _KEEP else _names(arms)))
         elif arms is _KEEP and baseline is _KEEP:
             changes["arms"] = (arm,)
         else:
             raise ArgumentError("arm= shows one arm alone, so it goes with neither arms= nor baseline=.")
-        self._browser.change(**{name: value for name, value in changes.items() if value is not _KEEP})
+        self._state.change(**{name: value for name, value in changes.items() if value is not _KEEP})
         return self
 
     @property
     def cases(self) -> list[str]:
         """The names of the cases under the current filter, regressions first."""
-        return self._browser.names
+        return self._state.names
 
     @property
     def df(self) -> pd.DataFrame:
         """The result's rows for those cases and the arms shown, in the same order."""
-        index = self._browser.index
-        arms = [index.data.arms.index(arm) for arm in self._browser.query.arms]
-        listed = self._browser.listing.cases.tolist()
-        rows = [row for case in listed for arm in arms for row in index.parts.rows(case, arm)]
+        index, arms = self._state.index, self._state.query.arms
+        listed = self._state.listing.cases.tolist()
+        rows = [row for case in listed for row in index.case_rows(case, *arms)]
         return index.data.df.iloc[np.array(rows, dtype=np.intp)]
 
     @property
     def subset(self) -> Subset | None:
         """How the listed cases were picked, for the verdict of a run of them. None if they are the whole set."""
-        return self._browser.subset
+        return self._state.subset
 
     def tag(self, case: str, tag: str, arm: str | None = None) -> None:
-        """Name what went wrong in a case. The tag is on disk, beside the labels, when this returns.
+        """Tag a case with what went wrong. The tag is saved beside the labels before this returns.
 
         Args:
             case: The case's name. The tag goes on its wrong outputs; if it has none, on its errors, or on them all.
             tag: A few words.
-            arm: The arm whose output is meant; by default each arm that is shown.
+            arm: The arm whose output to tag; by default each arm that is shown.
 
         Example:
             >>> viewer.tag("q17", "wrong date")  # doctest: +SKIP
         """
-        self._browser.book.tags.tag(self._browser.rows_to_tag(str(case), arm), tag)
+        self._state.book.tags.tag(self._state.rows_to_tag(str(case), arm), tag)
 
     def untag(self, case: str, tag: str, arm: str | None = None) -> None:
-        """Take a tag off every output of a case, in one arm or in each that is shown.
+        """Remove a tag from every output of a case, in one arm or in each that is shown.
 
         Example:
             >>> viewer.untag("q17", "wrong date")  # doctest: +SKIP
         """
-        self._browser.book.tags.untag(self._browser.rows_of(str(case), arm), tag)
+        self._state.book.tags.untag(self._state.rows_of(str(case), arm), tag)
 
     def save_cases(self, path: FilePath) -> Path:
         """Write the listed cases as a file that `load_cases` reads back equal, such as a regression set.
 
-        Cases that were picked for how an arm did on them say so in the file, and in the verdict of any run of it.
+        If the cases were picked by how an arm did on them, the file records that, and so does any verdict on them.
 
         Args:
             path: A .jsonl, .json, .yaml or .csv file.
@@ -168,30 +167,30 @@ class SideBySide(Displayable):
             >>> viewer.select("failures").save_cases("regressions.jsonl")  # doctest: +SKIP
         """
         if not self.cases:
-            raise SetupError(f"There are no cases to save. {viewer_html.nothing_text(self._browser)}")
-        return save_cases(self._browser.listed_cases(), path, self.subset)
+            raise SetupError(f"There are no cases to save. {viewer_html.empty_text(self._state)}")
+        return save_cases(self._state.listed_cases(), path, self.subset)
 
     def save(self, path: FilePath) -> Path:
-        """Write the markdown, or to a path that ends in .html a viewer that works with no kernel.
+        """Write the markdown or, if the path ends in .html, a viewer that works without a kernel.
 
         Example:
             >>> viewer.save("outputs.html")  # doctest: +SKIP
         """
-        as_page = writable(path).suffix.lower() in report.HTML and not self._own_template
-        return write_whole(path, report.viewer_page(self._browser) if as_page else str(self))
+        as_page = writable(path).suffix.lower() in report.HTML and not self._has_user_template
+        return write_whole(path, report.viewer_page(self._state) if as_page else str(self))
 
     def __str__(self) -> str:
-        browser = self._browser
-        index, arms, tags = browser.index, browser.query.arms, browser.book.tags.now.by_row
-        listed = browser.listing.cases.tolist()
+        state = self._state
+        index, arms, tags = state.index, state.query.arms, state.row_tags
+        listed = state.listing.cases.tolist()
         try:
             text = self._template.render(
                 name=index.data.settings.name,
                 arms=arms,
                 baseline=next(iter(arms), None),
-                summary=viewer_html.summary_text(browser) if listed else viewer_html.nothing_text(browser),
+                summary=viewer_html.summary_text(state) if listed else viewer_html.empty_text(state),
                 cases=[case_view(index, case, arms, tags) for case in listed],
-                standing=viewer_case.standing_text,
+                status_text=viewer_case.status_text,
                 score=viewer_case.score_text,
             )
         except jinja2.TemplateError as error:
@@ -199,15 +198,15 @@ class SideBySide(Displayable):
         return sendable(text)
 
     def __repr__(self) -> str:
-        return sendable(f"Side by side, {viewer_html.summary_text(self._browser)}")
+        return sendable(f"Side by side, {viewer_html.summary_text(self._state)}")
 
     def _plain(self) -> str:
         return repr(self)
 
     def _static_html(self) -> str:
-        return styled(viewer_html.static_html(self._browser), "viewer")
+        return styled(viewer_html.static_html(self._state), "viewer")
 
 
-def browser_of(shown: SideBySide) -> Browser:
-    """The state behind a viewer, for the package's own use."""
-    return shown._browser
+def state_of(viewer: SideBySide) -> Browser:
+    """Return a viewer's state. For internal use."""
+    return viewer._state

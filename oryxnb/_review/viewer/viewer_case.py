@@ -8,11 +8,10 @@ from markupsafe import Markup
 from oryxnb._core import column_names
 from oryxnb._core.run_info import PairJudgement
 from oryxnb._labels.disagreements import Disagreement
-from oryxnb._labels.label_book import Subject
 from oryxnb._metrics.judgements import is_consistent, score_of, showings
 from oryxnb._metrics.row_values import step_count, steps_of
 from oryxnb._review.viewer.browser import Browser
-from oryxnb._review.viewer.case_view import ArmView, CaseView, Output, ScoreCell, Standing, case_view
+from oryxnb._review.viewer.case_view import ArmView, CaseView, MetricStatus, Output, ScoreCell, case_view
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import Scale, count, price
 from oryxnb._ui.phrases import brief
@@ -22,43 +21,43 @@ from oryxnb._values.drawing import Look, given_html, value_html
 from oryxnb._values.steps_html import steps_html
 
 SIGNS = {"pass": "✓", "fail": "✗", "mixed": "◐", "value": "•", "unscored": "?", "error": "!", "none": "–"}
-_REPEATS = 30
+_MAX_REPEATS = 30
 _UNMEASURED = {"call": "a call failed", "judge": "the judge gave no answer", "due": "it is still due"}
 
-# A "live" view has a kernel to ask. A "page" holds all that its script can show, and a "still" has no controls.
-Medium = Literal["live", "page", "still"]
+# A "live" view has a kernel, a "page" embeds all that its script can show, and a "static" view has no controls.
+Medium = Literal["live", "page", "static"]
 
 
 @dataclass(kw_only=True)
 class Position:
-    """Where a reader is in the list, and how the open case is shown.
+    """The user's position in the list, and how the open case is shown.
 
     Attributes:
-        reps: The repeat that the reader chose, by arm.
-        tagging: The arm whose output the reader chose to tag.
+        reps: The repeat that the user chose, by arm.
+        tagging: The arm whose output the user chose to tag.
     """
 
-    place: int = 0
+    index: int = 0
     highlight: bool = True
     rendered: bool = False
     transcripts: bool = False
-    whole: bool = False
+    unfolded: bool = False
     reps: dict[str, int] = field(default_factory=dict)
     tagging: str | None = None
 
-    def at(self, place: int) -> "Position":
-        """On another case, with what was chosen for this one forgotten."""
-        return replace(self, place=place, whole=False, reps={}, tagging=None)
+    def at(self, index: int) -> "Position":
+        """Return the position of another case, without the choices made for this case."""
+        return replace(self, index=index, unfolded=False, reps={}, tagging=None)
 
 
-def standing_text(found: Standing) -> str:
-    """ "pass", "2/3 pass", "0.62", "error" or "not scored"."""
-    if not found.scored:
-        return {"error": "error", "unscored": "not scored"}.get(found.state, "")
-    errors = f", {count(found.errors, 'error')}" if found.errors else ""
-    if found.mean is not None:
-        return Scale(False).value(found.mean) + errors
-    return (found.state if found.scored == 1 else f"{found.passed}/{found.scored} pass") + errors
+def status_text(status: MetricStatus) -> str:
+    """Format a status, such as "pass", "2/3 pass", "0.62", "error" or "not scored"."""
+    if not status.scored:
+        return {"error": "error", "unscored": "not scored"}.get(status.state, "")
+    errors = f", {count(status.errors, 'error')}" if status.errors else ""
+    if status.mean is not None:
+        return Scale(False).value(status.mean) + errors
+    return (status.state if status.scored == 1 else f"{status.passed}/{status.scored} pass") + errors
 
 
 def score_text(score: ScoreCell) -> str:
@@ -67,7 +66,7 @@ def score_text(score: ScoreCell) -> str:
     return Scale(False).value(score.value) if isinstance(score.value, float) else as_text(score.value)
 
 
-def _tools(output: Output) -> Any:
+def _tool_calls(output: Output) -> Any:
     try:
         calls = enumerate(output.tool_calls, 1)
         return {f"{n} {call['name']}": {"args": call["args"], "result": call["result"]} for n, call in calls}
@@ -75,7 +74,7 @@ def _tools(output: Output) -> Any:
         return output.tool_calls
 
 
-def _outcome(pair: PairJudgement) -> str:
+def _describe_outcome(pair: PairJudgement) -> str:
     score = score_of(pair)
     if score is None:
         return f"NOT MEASURED: {_UNMEASURED[pair.unmeasured or 'judge']}"
@@ -87,32 +86,32 @@ def _outcome(pair: PairJudgement) -> str:
 
 
 class OpenCase:
-    """A case in the arms of a browser's query.
+    """Renders one case in the arms of a viewer's query.
 
     Attributes:
-        chosen: The repeat on show in each arm that has any.
+        chosen: The displayed repeat of each arm that has outputs.
     """
 
-    def __init__(self, browser: Browser, case: int, position: Position, medium: Medium) -> None:
+    def __init__(self, state: Browser, case: int, position: Position, medium: Medium) -> None:
         self.case = case
-        self._index, self._position, self._medium = browser.index, position, medium
-        listing, self._annotator = browser.listing, browser.book.annotator
+        self._index, self._position, self._medium = state.index, position, medium
+        listing, self._annotator = state.listing, state.book.annotator
         self._versus = listing.kinds.versus
-        self.view: CaseView = case_view(self._index, case, browser.query.arms, browser.book.tags.now.by_row)
+        self.view: CaseView = case_view(self._index, case, state.query.arms, state.row_tags)
         self._arms = {arm.name: arm for arm in self.view.arms if arm.outputs}
         self.chosen = {}
         for name, arm in self._arms.items():
             rows = [output.row for output in arm.outputs]
-            usual = rows.index(listing.row_to_open(browser.query.filter, rows))
-            self.chosen[name] = _repeat(arm, position.reps.get(name, usual))
-        self._look = Look(
-            whole=position.whole, rendered=position.rendered, live=medium == "live", switchable=medium == "page"
+            default = rows.index(listing.row_to_open(state.query.filter, rows))
+            self.chosen[name] = _repeat(arm, position.reps.get(name, default))
+        self._options = Look(
+            whole=position.unfolded, rendered=position.rendered, live=medium == "live", switchable=medium == "page"
         )
-        self._literal = replace(self._look, rendered=False, switchable=False)
+        self._verbatim = replace(self._options, rendered=False, switchable=False)
 
     @property
     def tagging(self) -> str | None:
-        """The arm that a tag goes to: the one chosen, else the first that went wrong, and a baseline last."""
+        """The arm to tag: the user's choice, else the first arm that went wrong, with baselines last."""
         if self._position.tagging in self.chosen:
             return self._position.tagging
 
@@ -123,62 +122,65 @@ class OpenCase:
 
         return min(self.chosen, key=rank, default=None)
 
-    def disputes(self) -> list[tuple[Subject, Disagreement]]:
-        """Each disagreement about an output on show, once."""
-        rows = [output.row for arm in self._arms.values() for output in self._drawn(arm)]
-        found = {id(each[1]): each for row in rows for each in self._index.disputes.get(row, ())}
-        return list(found.values())
+    def _disputes(self) -> list[Disagreement]:
+        """Return the distinct label disagreements about the rendered outputs."""
+        rows = [output.row for arm in self._arms.values() for output in self._rendered_outputs(arm)]
+        unique = {id(dispute): dispute for row in rows for _, dispute in self._index.disputes.get(row, ())}
+        return list(unique.values())
 
-    def _drawn(self, arm: ArmView) -> list[Output]:
+    def _rendered_outputs(self, arm: ArmView) -> list[Output]:
         if not arm.outputs:
             return []
         chosen = self.chosen[arm.name]
         if self._medium != "page":
             return [chosen]
-        return [output for output in arm.outputs if output.rep < _REPEATS or output is chosen]
+        return [output for output in arm.outputs if output.rep < _MAX_REPEATS or output is chosen]
 
-    def _rivals(self, arm: str, output: Output) -> dict[str, Output]:
-        """What an output is marked against: its baseline's, or for a baseline those of the arms compared with it."""
+    def _diff_targets(self, arm: str, output: Output) -> dict[str, Output]:
+        """Return the outputs to diff against: the baseline's or, for a baseline, those of the arms compared with it."""
         names = [self._versus[arm]] if arm in self._versus else [a for a, v in self._versus.items() if v == arm]
         present = [name for name in names if name in self._arms and self._position.highlight]
         if self._medium == "page":
             return {name: _repeat(self._arms[name], output.rep) for name in present}
         return {name: self.chosen[name] for name in present}
 
-    def _transcript(self, arm: str, output: Output, rivals: dict[str, Output]) -> Markup:
+    def _transcript(self, arm: str, output: Output, targets: dict[str, Output]) -> Markup:
         data, parts = self._index.data, self._index.parts
-        steps = {name: steps_of(data, parts, rival.row) for name, rival in list(rivals.items())[:1]}
-        versus = next(((name, found) for name, found in steps.items() if found), None)
-        look = replace(self._look, switchable=False)
-        return steps_html(steps_of(data, parts, output.row), look, versus, baseline=arm not in self._versus)
+        name = next(iter(targets), None)
+        versus = None
+        if name is not None and (steps := steps_of(data, parts, targets[name].row)):
+            versus = name, steps
+        options = replace(self._options, switchable=False)
+        return steps_html(steps_of(data, parts, output.row), options, versus, baseline=arm not in self._versus)
+
+    def _literal_html(self, value: Any) -> Markup | None:
+        return None if value is None else value_html(value, self._verbatim)
 
     def _call(self, arm: str, output: Output) -> dict[str, Any]:
-        index, look, baseline = self._index, self._look, arm not in self._versus
-        rivals = self._rivals(arm, output)
-        answered = [rival for rival in rivals.values() if not rival.error and not rival.bad_reply]
+        index, options, baseline = self._index, self._options, arm not in self._versus
+        targets = self._diff_targets(arm, output)
+        answered = [target for target in targets.values() if not target.error and not target.bad_reply]
 
-        def literal(value: Any) -> Markup | None:
-            return None if value is None else value_html(value, self._literal)
-
+        literal = self._literal_html
         sections = {"Its input": literal(output.inputs), "Its expected value": literal(output.expected)}
         if output.tool_calls:
-            theirs = [_tools(rival) for rival in answered]
-            sections["Tool calls"] = value_html(_tools(output), self._literal, theirs, baseline=baseline)
-        elif not output.error and any(each.tool_calls for other in self.view.arms for each in other.outputs):
+            other_calls = [_tool_calls(target) for target in answered]
+            sections["Tool calls"] = value_html(_tool_calls(output), self._verbatim, other_calls, baseline=baseline)
+        elif not output.error and any(call.tool_calls for column in self.view.arms for call in column.outputs):
             sections["Tool calls"] = Markup('<div class="oryx-hint">No tool was called.</div>')
         sections["NOT SCORED: the call failed"] = literal(output.error)
         sections["Counted as a wrong answer"] = literal(output.bad_reply)
 
         body = None
         if not output.error and not output.bad_reply and index.parts.has(column_names.OUTPUT):
-            others = [rival.output for rival in answered]
-            body = value_html(output.output, look, others, beside=[self.view.expected], baseline=baseline)
+            others = [target.output for target in answered]
+            body = value_html(output.output, options, others, beside=[self.view.expected], baseline=baseline)
         steps = step_count(index.data, index.parts, output.row)
         opened = self._medium == "page" or (self._medium == "live" and self._position.transcripts)
         truncated = index.data.facts.added.get(column_names.TRUNCATED)
         return {
             "output": output,
-            "shown": output is self.chosen[arm],
+            "visible": output is self.chosen[arm],
             "sections": {title: html for title, html in sections.items() if html},
             "body": body,
             "truncated": bool(truncated and index.parts.cell(truncated, output.row)),
@@ -186,50 +188,52 @@ class OpenCase:
             "crash": literal(output.evaluator_error),
             "notes": [] if output.row in index.disputes else index.notes.get(output.row, []),
             "steps": steps and f"Transcript, {count(steps, 'step')}",
-            "transcript": self._transcript(arm, output, rivals) if steps and opened else None,
+            "transcript": self._transcript(arm, output, targets) if steps and opened else None,
         }
 
     def _judgements(self) -> list[dict[str, Any]]:
-        """What a pairwise judge said of the outputs on show, in each order."""
-        found = []
+        """Return the pairwise judgements of the rendered outputs, with the judge's answer in each order."""
+        judgements = []
         for pair in self._index.pairs.get(self.view.name, ()):
             if pair.arm not in self._arms or pair.versus not in self._arms:
                 continue
-            rows = [output.row for output in self._drawn(self._arms[pair.arm])]
+            rows = [output.row for output in self._rendered_outputs(self._arms[pair.arm])]
             if not any(self._index.parts.cell(column_names.REP, row) in (pair.rep, None) for row in rows):
                 continue
             repeat = f", repeat {pair.rep + 1}" if len(self._arms[pair.arm].outputs) > 1 else ""
-            orders = [(each, each.reason and value_html(each.reason, self._literal)) for each in showings(pair)]
-            found.append(
+            orders = [(order, self._literal_html(order.reason or None)) for order in showings(pair)]
+            judgements.append(
                 {
                     "title": f"{pair.name}: {pair.arm} against {pair.versus}{repeat}",
-                    "outcome": _outcome(pair),
-                    "error": pair.error and value_html(pair.error, self._literal),
+                    "outcome": _describe_outcome(pair),
+                    "error": self._literal_html(pair.error or None),
                     "orders": orders,
                 }
             )
-        return found
+        return judgements
 
     def html(self) -> Markup:
         view, arms, live = self.view, self._index.data.arms, self._medium == "live"
         return render_html(
             "viewer_case",
             name=view.name,
-            given=given_html([("input", view.inputs), ("expected", view.expected)], self._look),
-            columns=[(arm, [self._call(arm.name, output) for output in self._drawn(arm)]) for arm in view.arms],
+            case_values=given_html([("input", view.inputs), ("expected", view.expected)], self._options),
+            columns=[
+                (arm, [self._call(arm.name, output) for output in self._rendered_outputs(arm)]) for arm in view.arms
+            ],
             chosen=self.chosen,
             baselines=set(self._versus.values()),
             judgements=self._judgements(),
-            disputes=[dispute for _, dispute in self.disputes()],
+            disputes=self._disputes(),
             colours=arm_colours(arms),
             arms=arms,
             medium=self._medium,
             annotator=self._annotator,
             tagging=self.tagging,
-            labels=self._index.given if live else None,
+            labels=self._index.annotator_labels if live else None,
             signs=SIGNS,
-            said=standing_text,
-            most_repeats=_REPEATS,
+            status_text=status_text,
+            max_repeats=_MAX_REPEATS,
         )
 
 

@@ -1,4 +1,4 @@
-"""The viewer around its open case: the controls, a page of the list, and what it says of the whole."""
+"""HTML for the viewer's controls, case list and summary."""
 
 import re
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from oryxnb._core.errors import ColumnError
 from oryxnb._review.failures_html import failures_html
 from oryxnb._review.viewer.browse import UNTAGGED, Index, Kinds, Query
 from oryxnb._review.viewer.browser import Browser
-from oryxnb._review.viewer.case_view import standing
-from oryxnb._review.viewer.viewer_case import SIGNS, OpenCase, Position, standing_text
+from oryxnb._review.viewer.case_view import metric_status
+from oryxnb._review.viewer.viewer_case import SIGNS, OpenCase, Position, status_text
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import brief, listed
@@ -23,17 +23,17 @@ from oryxnb._values.drawing import Look, rendered_toggle
 from oryxnb._verdict.tabs import Links
 
 PAGE = 20
-_STATIC_CASES = 3
-_SLICE_VALUES = 100
-_KINDS = {"worse": "worse", "regressions": "guardrail", "errors": "error", "better": "better"}
+_MAX_STATIC_CASES = 3
+_MAX_SLICE_VALUES = 100
+_KIND_LABELS = {"worse": "worse", "regressions": "guardrail", "errors": "error", "better": "better"}
 
 
 def slice_choices(index: Index) -> list[tuple[str, str]]:
     choices = []
     for key in index.data.settings.slices:
         try:
-            choices += [(key, value) for value in index.groups(key)[1][:_SLICE_VALUES]]
-        except ColumnError:  # The verdict names a misspelt slice.
+            choices += [(key, value) for value in index.groups(key)[1][:_MAX_SLICE_VALUES]]
+        except ColumnError:  # The verdict already reports a misspelt slice.
             continue
     return choices
 
@@ -42,9 +42,9 @@ def offered_filters(index: Index, query: Query) -> list[str]:
     return list(dict.fromkeys([*index.filters(query.arms), query.filter]))
 
 
-def controls_html(browser: Browser, position: Position, *, live: bool = True) -> Markup:
-    """A page that is not `live` cannot change its arms, since it holds their differences ready drawn."""
-    index, query, listing = browser.index, browser.query, browser.listing
+def controls_html(state: Browser, position: Position, *, live: bool = True) -> Markup:
+    """Render the controls. A page that is not `live` cannot change arms, since its differences are pre-rendered."""
+    index, query, listing = state.index, state.query, state.listing
     arms, slices = index.data.arms, slice_choices(index)
     tags = listing.tags if query.tag is None else {query.tag: 0} | listing.tags
     return render_html(
@@ -63,110 +63,110 @@ def controls_html(browser: Browser, position: Position, *, live: bool = True) ->
     )
 
 
-def search_html(browser: Browser, *, live: bool = True) -> Markup:
-    offers_transcripts = browser.book.bare.settings.transcripts is not None and (browser.query.search or not live)
-    return render_html("viewer_search", query=browser.query, transcripts=offers_transcripts)
+def search_html(state: Browser, *, live: bool = True) -> Markup:
+    offers_transcripts = state.book.bare.settings.transcripts is not None and (state.query.search or not live)
+    return render_html("viewer_search", query=state.query, transcripts=offers_transcripts)
 
 
-def _recognisable(index: Index, case: int) -> str:
-    """A case that was named from a hash goes by its input, and a conversation by what the user said last."""
+def _display_name(index: Index, case: int) -> str:
+    """Return a case's name or, if that is a hash, its input. A conversation is named by its last user turn."""
     name = index.data.cases[case]
     if not re.fullmatch(r"case-[0-9a-f]{10}(-\d+)?", name):
         return name
     inputs = index.parts.value(column_names.INPUT, index.parts.first_row(case))
     for value in inputs.values() if isinstance(inputs, dict) else [inputs]:
-        asked = [list(turn.parts) for turn in conversation_in(value) or () if turn.role == "user"]
-        inputs = asked[-1] if asked else inputs
+        user_turns = [list(turn.parts) for turn in conversation_in(value) or () if turn.role == "user"]
+        inputs = user_turns[-1] if user_turns else inputs
     texts = (as_text(leaf)[:200] for _, leaf in leaves(inputs) if leaf is not None and not picture_in(leaf))
     return ", ".join(islice(texts, 3)) or name
 
 
 def kind_of(kinds: Kinds, case: int) -> str:
-    """The word beside a case in the list, if it has one."""
-    return next((word for kind, word in _KINDS.items() if kinds.cases[kind][case]), "")
+    """Return the label beside a case in the list, or an empty string."""
+    return next((label for kind, label in _KIND_LABELS.items() if kinds.cases[kind][case]), "")
 
 
-def entry_html(browser: Browser, case: int) -> Markup:
-    """What the list shows of one case."""
-    index, by_row = browser.index, browser.book.tags.now.by_row
-    codes = [index.data.arms.index(arm) for arm in browser.query.arms]
-    marks = [(code, index.data.arms[code], standing(index, index.parts.rows(case, code))) for code in codes]
-    tags: dict[str, list[int]] = {}
-    for code in codes:
-        for tag in (tag for row in index.parts.rows(case, code) for tag in by_row.get(row, ())):
+def entry_html(state: Browser, case: int) -> Markup:
+    """Render a case's entry in the list."""
+    index, by_row = state.index, state.row_tags
+    marks, tags = [], dict[str, list[int]]()
+    for arm in state.query.arms:
+        code, rows = index.data.arms.index(arm), index.case_rows(case, arm)
+        marks.append((code, arm, metric_status(index, rows)))
+        for tag in (tag for row in rows for tag in by_row.get(row, ())):
             tags.setdefault(tag, []).append(code)
     return render_html(
         "viewer_entry",
-        name=brief(_recognisable(index, case)),
-        kind=kind_of(browser.listing.kinds, case),
+        name=brief(_display_name(index, case)),
+        kind=kind_of(state.listing.kinds, case),
         tags=tags,
-        marks=marks if any(found.state != "none" for *_, found in marks) else [],
+        marks=marks if any(status.state != "none" for *_, status in marks) else [],
         signs=SIGNS,
-        said=standing_text,
+        status_text=status_text,
     )
 
 
-def list_html(browser: Browser, position: Position) -> Markup:
-    cases, start = browser.listing.cases, position.place // PAGE * PAGE
-    entries = [entry_html(browser, case) for case in cases[start : start + PAGE].tolist()]
-    return render_html("viewer_list", entries=entries, chosen=position.place, start=start, total=len(cases), page=PAGE)
+def list_html(state: Browser, position: Position) -> Markup:
+    cases, start = state.listing.cases, position.index // PAGE * PAGE
+    entries = [entry_html(state, case) for case in cases[start : start + PAGE].tolist()]
+    return render_html("viewer_list", entries=entries, chosen=position.index, start=start, total=len(cases), page=PAGE)
 
 
-def tagger_html(browser: Browser, opened: OpenCase | None, offered: Sequence[str]) -> Markup:
-    """The box for a new tag, and the tags so far, each on a digit's key; and whose name they go under."""
-    arm = opened.tagging if opened else None
-    if opened is None or arm is None:
+def tagger_html(state: Browser, open_case: OpenCase | None, offered: Sequence[str]) -> Markup:
+    """Render the input for a new tag, the existing tags with their digit shortcuts, and the annotator's name."""
+    arm = open_case.tagging if open_case else None
+    if open_case is None or arm is None:
         return Markup()
-    tags = browser.book.tags
+    tags = state.book.tags
     return render_html(
         "viewer_tagger",
-        arm=arm if len(browser.query.arms) > 1 else None,
-        annotator=browser.book.annotator,
-        labels=browser.index.given is not None,
+        arm=arm if len(state.query.arms) > 1 else None,
+        annotator=state.book.annotator,
+        labels=state.index.annotator_labels is not None,
         offered=offered,
-        has=opened.chosen[arm].tags,
+        applied=open_case.chosen[arm].tags,
         unreadable=listed([str(line) for line in tags.now.unreadable]),
         file=tags.path.name,
     )
 
 
-def empty_html(browser: Browser) -> Markup:
-    return Markup('<div class="oryx-muted oryx-empty">{}</div>').format(nothing_text(browser))
+def empty_html(state: Browser) -> Markup:
+    return Markup('<div class="oryx-muted oryx-empty">{}</div>').format(empty_text(state))
 
 
-def nothing_text(browser: Browser) -> str:
-    """Why nothing is listed. It speaks only of the arms that are shown."""
-    query, data = browser.query, browser.book.bare
+def empty_text(state: Browser) -> str:
+    """Explain why no case is listed, referring only to the displayed arms."""
+    query, data = state.query, state.book.bare
     if not data.cases:
         return "No call has been made."
-    names, some = listed(query.arms), len(query.arms) < len(data.arms)
+    names, some_hidden = listed(query.arms), len(query.arms) < len(data.arms)
     if query.narrowed or query.filter not in ("disagreements", "failures"):
         return "No case matches."
     if query.filter == "failures":
         return f"No scored answer is wrong in {names}."
     if len(query.arms) > 1:
-        return f"{names if some else 'The arms'} agree on every case, and no call failed."
-    return f"No call failed in {names}." if some else "No call failed."
+        return f"{names if some_hidden else 'The arms'} agree on every case, and no call failed."
+    return f"No call failed in {names}." if some_hidden else "No call failed."
 
 
-def summary_text(browser: Browser) -> str:
-    """ "3 of 200 cases: failures."."""
-    query, listing = browser.query, browser.listing
-    what = {"disagreements": "disagreements and errors", "all": "no filter"}.get(query.filter, query.filter)
+def summary_text(state: Browser) -> str:
+    """Summarise the list, such as "3 of 200 cases: failures"."""
+    query, listing = state.query, state.listing
+    description = {"disagreements": "disagreements and errors", "all": "no filter"}.get(query.filter, query.filter)
     if query.narrowed:
-        what = browser.narrowing if query.filter == "all" else f"{what}, {browser.narrowing}"
-    told = f"{len(listing.cases):,} of {count(len(browser.book.bare.cases), 'case')}: {what}."
+        description = state.narrowing if query.filter == "all" else f"{description}, {state.narrowing}"
+    text = f"{len(listing.cases):,} of {count(len(state.book.bare.cases), 'case')}: {description}."
     if query.filter == "failures" and listing.counts["errors"]:
-        told += f" Listed apart: {count(listing.counts['errors'], 'case')} with errors."
-    return told
+        text += f" Listed apart: {count(listing.counts['errors'], 'case')} with errors."
+    return text
 
 
-def static_html(browser: Browser) -> Markup:
-    """The first few cases, for a saved notebook."""
-    cases = browser.listing.cases
-    more = f" The first {_STATIC_CASES} are shown." if len(cases) > _STATIC_CASES else ""
-    html = Markup('<div class="oryx-muted">Side by side, {}{}</div>').format(summary_text(browser), more)
-    if browser.query.filter == "failures":
-        html += failures_html(browser, Links(live=False), browser.query.arms)
-    drawn = [OpenCase(browser, case, Position(), "still").html() for case in cases[:_STATIC_CASES].tolist()]
-    return html + Markup().join(drawn or [empty_html(browser)])
+def static_html(state: Browser) -> Markup:
+    """Render the first few cases, for a saved notebook."""
+    cases = state.listing.cases
+    more = f" The first {_MAX_STATIC_CASES} are shown." if len(cases) > _MAX_STATIC_CASES else ""
+    html = Markup('<div class="oryx-muted">Side by side, {}{}</div>').format(summary_text(state), more)
+    if state.query.filter == "failures":
+        html += failures_html(state, Links(live=False), state.query.arms)
+    rendered = [OpenCase(state, case, Position(), "static").html() for case in cases[:_MAX_STATIC_CASES].tolist()]
+    return html + Markup().join(rendered or [empty_html(state)])

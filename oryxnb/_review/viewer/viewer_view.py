@@ -1,4 +1,4 @@
-"""The viewer. The data stays here, and the browser is sent one page and one case."""
+"""The viewer widget. The data stays in the kernel, and the browser receives one page of the list and one case."""
 
 import os
 
@@ -9,72 +9,72 @@ from oryxnb._review.failures_html import failures_html
 from oryxnb._review.report import default_path
 from oryxnb._review.viewer import viewer_html
 from oryxnb._review.viewer.browser import every_arm
-from oryxnb._review.viewer.side_by_side import SideBySide, browser_of
+from oryxnb._review.viewer.side_by_side import SideBySide, state_of
 from oryxnb._review.viewer.viewer_case import OpenCase, Position
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.pane import Pane, card, view
 from oryxnb._verdict.tabs import Links
 
-_OFFERED_TAGS = 12
+_MAX_OFFERED_TAGS = 12
 
 
 class Viewer:
-    """With `failures`, every arm's failures are summed up on top, whatever is listed."""
+    """The widget for a `SideBySide`. With `failures`, it always shows a summary of every arm's failures."""
 
-    def __init__(self, shown: SideBySide, *, failures: bool = False) -> None:
-        self._shown, self._browser, self._always_failures = shown, browser_of(shown), failures
-        self._position, self._query = Position(), self._browser.query
-        self._opened: OpenCase | None = None
-        self._links, self._saved = Links(), ""
-        # A tag keeps its key for as long as this view lasts, though its count changes.
-        self._offered: list[str] = []
-        self._drawn_from: tuple[object, ...] = ()
+    def __init__(self, side_by_side: SideBySide, *, failures: bool = False) -> None:
+        self._side_by_side, self._state, self._always_failures = side_by_side, state_of(side_by_side), failures
+        self._position, self._query = Position(), self._state.query
+        self._open_case: OpenCase | None = None
+        self._links, self._saved_path = Links(), ""
+        # A tag keeps its keyboard shortcut for the life of this view, even when its count changes.
+        self._offered_tags: list[str] = []
+        self._rendered_sources: tuple[object, ...] = ()
         self._pane = Pane(render_html("viewer", failures="", controls="", search="", list=""), self._act)
         self.widget = card("viewer", self._pane)
-        self._browser.changed.connect(self._redraw)
+        self._state.changed.connect(self._try_render)
         LABELS_WRITTEN.connect(self._labels_written)
-        self._redraw()
+        self._try_render()
 
     def lead_to(self, title: str, selection: Selection) -> None:
         """List exactly these cases."""
-        self._browser.open(title, selection)
+        self._state.open(title, selection)
 
     def focus(self) -> None:
         self._pane.focus()
 
     def refresh(self) -> None:
-        """Draw again if the labels or the tags have changed."""
-        if self._drawn_from != self._sources():
-            self._redraw()
+        """Render again if the labels or the tags have changed."""
+        if self._rendered_sources != self._sources():
+            self._try_render()
 
     def _sources(self) -> tuple[object, ...]:
-        return self._browser.book.stamps, self._browser.book.tags.now, self._browser.book.annotator
+        return self._state.book.stamps, self._state.book.tags.now, self._state.book.annotator
 
     def _labels_written(self) -> None:
         if self._pane.watchers:
             self._pane.attempt(self.refresh)
 
-    def _redraw(self) -> None:
-        self._pane.attempt(self._draw)
+    def _try_render(self) -> None:
+        self._pane.attempt(self._render)
 
     def _act(self, action: str, argument: str) -> None:
-        self._saved = ""
-        # A change to the query draws by its signal, as one from code does.
-        if self._move(action, argument) or self._mark(action, argument):
-            self._draw()
+        self._saved_path = ""
+        # A query change is rendered through the `changed` signal, like a change made from code.
+        if self._navigate(action, argument) or self._write(action, argument):
+            self._render()
         else:
-            self._narrow(action, argument)
+            self._change_query(action, argument)
 
-    def _move(self, action: str, argument: str) -> bool:
-        """Open another case, show this one another way, or change the reader's name."""
-        position, arms = self._position, self._browser.book.bare.arms
+    def _navigate(self, action: str, argument: str) -> bool:
+        """Open another case, change how it is shown, or set the annotator. Return whether the action was handled."""
+        position, arms = self._position, self._state.book.bare.arms
         match action:
             case "open":
-                self._go(int(argument))
+                self._go_to(int(argument))
             case "step":
-                self._go(position.place + int(argument))
+                self._go_to(position.index + int(argument))
             case "page":
-                self._go((position.place // viewer_html.PAGE + int(argument)) * viewer_html.PAGE)
+                self._go_to((position.index // viewer_html.PAGE + int(argument)) * viewer_html.PAGE)
             case "highlight":
                 position.highlight = argument == "1"
             case "rendered":
@@ -82,114 +82,114 @@ class Viewer:
             case "transcripts":
                 position.transcripts = not position.transcripts
             case "unfold":
-                position.whole = True
+                position.unfolded = True
             case "repeat":
                 arm, rep = map(int, argument.split(":"))
                 position.reps[arms[arm]] = rep
             case "sign":
-                sign_in(self._browser.book.folder, argument or self._browser.book.annotator or "")
+                sign_in(self._state.book.folder, argument or self._state.book.annotator or "")
             case "aim":
                 position.tagging = arms[int(argument)]
             case _:
                 return False
         return True
 
-    def _go(self, place: int) -> None:
-        self._position, self._opened = self._position.at(place), None
+    def _go_to(self, index: int) -> None:
+        self._position, self._open_case = self._position.at(index), None
 
-    def _narrow(self, action: str, argument: str) -> None:
-        """Change what is listed."""
-        browser, arms = self._browser, self._browser.book.bare.arms
+    def _change_query(self, action: str, argument: str) -> None:
+        state, arms = self._state, self._state.book.bare.arms
         match action:
             case "filter":
-                browser.change(filter=argument)
+                state.change(filter=argument)
             case "search":
-                browser.change(search=argument)
+                state.change(search=argument)
             case "deep":
-                browser.change(transcripts=argument == "1")
+                state.change(transcripts=argument == "1")
             case "slice":
-                choices = [*viewer_html.slice_choices(browser.index), browser.query.slice]
-                browser.change(slice=choices[int(argument)] if argument else None)
+                choices = [*viewer_html.slice_choices(state.index), state.query.slice]
+                state.change(slice=choices[int(argument)] if argument else None)
             case "tagged":
-                browser.change(tag=argument.removeprefix("=") if argument else None)
+                state.change(tag=argument.removeprefix("=") if argument else None)
             case "widen":
-                browser.change(only=None)
+                state.change(only=None)
             case "baseline":
-                browser.change(arms=(arms[int(argument)], *browser.query.arms))
+                state.change(arms=(arms[int(argument)], *state.query.arms))
             case "arm":
                 code, ticked = map(int, argument.split(":"))
-                browser.show_arm(arms[code], shown=bool(ticked))
+                state.show_arm(arms[code], shown=bool(ticked))
             case "lead":
-                browser.open(*self._links.leads[int(argument)])
+                state.open(*self._links.leads[int(argument)])
                 self.focus()
 
-    def _mark(self, action: str, argument: str) -> bool:
-        """Write a tag, a label, or the listed cases."""
-        book, opened, (first, _, rest) = self._browser.book, self._opened, argument.partition(":")
+    def _write(self, action: str, argument: str) -> bool:
+        """Write a tag, a label, or the listed cases. Return whether the action was handled."""
+        book, open_case = self._state.book, self._open_case
+        first, _, rest = argument.partition(":")
         match action:
-            case "tag" | "toggle" if opened and opened.tagging:
-                output, name, arm = opened.chosen[opened.tagging], opened.view.name, opened.tagging
+            case "tag" | "toggle" if open_case and open_case.tagging:
+                output, name, arm = open_case.chosen[open_case.tagging], open_case.view.name, open_case.tagging
                 if action == "toggle" and argument in output.tags:
-                    book.tags.untag(self._browser.rows_of(name, arm), argument)
+                    book.tags.untag(self._state.rows_of(name, arm), argument)
                 else:
-                    rows = self._browser.rows_to_tag(name, arm)
+                    rows = self._state.rows_to_tag(name, arm)
                     book.tags.tag(rows if output.row in rows else [output.row], argument)
             case "untag":
                 data, row = book.bare, int(first)
                 case, arm = data.cases[data.case_codes[row]], data.arms[data.arm_codes[row]]
-                book.tags.untag(self._browser.rows_of(case, arm), rest)
-            case "label" if given := self._browser.index.given:
-                book.toggle(given.metric, int(first), passed=float(rest))
+                book.tags.untag(self._state.rows_of(case, arm), rest)
+            case "label" if labels := self._state.index.annotator_labels:
+                book.toggle(labels.metric, int(first), passed=float(rest))
             case "settle":
                 disputed = tuple(map(int, first.split(",")))
-                for subject, dispute in self._browser.index.disputes.get(disputed[0], ()):
+                for subject, dispute in self._state.index.disputes.get(disputed[0], ()):
                     if dispute.rows == disputed:
                         book.settle(subject, dispute, float(rest))
             case "save":
-                path = self._shown.save_cases(default_path(book.bare.settings.name, "-cases.jsonl"))
-                self._saved = os.path.relpath(path)
+                path = self._side_by_side.save_cases(default_path(book.bare.settings.name, "-cases.jsonl"))
+                self._saved_path = os.path.relpath(path)
             case _:
                 return False
         return True
 
-    def _keep_place(self) -> None:
-        """Stay on the open case while it is listed, unless the reader has asked for another list."""
-        browser, before = self._browser, self._query
-        self._query, cases = browser.query, browser.listing.cases.tolist()
-        if not browser.query.lists_like(before):
-            self._go(0)
-        elif self._opened and self._opened.case in cases:
-            self._position.place = cases.index(self._opened.case)
+    def _update_position(self) -> None:
+        """Stay on the open case while it is listed, unless the user has asked for another list."""
+        state, before = self._state, self._query
+        self._query, cases = state.query, state.listing.cases.tolist()
+        if not state.query.equals_except_arms(before):
+            self._go_to(0)
+        elif self._open_case and self._open_case.case in cases:
+            self._position.index = cases.index(self._open_case.case)
         else:
-            self._go(max(min(self._position.place, len(cases) - 1), 0))
+            self._go_to(max(min(self._position.index, len(cases) - 1), 0))
 
-    def _draw(self) -> None:
-        self._keep_place()
-        browser, position, self._links = self._browser, self._position, Links()
-        self._drawn_from, cases = self._sources(), browser.listing.cases
-        self._opened = OpenCase(browser, int(cases[position.place]), position, "live") if len(cases) else None
+    def _render(self) -> None:
+        self._update_position()
+        state, position, self._links = self._state, self._position, Links()
+        self._rendered_sources, cases = self._sources(), state.listing.cases
+        self._open_case = OpenCase(state, int(cases[position.index]), position, "live") if len(cases) else None
         self._offer_tags()
-        summed = every_arm(browser.index) if self._always_failures else browser.query.arms
-        shows_failures = self._always_failures or browser.query.filter == "failures"
+        summary_arms = every_arm(state.index) if self._always_failures else state.query.arms
+        shows_failures = self._always_failures or state.query.filter == "failures"
         self._pane.fill(
-            failures=failures_html(browser, self._links, summed) if shows_failures else "",
-            controls=viewer_html.controls_html(browser, position),
-            search=viewer_html.search_html(browser),
-            list=viewer_html.list_html(browser, position),
-            save=render_html("viewer_save", total=len(cases), saved=self._saved),
-            tagger=viewer_html.tagger_html(browser, self._opened, self._offered),
-            case=self._opened.html() if self._opened else viewer_html.empty_html(browser),
+            failures=failures_html(state, self._links, summary_arms) if shows_failures else "",
+            controls=viewer_html.controls_html(state, position),
+            search=viewer_html.search_html(state),
+            list=viewer_html.list_html(state, position),
+            save=render_html("viewer_save", total=len(cases), saved=self._saved_path),
+            tagger=viewer_html.tagger_html(state, self._open_case, self._offered_tags),
+            case=self._open_case.html() if self._open_case else viewer_html.empty_html(state),
         )
 
     def _offer_tags(self) -> None:
-        """The tags on this result come first. Those of other results in the project fill the first keys left."""
-        tags = self._browser.book.tags.now
-        here = {name for names in tags.by_row.values() for name in names}
+        """Offer every tag on this result, and tags from the project's other results while there is room."""
+        tags = self._state.book.tags.now
+        in_result = {name for names in tags.by_row.values() for name in names}
         for name in tags.names:
-            if name not in self._offered and (name in here or len(self._offered) < _OFFERED_TAGS):
-                self._offered.append(name)
+            if name not in self._offered_tags and (name in in_result or len(self._offered_tags) < _MAX_OFFERED_TAGS):
+                self._offered_tags.append(name)
 
 
 @view.register
-def _viewer(shown: SideBySide) -> Pane:
-    return Viewer(shown).widget
+def _viewer(side_by_side: SideBySide) -> Pane:
+    return Viewer(side_by_side).widget
