@@ -165,7 +165,7 @@ def listed(widget):
 
 @pytest.mark.browser
 def test_the_report_lists_what_the_notebook_lists(visit, monkeypatch):
-    for module in ("_widgets.root", "_render.report"):
+    for module in ("_ui.root", "_review.report"):
         monkeypatch.setattr(f"oryxnb.{module}.chart_html", lambda picture, width: "")
     searches = st.sampled_from(
         ["", "", "fail", "pass", "repeat", "input", "correct", "BOOM", "c1", "STRASSE", " crash "]
