@@ -85,7 +85,7 @@ def label(value: Any) -> str:
     if isinstance(value, list | tuple):
         text = "[" + ", ".join(map(label, value)) + "]"
     elif isinstance(value, dict):
-        text = "{" + ", ".join(f"{label(k)}: {label(shown(str(k), v))}" for k, v in value.items()) + "}"
+        text = "{" + ", ".join(f"{label(k)}: {label(display_value(str(k), v))}" for k, v in value.items()) + "}"
     elif isinstance(value, str | int | float | PurePath | None) or _is_from(value, "datetime", "numpy", "oryxnb"):
         text = str(value)
     elif _is_from(value, "pydantic_ai") and isinstance(name := getattr(value, "model_name", None), str):
@@ -105,14 +105,14 @@ def _is_from(value: Any, *packages: str) -> bool:
     return type(value).__module__.partition(".")[0] in packages
 
 
-def shown(name: str, value: Any) -> Any:
+def display_value(name: str, value: Any) -> Any:
     """Return an argument as the frame shows it, with API keys redacted."""
     if isinstance(value, str):
         return HIDDEN if is_secret(name, value) else redact(value)
     return value if isinstance(value, int | float | None) else label(value)
 
 
-def distinct(names: Iterable[str], pattern: str = "{} ({})") -> list[str]:
+def deduplicate_names(names: Iterable[str], pattern: str = "{} ({})") -> list[str]:
     """Return the names in order, with a number added to each repeated name."""
     originals = list(names)
     taken = set(originals)
@@ -132,14 +132,14 @@ def _axis_points(axis: str, values: Named | list[Any] | tuple[Any, ...] | range)
         points = [(name, value, name) for name, value in values.values.items()]
     else:
         arguments = [_unwrap(value) for value in values]
-        cells = [shown(axis, value) for value in arguments]
+        cells = [display_value(axis, value) for value in arguments]
         scalars = Counter((type(v), v) for v in arguments if isinstance(v, str | int | float | None))
         if duplicates := [value for (_, value), count in scalars.items() if count > 1]:
             raise SetupError(
-                f"The axis {axis!r} lists {label(shown(axis, duplicates[0]))} twice. Remove one, or use "
+                f"The axis {axis!r} lists {label(display_value(axis, duplicates[0]))} twice. Remove one, or use "
                 f"{axis}=named(a=..., b=...) to compare an arm with itself."
             )
-        names = distinct(map(label, cells))
+        names = deduplicate_names(map(label, cells))
         points = [
             (name, value, cell if isinstance(value, str | int | float | None) else name)
             for name, value, cell in zip(names, arguments, cells, strict=True)
@@ -163,7 +163,7 @@ def _explicit_arms(arms: Mapping[str, Mapping[str, Any]]) -> list[Arm]:
         Arm(
             name=name,
             params={key: _unwrap(value) for key, value in params.items()},
-            cells={key: shown(key, _unwrap(value)) for key, value in params.items()},
+            cells={key: display_value(key, _unwrap(value)) for key, value in params.items()},
         )
         for name, params in arms.items()
     ]
@@ -205,7 +205,7 @@ def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | 
 
     if reserved := sorted({axis for _, _, cells in built for axis in cells} & column_names.RESERVED):
         raise SetupError(f"{reserved[0]!r} is a column of every result, so it cannot be an axis. Rename it.")
-    names = distinct(name for name, _, _ in built)
+    names = deduplicate_names(name for name, _, _ in built)
     return [Arm(name=name, params=p, cells=c) for name, (_, p, c) in zip(names, built, strict=True)]
 
 
@@ -216,7 +216,7 @@ def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
         return None
 
 
-def keywords(target: Callable[..., Any]) -> list[str]:
+def keyword_names(target: Callable[..., Any]) -> list[str]:
     """Return the names of the parameters that the target takes after its inputs."""
     signature = _signature(target)
     parameters = list(signature.parameters.values())[1:] if signature else []
@@ -227,7 +227,7 @@ def check_call(target: Callable[..., Any], name: str, arm: Arm, options: Iterabl
     """Raise `ArgumentError` if the target cannot take the arm's arguments."""
     if (signature := _signature(target)) is None:
         return
-    accepted = keywords(target)
+    accepted = keyword_names(target)
     takes_kwargs = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
     if not takes_kwargs and (unknown := next((key for key in arm.params if key not in accepted), None)):
         raise ArgumentError(

@@ -12,7 +12,7 @@ from oryxnb._arms.git import PathLike, files_at, git_sha, relative_paths, write_
 from oryxnb._core.digest import mix
 from oryxnb._core.errors import BaselineError
 from oryxnb._core.project import project_root
-from oryxnb._fingerprint.file_hashes import matching
+from oryxnb._fingerprint.file_hashes import matching_files
 
 _write_lock = threading.Lock()
 
@@ -69,7 +69,7 @@ class PromptArm:
             return self._commit
         digests: dict[str, str] = {}
         for pattern in self._patterns:
-            if not (names := matching(pattern, self.root)) and pattern not in self._absent:
+            if not (names := matching_files(pattern, self.root)) and pattern not in self._absent:
                 raise BaselineError(f"{pattern!r} matches no file in {self.root}. Check the path, or root=.")
             digests |= {name: sha256((self.root / name).read_bytes()).hexdigest() for name in names}
         return mix(sorted(digests.items()))

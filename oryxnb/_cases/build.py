@@ -28,7 +28,7 @@ def build_cases(table: CaseTable, routes: Routes, options: ColumnOptions, proble
     for index, row in enumerate(table.rows):
         if not routes.inputs.model and all(row.get(column) is None for column in input_columns):
             problems.add(
-                table.place(index, input_columns[0]),
+                table.location(index, input_columns[0]),
                 "this case has no input. Fill the cell or delete the case. To send empty text on purpose,"
                 ' pass as inputs= a model whose field defaults to "".',
             )
@@ -57,7 +57,7 @@ def _stray_row_warnings(table: CaseTable, inputs: Sequence[str]) -> Iterator[str
             continue
         for column in inputs:
             if column in empty and sum(row.get(column) is None for row in table.rows) == 1:
-                location = table.place(index)
+                location = table.location(index)
                 yield f"Only {location} has no {column!r}. If it holds {content} and is not a case, delete it."
                 break
 
@@ -85,5 +85,5 @@ def validate_part(part: ColumnSource, value: Any, table: CaseTable, index: int, 
         return build_model(part.model, value)
     except ValidationError as error:
         for field, message in describe_errors(part.model, error):
-            problems.add(table.place(index, part.column or part.fields.get(field or "")), message)
+            problems.add(table.location(index, part.column or part.fields.get(field or "")), message)
         return value

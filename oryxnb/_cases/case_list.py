@@ -55,7 +55,7 @@ class CaseList(list[AnyCase]):
         self.excluded: list[AnyCase] = [] if excluded is None else excluded
         self._origin = origin or Origin()
 
-    def _read_from(self, path: Path) -> bool:
+    def _was_read_from(self, path: Path) -> bool:
         return any(path.resolve() == file.path.resolve() for file in self._origin.files)
 
     @property
@@ -69,7 +69,7 @@ class CaseList(list[AnyCase]):
         """
         return self._origin.notices
 
-    def _without_expected(self) -> int:
+    def _count_without_expected(self) -> int:
         """Count the cases with no expected value, if other cases have one or the source has a column for it."""
         if self._origin.routes.get("expected") and all(is_blank(case.expected_output) for case in self):
             return len(self)
@@ -131,5 +131,5 @@ class CaseList(list[AnyCase]):
             detail = f" ({subset.detail})" if subset.detail else ""
             notes.insert(0, f"Picked {how}{total}{detail}, so they are not a random sample.")
         return preview.summarise(
-            self, len(self.excluded), self._without_expected(), origin.source, origin.routes, notes
+            self, len(self.excluded), self._count_without_expected(), origin.source, origin.routes, notes
         )

@@ -22,8 +22,8 @@ from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
-from oryxnb._core.spellings import two_spellings
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.spellings import near_duplicates
+from oryxnb._core.typed_columns import to_plain_data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ def load_outputs(
 
     non_case_columns = {*output_columns.values(), arm_column, rep_column if reps else None} - case_columns
     files = opened if isinstance(opened, CaseFiles) else None
-    by_row, routes = cases_by_row(table.without(non_case_columns), options, files, problems)
+    by_row, routes = cases_by_row(table.drop_columns(non_case_columns), options, files, problems)
     problems.raise_any()
     if arm or reps:
         groups = _group_rows(table, by_row, arms, reps, problems)
@@ -137,13 +137,13 @@ def _arm_names(table: CaseTable, column: str, problems: Problems) -> list[str]:
     names = [case_name(row.get(column)) or "" for row in table.rows]
     for index, name in enumerate(names):
         if not name:
-            problems.add(table.place(index, column), "this row names no arm. Fill the cell or delete the row.")
-    for first, second in two_spellings(names):
+            problems.add(table.location(index, column), "this row names no arm. Fill the cell or delete the row.")
+    for first, second in near_duplicates(names):
         pair = f"{first!r} and {second!r}"
         if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second):  # They would look the same.
             pair += f" ({first!a} and {second!a})"
         problems.add(
-            table.place(names.index(second), column),
+            table.location(names.index(second), column),
             f"the arms {pair} differ only in spelling. Spell them alike or, if they are two arms, rename one.",
         )
     return names
@@ -172,7 +172,7 @@ def _repeats_by_position(groups: list[list[int]], arms: list[str]) -> list[int]:
 
 def _comparable(value: Any) -> str:
     try:
-        return canonical_json(plain(value))
+        return canonical_json(to_plain_data(value))
     except (TypeError, RecursionError):
         return repr(value)
 
@@ -188,19 +188,20 @@ def _group_rows(
         earlier = duplicates.setdefault((identity, arms[index], reps[index]), []) if reps else []
         if earlier and case.name:
             problems.add(
-                table.place(index),
-                f"case {case.name!r} has this output at {table.place(earlier[0])} already."
+                table.location(index),
+                f"case {case.name!r} has this output at {table.location(earlier[0])} already."
                 " Delete one of the rows, or give it another repeat number.",
             )
         # Unnamed rows that also share an arm and a repeat number are separate cases.
         groups.setdefault((identity, len(earlier)), []).append(index)
         earlier.append(index)
     rows_by_name = {case.name: index for index, case in enumerate(cases) if case.name}
-    for name, similar_name in two_spellings(rows_by_name):
+    for name, similar_name in near_duplicates(rows_by_name):
         first, second = rows_by_name[name], rows_by_name[similar_name]
         if not _differ(cases[first].inputs, cases[second].inputs):
             problems.add(
-                table.place(second), f"the cases {name!r} and {similar_name!r} differ only in spelling. Keep one name."
+                table.location(second),
+                f"the cases {name!r} and {similar_name!r} differ only in spelling. Keep one name.",
             )
     problems.raise_any()
     return list(groups.values())
@@ -217,10 +218,14 @@ def _merge_groups(table: CaseTable, cases: list[AnyCase], groups: list[list[int]
                 case.expected_output = row_case.expected_output
             if _differ(case.inputs, row_case.inputs):
                 fix = "If a column belongs to the output, as a time does, list the real inputs with inputs=."
-                problems.add(table.place(index), f"case {case.name!r} has other inputs at {table.place(first)}. {fix}")
+                problems.add(
+                    table.location(index), f"case {case.name!r} has other inputs at {table.location(first)}. {fix}"
+                )
             elif _differ(case.expected_output, row_case.expected_output):
-                location = table.place(first)
-                problems.add(table.place(index), f"case {case.name!r} expects another value at {location}. Keep one.")
+                location = table.location(first)
+                problems.add(
+                    table.location(index), f"case {case.name!r} expects another value at {location}. Keep one."
+                )
             metadata = case.metadata = case.metadata or {}
             for key, value in (row_case.metadata or {}).items():
                 if _differ(metadata.get(key), value):

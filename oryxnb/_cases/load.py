@@ -124,7 +124,7 @@ def build_case_list(
 ) -> tuple[CaseList, list[AnyCase]]:
     """Name the cases and emit the table's warnings. Return the `CaseList`, and all cases including held-out ones."""
     evaluators = apply_settings(table, cases, problems)
-    cases = assign_names(cases, table.place, problems)
+    cases = assign_names(cases, table.location, problems)
     problems.raise_any()
     if routes.get("expected") and all(is_blank(case.expected_output) for case in cases):
         table.notices.append(f"No case has an expected value: {routes['expected'][0]!r} is empty in every row.")
@@ -149,7 +149,7 @@ def _include_files(table: CaseTable, columns: set[str], files: CaseFiles, proble
             try:
                 row[column] = files.expand(value)
             except CaseFileError as error:
-                problems.add(table.place(index, column), str(error))
+                problems.add(table.location(index, column), str(error))
 
 
 def _from_cases(items: list[Any], original: CaseList) -> CaseList:

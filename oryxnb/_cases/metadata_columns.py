@@ -11,9 +11,9 @@ from oryxnb._cases.cell_values import is_blank, is_flag, parse_boolean
 from oryxnb._cases.table import CaseTable, Problems, shorten
 from oryxnb._core import column_names
 from oryxnb._core.column_names import HOLDOUT, SYNTHETIC
-from oryxnb._core.typed_columns import plain, spread
+from oryxnb._core.typed_columns import split_into_columns, to_plain_data
 
-PREFIX = "metadata_"
+CLASH_PREFIX = "metadata_"
 Columns = dict[str, list[Any]]
 
 
@@ -26,13 +26,13 @@ def metadata_columns(cases: Sequence[Any], other_names: Collection[str]) -> Colu
     columns = _to_columns([_as_dict(case.metadata) for case in cases])
     taken = {*column_names.RESERVED, *other_names}
     if any(key.startswith((column_names.INPUT, column_names.EXPECTED)) for key in columns):
-        taken.update(spread(column_names.INPUT, [case.inputs for case in cases]))
-        taken.update(spread(column_names.EXPECTED, [case.expected_output for case in cases]))
+        taken.update(split_into_columns(column_names.INPUT, [case.inputs for case in cases]))
+        taken.update(split_into_columns(column_names.EXPECTED, [case.expected_output for case in cases]))
     renamed: Columns = {}
     for key, values in columns.items():
         name = key
         while name in taken or name in renamed or (name != key and name in columns):
-            name = PREFIX + name
+            name = CLASH_PREFIX + name
         renamed[name] = values
     return renamed
 
@@ -46,7 +46,7 @@ def nested_columns(cases: Sequence[Any]) -> Columns:
 
 
 def _as_dict(metadata: Any) -> dict[Any, Any]:
-    value = plain(metadata)
+    value = to_plain_data(metadata)
     if value is None:
         return {}
     return value if isinstance(value, dict) else {"metadata": value}
@@ -94,7 +94,7 @@ def read_booleans(metadata: list[dict[str, Any]], table: CaseTable, problems: Pr
         elif key in (SYNTHETIC, HOLDOUT):
             for index in unparsed:
                 cell_repr = shorten(repr(cells[index]))
-                problems.add(table.place(index, key), f"{cell_repr} must be true, false, yes, no, 1, 0 or empty.")
+                problems.add(table.location(index, key), f"{cell_repr} must be true, false, yes, no, 1, 0 or empty.")
 
 
 def _report_conversion(column: str, table: CaseTable) -> None:

@@ -18,7 +18,7 @@ from pydantic import AnyUrl
 
 from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.table import Problems
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 
 _json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -32,7 +32,7 @@ def canonical_json(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(canonical_json, value)) + "]"
     if isinstance(value, set | frozenset):
-        return "[" + ",".join(sorted(canonical_json(plain(item)) for item in value)) + "]"
+        return "[" + ",".join(sorted(canonical_json(to_plain_data(item)) for item in value)) + "]"
     if isinstance(value, bytes | bytearray):
         return _json(value.hex())
     if isinstance(value, dt.date | dt.time):
@@ -42,7 +42,7 @@ def canonical_json(value: Any) -> str:
     if isinstance(value, Decimal | UUID | dt.timedelta | AnyUrl):
         return _json(str(value))
     if getattr(value, "__dict__", None) and not callable(value):
-        return canonical_json(plain({k: v for k, v in vars(value).items() if not k.startswith("_")}))
+        return canonical_json(to_plain_data({k: v for k, v in vars(value).items() if not k.startswith("_")}))
     raise TypeError(f"they hold a {type(value).__name__}")
 
 
@@ -72,7 +72,7 @@ def assign_names(cases: list[AnyCase], locate: Callable[[int], str], problems: P
 
 
 def _next_name(inputs: Any, seen: Counter[str], taken: dict[str, int]) -> str:
-    stem = "case-" + hashlib.sha256(canonical_json(plain(inputs)).encode()).hexdigest()[:10]
+    stem = "case-" + hashlib.sha256(canonical_json(to_plain_data(inputs)).encode()).hexdigest()[:10]
     while True:
         seen[stem] += 1
         name = stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"

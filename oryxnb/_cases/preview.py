@@ -10,7 +10,7 @@ from oryxnb._cases.build import AnyCase
 from oryxnb._cases.cell_values import parse_boolean
 from oryxnb._cases.table import shorten
 from oryxnb._core.column_names import SYNTHETIC
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 
 _MAX_ROWS = 5
 _MAX_FIELDS = 6
@@ -42,7 +42,7 @@ def has_flag(case: AnyCase, flag: str) -> bool:
     """Whether a case's metadata (a dict, a model or a dataclass) has `flag` set."""
     metadata = case.metadata
     value = metadata.get(flag) if isinstance(metadata, Mapping) else getattr(metadata, flag, None)
-    return value is not None and bool(parse_boolean(plain(value), digits=True))
+    return value is not None and bool(parse_boolean(to_plain_data(value), digits=True))
 
 
 def summarise(
@@ -81,7 +81,7 @@ def summarise(
 
 
 def _fields(raw: Any) -> list[tuple[str, str]]:
-    value = plain(raw)
+    value = to_plain_data(raw)
     pairs = list(value.items()) if isinstance(value, dict) else [("", value)]
     fields = [(_one_line(str(key)), _one_line(item)) for key, item in pairs if item is not None]
     return (

@@ -45,11 +45,11 @@ class CaseTable:
     cautions: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
-    def without(self, columns: Collection[str | None]) -> "CaseTable":
+    def drop_columns(self, columns: Collection[str | None]) -> "CaseTable":
         rows = [{column: value for column, value in row.items() if column not in columns} for row in self.rows]
         return replace(self, columns=[column for column in self.columns if column not in columns], rows=rows)
 
-    def place(self, index: int, column: str | None = None) -> str:
+    def location(self, index: int, column: str | None = None) -> str:
         where = f"{self.unit} {self.numbers[index]}"
         return f"{where}, column {column!r}" if column else where
 

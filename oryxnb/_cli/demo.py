@@ -12,7 +12,7 @@ import typer
 from oryxnb._cli.exits import exit_codes
 from oryxnb._core.errors import SetupError
 from oryxnb._demo import triage
-from oryxnb._ui.terminal import attended, say
+from oryxnb._ui.terminal import say, stdin_is_terminal
 
 
 def demo(
@@ -21,7 +21,7 @@ def demo(
     """Open the quickstart notebook in JupyterLab. It needs no key and no network."""
     with exit_codes():
         notebook = triage.copy_to(Path("oryxnb-demo").resolve())
-        if headless or not attended():
+        if headless or not stdin_is_terminal():
             # Use a separate store, so that the notebook still opens with its calls due.
             os.environ.setdefault("ORYXNB_STORE", str(notebook.parent / ".oryxnb" / "headless"))
             for step in triage.walkthrough(notebook.parent):

@@ -7,13 +7,13 @@ from itertools import product
 from typing import Any
 
 from oryxnb._arms import parameters as kinds
-from oryxnb._arms.axes import Fixed, Named, keywords, label, shown
+from oryxnb._arms.axes import Fixed, Named, display_value, keyword_names, label
 from oryxnb._arms.parameters import REQUIRED, ChoiceParameter, EnumParameter, Parameter
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import BaselineError, SetupError, did_you_mean
 from oryxnb._sweep import task_eval
 from oryxnb._sweep.sweep import OPTIONS, Sweep
-from oryxnb._ui.jinja import sendable
+from oryxnb._ui.jinja import escape_unprintable
 
 _PARAMETER_TYPES: dict[type, type[Parameter]] = {
     bool: kinds.BoolParameter,
@@ -61,7 +61,7 @@ class SweepBuilder:
 
     def _parameters_from_signature(self) -> dict[str, Parameter]:
         set_by_arms = {name for arguments in (self._arguments.get("arms") or {}).values() for name in arguments}
-        names = [name for name in keywords(self.target) if name not in {*OPTIONS, *set_by_arms}]
+        names = [name for name in keyword_names(self.target) if name not in {*OPTIONS, *set_by_arms}]
         defaults = {name: signature_of(self.target).parameters[name].default for name in names}
         return {name: parameter for name, default in defaults.items() if (parameter := _infer_parameter([default]))}
 
@@ -79,11 +79,11 @@ class SweepBuilder:
         current: str | None
         if name in self._arguments:
             argument = self._arguments[name]
-            current = ", ".join(self._choices[name]) if name in self._choices else label(shown(name, argument))
+            current = ", ".join(self._choices[name]) if name in self._choices else label(display_value(name, argument))
         else:
-            current = None if parameter.default is REQUIRED else label(shown(name, parameter.default))
+            current = None if parameter.default is REQUIRED else label(display_value(name, parameter.default))
         default = f"[default: {current}]" if current else ""
-        return sendable(f"{parameter.description} Repeat it to sweep. {default}".strip())
+        return escape_unprintable(f"{parameter.description} Repeat it to sweep. {default}".strip())
 
     def build(self, flag_values: Mapping[str, list[str]], arms: list[str], options: Mapping[str, Any]) -> Sweep:
         """Build the sweep with the flags' values as its axes, and with only the named arms, if any."""

@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from oryxnb._core.errors import OryxError, SetupError, did_you_mean
-from oryxnb._core.project import starting_from
-from oryxnb._engine.capture.failures import describe
+from oryxnb._core.project import search_root_from
+from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._sweep import task_eval
 from oryxnb._sweep.sweep import Sweep
 
@@ -31,14 +31,14 @@ def _import(file: Path) -> ModuleType:
     sys.path.insert(0, str(file.parent))
     try:
         # Compile from source, because a cached .pyc can miss an edit made within the same second.
-        with starting_from(file.parent), redirect_stdout(sys.stderr):
+        with search_root_from(file.parent), redirect_stdout(sys.stderr):
             exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
     except Exception as error:
         if not isinstance(error, SyntaxError):
             warn_about_relative_paths(file)
         if isinstance(error, OryxError):
             raise
-        failure = describe(error)
+        failure = describe_failure(error)
         raise SetupError(f"{file.name} could not be run.\n{failure.frames}{failure.message}") from None
     return module
 

@@ -10,8 +10,8 @@ from typer import Option
 
 from oryxnb._cli.exits import DONE, FAILED, UNDECIDED
 from oryxnb._core.errors import Declined, EvalFailureRateError, SetupError, StoreError
-from oryxnb._core.typed_columns import plain
-from oryxnb._core.whole_file import writable
+from oryxnb._core.typed_columns import to_plain_data
+from oryxnb._core.whole_file import check_writable
 from oryxnb._result.result import EvalResult
 from oryxnb._result.verdict import json_safe
 from oryxnb._review.report import fresh_path
@@ -139,9 +139,9 @@ class RunFlags:
                 continue
             if Path(path).is_dir():
                 raise SetupError(f"{path} is a folder. Name a file, or give the flag no value.")
-            if sweep._session.spec.cases._read_from(Path(path)):
+            if sweep._session.spec.cases._was_read_from(Path(path)):
                 raise SetupError(f"{path} holds the sweep's cases, and the export would replace it. Name another file.")
-            writable(path)
+            check_writable(path)
 
 
 def _print(flags: RunFlags, out: TextIO, text: str, data: Any, markdown: str | None = None) -> None:
@@ -156,7 +156,7 @@ def _print(flags: RunFlags, out: TextIO, text: str, data: Any, markdown: str | N
 
 def _session(sweep: Sweep, flags: RunFlags) -> Session:
     """Return the session for the cases that the flags select."""
-    return sweep._part(flags.limit, flags.only_argument)
+    return sweep._session_for(flags.limit, flags.only_argument)
 
 
 def _verify(session: Session) -> None:
@@ -190,7 +190,7 @@ def _dry_run(sweep: Sweep, flags: RunFlags, out: TextIO) -> int:
         status = "due" if plan.has_calls_due else "to be checked, as --verify does"
         say(f"The gate cannot decide: calls are still {status}.")
         return UNDECIDED
-    result = session.result(state) if state else session.stored()
+    result = session.result(state) if state else session.stored_result()
     gate = result.verdict().gate(flags.margin)
     say(str(gate))
     return gate.code
@@ -198,7 +198,7 @@ def _dry_run(sweep: Sweep, flags: RunFlags, out: TextIO) -> int:
 
 def _check(sweep: Sweep, flags: RunFlags, out: TextIO) -> int:
     checked = sweep.check(case=flags.case)
-    _print(flags, out, str(checked), {"format": 1, "ok": checked.ok} | plain(checked))
+    _print(flags, out, str(checked), {"format": 1, "ok": checked.ok} | to_plain_data(checked))
     return DONE if checked.ok else FAILED
 
 

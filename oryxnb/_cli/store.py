@@ -11,12 +11,12 @@ from oryxnb._core.errors import SetupError
 from oryxnb._core.project import project_root
 from oryxnb._store import kinds, records, transfer
 from oryxnb._store.inventory import Inventory
-from oryxnb._store.leases import sole_use
+from oryxnb._store.leases import exclusive_use
 from oryxnb._store.repair import repair as repair_store
 from oryxnb._store.writer import write
 from oryxnb._ui.numbers import count
 from oryxnb._ui.tables import Table
-from oryxnb._ui.terminal import ask, attended, say
+from oryxnb._ui.terminal import ask, say, stdin_is_terminal
 
 
 def store(
@@ -79,9 +79,9 @@ def _privacy_warning(summary: transfer.Transfer) -> str:
 def _list(folder: Path) -> None:
     with records.reading(folder) as reader:
         inventory, rows = Inventory(reader), []
-        for name, holding in inventory.holdings.items():
+        for name, holding in inventory.sweeps.items():
             keys = inventory.keys_of(holding)
-            counts = kinds.counted(keys)
+            counts = kinds.count_by_noun(keys)
             totals = counts["run"], counts["call"], counts["score"] + counts["judgement"]
             rows.append([name, *(f"{total:,}" for total in totals), _format_size(inventory.size(keys))])
     table = Table(title=str(folder), header=["sweep", "runs", "calls", "scores", "size"], rows=rows)
@@ -91,19 +91,19 @@ def _list(folder: Path) -> None:
 def _prunable_sizes(folder: Path, name: str, keep: int) -> dict[str, int]:
     with records.reading(folder) as reader:
         inventory = Inventory(reader)
-        return {key: inventory.sizes[key] for key in inventory.prunable(inventory.holding(name), keep)}
+        return {key: inventory.sizes[key] for key in inventory.prunable(inventory.sweep_entry(name), keep)}
 
 
 def _prune(folder: Path, name: str, keep: int, yes: bool) -> None:
     sizes = _prunable_sizes(folder, name, keep)
-    description = f"{count(kinds.counted(sizes)['call'], 'call')} of {name} ({_format_size(sum(sizes.values()))})"
-    with sole_use(folder, "pruned"):
+    description = f"{count(kinds.count_by_noun(sizes)['call'], 'call')} of {name} ({_format_size(sum(sizes.values()))})"
+    with exclusive_use(folder, "pruned"):
         pass  # Fail before asking if the store is in use, but do not hold the lock while waiting for the answer.
-    if not yes and not attended():
+    if not yes and not stdin_is_terminal():
         exit_with(UNDECIDED, f"Nobody is here to approve removing {description}. Pass --yes.")
     if not yes and ask(f"Remove {description}? Running them again would be billed. [y]es, [n]o:", "yn") == "n":
         exit_with(DONE, "Nothing was removed.")
-    with sole_use(folder, "pruned"):
+    with exclusive_use(folder, "pruned"):
         if _prunable_sizes(folder, name, keep).keys() != sizes.keys():
             exit_with(
                 UNDECIDED, "A run has changed the store meanwhile, so nothing was removed. Run the command again."
@@ -128,8 +128,8 @@ def _import(folder: Path, path: Path) -> None:
         if any(added.values())
         else f"Nothing of {summary.sweep} is new.",
         f"The store already had {_format_counts(already_stored)}." if any(already_stored.values()) else "",
-        f"It has its own answer to {count(summary.answered_here, 'imported call')}, and the newer answer counts."
-        if summary.answered_here
+        f"It has its own answer to {count(summary.already_answered, 'imported call')}, and the newer answer counts."
+        if summary.already_answered
         else "",
         _privacy_warning(summary),
     )

@@ -16,10 +16,10 @@ from oryxnb._cli.flags import SweepBuilder, flag
 from oryxnb._cli.perform import DEFAULT_EXPORT_PATH, RunFlags, perform
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
-from oryxnb._core.project import starting_from
+from oryxnb._core.project import search_root_from
 from oryxnb._sweep import task_eval
 from oryxnb._sweep.sweep import Sweep
-from oryxnb._ui.jinja import sendable
+from oryxnb._ui.jinja import escape_unprintable
 
 _BUILT_IN = list(signature_of(RunFlags).parameters.values())
 
@@ -51,7 +51,7 @@ def build_run_app(builder: SweepBuilder | None, file: Path | None) -> typer.Type
         flag_values = {name: values[f"_{name}"] for name in flag_names if values[f"_{name}"]}
         folder, output = file.parent if file else Path.cwd(), sys.stdout
         # Keep standard output for the result, whatever the target prints.
-        with exit_codes(), starting_from(folder), redirect_stdout(sys.stderr):
+        with exit_codes(), search_root_from(folder), redirect_stdout(sys.stderr):
             if file:
                 loading.warn_about_relative_paths(file)
             sweep = builder.build(flag_values, run_flags.arm or [], run_flags.sweep_options())
@@ -66,7 +66,7 @@ def build_run_app(builder: SweepBuilder | None, file: Path | None) -> typer.Type
             default=None,
             annotation=Annotated[
                 list[str] | None,
-                typer.Option(flag_names[name], metavar=sendable(parameter.metavar), help=builder.help(name)),
+                typer.Option(flag_names[name], metavar=escape_unprintable(parameter.metavar), help=builder.help(name)),
             ],
         )
         for name, parameter in parameters.items()
@@ -84,7 +84,7 @@ def build_run_app(builder: SweepBuilder | None, file: Path | None) -> typer.Type
         "Exit codes: 0 done or declined, 1 a check or gate failed, 2 bad usage or input, 3 not measured well enough."
     )
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.command(cls=_command_class(implicit_values), help=sendable(description), epilog=epilog)(command)
+    app.command(cls=_command_class(implicit_values), help=escape_unprintable(description), epilog=epilog)(command)
     return app
 
 

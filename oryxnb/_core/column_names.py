@@ -39,7 +39,7 @@ BAD_REPLY = "bad_reply"
 # The fields of a dict or model output that are None, which the frame cannot distinguish from missing fields.
 NONE_FIELDS = "none_fields"
 # These are renamed if a user's column has the same name, so look them up in `RunInfo.added`.
-YIELDING = (TRUNCATED, REFUSED, EARLIER_ERRORS, BAD_REPLY, NONE_FIELDS)
+RENAMEABLE = (TRUNCATED, REFUSED, EARLIER_ERRORS, BAD_REPLY, NONE_FIELDS)
 
 SYNTHETIC = "synthetic"
 HOLDOUT = "holdout"

@@ -46,7 +46,7 @@ def _find_by_pattern(text: str) -> list[str]:
     return secrets
 
 
-def found_in(value: Any) -> set[str]:
+def find_credentials(value: Any) -> set[str]:
     """Return the credentials in `value` that can be recognised by their field name or their format."""
     secrets = set()
     for text, by_name in _strings(value):
@@ -63,7 +63,7 @@ def _json_forms(secrets: set[str]) -> set[str]:
 
 def candidates(literals: Any) -> set[str]:
     """Return the credentials that code with these literals may send, including those in the environment."""
-    return _json_forms(found_in([literals, list(os.environ.values())]) | _environment_passwords())
+    return _json_forms(find_credentials([literals, list(os.environ.values())]) | _environment_passwords())
 
 
 def learn_from(body: Any, is_data: Callable[[str], bool]) -> set[str]:
@@ -74,7 +74,7 @@ def learn_from(body: Any, is_data: Callable[[str], bool]) -> set[str]:
             is left as it is in outputs.
     """
     texts = [text for text, _ in _strings(body)]
-    detected = found_in(body)
+    detected = find_credentials(body)
     passwords = {password for password in _environment_passwords() if any(password in text for text in texts)}
     learned = {secret for text in texts for secret in redaction.known_in(text)}
     suspected = passwords | {secret for secret in detected if not is_data(secret)}
@@ -87,7 +87,7 @@ def _environment_passwords() -> set[str]:
     return {value for value in values if len(value) >= _MIN_PASSWORD_LENGTH}
 
 
-def blanked(text: str, secrets: set[str]) -> str:
+def redact_request(text: str, secrets: set[str]) -> str:
     """Redact `secrets`, and every known API key, in a request's JSON."""
     for secret in sorted(_json_forms(secrets), key=len, reverse=True):
         if secret in text:

@@ -20,7 +20,7 @@ def project_root() -> Path:
 
 
 @contextmanager
-def starting_from(folder: Path) -> Iterator[None]:
+def search_root_from(folder: Path) -> Iterator[None]:
     """Search for the project root from `folder` instead of the working directory."""
     token = _start.set(folder)
     try:

@@ -22,7 +22,7 @@ class Usage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScorerInfo:
+class EvaluatorInfo:
     """One evaluator of a sweep.
 
     Attributes:
@@ -187,7 +187,7 @@ class RunInfo:
     holdout: tuple[str, ...] = ()
     untracked: tuple[str, ...] = ()
     fingerprints: dict[str, str] = field(default_factory=dict)
-    scorers: tuple[ScorerInfo, ...] = ()
+    scorers: tuple[EvaluatorInfo, ...] = ()
     analyses: tuple[ReportAnalysis, ...] = ()
     sequential: SequentialTest | None = None
     judge_noise: dict[str, float] = field(default_factory=dict)
@@ -197,7 +197,7 @@ class RunInfo:
     spent: float | None = None
     subset: Subset | None = None
     dropped: dict[str, int] = field(default_factory=dict)
-    preferences: tuple[ScorerInfo, ...] = ()
+    preferences: tuple[EvaluatorInfo, ...] = ()
     pairs: tuple[PairJudgement, ...] = ()
     pair_labels: tuple[PairLabel, ...] = ()
     judge_sd: dict[str, float] = field(default_factory=dict)

@@ -11,7 +11,7 @@ def _normalise(name: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$|(?<=[^.])[.\u3002]$", r"\1", text)
 
 
-def two_spellings(names: Iterable[str]) -> list[tuple[str, str]]:
+def near_duplicates(names: Iterable[str]) -> list[tuple[str, str]]:
     """Return an (earlier, later) pair for each name that is a near duplicate of an earlier name."""
     first: dict[str, str] = {}
     return [

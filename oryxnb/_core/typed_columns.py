@@ -12,22 +12,22 @@ from pydantic import BaseModel, RootModel
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def plain(value: Any) -> Any:
+def to_plain_data(value: Any) -> Any:
     """Recursively convert models and dataclasses to dicts, and enums and numpy values to plain Python values."""
     if type(value) in _SCALARS:
         return value
     if isinstance(value, Enum):
-        return plain(value.value)
+        return to_plain_data(value.value)
     if isinstance(value, RootModel):
-        return plain(value.root)
+        return to_plain_data(value.root)
     if isinstance(value, BaseModel):
-        return {name: plain(item) for name, item in value}
+        return {name: to_plain_data(item) for name, item in value}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {f.name: to_plain_data(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: to_plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_plain_data(item) for item in value]
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return value
@@ -39,7 +39,7 @@ def field_column(part: str, field: Any) -> str:
     return name if name.isascii() else name.encode("utf-8", "backslashreplace").decode()
 
 
-def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
+def split_into_columns(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
     """Split inputs, expected values or outputs into columns: `part` for scalars, `part_<field>` for the rest.
 
     None is a missing value, so a column in which every value is None is left out.
@@ -49,7 +49,7 @@ def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
         return {part: list(values)} if kinds - {type(None)} else {}
     columns: dict[str, list[Any]] = {}
     for row, raw in enumerate(values):
-        value = plain(raw)
+        value = to_plain_data(raw)
         if value is None:
             continue
         if isinstance(value, dict) and value:
@@ -63,7 +63,7 @@ def spread(part: str, values: Sequence[Any]) -> dict[str, list[Any]]:
     return columns
 
 
-def column(values: Sequence[Any]) -> "pd.Series[Any]":
+def typed_series(values: Sequence[Any]) -> "pd.Series[Any]":
     """Build a series in which None is missing: nullable booleans, numbers, or else the objects unchanged."""
     kinds = set(map(type, values))
     has_missing = type(None) in kinds

@@ -12,18 +12,18 @@ from oryxnb._core.errors import ArgumentError, StoreError
 
 FilePath = str | os.PathLike[str]
 # Stores and exports hold prompts and outputs, so only their owner may read them.
-PRIVATE = 0o600
+PRIVATE_MODE = 0o600
 
 
-def write_whole(path: FilePath, content: bytes | str) -> Path:
+def write_atomic(path: FilePath, content: bytes | str) -> Path:
     """Write `content` as `open_atomic` does, and return the path. Text is UTF-8, with line endings unchanged."""
-    with replacing(path) as file:
+    with open_atomic(path) as file:
         file.write(content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content)
     return Path(path).expanduser()
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
+def open_atomic(path: FilePath) -> Iterator[BinaryIO]:
     """Open a binary file that replaces `path` if the block ends without an error.
 
     Missing folders are created. A link is followed, and a file that is replaced keeps its permissions.
@@ -32,7 +32,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     Raises:
         StoreError: `path` is a folder, or cannot be written. It is an `OSError`.
     """
-    target = writable(path)
+    target = check_writable(path)
     try:
         if target.exists() and not target.is_file():  # A pipe or a device has no content to keep.
             with target.open("wb") as file:
@@ -46,7 +46,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         raise _write_error(path, error.strerror or str(error)) from error
 
 
-def writable(path: FilePath) -> Path:
+def check_writable(path: FilePath) -> Path:
     """Return `path` with `~` expanded, or raise the error that writing to it is sure to cause. Nothing is written."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"The path of a file is needed here, not {type(path).__name__}.")
@@ -68,7 +68,7 @@ def _open_replacement(target: Path) -> Iterator[BinaryIO]:
     # In the same folder, since a rename is atomic only within a file system.
     temporary = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.tmp")
     try:
-        with open(temporary, "xb", opener=partial(os.open, mode=PRIVATE)) as file:
+        with open(temporary, "xb", opener=partial(os.open, mode=PRIVATE_MODE)) as file:
             with suppress(OSError):  # There may be no file yet, and some file systems keep no permissions.
                 shutil.copymode(target, temporary)
             yield file

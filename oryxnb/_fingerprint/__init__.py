@@ -2,6 +2,6 @@
 
 from oryxnb._fingerprint.contexts import context_fields
 from oryxnb._fingerprint.file_hashes import hash_files, hash_from
-from oryxnb._fingerprint.fingerprints import Fingerprint, Values, fingerprint, redefined
+from oryxnb._fingerprint.fingerprints import Fingerprint, ValueHasher, fingerprint, redefined_name
 
-__all__ = ["Fingerprint", "Values", "context_fields", "fingerprint", "hash_files", "hash_from", "redefined"]
+__all__ = ["Fingerprint", "ValueHasher", "context_fields", "fingerprint", "hash_files", "hash_from", "redefined_name"]

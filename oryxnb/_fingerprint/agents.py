@@ -49,7 +49,7 @@ HARMLESS = frozenset(
     history_digest_key require_parameter_descriptions""".split()  # noqa: SIM905
 )
 # Arguments that are read under another name, or through what the library builds from them.
-READ_OTHERWISE = frozenset(
+READ_INDIRECTLY = frozenset(
     """self model model_name provider settings model_settings instructions system_prompt retries tools toolsets
     capabilities takes_ctx function_schema schema_generator default_model fallback_models fallback_on""".split()  # noqa: SIM905
 )
@@ -139,7 +139,7 @@ def _non_default_arguments(value: Any) -> dict[str, Any]:
     for name, default in arguments_of(kind).items():
         # The private name comes first, since a model stores its computed profile under the public name.
         argument = state.get(f"_{name}", state.get(name, default))
-        if name not in HARMLESS | READ_OTHERWISE and argument is not None and not is_default(argument, default):
+        if name not in HARMLESS | READ_INDIRECTLY and argument is not None and not is_default(argument, default):
             arguments[name] = argument
     return arguments
 

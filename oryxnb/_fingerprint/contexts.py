@@ -12,7 +12,7 @@ from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.attribute_paths import ValueRef
 from oryxnb._fingerprint.name_usage import Path, usage_of
 
-EVERYTHING = frozenset(
+ALL_CONTEXT_FIELDS = frozenset(
     {
         "name",
         "inputs",
@@ -45,7 +45,7 @@ def context_fields(evaluator: Any) -> frozenset[str]:
     """Return the context fields that an evaluator reads, or all fields if its use of them cannot be followed."""
     kind = type(evaluator)
     if libraries.package(kind.__module__) == "oryxnb":
-        return frozenset(getattr(evaluator, "_oryx_reads", EVERYTHING))
+        return frozenset(getattr(evaluator, "_oryx_reads", ALL_CONTEXT_FIELDS))
     async_entry = (
         attribute_paths.attribute(ValueRef("self", evaluator), "evaluate_async")
         if isinstance(evaluator, Evaluator)
@@ -57,7 +57,7 @@ def context_fields(evaluator: Any) -> frozenset[str]:
         included = {field for field, switch in switches.items() if getattr(evaluator, switch, False)}
         return read_async | {"output"} | included
     if libraries.package(kind.__module__) == "pydantic_evals":
-        return _BUILT_IN.get(kind.__name__, EVERYTHING)
+        return _BUILT_IN.get(kind.__name__, ALL_CONTEXT_FIELDS)
     entry = attribute_paths.attribute(
         ValueRef("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__"
     )
@@ -73,21 +73,21 @@ def _fields_read(callee: Any, parameter: int | str, receiver: Any, depth: int) -
         return
     node = source.syntax_of(callee.__code__) if isinstance(callee, FunctionType) else None
     if node is None or depth > 10 or libraries.is_library_file(callee.__code__.co_filename):
-        yield from EVERYTHING
+        yield from ALL_CONTEXT_FIELDS
         return
     code = callee.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     name = parameter if isinstance(parameter, str) else next(iter(names[parameter : code.co_argcount]), None)
     if name not in names:
-        yield from EVERYTHING
+        yield from ALL_CONTEXT_FIELDS
         return
     uses, context = usage_of(node).uses, Path(str(name))
     passes = [(use.path, key) for use in uses for key, path in use.arguments if path == context]
     if sum(use.path == context for use in uses) > len(passes):
-        yield from EVERYTHING
+        yield from ALL_CONTEXT_FIELDS
     for use in uses:
         if use.path.root == name and use.path.steps:
-            yield from [field] if (field := use.path.steps[0][1]) in EVERYTHING else EVERYTHING
+            yield from [field] if (field := use.path.steps[0][1]) in ALL_CONTEXT_FIELDS else ALL_CONTEXT_FIELDS
     for path, key in passes:
         is_self = receiver is not None and path.root in names[:1]
         ref: ValueRef | None = (
@@ -97,4 +97,4 @@ def _fields_read(callee: Any, parameter: int | str, receiver: Any, depth: int) -
             ref = attribute_paths.attribute(ref, step) if ref and kind == "attribute" else None
         # An unresolved name, such as a private one in marimo, leads to `MISSING`, which counts as reading every field.
         is_local = path.root in {*code.co_varnames} - usage_of(node).comprehension_names and not is_self
-        yield from EVERYTHING if ref is None or is_local else _fields_read(ref.value, key, None, depth + 1)
+        yield from ALL_CONTEXT_FIELDS if ref is None or is_local else _fields_read(ref.value, key, None, depth + 1)

@@ -10,7 +10,7 @@ from oryxnb._core.errors import SetupError
 from oryxnb._core.project import project_root
 
 
-def matching(pattern: str | os.PathLike[str], base: Path) -> list[str]:
+def matching_files(pattern: str | os.PathLike[str], base: Path) -> list[str]:
     """Return the files that a glob matches from `base`, including those inside matching folders."""
     text = os.path.expanduser(pattern)
     matches = [text] if (base / text).exists() else glob.glob(text, root_dir=base, recursive=True)
@@ -36,7 +36,7 @@ def hash_from(root: Path, *globs: str | os.PathLike[str]) -> str:
     """Compute `hash_files` for a project root that is already known."""
     names = []
     for pattern in globs:
-        matches = [str(base / name) for base in (Path.cwd(), root) for name in matching(pattern, base)]
+        matches = [str(base / name) for base in (Path.cwd(), root) for name in matching_files(pattern, base)]
         if not matches:
             raise SetupError(
                 f"{os.fspath(pattern)!r} matches no file in {Path.cwd()} or the project root. Check the path."

@@ -76,7 +76,7 @@ class Fingerprint:
     """
 
     def __init__(self, subject: Any, *, params: Mapping[str, Any], ignore: Collection[str], root: Path) -> None:
-        self.again = partial(Fingerprint, subject, params=params, ignore=ignore, root=root)
+        self.recompute = partial(Fingerprint, subject, params=params, ignore=ignore, root=root)
         self._cells = _cell_marker()
         self._run_walk = partial(_run_walk, subject, params, ignore, root)
         walk, self.digest = self._run_walk(CURRENT)
@@ -85,31 +85,31 @@ class Fingerprint:
         self.manifest = {name: digest[:8] for name, digest in walk.manifest.items()}
         self.state, self.env, self.paid = tuple(walk.state.omitted), tuple(walk.variables), walk.paid
         self.classes = tuple(walk.classes)
-        self.left_out = tuple(walk.omitted_secrets)
+        self.omitted_secrets = tuple(walk.omitted_secrets)
         self.mentions = frozenset(walk.mentions)
         drifting = {name: entry.address for name, entry in walk.state.drifting.items()}
         owner = id(subject.__self__ if inspect.ismethod(subject) else subject)
-        self.own_state = tuple(
+        self.mutated_attributes = tuple(
             name for name, address in drifting.items() if address[0] == owner or name.startswith("self.")
         )
         for name in drifting:
             walk.record_unread(name, f"{name} (which the code both reads and changes)")
         for name in sorted(walk.mentions & READS_EXTERNAL_STATE):
             walk.record_unread(name, f"what {name} tells the code")
-        self.unread, self.foreign, self.ignores = walk.unread, tuple(walk.unread_code), walk.is_ignored
+        self.unread, self.unread_code, self.ignores = walk.unread, tuple(walk.unread_code), walk.is_ignored
         packages = {package for package, _ in walk.reached}
         self.libraries = mix(releases)[:8] if (releases := libraries.versions(packages)) else ""
         # Keyword names are among the constants. With threads, `timeout=` is a deadline and not a client's setting.
         waits = packages & {"threading", "concurrent", "multiprocessing"} and ("timeout",) in walk.literals
         names_used = walk.mentions | {name for _, name in walk.reached}
-        self.keeps_time = bool(waits or names_used & _CLOCK_NAMES or ("time", "time") in walk.reached)
+        self.uses_clock = bool(waits or names_used & _CLOCK_NAMES or ("time", "time") in walk.reached)
 
     def digest_under(self, version: HashVersion) -> tuple[str, tuple[str, ...]]:
         """Return the `digest` and `env` of the same code under another hash version. This walks the code again."""
         walk, digest = self._run_walk(version)
         return digest, tuple(walk.variables)
 
-    def suspect(self) -> str | None:
+    def possible_edit(self) -> str | None:
         """Check cheaply for edits. Return a name that may have been edited, "" if a cell has run, or else None."""
         for label, unchanged in self._state.watched:
             if not unchanged():
@@ -127,18 +127,18 @@ class Fingerprint:
         ]
         return names if names or drifting else ["The code"]
 
-    def settle(self) -> dict[str, str]:
+    def reconcile_after_run(self) -> dict[str, str]:
         """After a run, keep what its calls did to their inputs from changing the key. Return what is newly unread."""
-        later = self.again()
+        later = self.recompute()
         later._state.record_drift(self._state)
         # With no cell run and no name rebound, only the calls can have changed anything else.
-        if self.suspect() is not None:
+        if self.possible_edit() is not None:
             return {}
         if later.digest != self.digest:
             for _ in range(_MAX_MUTATED_VALUES):
-                if not self.again()._state.record_first_mutation(self._state):
+                if not self.recompute()._state.record_first_mutation(self._state):
                     break
-            later = self.again()
+            later = self.recompute()
         return {name: description for name, description in later.unread.items() if name not in self.unread}
 
 
@@ -147,7 +147,7 @@ def fingerprint(subject: Any, *, params: Mapping[str, Any], ignore: Collection[s
     return Fingerprint(subject, params=params, ignore=ignore, root=root)
 
 
-class Values:
+class ValueHasher:
     """Digests the values of many cases, reading each class among them once."""
 
     def __init__(self, root: Path) -> None:
@@ -163,7 +163,7 @@ class Values:
         return digest
 
 
-def redefined(subject: Any) -> str | None:
+def redefined_name(subject: Any) -> str | None:
     """Return the name of a function, or of an instance's class, if it has since been defined differently."""
     while isinstance(subject, partial) or inspect.ismethod(subject):
         subject = subject.func if isinstance(subject, partial) else subject.__self__

@@ -13,7 +13,7 @@ from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.prices import Prices
 
 # The length assumed for a reply until the model's real cost has been seen.
-USUAL_OUTPUT = 256
+TYPICAL_OUTPUT_TOKENS = 256
 # The longest reply that any model writes.
 _MAX_OUTPUT_TOKENS = 128_000
 # Dollars per million input and output tokens, counted against the limit for a model with no known price.
@@ -73,7 +73,7 @@ class Ticket:
         return self.thread.is_alive() and (self.loop in (None, loop) or now - self.loop_seen < _STALLED_S)
 
 
-class Totals(NamedTuple):
+class BudgetTotals(NamedTuple):
     """What an executor's worker used of its share of a budget. `Budget` documents the fields."""
 
     spent: float | None
@@ -81,7 +81,7 @@ class Totals(NamedTuple):
     unpriced: int
     highest_cost: Mapping[str, float]
     lost: list[Quote]
-    refused: float | None
+    refused_reserve: float | None
 
 
 class Budget:
@@ -100,8 +100,8 @@ class Budget:
         self.limit, self.prices, self.approved = limit, dict(prices or {}), approved
         self.spent: float | None = None
         self.set_aside, self.unpriced = 0.0, 0
-        self.unpriced_outside: str | None = None
-        self.refused: float | None = None
+        self.unpriced_without_call: str | None = None
+        self.refused_reserve: float | None = None
         self._highest_cost: dict[str, float] = {}  # The highest cost seen for one request, by model.
         self._in_flight: dict[Ticket, None] = {}
         self._lost: dict[object, Quote] = {}  # Requests that got no complete reply, and may have been billed.
@@ -113,24 +113,24 @@ class Budget:
         return not (self.unpriced or self._lost or self._in_flight)
 
     @property
-    def doubtful(self) -> float:
+    def possibly_spent(self) -> float:
         """The dollars that may have been billed, beyond what is known to be spent."""
         with _lock:
             return self.set_aside + sum(map(self._worst_case, self._lost.values()))
 
     @property
-    def left(self) -> float:
+    def remaining(self) -> float:
         """The dollars left under the limit, not counting the reserves of requests in flight."""
-        return math.inf if self.limit is None else self.limit - (self.spent or 0.0) - self.doubtful
+        return math.inf if self.limit is None else self.limit - (self.spent or 0.0) - self.possibly_spent
 
     def quote(self, request: Exchange, call_price: float | None) -> Quote:
         """Estimate the cost of a request. `call_price`, that of the whole call, is used if the model has no price."""
         model = f"{request.host} {request.model}"
         if self.limit is None:
             return Quote(model, 0.0, 0.0, bounded=True)
-        input_tokens = charges.input_tokens_in(request)
+        input_tokens = charges.estimate_input_tokens(request)
         output_tokens = 0 if request.api == "embeddings" else request.output_limit or _MAX_OUTPUT_TOKENS
-        typical = charges.estimate(request, input_tokens, min(output_tokens, USUAL_OUTPUT), self.prices)
+        typical = charges.estimate(request, input_tokens, min(output_tokens, TYPICAL_OUTPUT_TOKENS), self.prices)
         if typical is None:
             maximum = _nominal_cost(input_tokens, output_tokens) if call_price is None else call_price
             return Quote(model, 0.0, maximum, bounded=False)
@@ -169,14 +169,14 @@ class Budget:
                     for other in in_flight
                 ):
                     return "wait"
-                reserve, left = self._reserve(quote), self.left
+                reserve, left = self._reserve(quote), self.remaining
                 # A request of unknown price has a reserve of zero, but still needs some money to be left.
                 is_free = quote.maximum == 0 or self._highest_cost.get(quote.model) == 0
                 needed = reserve - _ROUNDING if reserve or is_free else _ROUNDING
                 if needed + sum(self._reserve(other.quote) for other in in_flight) > left:
                     if needed <= left and any(other.is_progressing(ticket.loop) for other in in_flight):
                         return "wait"
-                    self.refused = reserve
+                    self.refused_reserve = reserve
                     return "over"
             self._in_flight[ticket] = None
             return "yes"
@@ -205,8 +205,10 @@ class Budget:
 
     def _estimate_unpriced(self, request: Exchange, call_price: float | None) -> float:
         """Return the amount to set aside for a request that was answered and has no price."""
-        input_tokens = request.input_tokens or charges.input_tokens_in(request)
-        output_tokens = request.output_tokens or max(USUAL_OUTPUT, request.reply_length // charges.CHARACTERS_A_TOKEN)
+        input_tokens = request.input_tokens or charges.estimate_input_tokens(request)
+        output_tokens = request.output_tokens or max(
+            TYPICAL_OUTPUT_TOKENS, request.reply_length // charges.CHARACTERS_PER_TOKEN
+        )
         estimate = charges.estimate(request, input_tokens, output_tokens, self.prices)
         if estimate is not None:
             return estimate
@@ -220,25 +222,27 @@ class Budget:
             self.set_aside += set_aside
             self.unpriced += unpriced
 
-    def lend(self, parts: int, at_least: float) -> "Budget | None":
+    def lend_share(self, parts: int, at_least: float) -> "Budget | None":
         """Return one of `parts` equal shares for an attempt in another process, or None if it does not fit yet."""
         with _lock:
             share = Budget(None, self.prices, approved=self.approved)
             share._highest_cost = dict(self._highest_cost)
             if self.limit is not None:
-                left = max(0.0, self.left)
+                left = max(0.0, self.remaining)
                 share.limit = min(left, max(at_least, left / parts))
                 if self._lent and share.limit + sum(self._lent.values()) > left + _ROUNDING:
                     return None
             self._lent[share] = share.limit or 0.0
             return share
 
-    def totals(self) -> Totals:
+    def totals(self) -> BudgetTotals:
         with _lock:
             unanswered = [*self._lost.values(), *(ticket.quote for ticket in self._in_flight)]
-            return Totals(self.spent, self.set_aside, self.unpriced, dict(self._highest_cost), unanswered, self.refused)
+            return BudgetTotals(
+                self.spent, self.set_aside, self.unpriced, dict(self._highest_cost), unanswered, self.refused_reserve
+            )
 
-    def take_back(self, share: "Budget", used: Totals | None) -> None:
+    def settle_share(self, share: "Budget", used: BudgetTotals | None) -> None:
         """Record what a worker used of its share. If it never reported, the whole share may have been spent."""
         with _lock:
             lent = self._lent.pop(share)
@@ -250,7 +254,7 @@ class Budget:
             self._highest_cost |= {
                 model: max(price, self._highest_cost.get(model, 0.0)) for model, price in used.highest_cost.items()
             }
-            self.refused = used.refused or self.refused
+            self.refused_reserve = used.refused_reserve or self.refused_reserve
 
 
 def _nominal_cost(input_tokens: int, output_tokens: int) -> float:

@@ -10,7 +10,7 @@ from oryxnb._gateway.providers import protocols
 from oryxnb._gateway.providers.base import BillingDetails, Json, Protocol, Reply
 from oryxnb._store.requests import INLINE_FILE, Request
 
-CHARACTERS_A_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_FILE = 1500
 
 
@@ -30,19 +30,19 @@ def _find_listing(model: str | None, request: Request) -> PriceListing | None:
     return prices.find_listing(model or "", request.host, protocols.PROTOCOLS[request.api].vendor)
 
 
-def input_tokens_in(request: Request) -> int:
+def estimate_input_tokens(request: Request) -> int:
     """Estimate the number of tokens in a request's body."""
     tokens = 0
     for text in request.body.values():
         rest, files = INLINE_FILE.subn("", text)
-        tokens += len(rest) // CHARACTERS_A_TOKEN + files * _TOKENS_PER_FILE
+        tokens += len(rest) // CHARACTERS_PER_TOKEN + files * _TOKENS_PER_FILE
     return tokens
 
 
 def estimate(request: Request, input_tokens: int, output_tokens: int, user_prices: Prices) -> float | None:
     """Return the cost of these token counts for a request's model, or None if it has no known price."""
     if request.model in user_prices:
-        return prices.own_price(user_prices, request.model, input_tokens, output_tokens)
+        return prices.user_price(user_prices, request.model, input_tokens, output_tokens)
     listing = _find_listing(request.model, request)
     return listing.price({"input_tokens": input_tokens, "output_tokens": output_tokens}) if listing else None
 
@@ -71,7 +71,7 @@ def read_charge(request: Request, reply: Json, headers: Mapping[str, str], user_
         for name in ("input_tokens", "output_tokens", "cache_read_tokens")
     )
     if priced_model := next((name for name in (request.model, served_model) if name in user_prices), None):
-        cost = prices.own_price(user_prices, priced_model, input_tokens, output_tokens)
+        cost = prices.user_price(user_prices, priced_model, input_tokens, output_tokens)
     elif details.cost is not None:
         cost = details.cost
     elif details.has_unlisted_fee:

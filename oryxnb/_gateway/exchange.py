@@ -21,7 +21,7 @@ from oryxnb._store.requests import Request, digest_of
 
 _CREDENTIAL_NAME = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
 # The key in `settings` for the order of a schema's properties. No header can have this name.
-ORDER = "{}"
+PROPERTY_ORDER = "{}"
 _PREVIOUS_ID = "previous_response_id"
 # These headers describe the transfer, not the reply.
 _NOT_REPLAYED = frozenset(
@@ -67,7 +67,7 @@ class Exchange(Request):
     span: int = 0
     seen_at: float = 0.0
     problem: Problem | None = None
-    disguised: bool = False
+    error_in_body: bool = False
     ended: bool = False
     reply_length: int = 0
     set_aside: float | None = None
@@ -150,7 +150,7 @@ def read_request(
             digests[name] = digests.get(name, "") + digest
     names, properties = set[str](), list[str]()
     texts = {name: to_json(value).decode() for name, value in _sort_keys(body, names, properties).items()}
-    digests[ORDER] = digest_of("\n".join(properties))[:8] if properties else ""
+    digests[PROPERTY_ORDER] = digest_of("\n".join(properties))[:8] if properties else ""
     # An id that came in a recorded reply refers to that exchange, so it is not unknown state on the server.
     sources = (sent for sent in reversed(earlier) if sent.seal and f'"{body[_PREVIOUS_ID]}"' in (sent.reply or ""))
     previous = next(sources, None) if body.get(_PREVIOUS_ID) else None
@@ -186,7 +186,7 @@ def replay(exchange: Exchange, recorded: Request, user_prices: prices.Prices) ->
     for name in _REPLY_FIELDS:
         setattr(exchange, name, getattr(recorded, name))
     if recorded.input_tokens is not None and exchange.model in user_prices:
-        exchange.cost = prices.own_price(
+        exchange.cost = prices.user_price(
             user_prices, exchange.model, recorded.input_tokens, recorded.output_tokens or 0
         )
     exchange.replayed = exchange.ended = True
@@ -224,7 +224,7 @@ def read_reply(
     exchange.finish_reason, exchange.truncated = protocols.read_finish_reason(api, reply)
     exchange.refused = protocols.is_refusal(api, reply)
     if error := protocols.error_of(reply):
-        exchange.disguised = True
+        exchange.error_in_body = True
         _read_error(exchange, None, reply | {"error": error}, headers)
         if exchange.cost is None and not any(reply.get(name) for name in _ANSWER_FIELDS):
             exchange.cost = 0.0

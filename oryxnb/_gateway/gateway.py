@@ -19,7 +19,7 @@ from oryxnb._gateway.owners import Owner
 from oryxnb._gateway.providers import protocols
 
 _POLL_INTERVAL_S, _HEARTBEAT_S = 0.02, 0.25
-UNSEEN = "with a client that oryxnb does not know"
+UNKNOWN_CLIENT = "with a client that oryxnb does not know"
 
 
 def parse_body(content: Any) -> Any:
@@ -35,7 +35,7 @@ def host_name(host: str, port: int | None) -> str:
 
 def _record_external_input(name: str, mark: str) -> None:
     if files := opens.current.get():
-        files.note(name, mark)
+        files.record(name, mark)
 
 
 def on_connection(owner: Owner, host: str | None = None) -> None:
@@ -54,8 +54,8 @@ def on_socket(owner: Owner, host: str, port: int) -> None:
         return on_connection(owner)
     # Keep the first host seen for a port: a name is looked up before its IP address is connected to.
     host = log.sockets.setdefault(port, host_name(host, port))
-    if not log.recording.may_ask and log.is_models(host):
-        owner.refuse("approval", Exchange(unfit=f"it connects to {host} {UNSEEN}"))
+    if not log.recording.may_call_model and log.is_model_host(host):
+        owner.refuse("approval", Exchange(unfit=f"it connects to {host} {UNKNOWN_CLIENT}"))
     return on_connection(owner, host)
 
 
@@ -69,18 +69,18 @@ def on_unreadable_request(owner: Owner, how: str, method: str, host: str, path: 
     if method.upper() != "POST" or not protocols.is_model_request(path, body):
         return on_connection(owner, host)
     owner.notify_other_calls()
-    if log.barred:
+    if log.blocked:
         owner.refuse(None)
-    if not log.recording.may_ask:
+    if not log.recording.may_call_model:
         owner.refuse("approval", Exchange(unfit=f"a request is sent {how}"))
-    if log.recording.budget.left <= 0:
+    if log.recording.budget.remaining <= 0:
         owner.refuse("limit")
     log.connected = True
     log.unread.append(how)
     log.notes.append(f"A model request was not recorded: it was sent {how}.")
     if owner.affected is not None:
         log.recording.budget.add(unpriced=1)
-        log.recording.budget.unpriced_outside = f"a request sent {how}"
+        log.recording.budget.unpriced_without_call = f"a request sent {how}"
     return None
 
 
@@ -112,16 +112,16 @@ def begin(
         on_unreadable_request(owner, how, method, host, path, body)
         return None
     owner.notify_other_calls()
-    if log.barred:
+    if log.blocked:
         owner.refuse(None)
     if files := opens.current.get():
-        files.caches.note_request()
+        files.caches.record_request()
     if request.server_state not in (None, "file_id"):  # A file that was uploaded never changes.
         _record_external_input(request.server_state, ON_SERVER)
     reply = log.replay(request, timeout) if may_replay else None
     if reply is not None:
         owner.record(request)
-    elif not log.recording.may_ask:
+    elif not log.recording.may_call_model:
         owner.refuse("approval", request)
     return PendingRequest(owner, request, None if reply is None else reply.encode(request.encoding))
 
@@ -173,8 +173,8 @@ class PendingRequest:
                 if not any(wait is interval for wait in self._log.budget_waits):
                     self._log.budget_waits.append(interval)
                 yield
-                self._log.heard = time.time()
-                if self._log.barred:
+                self._log.last_reply_at = time.time()
+                if self._log.blocked:
                     self._owner.refuse(None)
         finally:
             interval[1] = time.time()
@@ -207,14 +207,14 @@ class PendingRequest:
         self.ticket.idle_since = None
         try:
             # The transport may be built on another client, which must not see the request a second time.
-            with owners.Tied():
+            with owners.RequestScope():
                 yield
         except BaseException as error:
             if isinstance(error, Exception):
                 exchange.record_connection_error(self.request, error)
             self.finish()
             raise
-        self.ticket.idle_since, self._log.heard = time.monotonic(), time.time()
+        self.ticket.idle_since, self._log.last_reply_at = time.monotonic(), time.time()
 
     def start_reply(self, status: int, headers: MutableMapping[str, str], decode: Callable[[bytes], bytes]) -> None:
         """Record the status and headers of the reply. `decode` undoes its content encoding."""
@@ -270,7 +270,7 @@ class PendingRequest:
         request.ended = True
         self._budget.settle(self.ticket, request, log.recording.call_price)
         if self._owner.affected is not None and request.set_aside is not None:
-            self._budget.unpriced_outside = request.model
+            self._budget.unpriced_without_call = request.model
 
     def _read(self) -> None:
         request = self.request

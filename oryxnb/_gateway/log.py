@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from oryxnb._core import credentials
 from oryxnb._core.redaction import redact_error
-from oryxnb._fingerprint.files.opens import Opens
+from oryxnb._fingerprint.files.opens import OpenedFiles
 from oryxnb._gateway import exchange, prices
 from oryxnb._gateway.budget import Budget, Ticket
 from oryxnb._gateway.exchange import Exchange
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _SDK_BACKOFF_S, _SDK_MAX_WAIT_S = 8.0, 120.0
 
 # Why an attempt was cut short: it needed approval, the run's limit was reached, or its share of that limit was.
-Cut = Literal["approval", "limit", "share"]
+CutReason = Literal["approval", "limit", "share"]
 Sender = threading.Thread | asyncio.Task[Any]
 
 
@@ -60,15 +60,15 @@ class Recording:
     replies: Mapping[str, Sequence[Request]] = field(default_factory=dict)
     ignore: Collection[str] = ()
     paced: bool = False
-    free: bool = False
+    replay_only: bool = False
     resumes: bool = True
-    may_ask: bool = True
+    may_call_model: bool = True
     may_connect: bool = True
     self_contained: bool = False
     call_price: float | None = None
-    alone: bool = False
+    gets_whole_budget: bool = False
     requests: Sequence[Exchange] = ()
-    live: "RequestLog | None" = None
+    current_log: "RequestLog | None" = None
 
     def add(self, latest: Sequence[Exchange]) -> None:
         """Add an attempt's requests. A request replayed from the previous attempt is listed once, as sent."""
@@ -84,10 +84,10 @@ class Recording:
     def resume(self) -> None:
         """Make the replies received so far available to the next attempt."""
         if self.resumes:
-            self.replies = with_newer(self.replies, by_identity(self.requests, self.ignore))
+            self.replies = merge_replies(self.replies, group_by_identity(self.requests, self.ignore))
 
 
-def by_identity(requests: Iterable[Request], ignore: Collection[str]) -> dict[str, list[Request]]:
+def group_by_identity(requests: Iterable[Request], ignore: Collection[str]) -> dict[str, list[Request]]:
     """Group a call's answered requests by identity: first those of its last attempt in order, then any others."""
     groups: dict[str, list[Request]] = {}
     for request in sorted(requests, key=lambda request: request.earlier):
@@ -96,7 +96,7 @@ def by_identity(requests: Iterable[Request], ignore: Collection[str]) -> dict[st
     return groups
 
 
-def with_newer(older: Mapping[str, Sequence[T]], newer: Mapping[str, Sequence[T]]) -> dict[str, Sequence[T]]:
+def merge_replies(older: Mapping[str, Sequence[T]], newer: Mapping[str, Sequence[T]]) -> dict[str, Sequence[T]]:
     """Merge two sets of replies, preferring the newer reply for each occurrence of each identity."""
     return {**older, **{key: [*replies, *older.get(key, ())[len(replies) :]] for key, replies in newer.items()}}
 
@@ -140,33 +140,33 @@ class RequestLog:
         self.notes: list[str] = []
         self.unread: list[str] = []
         self.senders: dict[Sender, list[Exchange]] = {}
-        self.doubts: dict[Sender, RequestLog] = {}
-        self.handed: list[threading.Thread | Future[Any]] = []
+        self.possible_workers: dict[Sender, RequestLog] = {}
+        self.spawned: list[threading.Thread | Future[Any]] = []
         self.budget_waits: list[list[float]] = []
-        self.cut: Cut | None = None
+        self.cut_reason: CutReason | None = None
         self.held_back: Exchange | None = None
         self.on_cut: Callable[[], object] | None = None
         self.task: asyncio.Task[Any] | None = None
-        self.files: Opens | None = None
-        self.heard = 0.0
-        self.closed = self.barred = self.connected = self.shared = self.has_thread = self.returned = False
+        self.files: OpenedFiles | None = None
+        self.last_reply_at = 0.0
+        self.closed = self.blocked = self.connected = self.shared = self.has_thread = self.returned = False
         self._replies: dict[str, Iterator[Request]] = {}
-        recording.live = self  # Last, because other threads read the log from here.
+        recording.current_log = self  # Last, because other threads read the log from here.
 
     def close(self) -> None:
         self.closed = True
         for request in list(self.in_flight):
             request.on_call_end()
 
-    def cut_short(self, cause: Cut, held_back: Exchange | None = None) -> None:
+    def cut_short(self, cause: CutReason, held_back: Exchange | None = None) -> None:
         """End the attempt, because whatever it returns after a request was held back is not a valid output."""
-        self.held_back, self.barred = self.held_back or held_back, True
-        if self.cut is None:
-            self.cut = cause
+        self.held_back, self.blocked = self.held_back or held_back, True
+        if self.cut_reason is None:
+            self.cut_reason = cause
             if self.on_cut:
                 self.on_cut()
 
-    def is_being_answered(self) -> bool:
+    def is_receiving_reply(self) -> bool:
         """Whether a reply is on its way. Call this on the attempt's event loop."""
         loop = asyncio.get_running_loop()
         return any(request.ticket.is_progressing(loop) for request in list(self.in_flight))
@@ -175,7 +175,7 @@ class RequestLog:
         """Whether a text came from the case or from a model's reply."""
         return text in repr(self._inputs) or any(text in (sent.reply or "") for sent in list(self.exchanges))
 
-    def is_models(self, host: str) -> bool:
+    def is_model_host(self, host: str) -> bool:
         """Whether a host is known to serve a model."""
         was_requested = any(host == request.host for request in (*self.exchanges, *self._recorded))
         return was_requested or prices.provider_name(host) != host
@@ -199,7 +199,7 @@ class RequestLog:
         cause = redact_error(f"{type(error).__name__}: {error}")[:200]
         self.notes.append(f"A model's reply could not be recorded, so its cost is unknown ({cause}).")
 
-    def finished(self) -> list[Exchange]:
+    def requests_to_store(self) -> list[Exchange]:
         """Return the requests in the form that may be stored. They are copies, since a reply may still arrive."""
         copies = [copy(sent) for sent in list(self.exchanges)]
         for sent in copies:
@@ -210,17 +210,19 @@ class RequestLog:
                 sent.body, sent.reply, sent.headers = {}, None, ()
                 sent.seal, sent.unfit = "", "record=False kept no reply"
             else:
-                sent.body = {name: credentials.blanked(text, sent.credentials) for name, text in sent.body.items()}
+                sent.body = {
+                    name: credentials.redact_request(text, sent.credentials) for name, text in sent.body.items()
+                }
         return copies
 
     def _budget_waits_until(self, now: float) -> list[tuple[float, float]]:
         return [(start, min(end, now)) for start, end in list(self.budget_waits)]
 
-    def waited_for_room(self) -> float:
+    def budget_wait_seconds(self) -> float:
         """Return the seconds so far in which any request was waiting for the budget."""
-        return covered(self._budget_waits_until(time()))
+        return covered_seconds(self._budget_waits_until(time()))
 
-    def not_latency(self) -> float:
+    def overhead_seconds(self) -> float:
         """Return the seconds that are not latency: waits for the budget, rejected requests, and waits to retry."""
         intervals, exchanges = self._budget_waits_until(time()), list(self.exchanges)
         for index, sent in enumerate(exchanges):
@@ -229,9 +231,9 @@ class RequestLog:
                 ended = sent.started + sent.duration
                 if retried_at := next((later.started for later in retries if later.started >= ended), None):
                     intervals.append((ended if sent.status is None else sent.started, retried_at))
-        return covered(intervals)
+        return covered_seconds(intervals)
 
-    def waited(self) -> float:
+    def rate_limit_wait_seconds(self) -> float:
         """Return the seconds so far in which the code was waiting to retry after a rate limit."""
         exchanges, now, intervals = list(self.exchanges), time(), []
         for index, sent in enumerate(exchanges):
@@ -242,10 +244,10 @@ class RequestLog:
                     later.started for later in exchanges[index + 1 :] if later.fingerprint == sent.fingerprint
                 )
                 intervals.append((refused_at, min(next(retry_times, now), refused_at + max_wait)))
-        return covered(intervals)
+        return covered_seconds(intervals)
 
 
-def covered(intervals: Iterable[tuple[float, float]]) -> float:
+def covered_seconds(intervals: Iterable[tuple[float, float]]) -> float:
     """Return the total length of some time intervals, counting overlaps once."""
     total, covered_until = 0.0, float("-inf")
     for start, end in sorted(intervals):
@@ -254,7 +256,7 @@ def covered(intervals: Iterable[tuple[float, float]]) -> float:
     return total
 
 
-def unresolved(exchanges: Sequence[Exchange]) -> list[Exchange]:
+def unresolved_failures(exchanges: Sequence[Exchange]) -> list[Exchange]:
     """Return the failed requests whose prompt no later request, to any model, got an answer to."""
     failed: list[Exchange] = []
     for sent in exchanges:

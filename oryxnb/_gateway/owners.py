@@ -18,12 +18,12 @@ from typing import Any, NamedTuple, NoReturn
 from oryxnb._fingerprint.files import opens
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import Exchange
-from oryxnb._gateway.log import Cut, Recording, RequestLog, Sender
+from oryxnb._gateway.log import CutReason, Recording, RequestLog, Sender
 
 _POLL_INTERVAL_S, _MAX_WAIT_S = 0.005, 30.0
 # How long a call that has returned waits while no reply is on its way: for a thread or task, and for a pool's job.
 _EXIT_GRACE_S, _JOB_GRACE_S = 0.3, 2.0
-_REFUSAL_REASONS: dict[Cut | None, str] = {"approval": "it was not approved", None: "its call had ended"}
+_REFUSAL_REASONS: dict[CutReason | None, str] = {"approval": "it was not approved", None: "its call had ended"}
 
 
 class NotSent(BaseException):
@@ -53,7 +53,7 @@ _runs: dict[Budget, dict[RequestLog, None]] = {}
 
 
 @contextmanager
-def running(budget: Budget) -> Iterator[None]:
+def track_run(budget: Budget) -> Iterator[None]:
     """Count requests that belong to no call in `budget` while the block runs."""
     if budget in _runs:  # An executor's thread is doing the work of a run in this process.
         yield
@@ -65,7 +65,7 @@ def running(budget: Budget) -> Iterator[None]:
         del _runs[budget]
 
 
-class Tied:
+class RequestScope:
     """A context manager within which requests belong to `log`. With None, they pass through untouched."""
 
     def __init__(self, log: RequestLog | None = None) -> None:
@@ -108,7 +108,7 @@ class Owner(NamedTuple):
     sender: Sender | None = None
     affected: list[RequestLog] | None = None
 
-    def refuse(self, cause: Cut | None, request: Exchange | None = None) -> NoReturn:
+    def refuse(self, cause: CutReason | None, request: Exchange | None = None) -> NoReturn:
         """Raise instead of sending a request, and cut its attempt short. No `cause` means it has already ended."""
         if cause:
             self.log.cut_short(cause, request)
@@ -116,11 +116,11 @@ class Owner(NamedTuple):
                 log.cut_short(cause)
         if self.sender:
             for log in _attempts_in_flight(self.log):
-                log.doubts[self.sender] = self.log
+                log.possible_workers[self.sender] = self.log
                 # That attempt may be waiting for this sender. The run is ending anyway, and a call keeps its replies.
                 if cause == "limit":
                     log.cut_short(cause)
-        reason = _REFUSAL_REASONS.get(self.log.cut, "it could pass the run's spending limit")
+        reason = _REFUSAL_REASONS.get(self.log.cut_reason, "it could pass the run's spending limit")
         error_type = NotSent if self.affected is None and self.sender is None else RequestRefused
         raise error_type(f"oryxnb did not send this model request, because {reason}.")
 
@@ -134,7 +134,7 @@ class Owner(NamedTuple):
         # Most agents send from tasks that they start, so a task may be a shared worker only once its call has returned.
         if self.sender and (self.log.returned or isinstance(self.sender, threading.Thread)):
             for log in _attempts_in_flight(self.log):
-                log.doubts[self.sender] = self.log
+                log.possible_workers[self.sender] = self.log
 
     def record(self, request: Exchange) -> None:
         self.log.exchanges.append(request)
@@ -154,18 +154,20 @@ def find() -> Owner | None:
         sender = threading.current_thread()
     elif log.task and not log.has_thread and (task := _running_task()) and task is not log.task:
         sender = task if task.get_loop() is log.task.get_loop() else None
-    is_over = log.closed or (log.barred and binding.in_started_thread and not log.cut)
-    if not is_over or (log.barred and sender is None):
+    is_over = log.closed or (log.blocked and binding.in_started_thread and not log.cut_reason)
+    if not is_over or (log.blocked and sender is None):
         return Owner(log, sender)
     if owner := _owner_without_call():
         return owner
     # The run has ended. An abandoned call's remaining work must stop, but a shared worker is no longer restricted.
-    if log.barred and (log.has_thread or not binding.in_started_thread):
+    if log.blocked and (log.has_thread or not binding.in_started_thread):
         return Owner(log, sender)
     if binding.in_started_thread or sender in log.senders:
         return None
     # Work that the call started and did not wait for stays under the run's approval and limit.
-    return Owner(RequestLog(Recording(budget=log.recording.budget, may_ask=log.recording.may_ask)), affected=[])
+    return Owner(
+        RequestLog(Recording(budget=log.recording.budget, may_call_model=log.recording.may_call_model)), affected=[]
+    )
 
 
 def _owner_without_call() -> Owner | None:
@@ -175,7 +177,7 @@ def _owner_without_call() -> Owner | None:
         return None
     budgets = [budget for budget, logs in runs.items() if logs] or list(runs)
     approved = all(budget.approved for budget in budgets)
-    log = RequestLog(Recording(budget=budgets[0], keep_text=False, may_ask=approved))
+    log = RequestLog(Recording(budget=budgets[0], keep_text=False, may_call_model=approved))
     return Owner(log, affected=[log for logs in runs.values() for log in logs])
 
 
@@ -189,43 +191,43 @@ async def wait_until(done: Callable[[], bool], seconds: float) -> None:
         await asyncio.sleep(_POLL_INTERVAL_S)
 
 
-async def wait_for_the_rest(log: RequestLog) -> None:
+async def wait_for_spawned_work(log: RequestLog) -> None:
     """After a call's code ends, wait for the work that it started, and detect requests from shared workers."""
     returned_at, log.returned = time(), True
     for sender in filter(_is_alive, list(log.senders)):
         Owner(log, sender).notify_other_calls()
 
     def is_settled() -> bool:
-        busy = [work for work in (*log.handed, *log.senders) if _is_alive(work)]
+        busy = [work for work in (*log.spawned, *log.senders) if _is_alive(work)]
         grace = _JOB_GRACE_S if any(isinstance(work, Future) for work in busy) else _EXIT_GRACE_S
-        return not busy or not (log.is_being_answered() or time() < max(returned_at, log.heard) + grace)
+        return not busy or not (log.is_receiving_reply() or time() < max(returned_at, log.last_reply_at) + grace)
 
     max_wait = _MAX_WAIT_S
-    if log.barred:  # A call that failed or timed out sends nothing more, so only wait for its threads to exit.
+    if log.blocked:  # A call that failed or timed out sends nothing more, so only wait for its threads to exit.
         max_wait = _EXIT_GRACE_S if log.senders else 0.0
     await wait_until(is_settled, max_wait)
-    if not log.barred and any(isinstance(work, Future) and not work.done() for work in log.handed):
+    if not log.blocked and any(isinstance(work, Future) and not work.done() for work in log.spawned):
         log.shared = True
         log.recording.budget.add(unpriced=1)
     # The tasks of a failed call may outlive it without being shared workers.
-    senders = [sender for sender in list(log.senders) if isinstance(sender, threading.Thread) or not log.barred]
+    senders = [sender for sender in list(log.senders) if isinstance(sender, threading.Thread) or not log.blocked]
     if workers := list(filter(_is_alive, senders)):
         worker_requests = {request for worker in workers for request in log.senders[worker]}
         log.exchanges = [request for request in log.exchanges if request not in worker_requests]
         for attempt_log in _attempts_in_flight(log):
             attempt_log.shared = True
     # A call that starts threads itself is assumed to use those, and not another call's workers.
-    if log.recording.self_contained or log in log.doubts.values():
+    if log.recording.self_contained or log in log.possible_workers.values():
         return
-    candidates = dict(log.doubts)
+    candidates = dict(log.possible_workers)
     await wait_until(
         lambda: all(starter.closed or not _is_alive(sender) for sender, starter in candidates.items()), _MAX_WAIT_S
     )
     for sender, starter in candidates.items():
         if _is_alive(sender):
             log.shared = True
-            if starter.cut:
-                log.cut_short(starter.cut)
+            if starter.cut_reason:
+                log.cut_short(starter.cut_reason)
 
 
 def _call_bound(binding: _Binding | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -252,7 +254,7 @@ def submit_hook(submit: Any) -> Any:
         # Submit outside the call's context, because a thread that the pool starts now will also serve other calls.
         future = _call_bound(None, submit, pool, _call_bound, binding, function, *args, **kwargs)
         if binding.log and not (binding.log.closed or binding.in_started_thread):
-            binding.log.handed.append(future)
+            binding.log.spawned.append(future)
         return future
 
     return hook
@@ -270,12 +272,12 @@ def start_hook(start: Any) -> Any:
                 try:
                     _call_bound(_Binding(log, in_started_thread=True), run)
                 except (Exception, NotSent):
-                    if not log.barred:  # Otherwise the error is our refusal, perhaps wrapped by the client.
+                    if not log.blocked:  # Otherwise the error is our refusal, perhaps wrapped by the client.
                         raise
 
             thread.run = run_bound
             if not log.closed:
-                log.handed.append(thread)
+                log.spawned.append(thread)
         return start(thread)
 
     return hook

@@ -24,7 +24,7 @@ _MODEL_SIZE = re.compile(r"[-_x]\d+(?:\.\d+)?b\b", re.IGNORECASE)
 PREMIUM_TIERS = frozenset({"priority", "fast", "ultrafast"})
 
 
-def checked(prices: Any) -> Prices:
+def validate_prices(prices: Any) -> Prices:
     """Validate the `prices=` argument, and convert its amounts to floats."""
     example = 'such as prices={"my-model": (0.5, 1.5)}'
     if not isinstance(prices, Mapping):
@@ -137,7 +137,7 @@ def find_listing(model: str, host: str = "", vendor: str | None = "openai") -> P
     return _current_lists().model(model, host, vendor) if model else None
 
 
-def own_price(prices: Prices, model: str | None, input_tokens: float, output_tokens: float) -> float | None:
+def user_price(prices: Prices, model: str | None, input_tokens: float, output_tokens: float) -> float | None:
     """Return the cost according to `prices=`, or None if that does not name the model."""
     if model is None or model not in prices:
         return None

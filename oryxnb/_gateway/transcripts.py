@@ -15,7 +15,7 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.requests import Request
 
 # Each entry is (arm, case, repeat, sender of the requests, key of their record, number of requests).
-Listing = Sequence[Sequence[Any]]
+RequestListing = Sequence[Sequence[Any]]
 
 _MISSING_MESSAGE = "This request is not in the store. It may have been pruned."
 
@@ -23,7 +23,7 @@ _MISSING_MESSAGE = "This request is not in the store. It may have been pruned."
 class StoredTranscripts:
     """The `Transcripts` of a sweep's result."""
 
-    def __init__(self, store: Path, listing: Callable[[], Listing]) -> None:
+    def __init__(self, store: Path, listing: Callable[[], RequestListing]) -> None:
         self._store, self._listing = store, listing
 
     @cached_property
@@ -51,7 +51,7 @@ def stored_steps(reader: Reader, sources: Sequence[tuple[str, str, int]], *, tex
     steps = []
     for by, key, count in sources:
         stored = requests.entries(records.read_one(reader, key))
-        steps += [step_of(entry.read_whole(reader) if text else entry.request, by) for entry in stored]
+        steps += [step_of(entry.read_full(reader) if text else entry.request, by) for entry in stored]
         steps += [Step(by=by, error=_MISSING_MESSAGE)] * (count - len(stored))
     return steps
 
@@ -76,8 +76,8 @@ def step_of(request: Request, by: str) -> Step:
     try:
         if request.body:
             # Redact again, because the request may have been stored when fewer credentials were recognised.
-            secrets = credentials.found_in({name: json.loads(text) for name, text in request.body.items()})
-            body = {name: json.loads(credentials.blanked(text, secrets)) for name, text in request.body.items()}
+            secrets = credentials.find_credentials({name: json.loads(text) for name, text in request.body.items()})
+            body = {name: json.loads(credentials.redact_request(text, secrets)) for name, text in request.body.items()}
             step = replace(step, messages=messages.parse_request(request.api, body))
         if request.reply is not None:
             reply = streams.parse_reply(request, request.reply)

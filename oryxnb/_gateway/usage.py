@@ -12,16 +12,16 @@ from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
 from oryxnb._core.column_names import COST, INPUT_TOKENS, OUTPUT_TOKENS, TOTAL_TOKENS
 from oryxnb._gateway.exchange import Exchange
-from oryxnb._gateway.prices import Prices, own_price
+from oryxnb._gateway.prices import Prices, user_price
 from oryxnb._store.work import WorkRecord
 
 # As pydantic-evals names them.
 REQUESTS, CACHED_TOKENS = "requests", "cache_read_tokens"
-SUMMED = (INPUT_TOKENS, OUTPUT_TOKENS, TOTAL_TOKENS, COST, REQUESTS, CACHED_TOKENS)
+SUMMED_METRICS = (INPUT_TOKENS, OUTPUT_TOKENS, TOTAL_TOKENS, COST, REQUESTS, CACHED_TOKENS)
 
 Metrics = dict[str, Any]
 # Input tokens, output tokens and cost, by model. None means unknown.
-Models = dict[str, list[Any]]
+UsageByModel = dict[str, list[Any]]
 
 
 class UsageItem(NamedTuple):
@@ -36,10 +36,10 @@ class UsageItem(NamedTuple):
     failed: bool = False
 
 
-UNKNOWN = UsageItem("", None, None, None)
+UNKNOWN_USAGE = UsageItem("", None, None, None)
 
 
-class Used(NamedTuple):
+class AttemptUsage(NamedTuple):
     """The total usage of an attempt.
 
     Attributes:
@@ -50,10 +50,10 @@ class Used(NamedTuple):
 
     metrics: Metrics
     sent: Metrics
-    models: Models
+    models: UsageByModel
 
 
-def answers_in(exchanges: Sequence[Exchange]) -> list[UsageItem]:
+def from_requests(exchanges: Sequence[Exchange]) -> list[UsageItem]:
     return [
         UsageItem(
             request.model or "",
@@ -69,7 +69,7 @@ def answers_in(exchanges: Sequence[Exchange]) -> list[UsageItem]:
     ]
 
 
-def answers_only_in(spans: SpanTree, requests: Sequence[Exchange], prices: Prices) -> list[UsageItem]:
+def from_unmatched_spans(spans: SpanTree, requests: Sequence[Exchange], prices: Prices) -> list[UsageItem]:
     """Return the usage that is reported in spans but in none of the requests."""
     model_spans = [node for node in spans if _is_model_span(node)]
     counted = {node.span_id for request in requests for node in _spans_of(request, model_spans)}
@@ -107,7 +107,7 @@ def _usage_from_span(node: SpanNode, prices: Prices) -> UsageItem:
     if input_tokens is not None or output_tokens is not None:
         # A count of 0 is left out of a span.
         input_tokens, output_tokens = input_tokens or 0, output_tokens or 0
-        cost = own_price(prices, model, input_tokens, output_tokens) if model in prices else cost
+        cost = user_price(prices, model, input_tokens, output_tokens) if model in prices else cost
     return UsageItem(model, input_tokens, output_tokens, cost, number(f"gen_ai.usage.details.{CACHED_TOKENS}"))
 
 
@@ -128,9 +128,9 @@ def _sum_usage(items: Sequence[UsageItem]) -> Metrics:
     return {name: total for name, total in totals.items() if total is not None}
 
 
-def joined(*groups: Mapping[str, Sequence[Any]]) -> Models:
+def merge_models(*groups: Mapping[str, Sequence[Any]]) -> UsageByModel:
     """Add up several tables of usage by model."""
-    models: Models = {}
+    models: UsageByModel = {}
     for group in groups:
         for model, usage in group.items():
             if model in models:
@@ -140,11 +140,11 @@ def joined(*groups: Mapping[str, Sequence[Any]]) -> Models:
     return models
 
 
-def by_model(items: Sequence[UsageItem]) -> Models:
-    return joined(*({item.model: (item.input_tokens, item.output_tokens, item.cost)} for item in items))
+def by_model(items: Sequence[UsageItem]) -> UsageByModel:
+    return merge_models(*({item.model: (item.input_tokens, item.output_tokens, item.cost)} for item in items))
 
 
-def tally(recorded: Metrics, items: Sequence[UsageItem]) -> Used:
+def tally(recorded: Metrics, items: Sequence[UsageItem]) -> AttemptUsage:
     """Combine the metrics that the user's code recorded with the measured usage.
 
     Recorded tokens count the same requests, so they replace the measured ones. A recorded cost is added, as the cost
@@ -164,7 +164,7 @@ def tally(recorded: Metrics, items: Sequence[UsageItem]) -> Used:
         else:
             metrics[COST] = recorded[COST] + measured_cost
             sent[COST] = recorded[COST] + sum(item.cost or 0.0 for item in not_replayed)
-    return Used(metrics=metrics, sent=sent, models=by_model(items))
+    return AttemptUsage(metrics=metrics, sent=sent, models=by_model(items))
 
 
 def _share(part: Sequence[UsageItem], whole: Sequence[UsageItem]) -> float:
@@ -178,7 +178,7 @@ def _share(part: Sequence[UsageItem], whole: Sequence[UsageItem]) -> float:
     return weight(part) / weight(whole)
 
 
-def cost_apart(record: WorkRecord) -> float:
+def non_model_cost(record: WorkRecord) -> float:
     """Return the part of a record's cost that the user's code recorded, beyond the cost of its models."""
     extra_cost = (record.cost or 0.0) - sum(cost or 0.0 for _, _, cost in record.models.values())
     return extra_cost if extra_cost > 1e-12 else 0.0
@@ -188,10 +188,10 @@ def reprice(record: WorkRecord, prices: Prices) -> None:
     """Apply `prices=`, which may have changed since a record was stored, to its tokens. The store is not changed."""
     if prices.keys().isdisjoint(record.models):
         return
-    models, extra_cost = dict(record.models), cost_apart(record)
+    models, extra_cost = dict(record.models), non_model_cost(record)
     for model, (input_tokens, output_tokens, _) in record.models.items():
         if model in prices and input_tokens is not None:
-            models[model] = [input_tokens, output_tokens, own_price(prices, model, input_tokens, output_tokens or 0)]
+            models[model] = [input_tokens, output_tokens, user_price(prices, model, input_tokens, output_tokens or 0)]
     record.models = models
     if (total := _total([cost for _, _, cost in models.values()])) is not None:
         record.metrics = {**record.metrics, COST: total + extra_cost}

@@ -41,7 +41,7 @@ class _Transport:
 
     def handle_request(self, request: Any) -> Any:
         if (pending := self._begin(request)) is None:
-            with owners.Tied():
+            with owners.RequestScope():
                 return self._inner.handle_request(request)
         if pending.replayed is not None:
             return self._replay_response(pending)
@@ -62,7 +62,7 @@ class _Transport:
 
     async def _handle_async(self, request: Any) -> Any:
         if (pending := self._begin(request)) is None:
-            with owners.Tied():
+            with owners.RequestScope():
                 return await self._inner.handle_async_request(request)
         if pending.replayed is not None:
             return self._replay_response(pending)

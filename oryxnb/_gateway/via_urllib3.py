@@ -32,7 +32,7 @@ def hook_for(original: Any) -> Any:
         timeout = getattr(kwargs.get("timeout"), "read_timeout", None)
         pending = gateway.begin(owner, method, host, unquote(address.path), settings, body, timeout=timeout)
         if pending is None:
-            with owners.Tied():
+            with owners.RequestScope():
                 return send(**kwargs)
         read_options = {name: kwargs.get(name, True) for name in ("preload_content", "decode_content")}
         respond = partial(library.HTTPResponse, request_url=url, retries=kwargs.get("retries"), **read_options)

@@ -13,7 +13,7 @@ _ORDER: tuple[Kind, ...] = ("tie", "people", "judge")
 
 
 @dataclass(frozen=True)
-class Said:
+class AnnotatorAnswer:
     """One annotator's answer as text, with their note. `settles` is true if it resolves a disagreement."""
 
     annotator: str
@@ -39,7 +39,7 @@ class Disagreement:
     rows: tuple[int, ...]
     judge: str | None
     reason: str
-    answers: tuple[Said, ...]
+    answers: tuple[AnnotatorAnswer, ...]
     choices: dict[str, float]
     unit: LabelUnit
 
@@ -52,16 +52,18 @@ def _format_answer(question: Question, unit: LabelUnit, value: float) -> str:
     return f"{second if word == 'Second' else first} is better"
 
 
-def _annotator_answers(question: Question, unit: LabelUnit, vote: Vote) -> tuple[Said, ...]:
+def _annotator_answers(question: Question, unit: LabelUnit, vote: Vote) -> tuple[AnnotatorAnswer, ...]:
     """Return each annotator's latest answer with all of their notes, then the settlement if there is one."""
     with_notes = [label for label, _ in vote.history if label.note and label.source != "settled"]
     answers = []
     for annotator, (_, value) in vote.latest.items():
         notes = dict.fromkeys(label.note for label in with_notes if label.annotator == annotator)
-        answers.append(Said(annotator, _format_answer(question, unit, value), "\n".join(notes)))
+        answers.append(AnnotatorAnswer(annotator, _format_answer(question, unit, value), "\n".join(notes)))
     if vote.settlement:
         label, value = vote.settlement
-        answers.append(Said(label.annotator, _format_answer(question, unit, value), label.note, settles=True))
+        answers.append(
+            AnnotatorAnswer(label.annotator, _format_answer(question, unit, value), label.note, settles=True)
+        )
     return tuple(answers)
 
 
@@ -81,7 +83,7 @@ def _disagreement(question: Question, item: Item, human: float, vote: Vote | Non
     if vote:
         answers = _annotator_answers(question, unit, vote)
     else:
-        answers = (Said("people", _format_answer(question, unit, human)),)
+        answers = (AnnotatorAnswer("people", _format_answer(question, unit, human)),)
     return Disagreement(
         kind=kind,
         case=question.case_of(unit),
@@ -104,12 +106,12 @@ def disagreements(question: Question) -> list[Disagreement]:
     )
 
 
-def notes(question: Question) -> dict[int, tuple[Said, ...]]:
+def notes(question: Question) -> dict[int, tuple[AnnotatorAnswer, ...]]:
     """Return the annotators' answers and notes for each row, including the notes on skips."""
     labels = question.log.read().active
-    by_row: dict[int, list[Said]] = {}
+    by_row: dict[int, list[AnnotatorAnswer]] = {}
 
-    def add(unit: LabelUnit, answers: tuple[Said, ...]) -> None:
+    def add(unit: LabelUnit, answers: tuple[AnnotatorAnswer, ...]) -> None:
         for row in unit.rows:
             by_row.setdefault(row, []).extend(answers)
 
@@ -119,5 +121,5 @@ def notes(question: Question) -> dict[int, tuple[Said, ...]]:
     for label in labels:
         if label.skipped and label.note:
             for unit in question.units_of(label.item):
-                add(unit, (Said(label.annotator, "Skipped", label.note),))
+                add(unit, (AnnotatorAnswer(label.annotator, "Skipped", label.note),))
     return {row: tuple(dict.fromkeys(answers)) for row, answers in by_row.items()}

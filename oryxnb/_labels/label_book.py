@@ -8,8 +8,8 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._labels import disagreements
 from oryxnb._labels.annotators import current_annotator, resolve_annotator
-from oryxnb._labels.correction.corrected import why_uncorrected
-from oryxnb._labels.disagreements import Disagreement, Said
+from oryxnb._labels.correction.corrected import uncorrectable_reason
+from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement
 from oryxnb._labels.label_columns import label_columns
 from oryxnb._labels.label_facts import LabelledData, label_facts
 from oryxnb._labels.label_file import LabelLog
@@ -25,7 +25,7 @@ from oryxnb._metrics.result_data import ResultData
 Subject = MetricSpec | str
 
 
-class Given(NamedTuple):
+class AnnotatorLabels(NamedTuple):
     """One annotator's answers on a metric, by row, and the value of each possible answer, by its word."""
 
     metric: MetricSpec
@@ -41,7 +41,7 @@ class LabelBook:
     """
 
     def __init__(self, unlabelled: ResultData, folder: Path) -> None:
-        self.bare = unlabelled
+        self.unlabelled = unlabelled
         self.folder = folder
         self.items = LabelItems(unlabelled)
         self.tags = TagBook(unlabelled, self.items, folder)
@@ -71,7 +71,7 @@ class LabelBook:
         return self._cached[1]
 
     def _join(self) -> ResultData:
-        unlabelled = self.bare
+        unlabelled = self.unlabelled
         facts = {}
         columns: dict[str, Any] = {}
         labels_by_criterion = {criterion: LabelLog(self.folder, criterion).read() for criterion in self._metrics}
@@ -101,7 +101,7 @@ class LabelBook:
 
     def subject(self, requested: Subject | None) -> Subject:
         """Resolve what to label. The default is whatever a judge or people score, or else the main metric."""
-        settings = self.bare.settings
+        settings = self.unlabelled.settings
         if isinstance(requested, MetricSpec):
             if requested.statistic is None:
                 self._metrics.setdefault(requested.criterion, requested)
@@ -132,12 +132,12 @@ class LabelBook:
         if isinstance(subject, str):
             return self._preferences[subject]
         if subject.statistic is not None:
-            raise SetupError(str(why_uncorrected(Measure(self.data, subject))))
+            raise SetupError(str(uncorrectable_reason(Measure(self.data, subject))))
         return self._output_question(subject)
 
-    def question_to_ask(self, requested: Subject | None) -> Question:
+    def answerable_question(self, requested: Subject | None) -> Question:
         """Like `question`, but raise if the result has no outputs to show to an annotator."""
-        if len(self.bare.df) and not self.items.has_outputs:
+        if len(self.unlabelled.df) and not self.items.has_outputs:
             raise SetupError("This result has no outputs to label. Its frame needs `output` or `output_<field>`.")
         return self.question(requested)
 
@@ -150,38 +150,38 @@ class LabelBook:
 
     def _default_metric(self) -> MetricSpec | None:
         # The columns that a function reads can only be guessed, so metrics that name their column go first.
-        for metric in sorted(self.bare.settings.deciding, key=lambda metric: callable(metric.column)):
-            has_judge = any(evaluator.billed or evaluator.rubric for evaluator in self.bare.scorers_of(metric))
-            expects_labels = metric.human or metric.scale or metric.by_people or metric.criterion in self.data.df
+        for metric in sorted(self.unlabelled.settings.deciding, key=lambda metric: callable(metric.column)):
+            has_judge = any(evaluator.billed or evaluator.rubric for evaluator in self.unlabelled.evaluators_of(metric))
+            expects_labels = metric.human or metric.scale or metric.is_human_rated or metric.criterion in self.data.df
             if metric.statistic is None and (has_judge or expects_labels):
                 return metric
         return None
 
     def _default_preference(self) -> str | None:
         """Return the preference that decides the verdict, or else the first that has a judge or labels."""
-        if self.bare.settings.preference in self._preferences:
-            return self.bare.settings.preference
+        if self.unlabelled.settings.preference in self._preferences:
+            return self.unlabelled.settings.preference
         labelled = {label.name for label in self.data.facts.pair_labels}
         return next((name for name, question in self._preferences.items() if question.judges or name in labelled), None)
 
-    def offered(self) -> MetricSpec | None:
+    def metric_for_views(self) -> MetricSpec | None:
         """Return the metric for which views show label buttons on each output by default."""
         return self._default_metric() if self.items.has_outputs else None
 
-    def offered_subjects(self) -> list[Subject]:
+    def default_subjects(self) -> list[Subject]:
         """Return the default metric and the default preference, if they exist. The annotator opens the first."""
         if not self.items.has_outputs:
             return []
         return [subject for subject in (self._default_metric(), self._default_preference()) if subject]
 
-    def given(self, metric: MetricSpec, annotator: str) -> Given:
+    def labels_by(self, metric: MetricSpec, annotator: str) -> AnnotatorLabels:
         question = self._output_question(metric)
         rows: dict[int, bool | float] = {}
         for item, vote in question.votes().items():
             if annotator in vote.latest:
                 _, value = vote.latest[annotator]
                 rows |= dict.fromkeys(self.items.rows[item], question.answers.to_stored(value))
-        return Given(metric, rows, question.answers.choices)
+        return AnnotatorLabels(metric, rows, question.answers.choices)
 
     def toggle(self, metric: MetricSpec, row: int, *, passed: bool | float) -> None:
         """Label an output that the user picked, or undo the same label. `passed` is a grade on a graded metric."""
@@ -198,7 +198,7 @@ class LabelBook:
     def disagreements(self, subject: Subject) -> list[Disagreement]:
         return disagreements.disagreements(self.question(subject))
 
-    def notes(self, subject: Subject) -> dict[int, tuple[Said, ...]]:
+    def notes(self, subject: Subject) -> dict[int, tuple[AnnotatorAnswer, ...]]:
         """Return every annotator's answers and notes, by row."""
         return disagreements.notes(self.question(subject))
 

@@ -24,7 +24,7 @@ def label_columns(
     """
     df, name = data.df, metric.criterion
     votes = tally((label for label in labels if label.item in items.rows), answer_scale_for(metric))
-    if not votes and (name in df or not metric.by_people):
+    if not votes and (name in df or not metric.is_human_rated):
         return {}
     values = human_labels(df, metric)
     sampled_column = name + column_names.SAMPLED_SUFFIX

@@ -55,7 +55,7 @@ class LabelFacts:
     chosen: int
     revised: int
     skipped: int
-    passed_over: int
+    queue_gaps: int
     other_scale: int
     tied: tuple[str, ...]
     unreadable: tuple[int, ...]
@@ -148,7 +148,7 @@ def label_facts(question: Question, labels: Labels) -> LabelFacts:
         chosen=len(votes) - len(sampled),
         revised=sum(vote.revised for vote in votes.values()),
         skipped=len(completed - sampled),
-        passed_over=_count_queue_gaps(question, completed),
+        queue_gaps=_count_queue_gaps(question, completed),
         other_scale=len({label.item for label in relevant if not label.skipped} - votes.keys()),
         tied=tuple(question.case_of(question.units_of(item)[0]) for item, vote in votes.items() if vote.tied),
         unreadable=tuple(labels.unreadable),

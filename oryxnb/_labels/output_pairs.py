@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from oryxnb._core import column_names
-from oryxnb._core.run_info import PairJudgement, ScorerInfo
+from oryxnb._core.run_info import EvaluatorInfo, PairJudgement
 from oryxnb._labels.label_file import Item
 from oryxnb._labels.queue import LabelItems
 from oryxnb._metrics.judgements import score_of
@@ -51,7 +51,7 @@ class OutputPairs:
 
     def __init__(self, data: ResultData, items: LabelItems, name: str) -> None:
         self.data, self.name, self._items = data, name, items
-        self.judge: ScorerInfo | None = next((judge for judge in data.facts.preferences if judge.name == name), None)
+        self.judge: EvaluatorInfo | None = next((judge for judge in data.facts.preferences if judge.name == name), None)
 
     @cached_property
     def _rows(self) -> dict[tuple[str, str, int], int]:

@@ -10,14 +10,14 @@ from oryxnb._ui.numbers import Scale
 from oryxnb._ui.tables import Table
 
 
-def peoples_scale(metric: MetricSpec) -> Scale:
+def human_scale(metric: MetricSpec) -> Scale:
     return Scale(False, metric.unit) if metric.scale else Scale(True)
 
 
 def _format_rate(rate: ArmRate) -> str:
     if math.isnan(rate.estimate.value):
         return "too few labels"
-    scale = peoples_scale(rate.metric)
+    scale = human_scale(rate.metric)
     return f"{scale.value(rate.estimate.value)} ({scale.span(rate.estimate.low, rate.estimate.high)})"
 
 
@@ -38,32 +38,34 @@ def corrected_table(correction: Correction) -> Table:
         mark = " *" if arm in pooled_arms else ""
         row = [arm, scale_of(measure).value(rate.observed), _format_rate(rate) + mark, f"{rate.estimate.n:,}"]
         if differences:
-            row.append(difference_with_span(peoples_scale(metric), differences[arm]) if arm in differences else "")
+            row.append(difference_with_span(human_scale(metric), differences[arm]) if arm in differences else "")
         rows.append(row)
     return Table(title=title, header=header, rows=rows)
 
 
-def _in_ten(share: float) -> str:
+def format_tenths(share: float) -> str:
     if share in (0, 1):
         return "all" if share else "none"
     tenths = round(10 * share)
     return {0: "under 1 in 10", 10: "over 9 in 10"}.get(tenths, f"{tenths} in 10")
 
 
-def meaning(alignment: AnyAlignment, subject: MetricSpec | str, who: str = "people") -> str:
+def describe_alignment(alignment: AnyAlignment, subject: MetricSpec | str, who: str = "people") -> str:
     """Describe an alignment in one sentence, or return "" if it is unknown. `who` is "people" or "you"."""
     whose = "your" if who == "you" else "people's"
     if isinstance(alignment, Alignment):
         true_is_pass = isinstance(subject, str) or subject.higher_is_better
         judge_verb, yes, no = ("passes", "pass", "fail") if true_is_pass else ("says yes to", "say yes to", "say no to")
         shares = {yes: alignment.tpr, no: 1 - alignment.tnr}
-        parts = [f"{_in_ten(share)} of what {who} {verb}" for verb, share in shares.items() if not math.isnan(share)]
+        parts = [
+            f"{format_tenths(share)} of what {who} {verb}" for verb, share in shares.items() if not math.isnan(share)
+        ]
         return f"The judge {judge_verb} {', and '.join(parts)}." if parts else ""
     if math.isnan(alignment.agreement):
         return ""
     if isinstance(subject, str):
-        return f"The judge makes {whose} choice on {_in_ten(alignment.agreement)} of the pairs."
-    sentence = f"The judge gives {whose} grade to {_in_ten(alignment.agreement)} of the outputs"
+        return f"The judge makes {whose} choice on {format_tenths(alignment.agreement)} of the pairs."
+    sentence = f"The judge gives {whose} grade to {format_tenths(alignment.agreement)} of the outputs"
     if abs(alignment.lean) < 0.05:
         return f"{sentence}, and on average is neither higher nor lower."
     return f"{sentence}, and on average is {abs(alignment.lean):.1f} {'higher' if alignment.lean > 0 else 'lower'}."

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oryxnb._core import column_names
-from oryxnb._core.run_info import PairLabel, ScorerInfo
+from oryxnb._core.run_info import EvaluatorInfo, PairLabel
 from oryxnb._labels.correction.alignment import AnyAlignment
-from oryxnb._labels.correction.corrected import score_transform, why_uncorrected
+from oryxnb._labels.correction.corrected import score_transform, uncorrectable_reason
 from oryxnb._labels.label_file import QUEUE_SOURCES, Item, Label, LabelLog, Source
 from oryxnb._labels.output_pairs import OutputPair, OutputPairs
 from oryxnb._labels.queue import LabelItems, queue_order
@@ -25,12 +25,12 @@ from oryxnb._labels.scales import AnswerScale, PreferenceScale, answer_scale_for
 from oryxnb._labels.votes import Vote, tally
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.judgements import showings
+from oryxnb._metrics.judgements import ordered_answers
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 
 # Adding a case can reorder the last few items of the queue, so up to this many gaps do not count as bias.
-HARMLESS_GAPS = 2
+MAX_QUEUE_GAPS = 2
 
 
 class LabelUnit(NamedTuple):
@@ -60,7 +60,7 @@ class Question(ABC):
     subject: MetricSpec | str
     title: str
     answers: AnswerScale
-    judges: list[ScorerInfo]
+    judges: list[EvaluatorInfo]
     caveat: str | None = None
 
     def __init__(self, data: ResultData, items: LabelItems, folder: Path, criterion: str) -> None:
@@ -170,7 +170,7 @@ class Question(ABC):
                 continue
             if unit.item not in completed:
                 gaps[unit.group] += 1
-            elif gaps[unit.group] > HARMLESS_GAPS:
+            elif gaps[unit.group] > MAX_QUEUE_GAPS:
                 units.append(unit)
         return units
 
@@ -186,7 +186,7 @@ class Question(ABC):
         skipped = completed - answered
         skips = Counter(unit.group for unit in self.queue if unit.item in skipped)
         answers = Counter(unit.group for unit in self.queue if unit.item in answered)
-        biased_groups = {group for group, count in skips.items() if count > max(HARMLESS_GAPS, answers[group] / 3)}
+        biased_groups = {group for group, count in skips.items() if count > max(MAX_QUEUE_GAPS, answers[group] / 3)}
         biased = [unit for unit in self.queue if unit.group in biased_groups and unit.item in answered]
         return self._labelled_after_gaps(labels, completed) + biased
 
@@ -227,14 +227,14 @@ class OutputQuestion(Question):
     def __init__(self, data: ResultData, items: LabelItems, folder: Path, metric: MetricSpec) -> None:
         super().__init__(data, items, folder, metric.criterion)
         self.subject, self.title, self.answers = metric, metric.label, answer_scale_for(metric)
-        self.judges, self.measure = data.scorers_of(metric), Measure(data, metric)
+        self.judges, self.measure = data.evaluators_of(metric), Measure(data, metric)
         factor, offset = score_transform(self.measure)
-        reason = why_uncorrected(self.measure)
+        reason = uncorrectable_reason(self.measure)
         if reason:
             self._judge_scores = np.full(len(data.df), np.nan)
         else:
             self._judge_scores = self.measure.reading.values * factor + offset
-        self.caveat = None if metric.by_people else reason
+        self.caveat = None if metric.is_human_rated else reason
 
     @property
     def groups(self) -> list[str]:
@@ -247,11 +247,11 @@ class OutputQuestion(Question):
     def _sample(self) -> list[LabelUnit]:
         """Return the sampled rows that the metric counts and that its judge, if it has one, has scored."""
         reading = self.measure.reading
-        eligible = reading.eligible if self.subject.by_people else ~np.isnan(reading.values)
+        eligible = reading.eligible if self.subject.is_human_rated else ~np.isnan(reading.values)
         return [self.unit_at(row) for row in np.flatnonzero(self.items.sampled & eligible).tolist()]
 
     def _count_unjudged(self) -> tuple[int, int]:
-        if self.subject.by_people:
+        if self.subject.is_human_rated:
             return 0, 0
         reading = self.measure.reading
         rows = self.items.sampled & (reading.unscored | reading.undecided)
@@ -290,14 +290,14 @@ class PairQuestion(Question):
 
     @property
     def groups(self) -> list[str]:
-        return list(dict.fromkeys(group_of(pair.arm, pair.versus) for pair in self.pairs.all))
+        return list(dict.fromkeys(arm_pair_name(pair.arm, pair.versus) for pair in self.pairs.all))
 
     def _unit_for(self, pair: OutputPair) -> LabelUnit:
         item, arm_first = self.pairs.display_order(pair)
         score = math.nan if pair.score is None else pair.score
         if arm_first:
-            return LabelUnit(item, pair.rows, group_of(pair.arm, pair.versus), score)
-        return LabelUnit(item, pair.rows[::-1], group_of(pair.arm, pair.versus), 1 - score)
+            return LabelUnit(item, pair.rows, arm_pair_name(pair.arm, pair.versus), score)
+        return LabelUnit(item, pair.rows[::-1], arm_pair_name(pair.arm, pair.versus), 1 - score)
 
     @cached_property
     def _by_item(self) -> dict[Item, list[tuple[LabelUnit, OutputPair]]]:
@@ -332,7 +332,7 @@ class PairQuestion(Question):
         if not judgement:
             return ""
         first_arm = self.arms_of(unit)[0]
-        with_reasons = [showing for showing in showings(judgement) if showing.reason]
+        with_reasons = [showing for showing in ordered_answers(judgement) if showing.reason]
         if same_order := next((showing.reason for showing in with_reasons if showing.first == first_arm), None):
             return same_order
         return f"Seeing them the other way round: {with_reasons[0].reason}" if with_reasons else ""
@@ -377,5 +377,5 @@ class PairQuestion(Question):
         return PairQuestion(run, LabelItems(run), self.log.path.parent, self.subject)
 
 
-def group_of(arm: str, versus: str) -> str:
+def arm_pair_name(arm: str, versus: str) -> str:
     return f"{arm} against {versus}"

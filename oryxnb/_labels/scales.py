@@ -243,7 +243,7 @@ def human_labels(df: pd.DataFrame, metric: MetricSpec) -> Floats:
         return np.full(len(df), np.nan)
     if not metric.scale:
         return read_pass_fail(df, name, "Labels")
-    grades = cells.numbers(df[name], f"The column {name!r}")
+    grades = cells.to_floats(df[name], f"The column {name!r}")
     if not Grades(metric.scale).contains(grades):
         raise SetupError(f"The column {name!r} must hold grades from {metric.scale[0]} to {metric.scale[1]}.")
     return grades

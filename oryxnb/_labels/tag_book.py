@@ -79,7 +79,7 @@ class TagBook:
         self._cached: tuple[object, Tags] | None = None
 
     @property
-    def now(self) -> Tags:
+    def current(self) -> Tags:
         """The current tags. The same object is returned until the file changes."""
         stamp = self._log.stamp()
         if self._cached is None or self._cached[0] != stamp:
@@ -91,12 +91,12 @@ class TagBook:
         return resolve_annotator(current_annotator(self.path.parent))
 
     def of(self, row: int) -> tuple[str, ...]:
-        return self.now.by_row.get(row, ())
+        return self.current.by_row.get(row, ())
 
     def tag(self, rows: Iterable[int], name: str) -> None:
         """Add a tag to these rows' outputs. It is on disk when this returns."""
         name = self._normalise(name)
-        data, tagged = self._data, self.now.by_row
+        data, tagged = self._data, self.current.by_row
         new = {self._item(row): row for row in rows if name not in tagged.get(row, ())}
         tags = [
             Tag(
@@ -124,9 +124,9 @@ class TagBook:
         name = redact(" ".join(name.split()))
         if len(name) > MAX_TAG_LENGTH:
             raise ArgumentError(f"A tag has at most {MAX_TAG_LENGTH} characters, and this one has {len(name):,}.")
-        if name in self.now.names:
+        if name in self.current.names:
             return name
-        return next((existing for existing in self.now.names if existing.casefold() == name.casefold()), name)
+        return next((existing for existing in self.current.names if existing.casefold() == name.casefold()), name)
 
     def _item(self, row: int) -> Item:
         inputs, output = self._items.item_at(row)

@@ -44,7 +44,7 @@ def encode(values: Iterable[Key], first: Iterable[Key] = ()) -> tuple[Codes, lis
     return np.fromiter(map(index.__getitem__, values), np.intp, len(values)), list(index)
 
 
-def names(df: pd.DataFrame, column: str, first: Iterable[str] = ()) -> tuple[Codes, list[str]]:
+def encode_names(df: pd.DataFrame, column: str, first: Iterable[str] = ()) -> tuple[Codes, list[str]]:
     """Encode the arm or case column: return a code for each row, and the name of each code."""
     if df.empty:
         return encode([], first)
@@ -55,7 +55,7 @@ def names(df: pd.DataFrame, column: str, first: Iterable[str] = ()) -> tuple[Cod
     return encode(map(str, df[column].tolist()), first)
 
 
-def numbers(series: "pd.Series[Any]", subject: str) -> Floats:
+def to_floats(series: "pd.Series[Any]", subject: str) -> Floats:
     """Convert cells to floats: booleans become 0 and 1, and missing or infinite values become NaN."""
     if series.dtype.kind in "biuf":
         values = series.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -99,10 +99,10 @@ def flag(df: pd.DataFrame, column: str) -> Mask:
     """The rows on which an optional column is true, or is a count above zero."""
     if column not in df:
         return np.zeros(len(df), dtype=bool)
-    return numbers(df[column], f"The column {column!r}") > 0
+    return to_floats(df[column], f"The column {column!r}") > 0
 
 
-def messages(df: pd.DataFrame, column: str) -> Mask:
+def rows_with_message(df: pd.DataFrame, column: str) -> Mask:
     """The rows that have a message in an optional column."""
     if column not in df:
         return np.zeros(len(df), dtype=bool)
@@ -113,15 +113,15 @@ def messages(df: pd.DataFrame, column: str) -> Mask:
 
 def errored(df: pd.DataFrame) -> Mask:
     """The rows whose call failed."""
-    return messages(df, column_names.ERROR)
+    return rows_with_message(df, column_names.ERROR)
 
 
 def crashed(df: pd.DataFrame) -> Mask:
     """The rows on which an evaluator raised."""
-    return flag(df, column_names.EVALUATOR_ERRORS) | messages(df, column_names.EVALUATOR_ERROR)
+    return flag(df, column_names.EVALUATOR_ERRORS) | rows_with_message(df, column_names.EVALUATOR_ERROR)
 
 
-def added(df: pd.DataFrame, facts: RunInfo, name: str) -> str | None:
+def added_column(df: pd.DataFrame, facts: RunInfo, name: str) -> str | None:
     """The frame's name for a column in `column_names.RENAMEABLE`, or None unless the run itself added it."""
     column = facts.added.get(name)
     return column if column is not None and column in df else None
@@ -129,14 +129,14 @@ def added(df: pd.DataFrame, facts: RunInfo, name: str) -> str | None:
 
 def added_flag(df: pd.DataFrame, facts: RunInfo, name: str) -> Mask:
     """The rows on which a column that the run added is true, or is a count above zero."""
-    column = added(df, facts, name)
+    column = added_column(df, facts, name)
     return np.zeros(len(df), dtype=bool) if column is None else flag(df, column)
 
 
 def bad_replies(df: pd.DataFrame, facts: RunInfo) -> Mask:
     """The rows whose call raised an exception that `count_as_wrong` names."""
-    if column := added(df, facts, column_names.BAD_REPLY):
-        return messages(df, column)
+    if column := added_column(df, facts, column_names.BAD_REPLY):
+        return rows_with_message(df, column)
     if facts.arms or column_names.BAD_REPLY not in df or column_names.EVALUATOR_ERRORS not in df:
         return np.zeros(len(df), dtype=bool)
     # For a sweep's frame without its facts, as in `rate_ci(result.df, ...)`, look for a message and no output.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from oryxnb._core.errors import SetupError
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._metrics import cells
 from oryxnb._stats.intervals import Codes
 
@@ -20,7 +20,7 @@ NO_CLASS = -1
 
 def class_name(value: Any, *, flags: bool = False) -> str:
     """Normalise a class to text, so that 1, 1.0 and "1" are equal. With `flags`, so are True, 1 and "yes"."""
-    value = plain(value)
+    value = to_plain_data(value)
     if flags and (truth := cells.as_flag(value)) is not None:
         return str(truth)
     if isinstance(value, dict):
@@ -90,7 +90,7 @@ def _encode_column(series: "pd.Series[Any]") -> tuple[Codes, list[Any]]:
         distinct = [values[first] for first in np.unique(present_codes, return_index=True)[1]]
     codes = np.full(len(series), NO_CLASS)
     codes[present] = present_codes
-    return codes, [list(value) if isinstance(value, set | frozenset) else plain(value) for value in distinct]
+    return codes, [list(value) if isinstance(value, set | frozenset) else to_plain_data(value) for value in distinct]
 
 
 def _parse_list(value: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._metrics import cells
 from oryxnb._metrics.class_codes import NO_CLASS, ClassCodes, class_name
 from oryxnb._metrics.definition import MetricSpec, PlannerRows, Statistic, is_source
@@ -19,7 +19,7 @@ from oryxnb._metrics.planner import rate_rows
 from oryxnb._metrics.reading import ColumnReader, Reading, Source
 from oryxnb._stats import f1
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Mask
-from oryxnb._stats.ratios import Figure
+from oryxnb._stats.ratios import GroupStatistic
 
 Class = str | bool | int | float
 
@@ -75,7 +75,7 @@ class PooledRate(Grid):
 class BinaryF1(PooledRate):
     """F1 of one class, from the share of hits among the rows where it is the actual or the predicted class."""
 
-    def figure(self, arm: int, cases: Mask) -> Figure:
+    def figure(self, arm: int, cases: Mask) -> GroupStatistic:
         return f1.from_jaccard(super().figure(arm, cases))
 
     def unpaired_groups(self, arm: int, versus: int) -> Mask:
@@ -89,11 +89,11 @@ class MacroAverage(Estimator):
     reading: Predictions
 
     @cached_property
-    def _cache(self) -> dict[tuple[int, bytes], Figure]:
+    def _cache(self) -> dict[tuple[int, bytes], GroupStatistic]:
         """Statistics by arm and cases, since an arm's estimate and its differences usually use the same cases."""
         return {}
 
-    def figure(self, arm: int, cases: Mask) -> Figure:
+    def figure(self, arm: int, cases: Mask) -> GroupStatistic:
         reading, layout, key = self.reading, self.layout, (arm, cases.tobytes())
         if key not in self._cache:
             rows = np.flatnonzero(layout.rows_of(arm, cases) & reading.scored)
@@ -128,7 +128,7 @@ class ClassStatistic(Statistic):
     def __post_init__(self) -> None:
         if not is_source(self.actual):
             raise ArgumentError(f"actual must be a column name, or a function of the frame, not {self.actual!r:.80}.")
-        object.__setattr__(self, "positive", plain(self.positive))  # Use an enum member's value.
+        object.__setattr__(self, "positive", to_plain_data(self.positive))  # Use an enum member's value.
         if not isinstance(self.positive, Class | None):
             raise ArgumentError(f"positive must be one class, such as 'spam' or True, not {self.positive!r:.80}.")
 

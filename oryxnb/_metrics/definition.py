@@ -168,18 +168,18 @@ class MetricSpec:
         return self.human or name.removesuffix(column_names.HUMAN_SUFFIX) + column_names.HUMAN_SUFFIX
 
     @property
-    def by_people(self) -> bool:
+    def is_human_rated(self) -> bool:
         """Whether the metric reads human labels directly, with no judge."""
         return self.column == self.criterion
 
-    def stand_in(self, role: str) -> str:
+    def placeholder_column(self, role: str) -> str:
         """The column in which a saved result stores the values of the function in the field `role`."""
         return f"{self.label} ({role})"
 
     @property
     def is_computed(self) -> bool:
         """Whether the values come from a function of the frame, or did before they were saved."""
-        return callable(self.column) or self.column == self.stand_in("column")
+        return callable(self.column) or self.column == self.placeholder_column("column")
 
     def columns_named(self) -> tuple[str, ...]:
         """The columns that this metric and its coverage read by name."""
@@ -223,7 +223,7 @@ class MetricSpec:
         if self.statistic is not None:
             value = self.statistic.estimator(reading, Layout.of(with_cases)).estimates(0)[0].value
         elif measured.any():
-            cases = cells.names(with_cases, column_names.CASE)[0][measured]
+            cases = cells.encode_names(with_cases, column_names.CASE)[0][measured]
             value = float(np.average(reading.values[measured], weights=1 / totals(cases, 0)[cases]))
         else:
             value = math.nan
@@ -231,7 +231,7 @@ class MetricSpec:
         return Computed(value, int(measured.sum()), int(total) if total.is_integer() else total)
 
 
-def usual_options(column: Source) -> dict[str, Any]:
+def builtin_column_options(column: Source) -> dict[str, Any]:
     """The default direction and unit of a built-in column such as `cost`. Empty for any other column."""
     unit = _UNITS.get(column) if isinstance(column, str) else None
     return {"higher_is_better": False, "unit": unit} if unit else {}

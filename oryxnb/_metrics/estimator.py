@@ -72,7 +72,7 @@ class Layout:
     def of(cls, df: pd.DataFrame, arms: Codes | None = None, cluster: Cluster = False) -> "Layout":
         """Lay out every row of a frame, as a single arm unless `arms` has a code for each row."""
         arms = np.zeros(len(df), dtype=np.intp) if arms is None else arms
-        cases = cells.names(df, column_names.CASE)[0]
+        cases = cells.encode_names(df, column_names.CASE)[0]
         shared = cells.shared_input(df, RunInfo(), cases) if cluster is None else None
         by = shared if shared and shared.makes_clusters else cluster or None
         return cls(
@@ -115,7 +115,7 @@ class Estimator(ABC):
     limits: tuple[float, float] = (-math.inf, math.inf)
 
     @abstractmethod
-    def figure(self, arm: int, cases: Mask) -> ratios.Figure:
+    def figure(self, arm: int, cases: Mask) -> ratios.GroupStatistic:
         """One arm's statistic over these cases."""
 
     def measured(self, arm: int) -> Mask:

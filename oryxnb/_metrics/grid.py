@@ -56,7 +56,7 @@ class Grid(Estimator):
         """Each case's weight in an arm's value: equal, however many repeats it has."""
         return self.measured(arm).astype(np.float64)
 
-    def figure(self, arm: int, cases: Mask) -> ratios.Figure:
+    def figure(self, arm: int, cases: Mask) -> ratios.GroupStatistic:
         arguments = self.means[arm], self.repeats[arm], self.weights(arm) * cases, self.layout.sampling
         return ratios.rate(*arguments) if self.is_rate else ratios.mean(*arguments, self.scale)
 
@@ -177,7 +177,7 @@ def delta_ci(
         >>> gap.value, gap.spans_zero
         (0.5, True)
     """
-    codes, arms = cells.names(df, column_names.ARM)
+    codes, arms = cells.encode_names(df, column_names.ARM)
     pair = str(arm_a), str(arm_b)
     for arm in pair:
         if arm not in arms:

@@ -15,7 +15,7 @@ from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Mask, totals, z_f
 _UNMEASURED = Estimate(math.nan, math.nan, math.nan, 0, 0)
 
 
-class Showing(NamedTuple):
+class OrderedAnswer(NamedTuple):
     """The judge's answer for one order of a pair. `winner` is an arm, or None for a tie."""
 
     first: str
@@ -24,14 +24,14 @@ class Showing(NamedTuple):
     reason: str | None
 
 
-def showings(pair: PairJudgement) -> list[Showing]:
+def ordered_answers(pair: PairJudgement) -> list[OrderedAnswer]:
     """The judge's answer for each order. There are none for equal outputs, or for an unmeasured pair."""
     first, second = (pair.arm, pair.versus) if pair.arm_first else (pair.versus, pair.arm)
     answers = []
     for index, choice in enumerate(pair.choices):
         winner = {"first": first, "second": second, "tie": None}[choice]
         reason = pair.reasons[index] if index < len(pair.reasons) else None
-        answers.append(Showing(first, choice, winner, reason))
+        answers.append(OrderedAnswer(first, choice, winner, reason))
         first, second = second, first
     return answers
 
@@ -43,14 +43,14 @@ def score_of(pair: PairJudgement) -> float | None:
     if pair.unmeasured or not pair.choices:
         return None
     points = {pair.arm: 1.0, None: 0.5, pair.versus: 0.0}
-    return sum(points[answer.winner] for answer in showings(pair)) / len(pair.choices)
+    return sum(points[answer.winner] for answer in ordered_answers(pair)) / len(pair.choices)
 
 
 def is_consistent(pair: PairJudgement) -> bool | None:
     """Whether both orders gave the same winner, or both a tie. None unless the pair was judged in both."""
     if pair.unmeasured or len(pair.choices) < 2:
         return None
-    forward, backward = showings(pair)
+    forward, backward = ordered_answers(pair)
     return forward.winner == backward.winner
 
 
@@ -58,12 +58,12 @@ def reason_of(pair: PairJudgement) -> str | None:
     """The judge's reasons, each with the arm that was shown first, since they refer to "the first output"."""
     if pair.unmeasured:
         return pair.error
-    reasons = [f"With {answer.first} first: {answer.reason}" for answer in showings(pair) if answer.reason]
+    reasons = [f"With {answer.first} first: {answer.reason}" for answer in ordered_answers(pair) if answer.reason]
     return "\n".join(reasons) or None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Habits:
+class JudgeHabits:
     """A judge's consistency and biases, regardless of arm. A rate is NaN if there is nothing to count.
 
     Attributes:
@@ -102,7 +102,7 @@ class Judgements:
         for_first, for_longer = np.full((2, len(pairs), 2), np.nan)
         for index, pair in enumerate(pairs):
             longer = pair.arm if pair.lengths[0] > pair.lengths[1] else pair.versus
-            for order, answer in enumerate(() if pair.unmeasured else showings(pair)):
+            for order, answer in enumerate(() if pair.unmeasured else ordered_answers(pair)):
                 if answer.winner is not None:
                     for_first[index, order] = answer.choice == "first"
                     if pair.lengths[0] != pair.lengths[1]:
@@ -110,7 +110,7 @@ class Judgements:
         return cls(
             data=data,
             pairs=pairs,
-            cases=np.array([data.case_places[pair.case_name] for pair in pairs], dtype=np.intp),
+            cases=np.array([data.case_indices[pair.case_name] for pair in pairs], dtype=np.intp),
             scores=np.array([score_of(pair) for pair in pairs], dtype=float),
             consistent=np.array([is_consistent(pair) for pair in pairs], dtype=float),
             lengths=np.array([pair.lengths for pair in pairs], dtype=float),
@@ -118,9 +118,9 @@ class Judgements:
             for_longer=for_longer,
         )
 
-    def named(self, pairs: Mask) -> tuple[str, ...]:
+    def case_names_of(self, pairs: Mask) -> tuple[str, ...]:
         """The names of the cases that have one of these pairs."""
-        return self.data.named(totals(self.cases, len(self.data.cases), pairs) > 0)
+        return self.data.case_names_of(totals(self.cases, len(self.data.cases), pairs) > 0)
 
     @np.errstate(invalid="ignore")
     def by_case(self, scores: Floats) -> Floats:
@@ -129,7 +129,7 @@ class Judgements:
         return totals(self.cases[measured], size, scores[measured]) / totals(self.cases[measured], size)
 
 
-def habits_of(parts: list[Judgements]) -> Habits:
+def habits_of(parts: list[Judgements]) -> JudgeHabits:
     """Compute the judge's consistency and biases over all of these pairs."""
 
     def share(arrays: list[Floats]) -> Estimate:
@@ -138,7 +138,7 @@ def habits_of(parts: list[Judgements]) -> Habits:
         cases, answers = np.concatenate([part.cases for part in parts]), np.concatenate(arrays)
         return _pooled_rate(parts[0].data, answers.ravel(), np.repeat(cases, answers.shape[1]))
 
-    return Habits(
+    return JudgeHabits(
         consistency=share([part.consistent[:, np.newaxis] for part in parts]),
         first_rate=share([part.for_first for part in parts]),
         longer_rate=share([part.for_longer for part in parts]),

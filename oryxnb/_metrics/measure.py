@@ -48,7 +48,7 @@ class Comparison:
     def worse(self) -> bool:
         return self.significant and self.gain < 0
 
-    def seen_by(self, arm: str) -> "Comparison":
+    def from_side_of(self, arm: str) -> "Comparison":
         """Return this comparison from the side of `arm`, which must be one of its two arms."""
         if arm == self.arm:
             return self
@@ -93,7 +93,7 @@ class Measure:
 
     def __init__(self, data: "ResultData", metric: MetricSpec) -> None:
         self.data, self.metric, self.name = data, metric, metric.label
-        self.is_guardrail = data.settings.guards(metric)
+        self.is_guardrail = data.settings.is_only_guardrail(metric)
         self.reading: Reading = read(metric, data.df, data.facts, guardrail=self.is_guardrail)
         self.is_rate = self.reading.is_rate
         self.estimator = estimator_of(metric, self.reading, data.layout)
@@ -101,7 +101,7 @@ class Measure:
         self.unscored = {arm: int(n) for arm, n in data.per_arm(self.reading.unscored & data.counted).items()}
 
     @property
-    def is_beside(self) -> bool:
+    def is_secondary(self) -> bool:
         """Whether the metric is a later entry of `metric=`, and neither the main metric nor a guardrail."""
         settings = self.data.settings
         return self.metric in settings.beside and self.metric not in (settings.metric, *settings.guardrails)
@@ -119,13 +119,13 @@ class Measure:
         return self.data.grid(self.reading.values, self.data.counted, is_rate=self.is_rate)
 
     @cached_property
-    def selective(self) -> bool:
+    def cases_differ_by_arm(self) -> bool:
         """Whether the arms differ in which cases count, as they do where `where` depends on the output."""
         measured = self.estimator.repeats > 0
         return bool((measured.any(axis=0) & (self.estimator.known & ~measured).any(axis=0)).any())
 
     @cached_property
-    def failure_line(self) -> float:
+    def failure_threshold(self) -> float:
         """The threshold past which a row counts as a failure. NaN if nothing was measured.
 
         For amounts it is the budget, else the middle of the scale, else where the worst quarter begins.
@@ -147,7 +147,7 @@ class Measure:
     @cached_property
     def failed(self) -> Mask:
         """The rows with the bad outcome, synthetic ones included. An unscored row is never one."""
-        return (self.metric.direction * (self.reading.values - self.failure_line) < 0) & ~self.data.set_aside
+        return (self.metric.direction * (self.reading.values - self.failure_threshold) < 0) & ~self.data.excluded
 
     @cached_property
     def ranked(self) -> list[str]:
@@ -188,14 +188,14 @@ class Measure:
         return self.estimator.spread(self.data.arms.index(comparison.arm), self.data.arms.index(comparison.versus))
 
     def lost_cases(self, comparison: Comparison) -> tuple[str, ...]:
-        return self.data.named(self.worse_cases(comparison.arm, comparison.versus))
+        return self.data.case_names_of(self.worse_cases(comparison.arm, comparison.versus))
 
     @cached_property
     def missing(self) -> Mask:
         """The unscored rows that a retry could score, unlike those that were declined or had an unusable reply."""
         data = self.data
-        on_purpose = self.metric.by_people or any(s.declined or s.skipped for s in data.scorers_of(self.metric))
-        failed = data.errored | (cells.crashed(data.df) & (not self.metric.by_people))
+        on_purpose = self.metric.is_human_rated or any(s.declined or s.skipped for s in data.evaluators_of(self.metric))
+        failed = data.errored | (cells.crashed(data.df) & (not self.metric.is_human_rated))
         return self.reading.unscored & data.counted & ~data.bad_replies & (failed | (not on_purpose))
 
     def unscored_against(self, arm: str, versus: str) -> tuple[Mask, Mask]:
@@ -205,7 +205,9 @@ class Measure:
         """
         data, known = self.data, self.estimator.known
         # The rest of a random sample hides nothing, and an unusable reply does not break a guardrail.
-        unscored = self.missing if self.metric.by_people or self.is_guardrail else self.reading.unscored & data.counted
+        unscored = (
+            self.missing if self.metric.is_human_rated or self.is_guardrail else self.reading.unscored & data.counted
+        )
         either = (known[data.arms.index(arm)] | known[data.arms.index(versus)])[data.case_codes]
         return unscored & data.rows_of(arm) & either, self.missing & data.rows_of(versus) & either
 
@@ -215,9 +217,9 @@ class Measure:
         rows = failed | passed
         if not rows.any() or not self.estimates[comparison.arm].n:
             return comparison, rows
-        return self.compare(self.assuming(failed, passed))[self.comparisons.index(comparison)], rows
+        return self.compare(self.estimator_assuming(failed, passed))[self.comparisons.index(comparison)], rows
 
-    def assuming(self, failed: Mask, passed: Mask | None = None) -> Estimator:
+    def estimator_assuming(self, failed: Mask, passed: Mask | None = None) -> Estimator:
         """Build an estimator in which the `failed` rows have the worst value, and the `passed` rows the best.
 
         For an amount, these are the worst and the best observed values.
@@ -235,7 +237,7 @@ class Measure:
         A case that counts in only one of the arms is included if it fails in `arm`, or passes in `versus`.
         """
         indices = [self.data.arms.index(arm), self.data.arms.index(versus)]
-        arm_means, versus_means = np.nan_to_num(self.grid.means[indices], nan=self.failure_line)
+        arm_means, versus_means = np.nan_to_num(self.grid.means[indices], nan=self.failure_threshold)
         worse: Mask = self.metric.direction * (arm_means - versus_means) < -self.grid.scale * 1e-12
         return worse & self.estimator.compared(*indices)
 

@@ -4,12 +4,12 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb._metrics.classes import F1, Class, Precision, Recall
-from oryxnb._metrics.definition import MetricSpec, usual_options
+from oryxnb._metrics.definition import MetricSpec, builtin_column_options
 from oryxnb._metrics.metric_card import definition, heading_html, planner_html
 from oryxnb._metrics.quantile import Quantile
 from oryxnb._metrics.reading import Source
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import render_html, sendable, styled
+from oryxnb._ui.jinja import escape_unprintable, render_html, standalone_html
 from oryxnb._ui.pane import Pane, card, view
 
 PLANNED_CASES = 100
@@ -133,7 +133,7 @@ class Metric(MetricSpec, Displayable):
             >>> p95.compute(pd.DataFrame({"task_duration_s": range(101)})).value, p95.higher_is_better
             (95.0, False)
         """
-        return cls(label, column, statistic=Quantile(q=q), **usual_options(column) | options)
+        return cls(label, column, statistic=Quantile(q=q), **builtin_column_options(column) | options)
 
     def on(self, result: Any) -> Displayable:
         """This metric on an `EvalResult`, which need not have been built with it.
@@ -152,10 +152,10 @@ class Metric(MetricSpec, Displayable):
         return result._metric_view(self)
 
     def __str__(self) -> str:
-        return sendable(f"{self.label}: {definition(self)}")
+        return escape_unprintable(f"{self.label}: {definition(self)}")
 
     def _static_html(self) -> str:
-        return styled(heading_html(self) + planner_html(self, PLANNED_CASES))
+        return standalone_html(heading_html(self) + planner_html(self, PLANNED_CASES))
 
 
 @view.register

@@ -6,21 +6,21 @@ from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.estimator import Difference, Estimate
 from oryxnb._metrics.measure import Comparison, Measure
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.names import marked
+from oryxnb._ui.names import mark_name
 from oryxnb._ui.numbers import NOT_MEASURED, Scale
-from oryxnb._ui.phrases import joined, listed
+from oryxnb._ui.phrases import format_list, join_phrases
 from oryxnb._ui.style import arm_colours
 
 
 def scale_of(measure: Measure) -> Scale:
     values = (estimate.value for estimate in measure.estimates.values())
-    return Scale.fitting(measure.is_rate, measure.metric.unit, values)
+    return Scale.for_values(measure.is_rate, measure.metric.unit, values)
 
 
-def listed_arms(data: ResultData, arms: Iterable[str]) -> str:
+def format_arms(data: ResultData, arms: Iterable[str]) -> str:
     """Format arms as "a", "a and b", or "a, b, c and 4 more"."""
     titles = [data.title(arm) for arm in arms]
-    return listed(titles, 3) if len(titles) > 3 else joined(titles)
+    return format_list(titles, 3) if len(titles) > 3 else join_phrases(titles)
 
 
 def estimate_text(scale: Scale, estimate: Estimate) -> str:
@@ -54,10 +54,10 @@ def budget_text(scale: Scale, metric: MetricSpec) -> str:
 def with_marked_arms(data: ResultData) -> ResultData:
     """Return a copy of the result in which every arm's title is marked with its colour."""
     colours = arm_colours(data.arms)
-    return data.retitled({arm: marked(data.title(arm), colours[arm]) for arm in data.arms})
+    return data.with_titles({arm: mark_name(data.title(arm), colours[arm]) for arm in data.arms})
 
 
-def call_of(comparison: Comparison) -> str:
+def comparison_outcome_text(comparison: Comparison) -> str:
     """A comparison's outcome in a word or two."""
     if not comparison.difference.n_clusters:
         return "no cases in common"

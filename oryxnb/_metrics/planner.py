@@ -14,7 +14,10 @@ _Z = intervals.z_for(intervals.CONFIDENCE)
 def mean_rows(cases: int) -> PlannerRows:
     n = np.array([float(cases)])
     sample = intervals.Moments(n=n, mean=n * 0, squares=n - 1, inverse_repeats=n)
-    margin, gap = float(intervals.mean_intervals(sample, 1.0).high[0]), power.detectable(cases, 1.0, rate=False)
+    margin, gap = (
+        float(intervals.mean_intervals(sample, 1.0).high[0]),
+        power.detectable_difference(cases, 1.0, rate=False),
+    )
     return [
         ("95% interval", f"within {margin:.2f} standard deviations of the cases"),
         ("detectable difference", f"{gap:.2f} standard deviations of the paired differences"),
@@ -23,7 +26,7 @@ def mean_rows(cases: int) -> PlannerRows:
 
 def rate_rows(metric: MetricSpec, cases: int) -> PlannerRows:
     low, high = (float(end[0]) for end in intervals.agresti_coull(np.array([0.5]), np.array([cases]), _Z))
-    gap = _RATE.gap(power.detectable(cases, _DISAGREEMENT))
+    gap = _RATE.gap(power.detectable_difference(cases, _DISAGREEMENT))
     rows = [
         ("95% interval", f"{_RATE.span(low, high)} around 50%, where it is widest"),
         ("detectable difference", f"{gap}, if arms disagree on {_DISAGREEMENT:.0%} of cases"),

@@ -11,7 +11,7 @@ from oryxnb._metrics.estimator import Estimator, Layout
 from oryxnb._metrics.reading import ColumnReader, Reading
 from oryxnb._stats import quantiles
 from oryxnb._stats.intervals import Floats, Mask
-from oryxnb._stats.ratios import Figure
+from oryxnb._stats.ratios import GroupStatistic
 from oryxnb._ui.numbers import count
 
 
@@ -22,7 +22,7 @@ class OrderStatistics(Estimator):
     values: Floats
     q: float
 
-    def figure(self, arm: int, cases: Mask) -> Figure:
+    def figure(self, arm: int, cases: Mask) -> GroupStatistic:
         rows = self.layout.rows_of(arm, cases) & ~np.isnan(self.values)
         return quantiles.quantile(self.values[rows], self.layout.cases[rows], self.q, self.layout.sampling)
 
@@ -63,5 +63,5 @@ class Quantile(Statistic):
     def planner_rows(self, metric: MetricSpec, cases: int) -> PlannerRows:
         if cases < self.cases_to_bound:
             return [("95% interval", f"open at one end: it takes {count(self.cases_to_bound, 'case')} to have both")]
-        low, high = quantiles.ranks(cases, self.q)
+        low, high = quantiles.interval_ranks(cases, self.q)
         return [("95% interval", f"from value {low:,} to value {high:,} of the {cases:,}, in order")]

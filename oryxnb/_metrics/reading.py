@@ -94,7 +94,7 @@ class ColumnReader:
         negated = isinstance(where, str) and where.startswith("~")
         subject = f"The `where` of the metric {self.metric.label!r}"
         source = where.removeprefix("~") if isinstance(where, str) else where
-        selected = cells.numbers(self.column(source, about_the_case=True), subject)
+        selected = cells.to_floats(self.column(source, about_the_case=True), subject)
         if not cells.all_binary(selected):
             raise SetupError(f"{subject} must be true or false. Try a function: lambda df: df['size'] > 2.")
         return 1 - selected if negated else selected
@@ -119,15 +119,17 @@ class ColumnReader:
         """Read the metric's column, as a rate or as amounts."""
         metric, df = self.metric, self.df
         series = self.column(metric.column)
-        if metric.by_people and (mark := metric.criterion + column_names.SAMPLED_SUFFIX) in df:
+        if metric.is_human_rated and (mark := metric.criterion + column_names.SAMPLED_SUFFIX) in df:
             series = series.where(cells.flag(df, mark))
-        values = np.where(self.unanswered, np.nan, cells.numbers(series, f"The column of the metric {metric.label!r}"))
+        values = np.where(
+            self.unanswered, np.nan, cells.to_floats(series, f"The column of the metric {metric.label!r}")
+        )
         boolean = series.dtype.kind == "b"
         # A unit or a scale says that these are amounts, even if each of them happens to be 0 or 1.
         is_rate = boolean or (metric.unit is None and metric.scale is None and cells.all_binary(values))
         if boolean:
             metric.check_rate_budget()
-        if metric.by_people:  # A tie between annotators counts as 0.5.
+        if metric.is_human_rated:  # A tie between annotators counts as 0.5.
             values = np.where(cells.flag(df, metric.criterion + "_tied"), 0.5, values)
         return self.reading(values, is_rate=is_rate)
 
@@ -157,7 +159,7 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
     if guardrail or not (reading.is_rate or is_score):
         return reading
     missed = reader.bad_replies & reading.is_rate
-    if metric.higher_is_better and not metric.by_people and reading.unscored.any():
+    if metric.higher_is_better and not metric.is_human_rated and reading.unscored.any():
         missed |= reading.unscored & reader.no_answer() & (cells.crashed(df) | metric.is_computed)
     # If the column is absent although some outputs should have filled it, bad replies alone would read as 0%.
     if not missed.any() or (reading.absent and not (reader.unanswered | missed).all()):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
-from oryxnb._core.run_info import ScorerInfo
+from oryxnb._core.run_info import EvaluatorInfo
 from oryxnb._core.shared_text import SharedText
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
@@ -44,8 +44,8 @@ class ResultData:
         if df.columns.has_duplicates:
             raise SetupError(f"The frame has two columns called {df.columns[df.columns.duplicated()][0]!r}.")
         self.df, self.settings, self.facts = df, settings, settings.facts
-        self.arm_codes, self.arms = cells.names(df, column_names.ARM, self.facts.arms)
-        self.case_codes, self.cases = cells.names(df, column_names.CASE)
+        self.arm_codes, self.arms = cells.encode_names(df, column_names.ARM, self.facts.arms)
+        self.case_codes, self.cases = cells.encode_names(df, column_names.CASE)
         self._cache: dict[Callable[[ResultData], Any], Any] = {}
         self.baseline = settings.baseline
         if self.baseline is None and "baseline" in self.arms:
@@ -77,7 +77,7 @@ class ResultData:
             return {}
         return {arm: f"{match['result'] or ''}{axes[0]}={match['value']}" for arm, match in matches.items()}
 
-    def retitled(self, titles: dict[str, str]) -> "ResultData":
+    def with_titles(self, titles: dict[str, str]) -> "ResultData":
         """Return a shallow copy in which these arms have new titles."""
         result = copy(self)
         result._titles = self._titles | titles
@@ -94,7 +94,7 @@ class ResultData:
         return int(self.layout.sampling.units(totals(self.case_codes, len(self.cases), self.counted) > 0)[0])
 
     @cached_property
-    def case_places(self) -> dict[str, int]:
+    def case_indices(self) -> dict[str, int]:
         """The code of each case, by name."""
         return {name: code for code, name in enumerate(self.cases)}
 
@@ -107,7 +107,7 @@ class ResultData:
         return cells.flag(self.df, column_names.SYNTHETIC) & ~self.holdout
 
     @cached_property
-    def set_aside(self) -> Mask:
+    def excluded(self) -> Mask:
         """The rows that no view counts: those held out, and those of cases that were under way at an early stop."""
         late = set(self.facts.sequential.unused_cases if self.facts.sequential else ())
         is_late: Mask = np.array([name in late for name in self.cases], dtype=bool)[self.case_codes]
@@ -115,7 +115,7 @@ class ResultData:
 
     @cached_property
     def counted(self) -> Mask:
-        return ~(self.synthetic | self.set_aside)
+        return ~(self.synthetic | self.excluded)
 
     @cached_property
     def errored(self) -> Mask:
@@ -171,7 +171,7 @@ class ResultData:
     def main(self) -> Measure | None:
         return self.deciding[0] if self.settings.metric else None
 
-    def breaks(self, arm: str) -> list[Measure]:
+    def broken_budgets(self, arm: str) -> list[Measure]:
         """The metric and the guardrails whose budgets this arm breaks."""
         return [measure for measure in self.deciding if measure.budget_state(arm) == "broken"]
 
@@ -179,7 +179,7 @@ class ResultData:
     def contenders(self) -> list[str]:
         """The measured arms that could be chosen, best first: they break no budget, and no race dropped them."""
         ranked = self.main.ranked if self.main else []
-        return [arm for arm in ranked if not self.breaks(arm) and arm not in self.facts.dropped]
+        return [arm for arm in ranked if not self.broken_budgets(arm) and arm not in self.facts.dropped]
 
     @property
     def leader(self) -> str | None:
@@ -207,19 +207,19 @@ class ResultData:
         return self.settings.reference or next((versus for _, versus in self.pairs), "")
 
     @cached_property
-    def yardsticks(self) -> set[str]:
+    def reference_arms(self) -> set[str]:
         """The arms that serve only as references for comparison, so that their failures do not block a change."""
         return set(self.arms) - {arm for arm, _ in self.pairs} if self.baseline is not None and self.pairs else set()
 
-    def scorers_of(self, metric: MetricSpec) -> list[ScorerInfo]:
+    def evaluators_of(self, metric: MetricSpec) -> list[EvaluatorInfo]:
         """The evaluators that fill a metric's column. A function is assumed to read all of the judges."""
         if not isinstance(metric.column, str):
             return [evaluator for evaluator in self.facts.scorers if evaluator.billed]
         return [evaluator for evaluator in self.facts.scorers if metric.column in (evaluator.name, *evaluator.columns)]
 
-    def judge_of(self, metric: MetricSpec) -> str | None:
+    def judge_fingerprint(self, metric: MetricSpec) -> str | None:
         """A short fingerprint of the metric's evaluators, if they have one."""
-        return "".join(evaluator.fingerprint[:12] for evaluator in self.scorers_of(metric)) or None
+        return "".join(evaluator.fingerprint[:12] for evaluator in self.evaluators_of(metric)) or None
 
     def grid(self, values: Floats, rows: Mask, *, is_rate: bool) -> Grid:
         """Aggregate a value per row into arms by cases, using only `rows`."""
@@ -238,13 +238,13 @@ class ResultData:
 
     def cases_in(self, rows: Mask) -> tuple[str, ...]:
         """The names of the cases that have one of these rows."""
-        return self.named(totals(self.case_codes, len(self.cases), rows) > 0)
+        return self.case_names_of(totals(self.case_codes, len(self.cases), rows) > 0)
 
     def select(self, rows: Mask, filter: str = "all") -> Selection:
         """Build a selection of these rows, with their cases and arms."""
         indices = tuple(np.flatnonzero(rows).tolist())
         return Selection(cases=self.cases_in(rows), rows=indices, arms=self.arms_in(rows), filter=filter)
 
-    def named(self, cases: Mask) -> tuple[str, ...]:
+    def case_names_of(self, cases: Mask) -> tuple[str, ...]:
         """The names of the cases that a mask over cases selects."""
         return tuple(self.cases[code] for code in np.flatnonzero(cases).tolist())

@@ -11,7 +11,7 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.steps import Step
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._metrics import cells
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import Codes
@@ -24,7 +24,7 @@ def part_columns(data: ResultData, part: str) -> list[str]:
 
 def _plain_or_none(cell: Any) -> Any:
     missing = cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and math.isnan(cell))
-    return None if missing else plain(cell)
+    return None if missing else to_plain_data(cell)
 
 
 def canonical(value: Any) -> str:

@@ -15,7 +15,7 @@ def _candidates(df: pd.DataFrame, settings: Settings) -> list[str]:
     if facts.scorers or any(facts.parts.values()):
         return list(dict.fromkeys(name for evaluator in facts.scorers for name in evaluator.columns if name in df))
     names = [name for name in df.columns if isinstance(name, str) and name.strip()]
-    claimed = {*column_names.RESERVED, *column_names.YIELDING, column_names.SYNTHETIC, column_names.HOLDOUT}
+    claimed = {*column_names.RESERVED, *column_names.RENAMEABLE, column_names.SYNTHETIC, column_names.HOLDOUT}
     claimed |= {*settings.slices, *(name for part in _PARTS for name in column_names.fields_of(part, names))}
     return [
         name

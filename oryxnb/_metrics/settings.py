@@ -111,12 +111,12 @@ class Settings:
             named |= {*code.co_consts, *code.co_names} if code else set()
         return bool(named & {TASK_DURATION, TOTAL_DURATION})
 
-    def guards(self, metric: MetricSpec) -> bool:
+    def is_only_guardrail(self, metric: MetricSpec) -> bool:
         """Whether a metric is here only as a guardrail, or as a guardrail's coverage."""
         listed = [member for entry in (self.metric, *self.beside) if entry for member in _with_coverage(entry)]
         return metric not in listed and any(metric in _with_coverage(guardrail) for guardrail in self.guardrails)
 
-    def columns_wanted(self) -> list[tuple[str, str]]:
+    def required_columns(self) -> list[tuple[str, str]]:
         """Each column that the settings name, with what needs it. Human labels are omitted, as they may come later."""
         labels = {metric.criterion for metric in self.metrics}
         columns = [

@@ -42,7 +42,7 @@ def groups_of(data: ResultData, key: str) -> tuple[Codes, list[str]]:
     return cells.encode(NO_VALUE if value is None else value for value in values)
 
 
-def sliced(measure: Measure, key: str) -> list[Slice]:
+def compute_slices(measure: Measure, key: str) -> list[Slice]:
     """A slice for each value that has a measured case."""
     data = measure.data
     groups, values = groups_of(data, key)

@@ -11,13 +11,13 @@ from oryxnb._core.project import project_root
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
-from oryxnb._review.wrong_rows import Fixes, fixes
+from oryxnb._review.wrong_rows import Fixes, compute_fixes
 from oryxnb._verdict.assessment import Assessment, assess
 
 PathLike = str | os.PathLike[str]
 
 
-class Basis:
+class ResultState:
     """The state of a result. Views and exports read this, so that `EvalResult` exposes only public names."""
 
     def __init__(self, df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> None:
@@ -26,9 +26,9 @@ class Basis:
         self._assessment: Assessment | None = None
 
     @property
-    def bare(self) -> ResultData:
+    def unlabelled(self) -> ResultData:
         """The result without its label files."""
-        return self.book.bare
+        return self.book.unlabelled
 
     @property
     def data(self) -> ResultData:
@@ -44,20 +44,22 @@ class Basis:
     @property
     def fixes(self) -> list[Fixes]:
         """How the tagged failures changed between the compared arms."""
-        return fixes(self.data, self.book.tags.now.by_row)
+        return compute_fixes(self.data, self.book.tags.current.by_row)
 
-    def with_facts(self, **facts: Any) -> "Basis":
-        settings = dataclasses.replace(self.bare.settings, facts=dataclasses.replace(self.bare.facts, **facts))
-        return Basis(self.bare.df, settings, self.labels)
+    def with_facts(self, **facts: Any) -> "ResultState":
+        settings = dataclasses.replace(
+            self.unlabelled.settings, facts=dataclasses.replace(self.unlabelled.facts, **facts)
+        )
+        return ResultState(self.unlabelled.df, settings, self.labels)
 
 
 @runtime_checkable
-class HasBasis(Protocol):
+class HasResultState(Protocol):
     """An `EvalResult`, for modules that cannot import it without a cycle."""
 
-    _state: Basis
+    _state: ResultState
 
 
-def basis_of(result: HasBasis) -> Basis:
+def result_state(result: HasResultState) -> ResultState:
     """Return a result's state, for internal use."""
     return result._state

@@ -7,7 +7,7 @@ import pandas as pd
 
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._result.basis import Basis
+from oryxnb._result.basis import ResultState
 from oryxnb._verdict.preferences import preference_rows
 from oryxnb._verdict.preferences.figures import deciding_preference, preferences
 
@@ -27,7 +27,7 @@ class Best(NamedTuple):
     clean: bool
 
 
-def best(state: Basis) -> Best:
+def best(state: ResultState) -> Best:
     """The leader on the metric, or else on the preference that decides."""
     data = state.data
     if data.main:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from oryxnb._core import column_names
-from oryxnb._core.run_info import RunInfo, ScorerInfo, Subset
+from oryxnb._core.run_info import EvaluatorInfo, RunInfo, Subset
 from oryxnb._core.steps import Step
-from oryxnb._core.typed_columns import column, plain
+from oryxnb._core.typed_columns import to_plain_data, typed_series
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import RowValues, canonical, part_columns
 from oryxnb._metrics.settings import Change, ChangeKind, Settings
@@ -37,7 +37,9 @@ class _Member:
         """The member's rows, with its arms renamed, and the columns that its run added renamed as in `added`."""
         data = self.data
         df = data.df.rename(columns={current: added[name] for name, current in data.facts.added.items()})
-        return df.assign(**{column_names.ARM: column([self.arms[data.arms[code]] for code in data.arm_codes]).array})
+        return df.assign(
+            **{column_names.ARM: typed_series([self.arms[data.arms[code]] for code in data.arm_codes]).array}
+        )
 
 
 class _CombinedTranscripts:
@@ -70,8 +72,8 @@ def _changes(member: _Member, first: _Member) -> list[Change]:
     """List the cases and evaluators in which a later result differs from the first."""
     new, old = member.data, first.data
     changed: dict[ChangeKind, list[str]] = {
-        "added": [case for case in new.cases if case not in old.case_places],
-        "removed": [case for case in old.cases if case not in new.case_places],
+        "added": [case for case in new.cases if case not in old.case_indices],
+        "removed": [case for case in old.cases if case not in new.case_indices],
     }
     parts: dict[ChangeKind, str] = {"inputs": column_names.INPUT, "expected": column_names.EXPECTED}
     for kind, part in parts.items():
@@ -83,7 +85,7 @@ def _changes(member: _Member, first: _Member) -> list[Change]:
     return [Change(what=k, result=member.name, versus=first.name, names=tuple(v)) for k, v in changed.items() if v]
 
 
-def _merge_evaluator(infos: list[ScorerInfo]) -> ScorerInfo:
+def _merge_evaluator(infos: list[EvaluatorInfo]) -> EvaluatorInfo:
     counts: dict[str, Any] = {
         n: sum(getattr(s, n) for s in infos) for n in ("crashes", "declined", "skipped", "pending")
     }
@@ -93,8 +95,8 @@ def _merge_evaluator(infos: list[ScorerInfo]) -> ScorerInfo:
     return dataclasses.replace(infos[-1], columns=columns, first_crash=first_crash, why_declined=why, **counts)
 
 
-def _merge_evaluators(infos: Iterable[ScorerInfo]) -> tuple[ScorerInfo, ...]:
-    by_name: dict[str, list[ScorerInfo]] = {}
+def _merge_evaluators(infos: Iterable[EvaluatorInfo]) -> tuple[EvaluatorInfo, ...]:
+    by_name: dict[str, list[EvaluatorInfo]] = {}
     for info in infos:
         by_name.setdefault(info.name, []).append(info)
     return tuple(map(_merge_evaluator, by_name.values()))
@@ -121,7 +123,9 @@ def _is_unchanged(data: ResultData, arm: str, earlier: ResultData, versus: str) 
     columns = [name for name in dict.fromkeys(columns) if name not in (column_names.REP, column_names.TOTAL_DURATION)]
     after, before = _outcomes(data, arm, columns), _outcomes(earlier, versus, columns)
     shared = after.keys() & before.keys()
-    return bool(shared) and all(canonical(plain(after[row])) == canonical(plain(before[row])) for row in shared)
+    return bool(shared) and all(
+        canonical(to_plain_data(after[row])) == canonical(to_plain_data(before[row])) for row in shared
+    )
 
 
 def _drop_duplicate_calls(df: pd.DataFrame, fingerprints: Mapping[str, str]) -> pd.DataFrame:
@@ -203,7 +207,7 @@ def _merge_cases(members: Sequence[_Member]) -> list[Any] | None:
     return list({case.name: case for cases in case_lists for case in cases or ()}.values())
 
 
-def combined(results: Mapping[str, ResultData]) -> tuple[pd.DataFrame, Settings]:
+def combine_data(results: Mapping[str, ResultData]) -> tuple[pd.DataFrame, Settings]:
     """Build one frame with an arm for each result, or for each of its arms. The metrics are the last result's.
 
     Each later arm is compared with the arm of its name in the first result, and else with that result's baseline.

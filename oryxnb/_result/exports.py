@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from oryxnb._core.errors import ArgumentError, SetupError
-from oryxnb._core.whole_file import writable, write_whole
+from oryxnb._core.whole_file import check_writable, write_atomic
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._labels.sheets.blind_sheet import blind_sheet
 from oryxnb._labels.sheets.label_sheet import as_csv, as_workbook
@@ -11,27 +11,27 @@ from oryxnb._labels.sheets.returned_sheet import is_unfilled
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result import saved_results
-from oryxnb._result.basis import Basis, PathLike
+from oryxnb._result.basis import PathLike, ResultState
 from oryxnb._review import report
-from oryxnb._review.viewer.browser import Browser, every_arm
+from oryxnb._review.viewer.browser import ViewerState, all_arms
 
 _SHEET_FORMATS = {".xlsx": as_workbook, ".csv": as_csv}
 
 
 def _path(data: ResultData, path: PathLike | None, suffix: str) -> Path:
-    return writable(report.default_path(data.settings.name, suffix) if path is None else path)
+    return check_writable(report.default_path(data.settings.name, suffix) if path is None else path)
 
 
-def write_report(state: Basis, path: PathLike | None, *, outputs: bool) -> Path:
-    target = _path(state.bare, path, ".html" if outputs else ".md")
+def write_report(state: ResultState, path: PathLike | None, *, outputs: bool) -> Path:
+    target = _path(state.unlabelled, path, ".html" if outputs else ".md")
     browser = None
     if outputs:
         if target.suffix.lower() not in report.HTML:
             raise SetupError(
                 f"outputs=True needs a .html file, not {target.name!r}. For markdown, use side_by_side(path)."
             )
-        browser = Browser(state.book)
-        browser.change(arms=every_arm(browser.index))
+        browser = ViewerState(state.book)
+        browser.change(arms=all_arms(browser.index))
     report.write_report(state.assessment, target, browser)
     return target
 
@@ -50,7 +50,7 @@ def write_parquet(data: ResultData, path: PathLike | None) -> Path:
 
 def write_sheet(book: LabelBook, metric: MetricSpec | str | None, path: PathLike, n: int) -> Path:
     """Write a blind sheet of at most `n` rows, unless that would replace someone's answers."""
-    target = writable(path)
+    target = check_writable(path)
     if isinstance(n, bool) or not isinstance(n, int) or n < 1:
         raise ArgumentError(f"n= is the number of rows, 1 or more, not {n!r:.40}.")
     if (encode := _SHEET_FORMATS.get(target.suffix.lower())) is None:
@@ -60,4 +60,4 @@ def write_sheet(book: LabelBook, metric: MetricSpec | str | None, path: PathLike
             f"{target} exists and may hold someone's answers, so it was not replaced. "
             "Read it with import_labels(), and give the next sheet another name."
         )
-    return write_whole(target, encode(blind_sheet(book.question_to_ask(metric), n)))
+    return write_atomic(target, encode(blind_sheet(book.answerable_question(metric), n)))

@@ -8,15 +8,15 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
-from oryxnb._labels.correction.corrected import Correction, why_uncorrected
+from oryxnb._labels.correction.corrected import Correction, uncorrectable_reason
 from oryxnb._labels.correction.corrected_pairs import PairCorrection
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result.verdict import corrected_rows
-from oryxnb._review.viewer.browse import NO_FAILURES, require
-from oryxnb._review.wrong_rows import Fixes, TagsByRow, by_tag, wrong_rows
+from oryxnb._review.viewer.browse import NO_FAILURES, require_choice
+from oryxnb._review.wrong_rows import Fixes, TagsByRow, group_by_tag, wrong_rows
 
 _PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels", "method"]
 
@@ -48,7 +48,7 @@ def wrong_frame(data: ResultData, arm: str | None) -> pd.DataFrame:
         raise SetupError(NO_FAILURES)
     if arm is None:
         return data.df[wrong]
-    require("arm", str(arm), data.arms)
+    require_choice("arm", str(arm), data.arms)
     return data.df[wrong & data.rows_of(str(arm))]
 
 
@@ -56,7 +56,7 @@ def tags_frame(data: ResultData, tags: TagsByRow) -> pd.DataFrame:
     """A row for each tag and arm."""
     rows = []
     for arm in data.arms:
-        for tag, tagged in by_tag(data, tags, data.rows_of(arm)).items():
+        for tag, tagged in group_by_tag(data, tags, data.rows_of(arm)).items():
             if tag is not None:
                 cases = list(data.cases_in(tagged))
                 rows.append((tag, arm, len(cases), cases))
@@ -67,7 +67,7 @@ def fixes_frame(fixes: list[Fixes]) -> pd.DataFrame:
     """A row for each tag in each comparison."""
     counts, rows = ["were_wrong", "fixed", "still_wrong", "unmeasured"], []
     for comparison in fixes:
-        for outcome in comparison.fates:
+        for outcome in comparison.tag_outcomes:
             sizes = [len(getattr(outcome, name)) for name in counts]
             rows.append((outcome.tag, comparison.arm, comparison.versus, *sizes, list(outcome.still_wrong.cases)))
     return _frame(rows, ["tag", "arm", "versus"], counts)
@@ -80,7 +80,7 @@ def corrected_frame(book: LabelBook, metric: MetricSpec | str | None) -> pd.Data
         figures = PairCorrection(book.data, subject).figures
         return pd.DataFrame(list(map(dataclasses.asdict, figures)), columns=_PAIR_COLUMNS)
     measure = Measure(book.data, subject)
-    if reason := why_uncorrected(measure):
+    if reason := uncorrectable_reason(measure):
         raise SetupError(reason)
     return pd.DataFrame(corrected_rows(Correction(measure)))
 

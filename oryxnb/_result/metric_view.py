@@ -11,13 +11,13 @@ from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.measure import Measure, budget_state
 from oryxnb._metrics.metric_card import heading_html
 from oryxnb._metrics.phrases import budget_text, scale_of
-from oryxnb._metrics.slices import Slice, sliced
+from oryxnb._metrics.slices import Slice, compute_slices
 from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import render_html, styled
+from oryxnb._ui.jinja import render_html, standalone_html
 from oryxnb._ui.numbers import Scale
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._ui.phrases import brief, listed
+from oryxnb._ui.phrases import format_list, shorten_message
 from oryxnb._verdict import result_charts
 
 
@@ -26,9 +26,9 @@ def _state_text(measure: Measure, metric: MetricSpec, arm: str, slices: Sequence
     overall = budget_state(measure.estimates[arm], metric)
     if not slices:
         return overall
-    states = {brief(slice_.value): budget_state(slice_.estimates[arm], metric) for slice_ in slices}
+    states = {shorten_message(slice_.value): budget_state(slice_.estimates[arm], metric) for slice_ in slices}
     parts = [
-        f"{state} in {listed(values)}"
+        f"{state} in {format_list(values)}"
         for state in ("broken", "not demonstrated", "held", "unmeasured")
         if (values := [value for value, actual in states.items() if actual == state])
     ]
@@ -53,11 +53,11 @@ def _parse_budget(text: str, scale: Scale) -> float | None:
         number = math.nan
     if not scale.is_rate:
         if not math.isfinite(number):
-            raise SetupError(f"{brief(text)!r} is not a number. Type a budget such as 2.5.")
+            raise SetupError(f"{shorten_message(text)!r} is not a number. Type a budget such as 2.5.")
         return number
     share = number if digits == text else number / 100
     if not 0 <= share <= 1:
-        raise SetupError(f"{brief(text)!r} is not a rate. Type a budget from 0% to 100%, such as 20% or 0.2.")
+        raise SetupError(f"{shorten_message(text)!r} is not a rate. Type a budget from 0% to 100%, such as 20% or 0.2.")
     return share
 
 
@@ -75,12 +75,12 @@ def _figures_html(
     render: Callable[[result_charts.Chart], Markup] = chart_html,
 ) -> Markup:
     """Render a metric's chart, by arm or by the slice `key`, and each arm's state against a budget."""
-    slices = sliced(measure, key) if key else []
+    slices = compute_slices(measure, key) if key else []
     if slices:
-        picture = result_charts.by_slice(measure, slices, budget)
+        picture = result_charts.slice_chart(measure, slices, budget)
     else:
         picture = result_charts.Chart(
-            panels=[result_charts.measure_panel(measure, budget)], description=result_charts.described(measure)
+            panels=[result_charts.measure_panel(measure, budget)], description=result_charts.describe_measure(measure)
         )
     chart = render(picture)
     if budget is None:
@@ -95,12 +95,12 @@ class MetricView(Displayable):
         self.measure = measure
 
     def __repr__(self) -> str:
-        return result_charts.described(self.measure)
+        return result_charts.describe_measure(self.measure)
 
     def _static_html(self) -> str:
         measure = self.measure
         heading = heading_html(measure.metric, scale_of(measure))
-        return styled(heading + _figures_html(measure, None, measure.metric.budget), "result")
+        return standalone_html(heading + _figures_html(measure, None, measure.metric.budget), "result")
 
 
 @view.register

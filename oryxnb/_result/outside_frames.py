@@ -12,8 +12,8 @@ from pydantic_evals.reporting import EvaluationReport, ReportCase
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.redaction import redact_errors
-from oryxnb._core.run_info import ReportAnalysis, RunInfo, ScorerInfo
-from oryxnb._core.typed_columns import column, plain, spread
+from oryxnb._core.run_info import EvaluatorInfo, ReportAnalysis, RunInfo
+from oryxnb._core.typed_columns import split_into_columns, to_plain_data, typed_series
 from oryxnb._metrics import cells
 
 Report = EvaluationReport[Any, Any, Any]
@@ -28,7 +28,11 @@ def _redact(message: str | None) -> str | None:
 
 def redact_frame(df: pd.DataFrame, facts: RunInfo) -> tuple[pd.DataFrame, RunInfo]:
     """Return a frame and its facts with credentials redacted from error messages. `df` is not modified."""
-    for name in (column_names.ERROR, column_names.EVALUATOR_ERROR, cells.added(df, facts, column_names.BAD_REPLY)):
+    for name in (
+        column_names.ERROR,
+        column_names.EVALUATOR_ERROR,
+        cells.added_column(df, facts, column_names.BAD_REPLY),
+    ):
         if name is not None and name in df:
             messages = df[name].tolist()
             if (redacted := redact_errors(messages)) != messages:
@@ -47,7 +51,7 @@ def _results(case: ReportCase[Any, Any, Any]) -> dict[str, Any]:
 
 def _row(case: Any) -> dict[str, Any]:
     """Build the row of a report's case or failure, without its inputs, expected value and output."""
-    metadata = plain(case.metadata)
+    metadata = to_plain_data(case.metadata)
     row = {str(k): v for k, v in metadata.items()} if isinstance(metadata, dict) else {"metadata": metadata}
     if clash := next((key for key in row if key in column_names.RESERVED), None):
         raise SetupError(
@@ -61,7 +65,7 @@ def _row(case: Any) -> dict[str, Any]:
                 f"The evaluator {name!r} would fill the same column as a metadata key or a reserved one. Rename it."
             )
         row |= {name: result.value, name + column_names.REASON_SUFFIX: result.reason}
-    for prefix, recorded in (("metric_", case.metrics), ("attribute_", plain(case.attributes))):
+    for prefix, recorded in (("metric_", case.metrics), ("attribute_", to_plain_data(case.attributes))):
         # Tokens and cost are recorded as metrics, and are meant to fill the columns of their names.
         taken = (column_names.RESERVED | row.keys()) - set(column_names.USAGE if prefix == "metric_" else ())
         row |= {(prefix + name if name in taken else name): value for name, value in recorded.items()}
@@ -82,7 +86,7 @@ def _analyses(arm: str, report: Report) -> Iterator[ReportAnalysis]:
         yield ReportAnalysis(arm=arm, name=failure.name, error=failure.error_message)
 
 
-def _evaluators(cases: Sequence[ReportCase[Any, Any, Any]]) -> Iterator[ScorerInfo]:
+def _evaluators(cases: Sequence[ReportCase[Any, Any, Any]]) -> Iterator[EvaluatorInfo]:
     """Yield an entry for each result name, and for each evaluator that only ever crashed."""
     filled = dict.fromkeys(name for case in cases for name in _results(case))
     crashes: dict[str, list[str]] = {name: [] for name in filled}
@@ -90,7 +94,7 @@ def _evaluators(cases: Sequence[ReportCase[Any, Any, Any]]) -> Iterator[ScorerIn
         crashes.setdefault(crash.name, []).append(crash.error_message)
     for name, messages in crashes.items():
         columns = (name,) if name in filled else ()
-        yield ScorerInfo(name=name, columns=columns, crashes=len(messages), first_crash=next(iter(messages), None))
+        yield EvaluatorInfo(name=name, columns=columns, crashes=len(messages), first_crash=next(iter(messages), None))
 
 
 def from_reports(reports: Mapping[str, Report]) -> tuple[pd.DataFrame, RunInfo]:
@@ -110,13 +114,15 @@ def from_reports(reports: Mapping[str, Report]) -> tuple[pd.DataFrame, RunInfo]:
             keys[column_names.REP].append(repeats[name])
             repeats[name] += 1
         cases += arm_cases
-    parts = {part: spread(part, [getattr(case, name, None) for case in cases]) for part, name in _PARTS.items()}
+    parts = {
+        part: split_into_columns(part, [getattr(case, name, None) for case in cases]) for part, name in _PARTS.items()
+    }
     rows = list(map(_row, cases))
     rest = {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
     if all(value is None for value in rest.get("metadata", ())):
         rest.pop("metadata", None)
     columns = keys | {name: values for part in parts.values() for name, values in part.items()} | rest
-    return pd.DataFrame({name: column(values) for name, values in columns.items()}), RunInfo(
+    return pd.DataFrame({name: typed_series(values) for name, values in columns.items()}), RunInfo(
         arms=tuple(map(str, reports)),
         parts={part: tuple(names) for part, names in parts.items()},
         scorers=tuple(_evaluators([case for report in reports.values() for case in report.cases])),

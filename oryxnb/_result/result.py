@@ -11,7 +11,7 @@ from pydantic_evals.reporting import EvaluationReport
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, OryxError, SetupError
 from oryxnb._core.run_info import RunInfo
-from oryxnb._core.spellings import two_spellings
+from oryxnb._core.spellings import near_duplicates
 from oryxnb._labels.annotator.annotator import Annotator
 from oryxnb._labels.sheets.label_import import import_sheet
 from oryxnb._metrics.definition import MetricSpec
@@ -22,7 +22,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
 from oryxnb._metrics.slices import column_of
 from oryxnb._result import choices, combining, exports, frames, outside_frames, saved_results
-from oryxnb._result.basis import Basis, PathLike
+from oryxnb._result.basis import PathLike, ResultState
 from oryxnb._result.choices import Best
 from oryxnb._result.metric_view import MetricView
 from oryxnb._result.options import Guardrails, Metrics, settings_from
@@ -31,28 +31,28 @@ from oryxnb._result.verdict import Verdict, delta_rows, summary_rows
 from oryxnb._review.confusion import Confusion
 from oryxnb._review.viewer.side_by_side import SideBySide
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import note_html, sendable, styled
+from oryxnb._ui.jinja import escape_unprintable, note_html, standalone_html
 from oryxnb._verdict import result_charts
 from oryxnb._verdict.tradeoff.frontier import Choice
 from oryxnb._verdict.tradeoff.tradeoff import Tradeoff
-from oryxnb._verdict.tradeoff.tradeoff_tab import MARGIN
+from oryxnb._verdict.tradeoff.tradeoff_tab import DEFAULT_MARGIN
 
 if TYPE_CHECKING:
     import altair
 
 
-def _redacted_state(df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> Basis:
+def _redacted_state(df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> ResultState:
     """Build a result's state with credentials redacted from its errors, since only a sweep's frame already is."""
-    state = Basis(df, settings, labels)
+    state = ResultState(df, settings, labels)
     redacted, facts = outside_frames.redact_frame(df, settings.facts)
     if redacted is df and facts == settings.facts:
         return state
-    return Basis(redacted, dataclasses.replace(settings, facts=facts), labels)
+    return ResultState(redacted, dataclasses.replace(settings, facts=facts), labels)
 
 
 def _check_arm_spellings(data: ResultData) -> None:
     """Raise if two arms look like one misspelt arm. Real arms called "a" and "A" would have cases in common."""
-    for first, second in two_spellings(data.arms):
+    for first, second in near_duplicates(data.arms):
         if set(data.cases_in(data.rows_of(first))).isdisjoint(data.cases_in(data.rows_of(second))):
             raise SetupError(
                 f"The arms {first!r} and {second!r} differ only in spelling, and share no case. Use one name."
@@ -176,7 +176,7 @@ class EvalResult(Displayable):
     @property
     def name(self) -> str | None:
         """The sweep's name, as in its history and reports."""
-        return self._state.bare.settings.name
+        return self._state.unlabelled.settings.name
 
     @property
     def metric(self) -> MetricSpec | None:
@@ -186,7 +186,7 @@ class EvalResult(Displayable):
     @property
     def facts(self) -> RunInfo:
         """What is known of the run beyond its frame: its usage, fingerprints, and why it stopped."""
-        return self._state.bare.facts
+        return self._state.unlabelled.facts
 
     @property
     def complete(self) -> bool:
@@ -254,7 +254,7 @@ class EvalResult(Displayable):
         """
         from oryxnb._ui.charts.altair_chart import as_altair
 
-        if (picture := result_charts.overview(self._state.data)) is None:
+        if (picture := result_charts.overview_chart(self._state.data)) is None:
             raise SetupError("chart() needs a metric. Give the sweep or result one with metric=.")
         return as_altair(picture)
 
@@ -305,7 +305,7 @@ class EvalResult(Displayable):
         """
         return Confusion.of(self._state.data, predicted, actual).to_frame()
 
-    def tradeoff(self, against: str | MetricSpec = column_names.COST, margin: float = MARGIN) -> Tradeoff:
+    def tradeoff(self, against: str | MetricSpec = column_names.COST, margin: float = DEFAULT_MARGIN) -> Tradeoff:
         """The metric against what each arm pays for it, and the cheapest arm that is good enough.
 
         Args:
@@ -410,7 +410,7 @@ class EvalResult(Displayable):
             >>> result.tags().set_index("tag").loc["wrong date", "cases"]  # doctest: +SKIP
             ['q3', 'q17']
         """
-        return frames.tags_frame(self._state.bare, self._state.book.tags.now.by_row)
+        return frames.tags_frame(self._state.unlabelled, self._state.book.tags.current.by_row)
 
     def fixed(self) -> pd.DataFrame:
         """What became of each tag's failures, from the baseline or the earlier of combined results to each other arm.
@@ -555,7 +555,7 @@ class EvalResult(Displayable):
             >>> result.requests.groupby("model")["cost"].sum().to_dict()
             {}
         """
-        return frames.requests_frame(self._state.bare)
+        return frames.requests_frame(self._state.unlabelled)
 
     def transcript(self, case: str, arm: str | None = None, rep: int = 0) -> Transcript:
         """What the models were sent for one row, and what they replied.
@@ -570,7 +570,7 @@ class EvalResult(Displayable):
             a in default
             No model request was recorded for this call.
         """
-        return transcript_of(self._state.bare, str(case), arm, rep)
+        return transcript_of(self._state.unlabelled, str(case), arm, rep)
 
     def report(self, path: PathLike | None = None, *, outputs: bool = False) -> Path:
         """Write a `.md` report with its chart beside it, or one `.html` file that needs no network and no kernel.
@@ -614,16 +614,16 @@ class EvalResult(Displayable):
         try:
             return str(self.verdict())
         except OryxError as error:
-            return sendable(f"{error} The rows are in `.df`.")
+            return escape_unprintable(f"{error} The rows are in `.df`.")
 
     def _static_html(self) -> str:
         try:
             return self.verdict()._repr_html_()
         except OryxError:
-            return styled(note_html(repr(self), "bad"))
+            return standalone_html(note_html(repr(self), "bad"))
 
 
-def result_on(state: Basis) -> EvalResult:
+def result_from_state(state: ResultState) -> EvalResult:
     """Wrap state that is already validated in an `EvalResult`."""
     result = EvalResult.__new__(EvalResult)
     result._state = state
@@ -649,16 +649,16 @@ def combine(*unnamed: object, **results: EvalResult) -> EvalResult:
     if unnamed or len(results) < 2 or not all(isinstance(result, EvalResult) for result in results.values()):
         raise ArgumentError("combine() takes two or more results by name, as in combine(before=r1, after=r2).")
     last = list(results.values())[-1]
-    required = {column for metric in last._state.bare.settings.metrics for column in metric.columns_named()}
+    required = {column for metric in last._state.unlabelled.settings.metrics for column in metric.columns_named()}
 
     def prepare(result: EvalResult) -> ResultData:
         """The result's data, with labels from a different folder merged in and required function columns computed."""
-        data = result._state.bare if result.labels == last.labels else result._state.data
+        data = result._state.unlabelled if result.labels == last.labels else result._state.data
         if required <= set(data.df.columns):
             return data
-        computed, _ = saved_results.portable(data.df, data.settings)
+        computed, _ = saved_results.settings_to_json(data.df, data.settings)
         columns = {name: cells for name, cells in computed.items() if name in required}
         return ResultData(saved_results.with_columns(data.df, columns), data.settings)
 
-    df, settings = combining.combined({name: prepare(result) for name, result in results.items()})
-    return result_on(Basis(df, settings, last.labels))
+    df, settings = combining.combine_data({name: prepare(result) for name, result in results.items()})
+    return result_from_state(ResultState(df, settings, last.labels))

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._metrics.selection import Selection
-from oryxnb._result.basis import basis_of
+from oryxnb._result.basis import result_state
 from oryxnb._result.result import EvalResult
 from oryxnb._review import result_tabs
 from oryxnb._review.failures_html import fixes_html
@@ -18,7 +18,7 @@ from oryxnb._review.viewer.browser import failing_arm
 from oryxnb._review.viewer.viewer_view import Viewer
 from oryxnb._ui.jinja import note_html, render_html
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._ui.phrases import brief
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._verdict import document, result_charts
 from oryxnb._verdict.tabs import Links, Tab
 
@@ -31,11 +31,11 @@ class ResultView:
 
     def __init__(self, result: EvalResult, *, warns: bool = True) -> None:
         self._warns = warns
-        self._result, self._state, self._tab = result, basis_of(result), _VERDICT
+        self._result, self._state, self._tab = result, result_state(result), _VERDICT
         self._built: dict[str, Pane] = {}
         self._stamps: object = None
         self._head: dict[str, object] = {}
-        self._fixes = Pane(on_action=lambda _, at: self._show_cases(*self._fixes_links.leads[int(at)]))
+        self._fixes = Pane(on_action=lambda _, at: self._show_cases(*self._fixes_links.selections[int(at)]))
         self._fixes_links = Links()
         self._pane = Pane(_FRAME, self._act)
         self.widget = card("result", self._pane, result_tabs.SHEETS)
@@ -54,11 +54,11 @@ class ResultView:
         if data.main and len(data.df):
             tabs[_FAILURES] = lambda: self._failures.widget
         for tab in (result_tabs.SLICES, *result_tabs.TABS):
-            if tab.offered(data):
+            if tab.is_available(data):
                 tabs[tab.name] = partial(self._build_tab, tab)
         tabs[_CASES] = lambda: self._viewer.widget
         tabs[result_tabs.ERRORS.name] = partial(self._build_tab, result_tabs.ERRORS)
-        if self._state.book.offered_subjects():
+        if self._state.book.default_subjects():
             tabs[_LABEL] = lambda: self._annotator
         return tabs | {_EXPORT: self._export}
 
@@ -67,7 +67,11 @@ class ResultView:
             self._stamps, self._built = stamps, {}
         builders = self._builders()
         self._tab = tab if tab in builders else _VERDICT
-        self._head = {"doc": document.document(self._state.assessment), "tabs": list(builders), "chosen": self._tab}
+        self._head = {
+            "doc": document.build_document(self._state.assessment),
+            "tabs": list(builders),
+            "chosen": self._tab,
+        }
         self._head["warns"] = self._warns
         # Render the head first, so that the other tabs stay usable if this one fails.
         self._pane.fill(head=render_html("result_head", stale=False, **self._head), body="")
@@ -109,7 +113,7 @@ class ResultView:
         return view(self._result.annotate())
 
     def _show_cases(self, title: str, selection: Selection) -> None:
-        self._viewer.lead_to(title, selection)
+        self._viewer.open_selection(title, selection)
         self._open(_CASES)
         self._viewer.focus()
 
@@ -122,10 +126,10 @@ class ResultView:
 
         def show_finding(_: str, index: str) -> None:
             finding = assessment.findings[int(index)]
-            self._show_cases(brief(finding.sentence(assessment.data)), finding.selection)
+            self._show_cases(shorten_message(finding.sentence(assessment.data)), finding.selection)
 
         pane = Pane(on_action=show_finding)
-        overview = result_charts.overview(assessment.data)
+        overview = result_charts.overview_chart(assessment.data)
         chart = pane.chart(overview) if overview else None
         fixes = Markup('<div data-part="fixes"></div>')
         pane.show(document.as_html(assessment, chart=chart, fixes=fixes, live=True, headed=False))
@@ -135,9 +139,9 @@ class ResultView:
     def _build_tab(self, tab: Tab) -> Pane:
         def act(action: str, argument: str) -> None:
             if action == "lead":
-                self._show_cases(*links.leads[int(argument)])
+                self._show_cases(*links.selections[int(argument)])
             else:
-                pane.show(tab.draw(self._state.data, links, argument))
+                pane.show(tab.render(self._state.data, links, argument))
 
         pane = Pane(on_action=act)
         links = Links(chart=pane.chart)

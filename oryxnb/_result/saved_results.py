@@ -15,13 +15,13 @@ from pydantic import TypeAdapter
 from oryxnb._core import codec
 from oryxnb._core.errors import ColumnError, SetupError, StoreError
 from oryxnb._core.run_info import RunInfo
-from oryxnb._core.typed_columns import column
-from oryxnb._core.whole_file import write_whole
+from oryxnb._core.typed_columns import typed_series
+from oryxnb._core.whole_file import write_atomic
 from oryxnb._metrics.definition import MetricSpec, Statistic
 from oryxnb._metrics.metric import Metric
 from oryxnb._metrics.reading import Source, evaluate
 from oryxnb._metrics.settings import Change, Settings
-from oryxnb._store.migrations.old_settings import upgraded
+from oryxnb._store.migrations.old_settings import upgrade_settings
 
 # Format 2 adds fields that a reader of format 1 would ignore, and so misread: clusters, statistics, subsets and more.
 FORMAT = 2
@@ -32,14 +32,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _ROWS_PER_GROUP = 2_000  # Arrow copies all the text that it is given.
 
 
-def portable(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+def settings_to_json(df: pd.DataFrame, settings: Settings) -> tuple[dict[str, list[Any]], dict[str, Any]]:
     """Return the columns that replace the settings' functions, and the settings as JSON."""
     columns: dict[str, list[Any]] = {}
 
     def dump_source(source: Source | None, metric: MetricSpec, role: str) -> str | None:
         if not callable(source):
             return source
-        name = metric.stand_in(role)
+        name = metric.placeholder_column(role)
         try:
             series = evaluate(source, df, metric.label, settings.facts, about_the_case=role != "column")
             columns[name] = [None if gap else v for v, gap in zip(series.tolist(), series.isna().tolist(), strict=True)]
@@ -83,9 +83,9 @@ def _fields(value: MetricSpec | Statistic) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def restored(data: dict[str, Any]) -> Settings:
+def settings_from_json(data: dict[str, Any]) -> Settings:
     """Rebuild settings from the JSON that `settings_to_json` returned."""
-    data = upgraded(data)
+    data = upgrade_settings(data)
 
     def metric(fields: dict[str, Any]) -> Metric:
         coverage = metric(fields["coverage"]) if fields["coverage"] else None
@@ -113,7 +113,7 @@ def restored(data: dict[str, Any]) -> Settings:
 
 
 def with_columns(df: pd.DataFrame, columns: dict[str, list[Any]]) -> pd.DataFrame:
-    return df.assign(**{name: column(values).set_axis(df.index) for name, values in columns.items()})
+    return df.assign(**{name: typed_series(values).set_axis(df.index) for name, values in columns.items()})
 
 
 def _is_plain_text(values: list[Any]) -> bool:
@@ -128,7 +128,7 @@ def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
         raise SetupError(
             f"save() writes parquet, so name a .parquet file, not {path.name!r}. Or use to_csv() or report()."
         )
-    write_whole(path, as_bytes(df, settings))
+    write_atomic(path, as_bytes(df, settings))
 
 
 def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:
@@ -136,13 +136,13 @@ def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    extra, settings_json = portable(df, settings)
+    extra, settings_json = settings_to_json(df, settings)
     df = with_columns(df, extra).reset_index(drop=True).rename(columns=str)
     objects = [str(name) for name, series in df.items() if series.dtype == object]
     tagged = [name for name in objects if not _is_plain_text(df[name].tolist())]
     for name in tagged:
         try:
-            df[name] = column([codec.dumps(value).decode() for value in df[name].tolist()])
+            df[name] = typed_series([codec.dumps(value).decode() for value in df[name].tolist()])
         except codec.Unstorable as error:
             raise SetupError(f"The column {name!r} holds {error}, which cannot be saved. Drop or convert it.") from None
     schema = pa.Schema.from_pandas(df.head(1), preserve_index=False)
@@ -205,4 +205,4 @@ def _parse(content: bytes, path: str) -> tuple[pd.DataFrame, Settings]:
     columns = dict(pa.concat_tables(typed).to_pandas(use_threads=False).items())
     for name, values in objects.items():
         columns[name] = pd.Series(list(map(codec.loads, values)) if name in header["tagged"] else values, dtype=object)
-    return pd.DataFrame({name: columns[name] for name in schema.names}), restored(header["settings"])
+    return pd.DataFrame({name: columns[name] for name in schema.names}), settings_from_json(header["settings"])

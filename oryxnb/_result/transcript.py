@@ -9,9 +9,9 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._core.steps import TARGET, Message, Step
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.jinja import sendable, styled
+from oryxnb._ui.jinja import escape_unprintable, standalone_html
 from oryxnb._ui.numbers import count, price
-from oryxnb._values.drawing import Look
+from oryxnb._values.drawing import RenderOptions
 from oryxnb._values.steps_html import new_turns, steps_html
 
 
@@ -36,12 +36,12 @@ class Transcript:
     steps: Sequence[Step]
 
     def __str__(self) -> str:
-        return sendable("\n".join(self._lines()))
+        return escape_unprintable("\n".join(self._lines()))
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str | None:
-        return str(styled(steps_html(self.steps, Look(whole=True)), "case")) if self.steps else None
+        return str(standalone_html(steps_html(self.steps, RenderOptions(whole=True)), "case")) if self.steps else None
 
     def _lines(self) -> Iterator[str]:
         yield f"{self.case_name} in {self.arm}" + (f", repeat {self.rep}" if self.rep else "")

@@ -12,7 +12,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._review.failures_html import fixes_html, fixes_tables
 from oryxnb._review.wrong_rows import Fixes
 from oryxnb._ui.charts.svg import chart_html
-from oryxnb._ui.jinja import sendable, styled
+from oryxnb._ui.jinja import escape_unprintable, standalone_html
 from oryxnb._verdict import document, gate, result_charts
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.conclusion import conclusion
@@ -102,10 +102,10 @@ class Verdict:
         self._assessment, self._fixed = assessment, fixed
         self.winner: str | None = assessment.winner
         self.findings: tuple[Finding, ...] = assessment.findings
-        self.conclusion = sendable(conclusion(assessment))
+        self.conclusion = escape_unprintable(conclusion(assessment))
 
     def _document(self) -> document.Document:
-        return document.document(self._assessment, fixes_tables(self._fixed, Links(live=False)))
+        return document.build_document(self._assessment, fixes_tables(self._fixed, Links(live=False)))
 
     def __repr__(self) -> str:
         return document.as_text(self._document())
@@ -172,7 +172,7 @@ class Verdict:
             (0, 1)
         """
         code, findings = gate.gate(self._assessment, margin)
-        return Gate(code, tuple(sendable(finding.sentence(self._assessment.data)) for finding in findings))
+        return Gate(code, tuple(escape_unprintable(finding.sentence(self._assessment.data)) for finding in findings))
 
     def assert_ok(self, margin: float | None = None) -> None:
         """`gate`, for pytest. `margin` is the loss that the interval must rule out.
@@ -194,7 +194,7 @@ class Verdict:
             warnings.warn(str(outcome), stacklevel=2)
 
     def _repr_html_(self) -> str:
-        chart, fixes = result_charts.overview(self._assessment.data), fixes_html(self._fixed, Links(live=False))
-        return styled(
+        chart, fixes = result_charts.overview_chart(self._assessment.data), fixes_html(self._fixed, Links(live=False))
+        return standalone_html(
             document.as_html(self._assessment, chart=chart_html(chart) if chart else None, fixes=fixes), "result"
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from oryxnb._core.column_names import ARM, REASON_SUFFIX
-from oryxnb.checks._reason import parse
+from oryxnb.checks._reason import parse_reason
 
 
 def failed_checks(df: pd.DataFrame) -> dict[tuple[str, str, str, str], list[int]]:
@@ -17,7 +17,7 @@ def failed_checks(df: pd.DataFrame) -> dict[tuple[str, str, str, str], list[int]
             continue
         rows = np.flatnonzero(df[check].isin([False]))
         for row, arm, reason in zip(rows.tolist(), df[ARM].iloc[rows], df[column].iloc[rows], strict=True):
-            for code, path in dict.fromkeys(parse(reason)):
+            for code, path in dict.fromkeys(parse_reason(reason)):
                 groups.setdefault((arm, check, code, path), []).append(row)
     order = {arm: position for position, arm in enumerate(df[ARM].unique())}
     return {key: groups[key] for key in sorted(groups, key=lambda key: (order[key[0]], -len(groups[key]), key[1:]))}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError
-from oryxnb._core.typed_columns import column
+from oryxnb._core.typed_columns import typed_series
 from oryxnb._metrics.class_codes import NO_CLASS, ClassCodes
 from oryxnb._metrics.classes import names_no_class
 from oryxnb._metrics.definition import MetricSpec
@@ -107,9 +107,11 @@ class Confusion:
         cells = self.cells()
         return pd.DataFrame(
             {
-                "arm": column([self.data.arms[cell.arm] for cell in cells]),
-                "actual": column([self.values[cell.actual] for cell in cells]),
-                "predicted": column([None if c.predicted == NO_CLASS else self.values[c.predicted] for c in cells]),
+                "arm": typed_series([self.data.arms[cell.arm] for cell in cells]),
+                "actual": typed_series([self.values[cell.actual] for cell in cells]),
+                "predicted": typed_series(
+                    [None if c.predicted == NO_CLASS else self.values[c.predicted] for c in cells]
+                ),
                 "count": pd.Series([len(cell.rows) for cell in cells], dtype="int64"),
             }
         )

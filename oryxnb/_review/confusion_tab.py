@@ -137,4 +137,4 @@ def _render(data: ResultData, links: Links, chosen: str) -> Markup:
     )
 
 
-CONFUSION = Tab(name="Confusion", offered=lambda data: bool(data.once(confusion_matrices)), draw=_render)
+CONFUSION = Tab(name="Confusion", is_available=lambda data: bool(data.once(confusion_matrices)), render=_render)

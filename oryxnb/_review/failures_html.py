@@ -8,11 +8,11 @@ from markupsafe import Markup
 
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.phrases import scale_of
-from oryxnb._review.viewer.browser import Browser
-from oryxnb._review.wrong_rows import ArmFailures, Fixes, by_tag
+from oryxnb._review.viewer.browser import ViewerState
+from oryxnb._review.wrong_rows import ArmFailures, Fixes, group_by_tag
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import brief
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.tabs import Links
@@ -27,21 +27,21 @@ def _describe_failure(measure: Measure) -> str:
     if measure.is_rate:
         return "wrong" if metric.higher_is_better else f"with {metric.label}"
     side = "under" if metric.higher_is_better else "over"
-    return f"{side} {scale_of(measure).value(measure.failure_line)} on {metric.label}"
+    return f"{side} {scale_of(measure).value(measure.failure_threshold)} on {metric.label}"
 
 
-def _arm_line(state: Browser, measure: Measure, failures: ArmFailures, links: Links) -> dict[str, Any]:
+def _arm_line(state: ViewerState, measure: Measure, failures: ArmFailures, links: Links) -> dict[str, Any]:
     data, arm, crashed = state.index.data, failures.arm, failures.crashed
     title = f"failures in {arm}"
     tags = []
-    for tag, rows in by_tag(data, state.row_tags, measure.failed & data.rows_of(arm)).items():
+    for tag, rows in group_by_tag(data, state.row_tags, measure.failed & data.rows_of(arm)).items():
         cases = data.select(rows, "failures")
         label = "untagged" if tag is None else f"tagged {tag}"
         tags.append((tag, links.link(f"{tag or 'untagged'} {len(cases):,}", f"{title}, {label}", cases)))
     tag_links = [link for tag, link in tags if tag is not None]
     concentrations = []
     for group in failures.concentrations[:_MAX_CONCENTRATIONS]:
-        where = f"{group.key} = {brief(group.value)}"
+        where = f"{group.key} = {shorten_message(group.value)}"
         text = f"{where} ({len(group.wrong):,} of {group.scored:,})"
         concentrations.append(links.link(text, f"{title}, {where}", group.wrong))
     headline = f"{len(failures.wrong):,} of {failures.scored:,} {_describe_failure(measure)}"
@@ -57,7 +57,7 @@ def _arm_line(state: Browser, measure: Measure, failures: ArmFailures, links: Li
     }
 
 
-def failures_html(state: Browser, links: Links, arms: Sequence[str]) -> Markup:
+def failures_html(state: ViewerState, links: Links, arms: Sequence[str]) -> Markup:
     """Render how many cases each arm got wrong, their tags, and where they concentrate."""
     index = state.index
     if (measure := index.data.main) is None:
@@ -77,7 +77,7 @@ def fixes_tables(fixed: Sequence[Fixes], links: Links) -> list[Table]:
     tables = []
     for pair in fixed:
         rows = []
-        for outcome in pair.fates:
+        for outcome in pair.tag_outcomes:
             name = "untagged" if outcome.tag is None else outcome.tag
             cells = {
                 f"wrong in {pair.versus}": outcome.were_wrong,

@@ -20,17 +20,17 @@ from markupsafe import Markup
 
 from oryxnb._core.errors import SetupError
 from oryxnb._core.project import project_root
-from oryxnb._core.whole_file import replacing, write_whole
+from oryxnb._core.whole_file import open_atomic, write_atomic
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._review import result_tabs
 from oryxnb._review.failures_html import failures_html, fixes_html
-from oryxnb._review.viewer.browser import Browser
+from oryxnb._review.viewer.browser import ViewerState
 from oryxnb._review.viewer.page_viewer import PageViewer, page_viewer
-from oryxnb._review.wrong_rows import fixes
+from oryxnb._review.wrong_rows import compute_fixes
 from oryxnb._ui.charts.svg import chart_html
-from oryxnb._ui.jinja import render_html, sendable
+from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.markdown import render_markdown
-from oryxnb._ui.phrases import brief
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.style import css
 from oryxnb._ui.tables import Table
 from oryxnb._verdict import document, result_charts
@@ -96,7 +96,7 @@ def _page(title: str, sections: list[Markup], viewer: PageViewer | None, tables:
     return render_html("report", title=title, sections=sections, viewer=viewer, tables=tables, css=sheets)
 
 
-def _html_report(assessment: Assessment, state: Browser | None) -> str:
+def _html_report(assessment: Assessment, state: ViewerState | None) -> str:
     wide = _WIDE_PAGE if state else _PAGE
 
     def chart(figure: result_charts.Chart) -> Markup:
@@ -106,50 +106,52 @@ def _html_report(assessment: Assessment, state: Browser | None) -> str:
 
     data, links = assessment.data, Links(live=state is not None, chart=chart)
     # The verdict numbers its links by its findings, so the findings' links come first.
-    links.leads += [(brief(finding.sentence(data)), finding.selection) for finding in assessment.findings]
-    figure = result_charts.overview(data)
-    fixed = fixes_html(fixes(data, state.book.tags.now.by_row), links) if state else Markup()
+    links.selections += [
+        (shorten_message(finding.sentence(data)), finding.selection) for finding in assessment.findings
+    ]
+    figure = result_charts.overview_chart(data)
+    fixed = fixes_html(compute_fixes(data, state.book.tags.current.by_row), links) if state else Markup()
     sections = [document.as_html(assessment, chart=chart(figure) if figure else None, fixes=fixed, live=links.live)]
     for tab in result_tabs.TABS:
-        if tab.offered(data) and (state or not tab.shows_outputs):
-            sections.append(Markup("<h2>{}</h2>{}").format(tab.name, tab.draw(data, links, "")))
+        if tab.is_available(data) and (state or not tab.shows_outputs):
+            sections.append(Markup("<h2>{}</h2>{}").format(tab.name, tab.render(data, links, "")))
     if state is None:
         return _page(_title(data), sections, None, _tables(data))
     if data.main and data.settings.slices:
-        sections.append(Markup("<h2>Slices</h2>") + result_tabs.SLICES.draw(data, links, ""))
+        sections.append(Markup("<h2>Slices</h2>") + result_tabs.SLICES.render(data, links, ""))
     sections.append(Markup("<h2>Outputs</h2>"))
     failures = failures_html(state, links, state.query.arms)
-    return _page(_title(data), sections, page_viewer(state, links.leads, failures), [_provenance(data)])
+    return _page(_title(data), sections, page_viewer(state, links.selections, failures), [_provenance(data)])
 
 
-def viewer_page(state: Browser) -> str:
+def viewer_page(state: ViewerState) -> str:
     """Render a page that contains only the viewer."""
     links, query = Links(), state.query
     heading = failures = Markup()
     if query.narrowed:  # The failure summary covers every case, so a page with only some of them omits it.
-        heading = Markup('<p class="oryx-muted">Only the cases of: {}</p>').format(state.narrowing)
+        heading = Markup('<p class="oryx-muted">Only the cases of: {}</p>').format(state.narrowing_text)
     else:
         failures = failures_html(state, links, query.arms)
-    viewer = page_viewer(state, links.leads, failures)
-    return _page(f"{_title(state.book.bare)}: side by side", [heading], viewer, [])
+    viewer = page_viewer(state, links.selections, failures)
+    return _page(f"{_title(state.book.unlabelled)}: side by side", [heading], viewer, [])
 
 
-def write_report(assessment: Assessment, path: Path, state: Browser | None = None) -> None:
+def write_report(assessment: Assessment, path: Path, state: ViewerState | None = None) -> None:
     """Write markdown with its chart in an SVG file, or one HTML file, which includes outputs if `state` is given."""
     data, suffix = assessment.data, path.suffix.lower()
     if suffix in HTML:
-        write_whole(path, _html_report(assessment, state))
+        write_atomic(path, _html_report(assessment, state))
         return
     if suffix != ".md":
         raise SetupError(f"A report is a .md or .html file, not {path.name!r}.")
     chart = None
-    if figure := result_charts.overview(data):
-        svg_path = write_whole(path.with_suffix(".svg"), result_charts.svg(figure.spec))
+    if figure := result_charts.overview_chart(data):
+        svg_path = write_atomic(path.with_suffix(".svg"), result_charts.svg(figure.spec))
         chart = {"link": quote(svg_path.name), "description": figure.description}
     text = render_markdown(
-        "report", title=_title(data), doc=document.document(assessment), chart=chart, tables=_tables(data)
+        "report", title=_title(data), doc=document.build_document(assessment), chart=chart, tables=_tables(data)
     )
-    write_whole(path, text)
+    write_atomic(path, text)
 
 
 def _csv_cell(value: Any) -> Any:
@@ -158,7 +160,7 @@ def _csv_cell(value: Any) -> Any:
             value = json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, int | float):
         return value
-    text = sendable(str(value))
+    text = escape_unprintable(str(value))
     # A spreadsheet evaluates a cell that starts with one of these characters, even after spaces.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
@@ -169,5 +171,5 @@ def write_csv(df: pd.DataFrame, path: Path) -> None:
         ["" if missing else _csv_cell(value) for value, missing in zip(series.tolist(), series.isna(), strict=True)]
         for _, series in df.items()
     ]
-    with replacing(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as file:
+    with open_atomic(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows([map(_csv_cell, df.columns), *zip(*columns, strict=True)])

@@ -12,15 +12,15 @@ from oryxnb._metrics import cells
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
-from oryxnb._metrics.slices import Slice, sliced
+from oryxnb._metrics.slices import Slice, compute_slices
 from oryxnb._review.check_failures import failed_checks
 from oryxnb._review.confusion_tab import CONFUSION
 from oryxnb._ui.jinja import render_html
-from oryxnb._ui.phrases import listed
+from oryxnb._ui.phrases import format_list
 from oryxnb._ui.tables import Table
 from oryxnb._verdict import document, result_charts
 from oryxnb._verdict.preferences.preference_tab import PREFERENCES
-from oryxnb._verdict.rules.accounting import by_message
+from oryxnb._verdict.rules.accounting import group_by_message
 from oryxnb._verdict.tabs import Links, Tab
 from oryxnb._verdict.tradeoff.tradeoff_tab import TRADEOFF
 
@@ -41,7 +41,7 @@ def slices_by_key(data: ResultData) -> tuple[dict[str, list[Slice]], list[str]]:
     by_key, errors = {}, []
     for key in data.settings.slices if data.main else ():
         try:
-            by_key[key] = sliced(data.deciding[0], key)
+            by_key[key] = compute_slices(data.deciding[0], key)
         except ColumnError as error:
             errors.append(str(error))
     return {key: slices for key, slices in by_key.items() if slices}, errors
@@ -54,7 +54,7 @@ def _slice_section(measure: Measure, key: str, slices: list[Slice], links: Links
         [links.link(name, f"{key} = {group.value}", Selection(cases=group.cases, by_outcome=False)), *figures]
         for group, (name, *figures) in zip(visible, table.rows, strict=True)
     ]
-    chart = links.chart(result_charts.by_slice(measure, slices))
+    chart = links.chart(result_charts.slice_chart(measure, slices))
     return _Section(table=replace(table, rows=rows), truncated=len(slices) > _MAX_ROWS, chart=chart)
 
 
@@ -66,12 +66,12 @@ def _slices_html(data: ResultData, links: Links, _: str) -> Markup:
 
 
 def _message_section(data: ResultData, title: str, column: str, links: Links) -> _Section:
-    groups = list(islice(by_message(data, column, cells.messages(data.df, column)), _MAX_ROWS + 1))
+    groups = list(islice(group_by_message(data, column, cells.rows_with_message(data.df, column)), _MAX_ROWS + 1))
     rows = []
     for message, mask in groups[:_MAX_ROWS]:
         cases = data.select(mask)
         link = links.link(message[:600], message[:60], cases)
-        rows.append([link, f"{len(cases):,}", f"{mask.sum():,}", listed(cases.arms), listed(cases.cases)])
+        rows.append([link, f"{len(cases):,}", f"{mask.sum():,}", format_list(cases.arms), format_list(cases.cases)])
     table = Table(title=title, header=["message", "cases", "rows", "arms", "names"], rows=rows)
     return _Section(table=table, truncated=len(groups) > _MAX_ROWS)
 
@@ -100,8 +100,8 @@ def _errors_html(data: ResultData, links: Links, _: str) -> Markup:
     return render_html("sections", sections=filled, notes=[], empty="No call, evaluator or check failed.")
 
 
-SLICES = Tab(name="Slices", offered=lambda data: True, draw=_slices_html)
-ERRORS = Tab(name="Errors", offered=lambda data: True, draw=_errors_html)
+SLICES = Tab(name="Slices", is_available=lambda data: True, render=_slices_html)
+ERRORS = Tab(name="Errors", is_available=lambda data: True, render=_errors_html)
 # These are also sections of an HTML report.
 TABS = (PREFERENCES, replace(CONFUSION, shows_outputs=True), TRADEOFF)
 SHEETS = ("result", "viewer", "choices")

@@ -40,7 +40,7 @@ def tagged_rows(data: ResultData, tags: TagsByRow) -> dict[str, Mask]:
     return dict(masks)
 
 
-def by_tag(data: ResultData, tags: TagsByRow, among: Mask) -> dict[str | None, Mask]:
+def group_by_tag(data: ResultData, tags: TagsByRow, among: Mask) -> dict[str | None, Mask]:
     """Group the rows `among` by tag, in descending order of case count. Untagged rows come last, under None.
 
     A case is untagged in an arm only if none of these rows has a tag there, so it is never counted as both.
@@ -117,7 +117,7 @@ def _concentrations(data: ResultData, failed_rows: Mask, scored: Mask) -> list[C
 
 
 def _scored_rows(data: ResultData, wrong: Mask) -> Mask:
-    return ~np.isnan(data.main.reading.values) & ~data.set_aside if data.main else wrong
+    return ~np.isnan(data.main.reading.values) & ~data.excluded if data.main else wrong
 
 
 def arm_failures(data: ResultData, wrong: Mask, arm: str) -> ArmFailures:
@@ -152,7 +152,7 @@ class Fixes:
 
     arm: str
     versus: str
-    fates: list[TagOutcome]
+    tag_outcomes: list[TagOutcome]
     broken: Selection
 
 
@@ -166,7 +166,7 @@ def _fixes(data: ResultData, tags: TagsByRow, wrong: Mask, arm: str, versus: str
     # A repeat that crashed might have been wrong, so only a case that was measured throughout is fixed.
     passing = cases_with(data, scored & after) & ~failing & ~cases_with(data, after & ~scored)
     outcomes = []
-    for tag, rows in by_tag(data, tags, wrong & before).items():
+    for tag, rows in group_by_tag(data, tags, wrong & before).items():
         cases, relevant = cases_with(data, rows), rows | (after & (wrong | ~scored))
         outcomes.append(
             TagOutcome(
@@ -178,13 +178,13 @@ def _fixes(data: ResultData, tags: TagsByRow, wrong: Mask, arm: str, versus: str
             )
         )
     was_right = cases_with(data, scored & before) & ~cases_with(data, wrong & before)
-    return Fixes(arm=arm, versus=versus, fates=outcomes, broken=select(was_right, after & wrong))
+    return Fixes(arm=arm, versus=versus, tag_outcomes=outcomes, broken=select(was_right, after & wrong))
 
 
-def fixes(data: ResultData, tags: TagsByRow) -> list[Fixes]:
+def compute_fixes(data: ResultData, tags: TagsByRow) -> list[Fixes]:
     """Return the fixes of each arm whose baseline, or earlier version, has tagged failures."""
     wrong = wrong_rows(data)
     if wrong is None or not tags or data.baseline is None:
         return []
     pairs = [_fixes(data, tags, wrong, arm, versus) for arm, versus in data.pairs]
-    return [pair for pair in pairs if any(outcome.tag is not None for outcome in pair.fates)]
+    return [pair for pair in pairs if any(outcome.tag is not None for outcome in pair.tag_outcomes)]

@@ -29,7 +29,7 @@ class AgreementCounts(NamedTuple):
         return round(sum(self))
 
 
-def share(hits: float, n: float) -> tuple[float, tuple[float, float]]:
+def proportion_with_interval(hits: float, n: float) -> tuple[float, tuple[float, float]]:
     """Return a proportion with its Agresti-Coull interval, or NaN if `n` is zero."""
     if not n:
         return math.nan, (math.nan, math.nan)

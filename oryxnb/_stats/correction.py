@@ -213,7 +213,7 @@ def difference(scores: Floats, sample: Sample, scores_versus: Floats, sample_ver
     )
 
 
-def lead(differs: Floats, leads: Floats, sample: Sample) -> Corrected:
+def preference_margin(differs: Floats, leads: Floats, sample: Sample) -> Corrected:
     """Estimate the human preference for an arm, minus 0.5. The sample's values must also have 0.5 subtracted.
 
     Equal outputs are a known tie and are never labelled, so the labels apply only to the pairs that differ.

@@ -7,11 +7,11 @@ import numpy as np
 
 from oryxnb._stats import intervals
 from oryxnb._stats.intervals import Bounds, Codes, Floats, totals
-from oryxnb._stats.ratios import Figure
+from oryxnb._stats.ratios import GroupStatistic
 from oryxnb._stats.sampling import Sampling
 
 
-def from_jaccard(jaccard: Figure) -> Figure:
+def from_jaccard(jaccard: GroupStatistic) -> GroupStatistic:
     """Compute F1 from TP / (TP + FP + FN), a plain proportion. F1 rises with it, so its interval carries over."""
 
     def to_f1(share: Floats) -> Floats:
@@ -41,7 +41,7 @@ def macro(
     cases: Codes,
     sampling: Sampling,
     score_of_counts: Callable[[Floats, Floats, Floats], Floats],
-) -> Figure:
+) -> GroupStatistic:
     """Return the mean score over the actual labels, given each row's two classes and its case.
 
     Args:
@@ -84,7 +84,7 @@ def macro(
     jackknife = sampling.totals(residuals**2) * (n - 1) / n
     effective = np.minimum(n, (value * (1 - value) + 0.5 / n) / (jackknife + 0.5 / n**2))
     design = sampling.design(residuals, np.minimum(rows, 1))
-    return Figure(
+    return GroupStatistic(
         value=value,
         bounds=lambda z: intervals.agresti_coull(value, effective, z, design),
         rows=rows,

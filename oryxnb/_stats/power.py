@@ -43,7 +43,7 @@ def cases_needed_for_mean(delta: float, variance: float) -> int:
     return math.ceil(power_factor() * variance / delta**2)
 
 
-def detectable(cases: int, variance: float, *, rate: bool = True) -> float:
+def detectable_difference(cases: int, variance: float, *, rate: bool = True) -> float:
     """Return the smallest difference that this many paired cases detect with 80% power."""
     spread = power_factor() * variance * cases
     return (1 + math.sqrt(1 + spread)) / cases if rate else math.sqrt(spread) / cases
@@ -73,7 +73,7 @@ def clean_cases_needed(ceiling: float, cases: int = 0, failures: float = 0) -> i
     return more if more < _MAX_CASES else None
 
 
-def pass_power(passes: Floats, repeats: Floats) -> list[float]:
+def pass_hat_k(passes: Floats, repeats: Floats) -> list[float]:
     """Return pass^k for k = 1, 2, ...: the chance that k repeats of a case all pass, over cases with k repeats."""
     chance, chances = np.ones_like(passes), []
     for k in range(int(repeats.max(initial=0))):

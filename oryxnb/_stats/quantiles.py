@@ -6,7 +6,7 @@ import numpy as np
 
 from oryxnb._stats import intervals, ratios
 from oryxnb._stats.intervals import ALPHA, Bounds, Codes, Floats, totals
-from oryxnb._stats.ratios import Figure
+from oryxnb._stats.ratios import GroupStatistic
 from oryxnb._stats.sampling import Sampling
 
 
@@ -22,14 +22,14 @@ def _lower_rank(tail: Floats | float, size: Floats, q: float) -> Floats:
     return np.where((1 - q) ** size >= tail, 0.0, np.ceil(bdtrik(tail, size, q) - 1e-9))
 
 
-def ranks(size: int, q: float) -> tuple[int, int]:
+def interval_ranks(size: int, q: float) -> tuple[int, int]:
     """Return the ranks, from 1, of the ends of a quantile's 95% interval among `size` independent values."""
     below, above = (int(_lower_rank(ALPHA / 2, np.array([float(size)]), side)[0]) for side in (q, 1 - q))
     return below, size + 1 - above
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def quantile(values: Floats, cases: Codes, q: float, sampling: Sampling) -> Figure:
+def quantile(values: Floats, cases: Codes, q: float, sampling: Sampling) -> GroupStatistic:
     """Compute numpy's default quantile of each group's rows, given each row's value and case."""
     from scipy.special import ndtr
 
@@ -60,4 +60,4 @@ def quantile(values: Floats, cases: Codes, q: float, sampling: Sampling) -> Figu
         from_below, from_above = (np.floor(_lower_rank(tail, effective, side) * n / effective) for side in (q, 1 - q))
         return np.minimum(value_at(from_below), value), np.maximum(value_at(n + 1 - from_above), value)
 
-    return Figure(value=value, bounds=bounds, rows=rows, influence=-residuals)
+    return GroupStatistic(value=value, bounds=bounds, rows=rows, influence=-residuals)

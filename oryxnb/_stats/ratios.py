@@ -16,7 +16,7 @@ _BISECTION_STEPS = 24
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure:
+class GroupStatistic:
     """A statistic of one arm. It is NaN in a group with nothing measured.
 
     Attributes:
@@ -64,11 +64,11 @@ def size_of_rate(means: Floats, repeats: Floats, sampling: Sampling) -> tuple[Fl
     return intervals.effective_size(cases), sampling.design(residuals, repeats), residuals
 
 
-def rate(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling) -> Figure:
+def rate(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling) -> GroupStatistic:
     """Compute a weighted mean of the cases' pass rates. An excluded case has zero weight."""
     cases, residuals = _weighted_moments(means, repeats, weights, sampling)
     size, design = intervals.effective_size(cases), sampling.design(residuals, weights)
-    return Figure(
+    return GroupStatistic(
         value=cases.mean,
         bounds=lambda z: intervals.agresti_coull(cases.mean, size, z, design),
         rows=repeats * (weights > 0),
@@ -76,11 +76,11 @@ def rate(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling) ->
     )
 
 
-def mean(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling, scale: float) -> Figure:
+def mean(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling, scale: float) -> GroupStatistic:
     """Compute the mean of the case means, over the cases with a weight of 1."""
     cases, residuals = _weighted_moments(means, repeats, weights, sampling)
     cases, design = replace(cases, cubes=sampling.totals(residuals**3)), sampling.design(residuals, weights)
-    return Figure(
+    return GroupStatistic(
         value=cases.mean,
         bounds=lambda z: intervals.mean_bounds(cases, scale, z, design),
         rows=repeats * (weights > 0),
@@ -89,7 +89,7 @@ def mean(means: Floats, repeats: Floats, weights: Floats, sampling: Sampling, sc
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def _correlation(first: Figure, second: Figure, sampling: Sampling) -> Floats:
+def _correlation(first: GroupStatistic, second: GroupStatistic, sampling: Sampling) -> Floats:
     present = (first.rows > 0) | (second.rows > 0)
 
     def centred(influence: Floats) -> Floats:
@@ -104,7 +104,7 @@ def _correlation(first: Figure, second: Figure, sampling: Sampling) -> Floats:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def difference(first: Figure, second: Figure, sampling: Sampling, confidence: float) -> Intervals:
+def difference(first: GroupStatistic, second: GroupStatistic, sampling: Sampling, confidence: float) -> Intervals:
     """Compute `first - second` from each arm's interval and their correlation, with the p at which it reaches 0."""
     r, gap = _correlation(first, second, sampling), first.value - second.value
 

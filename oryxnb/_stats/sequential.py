@@ -6,7 +6,7 @@ import numpy as np
 
 from oryxnb._stats.intervals import Floats
 
-EVIDENCE = 100.0  # Reached by chance at most 1% of the time, which leaves 4% for the final test.
+EVIDENCE_THRESHOLD = 100.0  # Reached by chance at most 1% of the time, which leaves 4% for the final test.
 FINAL_ALPHA = 0.04
 
 BETS = np.array([0.1, 0.2, 0.4, 0.6, 0.8])  # Each is the share of its wealth that one gambler stakes on every case.
@@ -29,7 +29,7 @@ def e_value(gains: Floats, rival_gains: Floats) -> float:
     return float(evidence(np.concatenate(log_wealth)))
 
 
-def looks(cases: int) -> Iterator[int]:
+def look_schedule(cases: int) -> Iterator[int]:
     """Yield the case counts at which to test. They are fixed, so that a stored run stops at the same point again."""
     finished = 10
     while finished < cases:

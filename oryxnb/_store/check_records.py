@@ -41,12 +41,12 @@ class CheckRecord:
         return cls(**{field.name: body[field.name] for field in fields(cls) if field.name in body})
 
 
-def fact(sweep: str, name: str, **body: Any) -> tuple[str, bytes]:
+def pack_fact(sweep: str, name: str, **body: Any) -> tuple[str, bytes]:
     """Pack a fact about a sweep. It replaces any earlier fact with this name."""
     return records.pack(keys.under(keys.FACT, keys.digest(sweep), name), {"version": VERSION, **body})
 
 
-def facts(reader: Reader, name: str, sweep: str | None = None) -> list[dict[str, Any]]:
+def read_facts(reader: Reader, name: str, sweep: str | None = None) -> list[dict[str, Any]]:
     """Return the facts whose names start with `name`, for one sweep or for all."""
     prefix = f"{keys.FACT}/" if sweep is None else keys.under(keys.FACT, keys.digest(sweep))
     bodies = (body for key, body in records.read(reader, prefix) if key.split("/")[2].startswith(name))

@@ -18,7 +18,7 @@ import diskcache
 from diskcache.core import DBNAME, DEFAULT_SETTINGS, METADATA, MODE_RAW
 
 from oryxnb._core.errors import StoreError
-from oryxnb._core.whole_file import PRIVATE
+from oryxnb._core.whole_file import PRIVATE_MODE
 from oryxnb._store import hosts
 
 FORMAT = 1
@@ -208,7 +208,7 @@ class Reader:
         """Return the number of keys that start with `prefix`."""
         return sum(count for (count,) in self._select(f"count(*) {_RANGE}", prefix, prefix + "\x7f"))
 
-    def stamp(self, prefix: str) -> list[int]:
+    def key_checksum(self, prefix: str) -> list[int]:
         """Return the number of keys that start with `prefix`, and a checksum of those keys. No value is read."""
         rows = self._select(f"count(*), CAST(group_concat(key) AS BLOB) {_RANGE}", prefix, prefix + "\x7f")
         count, joined = rows[0] if rows else (0, None)
@@ -257,10 +257,10 @@ class Cache:
             check_settings(folder)
             for name, text in ((".gitignore", ignored), (MARKER, json.dumps({"format": FORMAT}))):
                 if not (folder / name).exists():
-                    (folder / name).touch(PRIVATE)
+                    (folder / name).touch(PRIVATE_MODE)
                     (folder / name).write_text(text)
             if not (folder / DATABASE).exists():
-                (folder / DATABASE).touch(PRIVATE)  # SQLite gives its journal the same permissions.
+                (folder / DATABASE).touch(PRIVATE_MODE)  # SQLite gives its journal the same permissions.
             settings = _SETTINGS | (_SHARED_SETTINGS if self._host_lock else {})
             self._cache = opened.enter_context(closing(diskcache.Cache(str(folder), disk=_InlineBytes, **settings)))
             self._sql("PRAGMA synchronous = FULL")  # A committed call survives a power cut.

@@ -17,7 +17,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from oryxnb._core.errors import StoreError
-from oryxnb._core.whole_file import PRIVATE
+from oryxnb._core.whole_file import PRIVATE_MODE
 
 MOUNTS = Path("/proc/mounts")
 # Any other type, such as NFS, Colab's Drive or rclone, may be mounted on several hosts at once.
@@ -88,7 +88,7 @@ class _HostFile:
         """Write the claim, and return the name of another host that has a live one."""
         try:
             self._path.parent.mkdir(0o700, exist_ok=True)
-            self._path.touch(PRIVATE)
+            self._path.touch(PRIVATE_MODE)
             now = self._path.stat().st_mtime  # By the server's clock, since those of two hosts may differ.
         except OSError as error:
             if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):

@@ -14,7 +14,7 @@ from oryxnb._store.versions import Versions
 
 
 @dataclass(kw_only=True)
-class Holding:
+class SweepEntry:
     """A sweep in a store. `arms` has the keys of every version of its arms and pair judges."""
 
     name: str
@@ -36,11 +36,11 @@ class Inventory:
         for key in self.sizes:
             kind, owner, *_ = f"{key}/".split("/")
             self._by_owner[kind, owner].append(key)
-        sweeps: dict[str, Holding] = {}
+        sweeps: dict[str, SweepEntry] = {}
         for record in records.read(reader, f"{keys.OWNER}/"):
             name = record.body["sweep"]
-            sweeps.setdefault(name, Holding(name=name)).arms.add(record.key.split("/")[1])
-        self.holdings = dict(sorted(sweeps.items()))
+            sweeps.setdefault(name, SweepEntry(name=name)).arms.add(record.key.split("/")[1])
+        self.sweeps = dict(sorted(sweeps.items()))
         # For each record, the shared records that are kept or exported with it.
         self._shared = defaultdict[str, list[str]](list)
         for spec in kinds.KINDS.values():
@@ -52,16 +52,16 @@ class Inventory:
                 if spec.follows:
                     self._shared[spec.follows(record)].append(record.key)
 
-    def holding(self, name: str) -> Holding:
-        if name not in self.holdings:
-            hint = did_you_mean(name, self.holdings)
+    def sweep_entry(self, name: str) -> SweepEntry:
+        if name not in self.sweeps:
+            hint = did_you_mean(name, self.sweeps)
             raise SetupError(f"The store at {self._reader.folder} holds no sweep called {name!r}.{hint}")
-        return self.holdings[name]
+        return self.sweeps[name]
 
     def size(self, stored_keys: Iterable[str]) -> int:
         return sum(self.sizes[key] for key in stored_keys)
 
-    def keys_of(self, entry: Holding, keep: int = 0) -> set[str]:
+    def keys_of(self, entry: SweepEntry, keep: int = 0) -> set[str]:
         """Return the keys that a sweep uses. With `keep`, only those of its latest versions and current arms."""
         sweep, arms = keys.digest(entry.name), entry.arms
         used = self._owned("sweep", [sweep])
@@ -82,12 +82,12 @@ class Inventory:
         used |= self._owned("code", arms | evaluators)
         return used | {shared for key in used for shared in self._shared.get(key, ()) if shared in self.sizes}
 
-    def prunable(self, entry: Holding, keep: int) -> set[str]:
+    def prunable(self, entry: SweepEntry, keep: int) -> set[str]:
         """Return the keys that only this sweep uses, except those of its `keep` latest versions."""
         removable = self.keys_of(entry)
         if keep:
             removable -= self.keys_of(entry, keep)
-        for other_entry in self.holdings.values():
+        for other_entry in self.sweeps.values():
             if other_entry is not entry:
                 removable -= self.keys_of(other_entry)
         return removable

@@ -173,7 +173,7 @@ def owned_by(*owners: Owner) -> list[Kind]:
     return [kind for kind in _ALL if kind.owner in owners]
 
 
-def counted(stored_keys: Iterable[str]) -> dict[str, int]:
+def count_by_noun(stored_keys: Iterable[str]) -> dict[str, int]:
     """Count the keys of each kind that is reported to users, by the kind's noun."""
     counts = {kind.noun: 0 for kind in _ALL if kind.noun}
     for key in stored_keys:

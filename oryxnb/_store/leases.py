@@ -14,7 +14,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from oryxnb._core.errors import StoreError
-from oryxnb._core.whole_file import PRIVATE
+from oryxnb._core.whole_file import PRIVATE_MODE
 from oryxnb._store.disk import lock_host
 
 # Each process with a run in progress holds a shared lock on this byte, which is past every lease.
@@ -75,7 +75,7 @@ _guard = threading.RLock()
 
 
 @contextmanager
-def sole_use(folder: Path, action: str) -> Iterator[None]:
+def exclusive_use(folder: Path, action: str) -> Iterator[None]:
     """Raise `StoreError` if a run is using the store. A run that starts during the block waits for it to end."""
     path = folder / "leases"
     busy = f"A run is using the store at {folder}, so it was not {action}. Wait for the run to end, or stop it."
@@ -85,7 +85,7 @@ def sole_use(folder: Path, action: str) -> Iterator[None]:
         if path in _files:
             raise StoreError(busy)
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE)
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE_MODE)
         except OSError as error:
             raise StoreError(f"Could not use {path}: {error}. Check its permissions and the disk.") from error
         try:
@@ -107,7 +107,9 @@ class Leases:
         with _guard:
             try:
                 if self._path not in _files:
-                    _files[self._path] = _LockFile(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE))
+                    _files[self._path] = _LockFile(
+                        os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE_MODE)
+                    )
                 self._file = _files[self._path]
                 self._size = _register_run(self._file.descriptor, not self._file.users)
             except OSError as error:
@@ -115,7 +117,7 @@ class Leases:
             self._file.users += 1
 
     @property
-    def alone(self) -> bool:
+    def is_only_run(self) -> bool:
         """Whether no other run can have done leased work since this one began."""
         return self._size is not None and os.lseek(self._file.descriptor, 0, os.SEEK_END) == self._size
 

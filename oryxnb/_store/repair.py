@@ -11,7 +11,7 @@ from pathlib import Path
 
 from oryxnb._core.errors import StoreError
 from oryxnb._store import disk, kinds, records
-from oryxnb._store.leases import sole_use
+from oryxnb._store.leases import exclusive_use
 from oryxnb._store.salvage import salvage_rows
 
 _BATCH = 2000
@@ -38,13 +38,13 @@ def repair(folder: Path) -> Repair | None:
             raise StoreError(f"There is no store at {folder}.")
         with suppress(disk.Damaged):  # A newer store is refused, but a damaged marker is written again.
             disk.check_format(folder)
-        with sole_use(folder, "repaired"):
+        with exclusive_use(folder, "repaired"):
             if _is_undamaged(folder):
                 return None
             with tempfile.TemporaryDirectory(prefix=f"{disk.DATABASE}.repair-", dir=folder) as draft:
                 saved, seen = _copy_valid_records(database, Path(draft))
                 damaged_file = _swap(folder, Path(draft))
-    return Repair(saved=kinds.counted(saved), lost=kinds.counted(seen - saved), damaged_file=damaged_file)
+    return Repair(saved=kinds.count_by_noun(saved), lost=kinds.count_by_noun(seen - saved), damaged_file=damaged_file)
 
 
 def _is_worth_saving(key: str) -> bool:

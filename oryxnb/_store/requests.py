@@ -224,7 +224,7 @@ class StoredRequest:
         self.request.reply = text
         return self.request
 
-    def read_whole(self, reader: Reader) -> Request:
+    def read_full(self, reader: Reader) -> Request:
         """Return the request with all its text. If some text is missing, its `error` says so."""
         texts = {
             name: _join_pieces(reader, pieces, self._parts) for name, pieces in self._entry.get("body", {}).items()

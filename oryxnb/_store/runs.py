@@ -131,7 +131,7 @@ def visits(reader: Reader, sweep: str | None) -> list[Visit]:
     return sorted(all_visits, key=lambda visit: visit.time)
 
 
-def stored(reader: Reader, sweep: str | None) -> list[RunRecord]:
+def read_runs(reader: Reader, sweep: str | None) -> list[RunRecord]:
     """Return the runs of one sweep, or of all sweeps, ordered by when each was last the current run."""
     newest_first = {visit.run.run_id: visit.run for visit in reversed(visits(reader, sweep))}
     return list(reversed(newest_first.values()))
@@ -149,7 +149,7 @@ def return_to(folder: Path, run: RunRecord) -> None:
 
 
 def rows_of(reader: Reader, run_id: str) -> RunRows:
-    names = {run.run_id: run.name for run in stored(reader, None)}
+    names = {run.run_id: run.name for run in read_runs(reader, None)}
     if run_id not in names:
         hint = did_you_mean(str(run_id), names)
         raise StoreError(f"The store at {reader.folder} has no run {run_id!r}; history() lists them.{hint}")

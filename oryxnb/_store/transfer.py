@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from oryxnb._core.errors import SetupError, StoreError
 from oryxnb._core.redaction import redact_errors
-from oryxnb._core.whole_file import replacing
+from oryxnb._core.whole_file import open_atomic
 from oryxnb._store import keys, kinds, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.inventory import Inventory
@@ -42,7 +42,7 @@ class Transfer:
     texts: list[str]
     added: dict[str, int] | None = None
     damaged: int = 0
-    answered_here: int = 0
+    already_answered: int = 0
 
 
 def _private_texts(stored_keys: list[str]) -> list[str]:
@@ -54,14 +54,14 @@ def export_sweep(reader: Reader, name: str, path: Path, keep: int = 0) -> Transf
     """Write every record that a sweep uses to `path`. With `keep`, only those of its latest versions."""
     with reader.snapshot():
         inventory = Inventory(reader)
-        exported = {key for key in inventory.keys_of(inventory.holding(name), keep) if _is_exportable(key)}
+        exported = {key for key in inventory.keys_of(inventory.sweep_entry(name), keep) if _is_exportable(key)}
         # A line is a few bytes longer than the record that it holds.
         if inventory.size(exported) + 16 * len(exported) > MAX_BYTES:
             raise SetupError(f"{name} has over {MAX_BYTES >> 30} GB of records, the limit. Export less with --keep 1.")
         _refuse_to_replace_another_file(path)
         written = []
         # With no name or time in the header, the same records give the same bytes.
-        with replacing(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as archive:
+        with open_atomic(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as archive:
             archive.write(b"%b\n" % json.dumps({_FORMAT_KEY: FORMAT, "sweep": name}).encode())
             for key in sorted(exported):
                 for record in records.unpack(reader.get(key)):
@@ -71,7 +71,10 @@ def export_sweep(reader: Reader, name: str, path: Path, keep: int = 0) -> Transf
                     written.append(key)
             archive.write(b'{"records":%d}\n' % len(written))
     return Transfer(
-        sweep=name, counts=kinds.counted(written), texts=_private_texts(written), damaged=len(exported) - len(written)
+        sweep=name,
+        counts=kinds.count_by_noun(written),
+        texts=_private_texts(written),
+        damaged=len(exported) - len(written),
     )
 
 
@@ -120,10 +123,10 @@ def import_sweep(folder: Path, path: Path) -> Transfer:
         write(folder, new)
     return Transfer(
         sweep=name,
-        counts=kinds.counted(imported),
+        counts=kinds.count_by_noun(imported),
         texts=_private_texts(list(imported)),
-        added=kinds.counted(key for key, _ in new),
-        answered_here=answered_here,
+        added=kinds.count_by_noun(key for key, _ in new),
+        already_answered=answered_here,
     )
 
 

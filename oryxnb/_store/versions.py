@@ -41,9 +41,9 @@ class Versions:
         self.all: list[Version] = []
         self.recent: list[Version] = []
         for _, run in runs.visits(reader, sweep):
-            version = self.holding(run.content) or self.continued_by(run, reader)
+            version = self.with_content(run.content) or self.continued_by(run, reader)
             if version is None:
-                version = Version(len(self.all) + 1, self.before(run))
+                version = Version(len(self.all) + 1, self.parent_of(run))
                 self.all.append(version)
             if all(run is not listed for listed in version.runs):
                 version.runs.append(run)
@@ -53,22 +53,22 @@ class Versions:
     def current(self) -> Version | None:
         return self.recent[0] if self.recent else None
 
-    def on_cases_of(self, run: RunRecord) -> list[Version]:
+    def with_same_cases(self, run: RunRecord) -> list[Version]:
         """Return the versions that have this run's cases, the most recently current first."""
         return [version for version in self.recent if version.latest.digests["cases"] == run.digests["cases"]]
 
-    def before(self, run: RunRecord) -> Version | None:
+    def parent_of(self, run: RunRecord) -> Version | None:
         """Return the version that a new run is an edit of. Sweeps of one target share a name, and differ in cases."""
-        return next(iter(self.on_cases_of(run)), self.current)
+        return next(iter(self.with_same_cases(run)), self.current)
 
-    def holding(self, content: str) -> Version | None:
+    def with_content(self, content: str) -> Version | None:
         """Return the version that has a run of exactly these records."""
         return next((version for version in self.recent if any(run.content == content for run in version.runs)), None)
 
     def of_run(self, run_id: str | None) -> Version | None:
         return next((version for version in self.recent if any(run.run_id == run_id for run in version.runs)), None)
 
-    def alike(self, run: RunRecord) -> list[Version]:
+    def with_same_setup(self, run: RunRecord) -> list[Version]:
         """Return the versions with this run's arms, evaluators and cases. Their answers may have been replaced."""
         setup = run.arm_keys, run.scorers, run.digests
         return [
@@ -80,4 +80,6 @@ class Versions:
     def continued_by(self, run: RunRecord, reader: Reader) -> Version | None:
         if run.continues:
             return self.of_run(run.continues)
-        return next((version for version in self.alike(run) if v26_12_25.continues(reader, version.latest, run)), None)
+        return next(
+            (version for version in self.with_same_setup(run) if v26_12_25.continues(reader, version.latest, run)), None
+        )

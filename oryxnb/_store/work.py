@@ -104,7 +104,7 @@ class WorkRecord:
         return self.metrics.get(column_names.COST)
 
     @property
-    def own_error(self) -> bool:
+    def has_app_error(self) -> bool:
         """Whether the work ended in an error caused by the code or the model, and not by the provider."""
         if self.error is None or self.providers:
             return False
@@ -113,7 +113,7 @@ class WorkRecord:
     def is_wrong_answer(self, names: Collection[str]) -> bool:
         """Whether the work ended in an app error of one of these classes, or in any after an unusable reply."""
         no_answer = self.refused or self.blank_reply or self.truncated
-        if not (self.error and (names or no_answer) and self.own_error):
+        if not (self.error and (names or no_answer) and self.has_app_error):
             return False
         return no_answer or any(name in names for name in self.raised or [self.error.partition(":")[0]])
 

@@ -50,7 +50,7 @@ class Writer:
         opened.result()
 
     @property
-    def behind(self) -> bool:
+    def is_behind(self) -> bool:
         """Whether the current commit is taking long enough to delay the run."""
         since = self._busy_since
         return since is not None and monotonic() - since > _BEHIND_S

@@ -19,8 +19,8 @@ from oryxnb._engine.state.freshness import Proof
 from oryxnb._metrics.phrases import scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
-from oryxnb._result.basis import basis_of
-from oryxnb._result.result import EvalResult, result_on
+from oryxnb._result.basis import result_state
+from oryxnb._result.result import EvalResult, result_from_state
 from oryxnb._sweep.session import Job
 
 Message = tuple[str, str]  # The tone ("warn" or "bad") and the text.
@@ -54,7 +54,7 @@ class JobListener(Protocol):
 
 
 def _rows_signature(result: EvalResult) -> tuple[Any, ...]:
-    df, facts = basis_of(result).bare.df, result.facts
+    df, facts = result_state(result).unlabelled.df, result.facts
     errors = int(df[column_names.ERROR].notna().sum()) if len(df) else 0
     return facts.fingerprints, facts.scorers, len(df), errors
 
@@ -82,7 +82,7 @@ class JobSummary:
         if self.facts is None or not isinstance(result, EvalResult) or _rows_signature(result) != self.rows_signature:
             return None
         run_facts = {name: getattr(self.facts, name) for name in _PER_RUN_FACTS}
-        return result_on(basis_of(result).with_facts(**run_facts))
+        return result_from_state(result_state(result).with_facts(**run_facts))
 
 
 def _problem_message(run: Run, *, complete: bool) -> Message | None:

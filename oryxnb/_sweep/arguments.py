@@ -11,7 +11,7 @@ from oryxnb._cases import CaseList, as_cases
 from oryxnb._core.column_names import INPUT
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
 from oryxnb._core.shared_text import shared_text
-from oryxnb._core.typed_columns import spread
+from oryxnb._core.typed_columns import split_into_columns
 from oryxnb._engine.spec.given_outputs import GivenOutputs
 from oryxnb._engine.spec.spec import Target
 from oryxnb._sweep import task_eval
@@ -56,5 +56,5 @@ def resolve_cases(cases: Any, dataset: Any) -> CaseList:
 
 def shared_column(cases: CaseList) -> str | None:
     """Return the default input column to cluster on. It is chosen from all the cases, so subsets use it too."""
-    shared = shared_text(spread(INPUT, [case.inputs for case in cases]))
+    shared = shared_text(split_into_columns(INPUT, [case.inputs for case in cases]))
     return shared.column if shared and shared.makes_clusters else None

@@ -7,13 +7,13 @@ from typing import Any
 from markupsafe import Markup
 
 from oryxnb._core.steps import Edit
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count, money, price, total
 from oryxnb._ui.style import arm_colours
-from oryxnb._values.drawing import Look, rendered_toggle, titled_html, value_html
+from oryxnb._values.drawing import RenderOptions, rendered_toggle, titled_html, value_html
 from oryxnb._values.prompt_diff import edits_html
 from oryxnb._values.steps_html import folded_steps_html
 
@@ -192,7 +192,7 @@ def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
 
 
 def _format_value(value: Any) -> str:
-    data = plain(value)
+    data = to_plain_data(value)
     if isinstance(data, dict) and data:
         text = "\n".join(f"{key}: {v if isinstance(v, str) else _format_inline(v)}" for key, v in data.items())
     else:
@@ -233,7 +233,7 @@ def check_text(call: CheckedCall) -> str:
     return "\n".join([f"Check {'ran' if call.ok else 'FAILED'} ({_check_summary(call)})", *rows])
 
 
-def check_html(call: CheckedCall, look: Look) -> Markup:
+def check_html(call: CheckedCall, look: RenderOptions) -> Markup:
     body = Markup().join(titled_html(title, value_html(value, look)) for title, value in _check_rows(call))
     body += folded_steps_html(call.steps, look) if call.steps else Markup()
     toggle = rendered_toggle(look) if look.live else ""

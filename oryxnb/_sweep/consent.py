@@ -27,7 +27,7 @@ def check_confirm(confirm: object) -> None:
 
 
 def at_terminal() -> bool:
-    return not (in_kernel() or front_end()) and terminal.attended()
+    return not (in_kernel() or front_end()) and terminal.stdin_is_terminal()
 
 
 def _unattended_error(plan: Plan, pause_note: str) -> ConfirmationNeeded:
@@ -85,13 +85,13 @@ def approved_jobs(
                 yield state
             return
         if previous_run:
-            next_job.run.take_over(previous_run)
+            next_job.run.continue_from(previous_run)
         yield next_job
         previous_run = next_job.run
         # By now a reset's invalidations are stored and all possible checks are done, so neither is repeated.
         redo = None
         verify = False if verify is False else None
-        if not previous_run.asks_again:
+        if not previous_run.needs_new_approval:
             return
 
 

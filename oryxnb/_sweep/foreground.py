@@ -16,7 +16,7 @@ from oryxnb._sweep.activity import Activity
 from oryxnb._sweep.progress_text import STOP_BY_INTERRUPT, progress_bar, progress_html, status
 from oryxnb._sweep.session import Job
 from oryxnb._ui.display import front_end
-from oryxnb._ui.jinja import styled
+from oryxnb._ui.jinja import standalone_html
 
 _REFRESH_S = 0.25
 _GRACE_S = 10.0  # How long calls in flight have to finish after an interrupt.
@@ -35,7 +35,7 @@ def _jupyter_progress(job: Job) -> Iterator[Render]:
         nonlocal displayed
         html = progress_html(state.spec.name, job.run.progress(), dropped=state.dropped, stop_by=STOP_BY_INTERRUPT)
         send = handle.update if displayed else handle.display
-        send({"text/html": styled(html, "panel")}, raw=True)
+        send({"text/html": standalone_html(html, "panel")}, raw=True)
         displayed = True
 
     try:

@@ -16,22 +16,22 @@ from oryxnb._core.run_info import RunInfo
 from oryxnb._core.version import __version__
 from oryxnb._engine.plan.added_cases import with_added_cases
 from oryxnb._engine.plan.bill import Bill, Line
-from oryxnb._engine.plan.itemize import draw_up
-from oryxnb._engine.spec.billing import Billings
+from oryxnb._engine.plan.itemize import build_bill
+from oryxnb._engine.spec.billing import BillingRegistry
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.identity import Identity, arm_identity, slot_identity
 from oryxnb._engine.state.snapshots import Snapshots
 from oryxnb._engine.state.sweep_state import SweepState
-from oryxnb._fingerprint import Values
-from oryxnb._fingerprint.files.digests import Files
-from oryxnb._gateway.transcripts import Listing
+from oryxnb._fingerprint import ValueHasher
+from oryxnb._fingerprint.files.digests import FileDigests
+from oryxnb._gateway.transcripts import RequestListing
 from oryxnb._metrics.settings import Settings
 from oryxnb._result import saved_results
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
 
-LEAST_CALLS = 2_000
+MIN_CALLS = 2_000
 _LAYOUT_VERSION = 8  # Increase this whenever the way that the frame or its facts are built changes.
 _BILL_FIELDS_FROM_SPEC = ("root", "store", "subset")
 _MAX_BYTES = 500_000_000
@@ -46,7 +46,7 @@ def applies(spec: Spec) -> bool:
     """Return whether the sweep is large enough to index, and uses only features that the index supports."""
     has_given_outputs = any(target.outputs is not None for target in spec.targets)
     unsupported = spec.report_evaluators or spec.preferences or spec.race or has_given_outputs
-    return spec.calls >= LEAST_CALLS and not unsupported
+    return spec.calls >= MIN_CALLS and not unsupported
 
 
 def _key(spec: Spec, part: str) -> str:
@@ -56,17 +56,17 @@ def _key(spec: Spec, part: str) -> str:
 def _options_digest(spec: Spec) -> str:
     excluded = _IRRELEVANT | _IN_IDENTITIES | _IN_CASES_DIGEST
     names = [field.name for field in dataclasses.fields(spec) if field.name not in excluded]
-    return Values(spec.root).digest({name: getattr(spec, name) for name in names})
+    return ValueHasher(spec.root).digest({name: getattr(spec, name) for name in names})
 
 
 def _signature(spec: Spec, reader: Reader) -> str:
     """Digest everything that the bill, the frame and its facts depend on, except the records and the cases."""
 
     def identity_parts(identity: Identity) -> tuple[Any, ...]:
-        return identity.key, identity.code.unread, identity.code.libraries, identity.code.left_out
+        return identity.key, identity.code.unread, identity.code.libraries, identity.code.omitted_secrets
 
     arms = [(target.arm.name, target.arm.cells, identity_parts(arm_identity(spec, target))) for target in spec.targets]
-    billings = Billings(reader)
+    billings = BillingRegistry(reader)
     evaluators = [
         (slot.name, slot.gates, slot.rubric, identity_parts(identity), repr(slot.billing(billings, "", identity.code)))
         for slot in spec.distinct_slots
@@ -74,20 +74,20 @@ def _signature(spec: Spec, reader: Reader) -> str:
     ]
     declared_costs = repr([slot.declared_cost for slot in spec.distinct_slots])
     cases = [case.name for case in spec.cases.excluded], spec.cases.notices
-    stored = repr(Snapshots(reader).known), sorted(billings.reaches.items())
+    stored = repr(Snapshots(reader).by_model), sorted(billings.reaches.items())
     return keys.digest(
         _LAYOUT_VERSION, __version__, _options_digest(spec), arms, evaluators, declared_costs, cases, stored
     )
 
 
 def _cases_digest(spec: Spec, cases: Iterable[Any]) -> str:
-    return Values(spec.root).digest(
+    return ValueHasher(spec.root).digest(
         [[case.name, case.inputs, case.expected_output, case.metadata, len(case.evaluators)] for case in cases]
     )
 
 
 def _stamps(reader: Reader, spec: Spec, prefixes: list[str]) -> list[list[Any]]:
-    return [reader.stamp(prefix) for prefix in (*prefixes, keys.under(keys.RUN, keys.digest(spec.name)))]
+    return [reader.key_checksum(prefix) for prefix in (*prefixes, keys.under(keys.RUN, keys.digest(spec.name)))]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -102,12 +102,12 @@ class IndexEntry:
     block: bytes = b""
     requests: Sequence[tuple[str, Any]] = ()
 
-    def frame(self) -> tuple[pd.DataFrame, RunInfo, Callable[[], Listing] | None]:
+    def frame(self) -> tuple[pd.DataFrame, RunInfo, Callable[[], RequestListing] | None]:
         """Return the frame, its facts, and a function that reads the list of requests if there are any."""
         df, settings = saved_results.load(self.block)
         return df, settings.facts, self._listing if self.requests else None
 
-    def _listing(self) -> Listing:
+    def _listing(self) -> RequestListing:
         return [row for record in records.unpack(self.requests) for row in record.body["rows"]]
 
 
@@ -128,7 +128,11 @@ def load(spec: Spec) -> IndexEntry | None:
     with suppress(OryxError), records.reading(spec.store) as reader:
         header = records.read_one(reader, _key(spec, "about"))
         # The cheapest checks come first, because the time spent here is wasted on a miss.
-        if not header or header["signature"] != _signature(spec, reader) or Files(spec.root).changed(header["files"]):
+        if (
+            not header
+            or header["signature"] != _signature(spec, reader)
+            or FileDigests(spec.root).changed(header["files"])
+        ):
             return None
         indexed_names = set(header["names"])
         added = [position for position, case in enumerate(spec.cases) if case.name not in indexed_names]
@@ -149,15 +153,15 @@ def load(spec: Spec) -> IndexEntry | None:
     return None
 
 
-def save(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listing, new_records: int) -> None:
+def save(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: RequestListing, new_records: int) -> None:
     """Write the index of a finished run, unless it might be stale.
 
     `new_records` counts the records that this run added. Any other new record is from another process, and so is
     missing from the frame.
     """
-    spec, bill = state.spec, draw_up(state, state.spec.baseline)
+    spec, bill = state.spec, build_bill(state, state.spec.baseline)
     # Only retries may be due, and not after a reset, since the cached bill would go on giving it as their reason.
-    if bill.has_untried or (state.redo and not bill.is_empty) or state.freshness.unread or state.freshness.doubts:
+    if bill.has_untried or (state.redo and not bill.is_empty) or state.freshness.unread or state.freshness.unproven:
         return
     files: dict[str, str] = {}
     for record in state.records():
@@ -179,7 +183,7 @@ def save(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: Listing, 
             "bill": _bill_as_json(bill),
         }
         # Check for edits last, because the signature describes the current code, which a cell may have just changed.
-        edited = any(identity.edited() for identity in state.identities)
+        edited = any(identity.edited_part() for identity in state.identities)
         if not edited and len(block) <= _MAX_BYTES:
             header_item = records.pack(_key(spec, "about"), header | {"crc": crc32(block), "requests": bool(listing)})
             requests_item = records.pack(_key(spec, "requests"), {"rows": listing})

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from pydantic_evals import Case
 
-from oryxnb._arms.axes import keywords
+from oryxnb._arms.axes import keyword_names
 from oryxnb._cases import load_cases
 from oryxnb._cases.chosen import subset_of
 from oryxnb._core import column_names
@@ -44,7 +44,7 @@ _SCORING_OPTIONS = (
 def _parameters(target: Any) -> list[str]:
     if task_eval.is_task(target):
         return list(task_eval.parameters(target))
-    return keywords(target) if callable(target) else []
+    return keyword_names(target) if callable(target) else []
 
 
 def check_name_clashes(target: Any, options: Iterable[str]) -> None:

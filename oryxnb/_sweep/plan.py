@@ -4,8 +4,8 @@ from oryxnb._engine.plan.approval import CHECKING, FREE_WORK, Approval
 from oryxnb._engine.plan.bill import Bill
 from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._sweep.bill_text import bill_html, bill_text, check_html, check_text
-from oryxnb._ui.jinja import sendable, styled
-from oryxnb._values.drawing import Look
+from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._values.drawing import RenderOptions
 
 
 class Plan(Bill):
@@ -33,10 +33,10 @@ class Plan(Bill):
     """
 
     def __repr__(self) -> str:
-        return sendable(bill_text(self))
+        return escape_unprintable(bill_text(self))
 
     def _repr_html_(self) -> str:
-        return styled(bill_html(self), "panel")
+        return standalone_html(bill_html(self), "panel")
 
 
 def approval_for(plan: Plan) -> Approval:
@@ -66,7 +66,7 @@ class CallCheck(CheckedCall):
     """
 
     def __repr__(self) -> str:
-        return sendable(check_text(self))
+        return escape_unprintable(check_text(self))
 
     def _repr_html_(self) -> str:
-        return styled(check_html(self, Look()), "panel")
+        return standalone_html(check_html(self, RenderOptions()), "panel")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from markupsafe import Markup
 
-from oryxnb._engine.run.progress import FIXES, Delay, Progress
+from oryxnb._engine.run.progress import FIX_BY_CAUSE, Delay, Progress
 from oryxnb._sweep.bill_text import format_duration
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count, total
@@ -37,7 +37,9 @@ def _delay_advice(delay: Delay, stop_by: str) -> str:
     detail = f" The provider said: {delay.detail[:200].rstrip('.')}." if delay.detail else ""
     next_try = f" The next try is in {format_duration(max(delay.resumes_in, 1))}." if delay.resumes_in else ""
     stop = f"If that is too long, {stop_by} twice," if delay.cause == "no_answer" else f"Wait, or {stop_by} and"
-    return f"{_describe_delay(delay)}.{detail}{next_try} {stop} {FIXES[delay.cause]}. What has finished is stored."
+    return (
+        f"{_describe_delay(delay)}.{detail}{next_try} {stop} {FIX_BY_CAUSE[delay.cause]}. What has finished is stored."
+    )
 
 
 def status(progress: Progress, *, delays: bool = True) -> str:

@@ -13,14 +13,14 @@ import pandas as pd
 
 from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, StoreError, did_you_mean
 from oryxnb._core.run_info import RunInfo, Subset
-from oryxnb._engine.capture.failures import describe
+from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.plan import last_run, notices, order, prompts
 from oryxnb._engine.plan.approval import CHECKING, Approval
 from oryxnb._engine.plan.bill import limit_for
-from oryxnb._engine.plan.itemize import draw_up
-from oryxnb._engine.run.checked_call import trial_of
-from oryxnb._engine.run.outcome import as_stored, frame_and_facts
+from oryxnb._engine.plan.itemize import build_bill
+from oryxnb._engine.run.checked_call import checked_call_of
+from oryxnb._engine.run.outcome import frame_and_info, with_all_work_stored
 from oryxnb._engine.run.run import Run
 from oryxnb._engine.spec import subset
 from oryxnb._engine.spec.spec import Spec
@@ -29,11 +29,11 @@ from oryxnb._engine.state.freshness import Proof
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.stored import Redo
 from oryxnb._engine.state.sweep_state import SweepState
-from oryxnb._fingerprint import redefined
-from oryxnb._gateway.transcripts import Listing, StoredTranscripts
+from oryxnb._fingerprint import redefined_name
+from oryxnb._gateway.transcripts import RequestListing, StoredTranscripts
 from oryxnb._metrics.settings import Settings
-from oryxnb._result.basis import Basis, basis_of
-from oryxnb._result.result import EvalResult, result_on
+from oryxnb._result.basis import ResultState, result_state
+from oryxnb._result.result import EvalResult, result_from_state
 from oryxnb._store.writer import write
 from oryxnb._sweep import index
 from oryxnb._sweep.history import history
@@ -63,7 +63,7 @@ class Job:
             if self.preflight and inspect.isawaitable(returned := await in_thread(self.preflight)):
                 await returned
         except Exception as error:
-            self.run.stop("stopped", f"preflight() failed. {describe(error).message}")
+            self.run.stop("stopped", f"preflight() failed. {describe_failure(error).message}")
         except asyncio.CancelledError:
             self.run.close()
             raise
@@ -80,10 +80,10 @@ class IndexedSweep:
 
 def check_job(run: Run, row: Row, preflight: Callable[[], Any] | None = None) -> Job:
     """Wrap a one-row run as a job whose outcome is a `CallCheck`."""
-    return Job(run=run, outcome=lambda: CallCheck(**vars(trial_of(run, row))), preflight=preflight)
+    return Job(run=run, outcome=lambda: CallCheck(**vars(checked_call_of(run, row))), preflight=preflight)
 
 
-def _listing_reader(listing: Listing) -> Callable[[], Listing] | None:
+def _listing_reader(listing: RequestListing) -> Callable[[], RequestListing] | None:
     return (lambda: listing) if listing else None
 
 
@@ -96,12 +96,12 @@ class Session:
         self.spec, self._labels = spec, labels
         self._names = NotebookNames(spec)
         self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name, history.load_run))
-        self._required_columns = settings.columns_wanted(), settings.selectors()
+        self._required_columns = settings.required_columns(), settings.selectors()
         self._stopping = stopping.rule_for(spec, settings, stop_early=stop_early)
         self._has_index = index.applies(spec) and self._stopping is None
-        column_check.before_any_call(spec, *self._required_columns)
+        column_check.check_before_run(spec, *self._required_columns)
         for metric in settings.deciding:
-            column_check.not_swapped(spec, metric.label, None if metric.by_people else metric.column)
+            column_check.check_argument_order(spec, metric.label, None if metric.is_human_rated else metric.column)
 
     def select_cases(
         self, limit: int | None = None, only: Iterable[object] | None = None, selection: Subset | None = None
@@ -109,7 +109,7 @@ class Session:
         """Return a session for a subset of the cases, with the same keys. `selection` says how `only` was chosen."""
         if limit is None and only is None:
             return self
-        spec = subset.narrowed(self.spec, limit, only, selection)
+        spec = subset.restrict(self.spec, limit, only, selection)
         if spec is self.spec:
             return self
         part = copy.copy(self)
@@ -121,20 +121,20 @@ class Session:
         state = SweepState(self.spec, redo, verify=verify, proof=proof)
         if self._stopping:
             self._stopping.assess(state)
-        for warning in notices.damage(state):
+        for warning in notices.damage_warnings(state):
             warnings.warn(warning, stacklevel=3)
         return state
 
     def plan(self, state: SweepState) -> Plan:
-        return Plan(**vars(draw_up(state, self.settings.baseline)))
+        return Plan(**vars(build_bill(state, self.settings.baseline)))
 
     def result(self, state: SweepState, run: Run | None = None) -> EvalResult:
-        return self._build_result(*frame_and_facts(state, run), _listing_reader(replay.listing(state)))
+        return self._build_result(*frame_and_info(state, run), _listing_reader(replay.sweep_listing(state)))
 
     def finished_result(self, state: SweepState, *, make_current: bool) -> EvalResult:
         return self.conclude(state) if make_current else history.with_run_id(state, self.result(state))
 
-    def stored(self) -> EvalResult:
+    def stored_result(self) -> EvalResult:
         """Return the result of the stored work, whether or not it is proven current."""
         indexed = self.from_index()
         result = indexed.result() if indexed else None
@@ -149,7 +149,7 @@ class Session:
                 self.conclude(self.state(proof=state.freshness.proof) if self._stopping else state)
             return build_verification(run)
 
-        run = Run(state, order.due(state, CHECKING), CHECKING, purpose="verify")
+        run = Run(state, order.due_rows(state, CHECKING), CHECKING, purpose="verify")
         return Job(run=run, outcome=outcome)
 
     def from_index(self) -> IndexedSweep | None:
@@ -162,20 +162,20 @@ class Session:
         )
 
     def _build_result(
-        self, df: pd.DataFrame, facts: RunInfo, listing: Callable[[], Listing] | None = None
+        self, df: pd.DataFrame, facts: RunInfo, listing: Callable[[], RequestListing] | None = None
     ) -> EvalResult:
         transcripts = StoredTranscripts(self.spec.store, listing) if listing else None
         settings = dataclasses.replace(
             self.settings, name=self.spec.name, facts=facts, transcripts=transcripts, cases=self.spec.cases
         )
-        return result_on(Basis(df, settings, self._labels))
+        return result_from_state(ResultState(df, settings, self._labels))
 
     def outdated_message(self) -> str | None:
         """Return a message if the code or the cases were replaced after the sweep was built, and otherwise None."""
         subjects = [target.function for target in self.spec.targets]
         subjects += [slot.subject for slot in self.spec.distinct_slots]
         subjects += [prefer.subject for prefer in self.spec.preferences]
-        names = map(redefined, {id(subject): subject for subject in subjects}.values())
+        names = map(redefined_name, {id(subject): subject for subject in subjects}.values())
         if name := next(filter(None, names), None) or self._names.rebound_name():
             return f"{name} was redefined: re-run this cell."
         if file := self.spec.cases.stale():
@@ -184,17 +184,17 @@ class Session:
 
     def run(self, state: SweepState, approval: Approval) -> Job | None:
         """Return a job for the work that is due and approved, or None if there is none."""
-        rows = order.due(state, approval)
+        rows = order.due_rows(state, approval)
         # A stopping rule must not rely on rows that may be stale, so they are checked first and the rule is reassessed.
         proof = state.freshness.proof
-        if self._stopping and not proof.checked_first and (unproven := order.to_check(state, approval)):
+        if self._stopping and not proof.checked_first and (unproven := order.rows_to_check(state, approval)):
             proof.checked_first = True
             check_run = Run(state, [row for row in rows if row in unproven], approval, is_first_step=True)
             return Job(run=check_run, outcome=lambda: self._conclude(self.state(proof=proof), check_run)[0])
-        if not (rows or state.reporters or state.unsaved):
+        if not (rows or state.report_identities or state.unsaved):
             return None
         columns_validated = any(
-            column_check.settles(state, row, *self._required_columns) for row in state.rows if row.call
+            column_check.check_against_row(state, row, *self._required_columns) for row in state.rows if row.call
         )
         column_errors: list[ColumnError] = []
         should_stop = self._stopping.watcher(state, rows) if self._stopping else None
@@ -202,7 +202,9 @@ class Session:
         def after_row(row: Row) -> bool:
             nonlocal columns_validated
             try:
-                columns_validated = columns_validated or column_check.settles(state, row, *self._required_columns)
+                columns_validated = columns_validated or column_check.check_against_row(
+                    state, row, *self._required_columns
+                )
             except ColumnError as error:
                 column_errors.append(error)
                 run.stop()
@@ -227,8 +229,8 @@ class Session:
     def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
         """Return an ended run's result and a function that writes its index. A complete run joins the history."""
         notes = self._stopping.assess(state) if self._stopping and run else []
-        df, facts = frame_and_facts(state, run)
-        listing = replay.listing(state)
+        df, facts = frame_and_info(state, run)
+        listing = replay.sweep_listing(state)
         result = self._build_result(
             df, dataclasses.replace(facts, notes=(*facts.notes, *notes)), _listing_reader(listing)
         )
@@ -241,9 +243,9 @@ class Session:
             error.result = result
             raise error
         has_all_cases = state.spec.has_all_cases
-        updates = prompts.notes(state, finished=result.complete and has_all_cases)
+        updates = prompts.prompt_notes(state, finished=result.complete and has_all_cases)
         if result.complete:
-            updates += state.freshness.closing(whole=has_all_cases)
+            updates += state.freshness.close_run(whole=has_all_cases)
         if result.complete and has_all_cases and run is None:
             # After an undo nothing is due, so no run records that this version is current again.
             updates += last_run.updates(state, range(len(state.arms)))
@@ -253,8 +255,14 @@ class Session:
 
         def write_index() -> None:
             if self._has_index and result.run_id:
-                new_records = len(run.recorder.made) if run else 0
-                index.save(state, basis_of(result).bare.df, as_stored(result.facts, state), listing, new_records)
+                new_records = len(run.recorder.new_keys) if run else 0
+                index.save(
+                    state,
+                    result_state(result).unlabelled.df,
+                    with_all_work_stored(result.facts, state),
+                    listing,
+                    new_records,
+                )
 
         return result, write_index
 
@@ -268,13 +276,13 @@ class Session:
         names = [arm_state.name for arm_state in state.arms]
         if arm is not None and arm not in names:
             raise SetupError(f"There is no arm {arm!r}; the arms are {names}.{did_you_mean(str(arm), names)}")
-        case_index = None if case is None else subset.place_of(state.spec, case, "case=")
-        row, is_due = order.for_check(state, None if arm is None else names.index(arm), case_index)
+        case_index = None if case is None else subset.case_index(state.spec, case, "case=")
+        row, is_due = order.row_for_check(state, None if arm is None else names.index(arm), case_index)
         bill = self.plan(state)
         prices = [line.price for line in (bill.arms[row.arm], *bill.evaluators) if line.billed]
         estimate = None if None in prices else sum(filter(None, prices))
         approval = Approval(billed=True, limit=limit_for(estimate))
         run = Run(state, [row] if is_due else [], approval, purpose="check")
         job = check_job(run, row, state.arms[row.arm].target.preflight)
-        job.afterwards = lambda: self._try_write(prompts.notes(state, finished=False))
+        job.afterwards = lambda: self._try_write(prompts.prompt_notes(state, finished=False))
         return job

@@ -247,7 +247,7 @@ class Sweep(Displayable):
             >>> Sweep(str.upper, cases=["a", "b", "c"]).plan(limit=2).new_calls
             2
         """
-        session = self._part(limit, only)
+        session = self._session_for(limit, only)
         if reset or rescore:
             return session.plan(session.state(Redo(calls=reset)))
         return indexed.plan if (indexed := session.from_index()) else session.plan(session.state())
@@ -297,7 +297,7 @@ class Sweep(Displayable):
             >>> Sweep(str.upper, cases=["a", "b"]).run(confirm=False).df["output"].tolist()
             ['A', 'B']
         """
-        for work in self._approved_jobs(confirm, reset, rescore, verify, self._part(limit, only)):
+        for work in self._approved_jobs(confirm, reset, rescore, verify, self._session_for(limit, only)):
             result: EvalResult = wait_for(work) if isinstance(work, Job) else work
         return result
 
@@ -316,7 +316,7 @@ class Sweep(Displayable):
         Example:
             `result = await sweep.run_async(confirm=False)`
         """
-        for work in self._approved_jobs(confirm, reset, rescore, verify, self._part(limit, only)):
+        for work in self._approved_jobs(confirm, reset, rescore, verify, self._session_for(limit, only)):
             result: EvalResult = await await_job(work) if isinstance(work, Job) else work
         return result
 
@@ -341,7 +341,7 @@ class Sweep(Displayable):
             >>> Sweep(str.upper, cases=["never run"]).result.complete
             False
         """
-        return self._session.stored()
+        return self._session.stored_result()
 
     def probe_judge(
         self, metric: MetricSpec | str | None = None, outputs: int = 10, repeats: int = 5, confirm: bool | None = None
@@ -364,7 +364,7 @@ class Sweep(Displayable):
             result: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.result(work)
         return result
 
-    def _part(self, limit: int | None, only: Any) -> Session:
+    def _session_for(self, limit: int | None, only: Any) -> Session:
         names, selection = (None, None) if only is None else resolve_only(only, self._session.spec)
         return self._session.select_cases(limit, names, selection)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from markupsafe import Markup
 
 from oryxnb._engine.run.run import Run
-from oryxnb._ui.jinja import sendable
+from oryxnb._ui.jinja import escape_unprintable
 from oryxnb._ui.numbers import count
 
 _MAX_DETAILS = 5
@@ -74,13 +74,13 @@ class Verification:
             yield f"{count(calls, 'call')} not checked: {reason}."
 
     def __str__(self) -> str:
-        return sendable("\n  ".join([self.headline, *self._details()]))
+        return escape_unprintable("\n  ".join([self.headline, *self._details()]))
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         items = Markup().join(Markup("<li>{}</li>").format(line) for line in self._details())
-        return sendable(str(Markup("<p>{}</p><ul>{}</ul>").format(self.headline, items)))
+        return escape_unprintable(str(Markup("<p>{}</p><ul>{}</ul>").format(self.headline, items)))
 
 
 def build_verification(run: Run) -> Verification:
@@ -90,7 +90,7 @@ def build_verification(run: Run) -> Verification:
     reason_counts = +state.freshness.uncheckable  # Unary plus copies a Counter without its zero counts.
     stop_detail = run.stopped[1].rstrip(".") if run.stopped else ""
     default_reason = stop_detail or "the check was stopped first"
-    unproven_ids = (row.call.id for row in state.rows if row.call and state.freshness.doubt(row.call))
+    unproven_ids = (row.call.id for row in state.rows if row.call and state.freshness.action_for(row.call))
     reason_counts.update(state.freshness.proof.inconclusive.get(call_id, default_reason) for call_id in unproven_ids)
     return Verification(
         checked=checker.counts["call", "checked"],

@@ -31,7 +31,7 @@ def _environment() -> Environment:
     return environment
 
 
-def sendable(text: str) -> str:
+def escape_unprintable(text: str) -> str:
     """Escape terminal control characters, and lone surrogates, which no kernel message or UTF-8 file can carry."""
     escaped = _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
     return escaped.encode("utf-8", "backslashreplace").decode("utf-8")
@@ -39,7 +39,7 @@ def sendable(text: str) -> str:
 
 def render_html(template: str, /, **values: Any) -> Markup:
     """Render `<template>.html`."""
-    return Markup(sendable(_environment().get_template(f"{template}.html").render(**values)))
+    return Markup(escape_unprintable(_environment().get_template(f"{template}.html").render(**values)))
 
 
 def _add_fallback_image(chart: re.Match[str]) -> str:
@@ -55,7 +55,7 @@ def _add_fallback_image(chart: re.Match[str]) -> str:
     )
 
 
-def styled(body: Markup, *sheets: str) -> str:
+def standalone_html(body: Markup, *sheets: str) -> str:
     """Wrap HTML in the root element and the styles that it needs to stand alone."""
     content = _CHART.sub(_add_fallback_image, body)
     return f'<div class="{" ".join(ROOT_CLASSES)}"><style>{css(*sheets)}</style>{content}</div>'

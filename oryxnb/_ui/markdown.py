@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
-from oryxnb._ui.jinja import sendable
+from oryxnb._ui.jinja import escape_unprintable
 from oryxnb._ui.names import format_sentence
 from oryxnb._ui.template_files import LOADER
 
@@ -29,7 +29,7 @@ def inline(value: object) -> str:
 
 
 def _escape(text: str) -> str:
-    return _REFERENCE.sub(r"\g<0>&#8203;", _MARKUP.sub(r"\\\g<0>", sendable(text))).replace("\n", "<br>")
+    return _REFERENCE.sub(r"\g<0>&#8203;", _MARKUP.sub(r"\\\g<0>", escape_unprintable(text))).replace("\n", "<br>")
 
 
 def _backticks(text: str, min_length: int) -> str:
@@ -38,7 +38,7 @@ def _backticks(text: str, min_length: int) -> str:
 
 def _code_span(name: str, _: str | None) -> str:
     """Return a code span that nothing in the name can close."""
-    text = sendable(name).replace("\n", " ")
+    text = escape_unprintable(name).replace("\n", " ")
     ticks = _backticks(text, 1)
     # Markdown strips one space from each end of a code span.
     space = " " if not text or text != text.strip("` ") else ""
@@ -74,4 +74,4 @@ def environment() -> SandboxedEnvironment:
 
 
 def render_markdown(template: str, /, **values: Any) -> str:
-    return sendable(environment().get_template(f"{template}.md").render(**values))
+    return escape_unprintable(environment().get_template(f"{template}.md").render(**values))

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 _NAME = re.compile("\ufdd0(#[0-9A-F]{6})?\ufdd1(.*?)\ufdd2", re.DOTALL)
 
 
-def marked(name: str, colour: str = "") -> str:
+def mark_name(name: str, colour: str = "") -> str:
     """Mark the name of a metric, or, given a `colour`, the name of an arm."""
     return f"\ufdd0{colour}\ufdd1{name}\ufdd2"
 
@@ -28,7 +28,7 @@ def format_sentence(
     )
 
 
-def plain(sentence: str) -> str:
+def strip_marks(sentence: str) -> str:
     return _NAME.sub(r"\2", sentence)
 
 

@@ -74,7 +74,7 @@ class Scale:
     shows_per: bool = True
 
     @classmethod
-    def fitting(cls, is_rate: bool, unit: str | None, figures: Iterable[float | None]) -> "Scale":
+    def for_values(cls, is_rate: bool, unit: str | None, figures: Iterable[float | None]) -> "Scale":
         """Choose one scale for all of these values, so that they can be compared at a glance."""
         is_small = unit == "$" and not is_rate and any(0 < (figure or 0) < _SMALL_PRICE for figure in figures)
         return cls(is_rate, unit, 1000 if is_small else 1)
@@ -85,7 +85,7 @@ class Scale:
         return f" per {self.times:,} calls" if self.times > 1 else ""
 
     @property
-    def bare(self) -> "Scale":
+    def without_per(self) -> "Scale":
         return replace(self, shows_per=False)
 
     def value(self, figure: float) -> str:
@@ -98,7 +98,7 @@ class Scale:
 
     def span(self, low: float, high: float) -> str:
         """Format an interval: "71.9% to 90.8%"."""
-        return _format_interval(low, high, self.bare.value)
+        return _format_interval(low, high, self.without_per.value)
 
     def gap(self, size: float) -> str:
         """Format the size of a difference: "6.2 points", "0.4 s"."""
@@ -119,7 +119,7 @@ class Scale:
 
     def difference_span(self, low: float, high: float) -> str:
         """Format the interval of a difference: "-1.2 to +13.6"."""
-        return _format_interval(low, high, lambda end: self.bare.difference(end).removesuffix(" points"))
+        return _format_interval(low, high, lambda end: self.without_per.difference(end).removesuffix(" points"))
 
     def is_point(self, low: float, high: float) -> bool:
         """Return whether both ends of an interval are formatted the same."""

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.tracebacks import explain
 from oryxnb._ui.charts.parts import Chart
-from oryxnb._ui.jinja import note_html, sendable
+from oryxnb._ui.jinja import escape_unprintable, note_html
 from oryxnb._ui.style import ROOT_CLASSES, css
 
 _STATUS = '<div data-part="status"></div>'
@@ -36,14 +36,14 @@ class Pane:
 
     def __init__(self, html: str = "", on_action: Callable[[str, str], None] | None = None) -> None:
         self.id = uuid4().hex[:12]
-        self.html = _STATUS + sendable(html)
+        self.html = _STATUS + escape_unprintable(html)
         self.parts: dict[str, str | Chart | tuple[Pane, ...]] = {}
         self.watchers: WeakSet[Watcher] = WeakSet()
         self._on_action, self._parts_lock = on_action, threading.Lock()
 
     def show(self, html: str) -> None:
         """Replace the pane's HTML. Its parts keep what they were filled with."""
-        self.html = _STATUS + sendable(html)
+        self.html = _STATUS + escape_unprintable(html)
         with self._parts_lock:
             unused = [name for name in self.parts if name.startswith(_CHART_PREFIX) and f'"{name}"' not in html]
             self.parts = {name: part for name, part in self.parts.items() if name not in unused}
@@ -96,7 +96,7 @@ class Pane:
 
 def _content(part: str | Chart | Pane | Sequence[Pane]) -> str | Chart | tuple[Pane, ...]:
     if isinstance(part, str):
-        return sendable(part)
+        return escape_unprintable(part)
     if isinstance(part, Chart):
         return part
     return (part,) if isinstance(part, Pane) else tuple(part)

@@ -14,7 +14,7 @@ import traitlets
 from oryxnb._core.tracebacks import explain
 from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html
-from oryxnb._ui.jinja import note_html, sendable
+from oryxnb._ui.jinja import escape_unprintable, note_html
 from oryxnb._ui.pane import Pane
 from oryxnb._ui.template_files import source_of
 
@@ -133,7 +133,7 @@ class Root(anywidget.AnyWidget):
                     html = chart_html(chart, width)
                 except Exception as error:
                     html = note_html(explain(error), "bad")
-                self._charts[chart] = width, sendable(str(html))
+                self._charts[chart] = width, escape_unprintable(str(html))
         self.redraw()
 
 

@@ -3,10 +3,10 @@
 import sys
 from typing import TextIO
 
-from oryxnb._ui.jinja import sendable
+from oryxnb._ui.jinja import escape_unprintable
 
 
-def attended() -> bool:
+def stdin_is_terminal() -> bool:
     """Return whether standard input is a terminal, so that the user can be asked."""
     return sys.stdin is not None and sys.stdin.isatty()
 
@@ -15,7 +15,9 @@ def say(text: str, *, end: str = "\n", to: TextIO | None = None) -> None:
     """Print text, escaping control characters and anything that the stream cannot encode."""
     stream = to or sys.stderr
     encoding = stream.encoding or "utf-8"
-    print(sendable(text).encode(encoding, "backslashreplace").decode(encoding), end=end, file=stream, flush=True)
+    print(
+        escape_unprintable(text).encode(encoding, "backslashreplace").decode(encoding), end=end, file=stream, flush=True
+    )
 
 
 def ask(question: str, answers: str) -> str:

@@ -28,7 +28,7 @@ class Image:
     content: bytes
 
 
-def picture_in(value: Any) -> Image | None:
+def parse_image(value: Any) -> Image | None:
     """Return the image in these bytes or this base64 text, if there is one. A URL is never fetched."""
     if isinstance(value, str) and (start := _ENCODED.match(value)):
         try:
@@ -54,7 +54,7 @@ def _unwrap_part(part: Any) -> list[Any]:
         return [part]
     if "text" in part and part.keys() <= {"type", "text"}:
         return [part["text"]]
-    return [leaf for _, leaf in leaves(part) if picture_in(leaf)] or [part]
+    return [leaf for _, leaf in leaves(part) if parse_image(leaf)] or [part]
 
 
 def _to_turn(message: dict[str, Any]) -> Turn:
@@ -63,6 +63,6 @@ def _to_turn(message: dict[str, Any]) -> Turn:
     return Turn(role, (*contents, rest) if rest else tuple(contents))
 
 
-def conversation_in(value: Any) -> list[Turn] | None:
+def parse_conversation(value: Any) -> list[Turn] | None:
     """Return every turn of a list of chat messages, or None if the value is not such a list."""
     return list(map(_to_turn, value)) if messages.is_conversation(value) else None

@@ -10,9 +10,9 @@ from typing import Any
 
 from markupsafe import Markup
 
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._ui.jinja import render_html
-from oryxnb._values.contents import Turn, conversation_in
+from oryxnb._values.contents import Turn, parse_conversation
 from oryxnb._values.diffs import leaves
 from oryxnb._values.marked import build_block
 
@@ -22,7 +22,7 @@ _MARKDOWN = re.compile(r"[*`|]|\b_|~~|^\s*(#+|[-+>]|\d+[.)])\s", re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
+class RenderOptions:
     """Options for rendering values.
 
     Attributes:
@@ -49,7 +49,9 @@ class RenderedTurn:
     note: str = ""
 
 
-def _fields_html(value: Any, options: Look, others: Sequence[Any], beside: Sequence[Any], baseline: bool) -> Markup:
+def _fields_html(
+    value: Any, options: RenderOptions, others: Sequence[Any], beside: Sequence[Any], baseline: bool
+) -> Markup:
     def render(*, rendered: bool) -> Markup:
         block = build_block(value, others, beside=beside, baseline=baseline, whole=options.whole, rendered=rendered)
         return render_html("case_value", block=block, unfold=options.unfold)
@@ -60,7 +62,9 @@ def _fields_html(value: Any, options: Look, others: Sequence[Any], beside: Seque
     return render(rendered=options.rendered)
 
 
-def render_turn(turn: Turn, options: Look, others: Sequence[Turn] = (), baseline: bool = False) -> RenderedTurn:
+def render_turn(
+    turn: Turn, options: RenderOptions, others: Sequence[Turn] = (), baseline: bool = False
+) -> RenderedTurn:
     """Render one message, with each part marked where it differs from the same part of `others`."""
     parts = []
     for index, part in enumerate(turn.parts):
@@ -69,7 +73,7 @@ def render_turn(turn: Turn, options: Look, others: Sequence[Turn] = (), baseline
     return RenderedTurn(turn.role, parts)
 
 
-def turns_html(turns: Sequence[RenderedTurn], options: Look) -> Markup:
+def turns_html(turns: Sequence[RenderedTurn], options: RenderOptions) -> Markup:
     """Render messages under their roles. The middle of a long conversation folds, unless a turn there has a note."""
     middle = turns[_FIRST_TURNS:-_LAST_TURNS]
     if options.whole or len(middle) < 2 or any(turn.note for turn in middle):
@@ -79,7 +83,12 @@ def turns_html(turns: Sequence[RenderedTurn], options: Look) -> Markup:
 
 
 def value_html(
-    value: Any, options: Look, others: Sequence[Any] = (), *, beside: Sequence[Any] = (), baseline: bool = False
+    value: Any,
+    options: RenderOptions,
+    others: Sequence[Any] = (),
+    *,
+    beside: Sequence[Any] = (),
+    baseline: bool = False,
 ) -> Markup:
     """Render an input, expected value, output or reason: a conversation by role, and anything else by key path.
 
@@ -88,15 +97,15 @@ def value_html(
         beside: Values that are shown near it, so that 1 can be told from "1".
         baseline: Mark what differs as removed, not as added.
     """
-    value, others = plain(value), [plain(other) for other in others]
-    if turns := conversation_in(value):
-        other_chats = [conversation_in(other) or [] for other in others]
+    value, others = to_plain_data(value), [to_plain_data(other) for other in others]
+    if turns := parse_conversation(value):
+        other_chats = [parse_conversation(other) or [] for other in others]
         rendered = []
         for index, turn in enumerate(turns):
             other_turns = [chat[index] for chat in other_chats if index < len(chat)]
             rendered.append(render_turn(turn, options, other_turns, baseline))
         return turns_html(rendered, options)
-    chat_keys = [key for key, item in value.items() if conversation_in(item)] if isinstance(value, dict) else []
+    chat_keys = [key for key, item in value.items() if parse_conversation(item)] if isinstance(value, dict) else []
     if not chat_keys:
         return _fields_html(value, options, others, beside, baseline)
 
@@ -117,12 +126,12 @@ def titled_html(title: str, body: Markup) -> Markup:
     return Markup('<div class="oryx-given"><div class="oryx-muted">{}</div><div>{}</div></div>').format(title, body)
 
 
-def given_html(values: Iterable[tuple[str, Any]], options: Look) -> Markup:
+def titled_values_html(values: Iterable[tuple[str, Any]], options: RenderOptions) -> Markup:
     """Render a titled row for each value that is not None, such as the input and the expected value."""
     return Markup().join(titled_html(title, value_html(value, options)) for title, value in values if value is not None)
 
 
-def rendered_toggle(options: Look) -> Markup:
+def rendered_toggle(options: RenderOptions) -> Markup:
     """Render the "Rendered" checkbox. Its action is "rendered", with "1" or "0"."""
     checked = Markup(" checked") if options.rendered else ""
     box = Markup('<label class="oryx-toggle"><input type="checkbox" data-action="rendered"{}> Rendered</label>')

@@ -9,7 +9,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from oryxnb._values.contents import Image, picture_in
+from oryxnb._values.contents import Image, parse_image
 from oryxnb._values.diffs import MAX_DIFF_LENGTH, Span, as_text, leaves, union, word_diff
 
 _FOLD_LENGTH = 1_500
@@ -157,7 +157,7 @@ def build_block(
         change = "changed" if path in changed else ""
         if not baseline and any(path not in other for other in compared):
             change = "added"
-        if image := picture_in(leaf):
+        if image := parse_image(leaf):
             if path in visible and (whole or len(image.content) <= _MAX_IMAGE_BYTES):
                 result.fields.append(Field(path=path, html=_image_html(image), change=change, form="picture"))
             else:

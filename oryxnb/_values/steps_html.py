@@ -12,7 +12,7 @@ from oryxnb._core.steps import TARGET, Message, Step
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count, price
 from oryxnb._values.contents import Turn
-from oryxnb._values.drawing import Look, render_turn, turns_html, value_html
+from oryxnb._values.drawing import RenderOptions, render_turn, turns_html, value_html
 
 _MAX_STEPS = 20
 
@@ -64,7 +64,11 @@ def _note(step: Step, repeated: int) -> str:
 
 
 def steps_html(
-    steps: Sequence[Step], options: Look, versus: tuple[str, Sequence[Step]] | None = None, *, baseline: bool = False
+    steps: Sequence[Step],
+    options: RenderOptions,
+    versus: tuple[str, Sequence[Step]] | None = None,
+    *,
+    baseline: bool = False,
 ) -> Markup:
     """Render a transcript. A conversation that grows from step to step shows each message once.
 
@@ -110,7 +114,7 @@ def steps_html(
     )
 
 
-def folded_steps_html(steps: Sequence[Step], options: Look) -> Markup:
+def folded_steps_html(steps: Sequence[Step], options: RenderOptions) -> Markup:
     """Render steps that are already loaded as a collapsed transcript, or nothing if there are none."""
     if not steps:
         return Markup()

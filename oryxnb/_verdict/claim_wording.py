@@ -8,9 +8,9 @@ import numpy as np
 from oryxnb._metrics.measure import Comparison, Measure
 from oryxnb._metrics.phrases import difference_text, scale_of
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.names import marked, plain, without_prefix
+from oryxnb._ui.names import mark_name, strip_marks, without_prefix
 from oryxnb._ui.numbers import count, percent
-from oryxnb._ui.phrases import joined, listed
+from oryxnb._ui.phrases import format_list, join_phrases
 from oryxnb._verdict.contests import Contest
 from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
 
@@ -20,7 +20,7 @@ def versus_title(data: ResultData, comparison: Comparison) -> str:
     title = data.title(comparison.versus)
     if data.reference != "before" or (earlier := without_prefix(title, "before: ")) == title:
         return title
-    return "before" if plain(earlier) == plain(data.title(comparison.arm)) else f"the earlier {earlier}"
+    return "before" if strip_marks(earlier) == strip_marks(data.title(comparison.arm)) else f"the earlier {earlier}"
 
 
 def _titles(data: ResultData, comparison: Comparison) -> tuple[str, str]:
@@ -28,7 +28,7 @@ def _titles(data: ResultData, comparison: Comparison) -> tuple[str, str]:
 
 
 def _list_figures(figures: list[str]) -> str:
-    return joined(figures) if len(figures) <= 4 else listed(figures, 3)
+    return join_phrases(figures) if len(figures) <= 4 else format_list(figures, 3)
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class MetricWords:
 
     @property
     def name(self) -> str:
-        return marked(self.contest.name)
+        return mark_name(self.contest.name)
 
     def figures(self, comparison: Comparison) -> str:
         """Return "(90.0% against 60.0%)", or the paired difference if that is based on fewer cases."""
         scale, difference = scale_of(self.contest), comparison.difference
         value, versus_value = (self.contest.estimates[arm].value for arm in (comparison.arm, comparison.versus))
         if math.isclose(value - versus_value, difference.value, rel_tol=1e-9, abs_tol=1e-12):
-            return f"({scale.bare.value(value)} against {scale.value(versus_value)})"
+            return f"({scale.without_per.value(value)} against {scale.value(versus_value)})"
         return f"({difference_text(scale, difference)})"
 
     def _gap_text(self, comparison: Comparison) -> str:
@@ -146,7 +146,9 @@ class PreferenceWords:
 
     def worse(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)
-        return f"{arm} loses to {versus}, which {self._prefers} {self.figures(comparison.seen_by(comparison.versus))}"
+        return (
+            f"{arm} loses to {versus}, which {self._prefers} {self.figures(comparison.from_side_of(comparison.versus))}"
+        )
 
     def no_difference(self, comparison: Comparison) -> str:
         arm, versus = _titles(self.data, comparison)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from oryxnb._metrics.measure import Comparison, Measure
-from oryxnb._metrics.phrases import call_of, estimate_text, listed_arms, scale_of, with_marked_arms
+from oryxnb._metrics.phrases import comparison_outcome_text, estimate_text, format_arms, scale_of, with_marked_arms
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.names import marked, plain, without_prefix
+from oryxnb._ui.names import mark_name, strip_marks, without_prefix
 from oryxnb._ui.numbers import NOT_MEASURED, count
-from oryxnb._ui.phrases import joined, listed
+from oryxnb._ui.phrases import format_list, join_phrases
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.claim_wording import MetricWords, Words, versus_title, words_for
 from oryxnb._verdict.contests import Contest, corrected_comparison, leader_of, main_contest
@@ -19,7 +19,7 @@ from oryxnb._verdict.rules.budgets import OverBudget
 
 
 def _label(measure: Measure) -> str:
-    return marked(measure.metric.label)
+    return mark_name(measure.metric.label)
 
 
 def _obstacle_text(data: ResultData, obstacles: Iterable[Finding]) -> str:
@@ -36,12 +36,12 @@ def _ending(data: ResultData, arm: str | None, obstacles: Sequence[Finding]) -> 
         if isinstance(obstacles[0], OverBudget) and obstacles[0].arm == arm:
             clauses = clauses.removeprefix(f"{data.title(arm)} ")  # The arm is already the subject.
         return f", but {clauses}."
-    guardrails = [measure for measure in data.deciding if measure is not data.main and not measure.is_beside]
+    guardrails = [measure for measure in data.deciding if measure is not data.main and not measure.is_secondary]
     if arm is None or not guardrails:
         return "."
     unbudgeted = [guardrail for guardrail in guardrails if guardrail.metric.budget is None]
     if worse := [_label(m) for m in unbudgeted if any(c.worse and c.arm == arm for c in m.comparisons)]:
-        return f", but is worse on {joined(worse)}."
+        return f", but is worse on {join_phrases(worse)}."
     if any(guardrail.budget_state(arm) != "held" for guardrail in guardrails):
         return "."  # A guardrail that is not yet demonstrated has a separate finding.
     return f", and keeps its guardrail{'s' if len(guardrails) > 1 else ''}."
@@ -52,7 +52,7 @@ def _verb(arms: Sequence[str], forms: tuple[str, str] = ("is", "are")) -> str:
 
 
 def _arms_are(data: ResultData, arms: Sequence[str]) -> str:
-    return f"{listed_arms(data, arms)} {_verb(arms)}"
+    return f"{format_arms(data, arms)} {_verb(arms)}"
 
 
 def _score_phrase(measure: Measure, arm: str) -> str:
@@ -62,10 +62,12 @@ def _score_phrase(measure: Measure, arm: str) -> str:
 
 def _describe_over_budget(data: ResultData, arms: Sequence[str]) -> Iterator[str]:
     """Explain why arms with a better score were not named."""
-    if arms := [arm for arm in arms if data.breaks(arm)]:
-        budgets = joined(list(dict.fromkeys(_label(measure) for arm in arms for measure in data.breaks(arm))))
+    if arms := [arm for arm in arms if data.broken_budgets(arm)]:
+        budgets = join_phrases(
+            list(dict.fromkeys(_label(measure) for arm in arms for measure in data.broken_budgets(arm)))
+        )
         verbs = "scores better, but breaks its" if len(arms) == 1 else "score better, but break the"
-        yield f"{listed_arms(data, arms)} {verbs} budget on {budgets}."
+        yield f"{format_arms(data, arms)} {verbs} budget on {budgets}."
 
 
 def _main_comparison(assessment: Assessment, comparisons: list[Comparison]) -> Comparison:
@@ -83,7 +85,7 @@ def _drop_after_prefix(data: ResultData) -> ResultData:
     pairs = data.settings.pairs
     if data.reference != "before" or not all(arm.startswith("after: ") for arm, _ in pairs):
         return data
-    return data.retitled({arm: without_prefix(data.title(arm), "after: ") for arm, _ in pairs})
+    return data.with_titles({arm: without_prefix(data.title(arm), "after: ") for arm, _ in pairs})
 
 
 def _group_by_versus(data: ResultData, comparisons: Iterable[Comparison]) -> dict[str, list[str]]:
@@ -96,7 +98,7 @@ def _group_by_versus(data: ResultData, comparisons: Iterable[Comparison]) -> dic
 def _secondary_regressions(data: ResultData) -> Iterator[str]:
     """Describe the largest regression on each secondary metric (the later entries of `metric=`)."""
     for measure in data.deciding:
-        if measure.is_beside and (losses := [comparison for comparison in measure.comparisons if comparison.worse]):
+        if measure.is_secondary and (losses := [comparison for comparison in measure.comparisons if comparison.worse]):
             yield f"{MetricWords(data, measure).worse(min(losses, key=lambda loss: loss.gain))}."
 
 
@@ -106,11 +108,11 @@ def _describe_trailing(words: Words, top: Comparison) -> Iterator[str]:
     contenders = contest.contenders if isinstance(contest, PreferenceMeasure) else data.contenders
     others = [arm for arm in contenders if arm not in (top.arm, top.versus)]
     behind = [arm for arm in others if contest.beats(top.arm, arm)]
-    if unsettled := [arm for arm in others if arm not in behind and not data.breaks(arm)]:
+    if unsettled := [arm for arm in others if arm not in behind and not data.broken_budgets(arm)]:
         yield f"{_arms_are(data, unsettled)} not clearly behind either."
     if behind:
         figures = [words.arm_behind(arm) for arm in behind]
-        named = joined(figures) if len(behind) <= 3 else listed(figures, 3)
+        named = join_phrases(figures) if len(behind) <= 3 else format_list(figures, 3)
         yield f"{named} {_verb(behind)} clearly behind."
 
 
@@ -119,18 +121,18 @@ def _other_arms(words: Words, lead: Comparison, others: list[Comparison], blocki
     data, versus = words.data, versus_title(words.data, lead)
     gains = _group_by_versus(data, (c for c in others if c.better and all(f.arm != c.arm for f in blocking)))
     if better := gains.pop(versus, None):
-        yield f"So {_verb(better, words.so_is)} {listed_arms(data, better)}."
+        yield f"So {_verb(better, words.so_is)} {format_arms(data, better)}."
     yield from (f"{_arms_are(data, arms)} better than {title}." for title, arms in gains.items())
     yield from _describe_over_budget(data, _better_but_over_budget(data, lead, others))
     losses = _group_by_versus(data, (c for c in others if c.worse))
     if worse := losses.pop(versus, None):
-        yield f"{listed_arms(data, worse)} {_verb(worse, words.is_worse)}{' too' if lead.worse else ''}."
+        yield f"{format_arms(data, worse)} {_verb(worse, words.is_worse)}{' too' if lead.worse else ''}."
     yield from (f"{_arms_are(data, arms)} worse than {title}." for title, arms in losses.items())
 
 
 def _better_but_over_budget(data: ResultData, lead: Comparison, others: list[Comparison]) -> list[str]:
     """Return the arms that gain more than the named arm, but break a budget."""
-    return [c.arm for c in others if lead.better and c.gain > lead.gain and data.breaks(c.arm)]
+    return [c.arm for c in others if lead.better and c.gain > lead.gain and data.broken_budgets(c.arm)]
 
 
 def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]:
@@ -141,9 +143,9 @@ def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]
         yield f"{_arms_are(data, arms)} unchanged from {data.title(data.reference)}: the same code, outputs and scores."
         return
     blocking = [f for f in assessment.findings if f.blocks and f.arm not in data.settings.unchanged]
-    blocking = [f for f in blocking if f.arm not in data.yardsticks or isinstance(f, replies.EarlierErrors)]
+    blocking = [f for f in blocking if f.arm not in data.reference_arms or isinstance(f, replies.EarlierErrors)]
     if not (compared := [comparison for comparison in changed if comparison.difference.n_clusters]):
-        names = listed_arms(data, (comparison.arm for comparison in changed))
+        names = format_arms(data, (comparison.arm for comparison in changed))
         why = f": {_obstacle_text(data, blocking)}" if blocking else ""
         yield f"{names} cannot be compared with {data.title(data.reference)} on {words.name}{why}."
         return
@@ -157,7 +159,8 @@ def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]
         yield f"{words.worse(lead)}."
     elif (corrected := corrected_comparison(contest, lead)) and corrected.significant:
         mentioned = [f for f in obstacles if isinstance(f, judges.LabelsDisagree) and f.metric == contest.name]
-        claim = f"{data.title(lead.arm)} is {call_of(corrected)} than {versus_title(data, lead)} on {words.name}"
+        outcome = comparison_outcome_text(corrected)
+        claim = f"{data.title(lead.arm)} is {outcome} than {versus_title(data, lead)} on {words.name}"
         yield f"By {words.labels}, {claim}, though the judge does not tell them apart."
     elif len(compared) == 1:
         yield f"{words.no_difference(lead)}."
@@ -186,8 +189,8 @@ def _without_baseline(assessment: Assessment, contest: Contest, leader: str) -> 
     elif top.better:
         yield f"No clean win: {words.leads(top)}{_ending(data, leader, obstacles)}"
     elif isinstance(contest, PreferenceMeasure) and top.worse:
-        why = "breaks a guardrail" if data.breaks(top.versus) else "does worse against the other arms"
-        yield f"No clean win: {words.leads(top.seen_by(top.versus))}, but it {why}."
+        why = "breaks a guardrail" if data.broken_budgets(top.versus) else "does worse against the other arms"
+        yield f"No clean win: {words.leads(top.from_side_of(top.versus))}, but it {why}."
     elif (corrected := corrected_comparison(contest, top)) and corrected.significant:
         yield f"No clean win: the judge does not tell {arm} from {versus} {words.figures(top)}, but {words.labels} do."
     else:
@@ -218,7 +221,7 @@ def _without_a_metric(assessment: Assessment) -> Iterator[str]:
     data = assessment.data
     collected = count(int((~data.errored).sum()), "output")
     if scores := [measure.metric.label for measure in data.measures if measure not in data.deciding]:
-        yield f"{collected} collected, and scored on {listed(scores)}{_obstacles_ending(assessment)}"
+        yield f"{collected} collected, and scored on {format_list(scores)}{_obstacles_ending(assessment)}"
         yield f"For a verdict, say what decides, as in metric={scores[0]!r}."
     else:
         yield f"{collected} collected, with no metric to compare them on{_obstacles_ending(assessment)}"
@@ -246,7 +249,7 @@ def _cut_off_or_refused(assessment: Assessment) -> str:
     for kind, outcome in ((replies.Truncated, "cut off at the token limit"), (replies.Refused, "refused or filtered")):
         if findings := [f for f in assessment.findings if isinstance(f, kind)]:
             shares = [f"{f.rows:,} of {f.calls:,} in {assessment.data.title(f.arm)}" for f in findings]
-            text += f"Replies were {outcome}: {listed(shares, 3)}. "
+            text += f"Replies were {outcome}: {format_list(shares, 3)}. "
     return text
 
 
@@ -258,7 +261,7 @@ def _scope(data: ResultData) -> str:
     return f"On {cases}{how}: "
 
 
-def unchecked(data: ResultData) -> str:
+def unchecked_notice(data: ResultData) -> str:
     """Return the notice shown before the conclusion of a result that is not proven current, or ""."""
     return f"Unchecked result of {data.facts.made}." if data.facts.unchecked else ""
 
@@ -275,4 +278,4 @@ def headline(assessment: Assessment) -> str:
 
 def conclusion(assessment: Assessment) -> str:
     """Return the conclusion as plain text, including the notice for an unchecked result."""
-    return " ".join(filter(None, [unchecked(assessment.data), plain(headline(assessment))]))
+    return " ".join(filter(None, [unchecked_notice(assessment.data), strip_marks(headline(assessment))]))

@@ -8,18 +8,18 @@ from markupsafe import Markup
 from oryxnb._labels.correction.corrected import corrections
 from oryxnb._labels.phrases import corrected_table
 from oryxnb._metrics.measure import Measure
-from oryxnb._metrics.phrases import budget_text, call_of, difference_with_span, estimate_text, scale_of
+from oryxnb._metrics.phrases import budget_text, comparison_outcome_text, difference_with_span, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import Slice
-from oryxnb._ui.jinja import render_html, sendable
+from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.markdown import render_markdown
-from oryxnb._ui.names import plain
+from oryxnb._ui.names import strip_marks
 from oryxnb._ui.numbers import NOT_MEASURED, p_value
 from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
 from oryxnb._verdict import analyses
 from oryxnb._verdict.assessment import Assessment
-from oryxnb._verdict.conclusion import headline, unchecked
+from oryxnb._verdict.conclusion import headline, unchecked_notice
 from oryxnb._verdict.contests import main_contest
 from oryxnb._verdict.findings import Finding, Level
 from oryxnb._verdict.preferences import preference_text
@@ -66,7 +66,7 @@ class Document:
 
 
 def measure_table(measure: Measure) -> Table:
-    data, metric, scale = measure.data, measure.metric, scale_of(measure).bare
+    data, metric, scale = measure.data, measure.metric, scale_of(measure).without_per
     compared = {comparison.arm: comparison for comparison in measure.comparisons}
     header = ["arm", "value", "95% interval", "cases"]
     rows = [
@@ -90,7 +90,9 @@ def measure_table(measure: Measure) -> Table:
         add("budget", (_STATES[measure.budget_state(arm)] for arm in data.arms))
     if compared:
         gaps = {
-            arm: call_of(comparison) if comparison.untested else difference_with_span(scale, comparison.difference)
+            arm: comparison_outcome_text(comparison)
+            if comparison.untested
+            else difference_with_span(scale, comparison.difference)
             for arm, comparison in compared.items()
         }
         add(f"against {data.title(data.reference)}", (gaps.get(arm, "") for arm in data.arms))
@@ -101,7 +103,7 @@ def measure_table(measure: Measure) -> Table:
 
 
 def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
-    scale, arms = scale_of(measure).bare, measure.data.arms
+    scale, arms = scale_of(measure).without_per, measure.data.arms
     return Table(
         title=f"{measure.metric.label}{scale.per} by {key}",
         header=[key, "cases", *map(measure.data.title, arms)],
@@ -126,7 +128,7 @@ def _tone(assessment: Assessment) -> str:
     return "good" if main and any(comparison.better for comparison in main.comparisons) else "plain"
 
 
-def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
+def build_document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
     data = assessment.data
     counts: list[FindingLine] = []
     lines: list[FindingLine] = []
@@ -146,7 +148,7 @@ def document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Document:
             (counts if finding.level == "count" else lines).append(line)
     tables = [measure_table(measure) for measure in data.measures if measure.estimates]
     return Document(
-        unchecked=unchecked(data),
+        unchecked=unchecked_notice(data),
         conclusion=headline(assessment),
         fixes=list(fixes),
         tone=_tone(assessment),
@@ -166,7 +168,7 @@ def as_text(doc: Document) -> str:
     blocks = [lead, counts, *map(str, doc.fixes + doc.tables + doc.other_tables), lines]
     if doc.by_chance:
         blocks.append("\n".join(["Slices that may be chance", *(f"  {line.text}" for line in doc.by_chance)]))
-    return sendable(plain("\n\n".join(filter(None, blocks))))
+    return escape_unprintable(strip_marks("\n\n".join(filter(None, blocks))))
 
 
 def as_markdown(doc: Document) -> str:
@@ -178,5 +180,5 @@ def as_html(
 ) -> Markup:
     """Render the verdict. `live` adds the buttons that open a finding's cases."""
     colours = list(arm_colours(assessment.data.arms).values())
-    doc = document(assessment)
+    doc = build_document(assessment)
     return render_html("verdict", doc=doc, chart=chart, fixes=fixes, live=live, headed=headed, colours=colours)

@@ -10,7 +10,7 @@ from oryxnb._metrics.phrases import with_marked_arms
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
 from oryxnb._stats.intervals import Mask
-from oryxnb._ui.names import marked, plain
+from oryxnb._ui.names import mark_name, strip_marks
 from oryxnb._verdict.preferences.figures import matchup_score, preferences
 
 _MAX_EXTRA_CASES, _MAX_EXTRA_FACTOR = 500, 4
@@ -86,10 +86,10 @@ class Finding(ABC):
 
     def measure(self, data: ResultData) -> Measure:
         """Return the measure of the metric that the finding is about."""
-        return next(measure for measure in data.measures if measure.metric.label == plain(str(self.metric)))
+        return next(measure for measure in data.measures if measure.metric.label == strip_marks(str(self.metric)))
 
     def with_marked_metric(self) -> Self:
-        return replace(self, metric=self.metric and marked(self.metric))
+        return replace(self, metric=self.metric and mark_name(self.metric))
 
     def marked_sentence(self, data: ResultData) -> str:
         """Return the sentence with its arms and its metric marked, as `_ui.names` describes."""

@@ -38,7 +38,7 @@ def gate(assessment: Assessment, margin: float | None) -> tuple[int, tuple[Findi
     hidden = [*hidden_losses(data, margin), *losses_if_independent(data)]
     if unresolved := [*with_effect("no pass"), *hidden]:
         return UNDECIDED, tuple(unresolved)
-    if data.yardsticks or any(metric.budget is not None for metric in data.settings.deciding):
+    if data.reference_arms or any(metric.budget is not None for metric in data.settings.deciding):
         return PASSED, tuple(partial)
     remark = "With no baseline to compare with and no budget, that shows only that the run is complete. Give it one."
     return PASSED, (Remark(text=remark), *partial)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from oryxnb._labels.correction.corrected import Correction, corrections
-from oryxnb._labels.phrases import peoples_scale
+from oryxnb._labels.phrases import human_scale
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.measure import Comparison, Measure
-from oryxnb._metrics.phrases import call_of, estimate_text, scale_of
+from oryxnb._metrics.phrases import comparison_outcome_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import Slice
 from oryxnb._ui.charts.parts import Bar, Chart, Panel, bar_panel, printable
@@ -28,7 +28,7 @@ _MAX_VALUE_LENGTH = 48  # A slice key may be a free-text field.
 
 def _bar(measure: Measure, name: str, arm: str, estimate: Estimate) -> Bar:
     ends = estimate[:3] if estimate.n else (math.nan,) * 3
-    figure = estimate_text(scale_of(measure).bare, estimate)
+    figure = estimate_text(scale_of(measure).without_per, estimate)
     return Bar(name, *ends, figure=figure, colour=arm_colours(measure.data.arms)[arm])
 
 
@@ -48,18 +48,21 @@ def measure_panel(measure: Measure, budget: float | None, corrected: Correction 
     bars = []
     for arm, estimate in measure.estimates.items():
         bars.append(_bar(measure, data.title(arm), arm, estimate))
-        bars += _corrected_bars(corrected, arm, scale.bare) if corrected else []
+        bars += _corrected_bars(corrected, arm, scale.without_per) if corrected else []
     per = f",{scale.per}" if scale.per else ""
     title = metric.label + per + ("" if metric.higher_is_better else " (lower is better)")
     return partial(bar_panel, title, bars, scale, budget=budget, floor=metric.higher_is_better)
 
 
 def _difference_bar(data: ResultData, comparison: Comparison, scale: Scale, *, corrected: bool) -> Bar:
-    name, outcome = data.title(comparison.arm) + (", corrected" if corrected else ""), call_of(comparison)
+    name, outcome = (
+        data.title(comparison.arm) + (", corrected" if corrected else ""),
+        comparison_outcome_text(comparison),
+    )
     colour = arm_colours(data.arms)[comparison.arm]
     if comparison.untested == "unchanged":
         return Bar(name, 0.0, 0.0, 0.0, figure=outcome, colour=colour, hollow=corrected)
-    figure = f"{scale.bare.difference(comparison.difference.value)}, {outcome}"
+    figure = f"{scale.without_per.difference(comparison.difference.value)}, {outcome}"
     return Bar(name, *comparison.difference[:3], figure=figure, colour=colour, hollow=corrected)
 
 
@@ -76,7 +79,7 @@ def _difference_panel(measure: Measure, corrected: Correction | None) -> Panel:
 def _human_scale_panels(corrected: Correction) -> list[Panel]:
     """Return separate panels for corrected estimates and differences that are not on the judge's scale."""
     data, metric = corrected.measure.data, corrected.measure.metric
-    scale, title = peoples_scale(metric), f"{metric.label} by people's grades"
+    scale, title = human_scale(metric), f"{metric.label} by people's grades"
     bars = [bar for arm in data.arms for bar in _corrected_bars(corrected, arm, scale)]
     gaps = [_difference_bar(data, c, scale, corrected=True) for c in corrected.comparisons if not data.picked]
     panels: list[Panel] = [partial(bar_panel, title, bars, scale)] if bars else []
@@ -87,13 +90,13 @@ def _human_scale_panels(corrected: Correction) -> list[Panel]:
     return panels
 
 
-def described(measure: Measure) -> str:
+def describe_measure(measure: Measure) -> str:
     scale = scale_of(measure)
     arms = [f"{measure.data.title(arm)} {estimate_text(scale, e)}" for arm, e in measure.estimates.items()]
     return printable(f"{measure.metric.label}: {', '.join(arms)}.")
 
 
-def overview(data: ResultData) -> Chart | None:
+def overview_chart(data: ResultData) -> Chart | None:
     """Return a chart of each metric by arm, the differences, the preferences, and the metric against cost."""
     panels, by_measure = [], {correction.measure: correction for correction in corrections(data)}
     for measure in data.measures[:_MAX_METRICS]:
@@ -106,11 +109,11 @@ def overview(data: ResultData) -> Chart | None:
             panels += _human_scale_panels(correction)
     preference_panels = preference_chart.panels(data)
     panels = [*preference_panels, *panels] if deciding_preference(data) else [*panels, *preference_panels]
-    description = " ".join([*map(described, data.measures), preference_chart.describe(data)]).strip()
+    description = " ".join([*map(describe_measure, data.measures), preference_chart.describe(data)]).strip()
     return Chart(panels=[*panels, *tradeoff_chart.cost_panels(data)], description=description) if panels else None
 
 
-def by_slice(measure: Measure, slices: Sequence[Slice], budget: float | None = None) -> Chart:
+def slice_chart(measure: Measure, slices: Sequence[Slice], budget: float | None = None) -> Chart:
     """Return a chart with a bar for each slice and arm."""
     data, bars = measure.data, []
     for part in slices[:_MAX_SLICES]:

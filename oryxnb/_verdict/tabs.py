@@ -20,14 +20,14 @@ class Links:
 
     def __init__(self, *, live: bool = True, chart: Callable[[Chart], Markup] = chart_html) -> None:
         self.live, self.chart = live, chart
-        self.leads: list[tuple[str, Selection]] = []
+        self.selections: list[tuple[str, Selection]] = []
 
     def action(self, title: str, selection: Selection) -> str | None:
         """Return the `data-action` for a custom button that opens these cases under this title."""
         if not self.live or not selection:
             return None
-        self.leads.append((title, selection))
-        return f"lead:{len(self.leads) - 1}"
+        self.selections.append((title, selection))
+        return f"lead:{len(self.selections) - 1}"
 
     def link(self, text: str, title: str, selection: Selection) -> str:
         """Return `text` as a link to these cases."""
@@ -50,6 +50,6 @@ class Tab:
     """
 
     name: str
-    offered: Callable[[ResultData], bool]
-    draw: Callable[[ResultData, Links, str], Markup]
+    is_available: Callable[[ResultData], bool]
+    render: Callable[[ResultData, Links, str], Markup]
     shows_outputs: bool = False

@@ -69,7 +69,9 @@ class Check(Evaluator[Any, Any, Any]):
         return self._to_evaluation(await outcome)
 
     def _to_evaluation(self, outcome: CheckOutcome) -> EvaluatorOutput:
-        return EvaluationReason(not outcome.failures, _reason.write(outcome.failures) if outcome.failures else None)
+        return EvaluationReason(
+            not outcome.failures, _reason.format_reason(outcome.failures) if outcome.failures else None
+        )
 
     def _complete_failure(self, failure: Failure) -> Failure:
         return replace(failure, severity=failure.severity or self.severity, check=self.name)

@@ -94,7 +94,7 @@ class Semantic(Check):
 
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
         outcome = await self._run(ctx.output, ctx.inputs)
-        reason = _reason.write(outcome.failures) if outcome.failures else self._describe_score(**outcome.data)
+        reason = _reason.format_reason(outcome.failures) if outcome.failures else self._describe_score(**outcome.data)
         return {self.name: EvaluationReason(not outcome.failures, reason), f"{self.name}_score": outcome.data["score"]}
 
     async def _run(self, output: Any, input: Any) -> CheckOutcome:

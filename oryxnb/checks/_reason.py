@@ -18,7 +18,7 @@ _QUOTED = r'"(?:[ !#-\[\]-~]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
 _LINE = re.compile(rf"- ({CODE}) at ({_BARE}|{_QUOTED}): .*")
 
 
-def write(failures: Sequence[Failure]) -> str:
+def format_reason(failures: Sequence[Failure]) -> str:
     lines = [
         f"- {f.code} at {f.path if re.fullmatch(_BARE, f.path) else json.dumps(f.path)}: {f.explanation}"
         for f in failures
@@ -26,7 +26,7 @@ def write(failures: Sequence[Failure]) -> str:
     return "\n".join([f"{format_count(len(lines), 'failure')}:", *lines])
 
 
-def parse(reason: object) -> list[tuple[str, str]]:
+def parse_reason(reason: object) -> list[tuple[str, str]]:
     """Return the code and path of each failure in a check's reason. Any other text gives an empty list."""
     if not isinstance(reason, str):
         return []

@@ -24,13 +24,13 @@ from oryxnb.checks._results import Failure
 from oryxnb.checks._types import Types, describe, has_type, types_of
 
 # The attribute under which a sweep gives a check the tool calls that it recorded.
-RECORDED = "oryxnb.tool_calls"
+TOOL_CALLS_ATTRIBUTE = "oryxnb.tool_calls"
 
 
 def _traced_calls(ctx: EvaluatorContext[Any, Any, Any]) -> list[tuple[str, Any]]:
     """Return the tool calls made while producing the output, from a sweep's record or else a `Dataset`'s spans."""
-    if RECORDED in ctx.attributes:
-        return [(call["name"], call["args"]) for call in ctx.attributes[RECORDED]]
+    if TOOL_CALLS_ATTRIBUTE in ctx.attributes:
+        return [(call["name"], call["args"]) for call in ctx.attributes[TOOL_CALLS_ATTRIBUTE]]
     try:
         spans = [span.attributes for span in ctx.span_tree]
     except Exception:  # The exception that pydantic-evals raises when there are no spans is private.

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic_core import to_jsonable_python
 
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb.checks._check import Check, Rule, rule_options
 from oryxnb.checks._paths import missing, parse_json, short_repr, unwrap, wrong_type
 from oryxnb.checks._results import Failure
@@ -26,7 +26,7 @@ class OneOf(Rule):
         return (self.values,)
 
     def _find_failures(self, value: Any) -> Iterator[Failure]:
-        value = plain(value)
+        value = to_plain_data(value)
         # To Python, True equals 1.
         if not any(isinstance(value, bool) == isinstance(v, bool) and (value == v) is True for v in self.values):
             words = [allowed for allowed in self.values if isinstance(allowed, str)]
@@ -65,7 +65,7 @@ class ValidJson(Rule):
             yield Failure("invalid_json", "There is no value.", path=self.path, suggested_repair="Return JSON.")
         else:
             try:
-                dumps(plain(value), allow_nan=False, default=to_jsonable_python)
+                dumps(to_plain_data(value), allow_nan=False, default=to_jsonable_python)
             except (TypeError, ValueError, RecursionError) as error:
                 yield Failure("invalid_json", f"JSON cannot hold this value ({error}).", path=self.path)
 
@@ -163,7 +163,7 @@ def enum(
         values = get_args(values)
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ArgumentError(f"enum takes a list of values, such as ['low', 'high'], not {values!r}.")
-    allowed = tuple(map(plain, sorted(values, key=repr) if isinstance(values, set | frozenset) else values))
+    allowed = tuple(map(to_plain_data, sorted(values, key=repr) if isinstance(values, set | frozenset) else values))
     if not allowed:
         raise SetupError("enum needs at least one value, or it could never pass.")
     return OneOf(values=allowed, **rule_options("enum", field, severity, name))

@@ -73,7 +73,7 @@ def preferences(draws, wins, right, equal, labels):
     people = np.where(draws.random(shape) < wins, 0.5, -0.5) * (draws.random(shape) > 0.1) * differs
     leads = np.where(draws.random(shape) < (right or 0), people, draws.choice([0.5, 0.5, 0, -0.5], shape)) * differs
     for d, y, j in zip(differs, people, leads * (right is not None), strict=True):
-        estimate = correction.lead(d * 1.0, j, sample(draws, j, y, labels, PreferenceScale.miss, among=d))
+        estimate = correction.preference_margin(d * 1.0, j, sample(draws, j, y, labels, PreferenceScale.miss, among=d))
         found.append(holds(estimate.interval(-0.5, 0.5), (wins - 0.5) * 0.9 * (1 - equal)))
     return {"preference, people alone" if right is None else "preference, corrected": found}
 

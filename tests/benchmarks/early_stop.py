@@ -29,8 +29,10 @@ def outcomes(random, rates, size):
 
 def stop_of(gaps):
     """The number of blocks after which the test stops, or None."""
-    looks = sequential.looks(len(gaps))
-    return next((at for at in looks if sequential.e_value(gaps[:at], -gaps[:at]) >= sequential.EVIDENCE), None)
+    looks = sequential.look_schedule(len(gaps))
+    return next(
+        (at for at in looks if sequential.e_value(gaps[:at], -gaps[:at]) >= sequential.EVIDENCE_THRESHOLD), None
+    )
 
 
 def run(passes):

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 import oryxnb as ev
-from oryxnb._result.basis import basis_of
+from oryxnb._result.basis import result_state
 
 RUNS = 2_000
 LEAST_COVERAGE, MOST_TIME = 0.92, 3
@@ -28,7 +28,7 @@ def frame(shape, **columns):
 
 def covered(df, metric, truths, **options):
     """The share of samples that hold the first arm's truth, and that hold the true difference."""
-    measure = basis_of(ev.EvalResult(df, metric=metric, **options)).data.main
+    measure = result_state(ev.EvalResult(df, metric=metric, **options)).data.main
     cases = len(measure.data.cases)
     samples = measure.estimator.grouped(np.arange(cases) // (cases // RUNS), RUNS)
     values = np.array([each[1:3] for each in samples.estimates(0) if each.n])

@@ -23,7 +23,7 @@ def race(passes):
     """The cases that each arm runs, given arms by blocks of mean outcomes."""
     arms, size = passes.shape
     standings, ran, start = Standings(arms), np.full(arms, size), 0
-    for stop in sequential.looks(size):
+    for stop in sequential.look_schedule(size):
         before = list(standings.running)
         for arm in before:
             standings.add(arm, passes[arm, start:stop] - passes[:, start:stop])

@@ -56,7 +56,7 @@ def cpu(ask, budget):
         bare.append(time.process_time() - start)
         with tracing.Capture() as captured:
             start, attempt = time.process_time(), Attempt()
-            with owners.Tied(log := RequestLog(Recording(budget=budget))):
+            with owners.RequestScope(log := RequestLog(Recording(budget=budget))):
                 ask(n)
             _add_requests(attempt, log)
             _add_usage(attempt, captured, {})
@@ -118,7 +118,7 @@ async def main():
                 f"CPU, {name}: {bare * 1e3:.2f} ms bare, {recorded * 1e3:.2f} ms recorded, {recorded / bare - 1:+.0%}"
             )
         bare = min(first_chunk(short) for _ in range(5))
-        with owners.Tied(RequestLog(Recording(budget=budget))):
+        with owners.RequestScope(RequestLog(Recording(budget=budget))):
             recorded = min(first_chunk(short) for _ in range(5))
     print(f"First chunk: {bare[0] * 1e3:.1f} ms bare, {recorded[0] * 1e3:.1f} ms recorded")
     print(f"Last chunk: {recorded[1] * 1e3:.0f} ms")

@@ -15,8 +15,8 @@ import pandas as pd
 
 import oryxnb as ev
 from oryxnb._core.steps import Message, Step
-from oryxnb._result.basis import Basis, basis_of
-from oryxnb._result.result import result_on
+from oryxnb._result.basis import ResultState, result_state
+from oryxnb._result.result import result_from_state
 from tests.support import views
 
 WORDS = [f"word{n}" for n in range(300)]
@@ -45,9 +45,9 @@ class CountedTranscripts:
 
 def result_of(rows):
     df = pd.DataFrame(rows, columns=["arm", "case_name", "input", "output", "ok"])
-    basis = basis_of(ev.EvalResult(df, metric=ev.Metric("m", "ok")))
-    settings = dataclasses.replace(basis.bare.settings, transcripts=CountedTranscripts())
-    return result_on(Basis(df, settings, None))
+    basis = result_state(ev.EvalResult(df, metric=ev.Metric("m", "ok")))
+    settings = dataclasses.replace(basis.unlabelled.settings, transcripts=CountedTranscripts())
+    return result_from_state(ResultState(df, settings, None))
 
 
 def sized(cases, arms="abcd", words=60):
@@ -80,7 +80,7 @@ def page_seconds(widget):
 
 def main():
     large = sized(10_000)
-    transcripts = basis_of(large).bare.settings.transcripts
+    transcripts = result_state(large).unlabelled.settings.transcripts
     (few, few_widget), (many, many_widget) = first_view(sized(100)), first_view(large)
     page = page_seconds(few_widget)
     turning, unasked = page_seconds(many_widget) / page, transcripts.reads

@@ -9,7 +9,7 @@ from pydantic_evals import Case, Dataset
 
 from oryxnb import checks as c
 from oryxnb._review.check_failures import failed_checks
-from oryxnb.checks._reason import parse, write
+from oryxnb.checks._reason import format_reason, parse_reason
 from tests.checks.test_evaluate import polite
 
 
@@ -107,7 +107,7 @@ TRICKY = st.text() | st.sampled_from(["\n- invalid_enum at x: y", 'a": b', "a b:
 @given(st.lists(st.tuples(TRICKY.filter(bool), TRICKY), min_size=1))
 def test_a_reason_reads_back_whatever_its_paths_and_messages_hold(found):
     failures = [c.Failure("invalid_type", message, path=path, suggested_repair=message) for path, message in found]
-    assert parse(write(failures)) == [("invalid_type", path) for path, _ in found]
+    assert parse_reason(format_reason(failures)) == [("invalid_type", path) for path, _ in found]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_reason_reads_back_whatever_its_paths_and_messages_hold(found):
     ],
 )
 def test_other_text_holds_no_failures(text):
-    assert parse(text) == []
+    assert parse_reason(text) == []
 
 
 def test_failures_are_counted_by_arm_check_code_and_path():

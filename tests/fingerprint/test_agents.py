@@ -91,7 +91,7 @@ def test_what_cannot_change_an_answer_leaves_the_key_as_it_is():
 )
 def test_the_library_keeps_each_argument_where_it_is_looked_for(value):
     kept = {name.removeprefix("_") for name in vars(value)}
-    assert agents.arguments_of(type(value)).keys() - kept - agents.HARMLESS - agents.READ_OTHERWISE == set()
+    assert agents.arguments_of(type(value)).keys() - kept - agents.HARMLESS - agents.READ_INDIRECTLY == set()
 
 
 def test_a_langchain_model_in_a_global_is_followed_by_its_settings(provider):

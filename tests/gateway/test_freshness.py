@@ -283,7 +283,7 @@ def test_a_service_that_fully_read_code_calls_is_named_and_checked(provider):
 
 
 def test_a_large_sweeps_index_never_stands_in_for_a_check(provider, monkeypatch):
-    monkeypatch.setattr(index, "LEAST_CALLS", 1)
+    monkeypatch.setattr(index, "MIN_CALLS", 1)
     provider.pages["/v1/files/a/content"] = "dry"
     client, ask = openai.OpenAI(base_url=provider.url, api_key=KEY), asker(provider.url)
     sweep = ev.Sweep(lambda n: ask(client.files.content("a").text), cases=numbers(2))

@@ -10,7 +10,7 @@ from pydantic_ai import Agent
 
 import oryxnb as ev
 from oryxnb._core.loop import submit
-from oryxnb._engine.capture.failures import describe
+from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._engine.plan.approval import ANY_WORK
 from oryxnb._engine.run import delays
 from tests.support import replies
@@ -79,7 +79,7 @@ def test_the_exception_alone_says_as_much_where_the_request_was_not_seen(provide
     provider.answer = lambda request: (status, SOON, body)
     with pytest.raises(Exception, match=str(status)) as raised:
         sdk(provider)(0)
-    assert fix in describe(raised.value).message
+    assert fix in describe_failure(raised.value).message
 
 
 def test_a_quota_that_runs_out_late_stops_the_run_too(provider):

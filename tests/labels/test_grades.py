@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import oryxnb as ev
-from oryxnb._result.basis import basis_of
+from oryxnb._result.basis import result_state
 from tests.support.sweeps import kinds
 
 STARS = ev.Metric("quality", "stars", scale=(1, 5))
@@ -114,5 +114,5 @@ def test_version_2_files_open():
     shutil.copytree(FIXTURE, "labels")
     result = graded(cases=4)
     assert result.df["stars_human"].dropna().sort_values().tolist() == [1, 2, 5]
-    assert sorted(label.score for label in basis_of(result).data.facts.pair_labels) == [0.5, 1.0, 1.0]
+    assert sorted(label.score for label in result_state(result).data.facts.pair_labels) == [0.5, 1.0, 1.0]
     assert {json.loads(line)["v"] for line in Path("labels/preferred_human.jsonl").read_text().splitlines()} == {2}

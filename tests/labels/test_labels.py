@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import oryxnb as ev
-from oryxnb._result.basis import basis_of
+from oryxnb._result.basis import result_state
 from tests.support.data import CHECKOUT
 from tests.support.sweeps import kinds, numbers
 
@@ -212,7 +212,7 @@ def test_a_tie_between_people_counts_half_each_way_until_it_is_settled():
     assert (found(result, "tied_labels").outputs, len(found(result, "tied_labels").cases)) == (30, 30)
     assert ev.EvalResult.load(result.save()).corrected().equals(result.corrected())
 
-    book = basis_of(result).book
+    book = result_state(result).book
     ties = book.disagreements(POLITE)
     assert [tie.kind for tie in ties] == ["tie"] * 30
     assert [(said.annotator, said.answer, said.note) for said in ties[0].answers] == [
@@ -265,7 +265,7 @@ def test_the_frame_says_which_labels_are_in_the_random_sample():
 def test_a_persons_latest_answer_on_a_sampled_output_counts():
     result = run()
     label(result.annotate(), 60)
-    before, book = result.corrected()["value"][0], basis_of(result).book
+    before, book = result.corrected()["value"][0], result_state(result).book
     row = int(result.df.index[(result.df["arm"] == "a") & result.df["polite"]][0])
     book.toggle(POLITE, row, passed=False)
     assert result.corrected()["value"][0] < before
@@ -299,5 +299,5 @@ def test_skips_are_counted_and_their_notes_kept():
     result = run()
     result.annotate(annotator="first").skip("not English")
     assert "People skipped 1 output" in str(result)
-    notes = basis_of(result).book.notes(POLITE)
+    notes = result_state(result).book.notes(POLITE)
     assert [said.note for each in notes.values() for said in each] == ["not English"]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import oryxnb as ev
-from oryxnb._result.basis import basis_of
+from oryxnb._result.basis import result_state
 from tests.support.sweeps import kinds, numbers
 
 
@@ -95,7 +95,7 @@ def test_labels_given_alone_serve_a_judge_that_is_added_and_any_arms_with_those_
 
 def test_a_disagreement_names_the_arms_and_gives_the_judges_reason():
     choose((result := run()).annotate(annotator="rule"), 40)
-    found = basis_of(result).book.disagreements("preferred")
+    found = result_state(result).book.disagreements("preferred")
     assert len(found) == 30
     assert (found[0].judge, found[0].answers[0].answer) == ("long is better", "short is better")
     assert found[0].reason.endswith("first: It says more.")
@@ -107,5 +107,5 @@ def test_preferences_are_imported_by_the_better_arms_name_or_by_place():
     Path("pairs.csv").write_text("\n".join(["case_name,arm,versus,label", *rows]))
     result = run(baseline="short")
     assert result.import_labels("pairs.csv", random=True) == 4
-    given = {label.case_name: label.score for label in basis_of(result).data.facts.pair_labels}
+    given = {label.case_name: label.score for label in result_state(result).data.facts.pair_labels}
     assert given == {"c1": 1, "c2": 0, "c3": 0, "c4": 0.5}

@@ -3,7 +3,7 @@
 import pandas as pd
 
 import oryxnb as ev
-from oryxnb._core.run_info import PairJudgement, RunInfo, ScorerInfo
+from oryxnb._core.run_info import EvaluatorInfo, PairJudgement, RunInfo
 
 # A pair's outcome for `arm`, as one letter. F is a judge that picks whichever it sees first.
 _OUTCOMES = {
@@ -27,5 +27,5 @@ def judged(lengths=(5, 5), columns=None, **options):
     ]
     rows = dict.fromkeys((arm, pair.case_name) for pair in pairs for arm in (pair.versus, pair.arm))
     df = pd.DataFrame([{"arm": arm, "case_name": case, "n": int(case[1:]), "output": arm} for arm, case in rows])
-    facts = RunInfo(preferences=(ScorerInfo(name="preferred"),), pairs=tuple(pairs))
+    facts = RunInfo(preferences=(EvaluatorInfo(name="preferred"),), pairs=tuple(pairs))
     return ev.EvalResult(df.assign(**columns or {}), facts=facts, **options)

@@ -9,7 +9,7 @@ import pytest
 
 import oryxnb as ev
 from oryxnb._store.disk import Reader
-from oryxnb._sweep.index import LEAST_CALLS
+from oryxnb._sweep.index import MIN_CALLS
 from tests.support import views
 from tests.support.provider import asker
 from tests.support.sweeps import ACCURACY, correct, numbers
@@ -110,7 +110,7 @@ def test_live_spend_leaves_out_failed_attempts_and_calls_an_estimate_one():
 
 def test_a_large_finished_sweep_is_shown_without_reading_its_calls_until_it_is_edited(monkeypatch):
     factor = [2]
-    sweep = ev.Sweep(lambda n: n * factor[0], cases=numbers(LEAST_CALLS), evaluators=[correct], metric=ACCURACY)
+    sweep = ev.Sweep(lambda n: n * factor[0], cases=numbers(MIN_CALLS), evaluators=[correct], metric=ACCURACY)
     sweep.run(confirm=False)
     scanned, scan = [], Reader.scan
     monkeypatch.setattr(Reader, "scan", lambda self, prefix: scanned.append(prefix) or scan(self, prefix))

@@ -14,7 +14,7 @@ from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorCont
 from oryxnb._cases.cell_values import as_text
 from oryxnb._cases.formats import js_regex
 from oryxnb._cases.table import shorten
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 
 
 def _reject_constant(name: str) -> None:
@@ -127,7 +127,7 @@ class Assertion(Evaluator[Any, Any, Any]):
         return self.evaluation_name
 
     def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluationReason:
-        output = plain(ctx.output)
+        output = to_plain_data(ctx.output)
         text = output if isinstance(output, str) else _compact_json(output)
         matches = TESTS[self.kind.removeprefix("not-")](text, self.value)
         if matches != self.kind.startswith("not-"):

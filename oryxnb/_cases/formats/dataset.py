@@ -35,15 +35,15 @@ def dataset_cases(
     for index, row in enumerate(table.rows):
         value, metadata = row.get("inputs"), row.get("metadata")
         if "inputs" not in row:
-            problems.add(table.place(index), "this case has no 'inputs'. Add them, or delete the case.")
+            problems.add(table.location(index), "this case has no 'inputs'. Add them, or delete the case.")
         if not exact and not isinstance(metadata, dict | None):
             problems.add(
-                table.place(index, "metadata"), f"this must be a mapping. To keep it as it is, {_USE_DATASET}."
+                table.location(index, "metadata"), f"this must be a mapping. To keep it as it is, {_USE_DATASET}."
             )
             metadata = None
         if isinstance(options.inputs, str | list | tuple) and options.inputs != "inputs":
             metadata = dict(metadata) if isinstance(metadata, dict) else {}
-            value = _select_inputs(value, options.inputs, metadata, table.place(index, "inputs"), problems)
+            value = _select_inputs(value, options.inputs, metadata, table.location(index, "inputs"), problems)
         if not exact:
             metadata = dict(metadata) if metadata else None
         answer = row.get("expected_output")
@@ -53,7 +53,7 @@ def dataset_cases(
                 inputs=validate_part(inputs, value, table, index, problems),
                 expected_output=None if answer is None else validate_part(expected, answer, table, index, problems),
                 metadata=metadata,
-                evaluators=_read_evaluators(row.get("evaluators"), table.place(index, "evaluators"), problems),
+                evaluators=_read_evaluators(row.get("evaluators"), table.location(index, "evaluators"), problems),
             )
         )
     if not exact:

@@ -52,11 +52,15 @@ def convert_assertions(table: CaseTable, problems: Problems) -> CaseTable:
     for index, row in enumerate(table.rows):
         for column in settings:
             if not is_blank(row.get(column)):
-                problems.add(table.place(index, column), "this promptfoo setting is not supported. Remove the column.")
+                problems.add(
+                    table.location(index, column), "this promptfoo setting is not supported. Remove the column."
+                )
         cells = {name: _convert_cell(column, row[column]) for column, name in new_names.items() if column in row}
         for column, value in cells.items():
             if isinstance(value, str) and value.startswith("file://"):
-                problems.add(table.place(index, column), f"file:// is not read. Write @{shorten(value[7:])} instead.")
+                problems.add(
+                    table.location(index, column), f"file:// is not read. Write @{shorten(value[7:])} instead."
+                )
         rows.append(cells | {EVALUATORS: _row_evaluators(table, index, assertion_columns, problems)})
     names = dict.fromkeys(evaluator.get_default_evaluation_name() for row in rows for evaluator in row[EVALUATORS])
     if names:
@@ -104,7 +108,7 @@ def _records_to_sheet(table: CaseTable, problems: Problems) -> CaseTable:
     default_cells, default_assertions = _split_record(default_test, "defaultTest", problems)
     rows = []
     for index, record in enumerate(table.rows):
-        cells, assertions = _split_record(record, table.place(index), problems)
+        cells, assertions = _split_record(record, table.location(index), problems)
         cells = default_cells | cells
         numbered = {f"__expected{n}": spec for n, spec in enumerate([*default_assertions, *assertions], 1)}
         rows.append(cells | numbered)
@@ -113,7 +117,7 @@ def _records_to_sheet(table: CaseTable, problems: Problems) -> CaseTable:
         for name, value in cells.items():
             if not name.startswith(METADATA_PREFIX) and isinstance(value, list) and value and isinstance(value[0], str):
                 problems.add(
-                    table.place(index),
+                    table.location(index),
                     f"promptfoo makes a test of each text in the list {name!r}, which is not supported. Write a test"
                     " for each or, if the list is one input, add options: {disableVarExpansion: true}.",
                 )
@@ -179,7 +183,7 @@ def _row_evaluators(table: CaseTable, index: int, columns: list[str], problems: 
             spec = cell if isinstance(cell, dict) else _spec_from_cell(cell)
             evaluator = _build_evaluator(spec, row)
         except ValueError as error:
-            problems.add(table.place(index, None if table.keyed else column), str(error))
+            problems.add(table.location(index, None if table.keyed else column), str(error))
             continue
         if isinstance(evaluator, Assertion):
             name = str(spec.get("metric") or row.get("__metric") or evaluator.kind.replace("-", "_"))

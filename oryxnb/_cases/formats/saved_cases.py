@@ -26,7 +26,7 @@ from oryxnb._core import codec
 from oryxnb._core.errors import CaseFileError, SetupError
 from oryxnb._core.run_info import Subset
 from oryxnb._core.stored_classes import Classes
-from oryxnb._core.whole_file import FilePath, writable, write_whole
+from oryxnb._core.whole_file import FilePath, check_writable, write_atomic
 
 FORMAT = 1
 _PARTS = ("inputs", "expected_output", "metadata")
@@ -48,7 +48,7 @@ def save_cases(cases: Iterable[AnyCase], path: FilePath, subset: Subset | None =
     Args:
         subset: How the cases were selected. By default each case keeps its existing mark.
     """
-    file, all_cases = writable(path), list(cases)
+    file, all_cases = check_writable(path), list(cases)
     if file.suffix.lower() not in _FORMATS:
         raise SetupError(f"Cases are saved as .jsonl, .json, .yaml or .csv, not as {file.name!r}.")
     if not all_cases:
@@ -66,7 +66,7 @@ def save_cases(cases: Iterable[AnyCase], path: FilePath, subset: Subset | None =
             f"A file cannot hold these evaluators of the cases: {', '.join(lost)}. Pass them to the sweep.",
             stacklevel=3,
         )
-    return write_whole(path, text)
+    return write_atomic(path, text)
 
 
 def _refuse_to_overwrite_source(path: Path, read: Callable[[str, str], CaseTable]) -> None:
@@ -170,7 +170,7 @@ def read_saved_cases(table: CaseTable, options: ColumnOptions, problems: Problem
                 # A model passed as inputs= or expected= is built later, from plain data.
                 row[part] = codec.decode(row[part], None if isinstance(models.get(part), type) else classes)
             except codec.DecodeError as error:
-                problems.add(table.place(index, part), f"{error} Fix it, or save the cases again.")
+                problems.add(table.location(index, part), f"{error} Fix it, or save the cases again.")
     problems.raise_any()
     for name in sorted(classes.missing):
         table.notices.append(
@@ -190,5 +190,5 @@ def _read_stamp(value: Any, table: CaseTable, index: int, problems: Problems) ->
     try:
         return _Stamp.model_validate({} if value is None else value)
     except ValidationError:
-        problems.add(table.place(index, SAVED_KEY), "this is not as oryxnb wrote it. Copy it from another case.")
+        problems.add(table.location(index, SAVED_KEY), "this is not as oryxnb wrote it. Copy it from another case.")
         return _Stamp()

@@ -11,9 +11,9 @@ from typing import Any
 from oryxnb._core import column_names
 from oryxnb._core.callables import is_async
 from oryxnb._core.codec import Unstorable, encode
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._engine.capture import call_values, tracing
-from oryxnb._engine.capture.failures import CallFailure, describe
+from oryxnb._engine.capture.failures import CallFailure, describe_failure
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._engine.capture.time_limit import TimeLimit
 from oryxnb._fingerprint import Fingerprint
@@ -21,7 +21,7 @@ from oryxnb._fingerprint.files import caches, opens
 from oryxnb._fingerprint.files.caches import UserCache
 from oryxnb._gateway import gateway, owners, usage
 from oryxnb._gateway.exchange import Exchange
-from oryxnb._gateway.log import Cut, Recording, RequestLog, covered, unresolved
+from oryxnb._gateway.log import CutReason, Recording, RequestLog, covered_seconds, unresolved_failures
 from oryxnb._gateway.prices import Prices
 
 _MAX_REPLY_WAIT_S = 120
@@ -56,9 +56,9 @@ class Attempt:
     attributes: dict[str, Any] = field(default_factory=dict)
     spans: list[dict[str, Any]] = field(default_factory=list)
     requests: Sequence[Exchange] = ()
-    models: usage.Models = field(default_factory=dict)
+    models: usage.UsageByModel = field(default_factory=dict)
     partial: bool = False
-    cut_reason: Cut | None = None
+    cut_reason: CutReason | None = None
     held_back: Exchange | None = None
     unread: Sequence[str] = ()
     connected: bool = False
@@ -111,24 +111,24 @@ class Invocation:
         Errors are returned in the attempt. Only cancellation is raised.
         """
         log = RequestLog(recording, argument, timeout)
-        files = log.files = opens.Opens(self._root, caches.CacheUse(self._caches))
-        with tracing.Capture() as captured, opens.Watching(files), owners.Tied(log):
+        files = log.files = opens.OpenedFiles(self._root, caches.CacheUse(self._caches))
+        with tracing.Capture() as captured, opens.OpenWatcher(files), owners.RequestScope(log):
             try:
                 attempt = await self._attempt(argument, timeout, log)
-                if log.senders or log.handed or log.doubts:
-                    await owners.wait_for_the_rest(log)
+                if log.senders or log.spawned or log.possible_workers:
+                    await owners.wait_for_spawned_work(log)
             except BaseException:
-                log.barred = True
+                log.blocked = True
                 raise
-        if log.sockets and not log.unread and any(map(log.is_models, log.sockets.values())):
-            log.unread.append(gateway.UNSEEN)
+        if log.sockets and not log.unread and any(map(log.is_model_host, log.sockets.values())):
+            log.unread.append(gateway.UNKNOWN_CLIENT)
         if files.read or files.written or self._caches:
             attempt.files = files.inputs(self._written)
         if self._caches and (cache := files.caches.served_by()):
             attempt.cached, attempt.cache_is_old = cache.label, not (cache.clear or cache.is_empty)
-        attempt.cut_reason, attempt.connected, attempt.unread = log.cut, log.connected, log.unread
+        attempt.cut_reason, attempt.connected, attempt.unread = log.cut_reason, log.connected, log.unread
         attempt.shared = log.shared and not recording.self_contained
-        if log.exchanges or log.notes or log.cut:
+        if log.exchanges or log.notes or log.cut_reason:
             _add_requests(attempt, log)
         if attempt.requests or attempt.unread or attempt.shared or not captured.is_empty:
             _add_usage(attempt, captured, recording.budget.prices)
@@ -148,17 +148,17 @@ class Invocation:
             if isinstance(error, GeneratorExit) or (task and task.cancelling()):
                 raise
             # Block further requests: nobody would read what the call's threads and tasks went on to pay for.
-            attempt.duration, log.barred = perf_counter() - start, True
+            attempt.duration, log.blocked = perf_counter() - start, True
             if limit.expired():
                 message = f"TimeoutError: no answer within timeout={timeout or 0:g} s"
                 attempt.failure = CallFailure(kind="transient", message=message)
             elif self._scores and tracing.lacked_spans(error):
                 attempt.value, attempt.unmeasured = [], tracing.NO_SPANS
             else:
-                attempt.failure = describe(error)
-        if log.barred and not limit.expired():
+                attempt.failure = describe_failure(error)
+        if log.blocked and not limit.expired():
             # Requests sent concurrently with the failed one are already paid for, and the next attempt can replay them.
-            await owners.wait_until(lambda: not log.is_being_answered(), timeout or _MAX_REPLY_WAIT_S)
+            await owners.wait_until(lambda: not log.is_receiving_reply(), timeout or _MAX_REPLY_WAIT_S)
         return attempt
 
     async def _call(self, argument: Any, log: RequestLog) -> tuple[Any, float]:
@@ -182,16 +182,18 @@ class Invocation:
 
 def _add_requests(attempt: Attempt, log: RequestLog) -> None:
     """Copy the log's requests to the attempt, and correct its duration and failure from them."""
-    attempt.requests, attempt.notes, attempt.held_back = log.finished(), log.notes, log.held_back
+    attempt.requests, attempt.notes, attempt.held_back = log.requests_to_store(), log.notes, log.held_back
     if not log.paced and (replayed := [request for request in log.exchanges if request.replayed]):
         # Replayed replies arrive at once, so add the time that they originally took.
-        attempt.duration += covered((request.started, request.started + request.duration) for request in replayed)
+        attempt.duration += covered_seconds(
+            (request.started, request.started + request.duration) for request in replayed
+        )
         attempt.untimed = len(log.exchanges) > 1  # It is not known which requests would have overlapped.
-    if waited := log.not_latency():
+    if waited := log.overhead_seconds():
         # Concurrent requests may have been answered during the wait.
         longest = max((request.duration for request in log.exchanges if request.answered), default=0.0)
         attempt.duration = max(longest, attempt.duration - waited)
-    if failed := unresolved(attempt.requests):
+    if failed := unresolved_failures(attempt.requests):
         attempt.failure = _attribute_failure(attempt.failure, failed, attempt.requests[-1])
         attempt.value = None if attempt.failure else attempt.value
 
@@ -200,7 +202,7 @@ def _attribute_failure(failure: CallFailure | None, failed: Sequence[Exchange], 
     """Return the failure of a call with unanswered requests, whose errors can say more than an SDK's exception."""
     if failure and failure.kind in ("interrupt", "other_loop"):
         return failure
-    errored = next((request for request in failed if request.disguised), None)
+    errored = next((request for request in failed if request.error_in_body), None)
     if errored and errored.problem:
         # The SDK may have returned this error as a reply, so the code's output is not a real answer.
         message = f"The provider sent an error with status {errored.status}: {errored.error}"
@@ -223,14 +225,16 @@ def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> N
     """Set the attempt's metrics, spans and attributes from its requests and from what the code recorded."""
     user_metrics = captured.metrics
     if user_metrics:
-        user_metrics = {str(k): v if isinstance(v, int | float) else float(v) for k, v in plain(user_metrics).items()}
+        user_metrics = {
+            str(k): v if isinstance(v, int | float) else float(v) for k, v in to_plain_data(user_metrics).items()
+        }
     details, span_only, attempt.spans = captured.read_spans(attempt.requests, prices)
     if attempt.cut_reason:  # The request that was held back has a span too.
         span_only = [answer for answer in span_only if answer.input_tokens is not None]
     attempt.partial = bool(span_only or attempt.unread or attempt.shared)
     # A span may account for a request that could not be read. The usage of the other unread requests is unknown.
     unknown_count = max(0, len(attempt.unread) - len(span_only)) + attempt.shared
-    answers = [*usage.answers_in(attempt.requests), *span_only, *[usage.UNKNOWN] * unknown_count]
+    answers = [*usage.from_requests(attempt.requests), *span_only, *[usage.UNKNOWN_USAGE] * unknown_count]
     if answers:
         totals = usage.tally(user_metrics, answers)
         attempt.metrics, attempt.sent, attempt.models = details | totals.metrics, totals.sent, totals.models

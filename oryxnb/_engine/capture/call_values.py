@@ -10,7 +10,7 @@ from pydantic_evals.evaluators import EvaluationReason
 
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.redaction import redact
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.failures import CallFailure
 
@@ -86,7 +86,7 @@ def results_of(returned: Any) -> tuple[list[list[Any]], str | None]:
             continue
         if value is None:
             continue
-        value = plain(value)
+        value = to_plain_data(value)
         if not isinstance(value, (int, float, str)) or (isinstance(value, float) and not math.isfinite(value)):
             raise TypeError(
                 f"the evaluator returned {repr(value)[:80]}. Return a bool, a finite number, text, an "

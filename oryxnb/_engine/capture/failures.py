@@ -124,7 +124,7 @@ def _provider_problem(error: BaseException) -> Problem | None:
     return None
 
 
-def describe(error: BaseException) -> CallFailure:
+def describe_failure(error: BaseException) -> CallFailure:
     """Convert an exception to a `CallFailure`."""
     chain = list(causes(error))
     failure = CallFailure(

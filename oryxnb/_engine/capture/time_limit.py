@@ -48,7 +48,7 @@ class TimeLimit:
             self._limit.reschedule(self._loop.time())
 
     def _check_deadline(self, deadline: float) -> None:
-        waited = min(self._log.waited(), 2 * MAX_RETRY_WAIT_S) + self._log.waited_for_room()
+        waited = min(self._log.rate_limit_wait_seconds(), 2 * MAX_RETRY_WAIT_S) + self._log.budget_wait_seconds()
         if (remaining := deadline + waited - self._loop.time()) > 0:
             self._schedule(max(remaining, _POLL_S), self._check_deadline, deadline)
         else:
@@ -60,7 +60,7 @@ class TimeLimit:
             self._loop.call_soon_threadsafe(self._schedule, _GRACE_AFTER_CUT_S, self._expire_when_idle)
 
     def _expire_when_idle(self) -> None:
-        if self._log.is_being_answered():
+        if self._log.is_receiving_reply():
             self._schedule(_POLL_S, self._expire_when_idle)
         else:
             self._expire()

@@ -27,7 +27,7 @@ NO_SPANS = (
 @contextmanager
 def instrumented(budget: Budget) -> Iterator[None]:
     """Intercept model requests during a run, and make agents report spans unless the user has set that up."""
-    with patches.installed(), owners.running(budget):
+    with patches.installed(), owners.track_run(budget):
         yield
 
 
@@ -65,8 +65,8 @@ class Capture:
         tree, task_run = SpanTree(), private("TaskRun")()
         tree.add_readable_spans(list(self._spans))
         private("extract_span_tree_metrics")(task_run, tree)
-        details = {name: value for name, value in task_run.metrics.items() if name not in usage.SUMMED}
-        return details, usage.answers_only_in(tree, requests, prices), [_as_json(node) for node in tree]
+        details = {name: value for name, value in task_run.metrics.items() if name not in usage.SUMMED_METRICS}
+        return details, usage.from_unmatched_spans(tree, requests, prices), [_as_json(node) for node in tree]
 
 
 def _as_json(node: SpanNode) -> dict[str, Any]:

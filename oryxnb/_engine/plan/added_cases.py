@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oryxnb._engine.plan.bill import Bill, Line
-from oryxnb._engine.plan.itemize import draw_up
+from oryxnb._engine.plan.itemize import build_bill
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
@@ -29,7 +29,7 @@ def with_added_cases(finished: Bill, spec: Spec, added: Sequence[int], reader: R
     inputs = [keys.inputs_part(state.inputs[case]) for case in added]
     if any(reader.count(keys.under(keys.CALL, arm.key, part)) for arm in state.arms for part in inputs):
         return None
-    due = draw_up(state, spec.baseline)
+    due = build_bill(state, spec.baseline)
     return replace(
         due,
         arms=_with_stored_totals(due.arms, finished.arms),

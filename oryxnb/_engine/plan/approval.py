@@ -19,7 +19,7 @@ class Approval(NamedTuple):
     replays: bool = False
 
     @property
-    def checks(self) -> bool:
+    def allows_checks(self) -> bool:
         """Whether stored work may be run on its recorded replies."""
         return self.billed or self.replays
 

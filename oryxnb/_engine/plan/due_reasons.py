@@ -20,7 +20,7 @@ def _describe_changes(names: Sequence[str]) -> str:
     return f"{', '.join(names[:3])}{more} changed"
 
 
-def of_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -> str:
+def for_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) -> str:
     if state.redo and state.redo.calls:
         return "reset"
     if not arm.has_calls and not edits and not state.damaged:
@@ -64,7 +64,7 @@ def _without_repeat(prefix: str) -> str:
     return prefix.rpartition(".")[0]
 
 
-def of_evaluator(
+def for_evaluator(
     state: SweepState,
     name: str,
     *,
@@ -93,7 +93,7 @@ def of_evaluator(
     elif unscored and edits:
         reasons.append(_describe_changes(edits))
     elif unscored and not stored:
-        reasons.append("not yet run" if state.scorer_notes.get(name) else "new evaluator")
+        reasons.append("not yet run" if state.evaluator_notes.get(name) else "new evaluator")
     elif unscored:
         reasons.append(f"{unscored:,} not yet scored, or the case changed")
     return "; ".join(reasons)

@@ -10,9 +10,9 @@ from oryxnb._engine.plan.due_reasons import edits_since
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway import clients
-from oryxnb._gateway.charges import CHARACTERS_A_TOKEN
-from oryxnb._gateway.prices import Prices, list_price, own_price
-from oryxnb._gateway.usage import cost_apart, joined
+from oryxnb._gateway.charges import CHARACTERS_PER_TOKEN
+from oryxnb._gateway.prices import Prices, list_price, user_price
+from oryxnb._gateway.usage import merge_models, non_model_cost
 from oryxnb._store.work import WorkRecord
 
 _MAX_SAMPLED_CALLS = 200
@@ -29,13 +29,13 @@ class Price(NamedTuple):
     source: str | None = None
 
 
-def costs(work: Iterable[WorkRecord | None]) -> list[float]:
+def measured_costs(work: Iterable[WorkRecord | None]) -> list[float]:
     """Return the measured cost of each successful record that has one."""
     measured = (record for record in work if record and record.metrics and record.error is None)
     return [cost for record in measured if (cost := record.cost) is not None]
 
 
-def price(declared: float | None, measured: Sequence[float], fallback: Price | None = None) -> Price:
+def best_price(declared: float | None, measured: Sequence[float], fallback: Price | None = None) -> Price:
     """Return the declared price, else the mean of the measured costs, else the fallback."""
     if declared is not None:
         return Price(declared, "cost_per_call")
@@ -48,7 +48,9 @@ def _format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def after_cuts(estimate: Price, note: dict[str, Any] | None, identity: Identity, done: int, due: int) -> Price:
+def adjust_for_cut_calls(
+    estimate: Price, note: dict[str, Any] | None, identity: Identity, done: int, due: int
+) -> Price:
     """Raise an estimate for the calls that the last run's limit cut short, since the finished calls were cheaper."""
     if not (note and due and (cut_costs := note.get("cut_short"))) or note["manifest"] != identity.manifest:
         return estimate
@@ -60,12 +62,12 @@ def after_cuts(estimate: Price, note: dict[str, Any] | None, identity: Identity,
     return Price(lower_bound, f"{_format_count(len(cut_costs), 'call')} that the limit cut short, so it may be too low")
 
 
-def sent_share(state: SweepState, work: Iterable[WorkRecord | None]) -> float | None:
+def paid_share(state: SweepState, work: Iterable[WorkRecord | None]) -> float | None:
     """Return the share of its full cost that the unfinished run paid for work that had replies to replay."""
     replayable = [
         record
         for record in work
-        if record and record.saved is not None and record.cost and state.freshness.is_pending(record)
+        if record and record.saved is not None and record.cost and state.freshness.is_from_unfinished_run(record)
     ]
     if not replayable:
         return None
@@ -74,7 +76,7 @@ def sent_share(state: SweepState, work: Iterable[WorkRecord | None]) -> float | 
     return max(0.0, round(1 - saved / full_cost, 9))
 
 
-def after_replay(estimate: Price, remaining_costs: Sequence[float | None], shares: Sequence[float]) -> Price:
+def adjust_for_replay(estimate: Price, remaining_costs: Sequence[float | None], shares: Sequence[float]) -> Price:
     """Adjust an estimate to count only the requests that will be sent, and not those that will be replayed.
 
     Args:
@@ -96,9 +98,9 @@ def after_replay(estimate: Price, remaining_costs: Sequence[float | None], share
     return Price(fmean(call_costs), source)
 
 
-def to_note(identity: Identity, work: Sequence[WorkRecord]) -> dict[str, Any]:
+def price_note_fields(identity: Identity, work: Sequence[WorkRecord]) -> dict[str, Any]:
     """Return the fields that `price_before_edit` needs in the note on these calls."""
-    measured = costs(work)
+    measured = measured_costs(work)
     return {
         "price": fmean(measured) if measured else None,
         "characters": _text_length(identity),
@@ -106,7 +108,7 @@ def to_note(identity: Identity, work: Sequence[WorkRecord]) -> dict[str, Any]:
     }
 
 
-def before_the_edit(note: dict[str, Any] | None, identity: Identity, prices: Prices | None) -> Price:
+def price_before_edit(note: dict[str, Any] | None, identity: Identity, prices: Prices | None) -> Price:
     """Return the last run's price plus that of any text added since. It is unknown if the model changed."""
     if not note or note.get("price") is None or any("model" in name.lower() for name in edits_since(note, identity)):
         return Price()
@@ -118,28 +120,28 @@ def before_the_edit(note: dict[str, Any] | None, identity: Identity, prices: Pri
 
 def _add_prompt_growth(estimate: Price, characters: int, models: Iterable[str], prices: Prices) -> Price:
     """Add the cost of sending this many more characters to the most expensive of the models."""
-    tokens = characters // CHARACTERS_A_TOKEN
+    tokens = characters // CHARACTERS_PER_TOKEN
     if estimate.dollars is None or tokens <= _NEGLIGIBLE_TOKENS:
         return estimate
     extra = max(_token_cost(model, tokens, 0, prices) or 0.0 for model in models)
     return Price(estimate.dollars + extra, f"{estimate.source}, and a longer prompt") if extra else estimate
 
 
-def borrowed(state: SweepState, index: int) -> Price:
+def price_from_other_arm(state: SweepState, index: int) -> Price:
     """Estimate the price of an arm with no calls from another arm's token counts and this arm's models."""
     for donor_index, donor in enumerate(state.arms):
         rows = state.rows_of(donor_index) if donor_index != index else ()
         calls = list(islice((row.call for row in rows if row.answered and row.call), _MAX_SAMPLED_CALLS))
         if not calls or not all(call.models for call in calls):
             continue
-        prices, models = state.spec.prices or {}, joined(*(call.models for call in calls))
+        prices, models = state.spec.prices or {}, merge_models(*(call.models for call in calls))
         substitutions = _model_substitutions(models, donor.identity, state.arms[index].identity, prices)
         if substitutions is None:
             continue
         model_costs = [_cost_with_model(substitutions.get(model), usage, prices) for model, usage in models.items()]
         if None in model_costs:
             continue
-        dollars = (sum(filter(None, model_costs)) + sum(map(cost_apart, calls))) / len(calls)
+        dollars = (sum(filter(None, model_costs)) + sum(map(non_model_cost, calls))) / len(calls)
         source = f"the tokens of {_format_count(len(calls), 'call')} of {donor.name}"
         extra_characters = _text_length(state.arms[index].identity) - _text_length(donor.identity)
         return _add_prompt_growth(
@@ -163,7 +165,7 @@ def _cost_with_model(other_model: str | None, usage: Sequence[Any], prices: Pric
 
 def _token_cost(model: str, input_tokens: int, output_tokens: int, prices: Prices) -> float | None:
     if model in prices:
-        return own_price(prices, model, input_tokens, output_tokens)
+        return user_price(prices, model, input_tokens, output_tokens)
     # Use the rates for a short request, so that a total over many requests does not reach a long-context tier.
     rates = [list_price(model, {"input_tokens": n, "output_tokens": 1000 - n}) for n in (1000, 0)]
     if rates[0] is None or rates[1] is None:
@@ -236,7 +238,7 @@ def price_notes(state: SweepState) -> tuple[str, ...]:
         for model, (input_tokens, _, cost) in record.models.items():
             if cost is not None:
                 list_priced.add(model)
-                has_extra_cost = has_extra_cost or cost_apart(record) > 0
+                has_extra_cost = has_extra_cost or non_model_cost(record) > 0
             elif model and record.cost is None:
                 (without_tokens if input_tokens is None else unpriced).add(model)
     due = [record for record, _ in state.freshness.due.values()]

@@ -6,14 +6,14 @@ from dataclasses import replace
 from oryxnb._engine.plan import due_reasons, notices, prompts
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.plan.estimate import (
-    after_cuts,
-    after_replay,
-    before_the_edit,
-    borrowed,
-    costs,
-    price,
+    adjust_for_cut_calls,
+    adjust_for_replay,
+    best_price,
+    measured_costs,
+    paid_share,
+    price_before_edit,
+    price_from_other_arm,
     price_notes,
-    sent_share,
 )
 from oryxnb._engine.spec import billing
 from oryxnb._engine.state.identity import Identity
@@ -21,7 +21,7 @@ from oryxnb._engine.state.judge_pairs import PairJudge
 from oryxnb._engine.state.keyed import ArmState
 from oryxnb._engine.state.replay import Replays
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import Stored
+from oryxnb._engine.state.stored import RecordLoader
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
@@ -29,14 +29,14 @@ from oryxnb._store.work import WorkRecord
 
 
 def _count_unproven(state: SweepState, work: Iterable[WorkRecord | None], action: str) -> int:
-    if not state.freshness.doubts:
+    if not state.freshness.unproven:
         return 0
-    return sum(state.freshness.doubt(record) == action for record in work)
+    return sum(state.freshness.action_for(record) == action for record in work)
 
 
 def _remaining_cost(state: SweepState, prefix: str, newest: str = "") -> float | None:
     """Return the cost of the requests that a check found unsent, unless the work has been redone since."""
-    finding = state.freshness.findings.get(prefix)
+    finding = state.freshness.check_results.get(prefix)
     return finding.cost if finding and finding.id > newest and not state.redo else None
 
 
@@ -49,10 +49,10 @@ def _paid_shares(state: SweepState, replays: Replays, index: int, due: Sequence[
     def edits(arm: int) -> list[str]:
         return due_reasons.edits_since(state.arms[arm].note, state.arms[arm].identity)
 
-    requester, share = replays.asker(index), None
-    if due and state.freshness.open_since and replays.possible(requester):
+    requester, share = replays.requester_for(index), None
+    if due and state.freshness.open_since and replays.can_replay(requester):
         similar_arms = [index, *(arm for arm in range(len(state.arms)) if edits(arm) == edits(index))]
-        arm_shares = (sent_share(state, (row.call for row in state.rows_of(arm))) for arm in similar_arms)
+        arm_shares = (paid_share(state, (row.call for row in state.rows_of(arm))) for arm in similar_arms)
         share = next((arm_share for arm_share in arm_shares if arm_share is not None), None)
     has_requests = bool(state.freshness.due) and any(row.call and row.call.requests for row in state.rows_of(index))
 
@@ -68,25 +68,25 @@ def _paid_shares(state: SweepState, replays: Replays, index: int, due: Sequence[
 
 def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) -> Line:
     rows = state.rows_of(index)
-    unfinished = [row for row in rows if not row.settled]
-    due = [row for row in unfinished if not state.closed(row)]
+    unfinished = [row for row in rows if not row.is_final]
+    due = [row for row in unfinished if not state.is_stopped(row)]
     edits = due_reasons.edits_since(arm.note, arm.identity)
     retries = sum(row.call is not None for row in due)
-    earlier = before_the_edit(arm.note, arm.identity, state.spec.prices)
-    estimate = price(state.spec.declared_cost(arm.name), costs(row.call for row in rows), earlier)
+    earlier = price_before_edit(arm.note, arm.identity, state.spec.prices)
+    estimate = best_price(state.spec.declared_cost(arm.name), measured_costs(row.call for row in rows), earlier)
     if due and estimate.dollars is None:
-        estimate = borrowed(state, index)
-    estimate = after_cuts(estimate, arm.note, arm.identity, len(rows) - len(unfinished), len(due))
+        estimate = price_from_other_arm(state, index)
+    estimate = adjust_for_cut_calls(estimate, arm.note, arm.identity, len(rows) - len(unfinished), len(due))
     remaining_costs: list[float | None] = [None] * len(due)
-    if state.freshness.findings:
+    if state.freshness.check_results:
         remaining_costs = [
             _remaining_cost(state, prefix, arm.newest.get(prefix, "")) for prefix in map(state.call_prefix, due)
         ]
     full_estimate = estimate
-    estimate = after_replay(full_estimate, remaining_costs, _paid_shares(state, replays, index, due))
-    requester = replays.asker(index)
-    may_replay = replays.after_edit(requester) or (
-        replays.possible(requester) and bool(arm.stale or state.freshness.due)
+    estimate = adjust_for_replay(full_estimate, remaining_costs, _paid_shares(state, replays, index, due))
+    requester = replays.requester_for(index)
+    may_replay = replays.can_replay_older_version(requester) or (
+        replays.can_replay(requester) and bool(arm.stale or state.freshness.due)
     )
     return Line(
         name=arm.name,
@@ -99,7 +99,7 @@ def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) ->
         up_to=bool(due) and state.spec.race and arm.name != state.spec.baseline,
         price=estimate.dollars,
         source=estimate.source,
-        why=due_reasons.of_arm(state, arm, due, edits) if due else "",
+        why=due_reasons.for_arm(state, arm, due, edits) if due else "",
     )
 
 
@@ -110,7 +110,7 @@ def _exclude_copies(state: SweepState, due: list[tuple[Row, int]]) -> tuple[list
     """
     to_run, pointers, to_check = [], set[str](), 0
     with records.reading(state.spec.store) as reader:
-        loader = Stored(reader, state.spec)
+        loader = RecordLoader(reader, state.spec)
         for row, position in due:
             if row.answered and (pointer := state.sharing.pointer(row, position)):
                 if pointer in pointers:
@@ -120,7 +120,7 @@ def _exclude_copies(state: SweepState, due: list[tuple[Row, int]]) -> tuple[list
                     to_check += action == "check"
                     continue
                 # A score behind a `when` may never be computed, so other rows cannot rely on copying it.
-                if not row.uses[position].gates:
+                if not row.evaluators[position].gates:
                     pointers.add(pointer)
             to_run.append((row, position))
     return to_run, to_check
@@ -138,34 +138,39 @@ def _why_possibly_billed(billings: Iterable[billing.Billing]) -> str:
 
 def evaluator_line(state: SweepState, name: str, cells: list[tuple[Row, int]]) -> Line:
     """Build an evaluator's line. `cells` has the row and evaluator position of each of its scores."""
-    evaluators = [state.scorers[key] for key in dict.fromkeys(row.uses[position].scorer for row, position in cells)]
-    billed, note = any(evaluator.billed for evaluator in evaluators), state.scorer_notes.get(name)
+    evaluators = [
+        state.evaluators[key]
+        for key in dict.fromkeys(row.evaluators[position].evaluator_key for row, position in cells)
+    ]
+    billed, note = any(evaluator.billed for evaluator in evaluators), state.evaluator_notes.get(name)
 
     def will_run(row: Row) -> bool:
-        if state.closed(row):
+        if state.is_stopped(row):
             return row.answered and not billed
-        return row.answered or not row.settled
+        return row.answered or not row.is_final
 
-    due = [(row, position) for row, position in cells if row.owed(position) and will_run(row)]
+    due = [(row, position) for row, position in cells if row.needs_score(position) and will_run(row)]
     to_run, copies_to_check = _exclude_copies(state, due) if billed and due else (due, 0)
-    crashed = sum(row.state(position) != "due" for row, position in to_run if row.answered)
+    crashed = sum(row.score_state(position) != "due" for row, position in to_run if row.answered)
     unscored = sum(row.answered for row, _ in to_run) - crashed
     stored = [record for row, position in cells if (record := row.scores[position]) and record.error is None]
     # Stored scores of a version other than the last one that ran mean that an edit was reverted.
     is_reverted = bool(stored and note and note["manifest"] != evaluators[0].identity.manifest)
     edits = due_reasons.edits_since(note, evaluators[0].identity) if len(evaluators) == 1 and not is_reverted else []
     files = [evaluator.stale for evaluator in evaluators if evaluator.stale]
-    gated = any(row.state(gate) != "done" for row, position in to_run for gate in row.uses[position].gates)
-    earlier = before_the_edit(note, evaluators[0].identity, state.spec.prices)
-    estimate = price(evaluators[0].slot.declared_cost, costs(stored), earlier)
-    estimate = after_cuts(estimate, note, evaluators[0].identity, len(stored), len(to_run))
+    gated = any(row.score_state(gate) != "done" for row, position in to_run for gate in row.evaluators[position].gates)
+    earlier = price_before_edit(note, evaluators[0].identity, state.spec.prices)
+    estimate = best_price(evaluators[0].slot.declared_cost, measured_costs(stored), earlier)
+    estimate = adjust_for_cut_calls(estimate, note, evaluators[0].identity, len(stored), len(to_run))
     unproven, in_use = "", []
-    if state.freshness.findings or state.freshness.due:
+    if state.freshness.check_results or state.freshness.due:
         prefixes = [state.score_prefix(row, position) if row.call else "" for row, position in to_run]
-        estimate = after_replay(estimate, [_remaining_cost(state, prefix) for prefix in prefixes], [1.0] * len(to_run))
+        estimate = adjust_for_replay(
+            estimate, [_remaining_cost(state, prefix) for prefix in prefixes], [1.0] * len(to_run)
+        )
         unproven = next((state.freshness.due[prefix][1] for prefix in prefixes if prefix in state.freshness.due), "")
-    if state.freshness.doubts:
-        in_use = [row.scores[position] for row, position in cells if row.state(position) != "skipped"]
+    if state.freshness.unproven:
+        in_use = [row.scores[position] for row, position in cells if row.score_state(position) != "skipped"]
     reruns = _count_unproven(state, in_use, "rerun")
     return Line(
         name=name,
@@ -180,7 +185,7 @@ def evaluator_line(state: SweepState, name: str, cells: list[tuple[Row, int]]) -
         unsure=_why_possibly_billed(evaluator.billing for evaluator in evaluators),
         price=estimate.dollars,
         source=estimate.source,
-        why=due_reasons.of_evaluator(
+        why=due_reasons.for_evaluator(
             state,
             name,
             crashed=crashed,
@@ -195,35 +200,39 @@ def evaluator_line(state: SweepState, name: str, cells: list[tuple[Row, int]]) -
 
 def _mark_replayable(state: SweepState, replays: Replays, line: Line) -> Line:
     """Set `at_most` if the judge was edited, since it may repeat requests whose replies are recorded."""
-    evaluators = [evaluator for evaluator in state.scorers.values() if evaluator.slot.name == line.name]
+    evaluators = [evaluator for evaluator in state.evaluators.values() if evaluator.slot.name == line.name]
     edited = [
         evaluator
         for evaluator in evaluators
-        if due_reasons.edits_since(state.scorer_notes.get(line.name), evaluator.identity)
+        if due_reasons.edits_since(state.evaluator_notes.get(line.name), evaluator.identity)
     ]
     requesters = (
-        replays.asker(arm, line.name, evaluator.identity) for evaluator in edited for arm in range(len(state.arms))
+        replays.requester_for(arm, line.name, evaluator.identity)
+        for evaluator in edited
+        for arm in range(len(state.arms))
     )
-    return replace(line, at_most=bool(line.untried) and any(map(replays.possible, requesters)))
+    return replace(line, at_most=bool(line.untried) and any(map(replays.can_replay, requesters)))
 
 
 def _pair_line(state: SweepState, judge: PairJudge) -> Line:
-    pairs = [pair for pair in state.pairs.all if pair.judge is judge and not (judge.billed and state.pair_closed(pair))]
-    due = {ordering.prefix for pair in pairs for ordering in state.pairs.owed(pair)}
+    pairs = [
+        pair for pair in state.pairs.all if pair.judge is judge and not (judge.billed and state.is_pair_stopped(pair))
+    ]
+    due = {ordering.prefix for pair in pairs for ordering in state.pairs.unjudged(pair)}
     crashed = sum(prefix in state.pairs.records for prefix in due)
     # A pair that is waiting for a call may not need the judge, for example if its outputs are equal.
     incomplete = [(pair.row, pair.versus) for pair in pairs if not pair.answered]
     waiting = [
-        rows for rows in incomplete if all(row.answered or not (row.settled or state.closed(row)) for row in rows)
+        rows for rows in incomplete if all(row.answered or not (row.is_final or state.is_stopped(row)) for row in rows)
     ]
     orders = 2 if judge.prefer.swap else 1
-    stored = [record for record in state.pairs.used(judge) if record.error is None]
-    note = state.scorer_notes[judge.name]
+    stored = [record for record in state.pairs.records_in_use(judge) if record.error is None]
+    note = state.evaluator_notes[judge.name]
     edits = due_reasons.edits_since(note, judge.identity)
-    earlier = before_the_edit(note, judge.identity, state.spec.prices)
-    estimate = price(judge.prefer.declared_cost, costs(stored), earlier)
+    earlier = price_before_edit(note, judge.identity, state.spec.prices)
+    estimate = best_price(judge.prefer.declared_cost, measured_costs(stored), earlier)
     unscored, new = len(due) - crashed, len(due) + orders * len(waiting)
-    estimate = after_cuts(estimate, note, judge.identity, len(stored), new)
+    estimate = adjust_for_cut_calls(estimate, note, judge.identity, len(stored), new)
     reruns = _count_unproven(state, stored, "rerun")
     untried_pairs = sum(all(row.answered or row.call is None for row in rows) for rows in waiting)
     return Line(
@@ -238,7 +247,7 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
         unsure=_why_possibly_billed([judge.billing]),
         price=estimate.dollars,
         source=estimate.source,
-        why=due_reasons.of_evaluator(
+        why=due_reasons.for_evaluator(
             state, judge.name, crashed=crashed, unscored=unscored, stored=len(stored), edits=edits, files=[]
         ),
     )
@@ -250,7 +259,7 @@ def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
         missing = analyses.count(None) + _count_unproven(state, analyses, "rerun")
         untried = len(analyses) if rows_change else missing
         crashed = 0 if rows_change else sum(bool(record and record.error) for record in analyses)
-        estimate = price(billing.declared_cost(evaluator), costs(analyses))
+        estimate = best_price(billing.declared_cost(evaluator), measured_costs(analyses))
         yield Line(
             name=evaluator.get_serialization_name(),
             stored=len(analyses) - untried - crashed,
@@ -258,8 +267,8 @@ def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
             untried=missing,
             to_check=0 if rows_change else _count_unproven(state, analyses, "check"),
             retries=crashed,
-            billed=state.reporter_billings[position].billed,
-            unsure=_why_possibly_billed([state.reporter_billings[position]]),
+            billed=state.report_billings[position].billed,
+            unsure=_why_possibly_billed([state.report_billings[position]]),
             price=estimate.dollars,
             source=estimate.source,
         )
@@ -268,10 +277,10 @@ def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
 def _add_prompt_edits(state: SweepState, reader: Reader, kind: str, line: Line, identity: Identity | None) -> Line:
     if not (identity and line.untried):
         return line
-    return replace(line, edits=prompts.edits(state, reader, kind, line.name, identity))
+    return replace(line, edits=prompts.find_edits(state, reader, kind, line.name, identity))
 
 
-def draw_up(state: SweepState, baseline: str | None) -> Bill:
+def build_bill(state: SweepState, baseline: str | None) -> Bill:
     """Build the bill for all of the work that is due."""
     spec = state.spec
     with records.reading(spec.store) as reader:
@@ -281,7 +290,7 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
     evaluators = [_mark_replayable(state, replays, line) for line in evaluators]
     evaluators += _report_lines(state, any(line.new or line.shared for line in (*arms, *evaluators)))
     evaluators += [_pair_line(state, judge) for judge in state.pairs.judges]
-    identity_by_name = {evaluator.slot.name: evaluator.identity for evaluator in state.scorers.values()}
+    identity_by_name = {evaluator.slot.name: evaluator.identity for evaluator in state.evaluators.values()}
     identity_by_name |= {judge.name: judge.identity for judge in state.pairs.judges}
     with records.reading(spec.store) as reader:
         lines_and_arms = zip(arms, state.arms, strict=True)
@@ -290,10 +299,14 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
             _add_prompt_edits(state, reader, "scorer", line, identity_by_name.get(line.name)) for line in evaluators
         ]
     work = [(line.name, line.new, line.to_check, line.billed) for line in (*arms, *evaluators)]
-    identities = [arm.key for arm in state.arms], list(state.scorers), [identity.key for identity in state.identities]
+    identities = (
+        [arm.key for arm in state.arms],
+        list(state.evaluators),
+        [identity.key for identity in state.identities],
+    )
     sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}
     shape = " x ".join(f"{size:,} {noun}{'' if size == 1 else 's'}" for noun, size in sizes.items())
-    case_counts = {"held out": len(spec.cases.excluded), "with no expected value": spec.cases._without_expected()}
+    case_counts = {"held out": len(spec.cases.excluded), "with no expected value": spec.cases._count_without_expected()}
     return Bill(
         name=spec.name,
         shape=shape + "".join(f", {count:,} {description}" for description, count in case_counts.items() if count),
@@ -303,8 +316,8 @@ def draw_up(state: SweepState, baseline: str | None) -> Bill:
         untracked=tuple(state.freshness.unread.values()),
         unread=tuple(state.freshness.unread),
         hosts=tuple(state.freshness.hosts),
-        standing=state.freshness.standing,
-        left_out=tuple(dict.fromkeys(name for identity in state.identities for name in identity.code.left_out)),
+        standing=state.freshness.resumed_calls,
+        left_out=tuple(dict.fromkeys(name for identity in state.identities for name in identity.code.omitted_secrets)),
         warnings=(*notices.warnings(state), *spec.cases.notices),
         max_cost=spec.max_cost,
         may_stop_early=state.sequential is not None,

@@ -6,9 +6,9 @@ Notes are stored by the sweep's name and the arm's or evaluator's name, so they 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from oryxnb._engine.plan.estimate import to_note
+from oryxnb._engine.plan.estimate import price_note_fields
 from oryxnb._engine.state.identity import Identity
-from oryxnb._engine.state.renames import owner
+from oryxnb._engine.state.renames import owner_record
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 from oryxnb._store.records import pack
@@ -27,7 +27,7 @@ def updates(state: SweepState, arms: Collection[int]) -> Iterator[tuple[str, byt
 def _build_note(
     state: SweepState, before: dict[str, Any] | None, identity: Identity, work: Sequence[WorkRecord], *, finished: bool
 ) -> dict[str, Any]:
-    prices = to_note(identity, work)
+    prices = price_note_fields(identity, work)
     if before and all(record.error for record in work):
         # No call succeeded, so keep the previous price for the next bill.
         prices = {name: before.get(name) for name in prices}
@@ -49,41 +49,41 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
     if arm.has_calls and arm.note and arm.note["key"] != arm.key:  # This version ran before, so an edit was reverted.
         note["since"] = None
     note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}
-    if state.note_arm(index, note):
+    if state.set_arm_note(index, note):
         yield pack(keys.note(state.spec.name, "arm", arm.name), note)
-        yield owner(state.spec, arm.key, arm.name)
+        yield owner_record(state.spec, arm.key, arm.name)
 
 
 def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
     for name, cells in state.scores_by_name.items():
         scores = [record for row, position in cells if (record := row.scores[position])]
         row, position = cells[0]
-        identity = state.scorers[row.uses[position].scorer].identity
+        identity = state.evaluators[row.evaluators[position].evaluator_key].identity
         if not (scores or identity in state.cut_short):
             continue
         finished = state.spec.has_all_cases and not any(
-            row.answered and row.state(position) == "due" for row, position in cells
+            row.answered and row.score_state(position) == "due" for row, position in cells
         )
-        note = _build_note(state, state.scorer_notes[name], identity, scores, finished=finished)
-        if state.note_scorer(name, note):
+        note = _build_note(state, state.evaluator_notes[name], identity, scores, finished=finished)
+        if state.set_evaluator_note(name, note):
             yield pack(keys.note(state.spec.name, "scorer", name), note)
     for judge in state.pairs.judges:
         finished = state.spec.has_all_cases and not any(
-            state.pairs.owed(pair) for pair in state.pairs.all if pair.judge is judge
+            state.pairs.unjudged(pair) for pair in state.pairs.all if pair.judge is judge
         )
-        scores = state.pairs.used(judge)
-        note = _build_note(state, state.scorer_notes[judge.name], judge.identity, scores, finished=finished)
+        scores = state.pairs.records_in_use(judge)
+        note = _build_note(state, state.evaluator_notes[judge.name], judge.identity, scores, finished=finished)
         note["key"] = judge.key
-        yield owner(state.spec, judge.key, judge.name)
-        if (scores or judge.identity in state.cut_short) and state.note_scorer(judge.name, note):
+        yield owner_record(state.spec, judge.key, judge.name)
+        if (scores or judge.identity in state.cut_short) and state.set_evaluator_note(judge.name, note):
             yield pack(keys.note(state.spec.name, "scorer", judge.name), note)
 
 
-def retirements(state: SweepState) -> Iterator[tuple[str, bytes]]:
+def invalidation_markers(state: SweepState) -> Iterator[tuple[str, bytes]]:
     """Yield markers for the records that a reset or rescore invalidates.
 
     The records themselves are kept, because earlier runs refer to them.
     """
     for arm in state.arms:
-        if arm.retiring:
-            yield pack(keys.under(keys.RETIRED, arm.key, keys.new_id()), {"ids": arm.retiring})
+        if arm.newly_invalidated:
+            yield pack(keys.under(keys.RETIRED, arm.key, keys.new_id()), {"ids": arm.newly_invalidated})

@@ -12,11 +12,11 @@ def warnings(state: SweepState) -> tuple[str, ...]:
         f"For {count:,} of the calls and scores, a check proves nothing: {reason}."
         for reason, count in inconclusive.items()
     )
-    return (*damage(state), *checks, *_unstable_work_warnings(state), *_old_key_warnings(state))
+    return (*damage_warnings(state), *checks, *_unstable_work_warnings(state), *_old_key_warnings(state))
 
 
 def _unstable_work_warnings(state: SweepState) -> Iterator[str]:
-    if repeated := [finding for finding in state.freshness.findings.values() if finding.again]:
+    if repeated := [finding for finding in state.freshness.check_results.values() if finding.again]:
         latest = max(repeated, key=lambda finding: finding.id)
         names = list(state.freshness.unread)
         hint = f", or give ignore={names!r} if none of that can change an output" if names else ""
@@ -30,7 +30,7 @@ def _unstable_work_warnings(state: SweepState) -> Iterator[str]:
 def _old_key_warnings(state: SweepState) -> Iterator[str]:
     """Warn if work from oryxnb 26.12.25 is in use, since its keys omit code that the release did not follow."""
     identities = {arm.key: arm.identity for arm in state.arms}
-    identities |= {key: evaluator.identity for key, evaluator in state.scorers.items()}
+    identities |= {key: evaluator.identity for key, evaluator in state.evaluators.items()}
     gaps = {}  # By key: the id below which records are from that release, and the names that it did not follow.
     for key, identity in identities.items():
         missed = state.claims.old_keys.not_covered.get(identity)
@@ -40,7 +40,7 @@ def _old_key_warnings(state: SweepState) -> Iterator[str]:
         return
     counts = Counter[str]()
     for row in state.rows:
-        row_keys = [state.arms[row.arm].key, *(evaluator.scorer for evaluator in row.uses)]
+        row_keys = [state.arms[row.arm].key, *(evaluator.evaluator_key for evaluator in row.evaluators)]
         for key, record in zip(row_keys, (row.call, *row.scores), strict=True):
             counts[key] += key in gaps and record is not None and record.id < gaps[key][0]
     if total := counts.total():
@@ -51,7 +51,7 @@ def _old_key_warnings(state: SweepState) -> Iterator[str]:
         )
 
 
-def damage(state: SweepState) -> tuple[str, ...]:
+def damage_warnings(state: SweepState) -> tuple[str, ...]:
     """Return a warning if records that this sweep needs failed their integrity check."""
     if not state.damaged:
         return ()

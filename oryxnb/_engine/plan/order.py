@@ -7,58 +7,60 @@ from typing import Any
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
 from oryxnb._core.shared_text import SharedText
-from oryxnb._core.typed_columns import spread
+from oryxnb._core.typed_columns import split_into_columns
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import Stored
+from oryxnb._engine.state.stored import RecordLoader
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.work import WorkRecord
 
 
-def is_to_run(state: SweepState, record: WorkRecord | None, approval: Approval) -> bool:
+def should_verify(state: SweepState, record: WorkRecord | None, approval: Approval) -> bool:
     """Whether a stored record's work should be run again to see whether it is current."""
-    action = state.freshness.doubt(record)
-    return action == "rerun" or (action == "check" and approval.checks)
+    action = state.freshness.action_for(record)
+    return action == "rerun" or (action == "check" and approval.allows_checks)
 
 
-def to_check(state: SweepState, approval: Approval) -> set[Row]:
+def rows_to_check(state: SweepState, approval: Approval) -> set[Row]:
     """Return the rows that have a record for which `should_verify` is true."""
     unchecked = state.unchecked()
-    return {row for row, record in unchecked.items() if is_to_run(state, record, approval)}
+    return {row for row, record in unchecked.items() if should_verify(state, record, approval)}
 
 
-def _has_work(state: SweepState, loader: Stored, row: Row, free_keys: Collection[str], *, may_spend: bool) -> bool:
+def _has_work(
+    state: SweepState, loader: RecordLoader, row: Row, free_keys: Collection[str], *, may_spend: bool
+) -> bool:
     if not row.answered:
-        return may_spend and not row.settled
-    for position, evaluator in enumerate(row.uses):
-        if not row.owed(position):
+        return may_spend and not row.is_final
+    for position, evaluator in enumerate(row.evaluators):
+        if not row.needs_score(position):
             continue
-        if may_spend or evaluator.scorer in free_keys:
+        if may_spend or evaluator.evaluator_key in free_keys:
             return True
         if (pointer := state.sharing.pointer(row, position)) and state.equal_score(loader, row, position, pointer):
             return True
     # A pair with both outputs counts as work for only one of its two rows.
     return any(
         pair.row is row
-        and (not pair.judge.billed or (may_spend and not state.pair_closed(pair)))
-        and state.pairs.owed(pair)
+        and (not pair.judge.billed or (may_spend and not state.is_pair_stopped(pair)))
+        and state.pairs.unjudged(pair)
         for pair in state.pairs.of_row(row)
     )
 
 
-def due(state: SweepState, approval: Approval) -> list[Row]:
+def due_rows(state: SweepState, approval: Approval) -> list[Row]:
     """Return, in run order, the rows that have work which this approval allows."""
-    free_keys = {key for key, evaluator in state.scorers.items() if not evaluator.billed}
-    needing_check = to_check(state, approval)
+    free_keys = {key for key, evaluator in state.evaluators.items() if not evaluator.billed}
+    needing_check = rows_to_check(state, approval)
     with records.reading(state.spec.store) as reader:
-        loader = Stored(reader, state.spec)
+        loader = RecordLoader(reader, state.spec)
         rows = [
             row
             for row in state.rows
             if row in needing_check
-            or _has_work(state, loader, row, free_keys, may_spend=approval.checks and not state.closed(row))
+            or _has_work(state, loader, row, free_keys, may_spend=approval.allows_checks and not state.is_stopped(row))
         ]
     if not rows:
         return []
@@ -82,7 +84,7 @@ def due(state: SweepState, approval: Approval) -> list[Row]:
 
 def all_tried(state: SweepState) -> bool:
     """Whether every call and every judge has been tried, on all but the arms that a race dropped."""
-    judges = {key for key, evaluator in state.scorers.items() if evaluator.billed}
+    judges = {key for key, evaluator in state.evaluators.items() if evaluator.billed}
     dropped = {index for index, arm in enumerate(state.arms) if arm.name in state.dropped}
     for row in state.rows:
         if row.arm in dropped:
@@ -92,17 +94,17 @@ def all_tried(state: SweepState) -> bool:
         if not (judges and row.answered):
             continue
         if any(
-            case_evaluator.scorer in judges and row.state(position) == "due"
-            for position, case_evaluator in enumerate(row.uses)
+            case_evaluator.evaluator_key in judges and row.score_state(position) == "due"
+            for position, case_evaluator in enumerate(row.evaluators)
         ):
             return False
     pairs = (
         pair for pair in state.pairs.all if pair.judge.billed and dropped.isdisjoint((pair.row.arm, pair.versus.arm))
     )
-    return all(ordering.prefix in state.pairs.records for pair in pairs for ordering in state.pairs.showings(pair))
+    return all(ordering.prefix in state.pairs.records for pair in pairs for ordering in state.pairs.orderings(pair))
 
 
-def for_check(state: SweepState, arm: int | None, case: int | None) -> tuple[Row, bool]:
+def row_for_check(state: SweepState, arm: int | None, case: int | None) -> tuple[Row, bool]:
     """Return the row for `Sweep.check` to run, and whether it has work due.
 
     This is the first due call, preferring an arm that has no output yet. If nothing is due, it is a stored call.
@@ -116,7 +118,7 @@ def for_check(state: SweepState, arm: int | None, case: int | None) -> tuple[Row
     def priority(row: Row) -> tuple[int, ...]:
         return row.answered, row.call is not None, has_output[row.arm], row.rep, row.case, row.arm
 
-    if rows := list(filter(is_requested, due(state, ANY_WORK))):
+    if rows := list(filter(is_requested, due_rows(state, ANY_WORK))):
         return min(rows, key=priority), True
     return min(filter(is_requested, state.rows), key=lambda row: not row.answered), False
 
@@ -144,8 +146,8 @@ def _column_values(spec: Spec, key: str) -> list[Any]:
     """Return each case's value of a metadata key, or else of a field of its input or its expected value."""
     if key in (metadata := spec.metadata()):
         return metadata[key]
-    columns = spread(column_names.INPUT, [case.inputs for case in spec.cases])
-    columns |= spread(column_names.EXPECTED, [case.expected_output for case in spec.cases])
+    columns = split_into_columns(column_names.INPUT, [case.inputs for case in spec.cases])
+    columns |= split_into_columns(column_names.EXPECTED, [case.expected_output for case in spec.cases])
     for name in (key, f"{column_names.INPUT}_{key}"):
         if name in columns:
             return columns[name]

@@ -78,13 +78,13 @@ def _senders(state: SweepState) -> Iterator[tuple[str, Identity, Iterable[WorkRe
         yield _note_key(state, "arm", arm.name), arm.identity, (row.call for row in state.rows_of(index))
     for name, cells in state.scores_by_name.items():
         row, position = cells[0]
-        identity = state.scorers[row.uses[position].scorer].identity
+        identity = state.evaluators[row.evaluators[position].evaluator_key].identity
         yield _note_key(state, "scorer", name), identity, (row.scores[position] for row, position in cells)
     for judge in state.pairs.judges:
-        yield _note_key(state, "scorer", judge.name), judge.identity, state.pairs.used(judge)
+        yield _note_key(state, "scorer", judge.name), judge.identity, state.pairs.records_in_use(judge)
 
 
-def notes(state: SweepState, *, finished: bool) -> list[tuple[str, bytes]]:
+def prompt_notes(state: SweepState, *, finished: bool) -> list[tuple[str, bytes]]:
     """Return the notes to store.
 
     An unfinished run replaces no note, because the bill's reasons also compare with the last finished run.
@@ -110,7 +110,7 @@ def notes(state: SweepState, *, finished: bool) -> list[tuple[str, bytes]]:
     return items
 
 
-def edits(state: SweepState, reader: Reader, kind: str, name: str, identity: Identity) -> tuple[Edit, ...]:
+def find_edits(state: SweepState, reader: Reader, kind: str, name: str, identity: Identity) -> tuple[Edit, ...]:
     """Return the edits to the texts that an "arm" or a "scorer" sent. A text with no clear match is omitted."""
     if not (note := records.read_one(reader, _note_key(state, kind, name))):
         return ()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from oryxnb._core.column_names import COST
 from oryxnb._engine.capture.attempt import Attempt, Invocation
-from oryxnb._engine.plan.estimate import costs
+from oryxnb._engine.plan.estimate import measured_costs
 from oryxnb._engine.run.dispatch import Dispatcher
 from oryxnb._engine.run.executors import Runner
 from oryxnb._engine.run.spending_cap import Account
@@ -52,7 +52,7 @@ def new_account(
     return Account(
         name=name,
         declared=declared,
-        highest_cost=max(costs(stored), default=None) if billed else None,
+        highest_cost=max(measured_costs(stored), default=None) if billed else None,
         billed=billed,
         is_judge=billing is not None,
         free_offline=billing is not None and not billing.declared,
@@ -82,11 +82,16 @@ class AttemptRunner:
         """Run the code, with retries. Return None if the run stopped first."""
         identity = code.identity
         # Work that is not allowed to send requests needs no room in the budget.
-        account = Account(name="", declared=None, highest_cost=None, billed=False) if recording.free else code.account
+        account = (
+            Account(name="", declared=None, highest_cost=None, billed=False) if recording.replay_only else code.account
+        )
         attempt = await self._dispatcher.call(
             lambda: code.runner(argument, self._spec.timeout, recording),
             account,
-            lambda: self._can_start(identity) and not ((account.billed or recording.free) and self._dispatcher.stopped),
+            lambda: (
+                self._can_start(identity)
+                and not ((account.billed or recording.replay_only) and self._dispatcher.stopped)
+            ),
             recording,
         )
         if attempt is None:
@@ -95,7 +100,9 @@ class AttemptRunner:
             code.reached.add(reach)
         if attempt.cut_reason == "limit":
             cost_so_far = sum(request.cost or request.set_aside or 0.0 for request in attempt.requests)
-            self._state.cut_short.setdefault(identity, []).append(cost_so_far + (recording.budget.refused or 0.0))
+            self._state.cut_short.setdefault(identity, []).append(
+                cost_so_far + (recording.budget.refused_reserve or 0.0)
+            )
         if attempt.cut_reason:
             return AttemptResult(attempt, None) if self._is_unedited(identity) else None
         if attempt.failure and attempt.failure.kind == "interrupt":
@@ -113,7 +120,7 @@ class AttemptRunner:
 
         A call that overlapped an edit has no valid key, so it cannot be stored.
         """
-        if identity not in self._edited and (name := identity.edited()):
+        if identity not in self._edited and (name := identity.edited_part()):
             self._edited.add(identity)
             self._dispatcher.stop(
                 "stopped", f"{name} changed during the run. Calls that overlapped the change were dropped."

@@ -7,7 +7,7 @@ from typing import Any
 from oryxnb._core.codec import decode
 from oryxnb._core.steps import Step
 from oryxnb._core.stored_classes import Classes
-from oryxnb._engine.plan.estimate import costs
+from oryxnb._engine.plan.estimate import measured_costs
 from oryxnb._engine.run.run import Run
 from oryxnb._engine.state import replay
 from oryxnb._engine.state.frame import results_of
@@ -42,16 +42,16 @@ class CheckedCall:
         return self.error is None
 
 
-def trial_of(run: Run, row: Row) -> CheckedCall:
+def checked_call_of(run: Run, row: Row) -> CheckedCall:
     """Build the result of a run that had a single row."""
     arm, case = run.state.arms[row.arm], run.state.spec.cases[row.case]
     call = row.call or CallRecord(key="", error="The check was stopped.")
     failures = [(call.error, call.frames)] if call.error else []
     scores, reasons, unscored = {}, dict[str, str](), []
-    for index, (use, record) in enumerate(zip(row.uses, row.scores, strict=True) if row.answered else ()):
+    for index, (use, record) in enumerate(zip(row.evaluators, row.scores, strict=True) if row.answered else ()):
         if record and record.error:
             failures.append((f"{use.name}: {record.error}", record.frames))
-        elif record and row.state(index) == "done" and record.results:
+        elif record and row.score_state(index) == "done" and record.results:
             for name, value, reason in results_of(use.name, record):
                 scores[name] = value
                 if reason:
@@ -60,10 +60,10 @@ def trial_of(run: Run, row: Row) -> CheckedCall:
             unscored.append(use.name)
     if run.stopped and run.stopped[1]:
         # Only the first failure is shown, and the reason for stopping takes priority if the run stored nothing.
-        failures.insert(len(failures) if run.recorder.made and row.call else 0, (run.stopped[1], ""))
+        failures.insert(len(failures) if run.recorder.new_keys and row.call else 0, (run.stopped[1], ""))
     error, frames = failures[0] if failures else (None, "")
     transcripts = StoredTranscripts(
-        run.state.spec.store, lambda: [*replay.listed(replace(run.state.table, rows=[row]))]
+        run.state.spec.store, lambda: [*replay.table_listing(replace(run.state.table, rows=[row]))]
     )
     return CheckedCall(
         steps=transcripts.steps(arm.name, str(case.name), row.rep),
@@ -79,6 +79,6 @@ def trial_of(run: Run, row: Row) -> CheckedCall:
         reasons=reasons,
         unscored=tuple(unscored),
         duration=call.duration,
-        cost=next(iter(costs([row.call])), None) if row.call else run.paid,
-        stored=row.settled and not run.recorder.call_metrics,
+        cost=next(iter(measured_costs([row.call])), None) if row.call else run.paid,
+        stored=row.is_final and not run.recorder.call_metrics,
     )

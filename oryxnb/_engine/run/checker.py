@@ -9,12 +9,12 @@ from oryxnb._engine.run import differences
 from oryxnb._engine.run.attempt_runner import AttemptResult, AttemptRunner, Runnable
 from oryxnb._engine.run.kept_requests import RequestRecorder
 from oryxnb._engine.run.open_store import OpenStore
-from oryxnb._engine.state.freshness import original
-from oryxnb._engine.state.replay import Asker, Offer
+from oryxnb._engine.state.freshness import original_record
+from oryxnb._engine.state.replay import AvailableReplies, Requester
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway import charges
-from oryxnb._gateway.budget import USUAL_OUTPUT
+from oryxnb._gateway.budget import TYPICAL_OUTPUT_TOKENS
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.log import Recording
 from oryxnb._store import keys, records, requests
@@ -38,7 +38,7 @@ class Work(NamedTuple):
     row: Row
     prefix: str
     previous: WorkRecord | None
-    asker: Asker | None = None
+    asker: Requester | None = None
 
 
 class Checker:
@@ -76,10 +76,10 @@ class Checker:
 
         Without `may_call_model`, the code runs only as far as its recorded replies go, and only if that is approved.
         """
-        unproven = self._freshness.doubt(work.previous)
-        checked = original(self._store.reader, work.previous) if work.previous and unproven else None
+        unproven = self._freshness.action_for(work.previous)
+        checked = original_record(self._store.reader, work.previous) if work.previous and unproven else None
         replay_only = not may_call_model or (unproven == "check" and not self._may_send)
-        if replay_only and not (self._approval.checks if checked else self._approval.replays):
+        if replay_only and not (self._approval.allows_checks if checked else self._approval.replays):
             return None
         offer = self._replies_to_offer(work, checked)
         # Without a complete record of its requests, the code could spend money undetected.
@@ -99,37 +99,39 @@ class Checker:
             return result
         result.fields.update(request_fields)
         if result.attempt.files:
-            self._freshness.used_unread(work.code.identity, result.attempt.files)
+            self._freshness.add_unread_resources(work.code.identity, result.attempt.files)
         return result if has_new_answer else None
 
-    def _replies_to_offer(self, work: Work, checked: WorkRecord | None) -> Offer:
+    def _replies_to_offer(self, work: Work, checked: WorkRecord | None) -> AvailableReplies:
         after, transcript = "", ""
         if checked is not None:
             transcript = checked.transcript
-        elif (failed := work.previous) and failed.own_error:
+        elif (failed := work.previous) and failed.has_app_error:
             # The same replies would fail again, unless they had worked until something else changed.
-            finding = self._freshness.findings.get(work.prefix)
+            finding = self._freshness.check_results.get(work.prefix)
             if not (finding and finding.stale and failed.replayed == failed.requests):
                 after = failed.id
-        return self._requests.replays.offer(work.asker, work.row, after, transcript)
+        return self._requests.replays.replies_for(work.asker, work.row, after, transcript)
 
-    def _record_due_work(self, work: Work, offer: Offer, result: AttemptResult, recording: Recording) -> bool:
+    def _record_due_work(
+        self, work: Work, offer: AvailableReplies, result: AttemptResult, recording: Recording
+    ) -> bool:
         """Store the findings about work that was due. Return whether it produced an answer to store."""
         attempt, is_answer = result.attempt, result.fields is not None
         if is_answer and (due := self._freshness.due.get(work.prefix)):
             self._store_finding(work, stale=[due[0].id])
-        if recording.free:
+        if recording.replay_only:
             self.counts["score" if work.code.billing else "call", "kept" if is_answer else "held"] += 1
-        if recording.free and attempt.held_back:
+        if recording.replay_only and attempt.held_back:
             cost = _remaining_cost(differences.unused_requests(offer.latest, attempt), attempt.held_back, recording)
-            last_finding = self._freshness.findings.get(work.prefix) or CheckRecord(id="", work="")
+            last_finding = self._freshness.check_results.get(work.prefix) or CheckRecord(id="", work="")
             self._store_finding(
                 work, cost=cost, part=last_finding.part, reason=last_finding.reason, again=last_finding.again
             )
         return is_answer
 
     def _compare(
-        self, work: Work, checked: WorkRecord, offer: Offer, result: AttemptResult, recording: Recording
+        self, work: Work, checked: WorkRecord, offer: AvailableReplies, result: AttemptResult, recording: Recording
     ) -> bool:
         """Compare an attempt with the previous record and store the finding. Return whether there is a new answer."""
         assert work.previous is not None
@@ -164,7 +166,7 @@ class Checker:
     ) -> str:
         reader = self._store.reader
         stored = requests.entries(records.read_one(reader, checked.transcript))
-        recorded = [entry.read_whole(reader) for entry in stored if not (entry.request.earlier or entry.request.error)]
+        recorded = [entry.read_full(reader) for entry in stored if not (entry.request.earlier or entry.request.error)]
         unused = differences.unused_requests(recorded, attempt)
         return differences.describe_request_change(recorded, unused, new_request, recording.ignore)
 
@@ -172,7 +174,7 @@ class Checker:
         """Mark the previous record as proven current."""
         assert work.previous is not None
         self._freshness.set_proven(work.previous)
-        last_finding, libraries = self._freshness.findings.get(work.prefix), work.code.identity.code.libraries
+        last_finding, libraries = self._freshness.check_results.get(work.prefix), work.code.identity.code.libraries
         last_libraries = (last_finding and last_finding.libraries) or work.previous.libraries
         if (last_finding and last_finding.reason) or libraries != last_libraries:
             self._store_finding(work, libraries=libraries)
@@ -180,11 +182,11 @@ class Checker:
     def mark_stale(self, work: Work, part: str, reason: str = "", cost: float | None = None) -> None:
         """Invalidate the previous record, which a check has shown to be stale."""
         assert work.previous is not None
-        last_finding, billing = self._freshness.findings.get(work.prefix), work.code.billing
+        last_finding, billing = self._freshness.check_results.get(work.prefix), work.code.billing
         changed_again = bool(reason and last_finding and last_finding.reason) and (billing is None or billing.billed)
-        stale = {work.previous.id, original(self._store.reader, work.previous).id}
+        stale = {work.previous.id, original_record(self._store.reader, work.previous).id}
         self._store_finding(work, stale=sorted(stale), part=part, reason=reason, again=changed_again, cost=cost)
-        self._freshness.doubts.pop(work.previous.id, None)
+        self._freshness.unproven.pop(work.previous.id, None)
         self.rows_changed.add(work.row)
         self.counts["score" if billing else "call", "changed"] += 1
         if isinstance(work.previous, CallRecord):
@@ -193,8 +195,8 @@ class Checker:
     def _store_finding(self, work: Work, **fields: Any) -> None:
         arm, finding = self._state.arms[work.row.arm], CheckRecord(id=keys.new_id(), work=work.prefix, **fields)
         self._store.writer.put([finding.packed(arm.key)])
-        self._freshness.findings[work.prefix] = finding
-        arm.retired.update(finding.stale)
+        self._freshness.check_results[work.prefix] = finding
+        arm.invalidated.update(finding.stale)
         if finding.part and work.code.billing is None:
             arm.stale[work.prefix] = finding.part
 
@@ -209,11 +211,11 @@ def results_of(attempt: Attempt) -> Any:
 def _remaining_cost(unused: list[Request], new: Exchange, recording: Recording) -> float | None:
     """Estimate what a held-back call has yet to pay, from what its remaining requests cost last time."""
     old = unused[0] if unused else Request()
-    input_tokens = charges.input_tokens_in(new)
+    input_tokens = charges.estimate_input_tokens(new)
     costs = [old.cost, *(request.cost for request in unused[1:])]
     if old.model != new.model or input_tokens > (old.input_tokens or 0) + _INPUT_TOKEN_TOLERANCE:
         input_tokens = max(input_tokens, old.input_tokens or 0)
-        output_tokens = old.output_tokens or USUAL_OUTPUT
+        output_tokens = old.output_tokens or TYPICAL_OUTPUT_TOKENS
         costs[0] = (
             charges.estimate(new, input_tokens, output_tokens, recording.budget.prices) if new.fingerprint else None
         )

@@ -5,7 +5,7 @@ from time import monotonic, time
 
 from oryxnb._engine.capture.failures import CallFailure
 from oryxnb._engine.run.progress import Delay, DelayCause
-from oryxnb._gateway.log import Recording, unresolved
+from oryxnb._gateway.log import Recording, unresolved_failures
 from oryxnb._gateway.providers.problems import Problem
 
 MIN_SILENCE_S = 10.0
@@ -56,7 +56,7 @@ def cause_of(problem: Problem | None) -> DelayCause:
 
 def _delay_of(call: ActiveCall, max_silence_s: float) -> Delay | None:
     now, sent_at, failure, retry_at = monotonic(), call.sent_at, call.failure, call.retry_at
-    log = call.recording.live
+    log = call.recording.current_log
     exchanges = list(log.exchanges) if log else []
 
     def build_delay(problem: Problem | None, detail: str, resumes_in: float | None) -> Delay:
@@ -64,14 +64,14 @@ def _delay_of(call: ActiveCall, max_silence_s: float) -> Delay | None:
         return Delay(cause=cause_of(problem), calls=1, seconds=now - call.started_at, detail=detail, resumes_in=wait)
 
     # The SDK is waiting to resend a request, or has just done so.
-    for request in reversed(unresolved(exchanges)):
+    for request in reversed(unresolved_failures(exchanges)):
         problem = request.problem
         if problem and problem.cause in ("rate_limit", "outage") and request.prompt == exchanges[-1].prompt:
             waited = time() - request.started - request.duration
             return build_delay(problem, problem.message, problem.retry_after and problem.retry_after - waited)
     if sent_at is not None:
         # A multi-step call or an active stream can be slow while still receiving replies.
-        silence_s = min(now - sent_at, time() - log.heard) if log else now - sent_at
+        silence_s = min(now - sent_at, time() - log.last_reply_at) if log else now - sent_at
         if silence_s > max_silence_s:
             return build_delay(None, "", None)
     if failure is None:

@@ -10,8 +10,8 @@ from oryxnb._core import credentials
 from oryxnb._core.codec import decode
 from oryxnb._core.redaction import redact, redact_known
 from oryxnb._engine.capture.attempt import Attempt
-from oryxnb._gateway.exchange import ORDER, Exchange
-from oryxnb._gateway.usage import SUMMED
+from oryxnb._gateway.exchange import PROPERTY_ORDER, Exchange
+from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb._store.records import to_json
 from oryxnb._store.requests import Request
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
@@ -49,8 +49,8 @@ def describe_answer_change(record: WorkRecord, attempt: Attempt, results: Any) -
         parts = {"output": (record.output, attempt.value), "attributes": (record.attributes or {}, attempt.attributes)}
         # If a library's cache answered every request, the attempt has no usage details to compare.
         if attempt.requests:
-            old_metrics = {name: value for name, value in record.metrics.items() if name not in SUMMED}
-            new_metrics = {name: value for name, value in attempt.metrics.items() if name not in SUMMED}
+            old_metrics = {name: value for name, value in record.metrics.items() if name not in SUMMED_METRICS}
+            new_metrics = {name: value for name, value in attempt.metrics.items() if name not in SUMMED_METRICS}
             parts["metrics"] = (old_metrics, new_metrics)
     elif isinstance(record, ScoreRecord):
         parts = {"score": (record.results, results)}
@@ -62,7 +62,7 @@ def describe_answer_change(record: WorkRecord, attempt: Attempt, results: Any) -
             continue
         old, new = _normalize_json(old), _normalize_json(new)
         if old != new:
-            verb = "differ" if name.endswith("s") else "differs"
+            verb = "differ" if name in ("attributes", "metrics") else "differs"
             return f"its {name} {verb}: {_quote_difference(old, new)}"
     return ""
 
@@ -86,7 +86,7 @@ def describe_request_change(
         return new.unfit
     if not unused:
         return f"it sends a further request, to {new.model or new.host}"
-    new_body = {name: credentials.blanked(text, new.credentials) for name, text in new.body.items()}
+    new_body = {name: credentials.redact_request(text, new.credentials) for name, text in new.body.items()}
 
     def similarity(request: Request) -> int:
         return sum(_common_prefix_length(new_body.get(name, ""), text) for name, text in request.body.items())
@@ -101,7 +101,7 @@ def describe_request_change(
     old_settings, new_settings = old.settings or new.settings or {}, new.settings or {}
     for name in {**old_settings, **new_settings}:
         if old_settings.get(name) != new_settings.get(name) and name not in ignore:
-            if name == ORDER:
+            if name == PROPERTY_ORDER:
                 return f"{label} differs in the order of a schema's properties"
             return f"{label} differs in {name}, which ignore={[name]!r} would leave out"
     return f"{label} has another time-out or header, or its recorded reply cannot be served"

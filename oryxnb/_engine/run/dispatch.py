@@ -145,12 +145,12 @@ class Dispatcher:
                 last.requests = recording.requests
                 if latest.cut_reason == "share":
                     # The worker's share of the budget was too small, so retry with all that remains.
-                    recording.alone = True
+                    recording.gets_whole_budget = True
                     recording.resume()
                     continue
                 if latest.cut_reason == "limit":
                     self._stop_at_limit("request")
-                account.held_back |= latest.cut_reason == "approval" and not recording.free
+                account.held_back |= latest.cut_reason == "approval" and not recording.replay_only
                 if failure is None or latest.cut_reason:
                     break
                 if failure.kind == "executor":
@@ -186,7 +186,7 @@ class Dispatcher:
 
     def _stop_at_limit(self, unit: str) -> None:
         budget, note = self.budget, ""
-        if (possibly_spent := budget.doubtful) > 1e-9:
+        if (possibly_spent := budget.possibly_spent) > 1e-9:
             note = (
                 f" ${possibly_spent:.2f} of that is set aside for requests that got no answer or have no known price."
             )
@@ -230,7 +230,7 @@ class Dispatcher:
                 if decision == "over":
                     self._stop_at_limit("call")
                 elif decision == "unpriced":
-                    culprit = self.budget.unpriced_outside or f"a call of {account.name}"
+                    culprit = self.budget.unpriced_without_call or f"a call of {account.name}"
                     self.stop(
                         "max_cost",
                         f"max_cost cannot be held, because {culprit} had no price. Give its model's prices= or a "
@@ -252,16 +252,16 @@ class Dispatcher:
         self._running += 1
         try:
             if account.billed:
-                recording.alone |= self.cap.strict and account.estimate is None
+                recording.gets_whole_budget |= self.cap.strict and account.estimate is None
                 return await self._billed_attempt(attempt, account, call)
             outcome = await attempt()
         finally:
             self._running -= 1
-            if recording.live and recording.live.has_thread:
-                self._timed_out.append(recording.live)
-            recording.live = None
+            if recording.current_log and recording.current_log.has_thread:
+                self._timed_out.append(recording.current_log)
+            recording.current_log = None
         # The work was assumed to be free, but called a model.
-        if not recording.free and (outcome.requests or outcome.unread):
+        if not recording.replay_only and (outcome.requests or outcome.unread):
             account.billed = True
             self.cap.settle(account, outcome)
         return outcome, False
@@ -308,6 +308,6 @@ def _merge_attempts(earlier: Attempt, latest: Attempt) -> Attempt:
     latest.notes, latest.connected = [*earlier.notes, *latest.notes], earlier.connected or latest.connected
     # If the successful attempt's cost is unknown, the cost of the failed ones must not be reported as the total.
     unknown = () if latest.failure or COST in latest.sent else (COST,)
-    names = [name for name in usage.SUMMED if earlier.sent.get(name) and name not in unknown]
+    names = [name for name in usage.SUMMED_METRICS if earlier.sent.get(name) and name not in unknown]
     latest.sent = latest.sent | {name: latest.sent.get(name, 0) + earlier.sent[name] for name in names}
     return latest

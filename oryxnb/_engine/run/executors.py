@@ -12,9 +12,9 @@ from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.loop import wait_for
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Invocation
-from oryxnb._engine.capture.failures import CallFailure, describe
+from oryxnb._engine.capture.failures import CallFailure, describe_failure
 from oryxnb._engine.spec.spec import Spec
-from oryxnb._gateway.budget import Budget, Totals
+from oryxnb._gateway.budget import Budget, BudgetTotals
 from oryxnb._gateway.log import Recording
 from oryxnb._store import keys
 
@@ -26,7 +26,7 @@ class _WorkerReply(NamedTuple):
     """A worker's result. `credentials` are those that it sent to models, which an output may repeat."""
 
     attempt: Attempt
-    used: Totals
+    used: BudgetTotals
     credentials: tuple[str, ...]
 
 
@@ -54,7 +54,7 @@ def build_runner(invocation: Invocation, name: str, spec: Spec) -> Runner:
         payload = invocation if shared_memory else cloudpickle.dumps((invocation, keys.new_id()))
     except Exception as error:
         raise SetupError(
-            f"{name} cannot be sent to the executor's workers ({describe(error).message}). "
+            f"{name} cannot be sent to the executor's workers ({describe_failure(error).message}). "
             "Create clients, agents and locks inside the function, or import them from a module."
         ) from None
 
@@ -63,23 +63,27 @@ def build_runner(invocation: Invocation, name: str, spec: Spec) -> Runner:
             return (await submit(argument, timeout, recording))[0]
         # Another process cannot reserve in the run's budget, so it is given a share of that.
         budget, used = recording.budget, None
-        share = await _wait_for_share(budget, 1 if recording.alone else spec.concurrency, recording.call_price or 0.0)
-        is_whole_budget = (share.limit or 0.0) >= budget.left
+        share = await _wait_for_share(
+            budget, 1 if recording.gets_whole_budget else spec.concurrency, recording.call_price or 0.0
+        )
+        is_whole_budget = (share.limit or 0.0) >= budget.remaining
         try:
             attempt, used = await submit(argument, timeout, replace(recording, budget=share, requests=()))
         finally:
-            budget.take_back(share, used)
-        if attempt.cut_reason == "limit" and not (is_whole_budget or recording.alone):
+            budget.settle_share(share, used)
+        if attempt.cut_reason == "limit" and not (is_whole_budget or recording.gets_whole_budget):
             attempt.cut_reason = "share"
         return attempt
 
-    async def submit(argument: Any, timeout: float | None, recording: Recording) -> tuple[Attempt, Totals | None]:
+    async def submit(argument: Any, timeout: float | None, recording: Recording) -> tuple[Attempt, BudgetTotals | None]:
         """Run on the executor. Return the attempt and what it spent, or None if that is unknown."""
         future, no_spending = None, Budget().totals()
         try:
             argument_payload = argument if shared_memory else cloudpickle.dumps(argument)
         except Exception as error:
-            return Attempt(failure=CallFailure(message=f"The executor failed. {describe(error).message}")), no_spending
+            return Attempt(
+                failure=CallFailure(message=f"The executor failed. {describe_failure(error).message}")
+            ), no_spending
         try:
             future = executor.submit(_run_on_worker, payload, argument_payload, timeout, recording)
             reply: _WorkerReply = await asyncio.wrap_future(future)
@@ -91,8 +95,8 @@ def build_runner(invocation: Invocation, name: str, spec: Spec) -> Runner:
         except Exception as error:
             if future is None or isinstance(error, BrokenExecutor):
                 used = no_spending if future is None else None
-                return _executor_failure(f"It takes no more work ({describe(error).message})."), used
-            return Attempt(failure=CallFailure(message=f"The executor failed. {describe(error).message}")), None
+                return _executor_failure(f"It takes no more work ({describe_failure(error).message})."), used
+            return Attempt(failure=CallFailure(message=f"The executor failed. {describe_failure(error).message}")), None
         redaction.learn_sent(reply.credentials)
         return reply.attempt, reply.used
 
@@ -100,7 +104,7 @@ def build_runner(invocation: Invocation, name: str, spec: Spec) -> Runner:
 
 
 async def _wait_for_share(budget: Budget, parts: int, at_least: float) -> Budget:
-    while (share := budget.lend(parts, at_least)) is None:
+    while (share := budget.lend_share(parts, at_least)) is None:
         await asyncio.sleep(_POLL_S)
     return share
 

@@ -9,7 +9,7 @@ from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.plan.estimate import SHARED_WORKER
 from oryxnb._engine.run.attempt_runner import Runnable
 from oryxnb._engine.run.open_store import OpenStore
-from oryxnb._engine.state.replay import Asker, Offer, Replays, ignored_headers
+from oryxnb._engine.state.replay import AvailableReplies, Replays, Requester, ignored_headers
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.budget import Budget
@@ -38,22 +38,24 @@ class RequestRecorder:
         self._reads_time, self._ignore = state.reads_time, ignored_headers(state.spec)
         self._spec, self._writer, self._budget, self._approval = state.spec, store.writer, budget, approval
         self.replays, self._packer = Replays(state, store.reader), Packer()
-        self._askers_with_marker: set[Asker] = set()
-        self._open: dict[Recording, tuple[Asker | None, Row]] = {}
-        self.asker = cache(self.replays.asker)
+        self._askers_with_marker: set[Requester] = set()
+        self._open: dict[Recording, tuple[Requester | None, Row]] = {}
+        self.asker = cache(self.replays.requester_for)
         if markers := self.replays.first_markers():
             store.writer.put(markers)
 
-    def start(self, code: Runnable, asker: Asker | None, row: Row, offer: Offer, *, replay_only: bool) -> Recording:
+    def start(
+        self, code: Runnable, asker: Requester | None, row: Row, offer: AvailableReplies, *, replay_only: bool
+    ) -> Recording:
         """Start recording a call's requests. With `replay_only`, the call may not send any."""
         spec, billing = self._spec, code.billing
         recording = Recording(budget=self._budget, keep_text=spec.record, resumes=spec.replay, replies=offer.replies)
-        recording.ignore, recording.free, recording.may_ask = self._ignore, replay_only, not replay_only
-        recording.paced = code.identity.code.keeps_time or (self._reads_time and billing is None)
+        recording.ignore, recording.replay_only, recording.may_call_model = self._ignore, replay_only, not replay_only
+        recording.paced = code.identity.code.uses_clock or (self._reads_time and billing is None)
         if billing and not billing.billed:
             declared_free = billing.declared is False
-            recording.may_ask = self._approval.unlisted or (self._approval.billed and declared_free)
-            recording.may_connect = recording.may_ask or declared_free or billing.self_contained
+            recording.may_call_model = self._approval.unlisted or (self._approval.billed and declared_free)
+            recording.may_connect = recording.may_call_model or declared_free or billing.self_contained
         recording.self_contained = bool(billing and billing.self_contained)
         self._open[recording] = asker, row
         return recording
@@ -89,9 +91,9 @@ class RequestRecorder:
     def abandon(self) -> None:
         """Store the replies that calls in flight have received, and block further requests. Safe from any thread."""
         for recording in list(self._open):
-            if log := recording.live:
-                log.barred = True
-                recording.add(log.finished())
+            if log := recording.current_log:
+                log.blocked = True
+                recording.add(log.requests_to_store())
             self._store(recording, Packer(), partial=True)
 
     def _store(self, recording: Recording, packer: Packer, *, partial: bool) -> str:

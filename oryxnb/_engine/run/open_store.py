@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import Stored
+from oryxnb._engine.state.stored import RecordLoader
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import records
 from oryxnb._store.disk import Reader
@@ -39,7 +39,7 @@ class OpenStore:
         except BaseException:
             self.writer.close()
             raise
-        self.stored = Stored(self.reader, state.spec)
+        self.stored = RecordLoader(self.reader, state.spec)
 
     def close(self) -> None:
         self.writer.close()
@@ -49,7 +49,7 @@ class OpenStore:
     @property
     def is_shared(self) -> bool:
         """Whether another run may have stored something since the state was read."""
-        return not (self._up_to_date and self._leases.alone)
+        return not (self._up_to_date and self._leases.is_only_run)
 
     def save(self, record: R, extra_items: Sequence[tuple[str, bytes]] = ()) -> R:
         """Store a record, and return it as decoded from its stored form so that new and loaded records are equal."""
@@ -88,11 +88,11 @@ class OpenStore:
         """Return the answer that another run has stored under `prefix`, if there is one."""
         if not self.is_shared:
             return None
-        return self._state.look_again(Stored(self.reader, self._state.spec), kind, row, prefix)
+        return self._state.find_new_record(RecordLoader(self.reader, self._state.spec), kind, row, prefix)
 
     async def wait_for_writer(self) -> None:
         """Wait for the writer if it is behind, so that few results exist only in memory."""
-        if self.writer.behind:
+        if self.writer.is_behind:
             await asyncio.wrap_future(self.writer.flushed())
         else:
             await asyncio.sleep(0)  # Yield to the loop, so that Stop works even if the calls never await.

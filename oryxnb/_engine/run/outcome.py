@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from oryxnb._core.run_info import PairJudgement, RunInfo, ScorerInfo
+from oryxnb._core.run_info import EvaluatorInfo, PairJudgement, RunInfo
 from oryxnb._engine.plan import notices, order
 from oryxnb._engine.run.run import Run
 from oryxnb._engine.run.spending_cap import usage
@@ -17,14 +17,14 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 
 
-def _evaluator_infos(state: SweepState, infos: tuple[ScorerInfo, ...]) -> tuple[ScorerInfo, ...]:
+def _evaluator_infos(state: SweepState, infos: tuple[EvaluatorInfo, ...]) -> tuple[EvaluatorInfo, ...]:
     keys_by_name: dict[str, dict[str, None]] = {}
-    for uses in state.uses:
+    for uses in state.case_evaluators:
         for use in uses:
-            keys_by_name.setdefault(use.name, {})[use.scorer] = None
+            keys_by_name.setdefault(use.name, {})[use.evaluator_key] = None
     described = []
     for info in infos:
-        evaluators = [state.scorers[key] for key in sorted(keys_by_name[info.name])]
+        evaluators = [state.evaluators[key] for key in sorted(keys_by_name[info.name])]
         described.append(
             dataclasses.replace(
                 info,
@@ -36,11 +36,11 @@ def _evaluator_infos(state: SweepState, infos: tuple[ScorerInfo, ...]) -> tuple[
     return tuple(described)
 
 
-def _preference_infos(state: SweepState, pairs: tuple[PairJudgement, ...]) -> Iterator[ScorerInfo]:
+def _preference_infos(state: SweepState, pairs: tuple[PairJudgement, ...]) -> Iterator[EvaluatorInfo]:
     for judge in state.pairs.judges:
         judgements = [pair for pair in pairs if pair.name == judge.name]
         crashes = [pair.error for pair in judgements if pair.unmeasured == "judge"]
-        yield ScorerInfo(
+        yield EvaluatorInfo(
             name=judge.name,
             fingerprint=judge.key,
             billed=judge.billing.is_judge,
@@ -51,25 +51,28 @@ def _preference_infos(state: SweepState, pairs: tuple[PairJudgement, ...]) -> It
         )
 
 
-def as_stored(info: RunInfo, state: SweepState) -> RunInfo:
+def with_all_work_stored(info: RunInfo, state: SweepState) -> RunInfo:
     """Return the run information as a later run will see it, with all work counted as stored."""
     return dataclasses.replace(info, **_spending(state, None))
 
 
 def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
     """Return the `RunInfo` fields for usage and cost, split between this run's work and stored work."""
-    new_keys = run.recorder.made if run else set()
-    judges = {key for key, evaluator in state.scorers.items() if evaluator.billing.is_judge}
+    new_keys = run.recorder.new_keys if run else set()
+    judges = {key for key, evaluator in state.evaluators.items() if evaluator.billing.is_judge}
     stored_rows = [row for row in state.rows if row.call and not (new_keys and row.call.key in new_keys)]
     stored_scores = [
         record.metrics
         for row in (state.rows if judges else ())
-        for use, record in zip(row.uses, row.scores, strict=True)
-        if record and use.scorer in judges and record.key not in new_keys and not record.same_as
+        for use, record in zip(row.evaluators, row.scores, strict=True)
+        if record and use.evaluator_key in judges and record.key not in new_keys and not record.same_as
     ]
     pair_judges = [judge for judge in state.pairs.judges if judge.billing.is_judge]
     stored_scores += [
-        record.metrics for judge in pair_judges for record in state.pairs.used(judge) if record.key not in new_keys
+        record.metrics
+        for judge in pair_judges
+        for record in state.pairs.records_in_use(judge)
+        if record.key not in new_keys
     ]
     any_judge = bool(judges or pair_judges or (run and run.recorder.judge_metrics))
     return {
@@ -83,7 +86,7 @@ def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
     }
 
 
-def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, RunInfo]:
+def frame_and_info(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, RunInfo]:
     """Return the current frame and run information. Without a run, all work counts as stored."""
     spec, framed = state.spec, to_frame(state.table)
     evaluators = _evaluator_infos(state, framed.scorers)
@@ -124,7 +127,7 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
         made=made_at,
         fingerprints={arm.name: arm.key for arm in state.arms},
         scorers=evaluators,
-        analyses=tuple(report_evaluators.stored(state)),
+        analyses=tuple(report_evaluators.stored_analyses(state)),
         sequential=state.sequential,
         judge_noise=noise_probe.stored_noise(state),
         judge_sd=noise_probe.stored_sd(state),
@@ -134,5 +137,5 @@ def frame_and_facts(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, R
         dropped=state.dropped,
         preferences=tuple(_preference_infos(state, pairs)),
         pairs=pairs,
-        count_as_wrong=tuple(sorted(spec.wrong_names)),
+        count_as_wrong=tuple(sorted(spec.wrong_exception_names)),
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 DelayCause = Literal["rate_limit", "outage", "no_answer"]
-FIXES: dict[DelayCause, str] = {
+FIX_BY_CAUSE: dict[DelayCause, str] = {
     "rate_limit": "run again later or with a lower concurrency=",
     "outage": "run again once the provider is back",
     "no_answer": "check the provider's address, and set timeout=",
@@ -78,7 +78,7 @@ class Progress:
     @property
     def advice(self) -> str:
         """What to do about `delay_cause` once the run is over."""
-        return f"{_DELAY_DESCRIPTIONS[self.delay_cause]}: {FIXES[self.delay_cause]}." if self.delay_cause else ""
+        return f"{_DELAY_DESCRIPTIONS[self.delay_cause]}: {FIX_BY_CAUSE[self.delay_cause]}." if self.delay_cause else ""
 
     @property
     def done(self) -> int:

@@ -22,19 +22,19 @@ from oryxnb._engine.run.kept_requests import RequestRecorder
 from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.run.spending_cap import Account
 from oryxnb._engine.spec import billing
-from oryxnb._engine.spec.case_keys import own_name
+from oryxnb._engine.spec.case_keys import explicit_name
 from oryxnb._engine.state import redacted_outputs, report_evaluators, sharing
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import OrderedPair, PairJudge
-from oryxnb._engine.state.keyed import Scorer
+from oryxnb._engine.state.keyed import EvaluatorState
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._fingerprint.agents import JUDGES
-from oryxnb._fingerprint.contexts import EVERYTHING
+from oryxnb._fingerprint.contexts import ALL_CONTEXT_FIELDS
 from oryxnb._store import keys, records
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord
 from oryxnb.checks import Check
-from oryxnb.checks._tools import RECORDED
+from oryxnb.checks._tools import TOOL_CALLS_ATTRIBUTE
 
 _NO_LOCK = nullcontext()
 
@@ -60,7 +60,9 @@ class Recorder:
         self._in_progress: dict[str, asyncio.Event] = {}
         # An evaluator that keeps per-row state in its attributes must score one row at a time.
         self._evaluator_locks = {
-            key: asyncio.Lock() for key, evaluator in state.scorers.items() if evaluator.identity.code.own_state
+            key: asyncio.Lock()
+            for key, evaluator in state.evaluators.items()
+            if evaluator.identity.code.mutated_attributes
         }
         self._accounts: dict[tuple[str, bool], Account] = {}
         self.store = OpenStore(state)
@@ -69,13 +71,13 @@ class Recorder:
             self.requests = RequestRecorder(state, self.store, dispatcher.budget, approval)
             self.checker = Checker(state, self.store, runner, self.requests, approval, may_send=may_send)
             self._targets = [self._target_runnable(index) for index in range(len(state.arms))]
-            self._evaluators = {key: self._evaluator_runnable(evaluator) for key, evaluator in state.scorers.items()}
+            self._evaluators = {key: self._evaluator_runnable(evaluator) for key, evaluator in state.evaluators.items()}
             self._pair_judges = {judge: self._pair_judge_runnable(judge) for judge in state.pairs.judges}
-            self._reporters = [self._reporter_runnable(index) for index in range(len(state.reporters))]
+            self._reporters = [self._reporter_runnable(index) for index in range(len(state.report_identities))]
         except BaseException:
             self.store.close()
             raise
-        self.made = self.store.new_keys
+        self.new_keys = self.store.new_keys
 
     def _invocation(
         self, function: Callable[..., Any], params: Mapping[str, Any], identity: Identity, *, scores: bool
@@ -93,13 +95,13 @@ class Recorder:
         code, judges = arm.identity.code, self._state.pairs.judges
         sees_cost = (
             code.paid
-            or any(evaluator.billed for evaluator in self._state.scorers.values())
+            or any(evaluator.billed for evaluator in self._state.evaluators.values())
             or any(judge.billed for judge in judges)
         )
-        account.free_offline = account.declared is None and not code.foreign and sees_cost
+        account.free_offline = account.declared is None and not code.unread_code and sees_cost
         return Runnable(invocation, build_runner(invocation, spec.name, spec), arm.identity, arm.key, account)
 
-    def _evaluator_runnable(self, evaluator: Scorer) -> Runnable:
+    def _evaluator_runnable(self, evaluator: EvaluatorState) -> Runnable:
         slot, column = evaluator.slot, (evaluator.slot.name, evaluator.billed)
         if column not in self._accounts:  # The evaluators of many cases may fill one column.
             stored = (row.scores[index] for row, index in self._state.scores_by_name.get(slot.name, ()))
@@ -111,15 +113,15 @@ class Recorder:
         )
 
     def _pair_judge_runnable(self, judge: PairJudge) -> Runnable:
-        invocation = self._invocation(judge.prefer.ask, {}, judge.identity, scores=False)
-        stored = self._state.pairs.used(judge) if judge.billed else []
+        invocation = self._invocation(judge.prefer.judge_function, {}, judge.identity, scores=False)
+        stored = self._state.pairs.records_in_use(judge) if judge.billed else []
         account = new_account(judge.name, judge.prefer.declared_cost, stored, judge.billing)
         runner = build_runner(invocation, judge.name, self._state.spec)
         return Runnable(invocation, runner, judge.identity, judge.key, account, judge.billing)
 
     def _reporter_runnable(self, index: int) -> Runnable:
         state, evaluator = self._state, self._state.spec.report_evaluators[index]
-        identity, reporter_billing = state.reporters[index], state.reporter_billings[index]
+        identity, reporter_billing = state.report_identities[index], state.report_billings[index]
         stored = (state.analysis(arm, index) for arm in range(len(state.arms)))
         account = new_account(
             evaluator.get_serialization_name(), billing.declared_cost(evaluator), stored, reporter_billing
@@ -156,7 +158,7 @@ class Recorder:
 
     def _is_stale(self, work: Work) -> bool:
         """Return whether a check has invalidated the work's previous record."""
-        return work.previous is not None and work.previous.id in self._state.arms[work.row.arm].retired
+        return work.previous is not None and work.previous.id in self._state.arms[work.row.arm].invalidated
 
     async def call(self, row: Row, *, may_call_model: bool) -> Attempt | None:
         """Call the target for a row."""
@@ -179,11 +181,11 @@ class Recorder:
                 return None
             record = CallRecord(
                 key=prefix + keys.new_id(),
-                case=own_name(case),
+                case=explicit_name(case),
                 output=attempt.value,
                 attributes=attempt.attributes,
                 total=perf_counter() - start,
-                earlier_errors=row.call.earlier_errors + row.call.own_error if row.call else 0,
+                earlier_errors=row.call.earlier_errors + row.call.has_app_error if row.call else 0,
                 timeout=self._state.spec.timeout,
                 untimed=attempt.untimed,
                 cached=attempt.cached,
@@ -208,12 +210,14 @@ class Recorder:
 
         Without `may_call_model`, the score can only come from an equal output's score or from recorded replies.
         """
-        evaluator = self._state.scorers[row.uses[index].scorer]
+        evaluator = self._state.evaluators[row.evaluators[index].evaluator_key]
         prefix, pointer = self._state.score_prefix(row, index), self._state.sharing.pointer(row, index)
         work_key = pointer or prefix
         while finished := self._in_progress.get(work_key):
             await finished.wait()
-        if self._copy_score(row, index, prefix, pointer, latest=False) or not (may_call_model or self._approval.checks):
+        if self._copy_score(row, index, prefix, pointer, latest=False) or not (
+            may_call_model or self._approval.allows_checks
+        ):
             return None
         lease = self.store.lease(work_key) if evaluator.billed else None
         self._in_progress[work_key] = asyncio.Event()
@@ -234,36 +238,40 @@ class Recorder:
         """Give a row the score of an equal output, if there is one. Return whether the row needs no further scoring."""
         freshness, current = self._state.freshness, row.scores[index]
         match = self._state.equal_score(self.store.stored, row, index, pointer, latest=latest) if pointer else None
-        if match is None or (match[1] and freshness.doubt(current)):
+        if match is None or (match[1] and freshness.action_for(current)):
             return False
         equal_score, unproven = match
-        if current and freshness.doubt(current):  # The equal output's score has just been checked or made.
-            work = Work(self._evaluators[row.uses[index].scorer], row, prefix, current)
+        if current and freshness.action_for(current):  # The equal output's score has just been checked or made.
+            work = Work(self._evaluators[row.evaluators[index].evaluator_key], row, prefix, current)
             if current.results == equal_score.results:
                 self.checker.mark_current(work)
                 return True
             self.checker.mark_stale(work, "its output")
-        copy = self.store.save_copy(sharing.copied(equal_score, prefix + keys.new_id()))
+        copy = self.store.save_copy(sharing.copy_score(equal_score, prefix + keys.new_id()))
         self._state.set_score(row, index, copy)
         if unproven:
-            freshness.doubts[copy.id] = unproven
+            freshness.unproven[copy.id] = unproven
         return unproven != "check"
 
     async def _run_evaluator(
         self, row: Row, index: int, prefix: str, pointer: str | None, *, may_call_model: bool
     ) -> Attempt | None:
         assert row.call is not None
-        evaluator = self._state.scorers[row.uses[index].scorer]
-        if (values := redacted_outputs.true_values(row.call, evaluator.reads, self._literals(row))) is None:
+        evaluator = self._state.evaluators[row.evaluators[index].evaluator_key]
+        if (values := redacted_outputs.unredacted_values(row.call, evaluator.reads, self._literals(row))) is None:
             unscored = ScoreRecord(key=prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
             self._state.set_score(row, index, self.store.save(unscored))
             return None
-        if (row.call.cached or row.call.untimed) and "duration" in evaluator.reads and evaluator.reads != EVERYTHING:
+        if (
+            (row.call.cached or row.call.untimed)
+            and "duration" in evaluator.reads
+            and evaluator.reads != ALL_CONTEXT_FIELDS
+        ):
             untimed = ScoreRecord(key=prefix + keys.new_id(), unmeasured="the call's time was not measured")
             self._state.set_score(row, index, self.store.save(untimed))
             return None
         context = self._context_fields(row, evaluator, *values)
-        use = row.uses[index]
+        use = row.evaluators[index]
         # A probe measures how much the judge's replies vary, so each has to be a new one.
         asker = None if keys.PROBE_MARK in use.context else self.requests.asker(row.arm, use.name, evaluator.identity)
         work = Work(self._evaluators[evaluator.key], row, prefix, row.scores[index], asker)
@@ -290,7 +298,8 @@ class Recorder:
             await finished.wait()
         stored = self._state.pairs.records.get(prefix)
         if stored and (
-            stored.key in self.made or not (stored.error or order.is_to_run(self._state, stored, self._approval))
+            stored.key in self.new_keys
+            or not (stored.error or order.should_verify(self._state, stored, self._approval))
         ):
             return None
         lease = self.store.lease(prefix)
@@ -309,7 +318,7 @@ class Recorder:
         arguments = [self._cases[showing.first.case].inputs]
         for row in (showing.first, showing.second):
             assert row.call is not None
-            if (values := redacted_outputs.true_values(row.call, {"output"}, self._literals(row))) is None:
+            if (values := redacted_outputs.unredacted_values(row.call, {"output"}, self._literals(row))) is None:
                 unscored = ScoreRecord(key=showing.prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
                 self._state.set_judgement(self.store.save(unscored))
                 return None
@@ -331,7 +340,7 @@ class Recorder:
         """Run one report evaluator on all of an arm's rows, unless its answer is stored and current."""
         prefix = report_evaluators.prefix(self._state, arm, index)
         stored = self._state.analyses.get(prefix)
-        if stored and not (stored.error or order.is_to_run(self._state, stored, self._approval)):
+        if stored and not (stored.error or order.should_verify(self._state, stored, self._approval)):
             return
         work = Work(self._reporters[index], self._state.rows_of(arm)[0], prefix, stored)
         work.code.invocation.clear_caches()
@@ -352,7 +361,7 @@ class Recorder:
         if self._new_spans and row.call is not None:
             self._new_spans.pop(row.call.id, None)
 
-    def _context_fields(self, row: Row, evaluator: Scorer, output: Any, attributes: Any) -> dict[str, Any]:
+    def _context_fields(self, row: Row, evaluator: EvaluatorState, output: Any, attributes: Any) -> dict[str, Any]:
         """Return the fields of an evaluator's context. Each evaluator gets its own copy of the fields that it reads."""
         assert row.call is not None
         case, call, classes = self._cases[row.case], row.call, self._classes[row.arm]
@@ -365,7 +374,7 @@ class Recorder:
             "spans": self._spans(row, call) if call.traced and "span_tree" in evaluator.reads else [],
         }
         if "tools" in evaluator.reads:
-            fields["attributes"] = {RECORDED: call.tools}
+            fields["attributes"] = {TOOL_CALLS_ATTRIBUTE: call.tools}
         for part in ("inputs", "expected_output", "metadata"):
             value = getattr(case, part)
             fields[part] = copy_input(value) if part in evaluator.reads else value

@@ -55,7 +55,9 @@ class Run:
         self.purpose = purpose
         for row in rows:
             # A probe's bill counts judgements, and each of its rows has several.
-            self._arms[row.arm].total += sum(map(row.owed, range(len(row.uses)))) if purpose == "probe" else 1
+            self._arms[row.arm].total += (
+                sum(map(row.needs_score, range(len(row.evaluators)))) if purpose == "probe" else 1
+            )
         self._tracked_arms = [
             i for i, arm in enumerate(self._arms) if self._is_full_run or (purpose == "check" and arm.total)
         ]
@@ -66,16 +68,16 @@ class Run:
         self._served_before: Mapping[str, Counter[str]] = {}
         self.recorder = Recorder(state, self._dispatcher, approval, may_send=approval.unlisted or purpose == "check")
 
-    def take_over(self, paused: "Run") -> None:
+    def continue_from(self, paused: "Run") -> None:
         """Add the totals of an earlier run that paused to ask for approval again."""
         self._paid_before = paused.paid
         self.recorder.call_metrics[:0] = paused.recorder.call_metrics
         self.recorder.judge_metrics[:0] = paused.recorder.judge_metrics
-        self.recorder.made.update(paused.recorder.made)
+        self.recorder.new_keys.update(paused.recorder.new_keys)
         self._served_before = paused.recorder.requests.served
 
     @property
-    def asks_again(self) -> bool:
+    def needs_new_approval(self) -> bool:
         """Whether the run ended only because the remaining work needs another approval."""
         return self.stopped[0] == "limit" if self.stopped else self._is_first_step
 
@@ -151,22 +153,24 @@ class Run:
     def _record_changed_inputs(self) -> None:
         """Mark code that changed its own inputs or watched files as not fully read. It keeps its key."""
         for code in self.recorder.runnables:
-            rewritten = code.identity.rewritten()
+            rewritten = code.identity.rewritten_files()
             self.recorder.store.writer.put(list(rewritten.values()))
-            changes = code.identity.code.settle() | {
+            changes = code.identity.code.reconcile_after_run() | {
                 glob: f"{glob} (which changes as the code runs)" for glob in rewritten
             }
             if changes:
-                self.state.claims.note_changes(code.key, changes)
-                self.state.freshness.note_unread(code.identity, changes)
+                self.state.claims.record_changes(code.key, changes)
+                self.state.freshness.add_unread(code.identity, changes)
 
     def _record_snapshots(self) -> None:
         """Store which model snapshots answered, and make work due again if a model name now points to a new one."""
         store, served = self.recorder.store, dict(self.recorder.requests.served)
         if updates := list(store.stored.snapshots.update(self.state.spec.name, served, self._served_before)):
             store.writer.put(updates)
-            if self._is_full_run and (moved := next(filter(None, map(store.stored.moved, self.state.records())), None)):
-                self.state.drop(store.stored.moved)
+            if self._is_full_run and (
+                moved := next(filter(None, map(store.stored.snapshot_change, self.state.records())), None)
+            ):
+                self.state.drop(store.stored.snapshot_change)
                 self.stop("limit", f"What was stored is due again, because {moved} changed.")
 
     async def _run_all(self) -> None:
@@ -174,8 +178,8 @@ class Run:
         for record in self.state.take_unsaved():
             store.save(record)
         pointers = self.state.sharing.missing_pointers(store.stored)
-        retirements = last_run.retirements(self.state) if self._is_full_run else ()
-        opening = self.state.freshness.opening() if self._approval.billed and self._tracked_arms else ()
+        retirements = last_run.invalidation_markers(self.state) if self._is_full_run else ()
+        opening = self.state.freshness.open_run() if self._approval.billed and self._tracked_arms else ()
         store.writer.put([*pointers, *retirements, *opening, *last_run.updates(self.state, self._tracked_arms)])
         await asyncio.wrap_future(self.recorder.store.writer.flushed())
         for stage, rows in enumerate(self._stages()):
@@ -207,7 +211,9 @@ class Run:
         """Return whether a check found changes that need work which this run could not do."""
         state = self.state
         analyses = (
-            state.analysis(arm, index) for arm in range(len(state.arms)) for index in range(len(state.reporters))
+            state.analysis(arm, index)
+            for arm in range(len(state.arms))
+            for index in range(len(state.report_identities))
         )
         return bool(self.recorder.checker.rows_changed) and not (order.all_tried(state) and all(analyses))
 
@@ -234,17 +240,17 @@ class Run:
                 self._waiting.append(row)
 
     def _needs_run(self, record: WorkRecord | None) -> bool:
-        return order.is_to_run(self.state, record, self._approval)
+        return order.should_verify(self.state, record, self._approval)
 
     async def _process_row(self, row: Row) -> None:
-        if not row.settled and self.state.closed(row):  # A race has dropped the row's arm since the run began.
+        if not row.is_final and self.state.is_stopped(row):  # A race has dropped the row's arm since the run began.
             self._arms[row.arm].total -= 1
             return
-        if not row.settled or self._needs_run(row.call):
+        if not row.is_final or self._needs_run(row.call):
             attempt = await self.recorder.call(row, may_call_model=self._approval.billed)
-            if self.stopped and attempt is None and (not row.settled or self._needs_run(row.call)):
+            if self.stopped and attempt is None and (not row.is_final or self._needs_run(row.call)):
                 return
-            if attempt or row.settled:
+            if attempt or row.is_final:
                 self._count_call(row, attempt.failure if attempt and not row.wrong else None)
         if row.answered:
             await self._score(row)
@@ -268,14 +274,14 @@ class Run:
         return self._approval.billed and is_listed and not self.stopped and not self._limits.has_given_up_on(judge)
 
     async def _score(self, row: Row) -> None:
-        for index, use in enumerate(row.uses):
+        for index, use in enumerate(row.evaluators):
             is_gated = use.gates and (
-                any(row.state(gate) != "done" for gate in use.gates) or row.state(index) == "skipped"
+                any(row.score_state(gate) != "done" for gate in use.gates) or row.score_state(index) == "skipped"
             )
-            if is_gated or not (row.owed(index) or self._needs_run(row.scores[index])):
+            if is_gated or not (row.needs_score(index) or self._needs_run(row.scores[index])):
                 continue
-            billed = self.state.scorers[use.scorer].billed
-            may_call_model = not billed or (self._may_spend(use.name, row) and not self.state.closed(row))
+            billed = self.state.evaluators[use.evaluator_key].billed
+            may_call_model = not billed or (self._may_spend(use.name, row) and not self.state.is_stopped(row))
             attempt = await self.recorder.score(row, index, may_call_model=may_call_model)
             if billed and attempt:
                 self._limits.after_judge(use.name, attempt.failure)
@@ -291,14 +297,14 @@ class Run:
             if self._needs_run(pair.row.call) or self._needs_run(pair.versus.call):
                 return []
             return [
-                *pairs.owed(pair),
-                *(showing for showing in pairs.showings(pair) if self._needs_run(pairs.records.get(showing.prefix))),
+                *pairs.unjudged(pair),
+                *(showing for showing in pairs.orderings(pair) if self._needs_run(pairs.records.get(showing.prefix))),
             ]
 
         for pair in list(filter(due_showings, pairs.of_row(row)))[: None if self._is_full_run else 1]:
             judge = pair.judge
             for showing in due_showings(pair):
-                may_spend = not self.state.pair_closed(pair) and self._may_spend(judge.name, pair.row, pair.versus)
+                may_spend = not self.state.is_pair_stopped(pair) and self._may_spend(judge.name, pair.row, pair.versus)
                 attempt = await self.recorder.judgement(judge, showing, may_call_model=may_spend or not judge.billed)
                 if judge.billed and attempt:
                     self._limits.after_judge(judge.name, attempt.failure)
@@ -306,7 +312,7 @@ class Run:
     async def _analyse(self) -> None:
         if self.recorder.checker.rows_changed and not order.all_tried(self.state):
             return
-        for index, billing in enumerate(self.state.reporter_billings):
+        for index, billing in enumerate(self.state.report_billings):
             for arm in range(len(self.state.arms)):
                 may_call_model = not billing.billed or self._may_spend("", *self.state.rows_of(arm))
                 await self.recorder.analysis(arm, index, may_call_model=may_call_model)

@@ -69,8 +69,10 @@ class SpendingCap:
         """
         if self.budget.limit is None:
             return "yes"
-        busy, remaining = [active for active in self._accounts if active.in_flight], self.budget.left
-        if self.strict and (account.has_unpriced_call or (self.budget.unpriced_outside and account.declared is None)):
+        busy, remaining = [active for active in self._accounts if active.in_flight], self.budget.remaining
+        if self.strict and (
+            account.has_unpriced_call or (self.budget.unpriced_without_call and account.declared is None)
+        ):
             return "unpriced"
         # A call of unknown price runs alone, since no amount can be reserved for it.
         if self.strict and busy and any(candidate.estimate is None for candidate in (account, *busy)):

@@ -65,7 +65,7 @@ class Billing:
         return [records.pack(keys.under(keys.REACH, self.key), {"version": VERSION, "reach": reach})]
 
 
-class Billings:
+class BillingRegistry:
     """Builds the `Billing` of a sweep's evaluators. `reaches` has the stored `Reach` of each, by its key."""
 
     def __init__(self, reader: Reader) -> None:
@@ -77,9 +77,9 @@ class Billings:
         declared = getattr(subject, "billed", None)
         if not isinstance(declared, bool):
             # A client that is not on the allow-list may use the network unseen, as gRPC does.
-            unseen_client = code.paid and bool(code.foreign)
+            unseen_client = code.paid and bool(code.unread_code)
             looks_billed = is_judge or unseen_client or declared_cost(subject) is not None or is_async(function)
             declared = True if looks_billed else None
         return Billing(
-            key=key, declared=declared, unread=code.foreign, has_client=code.paid, reach=self.reaches.get(key)
+            key=key, declared=declared, unread=code.unread_code, has_client=code.paid, reach=self.reaches.get(key)
         )

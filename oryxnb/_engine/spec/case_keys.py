@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from oryxnb._core.errors import SetupError
-from oryxnb._fingerprint import Values
+from oryxnb._fingerprint import ValueHasher
 from oryxnb._store import keys
 
 _GENERATED_NAME = re.compile(r"case-[0-9a-f]{10}(-\d+)?")
 
 
-def own_name(case: Any) -> str | None:
+def explicit_name(case: Any) -> str | None:
     """Return the name that the user gave a case. A generated name gives None: it can change on reordering."""
     return None if _GENERATED_NAME.fullmatch(case.name) else str(case.name)
 
@@ -33,15 +33,15 @@ class CaseKeys:
     """
 
     def __init__(self, cases: Sequence[Any], root: Path) -> None:
-        self._cases, self._values = list(cases), Values(root)
+        self._cases, self._values = list(cases), ValueHasher(root)
         self.digest = cache(self._compute_digest)
         self.inputs = [self._compute_digest(case, "inputs") for case in range(len(cases))]
         self._by_inputs = defaultdict[str, list[int]](list)
         for case, inputs in enumerate(self.inputs):
             self._by_inputs[keys.inputs_part(inputs)].append(case)
-        self.twinned = {inputs for inputs, group in self._by_inputs.items() if len(group) > 1}
+        self.duplicated_inputs = {inputs for inputs, group in self._by_inputs.items() if len(group) > 1}
         self.numbers = [0] * len(cases)
-        for inputs in self.twinned:
+        for inputs in self.duplicated_inputs:
             group = self._by_inputs[inputs]
             # Sort by content, so that reordering the cases does not change their numbers.
             group.sort(key=lambda case: [self.digest(case, part) for part in ("expected_output", "metadata", "name")])
@@ -56,9 +56,9 @@ class CaseKeys:
 
     def any_named(self, inputs: str) -> bool:
         """Whether the user named any of the cases with these inputs."""
-        return any(own_name(self._cases[case]) for case in self._by_inputs.get(inputs, ()))
+        return any(explicit_name(self._cases[case]) for case in self._by_inputs.get(inputs, ()))
 
-    def claimed(self, stored_numbers: Mapping[str, Mapping[str, int]]) -> list[int]:
+    def reconcile_numbers(self, stored_numbers: Mapping[str, Mapping[str, int]]) -> list[int]:
         """Return each case's number, keeping any number under which calls are stored for the case's name.
 
         Args:

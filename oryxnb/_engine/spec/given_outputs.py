@@ -8,7 +8,7 @@ from oryxnb._arms.axes import Arm
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.errors import SetupError
 from oryxnb._engine.spec.spec import Spec, Target
-from oryxnb._fingerprint.contexts import EVERYTHING, context_fields
+from oryxnb._fingerprint.contexts import ALL_CONTEXT_FIELDS, context_fields
 from oryxnb._store import keys, records
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import CallRecord
@@ -33,14 +33,14 @@ def check_evaluators(spec: Spec) -> None:
     """Raise SetupError for an evaluator that reads a call's duration, since no call was made."""
     for slot in spec.distinct_slots:
         reads = context_fields(slot.subject)
-        if "duration" in reads and reads != EVERYTHING:
+        if "duration" in reads and reads != ALL_CONTEXT_FIELDS:
             raise SetupError(
                 f"{slot.name} reads how long a call took, and these outputs were made elsewhere. "
                 "Leave it out, or read a column of times from ctx.metadata."
             )
 
 
-def record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
+def call_record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
     """Build the call record for one output.
 
     Its id is a digest of its content, so an unchanged output keeps its stored scores and an edited one does not.

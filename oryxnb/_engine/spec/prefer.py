@@ -66,7 +66,7 @@ class Prefer:
         return against_baseline + [(later, earlier) for earlier, later in combinations(others, 2)]
 
     @property
-    def ask(self) -> Callable[[Pair], Answer | Awaitable[Answer]]:
+    def judge_function(self) -> Callable[[Pair], Answer | Awaitable[Answer]]:
         """A picklable function that judges one order of a pair, and raises if the answer cannot be parsed."""
         if is_async(self.subject):
             return partial(_judge_pair_async, self.subject)

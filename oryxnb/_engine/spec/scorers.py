@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_evals.evaluators import Evaluator, FunctionEvaluator
 
-from oryxnb._arms.axes import distinct
-from oryxnb._engine.spec.billing import Billing, Billings, declared_cost
+from oryxnb._arms.axes import deduplicate_names
+from oryxnb._engine.spec.billing import Billing, BillingRegistry, declared_cost
 from oryxnb._engine.spec.when import When, as_evaluator
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.fingerprints import Fingerprint
@@ -18,7 +18,7 @@ _MAX_SEPARATE_COLUMNS = 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Slot:
+class EvaluatorSlot:
     """One entry in a case's list of evaluators.
 
     Attributes:
@@ -56,11 +56,11 @@ class Slot:
         texts = (getattr(self.subject, name, None) for name in ("rubric", "criteria", "questions"))
         return next((text for text in texts if isinstance(text, str)), None)
 
-    def billing(self, billings: Billings, key: str, code: Fingerprint) -> Billing:
+    def billing(self, billings: BillingRegistry, key: str, code: Fingerprint) -> Billing:
         return billings.of(key, code, self.subject, self.plain_function, is_judge=isinstance(self.evaluator, JUDGES))
 
 
-def slots_by_case(shared: Sequence[AnyEvaluator], cases: Sequence[Any]) -> list[tuple[Slot, ...]]:
+def slots_by_case(shared: Sequence[AnyEvaluator], cases: Sequence[Any]) -> list[tuple[EvaluatorSlot, ...]]:
     """Return the evaluators of each case: the sweep's, then the case's own.
 
     Cases that have no evaluators of their own share one tuple.
@@ -69,7 +69,7 @@ def slots_by_case(shared: Sequence[AnyEvaluator], cases: Sequence[Any]) -> list[
     # A case file's evaluators are on every case, and come before the case's own, as a Dataset's would.
     from_file = {id(evaluator) for evaluator in getattr(cases, "evaluators", ())}
 
-    def slots_of(case: Any) -> tuple[Slot, ...]:
+    def slots_of(case: Any) -> tuple[EvaluatorSlot, ...]:
         ordered = sorted(case.evaluators, key=lambda evaluator: id(evaluator) not in from_file)
         return _build_slots([*shared, *map(as_evaluator, ordered)])
 
@@ -77,7 +77,7 @@ def slots_by_case(shared: Sequence[AnyEvaluator], cases: Sequence[Any]) -> list[
     return _with_consistent_names(slots) if any(group is not common for group in slots) else slots
 
 
-def _build_slots(evaluators: Sequence[AnyEvaluator]) -> tuple[Slot, ...]:
+def _build_slots(evaluators: Sequence[AnyEvaluator]) -> tuple[EvaluatorSlot, ...]:
     """Split each `when` into its checks and its judge. A check that is also listed separately runs once."""
     entries: list[tuple[AnyEvaluator, tuple[int, ...]]] = []
 
@@ -93,14 +93,14 @@ def _build_slots(evaluators: Sequence[AnyEvaluator]) -> tuple[Slot, ...]:
 
     for evaluator in evaluators:
         add(evaluator, ())
-    names = distinct((evaluator.get_default_evaluation_name() for evaluator, _ in entries), "{}_{}")
+    names = deduplicate_names((evaluator.get_default_evaluation_name() for evaluator, _ in entries), "{}_{}")
     return tuple(
-        Slot(name=name, evaluator=evaluator, gates=gates)
+        EvaluatorSlot(name=name, evaluator=evaluator, gates=gates)
         for name, (evaluator, gates) in zip(names, entries, strict=True)
     )
 
 
-def _with_consistent_names(slots: list[tuple[Slot, ...]]) -> list[tuple[Slot, ...]]:
+def _with_consistent_names(slots: list[tuple[EvaluatorSlot, ...]]) -> list[tuple[EvaluatorSlot, ...]]:
     """Rename columns if numbering by position puts one evaluator in different columns across cases.
 
     Otherwise the names by position are kept, so that a `Contains` of each case's own answer fills one column.
@@ -126,14 +126,14 @@ def _with_consistent_names(slots: list[tuple[Slot, ...]]) -> list[tuple[Slot, ..
             renamed |= {signature: _numbered_name(name, number) for number, signature in enumerate(separate)}
             first_positional[name] = len(separate)
 
-    def rename_group(key: int) -> tuple[Slot, ...]:
+    def rename_group(key: int) -> tuple[EvaluatorSlot, ...]:
         next_number, result = Counter(first_positional), []
         for slot, signature in zip(groups[key], signatures[key], strict=True):
             default, name = slot.evaluator.get_default_evaluation_name(), renamed.get(signature, slot.name)
             if default in first_positional and signature not in renamed:
                 name = _numbered_name(default, next_number[default])
                 next_number[default] += 1
-            result.append(Slot(name=name, evaluator=slot.evaluator, gates=slot.gates))
+            result.append(EvaluatorSlot(name=name, evaluator=slot.evaluator, gates=slot.gates))
         return tuple(result)
 
     if not first_positional:
@@ -146,7 +146,7 @@ def _numbered_name(name: str, number: int) -> str:
     return f"{name}_{number + 1}" if number else name
 
 
-def _signatures(group: Sequence[Slot]) -> list[Hashable]:
+def _signatures(group: Sequence[EvaluatorSlot]) -> list[Hashable]:
     """Return a value for each of a case's evaluators, by which to match it to those of other cases."""
     seen, signatures = Counter[Hashable](), list[Hashable]()
     for slot in group:

@@ -18,9 +18,9 @@ from oryxnb._cases.metadata_columns import metadata_columns, nested_columns
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.run_info import Subset
-from oryxnb._core.typed_columns import spread
+from oryxnb._core.typed_columns import split_into_columns
 from oryxnb._engine.spec.prefer import Prefer
-from oryxnb._engine.spec.scorers import Slot, slots_by_case
+from oryxnb._engine.spec.scorers import EvaluatorSlot, slots_by_case
 from oryxnb._gateway import prices
 
 MAX_CALLS = MAX_PAIRS = 1_000_000
@@ -89,14 +89,14 @@ class Spec:
     race: bool = False
     measures_time: bool = False
     subset: Subset | None = None
-    slots: list[tuple[Slot, ...]] = field(init=False)
+    slots: list[tuple[EvaluatorSlot, ...]] = field(init=False)
     all_cases: CaseList = field(init=False)
     places: Sequence[int] = field(init=False)
 
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_flags()
-        vars(self).update(prices=None if self.prices is None else prices.checked(self.prices))
+        vars(self).update(prices=None if self.prices is None else prices.validate_prices(self.prices))
         if self.calls > MAX_CALLS:
             raise SetupError(
                 f"{len(self.targets):,} arms x {len(self.cases):,} cases x {self.repeats:,} repeats is "
@@ -122,7 +122,7 @@ class Spec:
         return restricted
 
     @cached_property
-    def wrong_names(self) -> frozenset[str]:
+    def wrong_exception_names(self) -> frozenset[str]:
         """The names of the exception classes that count as a wrong answer."""
         return frozenset(kind.__name__ for kind in self.count_as_wrong)
 
@@ -146,7 +146,7 @@ class Spec:
         return list(dict.fromkeys(axis for target in self.targets for axis in target.arm.cells))
 
     @cached_property
-    def distinct_slots(self) -> list[Slot]:
+    def distinct_slots(self) -> list[EvaluatorSlot]:
         """The evaluators of all cases. Those in a tuple that several cases share are listed once."""
         return [slot for group in {id(group): group for group in self.slots}.values() for slot in group]
 
@@ -164,8 +164,8 @@ class Spec:
 
     def case_columns(self) -> list[str]:
         """Return the names of the columns that the inputs and expected values fill."""
-        inputs = spread(column_names.INPUT, [case.inputs for case in self.cases])
-        return [*inputs, *spread(column_names.EXPECTED, [case.expected_output for case in self.cases])]
+        inputs = split_into_columns(column_names.INPUT, [case.inputs for case in self.cases])
+        return [*inputs, *split_into_columns(column_names.EXPECTED, [case.expected_output for case in self.cases])]
 
     def _check_numbers(self) -> None:
         for name, minimum in (("repeats", 1), ("concurrency", 1), ("retries", 0)):

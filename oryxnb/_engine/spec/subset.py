@@ -10,7 +10,7 @@ from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
 
 
-def place_of(spec: Spec, name: object, option: str) -> int:
+def case_index(spec: Spec, name: object, option: str) -> int:
     """Return the index of the named case. `option` is the argument to name in an error."""
     return _case_indexes(spec, [name], option)[0]
 
@@ -27,7 +27,7 @@ def _case_indexes(spec: Spec, names: Iterable[object], option: str) -> list[int]
     return sorted({index_by_name[name] for name in requested})
 
 
-def narrowed(spec: Spec, limit: int | None, only: Iterable[object] | None, picked: Subset | None = None) -> Spec:
+def restrict(spec: Spec, limit: int | None, only: Iterable[object] | None, picked: Subset | None = None) -> Spec:
     """Restrict a sweep to the cases named in `only`, and then to the first `limit` in the seeded order.
 
     Args:

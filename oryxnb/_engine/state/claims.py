@@ -33,10 +33,10 @@ class Claims:
     def for_arms(self, identities: Sequence[Identity]) -> list[str]:
         return self._distinct_keys("arm", identities)
 
-    def for_scorers(self, identities: Sequence[Identity]) -> list[str]:
+    def for_evaluators(self, identities: Sequence[Identity]) -> list[str]:
         return self._distinct_keys("scorer", identities)
 
-    def for_reporter(self, identity: Identity) -> str:
+    def for_report_evaluator(self, identity: Identity) -> str:
         return self._assign_key("reporter", [identity], 0, identity.key)
 
     def for_pair_judge(self, identity: Identity) -> str:
@@ -45,7 +45,7 @@ class Claims:
     def __getitem__(self, key: str) -> Claim:
         return self._claims[key]
 
-    def note_changes(self, key: str, changes: dict[str, str]) -> None:
+    def record_changes(self, key: str, changes: dict[str, str]) -> None:
         """Add to a key's claim the inputs that its code was seen to modify while running."""
         self._claims[key] = self._claims[key]._replace(changes=(self._claims[key].changes or {}) | changes)
         self._unsaved.append(key)

@@ -16,7 +16,7 @@ from pydantic_evals.evaluators import LLMJudge
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError, did_you_mean
-from oryxnb._engine.spec.scorers import Slot
+from oryxnb._engine.spec.scorers import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.rows import Row, RowTable
@@ -24,7 +24,7 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.fingerprints import fingerprint
 from oryxnb._fingerprint.source import syntax_of
-from oryxnb._gateway.usage import SUMMED
+from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb.checks._check import Check
 
 ColumnReferences = Collection[tuple[str, str]]
@@ -58,7 +58,7 @@ def _returns_a_scalar(function: object) -> bool:
     return all(_is_scalar(child.value) for child in ast.walk(node) if isinstance(child, ast.Return))
 
 
-def _columns_of(slot: Slot) -> list[str] | None:
+def _columns_of(slot: EvaluatorSlot) -> list[str] | None:
     """The columns that an evaluator may fill, or None if only running it can tell."""
     subject, name = slot.subject, slot.name
     if type(subject) is LLMJudge:
@@ -91,7 +91,7 @@ def _may_record(spec: Spec, target: Target, name: str) -> bool:
 
 def _unresolved(references: ColumnReferences, columns: Iterable[str]) -> list[tuple[str, str]]:
     """Return the references to columns that do not exist and that no later call could add."""
-    present = {*columns, *column_names.RESERVED, *column_names.YIELDING, *SUMMED}
+    present = {*columns, *column_names.RESERVED, *column_names.RENAMEABLE, *SUMMED_METRICS}
     return [
         (name, reader)
         for name, reader in references
@@ -111,14 +111,14 @@ def _reject_unknown(spec: Spec, references: ColumnReferences, selectors: ColumnR
             raise ColumnError(f"{reader} reads the column {name!r}, which this sweep does not have.{hint}")
 
 
-def before_any_call(spec: Spec, references: ColumnReferences, selectors: ColumnReferences) -> None:
+def check_before_run(spec: Spec, references: ColumnReferences, selectors: ColumnReferences) -> None:
     """Raise ColumnError for a column that clearly does not exist. `selectors` select or group rows."""
     declared = [*(slot.name for slot in spec.distinct_slots), *spec.metadata_keys(), *spec.axes]
     if _unresolved(references, declared) and (columns := _static_columns(spec)) is not None:
         _reject_unknown(spec, references, selectors, columns)
 
 
-def not_swapped(spec: Spec, label: str, column: object) -> None:
+def check_argument_order(spec: Spec, label: str, column: object) -> None:
     """Raise ColumnError for `Metric("correct", "accuracy")`, where `correct` is the evaluator."""
     names = {slot.name for slot in spec.distinct_slots}
     if not isinstance(column, str) or label not in names or column in names:
@@ -127,7 +127,7 @@ def not_swapped(spec: Spec, label: str, column: object) -> None:
         raise ColumnError(f"There is no column {column!r}. The label comes first: Metric({column!r}, {label!r}).")
 
 
-def settles(state: SweepState, row: Row, references: ColumnReferences, selectors: ColumnReferences) -> bool:
+def check_against_row(state: SweepState, row: Row, references: ColumnReferences, selectors: ColumnReferences) -> bool:
     """Whether this row shows what the evaluators return. Raises ColumnError if a column then cannot exist."""
     results = [record.results if record else None for record in row.scores]
     if not row.answered or not all(results):

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oryxnb._cases.metadata_columns import PREFIX, metadata_columns, nested_columns
+from oryxnb._cases.metadata_columns import CLASH_PREFIX, metadata_columns, nested_columns
 from oryxnb._core import column_names
 from oryxnb._core.codec import decode
-from oryxnb._core.run_info import ScorerInfo
-from oryxnb._core.typed_columns import column, plain, spread
+from oryxnb._core.run_info import EvaluatorInfo
+from oryxnb._core.typed_columns import split_into_columns, to_plain_data, typed_series
 from oryxnb._engine.state.rows import Row, RowTable
-from oryxnb._gateway.usage import SUMMED
+from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb._store.work import CallRecord, ScoreRecord
 
 Columns = dict[str, list[Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Framed:
+class BuiltFrame:
     """A frame, with the information that was collected while building it.
 
     Attributes:
@@ -32,7 +32,7 @@ class Framed:
 
     df: pd.DataFrame
     parts: dict[str, tuple[str, ...]]
-    scorers: tuple[ScorerInfo, ...]
+    scorers: tuple[EvaluatorInfo, ...]
     added: dict[str, str]
     cached: dict[str, int]
 
@@ -74,16 +74,16 @@ class _Scores:
     def __init__(self, table: RowTable, rows: Sequence[Row]) -> None:
         self.tallies = {
             name: _EvaluatorTally()
-            for name in dict.fromkeys(evaluator.name for row in table.rows for evaluator in row.uses)
+            for name in dict.fromkeys(evaluator.name for row in table.rows for evaluator in row.evaluators)
         }
         self.errors, self.seconds = [0] * len(rows), [0.0] * len(rows)
         self.first_error: list[str | None] = [None] * len(rows)
         for index, row in enumerate(rows):
             if not row.answered:
                 continue
-            for position, evaluator in enumerate(row.uses):
+            for position, evaluator in enumerate(row.evaluators):
                 tally, record = self.tallies[evaluator.name], row.scores[position]
-                state = row.state(position) if evaluator.gates else None
+                state = row.score_state(position) if evaluator.gates else None
                 if state == "skipped":
                     tally.skipped += 1
                 elif state == "due" or record is None:
@@ -135,7 +135,7 @@ def _served_by_caches(rows: Sequence[Row], calls: Sequence[CallRecord]) -> list[
 def _metrics_and_attributes(calls: Sequence[CallRecord], cached: Sequence[str]) -> tuple[Columns, Columns]:
     metrics = _to_columns([call.metrics for call in calls])
     if any(cached):
-        for name in metrics.keys() & SUMMED:
+        for name in metrics.keys() & SUMMED_METRICS:
             metrics[name] = [None if cache else value for value, cache in zip(metrics[name], cached, strict=True)]
     if (
         column_names.TOTAL_TOKENS not in metrics
@@ -162,13 +162,13 @@ def _optional_columns(
 
 
 def _none_fields(output: Any) -> list[str] | None:
-    fields = plain(output)
+    fields = to_plain_data(output)
     if not isinstance(fields, dict):
         return None
     return [str(name) for name, value in fields.items() if value is None] or None
 
 
-def to_frame(table: RowTable) -> Framed:
+def to_frame(table: RowTable) -> BuiltFrame:
     """Build a frame with one row for each call that has been tried."""
     rows = [row for row in table.rows if row.call is not None]
     calls = [row.call for row in rows if row.call is not None]
@@ -178,7 +178,7 @@ def to_frame(table: RowTable) -> Framed:
 
     def to_series(columns: Columns, indexes: Any = None) -> "dict[str, pd.Series[Any]]":
         """Convert columns to series. With `indexes`, expand per-arm or per-case values to one per row."""
-        typed = {name: column(values) for name, values in columns.items()}
+        typed = {name: typed_series(values) for name, values in columns.items()}
         if indexes is None:
             return typed
         return {name: series.take(indexes).reset_index(drop=True) for name, series in typed.items()}
@@ -214,7 +214,7 @@ def to_frame(table: RowTable) -> Framed:
             reasons = tally.reasons.get(key, [None] * len(rows))
             scored[reserve_name(names[key] + column_names.REASON_SUFFIX)] = pd.Series(reasons, dtype=object)
         evaluator_infos.append(
-            ScorerInfo(
+            EvaluatorInfo(
                 name=name,
                 columns=tuple(names.values()),
                 crashes=len(tally.crashes),
@@ -227,11 +227,13 @@ def to_frame(table: RowTable) -> Framed:
         )
 
     outputs = decode([call.output for call in calls])
-    output_columns = spread(column_names.OUTPUT, outputs) or {column_names.OUTPUT: outputs}
+    output_columns = split_into_columns(column_names.OUTPUT, outputs) or {column_names.OUTPUT: outputs}
     values = {
-        column_names.INPUT: to_series(spread(column_names.INPUT, [case.inputs for case in table.cases]), case_indexes),
+        column_names.INPUT: to_series(
+            split_into_columns(column_names.INPUT, [case.inputs for case in table.cases]), case_indexes
+        ),
         column_names.EXPECTED: to_series(
-            spread(column_names.EXPECTED, [case.expected_output for case in table.cases]), case_indexes
+            split_into_columns(column_names.EXPECTED, [case.expected_output for case in table.cases]), case_indexes
         ),
         column_names.OUTPUT: to_series(output_columns),
     }
@@ -248,7 +250,7 @@ def to_frame(table: RowTable) -> Framed:
     if any(call.tools for call in calls):
         recorded[column_names.TOOL_CALLS] = [call.tools or None for call in calls]
     metadata |= {
-        reserve_name(key, PREFIX): series
+        reserve_name(key, CLASH_PREFIX): series
         for key, series in to_series(nested_columns(table.cases), case_indexes).items()
     }
     optional = _optional_columns(rows, calls, outputs)
@@ -267,7 +269,7 @@ def to_frame(table: RowTable) -> Framed:
     }
     trailing |= {added[name]: series for name, series in optional.items()}
     value_columns = {name: series for columns in values.values() for name, series in columns.items()}
-    return Framed(
+    return BuiltFrame(
         df=pd.DataFrame(leading | value_columns | metadata | scored | to_series(recorded) | trailing),
         parts={part: tuple(columns) for part, columns in values.items()},
         scorers=tuple(evaluator_infos),

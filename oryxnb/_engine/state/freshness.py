@@ -23,7 +23,7 @@ from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 # - "rerun": run it again in full, since it is free.
 # - "due": stop using it, since it cannot be checked.
 # - "unchecked": use it as it is.
-Doubt = Literal["check", "rerun", "due", "unchecked"]
+UnprovenAction = Literal["check", "rerun", "due", "unchecked"]
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Proof:
     checked_first: bool = False
 
 
-def original(reader: Reader, record: WorkRecord) -> WorkRecord:
+def original_record(reader: Reader, record: WorkRecord) -> WorkRecord:
     """Return the score that a record was copied from, or else the record itself."""
     if isinstance(record, ScoreRecord) and record.same_as:
         return next(iter(ScoreRecord.unpack(reader.get(record.same_as))), record)
@@ -89,59 +89,59 @@ class Freshness:
         self._spec, self._claims, self._verify, self.proof = spec, claims, verify, proof or Proof()
         self.unread: dict[str, str] = {}
         self.hosts: dict[str, None] = {}
-        self.doubts: dict[str, Doubt] = {}
+        self.unproven: dict[str, UnprovenAction] = {}
         self.due: dict[str, tuple[WorkRecord, str]] = {}
         self.uncheckable = Counter[str]()
-        self.findings: dict[str, CheckRecord] = {}
-        opened = next(iter(check_records.facts(reader, "open", spec.name)), {})
+        self.check_results: dict[str, CheckRecord] = {}
+        opened = next(iter(check_records.read_facts(reader, "open", spec.name)), {})
         self.open_since: str = opened.get("since", "")
         self._finished_part: bool = opened.get("finished_part", False)
-        self.standing = 0
+        self.resumed_calls = 0
         self._unrecorded_clients: dict[str, str] = {}
 
-    def doubt(self, record: WorkRecord | None) -> Doubt | None:
-        return self.doubts.get(record.id) if self.doubts and record else None
+    def action_for(self, record: WorkRecord | None) -> UnprovenAction | None:
+        return self.unproven.get(record.id) if self.unproven and record else None
 
-    def is_pending(self, record: WorkRecord | None) -> bool:
+    def is_from_unfinished_run(self, record: WorkRecord | None) -> bool:
         """Whether a record was made by a run that has not finished."""
         return record is not None and "" < self.open_since < record.id
 
-    def note_calls(self, calls: Iterable[CallRecord | None], *, whole: bool) -> None:
+    def close_if_complete(self, calls: Iterable[CallRecord | None], *, whole: bool) -> None:
         """Treat the unfinished run as finished if it made all of these calls, so that they need proof.
 
         This applies to a whole sweep that is only being read (`verify=False`), and to a subset that has finished
         before.
         """
         applies = self._verify is False if whole else self._finished_part
-        if applies and all(map(self.is_pending, calls)):
+        if applies and all(map(self.is_from_unfinished_run, calls)):
             self.open_since = ""
 
-    def opening(self) -> list[tuple[str, bytes]]:
+    def open_run(self) -> list[tuple[str, bytes]]:
         """Mark a run as unfinished, and return the records to store before it spends."""
         if self.open_since:
             return []
         self.open_since = keys.new_id()
-        return [check_records.fact(self._spec.name, "open", since=self.open_since, finished_part=False)]
+        return [check_records.pack_fact(self._spec.name, "open", since=self.open_since, finished_part=False)]
 
-    def closing(self, *, whole: bool) -> list[tuple[str, bytes]]:
+    def close_run(self, *, whole: bool) -> list[tuple[str, bytes]]:
         """Mark a run of the whole sweep, or of a subset, as finished, and return the records to store."""
         if not self.open_since:
             return []
         if whole:
             self.open_since = ""
-        return [check_records.fact(self._spec.name, "open", since=self.open_since, finished_part=not whole)]
+        return [check_records.pack_fact(self._spec.name, "open", since=self.open_since, finished_part=not whole)]
 
     @cached_property
     def _watched(self) -> set[Path]:
         return watch.watched_files(self._spec)
 
-    def note_unread(self, identity: Identity, names: Mapping[str, str]) -> bool:
+    def add_unread(self, identity: Identity, names: Mapping[str, str]) -> bool:
         """Add the names that `ignore=` does not cover to `unread`, and return whether there are any."""
         not_ignored = {name: description for name, description in names.items() if not identity.code.ignores(name)}
         self.unread |= not_ignored
         return bool(not_ignored)
 
-    def used_unread(self, identity: Identity, files: Mapping[str, str]) -> bool:
+    def add_unread_resources(self, identity: Identity, files: Mapping[str, str]) -> bool:
         """Add the untracked resources in a record's `files` to `unread`, and return whether there are any."""
         spec, marks = self._spec, {key: mark for key, mark in files.items() if mark in NOT_FOLLOWED}
         self.hosts |= {key: None for key, mark in marks.items() if mark == HOST}
@@ -150,13 +150,13 @@ class Freshness:
             for key, mark in marks.items()
             if key.rpartition(":")[0] not in spec.ignore and not watch.covers(self._watched, spec.root, key)
         }
-        return self.note_unread(identity, names)
+        return self.add_unread(identity, names)
 
     def review(
         self, reader: Reader, identity: Identity, key: str, billing: Billing | None, work: list[WorkRecord]
     ) -> set[str]:
         """Assess the successful records of one arm or evaluator, and return the ids of those that are due."""
-        is_unread = self.note_unread(identity, identity.code.unread | (self._claims[key].changes or {}))
+        is_unread = self.add_unread(identity, identity.code.unread | (self._claims[key].changes or {}))
         # An unrecorded client reuses its connection, so it may also have served calls that show no sign of it.
         if how := next((record.unread[0] for record in work if record.unread), None):
             self._unrecorded_clients[key] = f"some of its code's model requests are sent {how}"
@@ -168,40 +168,40 @@ class Freshness:
             if (action := self.assess(reader, identity, key, billing, record)) == "due":
                 due.add(record.id)
             elif action:
-                self.doubts[record.id] = action
+                self.unproven[record.id] = action
         return due
 
     def assess(
         self, reader: Reader, identity: Identity, key: str, billing: Billing | None, record: WorkRecord
-    ) -> Doubt | None:
+    ) -> UnprovenAction | None:
         """Decide what to do with one record. Returns None if it can be used as current.
 
         Args:
             billing: The evaluator's billing, or None for a call of the target.
         """
-        claim, last_check = self._claims[key], self.findings.get(record.prefix)
-        is_unread = self.note_unread(identity, identity.code.unread | (claim.changes or {}))
-        is_unread |= self.used_unread(identity, record.files)
+        claim, last_check = self._claims[key], self.check_results.get(record.prefix)
+        is_unread = self.add_unread(identity, identity.code.unread | (claim.changes or {}))
+        is_unread |= self.add_unread_resources(identity, record.files)
         libraries = record.libraries or claim.libraries
         if last_check and last_check.id > record.id and last_check.libraries:
             libraries = last_check.libraries
         is_upgraded = bool(libraries) and libraries != identity.code.libraries
         if record.id in self.proof.passed or not (is_unread or is_upgraded or self._verify):
             return None
-        source = original(reader, record)
+        source = original_record(reader, record)
         if source.id > self.proof.since or source.id in self.proof.passed:
             return None
-        action: Doubt | None
+        action: UnprovenAction | None
         if record.id in self.proof.inconclusive:
             action = "unchecked"
         elif billing and not billing.billed:
             action = "rerun" if is_unread else None
-        elif self.is_pending(source) and not self._verify:
+        elif self.is_from_unfinished_run(source) and not self._verify:
             action = None
-            self.standing += billing is None
+            self.resumed_calls += billing is None
         elif reason := _why_uncheckable(reader, source) or self._unrecorded_clients.get(key):
             self.uncheckable[reason] += billing is None
-            action = "due" if is_unread and not self.is_pending(source) else None
+            action = "due" if is_unread and not self.is_from_unfinished_run(source) else None
             if action and self._verify is not False:
                 self.due[record.prefix] = record, reason
         else:
@@ -209,10 +209,10 @@ class Freshness:
         return "unchecked" if action and self._verify is False else action
 
     def set_inconclusive(self, record: WorkRecord, why: str) -> None:
-        self.doubts[record.id], self.proof.inconclusive[record.id] = "unchecked", why
+        self.unproven[record.id], self.proof.inconclusive[record.id] = "unchecked", why
 
     def set_proven(self, record: WorkRecord) -> None:
-        self.doubts.pop(record.id, None)
+        self.unproven.pop(record.id, None)
         self.proof.passed.add(record.id)
         if isinstance(record, ScoreRecord) and record.same_as:
             self.proof.passed.add(record.same_as[-records.ID_LENGTH :])

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from oryxnb._core.errors import SetupError
-from oryxnb._engine.spec.scorers import Slot
+from oryxnb._engine.spec.scorers import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state import watch
-from oryxnb._fingerprint import Values, fingerprint
+from oryxnb._fingerprint import ValueHasher, fingerprint
 from oryxnb._store import keys
 
 
@@ -39,7 +39,9 @@ class Identity:
         self.live = partial(fingerprint, subject, params=params, ignore=spec.ignore, root=spec.root)
         self._file_digests = {glob: watch.digest(spec, glob) for glob in globs}
         # Code that is not fully read may open a database among the watched files.
-        self._text_digests = {glob: watch.text_digest(spec, glob) for glob in globs if self.code.foreign or spec.ignore}
+        self._text_digests = {
+            glob: watch.text_digest(spec, glob) for glob in globs if self.code.unread_code or spec.ignore
+        }
         self.extras = self._read_extras(self._file_digests)
         self._next_check_at = 0.0
         extras, settings = sorted(self.extras.items()), sorted(self.code.settings.items())
@@ -50,26 +52,26 @@ class Identity:
     def _read_extras(self, files: Mapping[str, str]) -> dict[str, str]:
         versions = ((name, value) for name, value in {**self._versions(), **files}.items() if value is not None)
         return _environment_digests(self.code.env) | {
-            name: Values(self._spec.root).digest(value) for name, value in versions
+            name: ValueHasher(self._spec.root).digest(value) for name, value in versions
         }
 
     def _only_binaries_changed(self, glob: str) -> bool:
         """Whether the text files are unchanged, so any change may come from the calls."""
         return glob in self._text_digests and watch.text_digest(self._spec, glob) == self._text_digests[glob]
 
-    def rewritten(self) -> dict[str, tuple[str, bytes]]:
+    def rewritten_files(self) -> dict[str, tuple[str, bytes]]:
         """Return the patterns whose files a run's calls changed, each with a record that keeps this key."""
         aliases = {}
         for glob, previous in self._file_digests.items():
             with suppress(OSError, SetupError):  # The files are gone, which the next bill will report.
                 if self._only_binaries_changed(glob) and watch.digest(self._spec, glob) != previous:
-                    aliases[glob] = watch.standing_for(self._spec, glob, previous)
+                    aliases[glob] = watch.digest_alias(self._spec, glob, previous)
         return aliases
 
-    def edited(self) -> str | None:
+    def edited_part(self) -> str | None:
         """Return the name of a part that changed since the key was computed. Cheap enough for every call."""
-        if self._latest.suspect() is not None:
-            self._latest = self.code.again()
+        if self._latest.possible_edit() is not None:
+            self._latest = self.code.recompute()
             if changed := self.code.differences(self._latest):
                 return changed[0]
         if self.extras and (start := time.monotonic()) >= self._next_check_at:
@@ -108,6 +110,6 @@ def evaluator_identity(spec: Spec, subject: Any, version: Any = None) -> Identit
     return Identity(subject, {}, spec, versions)
 
 
-def slot_identity(spec: Spec, slot: Slot) -> Identity:
+def slot_identity(spec: Spec, slot: EvaluatorSlot) -> Identity:
     wrapper_version = None if slot.subject is slot.evaluator else slot.evaluator.get_evaluator_version()
     return evaluator_identity(spec, slot.subject, wrapper_version)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import PairJudgement
-from oryxnb._engine.spec.billing import Billing, Billings
+from oryxnb._engine.spec.billing import Billing, BillingRegistry
 from oryxnb._engine.spec.prefer import Prefer
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.claims import Claims
@@ -60,7 +60,7 @@ class OrderedPair(NamedTuple):
     second: Row
 
 
-def pair_judges(spec: Spec, claims: Claims, billings: Billings) -> list[PairJudge]:
+def pair_judges(spec: Spec, claims: Claims, billings: BillingRegistry) -> list[PairJudge]:
     judges = []
     for prefer in spec.preferences:
         subject, identity = prefer.subject, evaluator_identity(spec, prefer.subject)
@@ -104,7 +104,7 @@ class CallPairs:
             self._digests[row.call.id] = self._outputs.digest(row.arm, row.call.output, *row.call.hidden)
         return self._digests[row.call.id]
 
-    def showings(self, pair: CallPair) -> list[OrderedPair]:
+    def orderings(self, pair: CallPair) -> list[OrderedPair]:
         """Return the orders in which to judge a pair: none if an output is missing or the two are equal."""
         if not pair.answered or self._digest(pair.row) == self._digest(pair.versus):
             return []
@@ -117,18 +117,18 @@ class CallPairs:
         # A single order is chosen by its digest, so that position bias favours neither arm.
         return both if pair.judge.prefer.swap else [min(both, key=lambda ordering: ordering.prefix)]
 
-    def owed(self, pair: CallPair) -> list[OrderedPair]:
+    def unjudged(self, pair: CallPair) -> list[OrderedPair]:
         """Return the orders of a pair that have no judgement yet, or whose judge failed."""
         return [
             ordering
-            for ordering in self.showings(pair)
+            for ordering in self.orderings(pair)
             if (record := self.records.get(ordering.prefix)) is None or record.error
         ]
 
-    def used(self, judge: PairJudge | None = None) -> list[ScoreRecord]:
+    def records_in_use(self, judge: PairJudge | None = None) -> list[ScoreRecord]:
         """Return the distinct judgement records in use, for one judge or for all."""
         pairs = (pair for pair in self.all if judge in (None, pair.judge))
-        prefixes = dict.fromkeys(ordering.prefix for pair in pairs for ordering in self.showings(pair))
+        prefixes = dict.fromkeys(ordering.prefix for pair in pairs for ordering in self.orderings(pair))
         return [self.records[prefix] for prefix in prefixes if prefix in self.records]
 
     def judgements(self) -> Iterator[PairJudgement]:
@@ -150,7 +150,7 @@ class CallPairs:
         if not pair.answered:
             return judgement(unmeasured="call", error=calls[0].error or calls[1].error)
         judgement = partial(judgement, lengths=(_length(calls[0].output), _length(calls[1].output)))
-        if not (orderings := self.showings(pair)):
+        if not (orderings := self.orderings(pair)):
             return judgement(equal=True)
         stored = [self.records[ordering.prefix] for ordering in orderings if ordering.prefix in self.records]
         if error := next((record.error for record in stored if record.error), None):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from oryxnb._engine.spec.billing import Billing, Billings
-from oryxnb._engine.spec.scorers import Slot
+from oryxnb._engine.spec.billing import Billing, BillingRegistry
+from oryxnb._engine.spec.scorers import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity, arm_identity, evaluator_identity, slot_identity
@@ -32,8 +32,8 @@ class ArmState:
     identity: Identity
     key: str
     numbers: list[int] = field(default_factory=list)
-    retired: set[str] = field(default_factory=set)
-    retiring: list[str] = field(default_factory=list)
+    invalidated: set[str] = field(default_factory=set)
+    newly_invalidated: list[str] = field(default_factory=list)
     stale: dict[str, str] = field(default_factory=dict)
     newest: dict[str, str] = field(default_factory=dict)
     has_calls: bool = False
@@ -45,7 +45,7 @@ class ArmState:
 
 
 @dataclass(kw_only=True, eq=False)
-class Scorer:
+class EvaluatorState:
     """An evaluator's key and billing.
 
     Attributes:
@@ -53,7 +53,7 @@ class Scorer:
         stale: What has changed since one of its stored scores was computed.
     """
 
-    slot: Slot
+    slot: EvaluatorSlot
     identity: Identity
     key: str
     reads: frozenset[str]
@@ -71,37 +71,37 @@ def arm_states(spec: Spec, claims: Claims) -> list[ArmState]:
     return [ArmState(target=target, identity=identity, key=key) for target, identity, key in keyed]
 
 
-def reporters(spec: Spec, claims: Claims) -> list[Identity]:
+def report_identities(spec: Spec, claims: Claims) -> list[Identity]:
     """Return the identity of each report evaluator, with the key that its analyses are stored under."""
     identities = [evaluator_identity(spec, evaluator) for evaluator in spec.report_evaluators]
     for identity in identities:
-        identity.key = claims.for_reporter(identity)
+        identity.key = claims.for_report_evaluator(identity)
     return identities
 
 
-def scorers_and_uses(
-    spec: Spec, claims: Claims, billings: Billings, digest: Callable[[int, str], str]
-) -> tuple[dict[str, Scorer], list[tuple[CaseEvaluator, ...]]]:
+def evaluator_states(
+    spec: Spec, claims: Claims, billings: BillingRegistry, digest: Callable[[int, str], str]
+) -> tuple[dict[str, EvaluatorState], list[tuple[CaseEvaluator, ...]]]:
     """Return the distinct evaluators by key, and the evaluators of each case.
 
     Args:
         digest: Returns the digest of one field of a case, given the case's index and the field's name.
     """
-    evaluators: dict[str, Scorer] = {}
+    evaluators: dict[str, EvaluatorState] = {}
     identities: dict[int, Identity] = {}
 
     @cache
-    def assign_keys(slots: tuple[Slot, ...]) -> list[tuple[Slot, str, list[str]]]:
+    def assign_keys(slots: tuple[EvaluatorSlot, ...]) -> list[tuple[EvaluatorSlot, str, list[str]]]:
         """Return each evaluator with its key and the fields of a case that it reads."""
         for slot in slots:
             if id(slot.evaluator) not in identities:
                 identities[id(slot.evaluator)] = slot_identity(spec, slot)
         slot_identities = [identities[id(slot.evaluator)] for slot in slots]
         entries = []
-        for slot, identity, key in zip(slots, slot_identities, claims.for_scorers(slot_identities), strict=True):
+        for slot, identity, key in zip(slots, slot_identities, claims.for_evaluators(slot_identities), strict=True):
             if key not in evaluators:
                 reads, billing = context_fields(slot.subject), slot.billing(billings, key, identity.code)
-                evaluators[key] = Scorer(slot=slot, identity=identity, key=key, reads=reads, billing=billing)
+                evaluators[key] = EvaluatorState(slot=slot, identity=identity, key=key, reads=reads, billing=billing)
             entries.append((slot, key, sorted(evaluators[key].reads & {"name", "expected_output", "metadata"})))
         return entries
 

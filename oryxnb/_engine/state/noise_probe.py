@@ -17,8 +17,8 @@ def judge_of(state: SweepState, column: str | None) -> str:
     """Return the name of the evaluator that fills a column, or with no column, of the first billed evaluator."""
     evaluator_by_column: dict[str, str] = {}
     for row in state.rows:
-        for evaluator, record in zip(row.uses, row.scores, strict=True):
-            if column is None and state.scorers[evaluator.scorer].billed:
+        for evaluator, record in zip(row.evaluators, row.scores, strict=True):
+            if column is None and state.evaluators[evaluator.evaluator_key].billed:
                 return evaluator.name
             evaluator_by_column.setdefault(evaluator.name, evaluator.name)
             if record and not record.error:
@@ -31,13 +31,13 @@ def judge_of(state: SweepState, column: str | None) -> str:
     raise SetupError(f"No evaluator fills the column {column!r}, so there is no judge to probe.{hint}")
 
 
-def narrowed(state: SweepState, judge: str, outputs: int, repeats: int) -> SweepState:
+def probe_state(state: SweepState, judge: str, outputs: int, repeats: int) -> SweepState:
     """Return a state with only the probe's judgements. The sample is seeded, and alternates between the arms."""
     by_arm = defaultdict[int, list[tuple[Row, CaseEvaluator]]](list)
     answered = (row for row in state.rows if row.answered)
     for row in sorted(answered, key=lambda row: (row.rep, keys.digest(state.call_prefix(row)))):
-        for position, evaluator in enumerate(row.uses):
-            if evaluator.name == judge and row.state(position) != "skipped":
+        for position, evaluator in enumerate(row.evaluators):
+            if evaluator.name == judge and row.score_state(position) != "skipped":
                 by_arm[row.arm].append((row, evaluator))
     ranked = (
         (rank, row, evaluator) for candidates in by_arm.values() for rank, (row, evaluator) in enumerate(candidates)
@@ -56,7 +56,7 @@ def narrowed(state: SweepState, judge: str, outputs: int, repeats: int) -> Sweep
     return state.with_rows(rows)
 
 
-def observed(judge: str, records: Iterable[ScoreRecord | None]) -> list[dict[str, bool | float | str]]:
+def results_by_column(judge: str, records: Iterable[ScoreRecord | None]) -> list[dict[str, bool | float | str]]:
     """Return each judgement's results by column. They are empty for a failed or missing judgement."""
     return [
         {name: value for name, value, _ in results_of(judge, record)} if record and not record.error else {}
@@ -84,8 +84,8 @@ def _repeated_scores(state: SweepState) -> dict[str, list[list[float]]]:
     for row in state.rows:
         if not row.answered:
             continue
-        for position, evaluator in enumerate(row.uses):
-            judgements = observed(evaluator.name, groups.get(state.score_prefix(row, position), ()))
+        for position, evaluator in enumerate(row.evaluators):
+            judgements = results_by_column(evaluator.name, groups.get(state.score_prefix(row, position), ()))
             for column in {name for judgement in judgements for name in judgement}:
                 values = (judgement.get(column) for judgement in judgements)
                 scores[column].append([float(value) for value in values if isinstance(value, int | float)])

@@ -19,7 +19,7 @@ def _is_redacted(call: CallRecord) -> bool:
     return HIDDEN in str(call.output) or bool(call.attributes and HIDDEN in str(call.attributes))
 
 
-def true_values(call: CallRecord, reads: Collection[str], literals: Any) -> tuple[Any, Any] | None:
+def unredacted_values(call: CallRecord, reads: Collection[str], literals: Any) -> tuple[Any, Any] | None:
     """Return a call's unredacted output and attributes, still encoded, or None if they cannot be restored.
 
     Args:

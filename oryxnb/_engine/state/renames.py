@@ -15,7 +15,7 @@ def _owner_key(spec: Spec, key: str) -> str:
     return keys.under(keys.OWNER, key, keys.digest(spec.name))
 
 
-def owner(spec: Spec, key: str, name: str) -> tuple[str, bytes]:
+def owner_record(spec: Spec, key: str, name: str) -> tuple[str, bytes]:
     """Return the record that stores a sweep's name for the code with this key."""
     return records.pack(_owner_key(spec, key), {"sweep": spec.name, "arm": name})
 
@@ -28,7 +28,7 @@ def save(reader: Reader, spec: Spec, arms: Sequence[ArmState]) -> None:
         if old_name != arm.name and reader.count(keys.under(keys.REPLAY, arm.key)):
             marker = keys.under(keys.REPLAY, arm.key, keys.digest("renamed", old_name, arm.name))
             body = {"name": arm.name, "was": old_name, "until": keys.new_id()}
-            items += [records.pack(marker, body), owner(spec, arm.key, arm.name)]
+            items += [records.pack(marker, body), owner_record(spec, arm.key, arm.name)]
     if items:
         with suppress(StoreError):  # The store may be read-only.
             write(spec.store, items)

@@ -20,7 +20,7 @@ from oryxnb._engine.state.rows import Row, RowTable
 from oryxnb._engine.state.snapshots import Snapshots
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.exchange import snapshots
-from oryxnb._gateway.log import by_identity, with_newer
+from oryxnb._gateway.log import group_by_identity, merge_replies
 from oryxnb._store import keys, records, requests
 from oryxnb._store.disk import Reader
 from oryxnb._store.migrations import v26_12_29
@@ -30,7 +30,7 @@ from oryxnb._store.requests import Request
 _NO_END = "~"  # Sorts after every id.
 
 
-class Source(NamedTuple):
+class ReplaySource(NamedTuple):
     """The requests made under one of an arm's names, with ids between `since` and `until`."""
 
     lineage: str
@@ -38,14 +38,14 @@ class Source(NamedTuple):
     until: str
 
 
-class Asker(NamedTuple):
+class Requester(NamedTuple):
     """A sender of requests: an arm's target, or one evaluator on that arm's outputs.
 
     The first of `sources` is for the arm's current name.
     """
 
     arm: int
-    sources: tuple[Source, ...]
+    sources: tuple[ReplaySource, ...]
     is_target: bool
 
     @property
@@ -53,7 +53,7 @@ class Asker(NamedTuple):
         return self.sources[0].lineage
 
 
-class Offer(NamedTuple):
+class AvailableReplies(NamedTuple):
     """The recorded replies that are available to one call.
 
     Attributes:
@@ -95,12 +95,12 @@ class Replays:
         The next run stores them, because that run overwrites the note that they are recovered from.
         """
         for arm in self._state.arms:
-            if watched := v26_12_29.once_watched(marker, arm.note, arm.identity.watched):
+            if watched := v26_12_29.previously_watched(marker, arm.note, arm.identity.watched):
                 self._backfilled.append(records.pack(marker.key, {"watched": watched}))
                 return watched
         return {}
 
-    def asker(self, arm: int, name: str = TARGET, evaluator: Identity | None = None) -> Asker:
+    def requester_for(self, arm: int, name: str = TARGET, evaluator: Identity | None = None) -> Requester:
         """Return the requester for an arm's target, or for the named evaluator on that arm's outputs."""
         arm_state, redo = self._state.arms[arm], self._state.redo
         is_evaluator = evaluator is not None
@@ -115,10 +115,10 @@ class Replays:
         if redo and (redo.calls or is_evaluator):
             since = max(since, redo.before)
         sources = (
-            Source(keys.digest(arm_name, name, versions), max(since, reset_at(arm_name)), until)
+            ReplaySource(keys.digest(arm_name, name, versions), max(since, reset_at(arm_name)), until)
             for arm_name, until in self._names_of(arm).items()
         )
-        return Asker(arm, tuple(sources), is_target=not is_evaluator)
+        return Requester(arm, tuple(sources), is_target=not is_evaluator)
 
     def _names_of(self, arm: int) -> dict[str, str]:
         """Return the names that an arm has had, each with the id until which it had that name."""
@@ -136,7 +136,7 @@ class Replays:
                     pending.append(old_name)
         return names
 
-    def _locations(self, requester: Asker) -> Iterator[tuple[Source, str]]:
+    def _locations(self, requester: Requester) -> Iterator[tuple[ReplaySource, str]]:
         """Yield each source with each arm key that it has requests under.
 
         For a target, keys from before a change to what `watch=` names are skipped.
@@ -149,25 +149,25 @@ class Replays:
                 if watched == arm.identity.watched or key == arm.key or not requester.is_target:
                     yield source, key
 
-    def _keys_of(self, requester: Asker) -> set[str]:
+    def _keys_of(self, requester: Requester) -> set[str]:
         return {key for _, key in self._locations(requester)}
 
-    def has_replies(self, requester: Asker, row: Row) -> bool:
+    def has_replies(self, requester: Requester, row: Row) -> bool:
         return any(
             self._call_digest(source.lineage, row) in self._stored_digests(key)
             for source, key in self._locations(requester)
         )
 
-    def possible(self, requester: Asker) -> bool:
+    def can_replay(self, requester: Requester) -> bool:
         """Whether any of the requester's requests might be replayed. A pending reset or rescore prevents it."""
         redo = self._state.redo
         return bool(self._keys_of(requester)) and not (redo and requester.sources[0].since >= redo.before)
 
-    def after_edit(self, requester: Asker) -> bool:
+    def can_replay_older_version(self, requester: Requester) -> bool:
         """Whether some of the replayable replies were recorded by another version of the arm."""
-        return self.possible(requester) and self._keys_of(requester) != {self._state.arms[requester.arm].key}
+        return self.can_replay(requester) and self._keys_of(requester) != {self._state.arms[requester.arm].key}
 
-    def marker(self, requester: Asker) -> tuple[str, bytes]:
+    def marker(self, requester: Requester) -> tuple[str, bytes]:
         """Return the marker to store with the requester's first requests."""
         arm = self._state.arms[requester.arm]
         return records.pack(keys.under(keys.REPLAY, arm.key, requester.lineage), {"watched": arm.identity.watched})
@@ -187,15 +187,17 @@ class Replays:
             for is_evaluator in ((True, False) if redo.calls else (True,))
         ]
 
-    def new_key(self, requester: Asker | None, row: Row) -> str:
+    def new_key(self, requester: Requester | None, row: Row) -> str:
         """Return a key for storing a call's requests. With no requester, they are never replayed."""
         call_digest = self._call_digest(requester.lineage, row) if requester else "once"
         return keys.under(keys.REQUEST, self._state.arms[row.arm].key, f"{call_digest}/{keys.new_id()}")
 
     def _call_digest(self, lineage: str, row: Row) -> str:
-        return keys.text_digest(lineage, self._state.slot(row))
+        return keys.text_digest(lineage, self._state.row_key(row))
 
-    def offer(self, requester: Asker | None, row: Row, after: str = "", preferred_key: str = "") -> Offer:
+    def replies_for(
+        self, requester: Requester | None, row: Row, after: str = "", preferred_key: str = ""
+    ) -> AvailableReplies:
         """Collect the replies that a call may replay.
 
         Args:
@@ -203,7 +205,7 @@ class Replays:
             preferred_key: The key of a record that is always used, and takes precedence over all others.
         """
         if not (self._arm_keys or preferred_key):
-            return Offer({})
+            return AvailableReplies({})
         logs = []
         for source, arm_key in self._locations(requester) if requester else ():
             prefix = keys.under(keys.REQUEST, arm_key, f"{self._call_digest(source.lineage, row)}/")
@@ -212,13 +214,13 @@ class Replays:
         is_missing = preferred_key and all(record.key != preferred_key for record in logs)
         if is_missing and (body := records.read_one(self._reader, preferred_key)):
             logs.append(Record(preferred_key, body))
-        result = Offer({})
+        result = AvailableReplies({})
         for record in sorted(logs, key=lambda record: (record.key == preferred_key, record.id)):
             sent = [entry.read_reply(self._reader) for entry in requests.entries(record.body)]
-            current = (request for request in sent if not self._snapshots.moved(snapshots([request])))
+            current = (request for request in sent if not self._snapshots.describe_change(snapshots([request])))
             is_partial = record.body.get("partial")
             latest = [request for request in sent if not (request.earlier or request.error or is_partial)]
-            result = Offer(with_newer(result.replies, by_identity(current, self._ignore)), latest)
+            result = AvailableReplies(merge_replies(result.replies, group_by_identity(current, self._ignore)), latest)
         return result
 
 
@@ -230,23 +232,23 @@ def _reset_marker_name(arm: str, is_evaluator: bool) -> str:
     return keys.digest("redone", arm, is_evaluator)
 
 
-def listed(table: RowTable) -> Iterator[tuple[str, str, int, str, str, int]]:
+def table_listing(table: RowTable) -> Iterator[tuple[str, str, int, str, str, int]]:
     """Yield the location of each row's stored requests, for `StoredTranscripts`."""
     for row in table.rows:
         if row.call is None:
             continue
         for position, record in enumerate((row.call, *row.scores)):
             if record is not None and record.requests:
-                sender = row.uses[position - 1].name if position else TARGET
+                sender = row.evaluators[position - 1].name if position else TARGET
                 case = str(table.cases[row.case].name)
                 yield table.arms[row.arm].name, case, row.rep, sender, record.transcript, record.requests
 
 
-def listing(state: SweepState) -> list[tuple[str, str, int, str, str, int]]:
+def sweep_listing(state: SweepState) -> list[tuple[str, str, int, str, str, int]]:
     """Return `table_listing` for a sweep, and each pairwise judgement once, under the row shown first."""
-    locations, seen = list(listed(state.table)), set[str]()
+    locations, seen = list(table_listing(state.table)), set[str]()
     for pair in state.pairs.all:
-        for prefix, row, _ in state.pairs.showings(pair):
+        for prefix, row, _ in state.pairs.orderings(pair):
             if (record := state.pairs.records.get(prefix)) and record.requests and prefix not in seen:
                 seen.add(prefix)
                 arm, case = state.arms[row.arm].name, str(state.spec.cases[row.case].name)

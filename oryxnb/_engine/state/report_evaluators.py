@@ -16,7 +16,7 @@ from oryxnb._core.codec import decode
 from oryxnb._core.run_info import ReportAnalysis
 from oryxnb._core.stored_classes import Classes
 from oryxnb._engine.state.frame import results_of
-from oryxnb._fingerprint import Values
+from oryxnb._fingerprint import ValueHasher
 from oryxnb._store import keys
 
 if TYPE_CHECKING:
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 def prefix(state: "SweepState", arm: int, position: int) -> str:
     """Return the key prefix of one report evaluator's result for exactly the current rows of an arm."""
     ids = [record.id for row in state.rows_of(arm) for record in (row.call, *row.scores) if record]
-    cases = Values(state.spec.root).digest(
+    cases = ValueHasher(state.spec.root).digest(
         [[case.name, case.expected_output, case.metadata] for case in state.spec.cases]
     )
-    digest = keys.digest(state.reporters[position].key, ids, cases)
+    digest = keys.digest(state.report_identities[position].key, ids, cases)
     return keys.under(keys.ANALYSIS, state.arms[arm].key, f"{digest}/")
 
 
@@ -63,8 +63,8 @@ def _build_report(state: "SweepState", arm: int) -> EvaluationReport[Any, Any, A
             **case_fields,
         )
         report.cases.append(entry)
-        for position, (evaluator, record) in enumerate(zip(row.uses, row.scores, strict=True)):
-            if record is None or row.state(position) == "skipped":
+        for position, (evaluator, record) in enumerate(zip(row.evaluators, row.scores, strict=True)):
+            if record is None or row.score_state(position) == "skipped":
                 continue
             source = EvaluatorSpec(name=evaluator.name, arguments=None)
             if record.error:
@@ -92,7 +92,7 @@ async def analyse(state: "SweepState", position: int, arm: int) -> Any:
     return to_jsonable_python(answer if isinstance(answer, list) else [answer])
 
 
-def stored(state: "SweepState") -> Iterator[ReportAnalysis]:
+def stored_analyses(state: "SweepState") -> Iterator[ReportAnalysis]:
     """Yield the stored analyses and failures that are valid for the state's rows."""
     for index, arm in enumerate(state.arms):
         for position, evaluator in enumerate(state.spec.report_evaluators):

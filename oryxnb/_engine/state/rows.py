@@ -22,7 +22,7 @@ class CaseEvaluator(NamedTuple):
 
     name: str
     gates: tuple[int, ...]
-    scorer: str
+    evaluator_key: str
     context: str
 
 
@@ -40,7 +40,7 @@ class Row:
     arm: int
     case: int
     rep: int
-    uses: tuple[CaseEvaluator, ...]
+    evaluators: tuple[CaseEvaluator, ...]
     call: CallRecord | None
     scores: list[ScoreRecord | None]
     wrong: bool = False
@@ -51,17 +51,17 @@ class Row:
         return self.call is not None and self.call.error is None
 
     @property
-    def settled(self) -> bool:
+    def is_final(self) -> bool:
         """Whether the call's outcome is final, so that the target will not be called again for this row."""
         return self.call is not None and (self.call.error is None or self.wrong or self.call.given)
 
-    def state(self, position: int) -> ScoreState:
+    def score_state(self, position: int) -> ScoreState:
         """Return the state of one evaluator's score.
 
         A gating check that has not run yet is assumed to pass, so a bill gives an upper bound.
         """
-        for gate in self.uses[position].gates:
-            state, record = self.state(gate), self.scores[gate]
+        for gate in self.evaluators[position].gates:
+            state, record = self.score_state(gate), self.scores[gate]
             if state == "due":
                 return "due"
             if state != "done" or not (record and passes(value for _, value, _ in record.results)):
@@ -71,12 +71,12 @@ class Row:
             return "due"
         return "done" if record.error is None else "crashed"
 
-    def owed(self, position: int) -> bool:
+    def needs_score(self, position: int) -> bool:
         """Whether a confirmed run might still run this evaluator on this row."""
-        record, gates = self.scores[position], self.uses[position].gates
+        record, gates = self.scores[position], self.evaluators[position].gates
         if record is not None and record.error is None:
             return False
-        return not gates or self.state(position) != "skipped" or any(self.owed(gate) for gate in gates)
+        return not gates or self.score_state(position) != "skipped" or any(self.needs_score(gate) for gate in gates)
 
 
 @dataclass(frozen=True, kw_only=True)

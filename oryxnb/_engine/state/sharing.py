@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from oryxnb._engine.state.keyed import ArmState, Scorer
+from oryxnb._engine.state.keyed import ArmState, EvaluatorState
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import Redo, Stored, best
+from oryxnb._engine.state.stored import RecordLoader, Redo, best_attempt
 from oryxnb._fingerprint import fingerprint
 from oryxnb._store import keys, records
 from oryxnb._store.work import CallRecord, ScoreRecord
@@ -39,7 +39,11 @@ class Sharing:
     """Finds a score that an evaluator has already given for the same values that it would see on a row."""
 
     def __init__(
-        self, arms: Sequence[ArmState], evaluators: Mapping[str, Scorer], outputs: OutputHasher, redo: Redo | None
+        self,
+        arms: Sequence[ArmState],
+        evaluators: Mapping[str, EvaluatorState],
+        outputs: OutputHasher,
+        redo: Redo | None,
     ) -> None:
         self._arms, self._scorers, self._outputs, self._redo = arms, evaluators, outputs, redo
         self._by_pointer: dict[str, ScoreRecord] = {}
@@ -51,10 +55,10 @@ class Sharing:
     def pointer(self, row: Row, position: int) -> str | None:
         """Return the pointer key for what an evaluator sees of a row, or None if its score cannot be shared."""
         assert row.call is not None
-        evaluator = row.uses[position]
-        return self._pointer(self._scorers[evaluator.scorer], row.arm, row.call, evaluator.context)
+        evaluator = row.evaluators[position]
+        return self._pointer(self._scorers[evaluator.evaluator_key], row.arm, row.call, evaluator.context)
 
-    def _pointer(self, evaluator: Scorer, arm: int | None, call: CallRecord, context: str) -> str | None:
+    def _pointer(self, evaluator: EvaluatorState, arm: int | None, call: CallRecord, context: str) -> str | None:
         if keys.PROBE_MARK in context or not _NEVER_EQUAL.isdisjoint(evaluator.reads):
             return None
         seen = [call.output, list(call.hidden), call.attributes if "attributes" in evaluator.reads else None]
@@ -71,7 +75,9 @@ class Sharing:
         self._by_pointer[pointer] = record
         return _pack_pointer(pointer, record)
 
-    def find(self, loader: Stored, pointer: str, evaluator_key: str, *, latest: bool = False) -> ScoreRecord | None:
+    def find(
+        self, loader: RecordLoader, pointer: str, evaluator_key: str, *, latest: bool = False
+    ) -> ScoreRecord | None:
         """Return the score for a pointer, if it is still valid.
 
         With `latest`, also look for a score that another run has stored since this run began.
@@ -86,24 +92,24 @@ class Sharing:
         record = record or self._load_legacy_scores(loader).get(pointer)
         if record is None or (self._redo and record.id < self._redo.before):
             return None
-        if any(record.id in arm.retired for arm in self._arms):
+        if any(record.id in arm.invalidated for arm in self._arms):
             return None
-        return best(loader.holding([record], ())[0])
+        return best_attempt(loader.filter_valid([record], ())[0])
 
-    def missing_pointers(self, loader: Stored) -> list[tuple[str, bytes]]:
+    def missing_pointers(self, loader: RecordLoader) -> list[tuple[str, bytes]]:
         """Return the pointer records to store, once, for scores from before pointers existed."""
         return [_pack_pointer(pointer, record) for pointer, record in self._load_legacy_scores(loader).items()]
 
-    def _load_legacy_scores(self, loader: Stored) -> dict[str, ScoreRecord]:
+    def _load_legacy_scores(self, loader: RecordLoader) -> dict[str, ScoreRecord]:
         if self._legacy_scores is None:
             self._legacy_scores = dict(
                 item for arm in self._legacy_arm_keys for item in self._legacy_scores_of(loader, arm)
             )
         return self._legacy_scores
 
-    def _legacy_scores_of(self, loader: Stored, arm: str) -> Iterator[tuple[str, ScoreRecord]]:
+    def _legacy_scores_of(self, loader: RecordLoader, arm: str) -> Iterator[tuple[str, ScoreRecord]]:
         calls = {call.id: call for call in CallRecord.unpack(loader.reader.scan(keys.under(keys.CALL, arm)))}
-        retired = loader.retired(arm)
+        retired = loader.invalidated_ids(arm)
         for evaluator in self._scorers.values():
             for record in ScoreRecord.unpack(loader.reader.scan(keys.under(keys.SCORE, arm, f"{evaluator.key}/"))):
                 *_, call_id, context, _ = record.key.split("/")
@@ -119,13 +125,13 @@ def _pack_pointer(pointer: str, record: ScoreRecord) -> tuple[str, bytes]:
     return records.pack(pointer, {"score": record.key})
 
 
-def _follow_pointer(loader: Stored, pointer: str) -> ScoreRecord | None:
+def _follow_pointer(loader: RecordLoader, pointer: str) -> ScoreRecord | None:
     """Return the score that a pointer refers to, or None if either is missing, as after pruning."""
     body = records.read_one(loader.reader, pointer)
-    return best(ScoreRecord.unpack(loader.reader.scan(body["score"]))) if body else None
+    return best_attempt(ScoreRecord.unpack(loader.reader.scan(body["score"]))) if body else None
 
 
-def copied(record: ScoreRecord, key: str) -> ScoreRecord:
+def copy_score(record: ScoreRecord, key: str) -> ScoreRecord:
     """Return a copy of a score for another row, with no duration and no cost."""
     return ScoreRecord(
         key=key,

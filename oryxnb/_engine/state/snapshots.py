@@ -14,14 +14,15 @@ class Snapshots:
     """For each model name, the snapshots that served the latest run to call that model."""
 
     def __init__(self, reader: Reader) -> None:
-        self.known = {
-            fact["model"]: fact for fact in sorted(check_records.facts(reader, "served."), key=lambda fact: fact["at"])
+        self.by_model = {
+            fact["model"]: fact
+            for fact in sorted(check_records.read_facts(reader, "served."), key=lambda fact: fact["at"])
         }
 
-    def moved(self, served: Mapping[str, Sequence[str]]) -> str | None:
+    def describe_change(self, served: Mapping[str, Sequence[str]]) -> str | None:
         """Describe the change for a bill, if one of these snapshots no longer serves its model name."""
         for model, snapshots in served.items():
-            if model in self.known and not set(snapshots).issubset(now := self.known[model]["snapshots"]):
+            if model in self.by_model and not set(snapshots).issubset(now := self.by_model[model]["snapshots"]):
                 return f"the model behind {model} (now {', '.join(now)})"
         return None
 
@@ -30,17 +31,17 @@ class Snapshots:
     ) -> Iterator[tuple[str, bytes]]:
         """Update from the replies of a run and of the run that it resumes. Yields the records to store."""
         for model, replies in seen.items():
-            entry = self.known.get(model, {"snapshots": [], "mixed": False})
+            entry = self.by_model.get(model, {"snapshots": [], "mixed": False})
             current = replies.keys() | previous_run.get(model, ())
             # The name alternates between snapshots, so a missing one is not evidence of a change.
             is_mixed = len(current) > len(replies)
             if current <= set(entry["snapshots"]) and (entry["mixed"] or replies.total() < _MIN_REPLIES):
                 continue
             if sorted(current) != entry["snapshots"]:
-                self.known[model] = {
+                self.by_model[model] = {
                     "model": model,
                     "snapshots": sorted(current),
                     "at": keys.new_id(),
                     "mixed": is_mixed,
                 }
-                yield check_records.fact(sweep, f"served.{keys.digest(model)}", **self.known[model])
+                yield check_records.pack_fact(sweep, f"served.{keys.digest(model)}", **self.by_model[model])

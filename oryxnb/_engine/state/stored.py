@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.snapshots import Snapshots
-from oryxnb._fingerprint.files.digests import Files
+from oryxnb._fingerprint.files.digests import FileDigests
 from oryxnb._gateway.exchange import snapshots
 from oryxnb._store import check_records, keys, records, requests
 from oryxnb._store.check_records import CheckRecord
@@ -27,7 +27,7 @@ class Redo:
     before: str = field(default_factory=keys.new_id)
 
 
-class Stored:
+class RecordLoader:
     """Loads records through one reader, and validates them against files, model snapshots and the timeout.
 
     Attributes:
@@ -36,7 +36,7 @@ class Stored:
     """
 
     def __init__(self, reader: Reader, spec: Spec) -> None:
-        self.reader, self._files, self._timeout = reader, Files(spec.root), spec.timeout
+        self.reader, self._files, self._timeout = reader, FileDigests(spec.root), spec.timeout
         self.snapshots = Snapshots(reader)
         self.damaged: set[str] = set()
         self.scanned: dict[str, int] = {}
@@ -70,50 +70,50 @@ class Stored:
             rows += [row for row in self._scan(prefix) if row[0][call_id] in call_ids]
         return self._grouped(ScoreRecord, rows)
 
-    def retired(self, arm: str) -> set[str]:
+    def invalidated_ids(self, arm: str) -> set[str]:
         """Return the ids of an arm's records that a reset or a rescore has invalidated."""
         markers = records.unpack(self._scan(keys.under(keys.RETIRED, arm)), self._record_damage)
         return set[str]().union(*(marker.body["ids"] for marker in markers))
 
-    def findings(self, arm: str) -> list[CheckRecord]:
+    def check_results(self, arm: str) -> list[CheckRecord]:
         """Return the results of the checks of an arm's work, oldest first."""
         checks = records.unpack(self._scan(keys.under(keys.CHECK, arm)))
         return [CheckRecord.of(body) for _, body in checks if body["version"] <= check_records.VERSION]
 
-    def holding(self, attempts: Sequence[R], invalidated: Collection[str]) -> tuple[list[R], str | None]:
+    def filter_valid(self, attempts: Sequence[R], invalidated: Collection[str]) -> tuple[list[R], str | None]:
         """Return the attempts that are still valid and, if there are none, what has changed."""
         valid, changed = list[R](), None
         for record in attempts:
             if invalidated and record.id in invalidated:
                 # Failures before an invalidated record are obsolete too.
                 valid = [earlier for earlier in valid if earlier.error is None]
-            elif part := self.changed(record):
+            elif part := self.what_changed(record):
                 changed = part
             else:
                 valid.append(record)
         return valid, None if valid else changed
 
-    def changed(self, record: WorkRecord) -> str | None:
+    def what_changed(self, record: WorkRecord) -> str | None:
         """Return the file, model or timeout that has changed since this record was made, if any."""
         if (record.files or record.held) and (file := self._files.changed(record.files, record.held)):
             return file
         is_late = self._timeout and record.duration > self._timeout and record.error is None
         if is_late and isinstance(record, CallRecord) and (record.timeout or math.inf) > (self._timeout or 0):
             return "timeout"
-        return self.moved(record)
+        return self.snapshot_change(record)
 
-    def moved(self, record: WorkRecord) -> str | None:
+    def snapshot_change(self, record: WorkRecord) -> str | None:
         """Describe the change, if a model that served this record's requests now has another snapshot."""
-        if not (self.snapshots.known and (record.served or record.requests)):
+        if not (self.snapshots.by_model and (record.served or record.requests)):
             return None
         if not (record.served or record.libraries):  # An earlier release stored it.
             entries = requests.entries(records.read_one(self.reader, record.transcript))
             record.served = snapshots(entry.read_reply(self.reader) for entry in entries)
-        return self.snapshots.moved(record.served)
+        return self.snapshots.describe_change(record.served)
 
     def case_numbers(self, cases: CaseKeys, calls: Mapping[str, Sequence[CallRecord]]) -> list[int]:
         """Number the cases with equal inputs in one arm, so that none gets another's stored output."""
-        ambiguous = cases.twinned | {keys.slot_of(prefix)[0] for prefix in calls if ".0." not in prefix}
+        ambiguous = cases.duplicated_inputs | {keys.slot_of(prefix)[0] for prefix in calls if ".0." not in prefix}
         ambiguous = set(filter(cases.any_named, ambiguous))
         if not ambiguous:
             return cases.numbers
@@ -131,7 +131,7 @@ class Stored:
             if name is not None:
                 stored_numbers.setdefault(inputs, {}).setdefault(name, number)
                 numbered.add((inputs, number))
-        return cases.claimed(stored_numbers)
+        return cases.reconcile_numbers(stored_numbers)
 
     def _names_in_history(self) -> dict[str, str]:
         """Return the case name of each call in a finished run. The first store format has no other."""
@@ -139,7 +139,7 @@ class Stored:
         return {call: run["cases"][case][0] for run in runs for _, case, _, call, *_ in run["rows"]}
 
 
-def best(valid: Sequence[R]) -> R | None:
+def best_attempt(valid: Sequence[R]) -> R | None:
     """Return the newest successful record, or else the newest error."""
     for record in reversed(valid):
         if record.error is None:
@@ -151,8 +151,8 @@ def best_call(valid: Sequence[CallRecord], wrong_exceptions: Collection[str]) ->
     """Like `best`, except that an exception that counts as a wrong answer is never replaced by a retry."""
     if len(valid) < 2:
         return valid[0] if valid else None
-    chosen = next((call for call in valid if call.is_wrong_answer(wrong_exceptions)), None) or best(valid)
+    chosen = next((call for call in valid if call.is_wrong_answer(wrong_exceptions)), None) or best_attempt(valid)
     assert chosen is not None
     # Records in the first store format do not have this count.
-    chosen.earlier_errors = sum(call.own_error for call in valid[: valid.index(chosen)])
+    chosen.earlier_errors = sum(call.has_app_error for call in valid[: valid.index(chosen)])
     return chosen

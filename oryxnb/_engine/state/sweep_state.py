@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 
 from oryxnb._core.run_info import SequentialTest
 from oryxnb._engine.spec import given_outputs
-from oryxnb._engine.spec.billing import Billings
+from oryxnb._engine.spec.billing import BillingRegistry
 from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state import renames, report_evaluators
 from oryxnb._engine.state.claims import Claims
-from oryxnb._engine.state.freshness import Doubt, Freshness, Proof
+from oryxnb._engine.state.freshness import Freshness, Proof, UnprovenAction
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import CallPair, CallPairs, pair_judges
-from oryxnb._engine.state.keyed import ArmState, arm_states, reporters, scorers_and_uses
+from oryxnb._engine.state.keyed import ArmState, arm_states, evaluator_states, report_identities
 from oryxnb._engine.state.rows import Row, RowTable
 from oryxnb._engine.state.sharing import OutputHasher, Sharing
-from oryxnb._engine.state.stored import Redo, Stored, best, best_call
+from oryxnb._engine.state.stored import RecordLoader, Redo, best_attempt, best_call
 from oryxnb._gateway.usage import reprice
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
@@ -69,22 +69,22 @@ class SweepState:
         self._cases = CaseKeys(spec.all_cases, spec.root)
         self.inputs = [self._cases.inputs[case] for case in spec.places]
         with records.reading(spec.store) as reader:
-            self.claims, billings = Claims(reader), Billings(reader)
-            self.arms, self.reporters = arm_states(spec, self.claims), reporters(spec, self.claims)
-            self.reporter_billings = [
+            self.claims, billings = Claims(reader), BillingRegistry(reader)
+            self.arms, self.report_identities = arm_states(spec, self.claims), report_identities(spec, self.claims)
+            self.report_billings = [
                 billings.of(identity.key, identity.code, evaluator, evaluator.evaluate)
-                for identity, evaluator in zip(self.reporters, spec.report_evaluators, strict=True)
+                for identity, evaluator in zip(self.report_identities, spec.report_evaluators, strict=True)
             ]
             renames.save(reader, spec, self.arms)
-            self.scorers, self.uses = scorers_and_uses(
+            self.evaluators, self.case_evaluators = evaluator_states(
                 spec, self.claims, billings, lambda case, part: self._cases.digest(spec.places[case], part)
             )
             self._outputs = OutputHasher(self.arms, spec.root, spec.ignore)
             self.reads_time = spec.measures_time or any(
-                "duration" in evaluator.reads for evaluator in self.scorers.values()
+                "duration" in evaluator.reads for evaluator in self.evaluators.values()
             )
             self.freshness = Freshness(reader, spec, self.claims, verify, proof)
-            loader = Stored(reader, spec)
+            loader = RecordLoader(reader, spec)
             self._by_arm = [self._load_arm(loader, index, arm) for index, arm in enumerate(self.arms)]
             self.rows = [row for rows in self._by_arm for row in rows]
             self.pairs = CallPairs(spec, pair_judges(spec, self.claims, billings), self._by_arm, self._outputs)
@@ -92,13 +92,15 @@ class SweepState:
             self.analyses = self._load_analyses(loader)
             self._review(reader, latency_is_due=self.reads_time and verify is not False)
             names = {slot.name for slot in spec.distinct_slots} | {judge.name for judge in self.pairs.judges}
-            self.scorer_notes = {name: records.read_one(reader, keys.note(spec.name, "scorer", name)) for name in names}
+            self.evaluator_notes = {
+                name: records.read_one(reader, keys.note(spec.name, "scorer", name)) for name in names
+            }
         self.claims.save_adopted()
         self.damaged, self.scanned = loader.damaged, loader.scanned
         if spec.prices:
             for record in self.records():
                 reprice(record, spec.prices)
-        self.sharing = Sharing(self.arms, self.scorers, self._outputs, redo)
+        self.sharing = Sharing(self.arms, self.evaluators, self._outputs, redo)
 
     @property
     def table(self) -> RowTable:
@@ -113,9 +115,9 @@ class SweepState:
         """The identities of the arms and of every kind of evaluator."""
         return [
             *(arm.identity for arm in self.arms),
-            *(evaluator.identity for evaluator in self.scorers.values()),
+            *(evaluator.identity for evaluator in self.evaluators.values()),
             *(judge.identity for judge in self.pairs.judges),
-            *self.reporters,
+            *self.report_identities,
         ]
 
     @cached_property
@@ -126,7 +128,7 @@ class SweepState:
         """
         cells = defaultdict[str, list[tuple[Row, int]]](list)
         for row in self.rows:
-            for position, evaluator in enumerate(row.uses):
+            for position, evaluator in enumerate(row.evaluators):
                 cells[evaluator.name].append((row, position))
         return dict(cells)
 
@@ -137,14 +139,14 @@ class SweepState:
         """Return every call, score and judgement record that is in use."""
         calls = [row.call for row in self.rows if row.call]
         scores = [score for row in self.rows for score in row.scores if score]
-        return [*calls, *scores, *self.pairs.used()]
+        return [*calls, *scores, *self.pairs.records_in_use()]
 
-    def closed(self, row: Row) -> bool:
+    def is_stopped(self, row: Row) -> bool:
         """Whether an early stop or a race has ended spending on this row."""
         return row.arm in self._dropped_arms or self.stopped_early
 
-    def pair_closed(self, pair: CallPair) -> bool:
-        return self.closed(pair.row) or self.closed(pair.versus)
+    def is_pair_stopped(self, pair: CallPair) -> bool:
+        return self.is_stopped(pair.row) or self.is_stopped(pair.versus)
 
     def shuffled_cases(self) -> list[int]:
         """Return the indexes of the cases in their seeded order."""
@@ -152,44 +154,44 @@ class SweepState:
 
     def cases_digest(self) -> str:
         """Return a digest of the cases' inputs and of every case field that an evaluator reads."""
-        cases = zip(self.inputs, self.uses, strict=True)
+        cases = zip(self.inputs, self.case_evaluators, strict=True)
         return keys.digest(
             sorted(inputs + "".join([evaluator.context for evaluator in entries]) for inputs, entries in cases)
         )
 
-    def slot(self, row: Row) -> str:
+    def row_key(self, row: Row) -> str:
         """Return the part of a key that identifies a row within its arm: inputs, duplicate number and repeat."""
         return keys.slot(self.inputs[row.case], self.arms[row.arm].numbers[row.case], row.rep)
 
     def call_prefix(self, row: Row) -> str:
-        return keys.call(self.arms[row.arm].key, self.slot(row))
+        return keys.call(self.arms[row.arm].key, self.row_key(row))
 
     def score_prefix(self, row: Row, position: int) -> str:
         assert row.call is not None
-        evaluator = row.uses[position]
+        evaluator = row.evaluators[position]
         # Any older score of such a call was computed without its tool calls, so it needs a different key.
-        with_tools = "+tools" if row.call.tools and "tools" in self.scorers[evaluator.scorer].reads else ""
-        return keys.score(self.arms[row.arm].key, evaluator.scorer, row.call.id, evaluator.context + with_tools)
+        with_tools = "+tools" if row.call.tools and "tools" in self.evaluators[evaluator.evaluator_key].reads else ""
+        return keys.score(self.arms[row.arm].key, evaluator.evaluator_key, row.call.id, evaluator.context + with_tools)
 
-    def look_again(self, loader: Stored, kind: type[R], row: Row, prefix: str) -> R | None:
+    def find_new_record(self, loader: RecordLoader, kind: type[R], row: Row, prefix: str) -> R | None:
         """Return a usable record that another run has stored under `prefix` since this state was read."""
-        valid, _ = loader.holding(kind.unpack(loader.reader.scan(prefix)), self.arms[row.arm].retired)
+        valid, _ = loader.filter_valid(kind.unpack(loader.reader.scan(prefix)), self.arms[row.arm].invalidated)
         answers = (
             record
             for record in reversed(valid)
-            if record.error is None or (kind is CallRecord and record.is_wrong_answer(self.spec.wrong_names))
+            if record.error is None or (kind is CallRecord and record.is_wrong_answer(self.spec.wrong_exception_names))
         )
         newest = next(answers, None)
-        if newest is None or self.freshness.doubt(newest):
+        if newest is None or self.freshness.action_for(newest):
             return None
         due = self.freshness.due.get(prefix)
         return None if due and newest.id <= due[0].id else newest
 
     def equal_score(
-        self, loader: Stored, row: Row, position: int, pointer: str, *, latest: bool = False
-    ) -> tuple[ScoreRecord, Doubt | None] | None:
+        self, loader: RecordLoader, row: Row, position: int, pointer: str, *, latest: bool = False
+    ) -> tuple[ScoreRecord, UnprovenAction | None] | None:
         """Return a score of an equal output to copy to a row, with its action if it is unproven."""
-        evaluator = self.scorers[row.uses[position].scorer]
+        evaluator = self.evaluators[row.evaluators[position].evaluator_key]
         if (record := self.sharing.find(loader, pointer, evaluator.key, latest=latest)) is None:
             return None
         if record.id > self.freshness.proof.since:
@@ -200,17 +202,18 @@ class SweepState:
     def unchecked(self) -> dict[Row, WorkRecord]:
         """Return the rows that depend on work that is not proven current, each with the first such record."""
         unproven: dict[Row, WorkRecord] = {}
-        if not self.freshness.doubts:
+        if not self.freshness.unproven:
             return unproven
         reports = [
-            [self.analysis(arm, position) for position in range(len(self.reporters))] for arm in range(len(self.arms))
+            [self.analysis(arm, position) for position in range(len(self.report_identities))]
+            for arm in range(len(self.arms))
         ]
         for row in self.rows:
-            scores = (score for position, score in enumerate(row.scores) if row.state(position) != "skipped")
-            orderings = (ordering for pair in self.pairs.of_row(row) for ordering in self.pairs.showings(pair))
+            scores = (score for position, score in enumerate(row.scores) if row.score_state(position) != "skipped")
+            orderings = (ordering for pair in self.pairs.of_row(row) for ordering in self.pairs.orderings(pair))
             judgements = (self.pairs.records.get(ordering.prefix) for ordering in orderings)
             work = [row.call, *scores, *judgements, *reports[row.arm]]
-            if row.call and (record := next(filter(self.freshness.doubt, work), None)):
+            if row.call and (record := next(filter(self.freshness.action_for, work), None)):
                 unproven[row] = record
         return unproven
 
@@ -220,8 +223,8 @@ class SweepState:
 
     def set_call(self, row: Row, record: CallRecord | None) -> None:
         """Replace or clear a row's call, and discard the scores of the previous call."""
-        row.call, row.scores = record, [None] * len(row.uses)
-        row.wrong = record is not None and record.is_wrong_answer(self.spec.wrong_names)
+        row.call, row.scores = record, [None] * len(row.evaluators)
+        row.wrong = record is not None and record.is_wrong_answer(self.spec.wrong_exception_names)
         if record is not None:
             self.arms[row.arm].has_calls = True
 
@@ -256,21 +259,21 @@ class SweepState:
         taken, self.unsaved = self.unsaved, []
         return taken
 
-    def note_arm(self, index: int, note: dict[str, Any]) -> bool:
+    def set_arm_note(self, index: int, note: dict[str, Any]) -> bool:
         """Replace an arm's note, and return whether it changed."""
         before, self.arms[index].note = self.arms[index].note, note
         return note != before
 
-    def note_scorer(self, name: str, note: dict[str, Any]) -> bool:
+    def set_evaluator_note(self, name: str, note: dict[str, Any]) -> bool:
         """Replace an evaluator's note, and return whether it changed."""
-        before, self.scorer_notes[name] = self.scorer_notes[name], note
+        before, self.evaluator_notes[name] = self.evaluator_notes[name], note
         return note != before
 
     def with_rows(self, rows: list[Row]) -> "SweepState":
         """Return a state of the same sweep whose only work is these rows."""
         restricted = copy.copy(self)
         vars(restricted).pop("scores_by_name", None)
-        restricted.rows, restricted.reporters, restricted.sequential = rows, [], None
+        restricted.rows, restricted.report_identities, restricted.sequential = rows, [], None
         restricted.pairs = CallPairs(self.spec, [], [], self._outputs)
         restricted.set_dropped({})
         return restricted
@@ -286,26 +289,29 @@ class SweepState:
             if ids:
                 self.drop(lambda record: record.id in ids)
 
-        freshness.note_calls((row.call for row in self.rows), whole=self.spec.has_all_cases)
+        freshness.close_if_complete((row.call for row in self.rows), whole=self.spec.has_all_cases)
         for arm, rows in zip(self.arms, self._by_arm, strict=True):
-            calls = [row.call for row in rows if row.call and row.settled and not row.call.given]
+            calls = [row.call for row in rows if row.call and row.is_final and not row.call.given]
             for call in calls:
                 if latency_is_due and call.untimed:
                     freshness.due[call.prefix] = call, "its latency was not measured"
                     due.add(call.id)
             due |= freshness.review(reader, arm.identity, arm.key, None, [*calls])
         drop(due)
-        scores: dict[str, list[WorkRecord]] = {key: [] for key in self.scorers}
+        scores: dict[str, list[WorkRecord]] = {key: [] for key in self.evaluators}
         for row in self.rows:
-            for case_evaluator, score in zip(row.uses, row.scores, strict=True):
+            for case_evaluator, score in zip(row.evaluators, row.scores, strict=True):
                 if score and score.error is None:
-                    scores[case_evaluator.scorer].append(score)
-        reviews = [(evaluator.identity, key, evaluator.billing, scores[key]) for key, evaluator in self.scorers.items()]
+                    scores[case_evaluator.evaluator_key].append(score)
+        reviews = [
+            (evaluator.identity, key, evaluator.billing, scores[key]) for key, evaluator in self.evaluators.items()
+        ]
         reviews += [
-            (judge.identity, judge.key, judge.billing, answers(self.pairs.used(judge))) for judge in self.pairs.judges
+            (judge.identity, judge.key, judge.billing, answers(self.pairs.records_in_use(judge)))
+            for judge in self.pairs.judges
         ]
         drop({record for review in reviews for record in freshness.review(reader, *review)})
-        for position, (identity, billing) in enumerate(zip(self.reporters, self.reporter_billings, strict=True)):
+        for position, (identity, billing) in enumerate(zip(self.report_identities, self.report_billings, strict=True)):
             work = answers(self.analysis(arm, position) for arm in range(len(self.arms)))
             drop(freshness.review(reader, identity, identity.key, billing, work))
 
@@ -319,14 +325,14 @@ class SweepState:
             for record in attempts
             if isinstance(record, ScoreRecord) and record.same_as and record.id in ids
         ]
-        new_ids = [record_id for record_id in ids if record_id not in arm.retired]
-        arm.retired.update(new_ids)
-        arm.retiring += new_ids
+        new_ids = [record_id for record_id in ids if record_id not in arm.invalidated]
+        arm.invalidated.update(new_ids)
+        arm.newly_invalidated += new_ids
 
-    def _load_arm(self, loader: Stored, index: int, arm: ArmState) -> list[Row]:
-        checks = loader.findings(arm.key)
-        arm.retired = loader.retired(arm.key).union(*(check.stale for check in checks))
-        self.freshness.findings |= {check.work: check for check in checks}
+    def _load_arm(self, loader: RecordLoader, index: int, arm: ArmState) -> list[Row]:
+        checks = loader.check_results(arm.key)
+        arm.invalidated = loader.invalidated_ids(arm.key).union(*(check.stale for check in checks))
+        self.freshness.check_results |= {check.work: check for check in checks}
         arm.note = records.read_one(loader.reader, keys.note(self.spec.name, "arm", arm.name))
         if self._added is not None:
             arm.numbers, arm.has_calls = self._cases.numbers, True
@@ -336,7 +342,7 @@ class SweepState:
         arm.has_calls = bool(calls)
         numbers = loader.case_numbers(self._cases, calls)
         arm.numbers = [numbers[case] for case in self.spec.places]
-        rows = self._empty_rows(index, range(len(self.uses)))
+        rows = self._empty_rows(index, range(len(self.case_evaluators)))
         if arm.target.outputs is not None:
             self._set_given_outputs(arm, rows, calls)
         elif calls:
@@ -347,7 +353,7 @@ class SweepState:
     def _empty_rows(self, arm: int, cases: Iterable[int]) -> list[Row]:
         target = self.arms[arm].target
         return [
-            Row(arm, case, rep, self.uses[case], None, [None] * len(self.uses[case]))
+            Row(arm, case, rep, self.case_evaluators[case], None, [None] * len(self.case_evaluators[case]))
             for case in cases
             for rep in range(self.spec.repeats_of(target, case))
         ]
@@ -355,71 +361,73 @@ class SweepState:
     def _set_given_outputs(self, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]) -> None:
         for row in rows:
             prefix = self.call_prefix(row)
-            row.call = given_outputs.record(prefix, arm.target, self.spec.cases[row.case], row.rep)
+            row.call = given_outputs.call_record(prefix, arm.target, self.spec.cases[row.case], row.rep)
             if not any(call.key == row.call.key for call in calls.get(prefix, ())):
                 self.unsaved.append(row.call)
 
     def _find_calls(
-        self, loader: Stored, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]
+        self, loader: RecordLoader, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]
     ) -> None:
-        reset, wrong_exceptions = self.redo is not None and self.redo.calls, self.spec.wrong_names
+        reset, wrong_exceptions = self.redo is not None and self.redo.calls, self.spec.wrong_exception_names
         for row in rows:
             prefix = self.call_prefix(row)
             if (attempts := calls.get(prefix)) is None:
                 continue
             if reset:
                 self._invalidate(arm, attempts)
-            valid, changed = loader.holding(attempts, arm.retired)
+            valid, changed = loader.filter_valid(attempts, arm.invalidated)
             row.call = call = best_call(valid, wrong_exceptions)
             if call is None and (changed := changed or self._change_found_by_check(prefix)):
                 arm.stale[prefix] = changed
             if call and call.error:
                 row.wrong = call.is_wrong_answer(wrong_exceptions)
 
-    def _find_scores(self, loader: Stored, arm: ArmState, rows: list[Row]) -> None:
-        scores = loader.scores(arm.key, self.scorers, {row.call.id for row in rows if row.call})
+    def _find_scores(self, loader: RecordLoader, arm: ArmState, rows: list[Row]) -> None:
+        scores = loader.scores(arm.key, self.evaluators, {row.call.id for row in rows if row.call})
         if not scores:
             return
         for prefix, probe_attempts in scores.items():
-            if PROBE_MARK in prefix and (record := best(loader.holding(probe_attempts, arm.retired)[0])):
+            if PROBE_MARK in prefix and (
+                record := best_attempt(loader.filter_valid(probe_attempts, arm.invalidated)[0])
+            ):
                 # If a later check found that the judge changed, the probe no longer measures its noise.
-                check = self.freshness.findings.get(prefix.partition(PROBE_MARK)[0] + "/")
+                check = self.freshness.check_results.get(prefix.partition(PROBE_MARK)[0] + "/")
                 if not (check and check.part and check.id > record.id):
                     self.probed[prefix] = record
         for row in rows:
             if row.call is None:
                 continue
-            for position in range(len(row.uses)):
+            for position in range(len(row.evaluators)):
                 if (attempts := scores.get(self.score_prefix(row, position))) is None:
                     continue
                 if self.redo:
                     self._invalidate(arm, attempts)
-                valid, changed = loader.holding(attempts, arm.retired)
-                row.scores[position] = best(valid)
+                valid, changed = loader.filter_valid(attempts, arm.invalidated)
+                row.scores[position] = best_attempt(valid)
                 if not valid and (changed := changed or self._change_found_by_check(attempts[0].prefix)):
-                    self.scorers[row.uses[position].scorer].stale = changed
+                    self.evaluators[row.evaluators[position].evaluator_key].stale = changed
 
     def _change_found_by_check(self, prefix: str) -> str | None:
-        return check.part if (check := self.freshness.findings.get(prefix)) and not self.redo else None
+        return check.part if (check := self.freshness.check_results.get(prefix)) and not self.redo else None
 
-    def _load_pairs(self, loader: Stored) -> None:
+    def _load_pairs(self, loader: RecordLoader) -> None:
         judgements = loader.grouped(ScoreRecord, *(keys.under(keys.PAIR, judge.key) for judge in self.pairs.judges))
         if self.redo:
             for pair in self.pairs.all:
-                for ordering in self.pairs.showings(pair):
+                for ordering in self.pairs.orderings(pair):
                     for row in (pair.row, pair.versus):
                         self._invalidate(self.arms[row.arm], judgements.get(ordering.prefix, ()))
         # A judgement is shared between arms, so invalidating it for one arm invalidates it for all.
-        invalidated = set[str]().union(*(arm.retired for arm in self.arms)) if judgements else ()
+        invalidated = set[str]().union(*(arm.invalidated for arm in self.arms)) if judgements else ()
         for attempts in judgements.values():
-            record = best(loader.holding(attempts, invalidated)[0])
+            record = best_attempt(loader.filter_valid(attempts, invalidated)[0])
             if record and not (self.redo and record.id < self.redo.before):
                 self.set_judgement(record)
 
-    def _load_analyses(self, loader: Stored) -> dict[str, AnalysisRecord]:
+    def _load_analyses(self, loader: RecordLoader) -> dict[str, AnalysisRecord]:
         return {
             record.prefix: record
-            for arm in (self.arms if self.reporters else ())
+            for arm in (self.arms if self.report_identities else ())
             for record in AnalysisRecord.unpack(loader.reader.scan(keys.under(keys.ANALYSIS, arm.key)))
-            if record.id not in arm.retired and not (self.redo and record.id < self.redo.before)
+            if record.id not in arm.invalidated and not (self.redo and record.id < self.redo.before)
         }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oryxnb._core.errors import SetupError
 from oryxnb._engine.spec.spec import Spec, Target
-from oryxnb._fingerprint.file_hashes import digest_files, hash_from, matching
+from oryxnb._fingerprint.file_hashes import digest_files, hash_from, matching_files
 from oryxnb._fingerprint.files.digests import LISTING, lists_any
 from oryxnb._store import check_records, records
 
@@ -26,7 +26,7 @@ def globs(spec: Spec, target: Target) -> list[str]:
 
 
 def _files(spec: Spec, glob: str) -> Iterator[Path]:
-    return ((base / name).resolve() for base in (Path.cwd(), spec.root) for name in matching(glob, base))
+    return ((base / name).resolve() for base in (Path.cwd(), spec.root) for name in matching_files(glob, base))
 
 
 def watched_files(spec: Spec) -> set[Path]:
@@ -49,7 +49,7 @@ def digest(spec: Spec, glob: str) -> str:
     """Return the digest of the matching files, or their earlier digest if the calls themselves changed them."""
     now = hash_from(spec.root, glob)
     with records.reading(spec.store) as reader:
-        return next((str(fact["was"]) for fact in check_records.facts(reader, f"watched.{now}")), now)
+        return next((str(fact["was"]) for fact in check_records.read_facts(reader, f"watched.{now}")), now)
 
 
 def text_digest(spec: Spec, glob: str) -> str:
@@ -63,7 +63,7 @@ def text_digest(spec: Spec, glob: str) -> str:
     return digest_files([str(file) for file in _files(spec, glob) if is_text(file)], spec.root, spec.root)
 
 
-def standing_for(spec: Spec, glob: str, previous: str) -> tuple[str, bytes]:
+def digest_alias(spec: Spec, glob: str, previous: str) -> tuple[str, bytes]:
     """Return the record that makes `digest` give `previous` for the files as they are now."""
     now = hash_from(spec.root, glob)
-    return check_records.fact(spec.name, f"watched.{now}", now=now, was=previous)
+    return check_records.pack_fact(spec.name, f"watched.{now}", now=now, was=previous)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from oryxnb._fingerprint.files.digests import TOO_MANY, Files
+from oryxnb._fingerprint.files.digests import TOO_MANY, FileDigests
 
 _MAX_FILES = 20
 
@@ -70,7 +70,7 @@ def clear(caches: Sequence[UserCache], root: Path, *, only_replies: bool = False
             if cache.clear:
                 cache.clear()
     for cache in caches:
-        if file := Files(root).changed(_sources_of(cache.code).files):
+        if file := FileDigests(root).changed(_sources_of(cache.code).files):
             return (
                 f"{file} has changed, but its old text is still in memory, in {cache.label}. "
                 "Re-run the cell that defines that, or restart the kernel."
@@ -94,7 +94,7 @@ class CacheUse:
         for code in self._being_filled():
             _sources_of(code).files[key] = digest
 
-    def note_request(self) -> None:
+    def record_request(self) -> None:
         for code in self._being_filled():
             _sources_of(code).has_replies = True
             self._requested_in.add(code)

@@ -69,7 +69,7 @@ def is_removed_temporary(key: str) -> bool:
     return os.path.isabs(path) and not glob.glob(path, recursive=True) and not os.path.exists(path)
 
 
-class Files:
+class FileDigests:
     """The current digests of files. Each file is read at most once."""
 
     def __init__(self, root: Path) -> None:

@@ -34,7 +34,7 @@ _WRITES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 
 
 @dataclass(slots=True)
-class Opens:
+class OpenedFiles:
     """The files that one attempt opened, by their path from the project root.
 
     Attributes:
@@ -48,7 +48,7 @@ class Opens:
     written: set[str] = field(default_factory=set)
     writable: set[str] = field(default_factory=set)
 
-    def note(self, key: str, digest: str) -> None:
+    def record(self, key: str, digest: str) -> None:
         self.caches.record_read(key, self.read.setdefault(key, digest))
 
     def inputs(self, written: set[str]) -> dict[str, str]:
@@ -62,7 +62,7 @@ class Opens:
         return digests
 
 
-current: ContextVar[Opens | None] = ContextVar("oryxnb_opens", default=None)
+current: ContextVar[OpenedFiles | None] = ContextVar("oryxnb_opens", default=None)
 
 
 def _package(frame: FrameType) -> str:
@@ -95,12 +95,12 @@ def _requested_by_user(frames: list[FrameType]) -> bool:
     return _package(called) in _PATH_MODULES or bool(_READER.fullmatch(called.f_code.co_name))
 
 
-def _record_read(opens: Opens, key: str, *, followed: bool) -> None:
+def _record_read(opens: OpenedFiles, key: str, *, followed: bool) -> None:
     if key not in opens.written:
-        opens.note(key, opens.read.get(key) or (digest_of(opens.root, key) if followed else OUTSIDE))
+        opens.record(key, opens.read.get(key) or (digest_of(opens.root, key) if followed else OUTSIDE))
 
 
-def _record_open(opens: Opens, opener: FrameType, name: Any, flags: int) -> None:
+def _record_open(opens: OpenedFiles, opener: FrameType, name: Any, flags: int) -> None:
     # Imports and tracebacks read code, which the fingerprint covers.
     if isinstance(name, int) or opener.f_code.co_filename.endswith(_SOURCE_READERS):
         return
@@ -115,7 +115,7 @@ def _record_open(opens: Opens, opener: FrameType, name: Any, flags: int) -> None
         opens.writable.add(location.key)
 
 
-def _record_listing(opens: Opens, opener: FrameType, event: str, arguments: tuple[Any, ...]) -> None:
+def _record_listing(opens: OpenedFiles, opener: FrameType, event: str, arguments: tuple[Any, ...]) -> None:
     """Record a folder listing, since a new file changes what a call that looks for files would read."""
     frames = _library_frames(opener)
     if isinstance(arguments[0], int) or _is_importing(frames):
@@ -160,10 +160,10 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         current.reset(token)
 
 
-class Watching:
+class OpenWatcher:
     """A context manager that records in `opens` the files opened in this context, or in any copied from it."""
 
-    def __init__(self, opens: Opens) -> None:
+    def __init__(self, opens: OpenedFiles) -> None:
         self._opens = opens
 
     def __enter__(self) -> None:

@@ -13,7 +13,7 @@ from oryxnb._labels.label_book import LabelBook, Subject
 from oryxnb._labels.questions import LabelUnit
 from oryxnb._metrics.measure import Measure
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import sendable, styled
+from oryxnb._ui.jinja import escape_unprintable, standalone_html
 
 
 class Candidate(NamedTuple):
@@ -54,11 +54,11 @@ class Annotator(Displayable):
     def __init__(self, book: LabelBook, requested: Subject | None, annotator: str | None) -> None:
         self._book = book
         self._has_explicit_name = bool(annotator)
-        self._subjects = book.offered_subjects() if requested is None else []
+        self._subjects = book.default_subjects() if requested is None else []
         self._open(requested, resolve_annotator(annotator))
 
     def _open(self, requested: Subject | None, annotator: str) -> None:
-        question = self._book.question_to_ask(requested)
+        question = self._book.answerable_question(requested)
         self.metric, self.annotator, self.path = question.subject, annotator, question.log.path
         self._queue = PersonalQueue(question, annotator)
         self._current_unit: LabelUnit | None = None
@@ -122,10 +122,10 @@ class Annotator(Displayable):
         return Correction(Measure(self._book.data, self.metric)).alignment
 
     def __repr__(self) -> str:
-        return sendable(summary_text(self._queue))
+        return escape_unprintable(summary_text(self._queue))
 
     def _static_html(self) -> str:
-        return styled(summary_html(self._queue), "annotator")
+        return standalone_html(summary_html(self._queue), "annotator")
 
 
 class AnnotatorState:

@@ -8,12 +8,12 @@ from markupsafe import Markup
 from oryxnb._labels.annotator.personal_queue import PersonalQueue
 from oryxnb._labels.correction.alignment import Alignment
 from oryxnb._labels.label_book import Subject
-from oryxnb._labels.phrases import meaning
+from oryxnb._labels.phrases import describe_alignment
 from oryxnb._labels.questions import LabelUnit, Question
-from oryxnb._ui.jinja import render_html, sendable
-from oryxnb._ui.phrases import brief
+from oryxnb._ui.jinja import escape_unprintable, render_html
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.tables import Table
-from oryxnb._values.drawing import Look, given_html, rendered_toggle, titled_html, value_html
+from oryxnb._values.drawing import RenderOptions, rendered_toggle, titled_html, titled_values_html, value_html
 
 _KEY_NAMES = {"ArrowLeft": "←", "ArrowRight": "→"}
 
@@ -25,19 +25,19 @@ def _progress_text(queue: PersonalQueue) -> str:
     return f"{text}, {skipped:,} skipped" if skipped else text
 
 
-def _output_html(question: Question, row: int, output: object, look: Look) -> Markup:
+def _output_html(question: Question, row: int, output: object, look: RenderOptions) -> Markup:
     if output is None and question.data.bad_replies[row]:
         return Markup('<span class="oryx-hint">The model gave a reply that could not be used.</span>')
     return value_html(output, look)
 
 
-def _item_html(question: Question, unit: LabelUnit, look: Look) -> Markup:
+def _item_html(question: Question, unit: LabelUnit, look: RenderOptions) -> Markup:
     inputs, expected, outputs = question.contents(unit)
     boxes = [
         Markup('<div class="oryx-output">{}</div>').format(_output_html(question, row, output, look))
         for row, output in zip(unit.rows, outputs, strict=True)
     ]
-    context = given_html([("input", inputs), ("expected", expected)], look)
+    context = titled_values_html([("input", inputs), ("expected", expected)], look)
     if len(boxes) == 1:
         return context + titled_html("output", boxes[0])
     side = Markup('<section aria-label="{0} output"><div class="oryx-muted">{0}</div>{1}</section>')
@@ -53,7 +53,7 @@ def annotator_html(
     queue: PersonalQueue,
     unit: LabelUnit | None,
     *,
-    look: Look,
+    look: RenderOptions,
     turn: int,
     note: str,
     status: str,
@@ -93,7 +93,7 @@ def answer_feedback(question: Question, unit: LabelUnit, value: float | None) ->
         return text
     judge_answer = question.answers.format(unit.judged)
     outcome = "agreed" if judge_answer == answer else f"said {judge_answer}"
-    return f"{text} The judge {outcome}. {brief(question.judge_reason(unit))}".strip()
+    return f"{text} The judge {outcome}. {shorten_message(question.judge_reason(unit))}".strip()
 
 
 def _confusion_table(alignment: Alignment, question: Question) -> Table:
@@ -116,7 +116,7 @@ def agreement_html(queue: PersonalQueue) -> Markup:
         notes.append(question.caveat)
     return render_html(
         "annotator_agreement",
-        summary=meaning(alignment, question.subject, "you") if alignment.n else "",
+        summary=describe_alignment(alignment, question.subject, "you") if alignment.n else "",
         figures=alignment.figures if alignment.n else {},
         tables=[*tables, Table(title="Your labels", header=["arm", "labelled"], rows=counts)],
         notes=notes,
@@ -135,4 +135,6 @@ def summary_html(queue: PersonalQueue) -> Markup:
     return Markup(
         '<div><span class="oryx-title">{}</span> <span class="oryx-muted">{} by {}</span></div>'
         '<details class="oryx-fold"><summary>Agreement so far</summary>{}</details>'
-    ).format(*map(sendable, (queue.question.title, _progress_text(queue), queue.annotator)), agreement_html(queue))
+    ).format(
+        *map(escape_unprintable, (queue.question.title, _progress_text(queue), queue.annotator)), agreement_html(queue)
+    )

@@ -11,7 +11,7 @@ from oryxnb._labels.label_file import Item
 from oryxnb._labels.questions import LabelUnit
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._values.drawing import Look
+from oryxnb._values.drawing import RenderOptions
 
 
 class AnnotatorView:
@@ -24,7 +24,7 @@ class AnnotatorView:
         # Incremented for each output shown, and sent back with each action.
         self._turn = 0
         self._status = ""
-        self._look = Look(live=True)
+        self._look = RenderOptions(live=True)
         # Notes that have been typed and not yet saved with an answer.
         self._notes: dict[Item, str] = {}
         self._handling_action = self._agreement_shown = False

@@ -18,15 +18,15 @@ from oryxnb._stats import agreement, correction
 from oryxnb._stats.agreement import AgreementCounts
 from oryxnb._stats.intervals import Floats
 
-FEW_LABELS = 30
+MIN_LABELS = 30
 # The suffix of the column, beside a label column, that marks rows on which the annotators are evenly split.
 TIED_SUFFIX = "_tied"
 
 
 def _sample_size_warnings(count: int) -> list[str]:
-    if count >= FEW_LABELS:
+    if count >= MIN_LABELS:
         return []
-    return [f"These figures rest on few labels ({count}). Give {FEW_LABELS} or more."]
+    return [f"These figures rest on few labels ({count}). Give {MIN_LABELS} or more."]
 
 
 def _format_estimate(value: float, interval: tuple[float, float], spec: str) -> str:
@@ -67,8 +67,8 @@ class Alignment:
     def of(cls, table: AgreementCounts) -> "Alignment":
         """Compute the alignment from a confusion matrix."""
         passed, failed = table.both + table.people_only, table.judge_only + table.neither
-        tpr, tpr_interval = agreement.share(table.both, passed)
-        tnr, tnr_interval = agreement.share(table.neither, failed)
+        tpr, tpr_interval = agreement.proportion_with_interval(table.both, passed)
+        tnr, tnr_interval = agreement.proportion_with_interval(table.neither, failed)
         kappa, kappa_interval = agreement.kappa(table)
         messages = _sample_size_warnings(table.n)
         if table.n and not (passed and failed):
@@ -78,7 +78,7 @@ class Alignment:
             kappa=kappa,
             tpr=tpr,
             tnr=tnr,
-            agreement=agreement.share(table.both + table.neither, table.n)[0],
+            agreement=agreement.proportion_with_interval(table.both + table.neither, table.n)[0],
             n=table.n,
             informative=tpr + tnr > 1 + 1e-12,
             kappa_interval=kappa_interval,
@@ -173,7 +173,7 @@ def read_pass_fail(df: pd.DataFrame, column: str, needed_by: str) -> Floats:
     """Read a pass/fail column as 1, 0 and NaN, with 0.5 where the annotators are evenly split."""
     if column not in df:
         raise cells.missing_column(df, column, needed_by)
-    values = cells.numbers(df[column], f"The column {column!r}")
+    values = cells.to_floats(df[column], f"The column {column!r}")
     if not cells.all_binary(values):
         raise SetupError(f"The column {column!r} must hold true or false. Turn a score into one, as in score >= 0.7.")
     return np.where(cells.flag(df, column + TIED_SUFFIX), 0.5, values)

@@ -21,7 +21,7 @@ from oryxnb._stats import correction
 from oryxnb._stats.intervals import ALPHA, Codes, Floats
 
 # The labels that an arm needs to be corrected from its labels alone.
-OWN_LABELS = 10
+MIN_ARM_LABELS = 10
 Method = Literal["own labels", "Rogan-Gladen, assuming the judge errs alike on every arm", "refused", "no labels"]
 
 
@@ -35,7 +35,7 @@ class ArmRate:
     method: Method
 
 
-class Advice(NamedTuple):
+class LabellingAdvice(NamedTuple):
     """How much more labelling would make a corrected difference significant.
 
     Attributes:
@@ -49,7 +49,7 @@ class Advice(NamedTuple):
     chance: float | None = None
 
 
-def why_uncorrected(measure: Measure) -> str | None:
+def uncorrectable_reason(measure: Measure) -> str | None:
     """Return the reason why labels cannot correct a metric, or None if they can."""
     metric = measure.metric
     if metric.statistic is not None:
@@ -57,7 +57,7 @@ def why_uncorrected(measure: Measure) -> str | None:
             f"Labels correct a pass rate or a mean grade, and {metric.label!r} is neither: "
             "it is not an average of one judgement for each output."
         )
-    if metric.by_people:
+    if metric.is_human_rated:
         return f"People alone score {metric.label!r}, so there is no judge to correct."
     if not (measure.is_rate or metric.scale):
         return (
@@ -81,7 +81,7 @@ def _sampled_labels(measure: Measure) -> Floats:
     """Return the human labels of the random sample, at most one for each case and arm, and NaN on other rows."""
     data, sampled_column = measure.data, measure.metric.criterion + column_names.SAMPLED_SUFFIX
     sample = np.full(len(data.df), np.nan)
-    if why_uncorrected(measure):
+    if uncorrectable_reason(measure):
         return sample
     labels = human_labels(data.df, measure.metric)
     usable = ~np.isnan(labels) & ~np.isnan(measure.reading.values) & data.counted
@@ -116,7 +116,7 @@ class Correction:
         keys = zip(data.arm_codes[rows].tolist(), outputs, self.sample[rows].tolist(), strict=True)
         distinct = rows[np.unique(cells.encode(keys)[0], return_index=True)[1]]
         self._rows = {arm: distinct[data.arm_codes[distinct] == code] for code, arm in enumerate(data.arms)}
-        self.labels = {arm: len(arm_rows) for arm, arm_rows in self._rows.items()}
+        self.label_counts = {arm: len(arm_rows) for arm, arm_rows in self._rows.items()}
 
     def _output_keys(self, rows: Codes) -> Sequence[Hashable]:
         """Return a key for each row that is equal for rows with the same input and output."""
@@ -145,7 +145,7 @@ class Correction:
         data, samples = self.measure.data, {}
         clusters = data.layout.sampling.clusters
         for arm, rows in self._rows.items():
-            if len(rows) >= OWN_LABELS:
+            if len(rows) >= MIN_ARM_LABELS:
                 judge, human = np.full((2, len(data.cases)), np.nan)
                 judge[data.case_codes[rows]], human[data.case_codes[rows]] = self.scores[rows], self.sample[rows]
                 samples[arm] = correction.Sample(judge, human, self.answers.miss, clusters)
@@ -164,7 +164,7 @@ class Correction:
             method = "Rogan-Gladen, assuming the judge errs alike on every arm"
             value = correction.rogan_gladen(observed.value, pooled.tpr, pooled.tnr)
             interval = correction.rogan_gladen_interval(observed.value, observed.n_clusters, pooled.table)
-        estimate = Estimate(value, *interval, self.labels[arm], observed.n_clusters)
+        estimate = Estimate(value, *interval, self.label_counts[arm], observed.n_clusters)
         return ArmRate(metric=self.measure.metric, observed=observed.value, estimate=estimate, method=method)
 
     @property
@@ -173,9 +173,9 @@ class Correction:
 
     @cached_property
     def rates(self) -> dict[str, ArmRate]:
-        return {arm: self._rate(arm) for arm in self.labels}
+        return {arm: self._rate(arm) for arm in self.label_counts}
 
-    def as_judged(self, arm: str) -> Estimate | None:
+    def estimate_in_judge_units(self, arm: str) -> Estimate | None:
         """Return an arm's estimate from its labels alone, with the value converted back to the judge's units."""
         rate = self.rates[arm]
         if rate.method != "own labels" or not self._on_scale:
@@ -183,7 +183,7 @@ class Correction:
         return rate.estimate._replace(value=(rate.estimate.value - self._offset) / self._factor)
 
     def breaks_budget(self, arm: str) -> bool:
-        estimate = self.as_judged(arm)
+        estimate = self.estimate_in_judge_units(arm)
         return estimate is not None and budget_state(estimate, self.measure.metric) == "broken"
 
     def _paired_scores(self, arm: str, versus: str) -> tuple[Floats, Floats]:
@@ -223,10 +223,10 @@ class Correction:
             differences[pair] = Difference(corrected.value, low, high, corrected.p, cases, low <= 0 <= high)
         return comparisons_of(self.measure.data, differences, self.measure.metric.direction)
 
-    def advice(self, judged: Comparison, corrected: Comparison) -> Advice:
+    def advice(self, judged: Comparison, corrected: Comparison) -> LabellingAdvice:
         """Estimate what more labels would do for a corrected difference that is not significant."""
         difference, cases = self._differences[judged.arm, judged.versus]
-        label_count = (self.labels[judged.arm] + self.labels[judged.versus]) / 2
+        label_count = (self.label_counts[judged.arm] + self.label_counts[judged.versus]) / 2
         chance = difference.chance_to_settle(label_count / cases, ALPHA / len(self._differences))
         # If no number of labels could detect the corrected difference, they may still test the judge's claimed one.
         claimed = judged.difference.value * self._factor
@@ -238,8 +238,8 @@ class Correction:
             testable.append(claimed)
         for assumed in testable:
             if (needed := label_count * difference.labels_factor(assumed)) <= cases:
-                return Advice(max(math.ceil(needed - label_count), 1), assumed, chance)
-        return Advice(None, difference.value, chance)
+                return LabellingAdvice(max(math.ceil(needed - label_count), 1), assumed, chance)
+        return LabellingAdvice(None, difference.value, chance)
 
 
 def corrections(data: ResultData) -> list[Correction]:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from oryxnb._labels.correction.alignment import GradeAlignment, deduplicate
-from oryxnb._labels.correction.corrected import OWN_LABELS
+from oryxnb._labels.correction.corrected import MIN_ARM_LABELS
 from oryxnb._labels.output_pairs import OutputPair, OutputPairs, preference_names
 from oryxnb._labels.queue import LabelItems
 from oryxnb._labels.scales import PreferenceScale
@@ -93,12 +93,12 @@ class PairCorrection:
         }
         value = low = high = p = math.nan
         method: Method = "too few labels"
-        if len(labels) >= OWN_LABELS:
+        if len(labels) >= MIN_ARM_LABELS:
             judge, human = np.full((2, size), np.nan)
             for pair, score in labels.values():
                 judge[pair.case], human[pair.case] = _lead(pair), score - 0.5
             sample = correction.Sample(judge, human, PreferenceScale.miss, self.data.layout.sampling.clusters)
-            lead = correction.lead(differs, leads, sample)
+            lead = correction.preference_margin(differs, leads, sample)
             low, high = (0.5 + end for end in lead.interval(-0.5, 0.5))
             value, p = min(max(0.5 + lead.value, 0.0), 1.0), lead.p
             method = "corrected" if self.pairs.judge else "people"

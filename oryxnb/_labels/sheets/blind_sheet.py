@@ -13,7 +13,7 @@ from oryxnb._labels.label_file import Item
 from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._labels.sheets.label_sheet import ID, LABEL, NOTE, SKIP, Sheet, cell_text
 from oryxnb._store import keys
-from oryxnb._values.contents import conversation_in, picture_in
+from oryxnb._values.contents import parse_conversation, parse_image
 from oryxnb._values.diffs import as_text, leaves
 
 PAIR_COLUMNS = ["first", "second"]
@@ -44,11 +44,11 @@ def output_columns(unit: LabelUnit) -> list[str]:
 
 def format_value(value: Any) -> str:
     """Format a value for a cell: a conversation as one block for each turn, and a dict as one line for each field."""
-    if turns := conversation_in(value):
+    if turns := parse_conversation(value):
         return "\n\n".join(f"{turn.role}: " + "\n".join(map(format_value, turn.parts)) for turn in turns)
     if isinstance(value, dict) and value:
         return "\n".join(f"{key}: {format_value(item)}" for key, item in value.items())
-    if any(picture_in(leaf) for _, leaf in leaves(value)):
+    if any(parse_image(leaf) for _, leaf in leaves(value)):
         return "[A picture, which only annotate() can show.]"
     return "" if value is None else as_text(value)
 

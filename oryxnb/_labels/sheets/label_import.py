@@ -166,7 +166,7 @@ def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, r
         try:
             unit, value = rows.answer(index, text)
         except SetupError as error:
-            sheet.problems.add(sheet.table.place(index), str(error))
+            sheet.problems.add(sheet.table.location(index), str(error))
             continue
         seen.append(unit)
         if value is not None and exported.get(unit.item) != value:

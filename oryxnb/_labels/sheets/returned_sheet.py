@@ -68,7 +68,7 @@ def _refuse_shifted_rows(sheet: SheetRows, question: Question, units: dict[int, 
             text = _normalise(sheet.text(index, column))
             if text and text != original and text in all_originals:
                 sheet.problems.add(
-                    sheet.table.place(index, column),
+                    sheet.table.location(index, column),
                     "this text belongs to another row's id, as if only some columns were sorted. Undo that sort.",
                 )
 
@@ -107,7 +107,7 @@ def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | No
             name = resolve_annotator(sheet.text(index, ANNOTATOR) or annotator)
             answers.append(SheetAnswer(index, units[index], value_of(question, text), name, "sheet"))
         except SetupError as error:
-            sheet.problems.add(sheet.table.place(index), str(error))
+            sheet.problems.add(sheet.table.location(index), str(error))
     _refuse_shifted_rows(sheet, question, units)
     non_random = _answers_after_gap(ids, answers) if random else answers
     chosen_rows = {answer.row for answer in non_random}

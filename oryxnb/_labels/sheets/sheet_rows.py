@@ -54,8 +54,8 @@ def _refuse_contradictions(sheet: SheetRows, answers: list[SheetAnswer]) -> None
         earlier = first.setdefault((answer.unit.item, answer.annotator), answer)
         if earlier.value != answer.value:
             sheet.problems.add(
-                sheet.table.place(answer.row),
-                f"{answer.annotator} gives the same output another answer in {sheet.table.place(earlier.row)}. "
+                sheet.table.location(answer.row),
+                f"{answer.annotator} gives the same output another answer in {sheet.table.location(earlier.row)}. "
                 f"Keep one, or say who gave each in a column called {ANNOTATOR}.",
             )
 

@@ -9,8 +9,8 @@ import numpy as np
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.run_info import PairJudgement
-from oryxnb._labels.disagreements import Disagreement, Said
-from oryxnb._labels.label_book import Given, LabelBook, Subject
+from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement
+from oryxnb._labels.label_book import AnnotatorLabels, LabelBook, Subject
 from oryxnb._metrics import cells
 from oryxnb._metrics.judgements import score_of
 from oryxnb._metrics.row_values import RowValues
@@ -18,7 +18,7 @@ from oryxnb._metrics.slices import groups_of
 from oryxnb._review.columns import score_columns
 from oryxnb._review.outcomes import Outcomes, Versus, versus_among
 from oryxnb._review.viewer.search import RowTexts
-from oryxnb._review.wrong_rows import ArmFailures, TagsByRow, arm_failures, by_tag, cases_with, wrong_rows
+from oryxnb._review.wrong_rows import ArmFailures, TagsByRow, arm_failures, cases_with, group_by_tag, wrong_rows
 from oryxnb._stats.intervals import Codes, Mask
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.figures import deciding_preference
@@ -67,7 +67,7 @@ class Query:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kinds:
+class CaseKinds:
     """The classification of every case and row, for one choice of arms.
 
     Attributes:
@@ -98,7 +98,7 @@ class Listing:
     matches: dict[str, Mask]
     rows: dict[str, Mask]
     tags: dict[str, int]
-    kinds: Kinds
+    kinds: CaseKinds
 
     @property
     def counts(self) -> dict[str, int]:
@@ -109,7 +109,7 @@ class Listing:
         return max(repeats, key=lambda row: (self.rows[filter][row], self.kinds.interest[row]))
 
 
-class Index:
+class CaseIndex:
     """A result's cases and current labels, with the expensive parts of filtering cached."""
 
     def __init__(self, book: LabelBook, texts: RowTexts) -> None:
@@ -132,29 +132,29 @@ class Index:
     def disputes(self) -> dict[int, list[tuple[Subject, Disagreement]]]:
         """By row, the human labels that disagree with the judge or with each other."""
         by_row: dict[int, list[tuple[Subject, Disagreement]]] = {}
-        for subject in self._book.offered_subjects():
+        for subject in self._book.default_subjects():
             for dispute in self._book.disagreements(subject):
                 for row in dispute.rows:
                     by_row.setdefault(row, []).append((subject, dispute))
         return by_row
 
     @cached_property
-    def notes(self) -> dict[int, list[Said]]:
+    def notes(self) -> dict[int, list[AnnotatorAnswer]]:
         """By row, the annotators' answers and notes."""
-        by_row: dict[int, list[Said]] = {}
-        for subject in self._book.offered_subjects():
+        by_row: dict[int, list[AnnotatorAnswer]] = {}
+        for subject in self._book.default_subjects():
             for row, answers in self._book.notes(subject).items():
                 by_row.setdefault(row, []).extend(answers)
         return by_row
 
     @property
-    def annotator_labels(self) -> Given | None:
+    def annotator_labels(self) -> AnnotatorLabels | None:
         """The current annotator's labels, if the result can be labelled."""
         return self._cached_labels(self._book.annotator)
 
-    def _labels_by(self, annotator: str | None) -> Given | None:
-        metric = self._book.offered()
-        return self._book.given(metric, annotator) if metric and annotator else None
+    def _labels_by(self, annotator: str | None) -> AnnotatorLabels | None:
+        metric = self._book.metric_for_views()
+        return self._book.labels_by(metric, annotator) if metric and annotator else None
 
     @cached_property
     def near_misses(self) -> list[Finding]:
@@ -180,12 +180,12 @@ class Index:
         """Return the query without duplicate arms. Raise if it names something that the result does not have."""
         if not isinstance(query.search, str):
             raise ArgumentError(f"search= is the text to find, not {query.search!r:.40}.")
-        require("filter", query.filter, FILTERS)
+        require_choice("filter", query.filter, FILTERS)
         for arm in query.arms:
-            require("arm", arm, self.data.arms)
+            require_choice("arm", arm, self.data.arms)
         if query.slice:
             key, value = query.slice
-            require(f"{key} of", value, self.groups(key)[1])
+            require_choice(f"{key} of", value, self.groups(key)[1])
         if query.filter == "failures" and self.wrong is None:
             raise SetupError(NO_FAILURES)
         if query.filter in PREFERENCES and not self.data.facts.preferences and not self.pairs:
@@ -221,7 +221,7 @@ class Index:
                     lost += both
         return self.row_mask(won), self.row_mask(lost)
 
-    def _kinds(self, arms: tuple[str, ...]) -> Kinds:
+    def _kinds(self, arms: tuple[str, ...]) -> CaseKinds:
         data, outcomes, versus = self.data, self.outcomes, versus_among(self.data, arms)
         in_arms = np.isin(data.arm_codes, [data.arms.index(arm) for arm in arms])
         won, lost = self._preference_rows(versus)
@@ -252,7 +252,7 @@ class Index:
         interest = 2 * outcomes.same_repeat(differing) + outcomes.same_repeat(rows["failures"])
         # The last key sorts first.
         order = np.lexsort([self._single_arm_scores(arms), *(~cases[name] for name in reversed(_SORT_ORDER))])
-        return Kinds(
+        return CaseKinds(
             versus=versus, cases=cases, rows=dict.fromkeys(FILTERS, in_arms) | rows, order=order, interest=interest
         )
 
@@ -292,13 +292,13 @@ class Index:
         case_masks = {name: scope & kinds.cases[name] for name in FILTERS}
         rows = {name: row_scope & kinds.rows[name] for name in FILTERS}
 
-        all_tags, under_filter = (by_tag(data, tags, kinds.rows[name]) for name in ("all", query.filter))
+        all_tags, under_filter = (group_by_tag(data, tags, kinds.rows[name]) for name in ("all", query.filter))
         counts = {
             tag: int((case_masks[query.filter] & cases_with(data, mask)).sum()) for tag, mask in under_filter.items()
         }
         if query.tag is not None:
             for name in FILTERS:
-                tagged = by_tag(data, tags, kinds.rows[name]).get(query.tag or None, self.row_mask([]))
+                tagged = group_by_tag(data, tags, kinds.rows[name]).get(query.tag or None, self.row_mask([]))
                 case_masks[name], rows[name] = case_masks[name] & cases_with(data, tagged), rows[name] & tagged
         tag_counts = {tag: counts.get(tag, 0) for tag in all_tags if tag}
         if tag_counts and (None in all_tags or None in counts):
@@ -307,7 +307,7 @@ class Index:
         return Listing(cases=cases, matches=case_masks, rows=rows, tags=tag_counts, kinds=kinds)
 
 
-def require(noun: str, name: str, choices: Sequence[str]) -> None:
+def require_choice(noun: str, name: str, choices: Sequence[str]) -> None:
     """Raise a `SetupError` unless `name` is one of `choices`."""
     if name not in choices:
         hint = f" Choose from: {', '.join(choices[:20])}." if choices else ""

@@ -15,12 +15,12 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import RowValues
 from oryxnb._metrics.selection import Selection
 from oryxnb._review.columns import metadata_columns
-from oryxnb._review.viewer.browse import BETWEEN_ARMS, PREFERENCES, UNTAGGED, Index, Listing, Query, require
+from oryxnb._review.viewer.browse import BETWEEN_ARMS, PREFERENCES, UNTAGGED, CaseIndex, Listing, Query, require_choice
 from oryxnb._review.viewer.search import RowTexts
 from oryxnb._review.wrong_rows import TagsByRow
 
 
-def every_arm(index: Index) -> tuple[str, ...]:
+def all_arms(index: CaseIndex) -> tuple[str, ...]:
     """Return the result's arms, starting with its baseline."""
     data = index.data
     return tuple(sorted(data.arms, key=lambda arm: arm != data.baseline))
@@ -32,9 +32,9 @@ def _changed_pair(data: ResultData) -> tuple[str, str]:
     return next(((new, old) for new, old in pairs if fingerprints.get(new) != fingerprints.get(old)), pairs[0])
 
 
-def _initial_arms(index: Index) -> tuple[str, ...]:
+def _initial_arms(index: CaseIndex) -> tuple[str, ...]:
     """Return a changed arm and its earlier version for combined results, and otherwise every arm."""
-    return _changed_pair(index.data)[::-1] if index.data.settings.pairs else every_arm(index)
+    return _changed_pair(index.data)[::-1] if index.data.settings.pairs else all_arms(index)
 
 
 def failing_arm(data: ResultData) -> str:
@@ -45,7 +45,7 @@ def failing_arm(data: ResultData) -> str:
     return next((arm for arm in ranked if arm != data.baseline), data.arms[0])
 
 
-def _initial_filter(index: Index, arms: tuple[str, ...]) -> str:
+def _initial_filter(index: CaseIndex, arms: tuple[str, ...]) -> str:
     """Choose disagreements for several arms. For one arm, choose its failures or errors if it has any."""
     if len(arms) != 1:
         return "disagreements"
@@ -53,15 +53,15 @@ def _initial_filter(index: Index, arms: tuple[str, ...]) -> str:
     return next((name for name in ("failures", "errors") if cases[name].any()), "all")
 
 
-def _normalise(index: Index, query: Query) -> Query:
+def _normalise(index: CaseIndex, query: Query) -> Query:
     """Validate a query, and sort the arms after its first into the result's order."""
     query = index.validate(query)
     return replace(query, arms=(*query.arms[:1], *sorted(query.arms[1:], key=index.data.arms.index)))
 
 
-def query_for(index: Index, title: str, selection: Selection) -> Query:
+def query_for(index: CaseIndex, title: str, selection: Selection) -> Query:
     """Build the query that a link to `selection` opens."""
-    arms = selection.arms or every_arm(index)
+    arms = selection.arms or all_arms(index)
     if selection.baseline is not None:
         arms = (selection.baseline, *arms)
     elif index.data.baseline in arms:
@@ -77,30 +77,30 @@ def query_for(index: Index, title: str, selection: Selection) -> Query:
     return _normalise(index, query)
 
 
-class Browser:
+class ViewerState:
     """A viewer's query and the cases that it lists. `changed` is sent whenever a control or code sets the query."""
 
     def __init__(self, book: LabelBook, *, everything: bool = False) -> None:
         self.book, self.changed = book, Signal()
-        self._texts = RowTexts(book.bare, RowValues(book.bare))
-        self._index = Index(book, self._texts)
-        self._cached: tuple[Query, Index, Tags, Listing] | None = None
+        self._texts = RowTexts(book.unlabelled, RowValues(book.unlabelled))
+        self._index = CaseIndex(book, self._texts)
+        self._cached: tuple[Query, CaseIndex, Tags, Listing] | None = None
         arms = _initial_arms(self._index)
         self.query = Query(arms=arms, filter="all" if everything else _initial_filter(self._index, arms))
 
     @property
-    def index(self) -> Index:
+    def index(self) -> CaseIndex:
         if self._index.data is not self.book.data:
-            self._index = Index(self.book, self._texts)
+            self._index = CaseIndex(self.book, self._texts)
         return self._index
 
     @property
     def row_tags(self) -> TagsByRow:
-        return self.book.tags.now.by_row
+        return self.book.tags.current.by_row
 
     @property
     def listing(self) -> Listing:
-        query, index, tags = self.query, self.index, self.book.tags.now
+        query, index, tags = self.query, self.index, self.book.tags.current
         cached = self._cached
         if cached is None or cached[0] != query or cached[1] is not index or cached[2] is not tags:
             cached = self._cached = query, index, tags, index.listing(query, tags.by_row)
@@ -109,7 +109,7 @@ class Browser:
     @property
     def names(self) -> list[str]:
         """The names of the listed cases."""
-        cases = self.book.bare.cases
+        cases = self.book.unlabelled.cases
         return [cases[case] for case in self.listing.cases.tolist()]
 
     def change(self, **changes: Any) -> None:
@@ -128,13 +128,13 @@ class Browser:
         others = tuple(name for name in self.query.arms if name != arm)
         if not shown:
             self.change(arms=others or (arm,))
-        elif arm == self.book.bare.baseline:
+        elif arm == self.book.unlabelled.baseline:
             self.change(arms=(arm, *others))
         else:
             self.change(arms=(*others, arm))
 
     @property
-    def narrowing(self) -> str:
+    def narrowing_text(self) -> str:
         """A description of the query without its filter, such as "tagged wrong date, language = de"."""
         query = self.query
         parts = [query.title or "chosen cases"] if query.only is not None else []
@@ -153,13 +153,13 @@ class Browser:
         arms = list(versus) if query.filter in (*BETWEEN_ARMS, *PREFERENCES) and versus else query.arms
         filtered = f"{query.filter} in {', '.join(arms)}"
         if query.filter == "all" or query.title.startswith(filtered):
-            return self.narrowing
-        return ", ".join(filter(None, [filtered, self.narrowing]))
+            return self.narrowing_text
+        return ", ".join(filter(None, [filtered, self.narrowing_text]))
 
     @property
     def subset(self) -> Subset | None:
         """How the listed cases were taken from the whole set."""
-        query, data = self.query, self.book.bare
+        query, data = self.query, self.book.unlabelled
         before = data.facts.subset
         if query.filter == "all" and not query.narrowed:
             return before
@@ -174,7 +174,7 @@ class Browser:
 
     def listed_cases(self) -> list[Case[Any, Any, Any]]:
         """Return the sweep's original cases if the result still has them, or else rebuild them from the frame."""
-        index, data = self.index, self.book.bare
+        index, data = self.index, self.book.unlabelled
         originals = {case.name: case for case in data.settings.cases or ()}
         if all(name in originals for name in self.names):
             return [originals[name] for name in self.names]
@@ -198,12 +198,12 @@ class Browser:
 
     def rows_of(self, case: str, arm: str | None) -> list[int]:
         """Return a case's rows in `arm`, or in every displayed arm if it is None."""
-        data = self.book.bare
-        require("case", case, data.cases)
+        data = self.book.unlabelled
+        require_choice("case", case, data.cases)
         if arm is not None:
-            require("arm", arm, data.arms)
+            require_choice("arm", arm, data.arms)
         arms = self.query.arms if arm is None else (arm,)
-        rows = self.index.case_rows(data.case_places[case], *arms)
+        rows = self.index.case_rows(data.case_indices[case], *arms)
         if not rows:
             raise SetupError(f"No call was made for {case!r} in {', '.join(arms)}, so it has no output.")
         return rows

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from oryxnb._core import column_names
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.row_values import canonical
-from oryxnb._review.viewer.browse import Index
+from oryxnb._review.viewer.browse import CaseIndex
 from oryxnb._review.wrong_rows import TagsByRow
 
 State = Literal["pass", "fail", "mixed", "value", "unscored", "error", "none"]
@@ -73,7 +73,7 @@ class CaseView:
     arms: list[ArmView]
 
 
-def metric_status(index: Index, rows: list[int]) -> MetricStatus:
+def metric_status(index: CaseIndex, rows: list[int]) -> MetricStatus:
     errors = int(index.data.errored[rows].sum())
     measure = index.data.main or next(iter(index.outcomes.measures), None)
     values = [v for v in measure.reading.values[rows].tolist() if not math.isnan(v)] if measure else []
@@ -98,7 +98,7 @@ def _score_name(measure: Measure) -> str:
     return metric.column if is_cell and isinstance(metric.column, str) else metric.label
 
 
-def _scores(index: Index, row: int) -> list[ScoreCell]:
+def _scores(index: CaseIndex, row: int) -> list[ScoreCell]:
     """Return a row's evaluator results and metric values. A metric's direction decides whether a value is good."""
     data, cell, suffix = index.data, index.parts.cell, column_names.REASON_SUFFIX
     measures = {_score_name(measure): measure for measure in data.measures}
@@ -118,18 +118,18 @@ def _scores(index: Index, row: int) -> list[ScoreCell]:
     return scores
 
 
-def _added_cell(index: Index, name: str, row: int) -> Any:
+def _added_cell(index: CaseIndex, name: str, row: int) -> Any:
     column = index.data.facts.added.get(name)
     return None if column is None else index.parts.cell(column, row)
 
 
-def _output_value(index: Index, row: int) -> Any:
+def _output_value(index: CaseIndex, row: int) -> Any:
     """Return the output with its None fields restored, since the frame stores them like missing fields."""
     value, nones = index.parts.value(column_names.OUTPUT, row), _added_cell(index, column_names.NONE_FIELDS, row)
     return (value or {}) | dict.fromkeys(nones) if nones else value
 
 
-def case_view(index: Index, case: int, arms: tuple[str, ...], tags: TagsByRow) -> CaseView:
+def case_view(index: CaseIndex, case: int, arms: tuple[str, ...], tags: TagsByRow) -> CaseView:
     parts = index.parts
     rows = {arm: index.case_rows(case, arm) for arm in arms}
     first = next((repeats[0] for repeats in rows.values() if repeats), parts.first_row(case))

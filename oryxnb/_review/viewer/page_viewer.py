@@ -19,9 +19,9 @@ from markupsafe import Markup
 from oryxnb._metrics.selection import Selection
 from oryxnb._review.viewer import viewer_html
 from oryxnb._review.viewer.browse import DISPUTED, Query
-from oryxnb._review.viewer.browser import Browser, query_for
+from oryxnb._review.viewer.browser import ViewerState, query_for
 from oryxnb._review.viewer.viewer_case import OpenCase, Position
-from oryxnb._review.wrong_rows import by_tag, cases_with, tagged_rows
+from oryxnb._review.wrong_rows import cases_with, group_by_tag, tagged_rows
 from oryxnb._stats.intervals import Mask
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count
@@ -48,7 +48,7 @@ class PageViewer:
     omission_note: str
 
 
-def _cases_by_priority(state: Browser, scope: Mask) -> list[int]:
+def _cases_by_priority(state: ViewerState, scope: Mask) -> list[int]:
     kinds, data = state.listing.kinds, state.index.data
     tagged = state.index.row_mask(list(state.row_tags)) & kinds.rows["all"]
     masks = kinds.cases | {"tagged": cases_with(data, tagged)}
@@ -78,7 +78,7 @@ def _search_lines(texts: dict[int, str]) -> list[tuple[list[int], str]]:
     return [(list(rows), "\n".join(lines)) for rows, lines in groups.items()]
 
 
-def _case_record(state: Browser, case: int) -> dict[str, Any]:
+def _case_record(state: ViewerState, case: int) -> dict[str, Any]:
     index, tags = state.index, state.row_tags
     html = OpenCase(state, case, Position(unfolded=True), "page").html()
     if len(html) > _MAX_CASE_BYTES:
@@ -95,7 +95,7 @@ def _case_record(state: Browser, case: int) -> dict[str, Any]:
     }
 
 
-def _view(state: Browser, query: Query) -> dict[str, Any]:
+def _view(state: ViewerState, query: Query) -> dict[str, Any]:
     """Encode what the notebook viewer would list for a query, under each filter."""
     index, data, tags = state.index, state.index.data, state.row_tags
     listing = index.listing(query, tags)
@@ -112,14 +112,14 @@ def _view(state: Browser, query: Query) -> dict[str, Any]:
             name: {
                 "cases": _bits(listing.matches[name]),
                 "rows": _bits(listing.rows[name]),
-                "untagged": _bits(by_tag(data, tags, kinds.rows[name]).get(None, nothing)),
+                "untagged": _bits(group_by_tag(data, tags, kinds.rows[name]).get(None, nothing)),
             }
             for name in viewer_html.offered_filters(index, query)
         },
     }
 
 
-def _selections(state: Browser, links: list[tuple[str, Selection]]) -> dict[str, Any]:
+def _selections(state: ViewerState, links: list[tuple[str, Selection]]) -> dict[str, Any]:
     """Encode the page's views, the initial one first, and the links, slices and tags that narrow them."""
     index, data = state.index, state.index.data
     queries = [query_for(index, *link) for link in links]
@@ -132,7 +132,7 @@ def _selections(state: Browser, links: list[tuple[str, Selection]]) -> dict[str,
                 "title": query.title,
                 "view": views.index(Query(arms=query.arms, filter="all")),
                 "filter": query.filter,
-                "cases": sorted(data.case_places[name] for name in query.only or () if name in data.case_places),
+                "cases": sorted(data.case_indices[name] for name in query.only or () if name in data.case_indices),
                 "rows": query.rows,
             }
             for query in queries
@@ -147,7 +147,7 @@ def _json_line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
-def _omission_note(state: Browser, scope: Mask, included: list[int], filters: list[str]) -> str:
+def _omission_note(state: ViewerState, scope: Mask, included: list[int], filters: list[str]) -> str:
     omitted = scope.copy()
     omitted[included] = False
     if not omitted.any():
@@ -163,7 +163,7 @@ def _omission_note(state: Browser, scope: Mask, included: list[int], filters: li
     )
 
 
-def page_viewer(state: Browser, links: list[tuple[str, Selection]], failures: Markup) -> PageViewer:
+def page_viewer(state: ViewerState, links: list[tuple[str, Selection]], failures: Markup) -> PageViewer:
     """Pack the cases of every filter into a page, keeping those that match the rest of the query.
 
     Args:

@@ -8,20 +8,20 @@ import numpy as np
 
 from oryxnb._core import column_names
 from oryxnb._core.steps import Step
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import RowValues, part_columns, steps_of
 from oryxnb._review.columns import PARTS, score_columns
-from oryxnb._values.contents import picture_in
+from oryxnb._values.contents import parse_image
 from oryxnb._values.diffs import as_text, leaves
 
 
 def _text(value: Any, path: str = "") -> str:
     """Flatten a value to lines of field names and values."""
-    if isinstance(value, str) and not picture_in(value):
+    if isinstance(value, str) and not parse_image(value):
         return f"{path}\n{value}"
     return "\n".join(
-        f"{name}\n{'' if picture_in(leaf) else as_text(leaf)}" for name, leaf in leaves(plain(value), path)
+        f"{name}\n{'' if parse_image(leaf) else as_text(leaf)}" for name, leaf in leaves(to_plain_data(value), path)
     )
 
 
@@ -65,7 +65,7 @@ class RowTexts:
             cells = data.df[column].tolist()
             for row in np.flatnonzero(data.df[column].notna().to_numpy()).tolist():
                 texts[row].append(_text(cells[row], title))
-        cases = data.case_places
+        cases = data.case_indices
         for pair in data.facts.pairs:
             for arm in (pair.arm, pair.versus) if pair.case_name in cases else ():
                 for row in self._parts.rows(cases[pair.case_name], data.arms.index(arm)):

@@ -12,16 +12,16 @@ import pandas as pd
 from oryxnb._cases.formats.saved_cases import save_cases
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import Subset
-from oryxnb._core.whole_file import FilePath, writable, write_whole
+from oryxnb._core.whole_file import FilePath, check_writable, write_atomic
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._review import report
 from oryxnb._review.viewer import viewer_case, viewer_html
-from oryxnb._review.viewer.browse import UNTAGGED, require
-from oryxnb._review.viewer.browser import Browser
+from oryxnb._review.viewer.browse import UNTAGGED, require_choice
+from oryxnb._review.viewer.browser import ViewerState
 from oryxnb._review.viewer.case_view import case_view
 from oryxnb._ui import markdown
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import sendable, styled
+from oryxnb._ui.jinja import escape_unprintable, standalone_html
 
 TemplateSource = str | os.PathLike[str]
 
@@ -58,7 +58,7 @@ class SideBySide(Displayable):
     """
 
     def __init__(self, book: LabelBook, *, everything: bool = False, template: TemplateSource | None = None) -> None:
-        self._state = Browser(book, everything=everything)
+        self._state = ViewerState(book, everything=everything)
         self._template, self._has_user_template = _compile_template(template), template is not None
 
     def select(
@@ -104,7 +104,7 @@ class SideBySide(Displayable):
             changes["only"] = None if cases is None else frozenset(_names(cases))
         if tag is not _KEEP:
             if tag not in (None, UNTAGGED):
-                require("tag", str(tag), self._state.book.tags.now.names)
+                require_choice("tag", str(tag), self._state.book.tags.current.names)
             changes["tag"] = tag
         if arm is _KEEP:
             first = query.arms[:1] if baseline is _KEEP else (baseline,)
@@ -176,8 +176,8 @@ class SideBySide(Displayable):
         Example:
             >>> viewer.save("outputs.html")  # doctest: +SKIP
         """
-        as_page = writable(path).suffix.lower() in report.HTML and not self._has_user_template
-        return write_whole(path, report.viewer_page(self._state) if as_page else str(self))
+        as_page = check_writable(path).suffix.lower() in report.HTML and not self._has_user_template
+        return write_atomic(path, report.viewer_page(self._state) if as_page else str(self))
 
     def __str__(self) -> str:
         state = self._state
@@ -195,18 +195,18 @@ class SideBySide(Displayable):
             )
         except jinja2.TemplateError as error:
             raise SetupError(f"The template failed: {error}. It is given name, arms, baseline and cases.") from None
-        return sendable(text)
+        return escape_unprintable(text)
 
     def __repr__(self) -> str:
-        return sendable(f"Side by side, {viewer_html.summary_text(self._state)}")
+        return escape_unprintable(f"Side by side, {viewer_html.summary_text(self._state)}")
 
     def _plain(self) -> str:
         return repr(self)
 
     def _static_html(self) -> str:
-        return styled(viewer_html.static_html(self._state), "viewer")
+        return standalone_html(viewer_html.static_html(self._state), "viewer")
 
 
-def state_of(viewer: SideBySide) -> Browser:
+def state_of(viewer: SideBySide) -> ViewerState:
     """Return a viewer's state. For internal use."""
     return viewer._state

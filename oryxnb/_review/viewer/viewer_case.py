@@ -8,16 +8,16 @@ from markupsafe import Markup
 from oryxnb._core import column_names
 from oryxnb._core.run_info import PairJudgement
 from oryxnb._labels.disagreements import Disagreement
-from oryxnb._metrics.judgements import is_consistent, score_of, showings
+from oryxnb._metrics.judgements import is_consistent, ordered_answers, score_of
 from oryxnb._metrics.row_values import step_count, steps_of
-from oryxnb._review.viewer.browser import Browser
+from oryxnb._review.viewer.browser import ViewerState
 from oryxnb._review.viewer.case_view import ArmView, CaseView, MetricStatus, Output, ScoreCell, case_view
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import Scale, count, price
-from oryxnb._ui.phrases import brief
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.style import arm_colours
 from oryxnb._values.diffs import as_text
-from oryxnb._values.drawing import Look, given_html, value_html
+from oryxnb._values.drawing import RenderOptions, titled_values_html, value_html
 from oryxnb._values.steps_html import steps_html
 
 SIGNS = {"pass": "✓", "fail": "✗", "mixed": "◐", "value": "•", "unscored": "?", "error": "!", "none": "–"}
@@ -92,7 +92,7 @@ class OpenCase:
         chosen: The displayed repeat of each arm that has outputs.
     """
 
-    def __init__(self, state: Browser, case: int, position: Position, medium: Medium) -> None:
+    def __init__(self, state: ViewerState, case: int, position: Position, medium: Medium) -> None:
         self.case = case
         self._index, self._position, self._medium = state.index, position, medium
         listing, self._annotator = state.listing, state.book.annotator
@@ -104,7 +104,7 @@ class OpenCase:
             rows = [output.row for output in arm.outputs]
             default = rows.index(listing.row_to_open(state.query.filter, rows))
             self.chosen[name] = _repeat(arm, position.reps.get(name, default))
-        self._options = Look(
+        self._options = RenderOptions(
             whole=position.unfolded, rendered=position.rendered, live=medium == "live", switchable=medium == "page"
         )
         self._verbatim = replace(self._options, rendered=False, switchable=False)
@@ -184,7 +184,7 @@ class OpenCase:
             "sections": {title: html for title, html in sections.items() if html},
             "body": body,
             "truncated": bool(truncated and index.parts.cell(truncated, output.row)),
-            "scores": [(score, brief(score_text(score)), literal(score.reason)) for score in output.scores],
+            "scores": [(score, shorten_message(score_text(score)), literal(score.reason)) for score in output.scores],
             "crash": literal(output.evaluator_error),
             "notes": [] if output.row in index.disputes else index.notes.get(output.row, []),
             "steps": steps and f"Transcript, {count(steps, 'step')}",
@@ -201,7 +201,7 @@ class OpenCase:
             if not any(self._index.parts.cell(column_names.REP, row) in (pair.rep, None) for row in rows):
                 continue
             repeat = f", repeat {pair.rep + 1}" if len(self._arms[pair.arm].outputs) > 1 else ""
-            orders = [(order, self._literal_html(order.reason or None)) for order in showings(pair)]
+            orders = [(order, self._literal_html(order.reason or None)) for order in ordered_answers(pair)]
             judgements.append(
                 {
                     "title": f"{pair.name}: {pair.arm} against {pair.versus}{repeat}",
@@ -217,7 +217,7 @@ class OpenCase:
         return render_html(
             "viewer_case",
             name=view.name,
-            case_values=given_html([("input", view.inputs), ("expected", view.expected)], self._options),
+            case_values=titled_values_html([("input", view.inputs), ("expected", view.expected)], self._options),
             columns=[
                 (arm, [self._call(arm.name, output) for output in self._rendered_outputs(arm)]) for arm in view.arms
             ],

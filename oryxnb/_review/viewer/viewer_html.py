@@ -9,17 +9,17 @@ from markupsafe import Markup
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError
 from oryxnb._review.failures_html import failures_html
-from oryxnb._review.viewer.browse import UNTAGGED, Index, Kinds, Query
-from oryxnb._review.viewer.browser import Browser
+from oryxnb._review.viewer.browse import UNTAGGED, CaseIndex, CaseKinds, Query
+from oryxnb._review.viewer.browser import ViewerState
 from oryxnb._review.viewer.case_view import metric_status
 from oryxnb._review.viewer.viewer_case import SIGNS, OpenCase, Position, status_text
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import brief, listed
+from oryxnb._ui.phrases import format_list, shorten_message
 from oryxnb._ui.style import arm_colours
-from oryxnb._values.contents import conversation_in, picture_in
+from oryxnb._values.contents import parse_conversation, parse_image
 from oryxnb._values.diffs import as_text, leaves
-from oryxnb._values.drawing import Look, rendered_toggle
+from oryxnb._values.drawing import RenderOptions, rendered_toggle
 from oryxnb._verdict.tabs import Links
 
 PAGE = 20
@@ -28,7 +28,7 @@ _MAX_SLICE_VALUES = 100
 _KIND_LABELS = {"worse": "worse", "regressions": "guardrail", "errors": "error", "better": "better"}
 
 
-def slice_choices(index: Index) -> list[tuple[str, str]]:
+def slice_choices(index: CaseIndex) -> list[tuple[str, str]]:
     choices = []
     for key in index.data.settings.slices:
         try:
@@ -38,11 +38,11 @@ def slice_choices(index: Index) -> list[tuple[str, str]]:
     return choices
 
 
-def offered_filters(index: Index, query: Query) -> list[str]:
+def offered_filters(index: CaseIndex, query: Query) -> list[str]:
     return list(dict.fromkeys([*index.filters(query.arms), query.filter]))
 
 
-def controls_html(state: Browser, position: Position, *, live: bool = True) -> Markup:
+def controls_html(state: ViewerState, position: Position, *, live: bool = True) -> Markup:
     """Render the controls. A page that is not `live` cannot change arms, since its differences are pre-rendered."""
     index, query, listing = state.index, state.query, state.listing
     arms, slices = index.data.arms, slice_choices(index)
@@ -58,35 +58,35 @@ def controls_html(state: Browser, position: Position, *, live: bool = True) -> M
         tags=tags,
         untagged=UNTAGGED,
         highlight=position.highlight,
-        rendered=rendered_toggle(Look(rendered=position.rendered)),
+        rendered=rendered_toggle(RenderOptions(rendered=position.rendered)),
         live=live,
     )
 
 
-def search_html(state: Browser, *, live: bool = True) -> Markup:
-    offers_transcripts = state.book.bare.settings.transcripts is not None and (state.query.search or not live)
+def search_html(state: ViewerState, *, live: bool = True) -> Markup:
+    offers_transcripts = state.book.unlabelled.settings.transcripts is not None and (state.query.search or not live)
     return render_html("viewer_search", query=state.query, transcripts=offers_transcripts)
 
 
-def _display_name(index: Index, case: int) -> str:
+def _display_name(index: CaseIndex, case: int) -> str:
     """Return a case's name or, if that is a hash, its input. A conversation is named by its last user turn."""
     name = index.data.cases[case]
     if not re.fullmatch(r"case-[0-9a-f]{10}(-\d+)?", name):
         return name
     inputs = index.parts.value(column_names.INPUT, index.parts.first_row(case))
     for value in inputs.values() if isinstance(inputs, dict) else [inputs]:
-        user_turns = [list(turn.parts) for turn in conversation_in(value) or () if turn.role == "user"]
+        user_turns = [list(turn.parts) for turn in parse_conversation(value) or () if turn.role == "user"]
         inputs = user_turns[-1] if user_turns else inputs
-    texts = (as_text(leaf)[:200] for _, leaf in leaves(inputs) if leaf is not None and not picture_in(leaf))
+    texts = (as_text(leaf)[:200] for _, leaf in leaves(inputs) if leaf is not None and not parse_image(leaf))
     return ", ".join(islice(texts, 3)) or name
 
 
-def kind_of(kinds: Kinds, case: int) -> str:
+def kind_of(kinds: CaseKinds, case: int) -> str:
     """Return the label beside a case in the list, or an empty string."""
     return next((label for kind, label in _KIND_LABELS.items() if kinds.cases[kind][case]), "")
 
 
-def entry_html(state: Browser, case: int) -> Markup:
+def entry_html(state: ViewerState, case: int) -> Markup:
     """Render a case's entry in the list."""
     index, by_row = state.index, state.row_tags
     marks, tags = [], dict[str, list[int]]()
@@ -97,7 +97,7 @@ def entry_html(state: Browser, case: int) -> Markup:
             tags.setdefault(tag, []).append(code)
     return render_html(
         "viewer_entry",
-        name=brief(_display_name(index, case)),
+        name=shorten_message(_display_name(index, case)),
         kind=kind_of(state.listing.kinds, case),
         tags=tags,
         marks=marks if any(status.state != "none" for *_, status in marks) else [],
@@ -106,13 +106,13 @@ def entry_html(state: Browser, case: int) -> Markup:
     )
 
 
-def list_html(state: Browser, position: Position) -> Markup:
+def list_html(state: ViewerState, position: Position) -> Markup:
     cases, start = state.listing.cases, position.index // PAGE * PAGE
     entries = [entry_html(state, case) for case in cases[start : start + PAGE].tolist()]
     return render_html("viewer_list", entries=entries, chosen=position.index, start=start, total=len(cases), page=PAGE)
 
 
-def tagger_html(state: Browser, open_case: OpenCase | None, offered: Sequence[str]) -> Markup:
+def tagger_html(state: ViewerState, open_case: OpenCase | None, offered: Sequence[str]) -> Markup:
     """Render the input for a new tag, the existing tags with their digit shortcuts, and the annotator's name."""
     arm = open_case.tagging if open_case else None
     if open_case is None or arm is None:
@@ -125,21 +125,21 @@ def tagger_html(state: Browser, open_case: OpenCase | None, offered: Sequence[st
         labels=state.index.annotator_labels is not None,
         offered=offered,
         applied=open_case.chosen[arm].tags,
-        unreadable=listed([str(line) for line in tags.now.unreadable]),
+        unreadable=format_list([str(line) for line in tags.current.unreadable]),
         file=tags.path.name,
     )
 
 
-def empty_html(state: Browser) -> Markup:
+def empty_html(state: ViewerState) -> Markup:
     return Markup('<div class="oryx-muted oryx-empty">{}</div>').format(empty_text(state))
 
 
-def empty_text(state: Browser) -> str:
+def empty_text(state: ViewerState) -> str:
     """Explain why no case is listed, referring only to the displayed arms."""
-    query, data = state.query, state.book.bare
+    query, data = state.query, state.book.unlabelled
     if not data.cases:
         return "No call has been made."
-    names, some_hidden = listed(query.arms), len(query.arms) < len(data.arms)
+    names, some_hidden = format_list(query.arms), len(query.arms) < len(data.arms)
     if query.narrowed or query.filter not in ("disagreements", "failures"):
         return "No case matches."
     if query.filter == "failures":
@@ -149,19 +149,19 @@ def empty_text(state: Browser) -> str:
     return f"No call failed in {names}." if some_hidden else "No call failed."
 
 
-def summary_text(state: Browser) -> str:
+def summary_text(state: ViewerState) -> str:
     """Summarise the list, such as "3 of 200 cases: failures"."""
     query, listing = state.query, state.listing
     description = {"disagreements": "disagreements and errors", "all": "no filter"}.get(query.filter, query.filter)
     if query.narrowed:
-        description = state.narrowing if query.filter == "all" else f"{description}, {state.narrowing}"
-    text = f"{len(listing.cases):,} of {count(len(state.book.bare.cases), 'case')}: {description}."
+        description = state.narrowing_text if query.filter == "all" else f"{description}, {state.narrowing_text}"
+    text = f"{len(listing.cases):,} of {count(len(state.book.unlabelled.cases), 'case')}: {description}."
     if query.filter == "failures" and listing.counts["errors"]:
         text += f" Listed apart: {count(listing.counts['errors'], 'case')} with errors."
     return text
 
 
-def static_html(state: Browser) -> Markup:
+def static_html(state: ViewerState) -> Markup:
     """Render the first few cases, for a saved notebook."""
     cases = state.listing.cases
     more = f" The first {_MAX_STATIC_CASES} are shown." if len(cases) > _MAX_STATIC_CASES else ""

@@ -8,7 +8,7 @@ from oryxnb._metrics.selection import Selection
 from oryxnb._review.failures_html import failures_html
 from oryxnb._review.report import default_path
 from oryxnb._review.viewer import viewer_html
-from oryxnb._review.viewer.browser import every_arm
+from oryxnb._review.viewer.browser import all_arms
 from oryxnb._review.viewer.side_by_side import SideBySide, state_of
 from oryxnb._review.viewer.viewer_case import OpenCase, Position
 from oryxnb._ui.jinja import render_html
@@ -35,7 +35,7 @@ class Viewer:
         LABELS_WRITTEN.connect(self._labels_written)
         self._try_render()
 
-    def lead_to(self, title: str, selection: Selection) -> None:
+    def open_selection(self, title: str, selection: Selection) -> None:
         """List exactly these cases."""
         self._state.open(title, selection)
 
@@ -48,7 +48,7 @@ class Viewer:
             self._try_render()
 
     def _sources(self) -> tuple[object, ...]:
-        return self._state.book.stamps, self._state.book.tags.now, self._state.book.annotator
+        return self._state.book.stamps, self._state.book.tags.current, self._state.book.annotator
 
     def _labels_written(self) -> None:
         if self._pane.watchers:
@@ -67,7 +67,7 @@ class Viewer:
 
     def _navigate(self, action: str, argument: str) -> bool:
         """Open another case, change how it is shown, or set the annotator. Return whether the action was handled."""
-        position, arms = self._position, self._state.book.bare.arms
+        position, arms = self._position, self._state.book.unlabelled.arms
         match action:
             case "open":
                 self._go_to(int(argument))
@@ -98,7 +98,7 @@ class Viewer:
         self._position, self._open_case = self._position.at(index), None
 
     def _change_query(self, action: str, argument: str) -> None:
-        state, arms = self._state, self._state.book.bare.arms
+        state, arms = self._state, self._state.book.unlabelled.arms
         match action:
             case "filter":
                 state.change(filter=argument)
@@ -119,7 +119,7 @@ class Viewer:
                 code, ticked = map(int, argument.split(":"))
                 state.show_arm(arms[code], shown=bool(ticked))
             case "lead":
-                state.open(*self._links.leads[int(argument)])
+                state.open(*self._links.selections[int(argument)])
                 self.focus()
 
     def _write(self, action: str, argument: str) -> bool:
@@ -135,7 +135,7 @@ class Viewer:
                     rows = self._state.rows_to_tag(name, arm)
                     book.tags.tag(rows if output.row in rows else [output.row], argument)
             case "untag":
-                data, row = book.bare, int(first)
+                data, row = book.unlabelled, int(first)
                 case, arm = data.cases[data.case_codes[row]], data.arms[data.arm_codes[row]]
                 book.tags.untag(self._state.rows_of(case, arm), rest)
             case "label" if labels := self._state.index.annotator_labels:
@@ -146,7 +146,7 @@ class Viewer:
                     if dispute.rows == disputed:
                         book.settle(subject, dispute, float(rest))
             case "save":
-                path = self._side_by_side.save_cases(default_path(book.bare.settings.name, "-cases.jsonl"))
+                path = self._side_by_side.save_cases(default_path(book.unlabelled.settings.name, "-cases.jsonl"))
                 self._saved_path = os.path.relpath(path)
             case _:
                 return False
@@ -169,7 +169,7 @@ class Viewer:
         self._rendered_sources, cases = self._sources(), state.listing.cases
         self._open_case = OpenCase(state, int(cases[position.index]), position, "live") if len(cases) else None
         self._offer_tags()
-        summary_arms = every_arm(state.index) if self._always_failures else state.query.arms
+        summary_arms = all_arms(state.index) if self._always_failures else state.query.arms
         shows_failures = self._always_failures or state.query.filter == "failures"
         self._pane.fill(
             failures=failures_html(state, self._links, summary_arms) if shows_failures else "",
@@ -183,7 +183,7 @@ class Viewer:
 
     def _offer_tags(self) -> None:
         """Offer every tag on this result, and tags from the project's other results while there is room."""
-        tags = self._state.book.tags.now
+        tags = self._state.book.tags.current
         in_result = {name for names in tags.by_row.values() for name in names}
         for name in tags.names:
             if name not in self._offered_tags and (name in in_result or len(self._offered_tags) < _MAX_OFFERED_TAGS):

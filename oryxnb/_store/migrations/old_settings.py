@@ -13,7 +13,7 @@ _ADDED = {
 }
 
 
-def upgraded(settings: dict[str, Any]) -> dict[str, Any]:
+def upgrade_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Return the settings with every entry that the current release writes."""
     facts = dict(settings["facts"])
     # Before rows were checked, `untracked` held warnings, which are now notes.

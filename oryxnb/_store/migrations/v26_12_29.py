@@ -57,7 +57,7 @@ def request_identity(
     return digest_of("\n".join([sent.host, path, *fingerprinted, *sent.body, *sent.body.values()]))
 
 
-def once_watched(marker: Record, note: dict[str, Any] | None, names: Collection[str]) -> dict[str, str]:
+def previously_watched(marker: Record, note: dict[str, Any] | None, names: Collection[str]) -> dict[str, str]:
     """Return what an arm watched, for a replay marker that lacks it. Only the `note` of the arm's last run has it."""
     if "watched" in marker.body or not note or note["key"] != marker.key.split("/")[1]:
         return {}

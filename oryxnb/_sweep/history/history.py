@@ -15,7 +15,7 @@ from oryxnb._arms.axes import Arm, label
 from oryxnb._core import codec
 from oryxnb._core.errors import OryxError, StoreError, did_you_mean
 from oryxnb._core.project import project_root
-from oryxnb._core.typed_columns import plain
+from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._engine.state import replay
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.identity import differences
@@ -23,8 +23,8 @@ from oryxnb._engine.state.rows import CaseEvaluator, Row, RowTable
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.transcripts import StoredTranscripts
 from oryxnb._result import saved_results
-from oryxnb._result.basis import Basis, basis_of
-from oryxnb._result.result import EvalResult, result_on
+from oryxnb._result.basis import ResultState, result_state
+from oryxnb._result.result import EvalResult, result_from_state
 from oryxnb._result.verdict import json_safe
 from oryxnb._store import keys, records, runs
 from oryxnb._store.records import store_folder
@@ -32,7 +32,7 @@ from oryxnb._store.runs import RunRecord, RunRows, WorkDigest
 from oryxnb._store.versions import Version, Versions
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 from oryxnb._sweep.history.past_runs import StoredRuns
-from oryxnb._ui.phrases import listed
+from oryxnb._ui.phrases import format_list
 
 _COLUMNS = ["run_id", "time", "name", "metric", "arm", "value", "low", "high", "cases", "changed", "conclusion"]
 _COLUMNS += ["version", "previous", "current"]
@@ -73,16 +73,16 @@ def _changes(before: RunRecord, after: RunRecord) -> Iterator[str]:
 
 def describe_changes(before: RunRecord, after: RunRecord) -> str:
     """Describe what differs between the runs of two versions."""
-    return listed(list(dict.fromkeys(_changes(before, after)))) or "new calls or scores"
+    return format_list(list(dict.fromkeys(_changes(before, after)))) or "new calls or scores"
 
 
 def _with_facts(result: EvalResult, **facts: Any) -> EvalResult:
-    return result_on(basis_of(result).with_facts(**facts))
+    return result_from_state(result_state(result).with_facts(**facts))
 
 
 def _encode_or_label(value: Any) -> Any:
     try:
-        return codec.encode(plain(value))
+        return codec.encode(to_plain_data(value))
     except codec.Unstorable:
         return label(value)
 
@@ -94,12 +94,12 @@ def _encode_cases(state: SweepState) -> list[list[Any]]:
             *map(_encode_or_label, (case.inputs, case.expected_output, case.metadata)),
             [(use.name, use.gates) for use in uses],
         ]
-        for case, uses in zip(state.spec.cases, state.uses, strict=True)
+        for case, uses in zip(state.spec.cases, state.case_evaluators, strict=True)
     ]
 
 
 def _run_rows(state: SweepState, result: EvalResult, cases: list[list[Any]]) -> RunRows:
-    columns, settings = saved_results.portable(result.df, basis_of(result).bare.settings)
+    columns, settings = saved_results.settings_to_json(result.df, result_state(result).unlabelled.settings)
     return RunRows(
         arms=[{"name": arm.name, "key": arm.key, "cells": arm.target.arm.cells} for arm in state.arms],
         cases=cases,
@@ -132,7 +132,7 @@ def _summary_fields(result: EvalResult) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     with suppress(OryxError):  # A mistake in a metric must not keep the run out of the history.
         fields["conclusion"] = result.verdict().conclusion
-        if measure := basis_of(result).data.main:
+        if measure := result_state(result).data.main:
             fields |= {"metric": measure.metric.label, "is_rate": measure.is_rate, "unit": measure.metric.unit}
             fields |= {"arm": next(iter(measure.ranked), None), "figures": json_safe(measure.estimates)}
     return fields
@@ -141,7 +141,7 @@ def _summary_fields(result: EvalResult) -> dict[str, Any]:
 def with_run_id(state: SweepState, result: EvalResult) -> EvalResult:
     """Return the result with its run id, if the history has the run. Nothing is written."""
     content = _content_digest(state, _sorted_ids(state.records()))
-    version = versions_of(state.spec.store, state.spec.name).holding(content)
+    version = versions_of(state.spec.store, state.spec.name).with_content(content)
     return _with_facts(result, run_id=version.run_of(content).run_id) if version else result
 
 
@@ -151,7 +151,7 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     ids = _sorted_ids(used_records)
     content = _content_digest(state, ids)
     versions = versions_of(spec.store, spec.name)
-    if version := versions.holding(content):
+    if version := versions.with_content(content):
         existing_run = version.run_of(content)
         if version is not versions.current:
             with suppress(OryxError):  # The store may be read-only.
@@ -180,8 +180,10 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
         answers=_answers_digest(answer_ids),
         **_summary_fields(result),
     )
-    changed = describe_changes(previous.latest, run) if (previous := versions.before(run)) else "first run"
-    run = dataclasses.replace(run, changed=changed, continues=_continued_run_id(versions.alike(run), answer_ids))
+    changed = describe_changes(previous.latest, run) if (previous := versions.parent_of(run)) else "first run"
+    run = dataclasses.replace(
+        run, changed=changed, continues=_continued_run_id(versions.with_same_setup(run), answer_ids)
+    )
     del used_records, ids, answer_ids  # In a large sweep they take as much memory as the rows will.
     rows = _run_rows(state, result, cases)
     with suppress(OryxError):
@@ -215,12 +217,12 @@ def history(name: str | None = None, store: str | os.PathLike[str] | None = None
         >>> history("triage")[["version", "value", "changed"]]  # doctest: +SKIP
     """
     with records.reading(store_folder(store, project_root())) as reader:
-        sweep_names = list(dict.fromkeys(run.name for run in runs.stored(reader, None)))
+        sweep_names = list(dict.fromkeys(run.name for run in runs.read_runs(reader, None)))
         sweeps = [Versions(reader, sweep_name) for sweep_name in sweep_names if name in (None, sweep_name)]
     if sweep_names and not sweeps:
         hint = (
             did_you_mean(str(name), sweep_names)
-            or f" It has runs of {listed([repr(sweep_name) for sweep_name in sweep_names])}."
+            or f" It has runs of {format_list([repr(sweep_name) for sweep_name in sweep_names])}."
         )
         warnings.warn(f"The store has no finished run of {name!r}.{hint}", stacklevel=2)
     rows = [_history_row(version, current=version is sweep.current) for sweep in sweeps for version in sweep.all]
@@ -260,7 +262,7 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
         for stored_case in body.cases
     ]
     uses = [tuple(CaseEvaluator(name, tuple(gates), "", "") for name, gates in case[4]) for case in body.cases]
-    settings = saved_results.restored(body.settings)
+    settings = saved_results.settings_from_json(body.settings)
     count_as_wrong = settings.facts.count_as_wrong
     rows = [
         Row(
@@ -279,9 +281,11 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
     df = saved_results.with_columns(framed.df, codec.decode(body.columns))
     labels = Path(os.path.normpath(folder / body.labels))
     past_runs = StoredRuns(folder, settings.name, load_run)
-    listing = list(replay.listed(table))
+    listing = list(replay.table_listing(table))
     transcripts = StoredTranscripts(folder, lambda: listing) if listing else None
-    result = result_on(Basis(df, dataclasses.replace(settings, past_runs=past_runs, transcripts=transcripts), labels))
+    result = result_from_state(
+        ResultState(df, dataclasses.replace(settings, past_runs=past_runs, transcripts=transcripts), labels)
+    )
     return _with_facts(
         result, new_calls=0, cached_calls=sum(row.answered or row.wrong for row in rows), added=framed.added
     )

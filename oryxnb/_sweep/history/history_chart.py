@@ -34,7 +34,7 @@ def trend_chart(versions: list[Version], metric: str) -> Chart | None:
         return None
     current_run = recent[0].latest
     single_arm, colours = len(current_run.figures) == 1, arm_colours(list(current_run.figures))
-    scale = Scale.fitting(
+    scale = Scale.for_values(
         current_run.is_rate, current_run.unit, (figures["value"] for figures in current_run.figures.values())
     )
 
@@ -56,7 +56,7 @@ def trend_chart(versions: list[Version], metric: str) -> Chart | None:
                 )
                 is_current = version is versions[0]
                 name = f"version {version.number}" + (", current" if is_current else "")
-                figure = f"{scale.bare.value(value)} ({version.changed:.32})"
+                figure = f"{scale.without_per.value(value)} ({version.changed:.32})"
                 bars.append(Bar(name, value, low, high, figure=figure, colour=colours[arm], hollow=not is_current))
         title = f"{metric}{scale.per} over versions" + ("" if single_arm else f": {arm}")
         panels.append(partial(bar_panel, title, bars, scale))

@@ -5,7 +5,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from oryxnb._core.steps import Edit
-from oryxnb._result.basis import basis_of
+from oryxnb._result.basis import result_state
 from oryxnb._result.result import EvalResult, combine
 from oryxnb._review.edits import prompt_edits
 from oryxnb._store.versions import Version
@@ -28,7 +28,7 @@ class PanelHistory:
         versions = versions_of(store, str(result.name))
         self._store, self._result = store, result
         self._version = versions.of_run(result.run_id)
-        same_cases = versions.on_cases_of(self._version.latest) if self._version else []
+        same_cases = versions.with_same_cases(self._version.latest) if self._version else []
         ordered = dict.fromkeys([*same_cases, *versions.recent]) if self._version else {}
         self.others: list[Version] = [version for version in ordered if version is not self._version]
         self.trend: Chart | None = None
@@ -43,7 +43,7 @@ class PanelHistory:
         """Compare the result with the version that has this number."""
         version = next(version for version in self.others if version.number == number)
         self.comparison = combine(before=load_run(version.latest.run_id, self._store), after=self._result)
-        self.chosen, self._edits = version, prompt_edits(basis_of(self.comparison).bare)
+        self.chosen, self._edits = version, prompt_edits(result_state(self.comparison).unlabelled)
 
     def clear_comparison(self) -> None:
         self.chosen = self.comparison = None

@@ -23,7 +23,7 @@ from oryxnb._sweep.session import Job
 from oryxnb._sweep.verification import Verification
 from oryxnb._sweep.workload import Workload
 from oryxnb._ui.display import Displayable, static_bundle
-from oryxnb._ui.jinja import note_html, styled
+from oryxnb._ui.jinja import note_html, standalone_html
 
 AnyWorkload = Workload[EvalResult | JudgeProbe]
 
@@ -37,7 +37,7 @@ _approved_redos: set[str] = set()
 
 
 def _redo_key(state: SweepState, redo: Redo) -> str:
-    evaluators = [] if redo.calls else list(state.scorers)
+    evaluators = [] if redo.calls else list(state.evaluators)
     cases = state.cases_digest() if state.spec.subset else None
     return keys.digest(str(state.spec.store), [arm.key for arm in state.arms], evaluators, redo.calls, cases)
 
@@ -284,9 +284,9 @@ class PanelState(Displayable):
         state = job.run.state
         stale = (
             job.run.stopped
-            or job.run.asks_again
+            or job.run.needs_new_approval
             or state.spec is not self.session.spec
-            or any(identity.edited() for identity in state.identities)
+            or any(identity.edited_part() for identity in state.identities)
         )
         return None if stale else state
 
@@ -317,7 +317,7 @@ class PanelState(Displayable):
             self._set_outcome(
                 self.session.finished_result(state, make_current=make_current and not self.blocked_reason)
             )
-        elif not self._redo and (state.freshness.doubts or state.freshness.due):
+        elif not self._redo and (state.freshness.unproven or state.freshness.due):
             unchecked_state = self.session.state(None, False, self._proof)
             if not self.session.plan(unchecked_state).has_untried:
                 self._set_outcome(self.session.finished_result(unchecked_state, make_current=False))
@@ -373,7 +373,7 @@ class PanelState(Displayable):
         parts += [note_html(message[1], message[0])] if message else []
         parts += [note_html(self.blocked_reason, "warn")] if self.blocked_reason else []
         parts += [self.history.caption_html()] if self.history and self.history.chosen and not self.activity else []
-        html = styled(Markup().join(parts), "panel")
+        html = standalone_html(Markup().join(parts), "panel")
         if result is not None and not self.activity:
             html += static_bundle(result)["text/html"]
         return html + (side_result._repr_html_() if side_result is not None else "")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from oryxnb._result.basis import basis_of
+from oryxnb._result.basis import result_state
 from oryxnb._result.result import EvalResult
 from oryxnb._result.result_view import ResultView
 from oryxnb._sweep.activity import Activity
@@ -19,8 +19,8 @@ from oryxnb._sweep.progress_text import STOP_BY_BUTTON, STOP_BY_INTERRUPT, progr
 from oryxnb._sweep.verification import Verification
 from oryxnb._ui.jinja import note_html, render_html
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._values.drawing import Look
-from oryxnb._verdict.conclusion import unchecked
+from oryxnb._values.drawing import RenderOptions
+from oryxnb._verdict.conclusion import unchecked_notice
 
 _DOUBLE_CLICK_S = 0.5
 _UNCHECKED = Markup('<div class="oryx-note oryx-note-warn oryx-unchecked"><b>{}</b>{}</div>')
@@ -43,7 +43,7 @@ class Panel:
         self._render_lock = threading.RLock()
         self._ignore_clicks_until = 0.0
         self._pane = Pane(render_html("panel"), self._on_action)
-        self._look = Look(live=True)
+        self._look = RenderOptions(live=True)
         self._rendered_result: object = None
         self.card = card("panel", self._pane, ("result", "panel"))
         state.on_change.append(self._render)
@@ -101,7 +101,7 @@ class Panel:
         notes += [history.caption_html()] if history and chosen else []
         others = history.others if history and chosen else []
         buttons, warning = self._bill_buttons(), ""
-        if state.result is not None and (stale := unchecked(basis_of(state.result).bare)):
+        if state.result is not None and (stale := unchecked_notice(result_state(state.result).unlabelled)):
             verify_buttons = [button for button in buttons if button.action == "verify"]
             buttons = [button for button in buttons if button not in verify_buttons]
             warning = _UNCHECKED.format(stale, render_html("panel_actions", buttons=verify_buttons, versions={}))

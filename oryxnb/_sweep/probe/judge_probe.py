@@ -22,11 +22,11 @@ from oryxnb._metrics.definition import MetricSpec
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 from oryxnb._sweep.plan import Plan
-from oryxnb._sweep.probe.noise_figures import Accounting, Noise, NoiseFigure, compute_figures
+from oryxnb._sweep.probe.noise_figures import Accounting, Figure, Noise, compute_figures
 from oryxnb._sweep.probe.probe_text import probe_conclusion, probe_html, probe_text
 from oryxnb._sweep.session import IndexedSweep, Job, check_job
 from oryxnb._sweep.workload import Workload
-from oryxnb._ui.jinja import sendable, styled
+from oryxnb._ui.jinja import escape_unprintable, standalone_html
 from oryxnb._ui.numbers import count
 
 _MIN_OUTPUTS = 5
@@ -60,17 +60,17 @@ class JudgeProbe(Noise):
     @property
     def conclusion(self) -> str:
         """A one-sentence summary of the figures."""
-        return sendable(probe_conclusion(self))
+        return escape_unprintable(probe_conclusion(self))
 
     def to_dict(self) -> dict[str, Any]:
         """Return every field as JSON values."""
         return dataclasses.asdict(self) | {"warnings": list(self.warnings), "conclusion": self.conclusion}
 
     def __repr__(self) -> str:
-        return sendable(probe_text(self))
+        return escape_unprintable(probe_text(self))
 
     def _repr_html_(self) -> str:
-        return styled(probe_html(self))
+        return standalone_html(probe_html(self))
 
 
 def _is_unparseable(failed: ScoreRecord) -> bool:
@@ -116,24 +116,24 @@ class Probe:
         sweep_state = self._session.state(verify=False)
         metric_columns = [metric.column for metric in self.settings.deciding if isinstance(metric.column, str)]
         if self._column is None:
-            billed_names = {evaluator.slot.name for evaluator in sweep_state.scorers.values() if evaluator.billed}
+            billed_names = {evaluator.slot.name for evaluator in sweep_state.evaluators.values() if evaluator.billed}
             judge_columns = [
                 column for column in metric_columns if any(column.startswith(name) for name in billed_names)
             ]
             self._column = next(iter(judge_columns or ([] if billed_names else metric_columns)), None)
         preference_names = [prefer.name for prefer in self.spec.preferences]
-        if self._column in preference_names or (preference_names and not sweep_state.scorers):
+        if self._column in preference_names or (preference_names and not sweep_state.evaluators):
             raise SetupError(
                 "The probe is for a judge of one output. A preference is asked in both orders, "
                 "and the consistency in result.preferences() says how often they agree."
             )
-        return noise_probe.narrowed(
+        return noise_probe.probe_state(
             sweep_state, noise_probe.judge_of(sweep_state, self._column), self._outputs, self._repeats
         )
 
     def plan(self, state: SweepState) -> Plan:
-        judgements = [(row, position) for row in state.rows for position in range(len(row.uses))]
-        judge = state.rows[0].uses[0].name
+        judgements = [(row, position) for row in state.rows for position in range(len(row.evaluators))]
+        judge = state.rows[0].evaluators[0].name
         line = evaluator_line(state, judge, judgements)
         shape = f"{count(len(state.rows), 'stored output')}, {count(self._repeats, 'time')} each"
         return Plan(
@@ -152,16 +152,16 @@ class Probe:
         )
 
     def run(self, state: SweepState, approval: Approval) -> Job | None:
-        if not (rows := order.due(state, approval)):
+        if not (rows := order.due_rows(state, approval)):
             return None
         run = Run(state, rows, approval, purpose="probe")
         return Job(run=run, outcome=lambda: self.result(state, run))
 
     def check(self, state: SweepState) -> Job:
         """Judge one output once, which also shows the price."""
-        row = (order.due(state, ANY_WORK) or state.rows)[0]
-        position = next((position for position in range(len(row.uses)) if row.owed(position)), 0)
-        single_row = dataclasses.replace(row, uses=(row.uses[position],), scores=[row.scores[position]])
+        row = (order.due_rows(state, ANY_WORK) or state.rows)[0]
+        position = next((position for position in range(len(row.evaluators)) if row.needs_score(position)), 0)
+        single_row = dataclasses.replace(row, evaluators=(row.evaluators[position],), scores=[row.scores[position]])
         approval = Approval(billed=True, limit=limit_for(self.plan(state).evaluators[0].price))
         return check_job(Run(state, [single_row], approval, purpose="probe"), single_row)
 
@@ -169,8 +169,8 @@ class Probe:
         return self.result(state)
 
     def result(self, state: SweepState, run: Run | None = None) -> JudgeProbe:
-        judge = state.rows[0].uses[0].name
-        observations = [noise_probe.observed(judge, row.scores) for row in state.rows]
+        judge = state.rows[0].evaluators[0].name
+        observations = [noise_probe.results_by_column(judge, row.scores) for row in state.rows]
         names = [name for output in observations for judgement in output for name in judgement]
         column = self._column if self._column in names else next(iter(names), self._column or judge)
         records = [record for row in state.rows for record in row.scores if record]
@@ -203,26 +203,26 @@ class Probe:
         failed = [record for record in records if not record.results]
         retry_durations = [seconds for record in records for seconds in record.retried]
         prices = [record.cost for record in records if record.cost is not None]
-        declared_cost = state.scorers[state.rows[0].uses[0].scorer].slot.declared_cost
+        declared_cost = state.evaluators[state.rows[0].evaluators[0].evaluator_key].slot.declared_cost
         price = fmean(prices) if prices else declared_cost
-        unknown = NoiseFigure(None, "unmeasured")
+        unknown = Figure(None, "unmeasured")
         latency = fmean(record.duration for record in succeeded) if succeeded else None
-        no_latency = NoiseFigure(None, "failed") if records else unknown
+        no_latency = Figure(None, "failed") if records else unknown
         failed_time = sum(retry_durations) + sum(record.duration for record in failed)
         rounds = math.ceil(self.spec.calls / self.spec.concurrency)
         cost = unknown
         if price is not None and records:
-            cost = NoiseFigure(price * len(records), "measured" if len(prices) == len(records) else "estimated")
+            cost = Figure(price * len(records), "measured" if len(prices) == len(records) else "estimated")
         return Accounting(
             calls=len(records),
-            new_calls=len(run.recorder.made) if run else 0,
+            new_calls=len(run.recorder.new_keys) if run else 0,
             succeeded=len(succeeded),
             failed=len(failed),
             unparseable=sum(map(_is_unparseable, failed)),
             retries=len(retry_durations),
-            latency_s=NoiseFigure(latency, "measured") if succeeded else no_latency,
-            failed_time_s=NoiseFigure(failed_time, "measured") if records else unknown,
+            latency_s=Figure(latency, "measured") if succeeded else no_latency,
+            failed_time_s=Figure(failed_time, "measured") if records else unknown,
             cost=cost,
-            projected_time_s=unknown if latency is None else NoiseFigure(latency * rounds, "estimated"),
-            projected_cost=unknown if price is None else NoiseFigure(price * self.spec.calls, "estimated"),
+            projected_time_s=unknown if latency is None else Figure(latency * rounds, "estimated"),
+            projected_cost=unknown if price is None else Figure(price * self.spec.calls, "estimated"),
         )

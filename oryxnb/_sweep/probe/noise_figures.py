@@ -14,7 +14,7 @@ Observations = Sequence[Sequence[Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
-class NoiseFigure:
+class Figure:
     """A value, which is None unless the state is "measured" or "estimated"."""
 
     value: float | None
@@ -40,11 +40,11 @@ class Accounting:
     failed: int
     unparseable: int
     retries: int
-    latency_s: NoiseFigure
-    failed_time_s: NoiseFigure
-    cost: NoiseFigure
-    projected_time_s: NoiseFigure
-    projected_cost: NoiseFigure
+    latency_s: Figure
+    failed_time_s: Figure
+    cost: Figure
+    projected_time_s: Figure
+    projected_cost: Figure
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -55,20 +55,20 @@ class Noise:
     column: str
     outputs: int
     repeats: int
-    consistency: NoiseFigure
-    relative_variability: NoiseFigure
-    flip_rate: NoiseFigure
-    aggregate_sd: NoiseFigure
-    noise_ceiling: NoiseFigure
-    output_sd: NoiseFigure
-    difference_noise: NoiseFigure
+    consistency: Figure
+    relative_variability: Figure
+    flip_rate: Figure
+    aggregate_sd: Figure
+    noise_ceiling: Figure
+    output_sd: Figure
+    difference_noise: Figure
     cases: int
     is_rate: bool
     accounting: Accounting
     warnings: tuple[str, ...]
 
 
-def compute_figures(observations: Observations, column: str, *, tried: bool, cases: int) -> dict[str, NoiseFigure]:
+def compute_figures(observations: Observations, column: str, *, tried: bool, cases: int) -> dict[str, Figure]:
     """Compute all the noise figures from the same judgements. `cases` is the number of cases in the sweep."""
     answers = [judgement for output in observations for judgement in output if judgement]
 
@@ -76,14 +76,14 @@ def compute_figures(observations: Observations, column: str, *, tried: bool, cas
         values = [[float(j[name]) for j in output if isinstance(j.get(name), int | float)] for output in observations]
         return [output for output in values if len(output) > 1]
 
-    def figure(compute: Callable[[list[list[float]]], float], name: str | None) -> NoiseFigure:
+    def figure(compute: Callable[[list[list[float]]], float], name: str | None) -> Figure:
         if not answers:
-            return NoiseFigure(None, "failed" if tried else "unmeasured")
+            return Figure(None, "failed" if tried else "unmeasured")
         if name is None or all(isinstance(answer.get(name), str) for answer in answers):
-            return NoiseFigure(None, "not_applicable")
+            return Figure(None, "not_applicable")
         if values := scores(name):
-            return NoiseFigure(compute(values), "measured")
-        return NoiseFigure(None, "insufficient_samples")
+            return Figure(compute(values), "measured")
+        return Figure(None, "insufficient_samples")
 
     # A judge that gives a score often gives a pass or fail beside it.
     verdicts = [name for answer in answers for name, value in answer.items() if isinstance(value, bool)]
@@ -92,7 +92,7 @@ def compute_figures(observations: Observations, column: str, *, tried: bool, cas
     complete = [output for output in scores(column) if len(output) == len(observations[0])]
     aggregate_sd = figure(lambda _: stdev(map(fmean, zip(*complete, strict=True))) if complete else 0.0, column)
     if aggregate_sd.state == "measured" and not complete:
-        aggregate_sd = NoiseFigure(None, "insufficient_samples")
+        aggregate_sd = Figure(None, "insufficient_samples")
     return {
         "consistency": figure(lambda values: 1 - noise.relative_variability(values), column),
         "relative_variability": figure(noise.relative_variability, column),

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from markupsafe import Markup
 
 from oryxnb._sweep.bill_text import format_duration
-from oryxnb._sweep.probe.noise_figures import Noise, NoiseFigure
+from oryxnb._sweep.probe.noise_figures import Figure, Noise
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import Scale, count, money, percent
 
 
-def _format(figure: NoiseFigure, format_value: Callable[[float], str]) -> str:
+def _format(figure: Figure, format_value: Callable[[float], str]) -> str:
     if figure.value is None:
         return "unknown" if figure.state == "unmeasured" else figure.state.replace("_", " ")
     text = format_value(figure.value)

@@ -54,10 +54,10 @@ class _EarlyStopPass:
         if settings.baseline is not None:
             baseline = self.cases.arms.index(settings.baseline)
             self._pairs = [(arm, baseline) for arm in self._arms if arm != baseline]
-        self._threshold = sequential.EVIDENCE * len(self._pairs)
+        self._threshold = sequential.EVIDENCE_THRESHOLD * len(self._pairs)
         self._gains = {pair: np.empty((2, 0)) for pair in self._pairs}
         self._evidence: dict[tuple[int, int], float] = {}
-        self._looks, self._blocks_seen, self._stopped = deque(sequential.looks(self.cases.planned)), 0, False
+        self._looks, self._blocks_seen, self._stopped = deque(sequential.look_schedule(self.cases.planned)), 0, False
 
     def advance(self) -> bool:
         """Run each interim analysis that the finished cases allow, and return whether one has stopped the run."""

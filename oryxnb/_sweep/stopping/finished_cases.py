@@ -33,7 +33,7 @@ def check_comparison(option: str, spec: Spec, settings: Settings) -> None:
         )
     if metric.unit is not None or metric.scale is not None:
         raise SetupError(f"{option} needs a pass rate, and {metric.label!r} is a mean. Remove one.")
-    if metric.by_people:
+    if metric.is_human_rated:
         raise SetupError(f"{option} decides during the run, and people label {metric.label!r} after it. Remove one.")
 
 
@@ -94,7 +94,7 @@ class FinishedCases:
     def _is_finished(self, row: Row) -> bool:
         if row.call is None or row in self._due:
             return False
-        return not row.answered or all(row.state(position) != "due" for position in range(len(row.uses)))
+        return not row.answered or all(row.score_state(position) != "due" for position in range(len(row.evaluators)))
 
     def can_test(self, arms: Sequence[int], start: int, stop: int) -> bool:
         """Read these finished blocks, and return whether the arms' outcomes in them can be paired and tested."""

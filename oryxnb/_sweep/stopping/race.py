@@ -59,7 +59,7 @@ class _RacePass:
         names = self.cases.arms
         baseline = "baseline" if settings.baseline is None else settings.baseline
         self._standings = Standings(len(names), kept=names.index(baseline) if baseline in names else None)
-        self._looks, self._blocks_seen = deque(sequential.looks(self.cases.planned)), 0
+        self._looks, self._blocks_seen = deque(sequential.look_schedule(self.cases.planned)), 0
 
     def advance(self) -> bool:
         """Run each interim analysis that the finished cases allow, and return whether any of them dropped an arm."""
@@ -109,9 +109,11 @@ def _budget_side(measure: Measure, arm: int) -> int:
         estimate = estimator.estimates(arm, _GUARDRAIL_CONFIDENCE)[0]
         return [metric.direction * (end - budget) for end in (estimate.low, estimate.high)]
 
-    if all(margin >= 0 for margin in margins(measure.assuming(missing))):
+    if all(margin >= 0 for margin in margins(measure.estimator_assuming(missing))):
         return 1
-    return -1 if all(margin < 0 for margin in margins(measure.assuming(np.zeros_like(missing), missing))) else 0
+    return (
+        -1 if all(margin < 0 for margin in margins(measure.estimator_assuming(np.zeros_like(missing), missing))) else 0
+    )
 
 
 def _may_replace(budget_sides: Callable[[], list[list[int]]], rival: int, arm: int) -> bool:

@@ -4,9 +4,9 @@ from typing import Any
 
 import altair as alt
 
-from oryxnb._ui.charts.parts import CONFIG, PADDING, Chart, Frame
+from oryxnb._ui.charts.parts import CONFIG, PADDING, Chart, PanelLayout
 from oryxnb._ui.charts.svg import inline_svg, svg
-from oryxnb._ui.jinja import styled
+from oryxnb._ui.jinja import standalone_html
 
 
 class _Offline:
@@ -28,7 +28,11 @@ class _Offline:
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
         spec = self.to_dict()
         spec.setdefault("description", _description(spec))
-        return {"text/html": styled(inline_svg(spec)), "image/svg+xml": svg(spec), "text/plain": spec["description"]}
+        return {
+            "text/html": standalone_html(inline_svg(spec)),
+            "image/svg+xml": svg(spec),
+            "text/plain": spec["description"],
+        }
 
 
 class ChartColumn(_Offline, alt.VConcatChart):
@@ -47,5 +51,6 @@ def _description(spec: dict[str, Any]) -> str:
 def as_altair(chart: Chart) -> ChartColumn:
     """Return an Altair chart, which can be changed, joined and saved like any other."""
     return ChartColumn(
-        vconcat=[alt.LayerChart.from_dict(panel(Frame())) for panel in chart.panels], description=chart.description
+        vconcat=[alt.LayerChart.from_dict(panel(PanelLayout())) for panel in chart.panels],
+        description=chart.description,
     )

@@ -13,7 +13,7 @@ Spec = dict[str, Any]
 
 _LINE_HEIGHT = 14  # The height of a line of a name, in pixels.
 _OVERHANG = 8  # The characters by which a word may pass the end of a line before it is broken.
-CHARACTER = 7.4  # The width of a character in pixels, in the widest sans-serif that a reader may have.
+CHARACTER_WIDTH = 7.4  # The width of a character in pixels, in the widest sans-serif that a reader may have.
 
 # In a notebook the first three are replaced by the theme's colours.
 INK, MUTED, GRID, RED = "#212122", "#616162", "#e0e0e1", "#e5484d"
@@ -45,7 +45,7 @@ CONFIG = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frame:
+class PanelLayout:
     """The space available to a panel.
 
     Attributes:
@@ -56,20 +56,20 @@ class Frame:
     width: int = 300
     compact: bool = False
 
-    def name(self, text: str) -> list[str]:
+    def wrap_name(self, text: str) -> list[str]:
         return wrap_lines(text, 14 if self.compact else 26)
 
-    def figure(self, text: str) -> list[str]:
+    def wrap_figure(self, text: str) -> list[str]:
         """Wrap a formatted value. In a compact layout its interval or outcome goes on the next line."""
         lines = re.split(r" (?=\()|, (?=\D)", printable(text), maxsplit=1) if self.compact else [text]
         return [part for line in lines for part in wrap_lines(line, 22 if self.compact else 60)]
 
-    def title(self, text: str) -> str | list[str]:
-        lines = wrap_lines(text, int((self.width + 130) / CHARACTER) if self.compact else 64)
+    def wrap_title(self, text: str) -> str | list[str]:
+        lines = wrap_lines(text, int((self.width + 130) / CHARACTER_WIDTH) if self.compact else 64)
         return lines if len(lines) > 1 else lines[0]
 
 
-Panel = Callable[[Frame], Spec]
+Panel = Callable[[PanelLayout], Spec]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -79,7 +79,7 @@ class Chart:
     panels: list[Panel]
     description: str
 
-    def to_spec(self, layout: Frame, columns: int = 1) -> Spec:
+    def to_spec(self, layout: PanelLayout, columns: int = 1) -> Spec:
         panels = [panel(layout) for panel in self.panels]
         grid = {"concat": panels, "columns": columns, "spacing": {"row": 20, "column": 56}}
         common = {"description": self.description, "config": CONFIG, "padding": PADDING}
@@ -88,7 +88,7 @@ class Chart:
     @property
     def spec(self) -> Spec:
         """The specification at the default width, which is used for files."""
-        return self.to_spec(Frame())
+        return self.to_spec(PanelLayout())
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def wrap_lines(text: str, width: int) -> list[str]:
     return [part for line in lines for part in textwrap.wrap(line, width + _OVERHANG)] or [""]
 
 
-def given(field: str, kind: str = "nominal") -> Spec:
+def unscaled_field(field: str, kind: str = "nominal") -> Spec:
     """Return an encoding that uses a field's values without a scale, such as literal colours."""
     return {"field": field, "type": kind, "scale": None}
 
@@ -147,7 +147,7 @@ def bar_panel(
     title: str,
     bars: Sequence[Bar],
     scale: Scale,
-    layout: Frame,
+    layout: PanelLayout,
     *,
     budget: float | None = None,
     floor: bool = False,
@@ -163,7 +163,7 @@ def bar_panel(
     def clamp(figure: float) -> float | None:
         return None if math.isnan(figure) else min(max(figure, domain[0]), domain[1])
 
-    names, figures = [layout.name(bar.name) for bar in bars], [layout.figure(bar.figure) for bar in bars]
+    names, figures = [layout.wrap_name(bar.name) for bar in bars], [layout.wrap_figure(bar.figure) for bar in bars]
     values = [
         {"row": row, "name": names[row], "figure": figures[row], "colour": bar.colour}
         | {
@@ -199,7 +199,7 @@ def bar_panel(
 
     layers = [layer({"type": "rule", "color": MUTED}, [{"at": 0}], x=x("at"))] if difference else []
     if budget is not None:
-        edge = [{"at": budget, "end": domain[0 if floor else 1], "label": f"budget {scale.bare.budget(budget)}"}]
+        edge = [{"at": budget, "end": domain[0 if floor else 1], "label": f"budget {scale.without_per.budget(budget)}"}]
         tag = {"type": "text", "color": RED, "fontSize": 11, "baseline": "bottom", "dy": -2}
         layers += [
             layer({"type": "rect", "color": RED, "opacity": 0.1}, edge, x=x("at"), x2={"field": "end"}),
@@ -211,16 +211,16 @@ def bar_panel(
             {"type": "rule", "strokeWidth": 3, "strokeCap": "round", "opacity": 0.75},
             x=x("low"),
             x2={"field": "high"},
-            color=given("colour"),
+            color=unscaled_field("colour"),
         ),
         layer(
             {"type": "point", "size": 70, "opacity": 1, "strokeWidth": 2},
             x=x("value"),
-            stroke=given("colour"),
-            fill=given("fill"),
+            stroke=unscaled_field("colour"),
+            fill=unscaled_field("fill"),
         ),
         text_layer("name", -10, align="right"),
         text_layer("figure", layout.width + 12, align="left"),
     ]
     height = (10 + _LINE_HEIGHT * max(map(len, names + figures), default=1)) * max(len(bars), 1)
-    return {"title": layout.title(title), "width": layout.width, "height": height, "layer": layers}
+    return {"title": layout.wrap_title(title), "width": layout.width, "height": height, "layer": layers}

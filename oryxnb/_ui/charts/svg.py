@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from markupsafe import Markup
 
-from oryxnb._ui.charts.parts import GRID, INK, MUTED, Chart, Frame, Spec, printable
+from oryxnb._ui.charts.parts import GRID, INK, MUTED, Chart, PanelLayout, Spec, printable
 
 _THEMED = {INK: "currentColor", MUTED: "var(--oryx-muted)", GRID: "var(--oryx-line)"}
 _TIMEOUT_S = 60
@@ -107,11 +107,11 @@ def default_chart_width(width: int) -> Iterator[None]:
 def _fit_to_width(chart: Chart, width: int) -> Spec:
     """Return a specification that fills `width`. A trial render measures how much room the labels take."""
     columns = 2 if width >= _WIDE and len(chart.panels) > 1 else 1
-    layout = Frame(compact=width < _NARROW or columns > 1)
+    layout = PanelLayout(compact=width < _NARROW or columns > 1)
     with suppress(_RenderError):
         trial = _render(json.dumps(chart.to_spec(layout, columns) | {"background": "transparent"}))
         spare = width - float(trial.partition(' width="')[2].partition('"')[0])
-        layout = Frame(width=max(layout.width + int(spare / columns), _MIN_PLOT_WIDTH), compact=layout.compact)
+        layout = PanelLayout(width=max(layout.width + int(spare / columns), _MIN_PLOT_WIDTH), compact=layout.compact)
     return chart.to_spec(layout, columns)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from oryxnb._core.run_info import PairJudgement
 from oryxnb._labels.correction.corrected_pairs import CorrectedPair, corrected_preferences
 from oryxnb._metrics.estimator import Difference, Spread
-from oryxnb._metrics.judgements import Habits, Judgements, habits_of
+from oryxnb._metrics.judgements import JudgeHabits, Judgements, habits_of
 from oryxnb._metrics.measure import Comparison, comparisons_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import groups_of
@@ -82,13 +82,13 @@ class PreferenceMeasure:
         return self.grid.paired(2 * by_case - 1)[0]
 
     @cached_property
-    def habits(self) -> Habits:
+    def habits(self) -> JudgeHabits:
         return habits_of(list(self.judgements.values()))
 
     @cached_property
     def inconsistent_cases(self) -> tuple[str, ...]:
         """The cases on which the judge changed its answer with the order."""
-        named = (judged.named(judged.consistent == 0) for judged in self.judgements.values())
+        named = (judged.case_names_of(judged.consistent == 0) for judged in self.judgements.values())
         return tuple(dict.fromkeys(chain.from_iterable(named)))
 
     def between(self, arm: str, versus: str) -> Comparison | None:
@@ -117,7 +117,7 @@ class PreferenceMeasure:
         return ranks + [Rank(arm, score, None) for arm, score in scores.items() if arm not in keys]
 
     def _overall(self, arm: str) -> MeanScore:
-        matchups = [m.seen_by(arm) for m in self.matchups if arm in (m.arm, m.versus) and m.difference.n_clusters]
+        matchups = [m.from_side_of(arm) for m in self.matchups if arm in (m.arm, m.versus) and m.difference.n_clusters]
         if not matchups:
             return MeanScore(math.nan, math.nan, math.nan, math.nan, 0)
         if len(matchups) == 1:
@@ -134,7 +134,7 @@ class PreferenceMeasure:
     def contenders(self) -> list[str]:
         """The measured arms, best first. Arms that break a budget come last, since they cannot be chosen."""
         ranked = [rank.arm for rank in self.ranking if rank.rank]
-        return sorted(ranked, key=lambda arm: bool(self.data.breaks(arm)))
+        return sorted(ranked, key=lambda arm: bool(self.data.broken_budgets(arm)))
 
     @property
     def leader(self) -> str | None:
@@ -180,7 +180,7 @@ class PreferenceMeasure:
         return self.judged(matchup)[0].by_case(self.pair_scores(matchup))
 
     def lost_cases(self, matchup: Comparison) -> tuple[str, ...]:
-        return self.judged(matchup)[0].named(self.pair_scores(matchup) < EVEN) if self.has_judge else ()
+        return self.judged(matchup)[0].case_names_of(self.pair_scores(matchup) < EVEN) if self.has_judge else ()
 
     def spread(self, matchup: Comparison) -> Spread:
         if not self.has_judge:
@@ -207,7 +207,7 @@ class PreferenceMeasure:
         arms = judged.pairs[0].arm, judged.pairs[0].versus
         scores[arms] = np.where(lost, float(side < 0), judged.scores)
         worst = self._compare(scores)[list(scores).index(arms)]
-        return worst.seen_by(matchup.arm), lost
+        return worst.from_side_of(matchup.arm), lost
 
     def sliced(self, matchup: Comparison, key: str) -> dict[str, tuple[Difference, tuple[str, ...]]]:
         """Return a matchup's difference and cases for each value of a metadata key or input field."""
@@ -220,7 +220,7 @@ class PreferenceMeasure:
 
 
 def _between(matchups: list[Comparison], arm: str, versus: str) -> Comparison | None:
-    return next((m.seen_by(arm) for m in matchups if {m.arm, m.versus} == {arm, versus}), None)
+    return next((m.from_side_of(arm) for m in matchups if {m.arm, m.versus} == {arm, versus}), None)
 
 
 def _labelled_gap(pair: CorrectedPair) -> Difference:

@@ -5,7 +5,17 @@ from typing import Any
 
 from oryxnb._metrics.measure import Comparison
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.charts.parts import CHARACTER, GRID, INK, MUTED, Frame, Panel, Spec, given, printable
+from oryxnb._ui.charts.parts import (
+    CHARACTER_WIDTH,
+    GRID,
+    INK,
+    MUTED,
+    Panel,
+    PanelLayout,
+    Spec,
+    printable,
+    unscaled_field,
+)
 from oryxnb._ui.style import arm_colours
 from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_rows import outcomes
@@ -59,24 +69,24 @@ def _segments(preference: PreferenceMeasure, matchup: Comparison, top: float, wi
 
 
 def _fits(text: str, width: float) -> bool:
-    return len(text) * CHARACTER <= width
+    return len(text) * CHARACTER_WIDTH <= width
 
 
-def _interval(matchup: Comparison, y: float, frame: Frame, *, corrected: bool) -> Spec:
+def _interval(matchup: Comparison, y: float, frame: PanelLayout, *, corrected: bool) -> Spec:
     score = matchup_score(matchup)
     ends = {"value": score.value, "low": score.low, "high": score.high}
     figure = f"{score_text(score)}, {outcome_text(matchup)}" if score.cases else score_text(score)
     return {name: end if score.cases else None for name, end in ends.items()} | {
         "y": y,
-        "figure": frame.figure(figure),
+        "figure": frame.wrap_figure(figure),
         "fill": "transparent" if corrected else INK,
     }
 
 
-def panel(preference: PreferenceMeasure, frame: Frame) -> Spec:
+def panel(preference: PreferenceMeasure, frame: PanelLayout) -> Spec:
     segments, intervals, names, top = [], [], [], 0.0
     for matchup in _visible_matchups(preference):
-        name, start = frame.name(pair_name(preference.data, matchup)), top
+        name, start = frame.wrap_name(pair_name(preference.data, matchup)), top
         names.append({"y": top + _BAR / 2, "text": name})
         if preference.has_judge:
             segments += _segments(preference, matchup, top, frame.width)
@@ -84,7 +94,7 @@ def panel(preference: PreferenceMeasure, frame: Frame) -> Spec:
         intervals.append(_interval(matchup, top + _LINE / 2, frame, corrected=False))
         top = max(top + _LINE * len(intervals[-1]["figure"]), start + _NAME_LINE * len(name) + 4)
         if labelled := preference.labelled_for(matchup):
-            names.append({"y": top + _LINE / 2, "text": frame.name("corrected by people")})
+            names.append({"y": top + _LINE / 2, "text": frame.wrap_name("corrected by people")})
             intervals.append(_interval(labelled, top + _LINE / 2, frame, corrected=True))
             top += _LINE * len(intervals[-1]["figure"])
         top += _GAP
@@ -101,7 +111,7 @@ def panel(preference: PreferenceMeasure, frame: Frame) -> Spec:
         mark = {"type": "text", "color": INK, "fontSize": 12, **style}
         return layer(values, mark, x=at, text={"field": field, "type": "nominal"})
 
-    bars = {"x": x("start"), "x2": {"field": "end"}, "y2": {"field": "bottom"}, "color": given("colour")}
+    bars = {"x": x("start"), "x2": {"field": "end"}, "y2": {"field": "bottom"}, "color": unscaled_field("colour")}
     even = [{"at": EVEN, "y": interval["y"] - _LINE / 2, "end": interval["y"] + _LINE / 2} for interval in intervals]
     point = {"type": "point", "size": 55, "opacity": 1, "strokeWidth": 2, "stroke": INK}
     layers = [
@@ -109,10 +119,10 @@ def panel(preference: PreferenceMeasure, frame: Frame) -> Spec:
         text_layer(segments, "text", x("middle"), fontSize=11),
         layer(even, {"type": "rule", "color": MUTED, "strokeWidth": 1.5}, x=x("at"), y2={"field": "end"}),
         layer(intervals, {"type": "rule", "color": INK, "strokeWidth": 2}, x=x("low"), x2={"field": "high"}),
-        layer(intervals, point, x=x("value"), fill=given("fill")),
+        layer(intervals, point, x=x("value"), fill=unscaled_field("fill")),
         text_layer(names, "text", {"value": -10}, align="right", lineHeight=_NAME_LINE),
         text_layer(intervals, "figure", {"value": frame.width + 12}, align="left", lineHeight=_NAME_LINE),
     ]
     subtitle = "pairs won, tied and lost, and the score" if preference.has_judge else "the score by people's answers"
-    title = frame.title(f"{preference.name}: {subtitle} (50% is even)")
+    title = frame.wrap_title(f"{preference.name}: {subtitle} (50% is even)")
     return {"title": title, "width": frame.width, "height": top, "layer": layers}

@@ -41,7 +41,7 @@ def _matchups(preference: PreferenceMeasure, links: Links) -> Table:
     for matchup, row in zip(preference.matchups, table.rows, strict=True):
         judged, cells = preference.judged(matchup)[0], list(row)
         for index, verb in enumerate(("beats", "ties with", "loses to")):
-            cases = judged.named(outcomes(preference, matchup)[index])
+            cases = judged.case_names_of(outcomes(preference, matchup)[index])
             selection = Selection(cases=cases, arms=(matchup.arm,), baseline=matchup.versus)
             heading = f"{title(matchup.arm)} {verb} {title(matchup.versus)}"
             cells[index + 1] = links.link(cells[index + 1], heading, selection)
@@ -101,4 +101,4 @@ def _render(data: ResultData, links: Links, chosen: str) -> Markup:
     return render_html("preferences", sections=[_section(preference, links) for preference in preferences(data)])
 
 
-PREFERENCES = Tab(name="Preferences", offered=lambda data: bool(preferences(data)), draw=_render)
+PREFERENCES = Tab(name="Preferences", is_available=lambda data: bool(preferences(data)), render=_render)

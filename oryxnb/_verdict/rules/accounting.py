@@ -7,16 +7,16 @@ from typing import ClassVar
 import numpy as np
 
 from oryxnb._core import column_names
-from oryxnb._core.run_info import ScorerInfo
+from oryxnb._core.run_info import EvaluatorInfo
 from oryxnb._metrics import cells
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.grid import estimator_of
-from oryxnb._metrics.phrases import estimate_text, listed_arms, scale_of
+from oryxnb._metrics.phrases import estimate_text, format_arms, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
 from oryxnb._stats.intervals import Mask, totals
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import brief, listed
+from oryxnb._ui.phrases import format_list, shorten_message
 from oryxnb._verdict.findings import Finding, row_fields
 
 
@@ -54,11 +54,13 @@ class NotScored(Finding):
     calls: int
 
     def sentence(self, data: ResultData) -> str:
-        where = f" in {listed_arms(data, self.arms)}" if len(data.arms) > 1 else ""
-        return f"NOT SCORED: {count(self.calls, 'call')}{where} ({listed(self.cases)}): {brief(self.cause)}"
+        where = f" in {format_arms(data, self.arms)}" if len(data.arms) > 1 else ""
+        return (
+            f"NOT SCORED: {count(self.calls, 'call')}{where} ({format_list(self.cases)}): {shorten_message(self.cause)}"
+        )
 
 
-def by_message(data: ResultData, column: str, rows: Mask) -> Iterator[tuple[str, Mask]]:
+def group_by_message(data: ResultData, column: str, rows: Mask) -> Iterator[tuple[str, Mask]]:
     """Yield each distinct message in these rows with its row mask, most common first."""
     indices = np.flatnonzero(rows)
     codes, messages = cells.encode(map(str, data.df[column].iloc[indices].tolist() if len(indices) else []))
@@ -71,7 +73,7 @@ def by_message(data: ResultData, column: str, rows: Mask) -> Iterator[tuple[str,
 def not_scored(data: ResultData) -> Iterator[Finding]:
     """Group failed calls by cause. Causes after the first four are counted together."""
     remaining = data.errored.copy()
-    for index, (message, rows) in enumerate(by_message(data, column_names.ERROR, data.errored)):
+    for index, (message, rows) in enumerate(group_by_message(data, column_names.ERROR, data.errored)):
         cause, rows = (message, rows) if index < 4 else ("other errors", remaining)
         arms = data.arms_in(rows)
         yield NotScored(level="count", cause=cause, calls=int(rows.sum()), arms=arms, **row_fields(data, rows))
@@ -87,10 +89,11 @@ class EvaluatorCrashed(Finding):
 
     def sentence(self, data: ResultData) -> str:
         who = f"The evaluator {self.evaluator}" if self.evaluator else "An evaluator"
-        return f"{who} crashed on {count(self.rows, 'row')} ({listed(self.cases)}). First: {brief(self.first)}"
+        cases, first = format_list(self.cases), shorten_message(self.first)
+        return f"{who} crashed on {count(self.rows, 'row')} ({cases}). First: {first}"
 
 
-def _crashed_rows(data: ResultData, evaluator: ScorerInfo) -> Mask:
+def _crashed_rows(data: ResultData, evaluator: EvaluatorInfo) -> Mask:
     """Return the rows on which an evaluator raised.
 
     A row stores only its first crash message, so on a row with several crashes, a missing score counts as a crash.
@@ -100,7 +103,7 @@ def _crashed_rows(data: ResultData, evaluator: ScorerInfo) -> Mask:
         return crashed & bool(evaluator.crashes)
     first = np.zeros(len(df), dtype=bool)
     first[crashed] = [str(text).startswith(f"{evaluator.name}: ") for text in df[column_names.EVALUATOR_ERROR][crashed]]
-    several = cells.numbers(df[column_names.EVALUATOR_ERRORS], "The count of crashes") > 1
+    several = cells.to_floats(df[column_names.EVALUATOR_ERRORS], "The count of crashes") > 1
     scored = df[[name for name in evaluator.columns if name in df]].notna().any(axis=1).to_numpy()
     rows: Mask = first | (several & ~scored)
     return rows
@@ -115,7 +118,7 @@ def evaluator_crashes(data: ResultData) -> Iterator[Finding]:
         return
     if evaluators := [info for info in data.facts.scorers if info.crashes]:
         yield from (finding(_crashed_rows(data, info), info.name, info.first_crash or "") for info in evaluators)
-    elif (has_message := cells.messages(data.df, column_names.EVALUATOR_ERROR)).any():
+    elif (has_message := cells.rows_with_message(data.df, column_names.EVALUATOR_ERROR)).any():
         yield finding(crashed, None, str(data.df[column_names.EVALUATOR_ERROR][has_message].iloc[0]))
     else:
         yield finding(crashed, None, "no message")
@@ -149,13 +152,13 @@ class NoVerdict(Finding):
 
     def sentence(self, data: ResultData) -> str:
         why = ""
-        if self.measure(data).metric.by_people:
+        if self.measure(data).metric.is_human_rated:
             why = "; people have not labelled them"
         elif self.pending:
             why = "; scoring is still due"
         elif self.skipped:
             why = "; outputs that failed a check were not judged"
-        return f"No verdict for {self.metric} on {count(self.rows, 'row')} ({listed(self.cases)}){why}."
+        return f"No verdict for {self.metric} on {count(self.rows, 'row')} ({format_list(self.cases)}){why}."
 
 
 def no_verdict(data: ResultData) -> Iterator[Finding]:

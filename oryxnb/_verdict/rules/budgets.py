@@ -33,7 +33,7 @@ class OverBudget(Finding):
 
 def budget_effect(finding: Finding, data: ResultData) -> GateEffect:
     """A broken budget fails the gate, unless the arm is a baseline."""
-    return None if finding.arm in data.yardsticks else "fail"
+    return None if finding.arm in data.reference_arms else "fail"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from oryxnb._metrics.phrases import difference_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import power
 from oryxnb._ui.numbers import count, percent
-from oryxnb._ui.phrases import joined
+from oryxnb._ui.phrases import join_phrases
 from oryxnb._verdict.contests import Contest, contest_fields, contests, corrected_comparison, main_contest
 from oryxnb._verdict.findings import Finding, GateEffect, Level, is_attainable
 from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
@@ -51,7 +51,7 @@ def loss_effect(finding: Finding, data: ResultData) -> GateEffect:
 def _regression_level(contest: Contest, arm: str) -> Level:
     if isinstance(contest, PreferenceMeasure):
         return "serious" if contest.gates else "warning"
-    if contest is contest.data.main or (contest.is_beside and contest.data.baseline is not None):
+    if contest is contest.data.main or (contest.is_secondary and contest.data.baseline is not None):
         return "serious"
     return "note" if contest.budget_state(arm) == "held" else "warning"
 
@@ -60,7 +60,7 @@ def _against_rivals(preference: PreferenceMeasure) -> list[Comparison]:
     """Return the leading arm's matchups with every arm that could be chosen instead."""
     data = preference.data
     leader = preference.leader if preference.decides else data.leader
-    rivals = [arm for arm in data.arms if not data.breaks(arm)]
+    rivals = [arm for arm in data.arms if not data.broken_budgets(arm)]
     return [matchup for rival in rivals if leader and (matchup := preference.between(leader, rival))]
 
 
@@ -117,7 +117,7 @@ class Undecided(Finding):
             return f"Any difference{where} is under {scale.gap_at_most(widest)}."
         if not options:
             return "These cases are too few to say how large a difference there may be."
-        remedy = joined(options, "or")
+        remedy = join_phrases(options, "or")
         text = f"{remedy[0].upper()}{remedy[1:]} would probably settle a difference this size."
         if self.detectable is None or (measure.is_rate and self.detectable >= 1):
             return text
@@ -136,7 +136,7 @@ def _undecided_finding(contest: Contest, comparison: Comparison) -> Undecided:
     detectable = more = repeats = None
     if not math.isnan(variance) and (rate or variance > 0):
         # Zero observed variance does not prove that the arms always agree, so add the interval's two pseudo-cases.
-        detectable = power.detectable(cases, variance or 2 / (cases + 2), rate=rate)
+        detectable = power.detectable_difference(cases, variance or 2 / (cases + 2), rate=rate)
         if abs(delta) > 0:
             needed = power.cases_needed(delta, variance) if rate else power.cases_needed_for_mean(delta, variance)
             more = max(needed - cases, 1)

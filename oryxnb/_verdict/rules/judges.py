@@ -7,20 +7,26 @@ from typing import Any, ClassVar
 import numpy as np
 
 from oryxnb._labels.correction.alignment import AnyAlignment
-from oryxnb._labels.correction.corrected import OWN_LABELS, Advice, correction_of, corrections, why_uncorrected
+from oryxnb._labels.correction.corrected import (
+    MIN_ARM_LABELS,
+    LabellingAdvice,
+    correction_of,
+    corrections,
+    uncorrectable_reason,
+)
 from oryxnb._labels.correction.corrected_pairs import pair_corrections
 from oryxnb._labels.output_pairs import preference_names
-from oryxnb._labels.phrases import _in_ten, meaning, peoples_scale
-from oryxnb._labels.questions import group_of
+from oryxnb._labels.phrases import describe_alignment, format_tenths, human_scale
+from oryxnb._labels.questions import arm_pair_name
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.measure import Comparison, Measure
-from oryxnb._metrics.phrases import call_of, difference_text, estimate_text, scale_of
+from oryxnb._metrics.phrases import comparison_outcome_text, difference_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.noise import difference_noise
-from oryxnb._ui.names import plain
+from oryxnb._ui.names import strip_marks
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import listed
+from oryxnb._ui.phrases import format_list
 from oryxnb._verdict.claim_wording import MetricWords, PreferenceWords
 from oryxnb._verdict.contests import Contest, contest_fields, contests, corrected_comparison
 from oryxnb._verdict.findings import Finding, GateEffect, Level, row_fields
@@ -32,7 +38,7 @@ from oryxnb._verdict.rules.comparisons import loss_effect
 
 def subject_of(finding: Finding, data: ResultData) -> MetricSpec | str:
     """Return the metric that a finding is about, or else the name of its preference."""
-    label = plain(str(finding.metric))
+    label = strip_marks(str(finding.metric))
     return next((metric for metric in data.settings.metrics if metric.label == label), label)
 
 
@@ -48,7 +54,7 @@ class JudgeAlignment(Finding):
     def sentence(self, data: ResultData) -> str:
         aligned = self.alignment
         text = f"The judge of {self.metric} against {count(aligned.n, 'label')}: {_figures(aligned)}."
-        return " ".join(filter(None, [text, meaning(aligned, subject_of(self, data)), *aligned.warnings]))
+        return " ".join(filter(None, [text, describe_alignment(aligned, subject_of(self, data)), *aligned.warnings]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +82,7 @@ class FewLabels(Finding):
     lacking: dict[str, int]
 
     def sentence(self, data: ResultData) -> str:
-        lacking = listed([f"{more} more in {data.title(group)}" for group, more in self.lacking.items()])
+        lacking = format_list([f"{more} more in {data.title(group)}" for group, more in self.lacking.items()])
         return f"The labels give no figure of their own for {self.metric} until there are {lacking}."
 
 
@@ -89,13 +95,13 @@ class LabelsUnused(Finding):
 
 
 def _alignment_finding(aligned: AnyAlignment, title: str, *, decides: bool, **disputed: Any) -> Finding:
-    if aligned.n >= OWN_LABELS and aligned.varied and not aligned.informative:
+    if aligned.n >= MIN_ARM_LABELS and aligned.varied and not aligned.informative:
         return UninformativeJudge(level="serious", blocks=decides, metric=title, alignment=aligned)
     return JudgeAlignment(metric=title, alignment=aligned, **disputed)
 
 
 def _few_labels(title: str, labels: dict[str, int]) -> Iterator[Finding]:
-    if lacking := {group: OWN_LABELS - have for group, have in labels.items() if have < OWN_LABELS}:
+    if lacking := {group: MIN_ARM_LABELS - have for group, have in labels.items() if have < MIN_ARM_LABELS}:
         yield FewLabels(level="warning", metric=title, lacking=lacking)
 
 
@@ -104,17 +110,19 @@ def alignment(data: ResultData) -> Iterator[Finding]:
         label, disputed = correction.measure.metric.label, np.zeros(len(data.df), dtype=bool)
         for row in np.flatnonzero(~np.isnan(correction.sample)).tolist():
             disputed[row] = not correction.answers.agree(correction.scores[row], correction.sample[row])
-        decides = correction.measure in data.deciding and not correction.measure.is_beside
+        decides = correction.measure in data.deciding and not correction.measure.is_secondary
         yield _alignment_finding(correction.alignment, label, decides=decides, **row_fields(data, disputed))
-        yield from _few_labels(label, correction.labels)
+        yield from _few_labels(label, correction.label_counts)
     for paired in pair_corrections(data):
         if paired.alignment.n:
             decides = data.main is None and paired.name == (data.settings.preference or preference_names(data)[0])
             yield _alignment_finding(paired.alignment, paired.name, decides=decides, cases=paired.disputed_cases)
-        yield from _few_labels(paired.name, {group_of(pair.arm, pair.versus): pair.n_labels for pair in paired.figures})
+        yield from _few_labels(
+            paired.name, {arm_pair_name(pair.arm, pair.versus): pair.n_labels for pair in paired.figures}
+        )
     for measure in data.measures:
-        labelled = measure.metric.criterion in data.df and not measure.metric.by_people
-        if labelled and measure in data.deciding and (reason := why_uncorrected(measure)):
+        labelled = measure.metric.criterion in data.df and not measure.metric.is_human_rated
+        if labelled and measure in data.deciding and (reason := uncorrectable_reason(measure)):
             yield LabelsUnused(metric=measure.metric.label, reason=reason)
 
 
@@ -122,7 +130,7 @@ def _label_all_advice(chance: float) -> str:
     if not chance:
         return "Every output is labelled, so settling it takes more cases."
     more_cases = ", so more cases may be needed too" if chance < 0.5 else ""
-    odds = ("about " if 0.05 < chance < 0.95 else "") + _in_ten(min(chance, 0.99))
+    odds = ("about " if 0.05 < chance < 0.95 else "") + format_tenths(min(chance, 0.99))
     return f"The chance that labelling every output would settle it is {odds}{more_cases}."
 
 
@@ -147,14 +155,14 @@ class CorrectedDifference(Finding):
                 f" it scores {by_judge} by the judge, and {by_people} once corrected."
             )
         measure, corrected = self.measure(data), self.corrected
-        scale = peoples_scale(measure.metric)
+        scale = human_scale(measure.metric)
         text = (
             f"Corrected by labels, {data.title(self.arm)} against {data.title(corrected.versus)} on {self.metric} is "
-            f"{call_of(corrected)}: {difference_text(scale, corrected.difference)}."
+            f"{comparison_outcome_text(corrected)}: {difference_text(scale, corrected.difference)}."
         )
         if isinstance(self, LabelsDisagree):
             claimed = scale_of(measure).difference(self.judged.difference.value)
-            text += f" The judge alone has it {call_of(self.judged)}, at {claimed}."
+            text += f" The judge alone has it {comparison_outcome_text(self.judged)}, at {claimed}."
         if self.assumed is None:
             return text
         if self.more_labels is None:
@@ -191,9 +199,9 @@ def _weigh_disagreement(contest: Contest, corrected: Comparison) -> tuple[Level,
     return "serious" if matters else "note", matters
 
 
-def _advice(contest: Contest, judged: Comparison, corrected: Comparison) -> Advice:
+def _advice(contest: Contest, judged: Comparison, corrected: Comparison) -> LabellingAdvice:
     correction = correction_of(contest) if isinstance(contest, Measure) else None
-    return correction.advice(judged, corrected) if correction and not corrected.significant else Advice()
+    return correction.advice(judged, corrected) if correction and not corrected.significant else LabellingAdvice()
 
 
 def corrected_claims(data: ResultData) -> Iterator[Finding]:
@@ -215,7 +223,7 @@ class CorrectedOverBudget(Finding):
     estimate: Estimate
 
     def sentence(self, data: ResultData) -> str:
-        figure = estimate_text(peoples_scale(self.measure(data).metric), self.estimate)
+        figure = estimate_text(human_scale(self.measure(data).metric), self.estimate)
         return f"Corrected by labels, {data.title(self.arm)} breaks its budget on {self.metric}: {figure}."
 
     def obstacle(self, data: ResultData) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from oryxnb._labels.correction.alignment import FEW_LABELS, AnyAlignment
+from oryxnb._labels.correction.alignment import MIN_LABELS, AnyAlignment
 from oryxnb._labels.label_facts import LabelFacts, label_facts_of
-from oryxnb._labels.questions import HARMLESS_GAPS
+from oryxnb._labels.questions import MAX_QUEUE_GAPS
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import listed
+from oryxnb._ui.phrases import format_list
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.rules.judges import subject_of
 
@@ -40,8 +40,8 @@ class JudgeChanged(Finding):
             text += (
                 f" On the {self.fresh.n:,} given since the change, which are a fair test, it is {_kappa(self.fresh)}."
             )
-        if self.fresh.n < FEW_LABELS:
-            more = count(FEW_LABELS - self.fresh.n, "more fresh one")
+        if self.fresh.n < MIN_LABELS:
+            more = count(MIN_LABELS - self.fresh.n, "more fresh one")
             text += f" Labels that a judge was tuned against are no longer a fair test of it: give {more}."
         return text
 
@@ -52,7 +52,8 @@ class TiedLabels(Finding):
 
     def sentence(self, data: ResultData) -> str:
         return (
-            f"On {self.metric}, people are evenly split on {_items(self, data, self.outputs)} ({listed(self.cases)}). "
+            f"On {self.metric}, people are evenly split on {_items(self, data, self.outputs)} "
+            f"({format_list(self.cases)}). "
             "A tie counts as half a label each way. Settle it under Label disagreements, in the viewer."
         )
 
@@ -73,7 +74,7 @@ class UnreadableLabels(Finding):
     lines: tuple[int, ...]
 
     def sentence(self, data: ResultData) -> str:
-        lines = listed(list(map(str, self.lines)))
+        lines = format_list(list(map(str, self.lines)))
         unreadable = count(len(self.lines), "unreadable line")
         return f"The label file of {self.metric} has {unreadable} ({lines}). The rest count."
 
@@ -136,11 +137,11 @@ class AnnotatorAgreement(Finding):
 def _label_findings(facts: LabelFacts) -> Iterator[Finding]:
     title = facts.title
     if history := facts.history:
-        yield JudgeChanged(level="warning" if history.fresh.n < FEW_LABELS else "note", metric=title, **vars(history))
+        yield JudgeChanged(level="warning" if history.fresh.n < MIN_LABELS else "note", metric=title, **vars(history))
     if facts.tied:
         yield TiedLabels(level="warning", metric=title, cases=tuple(dict.fromkeys(facts.tied)), outputs=len(facts.tied))
-    if facts.passed_over > HARMLESS_GAPS:
-        yield GappedSample(level="warning", metric=title, outputs=facts.passed_over)
+    if facts.queue_gaps > MAX_QUEUE_GAPS:
+        yield GappedSample(level="warning", metric=title, outputs=facts.queue_gaps)
     if facts.unreadable:
         yield UnreadableLabels(level="warning", metric=title, lines=facts.unreadable)
     if facts.other_scale:

@@ -10,7 +10,7 @@ from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import power
 from oryxnb._ui.numbers import NOT_MEASURED, percent
-from oryxnb._ui.phrases import listed
+from oryxnb._ui.phrases import format_list
 from oryxnb._verdict.contests import Contest, contest_fields
 from oryxnb._verdict.findings import Finding, GateEffect
 from oryxnb._verdict.preferences.figures import PreferenceMeasure, preferences
@@ -42,12 +42,12 @@ def _why_unmeasured(measure: Measure, arms: list[str]) -> str | None:
     data, statistic = measure.data, measure.metric.statistic
     if statistic and all(measure.estimator.known[data.arms.index(arm)].any() for arm in arms):
         return statistic.why_empty()
-    return next((info.why_declined for info in data.scorers_of(measure.metric) if info.why_declined), None)
+    return next((info.why_declined for info in data.evaluators_of(measure.metric) if info.why_declined), None)
 
 
 def _not_measured(contest: Contest, arms: list[str], absent: str | None, why: str | None) -> Iterator[Finding]:
     # An arm that was never measured could be the best, so it blocks a win for every other arm.
-    blocks = contest.decides if isinstance(contest, PreferenceMeasure) else not contest.is_beside
+    blocks = contest.decides if isinstance(contest, PreferenceMeasure) else not contest.is_secondary
     for arm in [None] if len(arms) == len(contest.data.arms) else arms:
         yield NotMeasured(level="serious", blocks=blocks, arm=arm, **contest_fields(contest), absent=absent, why=why)
 
@@ -102,7 +102,7 @@ class MovedDenominator(Finding):
     by_output: bool
 
     def sentence(self, data: ResultData) -> str:
-        rows = listed([f"{data.title(arm)} {rows:,}" for arm, rows in self.rows.items()], 8)
+        rows = format_list([f"{data.title(arm)} {rows:,}" for arm, rows in self.rows.items()], 8)
         how = "use the cases in both"
         if self.by_output:
             how = "compare each arm's value on its own rows, since the output decides which rows count"
@@ -112,7 +112,7 @@ class MovedDenominator(Finding):
 def moved_denominator(data: ResultData) -> Iterator[Finding]:
     for measure in data.deciding:
         arms = [arm for arm in data.arms if measure.estimates[arm].n and arm not in data.facts.dropped]
-        if not arms or measure.metric.by_people or measure.is_beside:
+        if not arms or measure.metric.is_human_rated or measure.is_secondary:
             continue
         indices = list(map(data.arms.index, arms))
         # The denominator of precision or F1 is expected to vary, so only unscored rows are reported.
@@ -123,9 +123,9 @@ def moved_denominator(data: ResultData) -> Iterator[Finding]:
             yield MovedDenominator(
                 level="warning",
                 metric=measure.metric.label,
-                cases=data.named(moved),
+                cases=data.case_names_of(moved),
                 rows={arm: e.n for arm, e in measure.estimates.items() if arm not in data.facts.dropped},
-                by_output=measure.selective and not expected,
+                by_output=measure.cases_differ_by_arm and not expected,
             )
 
 
@@ -152,7 +152,7 @@ def repeats(data: ResultData) -> Iterator[Finding]:
             yield Repeats(
                 arm=arm,
                 metric=measure.metric.label,
-                cases=data.named(flipped),
+                cases=data.case_names_of(flipped),
                 flip_share=float(flipped.sum() / (tries > 1).sum()),
-                pass_k=tuple(power.pass_power(passes, tries)),
+                pass_k=tuple(power.pass_hat_k(passes, tries)),
             )

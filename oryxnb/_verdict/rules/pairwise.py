@@ -9,7 +9,7 @@ import numpy as np
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count, percent
-from oryxnb._ui.phrases import brief, listed
+from oryxnb._ui.phrases import format_list, shorten_message
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.figures import EVEN, MeanScore, PreferenceMeasure, preferences
 from oryxnb._verdict.preferences.preference_text import score_text, span_text
@@ -31,11 +31,12 @@ class PairsUnmeasured(Finding):
     def sentence(self, data: ResultData) -> str:
         why = {
             "call": "one of the two calls gave no output",
-            "judge": f"the judge crashed, or its answer could not be read. First: {brief(self.first or 'no message')}",
+            "judge": "the judge crashed, or its answer could not be read. "
+            f"First: {shorten_message(self.first or 'no message')}",
             "due": "judging is still due",
         }[self.cause]
         pairs = f"{self.pairs:,} of {count(self.of, 'pair')}"
-        return f"NOT JUDGED for {self.metric}: {pairs} ({listed(self.cases)}), since {why.removesuffix('.')}."
+        return f"NOT JUDGED for {self.metric}: {pairs} ({format_list(self.cases)}), since {why.removesuffix('.')}."
 
 
 def _unmeasured(preference: PreferenceMeasure) -> Iterator[Finding]:
@@ -134,7 +135,7 @@ def _length_bias(preference: PreferenceMeasure) -> Iterator[Finding]:
     if not (longer_rate.value >= _HIGH_LONGER_RATE and longer_rate.low > EVEN):
         return
     for matchup in (c for c in preference.comparisons if c.significant):
-        won = matchup.seen_by(matchup.arm if matchup.better else matchup.versus)
+        won = matchup.from_side_of(matchup.arm if matchup.better else matchup.versus)
         judged, side = preference.judged(won)
         scores = preference.pair_scores(won)
         measured = ~np.isnan(scores)
@@ -148,7 +149,7 @@ def _length_bias(preference: PreferenceMeasure) -> Iterator[Finding]:
             arm=won.arm,
             versus=won.versus,
             metric=preference.name,
-            cases=judged.named(not_longer),
+            cases=judged.case_names_of(not_longer),
             longer_rate=longer_rate,
             lengths=(arm_length, versus_length),
             when_not_longer=MeanScore.of(preference.gap(judged.by_case(np.where(not_longer, scores, np.nan)))),

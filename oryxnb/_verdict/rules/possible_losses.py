@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from oryxnb._core.errors import SetupError
 from oryxnb._labels.correction.corrected import correction_of
 from oryxnb._metrics.measure import Comparison
-from oryxnb._metrics.phrases import difference_text, listed_arms, scale_of
+from oryxnb._metrics.phrases import difference_text, format_arms, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count, percent
 from oryxnb._verdict.contests import Contest, contest_fields, corrected_comparison, gating_contests, main_contest
@@ -79,7 +79,7 @@ class HiddenLoss(Finding):
         arms = self.arms or (str(self.arm),)
         have = "has" if len(arms) == 1 else "have"
         whose = "" if arms == (self.arm,) else f" of {data.title(self.arm)}"
-        return f"{listed_arms(data, arms)} {have} {rows} on {self.metric}, which could hide a regression{whose}."
+        return f"{format_arms(data, arms)} {have} {rows} on {self.metric}, which could hide a regression{whose}."
 
 
 def hidden_losses(data: ResultData, margin: float | None) -> Iterator[Finding]:

@@ -18,7 +18,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import part_columns
 from oryxnb._stats.intervals import Mask
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import brief, joined, listed
+from oryxnb._ui.phrases import format_list, join_phrases, shorten_message
 from oryxnb._verdict.findings import Finding, GateEffect, row_fields
 
 _FENCE = re.compile(r"(`{3,}|~{3,})(?:[\w+-]*[ \t]*\r?\n)?(.*?)\1", re.DOTALL)
@@ -36,7 +36,7 @@ class Truncated(_AffectedCalls):
     def sentence(self, data: ResultData) -> str:
         return (
             f"CUT OFF: in {data.title(self.arm)}, {self.rows:,} of {count(self.calls, 'call')} had a reply that ended"
-            f" at the token limit ({listed(self.cases)}). They are scored as they stand, so raise the limit before"
+            f" at the token limit ({format_list(self.cases)}). They are scored as they stand, so raise the limit before"
             " judging their quality."
         )
 
@@ -45,7 +45,7 @@ class Refused(_AffectedCalls):
     def sentence(self, data: ResultData) -> str:
         return (
             f"REFUSED: in {data.title(self.arm)}, the model declined or a filter stopped {self.rows:,} of"
-            f" {count(self.calls, 'call')} ({listed(self.cases)}). A refusal is an answer, and is not left out."
+            f" {count(self.calls, 'call')} ({format_list(self.cases)}). A refusal is an answer, and is not left out."
         )
 
 
@@ -55,7 +55,7 @@ class EmptyAnswers(_AffectedCalls):
     def sentence(self, data: ResultData) -> str:
         return (
             f"EMPTY: in {data.title(self.arm)}, {self.rows:,} of {count(self.calls, 'call')} gave no answer"
-            f" ({listed(self.cases)}). An empty answer is an answer, and is not left out."
+            f" ({format_list(self.cases)}). An empty answer is an answer, and is not left out."
         )
 
 
@@ -64,8 +64,8 @@ def _by_arm(data: ResultData, rows: Mask) -> Iterator[tuple[str, Mask]]:
 
 
 def _count_by_arm(data: ResultData, kind: type[_AffectedCalls], affected: Mask) -> Iterator[Finding]:
-    for arm, rows in _by_arm(data, affected & ~data.set_aside):
-        calls = int((data.rows_of(arm) & ~data.set_aside).sum())
+    for arm, rows in _by_arm(data, affected & ~data.excluded):
+        calls = int((data.rows_of(arm) & ~data.excluded).sum())
         yield kind(level="count", arm=arm, **row_fields(data, rows), rows=int(rows.sum()), calls=calls)
 
 
@@ -100,11 +100,12 @@ class BadReplies(Finding):
     def sentence(self, data: ResultData) -> str:
         treatment = "counted as wrong" if self.wrong else "left unscored"
         calls = f"{count(self.rows, 'call')} in {data.title(self.arm)}"
-        return f"{calls} gave an unusable reply, {treatment} ({listed(self.cases)}). First: {brief(self.first)}"
+        first = shorten_message(self.first)
+        return f"{calls} gave an unusable reply, {treatment} ({format_list(self.cases)}). First: {first}"
 
 
 def bad_replies(data: ResultData) -> Iterator[Finding]:
-    column = cells.added(data.df, data.facts, column_names.BAD_REPLY) or column_names.BAD_REPLY
+    column = cells.added_column(data.df, data.facts, column_names.BAD_REPLY) or column_names.BAD_REPLY
     for arm, rows in _by_arm(data, data.bad_replies & ~_refused(data)):
         yield BadReplies(
             level="count",
@@ -134,7 +135,7 @@ class EarlierErrors(Finding):
         changes = ", which changes the conclusion" if self.blocks else ""
         return (
             f"{count(self.rows, 'call')} in {data.title(self.arm)} answered only when run again after an error"
-            f" ({listed(self.cases)}). Counting such calls as failures gives {strict} on {self.metric}{changes}."
+            f" ({format_list(self.cases)}). Counting such calls as failures gives {strict} on {self.metric}{changes}."
             " If the error means a bad answer, name it in count_as_wrong= and run with reset=True."
         )
 
@@ -145,7 +146,7 @@ class EarlierErrors(Finding):
         if not self.blocks:
             return None
         # If the retries helped the baseline, a regression from it may not be real.
-        return "undecided" if self.arm in data.yardsticks else "no pass"
+        return "undecided" if self.arm in data.reference_arms else "no pass"
 
 
 def _retried(data: ResultData) -> Mask:
@@ -154,7 +155,7 @@ def _retried(data: ResultData) -> Mask:
 
 
 def _newly_breaks_budget(measure: Measure, arm: str, strict: Estimate) -> bool:
-    is_candidate = arm not in measure.data.yardsticks
+    is_candidate = arm not in measure.data.reference_arms
     return is_candidate and budget_state(strict, measure.metric) == "broken" and measure.budget_state(arm) != "broken"
 
 
@@ -171,7 +172,7 @@ def earlier_errors(data: ResultData) -> Iterator[Finding]:
     retried = _retried(data)
     if (measure := data.main) is None or not retried.any():
         return
-    strict = measure.assuming(retried)
+    strict = measure.estimator_assuming(retried)
     pairs = list(zip(measure.comparisons, measure.compare(strict), strict=True))
     for arm, rows in _by_arm(data, retried):
         estimate = strict.estimates(data.arms.index(arm))[0]
@@ -236,7 +237,7 @@ def fragile_guardrails(data: ResultData) -> Iterator[Finding]:
         return
     for measure in data.deciding:
         if measure.is_rate and measure.metric.higher_is_better:
-            yield from strict_budget_findings(measure.assuming(unusable), measure, unusable, FragileGuardrail)
+            yield from strict_budget_findings(measure.estimator_assuming(unusable), measure, unusable, FragileGuardrail)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -250,7 +251,8 @@ class NearMiss(Finding):
     def sentence(self, data: ResultData) -> str:
         shares = [f"{rows:,} of {self.failures[arm]:,} in {data.title(arm)}" for arm, rows in self.rows.items()]
         return (
-            f"Some failures on {self.metric} would match but for {joined(self.causes, 'or')}: {listed(shares)}."
+            f"Some failures on {self.metric} would match but for {join_phrases(self.causes, 'or')}: "
+            f"{format_list(shares)}."
             " The scores stay as they are: if those should pass, tidy the output or loosen the evaluator."
         )
 

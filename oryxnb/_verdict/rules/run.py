@@ -14,7 +14,7 @@ from oryxnb._metrics import cells
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Change
 from oryxnb._ui.numbers import count, total
-from oryxnb._ui.phrases import brief, listed
+from oryxnb._ui.phrases import format_list, shorten_message
 from oryxnb._verdict import analyses
 from oryxnb._verdict.findings import Finding, GateEffect
 
@@ -55,7 +55,7 @@ def usage_of(df: pd.DataFrame) -> Usage:
     """Sum a frame's standard cost and token columns."""
 
     def present(name: str) -> list[float]:
-        values = cells.numbers(df[name], f"The column {name!r}") if name in df else np.array([])
+        values = cells.to_floats(df[name], f"The column {name!r}") if name in df else np.array([])
         return list(values[~np.isnan(values)].tolist())
 
     costs, inputs, outputs = map(present, (column_names.COST, column_names.INPUT_TOKENS, column_names.OUTPUT_TOKENS))
@@ -104,7 +104,7 @@ class Incomplete(Finding):
         else:
             progress = "some calls are still due"
         cause = f" It was {self.cause}." if self.cause in ("stopped", "interrupted") else ""
-        detail = f" {brief(self.detail)}" if self.detail else cause
+        detail = f" {shorten_message(self.detail)}" if self.detail else cause
         return f"The run is incomplete: {progress}.{detail}"
 
     def obstacle(self, data: ResultData) -> str:
@@ -150,7 +150,7 @@ class Changed(Finding):
             "expected": f"has other expected values than {change.versus} in {cases}",
             "scorers": f"and {change.versus} were scored differently, which can move the figures. Scorers that differ",
         }[change.what]
-        return f"{change.result} {description}: {listed(change.names)}."
+        return f"{change.result} {description}: {format_list(change.names)}."
 
     def obstacle(self, data: ResultData) -> str:
         return "the two were scored differently"
@@ -177,7 +177,7 @@ class Unchecked(Finding):
     unread: tuple[str, ...]
 
     def sentence(self, data: ResultData) -> str:
-        cause = f"oryxnb cannot read {listed(self.unread)}" if self.unread else "a library has been upgraded"
+        cause = f"oryxnb cannot read {format_list(self.unread)}" if self.unread else "a library has been upgraded"
         return f"{count(self.rows, 'stored row')} may be out of date, since {cause}. A check or a run will tell."
 
     def gate_effect(self, data: ResultData) -> GateEffect:
@@ -191,8 +191,9 @@ class Analysis(Finding):
     def sentence(self, data: ResultData) -> str:
         report, arm = self.report, data.title(self.report.arm)
         if report.analysis is None:
-            return f"The report evaluator {report.name} failed on {arm}: {brief(report.error or '')}"
-        return f"{report.analysis.get('title', report.name)} for {arm}: {brief(analyses.summary(report.analysis))}"
+            return f"The report evaluator {report.name} failed on {arm}: {shorten_message(report.error or '')}"
+        summary = shorten_message(analyses.summary(report.analysis))
+        return f"{report.analysis.get('title', report.name)} for {arm}: {summary}"
 
 
 def run_findings(data: ResultData) -> Iterator[Finding]:
@@ -212,7 +213,7 @@ def run_findings(data: ResultData) -> Iterator[Finding]:
         if change.what != "scorers":
             yield Changed(level="warning", change=change, cases=change.names)
         else:  # A difference caused by changing the judge says nothing about the app.
-            deciding = {evaluator.name for evaluator in data.scorers_of(data.main.metric)} if data.main else set()
+            deciding = {evaluator.name for evaluator in data.evaluators_of(data.main.metric)} if data.main else set()
             yield Changed(level="warning", change=change, blocks=not deciding.isdisjoint(change.names))
     yield from (Remark(level="warning", text=note) for note in facts.notes)
     if facts.unchecked:
@@ -231,7 +232,7 @@ class DroppedArms(Finding):
         arms = [f"{data.title(arm)} after {count(cases, 'case')}" for arm, cases in self.dropped.items()]
         return (
             f"The race dropped {len(self.dropped)} of {count(len(data.arms), 'arm')}, shown to be worse than another: "
-            f"{listed(arms, 12)}. A dropped arm's figures are from its own cases alone, and tend to run low."
+            f"{format_list(arms, 12)}. A dropped arm's figures are from its own cases alone, and tend to run low."
         )
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from oryxnb._core.run_info import Subset
-from oryxnb._metrics.phrases import listed_arms
+from oryxnb._metrics.phrases import format_arms
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import brief
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._verdict.findings import Finding, GateEffect
 
 FEW_CLUSTERS = 10
@@ -28,7 +28,7 @@ class PartialSet(Finding):
         full_run = f"Run {whole} for a verdict; these calls are kept."
         if subset.how == "only":
             return f"These cases were picked, so they are no random sample and may flatter an arm. {full_run}"
-        detail = f" ({brief(subset.detail)})" if subset.detail else ""
+        detail = f" ({shorten_message(subset.detail)})" if subset.detail else ""
         return (
             f"These cases were picked for how an arm did on them{detail}. Such a set flatters: failures often pass on"
             f" a second try with nothing changed, and it cannot show what a change broke. {full_run}"
@@ -105,7 +105,7 @@ class UnboundedQuantile(Finding):
     needed: int
 
     def sentence(self, data: ResultData) -> str:
-        where = "" if len(self.arms) == len(data.arms) else f" in {listed_arms(data, self.arms)}"
+        where = "" if len(self.arms) == len(data.arms) else f" in {format_arms(data, self.arms)}"
         return (
             f"The interval of {self.metric} is open at one end{where}: it takes"
             f" {count(self.needed, 'independent case')} to bound this quantile."

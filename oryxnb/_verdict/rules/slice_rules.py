@@ -11,10 +11,10 @@ from oryxnb._metrics.estimator import Difference, Estimate
 from oryxnb._metrics.measure import Comparison, Measure
 from oryxnb._metrics.phrases import difference_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._metrics.slices import Slice, column_of, sliced
+from oryxnb._metrics.slices import Slice, column_of, compute_slices
 from oryxnb._stats.intervals import ALPHA, CONFIDENCE, Mask, holm, z_for
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import brief
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._verdict.contests import Contest, contest_fields, main_contest
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure
@@ -37,7 +37,7 @@ class SliceRegression(Finding):
 
     def sentence(self, data: ResultData) -> str:
         arm, versus = data.title(self.arm), data.title(self.versus)
-        where = f"{self.key} = {brief(self.value)} ({count(self.difference.n_clusters, 'case')})"
+        where = f"{self.key} = {shorten_message(self.value)} ({count(self.difference.n_clusters, 'case')})"
         if self.of_preference:
             return f"{arm} loses to {versus} on {where}, scoring {score_text(MeanScore.of(self.difference))}."
         gap = difference_text(scale_of(self.measure(data)), self.difference)
@@ -60,7 +60,7 @@ class _SliceComparison(NamedTuple):
 def _cases_of(data: ResultData, cases: Mask, slices: Sequence[Slice]) -> tuple[str, ...]:
     """Return the distinct cases of these slices that `cases`, a mask over the result's cases, selects."""
     names = dict.fromkeys(name for part in slices for name in part.cases)
-    return tuple(name for name in names if cases[data.case_places[name]])
+    return tuple(name for name in names if cases[data.case_indices[name]])
 
 
 def _regressions(contest: Contest, comparison: Comparison, parts: list[_SliceComparison]) -> Iterator[SliceRegression]:
@@ -85,7 +85,7 @@ class WeakestSlices(Finding):
     def sentence(self, data: ResultData) -> str:
         scale = scale_of(self.measure(data))
         parts = [
-            f"{key} = {brief(value)}, {estimate_text(scale, e)} of {count(e.n_clusters, 'case')}"
+            f"{key} = {shorten_message(value)}, {estimate_text(scale, e)} of {count(e.n_clusters, 'case')}"
             for key, value, e in self.slices
         ]
         return f"Weakest slices of {data.title(self.arm)}: {'; '.join(parts)}."
@@ -114,7 +114,7 @@ def _weakest(measure: Measure, slices: list[Slice]) -> Iterator[Finding]:
 
 
 def _metric_findings(measure: Measure, keys: list[str]) -> Iterator[Finding]:
-    data, slices = measure.data, [part for key in keys for part in sliced(measure, key)]
+    data, slices = measure.data, [part for key in keys for part in compute_slices(measure, key)]
     for comparison in measure.comparisons:
         pair = comparison.arm, comparison.versus
         compared = measure.estimator.compared(*map(data.arms.index, pair))

@@ -58,7 +58,7 @@ def unscored_fields(contest: Contest, arm: str, versus: str, unscored: Mask) -> 
     if isinstance(contest, Measure):
         return fields | row_fields(contest.data, unscored) | {"arms": contest.data.arms_in(unscored)}
     judged = contest.judgements.get((arm, versus)) or contest.judgements[versus, arm]
-    return fields | {"cases": judged.named(unscored)}
+    return fields | {"cases": judged.case_names_of(unscored)}
 
 
 def _fragile_lead(contest: Contest, arm: str, versus: str, unscored: Mask) -> FragileLead:
@@ -72,8 +72,8 @@ def _hidden_rivals(measure: Measure, leader: str, runner_up: str) -> Iterator[Fi
         failed, passed = measure.unscored_against(leader, rival)
         if not passed.any():
             continue
-        at_best = measure.assuming(np.zeros_like(passed), passed).estimates(data.arms.index(rival))[0]
-        gap = measure.assuming(failed, passed).differences(data.arms.index(leader), data.arms.index(rival))[0]
+        at_best = measure.estimator_assuming(np.zeros_like(passed), passed).estimates(data.arms.index(rival))[0]
+        gap = measure.estimator_assuming(failed, passed).differences(data.arms.index(leader), data.arms.index(rival))[0]
         is_beaten = sign * gap.value > 0 and gap.p < ALPHA
         if sign * at_best.value > sign * measure.estimates[runner_up].value and not is_beaten:
             yield _fragile_lead(measure, leader, rival, failed | passed)
@@ -119,10 +119,10 @@ def _strict_estimator(measure: Measure) -> Estimator | None:
     if metric.budget is None or not measure.missing.any():
         return None
     if measure.is_rate:
-        return measure.assuming(measure.missing)
+        return measure.estimator_assuming(measure.missing)
     if metric.column not in column_names.AMOUNTS or metric.column not in df:
         return None
-    so_far = cells.numbers(df[metric.column], f"The column {metric.column!r}")
+    so_far = cells.to_floats(df[metric.column], f"The column {metric.column!r}")
     reading = measure.reading.with_value(measure.missing & (so_far > metric.budget), so_far)
     return estimator_of(metric, reading, measure.data.layout)
 

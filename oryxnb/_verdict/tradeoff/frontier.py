@@ -97,7 +97,7 @@ def points_of(quality: Measure, price: Measure) -> list[Point]:
             estimate=estimate,
             price=prices[arm],
             frontier=arm in positions and not is_dominated(positions[arm]),
-            breaks=bool(data.breaks(arm)),
+            breaks=bool(data.broken_budgets(arm)),
         )
         for arm, estimate in quality.estimates.items()
     ]
@@ -153,7 +153,7 @@ class Choice:
             return
         pairs = data.settings.pairs or tuple((arm, versus) for arm in data.arms if arm != versus)
         for measure in ResultData(data.df, replace(data.settings, pairs=pairs)).deciding:
-            if measure.is_beside and measure.metric.column != self.price.metric.column:
+            if measure.is_secondary and measure.metric.column != self.price.metric.column:
                 for loss in (comparison for comparison in measure.comparisons if comparison.worse):
                     yield Regression(level="warning", **contest_fields(measure, loss), comparison=loss)
 
@@ -161,7 +161,7 @@ class Choice:
         """Yield the findings which show that `arm` may look good enough only because of unscored rows."""
         quality, data = self.quality, self.quality.data
         for finding in blocking:
-            unmeasured = finding.kind == "not_measured" and not data.breaks(str(finding.arm))
+            unmeasured = finding.kind == "not_measured" and not data.broken_budgets(str(finding.arm))
             is_fragile = finding.kind == "fragile_budget" and finding.arm == arm
             # An unmeasured guardrail rules out only that arm, but an unmeasured main metric blocks any choice.
             if (unmeasured and finding.metric == quality.metric.label) or is_fragile:
@@ -169,7 +169,7 @@ class Choice:
         for rival in self._eligible:
             if rival == arm or not (passed := quality.unscored_against(arm, rival)[1]).any():
                 continue
-            gap = self._gap(quality.assuming(self.suspect_rows & data.rows_of(arm), passed), arm, rival)
+            gap = self._gap(quality.estimator_assuming(self.suspect_rows & data.rows_of(arm), passed), arm, rival)
             # Compare with a higher-ranked rival by the interval, and with a lower-ranked one by the value.
             is_behind = self._eligible.index(rival) < self._eligible.index(arm)
             if (self._loss(gap) if is_behind else -quality.metric.direction * gap.value) > self.margin:
@@ -180,18 +180,20 @@ class Choice:
     def suspect_rows(self) -> Mask:
         """The rows that may inflate an arm's score: unscored rows, and rows that were answered only on a retry."""
         quality, data = self.quality, self.quality.data
-        unscored = quality.reading.unscored & (data.errored | (not quality.metric.by_people))
+        unscored = quality.reading.unscored & (data.errored | (not quality.metric.is_human_rated))
         return (unscored | cells.added_flag(data.df, data.facts, column_names.EARLIER_ERRORS)) & data.counted
 
     def _pessimistic_estimator(self, arm: str) -> Estimator:
         rows = self.suspect_rows & self.quality.data.rows_of(arm)
-        return self.quality.assuming(rows) if rows.any() else self.quality.estimator
+        return self.quality.estimator_assuming(rows) if rows.any() else self.quality.estimator
 
     @cached_property
     def _corrected_values(self) -> dict[str, float]:
         """Each arm's label-corrected value. Empty unless every arm has enough labels."""
         correction = correction_of(self.quality)
-        values = {arm: e.value for arm in self.quality.ranked if correction and (e := correction.as_judged(arm))}
+        values = {
+            arm: e.value for arm in self.quality.ranked if correction and (e := correction.estimate_in_judge_units(arm))
+        }
         return values if len(values) == len(self.quality.ranked) else {}
 
     def _rank_key(self, arm: str) -> tuple[bool, float, float]:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from oryxnb._ui.jinja import sendable, styled
-from oryxnb._ui.names import plain
+from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._ui.names import strip_marks
 from oryxnb._verdict.tradeoff import tradeoff_chart, tradeoff_tab
 from oryxnb._verdict.tradeoff.frontier import Choice
 
@@ -40,7 +40,7 @@ class Tradeoff:
         ]
         self.df = pd.DataFrame(rows, columns=["arm", "value", "low", "high", "against", "frontier"])
         self.cheapest: str | None = choice.cheapest
-        self.conclusion = sendable(plain(tradeoff_tab.conclusion(choice)))
+        self.conclusion = escape_unprintable(strip_marks(tradeoff_tab.conclusion(choice)))
 
     def chart(self) -> "altair.VConcatChart":
         """Return an Altair chart of each arm with its interval, which displays offline. An arm over budget is hollow.
@@ -56,7 +56,7 @@ class Tradeoff:
         return as_altair(tradeoff_chart.build_chart(self._choice))
 
     def __repr__(self) -> str:
-        return sendable(tradeoff_tab.as_text(self._choice))
+        return escape_unprintable(tradeoff_tab.as_text(self._choice))
 
     def _repr_html_(self) -> str:
-        return styled(tradeoff_tab.as_html(self._choice), "result", "choices")
+        return standalone_html(tradeoff_tab.as_html(self._choice), "result", "choices")

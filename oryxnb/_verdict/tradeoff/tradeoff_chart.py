@@ -10,7 +10,18 @@ from oryxnb._core import column_names
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.phrases import estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.charts.parts import CHARACTER, INK, MUTED, Chart, Frame, Panel, Spec, given, printable, value_axis
+from oryxnb._ui.charts.parts import (
+    CHARACTER_WIDTH,
+    INK,
+    MUTED,
+    Chart,
+    Panel,
+    PanelLayout,
+    Spec,
+    printable,
+    unscaled_field,
+    value_axis,
+)
 from oryxnb._ui.style import arm_colours
 from oryxnb._verdict.tradeoff.frontier import Choice, Point, available_prices, points_of, price_of
 
@@ -47,7 +58,7 @@ def build_chart(choice: Choice) -> Chart:
     ]
     description = printable(f"{_title(choice.quality, choice.price)}: {', '.join(arms)}.")
 
-    def panel(frame: Frame) -> Spec:
+    def panel(frame: PanelLayout) -> Spec:
         return _Plot(choice.quality, choice.price, points, frame, height=260).panel(choice)
 
     return Chart(panels=[panel], description=description)
@@ -76,7 +87,9 @@ def _padded_range(values: Sequence[float], share: float) -> list[float]:
 class _Plot:
     """A scatter plot that computes its scales itself, so that it can place labels without overlap."""
 
-    def __init__(self, quality: Measure, price: Measure, points: list[Point], frame: Frame, *, height: int) -> None:
+    def __init__(
+        self, quality: Measure, price: Measure, points: list[Point], frame: PanelLayout, *, height: int
+    ) -> None:
         self._quality, self._price, self._frame = quality, price, frame
         self._width, self._height = frame.width, max(height, (_LINE + 5) * len(points))
         self._points = sorted(points, key=lambda point: point.price)
@@ -122,8 +135,8 @@ class _Plot:
 
         for point in sorted(self._points, key=lambda p: -p.estimate.value):
             marks = (", over budget" if point.breaks else "") + (", the choice" if point.arm == chosen else "")
-            lines, (x, y) = self._frame.name(self._quality.data.title(point.arm) + marks), spots[point.arm]
-            candidates = self._candidate_boxes(x, y, max(map(len, lines)) * CHARACTER, len(lines) * _LINE)
+            lines, (x, y) = self._frame.wrap_name(self._quality.data.title(point.arm) + marks), spots[point.arm]
+            candidates = self._candidate_boxes(x, y, max(map(len, lines)) * CHARACTER_WIDTH, len(lines) * _LINE)
             taken.append(box := next(box for box in candidates if fits(box, (x, y))))
             edge, middle = box.anchor(x)
             labels.append(
@@ -178,8 +191,13 @@ class _Plot:
             return {"data": {"values": rows}, "mark": mark, "encoding": encoding}
 
         position: Spec = {"x": self._x(), "y": self._y("value")}
-        interval: Spec = {"x": self._x(), "y": self._y("low"), "y2": {"field": "high"}, "color": given("colour")}
-        pixels: Spec = {axis: given(axis, "quantitative") for axis in "xy"}
+        interval: Spec = {
+            "x": self._x(),
+            "y": self._y("low"),
+            "y2": {"field": "high"},
+            "color": unscaled_field("colour"),
+        }
+        pixels: Spec = {axis: unscaled_field(axis, "quantitative") for axis in "xy"}
         dot = {"type": "point", "size": 110, "opacity": 1, "strokeWidth": 2}
         layers = [
             layer(
@@ -191,12 +209,12 @@ class _Plot:
                 [label for label in labels if label["is_far"]],
                 {"type": "rule", "color": MUTED, "strokeWidth": 0.5},
                 x=pixels["x"],
-                y=given("middle", "quantitative"),
+                y=unscaled_field("middle", "quantitative"),
                 x2={"field": "point_x"},
                 y2={"field": "point_y"},
             ),
             layer(values, {"type": "rule", "strokeWidth": 2, "opacity": 0.6}, **interval),
-            layer(values, dot, **position, stroke=given("colour"), fill=given("fill")),
+            layer(values, dot, **position, stroke=unscaled_field("colour"), fill=unscaled_field("fill")),
             layer(
                 labels,
                 {"type": "text", "color": INK, "fontSize": 12, "align": {"expr": "datum.align"}, "lineHeight": _LINE},
@@ -204,5 +222,5 @@ class _Plot:
                 **pixels,
             ),
         ]
-        title = self._frame.title(_title(self._quality, self._price))
+        title = self._frame.wrap_title(_title(self._quality, self._price))
         return {"title": title, "width": self._width, "height": self._height, "layer": layers}

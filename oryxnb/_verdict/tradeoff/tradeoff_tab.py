@@ -10,9 +10,9 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.jinja import render_html
-from oryxnb._ui.names import marked, plain
+from oryxnb._ui.names import mark_name, strip_marks
 from oryxnb._ui.numbers import count
-from oryxnb._ui.phrases import listed
+from oryxnb._ui.phrases import format_list
 from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.assessment import assess
@@ -20,7 +20,7 @@ from oryxnb._verdict.tabs import Links, Tab
 from oryxnb._verdict.tradeoff import tradeoff_chart
 from oryxnb._verdict.tradeoff.frontier import Choice, available_prices
 
-MARGIN = 0.02
+DEFAULT_MARGIN = 0.02
 _RATE_MARGINS = (0.01, 0.02, 0.05, 0.1)
 _FRACTIONS = ("half", "a third", "a quarter", "a fifth", "a sixth", "a seventh", "an eighth", "a ninth", "a tenth")
 
@@ -53,7 +53,7 @@ def _eligibility(choice: Choice) -> str:
 def conclusion(choice: Choice) -> str:
     """Return the sentence that says which arm to choose, with names marked for styling."""
     best, cheapest, title = choice.best, choice.cheapest, with_marked_arms(choice.quality.data).title
-    quality, price = marked(choice.quality.metric.label), choice.price.metric.label
+    quality, price = mark_name(choice.quality.metric.label), choice.price.metric.label
     if choice.obstacles:
         return f"No arm can be chosen yet. {choice.obstacles[0].marked_sentence(choice.quality.data)}"
     if best is None or cheapest is None:
@@ -89,7 +89,7 @@ def notes(choice: Choice) -> list[str]:
         elif rows:
             lines.append(f"The {price.metric.label} of {data.title(arm)} is unknown, so it is not drawn.")
     if suspect := [f"{n:,.0f} in {data.title(arm)}" for arm, n in data.per_arm(choice.suspect_rows).items() if n]:
-        lines.append(f"Calls that are unscored or were run again count against the choice: {listed(suspect)}.")
+        lines.append(f"Calls that are unscored or were run again count against the choice: {format_list(suspect)}.")
     for guardrail in data.deciding:
         if choice.cheapest and guardrail.budget_state(choice.cheapest) == "not demonstrated":
             name, label = data.title(choice.cheapest), guardrail.metric.label
@@ -104,7 +104,7 @@ def notes(choice: Choice) -> list[str]:
 
 
 def table(choice: Choice) -> Table:
-    quality, price = scale_of(choice.quality), scale_of(choice.price).bare
+    quality, price = scale_of(choice.quality), scale_of(choice.price).without_per
     rows = []
     for arm, point in choice.points.items():
         marks = {
@@ -121,7 +121,7 @@ def table(choice: Choice) -> Table:
 
 
 def as_text(choice: Choice) -> str:
-    return plain("\n\n".join(filter(None, [conclusion(choice), str(table(choice)), "\n".join(notes(choice))])))
+    return strip_marks("\n\n".join(filter(None, [conclusion(choice), str(table(choice)), "\n".join(notes(choice))])))
 
 
 def as_html(
@@ -153,7 +153,7 @@ def _margins(data: ResultData) -> tuple[float, ...]:
 
 def _render(data: ResultData, links: Links, chosen: str) -> Markup:
     prices, margins = available_prices(data), _margins(data)
-    against, _, step = (chosen or f"{next(iter(prices))} {_RATE_MARGINS.index(MARGIN)}").partition(" ")
+    against, _, step = (chosen or f"{next(iter(prices))} {_RATE_MARGINS.index(DEFAULT_MARGIN)}").partition(" ")
     choice = Choice(data.once(assess), against, margins[int(step)])
     controls = {
         "Against": [(name, f"{column} {step}", column == against) for column, name in prices.items()],
@@ -169,4 +169,4 @@ def _is_available(data: ResultData) -> bool:
     return data.settings.metric is not None and len(data.arms) > 1 and bool(available_prices(data))
 
 
-TRADEOFF = Tab(name="Trade-off", offered=_is_available, draw=_render)
+TRADEOFF = Tab(name="Trade-off", is_available=_is_available, render=_render)

@@ -61,14 +61,14 @@ def test_outputs_reach_a_rubrics_model_as_quoted_data_in_both_orders():
     [" Tie\n", ("tie", "Alike."), {"choice": "tie", "reason": "Alike."}, EvaluationReason("tie", "Alike.")],
 )
 def test_a_function_may_give_its_reason_in_any_usual_way(said):
-    answer = ev.prefer(lambda inputs, first, second: said).ask((1, "a", "b"))
+    answer = ev.prefer(lambda inputs, first, second: said).judge_function((1, "a", "b"))
     assert answer == {"choice": "tie", "reason": None if isinstance(said, str) else "Alike."}
 
 
 @pytest.mark.parametrize("said", [None, True, 1, "", "A", "first, or second", ("both", "why")])
 def test_any_other_answer_is_an_error_and_never_a_tie(said):
     with pytest.raises(ValueError, match="must return 'first', 'second' or 'tie'"):
-        ev.prefer(lambda inputs, first, second: said).ask((1, "a", "b"))
+        ev.prefer(lambda inputs, first, second: said).judge_function((1, "a", "b"))
 
 
 @pytest.mark.parametrize(
