@@ -16,8 +16,6 @@ from oryxnb._metrics.reading import Reading, read
 from oryxnb._stats import intervals, ratios
 from oryxnb._stats.intervals import CONFIDENCE, Design, Floats, Mask, Moments
 
-__all__ = ["Difference", "Estimate", "Grid", "delta_ci", "estimator_of", "rate_ci"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Grid(Estimator):

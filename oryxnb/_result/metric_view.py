@@ -12,6 +12,7 @@ from oryxnb._metrics.measure import Measure, budget_state
 from oryxnb._metrics.metric_card import heading_html
 from oryxnb._metrics.phrases import budget_text, scale_of
 from oryxnb._metrics.slices import Slice, compute_slices
+from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.display import Displayable
 from oryxnb._ui.jinja import render_html, standalone_html
@@ -72,14 +73,14 @@ def _figures_html(
     measure: Measure,
     key: str | None,
     budget: float | None,
-    render: Callable[[result_charts.Chart], Markup] = chart_html,
+    render: Callable[[Chart], Markup] = chart_html,
 ) -> Markup:
     """Render a metric's chart, by arm or by the slice `key`, and each arm's state against a budget."""
     slices = compute_slices(measure, key) if key else []
     if slices:
         picture = result_charts.slice_chart(measure, slices, budget)
     else:
-        picture = result_charts.Chart(
+        picture = Chart(
             panels=[result_charts.measure_panel(measure, budget)], description=result_charts.describe_measure(measure)
         )
     chart = render(picture)

@@ -27,7 +27,8 @@ from oryxnb._review.failures_html import failures_html, fixes_html
 from oryxnb._review.viewer.browser import ViewerState
 from oryxnb._review.viewer.page_viewer import PageViewer, page_viewer
 from oryxnb._review.wrong_rows import compute_fixes
-from oryxnb._ui.charts.svg import chart_html
+from oryxnb._ui.charts.parts import Chart
+from oryxnb._ui.charts.svg import chart_html, svg
 from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.markdown import render_markdown
 from oryxnb._ui.phrases import shorten_message
@@ -99,7 +100,7 @@ def _page(title: str, sections: list[Markup], viewer: PageViewer | None, tables:
 def _html_report(assessment: Assessment, state: ViewerState | None) -> str:
     wide = _WIDE_PAGE if state else _PAGE
 
-    def chart(figure: result_charts.Chart) -> Markup:
+    def chart(figure: Chart) -> Markup:
         """Render the chart at two widths for CSS to choose from, since no kernel can resize it."""
         both = Markup('<div class="oryx-wide">{}</div><div class="oryx-narrow">{}</div>')
         return both.format(chart_html(figure, wide), chart_html(figure, _NARROW_PAGE))
@@ -146,7 +147,7 @@ def write_report(assessment: Assessment, path: Path, state: ViewerState | None =
         raise SetupError(f"A report is a .md or .html file, not {path.name!r}.")
     chart = None
     if figure := result_charts.overview_chart(data):
-        svg_path = write_atomic(path.with_suffix(".svg"), result_charts.svg(figure.spec))
+        svg_path = write_atomic(path.with_suffix(".svg"), svg(figure.spec))
         chart = {"link": quote(svg_path.name), "description": figure.description}
     text = render_markdown(
         "report", title=_title(data), doc=document.build_document(assessment), chart=chart, tables=_tables(data)

@@ -12,14 +12,11 @@ from oryxnb._metrics.phrases import comparison_outcome_text, estimate_text, scal
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import Slice
 from oryxnb._ui.charts.parts import Bar, Chart, Panel, bar_panel, printable
-from oryxnb._ui.charts.svg import svg
 from oryxnb._ui.numbers import Scale
 from oryxnb._ui.style import arm_colours
 from oryxnb._verdict.preferences import preference_chart
 from oryxnb._verdict.preferences.figures import deciding_preference
 from oryxnb._verdict.tradeoff import tradeoff_chart
-
-__all__ = ["Chart", "svg"]  # Re-exported for the views.
 
 _MAX_SLICES = 30
 _MAX_METRICS = 16

@@ -14,7 +14,7 @@ from oryxnb._labels.queue import LabelItems
 from oryxnb._labels.scales import Grades, answer_scale_for, human_labels
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.grid import Difference, Estimate
+from oryxnb._metrics.estimator import Difference, Estimate
 from oryxnb._metrics.measure import Comparison, Measure, budget_state, comparisons_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import correction

@@ -11,9 +11,9 @@ from oryxnb._review.edits import prompt_edits
 from oryxnb._store.versions import Version
 from oryxnb._sweep.history.history import describe_changes, load_run, versions_of
 from oryxnb._sweep.history.history_chart import trend_chart, version_name
+from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.jinja import note_html
 from oryxnb._values.prompt_diff import edits_html
-from oryxnb._verdict.result_charts import Chart
 
 
 class PanelHistory:
