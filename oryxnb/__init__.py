@@ -15,8 +15,7 @@ from oryxnb._arms.parameters import (
     ListParameter,
     Parameter,
 )
-from oryxnb._arms.prompt_arm import PromptArm
-from oryxnb._arms.variant import Variant
+from oryxnb._arms.prompt_arm import PromptArm, Variant
 from oryxnb._cases import load_cases
 from oryxnb._cli.commands import build_app, cli
 from oryxnb._core.errors import (

@@ -1,16 +1,17 @@
-"""An axis value for prompt files, in the working tree or at a git ref."""
+"""Axis values for prompts: files in the working tree or at a git ref, and replacements of text."""
 
 import atexit
 import shutil
 import threading
 from collections.abc import Iterable
 from contextvars import Context
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
 from oryxnb._arms.git import PathLike, files_at, git_sha, relative_paths, write_files
 from oryxnb._core.digest import mix
-from oryxnb._core.errors import BaselineError
+from oryxnb._core.errors import BaselineError, VariantError
 from oryxnb._core.project import project_root
 from oryxnb._fingerprint.file_hashes import matching_files
 
@@ -103,3 +104,49 @@ class PromptArm:
 
     def _oryx_identity(self) -> tuple[object, ...]:
         return "PromptArm", self.code_version(), sorted(self._patterns), self._subdir
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One edit to a prompt, as an axis value. It fails loudly once the text that it replaces is gone.
+
+    Args:
+        old: The text to replace, wherever it occurs.
+        new: What to put there.
+
+    Example:
+        >>> Variant("briefly", "in detail")("Answer briefly.")
+        'Answer in detail.'
+    """
+
+    old: str
+    new: str
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.old, str) and self.old and isinstance(self.new, str)):
+            raise VariantError("A Variant takes the text to replace, which cannot be empty, and its replacement.")
+
+    def apply(self, text: str) -> str:
+        """Return `text` with every `old` replaced by `new`.
+
+        Args:
+            text: The prompt.
+
+        Raises:
+            VariantError: If `old` is not in `text`. The arm would otherwise measure the unedited prompt.
+
+        Example:
+            >>> Variant("kind", "curt").apply("Be kind.")
+            'Be curt.'
+        """
+        if self.old not in text:
+            raise VariantError(f"The text {self.old!r:.120} is not in the prompt. Update the Variant to match it.")
+        return text.replace(self.old, self.new)
+
+    __call__ = apply
+
+    def __str__(self) -> str:
+        return f"{self.old} -> {self.new}"
+
+    def _oryx_identity(self) -> tuple[str, ...]:
+        return "Variant", self.old, self.new

@@ -8,10 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_evals import Case
 
-from oryxnb._cases.answers import refuse_answers
 from oryxnb._cases.build import AnyCase, build_cases
 from oryxnb._cases.case_file import CaseFiles
-from oryxnb._cases.case_list import CaseList, Origin
+from oryxnb._cases.case_list import CaseList, Origin, has_flag
 from oryxnb._cases.cell_values import is_blank
 from oryxnb._cases.formats.dataset import apply_settings, dataset_cases, is_dataset
 from oryxnb._cases.formats.promptfoo import convert_assertions, is_promptfoo
@@ -19,8 +18,7 @@ from oryxnb._cases.formats.saved_cases import is_saved, read_saved_cases
 from oryxnb._cases.formats.text_rows import ONLY_COLUMN
 from oryxnb._cases.naming import assign_names
 from oryxnb._cases.nested import extract_paths
-from oryxnb._cases.preview import has_flag
-from oryxnb._cases.routing import ColumnOptions, route
+from oryxnb._cases.routing import ColumnOptions, refuse_answers, route
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, shorten
 from oryxnb._core.column_names import HOLDOUT

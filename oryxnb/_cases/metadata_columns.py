@@ -6,8 +6,8 @@ The cases themselves are not changed to fill those columns, since their values a
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from oryxnb._cases.answers import looks_like_answer
 from oryxnb._cases.cell_values import is_blank, is_flag, parse_boolean
+from oryxnb._cases.routing import looks_like_answer
 from oryxnb._cases.table import CaseTable, Problems, shorten
 from oryxnb._core import column_names
 from oryxnb._core.column_names import HOLDOUT, SYNTHETIC

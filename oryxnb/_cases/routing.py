@@ -1,5 +1,6 @@
 """Decides which column is the name, an input, the expected value or metadata."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,11 +12,20 @@ from oryxnb._cases.cell_values import accepted_names, is_flag
 from oryxnb._cases.formats.promptfoo import is_promptfoo_column
 from oryxnb._cases.formats.text_rows import ColumnTest
 from oryxnb._cases.nested import paths_in
-from oryxnb._cases.table import METADATA_PREFIX, CaseTable, Problems, fold
+from oryxnb._cases.table import METADATA_PREFIX, CaseTable, Problems, fold, shorten
 from oryxnb._core.column_names import EXPECTED, HOLDOUT, SYNTHETIC
 from oryxnb._core.errors import ArgumentError, did_you_mean
 
 _EXPECTED = (EXPECTED, "expected_output")
+
+_ANSWER = re.compile(
+    r"(answer|target|reference|gold|golden|label|solution|output|ideal|expected|correct|truth|completion|gt|true)s?"
+    r"|\w+(answer|label|solution|output|truth)s?"
+)
+# A last word that makes the column an instruction: target_language, output_format, answer_choices.
+_INSTRUCTION_WORD = re.compile(
+    r"(lang|language|locale|format|schema|style|tone|length|audience|choices|options|tokens)s?"
+)
 
 
 def is_model(value: Any) -> bool:
@@ -250,3 +260,30 @@ def _is_metadata(column: str) -> bool:
 def _is_misspelling(written: str, correct: str) -> bool:
     # One letter off a short word is usually another word (game, name), so there only a swap counts.
     return OSA.distance(written, correct) == 1 and (len(correct) > 5 or sorted(written) == sorted(correct))
+
+
+def looks_like_answer(column: str) -> bool:
+    """Whether a name is `ideal`, `gold_label`, `correctAnswer` or the like."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
+    return any(map(_ANSWER.fullmatch, words)) and not _INSTRUCTION_WORD.fullmatch(words[-1])
+
+
+def refuse_answers(table: CaseTable, inputs: list[str], problems: Problems, *, has_expected: bool) -> None:
+    """Report each input column, or nested key, that looks like the answer."""
+    objects = ({column: row[column]} for row in table.rows for column in inputs if isinstance(row.get(column), dict))
+    suspects: list[str] = []
+    for path in dict.fromkeys([*inputs, *(path for cell in objects for path in paths_in(cell))]):
+        is_inside_suspect = any(path.startswith(f"{suspect}.") for suspect in suspects)
+        if looks_like_answer(path.rpartition(".")[2]) and not is_inside_suspect:
+            suspects.append(path)
+    safe_inputs = [
+        column for column in inputs if not any(column == path or path.startswith(f"{column}.") for path in suspects)
+    ]
+    example = shorten(repr(safe_inputs or ["question"]), 120)
+    for path in suspects:
+        hint = "" if has_expected else f" If it is the answer, use load_cases(..., expected={path!r})."
+        problems.add(
+            "",
+            f"the column {path!r} looks like the answer, and would be sent to the model.{hint} To say what the"
+            f" target is to see, list it, as in load_cases(..., inputs={example}).",
+        )

@@ -14,9 +14,8 @@ from oryxnb._cases.build import AnyCase
 from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.cell_values import is_blank
 from oryxnb._cases.formats.delimited import read_delimited, read_lines
-from oryxnb._cases.formats.frames import plain_cell, read_frame
+from oryxnb._cases.formats.frames import plain_cell, read_frame, read_parquet
 from oryxnb._cases.formats.json_files import read_json, read_json_lines
-from oryxnb._cases.formats.parquet import read_parquet
 from oryxnb._cases.formats.text_rows import ColumnTest
 from oryxnb._cases.formats.workbook import read_workbook
 from oryxnb._cases.formats.yaml_files import read_yaml

@@ -6,9 +6,8 @@ from oryxnb._cli import loading
 from oryxnb._cli.checks import check, fixtures
 from oryxnb._cli.demo import demo
 from oryxnb._cli.exits import exit_codes
-from oryxnb._cli.flags import SweepBuilder
 from oryxnb._cli.store import store
-from oryxnb._cli.sweep_app import build_run_app
+from oryxnb._cli.sweep_app import SweepBuilder, build_run_app
 from oryxnb._core.errors import SetupError
 
 app = typer.Typer(

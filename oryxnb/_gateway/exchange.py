@@ -15,8 +15,9 @@ from pydantic_core import to_json
 from oryxnb._core import credentials, redaction
 from oryxnb._fingerprint import client_settings
 from oryxnb._gateway import charges, prices
-from oryxnb._gateway.providers import protocols, streams
+from oryxnb._gateway.providers import protocols
 from oryxnb._gateway.providers.problems import Problem, problem_of
+from oryxnb._gateway.providers.protocols import has_ended, parse_reply
 from oryxnb._store.requests import Request, digest_of
 
 _CREDENTIAL_NAME = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
@@ -209,11 +210,11 @@ def read_reply(
         _read_error(exchange, exchange.status, _json_or_text(text), headers)
         exchange.cost = 0.0
         return
-    complete = complete or (exchange.streamed and streams.has_ended(exchange, text))
+    complete = complete or (exchange.streamed and has_ended(exchange, text))
     if not complete and not exchange.streamed:
         exchange.error = exchange.error or "The reply was not read to its end."
         return
-    reply = streams.parse_reply(exchange, text)
+    reply = parse_reply(exchange, text)
     charge = charges.read_charge(exchange, reply, headers, user_prices)
     exchange.input_tokens, exchange.output_tokens, exchange.cached_tokens, exchange.cost = charge
     exchange.model, exchange.served = exchange.model or reply.get("model"), protocols.served_model(reply)
@@ -243,7 +244,7 @@ def snapshots(requests: Iterable[Request]) -> dict[str, list[str]]:
         # A version 1 record names the snapshot only in the reply.
         if request.served is None and request.settings is None and request.reply is not None:
             with suppress(ValueError):
-                request.served = protocols.served_model(streams.parse_reply(request, request.reply))
+                request.served = protocols.served_model(parse_reply(request, request.reply))
         if request.served and not request.error:
             by_model.setdefault(f"{request.model} at {request.host}", set()).add(request.served)
     return {model: sorted(served) for model, served in by_model.items()}

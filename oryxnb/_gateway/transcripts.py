@@ -9,7 +9,8 @@ from typing import Any
 
 from oryxnb._core import credentials
 from oryxnb._core.steps import Step
-from oryxnb._gateway.providers import messages, streams
+from oryxnb._gateway.providers import messages
+from oryxnb._gateway.providers.protocols import parse_reply
 from oryxnb._store import records, requests
 from oryxnb._store.disk import Reader
 from oryxnb._store.requests import Request
@@ -80,7 +81,7 @@ def step_of(request: Request, by: str) -> Step:
             body = {name: json.loads(credentials.redact_request(text, secrets)) for name, text in request.body.items()}
             step = replace(step, messages=messages.parse_request(request.api, body))
         if request.reply is not None:
-            reply = streams.parse_reply(request, request.reply)
+            reply = parse_reply(request, request.reply)
             step = replace(step, reply=messages.parse_reply(request.api, reply))
     except (AttributeError, LookupError, TypeError, ValueError):
         # A request that the provider rejected may have any shape at all.

@@ -8,8 +8,8 @@ import pandas as pd
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result.basis import ResultState
-from oryxnb._verdict.preferences import preference_rows
 from oryxnb._verdict.preferences.figures import deciding_preference, preferences
+from oryxnb._verdict.preferences.preference_text import pair_rows, preference_rows, ranking_rows
 
 _PAIR_COLUMNS = ["case_name", "rep", "arm", "versus", "score", "consistent", "reason"]
 _PREFERENCE_COLUMNS = [
@@ -45,21 +45,21 @@ def best(state: ResultState) -> Best:
 def pairs_frame(data: ResultData) -> pd.DataFrame:
     """A row for each pair of outputs that was compared."""
     extra = ["preference"] if len({pair.name for pair in data.facts.pairs}) > 1 else []
-    df = pd.DataFrame(preference_rows.pair_rows(data), columns=_PAIR_COLUMNS + extra)
+    df = pd.DataFrame(pair_rows(data), columns=_PAIR_COLUMNS + extra)
     return df.astype({"rep": "int64", "score": float, "consistent": "boolean"})
 
 
 def preferences_frame(data: ResultData, name: str | None) -> pd.DataFrame:
     """A row for each pair of arms that one preference compared."""
     name = _preference_name(data, name, "preferences")
-    rows = [row for row in preference_rows.preference_rows(data) if row["preference"] == name]
+    rows = [row for row in preference_rows(data) if row["preference"] == name]
     return pd.DataFrame(rows, columns=_PREFERENCE_COLUMNS)
 
 
 def ranking_frame(data: ResultData, name: str | None) -> pd.DataFrame:
     """A row for each arm, ranked by one preference."""
     name = _preference_name(data, name, "ranking")
-    rows = [row for row in preference_rows.ranking_rows(data) if row["preference"] == name]
+    rows = [row for row in ranking_rows(data) if row["preference"] == name]
     return pd.DataFrame(rows, columns=["arm", "value", "low", "high", "rank"]).astype({"rank": "Int64"})
 
 

@@ -17,7 +17,7 @@ from oryxnb._verdict import document, gate, result_charts
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.conclusion import conclusion
 from oryxnb._verdict.findings import Finding
-from oryxnb._verdict.preferences.preference_rows import preference_rows, ranking_rows
+from oryxnb._verdict.preferences.preference_text import preference_rows, ranking_rows
 from oryxnb._verdict.tabs import Links
 
 FORMAT = 1

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
 from oryxnb._core import column_names
+from oryxnb._core.column_names import ARM, REASON_SUFFIX
 from oryxnb._core.errors import ColumnError
 from oryxnb._metrics import cells
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
 from oryxnb._metrics.slices import Slice, compute_slices
-from oryxnb._review.check_failures import failed_checks
 from oryxnb._review.confusion_tab import CONFUSION
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.phrases import format_list
@@ -23,8 +24,25 @@ from oryxnb._verdict.preferences.preference_tab import PREFERENCES
 from oryxnb._verdict.rules.accounting import group_by_message
 from oryxnb._verdict.tabs import Links, Tab
 from oryxnb._verdict.tradeoff.tradeoff_tab import TRADEOFF
+from oryxnb.checks._reason import parse_reason
 
 _MAX_ROWS = 100
+
+
+def failed_checks(df: pd.DataFrame) -> dict[tuple[str, str, str, str], list[int]]:
+    """Group row indices by arm, check, code and path. Arms are in frame order, with their largest group first."""
+    groups: dict[tuple[str, str, str, str], list[int]] = {}
+    for column in df.columns:
+        check = str(column).removesuffix(REASON_SUFFIX)
+        # A check has a true-or-false column beside its reasons, unlike an output field called "reason".
+        if check == column or check not in df.columns:
+            continue
+        rows = np.flatnonzero(df[check].isin([False]))
+        for row, arm, reason in zip(rows.tolist(), df[ARM].iloc[rows], df[column].iloc[rows], strict=True):
+            for code, path in dict.fromkeys(parse_reason(reason)):
+                groups.setdefault((arm, check, code, path), []).append(row)
+    order = {arm: position for position, arm in enumerate(df[ARM].unique())}
+    return {key: groups[key] for key in sorted(groups, key=lambda key: (order[key[0]], -len(groups[key]), key[1:]))}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ from oryxnb._engine.plan.itemize import build_bill
 from oryxnb._engine.run.checked_call import checked_call_of
 from oryxnb._engine.run.outcome import frame_and_info, with_all_work_stored
 from oryxnb._engine.run.run import Run
-from oryxnb._engine.spec import subset
+from oryxnb._engine.spec.case_keys import case_index, restrict
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state import column_check, replay
 from oryxnb._engine.state.freshness import Proof
@@ -37,7 +37,7 @@ from oryxnb._result.result import EvalResult, result_from_state
 from oryxnb._store.writer import write
 from oryxnb._sweep import index
 from oryxnb._sweep.history import history
-from oryxnb._sweep.history.past_runs import StoredRuns
+from oryxnb._sweep.history.history import StoredRuns
 from oryxnb._sweep.notebook_names import NotebookNames
 from oryxnb._sweep.plan import CallCheck, Plan
 from oryxnb._sweep.stopping import stopping
@@ -109,7 +109,7 @@ class Session:
         """Return a session for a subset of the cases, with the same keys. `selection` says how `only` was chosen."""
         if limit is None and only is None:
             return self
-        spec = subset.restrict(self.spec, limit, only, selection)
+        spec = restrict(self.spec, limit, only, selection)
         if spec is self.spec:
             return self
         part = copy.copy(self)
@@ -276,8 +276,8 @@ class Session:
         names = [arm_state.name for arm_state in state.arms]
         if arm is not None and arm not in names:
             raise SetupError(f"There is no arm {arm!r}; the arms are {names}.{did_you_mean(str(arm), names)}")
-        case_index = None if case is None else subset.case_index(state.spec, case, "case=")
-        row, is_due = order.row_for_check(state, None if arm is None else names.index(arm), case_index)
+        index = None if case is None else case_index(state.spec, case, "case=")
+        row, is_due = order.row_for_check(state, None if arm is None else names.index(arm), index)
         bill = self.plan(state)
         prices = [line.price for line in (bill.arms[row.arm], *bill.evaluators) if line.billed]
         estimate = None if None in prices else sum(filter(None, prices))

@@ -25,9 +25,18 @@ from oryxnb._metrics.settings import as_tuple
 from oryxnb._result.options import Guardrails, Metrics, settings_from
 from oryxnb._result.result import EvalResult
 from oryxnb._store.records import store_folder
-from oryxnb._sweep import arguments, consent, task_eval
+from oryxnb._sweep import consent, task_eval
 from oryxnb._sweep.foreground import await_job, wait_for
-from oryxnb._sweep.options import check_name_clashes, resolve_only, split_output_options
+from oryxnb._sweep.options import (
+    bind_target,
+    check_name_clashes,
+    resolve_baseline,
+    resolve_cases,
+    resolve_only,
+    shared_column,
+    split_output_options,
+    target_name,
+)
 from oryxnb._sweep.panel.panel_state import PanelState
 from oryxnb._sweep.plan import CallCheck, Plan
 from oryxnb._sweep.probe.judge_probe import JudgeProbe, Probe
@@ -147,7 +156,7 @@ class Sweep(Displayable):
         if not (callable(target) or isinstance(target, GivenOutputs)):
             raise ArgumentError(f"The target must be a function of a case's inputs, not {type(target).__name__}.")
         self._target, root = target, project_root()
-        self.name = str(name or arguments.target_name(target))
+        self.name = str(name or target_name(target))
         built_arms = build_arms(axes, arms)
         self.arms = [arm.name for arm in built_arms]
         all_evaluators = list(evaluators) if isinstance(evaluators, Iterable) else as_tuple(evaluators)
@@ -156,15 +165,15 @@ class Sweep(Displayable):
             metric=metric,
             guardrail=guardrail,
             slices=slices,
-            baseline=arguments.resolve_baseline(baseline, self.arms),
+            baseline=resolve_baseline(baseline, self.arms),
             cluster=cluster,
             preferences=[preference.name for preference in preferences],
         )
-        case_list = arguments.resolve_cases(cases, dataset)
+        case_list = resolve_cases(cases, dataset)
         if cluster is None:
-            settings = dataclasses.replace(settings, shared_column=arguments.shared_column(case_list))
+            settings = dataclasses.replace(settings, shared_column=shared_column(case_list))
         all_evaluators = [*(dataset.evaluators if dataset else ()), *all_evaluators]
-        targets = [arguments.bind_target(target, arm, OPTIONS) for arm in built_arms]
+        targets = [bind_target(target, arm, OPTIONS) for arm in built_arms]
         spec = Spec(
             name=self.name,
             targets=targets,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic_evals import Case, Dataset
 
 from oryxnb import checks as c
-from oryxnb._review.check_failures import failed_checks
+from oryxnb._review.result_tabs import failed_checks
 from oryxnb.checks._reason import format_reason, parse_reason
 from tests.checks.test_evaluate import polite
 

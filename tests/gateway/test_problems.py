@@ -12,7 +12,6 @@ import oryxnb as ev
 from oryxnb._core.loop import submit
 from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._engine.plan.approval import ANY_WORK
-from oryxnb._engine.run import delays
 from tests.support import replies
 from tests.support.provider import KEY, PRICE, asker, model
 from tests.support.sweeps import numbers
@@ -206,7 +205,7 @@ def test_progress_shows_a_rate_limit_at_once_whoever_is_waiting_it_out(provider,
 
 
 def test_progress_shows_a_provider_that_hangs_and_calls_an_estimate_one(provider, monkeypatch):
-    monkeypatch.setattr(delays, "MIN_SILENCE_S", 0.2)
+    monkeypatch.setattr("oryxnb._engine.run.progress.MIN_SILENCE_S", 0.2)
     ask = asker(provider.url)
 
     def answer(request):

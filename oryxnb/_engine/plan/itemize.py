@@ -16,6 +16,7 @@ from oryxnb._engine.plan.estimate import (
     price_notes,
 )
 from oryxnb._engine.spec import billing
+from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import PairJudge
 from oryxnb._engine.state.keyed import ArmState
@@ -26,6 +27,8 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.work import WorkRecord
+
+_MAX_CALLS = 2_000
 
 
 def _count_unproven(state: SweepState, work: Iterable[WorkRecord | None], action: str) -> int:
@@ -327,3 +330,35 @@ def build_bill(state: SweepState, baseline: str | None) -> Bill:
         price_notes=price_notes(state),
         signature=keys.digest(identities, state.cases_digest(), work),
     )
+
+
+def with_added_cases(finished: Bill, spec: Spec, added: Sequence[int], reader: Reader) -> Bill | None:
+    """Return what `build_bill` would for the whole sweep, or None if that requires reading the records.
+
+    Args:
+        finished: The bill without the added cases.
+        added: The indexes of the added cases.
+    """
+    has_case_evaluators = any(case.evaluators for case in spec.cases)
+    borrows_a_price = len({line.price is None for line in finished.arms}) > 1
+    if not finished.is_empty or has_case_evaluators or borrows_a_price or len(added) * len(spec.targets) > _MAX_CALLS:
+        return None
+    state = SweepState(spec, added=added)
+    # A case that was renamed, or has the same inputs as another, may have calls already.
+    inputs = [keys.inputs_part(state.inputs[case]) for case in added]
+    if any(reader.count(keys.under(keys.CALL, arm.key, part)) for arm in state.arms for part in inputs):
+        return None
+    due = build_bill(state, spec.baseline)
+    return replace(
+        due,
+        arms=_with_stored_totals(due.arms, finished.arms),
+        evaluators=_with_stored_totals(due.evaluators, finished.evaluators),
+        hosts=finished.hosts,
+        price_notes=finished.price_notes,
+    )
+
+
+def _with_stored_totals(due: Sequence[Line], finished: Sequence[Line]) -> tuple[Line, ...]:
+    """Copy the stored counts and the prices from the finished bill's lines to the due lines."""
+    pairs = zip(due, finished, strict=True)
+    return tuple(replace(line, stored=old.stored, price=old.price, source=old.source) for line, old in pairs)

@@ -1,11 +1,16 @@
 """Checks stored work by running it on its recorded replies, and stores whether it is current or what has changed."""
 
+import json
+import re
 from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from oryxnb._core import credentials
+from oryxnb._core.codec import decode
+from oryxnb._core.redaction import redact, redact_known
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.run import differences
 from oryxnb._engine.run.attempt_runner import AttemptResult, AttemptRunner, Runnable
 from oryxnb._engine.run.kept_requests import RequestRecorder
 from oryxnb._engine.run.open_store import OpenStore
@@ -15,14 +20,19 @@ from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway import charges
 from oryxnb._gateway.budget import TYPICAL_OUTPUT_TOKENS
-from oryxnb._gateway.exchange import Exchange
+from oryxnb._gateway.exchange import PROPERTY_ORDER, Exchange
 from oryxnb._gateway.log import Recording
+from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb._store import keys, records, requests
 from oryxnb._store.check_records import CheckRecord
+from oryxnb._store.records import to_json
 from oryxnb._store.requests import Request
-from oryxnb._store.work import CallRecord, WorkRecord
+from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
 
 _INPUT_TOKEN_TOLERANCE = 100
+
+_CHARS_BEFORE, _CHARS_AFTER = 30, 60
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 class Work(NamedTuple):
@@ -123,7 +133,7 @@ class Checker:
         if recording.replay_only:
             self.counts["score" if work.code.billing else "call", "kept" if is_answer else "held"] += 1
         if recording.replay_only and attempt.held_back:
-            cost = _remaining_cost(differences.unused_requests(offer.latest, attempt), attempt.held_back, recording)
+            cost = _remaining_cost(unused_requests(offer.latest, attempt), attempt.held_back, recording)
             last_finding = self._freshness.check_results.get(work.prefix) or CheckRecord(id="", work="")
             self._store_finding(
                 work, cost=cost, part=last_finding.part, reason=last_finding.reason, again=last_finding.again
@@ -140,7 +150,7 @@ class Checker:
         if not (is_answer or new_request):
             self._freshness.set_inconclusive(work.previous, "a shared worker wanted to ask a model meanwhile")
             return False
-        unused = differences.unused_requests(offer.latest, attempt)
+        unused = unused_requests(offer.latest, attempt)
         if unused and attempt.cache_is_old and not new_request:
             reason = f"it was answered from {attempt.cached}, which was filled before the run and has to be emptied"
             self._freshness.set_inconclusive(work.previous, reason)
@@ -152,7 +162,7 @@ class Checker:
             cost = _remaining_cost(unused, new_request, recording) if attempt.cut_reason else None
             reason = self._describe_new_request(checked, attempt, new_request, recording)
             self.mark_stale(work, "what it sends", reason, cost)
-        elif reason := differences.describe_answer_change(work.previous, attempt, results_of(attempt)):
+        elif reason := describe_answer_change(work.previous, attempt, results_of(attempt)):
             self.mark_stale(work, "its output", reason)
         elif attempt.unread or (not is_cached and (unused or len(attempt.requests) > len(offer.latest))):
             self.mark_stale(work, "what it sends", "it makes other requests than it did")
@@ -167,8 +177,8 @@ class Checker:
         reader = self._store.reader
         stored = requests.entries(records.read_one(reader, checked.transcript))
         recorded = [entry.read_full(reader) for entry in stored if not (entry.request.earlier or entry.request.error)]
-        unused = differences.unused_requests(recorded, attempt)
-        return differences.describe_request_change(recorded, unused, new_request, recording.ignore)
+        unused = unused_requests(recorded, attempt)
+        return describe_request_change(recorded, unused, new_request, recording.ignore)
 
     def mark_current(self, work: Work) -> None:
         """Mark the previous record as proven current."""
@@ -220,3 +230,110 @@ def _remaining_cost(unused: list[Request], new: Exchange, recording: Recording) 
             charges.estimate(new, input_tokens, output_tokens, recording.budget.prices) if new.fingerprint else None
         )
     return None if None in costs else sum(filter(None, costs))
+
+
+def _normalize_json(stored: str) -> str:
+    """Remove what varies between runs from JSON text: the order of sets, and the ids and timestamps of messages."""
+
+    def normalize(obj: dict[str, Any]) -> dict[str, Any]:
+        if obj.get("$") in ("set", "frozenset"):
+            return obj | {"v": sorted(obj["v"], key=repr)}
+        if not (obj.keys() & {"content", "parts"} and obj.keys() & {"role", "type", "kind", "part_kind"}):
+            return obj
+        ids = [name for name, value in obj.items() if re.search(r"(^|_)id$", name) and _UUID.search(str(value))]
+        return {name: value for name, value in obj.items() if name not in (*ids, "timestamp", "created_at")}
+
+    return redact_known(json.dumps(json.loads(stored, object_hook=normalize)))
+
+
+def describe_answer_change(record: WorkRecord, attempt: Attempt, results: Any) -> str:
+    """Describe how an attempt's answer differs from a record's, or return "" if it does not.
+
+    Args:
+        results: The attempt's results in the form of a score record.
+    """
+    if attempt.failure and attempt.failure.message != record.error:
+        return f"it raises {attempt.failure.message}"
+    if attempt.failure or record.error:
+        return "" if attempt.failure else f"it returns, where it raised {record.error}"
+    parts: dict[str, tuple[Any, Any]] = {}
+    if isinstance(record, CallRecord):
+        parts = {"output": (record.output, attempt.value), "attributes": (record.attributes or {}, attempt.attributes)}
+        # If a library's cache answered every request, the attempt has no usage details to compare.
+        if attempt.requests:
+            old_metrics = {name: value for name, value in record.metrics.items() if name not in SUMMED_METRICS}
+            new_metrics = {name: value for name, value in attempt.metrics.items() if name not in SUMMED_METRICS}
+            parts["metrics"] = (old_metrics, new_metrics)
+    elif isinstance(record, ScoreRecord):
+        parts = {"score": (record.results, results)}
+    elif isinstance(record, AnalysisRecord):
+        parts = {"analysis": (record.analyses, decode(attempt.value or []))}
+    for name, values in parts.items():
+        old, new = map(to_json, values)
+        if old == new:
+            continue
+        old, new = _normalize_json(old), _normalize_json(new)
+        if old != new:
+            verb = "differ" if name in ("attributes", "metrics") else "differs"
+            return f"its {name} {verb}: {_quote_difference(old, new)}"
+    return ""
+
+
+def unused_requests(recorded: Sequence[Request], attempt: Attempt) -> list[Request]:
+    """Return the recorded requests that the attempt did not make."""
+    replayed = Counter((request.started, request.seal) for request in attempt.requests if request.replayed)
+    unused = []
+    for request in recorded:
+        replayed[request.started, request.seal] -= 1
+        if replayed[request.started, request.seal] < 0:
+            unused.append(request)
+    return unused
+
+
+def describe_request_change(
+    recorded: Sequence[Request], unused: Sequence[Request], new: Exchange, ignore: Collection[str]
+) -> str:
+    """Describe how a new request differs from the most similar of the `unused` recorded requests."""
+    if not new.fingerprint:
+        return new.unfit
+    if not unused:
+        return f"it sends a further request, to {new.model or new.host}"
+    new_body = {name: credentials.redact_request(text, new.credentials) for name, text in new.body.items()}
+
+    def similarity(request: Request) -> int:
+        return sum(_common_prefix_length(new_body.get(name, ""), text) for name, text in request.body.items())
+
+    old = max(unused, key=similarity)
+    label = f"request {recorded.index(old) + 1}"
+    if (old.host, old.path) != (new.host, new.path):
+        return f"{label} goes to {new.host}{new.path}, and went to {old.host}{old.path}"
+    for name in {**old.body, **new_body}:
+        if old.body.get(name) != new_body.get(name):
+            return f"{label} differs in {name}: {_quote_difference(old.body.get(name, ''), new_body.get(name, ''))}"
+    old_settings, new_settings = old.settings or new.settings or {}, new.settings or {}
+    for name in {**old_settings, **new_settings}:
+        if old_settings.get(name) != new_settings.get(name) and name not in ignore:
+            if name == PROPERTY_ORDER:
+                return f"{label} differs in the order of a schema's properties"
+            return f"{label} differs in {name}, which ignore={[name]!r} would leave out"
+    return f"{label} has another time-out or header, or its recorded reply cannot be served"
+
+
+def _common_prefix_length(first: str, second: str) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
+def _quote_difference(old: str, new: str) -> str:
+    """Quote two JSON texts around their first difference."""
+    # Show non-ASCII characters as they are, not as escapes.
+    old, new = (redact(json.dumps(json.loads(text), ensure_ascii=False)) if text else "" for text in (old, new))
+    position = _common_prefix_length(old, new)
+
+    def excerpt(text: str) -> str:
+        start, end = max(0, position - _CHARS_BEFORE), position + _CHARS_AFTER
+        prefix = "…" if start > 0 else ""
+        suffix = "…" if end < len(text) else ""
+        return prefix + text[start:end] + suffix or "nothing"
+
+    return f"was {excerpt(old)}, is now {excerpt(new)}"

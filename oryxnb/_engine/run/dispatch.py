@@ -10,8 +10,7 @@ from oryxnb._core.column_names import COST
 from oryxnb._core.run_info import StopCause
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.run.delays import ActiveCall, cause_of, current_delays
-from oryxnb._engine.run.progress import Delay, DelayCause
+from oryxnb._engine.run.progress import ActiveCall, Delay, DelayCause, cause_of, current_delays
 from oryxnb._engine.run.spending_cap import Account, SpendingCap
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._gateway import usage

@@ -1,10 +1,12 @@
 """A sweep's arms and evaluators, each with the key that its work is stored under."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from oryxnb._core.errors import StoreError
 from oryxnb._engine.spec.billing import Billing, BillingRegistry
 from oryxnb._engine.spec.scorers import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
@@ -12,6 +14,9 @@ from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity, arm_identity, evaluator_identity, slot_identity
 from oryxnb._engine.state.rows import CaseEvaluator
 from oryxnb._fingerprint import context_fields
+from oryxnb._store import keys, records
+from oryxnb._store.disk import Reader
+from oryxnb._store.writer import write
 
 
 @dataclass(kw_only=True, eq=False)
@@ -113,3 +118,26 @@ def evaluator_states(
         for case, slots in enumerate(spec.slots)
     ]
     return evaluators, by_case
+
+
+def _owner_key(spec: Spec, key: str) -> str:
+    return keys.under(keys.OWNER, key, keys.digest(spec.name))
+
+
+def owner_record(spec: Spec, key: str, name: str) -> tuple[str, bytes]:
+    """Return the record that stores a sweep's name for the code with this key."""
+    return records.pack(_owner_key(spec, key), {"sweep": spec.name, "arm": name})
+
+
+def save(reader: Reader, spec: Spec, arms: Sequence[ArmState]) -> None:
+    """Record each rename as soon as it is seen: a rename makes no work due, and a later edit would hide it."""
+    items = []
+    for arm in arms:
+        old_name = (records.read_one(reader, _owner_key(spec, arm.key)) or {}).get("arm", arm.name)
+        if old_name != arm.name and reader.count(keys.under(keys.REPLAY, arm.key)):
+            marker = keys.under(keys.REPLAY, arm.key, keys.digest("renamed", old_name, arm.name))
+            body = {"name": arm.name, "was": old_name, "until": keys.new_id()}
+            items += [records.pack(marker, body), owner_record(spec, arm.key, arm.name)]
+    if items:
+        with suppress(StoreError):  # The store may be read-only.
+            write(spec.store, items)

@@ -11,12 +11,12 @@ from oryxnb._engine.spec import given_outputs
 from oryxnb._engine.spec.billing import BillingRegistry
 from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
-from oryxnb._engine.state import renames, report_evaluators
+from oryxnb._engine.state import report_evaluators
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.freshness import Freshness, Proof, UnprovenAction
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import CallPair, CallPairs, pair_judges
-from oryxnb._engine.state.keyed import ArmState, arm_states, evaluator_states, report_identities
+from oryxnb._engine.state.keyed import ArmState, arm_states, evaluator_states, report_identities, save
 from oryxnb._engine.state.rows import Row, RowTable
 from oryxnb._engine.state.sharing import OutputHasher, Sharing
 from oryxnb._engine.state.stored import RecordLoader, Redo, best_attempt, best_call
@@ -75,7 +75,7 @@ class SweepState:
                 billings.of(identity.key, identity.code, evaluator, evaluator.evaluate)
                 for identity, evaluator in zip(self.report_identities, spec.report_evaluators, strict=True)
             ]
-            renames.save(reader, spec, self.arms)
+            save(reader, spec, self.arms)
             self.evaluators, self.case_evaluators = evaluator_states(
                 spec, self.claims, billings, lambda case, part: self._cases.digest(spec.places[case], part)
             )

@@ -11,7 +11,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from oryxnb._fingerprint.files import locations
 from oryxnb._fingerprint.files.caches import CacheUse
 from oryxnb._fingerprint.files.digests import (
     LISTING,
@@ -21,6 +20,7 @@ from oryxnb._fingerprint.files.digests import (
     digest_of,
     is_removed_temporary,
     lists_any,
+    locate,
 )
 from oryxnb._fingerprint.libraries import is_library_file
 
@@ -104,7 +104,7 @@ def _record_open(opens: OpenedFiles, opener: FrameType, name: Any, flags: int) -
     # Imports and tracebacks read code, which the fingerprint covers.
     if isinstance(name, int) or opener.f_code.co_filename.endswith(_SOURCE_READERS):
         return
-    location = locations.locate(opens.root, os.fsdecode(name), by_user=_requested_by_user(_library_frames(opener)))
+    location = locate(opens.root, os.fsdecode(name), by_user=_requested_by_user(_library_frames(opener)))
     if location is None or (opens.root / location.key).is_dir():
         return
     if flags & _WRITES:
@@ -130,7 +130,7 @@ def _record_listing(opens: OpenedFiles, opener: FrameType, event: str, arguments
     else:
         folder, pattern = argument, "*"
     by_user = _requested_by_user(frames)
-    location = locations.locate(opens.root, folder, by_user=by_user)
+    location = locate(opens.root, folder, by_user=by_user)
     if location is None or ".git" in Path(location.key).parts:
         return
     # Libraries search the root and the system for their internal files, but a project's folders only when told to.

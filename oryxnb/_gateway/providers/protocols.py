@@ -1,6 +1,9 @@
-"""The list of providers, and functions that read a request or a reply in any of their protocols."""
+"""The list of providers, and functions that read any provider's request or reply, whole or streamed."""
 
+import json
 import re
+import typing
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -22,6 +25,9 @@ _STATE_FIELDS = frozenset(name for provider in PROVIDERS for name in provider.st
 _NESTED_STATE_FIELDS = frozenset(name for provider in PROVIDERS for name in provider.nested_state_fields)
 _LIMIT_REASONS = frozenset(reason for provider in PROVIDERS for reason in provider.limit_reasons)
 _REFUSAL_REASONS = frozenset(reason for provider in PROVIDERS for reason in provider.refusal_reasons)
+
+_EVENT_END = re.compile(r"\r?\n\r?\n")
+_LAST_EVENT = re.compile("|".join(provider.last_event for provider in PROVIDERS if provider.last_event))
 
 
 @lru_cache(maxsize=256)
@@ -103,3 +109,54 @@ def read_billing_details(reply: Reply) -> BillingDetails:
     for provider in PROVIDERS:
         provider.read_billing_details(reply, details)
     return details
+
+
+class ReplyFormat(typing.Protocol):
+    """The attributes of a request that say how to parse its reply."""
+
+    api: str
+
+    @property
+    def streamed(self) -> bool: ...
+
+    @property
+    def binary(self) -> bool: ...
+
+
+def has_ended(request: ReplyFormat, stream: str) -> bool:
+    """Whether a stream contains its protocol's last event, after which some clients stop reading."""
+    return bedrock.has_last_frame(stream) if request.binary else bool(_LAST_EVENT.search(stream))
+
+
+def parse_reply(request: ReplyFormat, text: str) -> Json:
+    """Return the reply as it would have come without streaming.
+
+    Raises:
+        ValueError: If a body that was not streamed is not JSON.
+    """
+    parsed: Any
+    if request.binary:
+        parsed = bedrock.frames(text)
+    elif request.streamed:
+        parsed = _events(text)
+    else:
+        parsed = json.loads(text)
+    if isinstance(parsed, dict):
+        return parsed
+    # Gemini streams a JSON list, unless it is asked for events.
+    events = [event for event in parsed if isinstance(event, dict)]
+    reply = PROTOCOLS[request.api].assemble(events)
+    for event in events:
+        if event.get("error") or event.get("type") == "error":
+            reply["error"] = event.get("error") or event
+    return reply
+
+
+def _events(stream: str) -> list[Any]:
+    events = []
+    for event in _EVENT_END.split(stream):
+        lines = [line.removeprefix("data:") for line in event.split("\n") if line.startswith("data:")]
+        # `[DONE]`, a comment, or the last event of a stream that broke off. Gemini sends an error as bare JSON.
+        with suppress(ValueError):
+            events.append(json.loads("\n".join(lines) or event))
+    return events

@@ -22,8 +22,15 @@ from oryxnb._metrics.definition import MetricSpec
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 from oryxnb._sweep.plan import Plan
-from oryxnb._sweep.probe.noise_figures import Accounting, Figure, Noise, compute_figures
-from oryxnb._sweep.probe.probe_text import probe_conclusion, probe_html, probe_text
+from oryxnb._sweep.probe.noise_figures import (
+    Accounting,
+    Figure,
+    Noise,
+    compute_figures,
+    probe_conclusion,
+    probe_html,
+    probe_text,
+)
 from oryxnb._sweep.session import IndexedSweep, Job, check_job
 from oryxnb._sweep.workload import Workload
 from oryxnb._ui.jinja import escape_unprintable, standalone_html

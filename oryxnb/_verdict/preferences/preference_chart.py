@@ -18,8 +18,7 @@ from oryxnb._ui.charts.parts import (
 )
 from oryxnb._ui.style import arm_colours
 from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score, preferences
-from oryxnb._verdict.preferences.preference_rows import outcomes
-from oryxnb._verdict.preferences.preference_text import outcome_text, pair_name, score_text
+from oryxnb._verdict.preferences.preference_text import outcome_text, outcomes, pair_name, score_text
 
 _MAX_MATCHUPS = 15
 _BAR, _LINE, _GAP, _NAME_LINE = 20, 18, 8, 14  # Heights in pixels.

@@ -16,8 +16,14 @@ from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.preferences import preference_chart
 from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure, preferences
-from oryxnb._verdict.preferences.preference_rows import outcomes
-from oryxnb._verdict.preferences.preference_text import matchup_table, pair_name, ranking_table, score_text, span_text
+from oryxnb._verdict.preferences.preference_text import (
+    matchup_table,
+    outcomes,
+    pair_name,
+    ranking_table,
+    score_text,
+    span_text,
+)
 from oryxnb._verdict.tabs import Links, Tab
 
 _MAX_SLICES = 30
