@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex, overload
 
 from pydantic_evals.evaluators import Evaluator
 
-from oryxnb._cases import chosen
+from oryxnb._cases import selected_cases
 from oryxnb._cases.build import AnyCase
 from oryxnb._cases.case_file import Snapshot
 from oryxnb._cases.cell_values import is_blank, parse_boolean
@@ -215,7 +215,7 @@ class CaseList(list[AnyCase]):
             >>> CaseList().subset is None
             True
         """
-        return chosen.subset_of(self)
+        return selected_cases.subset_of(self)
 
     def stale(self) -> str | None:
         """The name of the case file, or of an `@path` file, whose content has changed since it was loaded.

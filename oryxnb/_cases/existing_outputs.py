@@ -22,7 +22,7 @@ from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
-from oryxnb._core.spellings import near_duplicates
+from oryxnb._core.near_duplicates import near_duplicates
 from oryxnb._core.typed_columns import to_plain_data
 
 

@@ -18,7 +18,7 @@ from oryxnb._arms.axes import Fixed, Named, display_value, keyword_names, label
 from oryxnb._arms.parameters import REQUIRED, BoolParameter, ChoiceParameter, EnumParameter, Parameter
 from oryxnb._cli import loading
 from oryxnb._cli.exits import exit_codes
-from oryxnb._cli.perform import DEFAULT_EXPORT_PATH, RunFlags, perform
+from oryxnb._cli.run_command import DEFAULT_EXPORT_PATH, RunFlags, perform
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
 from oryxnb._core.project import search_root_from

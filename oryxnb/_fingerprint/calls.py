@@ -11,9 +11,9 @@ from oryxnb._core.digest import mix
 from oryxnb._fingerprint import annotated, attribute_paths, libraries, modules, source
 from oryxnb._fingerprint.attribute_paths import MISSING, ValueRef
 from oryxnb._fingerprint.files.caches import UserCache
+from oryxnb._fingerprint.mutable_state import addresses_of
 from oryxnb._fingerprint.name_usage import Mention, Path, usage_of
 from oryxnb._fingerprint.scope import BoundArgs, Scope, usage_from_bytecode
-from oryxnb._fingerprint.state import addresses_of
 
 if TYPE_CHECKING:
     from oryxnb._fingerprint.walk import Walk

@@ -14,8 +14,8 @@ from oryxnb._core.errors import SetupError
 from oryxnb._fingerprint import attribute_paths, libraries
 from oryxnb._fingerprint.attribute_paths import ValueRef
 from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
+from oryxnb._fingerprint.mutable_state import State
 from oryxnb._fingerprint.name_usage import READS_EXTERNAL_STATE
-from oryxnb._fingerprint.state import State
 from oryxnb._fingerprint.walk import Walk
 
 _MAX_MUTATED_VALUES = 20

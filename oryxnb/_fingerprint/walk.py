@@ -29,10 +29,10 @@ from oryxnb._fingerprint.attribute_paths import MISSING, ValueRef
 from oryxnb._fingerprint.calls import Calls
 from oryxnb._fingerprint.files.caches import template_cache
 from oryxnb._fingerprint.hash_version import CURRENT, HashVersion
+from oryxnb._fingerprint.mutable_state import State
 from oryxnb._fingerprint.name_usage import READS_EXTERNAL_STATE
-from oryxnb._fingerprint.notes import WalkRecorder
 from oryxnb._fingerprint.scope import BoundArgs
-from oryxnb._fingerprint.state import State
+from oryxnb._fingerprint.walk_recorder import WalkRecorder
 
 _JSON = frozenset({str, int, float, bool, type(None)})
 _MAX_DEPTH = 60

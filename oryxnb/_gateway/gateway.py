@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from oryxnb._fingerprint.files import opens
+from oryxnb._fingerprint.files import opened_files
 from oryxnb._fingerprint.files.digests import HOST, ON_SERVER
-from oryxnb._gateway import exchange, owners
+from oryxnb._gateway import attribution, exchange
+from oryxnb._gateway.attribution import Owner
 from oryxnb._gateway.budget import Ticket
 from oryxnb._gateway.exchange import Exchange
-from oryxnb._gateway.owners import Owner
 from oryxnb._gateway.providers import protocols
 
 _POLL_INTERVAL_S, _HEARTBEAT_S = 0.02, 0.25
@@ -34,7 +34,7 @@ def host_name(host: str, port: int | None) -> str:
 
 
 def _record_external_input(name: str, mark: str) -> None:
-    if files := opens.current.get():
+    if files := opened_files.current.get():
         files.record(name, mark)
 
 
@@ -114,7 +114,7 @@ def begin(
     owner.notify_other_calls()
     if log.blocked:
         owner.refuse(None)
-    if files := opens.current.get():
+    if files := opened_files.current.get():
         files.caches.record_request()
     if request.server_state not in (None, "file_id"):  # A file that was uploaded never changes.
         _record_external_input(request.server_state, ON_SERVER)
@@ -207,7 +207,7 @@ class PendingRequest:
         self.ticket.idle_since = None
         try:
             # The transport may be built on another client, which must not see the request a second time.
-            with owners.RequestScope():
+            with attribution.RequestScope():
                 yield
         except BaseException as error:
             if isinstance(error, Exception):

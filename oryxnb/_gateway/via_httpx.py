@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl
 
-from oryxnb._gateway import gateway, owners
+from oryxnb._gateway import attribution, gateway
 from oryxnb._gateway.gateway import PendingRequest
 
 _YIELD_S = 0.01  # Code that retries in a loop must not block other tasks.
@@ -26,7 +26,7 @@ def hook_for(library_name: str, original: Any) -> Any:
 
     def hook(client: Any, url: Any) -> Any:
         transport = original(client, url)
-        if isinstance(transport, _Transport) or (owner := owners.find()) is None:
+        if isinstance(transport, _Transport) or (owner := attribution.find()) is None:
             return transport
         return _Transport(library, transport, owner)
 
@@ -36,12 +36,12 @@ def hook_for(library_name: str, original: Any) -> Any:
 class _Transport:
     """Wraps a client's transport for one request."""
 
-    def __init__(self, library: ModuleType, inner: Any, owner: owners.Owner) -> None:
+    def __init__(self, library: ModuleType, inner: Any, owner: attribution.Owner) -> None:
         self._library, self._inner, self._owner = library, inner, owner
 
     def handle_request(self, request: Any) -> Any:
         if (pending := self._begin(request)) is None:
-            with owners.RequestScope():
+            with attribution.RequestScope():
                 return self._inner.handle_request(request)
         if pending.replayed is not None:
             return self._replay_response(pending)
@@ -53,7 +53,7 @@ class _Transport:
     async def handle_async_request(self, request: Any) -> Any:
         try:
             return await self._handle_async(request)
-        except owners.RequestRefused as refusal:
+        except attribution.RequestRefused as refusal:
             if self._owner.affected is not None:
                 raise
             # An SDK would retry an exception until after the task's call has ended, but raises at once on a 400.
@@ -62,7 +62,7 @@ class _Transport:
 
     async def _handle_async(self, request: Any) -> Any:
         if (pending := self._begin(request)) is None:
-            with owners.RequestScope():
+            with attribution.RequestScope():
                 return await self._inner.handle_async_request(request)
         if pending.replayed is not None:
             return self._replay_response(pending)

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from oryxnb._gateway import gateway, owners
+from oryxnb._gateway import attribution, gateway
 from oryxnb._gateway.gateway import PendingRequest
 
 
@@ -22,7 +22,7 @@ def hook_for(original: Any) -> Any:
 
     def hook(pool: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
         send = partial(original, pool, connection, method, url, *args)
-        if (owner := owners.find()) is None:
+        if (owner := attribution.find()) is None:
             return send(**kwargs)
         address = urlsplit(url)  # The URL includes the host only when it is sent to a proxy.
         host = address.netloc or gateway.host_name(pool.host, pool.port)
@@ -32,7 +32,7 @@ def hook_for(original: Any) -> Any:
         timeout = getattr(kwargs.get("timeout"), "read_timeout", None)
         pending = gateway.begin(owner, method, host, unquote(address.path), settings, body, timeout=timeout)
         if pending is None:
-            with owners.RequestScope():
+            with attribution.RequestScope():
                 return send(**kwargs)
         read_options = {name: kwargs.get(name, True) for name in ("preload_content", "decode_content")}
         respond = partial(library.HTTPResponse, request_url=url, retries=kwargs.get("retries"), **read_options)

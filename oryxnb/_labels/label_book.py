@@ -10,15 +10,15 @@ import pandas as pd
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._labels import disagreements
-from oryxnb._labels.annotators import current_annotator, resolve_annotator
+from oryxnb._labels.annotator_name import current_annotator, resolve_annotator
 from oryxnb._labels.correction.alignment import TIED_SUFFIX, read_pass_fail
 from oryxnb._labels.correction.corrected import uncorrectable_reason
 from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement
+from oryxnb._labels.items import LabelItems
 from oryxnb._labels.label_facts import LabelledData, label_facts
 from oryxnb._labels.label_file import QUEUE_SOURCES, Label, LabelLog
 from oryxnb._labels.output_pairs import HUMAN_PREFERENCE, preference_names
 from oryxnb._labels.questions import OutputQuestion, PairQuestion, Question
-from oryxnb._labels.queue import LabelItems
 from oryxnb._labels.scales import answer_scale_for, human_labels
 from oryxnb._labels.tag_book import TagBook
 from oryxnb._labels.votes import tally

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from oryxnb._core import column_names
 from oryxnb._core.run_info import EvaluatorInfo, PairJudgement
+from oryxnb._labels.items import LabelItems
 from oryxnb._labels.label_file import Item
-from oryxnb._labels.queue import LabelItems
 from oryxnb._metrics.judgements import score_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import canonical

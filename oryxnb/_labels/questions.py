@@ -18,9 +18,9 @@ from oryxnb._core import column_names
 from oryxnb._core.run_info import EvaluatorInfo, PairLabel
 from oryxnb._labels.correction.alignment import AnyAlignment
 from oryxnb._labels.correction.corrected import score_transform, uncorrectable_reason
+from oryxnb._labels.items import LabelItems, queue_order
 from oryxnb._labels.label_file import QUEUE_SOURCES, Item, Label, LabelLog, Source
 from oryxnb._labels.output_pairs import OutputPair, OutputPairs
-from oryxnb._labels.queue import LabelItems, queue_order
 from oryxnb._labels.scales import AnswerScale, PreferenceScale, answer_scale_for, human_labels
 from oryxnb._labels.votes import Vote, tally
 from oryxnb._metrics import cells

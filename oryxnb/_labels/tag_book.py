@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.redaction import redact
-from oryxnb._labels.annotators import current_annotator, resolve_annotator
+from oryxnb._labels.annotator_name import current_annotator, resolve_annotator
+from oryxnb._labels.items import LabelItems
 from oryxnb._labels.label_file import Item
 from oryxnb._labels.line_log import LineLog
-from oryxnb._labels.queue import LabelItems
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._store import keys
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._result.basis import ResultState
-from oryxnb._verdict.preferences.figures import deciding_preference, preferences
+from oryxnb._result.result_state import ResultState
+from oryxnb._verdict.preferences.preference_measure import deciding_preference, preferences
 from oryxnb._verdict.preferences.preference_text import pair_rows, preference_rows, ranking_rows
 
 _PAIR_COLUMNS = ["case_name", "rep", "arm", "versus", "score", "consistent", "reason"]

@@ -15,7 +15,7 @@ from oryxnb._core.typed_columns import to_plain_data, typed_series
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import RowValues, canonical, part_columns
 from oryxnb._metrics.settings import Change, ChangeKind, Settings
-from oryxnb._verdict.rules.run import usage_of
+from oryxnb._verdict.rules.run_rules import usage_of
 
 _PARTS = (column_names.INPUT, column_names.EXPECTED, column_names.OUTPUT)
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from oryxnb._core.atomic_write import check_writable, write_atomic
 from oryxnb._core.errors import ArgumentError, SetupError
-from oryxnb._core.whole_file import check_writable, write_atomic
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._labels.sheets.blind_sheet import blind_sheet
 from oryxnb._labels.sheets.label_sheet import as_csv, as_workbook
@@ -11,9 +11,9 @@ from oryxnb._labels.sheets.returned_sheet import is_unfilled
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result import saved_results
-from oryxnb._result.basis import PathLike, ResultState
+from oryxnb._result.result_state import PathLike, ResultState
 from oryxnb._review import report
-from oryxnb._review.viewer.browser import ViewerState, all_arms
+from oryxnb._review.viewer.viewer_state import ViewerState, all_arms
 
 _SHEET_FORMATS = {".xlsx": as_workbook, ".csv": as_csv}
 

@@ -10,8 +10,8 @@ from pydantic_evals.reporting import EvaluationReport
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, OryxError, SetupError
+from oryxnb._core.near_duplicates import near_duplicates
 from oryxnb._core.run_info import RunInfo
-from oryxnb._core.spellings import near_duplicates
 from oryxnb._labels.annotator.annotator import Annotator
 from oryxnb._labels.sheets.label_import import import_sheet
 from oryxnb._metrics.definition import MetricSpec
@@ -21,11 +21,11 @@ from oryxnb._metrics.reading import Source
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
 from oryxnb._metrics.slices import column_of
-from oryxnb._result import choices, combining, exports, frames, outside_frames, saved_results
-from oryxnb._result.basis import PathLike, ResultState
+from oryxnb._result import choices, combining, derived_frames, exports, external_frames, saved_results
 from oryxnb._result.choices import Best
 from oryxnb._result.metric_view import MetricView
 from oryxnb._result.options import Guardrails, Metrics, settings_from
+from oryxnb._result.result_state import PathLike, ResultState
 from oryxnb._result.transcript import Transcript, transcript_of
 from oryxnb._result.verdict import Verdict, delta_rows, summary_rows
 from oryxnb._review.confusion import Confusion
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 def _redacted_state(df: pd.DataFrame, settings: Settings, labels: PathLike | None) -> ResultState:
     """Build a result's state with credentials redacted from its errors, since only a sweep's frame already is."""
     state = ResultState(df, settings, labels)
-    redacted, facts = outside_frames.redact_frame(df, settings.facts)
+    redacted, facts = external_frames.redact_frame(df, settings.facts)
     if redacted is df and facts == settings.facts:
         return state
     return ResultState(redacted, dataclasses.replace(settings, facts=facts), labels)
@@ -130,7 +130,7 @@ class EvalResult(Displayable):
             >>> EvalResult.from_reports({"prod": report}, metric="EqualsExpected").best().value
             1.0
         """
-        df, facts = outside_frames.from_reports(reports)
+        df, facts = external_frames.from_reports(reports)
         result = cls(df, facts=facts, **options)
         result._state.data.measures  # noqa: B018
         return result
@@ -401,7 +401,7 @@ class EvalResult(Displayable):
             >>> EvalResult(df, metric=Metric("accuracy", "ok")).failures()["case_name"].tolist()
             ['y']
         """
-        return frames.wrong_frame(self._state.data, arm)
+        return derived_frames.wrong_frame(self._state.data, arm)
 
     def tags(self) -> pd.DataFrame:
         """A row for each tag and arm: `tag`, `arm`, the `count` of cases that have it there, and those `cases`.
@@ -410,7 +410,7 @@ class EvalResult(Displayable):
             >>> result.tags().set_index("tag").loc["wrong date", "cases"]  # doctest: +SKIP
             ['q3', 'q17']
         """
-        return frames.tags_frame(self._state.unlabelled, self._state.book.tags.current.by_row)
+        return derived_frames.tags_frame(self._state.unlabelled, self._state.book.tags.current.by_row)
 
     def fixed(self) -> pd.DataFrame:
         """What became of each tag's failures, from the baseline or the earlier of combined results to each other arm.
@@ -424,7 +424,7 @@ class EvalResult(Displayable):
                       tag  were_wrong  fixed
             0  wrong date          14     12
         """
-        return frames.fixes_frame(self._state.fixes)
+        return derived_frames.fixes_frame(self._state.fixes)
 
     def corrected(self, metric: MetricSpec | str | None = None) -> pd.DataFrame:
         """A judged rate or grade, corrected by people's labels: a row for each arm, with the judge's as `observed`.
@@ -442,7 +442,7 @@ class EvalResult(Displayable):
                observed  value
             0       1.0    0.5
         """
-        return frames.corrected_frame(self._state.book, metric)
+        return derived_frames.corrected_frame(self._state.book, metric)
 
     def annotate(self, metric: MetricSpec | str | None = None, annotator: str | None = None) -> Annotator:
         """Label a random sample of outputs, blind to arm and judge.
@@ -555,7 +555,7 @@ class EvalResult(Displayable):
             >>> result.requests.groupby("model")["cost"].sum().to_dict()
             {}
         """
-        return frames.requests_frame(self._state.unlabelled)
+        return derived_frames.requests_frame(self._state.unlabelled)
 
     def transcript(self, case: str, arm: str | None = None, rep: int = 0) -> Transcript:
         """What the models were sent for one row, and what they replied.

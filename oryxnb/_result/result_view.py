@@ -9,12 +9,12 @@ from markupsafe import Markup
 
 from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._metrics.selection import Selection
-from oryxnb._result.basis import result_state
 from oryxnb._result.result import EvalResult
+from oryxnb._result.result_state import result_state
 from oryxnb._review import result_tabs
 from oryxnb._review.failures_html import fixes_html
 from oryxnb._review.report import default_path
-from oryxnb._review.viewer.browser import failing_arm
+from oryxnb._review.viewer.viewer_state import failing_arm
 from oryxnb._review.viewer.viewer_view import Viewer
 from oryxnb._ui.jinja import note_html, render_html
 from oryxnb._ui.pane import Pane, card, view

@@ -13,10 +13,10 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from oryxnb._core import codec
+from oryxnb._core.atomic_write import write_atomic
 from oryxnb._core.errors import ColumnError, SetupError, StoreError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.typed_columns import typed_series
-from oryxnb._core.whole_file import write_atomic
 from oryxnb._metrics.definition import MetricSpec, Statistic
 from oryxnb._metrics.metric import Metric
 from oryxnb._metrics.reading import Source, evaluate

@@ -11,8 +11,8 @@ from oryxnb._core.steps import TARGET, Message, Step
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.jinja import escape_unprintable, standalone_html
 from oryxnb._ui.numbers import count, price
-from oryxnb._values.drawing import RenderOptions
 from oryxnb._values.steps_html import new_turns, steps_html
+from oryxnb._values.value_html import RenderOptions
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.phrases import scale_of
-from oryxnb._review.viewer.browser import ViewerState
+from oryxnb._review.viewer.viewer_state import ViewerState
 from oryxnb._review.wrong_rows import ArmFailures, Fixes, group_by_tag
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count

@@ -18,14 +18,14 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from oryxnb._core.atomic_write import open_atomic, write_atomic
 from oryxnb._core.errors import SetupError
 from oryxnb._core.project import project_root
-from oryxnb._core.whole_file import open_atomic, write_atomic
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._review import result_tabs
 from oryxnb._review.failures_html import failures_html, fixes_html
-from oryxnb._review.viewer.browser import ViewerState
 from oryxnb._review.viewer.page_viewer import PageViewer, page_viewer
+from oryxnb._review.viewer.viewer_state import ViewerState
 from oryxnb._review.wrong_rows import compute_fixes
 from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html, svg

@@ -17,8 +17,8 @@ from zlib import crc32
 import diskcache
 from diskcache.core import DBNAME, DEFAULT_SETTINGS, METADATA, MODE_RAW
 
+from oryxnb._core.atomic_write import PRIVATE_MODE
 from oryxnb._core.errors import StoreError
-from oryxnb._core.whole_file import PRIVATE_MODE
 from oryxnb._store import hosts
 
 FORMAT = 1

@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from oryxnb._core.atomic_write import PRIVATE_MODE
 from oryxnb._core.errors import StoreError
-from oryxnb._core.whole_file import PRIVATE_MODE
 
 MOUNTS = Path("/proc/mounts")
 # Any other type, such as NFS, Colab's Drive or rclone, may be mounted on several hosts at once.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from oryxnb._store import keys, shapes
+from oryxnb._store import keys, validation
 from oryxnb._store.records import Record
 from oryxnb._store.work import AnalysisRecord, ScoreRecord
 
@@ -82,7 +82,7 @@ _ALL = (
         name=keys.CALL,
         owner="arm",
         rest=rf"{_NAME}/\w+\.\d+\.\d+/{_ID}",
-        check=shapes.call,
+        check=validation.call,
         noun="call",
         text="outputs",
     ),
@@ -90,7 +90,7 @@ _ALL = (
         name=keys.SCORE,
         owner="arm",
         rest=rf"{_NAME}/{_NAME}/{_ID}/[\w.~-]*(\+tools)?/{_ID}",
-        check=shapes.work(ScoreRecord),
+        check=validation.work(ScoreRecord),
         noun="score",
         text="evaluators' reasons",
     ),
@@ -98,28 +98,32 @@ _ALL = (
         name=keys.PAIR,
         owner="arm",
         rest=rf"{_NAME}/{_NAME}/{_NAME}/{_ID}",
-        check=shapes.work(ScoreRecord),
+        check=validation.work(ScoreRecord),
         noun="judgement",
         text="evaluators' reasons",
     ),
-    Kind(name=keys.ANALYSIS, owner="arm", rest=r"[\w./~-]+", check=shapes.work(AnalysisRecord)),
+    Kind(name=keys.ANALYSIS, owner="arm", rest=r"[\w./~-]+", check=validation.work(AnalysisRecord)),
     Kind(
-        name=keys.SPANS, owner="arm", rest=f"{_NAME}/{_ID}", check=shapes.has_fields(spans=list[Body]), text="prompts"
+        name=keys.SPANS,
+        owner="arm",
+        rest=f"{_NAME}/{_ID}",
+        check=validation.has_fields(spans=list[Body]),
+        text="prompts",
     ),
     Kind(
         name=keys.REQUEST,
         owner="arm",
         rest=f"{_NAME}/{_NAME}/{_ID}",
-        check=shapes.has_fields(version=int, requests=list[Body], parts=list[str]),
+        check=validation.has_fields(version=int, requests=list[Body], parts=list[str]),
         text="prompts",
         needs=_part_keys,
     ),
-    Kind(name=keys.PART, owner="shared", rest=_NAME, check=shapes.has_fields(text=str), text="prompts"),
+    Kind(name=keys.PART, owner="shared", rest=_NAME, check=validation.has_fields(text=str), text="prompts"),
     Kind(
         name=keys.REPLAY,
         owner="arm",
         rest=f"{_NAME}/{_NAME}",
-        check=shapes.has_fields(
+        check=validation.has_fields(
             before=str | None, name=str | None, was=str | None, until=str | None, watched=dict[str, str] | None
         ),
         replaces=_is_later_reset,
@@ -128,16 +132,16 @@ _ALL = (
         name=keys.SEEN,
         owner="shared",
         rest=f"{_NAME}/{_NAME}",
-        check=shapes.has_fields(score=str),
+        check=validation.has_fields(score=str),
         follows=lambda record: str(record.body["score"]),
     ),
-    Kind(name=keys.RETIRED, owner="arm", rest=f"{_NAME}/{_ID}", check=shapes.has_fields(ids=list[str])),
-    Kind(name=keys.OWNER, owner="arm", rest=f"{_NAME}/{_NAME}", check=shapes.has_fields(sweep=str, arm=str)),
+    Kind(name=keys.RETIRED, owner="arm", rest=f"{_NAME}/{_ID}", check=validation.has_fields(ids=list[str])),
+    Kind(name=keys.OWNER, owner="arm", rest=f"{_NAME}/{_NAME}", check=validation.has_fields(sweep=str, arm=str)),
     Kind(
         name=keys.CLAIM,
         owner="code",
         rest=f"{_NAME}/",
-        check=shapes.has_fields(by=str, older_than=str | None, was=str | None, changes=dict[str, str] | None),
+        check=validation.has_fields(by=str, older_than=str | None, was=str | None, changes=dict[str, str] | None),
         replaces=_marks_old_work,
         clashes=_is_other_code,
     ),
@@ -145,20 +149,20 @@ _ALL = (
         name=keys.REACH,
         owner="code",
         rest=f"{_NAME}/",
-        check=shapes.has_fields(version=int, reach=str),
+        check=validation.has_fields(version=int, reach=str),
         replaces=_reaches_further,
     ),
     Kind(
         name=keys.CHECK,
         owner="arm",
         rest=f"{_NAME}/{_ID}",
-        check=shapes.finding,
+        check=validation.finding,
         text="prompts",
     ),
-    Kind(name=keys.FACT, owner="sweep", rest=f"{_NAME}/{_NAME}", check=shapes.fact),
-    Kind(name=keys.NOTE, owner="sweep", rest=f"{_NAME}/(returns/)?{_NAME}", check=shapes.note),
-    Kind(name=keys.RUN, owner="sweep", rest=f"{_NAME}/{_NAME}", check=shapes.run, noun="run"),
-    Kind(name=keys.ROWS, owner="sweep", rest=f"{_NAME}/{_NAME}", check=shapes.rows, text="cases"),
+    Kind(name=keys.FACT, owner="sweep", rest=f"{_NAME}/{_NAME}", check=validation.fact),
+    Kind(name=keys.NOTE, owner="sweep", rest=f"{_NAME}/(returns/)?{_NAME}", check=validation.note),
+    Kind(name=keys.RUN, owner="sweep", rest=f"{_NAME}/{_NAME}", check=validation.run, noun="run"),
+    Kind(name=keys.ROWS, owner="sweep", rest=f"{_NAME}/{_NAME}", check=validation.rows, text="cases"),
     Kind(name=keys.INDEX, owner="sweep", rest=f"{_NAME}/{_NAME}", check=None),
 )
 KINDS = {kind.name: kind for kind in _ALL}

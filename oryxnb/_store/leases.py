@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 
+from oryxnb._core.atomic_write import PRIVATE_MODE
 from oryxnb._core.errors import StoreError
-from oryxnb._core.whole_file import PRIVATE_MODE
 from oryxnb._store.disk import lock_host
 
 # Each process with a run in progress holds a shared lock on this byte, which is past every lease.

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+from oryxnb._core.atomic_write import open_atomic
 from oryxnb._core.errors import SetupError, StoreError
 from oryxnb._core.redaction import redact_errors
-from oryxnb._core.whole_file import open_atomic
 from oryxnb._store import keys, kinds, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.inventory import Inventory

@@ -13,9 +13,9 @@ from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count, money, price, total
 from oryxnb._ui.style import arm_colours
-from oryxnb._values.drawing import RenderOptions, rendered_toggle, titled_html, value_html
 from oryxnb._values.prompt_diff import edits_html
 from oryxnb._values.steps_html import folded_steps_html
+from oryxnb._values.value_html import RenderOptions, rendered_toggle, titled_html, value_html
 
 _MAX_VALUE_CHARS = 2_000
 _MAX_NAMES = 8

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any
 
 from oryxnb._core.loop import submit
-from oryxnb._sweep.activity import Activity
+from oryxnb._sweep.job_board import Activity
 from oryxnb._sweep.progress_text import STOP_BY_INTERRUPT, progress_bar, progress_html, status
 from oryxnb._sweep.session import Job
 from oryxnb._ui.display import front_end

@@ -15,7 +15,7 @@ from oryxnb._core.errors import OryxError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.version import __version__
 from oryxnb._engine.plan.bill import Bill, Line
-from oryxnb._engine.plan.itemize import build_bill, with_added_cases
+from oryxnb._engine.plan.bill_builder import build_bill, with_added_cases
 from oryxnb._engine.spec.billing import BillingRegistry
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.identity import Identity, arm_identity, slot_identity

@@ -10,7 +10,7 @@ from pydantic_evals import Case, Dataset
 
 from oryxnb._arms.axes import Arm, check_call, keyword_names
 from oryxnb._cases import CaseList, as_cases, load_cases
-from oryxnb._cases.chosen import subset_of
+from oryxnb._cases.selected_cases import subset_of
 from oryxnb._core import column_names
 from oryxnb._core.column_names import INPUT
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean

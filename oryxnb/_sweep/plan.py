@@ -5,7 +5,7 @@ from oryxnb._engine.plan.bill import Bill
 from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._sweep.bill_text import bill_html, bill_text, check_html, check_text
 from oryxnb._ui.jinja import escape_unprintable, standalone_html
-from oryxnb._values.drawing import RenderOptions
+from oryxnb._values.value_html import RenderOptions
 
 
 class Plan(Bill):

@@ -15,25 +15,25 @@ from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, S
 from oryxnb._core.run_info import RunInfo, Subset
 from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._engine.capture.threads import in_thread
-from oryxnb._engine.plan import last_run, notices, order, prompts
+from oryxnb._engine.plan import last_run, notices, order, prompt_edits
 from oryxnb._engine.plan.approval import CHECKING, Approval
 from oryxnb._engine.plan.bill import limit_for
-from oryxnb._engine.plan.itemize import build_bill
+from oryxnb._engine.plan.bill_builder import build_bill
 from oryxnb._engine.run.checked_call import checked_call_of
-from oryxnb._engine.run.outcome import frame_and_info, with_all_work_stored
 from oryxnb._engine.run.run import Run
+from oryxnb._engine.run.run_summary import frame_and_info, with_all_work_stored
 from oryxnb._engine.spec.case_keys import case_index, restrict
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state import column_check, replay
 from oryxnb._engine.state.freshness import Proof
+from oryxnb._engine.state.record_loader import Redo
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import Redo
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._fingerprint import redefined_name
 from oryxnb._gateway.transcripts import RequestListing, StoredTranscripts
 from oryxnb._metrics.settings import Settings
-from oryxnb._result.basis import ResultState, result_state
 from oryxnb._result.result import EvalResult, result_from_state
+from oryxnb._result.result_state import ResultState, result_state
 from oryxnb._store.writer import write
 from oryxnb._sweep import index
 from oryxnb._sweep.history import history
@@ -243,7 +243,7 @@ class Session:
             error.result = result
             raise error
         has_all_cases = state.spec.has_all_cases
-        updates = prompts.prompt_notes(state, finished=result.complete and has_all_cases)
+        updates = prompt_edits.prompt_notes(state, finished=result.complete and has_all_cases)
         if result.complete:
             updates += state.freshness.close_run(whole=has_all_cases)
         if result.complete and has_all_cases and run is None:
@@ -284,5 +284,5 @@ class Session:
         approval = Approval(billed=True, limit=limit_for(estimate))
         run = Run(state, [row] if is_due else [], approval, purpose="check")
         job = check_job(run, row, state.arms[row.arm].target.preflight)
-        job.afterwards = lambda: self._try_write(prompts.prompt_notes(state, finished=False))
+        job.afterwards = lambda: self._try_write(prompt_edits.prompt_notes(state, finished=False))
         return job

@@ -18,14 +18,14 @@ from oryxnb._engine.spec.given_outputs import GivenOutputs
 from oryxnb._engine.spec.prefer import Prefer
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.spec.when import as_evaluator
-from oryxnb._engine.state.stored import Redo
+from oryxnb._engine.state.record_loader import Redo
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.estimator import Cluster
 from oryxnb._metrics.settings import as_tuple
 from oryxnb._result.options import Guardrails, Metrics, settings_from
 from oryxnb._result.result import EvalResult
 from oryxnb._store.records import store_folder
-from oryxnb._sweep import consent, task_eval
+from oryxnb._sweep import approval_prompt, task_eval
 from oryxnb._sweep.foreground import await_job, wait_for
 from oryxnb._sweep.options import (
     bind_target,
@@ -369,7 +369,7 @@ class Sweep(Displayable):
             `print(sweep.probe_judge(outputs=10, repeats=5).conclusion)`
         """
         probe = Probe(self._session, metric, outputs, repeats)
-        for work in consent.approved_jobs(PanelState(probe), confirm):
+        for work in approval_prompt.approved_jobs(PanelState(probe), confirm):
             result: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.result(work)
         return result
 
@@ -381,7 +381,7 @@ class Sweep(Displayable):
         self, confirm: bool | None, reset: bool, rescore: bool, verify: bool | None, session: Session
     ) -> Iterator[Job | EvalResult]:
         """Yield each job to run once it is approved, or yield the result if nothing is due."""
-        consent.check_confirm(confirm)
+        approval_prompt.check_confirm(confirm)
         if verify is not None and not isinstance(verify, bool):
             raise ArgumentError(f"verify= is None, True or False, not {verify!r:.60}.")
         redo = Redo(calls=bool(reset)) if reset or rescore else None
@@ -389,7 +389,7 @@ class Sweep(Displayable):
         if indexed and indexed.plan.is_empty and (result := indexed.result()) is not None:
             yield result
             return
-        for work in consent.approved_jobs(self._panel.for_subset(session), confirm, redo, verify):
+        for work in approval_prompt.approved_jobs(self._panel.for_subset(session), confirm, redo, verify):
             yield work if isinstance(work, Job) else session.conclude(work)
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from oryxnb._core.run_info import Subset
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.freshness import Proof
-from oryxnb._engine.state.stored import Redo
+from oryxnb._engine.state.record_loader import Redo
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._metrics.settings import Settings
 from oryxnb._sweep.plan import Plan

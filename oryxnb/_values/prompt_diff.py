@@ -7,8 +7,8 @@ from markupsafe import Markup, escape
 from oryxnb._core.redaction import redact_error
 from oryxnb._core.steps import Edit
 from oryxnb._ui.jinja import render_html
+from oryxnb._values.blocks import GAP
 from oryxnb._values.diffs import Span, word_diff
-from oryxnb._values.marked import GAP
 
 _CONTEXT_LENGTH = 120
 _MAX_CHANGE_LENGTH = 1_500

@@ -12,7 +12,7 @@ from oryxnb._core.steps import TARGET, Message, Step
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count, price
 from oryxnb._values.contents import Turn
-from oryxnb._values.drawing import RenderOptions, render_turn, turns_html, value_html
+from oryxnb._values.value_html import RenderOptions, render_turn, turns_html, value_html
 
 _MAX_STEPS = 20
 

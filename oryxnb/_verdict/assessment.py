@@ -16,7 +16,7 @@ from oryxnb._verdict.rules import (
     measurement,
     pairwise,
     replies,
-    run,
+    run_rules,
     sample,
     slice_rules,
     unscored,
@@ -35,7 +35,7 @@ RULES: list[Callable[[ResultData], Iterable[Finding]]] = [
     accounting.evaluators_declined,
     accounting.no_verdict,
     accounting.holdout_and_synthetic,
-    run.dropped_arms,
+    run_rules.dropped_arms,
     measurement.unmeasured,
     comparisons.regressions,
     budgets.budgets,
@@ -57,8 +57,8 @@ RULES: list[Callable[[ResultData], Iterable[Finding]]] = [
     measurement.moved_denominator,
     slice_rules.slice_findings,
     measurement.repeats,
-    run.run_findings,
-    run.usage,
+    run_rules.run_findings,
+    run_rules.usage,
 ]
 
 

@@ -12,7 +12,7 @@ from oryxnb._ui.names import mark_name, strip_marks, without_prefix
 from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.phrases import format_list, join_phrases
 from oryxnb._verdict.contests import Contest
-from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
+from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure, matchup_score
 
 
 def versus_title(data: ResultData, comparison: Comparison) -> str:

@@ -13,7 +13,7 @@ from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.claim_wording import MetricWords, Words, versus_title, words_for
 from oryxnb._verdict.contests import Contest, corrected_comparison, leader_of, main_contest
 from oryxnb._verdict.findings import Finding
-from oryxnb._verdict.preferences.figures import PreferenceMeasure
+from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure
 from oryxnb._verdict.rules import judges, replies, sample
 from oryxnb._verdict.rules.budgets import OverBudget
 

@@ -5,7 +5,7 @@ from typing import Any
 from oryxnb._labels.correction.corrected import correction_of
 from oryxnb._metrics.measure import Comparison, Measure
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._verdict.preferences.figures import PreferenceMeasure, deciding_preference, preferences
+from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure, deciding_preference, preferences
 
 Contest = Measure | PreferenceMeasure
 

@@ -25,7 +25,7 @@ from oryxnb._verdict.findings import Finding, Level
 from oryxnb._verdict.preferences import preference_text
 from oryxnb._verdict.rules.budgets import OverBudget
 from oryxnb._verdict.rules.comparisons import Regression
-from oryxnb._verdict.rules.run import Analysis
+from oryxnb._verdict.rules.run_rules import Analysis
 from oryxnb._verdict.rules.slice_rules import SliceRegression, WeakestSlices
 
 _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstrated", "unmeasured": "-"}

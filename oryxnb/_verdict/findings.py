@@ -11,7 +11,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
 from oryxnb._stats.intervals import Mask
 from oryxnb._ui.names import mark_name, strip_marks
-from oryxnb._verdict.preferences.figures import matchup_score, preferences
+from oryxnb._verdict.preferences.preference_measure import matchup_score, preferences
 
 _MAX_EXTRA_CASES, _MAX_EXTRA_FACTOR = 500, 4
 

@@ -13,9 +13,9 @@ from oryxnb._ui.numbers import count, percent
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.contests import Contest, contest_fields, corrected_comparison, gating_contests, main_contest
 from oryxnb._verdict.findings import Finding, GateEffect
-from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score
+from oryxnb._verdict.preferences.preference_measure import EVEN, PreferenceMeasure, matchup_score
 from oryxnb._verdict.preferences.preference_text import score_text
-from oryxnb._verdict.rules.run import Remark
+from oryxnb._verdict.rules.run_rules import Remark
 from oryxnb._verdict.rules.sample import FEW_CLUSTERS, PartialSet
 from oryxnb._verdict.rules.unscored import unscored_fields
 

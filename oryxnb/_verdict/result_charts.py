@@ -15,7 +15,7 @@ from oryxnb._ui.charts.parts import Bar, Chart, Panel, bar_panel, printable
 from oryxnb._ui.numbers import Scale
 from oryxnb._ui.style import arm_colours
 from oryxnb._verdict.preferences import preference_chart
-from oryxnb._verdict.preferences.figures import deciding_preference
+from oryxnb._verdict.preferences.preference_measure import deciding_preference
 from oryxnb._verdict.tradeoff import tradeoff_chart
 
 _MAX_SLICES = 30

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 import oryxnb as ev
-from oryxnb._result.basis import result_state
+from oryxnb._result.result_state import result_state
 
 RUNS = 2_000
 LEAST_COVERAGE, MOST_TIME = 0.92, 3

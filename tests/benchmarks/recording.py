@@ -17,9 +17,9 @@ import openai
 import oryxnb as ev
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, _add_requests, _add_usage
-from oryxnb._gateway import owners
+from oryxnb._gateway import attribution
 from oryxnb._gateway.budget import Budget
-from oryxnb._gateway.log import Recording, RequestLog
+from oryxnb._gateway.request_log import Recording, RequestLog
 from oryxnb._store.requests import Packer
 from tests.support.provider import KEY, Provider
 from tests.support.sweeps import numbers
@@ -56,7 +56,7 @@ def cpu(ask, budget):
         bare.append(time.process_time() - start)
         with tracing.Capture() as captured:
             start, attempt = time.process_time(), Attempt()
-            with owners.RequestScope(log := RequestLog(Recording(budget=budget))):
+            with attribution.RequestScope(log := RequestLog(Recording(budget=budget))):
                 ask(n)
             _add_requests(attempt, log)
             _add_usage(attempt, captured, {})
@@ -118,7 +118,7 @@ async def main():
                 f"CPU, {name}: {bare * 1e3:.2f} ms bare, {recorded * 1e3:.2f} ms recorded, {recorded / bare - 1:+.0%}"
             )
         bare = min(first_chunk(short) for _ in range(5))
-        with owners.RequestScope(RequestLog(Recording(budget=budget))):
+        with attribution.RequestScope(RequestLog(Recording(budget=budget))):
             recorded = min(first_chunk(short) for _ in range(5))
     print(f"First chunk: {bare[0] * 1e3:.1f} ms bare, {recorded[0] * 1e3:.1f} ms recorded")
     print(f"Last chunk: {recorded[1] * 1e3:.0f} ms")

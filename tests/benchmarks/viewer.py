@@ -15,8 +15,8 @@ import pandas as pd
 
 import oryxnb as ev
 from oryxnb._core.steps import Message, Step
-from oryxnb._result.basis import ResultState, result_state
 from oryxnb._result.result import result_from_state
+from oryxnb._result.result_state import ResultState, result_state
 from tests.support import views
 
 WORDS = [f"word{n}" for n in range(300)]

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import oryxnb as ev
-from oryxnb._result.basis import result_state
+from oryxnb._result.result_state import result_state
 from tests.support.sweeps import kinds
 
 STARS = ev.Metric("quality", "stars", scale=(1, 5))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import oryxnb as ev
-from oryxnb._result.basis import result_state
+from oryxnb._result.result_state import result_state
 from tests.support.data import CHECKOUT
 from tests.support.sweeps import kinds, numbers
 

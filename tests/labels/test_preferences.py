@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import oryxnb as ev
-from oryxnb._result.basis import result_state
+from oryxnb._result.result_state import result_state
 from tests.support.sweeps import kinds, numbers
 
 

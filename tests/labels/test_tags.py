@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import oryxnb as ev
-from oryxnb._result.basis import result_state
+from oryxnb._result.result_state import result_state
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "tags"
 

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from oryxnb._cases import chosen
+from oryxnb._cases import selected_cases
 from oryxnb._cases.build import AnyCase
 from oryxnb._cases.formats.dataset import SAVED_KEY, dataset_cases, evaluator_spec
 from oryxnb._cases.formats.delimited import read_delimited
@@ -23,10 +23,10 @@ from oryxnb._cases.formats.yaml_files import read_yaml
 from oryxnb._cases.routing import ColumnOptions
 from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core import codec
+from oryxnb._core.atomic_write import FilePath, check_writable, write_atomic
 from oryxnb._core.errors import CaseFileError, SetupError
 from oryxnb._core.run_info import Subset
 from oryxnb._core.stored_classes import Classes
-from oryxnb._core.whole_file import FilePath, check_writable, write_atomic
 
 FORMAT = 1
 _PARTS = ("inputs", "expected_output", "metadata")
@@ -102,7 +102,7 @@ def _to_record(case: AnyCase, subset: Subset | None, specs: dict[int, Any]) -> d
     if evaluators := [specs[id(evaluator)] for evaluator in case.evaluators if specs[id(evaluator)] is not None]:
         record["evaluators"] = evaluators
     stamp: dict[str, Any] = {"format": FORMAT}
-    mark = subset if subset and not subset.random else chosen.mark_of(case)
+    mark = subset if subset and not subset.random else selected_cases.mark_of(case)
     if mark:
         stamp |= {"chosen": mark.how, "by": mark.detail, "of": mark.of}
     return record | {SAVED_KEY: stamp}
@@ -180,7 +180,7 @@ def read_saved_cases(table: CaseTable, options: ColumnOptions, problems: Problem
     cases = dataset_cases(replace(table, rows=rows), options, problems, exact=True)
     for case, stamp in zip(cases, stamps, strict=True):
         if stamp.chosen:
-            chosen.mark(case, Subset(how=stamp.chosen, cases=len(cases), of=stamp.of, detail=stamp.by))
+            selected_cases.mark(case, Subset(how=stamp.chosen, cases=len(cases), of=stamp.of, detail=stamp.by))
     return cases
 
 

@@ -17,12 +17,12 @@ from oryxnb._engine.capture import call_values, tracing
 from oryxnb._engine.capture.failures import MAX_RETRY_WAIT_S, CallFailure, describe_failure
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._fingerprint import Fingerprint
-from oryxnb._fingerprint.files import caches, opens
+from oryxnb._fingerprint.files import caches, opened_files
 from oryxnb._fingerprint.files.caches import UserCache
-from oryxnb._gateway import gateway, owners, usage
+from oryxnb._gateway import attribution, gateway, usage
 from oryxnb._gateway.exchange import Exchange
-from oryxnb._gateway.log import CutReason, Recording, RequestLog, covered_seconds, unresolved_failures
 from oryxnb._gateway.prices import Prices
+from oryxnb._gateway.request_log import CutReason, Recording, RequestLog, covered_seconds, unresolved_failures
 
 _POLL_S = 0.05
 # Longer than an SDK takes to exhaust its retries of a request that is refused every time.
@@ -169,12 +169,12 @@ class Invocation:
         Errors are returned in the attempt. Only cancellation is raised.
         """
         log = RequestLog(recording, argument, timeout)
-        files = log.files = opens.OpenedFiles(self._root, caches.CacheUse(self._caches))
-        with tracing.Capture() as captured, opens.OpenWatcher(files), owners.RequestScope(log):
+        files = log.files = opened_files.OpenedFiles(self._root, caches.CacheUse(self._caches))
+        with tracing.Capture() as captured, opened_files.OpenWatcher(files), attribution.RequestScope(log):
             try:
                 attempt = await self._attempt(argument, timeout, log)
                 if log.senders or log.spawned or log.possible_workers:
-                    await owners.wait_for_spawned_work(log)
+                    await attribution.wait_for_spawned_work(log)
             except BaseException:
                 log.blocked = True
                 raise
@@ -216,7 +216,7 @@ class Invocation:
                 attempt.failure = describe_failure(error)
         if log.blocked and not limit.expired():
             # Requests sent concurrently with the failed one are already paid for, and the next attempt can replay them.
-            await owners.wait_until(lambda: not log.is_receiving_reply(), timeout or _MAX_REPLY_WAIT_S)
+            await attribution.wait_until(lambda: not log.is_receiving_reply(), timeout or _MAX_REPLY_WAIT_S)
         return attempt
 
     async def _call(self, argument: Any, log: RequestLog) -> tuple[Any, float]:

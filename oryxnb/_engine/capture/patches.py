@@ -23,10 +23,10 @@ from weakref import WeakSet
 from opentelemetry import trace
 from pydantic_ai.models.instrumented import InstrumentationSettings
 
-from oryxnb._engine.capture import span_collector, upstream
+from oryxnb._engine.capture import private_names, span_collector
 from oryxnb._engine.capture.threads import host_loop
-from oryxnb._fingerprint.files import opens
-from oryxnb._gateway import budget, clients, owners, via_httpx, via_urllib3
+from oryxnb._fingerprint.files import opened_files
+from oryxnb._gateway import attribution, budget, unsupported_clients, via_httpx, via_urllib3
 
 
 @dataclass
@@ -136,11 +136,11 @@ class _InstrumentAll(Patch):
     lifetime = "run"
 
     def install(self) -> None:
-        if upstream.current(self.default) is False:
+        if private_names.current(self.default) is False:
             resolve_name(self.target)(span_collector.private_settings())
 
     def remove(self) -> None:
-        if upstream.current(self.default) is span_collector.private_settings():
+        if private_names.current(self.default) is span_collector.private_settings():
             resolve_name(self.target)(False)
 
 
@@ -166,8 +166,8 @@ def _replace_tracer() -> None:
 
 def _add_audit_hooks() -> None:
     # A call may be the first to import aiohttp. It connects before it sends, so it can be patched then.
-    sys.addaudithook(clients.audit_hook(on_connect=_AIOHTTP.install))
-    sys.addaudithook(opens.audit)
+    sys.addaudithook(unsupported_clients.audit_hook(on_connect=_AIOHTTP.install))
+    sys.addaudithook(opened_files.audit)
 
 
 def _register_at_fork() -> None:
@@ -175,7 +175,7 @@ def _register_at_fork() -> None:
         os.register_at_fork(after_in_child=budget.renew_lock)
 
 
-_AIOHTTP = _Wrap("aiohttp:ClientRequest.send", clients.aiohttp_hook, is_lazy=True)
+_AIOHTTP = _Wrap("aiohttp:ClientRequest.send", unsupported_clients.aiohttp_hook, is_lazy=True)
 _SPAN_PROCESSORS = _SpanProcessors("opentelemetry.sdk.trace:TracerProvider.add_span_processor")
 
 PATCHES: tuple[Patch, ...] = (
@@ -187,14 +187,14 @@ PATCHES: tuple[Patch, ...] = (
     # Requests sent with urllib3 1.x are detected through http.client instead.
     _Wrap("urllib3:HTTPConnectionPool._make_request", via_urllib3.hook_for, requires="BaseHTTPResponse"),
     _AIOHTTP,
-    _Wrap("dspy._vendor.lm15.transports:StdlibTransport.stream", clients.dspy_hook, is_lazy=True),
-    _Wrap("dspy._vendor.lm15.transports:StdlibAsyncTransport.stream", clients.dspy_hook, is_lazy=True),
-    _Wrap("threading:Thread.start", owners.start_hook),
-    _Wrap("concurrent.futures:ThreadPoolExecutor.submit", owners.submit_hook),
-    _Wrap("concurrent.futures:ProcessPoolExecutor.submit", clients.process_hook),
+    _Wrap("dspy._vendor.lm15.transports:StdlibTransport.stream", unsupported_clients.dspy_hook, is_lazy=True),
+    _Wrap("dspy._vendor.lm15.transports:StdlibAsyncTransport.stream", unsupported_clients.dspy_hook, is_lazy=True),
+    _Wrap("threading:Thread.start", attribution.start_hook),
+    _Wrap("concurrent.futures:ThreadPoolExecutor.submit", attribution.submit_hook),
+    _Wrap("concurrent.futures:ProcessPoolExecutor.submit", unsupported_clients.process_hook),
     _Once("sys:addaudithook", _add_audit_hooks),
     _Once("os:register_at_fork", _register_at_fork),
-    _Wrap(upstream.PRIVATE_NAMES["run_until_complete"], _run_sync_hook),
+    _Wrap(private_names.PRIVATE_NAMES["run_until_complete"], _run_sync_hook),
     _Once("pydantic_ai.models.instrumented:InstrumentationSettings.tracer", _replace_tracer),
     _SPAN_PROCESSORS,
     _InstrumentAll("pydantic_ai:Agent.instrument_all", "agents_default"),
@@ -212,7 +212,7 @@ class _Installer:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """Keep every patch applied while the block runs."""
-        upstream.check()
+        private_names.check()
         with self._lock:
             for patch in PATCHES:
                 patch.install()

@@ -12,8 +12,8 @@ from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
 from oryxnb._core.redaction import redact
 from oryxnb._engine.capture import patches, span_collector
-from oryxnb._engine.capture.upstream import private
-from oryxnb._gateway import owners, usage
+from oryxnb._engine.capture.private_names import private
+from oryxnb._gateway import attribution, usage
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.prices import Prices
@@ -27,7 +27,7 @@ NO_SPANS = (
 @contextmanager
 def instrumented(budget: Budget) -> Iterator[None]:
     """Intercept model requests during a run, and make agents report spans unless the user has set that up."""
-    with patches.installed(), owners.track_run(budget):
+    with patches.installed(), attribution.track_run(budget):
         yield
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oryxnb._engine.state.identity import Identity, differences
-from oryxnb._engine.state.keyed import ArmState
+from oryxnb._engine.state.key_states import ArmState
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 

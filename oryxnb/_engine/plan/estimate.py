@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from oryxnb._engine.plan.due_reasons import edits_since
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.sweep_state import SweepState
-from oryxnb._gateway import clients
 from oryxnb._gateway.charges import CHARACTERS_PER_TOKEN
 from oryxnb._gateway.prices import Prices, list_price, user_price
+from oryxnb._gateway.unsupported_clients import AIOHTTP, DSPY, HTTP_CLIENT
 from oryxnb._gateway.usage import merge_models, non_model_cost
 from oryxnb._store.work import WorkRecord
 
@@ -213,10 +213,10 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _unread_note(how: str) -> str:
     fixes = {
-        clients.AIOHTTP: "Use an httpx client: in google-genai, http_options={'async_client_args': {'transport': "
+        AIOHTTP: "Use an httpx client: in google-genai, http_options={'async_client_args': {'transport': "
         "httpx.AsyncHTTPTransport()}}. Or give",
-        clients.DSPY: 'Use dspy.LM(..., engine="litellm"), or give',
-        clients.HTTP_CLIENT: "Use httpx or requests, or give",
+        DSPY: 'Use dspy.LM(..., engine="litellm"), or give',
+        HTTP_CLIENT: "Use httpx or requests, or give",
     }
     if how == SHARED_WORKER:
         return (

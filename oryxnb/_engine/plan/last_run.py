@@ -8,7 +8,7 @@ from typing import Any
 
 from oryxnb._engine.plan.estimate import price_note_fields
 from oryxnb._engine.state.identity import Identity
-from oryxnb._engine.state.keyed import owner_record
+from oryxnb._engine.state.key_states import owner_record
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys
 from oryxnb._store.records import pack

@@ -10,8 +10,8 @@ from oryxnb._core.shared_text import SharedText
 from oryxnb._core.typed_columns import split_into_columns
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.spec.spec import Spec
+from oryxnb._engine.state.record_loader import RecordLoader
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import RecordLoader
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.work import WorkRecord

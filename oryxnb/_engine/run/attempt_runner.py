@@ -13,7 +13,7 @@ from oryxnb._engine.run.spending_cap import Account
 from oryxnb._engine.spec.billing import Billing, Reach
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.sweep_state import SweepState
-from oryxnb._gateway.log import Recording
+from oryxnb._gateway.request_log import Recording
 from oryxnb._store.work import WorkRecord
 from oryxnb._store.writer import Writer
 

@@ -12,8 +12,8 @@ from oryxnb._core.redaction import redact, redact_known
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.run.attempt_runner import AttemptResult, AttemptRunner, Runnable
-from oryxnb._engine.run.kept_requests import RequestRecorder
 from oryxnb._engine.run.open_store import OpenStore
+from oryxnb._engine.run.request_recorder import RequestRecorder
 from oryxnb._engine.state.freshness import original_record
 from oryxnb._engine.state.replay import AvailableReplies, Requester
 from oryxnb._engine.state.rows import Row
@@ -21,7 +21,7 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway import charges
 from oryxnb._gateway.budget import TYPICAL_OUTPUT_TOKENS
 from oryxnb._gateway.exchange import PROPERTY_ORDER, Exchange
-from oryxnb._gateway.log import Recording
+from oryxnb._gateway.request_log import Recording
 from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb._store import keys, records, requests
 from oryxnb._store.check_records import CheckRecord

@@ -15,7 +15,7 @@ from oryxnb._engine.run.spending_cap import Account, SpendingCap
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._gateway import usage
 from oryxnb._gateway.budget import Budget
-from oryxnb._gateway.log import Recording, RequestLog
+from oryxnb._gateway.request_log import Recording, RequestLog
 
 _FIRST_CALL_ALONE_S = 0.1
 _SLOW_START_S = 5.0  # A client's first call can spend seconds on imports and connecting before it is refused.

@@ -15,7 +15,7 @@ from oryxnb._engine.capture.attempt import Attempt, Invocation
 from oryxnb._engine.capture.failures import CallFailure, describe_failure
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._gateway.budget import Budget, BudgetTotals
-from oryxnb._gateway.log import Recording
+from oryxnb._gateway.request_log import Recording
 from oryxnb._store import keys
 
 Runner = Callable[[Any, float | None, Recording], Awaitable[Attempt]]

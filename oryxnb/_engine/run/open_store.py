@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
+from oryxnb._engine.state.record_loader import RecordLoader
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import RecordLoader
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import records
 from oryxnb._store.disk import Reader

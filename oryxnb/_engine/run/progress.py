@@ -5,8 +5,8 @@ from time import monotonic, time
 from typing import Literal
 
 from oryxnb._engine.capture.failures import CallFailure
-from oryxnb._gateway.log import Recording, unresolved_failures
 from oryxnb._gateway.providers.problems import Problem
+from oryxnb._gateway.request_log import Recording, unresolved_failures
 
 DelayCause = Literal["rate_limit", "outage", "no_answer"]
 FIX_BY_CAUSE: dict[DelayCause, str] = {

@@ -18,15 +18,15 @@ from oryxnb._engine.run.attempt_runner import AttemptResult, AttemptRunner, Runn
 from oryxnb._engine.run.checker import Checker, Work, results_of
 from oryxnb._engine.run.dispatch import Dispatcher
 from oryxnb._engine.run.executors import build_runner
-from oryxnb._engine.run.kept_requests import RequestRecorder
 from oryxnb._engine.run.open_store import OpenStore
+from oryxnb._engine.run.request_recorder import RequestRecorder
 from oryxnb._engine.run.spending_cap import Account
 from oryxnb._engine.spec import billing
 from oryxnb._engine.spec.case_keys import explicit_name
-from oryxnb._engine.state import redacted_outputs, report_evaluators, sharing
+from oryxnb._engine.state import redacted_outputs, report_evaluators, score_sharing
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import OrderedPair, PairJudge
-from oryxnb._engine.state.keyed import EvaluatorState
+from oryxnb._engine.state.key_states import EvaluatorState
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._fingerprint.agents import JUDGES
@@ -247,7 +247,7 @@ class Recorder:
                 self.checker.mark_current(work)
                 return True
             self.checker.mark_stale(work, "its output")
-        copy = self.store.save_copy(sharing.copy_score(equal_score, prefix + keys.new_id()))
+        copy = self.store.save_copy(score_sharing.copy_score(equal_score, prefix + keys.new_id()))
         self._state.set_score(row, index, copy)
         if unproven:
             freshness.unproven[copy.id] = unproven

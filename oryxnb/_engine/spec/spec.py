@@ -19,8 +19,8 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.run_info import Subset
 from oryxnb._core.typed_columns import split_into_columns
+from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot, slots_by_case
 from oryxnb._engine.spec.prefer import Prefer
-from oryxnb._engine.spec.scorers import EvaluatorSlot, slots_by_case
 from oryxnb._gateway import prices
 
 MAX_CALLS = MAX_PAIRS = 1_000_000

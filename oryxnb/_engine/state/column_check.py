@@ -16,7 +16,7 @@ from pydantic_evals.evaluators import LLMJudge
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError, did_you_mean
-from oryxnb._engine.spec.scorers import EvaluatorSlot
+from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.rows import Row, RowTable

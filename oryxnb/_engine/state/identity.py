@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from oryxnb._core.errors import SetupError
-from oryxnb._engine.spec.scorers import EvaluatorSlot
+from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state import watch
 from oryxnb._fingerprint import ValueHasher, fingerprint

@@ -14,7 +14,7 @@ from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity, evaluator_identity
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.sharing import OutputHasher
+from oryxnb._engine.state.score_sharing import OutputHasher
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 

@@ -20,7 +20,7 @@ from oryxnb._engine.state.rows import Row, RowTable
 from oryxnb._engine.state.snapshots import Snapshots
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.exchange import snapshots
-from oryxnb._gateway.log import group_by_identity, merge_replies
+from oryxnb._gateway.request_log import group_by_identity, merge_replies
 from oryxnb._store import keys, records, requests
 from oryxnb._store.disk import Reader
 from oryxnb._store.migrations import v26_12_29

@@ -16,10 +16,10 @@ from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.freshness import Freshness, Proof, UnprovenAction
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import CallPair, CallPairs, pair_judges
-from oryxnb._engine.state.keyed import ArmState, arm_states, evaluator_states, report_identities, save
+from oryxnb._engine.state.key_states import ArmState, arm_states, evaluator_states, report_identities, save
+from oryxnb._engine.state.record_loader import RecordLoader, Redo, best_attempt, best_call
 from oryxnb._engine.state.rows import Row, RowTable
-from oryxnb._engine.state.sharing import OutputHasher, Sharing
-from oryxnb._engine.state.stored import RecordLoader, Redo, best_attempt, best_call
+from oryxnb._engine.state.score_sharing import OutputHasher, Sharing
 from oryxnb._gateway.usage import reprice
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from oryxnb._core.errors import SetupError
 from oryxnb._labels.annotator.annotator_html import summary_html, summary_text
 from oryxnb._labels.annotator.personal_queue import PersonalQueue
-from oryxnb._labels.annotators import resolve_annotator, sign_in
+from oryxnb._labels.annotator_name import resolve_annotator, sign_in
 from oryxnb._labels.correction.alignment import AnyAlignment
 from oryxnb._labels.correction.corrected import Correction
 from oryxnb._labels.correction.corrected_pairs import PairCorrection

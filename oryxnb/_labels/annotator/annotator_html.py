@@ -13,7 +13,7 @@ from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.tables import Table
-from oryxnb._values.drawing import RenderOptions, rendered_toggle, titled_html, titled_values_html, value_html
+from oryxnb._values.value_html import RenderOptions, rendered_toggle, titled_html, titled_values_html, value_html
 
 _KEY_NAMES = {"ArrowLeft": "←", "ArrowRight": "→"}
 

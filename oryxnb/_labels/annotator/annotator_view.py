@@ -11,7 +11,7 @@ from oryxnb._labels.label_file import Item
 from oryxnb._labels.questions import LabelUnit
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._values.drawing import RenderOptions
+from oryxnb._values.value_html import RenderOptions
 
 
 class AnnotatorView:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
-from oryxnb._labels.queue import LabelItems
+from oryxnb._labels.items import LabelItems
 from oryxnb._metrics import cells
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings

@@ -10,7 +10,7 @@ import numpy as np
 
 from oryxnb._core import column_names
 from oryxnb._labels.correction.alignment import Alignment, deduplicate, read_pass_fail
-from oryxnb._labels.queue import LabelItems
+from oryxnb._labels.items import LabelItems
 from oryxnb._labels.scales import Grades, answer_scale_for, human_labels
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec

@@ -9,8 +9,8 @@ import numpy as np
 
 from oryxnb._labels.correction.alignment import GradeAlignment, deduplicate
 from oryxnb._labels.correction.corrected import MIN_ARM_LABELS
+from oryxnb._labels.items import LabelItems
 from oryxnb._labels.output_pairs import OutputPair, OutputPairs, preference_names
-from oryxnb._labels.queue import LabelItems
 from oryxnb._labels.scales import PreferenceScale
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats import correction

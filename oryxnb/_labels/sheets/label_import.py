@@ -8,7 +8,7 @@ from typing import NoReturn
 from oryxnb._cases.table import fold, refuse
 from oryxnb._core import boolean_words, column_names
 from oryxnb._core.errors import SetupError, did_you_mean
-from oryxnb._labels.annotators import resolve_annotator
+from oryxnb._labels.annotator_name import resolve_annotator
 from oryxnb._labels.label_book import LabelBook, Subject
 from oryxnb._labels.label_file import Label, Source
 from oryxnb._labels.questions import LabelUnit, OutputQuestion, PairQuestion, Question

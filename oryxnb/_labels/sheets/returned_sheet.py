@@ -7,7 +7,7 @@ from pathlib import Path
 from oryxnb._cases.table import refuse
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
-from oryxnb._labels.annotators import resolve_annotator
+from oryxnb._labels.annotator_name import resolve_annotator
 from oryxnb._labels.label_file import Label
 from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._labels.sheets.blind_sheet import PAIR_COLUMNS, RowId, digest_of, format_value, output_columns

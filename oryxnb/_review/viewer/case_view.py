@@ -8,7 +8,7 @@ from typing import Any, Literal
 from oryxnb._core import column_names
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.row_values import canonical
-from oryxnb._review.viewer.browse import CaseIndex
+from oryxnb._review.viewer.case_listing import CaseIndex
 from oryxnb._review.wrong_rows import TagsByRow
 
 State = Literal["pass", "fail", "mixed", "value", "unscored", "error", "none"]

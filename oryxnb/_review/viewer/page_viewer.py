@@ -18,9 +18,9 @@ from markupsafe import Markup
 
 from oryxnb._metrics.selection import Selection
 from oryxnb._review.viewer import viewer_html
-from oryxnb._review.viewer.browse import DISPUTED, Query
-from oryxnb._review.viewer.browser import ViewerState, query_for
-from oryxnb._review.viewer.viewer_case import OpenCase, Position
+from oryxnb._review.viewer.case_html import OpenCase, Position
+from oryxnb._review.viewer.case_listing import DISPUTED, Query
+from oryxnb._review.viewer.viewer_state import ViewerState, query_for
 from oryxnb._review.wrong_rows import cases_with, group_by_tag, tagged_rows
 from oryxnb._stats.intervals import Mask
 from oryxnb._ui.jinja import render_html

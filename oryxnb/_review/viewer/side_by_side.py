@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from oryxnb._cases.formats.saved_cases import save_cases
+from oryxnb._core.atomic_write import FilePath, check_writable, write_atomic
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import Subset
-from oryxnb._core.whole_file import FilePath, check_writable, write_atomic
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._review import report
-from oryxnb._review.viewer import viewer_case, viewer_html
-from oryxnb._review.viewer.browse import UNTAGGED, require_choice
-from oryxnb._review.viewer.browser import ViewerState
+from oryxnb._review.viewer import case_html, viewer_html
+from oryxnb._review.viewer.case_listing import UNTAGGED, require_choice
 from oryxnb._review.viewer.case_view import case_view
+from oryxnb._review.viewer.viewer_state import ViewerState
 from oryxnb._ui import markdown
 from oryxnb._ui.display import Displayable
 from oryxnb._ui.jinja import escape_unprintable, standalone_html
@@ -190,8 +190,8 @@ class SideBySide(Displayable):
                 baseline=next(iter(arms), None),
                 summary=viewer_html.summary_text(state) if listed else viewer_html.empty_text(state),
                 cases=[case_view(index, case, arms, tags) for case in listed],
-                status_text=viewer_case.status_text,
-                score=viewer_case.score_text,
+                status_text=case_html.status_text,
+                score=case_html.score_text,
             )
         except jinja2.TemplateError as error:
             raise SetupError(f"The template failed: {error}. It is given name, arms, baseline and cases.") from None

@@ -9,17 +9,17 @@ from markupsafe import Markup
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError
 from oryxnb._review.failures_html import failures_html
-from oryxnb._review.viewer.browse import UNTAGGED, CaseIndex, CaseKinds, Query
-from oryxnb._review.viewer.browser import ViewerState
+from oryxnb._review.viewer.case_html import SIGNS, OpenCase, Position, status_text
+from oryxnb._review.viewer.case_listing import UNTAGGED, CaseIndex, CaseKinds, Query
 from oryxnb._review.viewer.case_view import metric_status
-from oryxnb._review.viewer.viewer_case import SIGNS, OpenCase, Position, status_text
+from oryxnb._review.viewer.viewer_state import ViewerState
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import format_list, shorten_message
 from oryxnb._ui.style import arm_colours
 from oryxnb._values.contents import parse_conversation, parse_image
 from oryxnb._values.diffs import as_text, leaves
-from oryxnb._values.drawing import RenderOptions, rendered_toggle
+from oryxnb._values.value_html import RenderOptions, rendered_toggle
 from oryxnb._verdict.tabs import Links
 
 PAGE = 20

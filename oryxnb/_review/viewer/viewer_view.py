@@ -3,14 +3,14 @@
 import os
 
 from oryxnb._core.signals import LABELS_WRITTEN
-from oryxnb._labels.annotators import sign_in
+from oryxnb._labels.annotator_name import sign_in
 from oryxnb._metrics.selection import Selection
 from oryxnb._review.failures_html import failures_html
 from oryxnb._review.report import default_path
 from oryxnb._review.viewer import viewer_html
-from oryxnb._review.viewer.browser import all_arms
+from oryxnb._review.viewer.case_html import OpenCase, Position
 from oryxnb._review.viewer.side_by_side import SideBySide, state_of
-from oryxnb._review.viewer.viewer_case import OpenCase, Position
+from oryxnb._review.viewer.viewer_state import all_arms
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.pane import Pane, card, view
 from oryxnb._verdict.tabs import Links

@@ -24,8 +24,8 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.transcripts import StoredTranscripts
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result import saved_results
-from oryxnb._result.basis import HasResultState, ResultState, result_state
 from oryxnb._result.result import EvalResult, result_from_state
+from oryxnb._result.result_state import HasResultState, ResultState, result_state
 from oryxnb._result.verdict import json_safe
 from oryxnb._store import keys, records, runs
 from oryxnb._store.records import store_folder

@@ -5,8 +5,8 @@ from pathlib import Path
 from markupsafe import Markup
 
 from oryxnb._core.steps import Edit
-from oryxnb._result.basis import result_state
 from oryxnb._result.result import EvalResult, combine
+from oryxnb._result.result_state import result_state
 from oryxnb._review.edits import prompt_edits
 from oryxnb._store.versions import Version
 from oryxnb._sweep.history.history import describe_changes, load_run, versions_of

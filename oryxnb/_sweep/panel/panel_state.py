@@ -9,13 +9,13 @@ from markupsafe import Markup
 from oryxnb._core import column_names
 from oryxnb._core.tracebacks import explain
 from oryxnb._engine.state.freshness import Proof
-from oryxnb._engine.state.stored import Redo
+from oryxnb._engine.state.record_loader import Redo
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._result.result import EvalResult
 from oryxnb._store import keys
-from oryxnb._sweep.activity import Activity, JobSummary, Message, board_lock, board_of
 from oryxnb._sweep.bill_text import bill_html
 from oryxnb._sweep.foreground import start_in_background
+from oryxnb._sweep.job_board import Activity, JobSummary, Message, board_lock, board_of
 from oryxnb._sweep.panel.panel_history import PanelHistory
 from oryxnb._sweep.plan import CallCheck, Plan, approval_for
 from oryxnb._sweep.probe.judge_probe import JudgeProbe, Probe

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from oryxnb._result.basis import result_state
 from oryxnb._result.result import EvalResult
+from oryxnb._result.result_state import result_state
 from oryxnb._result.result_view import ResultView
-from oryxnb._sweep.activity import Activity
 from oryxnb._sweep.bill_text import bill_html, check_html, check_side_effects, run_button_label
 from oryxnb._sweep.history.history_chart import version_name
+from oryxnb._sweep.job_board import Activity
 from oryxnb._sweep.panel.panel_state import PREVIEW_CASES, PanelState
 from oryxnb._sweep.plan import CallCheck
 from oryxnb._sweep.progress_text import STOP_BY_BUTTON, STOP_BY_INTERRUPT, progress_html
 from oryxnb._sweep.verification import Verification
 from oryxnb._ui.jinja import note_html, render_html
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._values.drawing import RenderOptions
+from oryxnb._values.value_html import RenderOptions
 from oryxnb._verdict.conclusion import unchecked_notice
 
 _DOUBLE_CLICK_S = 0.5

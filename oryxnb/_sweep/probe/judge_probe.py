@@ -12,11 +12,11 @@ from oryxnb._core.run_info import Subset
 from oryxnb._engine.plan import order
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.plan.bill import limit_for
-from oryxnb._engine.plan.itemize import evaluator_line
+from oryxnb._engine.plan.bill_builder import evaluator_line
 from oryxnb._engine.run.run import Run
 from oryxnb._engine.state import noise_probe
 from oryxnb._engine.state.freshness import Proof
-from oryxnb._engine.state.stored import Redo
+from oryxnb._engine.state.record_loader import Redo
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._store import keys

@@ -17,7 +17,7 @@ from oryxnb._ui.charts.parts import (
     unscaled_field,
 )
 from oryxnb._ui.style import arm_colours
-from oryxnb._verdict.preferences.figures import EVEN, PreferenceMeasure, matchup_score, preferences
+from oryxnb._verdict.preferences.preference_measure import EVEN, PreferenceMeasure, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_text import outcome_text, outcomes, pair_name, score_text
 
 _MAX_MATCHUPS = 15

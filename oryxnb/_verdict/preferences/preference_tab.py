@@ -15,7 +15,7 @@ from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.tables import Table
 from oryxnb._verdict.preferences import preference_chart
-from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure, preferences
+from oryxnb._verdict.preferences.preference_measure import MeanScore, PreferenceMeasure, preferences
 from oryxnb._verdict.preferences.preference_text import (
     matchup_table,
     outcomes,

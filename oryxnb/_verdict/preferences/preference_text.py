@@ -10,7 +10,13 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import Mask
 from oryxnb._ui.numbers import NOT_MEASURED, p_value, percent
 from oryxnb._ui.tables import Table
-from oryxnb._verdict.preferences.figures import EVEN, MeanScore, PreferenceMeasure, matchup_score, preferences
+from oryxnb._verdict.preferences.preference_measure import (
+    EVEN,
+    MeanScore,
+    PreferenceMeasure,
+    matchup_score,
+    preferences,
+)
 
 
 class PairOutcomes(NamedTuple):

@@ -13,7 +13,7 @@ from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.phrases import join_phrases
 from oryxnb._verdict.contests import Contest, contest_fields, contests, corrected_comparison, main_contest
 from oryxnb._verdict.findings import Finding, GateEffect, Level, is_attainable
-from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
+from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure, matchup_score
 from oryxnb._verdict.preferences.preference_text import span_text
 
 _MAX_REPEATS = 10

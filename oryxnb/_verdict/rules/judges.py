@@ -30,7 +30,7 @@ from oryxnb._ui.phrases import format_list
 from oryxnb._verdict.claim_wording import MetricWords, PreferenceWords
 from oryxnb._verdict.contests import Contest, contest_fields, contests, corrected_comparison
 from oryxnb._verdict.findings import Finding, GateEffect, Level, row_fields
-from oryxnb._verdict.preferences.figures import PreferenceMeasure, matchup_score
+from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure, matchup_score
 from oryxnb._verdict.preferences.preference_text import score_text
 from oryxnb._verdict.rules.budgets import budget_effect
 from oryxnb._verdict.rules.comparisons import loss_effect

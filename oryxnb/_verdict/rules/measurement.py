@@ -13,7 +13,7 @@ from oryxnb._ui.numbers import NOT_MEASURED, percent
 from oryxnb._ui.phrases import format_list
 from oryxnb._verdict.contests import Contest, contest_fields
 from oryxnb._verdict.findings import Finding, GateEffect
-from oryxnb._verdict.preferences.figures import PreferenceMeasure, preferences
+from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure, preferences
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.phrases import format_list, shorten_message
 from oryxnb._verdict.findings import Finding
-from oryxnb._verdict.preferences.figures import EVEN, MeanScore, PreferenceMeasure, preferences
+from oryxnb._verdict.preferences.preference_measure import EVEN, MeanScore, PreferenceMeasure, preferences
 from oryxnb._verdict.preferences.preference_text import score_text, span_text
 
 Cause = Literal["call", "judge", "due"]

@@ -17,7 +17,7 @@ from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import shorten_message
 from oryxnb._verdict.contests import Contest, contest_fields, main_contest
 from oryxnb._verdict.findings import Finding
-from oryxnb._verdict.preferences.figures import MeanScore, PreferenceMeasure
+from oryxnb._verdict.preferences.preference_measure import MeanScore, PreferenceMeasure
 from oryxnb._verdict.preferences.preference_text import score_text
 
 _MAX_WEAKEST = 3

@@ -6,13 +6,13 @@ import threading
 import pytest
 
 import oryxnb as ev
-from oryxnb._engine.capture import upstream
+from oryxnb._engine.capture import private_names
 from tests.support.sweeps import numbers
 
 
-@pytest.mark.parametrize("name", upstream.PRIVATE_NAMES)
+@pytest.mark.parametrize("name", private_names.PRIVATE_NAMES)
 def test_each_private_name_is_still_upstream(name):
-    assert upstream.current(name) is not None
+    assert private_names.current(name) is not None
 
 
 def test_a_private_name_that_goes_stops_a_run_before_any_call_and_not_the_import():

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from oryxnb._core import credentials
 from oryxnb._core.redaction import redact_error
-from oryxnb._fingerprint.files.opens import OpenedFiles
+from oryxnb._fingerprint.files.opened_files import OpenedFiles
 from oryxnb._gateway import exchange, prices
 from oryxnb._gateway.budget import Budget, Ticket
 from oryxnb._gateway.exchange import Exchange

@@ -21,7 +21,7 @@ from oryxnb._review.viewer.search import RowTexts
 from oryxnb._review.wrong_rows import ArmFailures, TagsByRow, arm_failures, cases_with, group_by_tag, wrong_rows
 from oryxnb._stats.intervals import Codes, Mask
 from oryxnb._verdict.findings import Finding
-from oryxnb._verdict.preferences.figures import deciding_preference
+from oryxnb._verdict.preferences.preference_measure import deciding_preference
 from oryxnb._verdict.rules.replies import near_misses
 
 DISPUTED = "label disagreements"

@@ -12,9 +12,9 @@ from markupsafe import Markup
 
 from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._ui.jinja import render_html
+from oryxnb._values.blocks import build_block
 from oryxnb._values.contents import Turn, parse_conversation
 from oryxnb._values.diffs import leaves
-from oryxnb._values.marked import build_block
 
 # A long conversation shows this many turns from its start and from its end.
 _FIRST_TURNS, _LAST_TURNS = 4, 10

@@ -19,8 +19,8 @@ from oryxnb._engine.state.freshness import Proof
 from oryxnb._metrics.phrases import scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
-from oryxnb._result.basis import result_state
 from oryxnb._result.result import EvalResult, result_from_state
+from oryxnb._result.result_state import result_state
 from oryxnb._sweep.session import Job
 
 Message = tuple[str, str]  # The tone ("warn" or "bad") and the text.

@@ -14,7 +14,7 @@ from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import snapshots
-from oryxnb._gateway.log import Recording
+from oryxnb._gateway.request_log import Recording
 from oryxnb._gateway.transcripts import step_of
 from oryxnb._store.requests import Packer, Request
 

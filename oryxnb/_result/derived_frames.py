@@ -15,7 +15,7 @@ from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result.verdict import corrected_rows
-from oryxnb._review.viewer.browse import NO_FAILURES, require_choice
+from oryxnb._review.viewer.case_listing import NO_FAILURES, require_choice
 from oryxnb._review.wrong_rows import Fixes, TagsByRow, group_by_tag, wrong_rows
 
 _PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels", "method"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import oryxnb as ev
-from oryxnb._core.whole_file import open_atomic, write_atomic
+from oryxnb._core.atomic_write import open_atomic, write_atomic
 
 
 def test_a_write_that_the_disk_cuts_short_leaves_the_old_file_and_nothing_else():

@@ -15,10 +15,10 @@ from contextvars import ContextVar
 from time import monotonic, time
 from typing import Any, NamedTuple, NoReturn
 
-from oryxnb._fingerprint.files import opens
+from oryxnb._fingerprint.files import opened_files
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import Exchange
-from oryxnb._gateway.log import CutReason, Recording, RequestLog, Sender
+from oryxnb._gateway.request_log import CutReason, Recording, RequestLog, Sender
 
 _POLL_INTERVAL_S, _MAX_WAIT_S = 0.005, 30.0
 # How long a call that has returned waits while no reply is on its way: for a thread or task, and for a pool's job.
@@ -233,13 +233,13 @@ async def wait_for_spawned_work(log: RequestLog) -> None:
 def _call_bound(binding: _Binding | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     token, files_token = (
         _current.set(binding),
-        opens.current.set(binding.log.files if binding and binding.log else None),
+        opened_files.current.set(binding.log.files if binding and binding.log else None),
     )
     try:
         return function(*args, **kwargs)
     finally:
         _current.reset(token)
-        opens.current.reset(files_token)
+        opened_files.current.reset(files_token)
 
 
 def submit_hook(submit: Any) -> Any:

@@ -10,15 +10,15 @@ from oryxnb._core.run_info import PairJudgement
 from oryxnb._labels.disagreements import Disagreement
 from oryxnb._metrics.judgements import is_consistent, ordered_answers, score_of
 from oryxnb._metrics.row_values import step_count, steps_of
-from oryxnb._review.viewer.browser import ViewerState
 from oryxnb._review.viewer.case_view import ArmView, CaseView, MetricStatus, Output, ScoreCell, case_view
+from oryxnb._review.viewer.viewer_state import ViewerState
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import Scale, count, price
 from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.style import arm_colours
 from oryxnb._values.diffs import as_text
-from oryxnb._values.drawing import RenderOptions, titled_values_html, value_html
 from oryxnb._values.steps_html import steps_html
+from oryxnb._values.value_html import RenderOptions, titled_values_html, value_html
 
 SIGNS = {"pass": "✓", "fail": "✗", "mixed": "◐", "value": "•", "unscored": "?", "error": "!", "none": "–"}
 _MAX_REPEATS = 30

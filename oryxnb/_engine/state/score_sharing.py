@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from oryxnb._engine.state.keyed import ArmState, EvaluatorState
+from oryxnb._engine.state.key_states import ArmState, EvaluatorState
+from oryxnb._engine.state.record_loader import RecordLoader, Redo, best_attempt
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import RecordLoader, Redo, best_attempt
 from oryxnb._fingerprint import fingerprint
 from oryxnb._store import keys, records
 from oryxnb._store.work import CallRecord, ScoreRecord

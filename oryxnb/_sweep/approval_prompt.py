@@ -8,11 +8,11 @@ from typing import NoReturn
 from oryxnb._core.errors import ArgumentError, ConfirmationNeeded, Declined
 from oryxnb._engine.plan.approval import ANY_WORK, FREE_WORK, Approval
 from oryxnb._engine.state.freshness import Proof
-from oryxnb._engine.state.stored import Redo
+from oryxnb._engine.state.record_loader import Redo
 from oryxnb._engine.state.sweep_state import SweepState
-from oryxnb._sweep.activity import board_of
 from oryxnb._sweep.bill_text import describe_work, unsure_evaluator_notes, untracked_notes
 from oryxnb._sweep.foreground import wait_for
+from oryxnb._sweep.job_board import board_of
 from oryxnb._sweep.panel.panel_state import PanelState, redo_already_approved
 from oryxnb._sweep.plan import Plan, approval_for
 from oryxnb._sweep.session import Job

@@ -8,7 +8,7 @@ from typing import Any
 
 from oryxnb._core.errors import StoreError
 from oryxnb._engine.spec.billing import Billing, BillingRegistry
-from oryxnb._engine.spec.scorers import EvaluatorSlot
+from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity, arm_identity, evaluator_identity, slot_identity

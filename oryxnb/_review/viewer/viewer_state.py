@@ -15,7 +15,15 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.row_values import RowValues
 from oryxnb._metrics.selection import Selection
 from oryxnb._review.columns import metadata_columns
-from oryxnb._review.viewer.browse import BETWEEN_ARMS, PREFERENCES, UNTAGGED, CaseIndex, Listing, Query, require_choice
+from oryxnb._review.viewer.case_listing import (
+    BETWEEN_ARMS,
+    PREFERENCES,
+    UNTAGGED,
+    CaseIndex,
+    Listing,
+    Query,
+    require_choice,
+)
 from oryxnb._review.viewer.search import RowTexts
 from oryxnb._review.wrong_rows import TagsByRow
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from oryxnb._engine.plan import due_reasons, notices, prompts
+from oryxnb._engine.plan import due_reasons, notices, prompt_edits
 from oryxnb._engine.plan.bill import Bill, Line
 from oryxnb._engine.plan.estimate import (
     adjust_for_cut_calls,
@@ -19,10 +19,10 @@ from oryxnb._engine.spec import billing
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import PairJudge
-from oryxnb._engine.state.keyed import ArmState
+from oryxnb._engine.state.key_states import ArmState
+from oryxnb._engine.state.record_loader import RecordLoader
 from oryxnb._engine.state.replay import Replays
 from oryxnb._engine.state.rows import Row
-from oryxnb._engine.state.stored import RecordLoader
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
@@ -280,7 +280,7 @@ def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
 def _add_prompt_edits(state: SweepState, reader: Reader, kind: str, line: Line, identity: Identity | None) -> Line:
     if not (identity and line.untried):
         return line
-    return replace(line, edits=prompts.find_edits(state, reader, kind, line.name, identity))
+    return replace(line, edits=prompt_edits.find_edits(state, reader, kind, line.name, identity))
 
 
 def build_bill(state: SweepState, baseline: str | None) -> Bill:

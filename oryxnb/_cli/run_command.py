@@ -9,14 +9,14 @@ from typing import Annotated, Any, TextIO
 from typer import Option
 
 from oryxnb._cli.exits import DONE, FAILED, UNDECIDED
+from oryxnb._core.atomic_write import check_writable
 from oryxnb._core.errors import Declined, EvalFailureRateError, SetupError, StoreError
 from oryxnb._core.typed_columns import to_plain_data
-from oryxnb._core.whole_file import check_writable
 from oryxnb._result.result import EvalResult
 from oryxnb._result.verdict import json_safe
 from oryxnb._review.report import fresh_path
-from oryxnb._sweep.activity import board_of
 from oryxnb._sweep.foreground import wait_for
+from oryxnb._sweep.job_board import board_of
 from oryxnb._sweep.session import Session
 from oryxnb._sweep.sweep import Sweep
 from oryxnb._ui.markdown import inline

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from oryxnb._gateway import gateway, owners
+from oryxnb._gateway import attribution, gateway
 
 AIOHTTP, HTTP_CLIENT, DSPY = "with aiohttp", "with urllib or http.client", "with DSPy's own client"
 
@@ -21,7 +21,7 @@ _REQUEST_LINE = re.compile(rb"([A-Z]+) (\S+) HTTP/1")
 
 def aiohttp_hook(send: Any) -> Any:
     async def hook(request: Any, *args: Any, **kwargs: Any) -> Any:
-        if owner := owners.find():
+        if owner := attribution.find():
             body = None
             with suppress(AttributeError, TypeError, ValueError):  # A form, a file or a stream.
                 body = gateway.parse_body(request.body.decode())
@@ -34,7 +34,7 @@ def aiohttp_hook(send: Any) -> Any:
 
 def dspy_hook(stream: Any) -> Any:
     def hook(transport: Any, request: Any) -> Any:
-        if owner := owners.find():
+        if owner := attribution.find():
             url = urlsplit(request.url)
             host = gateway.host_name(url.hostname, url.port)
             gateway.on_unreadable_request(owner, DSPY, request.method, host, url.path, gateway.parse_body(request.body))
@@ -45,7 +45,7 @@ def dspy_hook(stream: Any) -> Any:
 
 def process_hook(submit: Any) -> Any:
     def hook(*args: Any, **kwargs: Any) -> Any:
-        if owner := owners.find():
+        if owner := attribution.find():
             gateway.on_connection(owner)
         return submit(*args, **kwargs)
 
@@ -56,14 +56,14 @@ def audit_hook(on_connect: Callable[[], None]) -> Callable[[str, tuple[Any, ...]
     """Build an audit hook that records a call's connections and processes, calling `on_connect` before each."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _CONNECTION_EVENTS and (owner := owners.find()):
+        if event in _CONNECTION_EVENTS and (owner := attribution.find()):
             on_connect()
             _record_event(owner, event, arguments)
 
     return hook
 
 
-def _record_event(owner: owners.Owner, event: str, arguments: tuple[Any, ...]) -> None:
+def _record_event(owner: attribution.Owner, event: str, arguments: tuple[Any, ...]) -> None:
     address = None
     if event == "socket.getaddrinfo":
         address = arguments
