@@ -1,3 +1,3 @@
 """The release, as YY.M.D."""
 
-__version__ = "26.12.30"
+__version__ = "26.12.31"
