@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from inspect import isawaitable
 from typing import Any, ClassVar
 
@@ -45,8 +45,11 @@ class Check(Evaluator[Any, Any, Any]):
     def _run(self, output: Any, input: Any) -> CheckOutcome | Awaitable[CheckOutcome]: ...
 
     def _arguments(self) -> tuple[Any, ...]:
-        """Return the arguments that affect the result. They key stored scores, so their order must not change."""
-        return ()
+        """Return the arguments that affect the result: by default, the fields that a kind of check adds.
+
+        They key stored scores, so adding or reordering fields makes those scores stale.
+        """
+        return tuple(getattr(self, f.name) for f in fields(self) if f.name not in ("name", "severity", "field"))
 
     def _oryx_identity(self) -> tuple[Any, ...]:
         return (self.kind, *self._arguments())

@@ -56,9 +56,6 @@ class RequiredFields(Rule):
     kind = "required_fields"
     paths: tuple[str, ...]
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.paths,)
-
     def _find_failures(self, value: Any) -> Iterable[Failure]:
         return find_missing(self._as_object(value), self.paths, self.field)
 
@@ -67,9 +64,6 @@ class RequiredFields(Rule):
 class NoExtraFields(Rule):
     kind = "no_extra_fields"
     allowed: tuple[str, ...]
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.allowed,)
 
     def _find_failures(self, value: Any) -> Iterable[Failure]:
         value = self._as_object(value)

@@ -73,8 +73,8 @@ class Custom(Check):
 @dataclass(kw_only=True, repr=False)
 class AsyncCustom(Custom):
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
-        verdict = super().evaluate(ctx)
-        return await verdict if inspect.isawaitable(verdict) else verdict
+        evaluation = super().evaluate(ctx)
+        return await evaluation if inspect.isawaitable(evaluation) else evaluation
 
 
 @dataclass(kw_only=True, repr=False)
@@ -85,12 +85,7 @@ class Semantic(Check):
     rubric: str
     threshold: float
 
-    @property
-    def _oryx_reads(self) -> frozenset[str]:
-        return _OUTPUT_AND_INPUTS
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.judge, self.rubric, self.threshold)
+    _oryx_reads = _OUTPUT_AND_INPUTS
 
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput:
         outcome = await self._run(ctx.output, ctx.inputs)

@@ -27,9 +27,6 @@ class Schema(Rule):
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.model)
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.model, self.strict)
-
     def _find_failures(self, value: Any) -> Iterable[Failure]:
         errors = self._errors(value)
         if errors and isinstance(value, str) and not self.field:

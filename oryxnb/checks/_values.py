@@ -22,9 +22,6 @@ class OneOf(Rule):
     kind = "enum"
     values: tuple[Any, ...]
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.values,)
-
     def _find_failures(self, value: Any) -> Iterator[Failure]:
         value = to_plain_data(value)
         # To Python, True equals 1.
@@ -45,9 +42,6 @@ class OneOf(Rule):
 class FieldType(Rule):
     kind = "field_type"
     types: Types
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.types,)
 
     def _find_failures(self, value: Any) -> Iterator[Failure]:
         if not has_type(value, self.types):
@@ -107,9 +101,6 @@ class InRange(Rule):
     kind = "in_range"
     low: float | None
     high: float | None
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.low, self.high)
 
     def _find_failures(self, value: Any) -> Iterator[Failure]:
         if not is_number(value := unwrap(value)):
