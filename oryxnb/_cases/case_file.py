@@ -72,14 +72,15 @@ class CaseFiles:
         self.suffix = (Path(path.stem) if self._compression else path).suffix.lower()
         self.snapshots: list[Snapshot] = []
         self._path = path.expanduser().absolute()
+        self._folder = self._path.parent
         self._encoding = encoding
         self._included: dict[str, str] = {}
 
     def data(self) -> bytes:
         if not self._path.exists():
-            siblings = (sibling.name for sibling in self._path.parent.glob("*"))
+            siblings = (sibling.name for sibling in self._folder.glob("*"))
             hint = did_you_mean(self._path.name, siblings)
-            refuse(self.name, "", f"there is no such file in {self._path.parent}.{hint}")
+            refuse(self.name, "", f"there is no such file in {self._folder}.{hint}")
         data = self._read(self._path, self.name)
         return self._decompress(data, self._compression) if self._compression else data
 
@@ -125,18 +126,15 @@ class CaseFiles:
         if len(text) > 255 or not text.isprintable() or "://" in text:
             return False
         if " " in text:  # "@acme see notes.txt" is a sentence, unless there is such a file.
-            return bool(_TEXT_FILE.search(text)) and len(text.encode()) < 256 and self._sibling_path(text).is_file()
+            return bool(_TEXT_FILE.search(text)) and len(text.encode()) < 256 and (self._folder / text).is_file()
         # "@types/node" is a package's name, unless there is such a folder.
         folder, slash, _ = text.rpartition("/")
-        return bool(_TEXT_FILE.search(text)) or (bool(slash) and os.path.isdir(self._sibling_path(folder + slash)))
-
-    def _sibling_path(self, relative: str) -> Path:
-        return self._path.parent / relative
+        return bool(_TEXT_FILE.search(text)) or (bool(slash) and os.path.isdir(self._folder / (folder + slash)))
 
     def _include(self, relative: str) -> str:
-        path, escape_hint = self._sibling_path(relative), f"If the cell is text, write @@{relative}."
+        path, escape_hint = self._folder / relative, f"If the cell is text, write @@{relative}."
         try:
-            inside = path.resolve().is_relative_to(self._path.parent.resolve())
+            inside = path.resolve().is_relative_to(self._folder.resolve())
             exists = inside and path.is_file()
         except (OSError, RuntimeError) as error:
             raise CaseFileError(f"@{relative} cannot be followed ({error}). {escape_hint}") from None
@@ -146,7 +144,7 @@ class CaseFiles:
                 f" Move the file into that folder. {escape_hint}"
             )
         if not exists:
-            raise CaseFileError(f"@{relative} is not a file in {self._path.parent}. {escape_hint}")
+            raise CaseFileError(f"@{relative} is not a file in {self._folder}. {escape_hint}")
         name = str(Path(self.name).parent / relative)
         return self._decode(self._read(path, name), name)
 

@@ -50,22 +50,8 @@ def has_flag(case: AnyCase, flag: str) -> bool:
     return value is not None and bool(parse_boolean(to_plain_data(value), digits=True))
 
 
-def summarise(
-    cases: Sequence[AnyCase],
-    held_out: int,
-    without_expected: int,
-    source: str | None,
-    routes: dict[str, list[str]],
-    notes: Sequence[str],
-) -> Summary:
-    total = f"{len(cases):,} case{'' if len(cases) == 1 else 's'}"
-    counts = [f"{total} from {source}" if source else total]
-    subtotals = {
-        "synthetic": sum(has_flag(case, SYNTHETIC) for case in cases),
-        "with no expected value": without_expected,
-        "more held out in .excluded": held_out,
-    }
-    counts += [f"{count:,} {label}" for label, count in subtotals.items() if count]
+def _preview_rows(cases: Sequence[AnyCase]) -> list[dict[str, list[tuple[str, str]]]]:
+    """Return a row for each case, without the parts that are empty in all of them."""
     rows = [
         {
             "name": _fields(case.name),
@@ -73,25 +59,19 @@ def summarise(
             "expected": _fields(case.expected_output),
             "metadata": _fields(case.metadata),
         }
-        for case in cases[:_MAX_ROWS]
+        for case in cases
     ]
     filled = {part for row in rows for part, cell in row.items() if cell}
-    more = [f"and {len(cases) - _MAX_ROWS:,} more"] if len(cases) > _MAX_ROWS else []
-    return Summary(
-        counts="; ".join(counts),
-        routes=[(part, shorten(", ".join(columns), 200)) for part, columns in routes.items() if columns],
-        rows=[{part: cell for part, cell in row.items() if part in filled} for row in rows],
-        notes=[*more, *notes],
-    )
+    return [{part: cell for part, cell in row.items() if part in filled} for row in rows]
 
 
 def _fields(raw: Any) -> list[tuple[str, str]]:
     value = to_plain_data(raw)
     pairs = list(value.items()) if isinstance(value, dict) else [("", value)]
     fields = [(_one_line(str(key)), _one_line(item)) for key, item in pairs if item is not None]
-    return (
-        fields if len(fields) <= _MAX_FIELDS else [*fields[:_MAX_FIELDS], ("", f"and {len(fields) - _MAX_FIELDS} more")]
-    )
+    if len(fields) <= _MAX_FIELDS:
+        return fields
+    return [*fields[:_MAX_FIELDS], ("", f"and {len(fields) - _MAX_FIELDS} more")]
 
 
 def _one_line(value: Any) -> str:
@@ -245,10 +225,23 @@ class CaseList(list[AnyCase]):
 
     def _summary(self) -> Summary:
         origin = self._origin
-        notes = [*origin.notices, *origin.notes]
+        total = f"{len(self):,} case{'' if len(self) == 1 else 's'}"
+        counts = [f"{total} from {origin.source}" if origin.source else total]
+        subtotals = {
+            "synthetic": sum(has_flag(case, SYNTHETIC) for case in self),
+            "with no expected value": self._count_without_expected(),
+            "more held out in .excluded": len(self.excluded),
+        }
+        counts += [f"{count:,} {label}" for label, count in subtotals.items() if count]
+        notes = [f"and {len(self) - _MAX_ROWS:,} more"] if len(self) > _MAX_ROWS else []
         if subset := self.subset:
             how = "by their outcome" if subset.how == "outcome" else "by name"
-            total = f" out of {subset.of:,}" if subset.of else ""
+            out_of = f" out of {subset.of:,}" if subset.of else ""
             detail = f" ({subset.detail})" if subset.detail else ""
-            notes.insert(0, f"Picked {how}{total}{detail}, so they are not a random sample.")
-        return summarise(self, len(self.excluded), self._count_without_expected(), origin.source, origin.routes, notes)
+            notes.append(f"Picked {how}{out_of}{detail}, so they are not a random sample.")
+        return Summary(
+            counts="; ".join(counts),
+            routes=[(part, shorten(", ".join(columns), 200)) for part, columns in origin.routes.items() if columns],
+            rows=_preview_rows(self[:_MAX_ROWS]),
+            notes=[*notes, *origin.notices, *origin.notes],
+        )

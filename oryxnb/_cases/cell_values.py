@@ -46,7 +46,7 @@ def as_text(value: Any) -> str:
 
 def build_model(model: type[BaseModel], data: Any) -> BaseModel:
     """Validate `data`. A field of the wrong type is retried, with text parsed as JSON or a number turned to text."""
-    data = _from_json(data)
+    data = from_json(data)
     try:
         return model.model_validate(data, strict=False, by_name=True)
     except ValidationError as error:
@@ -62,13 +62,14 @@ def build_model(model: type[BaseModel], data: Any) -> BaseModel:
             if value is None or (isinstance(value, str) and not value):
                 retry.pop(key, None)
             elif isinstance(value, str) and kind in _NESTED_ERRORS | _CHOICE_ERRORS:
-                retry[key] = _from_json(value)
+                retry[key] = from_json(value)
             elif isinstance(value, int | float | dt.date | dt.time) and kind in {"string_type", *_CHOICE_ERRORS}:
                 retry[key] = as_text(value)
     return model.model_validate(retry, strict=False, by_name=True)
 
 
-def _from_json(value: Any) -> Any:
+def from_json(value: Any) -> Any:
+    """Parse text that is valid JSON. Other values are returned unchanged."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
             return json.loads(value)

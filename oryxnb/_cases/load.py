@@ -18,7 +18,7 @@ from oryxnb._cases.formats.saved_cases import is_saved, read_saved_cases
 from oryxnb._cases.formats.text_rows import ONLY_COLUMN
 from oryxnb._cases.naming import assign_names
 from oryxnb._cases.nested import extract_paths
-from oryxnb._cases.routing import ColumnOptions, refuse_answers, route
+from oryxnb._cases.routing import ColumnOptions, Router, refuse_answers
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, shorten
 from oryxnb._core.column_names import HOLDOUT
@@ -108,7 +108,7 @@ def cases_by_row(
     if is_promptfoo(table):
         table, options = convert_assertions(table, problems), options.with_name_as_input()
     table = extract_paths(table, options.names())
-    routes = route(table, options)
+    routes = Router(table, options).routes()
     columns = routes.describe()
     if for_target and options.inputs is None:
         refuse_answers(table, columns["inputs"], problems, has_expected=bool(columns["expected"]))

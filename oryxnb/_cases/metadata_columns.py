@@ -75,17 +75,16 @@ def read_booleans(metadata: list[dict[str, Any]], table: CaseTable, problems: Pr
 
     A column is converted as a whole or not at all, so `no` stays text among `en` and `de`.
     """
-    columns: dict[str, list[int]] = {}
+    columns: dict[str, dict[int, Any]] = {}
     for index, row in enumerate(metadata):
-        for key in row:
-            columns.setdefault(key, []).append(index)
-    for key, indices in columns.items():
+        for key, cell in row.items():
+            columns.setdefault(key, {})[index] = cell
+    for key, cells in columns.items():
         flag = is_flag(str(key))
         if flags_only and not flag:
             continue
-        cells = {index: metadata[index][key] for index in indices}
         parsed = {index: parse_boolean(cell, digits=flag) for index, cell in cells.items()}
-        unparsed = [index for index in indices if parsed[index] is None and not is_blank(cells[index])]
+        unparsed = [index for index, cell in cells.items() if parsed[index] is None and not is_blank(cell)]
         if not unparsed:
             for index, value in parsed.items():
                 metadata[index][key] = value

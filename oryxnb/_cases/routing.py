@@ -106,10 +106,6 @@ class Routes:
         }
 
 
-def route(table: CaseTable, options: ColumnOptions) -> Routes:
-    return _Router(table, options).routes()
-
-
 class Columns:
     """Finds a table's columns, ignoring case and separators. Errors are added to `problems`."""
 
@@ -145,7 +141,7 @@ class Columns:
         return column or name
 
 
-class _Router:
+class Router:
     def __init__(self, table: CaseTable, options: ColumnOptions) -> None:
         self._table, self._options = table, options
         self._problems = Problems(table.source)
@@ -163,8 +159,9 @@ class _Router:
         rest = [column for column in self._table.columns if column not in used]
         self._report_misspellings(rest, name, expected)
         if self._options.inputs is None:
-            inputs = ColumnSource(fields={column: column for column in rest if not _is_metadata(column)})
-            rest = [column for column in rest if _is_metadata(column)]
+            marked = [column for column in rest if is_flag(column) or column.startswith(METADATA_PREFIX)]
+            inputs = ColumnSource(fields={column: column for column in rest if column not in marked})
+            rest = marked
             if not inputs.fields:
                 self._problems.add(
                     "", f"no column is left for the inputs. Name one with inputs=. {self._columns.describe()}"
@@ -251,10 +248,6 @@ class _Router:
                 self._problems.add("", f"{question} Rename it: as it is spelled, it marks no case.")
             elif suggestion:
                 self._table.cautions.append(f"{question} It was read as metadata.")
-
-
-def _is_metadata(column: str) -> bool:
-    return is_flag(column) or column.startswith(METADATA_PREFIX)
 
 
 def _is_misspelling(written: str, correct: str) -> bool:

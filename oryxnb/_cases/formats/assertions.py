@@ -78,10 +78,9 @@ def _compact_json(value: Any, *, sort_keys: bool = False) -> str:
 def _equals(text: str, value: Any) -> bool:
     if isinstance(value, str):
         return text == value
+    parsed = _parse_json(text)
     # Compare as JSON, since in Python 1 is equal to True.
-    return (parsed := _parse_json(text)) is not _NOT_JSON and _compact_json(parsed, sort_keys=True) == _compact_json(
-        value, sort_keys=True
-    )
+    return parsed is not _NOT_JSON and _compact_json(parsed, sort_keys=True) == _compact_json(value, sort_keys=True)
 
 
 # Each test takes the output's text and the assertion's value.

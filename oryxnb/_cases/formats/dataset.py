@@ -13,12 +13,12 @@ from oryxnb._cases.table import CaseTable, Problems, refuse, shorten
 
 # The key that marks a case which oryxnb wrote.
 SAVED_KEY = "__oryxnb"
-_KEYS = {"name", "inputs", "metadata", "expected_output", "evaluators", SAVED_KEY}
+CASE_KEYS = ("name", "inputs", "expected_output", "metadata", "evaluators", SAVED_KEY)
 _USE_DATASET = "pass Dataset.from_file(...) to the sweep as dataset="
 
 
 def is_dataset(table: CaseTable) -> bool:
-    return table.keyed and "inputs" in table.columns and set(table.columns) <= _KEYS
+    return table.keyed and "inputs" in table.columns and set(table.columns) <= set(CASE_KEYS)
 
 
 def dataset_cases(

@@ -42,12 +42,8 @@ def read_delimited(
         if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):  # Excel's own hint.
             default_separator, text = declared[1], text[declared.end() :]
         if is_known is None:
-            return headerless_table(
-                source,
-                non_empty_rows(list(_parse_rows(text, default_separator, problems, spaced=False))),
-                problems,
-                "line",
-            )
+            rows = list(_parse_rows(text, default_separator, problems, spaced=False))
+            return headerless_table(source, non_empty_rows(rows), problems, "line")
         candidates = default_separator if declared else dict.fromkeys(default_separator + ",;\t|")
         separator = max(candidates, key=lambda candidate: _score_separator(text[:_SAMPLE_LENGTH], candidate, is_known))
         spaced = _is_spaced(text[:_SAMPLE_LENGTH], separator, is_known)

@@ -1,6 +1,7 @@
 """Reads DataFrames and parquet files, whose values keep their types."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,7 @@ def read_parquet(source: str, data: bytes) -> CaseTable:
     import pyarrow.parquet as pq
 
     try:
-        size = 0
-        for part in _unpacked_sizes(data):
-            size += part
+        for size in accumulate(_unpacked_sizes(data)):
             if size > MAX_UNPACKED_BYTES:
                 refuse(source, "", TOO_LARGE)
         table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()

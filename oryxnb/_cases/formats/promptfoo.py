@@ -75,12 +75,10 @@ def _rename_column(column: str) -> str:
 
 
 def _convert_cell(column: str, value: Any) -> Any:
-    is_list = column.startswith(METADATA_PREFIX) and column.endswith("[]")
-    return _metadata_items(value) if is_list and isinstance(value, str) else value
-
-
-def _metadata_items(text: str) -> list[str]:
-    return [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", text) if item.strip()]
+    """Split the text of a `__metadata:key[]` cell at its unescaped commas. Other cells are returned unchanged."""
+    if not (column.startswith(METADATA_PREFIX) and column.endswith("[]") and isinstance(value, str)):
+        return value
+    return [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", value) if item.strip()]
 
 
 def _split_items(kind: str, text: str) -> list[str]:

@@ -6,7 +6,6 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +15,8 @@ from pydantic import BaseModel, ValidationError
 
 from oryxnb._cases import selected_cases
 from oryxnb._cases.build import AnyCase
-from oryxnb._cases.formats.dataset import SAVED_KEY, dataset_cases, evaluator_spec
+from oryxnb._cases.cell_values import from_json
+from oryxnb._cases.formats.dataset import CASE_KEYS, SAVED_KEY, dataset_cases, evaluator_spec
 from oryxnb._cases.formats.delimited import read_delimited
 from oryxnb._cases.formats.json_files import read_json, read_json_lines
 from oryxnb._cases.formats.yaml_files import read_yaml
@@ -113,7 +113,7 @@ def _to_json(value: Any, indent: int | None = None) -> str:
 
 
 def _to_csv(records: _Records) -> str:
-    columns = [key for key in ("name", *_PARTS, "evaluators", SAVED_KEY) if any(key in record for record in records)]
+    columns = [key for key in CASE_KEYS if any(key in record for record in records)]
     rows = [[_csv_cell(record.get(column)) for column in columns] for record in records]
     csv.writer(file := io.StringIO(), lineterminator="\n").writerows([columns, *rows])
     return file.getvalue()
@@ -124,13 +124,7 @@ def _csv_cell(value: Any) -> str:
     if value is None:
         return ""
     is_plain_text = isinstance(value, str) and value[:1].isalpha() and not re.search("[\0\r\ud800-\udfff]", value)
-    return value if is_plain_text and _parse_cell(value) is value else _to_json(value)
-
-
-def _parse_cell(text: Any) -> Any:
-    with suppress(TypeError, ValueError, RecursionError):
-        return json.loads(text)
-    return text
+    return value if is_plain_text and from_json(value) is value else _to_json(value)
 
 
 def _to_yaml(records: _Records) -> str:
@@ -154,12 +148,12 @@ def is_saved(table: CaseTable) -> bool:
 def _parse_rows(table: CaseTable) -> _Records:
     if table.keyed:
         return table.rows
-    return [{column: _parse_cell(text) for column, text in row.items()} for row in table.rows]
+    return [{column: from_json(text) for column, text in row.items()} for row in table.rows]
 
 
 def read_saved_cases(table: CaseTable, options: ColumnOptions, problems: Problems) -> list[AnyCase]:
     """Build the cases of a file that `save_cases` wrote, restoring their types and selection marks."""
-    if unknown := [column for column in table.columns if column not in ("name", *_PARTS, "evaluators", SAVED_KEY)]:
+    if unknown := [column for column in table.columns if column not in CASE_KEYS]:
         refuse(table.source, "", f"saved cases have no column {unknown[0]!r}. Put it inside 'metadata'.")
     rows, classes = [dict(row) for row in _parse_rows(table)], Classes()
     stamps = [_read_stamp(row.get(SAVED_KEY), table, index, problems) for index, row in enumerate(rows)]

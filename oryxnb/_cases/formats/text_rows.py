@@ -154,13 +154,11 @@ def grid_table(
             )
     problems.raise_any()
     rows = [{name: line.value(index) for index, name in names.items()} for line in body]
-    numbers = [line.number for line in body]
-    columns = list(names.values())
     return CaseTable(
         source=source,
-        columns=columns,
+        columns=list(names.values()),
         rows=rows,
-        numbers=numbers,
+        numbers=[line.number for line in body],
         unit=unit,
         typed=False,
         notes=notes,

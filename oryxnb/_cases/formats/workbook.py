@@ -48,11 +48,10 @@ def read_workbook(source: str, data: bytes, is_known: ColumnTest | None, sheet: 
     title = max(sheets, key=score_sheet)
     lines, problems = sheets[title]
     location = f"{source}, sheet {title!r}"
-    table = (
-        grid_table(location, lines, is_known, problems)
-        if is_known
-        else headerless_table(location, lines, problems, "row")
-    )
+    if is_known:
+        table = grid_table(location, lines, is_known, problems)
+    else:
+        table = headerless_table(location, lines, problems, "row")
     if unread := [repr(name) for name in sheets if name != title]:
         table.cautions.append(f"Only this sheet was read, not {', '.join(unread)}. Choose one with sheet=.")
     return table
