@@ -13,14 +13,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.toolsets import FunctionToolset
 from pydantic_core import SchemaValidator
-from pydantic_evals.evaluators import (
-    Evaluator,
-    FunctionEvaluator,
-    GEval,
-    LLMJudge,
-    StructuredJudge,
-    llm_as_a_judge,
-)
+from pydantic_evals.evaluators import Evaluator, FunctionEvaluator, GEval, LLMJudge, StructuredJudge, llm_as_a_judge
 
 from oryxnb._core import redaction
 from oryxnb._core.callables import signature_of
@@ -33,15 +26,7 @@ JUDGES = (LLMJudge, GEval, StructuredJudge)
 # Capabilities that every agent has, or that only observe it.
 _BUILT_IN = ("ToolSearch", "PendingMessageDrainCapability", "Instrumentation")
 _OVERRIDES = ("model", "deps", "instructions", "model_settings", "tools", "toolsets")
-_MODEL_PARTS = (
-    "function",
-    "stream_function",
-    "custom_output_text",
-    "custom_output_args",
-    "seed",
-    "models",
-    "wrapped",
-)
+_MODEL_PARTS = ("function", "stream_function", "custom_output_text", "custom_output_args", "seed", "models", "wrapped")
 
 # Every argument of an agent, model, tool or toolset is part of the key, except these, which cannot change an answer.
 HARMLESS = frozenset(
@@ -68,10 +53,7 @@ def _agent_parts(agent: Agent[Any, Any]) -> dict[str, Any]:
         "model": agent.model,
         "settings": agent.model_settings,
         "instructions": [entry.instruction for entry in agent._instructions],
-        "system_prompt": [
-            *agent._system_prompts,
-            *(runner.function for runner in agent._system_prompt_functions),
-        ],
+        "system_prompt": [*agent._system_prompts, *(runner.function for runner in agent._system_prompt_functions)],
         "output_type": agent.output_type,
         "output_validators": [validator.function for validator in agent._output_validators],
         "tools": list(agent._function_toolset.tools.values()),
@@ -206,9 +188,8 @@ def client_of(value: Any) -> Any:
     """Return the client that sends a model's requests, or the value itself if it is an SDK's client, or else None."""
     if isinstance(value, Model):
         return getattr(vars(value).get("_provider"), "client", None)
-    return (
-        value if package(type(value).__module__) in client_settings.SDKS and hasattr(type(value), "base_url") else None
-    )
+    is_sdk_client = package(type(value).__module__) in client_settings.SDKS and hasattr(type(value), "base_url")
+    return value if is_sdk_client else None
 
 
 def variables(value: Any) -> list[str]:

@@ -41,12 +41,12 @@ def is_user_defined(value: Any) -> bool:
 def instance_state(value: Any) -> dict[str, Any]:
     """Return an instance's attributes, from its dict, its slots, and pydantic's extra and private stores."""
     state: dict[str, Any] = {}
+    skipped = {"__orig_class__"}
     for cls in type(value).__mro__:
         for name, member in vars(cls).items():
-            if isinstance(member, MemberDescriptorType) and name not in (
-                "__weakref__",
-                "__pydantic_fields_set__",
-            ):
+            if isinstance(member, functools.cached_property):
+                skipped.add(name)
+            elif isinstance(member, MemberDescriptorType) and name not in ("__weakref__", "__pydantic_fields_set__"):
                 item = _slot_value(member, value)
                 if name.startswith("__pydantic") and item is not MISSING:
                     state |= item or {}
@@ -54,12 +54,7 @@ def instance_state(value: Any) -> dict[str, Any]:
                     state[name] = item
     with suppress(AttributeError):
         state |= object.__getattribute__(value, "__dict__")
-    cached = {
-        n for cls in type(value).__mro__ for n, m in vars(cls).items() if isinstance(m, functools.cached_property)
-    }
-    return {
-        name: item for name, item in state.items() if item is not MISSING and name not in {*cached, "__orig_class__"}
-    }
+    return {name: item for name, item in state.items() if item is not MISSING and name not in skipped}
 
 
 def _slot_value(member: Any, holder: Any) -> Any:
@@ -93,9 +88,8 @@ def resolve_outer_name(function: FunctionType, name: str) -> ValueRef:
 
 def item(ref: ValueRef, key: Any) -> ValueRef | None:
     """Resolve one entry of a dict. Return None if the whole value must be digested instead."""
-    if type(ref.value) not in DICTS or (
-        type(key) not in (str, int, float, bool) and not hasattr(type(key), "_member_map_")
-    ):
+    is_plain_key = type(key) in (str, int, float, bool) or hasattr(type(key), "_member_map_")
+    if type(ref.value) not in DICTS or not is_plain_key:
         return None
     key_text = f'"{key:.40}"' if type(key) is str else getattr(key, "_name_", key)
     entry = _entry(f"{ref.label}[{key_text}]", ref.value, key)
@@ -118,11 +112,9 @@ def attribute(ref: ValueRef, name: str) -> ValueRef | None:
         return ValueRef(cls.__name__, cls)
     if cls is not holder and name in (state := instance_state(holder)):
         instance_dict = getattr(holder, "__dict__", {})
-        return (
-            _entry(label, instance_dict, name, holder)
-            if name in instance_dict
-            else ValueRef(label, state[name], (id(holder), name))
-        )
+        if name in instance_dict:
+            return _entry(label, instance_dict, name, holder)
+        return ValueRef(label, state[name], (id(holder), name))
     owner = next((base for base in cls.__mro__ if name in vars(base)), None)
     if owner is None:
         dynamic = inspect.getattr_static(cls, "__getattr__", None) is not None

@@ -46,17 +46,13 @@ class Calls:
                 [(key, walk.named_value(ref)) for key, ref in arguments.items()],
             )
         if isinstance(callee, MethodType):
-            inner_function = inspect.unwrap(callee.__func__)
-            if not (
-                isinstance(inner_function, FunctionType)
-                and not libraries.is_library_file(inner_function.__code__.co_filename)
-            ):
+            if not libraries.is_user_function(inspect.unwrap(callee.__func__)):
                 return mix(callee.__name__, walk.named_value(ValueRef(label, callee.__self__)))
             shifted = {key + 1 if isinstance(key, int) else key: ref for key, ref in bound.items()}
             return self.digest(
                 callee.__func__, label, {**shifted, 0: ValueRef("self", callee.__self__)}, anonymous=anonymous
             )
-        if not isinstance(callee, FunctionType) or libraries.is_library_file(callee.__code__.co_filename):
+        if not libraries.is_user_function(callee):
             return self._library(callee, label, bound, anonymous)
         key = id(callee), anonymous, tuple((key, id(ref.value)) for key, ref in bound.items())
         return walk.once(key, (callee, bound), lambda: self._function(callee, bound, anonymous))
@@ -114,11 +110,8 @@ class Calls:
             if use.how == "assign" and use.path.root in scope.usage.comprehension_names and not use.path.steps:
                 continue  # A comprehension's variable is local to it, whatever else has that name.
             refs, rest = scope.follow(use.path)
-            if (
-                use.how != "read"
-                and (address := scope.changed_address(use.path))
-                and not (refs and isinstance(refs[-1].value, MethodType))
-            ):
+            is_method = refs and isinstance(refs[-1].value, MethodType)
+            if use.how != "read" and not is_method and (address := scope.changed_address(use.path)):
                 changes.updated.add(address)
             elif refs:
                 into = None
@@ -147,11 +140,8 @@ class Calls:
             is_filled = any(use.path == path and use.how == "assign" for use in scope.usage.uses)
             if refs and not rest and (is_filled or walk.state.omits(refs[-1])):
                 label, content = refs[-1].label, refs[-1].value
-                is_empty = (
-                    content is None
-                    or content is MISSING
-                    or (type(content) in attribute_paths.CONTAINERS and not content)
-                )
+                is_unset = content is None or content is MISSING
+                is_empty = is_unset or (type(content) in attribute_paths.CONTAINERS and not content)
                 walk.record_unread(label, f"{label} (a cache that cannot be emptied)")
                 if not walk.is_ignored(label):
                     walk.caches.append(UserCache(label, code, lines=memo.lines, is_empty=is_empty))
@@ -174,8 +164,9 @@ class Calls:
         self._record_accesses(scope, [use for use in scope.usage.uses if use.path.root not in initialised])
         self._record_caches(scope)
         self._record_variables(scope, name)
-        walk.mentions.update(mention for code in source.nested(function.__code__) for mention in code.co_names)
-        walk.literals += [text for code in source.nested(function.__code__) for text in code.co_consts]
+        for code in source.nested(function.__code__):
+            walk.mentions.update(code.co_names)
+            walk.literals += code.co_consts
         parts: list[Any] = [
             walk.record(name, mix(text)),
             self.modules(scope.usage.imports, function.__globals__.get("__package__")),
@@ -195,11 +186,8 @@ class Calls:
                 parts.append(walk.named_value(scope.arguments[scope.receiver]))
             refs, rest = scope.follow(use.path)
             # The caller has digested each argument, except `self`, of which only the attributes in use count.
-            if not refs or (
-                use.path.root in scope.names
-                and use.path.root != scope.receiver
-                and not isinstance(refs[-1].value, MethodType)
-            ):
+            is_argument = use.path.root in scope.names and use.path.root != scope.receiver
+            if not refs or (is_argument and not isinstance(refs[-1].value, MethodType)):
                 continue
             is_ignored = any(walk.is_ignored(ref.label) for ref in refs)
             if is_ignored and not walk.is_ignored_library_object(refs[-1]):

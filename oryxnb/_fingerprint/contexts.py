@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 from pydantic_evals.evaluators import Evaluator
@@ -13,17 +13,7 @@ from oryxnb._fingerprint.attribute_paths import ValueRef
 from oryxnb._fingerprint.name_usage import Path, usage_of
 
 ALL_CONTEXT_FIELDS = frozenset(
-    {
-        "name",
-        "inputs",
-        "metadata",
-        "expected_output",
-        "output",
-        "duration",
-        "metrics",
-        "attributes",
-        "span_tree",
-    }
+    {"name", "inputs", "metadata", "expected_output", "output", "duration", "metrics", "attributes", "span_tree"}
 )
 _TRACE_EVALUATORS = (
     "HasMatchingSpan",
@@ -46,11 +36,8 @@ def context_fields(evaluator: Any) -> frozenset[str]:
     kind = type(evaluator)
     if libraries.package(kind.__module__) == "oryxnb":
         return frozenset(getattr(evaluator, "_oryx_reads", ALL_CONTEXT_FIELDS))
-    async_entry = (
-        attribute_paths.attribute(ValueRef("self", evaluator), "evaluate_async")
-        if isinstance(evaluator, Evaluator)
-        else None
-    )
+    receiver, is_evaluator = ValueRef("self", evaluator), isinstance(evaluator, Evaluator)
+    async_entry = attribute_paths.attribute(receiver, "evaluate_async") if is_evaluator else None
     read_async = frozenset(_fields_read(async_entry.value, 0, None, depth=0) if async_entry else ())
     if isinstance(evaluator, JUDGES) and libraries.is_library(kind.evaluate.__module__):
         switches = {"inputs": "include_input", "expected_output": "include_expected_output"}
@@ -58,9 +45,7 @@ def context_fields(evaluator: Any) -> frozenset[str]:
         return read_async | {"output"} | included
     if libraries.package(kind.__module__) == "pydantic_evals":
         return _BUILT_IN.get(kind.__name__, ALL_CONTEXT_FIELDS)
-    entry = attribute_paths.attribute(
-        ValueRef("self", evaluator), "evaluate" if isinstance(evaluator, Evaluator) else "__call__"
-    )
+    entry = attribute_paths.attribute(receiver, "evaluate" if is_evaluator else "__call__")
     return read_async | frozenset(_fields_read(entry.value if entry else evaluator, 0, None, depth=0))
 
 
@@ -71,8 +56,8 @@ def _fields_read(callee: Any, parameter: int | str, receiver: Any, depth: int) -
         parameter = parameter + shift if isinstance(parameter, int) else parameter
         yield from _fields_read(inner, parameter, getattr(callee, "__self__", None), depth)
         return
-    node = source.syntax_of(callee.__code__) if isinstance(callee, FunctionType) else None
-    if node is None or depth > 10 or libraries.is_library_file(callee.__code__.co_filename):
+    node = source.syntax_of(callee.__code__) if libraries.is_user_function(callee) else None
+    if node is None or depth > 10:
         yield from ALL_CONTEXT_FIELDS
         return
     code = callee.__code__

@@ -21,8 +21,8 @@ from decimal import Decimal
 from fractions import Fraction
 from importlib import metadata
 from pathlib import Path
-from types import BuiltinMethodType
-from typing import Any
+from types import BuiltinMethodType, FunctionType
+from typing import Any, TypeGuard
 from uuid import UUID
 
 import jinja2
@@ -89,6 +89,10 @@ _COMPARED_AS_TEXT = (
 def is_library_file(filename: str) -> bool:
     installed = f"{os.sep}site-packages{os.sep}" in filename or f"{os.sep}dist-packages{os.sep}" in filename
     return installed or filename.startswith((*_STDLIB, _ORYXNB_FOLDER, "<frozen"))
+
+
+def is_user_function(value: Any) -> TypeGuard[FunctionType]:
+    return isinstance(value, FunctionType) and not is_library_file(value.__code__.co_filename)
 
 
 def is_library(module: str | None) -> bool:
@@ -219,11 +223,7 @@ def parts(value: Any) -> dict[str, Any] | None:
             "": value.tolist() if value.dtype.hasobject else value.tobytes(),
         }
     if isinstance(value, pd.DataFrame):
-        return {
-            "index": value.index,
-            "columns": value.columns,
-            "": [cells.tolist() for _, cells in value.items()],
-        }
+        return {"index": value.index, "columns": value.columns, "": [cells.tolist() for _, cells in value.items()]}
     if isinstance(value, pd.Series | pd.Index):
         return {"": value.tolist(), "index": getattr(value, "index", None)}
     if isinstance(value, re.Pattern):

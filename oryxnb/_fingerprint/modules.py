@@ -86,7 +86,7 @@ def _names_in(node: ast.AST) -> set[str]:
 
 def has_state(name: str) -> bool:
     """Whether a module depends on more than its text: on files read on import, the environment, or a cache."""
-    if (tree := source.parse(_source_text(spec)) if (spec := _find_spec(name)) else None) is None:
+    if (spec := _find_spec(name)) is None or (tree := source.parse(_source_text(spec))) is None:
         return False
     on_import = (
         node for node in tree.body if not isinstance(node, source.Function) and "__name__" not in _names_in(node)

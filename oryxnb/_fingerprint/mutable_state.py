@@ -110,11 +110,8 @@ class State:
         for label, (ref, digest) in self.seen.items():
             before = start.seen.get(label, (ref, digest))[1]
             if before != digest and ref.address is not None:
-                if (
-                    inspect.isroutine(ref.value)
-                    or isinstance(ref.value, type)
-                    or hasattr(type(ref.value), "_oryx_identity")
-                ):
+                is_code = inspect.isroutine(ref.value) or isinstance(ref.value, type)
+                if is_code or hasattr(type(ref.value), "_oryx_identity"):
                     return False
                 _mutated[ref.address], _drifted[ref.address] = ref.value, (digest, before, ref)
                 return True
@@ -127,10 +124,6 @@ class State:
         value, reread = ref.value, ref.reread
         if reread is not None and value is not MISSING:
             self.watched.append((ref.label, lambda: reread() is value))
-        if (
-            content
-            and type(value) is dict
-            and len(value) <= 50
-            and (texts := {k: v for k, v in value.items() if type(v) is str})
-        ):
+        is_small_dict = type(value) is dict and len(value) <= 50
+        if content and is_small_dict and (texts := {k: v for k, v in value.items() if type(v) is str}):
             self.watched.append((ref.label, lambda: all(value.get(k) is text for k, text in texts.items())))

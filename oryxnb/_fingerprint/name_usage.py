@@ -78,24 +78,20 @@ class NameUsage:
 
 def path_of(node: ast.AST) -> Path | None:
     """Return an expression as a path, or None if it is not one."""
-    if isinstance(node, ast.Name):
-        return Path(node.id)
     step: tuple[Literal["attribute", "item"], Any]
-    if isinstance(node, ast.Attribute):
-        base, step = node.value, ("attribute", node.attr)
-    elif isinstance(node, ast.Subscript):
-        base, step = node.value, ("item", _key(node.slice))
-    elif (
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Name)
-        and node.func.id == "type"
-        and len(node.args) == 1
-    ):
-        base, step = node.args[0], ("attribute", "__class__")
-    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "get" and node.args:
-        base, step = node.func.value, ("item", _key(node.args[0]))
-    else:
-        return None
+    match node:
+        case ast.Name(id=name):
+            return Path(name)
+        case ast.Attribute(value=base, attr=name):
+            step = "attribute", name
+        case ast.Call(func=ast.Name(id="type"), args=[base]):
+            step = "attribute", "__class__"
+        case ast.Subscript(value=base, slice=key):
+            step = "item", _key(key)
+        case ast.Call(func=ast.Attribute(value=base, attr="get"), args=[key, *_]):
+            step = "item", _key(key)
+        case _:
+            return None
     return Path(path.root, (*path.steps, step)) if (path := path_of(base)) else None
 
 
@@ -230,10 +226,8 @@ def _tested_path(test: ast.expr) -> Path | None:
 
 
 def _comprehension_names(function: Function) -> set[str]:
-    comprehension_names, local = (
-        set[str](),
-        {parameter.arg for parameter in ast.walk(function.args) if isinstance(parameter, ast.arg)},
-    )
+    comprehension_names: set[str] = set()
+    local = {parameter.arg for parameter in ast.walk(function.args) if isinstance(parameter, ast.arg)}
     nodes: list[ast.AST] = [*function.body] if isinstance(function.body, list) else [function.body]
     for node in nodes:
         match node:

@@ -77,10 +77,8 @@ class Scope:
             if kind == "attribute":
                 ref = attribute_paths.attribute(refs[-1], key)
             else:
-                ref = attribute_paths.item(
-                    refs[-1],
-                    argument.value if isinstance(key, Path) and (argument := self.argument(key)) else key,
-                )
+                argument = self.argument(key) if isinstance(key, Path) else None
+                ref = attribute_paths.item(refs[-1], argument.value if argument else key)
             if ref is None:
                 return refs, path.steps[index:]
             refs.append(ref)

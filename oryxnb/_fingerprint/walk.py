@@ -37,6 +37,8 @@ from oryxnb._fingerprint.walk_recorder import WalkRecorder
 _JSON = frozenset({str, int, float, bool, type(None)})
 _MAX_DEPTH = 60
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+# Library types whose instances hold the user's data or code.
+_HOLDERS = (*attribute_paths.CONTAINERS, tuple, MethodType, functools.partial, functools._lru_cache_wrapper)
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 _GENERATED_MEMBER = re.compile(r"__.*__|_abc_impl|model_(config|fields|computed_fields)|_[a-z0-9_]+_|_is_protocol")
 
@@ -98,16 +100,9 @@ class Walk(WalkRecorder):
     def is_ignored_library_object(self, ref: ValueRef) -> bool:
         """Whether `ignore=` names an unreadable library object, which stays in the digest but is not reported."""
         value = getattr(ref.value, "__wrapped__", ref.value) if inspect.isroutine(ref.value) else ref.value
-        if (
-            not self.version.covers_ignored_libraries
-            or not self.is_ignored(ref.label)
-            or attribute_paths.is_user_defined(value)
-        ):
+        if not self.version.covers_ignored_libraries or not self.is_ignored(ref.label):
             return False
-        is_user_code = isinstance(value, FunctionType) and not libraries.is_library_file(value.__code__.co_filename)
-        if is_user_code or isinstance(
-            value, (*attribute_paths.CONTAINERS, tuple, MethodType, functools.partial, functools._lru_cache_wrapper)
-        ):
+        if attribute_paths.is_user_defined(value) or libraries.is_user_function(value) or isinstance(value, _HOLDERS):
             return False
         trial = Walk(self.root, (), State())
         trial.value(value, ref.label)
@@ -124,9 +119,8 @@ class Walk(WalkRecorder):
         entries_before = len(self.manifest)
         digest = self.state.stable_digest(ref, self.value(ref.value, ref.label, bound))
         # Code, and objects whose parts were recorded, need no entry for the whole.
-        recorded_in_parts = len(self.manifest) > entries_before and not isinstance(
-            ref.value, attribute_paths.CONTAINERS
-        )
+        is_container = isinstance(ref.value, attribute_paths.CONTAINERS)
+        recorded_in_parts = len(self.manifest) > entries_before and not is_container
         is_code = callable(ref.value) and "parameter" not in ref.label
         if ref.value is not MISSING and not recorded_in_parts and not is_code:
             self.record(ref.label, digest)
@@ -218,10 +212,8 @@ class Walk(WalkRecorder):
             return mix(self.value(kind, label), value._name_)
         if isinstance(value, PurePath):
             self.literals.append(value)
-            return mix(
-                "path",
-                (value.relative_to(self.root) if value.is_relative_to(self.root) else value).as_posix(),
-            )
+            path = value.relative_to(self.root) if value.is_relative_to(self.root) else value
+            return mix("path", path.as_posix())
         if attribute_paths.is_user_defined(value):
             return self._instance(value, label)
         if "__wrapped__" in getattr(value, "__dict__", ()):
@@ -286,15 +278,13 @@ class Walk(WalkRecorder):
         inherited = self._agent_parts(value, label) if isinstance(value, (Agent, *agents.JUDGES)) else None
         state = attribute_paths.instance_state(value)
         if inherited is not None:
-            state = inherited | _public_attributes(state)
+            state = inherited | {name: item for name, item in state.items() if not name.startswith("_")}
         owner = "namespace" if kind is SimpleNamespace else self.value(kind, label)
         if self._as_data:
-            return mix(
-                owner,
-                [(name, self.value(state[name], label)) for name in sorted(state)],
-                self._items(value, label),
-            )
-        return mix(owner, self._digest_parts(label, state, value), self._items(value, label))
+            parts = [(name, self.value(state[name], label)) for name in sorted(state)]
+        else:
+            parts = self._digest_parts(label, state, value)
+        return mix(owner, parts, self._items(value, label))
 
     def _class(self, cls: type) -> str:
         generic = vars(cls).get("__pydantic_generic_metadata__") or {}
@@ -327,10 +317,6 @@ class Walk(WalkRecorder):
         return mix(class_digest, self._digest_parts(name, members, cls))
 
 
-def _public_attributes(state: dict[str, Any]) -> dict[str, Any]:
-    return {name: item for name, item in state.items() if not name.startswith("_")}
-
-
 def _is_user_written(name: str, member: Any) -> bool:
     """Whether the user wrote this member of a class, rather than dataclasses, pydantic or enum."""
     function = inspect.unwrap(getattr(member, "__func__", member)) if inspect.isroutine(member) else None
@@ -338,7 +324,4 @@ def _is_user_written(name: str, member: Any) -> bool:
         code = function.__code__
         generated = code.co_filename == "<string>" and name.startswith("__")
         return not (generated or libraries.is_library_file(code.co_filename))
-    return not _GENERATED_MEMBER.fullmatch(name) and type(member).__name__ not in (
-        "member_descriptor",
-        "_tuplegetter",
-    )
+    return not _GENERATED_MEMBER.fullmatch(name) and type(member).__name__ not in ("member_descriptor", "_tuplegetter")
