@@ -100,26 +100,28 @@ class Calls:
         if isinstance(function, FunctionType) and (node := source.syntax_of(function.__code__)):
             scope = Scope(function, usage_of(node), {0: ValueRef("self", method.__self__)})
             # The method may never be called, so a plain assignment in it does not mark anything as state.
-            self._record_accesses(scope, [use for use in scope.usage.uses if use.how != "assign" or use.path.steps[1:]])
+            mentions = [m for m in scope.usage.mentions if m.how != "assign" or m.path.steps[1:]]
+            self._record_accesses(scope, mentions)
             self._record_caches(scope)
 
-    def _record_accesses(self, scope: Scope, uses: list[Mention]) -> None:
+    def _record_accesses(self, scope: Scope, mentions: list[Mention]) -> None:
         """Record the addresses that a function updates, reads, and uses as a cache."""
         changes = self._walk.state.changes
-        for use in uses:
-            if use.how == "assign" and use.path.root in scope.usage.comprehension_names and not use.path.steps:
+        for mention in mentions:
+            assigns_name = mention.how == "assign" and not mention.path.steps
+            if assigns_name and mention.path.root in scope.usage.comprehension_names:
                 continue  # A comprehension's variable is local to it, whatever else has that name.
-            refs, rest = scope.follow(use.path)
+            refs, rest = scope.follow(mention.path)
             is_method = refs and isinstance(refs[-1].value, MethodType)
-            if use.how != "read" and not is_method and (address := scope.changed_address(use.path)):
+            if mention.how != "read" and not is_method and (address := scope.changed_address(mention.path)):
                 changes.updated.add(address)
             elif refs:
                 into = None
-                if use.feeds is not None and (fed := scope.follow(use.feeds)[0]):
+                if mention.feeds is not None and (fed := scope.follow(mention.feeds)[0]):
                     into = frozenset(addresses_of(fed[-1]))
-                elif use.feeds is not None and not use.feeds.root:
+                elif mention.feeds is not None and not mention.feeds.root:
                     into = frozenset()  # The value is only printed.
-                passed_on = use.path.root in scope.names and not use.path.steps and not rest
+                passed_on = mention.path.root in scope.names and not mention.path.steps and not rest
                 if not passed_on:
                     changes.reads += [(address, into) for address in addresses_of(refs[-1])]
                 changes.reads += [(address, into) for ref in refs[:-1] for address in addresses_of(ref)]
@@ -137,7 +139,7 @@ class Calls:
         walk, code = self._walk, scope.function.__code__
         for path, memo in scope.usage.memos.items():
             refs, rest = scope.follow(path)
-            is_filled = any(use.path == path and use.how == "assign" for use in scope.usage.uses)
+            is_filled = any(mention.path == path and mention.how == "assign" for mention in scope.usage.mentions)
             if refs and not rest and (is_filled or walk.state.omits(refs[-1])):
                 label, content = refs[-1].label, refs[-1].value
                 is_unset = content is None or content is MISSING
@@ -161,7 +163,7 @@ class Calls:
             walk.omitted_secrets[f"a key in {name}"] = None
         # A constructor's assignments to its instance are initialisation, not state updates.
         initialised = scope.names[:1] if function.__name__ in ("__init__", "__post_init__") else ()
-        self._record_accesses(scope, [use for use in scope.usage.uses if use.path.root not in initialised])
+        self._record_accesses(scope, [mention for mention in usage.mentions if mention.path.root not in initialised])
         self._record_caches(scope)
         self._record_variables(scope, name)
         for code in source.nested(function.__code__):
@@ -175,18 +177,18 @@ class Calls:
         if not anonymous:  # The function may be a tool, whose name and types the model sees.
             annotations = annotated.annotations_with_classes(function)
             parts += [source.as_written(function.__name__), walk.value(annotations, name)]
-        return mix(parts + self._digest_uses(scope, bound, anonymous=anonymous))
+        return mix(parts + self._digest_mentions(scope, bound, anonymous=anonymous))
 
-    def _digest_uses(self, scope: Scope, bound: BoundArgs, *, anonymous: bool) -> list[Any]:
+    def _digest_mentions(self, scope: Scope, bound: BoundArgs, *, anonymous: bool) -> list[Any]:
         """Return the digests of the values that a function mentions."""
         walk, function, parts = self._walk, scope.function, list[Any]()
         wrapped, name = vars(function).get("__wrapped__"), _function_name(function)
-        for use in dict.fromkeys(scope.usage.uses):
-            if use.path.root == "super" and scope.receiver:
+        for mention in dict.fromkeys(scope.usage.mentions):
+            if mention.path.root == "super" and scope.receiver:
                 parts.append(walk.named_value(scope.arguments[scope.receiver]))
-            refs, rest = scope.follow(use.path)
+            refs, rest = scope.follow(mention.path)
             # The caller has digested each argument, except `self`, of which only the attributes in use count.
-            is_argument = use.path.root in scope.names and use.path.root != scope.receiver
+            is_argument = mention.path.root in scope.names and mention.path.root != scope.receiver
             if not refs or (is_argument and not isinstance(refs[-1].value, MethodType)):
                 continue
             is_ignored = any(walk.is_ignored(ref.label) for ref in refs)
@@ -208,7 +210,7 @@ class Calls:
             elif last.value is not MISSING or len(refs) > 1:
                 arguments = {
                     key: ValueRef(argument.label.replace("self", "it"), argument.value)
-                    for key, path in use.arguments
+                    for key, path in mention.arguments
                     if (argument := scope.argument(path))
                 }
                 parts.append(walk.named_value(last, {} if rest else arguments))
@@ -216,13 +218,13 @@ class Calls:
 
     def _record_variables(self, scope: Scope, function: str) -> None:
         names = list(scope.usage.variables)
-        for use in scope.usage.uses:
-            refs, rest = scope.follow(use.path)
-            segments = [use.path.root, *(key for kind, key in use.path.steps if kind == "attribute")]
+        for mention in scope.usage.mentions:
+            refs, rest = scope.follow(mention.path)
+            segments = [mention.path.root, *(key for kind, key in mention.path.steps if kind == "attribute")]
             if refs and refs[-1].value is os.environ and rest and rest[0][0] == "item":
                 names.append(rest[0][1])
-            is_whole = "environ" in segments and all(kind == "attribute" for kind, _ in use.path.steps)
-            if (is_whole and not self._walk.is_ignored(use.path.root)) or "expandvars" in segments:
+            is_whole = "environ" in segments and all(kind == "attribute" for kind, _ in mention.path.steps)
+            if (is_whole and not self._walk.is_ignored(mention.path.root)) or "expandvars" in segments:
                 names.append(None)  # The code may read any variable.
             if segments[-1] in _DYNAMIC_LOOKUPS and not self._walk.is_ignored(segments[-1]):
                 self._walk.paid = True  # The lookup may return an agent.

@@ -66,13 +66,13 @@ def _fields_read(callee: Any, parameter: int | str, receiver: Any, depth: int) -
     if name not in names:
         yield from ALL_CONTEXT_FIELDS
         return
-    uses, context = usage_of(node).uses, Path(str(name))
-    passes = [(use.path, key) for use in uses for key, path in use.arguments if path == context]
-    if sum(use.path == context for use in uses) > len(passes):
+    mentions, context = usage_of(node).mentions, Path(str(name))
+    passes = [(mention.path, key) for mention in mentions for key, path in mention.arguments if path == context]
+    if sum(mention.path == context for mention in mentions) > len(passes):
         yield from ALL_CONTEXT_FIELDS
-    for use in uses:
-        if use.path.root == name and use.path.steps:
-            yield from [field] if (field := use.path.steps[0][1]) in ALL_CONTEXT_FIELDS else ALL_CONTEXT_FIELDS
+    for mention in mentions:
+        if mention.path.root == name and mention.path.steps:
+            yield from [field] if (field := mention.path.steps[0][1]) in ALL_CONTEXT_FIELDS else ALL_CONTEXT_FIELDS
     for path, key in passes:
         is_self = receiver is not None and path.root in names[:1]
         ref: ValueRef | None = (

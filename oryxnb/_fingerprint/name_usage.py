@@ -68,7 +68,7 @@ class NameUsage:
         comprehension_names: Names that the function binds only in comprehensions. Elsewhere they are outer names.
     """
 
-    uses: list[Mention] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
     rebound: set[str] = field(default_factory=set)
     memos: dict[Path, Memo] = field(default_factory=dict)
     imports: list[str] = field(default_factory=list)
@@ -120,7 +120,7 @@ class _NameVisitor(ast.NodeVisitor):
     def _mention(self, node: ast.AST, **details: Any) -> bool:
         if (path := path_of(node)) is None:
             return False
-        self.usage.uses.append(Mention(path=path, feeds=self._feeds, **details))
+        self.usage.mentions.append(Mention(path=path, feeds=self._feeds, **details))
         for (kind, name), (next_kind, key) in zip((("attribute", path.root), *path.steps), path.steps, strict=False):
             if (kind, name, next_kind) == ("attribute", "environ", "item"):
                 self.usage.variables.append(key)
@@ -198,9 +198,9 @@ class _NameVisitor(ast.NodeVisitor):
 
     def visit_If(self, node: ast.If) -> None:
         self.visit(node.test)
-        start = len(self.usage.uses)
+        start = len(self.usage.mentions)
         self._visit_all(node.body)
-        inside = self.usage.uses[start:]
+        inside = self.usage.mentions[start:]
         self._visit_all(node.orelse)
 
         negated = isinstance(node.test, ast.UnaryOp)
@@ -210,7 +210,7 @@ class _NameVisitor(ast.NodeVisitor):
             container = isinstance(test.ops[0], ast.In | ast.NotIn)
             path = path_of(test.comparators[0] if container else test.left)
             negated ^= isinstance(test.ops[0], ast.NotIn | ast.Is)
-        elif negated and any(use.how == "assign" and use.path == _tested_path(test) for use in inside):
+        elif negated and any(mention.how == "assign" and mention.path == _tested_path(test) for mention in inside):
             path = _tested_path(test)
         if path:
             lines = range(node.lineno, (node.end_lineno or 0) + 1 if negated else sys.maxsize)
@@ -253,10 +253,9 @@ def usage_of(node: Function) -> NameUsage:
     visitor = _NameVisitor()
     for part in node.body if isinstance(node.body, list) else [node.body]:
         visitor.visit(part)
-    visitor.usage.imports, visitor.usage.comprehension_names = imports_in(node), _comprehension_names(node)
+    usage = visitor.usage
+    usage.imports, usage.comprehension_names = imports_in(node), _comprehension_names(node)
     # Looking in a container makes it a cache only if the same code also adds to it.
-    changed = {Path(use.path.root, use.path.steps[:-1]) for use in visitor.usage.uses if use.how != "read"}
-    visitor.usage.memos = {
-        path: memo for path, memo in visitor.usage.memos.items() if not memo.container or path in changed
-    }
-    return visitor.usage
+    changed = {Path(mention.path.root, mention.path.steps[:-1]) for mention in usage.mentions if mention.how != "read"}
+    usage.memos = {path: memo for path, memo in usage.memos.items() if not memo.container or path in changed}
+    return usage

@@ -17,15 +17,15 @@ BoundArgs = Mapping[int | str, ValueRef]
 def usage_from_bytecode(function: FunctionType) -> NameUsage:
     """Read name usage without source code. Every outer name counts as read whole, unless it is assigned."""
     steps = [step for code in source.nested(function.__code__) for step in dis.get_instructions(code)]
-    uses = [
+    mentions = [
         Mention(path=Path(s.argval), how="assign" if "STORE" in s.opname else "read")
         for s in steps
         if "GLOBAL" in s.opname
     ]
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     return NameUsage(
-        uses=[*uses, *(Mention(path=Path(name)) for name in (*function.__code__.co_freevars, *names))],
-        memos={use.path: Memo() for use in uses if use.how == "assign"},
+        mentions=[*mentions, *(Mention(path=Path(name)) for name in (*function.__code__.co_freevars, *names))],
+        memos={mention.path: Memo() for mention in mentions if mention.how == "assign"},
         imports=[step.argval for step in steps if step.opname == "IMPORT_NAME"],
         comprehension_names={
             step.argval for step in dis.get_instructions(function.__code__) if "GLOBAL" in step.opname

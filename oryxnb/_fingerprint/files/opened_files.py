@@ -95,27 +95,27 @@ def _requested_by_user(frames: list[FrameType]) -> bool:
     return _package(called) in _PATH_MODULES or bool(_READER.fullmatch(called.f_code.co_name))
 
 
-def _record_read(opens: OpenedFiles, key: str, *, followed: bool) -> None:
-    if key not in opens.written:
-        opens.record(key, opens.read.get(key) or (digest_of(opens.root, key) if followed else OUTSIDE))
+def _record_read(opened: OpenedFiles, key: str, *, followed: bool) -> None:
+    if key not in opened.written:
+        opened.record(key, opened.read.get(key) or (digest_of(opened.root, key) if followed else OUTSIDE))
 
 
-def _record_open(opens: OpenedFiles, opener: FrameType, name: Any, flags: int) -> None:
+def _record_open(opened: OpenedFiles, opener: FrameType, name: Any, flags: int) -> None:
     # Imports and tracebacks read code, which the fingerprint covers.
     if isinstance(name, int) or opener.f_code.co_filename.endswith(_SOURCE_READERS):
         return
-    location = locate(opens.root, os.fsdecode(name), by_user=_requested_by_user(_library_frames(opener)))
-    if location is None or (opens.root / location.key).is_dir():
+    location = locate(opened.root, os.fsdecode(name), by_user=_requested_by_user(_library_frames(opener)))
+    if location is None or (opened.root / location.key).is_dir():
         return
     if flags & _WRITES:
-        opens.written.add(location.key)
+        opened.written.add(location.key)
         return
-    _record_read(opens, location.key, followed=location.followed)
+    _record_read(opened, location.key, followed=location.followed)
     if flags & os.O_RDWR and location.followed:
-        opens.writable.add(location.key)
+        opened.writable.add(location.key)
 
 
-def _record_listing(opens: OpenedFiles, opener: FrameType, event: str, arguments: tuple[Any, ...]) -> None:
+def _record_listing(opened: OpenedFiles, opener: FrameType, event: str, arguments: tuple[Any, ...]) -> None:
     """Record a folder listing, since a new file changes what a call that looks for files would read."""
     frames = _library_frames(opener)
     if isinstance(arguments[0], int) or _is_importing(frames):
@@ -130,13 +130,13 @@ def _record_listing(opens: OpenedFiles, opener: FrameType, event: str, arguments
     else:
         folder, pattern = argument, "*"
     by_user = _requested_by_user(frames)
-    location = locate(opens.root, folder, by_user=by_user)
+    location = locate(opened.root, folder, by_user=by_user)
     if location is None or ".git" in Path(location.key).parts:
         return
     # Libraries search the root and the system for their internal files, but a project's folders only when told to.
     if by_user or not (location.key == "." or os.path.isabs(location.key)):
         key = LISTING + (Path(glob.escape(location.key)) / pattern).as_posix()
-        _record_read(opens, key, followed=location.followed)
+        _record_read(opened, key, followed=location.followed)
 
 
 def _split_glob(pattern: str) -> tuple[str, str]:
@@ -148,30 +148,30 @@ def _split_glob(pattern: str) -> tuple[str, str]:
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
     """The audit hook, which does nothing outside a call."""
-    if event not in _EVENTS or (opens := current.get()) is None or (opener := sys._getframe().f_back) is None:
+    if event not in _EVENTS or (opened := current.get()) is None or (opener := sys._getframe().f_back) is None:
         return
     token = current.set(None)  # Taking a digest opens files too.
     try:
         if event == "open":
-            _record_open(opens, opener, arguments[0], arguments[2])
+            _record_open(opened, opener, arguments[0], arguments[2])
         else:
-            _record_listing(opens, opener, event, arguments)
+            _record_listing(opened, opener, event, arguments)
     finally:
         current.reset(token)
 
 
 class OpenWatcher:
-    """A context manager that records in `opens` the files opened in this context, or in any copied from it."""
+    """A context manager that records in `opened` the files opened in this context, or in any copied from it."""
 
-    def __init__(self, opens: OpenedFiles) -> None:
-        self._opens = opens
+    def __init__(self, opened: OpenedFiles) -> None:
+        self._opened = opened
 
     def __enter__(self) -> None:
-        self._token = current.set(self._opens)
+        self._token = current.set(self._opened)
 
     def __exit__(self, *_: object) -> None:
         current.reset(self._token)
-        opens = self._opens
-        for key in tuple(opens.writable):
-            if key in opens.read and opens.read[key] != digest_of(opens.root, key):
-                opens.written.add(key)
+        opened = self._opened
+        for key in tuple(opened.writable):
+            if key in opened.read and opened.read[key] != digest_of(opened.root, key):
+                opened.written.add(key)
