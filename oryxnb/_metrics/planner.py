@@ -8,16 +8,13 @@ from oryxnb._ui.numbers import Scale, count
 
 _DISAGREEMENT = 0.2
 _RATE = Scale(is_rate=True)
-_Z = intervals.z_for(intervals.CONFIDENCE)
 
 
 def mean_rows(cases: int) -> PlannerRows:
     n = np.array([float(cases)])
     sample = intervals.Moments(n=n, mean=n * 0, squares=n - 1, inverse_repeats=n)
-    margin, gap = (
-        float(intervals.mean_intervals(sample, 1.0).high[0]),
-        power.detectable_difference(cases, 1.0, rate=False),
-    )
+    margin = float(intervals.mean_intervals(sample, 1.0).high[0])
+    gap = power.detectable_difference(cases, 1.0, rate=False)
     return [
         ("95% interval", f"within {margin:.2f} standard deviations of the cases"),
         ("detectable difference", f"{gap:.2f} standard deviations of the paired differences"),
@@ -25,7 +22,7 @@ def mean_rows(cases: int) -> PlannerRows:
 
 
 def rate_rows(metric: MetricSpec, cases: int) -> PlannerRows:
-    low, high = (float(end[0]) for end in intervals.agresti_coull(np.array([0.5]), np.array([cases]), _Z))
+    low, high = intervals.proportion_bounds(0.5, cases)
     gap = _RATE.gap(power.detectable_difference(cases, _DISAGREEMENT))
     rows = [
         ("95% interval", f"{_RATE.span(low, high)} around 50%, where it is widest"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oryxnb._stats.intervals import CONFIDENCE, Floats, Moments, rate_intervals, z_for
+from oryxnb._stats.intervals import CONFIDENCE, Floats, proportion_bounds, z_for
 
 
 class AgreementCounts(NamedTuple):
@@ -33,9 +33,7 @@ def proportion_with_interval(hits: float, n: float) -> tuple[float, tuple[float,
     """Return a proportion with its Agresti-Coull interval, or NaN if `n` is zero."""
     if not n:
         return math.nan, (math.nan, math.nan)
-    size, p = np.array([float(n)]), np.array([hits / n])
-    low, high, _ = rate_intervals(Moments(n=size, mean=p, squares=size * p * (1 - p), inverse_repeats=size))
-    return hits / n, (float(low[0]), float(high[0]))
+    return hits / n, proportion_bounds(hits / n, n)
 
 
 def _kappa(table: AgreementCounts) -> tuple[float, float]:

@@ -125,10 +125,10 @@ def effective_size(cases: Moments) -> Floats:
     return np.clip(n * (n * p * (1 - p) + 0.5) / (cases.squares + 0.5), n, n**2 / cases.inverse_repeats)
 
 
-def rate_intervals(cases: Moments) -> Intervals:
-    """Agresti-Coull on the effective sample size."""
-    low, high = agresti_coull(cases.mean, effective_size(cases), z_for(CONFIDENCE))
-    return Intervals(low, high, np.full_like(low, np.nan))
+def proportion_bounds(share: float, size: float) -> tuple[float, float]:
+    """Return the 95% Agresti-Coull interval for one proportion of `size` independent cases."""
+    low, high = agresti_coull(np.array([share]), np.array([size]), z_for(CONFIDENCE))
+    return low.item(), high.item()
 
 
 @np.errstate(invalid="ignore", divide="ignore")

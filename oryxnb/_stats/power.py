@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from oryxnb._core.errors import SetupError
-from oryxnb._stats.intervals import CONFIDENCE, Floats, Moments, rate_intervals, z_for
+from oryxnb._stats.intervals import CONFIDENCE, Floats, proportion_bounds, z_for
 
 _MAX_CASES = 10**7
 
@@ -64,10 +64,8 @@ def clean_cases_needed(ceiling: float, cases: int = 0, failures: float = 0) -> i
     """Return how many more cases without a failure bring a rate's interval under `ceiling`, or None if none do."""
 
     def is_enough(more: int) -> bool:
-        n = np.array([cases + more], dtype=np.float64)
-        p = failures / n
-        sample = Moments(n=n, mean=p, squares=n * p * (1 - p), inverse_repeats=n)
-        return bool(rate_intervals(sample).high[0] <= ceiling)
+        size = cases + more
+        return proportion_bounds(failures / size, size)[1] <= ceiling
 
     more = bisect_left(range(_MAX_CASES), True, lo=1, key=is_enough)
     return more if more < _MAX_CASES else None
