@@ -15,7 +15,7 @@ from oryxnb._metrics.class_codes import NO_CLASS, ClassCodes, class_name
 from oryxnb._metrics.definition import MetricSpec, PlannerRows, Statistic, is_source
 from oryxnb._metrics.estimator import Estimate, Estimator, Layout
 from oryxnb._metrics.grid import Grid
-from oryxnb._metrics.planner import rate_rows
+from oryxnb._metrics.metric_card import rate_rows
 from oryxnb._metrics.reading import ColumnReader, Reading, Source
 from oryxnb._stats import f1
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Mask
@@ -55,7 +55,6 @@ class Predictions(Reading):
         ).recompute_values()
 
 
-@dataclass(frozen=True, kw_only=True)
 class PooledRate(Grid):
     """A rate over rows, not cases: a case weighs as much as the number of its repeats that count."""
 
@@ -71,7 +70,6 @@ class PooledRate(Grid):
         return estimates
 
 
-@dataclass(frozen=True, kw_only=True)
 class BinaryF1(PooledRate):
     """F1 of one class, from the share of hits among the rows where it is the actual or the predicted class."""
 
@@ -121,6 +119,9 @@ class ClassStatistic(Statistic):
     sources: ClassVar[tuple[str, ...]] = ("actual",)
     is_rate: ClassVar[bool] = True
     binary_estimator: ClassVar[type[PooledRate]] = PooledRate
+    # Templates for `why_empty` and `planner_qualifier`.
+    empty_reason: ClassVar[str]
+    qualifier: ClassVar[str]
 
     actual: Source
     positive: Class | None
@@ -209,10 +210,17 @@ class ClassStatistic(Statistic):
     def planner_rows(self, metric: MetricSpec, cases: int) -> PlannerRows:
         return rate_rows(metric, cases)
 
+    def planner_qualifier(self) -> str:
+        return self.qualifier.format(positive=self.positive)
 
-@dataclass(frozen=True, kw_only=True)
+    def why_empty(self) -> str | None:
+        return None if self.positive is None else self.empty_reason.format(positive=self.positive)
+
+
 class Precision(ClassStatistic):
-    kind: ClassVar[str] = "precision"
+    kind = "precision"
+    empty_reason = "no output is {positive}"
+    qualifier = " whose output is {positive}"
 
     def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
         return predicted
@@ -221,16 +229,11 @@ class Precision(ClassStatistic):
     def from_counts(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
         return hits / predicted
 
-    def why_empty(self) -> str | None:
-        return None if self.positive is None else f"no output is {self.positive}"
 
-    def planner_qualifier(self) -> str:
-        return f" whose output is {self.positive}"
-
-
-@dataclass(frozen=True, kw_only=True)
 class Recall(ClassStatistic):
-    kind: ClassVar[str] = "recall"
+    kind = "recall"
+    empty_reason = "no case is {positive}"
+    qualifier = " that are {positive}"
 
     def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
         return actual
@@ -239,17 +242,12 @@ class Recall(ClassStatistic):
     def from_counts(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
         return hits / actual
 
-    def why_empty(self) -> str | None:
-        return None if self.positive is None else f"no case is {self.positive}"
 
-    def planner_qualifier(self) -> str:
-        return f" that are {self.positive}"
-
-
-@dataclass(frozen=True, kw_only=True)
 class F1(ClassStatistic):
-    kind: ClassVar[str] = "f1"
-    binary_estimator: ClassVar[type[PooledRate]] = BinaryF1
+    kind = "f1"
+    empty_reason = "no case or output is {positive}"
+    qualifier = ", roughly, as for a pass rate"
+    binary_estimator = BinaryF1
 
     def in_denominator(self, predicted: Mask, actual: Mask) -> Mask:
         return predicted | actual
@@ -257,9 +255,3 @@ class F1(ClassStatistic):
     @staticmethod
     def from_counts(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
         return 2 * hits / (actual + predicted)
-
-    def why_empty(self) -> str | None:
-        return None if self.positive is None else f"no case or output is {self.positive}"
-
-    def planner_qualifier(self) -> str:
-        return ", roughly, as for a pass rate"
