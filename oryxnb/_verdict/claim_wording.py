@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,25 @@ from oryxnb._ui.phrases import format_list, join_phrases
 from oryxnb._verdict.contests import Contest
 from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure, matchup_score
 
+Claim = Literal["wins", "leads", "no lead", "better", "worse", "no difference"]
+
+_METRIC_CLAIMS: dict[Claim, str] = {
+    "wins": "{arm} wins, ahead of {versus} by {gap} on {name} {gap_figures}",
+    "leads": "{arm} leads {versus} by {gap} on {name} {gap_figures}",
+    "no lead": "the data cannot tell {arm} from {versus} on {name} {figures}",
+    "better": "{arm} is better than {versus} by {gap} on {name} {gap_figures}",
+    "worse": "{arm} is worse than {versus} by {gap} on {name} {gap_figures}",
+    "no difference": "{arm} is not clearly different from {versus} on {name} {figures}",
+}
+_PREFERENCE_CLAIMS: dict[Claim, str] = {
+    "wins": "{arm} wins: {prefers} it to {versus} {figures}",
+    "leads": "{prefers} {arm} to {versus} {figures}",
+    "no lead": "the data does not show that {prefers} {arm} to {versus} {figures}",
+    "better": "{arm} beats {versus}: {prefers} it {figures}",
+    "worse": "{arm} loses to {versus}, which {prefers} {versus_figures}",
+    "no difference": "{arm} is not clearly better or worse than {versus} {figures}",
+}
+
 
 def versus_title(data: ResultData, comparison: Comparison) -> str:
     """Return the title of the `versus` arm. In combined results, that is the same arm or the baseline, earlier."""
@@ -21,10 +41,6 @@ def versus_title(data: ResultData, comparison: Comparison) -> str:
     if data.reference != "before" or (earlier := without_prefix(title, "before: ")) == title:
         return title
     return "before" if strip_marks(earlier) == strip_marks(data.title(comparison.arm)) else f"the earlier {earlier}"
-
-
-def _titles(data: ResultData, comparison: Comparison) -> tuple[str, str]:
-    return data.title(comparison.arm), versus_title(data, comparison)
 
 
 def _list_figures(figures: list[str]) -> str:
@@ -55,36 +71,18 @@ class MetricWords:
             return f"({scale.without_per.value(value)} against {scale.value(versus_value)})"
         return f"({difference_text(scale, difference)})"
 
-    def _gap_text(self, comparison: Comparison) -> str:
-        """Return a phrase such as "by 30.0 points on accuracy (90.0% against 60.0%)"."""
-        figures = self.figures(comparison)
+    def claim(self, claim: Claim, comparison: Comparison) -> str:
+        figures = gap_figures = self.figures(comparison)
         if " against " not in figures:
-            figures = f"(on the {count(comparison.difference.n_clusters, 'case')} scored in both)"
-        return f"by {scale_of(self.contest).gap(comparison.difference.value)} on {self.name} {figures}"
-
-    def wins(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} wins, ahead of {versus} {self._gap_text(comparison)}"
-
-    def leads(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} leads {versus} {self._gap_text(comparison)}"
-
-    def no_lead(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"the data cannot tell {arm} from {versus} on {self.name} {self.figures(comparison)}"
-
-    def better(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} is better than {versus} {self._gap_text(comparison)}"
-
-    def worse(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} is worse than {versus} {self._gap_text(comparison)}"
-
-    def no_difference(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} is not clearly different from {versus} on {self.name} {self.figures(comparison)}"
+            gap_figures = f"(on the {count(comparison.difference.n_clusters, 'case')} scored in both)"
+        return _METRIC_CLAIMS[claim].format(
+            arm=self.data.title(comparison.arm),
+            versus=versus_title(self.data, comparison),
+            name=self.name,
+            figures=figures,
+            gap=scale_of(self.contest).gap(comparison.difference.value),
+            gap_figures=gap_figures,
+        )
 
     def no_arm_differs(self) -> str:
         return f"No arm is clearly different from {self.data.title(self.data.reference)} on {self.name}"
@@ -127,32 +125,17 @@ class PreferenceWords:
     def figures(self, comparison: Comparison) -> str:
         return f"(a score of {percent(matchup_score(comparison).value)}, where 50% is even)"
 
-    def wins(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} wins: {self._prefers} it to {versus} {self.figures(comparison)}"
-
-    def leads(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{self._prefers} {arm} to {versus} {self.figures(comparison)}"
-
-    def no_lead(self, comparison: Comparison) -> str:
-        return f"the data does not show that {self.leads(comparison)}"
-
-    def better(self, comparison: Comparison) -> str:
-        if (labelled := self.contest.labelled_for(comparison)) and not labelled.better:
-            return f"No clean win: {self.leads(comparison)}"
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} beats {versus}: {self._prefers} it {self.figures(comparison)}"
-
-    def worse(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return (
-            f"{arm} loses to {versus}, which {self._prefers} {self.figures(comparison.from_side_of(comparison.versus))}"
+    def claim(self, claim: Claim, comparison: Comparison) -> str:
+        labelled = self.contest.labelled_for(comparison)
+        if claim == "better" and labelled and not labelled.better:
+            return f"No clean win: {self.claim('leads', comparison)}"
+        return _PREFERENCE_CLAIMS[claim].format(
+            arm=self.data.title(comparison.arm),
+            versus=versus_title(self.data, comparison),
+            prefers=self._prefers,
+            figures=self.figures(comparison),
+            versus_figures=self.figures(comparison.from_side_of(comparison.versus)),
         )
-
-    def no_difference(self, comparison: Comparison) -> str:
-        arm, versus = _titles(self.data, comparison)
-        return f"{arm} is not clearly better or worse than {versus} {self.figures(comparison)}"
 
     def no_arm_differs(self) -> str:
         return f"No arm is clearly better or worse than {self.data.title(self.data.reference)}"

@@ -99,7 +99,7 @@ def _secondary_regressions(data: ResultData) -> Iterator[str]:
     """Describe the largest regression on each secondary metric (the later entries of `metric=`)."""
     for measure in data.deciding:
         if measure.is_secondary and (losses := [comparison for comparison in measure.comparisons if comparison.worse]):
-            yield f"{MetricWords(data, measure).worse(min(losses, key=lambda loss: loss.gain))}."
+            yield f"{MetricWords(data, measure).claim('worse', min(losses, key=lambda loss: loss.gain))}."
 
 
 def _describe_trailing(words: Words, top: Comparison) -> Iterator[str]:
@@ -154,16 +154,16 @@ def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]
     mentioned = []
     if lead.better:
         mentioned = obstacles
-        yield words.better(lead) + _ending(data, lead.arm, obstacles)
+        yield words.claim("better", lead) + _ending(data, lead.arm, obstacles)
     elif lead.worse:
-        yield f"{words.worse(lead)}."
+        yield f"{words.claim('worse', lead)}."
     elif (corrected := corrected_comparison(contest, lead)) and corrected.significant:
         mentioned = [f for f in obstacles if isinstance(f, judges.LabelsDisagree) and f.metric == contest.name]
         outcome = comparison_outcome_text(corrected)
         claim = f"{data.title(lead.arm)} is {outcome} than {versus_title(data, lead)} on {words.name}"
         yield f"By {words.labels}, {claim}, though the judge does not tell them apart."
     elif len(compared) == 1:
-        yield f"{words.no_difference(lead)}."
+        yield f"{words.claim('no difference', lead)}."
     else:
         yield f"{words.no_arm_differs()}."
 
@@ -185,17 +185,17 @@ def _without_baseline(assessment: Assessment, contest: Contest, leader: str) -> 
     elif not top.difference.n_clusters:
         yield f"No winner: {arm} and {versus} have no scored cases in common."
     elif assessment.winner:
-        yield words.wins(top) + _ending(data, leader, ())
+        yield words.claim("wins", top) + _ending(data, leader, ())
     elif top.better:
-        yield f"No clean win: {words.leads(top)}{_ending(data, leader, obstacles)}"
+        yield f"No clean win: {words.claim('leads', top)}{_ending(data, leader, obstacles)}"
     elif isinstance(contest, PreferenceMeasure) and top.worse:
         why = "breaks a guardrail" if data.broken_budgets(top.versus) else "does worse against the other arms"
-        yield f"No clean win: {words.leads(top.from_side_of(top.versus))}, but it {why}."
+        yield f"No clean win: {words.claim('leads', top.from_side_of(top.versus))}, but it {why}."
     elif (corrected := corrected_comparison(contest, top)) and corrected.significant:
         yield f"No clean win: the judge does not tell {arm} from {versus} {words.figures(top)}, but {words.labels} do."
     else:
         also = f", and {_obstacle_text(data, obstacles)}" if obstacles else ""
-        yield f"No winner: {words.no_lead(top)}{also}."
+        yield f"No winner: {words.claim('no lead', top)}{also}."
         yield from _describe_trailing(words, top)
     yield from _secondary_regressions(data)
     if isinstance(contest, Measure):
