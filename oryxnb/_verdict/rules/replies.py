@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -118,17 +118,39 @@ def bad_replies(data: ResultData) -> Iterator[Finding]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EarlierErrors(Finding):
-    """Calls that have an answer only because they were run again after an error in the target.
-
-    The finding `blocks` if the conclusion depends on those calls.
-
-    Attributes:
-        estimate: The arm's figure with those calls counted as failures.
-    """
+class StrictEstimate(Finding):
+    """An arm's `estimate` with some of its `rows` counted against it. It `blocks` if that changes the conclusion."""
 
     rows: int
     estimate: Estimate
+
+    @classmethod
+    def of(cls, measure: Measure, arm: str, rows: Mask, estimate: Estimate, *, blocks: bool) -> Self:
+        return cls(
+            level="serious" if blocks else "count",
+            blocks=blocks,
+            arm=arm,
+            metric=measure.name,
+            **row_fields(measure.data, rows),
+            rows=int(rows.sum()),
+            estimate=estimate,
+        )
+
+    def against_budget(self, data: ResultData) -> str:
+        """Return a phrase such as "80.0% (71.1% to 86.7%) on accuracy, against at least 90%"."""
+        measure = self.measure(data)
+        scale = scale_of(measure)
+        return f"{estimate_text(scale, self.estimate)} on {self.metric}, against {budget_text(scale, measure.metric)}"
+
+    def gate_effect(self, data: ResultData) -> GateEffect:
+        if not self.blocks:
+            return None
+        # If the rows helped the baseline, a regression from it may not be real.
+        return "undecided" if self.arm in data.reference_arms else "no pass"
+
+
+class EarlierErrors(StrictEstimate):
+    """Calls that have an answer only because they were run again after an error in the target."""
 
     def sentence(self, data: ResultData) -> str:
         strict = estimate_text(scale_of(self.measure(data)), self.estimate)
@@ -141,12 +163,6 @@ class EarlierErrors(Finding):
 
     def obstacle(self, data: ResultData) -> str:
         return f"some calls of {data.title(self.arm)} passed only when run again"
-
-    def gate_effect(self, data: ResultData) -> GateEffect:
-        if not self.blocks:
-            return None
-        # If the retries helped the baseline, a regression from it may not be real.
-        return "undecided" if self.arm in data.reference_arms else "no pass"
 
 
 def _retried(data: ResultData) -> Mask:
@@ -177,57 +193,30 @@ def earlier_errors(data: ResultData) -> Iterator[Finding]:
     for arm, rows in _by_arm(data, retried):
         estimate = strict.estimates(data.arms.index(arm))[0]
         matters = _newly_breaks_budget(measure, arm, estimate) or any(_changes_outcome(arm, *pair) for pair in pairs)
-        yield EarlierErrors(
-            level="serious" if matters else "count",
-            blocks=matters,
-            arm=arm,
-            metric=measure.metric.label,
-            **row_fields(data, rows),
-            rows=int(rows.sum()),
-            estimate=estimate,
-        )
+        yield EarlierErrors.of(measure, arm, rows, estimate, blocks=matters)
 
 
-@dataclass(frozen=True, kw_only=True)
-class FragileGuardrail(Finding):
+class FragileGuardrail(StrictEstimate):
     """A floor that an arm meets only if its unusable replies are excluded."""
 
-    rows: int
-    estimate: Estimate
-
     def sentence(self, data: ResultData) -> str:
-        measure = self.measure(data)
-        scale = scale_of(measure)
         return (
             f"With the {count(self.rows, 'call')} that gave an unusable reply counted as failed, {data.title(self.arm)}"
-            f" has {estimate_text(scale, self.estimate)} on {self.metric},"
-            f" against {budget_text(scale, measure.metric)}."
+            f" has {self.against_budget(data)}."
         )
 
     def obstacle(self, data: ResultData) -> str:
         return f"{data.title(self.arm)} keeps its floor on {self.metric} only if its unusable replies are left out"
 
-    def gate_effect(self, data: ResultData) -> GateEffect:
-        return "no pass" if self.blocks else None
-
 
 def strict_budget_findings(
-    strict: Estimator, measure: Measure, affected: Mask, kind: Callable[..., Finding]
+    strict: Estimator, measure: Measure, affected: Mask, kind: type[StrictEstimate]
 ) -> Iterator[Finding]:
     """Yield a finding for each arm that breaks its budget only under `strict`, which counts `affected` rows."""
-    data = measure.data
-    for arm, rows in _by_arm(data, affected):
-        estimate = strict.estimates(data.arms.index(arm))[0]
+    for arm, rows in _by_arm(measure.data, affected):
+        estimate = strict.estimates(measure.data.arms.index(arm))[0]
         if _newly_breaks_budget(measure, arm, estimate):
-            yield kind(
-                level="serious",
-                blocks=True,
-                arm=arm,
-                metric=measure.metric.label,
-                **row_fields(data, rows),
-                rows=int(rows.sum()),
-                estimate=estimate,
-            )
+            yield kind.of(measure, arm, rows, estimate, blocks=True)
 
 
 def fragile_guardrails(data: ResultData) -> Iterator[Finding]:

@@ -8,16 +8,15 @@ import numpy as np
 
 from oryxnb._core import column_names
 from oryxnb._metrics import cells
-from oryxnb._metrics.estimator import Estimate, Estimator
+from oryxnb._metrics.estimator import Estimator
 from oryxnb._metrics.grid import estimator_of
 from oryxnb._metrics.measure import Measure
-from oryxnb._metrics.phrases import budget_text, estimate_text, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import ALPHA, Mask
 from oryxnb._ui.numbers import count
 from oryxnb._verdict.contests import Contest, contest_fields, main_contest
-from oryxnb._verdict.findings import Finding, GateEffect, row_fields
-from oryxnb._verdict.rules.replies import strict_budget_findings
+from oryxnb._verdict.findings import Finding, row_fields
+from oryxnb._verdict.rules.replies import StrictEstimate, strict_budget_findings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,26 +90,15 @@ def fragile_leads(data: ResultData) -> Iterator[Finding]:
             yield from _hidden_rivals(contest, comparison.arm, comparison.versus)
 
 
-@dataclass(frozen=True, kw_only=True)
-class FragileBudget(Finding):
-    """A budget that an arm would break, with `estimate`, if its unscored `rows` counted against it."""
-
-    rows: int
-    estimate: Estimate
+class FragileBudget(StrictEstimate):
+    """A budget that an arm would break if its unscored rows counted against it."""
 
     def sentence(self, data: ResultData) -> str:
-        measure = self.measure(data)
-        scale = scale_of(measure)
-        return (
-            f"With its {count(self.rows, 'unscored row')} counted against it, {data.title(self.arm)} has"
-            f" {estimate_text(scale, self.estimate)} on {self.metric}, against {budget_text(scale, measure.metric)}."
-        )
+        rows = count(self.rows, "unscored row")
+        return f"With its {rows} counted against it, {data.title(self.arm)} has {self.against_budget(data)}."
 
     def obstacle(self, data: ResultData) -> str:
         return f"{data.title(self.arm)} keeps its budget on {self.metric} only if its unscored rows are left out"
-
-    def gate_effect(self, data: ResultData) -> GateEffect:
-        return "no pass" if self.blocks else None
 
 
 def _strict_estimator(measure: Measure) -> Estimator | None:
