@@ -179,7 +179,6 @@ def no_verdict(data: ResultData) -> Iterator[Finding]:
             )
 
 
-@dataclass(frozen=True, kw_only=True)
 class HeldOut(Finding):
     @property
     def selection(self) -> Selection:

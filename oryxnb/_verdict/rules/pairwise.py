@@ -10,7 +10,7 @@ from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count, percent
 from oryxnb._ui.phrases import format_list, shorten_message
-from oryxnb._verdict.findings import Finding
+from oryxnb._verdict.findings import Finding, Level
 from oryxnb._verdict.preferences.preference_measure import EVEN, MeanScore, PreferenceMeasure, preferences
 from oryxnb._verdict.preferences.preference_text import score_text, span_text
 
@@ -96,7 +96,7 @@ def _order_bias(preference: PreferenceMeasure) -> Iterator[Finding]:
             level="warning", metric=preference.name, cases=changed, first_rate=first_rate, swapped=bool(consistency.n)
         )
     if consistency.n:
-        level: Literal["warning", "note"] = "warning" if consistency.value < _LOW_CONSISTENCY else "note"
+        level: Level = "warning" if consistency.value < _LOW_CONSISTENCY else "note"
         yield OrderConsistency(level=level, metric=preference.name, cases=changed, consistency=consistency)
 
 
