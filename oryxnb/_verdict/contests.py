@@ -15,11 +15,6 @@ def contests(data: ResultData) -> list[Contest]:
     return [*data.deciding, *preferences(data)]
 
 
-def gating_contests(data: ResultData) -> list[Contest]:
-    """Return the contests that can fail the gate."""
-    return [*data.deciding, *(preference for preference in preferences(data) if preference.gates)]
-
-
 def main_contest(data: ResultData) -> Contest | None:
     """Return the contest that decides the verdict."""
     return data.main or deciding_preference(data)

@@ -1,6 +1,6 @@
 """Build a verdict as a document of sentences and tables, and render it as text, markdown or HTML."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -68,26 +68,18 @@ class Document:
 def measure_table(measure: Measure) -> Table:
     data, metric, scale = measure.data, measure.metric, scale_of(measure).without_per
     compared = {comparison.arm: comparison for comparison in measure.comparisons}
-    header = ["arm", "value", "95% interval", "cases"]
-    rows = [
-        [
-            data.title(arm) + (" (baseline)" if arm == data.baseline and not data.settings.pairs else ""),
-            scale.value(e.value) if e.n else NOT_MEASURED,
-            scale.span(e.low, e.high) if e.n else "-",
-            f"{e.n_clusters:,}",
-        ]
-        for arm, e in measure.estimates.items()
-    ]
-
-    def add(title: str, cells: Iterable[str]) -> None:
-        header.append(title)
-        for row, cell in zip(rows, cells, strict=True):
-            row.append(cell)
-
+    baseline = None if data.settings.pairs else data.baseline
+    estimates = measure.estimates.values()
+    columns = {
+        "arm": [data.title(arm) + (" (baseline)" if arm == baseline else "") for arm in data.arms],
+        "value": [scale.value(e.value) if e.n else NOT_MEASURED for e in estimates],
+        "95% interval": [scale.span(e.low, e.high) if e.n else "-" for e in estimates],
+        "cases": [f"{e.n_clusters:,}" for e in estimates],
+    }
     if any(measure.unscored.values()):
-        add("unscored rows", (f"{rows:,}" for rows in measure.unscored.values()))
+        columns["unscored rows"] = [f"{rows:,}" for rows in measure.unscored.values()]
     if metric.budget is not None:
-        add("budget", (_STATES[measure.budget_state(arm)] for arm in data.arms))
+        columns["budget"] = [_STATES[measure.budget_state(arm)] for arm in data.arms]
     if compared:
         gaps = {
             arm: comparison_outcome_text(comparison)
@@ -95,11 +87,12 @@ def measure_table(measure: Measure) -> Table:
             else difference_with_span(scale, comparison.difference)
             for arm, comparison in compared.items()
         }
-        add(f"against {data.title(data.reference)}", (gaps.get(arm, "") for arm in data.arms))
+        columns[f"against {data.title(data.reference)}"] = [gaps.get(arm, "") for arm in data.arms]
     if tested := {arm: p_value(comparison.p) for arm, comparison in compared.items() if not comparison.untested}:
-        add("p (Holm)" if len(tested) > 1 else "p", (tested.get(arm, "") for arm in data.arms))
+        columns["p (Holm)" if len(tested) > 1 else "p"] = [tested.get(arm, "") for arm in data.arms]
     qualifiers = ["" if metric.higher_is_better else "lower is better", budget_text(scale, metric)]
-    return Table(title=", ".join(filter(None, [metric.label + scale.per, *qualifiers])), header=header, rows=rows)
+    title = ", ".join(filter(None, [metric.label + scale.per, *qualifiers]))
+    return Table(title=title, header=list(columns), rows=list(zip(*columns.values(), strict=True)))
 
 
 def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:

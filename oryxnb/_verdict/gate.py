@@ -11,9 +11,9 @@ from oryxnb._metrics.phrases import difference_text, format_arms, scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._ui.numbers import count, percent
 from oryxnb._verdict.assessment import Assessment
-from oryxnb._verdict.contests import Contest, contest_fields, corrected_comparison, gating_contests, main_contest
+from oryxnb._verdict.contests import Contest, contest_fields, corrected_comparison, main_contest
 from oryxnb._verdict.findings import Finding, GateEffect
-from oryxnb._verdict.preferences.preference_measure import EVEN, PreferenceMeasure, matchup_score
+from oryxnb._verdict.preferences.preference_measure import EVEN, PreferenceMeasure, matchup_score, preferences
 from oryxnb._verdict.preferences.preference_text import score_text
 from oryxnb._verdict.rules.run_rules import Remark
 from oryxnb._verdict.rules.sample import FEW_CLUSTERS, PartialSet
@@ -122,7 +122,8 @@ def hidden_losses(data: ResultData, margin: float | None) -> Iterator[Finding]:
     """Check only rates and the main metric, since a failed call says nothing about its time or cost."""
     if data.baseline is None:
         return
-    for contest in (c for c in gating_contests(data) if c.is_rate or c is data.main):
+    gating: list[Contest] = [*data.deciding, *(preference for preference in preferences(data) if preference.gates)]
+    for contest in (c for c in gating if c.is_rate or c is data.main):
         for comparison in (c for c in contest.comparisons if not c.untested):
             worst, unscored = contest.pessimistic(comparison)
             past_margin = margin is not None and unscored.any() and _may_lose(worst, contest, margin)

@@ -52,10 +52,8 @@ def measure_panel(measure: Measure, budget: float | None, corrected: Correction 
 
 
 def _difference_bar(data: ResultData, comparison: Comparison, scale: Scale, *, corrected: bool) -> Bar:
-    name, outcome = (
-        data.title(comparison.arm) + (", corrected" if corrected else ""),
-        comparison_outcome_text(comparison),
-    )
+    name = data.title(comparison.arm) + (", corrected" if corrected else "")
+    outcome = comparison_outcome_text(comparison)
     colour = arm_colours(data.arms)[comparison.arm]
     if comparison.untested == "unchanged":
         return Bar(name, 0.0, 0.0, 0.0, figure=outcome, colour=colour, hollow=corrected)

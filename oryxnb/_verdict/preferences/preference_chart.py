@@ -51,7 +51,7 @@ def _visible_matchups(preference: PreferenceMeasure) -> list[Comparison]:
 
 def _segments(preference: PreferenceMeasure, matchup: Comparison, top: float, width: int) -> list[Spec]:
     colours = arm_colours(preference.data.arms)
-    wins, ties, losses = (int(pairs.sum()) for pairs in outcomes(preference, matchup))
+    wins, ties, losses = (int(pairs.sum()) for pairs in outcomes(preference, matchup).values())
     total, start, segments = wins + ties + losses, 0.0, []
     for pairs, word, colour in (
         (wins, "won", colours[matchup.arm]),
@@ -60,15 +60,12 @@ def _segments(preference: PreferenceMeasure, matchup: Comparison, top: float, wi
     ):
         if pairs:
             end = start + pairs / total
-            fitting = [text for text in (f"{pairs:,} {word}", f"{pairs:,}") if _fits(text, (end - start) * width)]
+            room = (end - start) * width
+            fitting = [text for text in (f"{pairs:,} {word}", f"{pairs:,}") if len(text) * CHARACTER_WIDTH <= room]
             position = {"start": start, "end": end, "middle": (start + end) / 2, "top": top, "bottom": top + _BAR}
             segments.append(position | {"y": top + _BAR / 2, "colour": colour, "text": next(iter(fitting), "")})
             start = end
     return segments
-
-
-def _fits(text: str, width: float) -> bool:
-    return len(text) * CHARACTER_WIDTH <= width
 
 
 def _interval(matchup: Comparison, y: float, frame: PanelLayout, *, corrected: bool) -> Spec:

@@ -1,8 +1,9 @@
 """The Preferences tab: each pair of arms' wins, ties and losses, followed by the judge's biases."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from markupsafe import Markup
 
@@ -29,15 +30,6 @@ from oryxnb._verdict.tabs import Links, Tab
 _MAX_SLICES = 30
 
 
-@dataclass(frozen=True, kw_only=True)
-class PreferenceSection:
-    """The tab's section for one preference. The matchup table is first in `tables`."""
-
-    rubric: str | None
-    chart: Markup | None
-    tables: list[Table]
-
-
 def _matchups(preference: PreferenceMeasure, links: Links) -> Table:
     """Return the verdict's matchup table, with each count linked to its cases."""
     table = replace(matchup_table(preference), title="Each pair of arms")
@@ -46,11 +38,12 @@ def _matchups(preference: PreferenceMeasure, links: Links) -> Table:
     rows, title = [], preference.data.title
     for matchup, row in zip(preference.matchups, table.rows, strict=True):
         judged, cells = preference.judged(matchup)[0], list(row)
-        for index, verb in enumerate(("beats", "ties with", "loses to")):
-            cases = judged.case_names_of(outcomes(preference, matchup)[index])
+        verbs = zip(("beats", "ties with", "loses to"), outcomes(preference, matchup).values(), strict=True)
+        for column, (verb, pairs) in enumerate(verbs, start=1):
+            cases = judged.case_names_of(pairs)
             selection = Selection(cases=cases, arms=(matchup.arm,), baseline=matchup.versus)
             heading = f"{title(matchup.arm)} {verb} {title(matchup.versus)}"
-            cells[index + 1] = links.link(cells[index + 1], heading, selection)
+            cells[column] = links.link(cells[column], heading, selection)
         rows.append(cells)
     return replace(table, rows=rows)
 
@@ -86,7 +79,7 @@ def _slices(preference: PreferenceMeasure, key: str, links: Links) -> Table:
     )
 
 
-def _section(preference: PreferenceMeasure, links: Links) -> PreferenceSection:
+def _section(preference: PreferenceMeasure, links: Links) -> dict[str, Any]:
     data, tables = preference.data, [_matchups(preference, links)]
     if preference.has_judge:
         tables.append(_habits(preference, links))
@@ -96,11 +89,8 @@ def _section(preference: PreferenceMeasure, links: Links) -> PreferenceSection:
         with suppress(ColumnError):  # The verdict reports a slice that names no column.
             tables.append(_slices(preference, key, links))
     chart = Chart(panels=[partial(preference_chart.panel, preference)], description=preference_chart.describe(data))
-    return PreferenceSection(
-        rubric=next((judge.rubric for judge in data.facts.preferences if judge.name == preference.name), None),
-        chart=links.chart(chart) if preference.contenders else None,
-        tables=tables,
-    )
+    rubric = next((judge.rubric for judge in data.facts.preferences if judge.name == preference.name), None)
+    return {"rubric": rubric, "chart": links.chart(chart) if preference.contenders else None, "tables": tables}
 
 
 def _render(data: ResultData, links: Links, chosen: str) -> Markup:

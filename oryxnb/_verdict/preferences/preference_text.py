@@ -1,7 +1,7 @@
 """Preferences as plain rows for frames and JSON, and as text and tables."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.judgements import habits_of, is_consistent, reason_of, score_of
@@ -18,18 +18,13 @@ from oryxnb._verdict.preferences.preference_measure import (
     preferences,
 )
 
-
-class PairOutcomes(NamedTuple):
-    """Which of a matchup's pairs its `arm` won, tied and lost. An unmeasured pair is in none."""
-
-    wins: Mask
-    ties: Mask
-    losses: Mask
+_OUTCOMES = ("wins", "ties", "losses")
 
 
-def outcomes(preference: PreferenceMeasure, matchup: Comparison) -> PairOutcomes:
+def outcomes(preference: PreferenceMeasure, matchup: Comparison) -> dict[str, Mask]:
+    """Return which of a matchup's pairs its `arm` won, tied and lost. An unmeasured pair is in none."""
     scores = preference.pair_scores(matchup)
-    return PairOutcomes(scores > EVEN, scores == EVEN, scores < EVEN)
+    return {"wins": scores > EVEN, "ties": scores == EVEN, "losses": scores < EVEN}
 
 
 def pair_rows(data: ResultData) -> list[dict[str, Any]]:
@@ -54,10 +49,10 @@ def preference_rows(data: ResultData) -> list[dict[str, Any]]:
 
 
 def _matchup_row(preference: PreferenceMeasure, matchup: Comparison) -> dict[str, Any]:
-    score, counts, habits = matchup_score(matchup), dict.fromkeys([*PairOutcomes._fields, "unmeasured"]), habits_of([])
+    score, counts, habits = matchup_score(matchup), dict.fromkeys([*_OUTCOMES, "unmeasured"]), habits_of([])
     if preference.has_judge:
         judged = preference.judged(matchup)[0]
-        counts = {name: int(pairs.sum()) for name, pairs in outcomes(preference, matchup)._asdict().items()}
+        counts = {name: int(pairs.sum()) for name, pairs in outcomes(preference, matchup).items()}
         counts["unmeasured"] = sum(pair.unmeasured is not None for pair in judged.pairs)
         habits = habits_of([judged])
     return {
@@ -123,8 +118,8 @@ def matchup_table(preference: PreferenceMeasure) -> Table:
     columns = {"pair": [pair_name(preference.data, matchup) for matchup in matchups]}
     if preference.has_judge:
         counts = [outcomes(preference, matchup) for matchup in matchups]
-        for index, name in enumerate(("wins", "ties", "losses")):
-            columns[name] = [f"{masks[index].sum():,}" for masks in counts]
+        for name in _OUTCOMES:
+            columns[name] = [f"{masks[name].sum():,}" for masks in counts]
     columns["score (95% interval)"] = [score_text(matchup_score(matchup)) for matchup in matchups]
     columns["p (Holm)" if len(matchups) > 1 else "p"] = [p_value(matchup.p) for matchup in matchups]
     if preference.has_judge and preference.labelled:
