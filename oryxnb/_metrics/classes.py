@@ -73,8 +73,8 @@ class PooledRate(Grid):
 class BinaryF1(PooledRate):
     """F1 of one class, from the share of hits among the rows where it is the actual or the predicted class."""
 
-    def figure(self, arm: int, cases: Mask) -> GroupStatistic:
-        return f1.from_jaccard(super().figure(arm, cases))
+    def statistic(self, arm: int, cases: Mask) -> GroupStatistic:
+        return f1.from_jaccard(super().statistic(arm, cases))
 
     def unpaired_groups(self, arm: int, versus: int) -> Mask:
         return np.ones(self.layout.sampling.n_groups, dtype=bool)
@@ -91,7 +91,7 @@ class MacroAverage(Estimator):
         """Statistics by arm and cases, since an arm's estimate and its differences usually use the same cases."""
         return {}
 
-    def figure(self, arm: int, cases: Mask) -> GroupStatistic:
+    def statistic(self, arm: int, cases: Mask) -> GroupStatistic:
         reading, layout, key = self.reading, self.layout, (arm, cases.tobytes())
         if key not in self._cache:
             rows = np.flatnonzero(layout.rows_of(arm, cases) & reading.scored)

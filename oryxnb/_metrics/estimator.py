@@ -100,7 +100,7 @@ class Layout:
 class Estimator(ABC):
     """Estimates a metric's values and differences for each group of cases in its layout. Arms are given by index.
 
-    A subclass implements `figure`, from which estimates, differences, slices and clusters are derived.
+    A subclass implements `statistic`, from which estimates, differences, slices and clusters are derived.
     It overrides `differences` if it has a better method.
 
     Attributes:
@@ -115,7 +115,7 @@ class Estimator(ABC):
     limits: tuple[float, float] = (-math.inf, math.inf)
 
     @abstractmethod
-    def figure(self, arm: int, cases: Mask) -> ratios.GroupStatistic:
+    def statistic(self, arm: int, cases: Mask) -> ratios.GroupStatistic:
         """One arm's statistic over these cases."""
 
     def measured(self, arm: int) -> Mask:
@@ -134,21 +134,17 @@ class Estimator(ABC):
 
     def estimates(self, arm: int, confidence: float = CONFIDENCE) -> list[Estimate]:
         """One arm's estimate in each group."""
-        figure, sampling = self.figure(arm, self.measured(arm)), self.layout.sampling
-        rows, cases = (sampling.totals(counts).astype(int) for counts in (figure.rows, figure.rows > 0))
-        columns = (figure.value, *np.clip(figure.bounds(intervals.z_for(confidence)), *self.limits), rows, cases)
+        statistic, sampling = self.statistic(arm, self.measured(arm)), self.layout.sampling
+        rows, cases = (sampling.totals(counts).astype(int) for counts in (statistic.rows, statistic.rows > 0))
+        columns = (statistic.value, *np.clip(statistic.bounds(intervals.z_for(confidence)), *self.limits), rows, cases)
         return [Estimate(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
     def differences(self, arm: int, versus: int, confidence: float = CONFIDENCE) -> list[Difference]:
         """The difference of the two arms' values, `arm - versus`, in each group."""
         cases, sampling = self.compared(arm, versus), self.layout.sampling
-        arm_figure, versus_figure = self.figure(arm, cases), self.figure(versus, cases)
-        gap = np.where(
-            np.isclose(arm_figure.value, versus_figure.value, rtol=1e-12, atol=0),
-            0.0,
-            arm_figure.value - versus_figure.value,
-        )
-        bounds = ratios.difference(arm_figure, versus_figure, sampling, confidence)
+        first, second = self.statistic(arm, cases), self.statistic(versus, cases)
+        gap = np.where(np.isclose(first.value, second.value, rtol=1e-12, atol=0), 0.0, first.value - second.value)
+        bounds = ratios.difference(first, second, sampling, confidence)
         return self.as_differences(gap, bounds, sampling.totals(cases) * ~np.isnan(gap))
 
     def spread(self, arm: int, versus: int) -> Spread:

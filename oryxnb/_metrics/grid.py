@@ -54,7 +54,7 @@ class Grid(Estimator):
         """Each case's weight in an arm's value: equal, however many repeats it has."""
         return self.measured(arm).astype(np.float64)
 
-    def figure(self, arm: int, cases: Mask) -> ratios.GroupStatistic:
+    def statistic(self, arm: int, cases: Mask) -> ratios.GroupStatistic:
         arguments = self.means[arm], self.repeats[arm], self.weights(arm) * cases, self.layout.sampling
         return ratios.rate(*arguments) if self.is_rate else ratios.mean(*arguments, self.scale)
 

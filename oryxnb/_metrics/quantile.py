@@ -22,7 +22,7 @@ class OrderStatistics(Estimator):
     values: Floats
     q: float
 
-    def figure(self, arm: int, cases: Mask) -> GroupStatistic:
+    def statistic(self, arm: int, cases: Mask) -> GroupStatistic:
         rows = self.layout.rows_of(arm, cases) & ~np.isnan(self.values)
         return quantiles.quantile(self.values[rows], self.layout.cases[rows], self.q, self.layout.sampling)
 

@@ -96,7 +96,7 @@ class MetricWords:
         indices = [index for index, arm in enumerate(data.arms) if measure.estimates[arm].n]
         # One of several combined results may cover all cases, so restrict every arm to the cases that they share.
         shared = np.logical_and.reduce(measure.estimator.known[indices])
-        values = {data.arms[index]: float(measure.estimator.figure(index, shared).value[0]) for index in indices}
+        values = {data.arms[index]: float(measure.estimator.statistic(index, shared).value[0]) for index in indices}
         figures = [f"{data.title(arm)} scores {scale.value(value)}" for arm, value in values.items()]
         return f"{_list_figures(figures)} on {self.name}"
 

@@ -19,7 +19,7 @@ from oryxnb._verdict.rules.budgets import OverBudget
 
 
 def _label(measure: Measure) -> str:
-    return mark_name(measure.metric.label)
+    return mark_name(measure.name)
 
 
 def _obstacle_text(data: ResultData, obstacles: Iterable[Finding]) -> str:
@@ -220,7 +220,7 @@ def _on_picked_cases(assessment: Assessment, contest: Contest) -> Iterator[str]:
 def _without_a_metric(assessment: Assessment) -> Iterator[str]:
     data = assessment.data
     collected = count(int((~data.errored).sum()), "output")
-    if scores := [measure.metric.label for measure in data.measures if measure not in data.deciding]:
+    if scores := [measure.name for measure in data.measures if measure not in data.deciding]:
         yield f"{collected} collected, and scored on {format_list(scores)}{_obstacles_ending(assessment)}"
         yield f"For a verdict, say what decides, as in metric={scores[0]!r}."
     else:

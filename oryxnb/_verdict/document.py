@@ -98,7 +98,7 @@ def measure_table(measure: Measure) -> Table:
 def slice_table(measure: Measure, key: str, slices: Sequence[Slice]) -> Table:
     scale, arms = scale_of(measure).without_per, measure.data.arms
     return Table(
-        title=f"{measure.metric.label}{scale.per} by {key}",
+        title=f"{measure.name}{scale.per} by {key}",
         header=[key, "cases", *map(measure.data.title, arms)],
         rows=[
             [part.value, f"{len(part.cases):,}", *(estimate_text(scale, part.estimates[arm]) for arm in arms)]

@@ -150,4 +150,4 @@ def losses_if_independent(data: ResultData) -> Iterator[Finding]:
         return
     for measure in ResultData(data.df, replace(data.settings, cluster=False)).deciding:
         for comparison in (c for c in measure.comparisons if c.worse):
-            yield LossIfIndependent(arm=comparison.arm, metric=measure.metric.label, key=data.cluster)
+            yield LossIfIndependent(arm=comparison.arm, metric=measure.name, key=data.cluster)

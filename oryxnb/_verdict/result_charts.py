@@ -67,7 +67,7 @@ def _difference_panel(measure: Measure, corrected: Correction | None) -> Panel:
         bars.append(_difference_bar(data, judged, scale, corrected=False))
         same_arm = [c for c in (corrected.comparisons if corrected else ()) if c.arm == judged.arm]
         bars += [_difference_bar(data, c, scale, corrected=True) for c in same_arm]
-    title = f"{measure.metric.label}: difference from {data.title(data.reference)}{scale.per}"
+    title = f"{measure.name}: difference from {data.title(data.reference)}{scale.per}"
     return partial(bar_panel, title, bars, scale, difference=True)
 
 
@@ -88,7 +88,7 @@ def _human_scale_panels(corrected: Correction) -> list[Panel]:
 def describe_measure(measure: Measure) -> str:
     scale = scale_of(measure)
     arms = [f"{measure.data.title(arm)} {estimate_text(scale, e)}" for arm, e in measure.estimates.items()]
-    return printable(f"{measure.metric.label}: {', '.join(arms)}.")
+    return printable(f"{measure.name}: {', '.join(arms)}.")
 
 
 def overview_chart(data: ResultData) -> Chart | None:
@@ -116,7 +116,7 @@ def slice_chart(measure: Measure, slices: Sequence[Slice], budget: float | None 
         for arm, estimate in part.estimates.items():
             bars.append(_bar(measure, f"{value} / {data.title(arm)}" if len(data.arms) > 1 else value, arm, estimate))
     scale = scale_of(measure)
-    title = f"{measure.metric.label}{scale.per} by {slices[0].key}"
+    title = f"{measure.name}{scale.per} by {slices[0].key}"
     if len(slices) > _MAX_SLICES:
         title += f", the first {_MAX_SLICES}"
     panel = partial(bar_panel, title, bars, scale, budget=budget, floor=measure.metric.higher_is_better)

@@ -68,30 +68,30 @@ def _segments(preference: PreferenceMeasure, matchup: Comparison, top: float, wi
     return segments
 
 
-def _interval(matchup: Comparison, y: float, frame: PanelLayout, *, corrected: bool) -> Spec:
+def _interval(matchup: Comparison, y: float, layout: PanelLayout, *, corrected: bool) -> Spec:
     score = matchup_score(matchup)
     ends = {"value": score.value, "low": score.low, "high": score.high}
     figure = f"{score_text(score)}, {outcome_text(matchup)}" if score.cases else score_text(score)
     return {name: end if score.cases else None for name, end in ends.items()} | {
         "y": y,
-        "figure": frame.wrap_figure(figure),
+        "figure": layout.wrap_figure(figure),
         "fill": "transparent" if corrected else INK,
     }
 
 
-def panel(preference: PreferenceMeasure, frame: PanelLayout) -> Spec:
+def panel(preference: PreferenceMeasure, layout: PanelLayout) -> Spec:
     segments, intervals, names, top = [], [], [], 0.0
     for matchup in _visible_matchups(preference):
-        name, start = frame.wrap_name(pair_name(preference.data, matchup)), top
+        name, start = layout.wrap_name(pair_name(preference.data, matchup)), top
         names.append({"y": top + _BAR / 2, "text": name})
         if preference.has_judge:
-            segments += _segments(preference, matchup, top, frame.width)
+            segments += _segments(preference, matchup, top, layout.width)
             top += _BAR
-        intervals.append(_interval(matchup, top + _LINE / 2, frame, corrected=False))
+        intervals.append(_interval(matchup, top + _LINE / 2, layout, corrected=False))
         top = max(top + _LINE * len(intervals[-1]["figure"]), start + _NAME_LINE * len(name) + 4)
         if labelled := preference.labelled_for(matchup):
-            names.append({"y": top + _LINE / 2, "text": frame.wrap_name("corrected by people")})
-            intervals.append(_interval(labelled, top + _LINE / 2, frame, corrected=True))
+            names.append({"y": top + _LINE / 2, "text": layout.wrap_name("corrected by people")})
+            intervals.append(_interval(labelled, top + _LINE / 2, layout, corrected=True))
             top += _LINE * len(intervals[-1]["figure"])
         top += _GAP
 
@@ -117,8 +117,8 @@ def panel(preference: PreferenceMeasure, frame: PanelLayout) -> Spec:
         layer(intervals, {"type": "rule", "color": INK, "strokeWidth": 2}, x=x("low"), x2={"field": "high"}),
         layer(intervals, point, x=x("value"), fill=unscaled_field("fill")),
         text_layer(names, "text", {"value": -10}, align="right", lineHeight=_NAME_LINE),
-        text_layer(intervals, "figure", {"value": frame.width + 12}, align="left", lineHeight=_NAME_LINE),
+        text_layer(intervals, "figure", {"value": layout.width + 12}, align="left", lineHeight=_NAME_LINE),
     ]
     subtitle = "pairs won, tied and lost, and the score" if preference.has_judge else "the score by people's answers"
-    title = frame.wrap_title(f"{preference.name}: {subtitle} (50% is even)")
-    return {"title": title, "width": frame.width, "height": top, "layer": layers}
+    title = layout.wrap_title(f"{preference.name}: {subtitle} (50% is even)")
+    return {"title": title, "width": layout.width, "height": top, "layer": layers}

@@ -170,7 +170,7 @@ def no_verdict(data: ResultData) -> Iterator[Finding]:
             evaluators = [e for e in data.facts.scorers if columns & {e.name, *e.columns} or not e.columns]
             yield NoVerdict(
                 level="count",
-                metric=measure.metric.label,
+                metric=measure.name,
                 **row_fields(data, rows),
                 arms=data.arms_in(rows),
                 rows=int(rows.sum()),
@@ -211,5 +211,5 @@ def holdout_and_synthetic(data: ResultData) -> Iterator[Finding]:
         if measure:
             estimator = estimator_of(measure.metric, measure.reading, replace(data.layout, counted=data.synthetic))
             estimates = {arm: estimator.estimates(index)[0] for index, arm in enumerate(data.arms)}
-        label = measure.metric.label if measure else None
+        label = measure.name if measure else None
         yield Synthetic(metric=label, cases=data.cases_in(data.synthetic), estimates=estimates)

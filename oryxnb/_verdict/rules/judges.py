@@ -105,7 +105,7 @@ def _few_labels(title: str, labels: dict[str, int]) -> Iterator[Finding]:
 
 def alignment(data: ResultData) -> Iterator[Finding]:
     for correction in corrections(data):
-        label, disputed = correction.measure.metric.label, np.zeros(len(data.df), dtype=bool)
+        label, disputed = correction.measure.name, np.zeros(len(data.df), dtype=bool)
         for row in np.flatnonzero(~np.isnan(correction.sample)).tolist():
             disputed[row] = not correction.answers.agree(correction.scores[row], correction.sample[row])
         decides = correction.measure in data.deciding and not correction.measure.is_secondary
@@ -121,7 +121,7 @@ def alignment(data: ResultData) -> Iterator[Finding]:
     for measure in data.measures:
         labelled = measure.metric.criterion in data.df and not measure.metric.is_human_rated
         if labelled and measure in data.deciding and (reason := uncorrectable_reason(measure)):
-            yield LabelsUnused(metric=measure.metric.label, reason=reason)
+            yield LabelsUnused(metric=measure.name, reason=reason)
 
 
 def _label_all_advice(chance: float) -> str:
@@ -232,7 +232,7 @@ class CorrectedOverBudget(Finding):
 
 def corrected_budgets(data: ResultData) -> Iterator[Finding]:
     for correction in (c for c in corrections(data) if c.measure in data.deciding):
-        measure, label = correction.measure, correction.measure.metric.label
+        measure, label = correction.measure, correction.measure.name
         for arm, rate in correction.rates.items():
             if correction.breaks_budget(arm) and measure.budget_state(arm) != "broken":
                 yield CorrectedOverBudget(level="serious", blocks=True, arm=arm, metric=label, estimate=rate.estimate)
@@ -271,7 +271,7 @@ def within_noise(data: ResultData) -> Iterator[Finding]:
                 yield WithinNoise(
                     level="warning",
                     arm=comparison.arm,
-                    metric=measure.metric.label,
+                    metric=measure.name,
                     comparison=comparison,
                     noise=noise,
                     ceiling=data.facts.judge_noise[column],

@@ -91,7 +91,7 @@ def saturation(data: ResultData) -> Iterator[Finding]:
         acceptable = measure.budget_state(data.arms[0]) != "broken" if measure.metric.budget is not None else at_best
         if measure is data.main or not acceptable:
             lone = len(data.arms) == 1 and at_best
-            yield Saturated(level="warning", metric=measure.metric.label, value=values.pop(), lone=lone)
+            yield Saturated(level="warning", metric=measure.name, value=values.pop(), lone=lone)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +122,7 @@ def moved_denominator(data: ResultData) -> Iterator[Finding]:
         if (moved := (rows[indices] != rows[indices[0]]).any(axis=0)).any():
             yield MovedDenominator(
                 level="warning",
-                metric=measure.metric.label,
+                metric=measure.name,
                 cases=data.case_names_of(moved),
                 rows={arm: e.n for arm, e in measure.estimates.items() if arm not in data.facts.dropped},
                 by_output=measure.cases_differ_by_arm and not expected,
@@ -151,7 +151,7 @@ def repeats(data: ResultData) -> Iterator[Finding]:
             flipped = (passes > 0) & (passes < tries)
             yield Repeats(
                 arm=arm,
-                metric=measure.metric.label,
+                metric=measure.name,
                 cases=data.case_names_of(flipped),
                 flip_share=float(flipped.sum() / (tries > 1).sum()),
                 pass_k=tuple(power.pass_hat_k(passes, tries)),

@@ -316,7 +316,7 @@ def near_misses(data: ResultData) -> Iterator[Finding]:
     yield NearMiss(
         level="warning",
         arms=tuple(rows),
-        metric=measure.metric.label,
+        metric=measure.name,
         **row_fields(data, near),
         rows=rows,
         failures={arm: int((failed & data.rows_of(arm)).sum()) for arm in rows},

@@ -118,4 +118,4 @@ def unbounded_quantiles(data: ResultData) -> Iterator[Finding]:
         if statistic and (needed := statistic.cases_to_bound):
             arms = tuple(arm for arm, estimate in measure.estimates.items() if math.isinf(estimate.high - estimate.low))
             if arms:
-                yield UnboundedQuantile(level="warning", metric=measure.metric.label, arms=arms, needed=needed)
+                yield UnboundedQuantile(level="warning", metric=measure.name, arms=arms, needed=needed)

@@ -106,7 +106,7 @@ def _weakest(measure: Measure, slices: list[Slice]) -> Iterator[Finding]:
         if weakest := sorted(below, key=lambda part: sign * part.estimates[arm].value)[:_MAX_WEAKEST]:
             yield WeakestSlices(
                 arm=arm,
-                metric=measure.metric.label,
+                metric=measure.name,
                 cases=_cases_of(measure.data, measure.estimator.measured(index), weakest),
                 slices=tuple((part.key, part.value, part.estimates[arm]) for part in weakest),
                 adjusted=any(beyond_chance(part.estimates[arm], overall) for part in weakest),

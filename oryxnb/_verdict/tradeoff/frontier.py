@@ -164,7 +164,7 @@ class Choice:
             unmeasured = finding.kind == "not_measured" and not data.broken_budgets(str(finding.arm))
             is_fragile = finding.kind == "fragile_budget" and finding.arm == arm
             # An unmeasured guardrail rules out only that arm, but an unmeasured main metric blocks any choice.
-            if (unmeasured and finding.metric == quality.metric.label) or is_fragile:
+            if (unmeasured and finding.metric == quality.name) or is_fragile:
                 yield finding
         for rival in self._eligible:
             if rival == arm or not (passed := quality.unscored_against(arm, rival)[1]).any():
@@ -173,7 +173,7 @@ class Choice:
             # Compare with a higher-ranked rival by the interval, and with a lower-ranked one by the value.
             is_behind = self._eligible.index(rival) < self._eligible.index(arm)
             if (self._loss(gap) if is_behind else -quality.metric.direction * gap.value) > self.margin:
-                label, cases = quality.metric.label, data.cases_in(passed)
+                label, cases = quality.name, data.cases_in(passed)
                 yield ChoiceRestsOnUnscored(arm=arm, versus=rival, metric=label, cases=cases, rows=int(passed.sum()))
 
     @cached_property

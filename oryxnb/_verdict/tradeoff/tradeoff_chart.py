@@ -46,7 +46,7 @@ class _Box(NamedTuple):
 
 def price_title(price: Measure) -> str:
     """Return a title such as "cost of a call". A statistic such as a quantile uses its label alone."""
-    return price.metric.label + (scale_of(price).per or ("" if price.metric.statistic else " of a call"))
+    return price.name + (scale_of(price).per or ("" if price.metric.statistic else " of a call"))
 
 
 def build_chart(choice: Choice) -> Chart:
@@ -58,15 +58,15 @@ def build_chart(choice: Choice) -> Chart:
     ]
     description = printable(f"{_title(choice.quality, choice.price)}: {', '.join(arms)}.")
 
-    def panel(frame: PanelLayout) -> Spec:
-        return _Plot(choice.quality, choice.price, points, frame, height=260).panel(choice)
+    def panel(layout: PanelLayout) -> Spec:
+        return _Plot(choice.quality, choice.price, points, layout, height=260).panel(choice)
 
     return Chart(panels=[panel], description=description)
 
 
 def _title(quality: Measure, price: Measure) -> str:
     lower = "" if quality.metric.higher_is_better else " (lower is better)"
-    return f"{quality.metric.label}{lower} against {price.metric.label}"
+    return f"{quality.name}{lower} against {price.name}"
 
 
 def cost_panels(data: ResultData) -> list[Panel]:
@@ -75,7 +75,7 @@ def cost_panels(data: ResultData) -> list[Panel]:
         return []
     price = price_of(data, column_names.COST)
     points = [point for point in points_of(main, price) if point.is_plottable]
-    return [lambda frame: _Plot(main, price, points, frame, height=140).panel()] if len(points) > 1 else []
+    return [lambda layout: _Plot(main, price, points, layout, height=140).panel()] if len(points) > 1 else []
 
 
 def _padded_range(values: Sequence[float], share: float) -> list[float]:
@@ -88,10 +88,10 @@ class _Plot:
     """A scatter plot that computes its scales itself, so that it can place labels without overlap."""
 
     def __init__(
-        self, quality: Measure, price: Measure, points: list[Point], frame: PanelLayout, *, height: int
+        self, quality: Measure, price: Measure, points: list[Point], layout: PanelLayout, *, height: int
     ) -> None:
-        self._quality, self._price, self._frame = quality, price, frame
-        self._width, self._height = frame.width, max(height, (_LINE + 5) * len(points))
+        self._quality, self._price, self._layout = quality, price, layout
+        self._width, self._height = layout.width, max(height, (_LINE + 5) * len(points))
         self._points = sorted(points, key=lambda point: point.price)
         prices = [point.price for point in self._points]
         self._log = bool(prices) and prices[0] > 0 and prices[-1] > _LOG_ABOVE * prices[0]
@@ -135,7 +135,7 @@ class _Plot:
 
         for point in sorted(self._points, key=lambda p: -p.estimate.value):
             marks = (", over budget" if point.breaks else "") + (", the choice" if point.arm == chosen else "")
-            lines, (x, y) = self._frame.wrap_name(self._quality.data.title(point.arm) + marks), spots[point.arm]
+            lines, (x, y) = self._layout.wrap_name(self._quality.data.title(point.arm) + marks), spots[point.arm]
             candidates = self._candidate_boxes(x, y, max(map(len, lines)) * CHARACTER_WIDTH, len(lines) * _LINE)
             taken.append(box := next(box for box in candidates if fits(box, (x, y))))
             edge, middle = box.anchor(x)
@@ -222,5 +222,5 @@ class _Plot:
                 **pixels,
             ),
         ]
-        title = self._frame.wrap_title(_title(self._quality, self._price))
+        title = self._layout.wrap_title(_title(self._quality, self._price))
         return {"title": title, "width": self._width, "height": self._height, "layer": layers}

@@ -35,7 +35,7 @@ def _margin_text(choice: Choice, margin: float) -> str:
 
 def _saving(choice: Choice, arm: str, best: str) -> str:
     """Return a phrase such as "at a ninth of the cost" or "at 64% of the latency"."""
-    price, best_price, label = choice.points[arm].price, choice.points[best].price, choice.price.metric.label
+    price, best_price, label = choice.points[arm].price, choice.points[best].price, choice.price.name
     if price < best_price / 100 or price <= 0:
         scale = scale_of(choice.price)
         return f"with {label} of {scale.value(price)} against {scale.value(best_price)}"
@@ -53,7 +53,7 @@ def _eligibility(choice: Choice) -> str:
 def conclusion(choice: Choice) -> str:
     """Return the sentence that says which arm to choose, with names marked for styling."""
     best, cheapest, title = choice.best, choice.cheapest, with_marked_arms(choice.quality.data).title
-    quality, price = mark_name(choice.quality.metric.label), choice.price.metric.label
+    quality, price = mark_name(choice.quality.name), choice.price.name
     if choice.obstacles:
         return f"No arm can be chosen yet. {choice.obstacles[0].marked_sentence(choice.quality.data)}"
     if best is None or cheapest is None:
@@ -83,22 +83,20 @@ def notes(choice: Choice) -> list[str]:
     unpriced = data.per_arm(price.reading.unscored & data.counted & ~data.errored & ~data.bad_replies)
     for arm, rows in unpriced.items():
         if rows and price.estimates[arm].n:
-            lines.append(
-                f"The {price.metric.label} of {data.title(arm)} leaves out {count(int(rows), 'call')} that had none."
-            )
+            lines.append(f"The {price.name} of {data.title(arm)} leaves out {count(int(rows), 'call')} that had none.")
         elif rows:
-            lines.append(f"The {price.metric.label} of {data.title(arm)} is unknown, so it is not drawn.")
+            lines.append(f"The {price.name} of {data.title(arm)} is unknown, so it is not drawn.")
     if suspect := [f"{n:,.0f} in {data.title(arm)}" for arm, n in data.per_arm(choice.suspect_rows).items() if n]:
         lines.append(f"Calls that are unscored or were run again count against the choice: {format_list(suspect)}.")
     for guardrail in data.deciding:
         if choice.cheapest and guardrail.budget_state(choice.cheapest) == "not demonstrated":
-            name, label = data.title(choice.cheapest), guardrail.metric.label
+            name, label = data.title(choice.cheapest), guardrail.name
             lines.append(f"{name} is inside its budget on {label}, but these cases do not show that it stays so.")
     if data.facts.dropped:
         lines.append("The race stopped some arms early, so their figures are from fewer cases.")
     if choice.corrected:
         lines.append(
-            f"These are the judge's figures for {choice.quality.metric.label}. The choice uses the corrected ones too."
+            f"These are the judge's figures for {choice.quality.name}. The choice uses the corrected ones too."
         )
     return lines
 
@@ -116,7 +114,7 @@ def table(choice: Choice) -> Table:
         rows.append(
             [choice.quality.data.title(arm), *figures, ", ".join(mark for mark, applies in marks.items() if applies)]
         )
-    header = ["arm", choice.quality.metric.label, tradeoff_chart.price_title(choice.price), ""]
+    header = ["arm", choice.quality.name, tradeoff_chart.price_title(choice.price), ""]
     return Table(title="Each arm", header=header, rows=rows)
 
 
