@@ -3,9 +3,8 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
-from oryxnb._cases.table import fold, refuse
+from oryxnb._cases.table import fold
 from oryxnb._core import boolean_words, column_names
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._labels.annotator_name import resolve_annotator
@@ -46,11 +45,7 @@ class _NamedRows:
         self._cases = {name: code for code, name in enumerate(question.data.cases)}
         self._arms = {name: code for code, name in enumerate(question.data.arms)}
         if sheet.column(*CASE) is None:
-            self._refuse_missing_column(f"{column_names.CASE!r}, nor an {ID!r} from label_sheet()")
-
-    def _refuse_missing_column(self, description: str) -> NoReturn:
-        table = self._sheet.table
-        refuse(table.source, "", f"there is no column {description}. The columns are: {', '.join(table.columns)}.")
+            sheet.refuse_missing_column(f"{column_names.CASE!r}, nor an {ID!r} from label_sheet()")
 
     def _result_row(self, index: int, arm_column: str) -> int:
         """Return the result's row for the sheet's row at `index`, taking the arm from `arm_column`."""
@@ -76,11 +71,9 @@ class _NamedRows:
     def _check_outputs(self, index: int, row: int) -> None:
         for column in column_names.fields_of(column_names.OUTPUT, self._sheet.table.columns):
             output, text = self._row_values.cell(column, row), self._sheet.text(index, column)
-            if (
-                text
-                and isinstance(output, str)
-                and output.split() not in (text.split(), text.removeprefix("'").split())
-            ):
+            if not (text and isinstance(output, str)):
+                continue
+            if output.split() not in (text.split(), text.removeprefix("'").split()):
                 raise SetupError(
                     f"its {column} is not this result's, so the label is for another output. Remove the row."
                 )
@@ -109,14 +102,12 @@ class _NamedRows:
         if criterion_column := self._sheet.column(criterion):
             return criterion_column
         if not (candidates := [column for name in ANSWER if (column := self._sheet.column(name))]):
-            self._refuse_missing_column(f"{criterion!r} or {LABEL!r}")
+            self._sheet.refuse_missing_column(f"{criterion!r} or {LABEL!r}")
         copies = {column: self._source_column(column) for column in candidates}
         if not (not_copied := [column for column, source in copies.items() if source is None]):
-            refuse(
-                self._sheet.table.source,
-                "",
+            self._sheet.refuse(
                 f"the column {candidates[0]!r} repeats this result's own {copies[candidates[0]]!r}, so these are no "
-                f"one's labels. Put people's answers in a column called {criterion!r}, or start from label_sheet().",
+                f"one's labels. Put people's answers in a column called {criterion!r}, or start from label_sheet()."
             )
         return not_copied[0]
 
@@ -137,11 +128,10 @@ class _NamedRows:
     def _duplicates(self, column: str, source: str) -> bool:
         """Whether every filled cell of the sheet's `column` equals the frame's `source` column on its row."""
         matches = []
-        for index in self._sheet.indices:
-            if text := self._sheet.text(index, column):
-                with suppress(SetupError):  # The row is reported when it is read.
-                    frame_value = self._row_values.cell(source, self._result_row(index, column_names.ARM))
-                    matches.append(_normalise_answer(text) == _normalise_answer(str(frame_value)))
+        for index, text in self._sheet.filled_cells(column):
+            with suppress(SetupError):  # The row is reported when it is read.
+                frame_value = self._row_values.cell(source, self._result_row(index, column_names.ARM))
+                matches.append(_normalise_answer(text) == _normalise_answer(str(frame_value)))
         return bool(matches) and all(matches)
 
 
@@ -153,16 +143,14 @@ def _normalise_answer(text: str) -> object:
     return (boolean_words.PLAIN | boolean_words.VERDICTS | boolean_words.LETTERS).get(word, word)
 
 
-def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, random: bool | None) -> list[Label]:
+def _named_labels(sheet: SheetRows, question: Question, random: bool | None) -> list[Label]:
     rows = _NamedRows(sheet, question)
     answers, seen = [], []
     source: Source = "chosen" if random is False else "import"
     column = rows.answer_column()
     # An export made after labelling repeats everyone's labels, which must not be attributed to the importer.
     exported = question.labels_in_result() if sheet.column(question.criterion + column_names.SAMPLED_SUFFIX) else {}
-    for index in sheet.indices:
-        if not (text := sheet.text(index, column)):
-            continue
+    for index, text in sheet.filled_cells(column):
         try:
             unit, value = rows.answer(index, text)
         except SetupError as error:
@@ -170,9 +158,9 @@ def _named_labels(sheet: SheetRows, question: Question, annotator: str | None, r
             continue
         seen.append(unit)
         if value is not None and exported.get(unit.item) != value:
-            name = resolve_annotator(sheet.text(index, ANNOTATOR) or annotator)
+            name = resolve_annotator(sheet.annotator_at(index))
             answers.append(SheetAnswer(index, unit, value, name, source))
-    labels = new_labels(sheet, question, answers, annotator)
+    labels = new_labels(sheet, question, answers)
     if random is None and answers:
         _refuse_unless_complete(sheet, question, seen)
     return labels
@@ -182,12 +170,10 @@ def _refuse_unless_complete(sheet: SheetRows, question: Question, seen: list[Lab
     """Refuse a sheet that omits some outputs, since only the user knows whether its rows are a random sample."""
     covered = {(question.case_of(unit), unit.group) for unit in seen}
     if missing := sum((question.case_of(unit), unit.group) not in covered for unit in question.queue):
-        refuse(
-            sheet.table.source,
-            "",
+        sheet.refuse(
             f"this covers {len(question.queue) - missing:,} of the {len(question.queue):,} outputs, so say how its rows"
             " were chosen. Pass random=True if they were drawn at random: they then correct the judge. Pass"
-            " random=False if someone picked them: they are then kept, but do not correct it. Nothing was imported.",
+            " random=False if someone picked them: they are then kept, but do not correct it. Nothing was imported."
         )
 
 
@@ -196,14 +182,14 @@ def import_sheet(
 ) -> int:
     """Add all of the sheet's labels, or none if it has a problem. Return the number of new labels."""
     candidates = book.questions() if requested is None else [book.question(requested)]
-    sheet = SheetRows(path, encoding, [question.criterion for question in candidates])
+    sheet = SheetRows(path, encoding, [question.criterion for question in candidates], annotator)
     if not sheet.indices and sheet.column(ID):
         return 0
     if row_ids(sheet):
         question = question_of(sheet, candidates)
-        labels = returned_labels(sheet, question, annotator=annotator, random=random is not False)
+        labels = returned_labels(sheet, question, random=random is not False)
     else:
         question = book.question(requested)
-        labels = _named_labels(sheet, question, annotator, random)
+        labels = _named_labels(sheet, question, random)
     question.log.add(*labels)
     return sum(not label.skipped for label in labels)

@@ -1,16 +1,10 @@
-"""Reads label spreadsheets as leniently as case files, and writes them so that text is never converted."""
+"""Writes label spreadsheets so that their text is never converted."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-from oryxnb._cases.case_file import CaseFiles
-from oryxnb._cases.formats.delimited import read_delimited
-from oryxnb._cases.formats.workbook import read_workbook
-from oryxnb._cases.table import CaseTable, fold
 
 ID, LABEL, NOTE = "id", "label", "note"
 SKIP = "skip"
@@ -31,14 +25,6 @@ class Sheet:
     rows: Sequence[Sequence[str]]
     choices: Sequence[str]
     guide: Sequence[str]
-
-
-def read_label_sheet(path: Path, encoding: str, columns: Iterable[str]) -> CaseTable:
-    """Read the table of a spreadsheet, using `columns` to recognise its header."""
-    files, expected = CaseFiles(path, encoding), set(map(fold, columns))
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return read_workbook(files.name, files.data(), lambda header: fold(header) in expected, None)
-    return read_delimited(files.name, files.text(), lambda header: fold(header) in expected, ",", "row")
 
 
 def cell_text(text: str) -> str:

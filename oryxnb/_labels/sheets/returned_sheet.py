@@ -4,7 +4,6 @@ import warnings
 from itertools import count
 from pathlib import Path
 
-from oryxnb._cases.table import refuse
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
 from oryxnb._labels.annotator_name import resolve_annotator
@@ -12,7 +11,7 @@ from oryxnb._labels.label_file import Label
 from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._labels.sheets.blind_sheet import PAIR_COLUMNS, RowId, digest_of, format_value, output_columns
 from oryxnb._labels.sheets.label_sheet import ID, LABEL, SKIP, cell_text
-from oryxnb._labels.sheets.sheet_rows import ANNOTATOR, SheetAnswer, SheetRows, new_labels, value_of
+from oryxnb._labels.sheets.sheet_rows import SheetAnswer, SheetRows, new_labels, value_of
 
 
 def row_ids(sheet: SheetRows) -> dict[int, RowId]:
@@ -38,15 +37,13 @@ def _units_by_digest(question: Question) -> dict[str, LabelUnit]:
 def question_of(sheet: SheetRows, candidates: list[Question]) -> Question:
     """Return the question that the sheet was written for."""
     digests = {row_id.digest for row_id in row_ids(sheet).values()}
-    match = next((question for question in candidates if digests & _units_by_digest(question).keys()), None)
-    if match is None:
-        refuse(
-            sheet.table.source,
-            "",
-            "this sheet was made for other outputs, or another metric. Import it into the result that it was made "
-            "from, with the same metric; history() and load_run() bring an earlier result back.",
-        )
-    return match
+    for question in candidates:
+        if digests & _units_by_digest(question).keys():
+            return question
+    sheet.refuse(
+        "this sheet was made for other outputs, or another metric. Import it into the result that it was made "
+        "from, with the same metric; history() and load_run() bring an earlier result back."
+    )
 
 
 def _normalise(text: str) -> str:
@@ -87,24 +84,20 @@ def _answers_after_gap(ids: dict[int, RowId], answers: list[SheetAnswer]) -> lis
     ]
 
 
-def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | None, random: bool) -> list[Label]:
+def returned_labels(sheet: SheetRows, question: Question, *, random: bool) -> list[Label]:
     """Return the sheet's new labels. Answers before the first gap are a random sample, and the rest are "chosen"."""
     ids, by_digest = row_ids(sheet), _units_by_digest(question)
     units = {index: by_digest[row_id.digest] for index, row_id in ids.items() if row_id.digest in by_digest}
     if (column := sheet.column(LABEL, question.criterion)) is None:
-        refuse(
-            sheet.table.source, "", f"there is no column {LABEL!r}. The columns are: {', '.join(sheet.table.columns)}."
-        )
+        sheet.refuse_missing_column(repr(LABEL))
     answers = []
-    for index in sheet.indices:
-        if not (text := sheet.text(index, column)):
-            continue
+    for index, text in sheet.filled_cells(column):
         try:
             if index not in ids:
                 raise SetupError("its id is missing or has been changed. Put it back from a copy of the sheet.")
             if index not in units:
                 raise SetupError("this result does not have that output. Import into the one that the sheet is from.")
-            name = resolve_annotator(sheet.text(index, ANNOTATOR) or annotator)
+            name = resolve_annotator(sheet.annotator_at(index))
             answers.append(SheetAnswer(index, units[index], value_of(question, text), name, "sheet"))
         except SetupError as error:
             sheet.problems.add(sheet.table.location(index), str(error))
@@ -112,7 +105,7 @@ def returned_labels(sheet: SheetRows, question: Question, *, annotator: str | No
     non_random = _answers_after_gap(ids, answers) if random else answers
     chosen_rows = {answer.row for answer in non_random}
     answers = [answer._replace(source="chosen") if answer.row in chosen_rows else answer for answer in answers]
-    labels = new_labels(sheet, question, answers, annotator)
+    labels = new_labels(sheet, question, answers)
     if non_random and random:
         _warn_of_gaps(sheet, ids, answers, non_random)
     return labels
