@@ -1,7 +1,6 @@
 """The annotator's HTML. It reveals neither an output's arm nor anyone's answer until the output is labelled."""
 
 import math
-from collections.abc import Sequence
 
 from markupsafe import Markup
 
@@ -13,31 +12,31 @@ from oryxnb._labels.questions import LabelUnit, Question
 from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.tables import Table
-from oryxnb._values.value_html import RenderOptions, rendered_toggle, titled_html, titled_values_html, value_html
+from oryxnb._values.value_html import RenderOptions, titled_html, titled_values_html, value_html
 
 _KEY_NAMES = {"ArrowLeft": "←", "ArrowRight": "→"}
 
 
-def _progress_text(queue: PersonalQueue) -> str:
+def progress_text(queue: PersonalQueue) -> str:
     responses = queue.responses().values()
     skipped = sum(label.skipped for label in responses)
     text = f"{len(responses) - skipped:,} of {queue.total:,} labelled"
     return f"{text}, {skipped:,} skipped" if skipped else text
 
 
-def _output_html(question: Question, row: int, output: object, look: RenderOptions) -> Markup:
+def _output_html(question: Question, row: int, output: object, options: RenderOptions) -> Markup:
     if output is None and question.data.bad_replies[row]:
         return Markup('<span class="oryx-hint">The model gave a reply that could not be used.</span>')
-    return value_html(output, look)
+    return value_html(output, options)
 
 
-def _item_html(question: Question, unit: LabelUnit, look: RenderOptions) -> Markup:
+def item_html(question: Question, unit: LabelUnit, options: RenderOptions) -> Markup:
     inputs, expected, outputs = question.contents(unit)
     boxes = [
-        Markup('<div class="oryx-output">{}</div>').format(_output_html(question, row, output, look))
+        Markup('<div class="oryx-output">{}</div>').format(_output_html(question, row, output, options))
         for row, output in zip(unit.rows, outputs, strict=True)
     ]
-    context = titled_values_html([("input", inputs), ("expected", expected)], look)
+    context = titled_values_html([("input", inputs), ("expected", expected)], options)
     if len(boxes) == 1:
         return context + titled_html("output", boxes[0])
     side = Markup('<section aria-label="{0} output"><div class="oryx-muted">{0}</div>{1}</section>')
@@ -45,42 +44,17 @@ def _item_html(question: Question, unit: LabelUnit, look: RenderOptions) -> Mark
     return context + Markup('<div class="oryx-pair">{}</div>').format(sides)
 
 
-def _subject_name(subject: Subject) -> str:
+def subject_name(subject: Subject) -> str:
     return f"Pairs: {subject}" if isinstance(subject, str) else f"Outputs: {subject.label}"
 
 
-def annotator_html(
-    queue: PersonalQueue,
-    unit: LabelUnit | None,
-    *,
-    look: RenderOptions,
-    turn: int,
-    note: str,
-    status: str,
-    subjects: Sequence[Subject],
-) -> Markup:
-    """Render the annotator. `turn` is sent back with each answer, to detect one given before this output appeared."""
-    question = queue.question
-    choices = [(_subject_name(subject), index, subject == question.subject) for index, subject in enumerate(subjects)]
+def answer_buttons(question: Question) -> list[dict[str, str]]:
     buttons = []
     for word in question.answers.choices:
         keys = question.answers.keys.get(word, "")
         first_key = keys.partition(" ")[0]
         buttons.append({"word": word, "keys": keys, "hint": _KEY_NAMES.get(first_key, first_key)})
-    return render_html(
-        "annotator",
-        question=question,
-        annotator=queue.annotator,
-        subjects={"Label": choices} if len(choices) > 1 else {},
-        progress=_progress_text(queue),
-        toggle=rendered_toggle(look),
-        item=_item_html(question, unit, look) if unit else None,
-        buttons=buttons,
-        turn=turn,
-        note=note,
-        status=status,
-        can_undo=queue.last() is not None,
-    )
+    return buttons
 
 
 def answer_feedback(question: Question, unit: LabelUnit, value: float | None) -> str:
@@ -136,5 +110,5 @@ def summary_html(queue: PersonalQueue) -> Markup:
         '<div><span class="oryx-title">{}</span> <span class="oryx-muted">{} by {}</span></div>'
         '<details class="oryx-fold"><summary>Agreement so far</summary>{}</details>'
     ).format(
-        *map(escape_unprintable, (queue.question.title, _progress_text(queue), queue.annotator)), agreement_html(queue)
+        *map(escape_unprintable, (queue.question.title, progress_text(queue), queue.annotator)), agreement_html(queue)
     )

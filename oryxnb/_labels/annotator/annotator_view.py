@@ -4,14 +4,14 @@ import dataclasses
 
 from oryxnb._core.errors import StoreError
 from oryxnb._core.signals import LABELS_WRITTEN
+from oryxnb._labels.annotator import annotator_html
 from oryxnb._labels.annotator.annotator import Annotator, AnnotatorState
-from oryxnb._labels.annotator.annotator_html import agreement_html, annotator_html, answer_feedback
 from oryxnb._labels.annotator.personal_queue import PersonalQueue
 from oryxnb._labels.label_file import Item
 from oryxnb._labels.questions import LabelUnit
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._values.value_html import RenderOptions
+from oryxnb._values.value_html import RenderOptions, rendered_toggle
 
 
 class AnnotatorView:
@@ -21,10 +21,10 @@ class AnnotatorView:
         self._state, self._pane = state, Pane(on_action=self._on_action)
         self._queue: PersonalQueue | None = None
         self._unit: LabelUnit | None = None
-        # Incremented for each output shown, and sent back with each action.
+        # Counts the outputs shown. Each action sends it back, so that one meant for an earlier output is detected.
         self._turn = 0
         self._status = ""
-        self._look = RenderOptions(live=True)
+        self._options = RenderOptions(live=True)
         # Notes that have been typed and not yet saved with an answer.
         self._notes: dict[Item, str] = {}
         self._handling_action = self._agreement_shown = False
@@ -78,7 +78,7 @@ class AnnotatorView:
                 value = queue.question.answers.choices[word] if word else None
                 queue.answer(unit, value, note)
                 del self._notes[unit.item]
-                self._advance(queue.next(), answer_feedback(queue.question, unit, value))
+                self._advance(queue.next(), annotator_html.answer_feedback(queue.question, unit, value))
         except StoreError:
             self._advance(unit, "")  # Restores the note, which the browser has already cleared.
             raise
@@ -113,25 +113,33 @@ class AnnotatorView:
         self._show_agreement(False)
 
     def _restyle(self, **changes: bool) -> None:
-        self._look = dataclasses.replace(self._look, **changes)
+        self._options = dataclasses.replace(self._options, **changes)
         self._render()
 
     def _show_agreement(self, visible: bool) -> None:
         self._agreement_shown = visible
-        self._pane.fill(agreement=agreement_html(self._queue) if visible and self._queue else "")
+        self._pane.fill(agreement=annotator_html.agreement_html(self._queue) if visible and self._queue else "")
 
     def _render(self) -> None:
-        if self._queue is None:
+        queue = self._queue
+        if queue is None:
             self._pane.show(render_html("annotator_unnamed"))
             return
-        html = annotator_html(
-            self._queue,
-            self._unit,
-            look=self._look,
+        question, subjects = queue.question, enumerate(self._state.subjects)
+        choices = [(annotator_html.subject_name(subject), i, subject == question.subject) for i, subject in subjects]
+        html = render_html(
+            "annotator",
+            question=question,
+            annotator=queue.annotator,
+            subjects={"Label": choices} if len(choices) > 1 else {},
+            progress=annotator_html.progress_text(queue),
+            toggle=rendered_toggle(self._options),
+            item=annotator_html.item_html(question, self._unit, self._options) if self._unit else None,
+            buttons=annotator_html.answer_buttons(question),
             turn=self._turn,
             note=self._note,
             status=self._status,
-            subjects=self._state.subjects,
+            can_undo=queue.last() is not None,
         )
         self._pane.show(html)
 
