@@ -13,7 +13,7 @@ from oryxnb._labels import disagreements
 from oryxnb._labels.annotator_name import current_annotator, resolve_annotator
 from oryxnb._labels.correction.alignment import TIED_SUFFIX, read_pass_fail
 from oryxnb._labels.correction.corrected import uncorrectable_reason
-from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement
+from oryxnb._labels.disagreements import Disagreement
 from oryxnb._labels.items import LabelItems
 from oryxnb._labels.label_facts import LabelledData, label_facts
 from oryxnb._labels.label_file import QUEUE_SOURCES, Label, LabelLog
@@ -169,17 +169,17 @@ class LabelBook:
         labelled = {label.name for label in self.data.facts.pair_labels}
         return next((name for name, question in self._preferences.items() if question.judges or name in labelled), None)
 
-    def metric_for_views(self) -> MetricSpec | None:
-        """Return the metric for which views show label buttons on each output by default."""
-        return self._default_metric() if self.items.has_outputs else None
-
     def default_subjects(self) -> list[Subject]:
         """Return the default metric and the default preference, if they exist. The annotator opens the first."""
         if not self.items.has_outputs:
             return []
         return [subject for subject in (self._default_metric(), self._default_preference()) if subject]
 
-    def labels_by(self, metric: MetricSpec, annotator: str) -> AnnotatorLabels:
+    def labels_by(self, annotator: str | None) -> AnnotatorLabels | None:
+        """Return an annotator's labels on the default metric, or None if views cannot offer to label it."""
+        metric = self._default_metric() if self.items.has_outputs else None
+        if not (metric and annotator):
+            return None
         question = self._output_question(metric)
         rows: dict[int, bool | float] = {}
         for item, vote in question.votes().items():
@@ -202,10 +202,6 @@ class LabelBook:
 
     def disagreements(self, subject: Subject) -> list[Disagreement]:
         return disagreements.disagreements(self.question(subject))
-
-    def notes(self, subject: Subject) -> dict[int, tuple[AnnotatorAnswer, ...]]:
-        """Return every annotator's answers and notes, by row."""
-        return disagreements.notes(self.question(subject))
 
     def settle(self, subject: Subject, disagreement: Disagreement, value: float, note: str = "") -> None:
         """Resolve a disagreement with a value from `disagreement.choices`. The annotators' answers are kept."""

@@ -9,7 +9,8 @@ import pandas as pd
 
 from oryxnb._core.errors import SetupError
 from oryxnb._labels.correction.alignment import AnyAlignment
-from oryxnb._labels.label_file import Item, Label, Labels
+from oryxnb._labels.label_file import Item, Label
+from oryxnb._labels.line_log import Entries
 from oryxnb._labels.questions import Question
 from oryxnb._labels.votes import Vote
 from oryxnb._metrics.result_data import ResultData
@@ -138,7 +139,7 @@ def _count_queue_gaps(question: Question, completed: set[Item]) -> int:
     return done[:last_done].count(False)
 
 
-def label_facts(question: Question, labels: Labels) -> LabelFacts:
+def label_facts(question: Question, labels: Entries[Label]) -> LabelFacts:
     relevant = [label for label in labels.active if question.units_of(label.item)]
     votes = question.votes(relevant)
     completed = {label.item for label in question.queue_responses(relevant)}

@@ -8,7 +8,7 @@ from pydantic import BaseModel, model_validator
 
 from oryxnb._core.redaction import redact
 from oryxnb._core.run_info import Choice
-from oryxnb._labels.line_log import Entries, LineLog
+from oryxnb._labels.line_log import LineLog
 from oryxnb._store import keys
 
 FORMAT = 2
@@ -77,9 +77,6 @@ class Label(BaseModel, frozen=True, allow_inf_nan=False):
         if graded_or_paired or self.source in ("sheet", "settled") or isinstance(self.judged, float):
             return 2
         return 1
-
-
-Labels = Entries[Label]
 
 
 class LabelLog(LineLog[Label]):

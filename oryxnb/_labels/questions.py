@@ -332,8 +332,8 @@ class PairQuestion(Question):
         if not judgement:
             return ""
         first_arm = self.arms_of(unit)[0]
-        with_reasons = [showing for showing in ordered_answers(judgement) if showing.reason]
-        if same_order := next((showing.reason for showing in with_reasons if showing.first == first_arm), None):
+        with_reasons = [answer for answer in ordered_answers(judgement) if answer.reason]
+        if same_order := next((answer.reason for answer in with_reasons if answer.first == first_arm), None):
             return same_order
         return f"Seeing them the other way round: {with_reasons[0].reason}" if with_reasons else ""
 

@@ -41,17 +41,6 @@ class Tag(BaseModel, frozen=True):
         return self.input, self.output
 
 
-class TagLog(LineLog[Tag]):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder / FILE_NAME, noun="tag", max_version=FORMAT, decode=Tag.model_validate)
-
-    def add(self, *tags: Tag) -> None:
-        self.append({"v": FORMAT} | dict(tag) for tag in tags)
-
-    def undo(self, *tags: Tag, by: str) -> None:
-        self.append({"v": FORMAT, "undo": tag.id, "tag": tag.tag, "case": tag.case, "annotator": by} for tag in tags)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Tags:
     """The contents of the tag file, joined to one result.
@@ -74,8 +63,8 @@ class TagBook:
     """
 
     def __init__(self, data: ResultData, items: LabelItems, folder: Path) -> None:
-        self._data, self._items, self._log = data, items, TagLog(folder)
-        self.path = self._log.path
+        self._data, self._items, self.path = data, items, folder / FILE_NAME
+        self._log = LineLog(self.path, noun="tag", max_version=FORMAT, decode=Tag.model_validate)
         self._cached: tuple[object, Tags] | None = None
 
     @property
@@ -89,9 +78,6 @@ class TagBook:
     @property
     def _annotator(self) -> str:
         return resolve_annotator(current_annotator(self.path.parent))
-
-    def of(self, row: int) -> tuple[str, ...]:
-        return self.current.by_row.get(row, ())
 
     def tag(self, rows: Iterable[int], name: str) -> None:
         """Add a tag to these rows' outputs. It is on disk when this returns."""
@@ -109,13 +95,16 @@ class TagBook:
             )
             for (inputs, output), row in new.items()
         ]
-        self._log.add(*tags)
+        self._log.append({"v": FORMAT} | dict(tag) for tag in tags)
 
     def untag(self, rows: Iterable[int], name: str) -> None:
         """Remove a tag from these rows' outputs, whoever added it."""
         name, items = self._normalise(name), set(map(self._item, rows))
         tags = [tag for tag in self._log.read().active if tag.tag == name and tag.item in items]
-        self._log.undo(*tags, by=self._annotator)
+        self._log.append(
+            {"v": FORMAT, "undo": tag.id, "tag": tag.tag, "case": tag.case, "annotator": self._annotator}
+            for tag in tags
+        )
 
     def _normalise(self, name: str) -> str:
         """Return the stored form of a tag. An existing tag is reused if only spacing or letter case differs."""

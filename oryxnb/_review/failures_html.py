@@ -9,7 +9,7 @@ from markupsafe import Markup
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.phrases import scale_of
 from oryxnb._review.viewer.viewer_state import ViewerState
-from oryxnb._review.wrong_rows import ArmFailures, Fixes, group_by_tag
+from oryxnb._review.wrong_rows import Fixes, cases_with, group_by_tag, scored_rows
 from oryxnb._ui.jinja import render_html
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import shorten_message
@@ -30,26 +30,31 @@ def _describe_failure(measure: Measure) -> str:
     return f"{side} {scale_of(measure).value(measure.failure_threshold)} on {metric.label}"
 
 
-def _arm_line(state: ViewerState, measure: Measure, failures: ArmFailures, links: Links) -> dict[str, Any]:
-    data, arm, crashed = state.index.data, failures.arm, failures.crashed
+def _arm_line(state: ViewerState, measure: Measure, arm: str, links: Links) -> dict[str, Any]:
+    """Summarise an arm's failures. A case is wrong if any of its repeats is, and a crash is not a wrong answer."""
+    data = state.index.data
+    in_arm = data.rows_of(arm)
+    failed = measure.failed & in_arm
+    wrong, crashed = data.select(failed, "failures"), data.select(in_arm & state.index.crashed)
+    scored = cases_with(data, scored_rows(data, measure) & in_arm).sum()
     title = f"failures in {arm}"
     tags = []
-    for tag, rows in group_by_tag(data, state.row_tags, measure.failed & data.rows_of(arm)).items():
+    for tag, rows in group_by_tag(data, state.row_tags, failed).items():
         cases = data.select(rows, "failures")
         label = "untagged" if tag is None else f"tagged {tag}"
         tags.append((tag, links.link(f"{tag or 'untagged'} {len(cases):,}", f"{title}, {label}", cases)))
     tag_links = [link for tag, link in tags if tag is not None]
     concentrations = []
-    for group in failures.concentrations[:_MAX_CONCENTRATIONS]:
+    for group in state.index.concentrations(measure, arm)[:_MAX_CONCENTRATIONS]:
         where = f"{group.key} = {shorten_message(group.value)}"
         text = f"{where} ({len(group.wrong):,} of {group.scored:,})"
         concentrations.append(links.link(text, f"{title}, {where}", group.wrong))
-    headline = f"{len(failures.wrong):,} of {failures.scored:,} {_describe_failure(measure)}"
+    headline = f"{len(wrong):,} of {scored:,} {_describe_failure(measure)}"
     return {
         "arm": arm,
-        "headline": links.link(headline, title, failures.wrong) if failures.scored else "nothing scored",
-        "repeated": failures.repeated,
-        "synthetic": failures.synthetic,
+        "headline": links.link(headline, title, wrong) if scored else "nothing scored",
+        "repeated": in_arm.sum() > cases_with(data, in_arm).sum(),
+        "synthetic": cases_with(data, failed & data.synthetic).sum(),
         "tags": [*tag_links[:_MAX_TAGS], *(link for tag, link in tags if tag is None)] if tag_links else [],
         "more_tags": max(len(tag_links) - _MAX_TAGS, 0),
         "concentrations": concentrations,
@@ -62,7 +67,7 @@ def failures_html(state: ViewerState, links: Links, arms: Sequence[str]) -> Mark
     index = state.index
     if (measure := index.data.main) is None:
         return Markup()
-    lines = [_arm_line(state, measure, index.failures(arm), links) for arm in arms]
+    lines = [_arm_line(state, measure, arm, links) for arm in arms]
     near_misses = []
     for finding in index.near_misses:
         if set(finding.arms) & set(arms):

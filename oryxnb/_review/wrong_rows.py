@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oryxnb._core.errors import ColumnError
-from oryxnb._metrics import cells
+from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.selection import Selection
 from oryxnb._metrics.slices import groups_of
@@ -24,6 +24,10 @@ _MAX_VALUES = 50
 def wrong_rows(data: ResultData) -> Mask | None:
     """Mark the rows with the bad outcome on the metric. Return None if there is no metric."""
     return data.main.failed if data.main else None
+
+
+def scored_rows(data: ResultData, measure: Measure) -> Mask:
+    return ~np.isnan(measure.reading.values) & ~data.excluded
 
 
 def cases_with(data: ResultData, rows: Mask) -> Mask:
@@ -63,25 +67,6 @@ class Concentration:
     scored: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class ArmFailures:
-    """One arm's failures. A case is wrong if any of its repeats is.
-
-    Attributes:
-        scored: The cases that have a value on the metric.
-        synthetic: How many of the wrong cases are synthetic, and so outside the verdict's figures.
-        crashed: The cases on which a call or an evaluator raised. They are not wrong answers.
-    """
-
-    arm: str
-    wrong: Selection
-    scored: int
-    synthetic: int
-    repeated: bool
-    crashed: Selection
-    concentrations: list[Concentration]
-
-
 def _one_per_cluster(data: ResultData, scored: Mask) -> Mask:
     """Keep one case per cluster, since cases that fail together make any value they share look significant."""
     if (clusters := data.layout.sampling.clusters) is None:
@@ -91,8 +76,10 @@ def _one_per_cluster(data: ResultData, scored: Mask) -> Mask:
     return np.isin(np.arange(len(scored)), indices[firsts])
 
 
-def _concentrations(data: ResultData, failed_rows: Mask, scored: Mask) -> list[Concentration]:
+def concentrations(data: ResultData, measure: Measure, arm: str) -> list[Concentration]:
     """Test each metadata value against the other cases, with Holm's adjustment for the number of tests."""
+    failed_rows = measure.failed & data.rows_of(arm)
+    scored = cases_with(data, scored_rows(data, measure) & data.rows_of(arm))
     wrong, tested = cases_with(data, failed_rows), _one_per_cluster(data, scored)
     failures, total = int((wrong & tested).sum()), int(tested.sum())
     if not 0 < failures < total:
@@ -108,31 +95,12 @@ def _concentrations(data: ResultData, failed_rows: Mask, scored: Mask) -> list[C
             candidates.append((key, value, members))
             size, failed = int((members & tested).sum()), int((members & tested & wrong).sum())
             p_values.append(excess_p(failed, size, failures, total))
-    concentrations = []
+    significant = []
     for index in np.argsort(p_values, kind="stable")[: int((holm(np.array(p_values)) < ALPHA).sum())]:
         key, value, members = candidates[index]
         cases = data.select(failed_rows & members[data.case_codes], "failures")
-        concentrations.append(Concentration(key=key, value=value, wrong=cases, scored=int((members & scored).sum())))
-    return concentrations
-
-
-def _scored_rows(data: ResultData, wrong: Mask) -> Mask:
-    return ~np.isnan(data.main.reading.values) & ~data.excluded if data.main else wrong
-
-
-def arm_failures(data: ResultData, wrong: Mask, arm: str) -> ArmFailures:
-    """Summarise the failures of `arm`, given the result's `wrong_rows`."""
-    in_arm = data.rows_of(arm)
-    scored = cases_with(data, _scored_rows(data, wrong) & in_arm)
-    return ArmFailures(
-        arm=arm,
-        wrong=data.select(wrong & in_arm, "failures"),
-        scored=int(scored.sum()),
-        synthetic=int(cases_with(data, wrong & in_arm & data.synthetic).sum()),
-        repeated=bool(in_arm.sum() > cases_with(data, in_arm).sum()),
-        crashed=data.select(in_arm & (data.errored | cells.crashed(data.df))),
-        concentrations=_concentrations(data, wrong & in_arm, scored),
-    )
+        significant.append(Concentration(key=key, value=value, wrong=cases, scored=int((members & scored).sum())))
+    return significant
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,8 +124,9 @@ class Fixes:
     broken: Selection
 
 
-def _fixes(data: ResultData, tags: TagsByRow, wrong: Mask, arm: str, versus: str) -> Fixes:
-    before, after, scored = data.rows_of(versus), data.rows_of(arm), _scored_rows(data, wrong)
+def _fixes(data: ResultData, tags: TagsByRow, measure: Measure, arm: str, versus: str) -> Fixes:
+    before, after = data.rows_of(versus), data.rows_of(arm)
+    wrong, scored = measure.failed, scored_rows(data, measure)
 
     def select(cases: Mask, rows: Mask) -> Selection:
         return replace(data.select(cases[data.case_codes] & rows), arms=(arm,), baseline=versus)
@@ -183,8 +152,7 @@ def _fixes(data: ResultData, tags: TagsByRow, wrong: Mask, arm: str, versus: str
 
 def compute_fixes(data: ResultData, tags: TagsByRow) -> list[Fixes]:
     """Return the fixes of each arm whose baseline, or earlier version, has tagged failures."""
-    wrong = wrong_rows(data)
-    if wrong is None or not tags or data.baseline is None:
+    if data.main is None or not tags or data.baseline is None:
         return []
-    pairs = [_fixes(data, tags, wrong, arm, versus) for arm, versus in data.pairs]
+    pairs = [_fixes(data, tags, data.main, arm, versus) for arm, versus in data.pairs]
     return [pair for pair in pairs if any(outcome.tag is not None for outcome in pair.tag_outcomes)]

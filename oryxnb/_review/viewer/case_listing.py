@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.run_info import PairJudgement
-from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement
+from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement, notes
 from oryxnb._labels.label_book import AnnotatorLabels, LabelBook, Subject
 from oryxnb._metrics import cells
 from oryxnb._metrics.judgements import score_of
@@ -18,7 +18,7 @@ from oryxnb._metrics.slices import groups_of
 from oryxnb._review.columns import score_columns
 from oryxnb._review.outcomes import Outcomes, Versus, versus_among
 from oryxnb._review.viewer.search import RowTexts
-from oryxnb._review.wrong_rows import ArmFailures, TagsByRow, arm_failures, cases_with, group_by_tag, wrong_rows
+from oryxnb._review.wrong_rows import TagsByRow, cases_with, concentrations, group_by_tag, wrong_rows
 from oryxnb._stats.intervals import Codes, Mask
 from oryxnb._verdict.findings import Finding
 from oryxnb._verdict.preferences.preference_measure import deciding_preference
@@ -60,10 +60,6 @@ class Query:
     def narrowed(self) -> bool:
         """Whether more than the filter decides what is listed."""
         return bool(self.search.strip() or self.slice) or self.tag is not None or self.only is not None
-
-    def equals_except_arms(self, other: "Query") -> bool:
-        """Whether the queries differ at most in their arms."""
-        return replace(self, arms=other.arms) == other
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,14 +115,10 @@ class CaseIndex:
         self.scores = score_columns(data)
         self.wrong = wrong_rows(data)
         self.crashed = data.errored | cells.crashed(data.df)
-        self.groups = cache(lambda key: groups_of(data, key))
+        self.groups = cache(partial(groups_of, data))
         self.kinds = lru_cache(maxsize=8)(self._kinds)
-        self.failures, self._cached_labels = cache(self._failures), cache(self._labels_by)
-
-    def _failures(self, arm: str) -> ArmFailures:
-        if self.wrong is None:
-            raise SetupError(NO_FAILURES)
-        return arm_failures(self.data, self.wrong, arm)
+        self.concentrations = cache(partial(concentrations, data))
+        self._cached_labels = cache(book.labels_by)
 
     @cached_property
     def disputes(self) -> dict[int, list[tuple[Subject, Disagreement]]]:
@@ -143,7 +135,7 @@ class CaseIndex:
         """By row, the annotators' answers and notes."""
         by_row: dict[int, list[AnnotatorAnswer]] = {}
         for subject in self._book.default_subjects():
-            for row, answers in self._book.notes(subject).items():
+            for row, answers in notes(self._book.question(subject)).items():
                 by_row.setdefault(row, []).extend(answers)
         return by_row
 
@@ -151,10 +143,6 @@ class CaseIndex:
     def annotator_labels(self) -> AnnotatorLabels | None:
         """The current annotator's labels, if the result can be labelled."""
         return self._cached_labels(self._book.annotator)
-
-    def _labels_by(self, annotator: str | None) -> AnnotatorLabels | None:
-        metric = self._book.metric_for_views()
-        return self._book.labels_by(metric, annotator) if metric and annotator else None
 
     @cached_property
     def near_misses(self) -> list[Finding]:

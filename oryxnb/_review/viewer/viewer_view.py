@@ -1,6 +1,7 @@
 """The viewer widget. The data stays in the kernel, and the browser receives one page of the list and one case."""
 
 import os
+from dataclasses import replace
 
 from oryxnb._core.signals import LABELS_WRITTEN
 from oryxnb._labels.annotator_name import sign_in
@@ -156,7 +157,7 @@ class Viewer:
         """Stay on the open case while it is listed, unless the user has asked for another list."""
         state, before = self._state, self._query
         self._query, cases = state.query, state.listing.cases.tolist()
-        if not state.query.equals_except_arms(before):
+        if replace(before, arms=state.query.arms) != state.query:
             self._go_to(0)
         elif self._open_case and self._open_case.case in cases:
             self._position.index = cases.index(self._open_case.case)
