@@ -133,11 +133,8 @@ def _format_interval(low: float, high: float, format_end: Callable[[float], str]
         return "unbounded" if math.isinf(high) else f"{format_end(high)} or less"
     if math.isinf(high):
         return f"{format_end(low)} or more"
-    return (
-        f"about {format_end(low)}"
-        if format_end(low) == format_end(high)
-        else f"{format_end(low)} to {format_end(high)}"
-    )
+    start, end = format_end(low), format_end(high)
+    return f"about {start}" if start == end else f"{start} to {end}"
 
 
 def _sign(figure: float) -> str:

@@ -44,12 +44,12 @@ class Field:
 
 @dataclass(kw_only=True)
 class Block:
-    """A value's rendered fields. `hidden` counts the folded characters, and `pictures` the folded images."""
+    """A value's rendered fields. `hidden` counts the folded characters, and `images` the folded images."""
 
     fields: list[Field] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     hidden: int = 0
-    pictures: int = 0
+    images: int = 0
 
 
 def _literal(text: str) -> Markup:
@@ -161,7 +161,7 @@ def build_block(
             if path in visible and (whole or len(image.content) <= _MAX_IMAGE_BYTES):
                 result.fields.append(Field(path=path, html=_image_html(image), change=change, form="picture"))
             else:
-                result.pictures += 1
+                result.images += 1
             continue
         text, limit = as_text(leaf), None if whole else min(_FOLD_LENGTH, remaining)
         if path not in visible:

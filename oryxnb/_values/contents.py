@@ -1,7 +1,6 @@
 """Recognises images and chat messages in a value."""
 
 import base64
-import binascii
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +32,7 @@ def parse_image(value: Any) -> Image | None:
     if isinstance(value, str) and (start := _ENCODED.match(value)):
         try:
             value = base64.b64decode(value[start.end() :], validate=True)
-        except (binascii.Error, ValueError):
+        except ValueError:
             return None
     if not isinstance(value, bytes):
         return None

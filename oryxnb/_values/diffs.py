@@ -64,12 +64,13 @@ def word_diff(before: str, after: str) -> TextDiff:
     opcodes = Indel.opcodes(
         *([token_ids.setdefault(token, len(token_ids)) for token in tokens] for tokens in (old, new))
     )
-    removed = _merge_adjacent(
-        before, [(old_offsets[op.src_start], old_offsets[op.src_end]) for op in opcodes if op.tag == "delete"]
-    )
-    added = _merge_adjacent(
-        after, [(new_offsets[op.dest_start], new_offsets[op.dest_end]) for op in opcodes if op.tag == "insert"]
-    )
+    edits = [
+        ((old_offsets[op.src_start], old_offsets[op.src_end]), (new_offsets[op.dest_start], new_offsets[op.dest_end]))
+        for op in opcodes
+        if op.tag != "equal"
+    ]
+    removed = _merge_adjacent(before, [(start, end) for (start, end), _ in edits if start < end])
+    added = _merge_adjacent(after, [(start, end) for _, (start, end) in edits if start < end])
 
     common = min(
         len(text) - sum(end - start for start, end in spans) for text, spans in ((before, removed), (after, added))
@@ -78,11 +79,7 @@ def word_diff(before: str, after: str) -> TextDiff:
     if common < _MIN_OVERLAP * (len(before) + len(after)) / 2 and not is_extension:
         return TextDiff(unmarked="unlike")
     replaced: list[tuple[Span, Span]] = []
-    for op in opcodes:
-        if op.tag == "equal":
-            continue
-        old_span = old_offsets[op.src_start], old_offsets[op.src_end]
-        new_span = new_offsets[op.dest_start], new_offsets[op.dest_end]
+    for old_span, new_span in edits:
         if replaced and before[replaced[-1][0][1] : old_span[0]] in ("", " "):
             (old_start, _), (new_start, _) = replaced.pop()
             old_span, new_span = (old_start, old_span[1]), (new_start, new_span[1])

@@ -1,6 +1,6 @@
 """Renders an edit to a prompt as one text, with removed words struck out and added words underlined."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup, escape
 
@@ -8,7 +8,7 @@ from oryxnb._core.redaction import redact_error
 from oryxnb._core.steps import Edit
 from oryxnb._ui.jinja import render_html
 from oryxnb._values.blocks import GAP
-from oryxnb._values.diffs import Span, word_diff
+from oryxnb._values.diffs import word_diff
 
 _CONTEXT_LENGTH = 120
 _MAX_CHANGE_LENGTH = 1_500
@@ -19,18 +19,13 @@ def _fold_middle(text: str, keep: int) -> Markup:
     return escape(text) if len(text) <= 3 * keep else GAP.join([text[:keep], text[-keep:]])
 
 
-def _changes(edit: Edit) -> Iterator[tuple[Span, Span]]:
-    """Yield each removed span with the span that replaced it. Either may be empty."""
-    diff = word_diff(edit.before, edit.after)
-    if diff.unmarked:
-        yield (0, len(edit.before)), (0, len(edit.after))
-    yield from diff.replaced
-
-
 def _diff_html(edit: Edit) -> Markup:
     edit = Edit(*map(redact_error, edit))
     html, position = Markup(), 0
-    changes = list(_changes(edit))
+    diff = word_diff(edit.before, edit.after)
+    changes = diff.replaced
+    if diff.unmarked:
+        changes = [((0, len(edit.before)), (0, len(edit.after)))]
     for removed, added in changes[:_MAX_CHANGES]:
         html += _fold_middle(edit.before[position : removed[0]], _CONTEXT_LENGTH)
         for tag, text in (("del", edit.before[slice(*removed)]), ("ins", edit.after[slice(*added)])):

@@ -177,13 +177,12 @@ class OpenCase:
             body = value_html(output.output, options, others, beside=[self.view.expected], baseline=baseline)
         steps = step_count(index.data, index.parts, output.row)
         opened = self._medium == "page" or (self._medium == "live" and self._position.transcripts)
-        truncated = index.data.facts.added.get(column_names.TRUNCATED)
         return {
             "output": output,
             "visible": output is self.chosen[arm],
             "sections": {title: html for title, html in sections.items() if html},
             "body": body,
-            "truncated": bool(truncated and index.parts.cell(truncated, output.row)),
+            "truncated": bool(index.added_cell(column_names.TRUNCATED, output.row)),
             "scores": [(score, shorten_message(score_text(score)), literal(score.reason)) for score in output.scores],
             "crash": literal(output.evaluator_error),
             "notes": [] if output.row in index.disputes else index.notes.get(output.row, []),

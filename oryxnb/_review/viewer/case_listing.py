@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -179,6 +180,11 @@ class CaseIndex:
         if query.filter in PREFERENCES and not self.data.facts.preferences and not self.pairs:
             raise SetupError("Wins and losses need a pairwise judge. Give the sweep ev.prefer(...) as an evaluator.")
         return replace(query, arms=tuple(dict.fromkeys(query.arms)))
+
+    def added_cell(self, name: str, row: int) -> Any:
+        """Return a row's value in a column that the run added, or None if the frame lacks that column."""
+        column = self.data.facts.added.get(name)
+        return None if column is None else self.parts.cell(column, row)
 
     def row_mask(self, indices: Sequence[int]) -> Mask:
         return np.isin(np.arange(len(self.data.df)), indices)

@@ -118,14 +118,9 @@ def _scores(index: CaseIndex, row: int) -> list[ScoreCell]:
     return scores
 
 
-def _added_cell(index: CaseIndex, name: str, row: int) -> Any:
-    column = index.data.facts.added.get(name)
-    return None if column is None else index.parts.cell(column, row)
-
-
 def _output_value(index: CaseIndex, row: int) -> Any:
     """Return the output with its None fields restored, since the frame stores them like missing fields."""
-    value, nones = index.parts.value(column_names.OUTPUT, row), _added_cell(index, column_names.NONE_FIELDS, row)
+    value, nones = index.parts.value(column_names.OUTPUT, row), index.added_cell(column_names.NONE_FIELDS, row)
     return (value or {}) | dict.fromkeys(nones) if nones else value
 
 
@@ -146,7 +141,7 @@ def case_view(index: CaseIndex, case: int, arms: tuple[str, ...], tags: TagsByRo
             output=_output_value(index, row),
             error=parts.cell(column_names.ERROR, row) or None,
             evaluator_error=parts.cell(column_names.EVALUATOR_ERROR, row) or None,
-            bad_reply=_added_cell(index, column_names.BAD_REPLY, row) or None,
+            bad_reply=index.added_cell(column_names.BAD_REPLY, row) or None,
             tags=tags.get(row, ()),
             scores=[] if index.data.errored[row] else _scores(index, row),
             tool_calls=parts.cell(column_names.TOOL_CALLS, row) or [],

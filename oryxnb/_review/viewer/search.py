@@ -35,8 +35,8 @@ def _step_texts(step: Step) -> Iterator[str]:
 class RowTexts:
     """The case-folded text of each row, built lazily by the first search."""
 
-    def __init__(self, data: ResultData, parts: RowValues) -> None:
-        self._data, self._parts = data, parts
+    def __init__(self, data: ResultData) -> None:
+        self._data, self._parts = data, RowValues(data)
         self.transcript = cache(self._transcript)
 
     def _titles(self) -> dict[str, str]:

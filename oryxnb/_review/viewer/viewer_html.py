@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 
 from markupsafe import Markup
@@ -31,10 +32,8 @@ _KIND_LABELS = {"worse": "worse", "regressions": "guardrail", "errors": "error",
 def slice_choices(index: CaseIndex) -> list[tuple[str, str]]:
     choices = []
     for key in index.data.settings.slices:
-        try:
+        with suppress(ColumnError):  # The verdict already reports a misspelt slice.
             choices += [(key, value) for value in index.groups(key)[1][:_MAX_SLICE_VALUES]]
-        except ColumnError:  # The verdict already reports a misspelt slice.
-            continue
     return choices
 
 

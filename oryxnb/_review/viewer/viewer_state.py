@@ -12,7 +12,6 @@ from oryxnb._core.signals import Signal
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._labels.tag_book import Tags
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._metrics.row_values import RowValues
 from oryxnb._metrics.selection import Selection
 from oryxnb._review.columns import metadata_columns
 from oryxnb._review.viewer.case_listing import (
@@ -28,9 +27,8 @@ from oryxnb._review.viewer.search import RowTexts
 from oryxnb._review.wrong_rows import TagsByRow
 
 
-def all_arms(index: CaseIndex) -> tuple[str, ...]:
+def all_arms(data: ResultData) -> tuple[str, ...]:
     """Return the result's arms, starting with its baseline."""
-    data = index.data
     return tuple(sorted(data.arms, key=lambda arm: arm != data.baseline))
 
 
@@ -38,11 +36,6 @@ def _changed_pair(data: ResultData) -> tuple[str, str]:
     """Return an arm that changed between combined results, and its earlier version."""
     pairs, fingerprints = data.settings.pairs, data.facts.fingerprints
     return next(((new, old) for new, old in pairs if fingerprints.get(new) != fingerprints.get(old)), pairs[0])
-
-
-def _initial_arms(index: CaseIndex) -> tuple[str, ...]:
-    """Return a changed arm and its earlier version for combined results, and otherwise every arm."""
-    return _changed_pair(index.data)[::-1] if index.data.settings.pairs else all_arms(index)
 
 
 def failing_arm(data: ResultData) -> str:
@@ -69,7 +62,7 @@ def _normalise(index: CaseIndex, query: Query) -> Query:
 
 def query_for(index: CaseIndex, title: str, selection: Selection) -> Query:
     """Build the query that a link to `selection` opens."""
-    arms = selection.arms or all_arms(index)
+    arms = selection.arms or all_arms(index.data)
     if selection.baseline is not None:
         arms = (selection.baseline, *arms)
     elif index.data.baseline in arms:
@@ -90,10 +83,12 @@ class ViewerState:
 
     def __init__(self, book: LabelBook, *, everything: bool = False) -> None:
         self.book, self.changed = book, Signal()
-        self._texts = RowTexts(book.unlabelled, RowValues(book.unlabelled))
+        self._texts = RowTexts(book.unlabelled)
         self._index = CaseIndex(book, self._texts)
         self._cached: tuple[Query, CaseIndex, Tags, Listing] | None = None
-        arms = _initial_arms(self._index)
+        data = self._index.data
+        # Combined results open on a changed arm and its earlier version.
+        arms = _changed_pair(data)[::-1] if data.settings.pairs else all_arms(data)
         self.query = Query(arms=arms, filter="all" if everything else _initial_filter(self._index, arms))
 
     @property
