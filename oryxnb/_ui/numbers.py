@@ -41,17 +41,6 @@ def percent(share: float) -> str:
     return f"{_percent_digits(share)}%"
 
 
-def value(figure: float | None, *, is_rate: bool, unit: str | None = None) -> str:
-    """Format a metric's value: "83.3%" for a rate, "3.2 s" for a mean."""
-    if figure is None or math.isnan(figure):
-        return NOT_MEASURED
-    if is_rate:
-        return percent(figure)
-    if unit == "$" and math.isfinite(figure):
-        return money(figure)
-    return f"{_significant(figure, 3)} {unit or ''}".rstrip()
-
-
 def p_value(p: float) -> str:
     """Format a p-value as "0.031" or "<0.001"."""
     if math.isnan(p):
@@ -89,8 +78,17 @@ class Scale:
         return replace(self, shows_per=False)
 
     def value(self, figure: float) -> str:
-        text = value(figure * self.times, is_rate=self.is_rate, unit=self.unit)
-        return text + self.per if self.shows_per and not math.isnan(figure) else text
+        """Format a metric's value: "83.3%" for a rate, "3.2 s" for a mean."""
+        figure *= self.times
+        if math.isnan(figure):
+            return NOT_MEASURED
+        if self.is_rate:
+            text = percent(figure)
+        elif self.unit == "$" and math.isfinite(figure):
+            text = money(figure)
+        else:
+            text = f"{_significant(figure, 3)} {self.unit or ''}".rstrip()
+        return text + self.per if self.shows_per else text
 
     def budget(self, figure: float) -> str:
         """Format a budget as it was typed: "5%", not "5.0%"."""

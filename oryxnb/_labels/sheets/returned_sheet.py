@@ -37,13 +37,13 @@ def _units_by_digest(question: Question) -> dict[str, LabelUnit]:
 def question_of(sheet: SheetRows, candidates: list[Question]) -> Question:
     """Return the question that the sheet was written for."""
     digests = {row_id.digest for row_id in row_ids(sheet).values()}
-    for question in candidates:
-        if digests & _units_by_digest(question).keys():
-            return question
-    sheet.refuse(
-        "this sheet was made for other outputs, or another metric. Import it into the result that it was made "
-        "from, with the same metric; history() and load_run() bring an earlier result back."
-    )
+    match = next((question for question in candidates if digests & _units_by_digest(question).keys()), None)
+    if match is None:
+        sheet.refuse(
+            "this sheet was made for other outputs, or another metric. Import it into the result that it was made "
+            "from, with the same metric; history() and load_run() bring an earlier result back."
+        )
+    return match
 
 
 def _normalise(text: str) -> str:

@@ -27,8 +27,9 @@ from oryxnb._review.viewer.search import RowTexts
 from oryxnb._review.wrong_rows import TagsByRow
 
 
-def all_arms(data: ResultData) -> tuple[str, ...]:
+def all_arms(index: CaseIndex) -> tuple[str, ...]:
     """Return the result's arms, starting with its baseline."""
+    data = index.data
     return tuple(sorted(data.arms, key=lambda arm: arm != data.baseline))
 
 
@@ -62,7 +63,7 @@ def _normalise(index: CaseIndex, query: Query) -> Query:
 
 def query_for(index: CaseIndex, title: str, selection: Selection) -> Query:
     """Build the query that a link to `selection` opens."""
-    arms = selection.arms or all_arms(index.data)
+    arms = selection.arms or all_arms(index)
     if selection.baseline is not None:
         arms = (selection.baseline, *arms)
     elif index.data.baseline in arms:
@@ -88,7 +89,7 @@ class ViewerState:
         self._cached: tuple[Query, CaseIndex, Tags, Listing] | None = None
         data = self._index.data
         # Combined results open on a changed arm and its earlier version.
-        arms = _changed_pair(data)[::-1] if data.settings.pairs else all_arms(data)
+        arms = _changed_pair(data)[::-1] if data.settings.pairs else all_arms(self._index)
         self.query = Query(arms=arms, filter="all" if everything else _initial_filter(self._index, arms))
 
     @property

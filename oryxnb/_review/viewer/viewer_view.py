@@ -170,7 +170,7 @@ class Viewer:
         self._rendered_sources, cases = self._sources(), state.listing.cases
         self._open_case = OpenCase(state, int(cases[position.index]), position, "live") if len(cases) else None
         self._offer_tags()
-        summary_arms = all_arms(state.index.data) if self._always_failures else state.query.arms
+        summary_arms = all_arms(state.index) if self._always_failures else state.query.arms
         shows_failures = self._always_failures or state.query.filter == "failures"
         self._pane.fill(
             failures=failures_html(state, self._links, summary_arms) if shows_failures else "",
