@@ -24,24 +24,26 @@ def _first_difference(before: Sequence[Step], after: Sequence[Step]) -> list[Edi
     return []
 
 
-def _same_rows(data: ResultData, parts: RowValues, arm: str, versus: str, same: Sequence[str]) -> Iterator[list[int]]:
+def _same_rows(
+    data: ResultData, row_values: RowValues, arm: str, versus: str, same: Sequence[str]
+) -> Iterator[list[int]]:
     """Yield a row of `versus` and a row of `arm` for each case whose `same` parts are equal in both."""
     for case in range(len(data.cases)):
-        rows = [row for name in (versus, arm) for row in parts.rows(case, data.arms.index(name))[:1]]
+        rows = [row for name in (versus, arm) for row in row_values.rows(case, data.arms.index(name))[:1]]
         is_answered = len(rows) == 2 and not data.errored[rows].any()
-        if is_answered and all(len({canonical(parts.value(part, row)) for row in rows}) == 1 for part in same):
+        if is_answered and all(len({canonical(row_values.value(part, row)) for row in rows}) == 1 for part in same):
             yield rows
 
 
 def prompt_edits(data: ResultData) -> dict[str, list[Edit]]:
     """For combined results, return each arm's and judge's request edits, taken from one unchanged case."""
-    parts, by_caller = RowValues(data), dict[str, list[Edit]]()
+    row_values, by_caller = RowValues(data), dict[str, list[Edit]]()
     for arm, versus in data.pairs:
         # A judge is sent the output, so it is compared on a case whose output is also unchanged.
         for is_target, same in ((True, [column_names.INPUT]), (False, PARTS)):
-            if (rows := next(_same_rows(data, parts, arm, versus, same), None)) is None:
+            if (rows := next(_same_rows(data, row_values, arm, versus, same), None)) is None:
                 continue
-            before, after = (steps_of(data, parts, row) for row in rows)
+            before, after = (steps_of(data, row_values, row) for row in rows)
             for caller in dict.fromkeys(step.by for step in after if (step.by == TARGET) == is_target):
                 edits = _first_difference(*([step for step in steps if step.by == caller] for steps in (before, after)))
                 if edits:

@@ -39,8 +39,8 @@ class Outcomes:
         measures: The measures that decide the verdict, except guardrails on time and usage.
     """
 
-    def __init__(self, data: ResultData, parts: RowValues) -> None:
-        self._data, self._parts = data, parts
+    def __init__(self, data: ResultData, row_values: RowValues) -> None:
+        self._data, self._row_values = data, row_values
         # These differ on every call, so they would make every case a disagreement.
         self._usage = [m for m in data.deciding if m.metric.column in column_names.AMOUNTS and m is not data.main]
         coverages = [measure.metric.coverage for measure in data.measures]
@@ -53,13 +53,13 @@ class Outcomes:
         data = self._data
         if self.measures:
             return [measure.reading.values for measure in self.measures]
-        outputs = (canonical(self._parts.value(column_names.OUTPUT, row)) for row in range(len(data.df)))
+        outputs = (canonical(self._row_values.value(column_names.OUTPUT, row)) for row in range(len(data.df)))
         return [np.where(data.errored, np.nan, cells.encode(outputs)[0])]
 
     @cached_property
     def _slots(self) -> Codes:
         """An id for each row's case and repeat, which is the same in every arm."""
-        repeat = self._parts.repeat
+        repeat = self._row_values.repeat
         slots: Codes = self._data.case_codes * (int(repeat.max(initial=0)) + 1) + repeat
         return slots
 

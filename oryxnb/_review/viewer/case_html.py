@@ -145,13 +145,13 @@ class OpenCase:
         return {name: self.chosen[name] for name in present}
 
     def _transcript(self, arm: str, output: Output, targets: dict[str, Output]) -> Markup:
-        data, parts = self._index.data, self._index.parts
+        data, row_values = self._index.data, self._index.row_values
         name = next(iter(targets), None)
         versus = None
-        if name is not None and (steps := steps_of(data, parts, targets[name].row)):
+        if name is not None and (steps := steps_of(data, row_values, targets[name].row)):
             versus = name, steps
         options = replace(self._options, switchable=False)
-        return steps_html(steps_of(data, parts, output.row), options, versus, baseline=arm not in self._versus)
+        return steps_html(steps_of(data, row_values, output.row), options, versus, baseline=arm not in self._versus)
 
     def _literal_html(self, value: Any) -> Markup | None:
         return None if value is None else value_html(value, self._verbatim)
@@ -172,10 +172,10 @@ class OpenCase:
         sections["Counted as a wrong answer"] = literal(output.bad_reply)
 
         body = None
-        if not output.error and not output.bad_reply and index.parts.has(column_names.OUTPUT):
+        if not output.error and not output.bad_reply and index.row_values.has(column_names.OUTPUT):
             others = [target.output for target in answered]
             body = value_html(output.output, options, others, beside=[self.view.expected], baseline=baseline)
-        steps = step_count(index.data, index.parts, output.row)
+        steps = step_count(index.data, index.row_values, output.row)
         opened = self._medium == "page" or (self._medium == "live" and self._position.transcripts)
         return {
             "output": output,
@@ -197,7 +197,7 @@ class OpenCase:
             if pair.arm not in self._arms or pair.versus not in self._arms:
                 continue
             rows = [output.row for output in self._rendered_outputs(self._arms[pair.arm])]
-            if not any(self._index.parts.cell(column_names.REP, row) in (pair.rep, None) for row in rows):
+            if not any(self._index.row_values.cell(column_names.REP, row) in (pair.rep, None) for row in rows):
                 continue
             repeat = f", repeat {pair.rep + 1}" if len(self._arms[pair.arm].outputs) > 1 else ""
             orders = [(order, self._literal_html(order.reason or None)) for order in ordered_answers(pair)]

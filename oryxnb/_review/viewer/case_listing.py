@@ -111,8 +111,8 @@ class CaseIndex:
 
     def __init__(self, book: LabelBook, texts: RowTexts) -> None:
         self.data = data = book.data
-        self._book, self.texts, self.parts = book, texts, RowValues(data)
-        self.outcomes = Outcomes(data, self.parts)
+        self._book, self.texts, self.row_values = book, texts, RowValues(data)
+        self.outcomes = Outcomes(data, self.row_values)
         self.scores = score_columns(data)
         self.wrong = wrong_rows(data)
         self.crashed = data.errored | cells.crashed(data.df)
@@ -184,14 +184,14 @@ class CaseIndex:
     def added_cell(self, name: str, row: int) -> Any:
         """Return a row's value in a column that the run added, or None if the frame lacks that column."""
         column = self.data.facts.added.get(name)
-        return None if column is None else self.parts.cell(column, row)
+        return None if column is None else self.row_values.cell(column, row)
 
     def row_mask(self, indices: Sequence[int]) -> Mask:
         return np.isin(np.arange(len(self.data.df)), indices)
 
     def case_rows(self, case: int, *arms: str) -> list[int]:
         """Return the rows of a case in these arms, ordered by arm and repeat."""
-        return [row for arm in arms for row in self.parts.rows(case, self.data.arms.index(arm))]
+        return [row for arm in arms for row in self.row_values.rows(case, self.data.arms.index(arm))]
 
     def slice_mask(self, key: str, value: str) -> Mask:
         groups, values = self.groups(key)
@@ -208,7 +208,7 @@ class CaseIndex:
                     continue
                 winner, loser = (pair.arm, pair.versus) if score > 0.5 else (pair.versus, pair.arm)
                 rows = self.case_rows(case, winner, loser)
-                both = [row for row in rows if self.parts.cell(column_names.REP, row) in (pair.rep, None)]
+                both = [row for row in rows if self.row_values.cell(column_names.REP, row) in (pair.rep, None)]
                 if versus.get(winner) == loser:
                     won += both
                 elif versus.get(loser) == winner:

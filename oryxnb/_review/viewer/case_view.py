@@ -100,7 +100,7 @@ def _score_name(measure: Measure) -> str:
 
 def _scores(index: CaseIndex, row: int) -> list[ScoreCell]:
     """Return a row's evaluator results and metric values. A metric's direction decides whether a value is good."""
-    data, cell, suffix = index.data, index.parts.cell, column_names.REASON_SUFFIX
+    data, cell, suffix = index.data, index.row_values.cell, column_names.REASON_SUFFIX
     measures = {_score_name(measure): measure for measure in data.measures}
     scores = []
     for name in dict.fromkeys([*measures, *index.scores]):
@@ -120,18 +120,18 @@ def _scores(index: CaseIndex, row: int) -> list[ScoreCell]:
 
 def _output_value(index: CaseIndex, row: int) -> Any:
     """Return the output with its None fields restored, since the frame stores them like missing fields."""
-    value, nones = index.parts.value(column_names.OUTPUT, row), index.added_cell(column_names.NONE_FIELDS, row)
+    value, nones = index.row_values.value(column_names.OUTPUT, row), index.added_cell(column_names.NONE_FIELDS, row)
     return (value or {}) | dict.fromkeys(nones) if nones else value
 
 
 def case_view(index: CaseIndex, case: int, arms: tuple[str, ...], tags: TagsByRow) -> CaseView:
-    parts = index.parts
+    row_values = index.row_values
     rows = {arm: index.case_rows(case, arm) for arm in arms}
-    first = next((repeats[0] for repeats in rows.values() if repeats), parts.first_row(case))
-    case_values = {part: parts.value(part, first) for part in (column_names.INPUT, column_names.EXPECTED)}
+    first = next((repeats[0] for repeats in rows.values() if repeats), row_values.first_row(case))
+    case_values = {part: row_values.value(part, first) for part in (column_names.INPUT, column_names.EXPECTED)}
 
     def if_different(part: str, row: int) -> Any:
-        value = parts.value(part, row)
+        value = row_values.value(part, row)
         return None if row == first or canonical(value) == canonical(case_values[part]) else value
 
     def output(rep: int, row: int) -> Output:
@@ -139,12 +139,12 @@ def case_view(index: CaseIndex, case: int, arms: tuple[str, ...], tags: TagsByRo
             row=row,
             rep=rep,
             output=_output_value(index, row),
-            error=parts.cell(column_names.ERROR, row) or None,
-            evaluator_error=parts.cell(column_names.EVALUATOR_ERROR, row) or None,
+            error=row_values.cell(column_names.ERROR, row) or None,
+            evaluator_error=row_values.cell(column_names.EVALUATOR_ERROR, row) or None,
             bad_reply=index.added_cell(column_names.BAD_REPLY, row) or None,
             tags=tags.get(row, ()),
             scores=[] if index.data.errored[row] else _scores(index, row),
-            tool_calls=parts.cell(column_names.TOOL_CALLS, row) or [],
+            tool_calls=row_values.cell(column_names.TOOL_CALLS, row) or [],
             status=metric_status(index, [row]),
             inputs=if_different(column_names.INPUT, row),
             expected=if_different(column_names.EXPECTED, row),

@@ -36,7 +36,7 @@ class RowTexts:
     """The case-folded text of each row, built lazily by the first search."""
 
     def __init__(self, data: ResultData) -> None:
-        self._data, self._parts = data, RowValues(data)
+        self._data, self._row_values = data, RowValues(data)
         self.transcript = cache(self._transcript)
 
     def _titles(self) -> dict[str, str]:
@@ -68,11 +68,11 @@ class RowTexts:
         cases = data.case_indices
         for pair in data.facts.pairs:
             for arm in (pair.arm, pair.versus) if pair.case_name in cases else ():
-                for row in self._parts.rows(cases[pair.case_name], data.arms.index(arm)):
+                for row in self._row_values.rows(cases[pair.case_name], data.arms.index(arm)):
                     texts[row] += filter(None, (*pair.reasons, pair.error))
         return ["\n".join(lines).casefold() for lines in texts]
 
     def _transcript(self, row: int) -> str:
         """Read a row's transcript from the store."""
-        steps = steps_of(self._data, self._parts, row)
+        steps = steps_of(self._data, self._row_values, row)
         return "\n".join(text for step in steps for text in _step_texts(step)).casefold()

@@ -72,7 +72,7 @@ def _display_name(index: CaseIndex, case: int) -> str:
     name = index.data.cases[case]
     if not re.fullmatch(r"case-[0-9a-f]{10}(-\d+)?", name):
         return name
-    inputs = index.parts.value(column_names.INPUT, index.parts.first_row(case))
+    inputs = index.row_values.value(column_names.INPUT, index.row_values.first_row(case))
     for value in inputs.values() if isinstance(inputs, dict) else [inputs]:
         user_turns = [list(turn.parts) for turn in parse_conversation(value) or () if turn.role == "user"]
         inputs = user_turns[-1] if user_turns else inputs

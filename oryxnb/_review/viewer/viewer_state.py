@@ -182,19 +182,19 @@ class ViewerState:
         originals = {case.name: case for case in data.settings.cases or ()}
         if all(name in originals for name in self.names):
             return [originals[name] for name in self.names]
-        if not index.parts.has(column_names.INPUT):
+        if not index.row_values.has(column_names.INPUT):
             raise SetupError("This result's frame has no `input` column, so there are no cases to save.")
         columns, cases = metadata_columns(data), []
         for case in self.listing.cases.tolist():
             # A case may differ between combined results, so keep its latest version.
             rows = index.case_rows(case, *self.query.arms)
-            row = rows[-1] if rows else index.parts.first_row(case)
-            metadata = {name: cell for name in columns if (cell := index.parts.cell(name, row)) is not None}
+            row = rows[-1] if rows else index.row_values.first_row(case)
+            metadata = {name: cell for name in columns if (cell := index.row_values.cell(name, row)) is not None}
             cases.append(
                 Case(
                     name=data.cases[case],
-                    inputs=index.parts.value(column_names.INPUT, row),
-                    expected_output=index.parts.value(column_names.EXPECTED, row),
+                    inputs=index.row_values.value(column_names.INPUT, row),
+                    expected_output=index.row_values.value(column_names.EXPECTED, row),
                     metadata=metadata or None,
                 )
             )
