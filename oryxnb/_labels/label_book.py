@@ -13,7 +13,7 @@ from oryxnb._labels import disagreements
 from oryxnb._labels.annotator_name import current_annotator, resolve_annotator
 from oryxnb._labels.correction.alignment import TIED_SUFFIX, read_pass_fail
 from oryxnb._labels.correction.corrected import uncorrectable_reason
-from oryxnb._labels.disagreements import Disagreement
+from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement
 from oryxnb._labels.items import LabelItems
 from oryxnb._labels.label_facts import LabelledData, label_facts
 from oryxnb._labels.label_file import QUEUE_SOURCES, Label, LabelLog
@@ -202,6 +202,10 @@ class LabelBook:
 
     def disagreements(self, subject: Subject) -> list[Disagreement]:
         return disagreements.disagreements(self.question(subject))
+
+    def notes(self, subject: Subject) -> dict[int, tuple[AnnotatorAnswer, ...]]:
+        """Return every annotator's answers and notes, by row."""
+        return disagreements.notes(self.question(subject))
 
     def settle(self, subject: Subject, disagreement: Disagreement, value: float, note: str = "") -> None:
         """Resolve a disagreement with a value from `disagreement.choices`. The annotators' answers are kept."""

@@ -79,6 +79,9 @@ class TagBook:
     def _annotator(self) -> str:
         return resolve_annotator(current_annotator(self.path.parent))
 
+    def of(self, row: int) -> tuple[str, ...]:
+        return self.current.by_row.get(row, ())
+
     def tag(self, rows: Iterable[int], name: str) -> None:
         """Add a tag to these rows' outputs. It is on disk when this returns."""
         name = self._normalise(name)

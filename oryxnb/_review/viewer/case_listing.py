@@ -10,7 +10,7 @@ import numpy as np
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.run_info import PairJudgement
-from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement, notes
+from oryxnb._labels.disagreements import AnnotatorAnswer, Disagreement
 from oryxnb._labels.label_book import AnnotatorLabels, LabelBook, Subject
 from oryxnb._metrics import cells
 from oryxnb._metrics.judgements import score_of
@@ -136,7 +136,7 @@ class CaseIndex:
         """By row, the annotators' answers and notes."""
         by_row: dict[int, list[AnnotatorAnswer]] = {}
         for subject in self._book.default_subjects():
-            for row, answers in notes(self._book.question(subject)).items():
+            for row, answers in self._book.notes(subject).items():
                 by_row.setdefault(row, []).extend(answers)
         return by_row
 
