@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from oryxnb._gateway import prices
 from oryxnb._gateway.prices import PriceListing, Prices, Tokens
@@ -12,18 +11,6 @@ from oryxnb._store.requests import INLINE_FILE, Request
 
 CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_FILE = 1500
-
-
-class Charge(NamedTuple):
-    """The token counts and cost of one request. None means unknown.
-
-    Input tokens include cached tokens, and output tokens include the model's reasoning.
-    """
-
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
-    cost: float | None = None
 
 
 def _find_listing(model: str | None, request: Request) -> PriceListing | None:
@@ -47,8 +34,11 @@ def estimate(request: Request, input_tokens: int, output_tokens: int, user_price
     return listing.price({"input_tokens": input_tokens, "output_tokens": output_tokens}) if listing else None
 
 
-def read_charge(request: Request, reply: Json, headers: Mapping[str, str], user_prices: Prices) -> Charge:
-    """Read a reply's token counts and cost. `prices=` comes first, then a stated cost, then the list price."""
+def record_charge(request: Request, reply: Json, headers: Mapping[str, str], user_prices: Prices) -> None:
+    """Record a reply's token counts and cost. `prices=` comes first, then a stated cost, then the list price.
+
+    Input tokens include cached tokens, and output tokens include the model's reasoning.
+    """
     protocol, served_model = protocols.PROTOCOLS[request.api], protocols.served_model(reply)
     # The model name in the reply is more reliable, as the request may name an alias or a deployment.
     listing = _find_listing(served_model, request) if protocol.priced_by_served_model else None
@@ -60,7 +50,8 @@ def read_charge(request: Request, reply: Json, headers: Mapping[str, str], user_
     elif details.tokens:
         tokens = {"input_tokens": details.tokens[0], "output_tokens": details.tokens[1]}
     else:
-        return Charge(cost=details.cost)
+        request.cost = details.cost
+        return
     parts = [(listing, tokens | +details.tools)]
     for pass_format, model, usage in details.extra_passes:
         pass_listing = _find_listing(model, request) if model else listing
@@ -79,7 +70,8 @@ def read_charge(request: Request, reply: Json, headers: Mapping[str, str], user_
     else:
         costs = [listing.price(counts, _price_context(details)) if listing else None for listing, counts in parts]
         cost = None if None in costs else sum(filter(None, costs), 0.0)
-    return Charge(input_tokens, output_tokens, cached_tokens, cost)
+    request.input_tokens, request.output_tokens, request.cached_tokens = input_tokens, output_tokens, cached_tokens
+    request.cost = cost
 
 
 def _read_tokens(protocol: Protocol, reply: Json, listing: PriceListing | None) -> Tokens | None:

@@ -17,7 +17,6 @@ from oryxnb._fingerprint import client_settings
 from oryxnb._gateway import charges, prices
 from oryxnb._gateway.providers import protocols
 from oryxnb._gateway.providers.problems import Problem, problem_of
-from oryxnb._gateway.providers.protocols import has_ended, parse_reply
 from oryxnb._store.requests import Request, digest_of
 
 _CREDENTIAL_NAME = re.compile(r"authorization|api[-_]?key|subscription-key|^key$|[-_]token$|^token$")
@@ -138,8 +137,8 @@ def read_request(
         is_data: As for `credentials.learn_from`.
         earlier: The requests that the same attempt has already made.
     """
-    api = protocols.api_of(path)
-    if api is None or (model := protocols.model_of(api, path, body)) is None:
+    protocol = protocols.protocol_of(path)
+    if protocol is None or not protocol.has_prompt(body) or (model := protocol.model_of(path, body)) is None:
         return None
     header_credentials, sent_settings, digests = [], [], dict[str, str]()
     for name, value in settings:
@@ -157,10 +156,10 @@ def read_request(
     previous = next(sources, None) if body.get(_PREVIOUS_ID) else None
     if previous:
         digests[_PREVIOUS_ID] = digest_of(previous.fingerprint + previous.seal)[:8]
-    state = protocols.server_state(api, body | {_PREVIOUS_ID: None} if previous else body, names)
+    state = protocols.server_state(protocol, body | {_PREVIOUS_ID: None} if previous else body, names)
     now = time()
     return Exchange(
-        api=api,
+        api=protocol.name,
         host=host,
         path=_redact_path(path),
         fingerprint=digest_of("\n".join([host, path, *texts, *texts.values()])),
@@ -172,7 +171,7 @@ def read_request(
         model=model or None,
         body=texts,
         unfit=f"it names state on the server ({state})" if state else "",
-        prompt=texts.get(protocols.PROTOCOLS[api].prompt_fields[0]),
+        prompt=texts.get(protocol.prompt_fields[0]),
         span=get_current_span().get_span_context().span_id,
         output_limit=protocols.output_limit(body),
         header_credentials=header_credentials,
@@ -210,20 +209,17 @@ def read_reply(
         _read_error(exchange, exchange.status, _json_or_text(text), headers)
         exchange.cost = 0.0
         return
-    complete = complete or (exchange.streamed and has_ended(exchange, text))
+    complete = complete or (exchange.streamed and protocols.has_ended(exchange, text))
     if not complete and not exchange.streamed:
         exchange.error = exchange.error or "The reply was not read to its end."
         return
-    reply = parse_reply(exchange, text)
-    charge = charges.read_charge(exchange, reply, headers, user_prices)
-    exchange.input_tokens, exchange.output_tokens, exchange.cached_tokens, exchange.cost = charge
+    reply = protocols.parse_reply(exchange, text)
+    charges.record_charge(exchange, reply, headers, user_prices)
     exchange.model, exchange.served = exchange.model or reply.get("model"), protocols.served_model(reply)
     # Only httpx has `multi_items`. urllib3's `items` lists a repeated header as often as it came.
     pairs = ((name.lower(), value) for name, value in getattr(headers, "multi_items", headers.items)())
     exchange.headers = [pair for pair in pairs if pair[0] not in _NOT_REPLAYED and not _CREDENTIAL_NAME.search(pair[0])]
-    api = protocols.reply_format_of(exchange.api, reply)
-    exchange.finish_reason, exchange.truncated = protocols.read_finish_reason(api, reply)
-    exchange.refused = protocols.is_refusal(api, reply)
+    protocols.record_finish_reason(exchange, reply)
     if error := protocols.error_of(reply):
         exchange.error_in_body = True
         _read_error(exchange, None, reply | {"error": error}, headers)
@@ -244,7 +240,7 @@ def snapshots(requests: Iterable[Request]) -> dict[str, list[str]]:
         # A version 1 record names the snapshot only in the reply.
         if request.served is None and request.settings is None and request.reply is not None:
             with suppress(ValueError):
-                request.served = protocols.served_model(parse_reply(request, request.reply))
+                request.served = protocols.served_model(protocols.parse_reply(request, request.reply))
         if request.served and not request.error:
             by_model.setdefault(f"{request.model} at {request.host}", set()).add(request.served)
     return {model: sorted(served) for model, served in by_model.items()}

@@ -2,13 +2,13 @@
 
 import json
 import re
-import typing
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from oryxnb._gateway.providers import anthropic, bedrock, google, openai
-from oryxnb._gateway.providers.base import BillingDetails, Json, Reply
+from oryxnb._gateway.providers.base import BillingDetails, Json, Protocol, Reply
+from oryxnb._store.requests import Request
 
 PROVIDERS = (openai.PROVIDER, anthropic.PROVIDER, google.PROVIDER, bedrock.PROVIDER)
 PROTOCOLS = {protocol.name: protocol for provider in PROVIDERS for protocol in provider.protocols}
@@ -31,24 +31,18 @@ _LAST_EVENT = re.compile("|".join(provider.last_event for provider in PROVIDERS 
 
 
 @lru_cache(maxsize=256)
-def api_of(path: str) -> str | None:
-    """Return the name of the protocol that a POST to this path would use."""
-    return next((api for api, protocol in PROTOCOLS.items() if re.search(f"(?:{protocol.path})/?$", path)), None)
+def protocol_of(path: str) -> Protocol | None:
+    """Return the protocol that a POST to this path would use."""
+    return next((protocol for protocol in PROTOCOLS.values() if re.search(f"(?:{protocol.path})/?$", path)), None)
 
 
 def is_model_request(path: str, body: Any) -> bool:
     """Whether a POST is a model request, in a supported protocol or not. `body` is None if it is unreadable."""
-    api = api_of(path)
-    if _OTHER_PATHS.search(path) or (api and PROTOCOLS[api].is_model_request(path, body)):
+    protocol = protocol_of(path)
+    if _OTHER_PATHS.search(path) or (protocol and protocol.is_model_request(path, body)):
         return True
     names_model = isinstance(body, dict) and isinstance(body.get("model"), str)
     return names_model and not _OTHER_PROMPTS.isdisjoint(body) and not _FREE_PATHS.search(path)
-
-
-def model_of(api: str, path: str, body: Any) -> str | None:
-    """Return the requested model ("" for the server's default), or None if the body is not in this protocol."""
-    protocol = PROTOCOLS[api]
-    return protocol.model_of(path, body) if protocol.has_prompt(body) else None
 
 
 def output_limit(body: Json) -> int | None:
@@ -60,10 +54,10 @@ def output_limit(body: Json) -> int | None:
     return None
 
 
-def server_state(api: str, body: Json, names: set[str]) -> str | None:
+def server_state(protocol: Protocol, body: Json, names: set[str]) -> str | None:
     """Return the field by which a request refers to state on the server. `names` has its keys at every depth."""
     state_fields = [*(name for name in _STATE_FIELDS.intersection(body) if body[name]), *(_NESTED_STATE_FIELDS & names)]
-    return PROTOCOLS[api].server_state(body) or min(state_fields, default=None)
+    return protocol.server_state(body) or min(state_fields, default=None)
 
 
 def served_model(reply: Json) -> str:
@@ -71,26 +65,14 @@ def served_model(reply: Json) -> str:
     return str(reply.get("model") or reply.get("modelVersion") or "")
 
 
-def reply_format_of(api: str, reply: Json) -> str:
-    """Return the name of the protocol that a reply is written in."""
-    return PROTOCOLS[api].reply_format_of(reply).name
-
-
-def _finish_reasons(api: str, reply: Json) -> list[str]:
-    return [str(reason) for reason in PROTOCOLS[api].finish_reasons(reply) if reason]
-
-
-def read_finish_reason(api: str, reply: Json) -> tuple[str | None, bool]:
-    """Return the provider's finish reason, and whether the reply reached its token limit."""
-    reasons = _finish_reasons(api, reply)
+def record_finish_reason(request: Request, reply: Json) -> None:
+    """Record the provider's finish reason, and whether the reply reached its token limit or was a refusal."""
+    protocol = PROTOCOLS[request.api].reply_format_of(reply)
+    reasons = [str(reason) for reason in protocol.finish_reasons(reply) if reason]
     at_limit = next((reason for reason in reasons if reason.lower() in _LIMIT_REASONS), None)
-    return at_limit or next(iter(reasons), None), at_limit is not None
-
-
-def is_refusal(api: str, reply: Json) -> bool:
-    """Whether the model declined to answer, or the provider's filter stopped it."""
-    was_stopped = any(reason.lower() in _REFUSAL_REASONS for reason in _finish_reasons(api, reply))
-    return was_stopped or PROTOCOLS[api].is_refusal(reply)
+    request.finish_reason = at_limit or next(iter(reasons), None)
+    request.truncated = at_limit is not None
+    request.refused = any(reason.lower() in _REFUSAL_REASONS for reason in reasons) or protocol.is_refusal(reply)
 
 
 def error_of(reply: Json) -> Any:
@@ -111,24 +93,12 @@ def read_billing_details(reply: Reply) -> BillingDetails:
     return details
 
 
-class ReplyFormat(typing.Protocol):
-    """The attributes of a request that say how to parse its reply."""
-
-    api: str
-
-    @property
-    def streamed(self) -> bool: ...
-
-    @property
-    def binary(self) -> bool: ...
-
-
-def has_ended(request: ReplyFormat, stream: str) -> bool:
+def has_ended(request: Request, stream: str) -> bool:
     """Whether a stream contains its protocol's last event, after which some clients stop reading."""
     return bedrock.has_last_frame(stream) if request.binary else bool(_LAST_EVENT.search(stream))
 
 
-def parse_reply(request: ReplyFormat, text: str) -> Json:
+def parse_reply(request: Request, text: str) -> Json:
     """Return the reply as it would have come without streaming.
 
     Raises:
