@@ -231,10 +231,8 @@ async def wait_for_spawned_work(log: RequestLog) -> None:
 
 
 def _call_bound(binding: _Binding | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token, files_token = (
-        _current.set(binding),
-        opened_files.current.set(binding.log.files if binding and binding.log else None),
-    )
+    token = _current.set(binding)
+    files_token = opened_files.current.set(binding.log.files if binding and binding.log else None)
     try:
         return function(*args, **kwargs)
     finally:

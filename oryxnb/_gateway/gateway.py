@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from oryxnb._core.redaction import redact_error
 from oryxnb._fingerprint.files import opened_files
 from oryxnb._fingerprint.files.digests import HOST, ON_SERVER
 from oryxnb._gateway import attribution, exchange
@@ -146,11 +147,11 @@ class PendingRequest:
         self._complete = False
 
     def replayed_headers(self) -> list[tuple[str, str]]:
-        content_headers = [
+        return [
             ("content-type", self.request.content_type),
             ("content-length", str(len(self.replayed or b""))),
+            *((name, value) for name, value in self.request.headers),
         ]
-        return [*content_headers, *((name, value) for name, value in self.request.headers)]
 
     def replayed_chunks(self) -> list[tuple[float, bytes]]:
         """Return the recorded reply in chunks, each with the seconds to wait before it."""
@@ -278,6 +279,7 @@ class PendingRequest:
             text = self._decode(b"".join(self._chunks)).decode(request.encoding, errors="replace")
             exchange.read_reply(request, text, self._headers, complete=self._complete, user_prices=self._budget.prices)
         except Exception as error:
-            self._log.record_read_error(error)
+            cause = redact_error(f"{type(error).__name__}: {error}")[:200]
+            self._log.notes.append(f"A model's reply could not be recorded, so its cost is unknown ({cause}).")
         if request.status == 429 and request.problem and request.problem.cause != "rate_limit":
             self._headers["x-should-retry"] = "false"  # The SDKs treat every 429 as temporary.

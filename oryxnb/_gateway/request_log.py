@@ -10,7 +10,6 @@ from time import time
 from typing import Any, Literal, Protocol, TypeVar
 
 from oryxnb._core import credentials
-from oryxnb._core.redaction import redact_error
 from oryxnb._fingerprint.files.opened_files import OpenedFiles
 from oryxnb._gateway import exchange, prices
 from oryxnb._gateway.budget import Budget, Ticket
@@ -194,10 +193,6 @@ class RequestLog:
         elif recorded.seal:
             self.notes.append("A recorded reply was no longer whole in the store, so it was asked for again.")
         return reply
-
-    def record_read_error(self, error: Exception) -> None:
-        cause = redact_error(f"{type(error).__name__}: {error}")[:200]
-        self.notes.append(f"A model's reply could not be recorded, so its cost is unknown ({cause}).")
 
     def requests_to_store(self) -> list[Exchange]:
         """Return the requests in the form that may be stored. They are copies, since a reply may still arrive."""

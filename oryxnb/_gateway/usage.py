@@ -140,10 +140,6 @@ def merge_models(*groups: Mapping[str, Sequence[Any]]) -> UsageByModel:
     return models
 
 
-def by_model(items: Sequence[UsageItem]) -> UsageByModel:
-    return merge_models(*({item.model: (item.input_tokens, item.output_tokens, item.cost)} for item in items))
-
-
 def tally(recorded: Metrics, items: Sequence[UsageItem]) -> AttemptUsage:
     """Combine the metrics that the user's code recorded with the measured usage.
 
@@ -164,7 +160,8 @@ def tally(recorded: Metrics, items: Sequence[UsageItem]) -> AttemptUsage:
         else:
             metrics[COST] = recorded[COST] + measured_cost
             sent[COST] = recorded[COST] + sum(item.cost or 0.0 for item in not_replayed)
-    return AttemptUsage(metrics=metrics, sent=sent, models=by_model(items))
+    models = merge_models(*({item.model: (item.input_tokens, item.output_tokens, item.cost)} for item in items))
+    return AttemptUsage(metrics=metrics, sent=sent, models=models)
 
 
 def _share(part: Sequence[UsageItem], whole: Sequence[UsageItem]) -> float:

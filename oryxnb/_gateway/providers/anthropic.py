@@ -25,14 +25,9 @@ _NO_CREDIT = ("credit balance is too low", "reached your specified api usage lim
 class Messages(Protocol):
     name = "messages"
     path = "/messages|/anthropic/models/.*:(?:rawPredict|streamRawPredict)"
+    generic_path = "/messages"
     prompt_fields = ("messages",)
     vendor = "anthropic"
-
-    def is_model_request(self, path: str, body: Any) -> bool:
-        # Other services have such a path too.
-        if body is None and path.endswith("/messages"):
-            return path.endswith("/v1/messages")
-        return super().is_model_request(path, body)
 
     def assemble(self, events: list[Json]) -> Json:
         reply: Json = {}

@@ -20,6 +20,7 @@ class Protocol(ABC):
     Attributes:
         name: The protocol's name. It is stored with each request, so it must not change.
         path: A regular expression for the end of the protocol's URL paths.
+        generic_path: A path ending that other services use too. If the body is unreadable, it must follow `/v1`.
         prompt_fields: The fields that may hold the prompt. A body with none of them is for some other service.
         instruction_fields: The fields that may hold a system prompt outside the conversation.
         vendor: The genai-prices id of the provider that defined the protocol.
@@ -30,6 +31,7 @@ class Protocol(ABC):
 
     name: str
     path: str
+    generic_path: str | None = None
     prompt_fields: tuple[str, ...]
     instruction_fields: tuple[str, ...] = ("system",)
     vendor: str
@@ -46,6 +48,8 @@ class Protocol(ABC):
 
     def is_model_request(self, path: str, body: Any) -> bool:
         """Whether a POST to one of this protocol's paths is a model request. `body` is None if it is unreadable."""
+        if body is None and self.generic_path and path.endswith(self.generic_path):
+            return path.endswith(f"/v1{self.generic_path}")
         return body is None or (self.has_prompt(body) and self.model_of(path, body) is not None)
 
     def has_prompt(self, body: Any) -> bool:

@@ -94,16 +94,11 @@ class Embeddings(Completions):
 class Responses(Protocol):
     name = "responses"
     path = "/responses"
+    generic_path = "/responses"
     prompt_fields = ("input", "prompt")
     instruction_fields = ("instructions",)
     vendor = "openai"
     flavor = "responses"
-
-    def is_model_request(self, path: str, body: Any) -> bool:
-        # Other services have such a path too.
-        if body is None and path.endswith("/responses"):
-            return path.endswith("/v1/responses")
-        return super().is_model_request(path, body)
 
     def server_state(self, body: Json) -> str | None:
         items = body["input"] if isinstance(body.get("input"), list) else ()
