@@ -110,11 +110,6 @@ def check_format(folder: Path) -> None:
         )
 
 
-def lock_host(folder: Path) -> hosts.HostLock | None:
-    """On a shared file system, lock out other hosts. Even a reader would roll back another host's journal."""
-    return hosts.HostLock(folder) if hosts.is_shared(folder) else None
-
-
 def _disable_wal(folder: Path) -> None:
     """Turn off the write-ahead log, which needs shared memory that a network file system cannot provide."""
     database = folder / DATABASE
@@ -164,10 +159,9 @@ def _has_table(db: sqlite3.Connection, name: str) -> bool:
 
 def _prepare(folder: Path, opened: ExitStack) -> hosts.HostLock | None:
     """Make a store on a shared file system safe to open, until `opened` is closed."""
-    if lock := lock_host(folder):
-        opened.callback(lock.close)
-        if lock.writable:
-            _disable_wal(folder)
+    lock = hosts.lock(folder, opened)
+    if lock and lock.writable:
+        _disable_wal(folder)
     return lock
 
 

@@ -12,7 +12,7 @@ import re
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -35,11 +35,6 @@ _PATIENCE_S = 3.0
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
-def is_remote(folder: Path) -> bool:
-    kind = _file_system_type(folder)
-    return bool(kind) and not _LOCAL.fullmatch(kind)
-
-
 def _file_system_type(folder: Path) -> str:
     """Return the file system's type, or "" if unknown. It is known on Linux, and for a network path on Windows."""
     if folder.drive.startswith("\\\\"):
@@ -53,9 +48,12 @@ def _file_system_type(folder: Path) -> str:
     return next((kinds[str(path)] for path in (folder, *folder.parents) if str(path) in kinds), "")
 
 
-def is_shared(store: Path) -> bool:
+def _is_shared(store: Path) -> bool:
     """Whether other hosts may use the store. The host that serves the mount can tell only from the `hosts/` folder."""
-    return (store / FOLDER).is_dir() or is_remote(store)
+    if (store / FOLDER).is_dir():
+        return True
+    kind = _file_system_type(store)
+    return bool(kind) and not _LOCAL.fullmatch(kind)
 
 
 def _host_id() -> str:
@@ -64,8 +62,8 @@ def _host_id() -> str:
     return f"{quote(socket.gethostname(), safe='')}+{boot}"
 
 
-class _HostFile:
-    """One process's file, `<host name>+<boot id>+<random>`, which a thread renews."""
+class HostLock:
+    """One process's claim file, `<host name>+<boot id>+<random>`, which a thread renews."""
 
     def __init__(self, store: Path) -> None:
         self.users = 0
@@ -109,6 +107,7 @@ class _HostFile:
                 file.write(b".")
 
     def check(self) -> None:
+        """Raise `StoreError` if the lock has passed to another host."""
         if not self._path.exists() and self._path.parent.exists():  # A store that was removed has its own error.
             raise StoreError(
                 f"This host no longer has the store at {self._store} to itself: it was silent for over"
@@ -124,31 +123,27 @@ class _HostFile:
         self._remove()
 
 
-_claims: dict[tuple[int, Path], _HostFile] = {}
+_locks: dict[tuple[int, Path], HostLock] = {}
 _guard = threading.RLock()
 
 
-class HostLock:
-    """This host's lock on a shared store, held until `close`. Raises `StoreError` if another host has the lock."""
+def lock(store: Path, opened: ExitStack) -> HostLock | None:
+    """On a shared file system, lock out other hosts until `opened` is closed, or raise if one has the lock.
 
-    def __init__(self, store: Path) -> None:
-        self._key, self._closed = (os.getpid(), store), False
-        with _guard:
-            self._claim = _claims[self._key] = _claims.get(self._key) or _HostFile(store)
-            self._claim.users += 1
+    Readers need the lock too, since even a reader would roll back another host's journal.
+    """
+    if not _is_shared(store):
+        return None
+    key = (os.getpid(), store)
+    with _guard:
+        host_lock = _locks[key] = _locks.get(key) or HostLock(store)
+        host_lock.users += 1
+    opened.callback(_unlock, key)
+    return host_lock
 
-    @property
-    def writable(self) -> bool:
-        return self._claim.writable
 
-    def check(self) -> None:
-        """Raise `StoreError` if the lock has passed to another host."""
-        self._claim.check()
-
-    def close(self) -> None:
-        with _guard:
-            if not self._closed:
-                self._closed = True
-                self._claim.users -= 1
-                if not self._claim.users:
-                    _claims.pop(self._key).release()
+def _unlock(key: tuple[int, Path]) -> None:
+    with _guard:
+        _locks[key].users -= 1
+        if not _locks[key].users:
+            _locks.pop(key).release()

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from oryxnb._core.atomic_write import PRIVATE_MODE
 from oryxnb._core.errors import StoreError
-from oryxnb._store.disk import lock_host
+from oryxnb._store import hosts
 
 # Each process with a run in progress holds a shared lock on this byte, which is past every lease.
 _PRESENCE_BYTE = 2**40
@@ -80,23 +80,20 @@ def exclusive_use(folder: Path, action: str) -> Iterator[None]:
     path = folder / "leases"
     busy = f"A run is using the store at {folder}, so it was not {action}. Wait for the run to end, or stop it."
     with _guard, ExitStack() as opened:
-        if host_lock := lock_host(folder):
-            opened.callback(host_lock.close)
+        hosts.lock(folder, opened)
         if path in _files:
             raise StoreError(busy)
         try:
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE_MODE)
         except OSError as error:
             raise StoreError(f"Could not use {path}: {error}. Check its permissions and the disk.") from error
+        opened.callback(os.close, descriptor)
         try:
-            try:
-                _lock_out_runs(descriptor)
-            except OSError as error:
-                is_locked = error.errno in (errno.EACCES, errno.EAGAIN)
-                raise StoreError(busy if is_locked else f"Could not lock {path}: {error}.") from error
-            yield
-        finally:
-            os.close(descriptor)
+            _lock_out_runs(descriptor)
+        except OSError as error:
+            is_locked = error.errno in (errno.EACCES, errno.EAGAIN)
+            raise StoreError(busy if is_locked else f"Could not lock {path}: {error}.") from error
+        yield
 
 
 class Leases:
