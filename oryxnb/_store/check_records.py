@@ -1,7 +1,7 @@
 """Encodes and decodes the outcomes of checks on stored work, and the facts that runs have shown about a sweep."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from oryxnb._store import keys, records
@@ -38,7 +38,7 @@ class CheckRecord:
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> "CheckRecord":
-        return cls(**{field.name: body[field.name] for field in fields(cls) if field.name in body})
+        return cls(**records.known_fields(cls, body))
 
 
 def pack_fact(sweep: str, name: str, **body: Any) -> tuple[str, bytes]:

@@ -93,8 +93,8 @@ class Inventory:
         return removable
 
     def _owned(self, owner: kinds.Owner, names: Iterable[str]) -> set[str]:
-        owned = kinds.owned_by(owner)
-        return {key for name in names for kind in owned for key in self._by_owner.get((kind.name, name), ())}
+        owned = [kind.name for kind in kinds.KINDS.values() if kind.owner == owner]
+        return {key for name in names for kind in owned for key in self._by_owner.get((kind, name), ())}
 
 
 def _belongs_to_sweep(key: str, sweep: str, inputs: set[str]) -> bool:

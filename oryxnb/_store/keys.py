@@ -67,9 +67,9 @@ def call(arm: str, slot: str) -> str:
     return f"{CALL}/{arm}/{slot}/"
 
 
-def score(arm: str, scorer: str, call_id: str, context: str) -> str:
+def score(arm: str, evaluator: str, call_id: str, context: str) -> str:
     """Return the prefix of every record of one evaluator on one output. `context` digests its other inputs."""
-    return f"{SCORE}/{arm}/{scorer}/{call_id}/{context}/"
+    return f"{SCORE}/{arm}/{evaluator}/{call_id}/{context}/"
 
 
 def pair(judge: str, inputs: str, first: str, second: str) -> str:

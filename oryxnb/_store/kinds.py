@@ -152,13 +152,7 @@ _ALL = (
         check=validation.has_fields(version=int, reach=str),
         replaces=_reaches_further,
     ),
-    Kind(
-        name=keys.CHECK,
-        owner="arm",
-        rest=f"{_NAME}/{_ID}",
-        check=validation.finding,
-        text="prompts",
-    ),
+    Kind(name=keys.CHECK, owner="arm", rest=f"{_NAME}/{_ID}", check=validation.check_outcome, text="prompts"),
     Kind(name=keys.FACT, owner="sweep", rest=f"{_NAME}/{_NAME}", check=validation.fact),
     Kind(name=keys.NOTE, owner="sweep", rest=f"{_NAME}/(returns/)?{_NAME}", check=validation.note),
     Kind(name=keys.RUN, owner="sweep", rest=f"{_NAME}/{_NAME}", check=validation.run, noun="run"),
@@ -171,10 +165,6 @@ KINDS = {kind.name: kind for kind in _ALL}
 def kind_of(key: str) -> Kind | None:
     """Return a key's kind, or None for a kind that a later release added."""
     return KINDS.get(key.partition("/")[0])
-
-
-def owned_by(*owners: Owner) -> list[Kind]:
-    return [kind for kind in _ALL if kind.owner in owners]
 
 
 def count_by_noun(stored_keys: Iterable[str]) -> dict[str, int]:

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
+from dataclasses import fields
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,6 +88,11 @@ def as_stored(item: tuple[str, bytes]) -> dict[str, Any]:
     """Return the body exactly as a later read will return it."""
     body: dict[str, Any] = _from_json(item[1][9:])
     return body
+
+
+def known_fields(kind: type, body: dict[str, Any]) -> dict[str, Any]:
+    """Return the entries of a body that are fields of the dataclass `kind`. A later release may have added others."""
+    return {field.name: body[field.name] for field in fields(kind) if field.name in body}
 
 
 def unpack(rows: Iterable[tuple[str, Any]], damaged: Callable[[str], object] = str) -> list[Record]:

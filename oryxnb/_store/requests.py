@@ -43,8 +43,7 @@ class Request:
             settings, and includes some of them in the fingerprint.
         body: Each field of the request's body, as JSON. Empty if the text is not stored or has not been read.
         reply: The reply's body.
-        content_type: The reply's content type.
-        headers: The reply's other headers, except cookies.
+        headers: The reply's headers, except cookies and `content_type`.
         served: The model's name in the reply, which may be that of a snapshot.
         seal: A checksum of `reply` as it arrived. Only a reply that still matches is replayed, never a damaged one.
         hidden: A tag for each `[hidden]` in `reply`, by which it is restored for a request with the same credentials.

@@ -7,7 +7,8 @@ that every run can be read.
 import datetime as dt
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -69,7 +70,7 @@ class RunRecord:
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> Self:
-        values = _known_fields(cls, body)
+        values = records.known_fields(cls, body)
         if values.get("answers"):
             values["answers"] = WorkDigest(*values["answers"])
         return cls(**values)
@@ -84,7 +85,6 @@ class RunRows:
         cases: Each case's name, its encoded inputs, expected output and metadata, and its evaluators and gates.
         rows: Each row's arm, case and repeat, its call's id, and its scores' ids.
         columns: The encoded columns that metric functions returned.
-        settings: The result's settings.
         labels: The folder of labels, relative to the store.
     """
 
@@ -94,18 +94,6 @@ class RunRows:
     columns: Any
     settings: dict[str, Any]
     labels: str
-
-
-class Visit(NamedTuple):
-    """A moment at which a run became the current one: when it ended, or when an undo returned to it."""
-
-    time: str
-    run: RunRecord
-
-
-def _known_fields(kind: type, body: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields that this release knows, from a body that a later release may have written."""
-    return {spec.name: body[spec.name] for spec in fields(kind) if spec.name in body}
 
 
 def now() -> str:
@@ -120,20 +108,23 @@ def _returns_prefix(sweep: str) -> str:
     return keys.under(keys.NOTE, keys.digest(sweep), _RETURNS)
 
 
-def visits(reader: Reader, sweep: str | None) -> list[Visit]:
-    """Return the visits of one sweep, or of all sweeps, oldest first."""
+def visits(reader: Reader, sweep: str | None) -> list[RunRecord]:
+    """Return the runs of one sweep, or of all sweeps, in the order in which they became the current run.
+
+    A run is listed when it ended, and again each time that an undo returned to it.
+    """
     prefix = f"{keys.RUN}/" if sweep is None else keys.under(keys.RUN, keys.digest(sweep))
     by_id = {record.body["run_id"]: RunRecord.of(record.body) for record in records.read(reader, prefix)}
-    all_visits = [Visit(run.time, run) for run in by_id.values()]
+    timed_runs = [(run.time, run) for run in by_id.values()]
     for name in {run.name for run in by_id.values()}:
         returns = [record.body for record in records.read(reader, _returns_prefix(name))]
-        all_visits += [Visit(body["time"], by_id[body["run_id"]]) for body in returns if body["run_id"] in by_id]
-    return sorted(all_visits, key=lambda visit: visit.time)
+        timed_runs += [(body["time"], by_id[body["run_id"]]) for body in returns if body["run_id"] in by_id]
+    return [run for _, run in sorted(timed_runs, key=itemgetter(0))]
 
 
 def read_runs(reader: Reader, sweep: str | None) -> list[RunRecord]:
     """Return the runs of one sweep, or of all sweeps, ordered by when each was last the current run."""
-    newest_first = {visit.run.run_id: visit.run for visit in reversed(visits(reader, sweep))}
+    newest_first = {run.run_id: run for run in reversed(visits(reader, sweep))}
     return list(reversed(newest_first.values()))
 
 
@@ -157,4 +148,4 @@ def rows_of(reader: Reader, run_id: str) -> RunRows:
         raise StoreError(
             f"The record of run {run_id} is damaged. Run the sweep again to record it from its stored calls."
         )
-    return RunRows(**_known_fields(RunRows, body))
+    return RunRows(**records.known_fields(RunRows, body))

@@ -86,7 +86,7 @@ def _is_exportable(key: str) -> bool:
 def _redact_errors(body: dict[str, Any]) -> dict[str, Any]:
     """Redact a body's error again, since it may have been stored before the API key in it was known."""
     names = [name for name in ("error", "frames") if name in body]
-    return body | dict(zip(names, redact_errors(body[name] for name in names), strict=True)) if names else body
+    return body | dict(zip(names, redact_errors(body[name] for name in names), strict=True))
 
 
 def _refuse_to_replace_another_file(path: Path) -> None:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from oryxnb._core.codec import decode
 from oryxnb._store.check_records import CheckRecord
-from oryxnb._store.records import Record
+from oryxnb._store.records import Record, known_fields
 from oryxnb._store.runs import RunRecord, RunRows
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 
@@ -71,7 +71,7 @@ def call(record: Record) -> None:
     _require("attributes", dict[Any, Any] | None, decode(record.body.get("attributes")))
 
 
-def finding(record: Record) -> None:
+def check_outcome(record: Record) -> None:
     _check_field_types(CheckRecord.of(record.body), record.body)
 
 
@@ -112,6 +112,4 @@ def run(record: Record) -> None:
 
 
 def rows(record: Record) -> None:
-    _check_field_types(
-        RunRows(**{name: record.body[name] for name in _hints(RunRows) if name in record.body}), record.body
-    )
+    _check_field_types(RunRows(**known_fields(RunRows, record.body)), record.body)

@@ -40,7 +40,7 @@ class Versions:
     def __init__(self, reader: Reader, sweep: str) -> None:
         self.all: list[Version] = []
         self.recent: list[Version] = []
-        for _, run in runs.visits(reader, sweep):
+        for run in runs.visits(reader, sweep):
             version = self.with_content(run.content) or self.continued_by(run, reader)
             if version is None:
                 version = Version(len(self.all) + 1, self.parent_of(run))

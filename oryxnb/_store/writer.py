@@ -44,8 +44,7 @@ class Writer:
         self.failure: StoreError | None = None
         self._stored, self._lost = Counter[str](), Counter[str]()
         opened: Future[None] = Future()
-        self._thread = threading.Thread(target=self._work, args=(folder, opened), name="oryxnb-store")
-        self._thread.daemon = True
+        self._thread = threading.Thread(target=self._work, args=(folder, opened), name="oryxnb-store", daemon=True)
         self._thread.start()
         opened.result()
 

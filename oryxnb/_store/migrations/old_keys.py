@@ -91,4 +91,4 @@ class OldKeys:
         return key in self._old_arms
 
     def _any_under(self, kind: str, name: str) -> bool:
-        return any(self._reader.key_checksum(keys.under(kind, arm, name))[0] for arm in self._old_arms)
+        return any(self._reader.count(keys.under(kind, arm, name)) for arm in self._old_arms)
