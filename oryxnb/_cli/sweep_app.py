@@ -37,10 +37,13 @@ _PARAMETER_TYPES: dict[type, type[Parameter]] = {
 }
 
 _BUILT_IN = list(signature_of(RunFlags).parameters.values())
+_RESERVED_NAMES = {"help", *(parameter.name for parameter in _BUILT_IN)}
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    """Return the flag of a task's parameter, with a prefix if a built-in flag has the same name."""
+    prefix = "--param-" if name in _RESERVED_NAMES else "--"
+    return prefix + name.replace("_", "-")
 
 
 def _infer_parameter(values: list[Any]) -> Parameter | None:
@@ -160,13 +163,11 @@ def _command_class(implicit_values: dict[str, str]) -> type[TyperCommand]:
 def build_run_app(builder: SweepBuilder | None, file: Path | None) -> typer.Typer:
     """Build the app that runs a sweep. Without a builder, the app supports only `--help`."""
     parameters = builder.parameters if builder else {}
-    reserved = {"help", *(parameter.name for parameter in _BUILT_IN)}
-    flag_names = {name: flag(f"param_{name}" if name in reserved else name) for name in parameters}
 
     def command(**values: Any) -> None:
         assert builder is not None
         run_flags = RunFlags(**{parameter.name: values[parameter.name] for parameter in _BUILT_IN})
-        flag_values = {name: values[f"_{name}"] for name in flag_names if values[f"_{name}"]}
+        flag_values = {name: values[f"_{name}"] for name in parameters if values[f"_{name}"]}
         folder, output = file.parent if file else Path.cwd(), sys.stdout
         # Keep standard output for the result, whatever the target prints.
         with exit_codes(), search_root_from(folder), redirect_stdout(sys.stderr):
@@ -184,7 +185,7 @@ def build_run_app(builder: SweepBuilder | None, file: Path | None) -> typer.Type
             default=None,
             annotation=Annotated[
                 list[str] | None,
-                typer.Option(flag_names[name], metavar=escape_unprintable(parameter.metavar), help=builder.help(name)),
+                typer.Option(flag(name), metavar=escape_unprintable(parameter.metavar), help=builder.help(name)),
             ],
         )
         for name, parameter in parameters.items()
@@ -194,7 +195,7 @@ def build_run_app(builder: SweepBuilder | None, file: Path | None) -> typer.Type
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*task_parameters, *_BUILT_IN)}
     implicit_values = dict.fromkeys(("--csv", "--report", "--side-by-side"), DEFAULT_EXPORT_PATH)
     implicit_values |= {
-        flag_names[name]: "true" for name, parameter in parameters.items() if isinstance(parameter, BoolParameter)
+        flag(name): "true" for name, parameter in parameters.items() if isinstance(parameter, BoolParameter)
     }
     docstring = builder.target.__doc__ if builder else None
     description = docstring or "Run the Sweep or TaskEval in a file, as `oryxnb run FILE[:NAME]`."

@@ -63,6 +63,17 @@ def test_a_built_in_flag_is_always_the_built_in_one():
     assert run(sweep, "--run-limit 3 --dry-run").exit_code == 2
 
 
+def test_a_bad_value_is_reported_under_the_flag_that_was_given():
+    def search(n, limit=1, top_k=1):
+        return limit
+
+    sweep = ev.Sweep(search, cases=numbers(4))
+    for flag in ("--param-limit", "--top-k"):
+        ran = run(sweep, f"{flag} many --dry-run")
+        assert ran.exit_code == 2
+        assert f"Error: {flag} must be a whole number, not 'many'." in ran.stderr
+
+
 def test_help_spells_out_terminal_escapes():
     title = "\x1b]0;x\x07"
 
