@@ -120,7 +120,7 @@ class Session:
     def state(self, redo: Redo | None = None, verify: bool | None = None, proof: Proof | None = None) -> SweepState:
         state = SweepState(self.spec, redo, verify=verify, proof=proof)
         if self._stopping:
-            self._stopping.assess(state)
+            self._stopping(state).assess()
         for warning in notices.damage_warnings(state):
             warnings.warn(warning, stacklevel=3)
         return state
@@ -197,7 +197,7 @@ class Session:
             column_check.check_against_row(state, row, *self._required_columns) for row in state.rows if row.call
         )
         column_errors: list[ColumnError] = []
-        should_stop = self._stopping.watcher(state, rows) if self._stopping else None
+        sequential_test = self._stopping(state, rows) if self._stopping else None
 
         def after_row(row: Row) -> bool:
             nonlocal columns_validated
@@ -208,7 +208,7 @@ class Session:
             except ColumnError as error:
                 column_errors.append(error)
                 run.stop()
-            return bool(should_stop and should_stop(row))
+            return bool(sequential_test and sequential_test.after_row(row))
 
         def outcome() -> EvalResult:
             if column_errors:
@@ -228,7 +228,7 @@ class Session:
 
     def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
         """Return an ended run's result and a function that writes its index. A complete run joins the history."""
-        notes = self._stopping.assess(state) if self._stopping and run else []
+        notes = self._stopping(state).assess() if self._stopping and run else []
         df, facts = frame_and_info(state, run)
         listing = replay.sweep_listing(state)
         result = self._build_result(

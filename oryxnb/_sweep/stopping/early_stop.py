@@ -1,72 +1,54 @@
 """`stop_early=True`: tests the finished cases, in their seeded order, and stops once the comparison is settled."""
 
-from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from itertools import combinations
 
 import numpy as np
 
 from oryxnb._core.errors import ColumnError
 from oryxnb._core.run_info import SequentialTest
-from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.settings import Settings
 from oryxnb._stats import sequential
-from oryxnb._sweep.stopping.finished_cases import FinishedCases, check_comparison
+from oryxnb._sweep.stopping.finished_cases import FinishedCases
 
 
 class EarlyStop:
-    """A `StoppingRule` that ends the whole run."""
+    """One pass of the sequential test that ends the whole run. A pair is two arm indices."""
 
-    def __init__(self, spec: Spec, settings: Settings) -> None:
-        check_comparison("stop_early=True", spec, settings)
-        self._settings = settings
-
-    def assess(self, state: SweepState) -> list[str]:
-        test = _EarlyStopPass(state, self._settings, due=())
-        test.advance()
-        state.set_sequential(test.outcome())
-        obstacle = test.cases.obstacle
-        return [f"stop_early=True could not stop this run, since {obstacle}."] if obstacle else []
-
-    def watcher(self, state: SweepState, due: Collection[Row]) -> Callable[[Row], bool]:
-        test = _EarlyStopPass(state, self._settings, due)
-
-        def after_row(row: Row) -> bool:
-            test.cases.mark_finished(row)
-            if test.advance():
-                state.set_sequential(test.outcome())
-            return state.stopped_early
-
-        return after_row
-
-
-class _EarlyStopPass:
-    """One pass of the sequential test over its looks (interim analyses). A pair is two arm indices."""
-
-    def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:
-        self.cases = FinishedCases(state, settings, due)
+    def __init__(self, settings: Settings, state: SweepState, due: Collection[Row] = ()) -> None:
+        self._cases = FinishedCases(state, settings, due)
         self._state, self._settings = state, settings
         self._arms = range(len(state.arms))
         self._pairs = list(combinations(self._arms, 2))
         if settings.baseline is not None:
-            baseline = self.cases.arms.index(settings.baseline)
+            baseline = self._cases.arms.index(settings.baseline)
             self._pairs = [(arm, baseline) for arm in self._arms if arm != baseline]
         self._threshold = sequential.EVIDENCE_THRESHOLD * len(self._pairs)
         self._gains = {pair: np.empty((2, 0)) for pair in self._pairs}
         self._evidence: dict[tuple[int, int], float] = {}
-        self._looks, self._blocks_seen, self._stopped = deque(sequential.look_schedule(self.cases.planned)), 0, False
+        self._stopped = False
 
-    def advance(self) -> bool:
-        """Run each interim analysis that the finished cases allow, and return whether one has stopped the run."""
-        while not self._stopped and self._looks and self._looks[0] <= self.cases.finished_blocks(self._arms):
-            start, self._blocks_seen = self._blocks_seen, self._looks.popleft()
-            if not self.cases.can_test(self._arms, start, self._blocks_seen):
-                self._looks.clear()
-                break
-            gains = [self.cases.gains(arm, start, self._blocks_seen) for arm in self._arms]
+    def assess(self) -> list[str]:
+        """Test the finished rows, update the state, and return any warnings for the result."""
+        self._advance()
+        self._state.set_sequential(self._outcome())
+        obstacle = self._cases.obstacle
+        return [f"stop_early=True could not stop this run, since {obstacle}."] if obstacle else []
+
+    def after_row(self, row: Row) -> bool:
+        """Take in a row that the run has finished, and return whether the run may stop."""
+        self._cases.mark_finished(row)
+        if self._advance():
+            self._state.set_sequential(self._outcome())
+        return self._state.stopped_early
+
+    def _advance(self) -> bool:
+        """Take each look that the finished cases allow, and return whether one has stopped the run."""
+        while not self._stopped and self._cases.take_look(self._arms):
+            gains = [self._cases.gains(arm) for arm in self._arms]
             for arm, versus in self._pairs:
                 pair_gains = self._gains[arm, versus] = np.hstack(
                     [self._gains[arm, versus], [gains[arm][versus], gains[versus][arm]]]
@@ -87,18 +69,18 @@ class _EarlyStopPass:
         guardrails = [metric for metric in self._settings.deciding if metric.budget is not None or metric is not main]
         if not guardrails:
             return True
-        data = self.cases.data(self._blocks_seen)
+        data = self._cases.data()
         try:
             return all(_is_decided(Measure(data, guardrail)) for guardrail in guardrails)
         except ColumnError:
             return False
 
-    def outcome(self) -> SequentialTest:
-        names, cases = self.cases.arms, self.cases
+    def _outcome(self) -> SequentialTest:
+        names, cases = self._cases.arms, self._cases
         evidence = tuple((names[arm], names[versus], value) for (arm, versus), value in self._evidence.items())
         saved = sum(row.call is None for row in self._state.rows) if self._stopped else 0
         # If every call is stored anyway, use them all for more precise estimates.
-        used = self._blocks_seen if saved else cases.finished_blocks(self._arms)
+        used = cases.seen if saved else cases.finished_blocks(self._arms)
         return SequentialTest(
             stopped=self._stopped,
             cases=cases.cases_in(used),

@@ -2,16 +2,16 @@
 
 import dataclasses
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
 
-from oryxnb._core.errors import ColumnError, SetupError
+from oryxnb._core.errors import ColumnError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._engine.plan.order import blocks
-from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
@@ -19,28 +19,14 @@ from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
 from oryxnb._stats.intervals import Floats, Mask
-
-
-def check_comparison(option: str, spec: Spec, settings: Settings) -> None:
-    """Raise `SetupError` unless a sequential test on each case's pass or failure can settle the sweep."""
-    metric = settings.metric
-    if metric is None or len(spec.targets) < 2:
-        raise SetupError(f"{option} settles a comparison, so it needs a metric and two or more arms.")
-    if metric.statistic is not None:
-        raise SetupError(
-            f"{option} bets on each case's pass or failure, and {metric.label!r} is computed from all the cases at "
-            "once. Remove the option, or make a pass rate the metric and this a guardrail."
-        )
-    if metric.unit is not None or metric.scale is not None:
-        raise SetupError(f"{option} needs a pass rate, and {metric.label!r} is a mean. Remove one.")
-    if metric.is_human_rated:
-        raise SetupError(f"{option} decides during the run, and people label {metric.label!r} after it. Remove one.")
+from oryxnb._stats.sequential import look_schedule
 
 
 class FinishedCases:
     """The metric's outcomes so far, in blocks.
 
-    A block is one case, or a whole cluster if the cases are clustered. The sequential test places one bet per block.
+    A block is one case, or a whole cluster if the cases are clustered. The sequential test places one bet per block,
+    and tests the blocks at scheduled looks (interim analyses).
 
     Args:
         due: The rows that a run is about to work on. Each counts as unfinished until it is passed to `mark_finished`,
@@ -48,15 +34,18 @@ class FinishedCases:
 
     Attributes:
         planned: The number of blocks in a whole run.
-        obstacle: Why the outcomes cannot be tested, once `can_test` has returned False.
+        seen: The number of blocks up to the end of the latest look.
+        obstacle: Why the outcomes cannot be tested, if a look has found that they cannot.
     """
 
-    def __init__(self, state: SweepState, settings: Settings, due: Collection[Row] = ()) -> None:
+    def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:
         self.arms = [arm.name for arm in state.arms]
         self._state, self._settings, self._due = state, settings, set(due)
         case_blocks = blocks(state)
         self.planned = len(case_blocks)
+        self.seen = self._look_start = 0
         self.obstacle: str | None = None
+        self._looks = deque(look_schedule(self.planned))
         self._block_starts = [0, *accumulate(map(len, case_blocks))]
         self._max_block_size = max(map(len, case_blocks), default=1)
         self._rows: dict[int, list[Row]] = {case: [] for block in case_blocks for case in block}
@@ -96,32 +85,41 @@ class FinishedCases:
             return False
         return not row.answered or all(row.score_state(position) != "due" for position in range(len(row.evaluators)))
 
-    def can_test(self, arms: Sequence[int], start: int, stop: int) -> bool:
-        """Read these finished blocks, and return whether the arms' outcomes in them can be paired and tested."""
-        if self._cases_read < self._block_starts[stop]:
+    def take_look(self, arms: Sequence[int]) -> bool:
+        """Move to the next look, and return True if the arms have finished its blocks and can be tested on them."""
+        if self.obstacle or not self._looks or self._looks[0] > self.finished_blocks(arms):
+            return False
+        self._look_start, self.seen = self.seen, self._looks.popleft()
+        if self._cases_read < self._block_starts[self.seen]:
             self._read_new_cases()
-        cases = slice(self._block_starts[start], self._block_starts[stop])
+        cases = self._look_cases
         if self._not_binary[arms, cases].any():
             self.obstacle = "its metric is not a pass rate"
         elif (self._eligible[arms, cases].any(axis=0) & self._excluded[arms, cases].any(axis=0)).any():
             self.obstacle = "its metric's `where` takes different rows in different arms"
         return self.obstacle is None
 
-    def gains(self, arm: int, start: int, stop: int) -> Floats:
-        """Return the gain of `arm` over each arm in each of these blocks, from -1 to 1.
+    @property
+    def _look_cases(self) -> slice:
+        return slice(self._block_starts[self._look_start], self._block_starts[self.seen])
+
+    def gains(self, arm: int) -> Floats:
+        """Return the gain of `arm` over each arm in each block of the latest look, from -1 to 1.
 
         Unscored rows count as failures for `arm` and as passes for the other arm. A case that both lack adds nothing.
         """
-        cases = slice(self._block_starts[start], self._block_starts[stop])
+        cases = self._look_cases
         either_scored = ~(np.isnan(self._passes[arm, cases]) & np.isnan(self._passes[:, cases]))
         by_case = np.nan_to_num(self._at_worst[arm, cases] - self._at_best[:, cases]) * either_scored
-        by_block = np.add.reduceat(by_case, np.array(self._block_starts[start:stop]) - cases.start, axis=1)
+        by_block = np.add.reduceat(
+            by_case, np.array(self._block_starts[self._look_start : self.seen]) - cases.start, axis=1
+        )
         # Every block has the same divisor, so that all cases have equal weight, as they do in the metric.
         return by_block / self._max_block_size
 
-    def data(self, stop: int) -> ResultData:
-        """Return the first `stop` blocks as result data."""
-        cases = self._block_starts[stop]
+    def data(self) -> ResultData:
+        """Return the blocks seen so far as result data."""
+        cases = self._block_starts[self.seen]
         if self._cached_data is None or len(self._cached_data.cases) < cases:
             self._cached_data = self._build_data(self._order[: self._cases_finished])
         return ResultData(self._cached_data.df[self._cached_data.case_codes < cases], self._cached_data.settings)

@@ -1,77 +1,57 @@
 """`race=True`: tests the finished cases, in their seeded order, and drops each arm that is shown to be worse."""
 
-from collections import deque
 from collections.abc import Callable, Collection
 from functools import cache, partial
 
 import numpy as np
 
 from oryxnb._core.errors import ColumnError
-from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._metrics.estimator import Estimator
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.settings import Settings
-from oryxnb._stats import sequential
 from oryxnb._stats.sequential import Standings
-from oryxnb._sweep.stopping.finished_cases import FinishedCases, check_comparison
+from oryxnb._sweep.stopping.finished_cases import FinishedCases
 
 # Wider than a verdict's intervals, since a guardrail is tested many times and dropping an arm is final.
 _GUARDRAIL_CONFIDENCE = 0.99
 
 
 class Race:
-    """A `StoppingRule` that drops one arm at a time."""
+    """One pass of the sequential test that drops one arm at a time. Arms are identified by index."""
 
-    def __init__(self, spec: Spec, settings: Settings) -> None:
-        check_comparison("race=True", spec, settings)
-        self._settings = settings
-
-    def assess(self, state: SweepState) -> list[str]:
-        test = _RacePass(state, self._settings, due=())
-        test.advance()
-        state.set_dropped(test.dropped())
-        obstacle = test.cases.obstacle
-        return [f"race=True could not tell the arms apart during this run, since {obstacle}."] if obstacle else []
-
-    def watcher(self, state: SweepState, due: Collection[Row]) -> Callable[[Row], bool]:
-        test = _RacePass(state, self._settings, due)
-
-        def after_row(row: Row) -> bool:
-            test.cases.mark_finished(row)
-            if test.advance():
-                state.set_dropped(state.dropped | test.dropped())
-            return False
-
-        return after_row
-
-
-class _RacePass:
-    """One pass of the sequential test over its looks (interim analyses). Arms are identified by index."""
-
-    def __init__(self, state: SweepState, settings: Settings, due: Collection[Row]) -> None:
-        self.cases = FinishedCases(state, settings, due)
+    def __init__(self, settings: Settings, state: SweepState, due: Collection[Row] = ()) -> None:
+        self._cases = FinishedCases(state, settings, due)
         self._state = state
         self._guardrails = [
             metric for metric in settings.deciding if metric.budget is not None and metric != settings.metric
         ]
-        names = self.cases.arms
+        names = self._cases.arms
         baseline = "baseline" if settings.baseline is None else settings.baseline
         self._standings = Standings(len(names), kept=names.index(baseline) if baseline in names else None)
-        self._looks, self._blocks_seen = deque(sequential.look_schedule(self.cases.planned)), 0
 
-    def advance(self) -> bool:
-        """Run each interim analysis that the finished cases allow, and return whether any of them dropped an arm."""
+    def assess(self) -> list[str]:
+        """Test the finished rows, update the state, and return any warnings for the result."""
+        self._advance()
+        self._state.set_dropped(self._dropped())
+        obstacle = self._cases.obstacle
+        return [f"race=True could not tell the arms apart during this run, since {obstacle}."] if obstacle else []
+
+    def after_row(self, row: Row) -> bool:
+        """Take in a row that the run has finished. Return False, since a race never stops the whole run."""
+        self._cases.mark_finished(row)
+        if self._advance():
+            self._state.set_dropped(self._state.dropped | self._dropped())
+        return False
+
+    def _advance(self) -> bool:
+        """Take each look that the finished cases allow, and return whether any of them dropped an arm."""
         running = self._standings.running
         count_before = len(running)
-        while len(running) > 1 and self._looks and self._looks[0] <= self.cases.finished_blocks(running):
-            start, self._blocks_seen = self._blocks_seen, self._looks.popleft()
-            if not self.cases.can_test(running, start, self._blocks_seen):
-                self._looks.clear()
-                break
+        while len(running) > 1 and self._cases.take_look(running):
             for arm in running:
-                self._standings.add(arm, self.cases.gains(arm, start, self._blocks_seen))
+                self._standings.add(arm, self._cases.gains(arm))
             self._standings.drop_beaten(partial(_may_replace, cache(self._budget_sides)))
         return len(running) < count_before
 
@@ -79,17 +59,17 @@ class _RacePass:
         """Return `_budget_side` for each guardrail and arm."""
         if not self._guardrails:
             return []
-        data = self.cases.data(self._blocks_seen)
+        data = self._cases.data()
         try:
             measures = [Measure(data, guardrail) for guardrail in self._guardrails]
         except ColumnError:
             return [[0] * len(data.arms)]
         return [[_budget_side(measure, arm) for arm in range(len(data.arms))] for measure in measures]
 
-    def dropped(self) -> dict[str, int]:
+    def _dropped(self) -> dict[str, int]:
         """Return each dropped arm's case count. An arm that had already run every case is left out."""
         case_counts = {}
-        for arm, name in enumerate(self.cases.arms):
+        for arm, name in enumerate(self._cases.arms):
             rows = self._state.rows_of(arm)
             if arm not in self._standings.running and any(row.call is None for row in rows):
                 case_counts[name] = len({row.case for row in rows if row.call is not None})
@@ -111,9 +91,9 @@ def _budget_side(measure: Measure, arm: int) -> int:
 
     if all(margin >= 0 for margin in margins(measure.estimator_assuming(missing))):
         return 1
-    return (
-        -1 if all(margin < 0 for margin in margins(measure.estimator_assuming(np.zeros_like(missing), missing))) else 0
-    )
+    if all(margin < 0 for margin in margins(measure.estimator_assuming(np.zeros_like(missing), missing))):
+        return -1
+    return 0
 
 
 def _may_replace(budget_sides: Callable[[], list[list[int]]], rival: int, arm: int) -> bool:
