@@ -630,6 +630,13 @@ def result_from_state(state: ResultState) -> EvalResult:
     return result
 
 
+def with_facts(result: EvalResult, **facts: Any) -> EvalResult:
+    """Return a copy of the result in which these fields of its facts are replaced."""
+    data = result._state.unlabelled
+    settings = dataclasses.replace(data.settings, facts=dataclasses.replace(data.facts, **facts))
+    return result_from_state(ResultState(data.df, settings, result.labels))
+
+
 def combine(*unnamed: object, **results: EvalResult) -> EvalResult:
     """Pair results by case, as in `combine(before=r1, after=r2)`. The first is the baseline.
 

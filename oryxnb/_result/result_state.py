@@ -1,9 +1,8 @@
 """The data behind a result: its frame, its settings and its labels."""
 
-import dataclasses
 import os
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -13,6 +12,9 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
 from oryxnb._review.wrong_rows import Fixes, compute_fixes
 from oryxnb._verdict.assessment import Assessment, assess
+
+if TYPE_CHECKING:
+    from oryxnb._result.result import EvalResult
 
 PathLike = str | os.PathLike[str]
 
@@ -46,20 +48,7 @@ class ResultState:
         """How the tagged failures changed between the compared arms."""
         return compute_fixes(self.data, self.book.tags.current.by_row)
 
-    def with_facts(self, **facts: Any) -> "ResultState":
-        settings = dataclasses.replace(
-            self.unlabelled.settings, facts=dataclasses.replace(self.unlabelled.facts, **facts)
-        )
-        return ResultState(self.unlabelled.df, settings, self.labels)
 
-
-@runtime_checkable
-class HasResultState(Protocol):
-    """An `EvalResult`, for modules that cannot import it without a cycle."""
-
-    _state: ResultState
-
-
-def result_state(result: HasResultState) -> ResultState:
+def result_state(result: "EvalResult") -> ResultState:
     """Return a result's state, for internal use."""
     return result._state

@@ -19,7 +19,7 @@ from oryxnb._engine.state.freshness import Proof
 from oryxnb._metrics.phrases import scale_of
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.settings import Settings
-from oryxnb._result.result import EvalResult, result_from_state
+from oryxnb._result.result import EvalResult, with_facts
 from oryxnb._result.result_state import result_state
 from oryxnb._sweep.session import Job
 
@@ -82,7 +82,7 @@ class JobSummary:
         if self.facts is None or not isinstance(result, EvalResult) or _rows_signature(result) != self.rows_signature:
             return None
         run_facts = {name: getattr(self.facts, name) for name in _PER_RUN_FACTS}
-        return result_from_state(result_state(result).with_facts(**run_facts))
+        return with_facts(result, **run_facts)
 
 
 def _problem_message(run: Run, *, complete: bool) -> Message | None:

@@ -95,7 +95,7 @@ class Session:
     def __init__(self, spec: Spec, settings: Settings, *, labels: Any, stop_early: bool) -> None:
         self.spec, self._labels = spec, labels
         self._names = NotebookNames(spec)
-        self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name, history.load_run))
+        self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name))
         self._required_columns = settings.required_columns(), settings.selectors()
         self._stopping = stopping.rule_for(spec, settings, stop_early=stop_early)
         self._has_index = index.applies(spec) and self._stopping is None

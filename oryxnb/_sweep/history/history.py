@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,8 +24,8 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.transcripts import StoredTranscripts
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result import saved_results
-from oryxnb._result.result import EvalResult, result_from_state
-from oryxnb._result.result_state import HasResultState, ResultState, result_state
+from oryxnb._result.result import EvalResult, result_from_state, with_facts
+from oryxnb._result.result_state import ResultState, result_state
 from oryxnb._result.verdict import json_safe
 from oryxnb._store import keys, records, runs
 from oryxnb._store.records import store_folder
@@ -76,10 +76,6 @@ def describe_changes(before: RunRecord, after: RunRecord) -> str:
     return format_list(list(dict.fromkeys(_changes(before, after)))) or "new calls or scores"
 
 
-def _with_facts(result: EvalResult, **facts: Any) -> EvalResult:
-    return result_from_state(result_state(result).with_facts(**facts))
-
-
 def _encode_or_label(value: Any) -> Any:
     try:
         return codec.encode(to_plain_data(value))
@@ -92,9 +88,9 @@ def _encode_cases(state: SweepState) -> list[list[Any]]:
         [
             case.name,
             *map(_encode_or_label, (case.inputs, case.expected_output, case.metadata)),
-            [(use.name, use.gates) for use in uses],
+            [(evaluator.name, evaluator.gates) for evaluator in evaluators],
         ]
-        for case, uses in zip(state.spec.cases, state.case_evaluators, strict=True)
+        for case, evaluators in zip(state.spec.cases, state.case_evaluators, strict=True)
     ]
 
 
@@ -142,7 +138,7 @@ def with_run_id(state: SweepState, result: EvalResult) -> EvalResult:
     """Return the result with its run id, if the history has the run. Nothing is written."""
     content = _content_digest(state, _sorted_ids(state.records()))
     version = versions_of(state.spec.store, state.spec.name).with_content(content)
-    return _with_facts(result, run_id=version.run_of(content).run_id) if version else result
+    return with_facts(result, run_id=version.run_of(content).run_id) if version else result
 
 
 def record_run(state: SweepState, result: EvalResult) -> EvalResult:
@@ -156,10 +152,10 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
         if version is not versions.current:
             with suppress(OryxError):  # The store may be read-only.
                 runs.return_to(spec.store, existing_run)
-        return _with_facts(result, run_id=existing_run.run_id)
+        return with_facts(result, run_id=existing_run.run_id)
 
     run_id = runs.new_run_id()
-    result = _with_facts(result, run_id=run_id)
+    result = with_facts(result, run_id=run_id)
     cases = _encode_cases(state)
     failed_ids = {work.id for work in used_records if work.error is not None}
     answer_ids = [record_id for record_id in ids if record_id not in failed_ids]
@@ -189,7 +185,7 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     with suppress(OryxError):
         runs.add(spec.store, run, rows)
         return result
-    return _with_facts(result, run_id=None, notes=(*result.facts.notes, "This run could not be added to the history."))
+    return with_facts(result, run_id=None, notes=(*result.facts.notes, "This run could not be added to the history."))
 
 
 def _history_row(version: Version, *, current: bool) -> dict[str, Any]:
@@ -261,7 +257,7 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
         SimpleNamespace(name=stored_case[0], **dict(zip(parts, map(codec.decode, stored_case[1:4]), strict=True)))
         for stored_case in body.cases
     ]
-    uses = [tuple(CaseEvaluator(name, tuple(gates), "", "") for name, gates in case[4]) for case in body.cases]
+    evaluators = [tuple(CaseEvaluator(name, tuple(gates), "", "") for name, gates in case[4]) for case in body.cases]
     settings = saved_results.settings_from_json(body.settings)
     count_as_wrong = settings.facts.count_as_wrong
     rows = [
@@ -269,7 +265,7 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
             arm,
             case,
             rep,
-            uses[case],
+            evaluators[case],
             calls[call],
             list(map(scores.get, score_ids)),
             calls[call].is_wrong_answer(count_as_wrong),
@@ -280,26 +276,22 @@ def load_run(run_id: str, store: str | os.PathLike[str] | None = None) -> EvalRe
     framed = to_frame(table)
     df = saved_results.with_columns(framed.df, codec.decode(body.columns))
     labels = Path(os.path.normpath(folder / body.labels))
-    past_runs = StoredRuns(folder, settings.name, load_run)
+    past_runs = StoredRuns(folder, settings.name)
     listing = list(replay.table_listing(table))
     transcripts = StoredTranscripts(folder, lambda: listing) if listing else None
     result = result_from_state(
         ResultState(df, dataclasses.replace(settings, past_runs=past_runs, transcripts=transcripts), labels)
     )
-    return _with_facts(
+    return with_facts(
         result, new_calls=0, cached_calls=sum(row.answered or row.wrong for row in rows), added=framed.added
     )
 
 
 class StoredRuns:
-    """A sweep's history, which is read only if a result's labels are older than its judge.
+    """A sweep's history, which is read only if a result's labels are older than its judge."""
 
-    Args:
-        load_run: Loads a run by id and store. It is passed in to avoid an import cycle, as it creates a `StoredRuns`.
-    """
-
-    def __init__(self, store: Path, sweep: str | None, load_run: Callable[[str, Path], HasResultState]) -> None:
-        self._store, self._sweep, self._load_run = store, sweep, load_run
+    def __init__(self, store: Path, sweep: str | None) -> None:
+        self._store, self._sweep = store, sweep
         self._opened: dict[str, ResultData] = {}
 
     def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> ResultData | None:
@@ -320,5 +312,5 @@ class StoredRuns:
 
     def _open(self, run_id: str) -> ResultData:
         if run_id not in self._opened:
-            self._opened[run_id] = result_state(self._load_run(run_id, self._store)).unlabelled
+            self._opened[run_id] = result_state(load_run(run_id, self._store)).unlabelled
         return self._opened[run_id]

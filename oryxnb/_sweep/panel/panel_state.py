@@ -189,11 +189,7 @@ class PanelState(Displayable):
     def compare(self, version: int | None) -> None:
         """Compare the result with the version that has this number, or show it alone if `version` is None."""
         with self._updating():
-            if self.history is None:
-                return
-            if version is None:
-                self.history.clear_comparison()
-            else:
+            if self.history:
                 self.history.compare(version)
 
     def offer_probe(self) -> None:

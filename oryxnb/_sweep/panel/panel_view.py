@@ -11,8 +11,8 @@ from oryxnb._result.result import EvalResult
 from oryxnb._result.result_state import result_state
 from oryxnb._result.result_view import ResultView
 from oryxnb._sweep.bill_text import bill_html, check_html, check_side_effects, run_button_label
-from oryxnb._sweep.history.history_chart import version_name
 from oryxnb._sweep.job_board import Activity
+from oryxnb._sweep.panel.panel_history import version_name
 from oryxnb._sweep.panel.panel_state import PREVIEW_CASES, PanelState
 from oryxnb._sweep.plan import CallCheck
 from oryxnb._sweep.progress_text import STOP_BY_BUTTON, STOP_BY_INTERRUPT, progress_html
