@@ -209,6 +209,12 @@ def build_arms(axes: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]] | 
     return [Arm(name=name, params=p, cells=c) for name, (_, p, c) in zip(names, built, strict=True)]
 
 
+def require_arm(name: str, arms: list[str]) -> None:
+    """Raise `SetupError` unless `name` is one of `arms`."""
+    if name not in arms:
+        raise SetupError(f"There is no arm {name!r}; the arms are {arms}.{did_you_mean(str(name), arms)}")
+
+
 def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
     try:
         return signature_of(target)

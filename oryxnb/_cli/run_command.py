@@ -129,10 +129,8 @@ class RunFlags:
         if self.probe_limits and not self.probe_judge:
             raise SetupError("--min-consistency, --max-flip-rate and --max-noise need --probe-judge.")
         check_margin(self.margin, sweep._session.settings.baseline)
-        if self.report not in (None, DEFAULT_EXPORT_PATH) and Path(str(self.report)).suffix.lower() not in (
-            ".md",
-            ".html",
-        ):
+        report_suffix = Path(self.report or "").suffix.lower()
+        if self.report not in (None, DEFAULT_EXPORT_PATH) and report_suffix not in (".md", ".html"):
             raise SetupError(f"--report takes a .md or .html file, not {self.report!r}.")
         for path in (self.csv, self.report, self.side_by_side):
             if path is None or path == DEFAULT_EXPORT_PATH:
@@ -154,11 +152,6 @@ def _print(flags: RunFlags, out: TextIO, text: str, data: Any, markdown: str | N
         say(text, to=out)
 
 
-def _session(sweep: Sweep, flags: RunFlags) -> Session:
-    """Return the session for the cases that the flags select."""
-    return sweep._session_for(flags.limit, flags.only_argument)
-
-
 def _verify(session: Session) -> None:
     """Check the stored work, and save the proof so that the rest of this command does not check it again."""
     job = session.verify()
@@ -167,7 +160,7 @@ def _verify(session: Session) -> None:
 
 
 def _dry_run(sweep: Sweep, flags: RunFlags, out: TextIO) -> int:
-    session = _session(sweep, flags)
+    session = sweep._session_for(flags.limit, flags.only_argument)
     proof, redo = board_of(session.spec).take_proof(), flags.reset or flags.rescore
     state = session.state(proof=proof) if proof and not redo else None
     plan = session.plan(state) if state else sweep.plan(**flags.scope)
@@ -273,7 +266,7 @@ def perform(sweep: Sweep, flags: RunFlags, results: Path, out: TextIO) -> int:
     flags.validate(sweep)
     try:
         if flags.verify and (flags.dry_run or not flags.yes):  # With --yes, the run itself is the check.
-            _verify(_session(sweep, flags))
+            _verify(sweep._session_for(flags.limit, flags.only_argument))
         if flags.dry_run:
             return _dry_run(sweep, flags, out)
         if flags.check:

@@ -15,6 +15,7 @@ from oryxnb._store.leases import exclusive_use
 from oryxnb._store.repair import repair as repair_store
 from oryxnb._store.writer import write
 from oryxnb._ui.numbers import count
+from oryxnb._ui.phrases import join_phrases
 from oryxnb._ui.tables import Table
 from oryxnb._ui.terminal import ask, say, stdin_is_terminal
 
@@ -62,18 +63,14 @@ def _format_size(size: int) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:,.0f} kB"
 
 
-def _join_with_and(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 def _format_counts(counts: dict[str, int]) -> str:
-    return _join_with_and([count(number, noun) for noun, number in counts.items() if number]) or "no calls"
+    return join_phrases([count(number, noun) for noun, number in counts.items() if number]) or "no calls"
 
 
 def _privacy_warning(summary: transfer.Transfer) -> str:
     if not summary.texts:
         return ""
-    return f"The file holds {_join_with_and(summary.texts)}, so share it only with those who may read them."
+    return f"The file holds {join_phrases(summary.texts)}, so share it only with those who may read them."
 
 
 def _list(folder: Path) -> None:

@@ -14,13 +14,13 @@ import typer
 from typer.core import TyperCommand
 
 from oryxnb._arms import parameters as kinds
-from oryxnb._arms.axes import Fixed, Named, display_value, keyword_names, label
+from oryxnb._arms.axes import Fixed, Named, display_value, keyword_names, label, require_arm
 from oryxnb._arms.parameters import REQUIRED, BoolParameter, ChoiceParameter, EnumParameter, Parameter
 from oryxnb._cli import loading
 from oryxnb._cli.exits import exit_codes
 from oryxnb._cli.run_command import DEFAULT_EXPORT_PATH, RunFlags, perform
 from oryxnb._core.callables import signature_of
-from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
+from oryxnb._core.errors import ArgumentError, BaselineError, SetupError
 from oryxnb._core.project import search_root_from
 from oryxnb._sweep import task_eval
 from oryxnb._sweep.sweep import OPTIONS, Sweep
@@ -123,9 +123,8 @@ class SweepBuilder:
 
     def _select_arms(self, sweep: Sweep, arguments: dict[str, Any], arms: list[str]) -> Sweep:
         params_by_arm = {target.arm.name: target.arm.params for target in sweep._session.spec.targets}
-        if unknown := next((arm for arm in arms if arm not in params_by_arm), None):
-            hint = did_you_mean(unknown, params_by_arm)
-            raise SetupError(f"There is no arm {unknown!r}; the arms are {list(params_by_arm)}.{hint}")
+        for arm in arms:
+            require_arm(arm, sweep.arms)
         options = {name: value for name, value in arguments.items() if name in OPTIONS}
         return self._create_sweep(options | {"arms": {arm: params_by_arm[arm] for arm in arms}})
 

@@ -38,13 +38,13 @@ def copy_to(folder: Path) -> Path:
     return folder / _NOTEBOOK
 
 
-def build(folder: Path | None = None, *, fixed: bool = False) -> Sweep:
+def build(folder: Path, *, fixed: bool = False) -> Sweep:
     """Build the notebook's sweep by running its cells, so that the two cannot drift apart.
 
     Args:
+        folder: Where `copy_to` has put the quickstart.
         fixed: Make the edit that the notebook suggests.
     """
-    folder = copy_to(folder or Path("oryxnb-demo").resolve()).parent
     cells = [
         cell for cell in json.loads(_read_packaged(_NOTEBOOK))["cells"] if "sweep" in cell["metadata"].get("tags", ())
     ]

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,18 +19,12 @@ from oryxnb._verdict.rules.run_rules import usage_of
 _PARTS = (column_names.INPUT, column_names.EXPECTED, column_names.OUTPUT)
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Member:
     """One of the combined results. `arms` maps each of its arms to its name in the combined result."""
 
-    name: str
-    data: ResultData
-    arms: dict[str, str]
-
-    @classmethod
-    def of(cls, name: str, data: ResultData) -> "_Member":
-        arms = {arm: name if len(data.arms) == 1 else f"{name}: {arm}" for arm in data.arms}
-        return cls(name=name, data=data, arms=arms)
+    def __init__(self, name: str, data: ResultData) -> None:
+        self.name, self.data = name, data
+        self.arms = {arm: name if len(data.arms) == 1 else f"{name}: {arm}" for arm in data.arms}
 
     def frame(self, added: Mapping[str, str]) -> pd.DataFrame:
         """The member's rows, with its arms renamed, and the columns that its run added renamed as in `added`."""
@@ -212,7 +205,7 @@ def combine_data(results: Mapping[str, ResultData]) -> tuple[pd.DataFrame, Setti
 
     Each later arm is compared with the arm of its name in the first result, and else with that result's baseline.
     """
-    members = [_Member.of(name, data) for name, data in results.items()]
+    members = [_Member(name, data) for name, data in results.items()]
     first, *later = members
     last = next((member.data for member in reversed(members) if member.data.settings.metric), later[-1].data)
     baseline = first.data.baseline or next(iter(first.arms), None)

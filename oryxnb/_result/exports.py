@@ -44,7 +44,11 @@ def write_csv(data: ResultData, path: PathLike | None) -> Path:
 
 def write_parquet(data: ResultData, path: PathLike | None) -> Path:
     target = _path(data, path, ".parquet")
-    saved_results.save(data.df, data.settings, target)
+    if target.suffix.lower() in (".csv", ".json", ".md", ".html", ".xlsx"):
+        raise SetupError(
+            f"save() writes parquet, so name a .parquet file, not {target.name!r}. Or use to_csv() or report()."
+        )
+    write_atomic(target, saved_results.as_bytes(data.df, data.settings))
     return target
 
 

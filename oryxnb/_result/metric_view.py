@@ -36,12 +36,6 @@ def _state_text(measure: Measure, metric: MetricSpec, arm: str, slices: Sequence
     return f"{'; '.join(parts)}. Over all cases: {overall}"
 
 
-def _budget_states_html(measure: Measure, metric: MetricSpec, slices: Sequence[Slice]) -> Markup:
-    """Render each arm's state against the budget of `metric`."""
-    rows = [(measure.data.title(arm), _state_text(measure, metric, arm, slices)) for arm in measure.data.arms]
-    return render_html("facts", title=f"Budget: {budget_text(scale_of(measure), metric)}", rows=rows)
-
-
 def _parse_budget(text: str, scale: Scale) -> float | None:
     """Parse a budget: "20%" or "0.2" for a rate, "2.5" or "2.5 s" for an amount. Blank text gives None."""
     if not (text := text.strip()):
@@ -70,23 +64,22 @@ def _format_budget(budget: float | None, scale: Scale) -> str:
 
 
 def _figures_html(
-    measure: Measure,
-    key: str | None,
-    budget: float | None,
-    render: Callable[[Chart], Markup] = chart_html,
+    measure: Measure, key: str | None, budget: float | None, render: Callable[[Chart], Markup] = chart_html
 ) -> Markup:
     """Render a metric's chart, by arm or by the slice `key`, and each arm's state against a budget."""
     slices = compute_slices(measure, key) if key else []
     if slices:
-        picture = result_charts.slice_chart(measure, slices, budget)
+        chart = result_charts.slice_chart(measure, slices, budget)
     else:
-        picture = Chart(
+        chart = Chart(
             panels=[result_charts.measure_panel(measure, budget)], description=result_charts.describe_measure(measure)
         )
-    chart = render(picture)
+    html = render(chart)
     if budget is None:
-        return chart
-    return chart + _budget_states_html(measure, dataclasses.replace(measure.metric, budget=budget), slices)
+        return html
+    metric = dataclasses.replace(measure.metric, budget=budget)
+    rows = [(measure.data.title(arm), _state_text(measure, metric, arm, slices)) for arm in measure.data.arms]
+    return html + render_html("facts", title=f"Budget: {budget_text(scale_of(measure), metric)}", rows=rows)
 
 
 class MetricView(Displayable):

@@ -254,9 +254,9 @@ class EvalResult(Displayable):
         """
         from oryxnb._ui.charts.altair_chart import as_altair
 
-        if (picture := result_charts.overview_chart(self._state.data)) is None:
+        if (chart := result_charts.overview_chart(self._state.data)) is None:
             raise SetupError("chart() needs a metric. Give the sweep or result one with metric=.")
-        return as_altair(picture)
+        return as_altair(chart)
 
     def best(self) -> Best:
         """The best arm that breaks no guardrail, whether or not its lead is real; the best of all, if each breaks one.

@@ -71,8 +71,8 @@ class ResultView:
             "doc": document.build_document(self._state.assessment),
             "tabs": list(builders),
             "chosen": self._tab,
+            "warns": self._warns,
         }
-        self._head["warns"] = self._warns
         # Render the head first, so that the other tabs stay usable if this one fails.
         self._pane.fill(head=render_html("result_head", stale=False, **self._head), body="")
         if self._tab not in self._built or self._tab == _EXPORT:  # The markdown has the tags, which change no figure.

@@ -13,7 +13,6 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from oryxnb._core import codec
-from oryxnb._core.atomic_write import write_atomic
 from oryxnb._core.errors import ColumnError, SetupError, StoreError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.typed_columns import typed_series
@@ -121,14 +120,6 @@ def _is_plain_text(values: list[Any]) -> bool:
     if not all(issubclass(kind, str) for kind in set(map(type, texts))):
         return False
     return not any(map(_SURROGATE.search, filterfalse(str.isascii, texts)))
-
-
-def save(df: pd.DataFrame, settings: Settings, path: Path) -> None:
-    if path.suffix.lower() in (".csv", ".json", ".md", ".html", ".xlsx"):
-        raise SetupError(
-            f"save() writes parquet, so name a .parquet file, not {path.name!r}. Or use to_csv() or report()."
-        )
-    write_atomic(path, as_bytes(df, settings))
 
 
 def as_bytes(df: pd.DataFrame, settings: Settings) -> bytes:

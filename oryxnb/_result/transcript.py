@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import indent
 
+from oryxnb._arms.axes import require_arm
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError, did_you_mean
 from oryxnb._core.steps import TARGET, Message, Step
@@ -88,8 +89,7 @@ def transcript_of(data: ResultData, case: str, arm: str | None, rep: int) -> Tra
     if arm is None and len(arms) > 1:
         raise SetupError(f"Say which arm's transcript, such as transcript({case!r}, {arms[0]!r}).")
     arm = arms[0] if arm is None else arm
-    if arm not in arms:
-        raise SetupError(f"There is no arm {arm!r}; the arms are {arms}.{did_you_mean(str(arm), arms)}")
+    require_arm(arm, arms)
     rows = df[df[column_names.ARM] == arm]
     names = rows[column_names.CASE].astype(str)
     repeats = rows[column_names.REP][names == case].tolist()

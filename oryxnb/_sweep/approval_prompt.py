@@ -26,10 +26,6 @@ def check_confirm(confirm: object) -> None:
         raise ArgumentError(f"confirm= is None (ask) or False (go ahead), not {confirm!r}.")
 
 
-def at_terminal() -> bool:
-    return not (in_kernel() or front_end()) and terminal.stdin_is_terminal()
-
-
 def _unattended_error(plan: Plan, pause_note: str) -> ConfirmationNeeded:
     fix = "Pass verify=True, which runs your code on its recorded replies and sends no model request."
     if plan.has_calls_due:
@@ -108,7 +104,7 @@ def _get_approval(
     while (plan := session.plan(state)).needs_approval:
         if front_end():
             _ask_in_notebook(panel.for_request(redo, verify, proof), plan)
-        if not at_terminal():
+        if in_kernel() or not terminal.stdin_is_terminal():
             raise _unattended_error(plan, pause_note)
         terminal.say(f"{pause_note}\n{plan}".lstrip())
         answer = terminal.ask(f"Run {describe_work(plan)}? [y]es, [n]o, [c]heck one call:", "ync")

@@ -233,10 +233,10 @@ def check_text(call: CheckedCall) -> str:
     return "\n".join([f"Check {'ran' if call.ok else 'FAILED'} ({_check_summary(call)})", *rows])
 
 
-def check_html(call: CheckedCall, look: RenderOptions) -> Markup:
-    body = Markup().join(titled_html(title, value_html(value, look)) for title, value in _check_rows(call))
-    body += folded_steps_html(call.steps, look) if call.steps else Markup()
-    toggle = rendered_toggle(look) if look.live else ""
+def check_html(call: CheckedCall, options: RenderOptions) -> Markup:
+    body = Markup().join(titled_html(title, value_html(value, options)) for title, value in _check_rows(call))
+    body += folded_steps_html(call.steps, options) if call.steps else Markup()
+    toggle = rendered_toggle(options) if options.live else ""
     return render_html("bill_check", ok=call.ok, summary=_check_summary(call), body=body, toggle=toggle)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from oryxnb._core.loop import submit
 from oryxnb._sweep.job_board import Activity
-from oryxnb._sweep.progress_text import STOP_BY_INTERRUPT, progress_bar, progress_html, status
+from oryxnb._sweep.progress_text import STOP_BY_INTERRUPT, progress_html, status
 from oryxnb._sweep.session import Job
 from oryxnb._ui.display import front_end
 from oryxnb._ui.jinja import standalone_html
@@ -58,10 +58,23 @@ def _marimo_progress(job: Job) -> Iterator[Render]:
 
 @contextmanager
 def _terminal_progress(job: Job) -> Iterator[Render]:
-    with progress_bar() as render:
-        yield lambda: render(job.run.progress())
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.BarColumn(24), bars.MofNCompleteColumn(), bars.TextColumn("{task.description}", markup=False)
+    with bars.Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as bar:
+        task = bar.add_task("")
+
+        def render() -> None:
+            progress = job.run.progress()
+            bar.update(task, total=progress.total, completed=progress.done, description=status(progress), refresh=True)
+
+        yield render
         with suppress(KeyboardInterrupt):
-            render(job.run.progress())  # The bar stays on the screen, so it needs the final counts.
+            render()  # The bar stays on the screen, so it needs the final counts.
 
 
 def _progress_display(job: Job) -> AbstractContextManager[Render]:

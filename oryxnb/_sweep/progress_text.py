@@ -1,8 +1,6 @@
 """Formats the progress of a run for the terminal and the panel."""
 
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from markupsafe import Markup
 
@@ -80,18 +78,3 @@ def progress_html(
         delays=[_delay_advice(delay, stop_by) for delay in progress.delays],
         hint=hint,
     )
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    """Yield a function that updates a progress bar. It does nothing unless standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = bars.BarColumn(24), bars.MofNCompleteColumn(), bars.TextColumn("{task.description}", markup=False)
-    with bars.Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as bar:
-        task = bar.add_task("")
-        yield lambda now: bar.update(task, total=now.total, completed=now.done, description=status(now), refresh=True)

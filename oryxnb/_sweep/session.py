@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from oryxnb._core.errors import ColumnError, EvalFailureRateError, SetupError, StoreError, did_you_mean
+from oryxnb._arms.axes import require_arm
+from oryxnb._core.errors import ColumnError, EvalFailureRateError, StoreError
 from oryxnb._core.run_info import RunInfo, Subset
 from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._engine.capture.threads import in_thread
@@ -274,8 +275,8 @@ class Session:
     def check(self, state: SweepState, arm: str | None = None, case: str | None = None) -> Job:
         """Return a job that makes and scores one call."""
         names = [arm_state.name for arm_state in state.arms]
-        if arm is not None and arm not in names:
-            raise SetupError(f"There is no arm {arm!r}; the arms are {names}.{did_you_mean(str(arm), names)}")
+        if arm is not None:
+            require_arm(arm, names)
         index = None if case is None else case_index(state.spec, case, "case=")
         row, is_due = order.row_for_check(state, None if arm is None else names.index(arm), index)
         bill = self.plan(state)

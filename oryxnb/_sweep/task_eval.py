@@ -68,7 +68,7 @@ class TaskEval:
         """Return a value to add to the key of the calls. It is called whenever a bill is computed."""
 
     def scorer_version(self) -> Any:
-        """Anything to add to the key of the scores. It is asked of the first arm."""
+        """Return a value to add to the key of the scores. It is called on the first arm only."""
 
     def preflight(self) -> Any:
         """Raise if a credential, a file or a service is missing. It runs before a check's call, and may be async."""
@@ -164,6 +164,6 @@ def bind_target(task: type[TaskEval], arm: Arm) -> Target:
 
 
 def scorer_version(target: Target) -> Callable[[], Any] | None:
-    """Return a value to add to the key of the scores. It is called on the first arm only."""
+    """Return the `scorer_version` method of the target's `TaskEval`, or None if the target is not one."""
     instance = getattr(target.function, "__self__", None)
     return instance.scorer_version if isinstance(instance, TaskEval) else None

@@ -43,7 +43,7 @@ class Panel:
         self._render_lock = threading.RLock()
         self._ignore_clicks_until = 0.0
         self._pane = Pane(render_html("panel"), self._on_action)
-        self._look = RenderOptions(live=True)
+        self._render_options = RenderOptions(live=True)
         self._rendered_result: object = None
         self.card = card("panel", self._pane, ("result", "panel"))
         state.on_change.append(self._render)
@@ -67,7 +67,7 @@ class Panel:
             state.compare(int(argument) if argument else None)
         elif name in ("unfold", "rendered"):
             change = {"whole": True} if name == "unfold" else {"rendered": argument == "1"}
-            self._look = dataclasses.replace(self._look, **change)
+            self._render_options = dataclasses.replace(self._render_options, **change)
             self._render()
         elif monotonic() > self._ignore_clicks_until:
             handlers[name]()
@@ -123,7 +123,7 @@ class Panel:
     def _side_result_html(self) -> str:
         side_result = self._state.side_result
         if isinstance(side_result, CallCheck):
-            return check_html(side_result, self._look)
+            return check_html(side_result, self._render_options)
         if isinstance(side_result, Verification):
             tone = "warn" if side_result.changed or side_result.unverifiable else "good"
             return (
