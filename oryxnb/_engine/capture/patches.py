@@ -129,7 +129,7 @@ class _InstrumentAll(Patch):
     """Turns on pydantic-ai's instrumentation, unless the user already has.
 
     Attributes:
-        default: The key of that setting in `upstream.PRIVATE_NAMES`.
+        default: The key of that setting in `PRIVATE_NAMES`.
     """
 
     default: str

@@ -15,11 +15,10 @@ from oryxnb._engine.plan.estimate import (
     price_from_other_arm,
     price_notes,
 )
-from oryxnb._engine.spec import billing
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import PairJudge
-from oryxnb._engine.state.key_states import ArmState
+from oryxnb._engine.state.key_states import ArmState, KeyedEvaluator
 from oryxnb._engine.state.record_loader import RecordLoader
 from oryxnb._engine.state.replay import Replays
 from oryxnb._engine.state.rows import Row
@@ -27,6 +26,7 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.work import WorkRecord
+from oryxnb._ui.numbers import count
 
 _MAX_CALLS = 2_000
 
@@ -129,22 +129,20 @@ def _exclude_copies(state: SweepState, due: list[tuple[Row, int]]) -> tuple[list
     return to_run, to_check
 
 
-def _why_possibly_billed(billings: Iterable[billing.Billing]) -> str:
+def _why_possibly_billed(*evaluators: KeyedEvaluator) -> str:
     """Explain why an evaluator is billed although there is no sign that it calls a model."""
-    for evaluator in billings:
-        if evaluator.billed and not evaluator.is_judge:
-            if evaluator.reach == "unsure":
+    for billing in (evaluator.billing for evaluator in evaluators):
+        if billing.billed and not billing.is_judge:
+            if billing.reach == "unsure":
                 return "a shared worker asked one while it ran"
-            return f"it uses {', '.join(evaluator.unread[:3])}, which oryxnb cannot read"
+            return f"it uses {', '.join(billing.unread[:3])}, which oryxnb cannot read"
     return ""
 
 
 def evaluator_line(state: SweepState, name: str, cells: list[tuple[Row, int]]) -> Line:
     """Build an evaluator's line. `cells` has the row and evaluator position of each of its scores."""
-    evaluators = [
-        state.evaluators[key]
-        for key in dict.fromkeys(row.evaluators[position].evaluator_key for row, position in cells)
-    ]
+    evaluator_keys = dict.fromkeys(row.evaluators[position].evaluator_key for row, position in cells)
+    evaluators = [state.evaluators[key] for key in evaluator_keys]
     billed, note = any(evaluator.billed for evaluator in evaluators), state.evaluator_notes.get(name)
 
     def will_run(row: Row) -> bool:
@@ -160,10 +158,10 @@ def evaluator_line(state: SweepState, name: str, cells: list[tuple[Row, int]]) -
     # Stored scores of a version other than the last one that ran mean that an edit was reverted.
     is_reverted = bool(stored and note and note["manifest"] != evaluators[0].identity.manifest)
     edits = due_reasons.edits_since(note, evaluators[0].identity) if len(evaluators) == 1 and not is_reverted else []
-    files = [evaluator.stale for evaluator in evaluators if evaluator.stale]
+    changes = [evaluator.stale for evaluator in evaluators if evaluator.stale] or edits
     gated = any(row.score_state(gate) != "done" for row, position in to_run for gate in row.evaluators[position].gates)
     earlier = price_before_edit(note, evaluators[0].identity, state.spec.prices)
-    estimate = best_price(evaluators[0].slot.declared_cost, measured_costs(stored), earlier)
+    estimate = best_price(evaluators[0].declared_cost, measured_costs(stored), earlier)
     estimate = adjust_for_cut_calls(estimate, note, evaluators[0].identity, len(stored), len(to_run))
     unproven, in_use = "", []
     if state.freshness.check_results or state.freshness.due:
@@ -185,33 +183,22 @@ def evaluator_line(state: SweepState, name: str, cells: list[tuple[Row, int]]) -
         billed=billed,
         up_to=gated or (bool(to_run) and state.spec.race),
         shared=len(due) - len(to_run) - copies_to_check,
-        unsure=_why_possibly_billed(evaluator.billing for evaluator in evaluators),
+        unsure=_why_possibly_billed(*evaluators),
         price=estimate.dollars,
         source=estimate.source,
         why=due_reasons.for_evaluator(
-            state,
-            name,
-            crashed=crashed,
-            unscored=unscored,
-            stored=len(stored),
-            edits=edits,
-            files=files,
-            unproven=unproven,
+            state, name, crashed=crashed, unscored=unscored, stored=len(stored), changes=changes, unproven=unproven
         ),
     )
 
 
 def _mark_replayable(state: SweepState, replays: Replays, line: Line) -> Line:
     """Set `at_most` if the judge was edited, since it may repeat requests whose replies are recorded."""
-    evaluators = [evaluator for evaluator in state.evaluators.values() if evaluator.slot.name == line.name]
-    edited = [
-        evaluator
-        for evaluator in evaluators
-        if due_reasons.edits_since(state.evaluator_notes.get(line.name), evaluator.identity)
-    ]
+    note = state.evaluator_notes.get(line.name)
     requesters = (
         replays.requester_for(arm, line.name, evaluator.identity)
-        for evaluator in edited
+        for evaluator in state.evaluators.values()
+        if evaluator.name == line.name and due_reasons.edits_since(note, evaluator.identity)
         for arm in range(len(state.arms))
     )
     return replace(line, at_most=bool(line.untried) and any(map(replays.can_replay, requesters)))
@@ -233,7 +220,7 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
     note = state.evaluator_notes[judge.name]
     edits = due_reasons.edits_since(note, judge.identity)
     earlier = price_before_edit(note, judge.identity, state.spec.prices)
-    estimate = best_price(judge.prefer.declared_cost, measured_costs(stored), earlier)
+    estimate = best_price(judge.declared_cost, measured_costs(stored), earlier)
     unscored, new = len(due) - crashed, len(due) + orders * len(waiting)
     estimate = adjust_for_cut_calls(estimate, note, judge.identity, len(stored), new)
     reruns = _count_unproven(state, stored, "rerun")
@@ -247,34 +234,33 @@ def _pair_line(state: SweepState, judge: PairJudge) -> Line:
         retries=crashed,
         billed=judge.billed,
         up_to=bool(waiting),
-        unsure=_why_possibly_billed([judge.billing]),
+        unsure=_why_possibly_billed(judge),
         price=estimate.dollars,
         source=estimate.source,
         why=due_reasons.for_evaluator(
-            state, judge.name, crashed=crashed, unscored=unscored, stored=len(stored), edits=edits, files=[]
+            state, judge.name, crashed=crashed, unscored=unscored, stored=len(stored), changes=edits
         ),
     )
 
 
-def _report_lines(state: SweepState, rows_change: bool) -> Iterable[Line]:
-    for position, evaluator in enumerate(state.spec.report_evaluators):
-        analyses = [state.analysis(arm, position) for arm in range(len(state.arms))]
-        missing = analyses.count(None) + _count_unproven(state, analyses, "rerun")
-        untried = len(analyses) if rows_change else missing
-        crashed = 0 if rows_change else sum(bool(record and record.error) for record in analyses)
-        estimate = best_price(billing.declared_cost(evaluator), measured_costs(analyses))
-        yield Line(
-            name=evaluator.get_serialization_name(),
-            stored=len(analyses) - untried - crashed,
-            new=untried + crashed,
-            untried=missing,
-            to_check=0 if rows_change else _count_unproven(state, analyses, "check"),
-            retries=crashed,
-            billed=state.report_billings[position].billed,
-            unsure=_why_possibly_billed([state.report_billings[position]]),
-            price=estimate.dollars,
-            source=estimate.source,
-        )
+def _report_line(state: SweepState, reporter: KeyedEvaluator, rows_change: bool) -> Line:
+    analyses = state.analyses_by(reporter)
+    missing = analyses.count(None) + _count_unproven(state, analyses, "rerun")
+    untried = len(analyses) if rows_change else missing
+    crashed = 0 if rows_change else sum(bool(record and record.error) for record in analyses)
+    estimate = best_price(reporter.declared_cost, measured_costs(analyses))
+    return Line(
+        name=reporter.name,
+        stored=len(analyses) - untried - crashed,
+        new=untried + crashed,
+        untried=missing,
+        to_check=0 if rows_change else _count_unproven(state, analyses, "check"),
+        retries=crashed,
+        billed=reporter.billed,
+        unsure=_why_possibly_billed(reporter),
+        price=estimate.dollars,
+        source=estimate.source,
+    )
 
 
 def _add_prompt_edits(state: SweepState, reader: Reader, kind: str, line: Line, identity: Identity | None) -> Line:
@@ -291,10 +277,10 @@ def build_bill(state: SweepState, baseline: str | None) -> Bill:
         arms = tuple(_arm_line(state, replays, index, arm) for index, arm in enumerate(state.arms))
     evaluators = [evaluator_line(state, name, cells) for name, cells in state.scores_by_name.items()]
     evaluators = [_mark_replayable(state, replays, line) for line in evaluators]
-    evaluators += _report_lines(state, any(line.new or line.shared for line in (*arms, *evaluators)))
+    rows_change = any(line.new or line.shared for line in (*arms, *evaluators))
+    evaluators += [_report_line(state, reporter, rows_change) for reporter in state.reporters]
     evaluators += [_pair_line(state, judge) for judge in state.pairs.judges]
-    identity_by_name = {evaluator.slot.name: evaluator.identity for evaluator in state.evaluators.values()}
-    identity_by_name |= {judge.name: judge.identity for judge in state.pairs.judges}
+    identity_by_name = {code.name: code.identity for code in (*state.evaluators.values(), *state.pairs.judges)}
     with records.reading(spec.store) as reader:
         lines_and_arms = zip(arms, state.arms, strict=True)
         arms = tuple(_add_prompt_edits(state, reader, "arm", line, arm.identity) for line, arm in lines_and_arms)
@@ -302,17 +288,12 @@ def build_bill(state: SweepState, baseline: str | None) -> Bill:
             _add_prompt_edits(state, reader, "scorer", line, identity_by_name.get(line.name)) for line in evaluators
         ]
     work = [(line.name, line.new, line.to_check, line.billed) for line in (*arms, *evaluators)]
-    identities = (
-        [arm.key for arm in state.arms],
-        list(state.evaluators),
-        [identity.key for identity in state.identities],
-    )
-    sizes = {"arm": len(arms), "case": len(spec.cases), "repeat": spec.repeats}
-    shape = " x ".join(f"{size:,} {noun}{'' if size == 1 else 's'}" for noun, size in sizes.items())
+    code_keys = [arm.key for arm in state.arms], list(state.evaluators), [identity.key for identity in state.identities]
+    shape = f"{count(len(arms), 'arm')} x {count(len(spec.cases), 'case')} x {count(spec.repeats, 'repeat')}"
     case_counts = {"held out": len(spec.cases.excluded), "with no expected value": spec.cases._count_without_expected()}
     return Bill(
         name=spec.name,
-        shape=shape + "".join(f", {count:,} {description}" for description, count in case_counts.items() if count),
+        shape=shape + "".join(f", {n:,} {description}" for description, n in case_counts.items() if n),
         baseline=baseline,
         arms=arms,
         evaluators=tuple(evaluators),
@@ -328,7 +309,7 @@ def build_bill(state: SweepState, baseline: str | None) -> Bill:
         store=spec.store,
         subset=spec.subset,
         price_notes=price_notes(state),
-        signature=keys.digest(identities, state.cases_digest(), work),
+        signature=keys.digest(code_keys, state.cases_digest(), work),
     )
 
 

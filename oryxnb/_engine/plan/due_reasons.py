@@ -65,22 +65,13 @@ def _without_repeat(prefix: str) -> str:
 
 
 def for_evaluator(
-    state: SweepState,
-    name: str,
-    *,
-    crashed: int,
-    unscored: int,
-    stored: int,
-    edits: list[str],
-    files: list[str],
-    unproven: str = "",
+    state: SweepState, name: str, *, crashed: int, unscored: int, stored: int, changes: list[str], unproven: str = ""
 ) -> str:
     """Explain why an evaluator has work due.
 
     Args:
         unscored: The number of outputs that it has never scored.
-        edits: The parts of its code that have changed.
-        files: The files that have changed since it read them.
+        changes: The files that have changed since it read them, or else the parts of its code that have.
         unproven: Why some of its stored scores are not used.
     """
     reasons = [f"crashed on {crashed:,}"] if crashed else []
@@ -88,10 +79,8 @@ def for_evaluator(
         reasons.append("rescore")
     elif unscored and unproven:
         reasons.append(unproven)
-    elif unscored and files:
-        reasons.append(_describe_changes(files))
-    elif unscored and edits:
-        reasons.append(_describe_changes(edits))
+    elif unscored and changes:
+        reasons.append(_describe_changes(changes))
     elif unscored and not stored:
         reasons.append("not yet run" if state.evaluator_notes.get(name) else "new evaluator")
     elif unscored:

@@ -14,6 +14,7 @@ from oryxnb._gateway.prices import Prices, list_price, user_price
 from oryxnb._gateway.unsupported_clients import AIOHTTP, DSPY, HTTP_CLIENT
 from oryxnb._gateway.usage import merge_models, non_model_cost
 from oryxnb._store.work import WorkRecord
+from oryxnb._ui.numbers import count
 
 _MAX_SAMPLED_CALLS = 200
 _MAX_TEXTS = 2_000
@@ -40,12 +41,8 @@ def best_price(declared: float | None, measured: Sequence[float], fallback: Pric
     if declared is not None:
         return Price(declared, "cost_per_call")
     if measured:
-        return Price(fmean(measured), _format_count(len(measured), "stored call"))
+        return Price(fmean(measured), count(len(measured), "stored call"))
     return fallback or Price()
-
-
-def _format_count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def adjust_for_cut_calls(
@@ -59,7 +56,7 @@ def adjust_for_cut_calls(
     lower_bound = max(mean, sum(cut_costs[:due]) / due)
     if lower_bound <= dollars:
         return estimate
-    return Price(lower_bound, f"{_format_count(len(cut_costs), 'call')} that the limit cut short, so it may be too low")
+    return Price(lower_bound, f"{count(len(cut_costs), 'call')} that the limit cut short, so it may be too low")
 
 
 def paid_share(state: SweepState, work: Iterable[WorkRecord | None]) -> float | None:
@@ -142,7 +139,7 @@ def price_from_other_arm(state: SweepState, index: int) -> Price:
         if None in model_costs:
             continue
         dollars = (sum(filter(None, model_costs)) + sum(map(non_model_cost, calls))) / len(calls)
-        source = f"the tokens of {_format_count(len(calls), 'call')} of {donor.name}"
+        source = f"the tokens of {count(len(calls), 'call')} of {donor.name}"
         extra_characters = _text_length(state.arms[index].identity) - _text_length(donor.identity)
         return _add_prompt_growth(
             Price(dollars, source), extra_characters, [substitutions.get(model, model) for model in models], prices

@@ -49,7 +49,8 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
     if arm.has_calls and arm.note and arm.note["key"] != arm.key:  # This version ran before, so an edit was reverted.
         note["since"] = None
     note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}
-    if state.set_arm_note(index, note):
+    if note != arm.note:
+        arm.note = note
         yield pack(keys.note(state.spec.name, "arm", arm.name), note)
         yield owner_record(state.spec, arm.key, arm.name)
 
@@ -65,7 +66,8 @@ def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
             row.answered and row.score_state(position) == "due" for row, position in cells
         )
         note = _build_note(state, state.evaluator_notes[name], identity, scores, finished=finished)
-        if state.set_evaluator_note(name, note):
+        if note != state.evaluator_notes[name]:
+            state.evaluator_notes[name] = note
             yield pack(keys.note(state.spec.name, "scorer", name), note)
     for judge in state.pairs.judges:
         finished = state.spec.has_all_cases and not any(
@@ -75,7 +77,8 @@ def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
         note = _build_note(state, state.evaluator_notes[judge.name], judge.identity, scores, finished=finished)
         note["key"] = judge.key
         yield owner_record(state.spec, judge.key, judge.name)
-        if (scores or judge.identity in state.cut_short) and state.set_evaluator_note(judge.name, note):
+        if (scores or judge.identity in state.cut_short) and note != state.evaluator_notes[judge.name]:
+            state.evaluator_notes[judge.name] = note
             yield pack(keys.note(state.spec.name, "scorer", judge.name), note)
 
 

@@ -29,13 +29,11 @@ def _unstable_work_warnings(state: SweepState) -> Iterator[str]:
 
 def _old_key_warnings(state: SweepState) -> Iterator[str]:
     """Warn if work from oryxnb 26.12.25 is in use, since its keys omit code that the release did not follow."""
-    identities = {arm.key: arm.identity for arm in state.arms}
-    identities |= {key: evaluator.identity for key, evaluator in state.evaluators.items()}
     gaps = {}  # By key: the id below which records are from that release, and the names that it did not follow.
-    for key, identity in identities.items():
-        missed = state.claims.old_keys.not_covered.get(identity)
-        if missed and (older_than := state.claims[key].older_than):
-            gaps[key] = older_than, missed
+    for code in (*state.arms, *state.evaluators.values()):
+        missed = state.claims.old_keys.not_covered.get(code.identity)
+        if missed and (older_than := state.claims[code.key].older_than):
+            gaps[code.key] = older_than, missed
     if not gaps:
         return
     counts = Counter[str]()
@@ -65,9 +63,6 @@ def damage_warnings(state: SweepState) -> tuple[str, ...]:
     ]
     if not (lost := len(state.damaged.intersection(missing))):
         return ()
-    subject = (
-        "1 record in the store is damaged and counts"
-        if lost == 1
-        else f"{lost:,} records in the store are damaged and count"
-    )
-    return (f"{subject} as not yet run.",)
+    if lost == 1:
+        return ("1 record in the store is damaged and counts as not yet run.",)
+    return (f"{lost:,} records in the store are damaged and count as not yet run.",)

@@ -7,7 +7,6 @@ from typing import Any
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
 from oryxnb._core.shared_text import SharedText
-from oryxnb._core.typed_columns import split_into_columns
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.record_loader import RecordLoader
@@ -146,8 +145,7 @@ def _column_values(spec: Spec, key: str) -> list[Any]:
     """Return each case's value of a metadata key, or else of a field of its input or its expected value."""
     if key in (metadata := spec.metadata()):
         return metadata[key]
-    columns = split_into_columns(column_names.INPUT, [case.inputs for case in spec.cases])
-    columns |= split_into_columns(column_names.EXPECTED, [case.expected_output for case in spec.cases])
+    columns = spec.case_columns()
     for name in (key, f"{column_names.INPUT}_{key}"):
         if name in columns:
             return columns[name]

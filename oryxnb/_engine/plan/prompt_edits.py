@@ -92,9 +92,7 @@ def prompt_notes(state: SweepState, *, finished: bool) -> list[tuple[str, bytes]
     items = []
     with records.reading(state.spec.store) as reader:
         for key, identity, work in _senders(state):
-            record = next(
-                (candidate for candidate in work if candidate and candidate.requests and candidate.error is None), None
-            )
+            record = next((sender for sender in work if sender and sender.requests and sender.error is None), None)
             previous = records.read_one(reader, key)
             if record is None or (previous and (not finished or previous["request"] == record.transcript)):
                 continue
@@ -114,17 +112,13 @@ def find_edits(state: SweepState, reader: Reader, kind: str, name: str, identity
     """Return the edits to the texts that an "arm" or a "scorer" sent. A text with no clear match is omitted."""
     if not (note := records.read_one(reader, _note_key(state, kind, name))):
         return ()
-    current, unsent_digests = (
-        _candidate_texts(identity, _file_texts(state.spec.root, note["files"])),
-        set(note["others"]),
-    )
+    current = _candidate_texts(identity, _file_texts(state.spec.root, note["files"]))
+    unsent_digests = set(note["others"])
     removed = [text for text in note["texts"] if text not in current]
     added = [text for text in current if text not in note["texts"] and _digest(text) not in unsent_digests]
     cutoff = _MIN_SIMILARITY
-    if not unsent_digests.issubset(
-        map(_digest, current)
-    ):  # A new text may be the replacement of one that was never sent.
-        cutoff = _MIN_SIMILARITY_STRICT
+    if not unsent_digests.issubset(map(_digest, current)):
+        cutoff = _MIN_SIMILARITY_STRICT  # A new text may be the replacement of one that was never sent.
     elif len(removed) == len(added) == 1:
         cutoff = 0
     matches = []

@@ -1,12 +1,11 @@
 """Runs one piece of the user's code and builds the fields of its record. Stops the run if that code is edited."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from oryxnb._core.column_names import COST
 from oryxnb._engine.capture.attempt import Attempt, Invocation
-from oryxnb._engine.plan.estimate import measured_costs
 from oryxnb._engine.run.dispatch import Dispatcher
 from oryxnb._engine.run.executors import Runner
 from oryxnb._engine.run.spending_cap import Account
@@ -14,7 +13,6 @@ from oryxnb._engine.spec.billing import Billing, Reach
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.request_log import Recording
-from oryxnb._store.work import WorkRecord
 from oryxnb._store.writer import Writer
 
 
@@ -44,21 +42,6 @@ class AttemptResult(NamedTuple):
     fields: dict[str, Any] | None
 
 
-def new_account(
-    name: str, declared: float | None, stored: Iterable[WorkRecord | None], billing: Billing | None = None
-) -> Account:
-    """Create the account of an arm or an evaluator. `stored` is read only if the work is billed."""
-    billed = billing is None or billing.billed
-    return Account(
-        name=name,
-        declared=declared,
-        highest_cost=max(measured_costs(stored), default=None) if billed else None,
-        billed=billed,
-        is_judge=billing is not None,
-        free_offline=billing is not None and not billing.declared,
-    )
-
-
 def _observed_reach(attempt: Attempt, billing: Billing) -> Reach | None:
     """Return what an evaluator's attempt reached, or None if the attempt is no evidence either way."""
     if attempt.requests or attempt.unread or attempt.held_back:
@@ -75,34 +58,26 @@ class AttemptRunner:
     """Runs user code through the dispatcher. Every call of a run goes through `run`."""
 
     def __init__(self, state: SweepState, dispatcher: Dispatcher, writer: Writer) -> None:
-        self._state, self._spec, self._dispatcher, self._writer = state, state.spec, dispatcher, writer
+        self._state, self._dispatcher, self._writer = state, dispatcher, writer
         self._edited: set[Identity] = set()
+        # Work that is not allowed to send requests needs no room in the budget.
+        self._free_account = Account(name="", declared=None, highest_cost=None, billed=False)
 
     async def run(self, code: Runnable, argument: Any, recording: Recording) -> AttemptResult | None:
         """Run the code, with retries. Return None if the run stopped first."""
         identity = code.identity
-        # Work that is not allowed to send requests needs no room in the budget.
-        account = (
-            Account(name="", declared=None, highest_cost=None, billed=False) if recording.replay_only else code.account
-        )
-        attempt = await self._dispatcher.call(
-            lambda: code.runner(argument, self._spec.timeout, recording),
-            account,
-            lambda: (
-                self._can_start(identity)
-                and not ((account.billed or recording.replay_only) and self._dispatcher.stopped)
-            ),
-            recording,
-        )
+        account = self._free_account if recording.replay_only else code.account
+        make_attempt = partial(code.runner, argument, self._state.spec.timeout, recording)
+        can_start = partial(self._can_start, identity, account, recording)
+        attempt = await self._dispatcher.call(make_attempt, account, can_start, recording)
         if attempt is None:
             return None
         if code.billing and (reach := _observed_reach(attempt, code.billing)):
             code.reached.add(reach)
         if attempt.cut_reason == "limit":
             cost_so_far = sum(request.cost or request.set_aside or 0.0 for request in attempt.requests)
-            self._state.cut_short.setdefault(identity, []).append(
-                cost_so_far + (recording.budget.refused_reserve or 0.0)
-            )
+            refused = recording.budget.refused_reserve or 0.0
+            self._state.cut_short.setdefault(identity, []).append(cost_so_far + refused)
         if attempt.cut_reason:
             return AttemptResult(attempt, None) if self._is_unedited(identity) else None
         if attempt.failure and attempt.failure.kind == "interrupt":
@@ -127,7 +102,8 @@ class AttemptRunner:
             )
         return identity not in self._edited
 
-    def _can_start(self, identity: Identity) -> bool:
+    def _can_start(self, identity: Identity, account: Account, recording: Recording) -> bool:
         if self._writer.error:
             self._dispatcher.stop("store", str(self._writer.error))
-        return self._is_unedited(identity)
+        obeys_stop = account.billed or recording.replay_only
+        return self._is_unedited(identity) and not (obeys_stop and self._dispatcher.stopped)

@@ -48,16 +48,16 @@ def checked_call_of(run: Run, row: Row) -> CheckedCall:
     call = row.call or CallRecord(key="", error="The check was stopped.")
     failures = [(call.error, call.frames)] if call.error else []
     scores, reasons, unscored = {}, dict[str, str](), []
-    for index, (use, record) in enumerate(zip(row.evaluators, row.scores, strict=True) if row.answered else ()):
+    for index, (evaluator, record) in enumerate(zip(row.evaluators, row.scores, strict=True) if row.answered else ()):
         if record and record.error:
-            failures.append((f"{use.name}: {record.error}", record.frames))
+            failures.append((f"{evaluator.name}: {record.error}", record.frames))
         elif record and row.score_state(index) == "done" and record.results:
-            for name, value, reason in results_of(use.name, record):
+            for name, value, reason in results_of(evaluator.name, record):
                 scores[name] = value
                 if reason:
                     reasons[name] = reason
         else:
-            unscored.append(use.name)
+            unscored.append(evaluator.name)
     if run.stopped and run.stopped[1]:
         # Only the first failure is shown, and the reason for stopping takes priority if the run stored nothing.
         failures.insert(len(failures) if run.recorder.new_keys and row.call else 0, (run.stopped[1], ""))
@@ -80,5 +80,5 @@ def checked_call_of(run: Run, row: Row) -> CheckedCall:
         unscored=tuple(unscored),
         duration=call.duration,
         cost=next(iter(measured_costs([row.call])), None) if row.call else run.paid,
-        stored=row.is_final and not run.recorder.call_metrics,
+        stored=row.is_final and not run.recorder.checker.call_metrics,
     )

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oryxnb._core import credentials
@@ -25,6 +25,7 @@ from oryxnb._gateway.request_log import Recording
 from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb._store import keys, records, requests
 from oryxnb._store.check_records import CheckRecord
+from oryxnb._store.disk import Reader
 from oryxnb._store.records import to_json
 from oryxnb._store.requests import Request
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
@@ -41,14 +42,14 @@ class Work(NamedTuple):
     Attributes:
         prefix: The key prefix of its records.
         previous: The record currently in use, if any: a failure, or an answer that is not proven current.
-        asker: Identifies the recorded replies that it may replay.
+        requester: Identifies the recorded replies that it may replay.
     """
 
     code: Runnable
     row: Row
     prefix: str
     previous: WorkRecord | None
-    asker: Requester | None = None
+    requester: Requester | None = None
 
 
 class Checker:
@@ -58,6 +59,8 @@ class Checker:
         may_send: Whether a check may go on to send a request that differs from the recorded ones.
 
     Attributes:
+        call_metrics: The usage that each target call of this run really sent, whether or not the call was stored.
+        judge_metrics: The same for judges.
         changed: For each row whose call changed, the reason.
         rows_changed: The rows in which any work changed.
         counts: By "call" or "score" and by outcome, how much stored work was "checked" or had "changed", and how much
@@ -77,12 +80,14 @@ class Checker:
         self._state, self._freshness, self._store = state, state.freshness, store
         self._runner, self._requests, self._approval = runner, request_recorder, approval
         self._may_send = may_send and state.spec.replay
+        self.call_metrics: list[Mapping[str, Any] | None] = []
+        self.judge_metrics: list[Mapping[str, Any] | None] = []
         self.changed: dict[Row, str] = {}
         self.rows_changed: set[Row] = set()
         self.counts = Counter[tuple[str, str]]()
 
-    async def run(self, work: Work, argument: Any, *, may_call_model: bool) -> AttemptResult | None:
-        """Run the code and store its requests. Return None if it was not run, or if `work.previous` proved current.
+    async def run(self, work: Work, argument: Any, *, may_call_model: bool) -> tuple[Attempt, dict[str, Any]] | None:
+        """Run the code and store its requests. Return the attempt and its record's fields, if there is a new answer.
 
         Without `may_call_model`, the code runs only as far as its recorded replies go, and only if that is approved.
         """
@@ -95,7 +100,7 @@ class Checker:
         # Without a complete record of its requests, the code could spend money undetected.
         if replay_only and not (checked or offer.latest):
             return None
-        recording = self._requests.start(work.code, work.asker, work.row, offer, replay_only=replay_only)
+        recording = self._requests.start(work.code, work.requester, work.row, offer, replay_only=replay_only)
         result = await self._runner.run(work.code, argument, recording)
         if result and checked:
             has_new_answer = self._compare(work, checked, offer, result, recording)
@@ -103,14 +108,22 @@ class Checker:
             has_new_answer = bool(result and self._record_due_work(work, offer, result, recording))
         if (checked or replay_only) and not has_new_answer and all(request.replayed for request in recording.requests):
             self._requests.discard(recording)
-        completed = result.attempt if result and not result.attempt.cut_reason else None
-        request_fields = self._requests.finish(recording, completed)
-        if result is None or result.fields is None:
-            return result
-        result.fields.update(request_fields)
-        if result.attempt.files:
-            self._freshness.add_unread_resources(work.code.identity, result.attempt.files)
-        return result if has_new_answer else None
+        if result is None or result.attempt.cut_reason:
+            self._requests.finish(recording, None)
+            return None
+        (attempt, fields), billing = result, work.code.billing
+        request_fields = self._requests.finish(recording, attempt)
+        if fields is not None:
+            if attempt.files:
+                self._freshness.add_unread_resources(work.code.identity, attempt.files)
+            if not has_new_answer:
+                return None
+        if billing is None:
+            self.call_metrics.append(attempt.sent or None)
+        # An evaluator that is billed only until it proves free counts as a judge only if it calls a model.
+        elif billing.is_judge or attempt.requests or attempt.unread:
+            self.judge_metrics.append(attempt.sent)
+        return None if fields is None else (attempt, fields | request_fields)
 
     def _replies_to_offer(self, work: Work, checked: WorkRecord | None) -> AvailableReplies:
         after, transcript = "", ""
@@ -121,7 +134,7 @@ class Checker:
             finding = self._freshness.check_results.get(work.prefix)
             if not (finding and finding.stale and failed.replayed == failed.requests):
                 after = failed.id
-        return self._requests.replays.replies_for(work.asker, work.row, after, transcript)
+        return self._requests.replays.replies_for(work.requester, work.row, after, transcript)
 
     def _record_due_work(
         self, work: Work, offer: AvailableReplies, result: AttemptResult, recording: Recording
@@ -133,7 +146,7 @@ class Checker:
         if recording.replay_only:
             self.counts["score" if work.code.billing else "call", "kept" if is_answer else "held"] += 1
         if recording.replay_only and attempt.held_back:
-            cost = _remaining_cost(unused_requests(offer.latest, attempt), attempt.held_back, recording)
+            cost = _remaining_cost(_unused_requests(offer.latest, attempt), attempt.held_back, recording)
             last_finding = self._freshness.check_results.get(work.prefix) or CheckRecord(id="", work="")
             self._store_finding(
                 work, cost=cost, part=last_finding.part, reason=last_finding.reason, again=last_finding.again
@@ -150,7 +163,7 @@ class Checker:
         if not (is_answer or new_request):
             self._freshness.set_inconclusive(work.previous, "a shared worker wanted to ask a model meanwhile")
             return False
-        unused = unused_requests(offer.latest, attempt)
+        unused = _unused_requests(offer.latest, attempt)
         if unused and attempt.cache_is_old and not new_request:
             reason = f"it was answered from {attempt.cached}, which was filled before the run and has to be emptied"
             self._freshness.set_inconclusive(work.previous, reason)
@@ -160,9 +173,10 @@ class Checker:
         is_cached = attempt.cached or getattr(checked, "cached", "") or not attempt.requests
         if new_request:
             cost = _remaining_cost(unused, new_request, recording) if attempt.cut_reason else None
-            reason = self._describe_new_request(checked, attempt, new_request, recording)
+            recorded = _answered_requests(self._store.reader, checked)
+            reason = _describe_request_change(recorded, attempt, new_request, recording.ignore)
             self.mark_stale(work, "what it sends", reason, cost)
-        elif reason := describe_answer_change(work.previous, attempt, results_of(attempt)):
+        elif reason := _describe_answer_change(work.previous, attempt):
             self.mark_stale(work, "its output", reason)
         elif attempt.unread or (not is_cached and (unused or len(attempt.requests) > len(offer.latest))):
             self.mark_stale(work, "what it sends", "it makes other requests than it did")
@@ -170,15 +184,6 @@ class Checker:
             self.mark_current(work)
             return False
         return is_answer
-
-    def _describe_new_request(
-        self, checked: WorkRecord, attempt: Attempt, new_request: Exchange, recording: Recording
-    ) -> str:
-        reader = self._store.reader
-        stored = requests.entries(records.read_one(reader, checked.transcript))
-        recorded = [entry.read_full(reader) for entry in stored if not (entry.request.earlier or entry.request.error)]
-        unused = unused_requests(recorded, attempt)
-        return describe_request_change(recorded, unused, new_request, recording.ignore)
 
     def mark_current(self, work: Work) -> None:
         """Mark the previous record as proven current."""
@@ -211,7 +216,7 @@ class Checker:
             arm.stale[work.prefix] = finding.part
 
 
-def results_of(attempt: Attempt) -> Any:
+def score_results(attempt: Attempt) -> Any:
     """Return an evaluator's results in the form of a score record. A pairwise judge's result is its choice."""
     if isinstance(attempt.value, dict):
         return [[None, attempt.value.get("choice"), attempt.value.get("reason")]]
@@ -246,12 +251,8 @@ def _normalize_json(stored: str) -> str:
     return redact_known(json.dumps(json.loads(stored, object_hook=normalize)))
 
 
-def describe_answer_change(record: WorkRecord, attempt: Attempt, results: Any) -> str:
-    """Describe how an attempt's answer differs from a record's, or return "" if it does not.
-
-    Args:
-        results: The attempt's results in the form of a score record.
-    """
+def _describe_answer_change(record: WorkRecord, attempt: Attempt) -> str:
+    """Describe how an attempt's answer differs from a record's, or return "" if it does not."""
     if attempt.failure and attempt.failure.message != record.error:
         return f"it raises {attempt.failure.message}"
     if attempt.failure or record.error:
@@ -265,7 +266,7 @@ def describe_answer_change(record: WorkRecord, attempt: Attempt, results: Any) -
             new_metrics = {name: value for name, value in attempt.metrics.items() if name not in SUMMED_METRICS}
             parts["metrics"] = (old_metrics, new_metrics)
     elif isinstance(record, ScoreRecord):
-        parts = {"score": (record.results, results)}
+        parts = {"score": (record.results, score_results(attempt))}
     elif isinstance(record, AnalysisRecord):
         parts = {"analysis": (record.analyses, decode(attempt.value or []))}
     for name, values in parts.items():
@@ -279,7 +280,7 @@ def describe_answer_change(record: WorkRecord, attempt: Attempt, results: Any) -
     return ""
 
 
-def unused_requests(recorded: Sequence[Request], attempt: Attempt) -> list[Request]:
+def _unused_requests(recorded: Sequence[Request], attempt: Attempt) -> list[Request]:
     """Return the recorded requests that the attempt did not make."""
     replayed = Counter((request.started, request.seal) for request in attempt.requests if request.replayed)
     unused = []
@@ -290,10 +291,14 @@ def unused_requests(recorded: Sequence[Request], attempt: Attempt) -> list[Reque
     return unused
 
 
-def describe_request_change(
-    recorded: Sequence[Request], unused: Sequence[Request], new: Exchange, ignore: Collection[str]
-) -> str:
-    """Describe how a new request differs from the most similar of the `unused` recorded requests."""
+def _answered_requests(reader: Reader, record: WorkRecord) -> list[Request]:
+    stored = requests.entries(records.read_one(reader, record.transcript))
+    return [entry.read_full(reader) for entry in stored if not (entry.request.earlier or entry.request.error)]
+
+
+def _describe_request_change(recorded: list[Request], attempt: Attempt, new: Exchange, ignore: Collection[str]) -> str:
+    """Describe how a new request differs from the most similar recorded request that the attempt did not make."""
+    unused = _unused_requests(recorded, attempt)
     if not new.fingerprint:
         return new.unfit
     if not unused:

@@ -63,9 +63,9 @@ def build_runner(invocation: Invocation, name: str, spec: Spec) -> Runner:
             return (await submit(argument, timeout, recording))[0]
         # Another process cannot reserve in the run's budget, so it is given a share of that.
         budget, used = recording.budget, None
-        share = await _wait_for_share(
-            budget, 1 if recording.gets_whole_budget else spec.concurrency, recording.call_price or 0.0
-        )
+        parts = 1 if recording.gets_whole_budget else spec.concurrency
+        while (share := budget.lend_share(parts, recording.call_price or 0.0)) is None:
+            await asyncio.sleep(_POLL_S)
         is_whole_budget = (share.limit or 0.0) >= budget.remaining
         try:
             attempt, used = await submit(argument, timeout, replace(recording, budget=share, requests=()))
@@ -81,9 +81,7 @@ def build_runner(invocation: Invocation, name: str, spec: Spec) -> Runner:
         try:
             argument_payload = argument if shared_memory else cloudpickle.dumps(argument)
         except Exception as error:
-            return Attempt(
-                failure=CallFailure(message=f"The executor failed. {describe_failure(error).message}")
-            ), no_spending
+            return _call_failure(error), no_spending
         try:
             future = executor.submit(_run_on_worker, payload, argument_payload, timeout, recording)
             reply: _WorkerReply = await asyncio.wrap_future(future)
@@ -96,17 +94,15 @@ def build_runner(invocation: Invocation, name: str, spec: Spec) -> Runner:
             if future is None or isinstance(error, BrokenExecutor):
                 used = no_spending if future is None else None
                 return _executor_failure(f"It takes no more work ({describe_failure(error).message})."), used
-            return Attempt(failure=CallFailure(message=f"The executor failed. {describe_failure(error).message}")), None
+            return _call_failure(error), None
         redaction.learn_sent(reply.credentials)
         return reply.attempt, reply.used
 
     return run_remotely
 
 
-async def _wait_for_share(budget: Budget, parts: int, at_least: float) -> Budget:
-    while (share := budget.lend_share(parts, at_least)) is None:
-        await asyncio.sleep(_POLL_S)
-    return share
+def _call_failure(error: Exception) -> Attempt:
+    return Attempt(failure=CallFailure(message=f"The executor failed. {describe_failure(error).message}"))
 
 
 def _executor_failure(cause: str) -> Attempt:

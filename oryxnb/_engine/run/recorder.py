@@ -1,7 +1,7 @@
 """Does each piece of work once, under a lease, and stores its record as soon as it returns."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from time import perf_counter
@@ -14,29 +14,41 @@ from oryxnb._engine.capture.attempt import Attempt, Invocation
 from oryxnb._engine.capture.call_values import copy_input
 from oryxnb._engine.plan import order
 from oryxnb._engine.plan.approval import Approval
-from oryxnb._engine.run.attempt_runner import AttemptResult, AttemptRunner, Runnable, new_account
-from oryxnb._engine.run.checker import Checker, Work, results_of
+from oryxnb._engine.plan.estimate import measured_costs
+from oryxnb._engine.run.attempt_runner import AttemptRunner, Runnable
+from oryxnb._engine.run.checker import Checker, Work, score_results
 from oryxnb._engine.run.dispatch import Dispatcher
 from oryxnb._engine.run.executors import build_runner
 from oryxnb._engine.run.open_store import OpenStore
 from oryxnb._engine.run.request_recorder import RequestRecorder
 from oryxnb._engine.run.spending_cap import Account
-from oryxnb._engine.spec import billing
 from oryxnb._engine.spec.case_keys import explicit_name
 from oryxnb._engine.state import redacted_outputs, report_evaluators, score_sharing
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import OrderedPair, PairJudge
-from oryxnb._engine.state.key_states import EvaluatorState
+from oryxnb._engine.state.key_states import EvaluatorState, KeyedEvaluator
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.contexts import ALL_CONTEXT_FIELDS
 from oryxnb._store import keys, records
-from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord
+from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
 from oryxnb.checks import Check
 from oryxnb.checks._tools import TOOL_CALLS_ATTRIBUTE
 
 _NO_LOCK = nullcontext()
+
+
+def _account_for(evaluator: KeyedEvaluator, stored: Iterable[WorkRecord | None]) -> Account:
+    """Create an evaluator's account. `stored` is read only if the evaluator is billed."""
+    return Account(
+        name=evaluator.name,
+        declared=evaluator.declared_cost,
+        highest_cost=max(measured_costs(stored), default=None) if evaluator.billed else None,
+        billed=evaluator.billed,
+        is_judge=True,
+        free_offline=not evaluator.billing.declared,
+    )
 
 
 class Recorder:
@@ -44,16 +56,9 @@ class Recorder:
 
     The first three return the attempt if this run made one, and None if the answer was already stored or the run has
     stopped. Stored work that is not proven current is checked, and keeps its record if it passes.
-
-    Attributes:
-        call_metrics: The usage that each target call of this run really sent, whether or not the call was stored.
-        judge_metrics: The same for judges.
-        new_keys: The keys of the records that this run created.
     """
 
     def __init__(self, state: SweepState, dispatcher: Dispatcher, approval: Approval, *, may_send: bool) -> None:
-        self.call_metrics: list[Mapping[str, Any] | None] = []
-        self.judge_metrics: list[Mapping[str, Any] | None] = []
         self._state, self._cases, self._approval = state, list(state.spec.cases), approval
         self._classes = [Classes(arm.identity.code.classes) for arm in state.arms]
         self._new_spans: dict[str, list[dict[str, Any]]] = {}
@@ -73,66 +78,54 @@ class Recorder:
             self._targets = [self._target_runnable(index) for index in range(len(state.arms))]
             self._evaluators = {key: self._evaluator_runnable(evaluator) for key, evaluator in state.evaluators.items()}
             self._pair_judges = {judge: self._pair_judge_runnable(judge) for judge in state.pairs.judges}
-            self._reporters = [self._reporter_runnable(index) for index in range(len(state.report_identities))]
+            self._reporters = {reporter: self._reporter_runnable(reporter) for reporter in state.reporters}
         except BaseException:
             self.store.close()
             raise
         self.new_keys = self.store.new_keys
 
     def _invocation(
-        self, function: Callable[..., Any], params: Mapping[str, Any], identity: Identity, *, scores: bool
+        self, function: Callable[..., Any], params: Mapping[str, Any], identity: Identity, *, scores: bool = False
     ) -> Invocation:
-        return Invocation(
-            function, params, self._state.spec.root, identity.live if identity.code.caches else None, scores=scores
-        )
+        fingerprint = identity.live if identity.code.caches else None
+        return Invocation(function, params, self._state.spec.root, fingerprint, scores=scores)
 
     def _target_runnable(self, index: int) -> Runnable:
-        spec, arm = self._state.spec, self._state.arms[index]
-        invocation = self._invocation(arm.target.function, arm.target.params, arm.identity, scores=False)
-        account = new_account(arm.name, spec.declared_cost(arm.name), [row.call for row in self._state.rows_of(index)])
+        state, spec, arm = self._state, self._state.spec, self._state.arms[index]
+        invocation = self._invocation(arm.target.function, arm.target.params, arm.identity)
+        highest_cost = max(measured_costs(row.call for row in state.rows_of(index)), default=None)
+        account = Account(name=arm.name, declared=spec.declared_cost(arm.name), highest_cost=highest_cost)
         # If nothing visible costs money, a cap suggests that the user knows of a hidden cost, so offline calls are not
         # assumed to be free.
-        code, judges = arm.identity.code, self._state.pairs.judges
-        sees_cost = (
-            code.paid
-            or any(evaluator.billed for evaluator in self._state.evaluators.values())
-            or any(judge.billed for judge in judges)
-        )
+        code, evaluators = arm.identity.code, (*state.evaluators.values(), *state.pairs.judges)
+        sees_cost = code.paid or any(evaluator.billed for evaluator in evaluators)
         account.free_offline = account.declared is None and not code.unread_code and sees_cost
         return Runnable(invocation, build_runner(invocation, spec.name, spec), arm.identity, arm.key, account)
 
     def _evaluator_runnable(self, evaluator: EvaluatorState) -> Runnable:
-        slot, column = evaluator.slot, (evaluator.slot.name, evaluator.billed)
+        column = evaluator.name, evaluator.billed
         if column not in self._accounts:  # The evaluators of many cases may fill one column.
-            stored = (row.scores[index] for row, index in self._state.scores_by_name.get(slot.name, ()))
-            self._accounts[column] = new_account(slot.name, slot.declared_cost, stored, evaluator.billing)
-        invocation = self._invocation(slot.function, {}, evaluator.identity, scores=True)
-        runner = build_runner(invocation, slot.name, self._state.spec)
-        return Runnable(
-            invocation, runner, evaluator.identity, evaluator.key, self._accounts[column], evaluator.billing
-        )
+            stored = (row.scores[index] for row, index in self._state.scores_by_name.get(evaluator.name, ()))
+            self._accounts[column] = _account_for(evaluator, stored)
+        invocation = self._invocation(evaluator.slot.function, {}, evaluator.identity, scores=True)
+        runner, account = build_runner(invocation, evaluator.name, self._state.spec), self._accounts[column]
+        return Runnable(invocation, runner, evaluator.identity, evaluator.key, account, evaluator.billing)
 
     def _pair_judge_runnable(self, judge: PairJudge) -> Runnable:
-        invocation = self._invocation(judge.prefer.judge_function, {}, judge.identity, scores=False)
-        stored = self._state.pairs.records_in_use(judge) if judge.billed else []
-        account = new_account(judge.name, judge.prefer.declared_cost, stored, judge.billing)
+        invocation = self._invocation(judge.prefer.judge_function, {}, judge.identity)
+        account = _account_for(judge, self._state.pairs.records_in_use(judge) if judge.billed else [])
         runner = build_runner(invocation, judge.name, self._state.spec)
         return Runnable(invocation, runner, judge.identity, judge.key, account, judge.billing)
 
-    def _reporter_runnable(self, index: int) -> Runnable:
-        state, evaluator = self._state, self._state.spec.report_evaluators[index]
-        identity, reporter_billing = state.report_identities[index], state.report_billings[index]
-        stored = (state.analysis(arm, index) for arm in range(len(state.arms)))
-        account = new_account(
-            evaluator.get_serialization_name(), billing.declared_cost(evaluator), stored, reporter_billing
-        )
+    def _reporter_runnable(self, reporter: KeyedEvaluator) -> Runnable:
+        account = _account_for(reporter, self._state.analyses_by(reporter) if reporter.billed else [])
         # A report evaluator reads every row, so it runs in this process even if calls go to an executor.
-        invocation = self._invocation(partial(report_evaluators.analyse, state, index), {}, identity, scores=False)
-        return Runnable(invocation, invocation, identity, identity.key, account, reporter_billing)
+        invocation = self._invocation(partial(report_evaluators.analyse, self._state, reporter), {}, reporter.identity)
+        return Runnable(invocation, invocation, reporter.identity, reporter.key, account, reporter.billing)
 
     @property
     def runnables(self) -> list[Runnable]:
-        return [*self._targets, *self._evaluators.values(), *self._pair_judges.values(), *self._reporters]
+        return [*self._targets, *self._evaluators.values(), *self._pair_judges.values(), *self._reporters.values()]
 
     def close(self) -> list[str]:
         """Store what remains. Return the names of the evaluators that were assumed free and were held back."""
@@ -145,16 +138,6 @@ class Recorder:
                     held_back.append(code.account.name)
         self.store.close()
         return list(dict.fromkeys(held_back))
-
-    async def _run(self, work: Work, argument: Any, *, may_call_model: bool) -> AttemptResult | None:
-        """Run work through the checker. Return None if no attempt was made, or if it was cut short."""
-        result, code = await self.checker.run(work, argument, may_call_model=may_call_model), work.code
-        if result and result.attempt.cut_reason:
-            return None
-        # An evaluator that is billed only until it proves free counts as a judge only if it calls a model.
-        if result and code.billing and (code.billing.is_judge or result.attempt.requests or result.attempt.unread):
-            self.judge_metrics.append(result.attempt.sent)
-        return result
 
     def _is_stale(self, work: Work) -> bool:
         """Return whether a check has invalidated the work's previous record."""
@@ -169,16 +152,13 @@ class Recorder:
                 self._state.set_call(row, other_run_record)
                 return None
             case, start = self._cases[row.case], perf_counter()
-            work = Work(self._targets[row.arm], row, prefix, row.call, self.requests.asker(row.arm))
-            result = await self._run(work, case.inputs, may_call_model=may_call_model)
+            work = Work(self._targets[row.arm], row, prefix, row.call, self.requests.requester_for(row.arm))
+            result = await self.checker.run(work, case.inputs, may_call_model=may_call_model)
             if self._is_stale(work):
                 self._state.set_call(row, None)
             if result is None:
                 return None
             attempt, fields = result
-            self.call_metrics.append(attempt.sent or None)
-            if fields is None:
-                return None
             record = CallRecord(
                 key=prefix + keys.new_id(),
                 case=explicit_name(case),
@@ -215,16 +195,15 @@ class Recorder:
         work_key = pointer or prefix
         while finished := self._in_progress.get(work_key):
             await finished.wait()
-        if self._copy_score(row, index, prefix, pointer, latest=False) or not (
-            may_call_model or self._approval.allows_checks
-        ):
+        is_scored = self._copy_score(row, index, prefix, pointer, latest=False)
+        if is_scored or not (may_call_model or self._approval.allows_checks):
             return None
         lease = self.store.lease(work_key) if evaluator.billed else None
         self._in_progress[work_key] = asyncio.Event()
         try:
             if evaluator.billed and self.store.is_shared:
                 if other_run_record := self.store.find_from_other_run(ScoreRecord, row, prefix):
-                    self._state.set_score(row, index, other_run_record)
+                    row.scores[index] = other_run_record
                     return None
                 if self._copy_score(row, index, prefix, pointer, latest=True):
                     return None
@@ -248,7 +227,7 @@ class Recorder:
                 return True
             self.checker.mark_stale(work, "its output")
         copy = self.store.save_copy(score_sharing.copy_score(equal_score, prefix + keys.new_id()))
-        self._state.set_score(row, index, copy)
+        row.scores[index] = copy
         if unproven:
             freshness.unproven[copy.id] = unproven
         return unproven != "check"
@@ -257,30 +236,25 @@ class Recorder:
         self, row: Row, index: int, prefix: str, pointer: str | None, *, may_call_model: bool
     ) -> Attempt | None:
         assert row.call is not None
-        evaluator = self._state.evaluators[row.evaluators[index].evaluator_key]
-        if (values := redacted_outputs.unredacted_values(row.call, evaluator.reads, self._literals(row))) is None:
-            unscored = ScoreRecord(key=prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
-            self._state.set_score(row, index, self.store.save(unscored))
+        call, entry = row.call, row.evaluators[index]
+        evaluator = self._state.evaluators[entry.evaluator_key]
+        if (values := self._unredacted(row, evaluator.reads)) is None:
+            row.scores[index] = self._save_score(prefix, error=redacted_outputs.NOT_SCORED)
             return None
-        if (
-            (row.call.cached or row.call.untimed)
-            and "duration" in evaluator.reads
-            and evaluator.reads != ALL_CONTEXT_FIELDS
-        ):
-            untimed = ScoreRecord(key=prefix + keys.new_id(), unmeasured="the call's time was not measured")
-            self._state.set_score(row, index, self.store.save(untimed))
+        if (call.cached or call.untimed) and "duration" in evaluator.reads and evaluator.reads != ALL_CONTEXT_FIELDS:
+            row.scores[index] = self._save_score(prefix, unmeasured="the call's time was not measured")
             return None
-        context = self._context_fields(row, evaluator, *values)
-        use = row.evaluators[index]
+        context = self._context_fields(row, call, evaluator.reads, *values)
         # A probe measures how much the judge's replies vary, so each has to be a new one.
-        asker = None if keys.PROBE_MARK in use.context else self.requests.asker(row.arm, use.name, evaluator.identity)
-        work = Work(self._evaluators[evaluator.key], row, prefix, row.scores[index], asker)
-        result = await self._run(work, context, may_call_model=may_call_model)
+        is_probe = keys.PROBE_MARK in entry.context
+        requester = None if is_probe else self.requests.requester_for(row.arm, entry.name, evaluator.identity)
+        work = Work(self._evaluators[evaluator.key], row, prefix, row.scores[index], requester)
+        result = await self.checker.run(work, context, may_call_model=may_call_model)
         if self._is_stale(work):
-            self._state.set_score(row, index, None)
-        if result is None or result.fields is None:
+            row.scores[index] = None
+        if result is None:
             return None
-        attempt, fields = result.attempt, result.fields
+        attempt, fields = result
         key = prefix + keys.new_id()
         record = ScoreRecord(key=key, results=attempt.value or (), unmeasured=attempt.unmeasured, **fields)
         if isinstance(evaluator.slot.evaluator, (*JUDGES, Check)):
@@ -288,96 +262,98 @@ class Recorder:
         record = self.store.save(record)
         if pointer and record.error is None:
             self.store.writer.put([self._state.sharing.remember(pointer, record)])
-        self._state.set_score(row, index, record)
+        row.scores[index] = record
         return attempt
 
-    async def judgement(self, judge: PairJudge, showing: OrderedPair, *, may_call_model: bool) -> Attempt | None:
+    async def judgement(self, judge: PairJudge, ordering: OrderedPair, *, may_call_model: bool) -> Attempt | None:
         """Judge a pair of outputs in one order."""
-        prefix = showing.prefix
+        prefix, pairs = ordering.prefix, self._state.pairs
         while finished := self._in_progress.get(prefix):
             await finished.wait()
-        stored = self._state.pairs.records.get(prefix)
-        if stored and (
-            stored.key in self.new_keys
-            or not (stored.error or order.should_verify(self._state, stored, self._approval))
-        ):
+        stored = pairs.records.get(prefix)
+        if stored and (stored.key in self.new_keys or self._is_settled(stored)):
             return None
         lease = self.store.lease(prefix)
         self._in_progress[prefix] = asyncio.Event()
         try:
-            other_run_record = self.store.find_from_other_run(ScoreRecord, showing.first, prefix)
+            other_run_record = self.store.find_from_other_run(ScoreRecord, ordering.first, prefix)
             if other_run_record and not (self._state.redo and other_run_record.id < self._state.redo.before):
-                self._state.set_judgement(other_run_record)
+                pairs.records[prefix] = other_run_record
                 return None
-            return await self._run_pair_judge(judge, showing, may_call_model=may_call_model)
+            return await self._run_pair_judge(judge, ordering, may_call_model=may_call_model)
         finally:
             self._in_progress.pop(prefix).set()
             self.store.release_after_commit(lease)
 
-    async def _run_pair_judge(self, judge: PairJudge, showing: OrderedPair, *, may_call_model: bool) -> Attempt | None:
-        arguments = [self._cases[showing.first.case].inputs]
-        for row in (showing.first, showing.second):
-            assert row.call is not None
-            if (values := redacted_outputs.unredacted_values(row.call, {"output"}, self._literals(row))) is None:
-                unscored = ScoreRecord(key=showing.prefix + keys.new_id(), error=redacted_outputs.NOT_SCORED)
-                self._state.set_judgement(self.store.save(unscored))
+    async def _run_pair_judge(self, judge: PairJudge, ordering: OrderedPair, *, may_call_model: bool) -> Attempt | None:
+        (prefix, first, second), pairs = ordering, self._state.pairs
+        arguments = [self._cases[first.case].inputs]
+        for row in (first, second):
+            if (values := self._unredacted(row, {"output"})) is None:
+                pairs.records[prefix] = self._save_score(prefix, error=redacted_outputs.NOT_SCORED)
                 return None
             arguments.append(decode(values[0], self._classes[row.arm]))
         # Replies are stored under the judge's key, so an interrupted judgement resumes and an edited judge starts over.
-        asker = self.requests.asker(showing.first.arm, judge.key, judge.identity)
-        previous = self._state.pairs.records.get(showing.prefix)
-        work = Work(self._pair_judges[judge], showing.first, showing.prefix, previous, asker)
-        result = await self._run(work, tuple(arguments), may_call_model=may_call_model)
+        requester = self.requests.requester_for(first.arm, judge.key, judge.identity)
+        work = Work(self._pair_judges[judge], first, prefix, pairs.records.get(prefix), requester)
+        result = await self.checker.run(work, tuple(arguments), may_call_model=may_call_model)
         if self._is_stale(work):
-            del self._state.pairs.records[showing.prefix]
-        if result is None or result.fields is None:
+            del pairs.records[prefix]
+        if result is None:
             return None
-        record = ScoreRecord(key=showing.prefix + keys.new_id(), results=results_of(result.attempt), **result.fields)
-        self._state.set_judgement(self.store.save(record))
-        return result.attempt
+        attempt, fields = result
+        pairs.records[prefix] = self._save_score(prefix, results=score_results(attempt), **fields)
+        return attempt
 
-    async def analysis(self, arm: int, index: int, *, may_call_model: bool) -> None:
+    async def analysis(self, arm: int, reporter: KeyedEvaluator, *, may_call_model: bool) -> None:
         """Run one report evaluator on all of an arm's rows, unless its answer is stored and current."""
-        prefix = report_evaluators.prefix(self._state, arm, index)
+        prefix = report_evaluators.prefix(self._state, arm, reporter)
         stored = self._state.analyses.get(prefix)
-        if stored and not (stored.error or order.should_verify(self._state, stored, self._approval)):
+        if stored and self._is_settled(stored):
             return
-        work = Work(self._reporters[index], self._state.rows_of(arm)[0], prefix, stored)
+        work = Work(self._reporters[reporter], self._state.rows_of(arm)[0], prefix, stored)
         work.code.invocation.clear_caches()
-        result = await self._run(work, arm, may_call_model=may_call_model)
+        result = await self.checker.run(work, arm, may_call_model=may_call_model)
         if self._is_stale(work):
             del self._state.analyses[prefix]
-        if result and result.fields is not None:
-            analyses = decode(result.attempt.value or [])
-            self._state.set_analysis(
-                self.store.save(AnalysisRecord(key=prefix + keys.new_id(), analyses=analyses, **result.fields))
-            )
+        if result:
+            attempt, fields = result
+            record = AnalysisRecord(key=prefix + keys.new_id(), analyses=decode(attempt.value or []), **fields)
+            self._state.analyses[prefix] = self.store.save(record)
 
-    def _literals(self, row: Row) -> list[Any]:
-        return self._state.arms[row.arm].identity.code.literals
+    def _is_settled(self, record: WorkRecord) -> bool:
+        return not (record.error or order.should_verify(self._state, record, self._approval))
+
+    def _save_score(self, prefix: str, **fields: Any) -> ScoreRecord:
+        return self.store.save(ScoreRecord(key=prefix + keys.new_id(), **fields))
+
+    def _unredacted(self, row: Row, reads: Collection[str]) -> tuple[Any, Any] | None:
+        assert row.call is not None
+        return redacted_outputs.unredacted_values(row.call, reads, self._state.arms[row.arm].identity.code.literals)
 
     def release_spans(self, row: Row) -> None:
         """Free the spans that were kept in memory for a row's evaluators."""
         if self._new_spans and row.call is not None:
             self._new_spans.pop(row.call.id, None)
 
-    def _context_fields(self, row: Row, evaluator: EvaluatorState, output: Any, attributes: Any) -> dict[str, Any]:
+    def _context_fields(
+        self, row: Row, call: CallRecord, reads: Collection[str], output: Any, attributes: Any
+    ) -> dict[str, Any]:
         """Return the fields of an evaluator's context. Each evaluator gets its own copy of the fields that it reads."""
-        assert row.call is not None
-        case, call, classes = self._cases[row.case], row.call, self._classes[row.arm]
+        case, classes = self._cases[row.case], self._classes[row.arm]
         fields = {
             "name": case.name,
             "output": decode(output, classes),
             "duration": call.duration,
             "metrics": dict(call.metrics),
             "attributes": decode(attributes, classes) if attributes else {},
-            "spans": self._spans(row, call) if call.traced and "span_tree" in evaluator.reads else [],
+            "spans": self._spans(row, call) if call.traced and "span_tree" in reads else [],
         }
-        if "tools" in evaluator.reads:
+        if "tools" in reads:
             fields["attributes"] = {TOOL_CALLS_ATTRIBUTE: call.tools}
         for part in ("inputs", "expected_output", "metadata"):
             value = getattr(case, part)
-            fields[part] = copy_input(value) if part in evaluator.reads else value
+            fields[part] = copy_input(value) if part in reads else value
         return fields
 
     def _spans(self, row: Row, call: CallRecord) -> list[dict[str, Any]]:

@@ -38,14 +38,14 @@ class RequestRecorder:
         self._reads_time, self._ignore = state.reads_time, ignored_headers(state.spec)
         self._spec, self._writer, self._budget, self._approval = state.spec, store.writer, budget, approval
         self.replays, self._packer = Replays(state, store.reader), Packer()
-        self._askers_with_marker: set[Requester] = set()
+        self._has_marker: set[Requester] = set()
         self._open: dict[Recording, tuple[Requester | None, Row]] = {}
-        self.asker = cache(self.replays.requester_for)
+        self.requester_for = cache(self.replays.requester_for)
         if markers := self.replays.first_markers():
             store.writer.put(markers)
 
     def start(
-        self, code: Runnable, asker: Requester | None, row: Row, offer: AvailableReplies, *, replay_only: bool
+        self, code: Runnable, requester: Requester | None, row: Row, offer: AvailableReplies, *, replay_only: bool
     ) -> Recording:
         """Start recording a call's requests. With `replay_only`, the call may not send any."""
         spec, billing = self._spec, code.billing
@@ -57,7 +57,7 @@ class RequestRecorder:
             recording.may_call_model = self._approval.unlisted or (self._approval.billed and declared_free)
             recording.may_connect = recording.may_call_model or declared_free or billing.self_contained
         recording.self_contained = bool(billing and billing.self_contained)
-        self._open[recording] = asker, row
+        self._open[recording] = requester, row
         return recording
 
     def discard(self, recording: Recording) -> None:
@@ -100,15 +100,15 @@ class RequestRecorder:
         entry = self._open.pop(recording, None)
         if entry is None or not recording.requests:
             return ""
-        asker, row = entry
+        requester, row = entry
         for request in recording.requests:
             if not request.replayed:
                 for model, served in snapshots([request]).items():
                     self.served[model].update(served)
-        key = self.replays.new_key(asker, row)
+        key = self.replays.new_key(requester, row)
         items = packer.packed(key, recording.requests, partial=partial)
-        if asker and asker not in self._askers_with_marker and any(request.seal for request in recording.requests):
-            self._askers_with_marker.add(asker)
-            items.append(self.replays.marker(asker))
+        if requester and requester not in self._has_marker and any(request.seal for request in recording.requests):
+            self._has_marker.add(requester)
+            items.append(self.replays.marker(requester))
         self._writer.put(items)
         return key

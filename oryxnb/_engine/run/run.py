@@ -124,9 +124,8 @@ class Run:
         self.purpose = purpose
         for row in rows:
             # A probe's bill counts judgements, and each of its rows has several.
-            self._arms[row.arm].total += (
-                sum(map(row.needs_score, range(len(row.evaluators)))) if purpose == "probe" else 1
-            )
+            units = sum(map(row.needs_score, range(len(row.evaluators)))) if purpose == "probe" else 1
+            self._arms[row.arm].total += units
         self._tracked_arms = [
             i for i, arm in enumerate(self._arms) if self._is_full_run or (purpose == "check" and arm.total)
         ]
@@ -140,8 +139,8 @@ class Run:
     def continue_from(self, paused: "Run") -> None:
         """Add the totals of an earlier run that paused to ask for approval again."""
         self._paid_before = paused.paid
-        self.recorder.call_metrics[:0] = paused.recorder.call_metrics
-        self.recorder.judge_metrics[:0] = paused.recorder.judge_metrics
+        self.recorder.checker.call_metrics[:0] = paused.recorder.checker.call_metrics
+        self.recorder.checker.judge_metrics[:0] = paused.recorder.checker.judge_metrics
         self.recorder.new_keys.update(paused.recorder.new_keys)
         self._served_before = paused.recorder.requests.served
 
@@ -244,13 +243,14 @@ class Run:
 
     async def _run_all(self) -> None:
         store = self.recorder.store
-        for record in self.state.take_unsaved():
+        for record in self.state.unsaved:
             store.save(record)
+        self.state.unsaved = []
         pointers = self.state.sharing.missing_pointers(store.stored)
         retirements = last_run.invalidation_markers(self.state) if self._is_full_run else ()
         opening = self.state.freshness.open_run() if self._approval.billed and self._tracked_arms else ()
         store.writer.put([*pointers, *retirements, *opening, *last_run.updates(self.state, self._tracked_arms)])
-        await asyncio.wrap_future(self.recorder.store.writer.flushed())
+        await asyncio.wrap_future(store.writer.flushed())
         for stage, rows in enumerate(self._stages()):
             if self.stopped:
                 break
@@ -258,9 +258,8 @@ class Run:
                 if rows and (problem := code.invocation.clear_caches(only_replies=stage > 0)):
                     self.stop("stopped", problem)
             self._queue = deque(rows)
-            workers = [
-                asyncio.ensure_future(self._worker()) for _ in range(min(self.state.spec.concurrency, len(rows)))
-            ]
+            worker_count = min(self.state.spec.concurrency, len(rows))
+            workers = [asyncio.ensure_future(self._worker()) for _ in range(worker_count)]
             try:
                 await asyncio.gather(*workers)
             finally:
@@ -279,11 +278,7 @@ class Run:
     def _has_unapproved_work(self) -> bool:
         """Return whether a check found changes that need work which this run could not do."""
         state = self.state
-        analyses = (
-            state.analysis(arm, index)
-            for arm in range(len(state.arms))
-            for index in range(len(state.report_identities))
-        )
+        analyses = (analysis for reporter in state.reporters for analysis in state.analyses_by(reporter))
         return bool(self.recorder.checker.rows_changed) and not (order.all_tried(state) and all(analyses))
 
     def _stages(self) -> list[list[Row]]:
@@ -343,17 +338,17 @@ class Run:
         return self._approval.billed and is_listed and not self.stopped and not self._limits.has_given_up_on(judge)
 
     async def _score(self, row: Row) -> None:
-        for index, use in enumerate(row.evaluators):
-            is_gated = use.gates and (
-                any(row.score_state(gate) != "done" for gate in use.gates) or row.score_state(index) == "skipped"
+        for index, evaluator in enumerate(row.evaluators):
+            is_gated = evaluator.gates and (
+                any(row.score_state(gate) != "done" for gate in evaluator.gates) or row.score_state(index) == "skipped"
             )
             if is_gated or not (row.needs_score(index) or self._needs_run(row.scores[index])):
                 continue
-            billed = self.state.evaluators[use.evaluator_key].billed
-            may_call_model = not billed or (self._may_spend(use.name, row) and not self.state.is_stopped(row))
+            billed = self.state.evaluators[evaluator.evaluator_key].billed
+            may_call_model = not billed or (self._may_spend(evaluator.name, row) and not self.state.is_stopped(row))
             attempt = await self.recorder.score(row, index, may_call_model=may_call_model)
             if billed and attempt:
-                self._limits.after_judge(use.name, attempt.failure)
+                self._limits.after_judge(evaluator.name, attempt.failure)
             if self.purpose == "probe" and row.scores[index] is not None:
                 self._arms[row.arm].done += 1
 
@@ -361,27 +356,25 @@ class Run:
         """Judge the pairs that this row completes. A check judges one, which is enough to show the price."""
         pairs = self.state.pairs
 
-        def due_showings(pair: CallPair) -> list[OrderedPair]:
+        def due_orderings(pair: CallPair) -> list[OrderedPair]:
             # The other output may yet prove stale.
             if self._needs_run(pair.row.call) or self._needs_run(pair.versus.call):
                 return []
-            return [
-                *pairs.unjudged(pair),
-                *(showing for showing in pairs.orderings(pair) if self._needs_run(pairs.records.get(showing.prefix))),
-            ]
+            unproven = [item for item in pairs.orderings(pair) if self._needs_run(pairs.records.get(item.prefix))]
+            return pairs.unjudged(pair) + unproven
 
-        for pair in list(filter(due_showings, pairs.of_row(row)))[: None if self._is_full_run else 1]:
+        for pair in list(filter(due_orderings, pairs.of_row(row)))[: None if self._is_full_run else 1]:
             judge = pair.judge
-            for showing in due_showings(pair):
+            for ordering in due_orderings(pair):
                 may_spend = not self.state.is_pair_stopped(pair) and self._may_spend(judge.name, pair.row, pair.versus)
-                attempt = await self.recorder.judgement(judge, showing, may_call_model=may_spend or not judge.billed)
+                attempt = await self.recorder.judgement(judge, ordering, may_call_model=may_spend or not judge.billed)
                 if judge.billed and attempt:
                     self._limits.after_judge(judge.name, attempt.failure)
 
     async def _analyse(self) -> None:
         if self.recorder.checker.rows_changed and not order.all_tried(self.state):
             return
-        for index, billing in enumerate(self.state.report_billings):
+        for reporter in self.state.reporters:
             for arm in range(len(self.state.arms)):
-                may_call_model = not billing.billed or self._may_spend("", *self.state.rows_of(arm))
-                await self.recorder.analysis(arm, index, may_call_model=may_call_model)
+                may_call_model = not reporter.billed or self._may_spend("", *self.state.rows_of(arm))
+                await self.recorder.analysis(arm, reporter, may_call_model=may_call_model)

@@ -14,14 +14,15 @@ from oryxnb._engine.run.spending_cap import usage
 from oryxnb._engine.state import noise_probe, redacted_outputs, report_evaluators
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._stats import noise
 from oryxnb._store import keys
 
 
 def _evaluator_infos(state: SweepState, infos: tuple[EvaluatorInfo, ...]) -> tuple[EvaluatorInfo, ...]:
     keys_by_name: dict[str, dict[str, None]] = {}
-    for uses in state.case_evaluators:
-        for use in uses:
-            keys_by_name.setdefault(use.name, {})[use.evaluator_key] = None
+    for entries in state.case_evaluators:
+        for entry in entries:
+            keys_by_name.setdefault(entry.name, {})[entry.evaluator_key] = None
     described = []
     for info in infos:
         evaluators = [state.evaluators[key] for key in sorted(keys_by_name[info.name])]
@@ -59,13 +60,15 @@ def with_all_work_stored(info: RunInfo, state: SweepState) -> RunInfo:
 def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
     """Return the `RunInfo` fields for usage and cost, split between this run's work and stored work."""
     new_keys = run.recorder.new_keys if run else set()
+    call_metrics = run.recorder.checker.call_metrics if run else []
+    judge_metrics = run.recorder.checker.judge_metrics if run else []
     judges = {key for key, evaluator in state.evaluators.items() if evaluator.billing.is_judge}
     stored_rows = [row for row in state.rows if row.call and not (new_keys and row.call.key in new_keys)]
     stored_scores = [
         record.metrics
         for row in (state.rows if judges else ())
-        for use, record in zip(row.evaluators, row.scores, strict=True)
-        if record and use.evaluator_key in judges and record.key not in new_keys and not record.same_as
+        for entry, record in zip(row.evaluators, row.scores, strict=True)
+        if record and entry.evaluator_key in judges and record.key not in new_keys and not record.same_as
     ]
     pair_judges = [judge for judge in state.pairs.judges if judge.billing.is_judge]
     stored_scores += [
@@ -74,14 +77,14 @@ def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
         for record in state.pairs.records_in_use(judge)
         if record.key not in new_keys
     ]
-    any_judge = bool(judges or pair_judges or (run and run.recorder.judge_metrics))
+    any_judge = bool(judges or pair_judges or judge_metrics)
     return {
-        "new_calls": len(run.recorder.call_metrics) if run else 0,
+        "new_calls": len(call_metrics),
         "spent": run.paid if run else 0.0,
         "cached_calls": sum(row.answered or row.wrong for row in stored_rows),
-        "new_usage": usage(run.recorder.call_metrics if run else []),
+        "new_usage": usage(call_metrics),
         "stored_usage": usage([row.call.metrics for row in stored_rows if row.call and not row.call.given]),
-        "new_judge_usage": usage(run.recorder.judge_metrics if run else []) if any_judge else None,
+        "new_judge_usage": usage(judge_metrics) if any_judge else None,
         "stored_judge_usage": usage(stored_scores) if any_judge else None,
     }
 
@@ -104,7 +107,7 @@ def frame_and_info(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, Ru
         "measured. Turn it off while you measure those: oryxnb never pays twice for a stored call."
         for name, rows in framed.cached.items()
     ]
-    unchecked = state.unchecked()
+    probed, unchecked = noise_probe.repeated_scores(state), state.unchecked()
     made_at = None
     if unchecked:
         newest_id = max(record.id for record in unchecked.values())
@@ -129,8 +132,8 @@ def frame_and_info(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, Ru
         scorers=evaluators,
         analyses=tuple(report_evaluators.stored_analyses(state)),
         sequential=state.sequential,
-        judge_noise=noise_probe.stored_noise(state),
-        judge_sd=noise_probe.stored_sd(state),
+        judge_noise={column: noise.noise_ceiling(noise.deltas(scores)) for column, scores in probed.items()},
+        judge_sd={column: noise.output_sd(scores) for column, scores in probed.items()},
         notes=tuple(notes),
         added=framed.added,
         subset=spec.subset,

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic_evals.evaluators import Evaluator, FunctionEvaluator
@@ -133,7 +133,7 @@ def _with_consistent_names(slots: list[tuple[EvaluatorSlot, ...]]) -> list[tuple
             if default in first_positional and signature not in renamed:
                 name = _numbered_name(default, next_number[default])
                 next_number[default] += 1
-            result.append(EvaluatorSlot(name=name, evaluator=slot.evaluator, gates=slot.gates))
+            result.append(replace(slot, name=name))
         return tuple(result)
 
     if not first_positional:

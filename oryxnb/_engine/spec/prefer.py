@@ -15,7 +15,6 @@ from pydantic_evals.evaluators import EvaluationReason
 from oryxnb._core.callables import is_async, signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import Choice
-from oryxnb._engine.spec import billing
 from oryxnb._engine.spec.rubric_judge import RubricJudge
 
 Pair = tuple[Any, Any, Any]
@@ -34,7 +33,8 @@ class Prefer:
     """A pairwise judge, as returned by `prefer`.
 
     Attributes:
-        subject: The function of (inputs, first, second) that judges. The judge is keyed by its fingerprint.
+        subject: The function of (inputs, first, second) that judges. The judge is keyed by its fingerprint. Its
+            `cost_per_call` is for one order of one pair.
         pairs: "all", or None for each arm against the baseline.
     """
 
@@ -47,11 +47,6 @@ class Prefer:
     def rubric(self) -> str | None:
         """The question put to the model, or None where the judge is the user's function."""
         return self.subject.rubric if isinstance(self.subject, RubricJudge) else None
-
-    @property
-    def declared_cost(self) -> Any:
-        """The function's `cost_per_call`, which is for one order of one pair."""
-        return billing.declared_cost(self.subject)
 
     def count_arm_pairs(self, arms: int, baseline: str | None) -> int:
         """Return the length of `arm_pairs` without building the list."""

@@ -19,6 +19,7 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.run_info import Subset
 from oryxnb._core.typed_columns import split_into_columns
+from oryxnb._engine.spec.billing import declared_cost
 from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot, slots_by_case
 from oryxnb._engine.spec.prefer import Prefer
 from oryxnb._gateway import prices
@@ -159,30 +160,27 @@ class Spec:
         columns = metadata_columns(self.cases, [*self.axes, *(slot.name for slot in self.distinct_slots)])
         return columns | {key: values for key, values in nested_columns(self.cases).items() if key not in columns}
 
-    def metadata_keys(self) -> list[str]:
-        return list(self.metadata())
-
-    def case_columns(self) -> list[str]:
-        """Return the names of the columns that the inputs and expected values fill."""
+    def case_columns(self) -> dict[str, list[Any]]:
+        """Return the columns that the inputs and expected values fill."""
         inputs = split_into_columns(column_names.INPUT, [case.inputs for case in self.cases])
-        return [*inputs, *split_into_columns(column_names.EXPECTED, [case.expected_output for case in self.cases])]
+        return inputs | split_into_columns(column_names.EXPECTED, [case.expected_output for case in self.cases])
 
     def _check_numbers(self) -> None:
         for name, minimum in (("repeats", 1), ("concurrency", 1), ("retries", 0)):
             value = getattr(self, name)
             if isinstance(value, bool) or not isinstance(value, Integral) or value < minimum:
                 raise ArgumentError(f"{name}= must be a whole number, {minimum} or more, not {value!r}.")
-        check_amount("max_cost=", self.max_cost, "dollars")
-        check_amount("timeout=", self.timeout, "seconds")
+        _check_amount("max_cost=", self.max_cost, "dollars")
+        _check_amount("timeout=", self.timeout, "seconds")
         if self.timeout == 0:
             raise SetupError("timeout=0 would fail every call. Leave it out for no limit.")
-        check_amount("max_failure_rate=", self.max_failure_rate, "a share of calls")
+        _check_amount("max_failure_rate=", self.max_failure_rate, "a share of calls")
         if self.max_failure_rate is None or self.max_failure_rate > 1:
             raise SetupError(f"max_failure_rate= lies between 0 and 1 (never stop), not {self.max_failure_rate}.")
         arms, costs = [target.arm.name for target in self.targets], self.cost_per_call
         cost_by_arm = costs if isinstance(costs, Mapping) else {arms[0]: costs}
         for arm, cost in cost_by_arm.items():
-            check_amount("cost_per_call=", cost, "dollars")
+            _check_amount("cost_per_call=", cost, "dollars")
             if arm not in arms:
                 raise SetupError(
                     f"cost_per_call= names {arm!r}, but the arms are {arms}.{did_you_mean(str(arm), arms)}"
@@ -206,7 +204,7 @@ class Spec:
                 raise SetupError("prefer() compares two arms, and this sweep has one. Add an axis, or arms=.")
             if prefer.name in taken:
                 raise SetupError(f"prefer() is called {prefer.name!r}, as is {taken[prefer.name]}. Give it a name=.")
-            check_amount(f"cost_per_call of {prefer.name}", prefer.declared_cost, "dollars")
+            _check_amount(f"cost_per_call of {prefer.name}", declared_cost(prefer.subject), "dollars")
             taken[prefer.name] = "another prefer()"
         arm_pairs = sum(prefer.count_arm_pairs(len(self.targets), self.baseline) for prefer in self.preferences)
         if (pairs := arm_pairs * len(self.cases) * self.repeats) > MAX_PAIRS:
@@ -218,7 +216,7 @@ class Spec:
     def _check_columns(self) -> None:
         slots = self.distinct_slots
         for slot in slots:
-            check_amount(f"cost_per_call of the evaluator {slot.name}", slot.declared_cost, "dollars")
+            _check_amount(f"cost_per_call of the evaluator {slot.name}", slot.declared_cost, "dollars")
         taken = dict.fromkeys(column_names.RESERVED, "a column of every result") | dict.fromkeys(self.axes, "an axis")
         if clash := next((slot.name for slot in slots if slot.name in taken), None):
             raise SetupError(
@@ -226,7 +224,7 @@ class Spec:
             )
 
 
-def check_amount(name: str, value: Any, unit: str) -> None:
+def _check_amount(name: str, value: Any, unit: str) -> None:
     """Raise ArgumentError unless `value` is None or a finite, non-negative number."""
     if value is not None and (
         isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf

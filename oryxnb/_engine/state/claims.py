@@ -30,18 +30,6 @@ class Claims:
         self._unsaved: list[str] = []
         self.old_keys = OldKeys(reader, self._claims, self._keys)
 
-    def for_arms(self, identities: Sequence[Identity]) -> list[str]:
-        return self._distinct_keys("arm", identities)
-
-    def for_evaluators(self, identities: Sequence[Identity]) -> list[str]:
-        return self._distinct_keys("scorer", identities)
-
-    def for_report_evaluator(self, identity: Identity) -> str:
-        return self._assign_key("reporter", [identity], 0, identity.key)
-
-    def for_pair_judge(self, identity: Identity) -> str:
-        return self._assign_key("pair judge", [identity], 0, identity.key)
-
     def __getitem__(self, key: str) -> Claim:
         return self._claims[key]
 
@@ -62,24 +50,26 @@ class Claims:
         taken, self._unsaved = self._unsaved, []
         return (self._claims[key].packed(key) for key in taken)
 
-    def _distinct_keys(self, role: Role, identities: Sequence[Identity]) -> list[str]:
+    def assign_keys(self, role: Role, identities: Sequence[Identity]) -> list[str]:
         """Assign a key to each identity. Two identical ones are an A/A test, and need separate keys."""
         occurrences, assigned = Counter[str](), []
         for index, identity in enumerate(identities):
-            assigned.append(
-                self._assign_key(role, identities, index, keys.digest(identity.key, occurrences[identity.key]))
-            )
+            full_key = keys.digest(identity.key, occurrences[identity.key])
+            assigned.append(self._assign(role, identities, index, full_key))
             occurrences[identity.key] += 1
         return assigned
 
-    def _assign_key(self, role: Role, group: Sequence[Identity], index: int, full_key: str) -> str:
+    def assign_key(self, role: Role, identity: Identity) -> str:
+        """Assign the key of a report evaluator or a pairwise judge. Identical ones share a key."""
+        return self._assign(role, [identity], 0, identity.key)
+
+    def _assign(self, role: Role, group: Sequence[Identity], index: int, full_key: str) -> str:
         if adopted := self.old_keys.adopt(role, group, index, full_key):
             self._set_claim(*adopted)
         elif full_key not in self._keys:
             # Other code may have claimed this very key for its old work.
-            self._set_claim(
-                keys.digest(full_key, "apart") if full_key in self._claims else full_key, Claim(full_key, was=full_key)
-            )
+            key = keys.digest(full_key, "apart") if full_key in self._claims else full_key
+            self._set_claim(key, Claim(full_key, was=full_key))
         return self._keys[full_key]
 
     def _set_claim(self, key: str, claim: Claim) -> None:

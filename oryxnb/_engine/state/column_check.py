@@ -78,7 +78,7 @@ def _static_columns(spec: Spec) -> list[str] | None:
     case_columns = spec.case_columns()
     fields = [column.removeprefix(f"{column_names.INPUT}_") for column in case_columns]
     scored = [name for names in scores for name in names or ()]
-    return list(dict.fromkeys([*spec.metadata_keys(), *spec.axes, *fields, *scored, *case_columns]))
+    return list(dict.fromkeys([*spec.metadata(), *spec.axes, *fields, *scored, *case_columns]))
 
 
 def _may_record(spec: Spec, target: Target, name: str) -> bool:
@@ -113,7 +113,7 @@ def _reject_unknown(spec: Spec, references: ColumnReferences, selectors: ColumnR
 
 def check_before_run(spec: Spec, references: ColumnReferences, selectors: ColumnReferences) -> None:
     """Raise ColumnError for a column that clearly does not exist. `selectors` select or group rows."""
-    declared = [*(slot.name for slot in spec.distinct_slots), *spec.metadata_keys(), *spec.axes]
+    declared = [*(slot.name for slot in spec.distinct_slots), *spec.metadata(), *spec.axes]
     if _unresolved(references, declared) and (columns := _static_columns(spec)) is not None:
         _reject_unknown(spec, references, selectors, columns)
 

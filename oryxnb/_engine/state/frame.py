@@ -137,11 +137,9 @@ def _metrics_and_attributes(calls: Sequence[CallRecord], cached: Sequence[str]) 
     if any(cached):
         for name in metrics.keys() & SUMMED_METRICS:
             metrics[name] = [None if cache else value for value, cache in zip(metrics[name], cached, strict=True)]
-    if (
-        column_names.TOTAL_TOKENS not in metrics
-        and {column_names.INPUT_TOKENS, column_names.OUTPUT_TOKENS} <= metrics.keys()
-    ):
-        pairs = zip(metrics[column_names.INPUT_TOKENS], metrics[column_names.OUTPUT_TOKENS], strict=True)
+    inputs, outputs = metrics.get(column_names.INPUT_TOKENS), metrics.get(column_names.OUTPUT_TOKENS)
+    if inputs and outputs and column_names.TOTAL_TOKENS not in metrics:
+        pairs = zip(inputs, outputs, strict=True)
         metrics[column_names.TOTAL_TOKENS] = [None if None in pair else sum(pair) for pair in pairs]
     return metrics, _to_columns([call.attributes and decode(call.attributes) for call in calls])
 
@@ -183,14 +181,10 @@ def to_frame(table: RowTable) -> BuiltFrame:
             return typed
         return {name: series.take(indexes).reset_index(drop=True) for name, series in typed.items()}
 
-    leading = (
-        to_series(
-            {column_names.ARM: [arm.name for arm in table.arms]} | _to_columns([arm.cells for arm in table.arms]),
-            arm_indexes,
-        )
-        | to_series({column_names.CASE: [case.name for case in table.cases]}, case_indexes)
-        | {column_names.REP: pd.Series([row.rep for row in rows], dtype="int64")}
-    )
+    arm_columns = {column_names.ARM: [arm.name for arm in table.arms]} | _to_columns([arm.cells for arm in table.arms])
+    leading = to_series(arm_columns, arm_indexes)
+    leading |= to_series({column_names.CASE: [case.name for case in table.cases]}, case_indexes)
+    leading[column_names.REP] = pd.Series([row.rep for row in rows], dtype="int64")
     metadata = to_series(metadata_columns(table.cases, [*leading, *scores.tallies]), case_indexes)
     taken = {*column_names.RESERVED, *leading, *metadata}
 
@@ -228,13 +222,11 @@ def to_frame(table: RowTable) -> BuiltFrame:
 
     outputs = decode([call.output for call in calls])
     output_columns = split_into_columns(column_names.OUTPUT, outputs) or {column_names.OUTPUT: outputs}
+    input_columns = split_into_columns(column_names.INPUT, [case.inputs for case in table.cases])
+    expected_columns = split_into_columns(column_names.EXPECTED, [case.expected_output for case in table.cases])
     values = {
-        column_names.INPUT: to_series(
-            split_into_columns(column_names.INPUT, [case.inputs for case in table.cases]), case_indexes
-        ),
-        column_names.EXPECTED: to_series(
-            split_into_columns(column_names.EXPECTED, [case.expected_output for case in table.cases]), case_indexes
-        ),
+        column_names.INPUT: to_series(input_columns, case_indexes),
+        column_names.EXPECTED: to_series(expected_columns, case_indexes),
         column_names.OUTPUT: to_series(output_columns),
     }
     values = {

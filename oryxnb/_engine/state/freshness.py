@@ -1,17 +1,17 @@
 """Decides whether stored work is current, which takes proof: all its code was read, or running it again agreed."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from oryxnb._engine.spec.billing import Billing
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state import watch
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.identity import Identity
+from oryxnb._engine.state.key_states import KeyedCode
 from oryxnb._fingerprint.files.digests import HOST, NOT_FOLLOWED
 from oryxnb._store import check_records, keys, records, requests
 from oryxnb._store.check_records import CheckRecord
@@ -152,34 +152,28 @@ class Freshness:
         }
         return self.add_unread(identity, names)
 
-    def review(
-        self, reader: Reader, identity: Identity, key: str, billing: Billing | None, work: list[WorkRecord]
-    ) -> set[str]:
+    def review(self, reader: Reader, code: KeyedCode, work: Sequence[WorkRecord]) -> set[str]:
         """Assess the successful records of one arm or evaluator, and return the ids of those that are due."""
-        is_unread = self.add_unread(identity, identity.code.unread | (self._claims[key].changes or {}))
+        identity, claim = code.identity, self._claims[code.key]
+        is_unread = self.add_unread(identity, identity.code.unread | (claim.changes or {}))
         # An unrecorded client reuses its connection, so it may also have served calls that show no sign of it.
         if how := next((record.unread[0] for record in work if record.unread), None):
-            self._unrecorded_clients[key] = f"some of its code's model requests are sent {how}"
+            self._unrecorded_clients[code.key] = f"some of its code's model requests are sent {how}"
         due, libraries = set(), identity.code.libraries
         for record in work:
             is_unaffected = record.libraries == libraries and not record.files
             if is_unaffected and not (is_unread or self._verify):
                 continue
-            if (action := self.assess(reader, identity, key, billing, record)) == "due":
+            if (action := self.assess(reader, code, record)) == "due":
                 due.add(record.id)
             elif action:
                 self.unproven[record.id] = action
         return due
 
-    def assess(
-        self, reader: Reader, identity: Identity, key: str, billing: Billing | None, record: WorkRecord
-    ) -> UnprovenAction | None:
-        """Decide what to do with one record. Returns None if it can be used as current.
-
-        Args:
-            billing: The evaluator's billing, or None for a call of the target.
-        """
-        claim, last_check = self._claims[key], self.check_results.get(record.prefix)
+    def assess(self, reader: Reader, code: KeyedCode, record: WorkRecord) -> UnprovenAction | None:
+        """Decide what to do with one record. Returns None if it can be used as current."""
+        identity, billing = code.identity, code.billing
+        claim, last_check = self._claims[code.key], self.check_results.get(record.prefix)
         is_unread = self.add_unread(identity, identity.code.unread | (claim.changes or {}))
         is_unread |= self.add_unread_resources(identity, record.files)
         libraries = record.libraries or claim.libraries
@@ -199,7 +193,7 @@ class Freshness:
         elif self.is_from_unfinished_run(source) and not self._verify:
             action = None
             self.resumed_calls += billing is None
-        elif reason := _why_uncheckable(reader, source) or self._unrecorded_clients.get(key):
+        elif reason := _why_uncheckable(reader, source) or self._unrecorded_clients.get(code.key):
             self.uncheckable[reason] += billing is None
             action = "due" if is_unread and not self.is_from_unfinished_run(source) else None
             if action and self._verify is not False:

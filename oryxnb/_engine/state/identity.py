@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -51,9 +51,8 @@ class Identity:
 
     def _read_extras(self, files: Mapping[str, str]) -> dict[str, str]:
         versions = ((name, value) for name, value in {**self._versions(), **files}.items() if value is not None)
-        return _environment_digests(self.code.env) | {
-            name: ValueHasher(self._spec.root).digest(value) for name, value in versions
-        }
+        digests = {f"${name}": keys.digest(os.environ.get(name)) for name in self.code.env}
+        return digests | {name: ValueHasher(self._spec.root).digest(value) for name, value in versions}
 
     def _only_binaries_changed(self, glob: str) -> bool:
         """Whether the text files are unchanged, so any change may come from the calls."""
@@ -84,10 +83,6 @@ class Identity:
             # There can be many watched files, so spend at most a tenth of the time on hashing them.
             self._next_check_at = start + 10 * (time.monotonic() - start)
         return None
-
-
-def _environment_digests(names: Iterable[str]) -> dict[str, str]:
-    return {f"${name}": keys.digest(os.environ.get(name)) for name in names}
 
 
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:

@@ -1,43 +1,30 @@
 """The pairs of outputs that `prefer` evaluators judge, and their judgements so far."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import PairJudgement
-from oryxnb._engine.spec.billing import Billing, BillingRegistry
+from oryxnb._engine.spec.billing import BillingRegistry
 from oryxnb._engine.spec.prefer import Prefer
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.claims import Claims
-from oryxnb._engine.state.identity import Identity, evaluator_identity
+from oryxnb._engine.state.identity import evaluator_identity
+from oryxnb._engine.state.key_states import KeyedEvaluator
 from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.score_sharing import OutputHasher
 from oryxnb._store import keys
 from oryxnb._store.work import ScoreRecord
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PairJudge:
-    """A `prefer` evaluator with its key."""
+@dataclass(kw_only=True, eq=False)
+class PairJudge(KeyedEvaluator):
+    """A `prefer` evaluator."""
 
     prefer: Prefer
-    identity: Identity
-    billing: Billing
-
-    @property
-    def billed(self) -> bool:
-        return self.billing.billed
-
-    @property
-    def name(self) -> str:
-        return self.prefer.name
-
-    @property
-    def key(self) -> str:
-        return self.identity.key
 
 
 class CallPair(NamedTuple):
@@ -60,14 +47,12 @@ class OrderedPair(NamedTuple):
     second: Row
 
 
-def pair_judges(spec: Spec, claims: Claims, billings: BillingRegistry) -> list[PairJudge]:
-    judges = []
+def pair_judges(spec: Spec, claims: Claims, billings: BillingRegistry) -> Iterator[PairJudge]:
     for prefer in spec.preferences:
         subject, identity = prefer.subject, evaluator_identity(spec, prefer.subject)
-        identity.key = claims.for_pair_judge(identity)
-        billing = billings.of(identity.key, identity.code, subject, subject, is_judge=prefer.rubric is not None)
-        judges.append(PairJudge(prefer=prefer, identity=identity, billing=billing))
-    return judges
+        key = identity.key = claims.assign_key("pair judge", identity)
+        billing = billings.of(key, identity.code, subject, subject, is_judge=prefer.rubric is not None)
+        yield PairJudge(name=prefer.name, subject=subject, prefer=prefer, identity=identity, key=key, billing=billing)
 
 
 class CallPairs:
@@ -78,15 +63,15 @@ class CallPairs:
     """
 
     def __init__(
-        self, spec: Spec, judges: Sequence[PairJudge], by_arm: Sequence[Sequence[Row]], outputs: OutputHasher
+        self, spec: Spec, judges: Iterable[PairJudge], by_arm: Sequence[Sequence[Row]], outputs: OutputHasher
     ) -> None:
-        self.judges, self._spec, self._outputs = judges, spec, outputs
+        self.judges, self._spec, self._outputs = list(judges), spec, outputs
         self.records: dict[str, ScoreRecord] = {}
         self.all: list[CallPair] = []
         self._by_row = defaultdict[Row, list[CallPair]](list)
         self._digests: dict[str, str] = {}
         self._names = [target.arm.name for target in spec.targets]
-        for judge in judges:
+        for judge in self.judges:
             for arm, versus in judge.prefer.arm_pairs(self._names, spec.baseline):
                 versus_rows = {(row.case, row.rep): row for row in by_arm[self._names.index(versus)]}
                 for row in by_arm[self._names.index(arm)]:

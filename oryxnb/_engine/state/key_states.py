@@ -1,13 +1,13 @@
 """A sweep's arms and evaluators, each with the key that its work is stored under."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from oryxnb._core.errors import StoreError
-from oryxnb._engine.spec.billing import Billing, BillingRegistry
+from oryxnb._engine.spec.billing import Billing, BillingRegistry, declared_cost
 from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state.claims import Claims
@@ -20,8 +20,18 @@ from oryxnb._store.writer import write
 
 
 @dataclass(kw_only=True, eq=False)
-class ArmState:
-    """An arm's key, and what the store has under that key.
+class KeyedCode:
+    """An arm or an evaluator, with the key that its work is stored under. An arm has no `billing`."""
+
+    name: str
+    identity: Identity
+    key: str
+    billing: Billing | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class ArmState(KeyedCode):
+    """An arm, and what the store has under its key.
 
     Attributes:
         numbers: Each case's number among the cases with equal inputs.
@@ -34,8 +44,6 @@ class ArmState:
     """
 
     target: Target
-    identity: Identity
-    key: str
     numbers: list[int] = field(default_factory=list)
     invalidated: set[str] = field(default_factory=set)
     newly_invalidated: list[str] = field(default_factory=list)
@@ -44,14 +52,26 @@ class ArmState:
     has_calls: bool = False
     note: dict[str, Any] | None = None
 
+
+@dataclass(kw_only=True, eq=False)
+class KeyedEvaluator(KeyedCode):
+    """An evaluator of any kind. `subject` is the object that the user passed."""
+
+    subject: Any
+    billing: Billing
+
     @property
-    def name(self) -> str:
-        return self.target.arm.name
+    def billed(self) -> bool:
+        return self.billing.billed
+
+    @property
+    def declared_cost(self) -> Any:
+        return declared_cost(self.subject)
 
 
 @dataclass(kw_only=True, eq=False)
-class EvaluatorState:
-    """An evaluator's key and billing.
+class EvaluatorState(KeyedEvaluator):
+    """An evaluator that scores one row at a time.
 
     Attributes:
         reads: The fields of the evaluator context that it reads.
@@ -59,29 +79,24 @@ class EvaluatorState:
     """
 
     slot: EvaluatorSlot
-    identity: Identity
-    key: str
     reads: frozenset[str]
-    billing: Billing
     stale: str | None = None
-
-    @property
-    def billed(self) -> bool:
-        return self.billing.billed
 
 
 def arm_states(spec: Spec, claims: Claims) -> list[ArmState]:
     identities = [arm_identity(spec, target) for target in spec.targets]
-    keyed = zip(spec.targets, identities, claims.for_arms(identities), strict=True)
-    return [ArmState(target=target, identity=identity, key=key) for target, identity, key in keyed]
+    keyed = zip(spec.targets, identities, claims.assign_keys("arm", identities), strict=True)
+    return [
+        ArmState(name=target.arm.name, target=target, identity=identity, key=key) for target, identity, key in keyed
+    ]
 
 
-def report_identities(spec: Spec, claims: Claims) -> list[Identity]:
-    """Return the identity of each report evaluator, with the key that its analyses are stored under."""
-    identities = [evaluator_identity(spec, evaluator) for evaluator in spec.report_evaluators]
-    for identity in identities:
-        identity.key = claims.for_report_evaluator(identity)
-    return identities
+def reporter_states(spec: Spec, claims: Claims, billings: BillingRegistry) -> Iterator[KeyedEvaluator]:
+    for evaluator in spec.report_evaluators:
+        name, identity = evaluator.get_serialization_name(), evaluator_identity(spec, evaluator)
+        key = identity.key = claims.assign_key("reporter", identity)
+        billing = billings.of(key, identity.code, evaluator, evaluator.evaluate)
+        yield KeyedEvaluator(name=name, subject=evaluator, identity=identity, key=key, billing=billing)
 
 
 def evaluator_states(
@@ -102,11 +117,19 @@ def evaluator_states(
             if id(slot.evaluator) not in identities:
                 identities[id(slot.evaluator)] = slot_identity(spec, slot)
         slot_identities = [identities[id(slot.evaluator)] for slot in slots]
-        entries = []
-        for slot, identity, key in zip(slots, slot_identities, claims.for_evaluators(slot_identities), strict=True):
+        slot_keys, entries = claims.assign_keys("scorer", slot_identities), []
+        for slot, identity, key in zip(slots, slot_identities, slot_keys, strict=True):
             if key not in evaluators:
                 reads, billing = context_fields(slot.subject), slot.billing(billings, key, identity.code)
-                evaluators[key] = EvaluatorState(slot=slot, identity=identity, key=key, reads=reads, billing=billing)
+                evaluators[key] = EvaluatorState(
+                    name=slot.name,
+                    subject=slot.subject,
+                    slot=slot,
+                    identity=identity,
+                    key=key,
+                    reads=reads,
+                    billing=billing,
+                )
             entries.append((slot, key, sorted(evaluators[key].reads & {"name", "expected_output", "metadata"})))
         return entries
 
@@ -129,7 +152,7 @@ def owner_record(spec: Spec, key: str, name: str) -> tuple[str, bytes]:
     return records.pack(_owner_key(spec, key), {"sweep": spec.name, "arm": name})
 
 
-def save(reader: Reader, spec: Spec, arms: Sequence[ArmState]) -> None:
+def save_renames(reader: Reader, spec: Spec, arms: Sequence[ArmState]) -> None:
     """Record each rename as soon as it is seen: a rename makes no work due, and a later edit would hide it."""
     items = []
     for arm in arms:

@@ -64,17 +64,8 @@ def results_by_column(judge: str, records: Iterable[ScoreRecord | None]) -> list
     ]
 
 
-def stored_noise(state: SweepState) -> dict[str, float]:
-    """Return the noise ceiling of each column that was probed with the current judge and outputs."""
-    return {column: noise.noise_ceiling(noise.deltas(scores)) for column, scores in _repeated_scores(state).items()}
-
-
-def stored_sd(state: SweepState) -> dict[str, float]:
-    """Return the standard deviation of one output's scores, for the same columns as `stored_noise`."""
-    return {column: noise.output_sd(scores) for column, scores in _repeated_scores(state).items()}
-
-
-def _repeated_scores(state: SweepState) -> dict[str, list[list[float]]]:
+def repeated_scores(state: SweepState) -> dict[str, list[list[float]]]:
+    """Return each output's scores, for each column that was probed with the current judge and outputs."""
     if not state.probed:
         return {}
     groups = defaultdict[str, list[ScoreRecord]](list)

@@ -148,7 +148,7 @@ def best_attempt(valid: Sequence[R]) -> R | None:
 
 
 def best_call(valid: Sequence[CallRecord], wrong_exceptions: Collection[str]) -> CallRecord | None:
-    """Like `best`, except that an exception that counts as a wrong answer is never replaced by a retry."""
+    """Like `best_attempt`, except that an exception that counts as a wrong answer is never replaced by a retry."""
     if len(valid) < 2:
         return valid[0] if valid else None
     chosen = next((call for call in valid if call.is_wrong_answer(wrong_exceptions)), None) or best_attempt(valid)

@@ -4,18 +4,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
-from pydantic_evals.evaluators import (
-    EvaluationResult,
-    EvaluatorFailure,
-    EvaluatorSpec,
-    ReportEvaluatorContext,
-)
+from pydantic_evals.evaluators import EvaluationResult, EvaluatorFailure, EvaluatorSpec, ReportEvaluatorContext
 from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFailure
 
 from oryxnb._core.codec import decode
 from oryxnb._core.run_info import ReportAnalysis
 from oryxnb._core.stored_classes import Classes
 from oryxnb._engine.state.frame import results_of
+from oryxnb._engine.state.key_states import KeyedEvaluator
 from oryxnb._fingerprint import ValueHasher
 from oryxnb._store import keys
 
@@ -23,13 +19,13 @@ if TYPE_CHECKING:
     from oryxnb._engine.state.sweep_state import SweepState
 
 
-def prefix(state: "SweepState", arm: int, position: int) -> str:
+def prefix(state: "SweepState", arm: int, reporter: KeyedEvaluator) -> str:
     """Return the key prefix of one report evaluator's result for exactly the current rows of an arm."""
     ids = [record.id for row in state.rows_of(arm) for record in (row.call, *row.scores) if record]
     cases = ValueHasher(state.spec.root).digest(
         [[case.name, case.expected_output, case.metadata] for case in state.spec.cases]
     )
-    digest = keys.digest(state.report_identities[position].key, ids, cases)
+    digest = keys.digest(reporter.key, ids, cases)
     return keys.under(keys.ANALYSIS, state.arms[arm].key, f"{digest}/")
 
 
@@ -83,20 +79,19 @@ def _build_report(state: "SweepState", arm: int) -> EvaluationReport[Any, Any, A
     return report
 
 
-async def analyse(state: "SweepState", position: int, arm: int) -> Any:
+async def analyse(state: "SweepState", reporter: KeyedEvaluator, arm: int) -> Any:
     """Run one report evaluator on one arm, and return a list of its analyses as JSON."""
     context = ReportEvaluatorContext(
         name=state.arms[arm].name, report=_build_report(state, arm), experiment_metadata=None
     )
-    answer = await state.spec.report_evaluators[position].evaluate_async(context)
+    answer = await reporter.subject.evaluate_async(context)
     return to_jsonable_python(answer if isinstance(answer, list) else [answer])
 
 
 def stored_analyses(state: "SweepState") -> Iterator[ReportAnalysis]:
     """Yield the stored analyses and failures that are valid for the state's rows."""
     for index, arm in enumerate(state.arms):
-        for position, evaluator in enumerate(state.spec.report_evaluators):
-            if record := state.analysis(index, position):
+        for reporter in state.reporters:
+            if record := state.analysis(index, reporter):
                 for analysis in [None] if record.error else record.analyses:
-                    name = evaluator.get_serialization_name()
-                    yield ReportAnalysis(arm=arm.name, name=name, analysis=analysis, error=record.error)
+                    yield ReportAnalysis(arm=arm.name, name=reporter.name, analysis=analysis, error=record.error)

@@ -45,7 +45,7 @@ class Sharing:
         outputs: OutputHasher,
         redo: Redo | None,
     ) -> None:
-        self._arms, self._scorers, self._outputs, self._redo = arms, evaluators, outputs, redo
+        self._arms, self._evaluators, self._outputs, self._redo = arms, evaluators, outputs, redo
         self._by_pointer: dict[str, ScoreRecord] = {}
         self._has_pointers: dict[str, bool] = {}
         # The first store format kept no pointers, and its notes have no "why".
@@ -56,7 +56,7 @@ class Sharing:
         """Return the pointer key for what an evaluator sees of a row, or None if its score cannot be shared."""
         assert row.call is not None
         evaluator = row.evaluators[position]
-        return self._pointer(self._scorers[evaluator.evaluator_key], row.arm, row.call, evaluator.context)
+        return self._pointer(self._evaluators[evaluator.evaluator_key], row.arm, row.call, evaluator.context)
 
     def _pointer(self, evaluator: EvaluatorState, arm: int | None, call: CallRecord, context: str) -> str | None:
         if keys.PROBE_MARK in context or not _NEVER_EQUAL.isdisjoint(evaluator.reads):
@@ -110,7 +110,7 @@ class Sharing:
     def _legacy_scores_of(self, loader: RecordLoader, arm: str) -> Iterator[tuple[str, ScoreRecord]]:
         calls = {call.id: call for call in CallRecord.unpack(loader.reader.scan(keys.under(keys.CALL, arm)))}
         retired = loader.invalidated_ids(arm)
-        for evaluator in self._scorers.values():
+        for evaluator in self._evaluators.values():
             for record in ScoreRecord.unpack(loader.reader.scan(keys.under(keys.SCORE, arm, f"{evaluator.key}/"))):
                 *_, call_id, context, _ = record.key.split("/")
                 if record.error is not None or call_id not in calls or record.id in retired:

@@ -4,19 +4,19 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from oryxnb._core.run_info import SequentialTest
 from oryxnb._engine.spec import given_outputs
 from oryxnb._engine.spec.billing import BillingRegistry
 from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
-from oryxnb._engine.state import report_evaluators
+from oryxnb._engine.state import key_states, report_evaluators
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.freshness import Freshness, Proof, UnprovenAction
 from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import CallPair, CallPairs, pair_judges
-from oryxnb._engine.state.key_states import ArmState, arm_states, evaluator_states, report_identities, save
+from oryxnb._engine.state.key_states import ArmState, KeyedEvaluator
 from oryxnb._engine.state.record_loader import RecordLoader, Redo, best_attempt, best_call
 from oryxnb._engine.state.rows import Row, RowTable
 from oryxnb._engine.state.score_sharing import OutputHasher, Sharing
@@ -31,12 +31,13 @@ R = TypeVar("R", bound=WorkRecord)
 
 
 class SweepState:
-    """Every row of a sweep, with the records that are still valid for it. Change it only through its methods.
+    """Every row of a sweep, with the records that are still valid for it.
 
     Attributes:
         inputs: The digest of each case's inputs.
         case_evaluators: The evaluators of each case.
         evaluators: The distinct evaluators, by key.
+        reporters: The report evaluators.
         evaluator_notes: By name, the stored note on the last version of each evaluator that ran.
         reads_time: Whether a metric, a guardrail or an evaluator may read the calls' latency.
         damaged: The prefixes of the keys whose records failed their integrity check.
@@ -70,13 +71,10 @@ class SweepState:
         self.inputs = [self._cases.inputs[case] for case in spec.places]
         with records.reading(spec.store) as reader:
             self.claims, billings = Claims(reader), BillingRegistry(reader)
-            self.arms, self.report_identities = arm_states(spec, self.claims), report_identities(spec, self.claims)
-            self.report_billings = [
-                billings.of(identity.key, identity.code, evaluator, evaluator.evaluate)
-                for identity, evaluator in zip(self.report_identities, spec.report_evaluators, strict=True)
-            ]
-            save(reader, spec, self.arms)
-            self.evaluators, self.case_evaluators = evaluator_states(
+            self.arms = key_states.arm_states(spec, self.claims)
+            self.reporters = list(key_states.reporter_states(spec, self.claims, billings))
+            key_states.save_renames(reader, spec, self.arms)
+            self.evaluators, self.case_evaluators = key_states.evaluator_states(
                 spec, self.claims, billings, lambda case, part: self._cases.digest(spec.places[case], part)
             )
             self._outputs = OutputHasher(self.arms, spec.root, spec.ignore)
@@ -113,12 +111,11 @@ class SweepState:
     @property
     def identities(self) -> list[Identity]:
         """The identities of the arms and of every kind of evaluator."""
-        return [
-            *(arm.identity for arm in self.arms),
-            *(evaluator.identity for evaluator in self.evaluators.values()),
-            *(judge.identity for judge in self.pairs.judges),
-            *self.report_identities,
-        ]
+        return [code.identity for code in (*self.arms, *self.evaluators.values(), *self.pairs.judges, *self.reporters)]
+
+    @property
+    def report_identities(self) -> list[Identity]:
+        return [reporter.identity for reporter in self.reporters]
 
     @cached_property
     def scores_by_name(self) -> dict[str, list[tuple[Row, int]]]:
@@ -196,7 +193,7 @@ class SweepState:
             return None
         if record.id > self.freshness.proof.since:
             return record, None
-        action = self.freshness.assess(loader.reader, evaluator.identity, evaluator.key, evaluator.billing, record)
+        action = self.freshness.assess(loader.reader, evaluator, record)
         return None if action in ("due", "rerun") else (record, action)
 
     def unchecked(self) -> dict[Row, WorkRecord]:
@@ -204,10 +201,7 @@ class SweepState:
         unproven: dict[Row, WorkRecord] = {}
         if not self.freshness.unproven:
             return unproven
-        reports = [
-            [self.analysis(arm, position) for position in range(len(self.report_identities))]
-            for arm in range(len(self.arms))
-        ]
+        reports = [[self.analysis(arm, reporter) for reporter in self.reporters] for arm in range(len(self.arms))]
         for row in self.rows:
             scores = (score for position, score in enumerate(row.scores) if row.score_state(position) != "skipped")
             orderings = (ordering for pair in self.pairs.of_row(row) for ordering in self.pairs.orderings(pair))
@@ -217,9 +211,12 @@ class SweepState:
                 unproven[row] = record
         return unproven
 
-    def analysis(self, arm: int, position: int) -> AnalysisRecord | None:
+    def analysis(self, arm: int, reporter: KeyedEvaluator) -> AnalysisRecord | None:
         """Return one report evaluator's stored analysis of an arm's current rows."""
-        return self.analyses.get(report_evaluators.prefix(self, arm, position))
+        return self.analyses.get(report_evaluators.prefix(self, arm, reporter))
+
+    def analyses_by(self, reporter: KeyedEvaluator) -> list[AnalysisRecord | None]:
+        return [self.analysis(arm, reporter) for arm in range(len(self.arms))]
 
     def set_call(self, row: Row, record: CallRecord | None) -> None:
         """Replace or clear a row's call, and discard the scores of the previous call."""
@@ -237,15 +234,6 @@ class SweepState:
         self.pairs.records = {prefix: record for prefix, record in self.pairs.records.items() if not is_stale(record)}
         self.analyses = {prefix: record for prefix, record in self.analyses.items() if not is_stale(record)}
 
-    def set_score(self, row: Row, position: int, record: ScoreRecord | None) -> None:
-        row.scores[position] = record
-
-    def set_judgement(self, record: ScoreRecord) -> None:
-        self.pairs.records[record.prefix] = record
-
-    def set_analysis(self, record: AnalysisRecord) -> None:
-        self.analyses[record.prefix] = record
-
     def set_sequential(self, test: SequentialTest) -> None:
         self.sequential = test
 
@@ -254,26 +242,11 @@ class SweepState:
         self.dropped = dict(dropped)
         self._dropped_arms = frozenset(index for index, arm in enumerate(self.arms) if arm.name in dropped)
 
-    def take_unsaved(self) -> list[CallRecord]:
-        """Return the records of precomputed outputs for a run to store, and mark them as saved."""
-        taken, self.unsaved = self.unsaved, []
-        return taken
-
-    def set_arm_note(self, index: int, note: dict[str, Any]) -> bool:
-        """Replace an arm's note, and return whether it changed."""
-        before, self.arms[index].note = self.arms[index].note, note
-        return note != before
-
-    def set_evaluator_note(self, name: str, note: dict[str, Any]) -> bool:
-        """Replace an evaluator's note, and return whether it changed."""
-        before, self.evaluator_notes[name] = self.evaluator_notes[name], note
-        return note != before
-
     def with_rows(self, rows: list[Row]) -> "SweepState":
         """Return a state of the same sweep whose only work is these rows."""
         restricted = copy.copy(self)
         vars(restricted).pop("scores_by_name", None)
-        restricted.rows, restricted.report_identities, restricted.sequential = rows, [], None
+        restricted.rows, restricted.reporters, restricted.sequential = rows, [], None
         restricted.pairs = CallPairs(self.spec, [], [], self._outputs)
         restricted.set_dropped({})
         return restricted
@@ -296,24 +269,21 @@ class SweepState:
                 if latency_is_due and call.untimed:
                     freshness.due[call.prefix] = call, "its latency was not measured"
                     due.add(call.id)
-            due |= freshness.review(reader, arm.identity, arm.key, None, [*calls])
+            due |= freshness.review(reader, arm, calls)
         drop(due)
         scores: dict[str, list[WorkRecord]] = {key: [] for key in self.evaluators}
         for row in self.rows:
             for case_evaluator, score in zip(row.evaluators, row.scores, strict=True):
                 if score and score.error is None:
                     scores[case_evaluator.evaluator_key].append(score)
-        reviews = [
-            (evaluator.identity, key, evaluator.billing, scores[key]) for key, evaluator in self.evaluators.items()
-        ]
-        reviews += [
-            (judge.identity, judge.key, judge.billing, answers(self.pairs.records_in_use(judge)))
-            for judge in self.pairs.judges
-        ]
-        drop({record for review in reviews for record in freshness.review(reader, *review)})
-        for position, (identity, billing) in enumerate(zip(self.report_identities, self.report_billings, strict=True)):
-            work = answers(self.analysis(arm, position) for arm in range(len(self.arms)))
-            drop(freshness.review(reader, identity, identity.key, billing, work))
+        due = set()
+        for key, evaluator in self.evaluators.items():
+            due |= freshness.review(reader, evaluator, scores[key])
+        for judge in self.pairs.judges:
+            due |= freshness.review(reader, judge, answers(self.pairs.records_in_use(judge)))
+        drop(due)
+        for reporter in self.reporters:
+            drop(freshness.review(reader, reporter, answers(self.analyses_by(reporter))))
 
     def _invalidate(self, arm: ArmState, attempts: Sequence[WorkRecord]) -> None:
         """Invalidate the attempts that were stored before the reset or rescore was requested."""
@@ -386,10 +356,8 @@ class SweepState:
         scores = loader.scores(arm.key, self.evaluators, {row.call.id for row in rows if row.call})
         if not scores:
             return
-        for prefix, probe_attempts in scores.items():
-            if PROBE_MARK in prefix and (
-                record := best_attempt(loader.filter_valid(probe_attempts, arm.invalidated)[0])
-            ):
+        for prefix, attempts in scores.items():
+            if PROBE_MARK in prefix and (record := best_attempt(loader.filter_valid(attempts, arm.invalidated)[0])):
                 # If a later check found that the judge changed, the probe no longer measures its noise.
                 check = self.freshness.check_results.get(prefix.partition(PROBE_MARK)[0] + "/")
                 if not (check and check.part and check.id > record.id):
@@ -398,7 +366,7 @@ class SweepState:
             if row.call is None:
                 continue
             for position in range(len(row.evaluators)):
-                if (attempts := scores.get(self.score_prefix(row, position))) is None:
+                if not (attempts := scores.get(self.score_prefix(row, position), [])):
                     continue
                 if self.redo:
                     self._invalidate(arm, attempts)
@@ -422,12 +390,12 @@ class SweepState:
         for attempts in judgements.values():
             record = best_attempt(loader.filter_valid(attempts, invalidated)[0])
             if record and not (self.redo and record.id < self.redo.before):
-                self.set_judgement(record)
+                self.pairs.records[record.prefix] = record
 
     def _load_analyses(self, loader: RecordLoader) -> dict[str, AnalysisRecord]:
         return {
             record.prefix: record
-            for arm in (self.arms if self.report_identities else ())
+            for arm in (self.arms if self.reporters else ())
             for record in AnalysisRecord.unpack(loader.reader.scan(keys.under(keys.ANALYSIS, arm.key)))
             if record.id not in arm.invalidated and not (self.redo and record.id < self.redo.before)
         }
