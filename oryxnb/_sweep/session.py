@@ -192,7 +192,7 @@ class Session:
             proof.checked_first = True
             check_run = Run(state, [row for row in rows if row in unproven], approval, is_first_step=True)
             return Job(run=check_run, outcome=lambda: self._conclude(self.state(proof=proof), check_run)[0])
-        if not (rows or state.report_identities or state.unsaved):
+        if not (rows or state.reporters or state.unsaved):
             return None
         columns_validated = any(
             column_check.check_against_row(state, row, *self._required_columns) for row in state.rows if row.call

@@ -113,10 +113,6 @@ class SweepState:
         """The identities of the arms and of every kind of evaluator."""
         return [code.identity for code in (*self.arms, *self.evaluators.values(), *self.pairs.judges, *self.reporters)]
 
-    @property
-    def report_identities(self) -> list[Identity]:
-        return [reporter.identity for reporter in self.reporters]
-
     @cached_property
     def scores_by_name(self) -> dict[str, list[tuple[Row, int]]]:
         """By column name, the row and evaluator position of each score.
