@@ -11,7 +11,7 @@ from oryxnb._fingerprint.libraries import package
 SDKS = ("openai", "anthropic")
 
 # Headers and query values that cannot change a reply: credentials, tracing, and what describes the client.
-_HARMLESS = re.compile(
+_IGNORED_SETTINGS = re.compile(
     r""".*(authorization|api[-_]?key|subscription-key) | key | access_token | x-amz-(date|security-token)
     | trace(parent|state) | baggage | b3 | x-b3-.* | x-datadog-.* | .*-trace(-id|-context)? | .*request-id
     | cookie | user-agent | accept-encoding | content-length | host | connection
@@ -24,7 +24,7 @@ _DEFAULT_TIMEOUT_S = 600
 
 def is_harmless(name: str) -> bool:
     """Whether a header or a query value with this lower-case name is known not to change a reply."""
-    return _HARMLESS.fullmatch(name) is not None
+    return _IGNORED_SETTINGS.fullmatch(name) is not None
 
 
 def is_fully_readable(client: Any) -> bool:

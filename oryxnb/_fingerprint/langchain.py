@@ -8,7 +8,9 @@ from pydantic import BaseModel, SecretStr
 from oryxnb._core import redaction
 
 # These fields only observe a model, or hold the library's version and tables.
-_HARMLESS = frozenset({"metadata", "tags", "callbacks", "callback_manager", "verbose", "profile", "rate_limiter"})
+_IGNORED_SETTINGS = frozenset(
+    {"metadata", "tags", "callbacks", "callback_manager", "verbose", "profile", "rate_limiter"}
+)
 _ADDRESS = re.compile(r"(url|api_base|endpoint)$")
 
 
@@ -21,7 +23,11 @@ def _model_parts(model: BaseModel) -> dict[str, Any]:
             # The model builds its clients from its other fields, except for an address from the environment.
             if hasattr(type(value), "base_url") and str(value.base_url):
                 settings[f"{name}.base_url"] = str(value.base_url)
-        elif name not in _HARMLESS and value is not None and (name in model.model_fields_set or _ADDRESS.search(name)):
+        elif (
+            name not in _IGNORED_SETTINGS
+            and value is not None
+            and (name in model.model_fields_set or _ADDRESS.search(name))
+        ):
             settings[name] = value
     return settings
 

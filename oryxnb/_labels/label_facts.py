@@ -93,7 +93,7 @@ def _previous_judge_answers(question: Question, items: list[Item]) -> dict[Item,
     """Return the previous judge's answers on these items, from the sweep's history."""
     settings = question.data.settings
     fingerprints = {judge.name: judge.fingerprint for judge in question.judges}
-    if settings.past_runs and (run := settings.past_runs.judged_otherwise(fingerprints, settings.facts.run_id)):
+    if settings.past_runs and (run := settings.past_runs.last_with_other_judge(fingerprints, settings.facts.run_id)):
         with suppress(SetupError):  # That run had no such column.
             past_question = question.for_run(run)
             return {item: answer for item in items if not math.isnan(answer := past_question.judge_answer(item))}

@@ -23,7 +23,7 @@ ChangeKind = Literal["added", "removed", "inputs", "expected", "scorers"]
 class PastRuns(Protocol):
     """The history of a result's sweep."""
 
-    def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> "ResultData | None":
+    def last_with_other_judge(self, fingerprints: Mapping[str, str], run_id: str | None) -> "ResultData | None":
         """The latest run before `run_id` in which one of these evaluators had a different fingerprint."""
 
 

@@ -119,8 +119,10 @@ def untracked_notes(bill: Bill) -> list[str]:
     if more > 0:
         unread += f" and {more:,} more, which plan.untracked lists"
     lines = [f"oryxnb cannot read {unread}, so each run checks the stored work, or makes it again where it cannot."]
-    if bill.standing:
-        lines.append(f"{count(bill.standing, 'call')} made towards this run will not be checked, unless verify=True.")
+    if bill.resumed_calls:
+        lines.append(
+            f"{count(bill.resumed_calls, 'call')} made towards this run will not be checked, unless verify=True."
+        )
     if bill.has_calls_due or not bill.to_check:
         lines.append(
             f"To vouch that none of that changes an output, give ignore={list(bill.unread[:_MAX_NAMES])!r}. "

@@ -24,7 +24,7 @@ from opentelemetry import trace
 from pydantic_ai.models.instrumented import InstrumentationSettings
 
 from oryxnb._engine.capture import private_names, span_collector
-from oryxnb._engine.capture.threads import host_loop
+from oryxnb._engine.capture.threads import waiting_loop
 from oryxnb._fingerprint.files import opened_files
 from oryxnb._gateway import attribution, budget, unsupported_clients, via_httpx, via_urllib3
 
@@ -152,7 +152,7 @@ def _run_sync_hook(run_until_complete: Any) -> Any:
     """
 
     def hook(coroutine: Any) -> Any:
-        loop = host_loop()
+        loop = waiting_loop()
         if loop is None:
             return run_until_complete(coroutine)
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()

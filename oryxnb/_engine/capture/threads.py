@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_host: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("oryxnb_host", default=None)
+_waiting_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("oryxnb_waiting_loop", default=None)
 
 
 class _Task:
@@ -20,7 +20,7 @@ class _Task:
 
     def __init__(self, function: Callable[[], Any]) -> None:
         self._loop, self._context, self._function = asyncio.get_running_loop(), copy_context(), function
-        self._context.run(_host.set, self._loop)
+        self._context.run(_waiting_loop.set, self._loop)
         self.done: asyncio.Future[None] = self._loop.create_future()
         self.value: Any = None
         self.raised: BaseException | None = None
@@ -79,12 +79,12 @@ def _pool(_pid: int) -> _Pool:
     return _Pool()
 
 
-def host_loop() -> asyncio.AbstractEventLoop | None:
+def waiting_loop() -> asyncio.AbstractEventLoop | None:
     """The loop that is waiting for this thread, if this is sync code that `in_thread` started."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return _host.get()
+        return _waiting_loop.get()
     return None
 
 

@@ -66,7 +66,7 @@ class Bill:
     Attributes:
         unread: For each item of `untracked`, the name that `ignore=` accepts.
         hosts: The hosts, other than model providers, that the stored work contacted.
-        standing: The number of calls that need no check because they were made by the run that this one resumes.
+        resumed_calls: The number of calls that need no check, because the run that this one resumes made them.
         signature: A digest that differs between any two bills for different work.
     """
 
@@ -78,7 +78,7 @@ class Bill:
     untracked: tuple[str, ...]
     unread: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
-    standing: int = 0
+    resumed_calls: int = 0
     left_out: tuple[str, ...] = ()
     warnings: tuple[str, ...]
     max_cost: float | None

@@ -300,7 +300,7 @@ def build_bill(state: SweepState, baseline: str | None) -> Bill:
         untracked=tuple(state.freshness.unread.values()),
         unread=tuple(state.freshness.unread),
         hosts=tuple(state.freshness.hosts),
-        standing=state.freshness.resumed_calls,
+        resumed_calls=state.freshness.resumed_calls,
         left_out=tuple(dict.fromkeys(name for identity in state.identities for name in identity.code.omitted_secrets)),
         warnings=(*notices.warnings(state), *spec.cases.notices),
         max_cost=spec.max_cost,

@@ -294,7 +294,7 @@ class StoredRuns:
         self._store, self._sweep = store, sweep
         self._opened: dict[str, ResultData] = {}
 
-    def judged_otherwise(self, fingerprints: Mapping[str, str], run_id: str | None) -> ResultData | None:
+    def last_with_other_judge(self, fingerprints: Mapping[str, str], run_id: str | None) -> ResultData | None:
         """Return the latest earlier run in which one of these evaluators had a different fingerprint."""
         try:
             with records.reading(self._store) as reader:
