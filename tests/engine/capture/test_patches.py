@@ -21,11 +21,11 @@ def test_the_docs_list_every_patch_with_its_lifetime():
 
 def test_a_patch_comes_with_the_first_run_and_lasts_for_its_lifetime():
     script = """
-import json, threading, httpx
+import json, threading, httpx2
 from pydantic_ai import Agent
 
 def places():
-    return [httpx.Client._transport_for_url, threading.Thread.start, Agent._instrument_default]
+    return [httpx2.Client._transport_for_url, threading.Thread.start, Agent._instrument_default]
 
 def note(*_):
     changed.append([now is not was for now, was in zip(places(), originals)])
