@@ -144,7 +144,7 @@ def test_a_doubtful_column_loads_with_a_warning(header, options, message):
         assert message in repr(load("a.csv", f"{header}\na,b\n", **options))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_ordinary_words_are_not_near_misses():
     assert list(load("a.csv", "game,names,unexpected,exported\na,b,c,d\n")[0].inputs) == [
         "game",

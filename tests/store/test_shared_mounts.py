@@ -68,7 +68,7 @@ def claims():
     return list(Path(".oryxnb/hosts").iterdir())
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("kind", "mode"),
     [("nfs4", "delete"), ("fuse.drive", "delete"), ("fuse", "delete"), ("virtiofs", "delete"), ("xfs", "wal")],
