@@ -7,8 +7,8 @@ import shlex
 import sqlite3
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -264,6 +264,7 @@ class Cache:
             # A writer seldom needs a page again, so memory that holds the whole store costs more than it saves.
             self._sql("PRAGMA mmap_size = 0")
             self._sql(f"PRAGMA cache_size = {_WRITER_PAGES}")
+            self._sql("PRAGMA temp_store = MEMORY")  # Each statement of many rows needs a temporary table.
             self._file = (folder / DATABASE).stat()
             self._opened = opened.pop_all()
 
@@ -273,21 +274,22 @@ class Cache:
 
     def _check_file_exists(self) -> None:
         """Raise if the database is gone, since SQLite would keep writing to a deleted file."""
-        database = self.folder / DATABASE
-        if not (database.exists() and os.path.samestat(database.stat(), self._file)):
-            raise StoreError(f"The store at {self.folder} was removed or replaced while it was in use.")
+        with suppress(FileNotFoundError):
+            if os.path.samestat((self.folder / DATABASE).stat(), self._file):
+                return
+        raise StoreError(f"The store at {self.folder} was removed or replaced while it was in use.")
 
-    def commit(self, items: Iterable[tuple[str, bytes | None]]) -> None:
+    def commit(self, items: Mapping[str, bytes | None]) -> None:
         """Write the items in one transaction. None deletes a key."""
         if self._host_lock:
             self._host_lock.check()
         with translate_errors(self.folder, "write to"), self._cache.transact():
             self._check_file_exists()
-            latest, sql, now = dict(items), self._sql, time.time()
-            for key in [key for key, value in latest.items() if value is None]:
+            sql, now = self._sql, time.time()
+            for key in [key for key, value in items.items() if value is None]:
                 sql("DELETE FROM Cache WHERE key = ?", [key])
             # Write rows as `set` does, but many per statement, since each statement has to wait for the GIL.
-            upserts = (item for item in latest.items() if item[1] is not None)
+            upserts = (item for item in items.items() if item[1] is not None)
             while batch := list(islice(upserts, _BATCH)):
                 sql(_UPSERT.format(",".join(["(?, ?)"] * len(batch))), [now, now, *chain(*batch)])
 

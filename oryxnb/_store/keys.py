@@ -62,6 +62,11 @@ def slot_of(call_key: str) -> tuple[str, int, int]:
     return inputs, int(occurrence), int(rep)
 
 
+def inputs_of(call_key: str) -> str:
+    """Return the first part of the slot in a call's key or prefix."""
+    return call_key.split("/")[2].partition(".")[0]
+
+
 def call(arm: str, slot: str) -> str:
     """Return the prefix of every record of one call."""
     return f"{CALL}/{arm}/{slot}/"

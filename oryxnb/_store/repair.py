@@ -168,7 +168,7 @@ def _copy_valid_records(database: Path, draft: Path) -> tuple[set[str], set[str]
             seen.update(key for key, _ in batch if (kind := kinds.kind_of(key)) and kind.matches_key(key))
             valid = [(key, value) for key, value in batch if _is_worth_saving(key) and records.is_valid(key, value)]
             saved.update(key for key, _ in valid)
-            cache.commit(valid)
+            cache.commit(dict(valid))
     return saved, seen
 
 

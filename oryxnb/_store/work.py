@@ -1,16 +1,13 @@
 """Encodes and decodes the records of finished work: a call, a score or an analysis.
 
 The field names are stored. A field at its default is left out of the stored body, and a new field needs a default, so
-that every record can be read. Records have slots, since there may be millions, and so cannot use `super()`.
+that every record can be read. Records have slots, since there may be millions.
 """
 
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cache
-from itertools import compress
-from operator import attrgetter
 from typing import Any, Self
 
 from oryxnb._core import column_names, redaction
@@ -34,11 +31,14 @@ class _EmptyMapping(dict[str, Any]):
 _EMPTY: Mapping[str, Any] = _EmptyMapping()
 
 
-@cache
-def _stored_fields(kind: type) -> tuple[tuple[str, ...], Callable[[Any], tuple[Any, ...]]]:
-    """Return the names of a record type's stored fields, and a function that reads them all from a record."""
-    names = tuple(field.name for field in fields(kind) if field.name != "key")
-    return names, attrgetter(*names)
+def _body(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that are not at their default, under their stored names."""
+    body = {name: value for name, value in values.items() if value}
+    if values.get("saved") is not None:
+        body["saved"] = values["saved"]
+    if "named" in body:
+        body["as"] = body.pop("named")
+    return body
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
@@ -117,15 +117,10 @@ class WorkRecord:
             return False
         return no_answer or any(name in names for name in self.raised or [self.error.partition(":")[0]])
 
-    def packed(self) -> tuple[str, bytes]:
-        """Return the key and value to store."""
-        return records.pack(self.key, self._body())
-
-    def _body(self) -> dict[str, Any]:
-        kind: type = type(self)
-        names, read = _stored_fields(kind)
-        body = {name: getattr(self, name) for name in compress(names, read(self))}
-        return body if self.saved is None else body | {"saved": self.saved}
+    @classmethod
+    def pack(cls, key: str, values: Mapping[str, Any]) -> tuple[str, bytes]:
+        """Return the key and value to store for a record with these fields."""
+        return records.pack(key, _body(values))
 
     @classmethod
     def of(cls, key: str, body: dict[str, Any]) -> Self:
@@ -184,17 +179,15 @@ class CallRecord(WorkRecord):
     untimed: bool = False
     cached: str = ""
 
-    def _body(self) -> dict[str, Any]:
-        body = WorkRecord._body(self)
-        if self.error is None:
-            body["output"] = self.output  # 0, "" and [] are answers like any other.
-        return body
-
-    def packed(self) -> tuple[str, bytes]:
-        item = WorkRecord.packed(self)
-        if not self.hidden and redaction.HIDDEN.encode() in item[1]:
-            self.hidden = redaction.hidden_in(json.dumps([self.output, self.attributes]))
-            return WorkRecord.packed(self)
+    @classmethod
+    def pack(cls, key: str, values: Mapping[str, Any]) -> tuple[str, bytes]:
+        body = _body(values)
+        if "error" not in body:
+            body["output"] = values["output"]  # 0, "" and [] are answers like any other.
+        item = records.pack(key, body)
+        if "hidden" not in body and redaction.HIDDEN.encode() in item[1]:
+            hidden = redaction.hidden_in(json.dumps([values["output"], values.get("attributes")]))
+            return records.pack(key, body | _body({"hidden": hidden}))
         return item
 
 
@@ -213,12 +206,6 @@ class ScoreRecord(WorkRecord):
     named: str | None = None
     unmeasured: str | None = None
     same_as: str | None = None
-
-    def _body(self) -> dict[str, Any]:
-        body = WorkRecord._body(self)
-        if self.named:
-            body["as"] = body.pop("named")
-        return body
 
 
 @dataclass(kw_only=True, slots=True, eq=False)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,8 +15,8 @@ from oryxnb._store.disk import Cache
 Item = tuple[str, bytes | None]
 
 _BEHIND_S = 0.1
-# In a busy run, a group grows for a moment before its commit, since each commit waits for the disk.
-_BUSY_GROUP, _GATHER_S = 16, 0.05
+# In a busy run, a batch grows for a moment before its commit, since each commit waits for the disk.
+_BUSY_BATCH, _GATHER_S = 16, 0.05
 _PAID_KINDS = {keys.CALL: "calls", keys.SCORE: "scores", keys.PAIR: "judgements of pairs"}
 
 
@@ -26,6 +26,15 @@ def _as_store_error(error: Exception, folder: Path) -> StoreError:
     failure = StoreError(f"Could not write to the store at {folder}: {type(error).__name__}: {error}.")
     failure.__cause__ = error
     return failure
+
+
+class _Batch:
+    """The items of one transaction. `done` completes when they have been written, or the write has failed."""
+
+    def __init__(self) -> None:
+        self.items: dict[str, bytes | None] = {}
+        self.done: Future[None] = Future()
+        self.done.set_running_or_notify_cancel()  # It has many waiters, so none of them may cancel it.
 
 
 class Writer:
@@ -38,7 +47,9 @@ class Writer:
 
     def __init__(self, folder: Path) -> None:
         self.error: StoreError | None = None
-        self._queue: SimpleQueue[tuple[Sequence[Item], Callable[[], object] | None] | None] = SimpleQueue()
+        self._queue = SimpleQueue[_Batch | None]()
+        self._open_batch: _Batch | None = None
+        self._batch_lock = threading.RLock()  # The collector may close an abandoned call, which calls `put`.
         self._busy_since: float | None = None
         self._flush_requested = threading.Event()
         self.failure: StoreError | None = None
@@ -54,15 +65,23 @@ class Writer:
         since = self._busy_since
         return since is not None and monotonic() - since > _BEHIND_S
 
-    def put(self, items: Sequence[Item], then: Callable[[], object] | None = None) -> None:
-        """Queue items to be written together. `then` is called after the write, even if it failed."""
-        self._queue.put((items, then))
+    def put(self, items: Sequence[Item]) -> Future[None]:
+        """Queue items to be written together.
+
+        Returns:
+            A future that completes when these items and all earlier ones have been written, or have failed.
+        """
+        with self._batch_lock:
+            if (batch := self._open_batch) is None:
+                batch = _Batch()
+                self._queue.put(batch)
+                self._open_batch = batch
+            batch.items.update(items)
+        return batch.done
 
     def flushed(self) -> Future[None]:
-        """Return a future that completes when everything queued has been written, or has failed."""
-        done: Future[None] = Future()
-        done.set_running_or_notify_cancel()
-        self.put((), lambda: done.set_result(None))
+        """Write everything queued without delay, and return the future of that write."""
+        done = self.put(())
         self._flush_requested.set()
         return done
 
@@ -79,32 +98,27 @@ class Writer:
             return
         opened.set_result(None)
         gather_s = 0.0
-        while True:
-            dequeued = [self._queue.get()]
+        while batch := self._queue.get():
             self._flush_requested.wait(gather_s)
             self._flush_requested.clear()
+            with self._batch_lock:
+                self._open_batch = None
             self._busy_since = monotonic()
-            dequeued += [self._queue.get() for _ in range(self._queue.qsize())]
-            jobs = [job for job in dequeued if job is not None]
-            if items := [item for job_items, _ in jobs for item in job_items]:
-                self._commit(cache, items)
+            if batch.items:
+                self._commit(cache, batch.items)
             self._busy_since = None
-            gather_s = _GATHER_S if len(jobs) > _BUSY_GROUP else 0.0
-            for _, then in jobs:
-                if then:
-                    then()
-            if len(jobs) < len(dequeued):
-                cache.close()
-                return
+            gather_s = _GATHER_S if len(batch.items) > _BUSY_BATCH else 0.0
+            batch.done.set_result(None)
+        cache.close()
 
-    def _commit(self, cache: Cache, items: list[Item]) -> None:
+    def _commit(self, cache: Cache, items: dict[str, bytes | None]) -> None:
         tally = self._stored
         try:
             cache.commit(items)
         except Exception as error:  # If this thread died, the run would wait for it forever.
             self.failure = self.failure or _as_store_error(error, cache.folder)
             tally = self._lost
-        tally.update(key.partition("/")[0] for key, _ in items)
+        tally.update(key.partition("/")[0] for key in items)
         if self.failure:
             detailed = StoreError(f"{self.failure} {self._describe_losses()}".rstrip())
             detailed.__cause__ = self.failure.__cause__

@@ -21,7 +21,7 @@ from oryxnb._engine.state.judge_pairs import PairJudge
 from oryxnb._engine.state.key_states import ArmState, KeyedEvaluator
 from oryxnb._engine.state.record_loader import RecordLoader
 from oryxnb._engine.state.replay import Replays
-from oryxnb._engine.state.rows import Row
+from oryxnb._engine.state.rows import Row, ScoreCells
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
@@ -139,7 +139,7 @@ def _why_possibly_billed(*evaluators: KeyedEvaluator) -> str:
     return ""
 
 
-def evaluator_line(state: SweepState, name: str, cells: list[tuple[Row, int]]) -> Line:
+def evaluator_line(state: SweepState, name: str, cells: ScoreCells | list[tuple[Row, int]]) -> Line:
     """Build an evaluator's line. `cells` has the row and evaluator position of each of its scores."""
     evaluator_keys = dict.fromkeys(row.evaluators[position].evaluator_key for row, position in cells)
     evaluators = [state.evaluators[key] for key in evaluator_keys]

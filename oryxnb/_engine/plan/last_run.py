@@ -58,8 +58,7 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
 def _evaluator_updates(state: SweepState) -> Iterator[tuple[str, bytes]]:
     for name, cells in state.scores_by_name.items():
         scores = [record for row, position in cells if (record := row.scores[position])]
-        row, position = cells[0]
-        identity = state.evaluators[row.evaluators[position].evaluator_key].identity
+        identity = state.evaluators[cells.first_evaluator_key].identity
         if not (scores or identity in state.cut_short):
             continue
         finished = state.spec.has_all_cases and not any(

@@ -77,8 +77,7 @@ def _senders(state: SweepState) -> Iterator[tuple[str, Identity, Iterable[WorkRe
     for index, arm in enumerate(state.arms):
         yield _note_key(state, "arm", arm.name), arm.identity, (row.call for row in state.rows_of(index))
     for name, cells in state.scores_by_name.items():
-        row, position = cells[0]
-        identity = state.evaluators[row.evaluators[position].evaluator_key].identity
+        identity = state.evaluators[cells.first_evaluator_key].identity
         yield _note_key(state, "scorer", name), identity, (row.scores[position] for row, position in cells)
     for judge in state.pairs.judges:
         yield _note_key(state, "scorer", judge.name), judge.identity, state.pairs.records_in_use(judge)

@@ -1,9 +1,11 @@
 """The store as one run uses it: a writer, leases, and lookups of what other runs have added."""
 
 import asyncio
-from collections.abc import Sequence
-from functools import partial
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from time import monotonic
+from typing import Any, TypeVar
 
 from oryxnb._engine.state.record_loader import RecordLoader
 from oryxnb._engine.state.rows import Row
@@ -12,9 +14,11 @@ from oryxnb._store import records
 from oryxnb._store.disk import Reader
 from oryxnb._store.leases import Leases
 from oryxnb._store.work import WorkRecord
-from oryxnb._store.writer import Writer
+from oryxnb._store.writer import Item, Writer
 
 R = TypeVar("R", bound=WorkRecord)
+
+_YIELD_EVERY_S = 0.01
 
 
 class Leased(Exception):
@@ -31,7 +35,8 @@ class OpenStore:
     def __init__(self, state: SweepState) -> None:
         self.new_keys: set[str] = set()
         self._state = state
-        self._releasable_leases: list[int] = []
+        self._leases_by_commit = defaultdict[Future[None], list[int]](list)
+        self._yield_at = 0.0
         self.writer = Writer(state.spec.store)
         try:
             self._leases, self.reader = Leases(state.spec.store), Reader(state.spec.store)
@@ -51,22 +56,21 @@ class OpenStore:
         """Whether another run may have stored something since the state was read."""
         return not (self._up_to_date and self._leases.is_only_run)
 
-    def save(self, record: R, extra_items: Sequence[tuple[str, bytes]] = ()) -> R:
-        """Store a record, and return it as decoded from its stored form so that new and loaded records are equal."""
-        item = record.packed()
+    def save(self, kind: type[R], key: str, values: Mapping[str, Any], extra_items: Sequence[Item] = ()) -> R:
+        """Store a new record, and return it as decoded from its stored form, so that it equals a loaded one."""
+        item = kind.pack(key, values)
         self.writer.put([*extra_items, item])
-        self.new_keys.add(record.key)
-        return record.of(record.key, records.as_stored(item))
+        self.new_keys.add(key)
+        return kind.of(key, records.as_stored(item))
 
-    def save_copy(self, record: R) -> R:
-        """Store a copy of a stored record. It is not decoded again, so it shares its values with the original."""
-        self.writer.put([record.packed()])
-        self.new_keys.add(record.key)
-        return record
+    def save_copy(self, kind: type[R], key: str, values: Mapping[str, Any]) -> R:
+        """Like `save`, for values from a stored record. They are not decoded again, so the two records share them."""
+        self.writer.put([kind.pack(key, values)])
+        self.new_keys.add(key)
+        return kind(key=key, **values)
 
     def lease(self, key: str) -> int:
         """Take the lease on a piece of work, which excludes other runs on this store, or raise `Leased`."""
-        self.release_committed()
         if (lease := self._leases.take(key)) is None:
             raise Leased
         return lease
@@ -74,15 +78,13 @@ class OpenStore:
     def release_after_commit(self, lease: int | None) -> None:
         """Release a lease once everything stored so far is on disk."""
         if lease is not None:
-            self.writer.put((), partial(self._releasable_leases.append, lease))
+            self._leases_by_commit[self.writer.put(())].append(lease)
 
     def release_committed(self) -> None:
-        """Release the leases whose records are on disk.
-
-        The writer only lists these leases, because releasing them from its thread would delay this thread.
-        """
-        while self._releasable_leases:
-            self._leases.release(self._releasable_leases.pop())
+        """Release the leases whose records are on disk."""
+        for commit in [commit for commit in self._leases_by_commit if commit.done()]:
+            for lease in self._leases_by_commit.pop(commit):
+                self._leases.release(lease)
 
     def find_from_other_run(self, kind: type[R], row: Row, prefix: str) -> R | None:
         """Return the answer that another run has stored under `prefix`, if there is one."""
@@ -94,5 +96,6 @@ class OpenStore:
         """Wait for the writer if it is behind, so that few results exist only in memory."""
         if self.writer.is_behind:
             await asyncio.wrap_future(self.writer.flushed())
-        else:
-            await asyncio.sleep(0)  # Yield to the loop, so that Stop works even if the calls never await.
+        elif monotonic() > self._yield_at:  # Yield to the loop, so that Stop works even if the calls never await.
+            await asyncio.sleep(0)
+            self._yield_at = monotonic() + _YIELD_EVERY_S

@@ -159,31 +159,31 @@ class Recorder:
             if result is None:
                 return None
             attempt, fields = result
-            record = CallRecord(
-                key=prefix + keys.new_id(),
-                case=explicit_name(case),
-                output=attempt.value,
-                attributes=attempt.attributes,
-                total=perf_counter() - start,
-                earlier_errors=row.call.earlier_errors + row.call.has_app_error if row.call else 0,
-                timeout=self._state.spec.timeout,
-                untimed=attempt.untimed,
-                cached=attempt.cached,
-                **fields,
-            )
-            self._state.set_call(row, self.store.save(record, self._attach_spans(row, record, attempt.spans)))
+            record_id = keys.new_id()
+            fields |= {
+                "case": explicit_name(case),
+                "output": attempt.value,
+                "attributes": attempt.attributes,
+                "total": perf_counter() - start,
+                "earlier_errors": row.call.earlier_errors + row.call.has_app_error if row.call else 0,
+                "timeout": self._state.spec.timeout,
+                "untimed": attempt.untimed,
+                "cached": attempt.cached,
+            }
+            span_items = []
+            if attempt.spans:
+                fields |= {"traced": True, "tools": tracing.tool_calls(attempt.spans)}
+                span_items.append(self._pack_spans(row, record_id, attempt.spans))
+            self._state.set_call(row, self.store.save(CallRecord, prefix + record_id, fields, span_items))
             return attempt
         finally:
             self.store.release_after_commit(lease)
 
-    def _attach_spans(self, row: Row, record: CallRecord, spans: list[dict[str, Any]]) -> list[tuple[str, bytes]]:
-        """Mark a call as traced, and return the store item that contains its spans."""
-        if not spans:
-            return []
-        item = records.pack(keys.under(keys.SPANS, self._state.arms[row.arm].key, record.id), {"spans": spans})
-        record.traced, record.tools = True, tracing.tool_calls(spans)
-        self._new_spans[record.id] = records.as_stored(item)["spans"]
-        return [item]
+    def _pack_spans(self, row: Row, call_id: str, spans: list[dict[str, Any]]) -> tuple[str, bytes]:
+        """Return the store item that contains a call's spans, and keep them in memory for its evaluators."""
+        item = records.pack(keys.under(keys.SPANS, self._state.arms[row.arm].key, call_id), {"spans": spans})
+        self._new_spans[call_id] = records.as_stored(item)["spans"]
+        return item
 
     async def score(self, row: Row, index: int, *, may_call_model: bool) -> Attempt | None:
         """Score a row's stored output.
@@ -226,7 +226,7 @@ class Recorder:
                 self.checker.mark_current(work)
                 return True
             self.checker.mark_stale(work, "its output")
-        copy = self.store.save_copy(score_sharing.copy_score(equal_score, prefix + keys.new_id()))
+        copy = self.store.save_copy(ScoreRecord, prefix + keys.new_id(), score_sharing.fields_of_copy(equal_score))
         row.scores[index] = copy
         if unproven:
             freshness.unproven[copy.id] = unproven
@@ -255,11 +255,9 @@ class Recorder:
         if result is None:
             return None
         attempt, fields = result
-        key = prefix + keys.new_id()
-        record = ScoreRecord(key=key, results=attempt.value or (), unmeasured=attempt.unmeasured, **fields)
         if isinstance(evaluator.slot.evaluator, (*JUDGES, Check)):
-            record.named = evaluator.slot.evaluator.get_default_evaluation_name()
-        record = self.store.save(record)
+            fields["named"] = evaluator.slot.evaluator.get_default_evaluation_name()
+        record = self._save_score(prefix, results=attempt.value, unmeasured=attempt.unmeasured, **fields)
         if pointer and record.error is None:
             self.store.writer.put([self._state.sharing.remember(pointer, record)])
         row.scores[index] = record
@@ -318,14 +316,14 @@ class Recorder:
             del self._state.analyses[prefix]
         if result:
             attempt, fields = result
-            record = AnalysisRecord(key=prefix + keys.new_id(), analyses=decode(attempt.value or []), **fields)
-            self._state.analyses[prefix] = self.store.save(record)
+            fields["analyses"] = decode(attempt.value or [])
+            self._state.analyses[prefix] = self.store.save(AnalysisRecord, prefix + keys.new_id(), fields)
 
     def _is_settled(self, record: WorkRecord) -> bool:
         return not (record.error or order.should_verify(self._state, record, self._approval))
 
     def _save_score(self, prefix: str, **fields: Any) -> ScoreRecord:
-        return self.store.save(ScoreRecord(key=prefix + keys.new_id(), **fields))
+        return self.store.save(ScoreRecord, prefix + keys.new_id(), fields)
 
     def _unredacted(self, row: Row, reads: Collection[str]) -> tuple[Any, Any] | None:
         assert row.call is not None

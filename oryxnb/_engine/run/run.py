@@ -243,8 +243,8 @@ class Run:
 
     async def _run_all(self) -> None:
         store = self.recorder.store
-        for record in self.state.unsaved:
-            store.save(record)
+        store.writer.put(self.state.unsaved)
+        store.new_keys.update(key for key, _ in self.state.unsaved)
         self.state.unsaved = []
         pointers = self.state.sharing.missing_pointers(store.stored)
         retirements = last_run.invalidation_markers(self.state) if self._is_full_run else ()

@@ -9,7 +9,7 @@ from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.errors import SetupError
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._fingerprint.contexts import ALL_CONTEXT_FIELDS, context_fields
-from oryxnb._store import keys, records
+from oryxnb._store import keys
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import CallRecord
 
@@ -40,8 +40,8 @@ def check_evaluators(spec: Spec) -> None:
             )
 
 
-def call_record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
-    """Build the call record for one output.
+def pack_call(prefix: str, target: Target, case: Any, rep: int) -> tuple[str, bytes]:
+    """Return the key and value of the call record for one output.
 
     Its id is a digest of its content, so an unchanged output keeps its stored scores and an edited one does not.
     """
@@ -55,5 +55,5 @@ def call_record(prefix: str, target: Target, case: Any, rep: int) -> CallRecord:
             "Convert it to text, numbers, or lists and dicts of those."
         ) from None
     key = prefix + keys.digest(prefix, encoded)[:ID_LENGTH]
-    call = CallRecord(key=key, output=encoded, error=_MISSING_OUTPUT if output is None else None, given=True)
-    return CallRecord.of(call.key, records.as_stored(call.packed()))
+    values = {"output": encoded, "error": _MISSING_OUTPUT if output is None else None, "given": True}
+    return CallRecord.pack(key, values)

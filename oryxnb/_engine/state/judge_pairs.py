@@ -94,7 +94,7 @@ class CallPairs:
         if not pair.answered or self._digest(pair.row) == self._digest(pair.versus):
             return []
         assert pair.row.call is not None
-        inputs, _, _ = keys.slot_of(pair.row.call.key)
+        inputs = keys.inputs_of(pair.row.call.key)
         both = [
             OrderedPair(keys.pair(pair.judge.key, inputs, self._digest(first), self._digest(second)), first, second)
             for first, second in ((pair.row, pair.versus), (pair.versus, pair.row))

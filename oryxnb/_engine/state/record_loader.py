@@ -113,7 +113,7 @@ class RecordLoader:
 
     def case_numbers(self, cases: CaseKeys, calls: Mapping[str, Sequence[CallRecord]]) -> list[int]:
         """Number the cases with equal inputs in one arm, so that none gets another's stored output."""
-        ambiguous = cases.duplicated_inputs | {keys.slot_of(prefix)[0] for prefix in calls if ".0." not in prefix}
+        ambiguous = cases.duplicated_inputs | {keys.inputs_of(prefix) for prefix in calls if ".0." not in prefix}
         ambiguous = set(filter(cases.any_named, ambiguous))
         if not ambiguous:
             return cases.numbers

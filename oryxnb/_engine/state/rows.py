@@ -1,6 +1,6 @@
 """Calls and scores arranged by arm, case and repeat, for both a live sweep and a past run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -77,6 +77,22 @@ class Row:
         if record is not None and record.error is None:
             return False
         return not gates or self.score_state(position) != "skipped" or any(self.needs_score(gate) for gate in gates)
+
+
+class ScoreCells:
+    """The scores of one column. Iterating gives the row and the evaluator's position of each."""
+
+    def __init__(self) -> None:
+        # Two lists take far less memory than a pair for each score.
+        self.rows: list[Row] = []
+        self.positions: list[int] = []
+
+    def __iter__(self) -> Iterator[tuple[Row, int]]:
+        return zip(self.rows, self.positions, strict=True)
+
+    @property
+    def first_evaluator_key(self) -> str:
+        return self.rows[0].evaluators[self.positions[0]].evaluator_key
 
 
 @dataclass(frozen=True, kw_only=True)

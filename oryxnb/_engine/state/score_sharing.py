@@ -67,8 +67,8 @@ class Sharing:
         if "metrics" in evaluator.reads:
             seen.append(sorted(call.metrics.items()))
         # Always include the inputs: cases that shared one judgement would not be independent.
-        inputs, _, _ = keys.slot_of(call.key)
-        return keys.under(keys.SEEN, evaluator.key, self._outputs.digest(arm, seen, inputs, context))
+        digest = self._outputs.digest(arm, seen, keys.inputs_of(call.key), context)
+        return keys.under(keys.SEEN, evaluator.key, digest)
 
     def remember(self, pointer: str, record: ScoreRecord) -> tuple[str, bytes]:
         """Remember a new score, and return the pointer record to store with it."""
@@ -131,16 +131,15 @@ def _follow_pointer(loader: RecordLoader, pointer: str) -> ScoreRecord | None:
     return best_attempt(ScoreRecord.unpack(loader.reader.scan(body["score"]))) if body else None
 
 
-def copy_score(record: ScoreRecord, key: str) -> ScoreRecord:
-    """Return a copy of a score for another row, with no duration and no cost."""
-    return ScoreRecord(
-        key=key,
-        same_as=record.key,
-        results=record.results,
-        named=record.named,
-        unmeasured=record.unmeasured,
-        served=record.served,
-        libraries=record.libraries,
-        files=record.files,
-        held=record.held,
-    )
+def fields_of_copy(record: ScoreRecord) -> dict[str, Any]:
+    """Return the fields of a copy of a score for another row, which has no duration and no cost."""
+    return {
+        "same_as": record.key,
+        "results": record.results,
+        "named": record.named,
+        "unmeasured": record.unmeasured,
+        "served": record.served,
+        "libraries": record.libraries,
+        "files": record.files,
+        "held": record.held,
+    }

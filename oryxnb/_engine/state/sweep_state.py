@@ -18,7 +18,7 @@ from oryxnb._engine.state.identity import Identity
 from oryxnb._engine.state.judge_pairs import CallPair, CallPairs, pair_judges
 from oryxnb._engine.state.key_states import ArmState, KeyedEvaluator
 from oryxnb._engine.state.record_loader import RecordLoader, Redo, best_attempt, best_call
-from oryxnb._engine.state.rows import Row, RowTable
+from oryxnb._engine.state.rows import Row, RowTable, ScoreCells
 from oryxnb._engine.state.score_sharing import OutputHasher, Sharing
 from oryxnb._gateway.usage import reprice
 from oryxnb._store import keys, records
@@ -43,7 +43,7 @@ class SweepState:
         damaged: The prefixes of the keys whose records failed their integrity check.
         scanned: The number of keys found under each prefix that was read.
         probed: The repeated judgements of a noise probe, by prefix.
-        unsaved: The records of precomputed outputs that the store does not have yet.
+        unsaved: The packed records of precomputed outputs that the store does not have yet.
         sequential: The test for an early stop. Once it has stopped, nothing more is due.
         dropped: For each arm that a race has stopped calling, the number of cases that it had run.
         cut_short: For each arm or evaluator, the cost so far of each call that this run's limit interrupted.
@@ -61,7 +61,7 @@ class SweepState:
         """With `added`, the state has only the rows of those cases, and does not look for their records."""
         self.spec, self.redo, self._added = spec, redo, added
         self.probed: dict[str, ScoreRecord] = {}
-        self.unsaved: list[CallRecord] = []
+        self.unsaved: list[tuple[str, bytes]] = []
         self.sequential: SequentialTest | None = None
         self.dropped: dict[str, int] = {}
         self.cut_short: dict[Identity, list[float]] = {}
@@ -114,16 +114,14 @@ class SweepState:
         return [code.identity for code in (*self.arms, *self.evaluators.values(), *self.pairs.judges, *self.reporters)]
 
     @cached_property
-    def scores_by_name(self) -> dict[str, list[tuple[Row, int]]]:
-        """By column name, the row and evaluator position of each score.
-
-        Per-case evaluators with the same name share a column.
-        """
-        cells = defaultdict[str, list[tuple[Row, int]]](list)
+    def scores_by_name(self) -> dict[str, ScoreCells]:
+        """The scores of each column. Per-case evaluators with the same name share a column."""
+        columns = defaultdict[str, ScoreCells](ScoreCells)
         for row in self.rows:
             for position, evaluator in enumerate(row.evaluators):
-                cells[evaluator.name].append((row, position))
-        return dict(cells)
+                columns[evaluator.name].rows.append(row)
+                columns[evaluator.name].positions.append(position)
+        return dict(columns)
 
     def rows_of(self, arm: int) -> list[Row]:
         return self._by_arm[arm]
@@ -216,7 +214,7 @@ class SweepState:
 
     def set_call(self, row: Row, record: CallRecord | None) -> None:
         """Replace or clear a row's call, and discard the scores of the previous call."""
-        row.call, row.scores = record, [None] * len(row.evaluators)
+        row.call, row.scores[:] = record, [None] * len(row.evaluators)
         row.wrong = record is not None and record.is_wrong_answer(self.spec.wrong_exception_names)
         if record is not None:
             self.arms[row.arm].has_calls = True
@@ -327,9 +325,10 @@ class SweepState:
     def _set_given_outputs(self, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]) -> None:
         for row in rows:
             prefix = self.call_prefix(row)
-            row.call = given_outputs.call_record(prefix, arm.target, self.spec.cases[row.case], row.rep)
+            item = given_outputs.pack_call(prefix, arm.target, self.spec.cases[row.case], row.rep)
+            row.call = CallRecord.of(item[0], records.as_stored(item))
             if not any(call.key == row.call.key for call in calls.get(prefix, ())):
-                self.unsaved.append(row.call)
+                self.unsaved.append(item)
 
     def _find_calls(
         self, loader: RecordLoader, arm: ArmState, rows: list[Row], calls: Mapping[str, list[CallRecord]]
