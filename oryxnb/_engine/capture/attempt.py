@@ -32,39 +32,42 @@ _MAX_REPLY_WAIT_S = 120
 
 
 class TimeLimit:
-    """Like `asyncio.timeout`, but the clock pauses while the code waits for a rate limit or for room in the budget.
+    """Cancels an attempt's task when its time is up, and withdraws the cancellation at the end of the block.
 
-    Cancelling and retrying the call during such a wait would resend the request sooner than the provider asked.
+    The clock pauses while the code waits for a rate limit or for room in the budget. Cancelling and retrying the call
+    during such a wait would resend the request sooner than the provider asked.
     """
 
     def __init__(self, seconds: float | None, log: RequestLog) -> None:
-        self._seconds, self._log = seconds, log
-        self._limit, self._loop = asyncio.timeout(None), asyncio.get_running_loop()
+        assert log.task is not None
+        self._seconds, self._log, self._task, self._loop = seconds, log, log.task, log.task.get_loop()
         self._timers: list[asyncio.TimerHandle] = []
-        self._exited = False
+        self._exited = self.expired = False
 
-    async def __aenter__(self) -> None:
-        await self._limit.__aenter__()
+    def __enter__(self) -> None:
         self._log.on_cut = self._on_cut
         if self._seconds:
             self._schedule(self._seconds, self._check_deadline, self._loop.time() + self._seconds)
 
-    async def __aexit__(self, *exc_info: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         self._exited, self._log.on_cut = True, None
         for timer in self._timers:
             timer.cancel()
-        await self._limit.__aexit__(*exc_info)
-
-    def expired(self) -> bool:
-        return self._limit.expired()
+        if self.expired:
+            self._task.uncancel()
 
     def _schedule(self, seconds: float, *call: Any) -> None:
         if not self._exited:
             self._timers.append(self._loop.call_later(seconds, *call))
 
     def _expire(self) -> None:
-        if not self._limit.expired():
-            self._limit.reschedule(self._loop.time())
+        """Cancel on the loop's next turn, so that an answer which arrived while the loop was blocked is kept."""
+        self._schedule(0, self._cancel)
+
+    def _cancel(self) -> None:
+        if not self.expired:
+            self.expired = True
+            self._task.cancel()
 
     def _check_deadline(self, deadline: float) -> None:
         waited = min(self._log.rate_limit_wait_seconds(), 2 * MAX_RETRY_WAIT_S) + self._log.budget_wait_seconds()
@@ -193,9 +196,12 @@ class Invocation:
         return attempt
 
     async def _attempt(self, argument: Any, timeout: float | None, log: RequestLog) -> Attempt:
+        if not self._is_async:
+            # Let the loop finish its ready work before the clock starts, so that it does not compete with the thread.
+            await asyncio.sleep(0)
         attempt, start, limit = Attempt(), perf_counter(), TimeLimit(timeout, log)
         try:
-            async with limit:
+            with limit:
                 value, attempt.duration = await self._call(argument, log)
             if self._scores:
                 attempt.value, attempt.unmeasured = call_values.results_of(value)
@@ -207,14 +213,14 @@ class Invocation:
                 raise
             # Block further requests: nobody would read what the call's threads and tasks went on to pay for.
             attempt.duration, log.blocked = perf_counter() - start, True
-            if limit.expired():
+            if limit.expired:
                 message = f"TimeoutError: no answer within timeout={timeout or 0:g} s"
                 attempt.failure = CallFailure(kind="transient", message=message)
             elif self._scores and tracing.lacked_spans(error):
                 attempt.value, attempt.unmeasured = [], tracing.NO_SPANS
             else:
                 attempt.failure = describe_failure(error)
-        if log.blocked and not limit.expired():
+        if log.blocked and not limit.expired:
             # Requests sent concurrently with the failed one are already paid for, and the next attempt can replay them.
             await attribution.wait_until(lambda: not log.is_receiving_reply(), timeout or _MAX_REPLY_WAIT_S)
         return attempt

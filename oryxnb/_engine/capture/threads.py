@@ -19,26 +19,18 @@ class _Task:
     """A function to run on a thread, in a copy of the current context, and its outcome."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
-        self._loop, self._context, self._function = asyncio.get_running_loop(), copy_context(), function
-        self._context.run(_waiting_loop.set, self._loop)
-        self.done: asyncio.Future[None] = self._loop.create_future()
+        self.loop, self._context, self._function = asyncio.get_running_loop(), copy_context(), function
+        self._context.run(_waiting_loop.set, self.loop)
+        self.done: asyncio.Future[None] = self.loop.create_future()
         self.value: Any = None
         self.raised: BaseException | None = None
 
     def run(self) -> None:
         try:
-            if not (self.done.cancelled() or self._loop.is_closed()):
+            if not (self.done.cancelled() or self.loop.is_closed()):
                 self.value = self._context.run(self._function)
         except BaseException as error:
             self.raised = error
-
-    def report(self) -> None:
-        with suppress(RuntimeError):  # The loop closed while an abandoned call went on.
-            self._loop.call_soon_threadsafe(self._resume)
-
-    def _resume(self) -> None:
-        if not self.done.cancelled():
-            self.done.set_result(None)
 
 
 class _Pool:
@@ -52,6 +44,7 @@ class _Pool:
         self._queue = SimpleQueue[_Task]()
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
+        self._finished: dict[asyncio.AbstractEventLoop, list[_Task]] = {}
 
     def submit(self, task: _Task) -> None:
         with self._lock:
@@ -70,7 +63,22 @@ class _Pool:
         task.run()
         with self._lock:
             self._unfinished -= 1
-        task.report()
+            finished = self._finished.setdefault(task.loop, [])
+            finished.append(task)
+            if len(finished) > 1:  # The loop has been woken already.
+                return
+        try:
+            task.loop.call_soon_threadsafe(self._resume, task.loop)
+        except RuntimeError:  # The loop closed while an abandoned call went on.
+            with self._lock:
+                del self._finished[task.loop]
+
+    def _resume(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            finished = self._finished.pop(loop)
+        for task in finished:
+            if not task.done.cancelled():
+                task.done.set_result(None)
 
 
 @cache

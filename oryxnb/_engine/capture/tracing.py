@@ -35,7 +35,8 @@ class Capture:
     """A context manager that collects the metrics, attributes and spans recorded during one attempt."""
 
     def __enter__(self) -> "Capture":
-        self._run, self._spans = private("TaskRun")(), list[ReadableSpan]()
+        self._run = private("TaskRun")()
+        self._spans: list[ReadableSpan] = []
         self._tokens = private("current_task_run").set(self._run), span_collector.current.set(self._spans)
         return self
 

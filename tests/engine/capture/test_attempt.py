@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -39,6 +40,16 @@ def test_a_quick_sync_evaluator_may_start_a_loop_late_in_the_run():
 
     df = ev.sweep(str, cases=numbers(400), evaluators=[usually_quick], ignore=["seen"], confirm=False).df
     assert df["usually_quick"].tolist() == [True] * 400
+
+
+def test_an_async_target_that_blocks_the_loop_does_not_make_evaluators_time_out():
+    async def target(n):
+        time.sleep(1)
+        return n
+
+    options = {"evaluators": [lambda ctx: True], "timeout": 1.5, "retries": 0, "concurrency": 4}
+    df = ev.sweep(target, cases=numbers(8), confirm=False, **options).df
+    assert df["evaluator_errors"].tolist() == [0] * 8
 
 
 def test_each_call_gets_an_argument_as_declared_and_shares_what_it_holds():
