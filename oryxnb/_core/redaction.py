@@ -72,6 +72,7 @@ class _SecretRegistry:
         credentials: Credentials of any kind, plain and URL-encoded.
         sent: The credentials found in request bodies, plain and JSON-escaped. These are found during a run, so no
             digest depends on them.
+        unstorable: `keys` and `sent` together, which no record may contain.
     """
 
     def __init__(self) -> None:
@@ -79,6 +80,7 @@ class _SecretRegistry:
         self.keys: tuple[str, ...] = ()
         self.credentials: tuple[str, ...] = ()
         self.sent: tuple[str, ...] = ()
+        self.unstorable: tuple[str, ...] = ()
         self._lock = threading.Lock()
 
     def add(
@@ -94,6 +96,7 @@ class _SecretRegistry:
             self.keys = _merge(self.keys, *keys)
             self.credentials = _merge(self.credentials, *credentials)
             self.sent = _merge(self.sent, *sent)
+            self.unstorable = _merge(self.keys, *self.sent)
 
 
 _registry = _SecretRegistry()
@@ -233,13 +236,9 @@ def _redact_secrets(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def _unstorable_secrets() -> tuple[str, ...]:
-    return _merge(_registry.keys, *_registry.sent)
-
-
 def redact_known(text: str) -> str:
     """Redact the API keys learned from the environment, clients and globals, and the credentials sent to models."""
-    return _redact_secrets(text, _unstorable_secrets())
+    return _redact_secrets(text, _registry.unstorable)
 
 
 def redact(text: str) -> str:
@@ -286,7 +285,7 @@ def _tag(key: str) -> str:
 
 def hidden_in(text: str) -> list[str]:
     """Return a tag for each `[hidden]` that `text` will contain once stored: of the key, or of a literal `[hidden]`."""
-    pattern = "|".join(map(re.escape, (*_unstorable_secrets(), HIDDEN)))
+    pattern = "|".join(map(re.escape, (*_registry.unstorable, HIDDEN)))
     return [_tag(match) for match in re.findall(pattern, text)]
 
 

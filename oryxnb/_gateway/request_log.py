@@ -71,6 +71,9 @@ class Recording:
 
     def add(self, latest: Sequence[Exchange]) -> None:
         """Add an attempt's requests. A request replayed from the previous attempt is listed once, as sent."""
+        if not self.requests:
+            self.requests = list(latest)
+            return
         paid = {(request.fingerprint, request.started): request for request in self.requests if not request.replayed}
         for request in latest:
             if request.replayed and (key := (request.fingerprint, request.started)) in paid:

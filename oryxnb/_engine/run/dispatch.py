@@ -171,7 +171,8 @@ class Dispatcher:
             if last and last.failure and not last.cut_reason and last.failure.kind in ("rate_limit", "transient"):
                 problem = last.failure.problem
                 self._last_failure_cause = cause_of(problem if last.failure.is_error_response else None)
-            self._replayed += sum(request.replayed for request in recording.requests)
+            for request in recording.requests:
+                self._replayed += request.replayed
             return last
         finally:
             self._active_calls.discard(call)
@@ -200,12 +201,11 @@ class Dispatcher:
         return self._running + len(self._timed_out) < self._spec.concurrency
 
     async def _wait_for_slot(self) -> bool:
-        max_wait_s = max(_STUCK_S, _STUCK_TIMEOUTS * (self._spec.timeout or 0))
         stuck_since = monotonic()
         while not self._has_slot():
             if self._running:
                 stuck_since = monotonic()
-            if monotonic() - stuck_since > max_wait_s:
+            if monotonic() - stuck_since > max(_STUCK_S, _STUCK_TIMEOUTS * (self._spec.timeout or 0)):
                 self.stop(
                     "stopped",
                     "Calls that timed out are still running, and fill every slot. Sync code cannot be killed: "
@@ -275,7 +275,8 @@ class Dispatcher:
         outcome = await attempt()
         call.sent_at, failure = None, outcome.failure
         rate_limited = failure is not None and failure.kind == "rate_limit"
-        rate_limited |= any(request.problem and request.problem.cause == "rate_limit" for request in outcome.requests)
+        for request in outcome.requests:
+            rate_limited |= request.problem is not None and request.problem.cause == "rate_limit"
         self.throttle.exit(entered_at, succeeded=failure is None, rate_limited=rate_limited)
         self.cap.close(account)
         self.cap.settle(account, outcome)

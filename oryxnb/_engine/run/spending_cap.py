@@ -98,9 +98,12 @@ class SpendingCap:
         # The next call may have nothing to replay, so plan with the full price, including replayed requests.
         if (price := attempt.metrics.get(column_names.COST)) is not None and not attempt.cut_reason:
             account.highest_cost = max(account.highest_cost or 0.0, price)
-        sent = [request for request in attempt.requests if not request.replayed]
-        measured = sum(request.cost or 0.0 for request in sent)
-        reserves = [request.set_aside for request in sent if request.set_aside is not None]
+        measured, reserves = 0.0, []
+        for request in attempt.requests:
+            if not request.replayed:
+                measured += request.cost or 0.0
+                if request.set_aside is not None:
+                    reserves.append(request.set_aside)
         unaccounted = max(0.0, (account.estimate or 0.0) - measured - sum(reserves))
         account.free_offline |= account.declared is None and bool(attempt.requests)
         was_offline = account.free_offline and not (attempt.connected or attempt.partial)
