@@ -122,8 +122,8 @@ class Leases:
         """Return a lease on `key`, or None while another run holds it."""
         offset = int.from_bytes(blake2b(key.encode(), digest_size=5).digest())
         with _guard:
-            if offset in self._file.holders:
-                return None
+            if holder := self._file.holders.get(offset):
+                return offset if holder is self else None
             try:
                 _lock(self._file.descriptor, offset, True)
             except OSError as error:

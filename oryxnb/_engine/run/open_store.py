@@ -1,7 +1,6 @@
 """The store as one run uses it: a writer, leases, and lookups of what other runs have added."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from time import monotonic
@@ -35,7 +34,7 @@ class OpenStore:
     def __init__(self, state: SweepState) -> None:
         self.new_keys: set[str] = set()
         self._state = state
-        self._leases_by_commit = defaultdict[Future[None], list[int]](list)
+        self._commit_by_lease: dict[int, Future[None]] = {}
         self._yield_at = 0.0
         self.writer = Writer(state.spec.store)
         try:
@@ -73,18 +72,20 @@ class OpenStore:
         """Take the lease on a piece of work, which excludes other runs on this store, or raise `Leased`."""
         if (lease := self._leases.take(key)) is None:
             raise Leased
+        self._commit_by_lease.pop(lease, None)  # This run may still hold it from work that has ended.
         return lease
 
     def release_after_commit(self, lease: int | None) -> None:
         """Release a lease once everything stored so far is on disk."""
         if lease is not None:
-            self._leases_by_commit[self.writer.put(())].append(lease)
+            self._commit_by_lease[lease] = self.writer.put(())
 
     def release_committed(self) -> None:
         """Release the leases whose records are on disk."""
-        for commit in [commit for commit in self._leases_by_commit if commit.done()]:
-            for lease in self._leases_by_commit.pop(commit):
-                self._leases.release(lease)
+        done = {commit for commit in set(self._commit_by_lease.values()) if commit.done()}
+        for lease in [lease for lease, commit in self._commit_by_lease.items() if commit in done]:
+            del self._commit_by_lease[lease]
+            self._leases.release(lease)
 
     def find_from_other_run(self, kind: type[R], row: Row, prefix: str) -> R | None:
         """Return the answer that another run has stored under `prefix`, if there is one."""

@@ -201,7 +201,7 @@ class Run:
         except StoreError as error:
             self.stop("store", str(error))
         finally:
-            if not task.done():
+            if not task.done() or task.cancelled() or task.exception():
                 self.abandon()
             task.cancel()
             self.close()
@@ -342,8 +342,11 @@ class Run:
             is_gated = evaluator.gates and (
                 any(row.score_state(gate) != "done" for gate in evaluator.gates) or row.score_state(index) == "skipped"
             )
-            if is_gated or not (row.needs_score(index) or self._needs_run(row.scores[index])):
+            score = row.scores[index]
+            if is_gated or not (row.needs_score(index) or self._needs_run(score)):
                 continue
+            if score and score.error and score.key in self.recorder.new_keys:
+                continue  # The row has waited for another run's lease since this evaluator failed on it.
             billed = self.state.evaluators[evaluator.evaluator_key].billed
             may_call_model = not billed or (self._may_spend(evaluator.name, row) and not self.state.is_stopped(row))
             attempt = await self.recorder.score(row, index, may_call_model=may_call_model)
