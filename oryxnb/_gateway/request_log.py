@@ -119,6 +119,7 @@ class RequestLog:
         cut_reason: Why the attempt was cut short.
         held_back: The attempt's first request that was not sent.
         blocked: Whether no more of the attempt's requests may be sent.
+        abandoned: Whether the run ended without waiting for the attempt.
         senders: The threads and tasks that the attempt started, each with the requests that it sent.
         spawned: The threads that the attempt started, and the jobs that it submitted to thread pools.
         possible_workers: The senders of other calls that may be shared workers, each with the log of its call.
@@ -151,7 +152,8 @@ class RequestLog:
         self.task: asyncio.Task[Any] | None = None
         self.files: OpenedFiles | None = None
         self.last_reply_at = 0.0
-        self.closed = self.blocked = self.connected = self.shared = self.has_thread = self.returned = False
+        self.closed = self.blocked = self.abandoned = False
+        self.connected = self.shared = self.has_thread = self.returned = False
         self._replies: dict[str, Iterator[Request]] = {}
         recording.current_log = self  # Last, because other threads read the log from here.
 

@@ -32,7 +32,7 @@ _MAX_REPLY_WAIT_S = 120
 
 
 class TimeLimit:
-    """Cancels an attempt's task when its time is up, and withdraws the cancellation at the end of the block.
+    """Cancels an attempt's task when its time is up. After the block, the task is `cancelling` only if its run ended.
 
     The clock pauses while the code waits for a rate limit or for room in the budget. Cancelling and retrying the call
     during such a wait would resend the request sooner than the provider asked.
@@ -41,7 +41,8 @@ class TimeLimit:
     def __init__(self, seconds: float | None, log: RequestLog) -> None:
         assert log.task is not None
         self._seconds, self._log, self._task, self._loop = seconds, log, log.task, log.task.get_loop()
-        self._timers: list[asyncio.TimerHandle] = []
+        self._timers: list[asyncio.Handle] = []
+        self._cancellations_at_expiry = 0
         self._exited = self.expired = False
 
     def __enter__(self) -> None:
@@ -49,12 +50,18 @@ class TimeLimit:
         if self._seconds:
             self._schedule(self._seconds, self._check_deadline, self._loop.time() + self._seconds)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._exited, self._log.on_cut = True, None
         for timer in self._timers:
             timer.cancel()
-        if self.expired:
+        # The count alone proves nothing: in Python 3.11, a TaskGroup whose child fails leaves it raised.
+        is_cancelled = isinstance(error, asyncio.CancelledError)
+        if self._log.abandoned or (is_cancelled and self._task.cancelling() > self._cancellations_at_expiry):
+            return
+        while self._task.cancelling():
             self._task.uncancel()
+        if self.expired and error is None:
+            raise TimeoutError  # The code caught the cancellation, so what it returned is not its answer.
 
     def _schedule(self, seconds: float, *call: Any) -> None:
         if not self._exited:
@@ -62,12 +69,13 @@ class TimeLimit:
 
     def _expire(self) -> None:
         """Cancel on the loop's next turn, so that an answer which arrived while the loop was blocked is kept."""
-        self._schedule(0, self._cancel)
+        self._timers.append(self._loop.call_soon(self._cancel))
 
     def _cancel(self) -> None:
         if not self.expired:
             self.expired = True
             self._task.cancel()
+            self._cancellations_at_expiry = self._task.cancelling()
 
     def _check_deadline(self, deadline: float) -> None:
         waited = min(self._log.rate_limit_wait_seconds(), 2 * MAX_RETRY_WAIT_S) + self._log.budget_wait_seconds()

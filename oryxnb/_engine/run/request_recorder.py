@@ -92,7 +92,7 @@ class RequestRecorder:
         """Store the replies that calls in flight have received, and block further requests. Safe from any thread."""
         for recording in list(self._open):
             if log := recording.current_log:
-                log.blocked = True
+                log.blocked = log.abandoned = True
                 recording.add(log.requests_to_store())
             self._store(recording, Packer(), partial=True)
 

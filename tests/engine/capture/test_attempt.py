@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -82,3 +83,40 @@ def test_a_closed_loop_says_to_make_the_target_async():
     error = ev.sweep(target, cases=numbers(1), ignore=["first"], confirm=False).df["error"][0]
     assert "Event loop is closed" in error
     assert "Make the target async" in error
+
+
+async def with_failing_tool():
+    async def tool():
+        await asyncio.sleep(0)
+        raise ValueError("tool failed")
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(tool())
+
+
+def test_a_failing_child_of_a_task_group_fails_only_its_row():
+    async def target(n):
+        if n == 1:
+            await with_failing_tool()
+        return n
+
+    df = ev.sweep(target, cases=numbers(4), concurrency=1, confirm=False).df
+    assert df["error"].notna().tolist() == [False, True, False, False]
+
+
+async def hangs_after_a_failed_tool(_):
+    with suppress(ExceptionGroup):
+        await with_failing_tool()
+    await asyncio.sleep(60)
+
+
+async def falls_back_when_cancelled(_):
+    with suppress(asyncio.CancelledError):
+        await asyncio.sleep(60)
+    return "fallback"
+
+
+@pytest.mark.parametrize("target", [hangs_after_a_failed_tool, falls_back_when_cancelled])
+def test_a_call_past_its_time_is_a_time_out_whatever_it_does_with_cancellations(target):
+    df = ev.sweep(target, cases=numbers(2), timeout=0.2, retries=0, concurrency=1, confirm=False).df
+    assert df["error"].tolist() == ["TimeoutError: no answer within timeout=0.2 s"] * 2
