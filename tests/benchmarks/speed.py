@@ -22,7 +22,7 @@ import oryxnb as ev
 from tests.support.data import CHECKOUT
 from tests.support.views import page, press
 
-ARMS, REPEATS, CALLS, ROUNDS = ["a", "b"], 3, 12_000, 5
+ARMS, REPEATS, CALLS, ROUNDS = ["a", "b"], 3, 12_000, 11
 LATENCY, CROWD, SLOW_CALLS = 0.2, 64, 6_000
 
 
