@@ -261,7 +261,7 @@ def test_any_error_in_writing_stops_the_run(monkeypatch):
     commit = Cache.commit
 
     def out_of_memory(cache, items):
-        if any(key.startswith("call/") for key, _ in items):
+        if any(key.startswith("call/") for key in items):
             raise MemoryError("no room")
         commit(cache, items)
 

@@ -44,7 +44,7 @@ def test_a_blanked_output_is_scored_as_it_was_or_not_at_all(monkeypatch, tmp_pat
 def test_an_output_that_was_stored_blanked_with_no_tag_is_named(monkeypatch):
     sweep = sweep_giving("[hidden] is weak")
     with monkeypatch.context() as earlier:
-        earlier.setattr(CallRecord, "packed", WorkRecord.packed)
+        earlier.setattr(CallRecord, "pack", WorkRecord.pack)
         sweep.run(confirm=False)
     assert "stored 1 of the outputs with [hidden]" in str(sweep.run(confirm=False))
     assert "of the outputs with" not in str(sweep.run(confirm=False, reset=True))
