@@ -15,6 +15,17 @@ from tests.support.provider import KEY
 NOTEBOOKS = {
     "oryxnb/_demo/quickstart.ipynb": (["sweep.run(confirm=False)"], ["examples is better", "breaks its budget"]),
     "notebooks/compare.ipynb": ([], ["PRAISE changed", "after is better", "stopped again"]),
+    "notebooks/holdout.ipynb": (
+        [],
+        [
+            "of 30 versions tried on these cases, and luck alone could do that. Confirm it on the holdout.",
+            "On the holdout: new is not clearly different from prod",
+            "On the holdout: new is better than prod",
+            "The holdout has been used twice.",
+            "The holdout confirms a win for new over prod",
+            "accuracy over tries",
+        ],
+    ),
     "notebooks/judge.ipynb": ([], ["corrected", "flip"]),
     "notebooks/failures.ipynb": ([], ["day and month swapped", "after is better"]),
     "notebooks/real_model.ipynb": (

@@ -2,10 +2,10 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
-from typing import Any, SupportsIndex, overload
+from typing import Any, Literal, SupportsIndex, overload
 
 from pydantic_evals.evaluators import Evaluator
 
@@ -125,6 +125,7 @@ class Origin:
         notes: Remarks that appear only in the preview.
         evaluators: The file-level evaluators, which are appended to those of every case.
         held_out: Whether these are the `holdout` cases, which run only when they are passed explicitly.
+        cluster: The `cluster=` of `load_cases`, which is the default of a sweep on these cases.
     """
 
     source: str | None = None
@@ -134,13 +135,14 @@ class Origin:
     evaluators: tuple[Evaluator[Any, Any, Any], ...] = ()
     files: tuple[Snapshot, ...] = ()
     held_out: bool = False
+    cluster: str | Literal[False] | None = None
 
 
 class CaseList(list[AnyCase]):
     """A list of pydantic-evals `Case` objects that shows as a short preview.
 
     Attributes:
-        excluded: The `holdout` cases, which are withheld from the list. To run them, pass this as `cases=`.
+        excluded: The `holdout` cases, which are withheld from the list. `Sweep.run_holdout` runs them.
 
     Example:
         >>> from oryxnb import load_cases
@@ -155,6 +157,14 @@ class CaseList(list[AnyCase]):
         super().__init__(cases)
         self.excluded: list[AnyCase] = [] if excluded is None else excluded
         self._origin = origin or Origin()
+
+    @property
+    def _is_holdout(self) -> bool:
+        return self._origin.held_out
+
+    def _as_holdout(self, cases: Iterable[AnyCase]) -> "CaseList":
+        """Return a list of held-out cases from the same source."""
+        return CaseList(cases, None, replace(self._origin, held_out=True))
 
     def _was_read_from(self, path: Path) -> bool:
         return any(path.resolve() == file.path.resolve() for file in self._origin.files)

@@ -14,7 +14,7 @@ from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.case_list import CaseList
 from oryxnb._cases.cell_values import as_text, is_blank
-from oryxnb._cases.load import as_cases, build_case_list, cases_by_row
+from oryxnb._cases.load import as_cases, cases_by_row, name_cases, split_holdout
 from oryxnb._cases.naming import canonical_json
 from oryxnb._cases.nested import extract_paths
 from oryxnb._cases.routing import ColumnOptions, Columns
@@ -98,18 +98,16 @@ def load_outputs(
             "no case has outputs of two arms, so the arms cannot be compared. Rows are one case if they have the same"
             " name or, with no names, the same inputs. Say which columns those are with name_col= or inputs=.",
         )
-    cases, all_cases = build_case_list(merged, first_rows, routes, files, problems)
+    all_cases, origin = name_cases(merged, first_rows, routes, files, problems)
 
     by_arm: dict[str, dict[tuple[str, int], Any]] = {name: {} for name in (arms if arm else output_columns)}
-    included_names = {case.name for case in cases}
     for case, group in zip(all_cases, groups, strict=True):
-        if case.name not in included_names:
-            continue
         for index in group:
             for name, column in output_columns.items():
                 output = table.rows[index].get(column)
                 if not is_blank(output) or (table.typed and output is not None):
                     by_arm[arms[index] or name][str(case.name), reps[index]] = output
+    cases = split_holdout(all_cases, [], origin)
     if cases and not any(by_arm.values()):
         refuse(table.source, "", f"every output in {' and '.join(map(repr, output_columns.values()))} is empty.")
     return LoadedOutputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm)

@@ -10,18 +10,18 @@ from pydantic_evals import Case
 
 from oryxnb._cases.build import AnyCase, build_cases
 from oryxnb._cases.case_file import CaseFiles
-from oryxnb._cases.case_list import CaseList, Origin, has_flag
+from oryxnb._cases.case_list import CaseList, Origin
 from oryxnb._cases.cell_values import is_blank
 from oryxnb._cases.formats.dataset import apply_settings, dataset_cases, is_dataset
 from oryxnb._cases.formats.promptfoo import convert_assertions, is_promptfoo
 from oryxnb._cases.formats.saved_cases import is_saved, read_saved_cases
 from oryxnb._cases.formats.text_rows import ONLY_COLUMN
+from oryxnb._cases.holdout import Cluster, check_options, withheld
 from oryxnb._cases.naming import assign_names
 from oryxnb._cases.nested import extract_paths
 from oryxnb._cases.routing import ColumnOptions, Router, refuse_answers
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, shorten
-from oryxnb._core.column_names import HOLDOUT
 from oryxnb._core.errors import ArgumentError, CaseFileError
 
 # The columns that became the name, the inputs, the expected value and the metadata.
@@ -38,6 +38,8 @@ def load_cases(
     sheet: str | int | None = None,
     header: bool = True,
     booleans: bool = True,
+    holdout: float | None = None,
+    cluster: Cluster = None,
 ) -> CaseList:
     """Read cases from a file, a DataFrame or a list of dicts.
 
@@ -56,6 +58,10 @@ def load_cases(
         sheet: A workbook's sheet, by name or by position from 0.
         header: False for a file of one column and no header, in which each row is one text input.
         booleans: False keeps a metadata column of yes and no, or true and false, as text.
+        holdout: The share of cases to withhold for `Sweep.run_holdout`, beside any that a `holdout` column marks.
+            A hash of its name decides, so a case keeps its side as the file grows.
+        cluster: A column whose cases stay on one side together, such as their document. By default, any long
+            text that cases share; False for none. It is also the default `cluster=` of a sweep on these cases.
 
     Returns:
         A list of pydantic-evals `Case` objects. The `holdout` cases are in its `excluded` attribute.
@@ -68,12 +74,14 @@ def load_cases(
         >>> cases[0].inputs, cases[0].expected_output, cases[0].metadata
         ('2 + 2?', '4', {'topic': 'sums'})
     """
+    check_options(holdout, cluster)
     options = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
     opened = open_source(source, encoding=encoding, sheet=sheet, header=header)
     if isinstance(opened, list) and (isinstance(source, CaseList) or any(isinstance(item, Case) for item in opened)):
         if inputs is not None or expected is not None:
             raise ArgumentError("These are Case objects already, so inputs= and expected= do not apply.")
-        return _from_cases(opened, source if isinstance(source, CaseList) else CaseList())
+        original = source if isinstance(source, CaseList) else CaseList()
+        return split_holdout(_named_cases(opened), original.excluded, original._origin, holdout, cluster)
     if not header:
         if inputs is not None or expected is not None or name_col not in ("name", None):
             raise ArgumentError("With header=False no column has a name. Drop inputs=, expected= and name_col=.")
@@ -85,14 +93,17 @@ def load_cases(
     files = opened if isinstance(opened, CaseFiles) else None
     problems = Problems(table.source)
     cases, routes = cases_by_row(table, options, files, problems, for_target=True)
-    return build_case_list(cases, table, routes, files, problems)[0]
+    cases, origin = name_cases(cases, table, routes, files, problems)
+    return split_holdout(cases, [], origin, holdout, cluster)
 
 
 def as_cases(source: Source) -> CaseList:
     """Load the cases that a sweep runs: at least one, each with a unique name, and none held out."""
     cases = load_cases(source)
     if not cases:
-        hint = f" All {len(cases.excluded):,} are marked holdout; to run those, pass load_cases(...).excluded."
+        hint = (
+            f" All {len(cases.excluded):,} are marked holdout or withheld; to run those, pass load_cases(...).excluded."
+        )
         raise CaseFileError(f"There are no cases to run.{hint if cases.excluded else ''}")
     return cases
 
@@ -117,10 +128,10 @@ def cases_by_row(
     return build_cases(table, routes, options, problems), columns
 
 
-def build_case_list(
+def name_cases(
     cases: list[AnyCase], table: CaseTable, routes: ColumnsByRole, files: CaseFiles | None, problems: Problems
-) -> tuple[CaseList, list[AnyCase]]:
-    """Name the cases and emit the table's warnings. Return the `CaseList`, and all cases including held-out ones."""
+) -> tuple[list[AnyCase], Origin]:
+    """Name the cases and emit the table's warnings. Return them all, held-out ones included, with their origin."""
     evaluators = apply_settings(table, cases, problems)
     cases = assign_names(cases, table.location, problems)
     problems.raise_any()
@@ -136,7 +147,7 @@ def build_case_list(
         files=tuple(files.snapshots) if files else (),
         evaluators=tuple(evaluators),
     )
-    return _split_holdout(cases, [], origin), cases
+    return cases, origin
 
 
 def _include_files(table: CaseTable, columns: set[str], files: CaseFiles, problems: Problems) -> None:
@@ -150,7 +161,7 @@ def _include_files(table: CaseTable, columns: set[str], files: CaseFiles, proble
                 problems.add(table.location(index, column), str(error))
 
 
-def _from_cases(items: list[Any], original: CaseList) -> CaseList:
+def _named_cases(items: list[Any]) -> list[AnyCase]:
     problems = Problems("the cases")
     for index, item in enumerate(items):
         if not isinstance(item, Case):
@@ -158,16 +169,19 @@ def _from_cases(items: list[Any], original: CaseList) -> CaseList:
     problems.raise_any()
     cases = assign_names(items, lambda index: f"item {index + 1}", problems)
     problems.raise_any()
-    return _split_holdout(cases, original.excluded, original._origin)
+    return cases
 
 
-def _split_holdout(cases: list[AnyCase], excluded: list[AnyCase], origin: Origin) -> CaseList:
+def split_holdout(
+    cases: list[AnyCase], excluded: list[AnyCase], origin: Origin, share: float | None = None, cluster: Cluster = None
+) -> CaseList:
+    """Return the working cases, with the withheld ones added to `excluded`."""
+    if cluster is not None:
+        origin = replace(origin, cluster=cluster)
     if origin.held_out:
         return CaseList(cases, None, origin)
-    included, held_out = CaseList(), CaseList(excluded, None, replace(origin, held_out=True))
-    for case in cases:
-        if has_flag(case, HOLDOUT):
-            held_out.append(case)
-        else:
-            included.append(case)
-    return CaseList(included, held_out, origin)
+    working = CaseList([], None, origin)
+    working.excluded = working._as_holdout(excluded)
+    for case, is_withheld in zip(cases, withheld(cases, share, origin.cluster), strict=True):
+        (working.excluded if is_withheld else working).append(case)
+    return working

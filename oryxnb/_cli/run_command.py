@@ -50,6 +50,9 @@ class RunFlags:
     concurrency: Annotated[int | None, Option(min=1, help="Calls at once.")] = None
     max_cost: Annotated[float | None, Option(min=0, help="Dollars that this run may spend.")] = None
     race: Annotated[bool, Option("--race", help="Stop calling an arm once it is shown to be worse.")] = False
+    holdout: Annotated[
+        bool, Option("--holdout", help="Run the best arm, or --arm, and the baseline on the held-out cases.")
+    ] = False
     reset: Annotated[bool, Option("--reset", help="Call everything again.")] = False
     rescore: Annotated[bool, Option("--rescore", help="Run the evaluators again.")] = False
     verify: Annotated[
@@ -124,6 +127,11 @@ class RunFlags:
             raise SetupError("--limit and --only are for a run. To choose the case of a check, use --case.")
         if self.verify and (self.check or self.probe_judge or self.reset):
             raise SetupError("--verify is for a run or --dry-run that keeps the stored calls.")
+        if self.holdout and (self.limit or self.only or self.race or self.reset or self.check or self.probe_judge):
+            raise SetupError(
+                "--holdout runs all of its cases once, so it takes no --limit, --only, --race, --reset, --check "
+                "or --probe-judge."
+            )
         if self.case is not None and not self.check:
             raise SetupError("--case chooses the case of --check. To run some cases alone, use --only.")
         if self.probe_limits and not self.probe_judge:
@@ -261,8 +269,17 @@ def _run(sweep: Sweep, flags: RunFlags, folder: Path, out: TextIO) -> int:
     return gate.code if gate else DONE
 
 
+def _arm_to_confirm(sweep: Sweep, flags: RunFlags) -> str | None:
+    arms = [arm for arm in dict.fromkeys(flags.arm or ()) if arm != sweep._session.settings.baseline] or flags.arm
+    if arms and len(arms) > 1:
+        raise SetupError("--holdout confirms one arm against the baseline, so give one --arm.")
+    return arms[0] if arms else None
+
+
 def perform(sweep: Sweep, flags: RunFlags, results: Path, out: TextIO) -> int:
     """Do what the flags ask, and return the exit code."""
+    if flags.holdout:
+        sweep = sweep._on_holdout(_arm_to_confirm(sweep, flags))
     flags.validate(sweep)
     try:
         if flags.verify and (flags.dry_run or not flags.yes):  # With --yes, the run itself is the check.

@@ -172,7 +172,9 @@ def build_run_app(builder: SweepBuilder | None, file: Path | None) -> typer.Type
         with exit_codes(), search_root_from(folder), redirect_stdout(sys.stderr):
             if file:
                 loading.warn_about_relative_paths(file)
-            sweep = builder.build(flag_values, run_flags.arm or [], run_flags.sweep_options())
+            # With --holdout, --arm names the arm to confirm, and the sweep keeps its baseline.
+            arms = [] if run_flags.holdout else run_flags.arm or []
+            sweep = builder.build(flag_values, arms, run_flags.sweep_options())
             if builder.baseline_error and run_flags.gated:
                 raise SetupError(f"--gate needs the baseline, which these flags leave out: {builder.baseline_error}")
             raise typer.Exit(perform(sweep, run_flags, folder / "results", output))

@@ -101,6 +101,67 @@ class Subset:
         return self.how == "limit"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tries:
+    """The versions of arms that have had a whole run on a result's cases, against its baseline.
+
+    Attributes:
+        count: The number of tries. With no baseline it is one less than `versions`, since the first was no try.
+        numbers: Which version each of the result's arms is, from 1. The baseline is none, nor is a partial run.
+    """
+
+    count: int
+    versions: int
+    numbers: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def factor(self) -> int:
+        """The multiplier of a gain's p-value. It is 1 if every try is in the result, which Holm's method covers."""
+        return max(self.count, 1) if self.versions > len(set(self.numbers.values())) else 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gain:
+    """How an arm did against another on the working cases, or on the holdout.
+
+    Attributes:
+        value: Its difference from `versus`, or on a preference its score. With no `versus`, it is the arm's own value.
+        text: That value with its unit.
+        shown: Whether that verdict has the arm better, with no obstacle.
+    """
+
+    arm: str
+    versus: str | None
+    metric: str
+    value: float
+    text: str
+    shown: bool
+    run_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdout:
+    """A sweep's held-out cases, as seen from a result on them or on the working cases.
+
+    Attributes:
+        tuned: How many of the `cases` have the inputs of a case in an ordinary run.
+        left_out: How many more were not run for that reason.
+        uses: In a result on the holdout, the different comparisons made there so far. Otherwise 0.
+        gains: The figures of this result's arms on the other side.
+    """
+
+    cases: int
+    tuned: int = 0
+    left_out: int = 0
+    uses: int = 0
+    gains: tuple[Gain, ...] = ()
+
+    @property
+    def can_confirm(self) -> bool:
+        """Whether this is a result on the working cases, and some held-out cases are untouched."""
+        return not self.uses and self.tuned < self.cases
+
+
 Choice = Literal["first", "second", "tie"]
 
 
@@ -155,7 +216,9 @@ class RunInfo:
         stop: Why the run ended before completing its plan; `stop_detail` explains it in a sentence.
         new_usage: Target calls made by this run, failed attempts included.
         stored_usage: Target calls that were read from the store.
-        holdout: Names of the cases that were withheld from every arm. They have no rows.
+        holdout: Names of the cases that are marked to be withheld. They have no rows.
+        withheld: What is known about the whole holdout, if there is one.
+        tries: What the history knew of earlier versions. None if the result has no history.
         unchecked: The number of stored rows that were not proven current. `made` is when the latest was produced.
         untracked: The dependencies that could not be read, which is why those rows need a check.
         fingerprints: A digest of each arm's code and parameters.
@@ -204,3 +267,5 @@ class RunInfo:
     count_as_wrong: tuple[str, ...] = ()
     unchecked: int = 0
     made: str | None = None
+    tries: Tries | None = None
+    withheld: Holdout | None = None

@@ -59,13 +59,13 @@ def _long_texts(value: Any) -> set[str]:
     return set()
 
 
-def shared_text(columns: Mapping[str, Sequence[Any]]) -> SharedText | None:
-    """Return the column in which at least a third of the cases share long texts, preferring larger clusters."""
+def shared_text(columns: Mapping[str, Sequence[Any]], min_share: float = 1 / 3) -> SharedText | None:
+    """Return the column in which at least `min_share` of the cases share long texts, preferring larger clusters."""
     candidates = (SharedText.of(column, values) for column, values in columns.items())
     shared = [
         candidate
         for candidate in candidates
-        if len(candidate.sizes) > 1 and sum(candidate.sizes) >= max(_MIN_CASES, len(candidate.texts) / 3)
+        if len(candidate.sizes) > 1 and sum(candidate.sizes) >= max(_MIN_CASES, len(candidate.texts) * min_share)
     ]
     return max(
         shared,

@@ -27,7 +27,9 @@ class Comparison:
     """The paired difference `arm - versus` on one metric or preference.
 
     Attributes:
-        p: The difference's p-value, Holm-adjusted over its family of comparisons.
+        p: The difference's p-value, Holm-adjusted over its family of comparisons, or multiplied by `tries` if more.
+        tries: The number of tries that the test of a gain allows for. It is 1 for a loss, and on a first try.
+        discounted: Whether the difference would be significant but for those tries.
         gain: The difference, signed so that more is better.
         untested: Why no test was made: the arm is "unchanged" from `versus`, or the cases were "picked".
     """
@@ -39,6 +41,12 @@ class Comparison:
     significant: bool
     gain: float
     untested: Untested | None = None
+    tries: int = 1
+    discounted: bool = False
+
+    @property
+    def may_be_luck(self) -> bool:
+        return self.discounted and self.gain > 0
 
     @property
     def better(self) -> bool:
@@ -61,26 +69,42 @@ def comparisons_of(
     data: "ResultData",
     differences: Mapping[tuple[str, str], Difference],
     direction: int = 1,
-    is_significant: Callable[[tuple[str, str], float], bool] = lambda _, p: p < ALPHA,
+    is_significant: Callable[[tuple[str, str], float, int], bool] = lambda _, p, tries: p < ALPHA,
+    *,
+    symmetric: bool = False,
 ) -> list[Comparison]:
-    """Test a family of differences, keyed by (arm, versus), with Holm's adjustment."""
+    """Test a family of differences, keyed by (arm, versus), with Holm's adjustment, and gains also for the tries.
+
+    Args:
+        is_significant: Takes a pair, its adjusted p-value, and the tries to allow for.
+        symmetric: Whether a pair's order means nothing, so that a lead of any arm but the baseline is a gain.
+    """
     unchanged = {pair for pair in data.pairs if pair[0] in data.settings.unchanged}
     default: Untested | None = "picked" if data.picked else None
     untested: list[Untested | None] = ["unchanged" if pair in unchanged else default for pair in differences]
     tested = [math.nan if why else gap.p for gap, why in zip(differences.values(), untested, strict=True)]
     adjusted = holm(np.array(tested, dtype=np.float64)).tolist()
-    return [
-        Comparison(
-            arm=arm,
-            versus=versus,
-            difference=difference,
-            p=difference.p if why == "unchanged" else p,
-            significant=not why and is_significant((arm, versus), p),
-            gain=direction * difference.value,
-            untested=why,
+    comparisons = []
+    for ((arm, versus), difference), holm_p, why in zip(differences.items(), adjusted, untested, strict=True):
+        gain = direction * difference.value
+        is_gain = (gain > 0 and arm != data.baseline) or (symmetric and gain < 0 and versus != data.baseline)
+        tries = data.tries.factor if is_gain and not why else 1
+        p = max(holm_p, min(tries * difference.p, 1.0))
+        significant = not why and is_significant((arm, versus), p, tries)
+        comparisons.append(
+            Comparison(
+                arm=arm,
+                versus=versus,
+                difference=difference,
+                p=difference.p if why == "unchanged" else p,
+                significant=significant,
+                gain=gain,
+                untested=why,
+                tries=tries,
+                discounted=tries > 1 and not significant and is_significant((arm, versus), holm_p, 1),
+            )
         )
-        for ((arm, versus), difference), p, why in zip(differences.items(), adjusted, untested, strict=True)
-    ]
+    return comparisons
 
 
 class Measure:
@@ -170,19 +194,21 @@ class Measure:
         is_significant = partial(self._significant, is_observed=estimator is self.estimator)
         return comparisons_of(data, differences, self.metric.direction, is_significant)
 
-    def _significant(self, pair: tuple[str, str], p: float, *, is_observed: bool) -> bool:
+    def _significant(self, pair: tuple[str, str], p: float, tries: int, *, is_observed: bool) -> bool:
         test = self.data.facts.sequential
         if test is None or self.metric != self.data.settings.metric:
             return p < ALPHA
         if test.stopped and is_observed:
-            return any({a, b} == set(pair) and e >= test.threshold for a, b, e in test.evidence)
+            needed = max(test.threshold, tries / ALPHA)  # The inverse of an e-value is a p-value.
+            return any({a, b} == set(pair) and e >= needed for a, b, e in test.evidence)
         return p < test.final_alpha
 
     def beats(self, leader: str, rival: str) -> bool:
         """Whether the leader is shown to be better than an arm that it was not compared with."""
         gap = self.estimator.differences(self.data.arms.index(leader), self.data.arms.index(rival))[0]
         # The leader was picked for its value, so correct for every pair of arms that could have differed.
-        return gap.p < ALPHA / math.comb(len(self.ranked), 2) and self.metric.direction * gap.value > 0
+        chances = max(math.comb(len(self.ranked), 2), self.data.tries.factor)
+        return gap.p < ALPHA / chances and self.metric.direction * gap.value > 0
 
     def spread(self, comparison: Comparison) -> Spread:
         return self.estimator.spread(self.data.arms.index(comparison.arm), self.data.arms.index(comparison.versus))

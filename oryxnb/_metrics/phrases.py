@@ -1,6 +1,6 @@
 """Format a metric's estimates, differences and arms for use in sentences."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.estimator import Difference, Estimate
@@ -57,12 +57,21 @@ def with_marked_arms(data: ResultData) -> ResultData:
     return data.with_titles({arm: mark_name(data.title(arm), colours[arm]) for arm in data.arms})
 
 
+def p_header(comparisons: Sequence[Comparison]) -> str:
+    """The heading of a column of p-values, which names their adjustment."""
+    if (tries := max(comparison.tries for comparison in comparisons)) > 1:
+        return f"p ({tries:,} tries)"
+    return "p (Holm)" if len(comparisons) > 1 else "p"
+
+
 def comparison_outcome_text(comparison: Comparison) -> str:
     """A comparison's outcome in a word or two."""
     if not comparison.difference.n_clusters:
         return "no cases in common"
     if comparison.untested:
         return "unchanged" if comparison.untested == "unchanged" else "not tested"
+    if comparison.discounted:
+        return f"not settled after {comparison.tries:,} tries"
     if not comparison.significant:
         return "not settled"
     return "better" if comparison.better else "worse"

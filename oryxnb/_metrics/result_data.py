@@ -12,7 +12,7 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError, did_you_mean
-from oryxnb._core.run_info import EvaluatorInfo
+from oryxnb._core.run_info import EvaluatorInfo, Tries
 from oryxnb._core.shared_text import SharedText
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
@@ -101,7 +101,15 @@ class ResultData:
 
     @cached_property
     def holdout(self) -> Mask:
-        return cells.flag(self.df, column_names.HOLDOUT)
+        """The rows to withhold. If all are marked, the result is of the holdout itself, and none is withheld."""
+        marked = cells.flag(self.df, column_names.HOLDOUT)
+        return ~marked if marked.all() else marked
+
+    @cached_property
+    def tries(self) -> Tries:
+        """The tries that the history knew of, or else just this result's arms."""
+        numbers = {arm: n for n, arm in enumerate((arm for arm in self.arms if arm != self.baseline), 1)}
+        return self.facts.tries or Tries(count=max(len(self.arms) - 1, 0), versions=len(numbers), numbers=numbers)
 
     @cached_property
     def synthetic(self) -> Mask:

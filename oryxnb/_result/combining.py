@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oryxnb._core import column_names
-from oryxnb._core.run_info import EvaluatorInfo, RunInfo, Subset
+from oryxnb._core.run_info import EvaluatorInfo, Holdout, RunInfo, Subset, Tries
 from oryxnb._core.steps import Step
 from oryxnb._core.typed_columns import to_plain_data, typed_series
 from oryxnb._metrics.result_data import ResultData
@@ -150,6 +150,19 @@ def _subset(runs: Sequence[RunInfo]) -> Subset | None:
     return min(subsets, key=lambda subset: (subset.random, subset.how != "outcome", subset.cases), default=None)
 
 
+def _tries(members: Sequence[_Member]) -> Tries | None:
+    """Return the most tries that any result knew of, or None if no result had earlier tries."""
+    most = max((member.data.tries for member in members), key=lambda tries: tries.count)
+    numbers = {m.arms[arm]: n for m in members if m.data.facts.tries for arm, n in m.data.tries.numbers.items()}
+    return dataclasses.replace(most, numbers=numbers) if any(m.data.tries.factor > 1 for m in members) else None
+
+
+def _holdout(runs: Sequence[RunInfo]) -> Holdout | None:
+    """Return the last result's holdout without its gains, which are against another baseline."""
+    last = runs[-1].withheld
+    return last and dataclasses.replace(last, gains=())
+
+
 def _spent(runs: Sequence[RunInfo]) -> float | None:
     amounts = {id(facts): facts.spent for facts in runs}.values()  # A result may be given twice.
     known = [dollars for dollars in amounts if dollars is not None]
@@ -171,6 +184,8 @@ def _merge_facts(members: Sequence[_Member], last: RunInfo, df: pd.DataFrame, ad
         complete=all(facts.complete for facts in runs),
         stored_usage=usage_of(_drop_duplicate_calls(df, fingerprints)),
         holdout=_union(facts.holdout for facts in runs),
+        withheld=_holdout(runs),
+        tries=_tries(members),
         untracked=_union(facts.untracked for facts in runs),
         unchecked=sum(facts.unchecked for facts in runs),
         made=min((facts.made for facts in runs if facts.made), default=None),

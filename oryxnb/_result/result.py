@@ -203,6 +203,19 @@ class EvalResult(Displayable):
         """The run's id in `history()`, if it was recorded."""
         return self.facts.run_id
 
+    @property
+    def tries(self) -> int:
+        """The versions of arms that have been compared with this baseline on these cases, those here included.
+
+        A claim that an arm is better allows for them. With no baseline, it is the number of versions less one.
+
+        Example:
+            >>> from oryxnb import EvalResult
+            >>> EvalResult(pd.DataFrame({"arm": ["baseline", "a", "b"], "case_name": "q"})).tries
+            2
+        """
+        return self._state.unlabelled.tries.count
+
     def summary(self) -> pd.DataFrame:
         """A row for each metric and arm: `value`, `low`, `high`, rows `n`, `n_cases` and `unscored` rows.
 
@@ -219,7 +232,9 @@ class EvalResult(Displayable):
         return pd.DataFrame(summary_rows(self._state.data), columns=columns)
 
     def deltas(self) -> pd.DataFrame:
-        """Paired differences: each arm minus the baseline, with Holm's `p`; or else between the two best arms.
+        """Paired differences: each arm minus the baseline, or else between the two best arms.
+
+        `p` has Holm's adjustment. For a gain it is multiplied by `tries` instead, where that is stricter.
 
         Example:
             >>> from oryxnb import EvalResult

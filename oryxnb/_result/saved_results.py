@@ -22,8 +22,8 @@ from oryxnb._metrics.reading import Source, evaluate
 from oryxnb._metrics.settings import Change, Settings
 from oryxnb._store.migrations.old_settings import upgrade_settings
 
-# Format 2 adds fields that a reader of format 1 would ignore, and so misread: clusters, statistics, subsets and more.
-FORMAT = 2
+# Each format adds fields that an earlier reader would ignore, and so misread. Format 3 has the tries and the holdout.
+FORMAT = 3
 _KEY = b"oryxnb"
 # Parquet's own checksums cover its pages, and not its footer, where the settings are. This covers every byte.
 _CHECKSUM, _UNSET = b"oryxnb crc32 ", b"00000000"

@@ -143,6 +143,8 @@ class Verdict:
                 "winner": self.winner,
                 "baseline": data.baseline,
                 "complete": data.facts.complete,
+                "tries": data.tries.count,
+                "holdout": data.facts.withheld,
                 "summary": summary_rows(data),
                 "deltas": delta_rows(data),
                 "corrected": {item.measure.metric.label: corrected_rows(item) for item in corrections(data)},

@@ -16,6 +16,11 @@ def power_factor(power: float = 0.8) -> float:
     return (z_for(CONFIDENCE) + NormalDist().inv_cdf(power)) ** 2
 
 
+def variance_factor(tries: int) -> float:
+    """Return the factor on a variance that stands for a test whose p-value is multiplied by `tries`."""
+    return (z_for(1 - (1 - CONFIDENCE) / tries) + NormalDist().inv_cdf(0.8)) ** 2 / power_factor() if tries > 1 else 1.0
+
+
 def cases_needed(delta: float, variance: float, power: float = 0.8) -> int:
     """Return the number of paired cases needed to detect a difference between two rates, at alpha 0.05.
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from oryxnb._core.errors import SetupError, did_you_mean
-from oryxnb._store import keys, kinds, records
+from oryxnb._store import keys, kinds, records, runs
 from oryxnb._store.disk import Reader
 from oryxnb._store.versions import Versions
 
@@ -70,6 +70,8 @@ class Inventory:
             dropped = [run.run_id for version in versions[keep:] for run in version.runs]
             used -= {keys.under(kind, sweep, run_id) for run_id in dropped for kind in (keys.RUN, keys.ROWS)}
             kept_runs = [run for version in versions[:keep] for run in version.runs]
+            # Runs on the holdout are all kept, since they say how often it has been used.
+            kept_runs += [run for run in runs.read_runs(self._reader, entry.name) if run.held_out]
             notes = records.read(self._reader, keys.under(keys.NOTE, sweep))
             # A run names its pair judges by fingerprint and not by key, so all pair judges are kept.
             arms = {arm for arm in arms if (keys.PAIR, arm) in self._by_owner}

@@ -17,6 +17,8 @@ PART = "part"
 SEEN, PAIR = "seen", "pair"
 # NOTE describes a sweep's last run of an arm or evaluator. INDEX is a cache that can be rebuilt.
 NOTE, RUN, ROWS, INDEX = "note", "run", "rows", "index"
+# A set of cases that a sweep has run on.
+CASES = "cases"
 # Which version of some code a key belongs to.
 CLAIM = "claim"
 # What an evaluator was seen to reach when it ran.

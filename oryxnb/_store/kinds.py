@@ -157,6 +157,12 @@ _ALL = (
     Kind(name=keys.NOTE, owner="sweep", rest=f"{_NAME}/(returns/)?{_NAME}", check=validation.note),
     Kind(name=keys.RUN, owner="sweep", rest=f"{_NAME}/{_NAME}", check=validation.run, noun="run"),
     Kind(name=keys.ROWS, owner="sweep", rest=f"{_NAME}/{_NAME}", check=validation.rows, text="cases"),
+    Kind(
+        name=keys.CASES,
+        owner="sweep",
+        rest=f"{_NAME}/{_NAME}",
+        check=validation.has_fields(version=int, inputs=list[str], held_out=bool),
+    ),
     Kind(name=keys.INDEX, owner="sweep", rest=f"{_NAME}/{_NAME}", check=None),
 )
 KINDS = {kind.name: kind for kind in _ALL}

@@ -34,7 +34,8 @@ class RunRecord:
     Attributes:
         time: When the run ended, in UTC, as ISO text.
         content: A digest that two runs share exactly when they are made of the same records.
-        arms: The "key" and the "manifest" of each arm, by name.
+        arms: By name, each arm's "key" and "manifest", a digest of its "arguments", the first "files" that it
+            read, and its "outputs" on a sample of the cases, as pairs of short digests such as "case:output".
         scorers: The fingerprint of each evaluator, by name.
         files: The digests of the first files that the run's calls read.
         digests: The digest of the "cases", and the number of "repeats".
@@ -43,6 +44,8 @@ class RunRecord:
         figures: Each arm's "value", "low" and "high" on `metric`.
         answers: The work that a later run must still include to continue this one. The first release did not store it.
         continues: The id of the run whose work this run includes and adds to.
+        held_out: Whether the run was on held-out cases.
+        tries: The number of tries when the run ended. It is None in earlier releases, which stored no `baseline`.
     """
 
     run_id: str
@@ -63,6 +66,9 @@ class RunRecord:
     figures: dict[str, dict[str, Any]] = field(default_factory=dict)
     answers: WorkDigest | None = None
     continues: str | None = None
+    held_out: bool = False
+    baseline: str | None = None
+    tries: int | None = None
 
     @property
     def arm_keys(self) -> dict[str, str]:
@@ -128,10 +134,10 @@ def read_runs(reader: Reader, sweep: str | None) -> list[RunRecord]:
     return list(reversed(newest_first.values()))
 
 
-def add(folder: Path, run: RunRecord, rows: RunRows) -> None:
+def add(folder: Path, run: RunRecord, rows: RunRows, case_set: list[tuple[str, bytes]]) -> None:
     sweep = keys.digest(run.name)
     parts = ((keys.RUN, vars(run)), (keys.ROWS, vars(rows)))
-    write(folder, [records.pack(keys.under(kind, sweep, run.run_id), body) for kind, body in parts])
+    write(folder, [*case_set, *(records.pack(keys.under(kind, sweep, run.run_id), body) for kind, body in parts)])
 
 
 def return_to(folder: Path, run: RunRecord) -> None:

@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from oryxnb._core.codec import decode
+from oryxnb._core.run_info import Gain
 from oryxnb._store.check_records import CheckRecord
 from oryxnb._store.records import Record, known_fields
 from oryxnb._store.runs import RunRecord, RunRows
@@ -75,9 +76,15 @@ def check_outcome(record: Record) -> None:
     _check_field_types(CheckRecord.of(record.body), record.body)
 
 
-_FACTS = {
+def _confirmation(record: Record) -> None:
+    has_fields(version=int, content=str, gain=dict[str, Any])(record)
+    _check_field_types(Gain(**known_fields(Gain, record.body["gain"])), record.body["gain"])
+
+
+_FACTS: dict[str, Check] = {
     "open": has_fields(version=int, since=str, finished_part=bool),
     "served": has_fields(version=int, model=str, snapshots=list[str], at=str, mixed=bool),
+    "holdout": _confirmation,
     "watched": has_fields(version=int, now=str, was=str),
 }
 
@@ -108,6 +115,11 @@ def run(record: Record) -> None:
     decoded = RunRecord.of(record.body)
     _check_field_types(decoded, record.body)
     _require("arms", dict[str, str], decoded.arm_keys)
+    if decoded.baseline not in (None, *decoded.arms):
+        raise ValueError("its baseline is not one of its arms")
+    for arm in decoded.arms.values():
+        _require("files", dict[str, str], arm.get("files", {}))
+        _require("outputs", str, arm.get("outputs", ""))
     dt.datetime.fromisoformat(decoded.time)
 
 

@@ -30,17 +30,17 @@ class Version:
 
 
 class Versions:
-    """One sweep's history.
+    """One sweep's history on its working cases or, with `held_out`, on its holdout.
 
     Attributes:
         all: The versions, oldest first.
         recent: The versions ordered by when each was last current, with the current version first.
     """
 
-    def __init__(self, reader: Reader, sweep: str) -> None:
+    def __init__(self, reader: Reader, sweep: str, *, held_out: bool = False) -> None:
         self.all: list[Version] = []
         self.recent: list[Version] = []
-        for run in runs.visits(reader, sweep):
+        for run in (run for run in runs.visits(reader, sweep) if run.held_out == held_out):
             version = self.with_content(run.content) or self.continued_by(run, reader)
             if version is None:
                 version = Version(len(self.all) + 1, self.parent_of(run))

@@ -29,9 +29,10 @@ from oryxnb._result import saved_results
 from oryxnb._store import keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
+from oryxnb._sweep.history.tries import CONFIRMATION
 
 MIN_CALLS = 2_000
-_LAYOUT_VERSION = 8  # Increase this whenever the way that the frame or its facts are built changes.
+_LAYOUT_VERSION = 9  # Increase this whenever the way that the frame or its facts are built changes.
 _BILL_FIELDS_FROM_SPEC = ("root", "store", "subset")
 _MAX_BYTES = 500_000_000
 
@@ -44,7 +45,7 @@ _IN_CASES_DIGEST = {"cases", "all_cases", "places"}
 def applies(spec: Spec) -> bool:
     """Return whether the sweep is large enough to index, and uses only features that the index supports."""
     has_given_outputs = any(target.outputs is not None for target in spec.targets)
-    unsupported = spec.report_evaluators or spec.preferences or spec.race or has_given_outputs
+    unsupported = spec.report_evaluators or spec.preferences or spec.race or spec.is_holdout or has_given_outputs
     return spec.calls >= MIN_CALLS and not unsupported
 
 
@@ -86,7 +87,10 @@ def _cases_digest(spec: Spec, cases: Iterable[Any]) -> str:
 
 
 def _stamps(reader: Reader, spec: Spec, prefixes: list[str]) -> list[list[Any]]:
-    return [reader.key_checksum(prefix) for prefix in (*prefixes, keys.under(keys.RUN, keys.digest(spec.name)))]
+    """Checksum the keys under each prefix. The last stamp is of the history, which gives the tries and the holdout."""
+    sweep = keys.digest(spec.name)
+    history = [keys.under(keys.RUN, sweep), keys.under(keys.CASES, sweep), keys.under(keys.FACT, sweep, CONFIRMATION)]
+    return [*map(reader.key_checksum, prefixes), [reader.key_checksum(prefix) for prefix in history]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

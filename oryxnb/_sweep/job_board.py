@@ -144,12 +144,13 @@ class JobBoard:
 
 
 # Keyed by store and name, because re-running a cell builds a new `Sweep` that must be able to find and stop the run.
-_boards: dict[tuple[Path, str], JobBoard] = {}
+# The holdout has its own board, so that no ordinary panel shows its jobs.
+_boards: dict[tuple[Path, str, bool], JobBoard] = {}
 board_lock = threading.RLock()
 
 
 def board_of(spec: Spec) -> JobBoard:
-    return _boards.setdefault((spec.store, spec.name), JobBoard())
+    return _boards.setdefault((spec.store, spec.name, spec.is_holdout), JobBoard())
 
 
 class Activity:

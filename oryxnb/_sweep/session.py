@@ -7,7 +7,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
@@ -37,7 +37,7 @@ from oryxnb._result.result import EvalResult, result_from_state
 from oryxnb._result.result_state import ResultState, result_state
 from oryxnb._store.writer import write
 from oryxnb._sweep import index
-from oryxnb._sweep.history import history
+from oryxnb._sweep.history import history, tries
 from oryxnb._sweep.history.history import StoredRuns
 from oryxnb._sweep.notebook_names import NotebookNames
 from oryxnb._sweep.plan import CallCheck, Plan
@@ -94,7 +94,7 @@ class Session:
     purposes: ClassVar[tuple[str, ...]] = ("run", "verify", "check")
 
     def __init__(self, spec: Spec, settings: Settings, *, labels: Any, stop_early: bool) -> None:
-        self.spec, self._labels = spec, labels
+        self.spec, self.labels = spec, labels
         self._names = NotebookNames(spec)
         self.settings = dataclasses.replace(settings, past_runs=StoredRuns(spec.store, spec.name))
         self._required_columns = settings.required_columns(), settings.selectors()
@@ -106,7 +106,7 @@ class Session:
 
     def select_cases(
         self, limit: int | None = None, only: Iterable[object] | None = None, selection: Subset | None = None
-    ) -> "Session":
+    ) -> Self:
         """Return a session for a subset of the cases, with the same keys. `selection` says how `only` was chosen."""
         if limit is None and only is None:
             return self
@@ -130,7 +130,11 @@ class Session:
         return Plan(**vars(build_bill(state, self.settings.baseline)))
 
     def result(self, state: SweepState, run: Run | None = None) -> EvalResult:
-        return self._build_result(*frame_and_info(state, run), _listing_reader(replay.sweep_listing(state)))
+        df, facts = frame_and_info(state, run)
+        return self._build_result(df, self._with_history(state, facts), _listing_reader(replay.sweep_listing(state)))
+
+    def _with_history(self, state: SweepState, facts: RunInfo) -> RunInfo:
+        return tries.with_history(state, facts)
 
     def finished_result(self, state: SweepState, *, make_current: bool) -> EvalResult:
         return self.conclude(state) if make_current else history.with_run_id(state, self.result(state))
@@ -169,7 +173,7 @@ class Session:
         settings = dataclasses.replace(
             self.settings, name=self.spec.name, facts=facts, transcripts=transcripts, cases=self.spec.cases
         )
-        return result_from_state(ResultState(df, settings, self._labels))
+        return result_from_state(ResultState(df, settings, self.labels))
 
     def outdated_message(self) -> str | None:
         """Return a message if the code or the cases were replaced after the sweep was built, and otherwise None."""
@@ -232,9 +236,8 @@ class Session:
         notes = self._stopping(state).assess() if self._stopping and run else []
         df, facts = frame_and_info(state, run)
         listing = replay.sweep_listing(state)
-        result = self._build_result(
-            df, dataclasses.replace(facts, notes=(*facts.notes, *notes)), _listing_reader(listing)
-        )
+        facts = self._with_history(state, dataclasses.replace(facts, notes=(*facts.notes, *notes)))
+        result = self._build_result(df, facts, _listing_reader(listing))
         cause, detail = run.stopped if run and run.stopped else (None, "")
         if run and cause == "failure_rate":
             lines = [detail, run.progress().advice, "Any calls that succeeded are stored; see `.result`."]
@@ -250,9 +253,11 @@ class Session:
         if result.complete and has_all_cases and run is None:
             # After an undo nothing is due, so no run records that this version is current again.
             updates += last_run.updates(state, range(len(state.arms)))
-        self._try_write(updates)
         if result.complete and has_all_cases:
+            self._try_write(updates)
             result = history.record_run(state, result)
+        else:
+            self._try_write(updates + tries.partial_case_set(state))
 
         def write_index() -> None:
             if self._has_index and result.run_id:

@@ -1,5 +1,6 @@
 """`Sweep`, and `sweep`, which builds and runs one."""
 
+import copy
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,6 +28,7 @@ from oryxnb._result.result import EvalResult
 from oryxnb._store.records import store_folder
 from oryxnb._sweep import approval_prompt, task_eval
 from oryxnb._sweep.foreground import await_job, wait_for
+from oryxnb._sweep.holdout import HoldoutSession
 from oryxnb._sweep.options import (
     bind_target,
     check_name_clashes,
@@ -161,6 +163,9 @@ class Sweep(Displayable):
         self.arms = [arm.name for arm in built_arms]
         all_evaluators = list(evaluators) if isinstance(evaluators, Iterable) else as_tuple(evaluators)
         preferences = [item for item in all_evaluators if isinstance(item, Prefer)]
+        case_list = resolve_cases(cases, dataset)
+        if cluster is None:
+            cluster = case_list._origin.cluster
         settings = settings_from(
             metric=metric,
             guardrail=guardrail,
@@ -169,7 +174,6 @@ class Sweep(Displayable):
             cluster=cluster,
             preferences=[preference.name for preference in preferences],
         )
-        case_list = resolve_cases(cases, dataset)
         if cluster is None:
             settings = dataclasses.replace(settings, shared_column=shared_column(case_list))
         all_evaluators = [*(dataset.evaluators if dataset else ()), *all_evaluators]
@@ -328,6 +332,29 @@ class Sweep(Displayable):
         for work in self._approved_jobs(confirm, reset, rescore, verify, self._session_for(limit, only)):
             result: EvalResult = await await_job(work) if isinstance(work, Job) else work
         return result
+
+    def run_holdout(self, arm: str | None = None, confirm: bool | None = None) -> EvalResult:
+        """Run one arm and the baseline on the held-out cases, to confirm a gain that was found on the working ones.
+
+        Held-out cases that have been in an ordinary run are left out. With no baseline, the best other arm is it.
+
+        Args:
+            arm: The arm to confirm; by default the best on the working cases.
+            confirm: As for `run`.
+
+        Example:
+            >>> cases = ev.load_cases([{"n": n} for n in range(40)], inputs="n", holdout=0.3)
+            >>> len(Sweep(str, cases=cases).run_holdout(confirm=False).df) == len(cases.excluded)
+            True
+        """
+        return self._on_holdout(arm).run(confirm)
+
+    def _on_holdout(self, arm: str | None) -> "Sweep":
+        """Return the sweep that `run_holdout` runs."""
+        holdout = copy.copy(self)
+        holdout._session = HoldoutSession(self._session, arm)
+        holdout._panel = PanelState(holdout._session)
+        return holdout
 
     def verify(self) -> Verification:
         """Find the stored calls that would differ today, whatever the cause, without sending any model a request.

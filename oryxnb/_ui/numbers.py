@@ -13,6 +13,12 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def ordinal(n: int) -> str:
+    """Format a position: "1st", "12th", "23rd"."""
+    suffix = "th" if n % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(n % 10, "th")
+    return f"{n:,}{suffix}"
+
+
 def money(dollars: float | None) -> str:
     """Format dollars as "$0.41" or "$0.0032". An unknown price is "unknown", never $0."""
     if dollars is None or math.isnan(dollars):

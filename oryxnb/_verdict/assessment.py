@@ -19,6 +19,7 @@ from oryxnb._verdict.rules import (
     run_rules,
     sample,
     slice_rules,
+    tries,
     unscored,
 )
 
@@ -34,7 +35,8 @@ RULES: list[Callable[[ResultData], Iterable[Finding]]] = [
     accounting.evaluator_crashes,
     accounting.evaluators_declined,
     accounting.no_verdict,
-    accounting.holdout_and_synthetic,
+    tries.holdout_cases,
+    accounting.synthetic_cases,
     run_rules.dropped_arms,
     measurement.unmeasured,
     comparisons.regressions,
@@ -52,6 +54,7 @@ RULES: list[Callable[[ResultData], Iterable[Finding]]] = [
     replies.near_misses,
     sample.clusters,
     sample.unbounded_quantiles,
+    tries.many_tries,
     comparisons.undecided,
     measurement.saturation,
     measurement.moved_denominator,

@@ -15,11 +15,12 @@ from oryxnb._ui.phrases import format_list, join_phrases
 from oryxnb._verdict.contests import Contest
 from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure, matchup_score
 
-Claim = Literal["wins", "leads", "no lead", "better", "worse", "no difference"]
+Claim = Literal["wins", "leads", "ahead", "no lead", "better", "worse", "no difference"]
 
 _METRIC_CLAIMS: dict[Claim, str] = {
     "wins": "{arm} wins, ahead of {versus} by {gap} on {name} {gap_figures}",
     "leads": "{arm} leads {versus} by {gap} on {name} {gap_figures}",
+    "ahead": "{arm} is {gap} ahead of {versus} on {name} {gap_figures}",
     "no lead": "the data cannot tell {arm} from {versus} on {name} {figures}",
     "better": "{arm} is better than {versus} by {gap} on {name} {gap_figures}",
     "worse": "{arm} is worse than {versus} by {gap} on {name} {gap_figures}",
@@ -28,6 +29,7 @@ _METRIC_CLAIMS: dict[Claim, str] = {
 _PREFERENCE_CLAIMS: dict[Claim, str] = {
     "wins": "{arm} wins: {prefers} it to {versus} {figures}",
     "leads": "{prefers} {arm} to {versus} {figures}",
+    "ahead": "{arm} is ahead of {versus} {figures}",
     "no lead": "the data does not show that {prefers} {arm} to {versus} {figures}",
     "better": "{arm} beats {versus}: {prefers} it {figures}",
     "worse": "{arm} loses to {versus}, which {prefers} {versus_figures}",

@@ -13,8 +13,9 @@ from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.claim_wording import MetricWords, Words, versus_title, words_for
 from oryxnb._verdict.contests import Contest, corrected_comparison, leader_of, main_contest
 from oryxnb._verdict.findings import Finding
+from oryxnb._verdict.gains import holdout_sentences
 from oryxnb._verdict.preferences.preference_measure import PreferenceMeasure
-from oryxnb._verdict.rules import judges, replies, sample
+from oryxnb._verdict.rules import judges, replies, sample, tries
 from oryxnb._verdict.rules.budgets import OverBudget
 
 
@@ -68,6 +69,13 @@ def _describe_over_budget(data: ResultData, arms: Sequence[str]) -> Iterator[str
         )
         verbs = "scores better, but breaks its" if len(arms) == 1 else "score better, but break the"
         yield f"{format_arms(data, arms)} {verbs} budget on {budgets}."
+
+
+def _may_be_luck(words: Words, lead: Comparison) -> Iterator[str]:
+    """Describe a lead that would be significant on a first try."""
+    yield f"{words.claim('ahead', lead)}, but {tries.which_try(words.data, lead.arm)}, and luck alone could do that."
+    if advice := tries.how_to_confirm(words.data, lead.arm):
+        yield advice
 
 
 def _main_comparison(assessment: Assessment, comparisons: list[Comparison]) -> Comparison:
@@ -151,6 +159,7 @@ def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]
         return
     lead = _main_comparison(assessment, compared)
     obstacles = [finding for finding in blocking if finding.arm in (None, lead.arm, lead.versus)]
+    lucky = max((c for c in compared if c.may_be_luck), key=lambda comparison: comparison.gain, default=None)
     mentioned = []
     if lead.better:
         mentioned = obstacles
@@ -162,6 +171,8 @@ def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]
         outcome = comparison_outcome_text(corrected)
         claim = f"{data.title(lead.arm)} is {outcome} than {versus_title(data, lead)} on {words.name}"
         yield f"By {words.labels}, {claim}, though the judge does not tell them apart."
+    elif lucky:
+        yield from _may_be_luck(words, lucky)
     elif len(compared) == 1:
         yield f"{words.claim('no difference', lead)}."
     else:
@@ -169,11 +180,13 @@ def _against_baseline(assessment: Assessment, contest: Contest) -> Iterator[str]
 
     others = [comparison for comparison in compared if comparison is not lead]
     yield from _other_arms(words, lead, others, blocking)
+    if lucky and lead.worse:
+        yield from _may_be_luck(words, lucky)
     yield from _secondary_regressions(data)
     over_budget = _better_but_over_budget(data, lead, others)
     mentioned = mentioned + [f for f in blocking if isinstance(f, OverBudget) and f.arm in over_budget]
     if rest := _obstacle_text(data, (finding for finding in blocking if finding not in mentioned)):
-        yield f"{'But' if not lead.significant else 'Also,'} {rest}."
+        yield f"{'But' if not (lead.significant or lucky) else 'Also,'} {rest}."
 
 
 def _without_baseline(assessment: Assessment, contest: Contest, leader: str) -> Iterator[str]:
@@ -193,6 +206,11 @@ def _without_baseline(assessment: Assessment, contest: Contest, leader: str) -> 
         yield f"No clean win: {words.claim('leads', top.from_side_of(top.versus))}, but it {why}."
     elif (corrected := corrected_comparison(contest, top)) and corrected.significant:
         yield f"No clean win: the judge does not tell {arm} from {versus} {words.figures(top)}, but {words.labels} do."
+    elif top.may_be_luck:
+        yield "No winner:"
+        yield from _may_be_luck(words, top)
+        if obstacles:
+            yield f"Also, {_obstacle_text(data, obstacles)}."
     else:
         also = f", and {_obstacle_text(data, obstacles)}" if obstacles else ""
         yield f"No winner: {words.claim('no lead', top)}{also}."
@@ -255,7 +273,7 @@ def _cut_off_or_refused(assessment: Assessment) -> str:
 
 def _scope(data: ResultData) -> str:
     if (subset := data.facts.subset) is None:
-        return ""
+        return "On the holdout: " if data.facts.withheld and data.facts.withheld.uses else ""
     cases = count(subset.cases, "case") if subset.of is None else f"{subset.cases:,} of {count(subset.of, 'case')}"
     how = {"limit": "", "only": ", picked by name", "outcome": ", picked by outcome"}[subset.how]
     return f"On {cases}{how}: "
@@ -269,7 +287,7 @@ def unchecked_notice(data: ResultData) -> str:
 def headline(assessment: Assessment) -> str:
     """Return the conclusion, with arm and metric names marked for styling."""
     assessment = replace(assessment, data=with_marked_arms(assessment.data))
-    scope, claim = _scope(assessment.data), " ".join(_claim(assessment))
+    scope, claim = _scope(assessment.data), " ".join([*_claim(assessment), *holdout_sentences(assessment)])
     if scope and claim.startswith("No "):
         scope = scope.removesuffix(": ") + ", "
         claim = "no " + claim.removeprefix("No ")

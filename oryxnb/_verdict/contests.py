@@ -26,6 +26,13 @@ def leader_of(data: ResultData) -> str | None:
     return preference.leader if preference else data.leader
 
 
+def ranking_of(data: ResultData) -> list[str]:
+    """Return the arms that are measured on the main contest, best first. Those that break a budget come last."""
+    if preference := deciding_preference(data):
+        return preference.contenders
+    return list(dict.fromkeys([*data.contenders, *(data.main.ranked if data.main else ())]))
+
+
 def corrected_comparison(contest: Contest, judged: Comparison) -> Comparison | None:
     """Return the judge's comparison corrected by human labels, or None if there are too few labels."""
     if isinstance(contest, PreferenceMeasure):

@@ -8,7 +8,14 @@ from markupsafe import Markup
 from oryxnb._labels.correction.corrected import corrections
 from oryxnb._labels.phrases import corrected_table
 from oryxnb._metrics.measure import Measure
-from oryxnb._metrics.phrases import budget_text, comparison_outcome_text, difference_with_span, estimate_text, scale_of
+from oryxnb._metrics.phrases import (
+    budget_text,
+    comparison_outcome_text,
+    difference_with_span,
+    estimate_text,
+    p_header,
+    scale_of,
+)
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import Slice
 from oryxnb._ui.jinja import escape_unprintable, render_html
@@ -88,8 +95,8 @@ def measure_table(measure: Measure) -> Table:
             for arm, comparison in compared.items()
         }
         columns[f"against {data.title(data.reference)}"] = [gaps.get(arm, "") for arm in data.arms]
-    if tested := {arm: p_value(comparison.p) for arm, comparison in compared.items() if not comparison.untested}:
-        columns["p (Holm)" if len(tested) > 1 else "p"] = [tested.get(arm, "") for arm in data.arms]
+    if tested := {arm: comparison for arm, comparison in compared.items() if not comparison.untested}:
+        columns[p_header([*tested.values()])] = [p_value(tested[arm].p) if arm in tested else "" for arm in data.arms]
     qualifiers = ["" if metric.higher_is_better else "lower is better", budget_text(scale, metric)]
     title = ", ".join(filter(None, [metric.label + scale.per, *qualifiers]))
     return Table(title=title, header=list(columns), rows=list(zip(*columns.values(), strict=True)))

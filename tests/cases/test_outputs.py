@@ -14,7 +14,10 @@ def test_a_wide_table_has_a_column_for_each_arm_and_empty_cells_are_missing():
     text = "Name,Question,Expected,Old Model,New,holdout\na,1+1,2,2,@b.md,\nb,2+2,4, ,4,\nc,3+3,6,6,6,1\n"
     found = read(text, outputs={"old": "old model", "new": "New"})
     assert inputs(found.cases) == [{"question": "1+1"}, {"question": "2+2"}]
-    assert found.by_arm == {"old": {("a", 0): "2"}, "new": {("a", 0): "@b.md", ("b", 0): "4"}}
+    assert found.by_arm == {
+        "old": {("a", 0): "2", ("c", 0): "6"},
+        "new": {("a", 0): "@b.md", ("b", 0): "4", ("c", 0): "6"},
+    }
     assert (found.repeats, len(found.cases.excluded)) == (1, 1)
 
 

@@ -60,6 +60,7 @@ def test_recorded_requests_and_judgements_are_shown_and_replayed(project, provid
         "reach",
         "check",
         "fact",
+        "cases",
     }
 
     result = recorded.sweep().run()

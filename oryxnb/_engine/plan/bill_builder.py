@@ -289,7 +289,8 @@ def build_bill(state: SweepState, baseline: str | None) -> Bill:
         ]
     work = [(line.name, line.new, line.to_check, line.billed) for line in (*arms, *evaluators)]
     code_keys = [arm.key for arm in state.arms], list(state.evaluators), [identity.key for identity in state.identities]
-    shape = f"{count(len(arms), 'arm')} x {count(len(spec.cases), 'case')} x {count(spec.repeats, 'repeat')}"
+    cases = count(len(spec.cases), "holdout case" if spec.is_holdout else "case")
+    shape = f"{count(len(arms), 'arm')} x {cases} x {count(spec.repeats, 'repeat')}"
     case_counts = {"held out": len(spec.cases.excluded), "with no expected value": spec.cases._count_without_expected()}
     return Bill(
         name=spec.name,

@@ -52,7 +52,7 @@ def for_arm(state: SweepState, arm: ArmState, due: list[Row], edits: list[str]) 
             counts["{n} not yet run"] += 1
         else:
             new_cases.add(row.case)
-    counts["{n} new or edited case{s}"] = len(new_cases)
+    counts["{n} holdout case{s}" if state.spec.is_holdout else "{n} new or edited case{s}"] = len(new_cases)
     parts = [_describe_changes(list(changed_parts))] if changed_parts else []
     for template, count in counts.items():
         if count:

@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from oryxnb._cases.case_list import has_flag
+from oryxnb._core.column_names import HOLDOUT
 from oryxnb._core.run_info import EvaluatorInfo, PairJudgement, RunInfo
 from oryxnb._engine.plan import notices, order
 from oryxnb._engine.run.run import Run
@@ -124,7 +126,7 @@ def frame_and_info(state: SweepState, run: Run | None) -> tuple[pd.DataFrame, Ru
         stop="early" if state.stopped_early else cause,
         stop_detail=detail or None,
         **_spending(state, run),
-        holdout=tuple(str(case.name) for case in spec.cases.excluded),
+        holdout=tuple(str(case.name) for case in spec.cases.excluded if has_flag(case, HOLDOUT)),
         untracked=tuple(state.freshness.unread.values()) if unchecked else (),
         unchecked=len(unchecked),
         made=made_at,

@@ -143,6 +143,11 @@ class Spec:
         return len(self.cases) == len(self.all_cases)
 
     @property
+    def is_holdout(self) -> bool:
+        """Whether the cases are held-out ones."""
+        return self.cases._is_holdout
+
+    @property
     def axes(self) -> list[str]:
         return list(dict.fromkeys(axis for target in self.targets for axis in target.arm.cells))
 

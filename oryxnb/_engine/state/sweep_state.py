@@ -105,6 +105,11 @@ class SweepState:
         return RowTable(arms=[arm.target.arm for arm in self.arms], cases=self.spec.cases, rows=self.rows)
 
     @property
+    def all_inputs(self) -> list[str]:
+        """The digest of the inputs of each case of the whole sweep."""
+        return self._cases.inputs
+
+    @property
     def stopped_early(self) -> bool:
         return self.sequential is not None and self.sequential.stopped
 

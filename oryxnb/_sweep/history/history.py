@@ -15,6 +15,7 @@ from oryxnb._arms.axes import Arm, label
 from oryxnb._core import codec
 from oryxnb._core.errors import OryxError, StoreError, did_you_mean
 from oryxnb._core.project import project_root
+from oryxnb._core.run_info import Gain
 from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._engine.state import replay
 from oryxnb._engine.state.frame import to_frame
@@ -31,27 +32,19 @@ from oryxnb._store import keys, records, runs
 from oryxnb._store.records import store_folder
 from oryxnb._store.runs import RunRecord, RunRows, WorkDigest
 from oryxnb._store.versions import Version, Versions
-from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
+from oryxnb._store.work import CallRecord, ScoreRecord
+from oryxnb._sweep.history import tries
 from oryxnb._ui.phrases import format_list
 
 _COLUMNS = ["run_id", "time", "name", "metric", "arm", "value", "low", "high", "cases", "changed", "conclusion"]
-_COLUMNS += ["version", "previous", "current"]
+_COLUMNS += ["version", "previous", "current", "tries", "holdout_run_id"]
 _TYPES: dict[str, Any] = {"value": float, "low": float, "high": float, "cases": int}
-_TYPES |= {"version": int, "previous": "Int64", "current": bool}
-_MAX_FILES = 50
+_TYPES |= {"version": int, "previous": "Int64", "current": bool, "tries": "Int64"}
 
 
-def _sorted_ids(work: list[WorkRecord]) -> list[str]:
-    return sorted([record.id for record in work])
-
-
-def _content_digest(state: SweepState, ids: list[str]) -> str:
-    return keys.digest("".join(ids), [arm.name for arm in state.arms])
-
-
-def versions_of(store: Path, sweep: str) -> Versions:
+def versions_of(store: Path, sweep: str, *, held_out: bool) -> Versions:
     with records.reading(store) as reader:
-        return Versions(reader, sweep)
+        return Versions(reader, sweep, held_out=held_out)
 
 
 def _changes(before: RunRecord, after: RunRecord) -> Iterator[str]:
@@ -136,17 +129,17 @@ def _summary_fields(result: EvalResult) -> dict[str, Any]:
 
 def with_run_id(state: SweepState, result: EvalResult) -> EvalResult:
     """Return the result with its run id, if the history has the run. Nothing is written."""
-    content = _content_digest(state, _sorted_ids(state.records()))
-    version = versions_of(state.spec.store, state.spec.name).with_content(content)
+    spec, content = state.spec, tries.content_digest(state)
+    version = versions_of(spec.store, spec.name, held_out=spec.is_holdout).with_content(content)
     return with_facts(result, run_id=version.run_of(content).run_id) if version else result
 
 
 def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     """Record a finished run as the current one in the history, and return the result with its run id."""
     spec, used_records = state.spec, state.records()
-    ids = _sorted_ids(used_records)
-    content = _content_digest(state, ids)
-    versions = versions_of(spec.store, spec.name)
+    ids = sorted([record.id for record in used_records])
+    content = tries.content_digest(state, ids)
+    versions = versions_of(spec.store, spec.name, held_out=spec.is_holdout)
     if version := versions.with_content(content):
         existing_run = version.run_of(content)
         if version is not versions.current:
@@ -160,20 +153,24 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     failed_ids = {work.id for work in used_records if work.error is not None}
     answer_ids = [record_id for record_id in ids if record_id not in failed_ids]
     digests = sorted(keys.digest(inputs, case[2:4]) for inputs, case in zip(state.inputs, cases, strict=True))
-    files = sorted({item for row in state.rows if row.call and row.call.files for item in row.call.files.items()})
+    arms = tries.arm_entries(state)
+    files = sorted({item for arm in arms.values() for item in arm["files"].items()})
     run = RunRecord(
         run_id=run_id,
         time=runs.now(),
         name=spec.name,
         content=content,
         cases=len(spec.cases),
-        arms={arm.name: {"key": arm.key, "manifest": arm.identity.manifest} for arm in state.arms},
+        arms=arms,
         scorers={
             evaluator.name: evaluator.fingerprint for evaluator in (*result.facts.scorers, *result.facts.preferences)
         },
-        files=dict(files[:_MAX_FILES]),
+        files=dict(files[: tries.MAX_FILES]),
         digests={"cases": keys.digest(digests), "repeats": spec.repeats},
         answers=_answers_digest(answer_ids),
+        held_out=spec.is_holdout,
+        baseline=spec.baseline,
+        tries=result.tries,
         **_summary_fields(result),
     )
     changed = describe_changes(previous.latest, run) if (previous := versions.parent_of(run)) else "first run"
@@ -183,16 +180,18 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     del used_records, ids, answer_ids  # In a large sweep they take as much memory as the rows will.
     rows = _run_rows(state, result, cases)
     with suppress(OryxError):
-        runs.add(spec.store, run, rows)
+        runs.add(spec.store, run, rows, tries.case_set(state, run.digests["cases"], state.inputs))
         return result
     return with_facts(result, run_id=None, notes=(*result.facts.notes, "This run could not be added to the history."))
 
 
-def _history_row(version: Version, *, current: bool) -> dict[str, Any]:
+def _history_row(version: Version, confirmed: Mapping[str, Mapping[str, Gain]], *, current: bool) -> dict[str, Any]:
     run = version.latest
     best = run.figures.get(run.arm or "", {})
     previous = version.parent.number if version.parent else None
-    position = {"version": version.number, "previous": previous, "current": current}
+    position: dict[str, Any] = {"version": version.number, "previous": previous, "current": current}
+    gains = [gain for each in version.runs for gain in confirmed.get(each.content, {}).values()]
+    position["holdout_run_id"] = max((gain.run_id for gain in gains if gain.run_id), default=None)
     return vars(run) | best | position | {"time": version.runs[0].time, "changed": version.changed}
 
 
@@ -207,21 +206,27 @@ def history(name: str | None = None, store: str | os.PathLike[str] | None = None
 
     Returns:
         A row for each `version`, with the `run_id` of its latest run, the best arm's figure, the conclusion, what
-        `changed` since its `previous` version, and whether it is the `current` one.
+        `changed` since its `previous` version, whether it is the `current` one, and the `tries` by then. A run on
+        the holdout has no row: it is the `holdout_run_id` of the version that it tested.
 
     Example:
         >>> history("triage")[["version", "value", "changed"]]  # doctest: +SKIP
     """
     with records.reading(store_folder(store, project_root())) as reader:
         sweep_names = list(dict.fromkeys(run.name for run in runs.read_runs(reader, None)))
-        sweeps = [Versions(reader, sweep_name) for sweep_name in sweep_names if name in (None, sweep_name)]
+        chosen = [sweep_name for sweep_name in sweep_names if name in (None, sweep_name)]
+        sweeps = [(Versions(reader, sweep_name), tries.confirmations(reader, sweep_name)) for sweep_name in chosen]
     if sweep_names and not sweeps:
         hint = (
             did_you_mean(str(name), sweep_names)
             or f" It has runs of {format_list([repr(sweep_name) for sweep_name in sweep_names])}."
         )
         warnings.warn(f"The store has no finished run of {name!r}.{hint}", stacklevel=2)
-    rows = [_history_row(version, current=version is sweep.current) for sweep in sweeps for version in sweep.all]
+    rows = [
+        _history_row(version, confirmed, current=version is sweep.current)
+        for sweep, confirmed in sweeps
+        for version in sweep.all
+    ]
     df = pd.DataFrame(sorted(rows, key=lambda row: row["time"]), columns=_COLUMNS, dtype=object)
     return df.astype(_TYPES).assign(time=pd.to_datetime(df["time"], utc=True))
 
@@ -301,6 +306,7 @@ class StoredRuns:
                 stored_runs = runs.read_runs(reader, self._sweep)
             this_run = next((run for run in stored_runs if run.run_id == run_id), None)
             earlier = stored_runs[: stored_runs.index(this_run)] if this_run else stored_runs
+            earlier = [run for run in earlier if run.held_out == bool(this_run and this_run.held_out)]
             # Prefer runs on the same cases, since another sweep of this target may have a different judge.
             earlier.sort(key=lambda run: this_run is not None and run.digests["cases"] == this_run.digests["cases"])
             for run in reversed(earlier):

@@ -13,6 +13,7 @@ from oryxnb._result.result_state import result_state
 from oryxnb._review.edits import prompt_edits
 from oryxnb._store.versions import Version
 from oryxnb._sweep.history.history import describe_changes, load_run, versions_of
+from oryxnb._sweep.history.tries_chart import tries_chart
 from oryxnb._ui.charts.parts import Bar, Chart, Panel, bar_panel, printable
 from oryxnb._ui.jinja import note_html
 from oryxnb._ui.numbers import Scale
@@ -75,6 +76,11 @@ def _trend_chart(versions: list[Version], metric: str) -> Chart | None:
     return Chart(panels=panels, description=description) if panels else None
 
 
+def _join(charts: list[Chart]) -> Chart | None:
+    panels = [panel for chart in charts for panel in chart.panels]
+    return Chart(panels=panels, description=" ".join(chart.description for chart in charts)) if panels else None
+
+
 class PanelHistory:
     """A sweep's history, relative to one result.
 
@@ -83,17 +89,21 @@ class PanelHistory:
         chosen: The version that `comparison` pairs with the result, or None if no comparison is shown.
     """
 
-    def __init__(self, store: Path, result: EvalResult) -> None:
-        versions = versions_of(store, str(result.name))
+    def __init__(self, store: Path, result: EvalResult, *, held_out: bool) -> None:
+        versions = versions_of(store, str(result.name), held_out=held_out)
         self._store, self._result = store, result
         self._version = versions.of_run(result.run_id)
         same_cases = versions.with_same_cases(self._version.latest) if self._version else []
         ordered = dict.fromkeys([*same_cases, *versions.recent]) if self._version else {}
         self.others: list[Version] = [version for version in ordered if version is not self._version]
-        self.trend: Chart | None = None
-        if self._version and self.others and result.metric:
+        charts = []
+        if self._version and result.metric:
             earlier = [version for version in self.others if version in same_cases] or self.others
-            self.trend = _trend_chart([self._version, *earlier], result.metric.label)
+            tries = result_state(result).unlabelled.tries
+            if tries.versions > len(tries.numbers) or result.facts.withheld:
+                charts.append(tries_chart(store, self._version.latest, result.baseline))
+            charts.append(_trend_chart([self._version, *earlier], result.metric.label))
+        self.trend = _join([chart for chart in charts if chart])
         self.chosen: Version | None = None
         self.comparison: EvalResult | None = None
         self._edits: dict[str, list[Edit]] = {}

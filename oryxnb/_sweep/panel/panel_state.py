@@ -15,13 +15,15 @@ from oryxnb._result.result import EvalResult
 from oryxnb._store import keys
 from oryxnb._sweep.bill_text import bill_html
 from oryxnb._sweep.foreground import start_in_background
+from oryxnb._sweep.holdout import HoldoutSession
 from oryxnb._sweep.job_board import Activity, JobSummary, Message, board_lock, board_of
 from oryxnb._sweep.panel.panel_history import PanelHistory
 from oryxnb._sweep.plan import CallCheck, Plan, approval_for
 from oryxnb._sweep.probe.judge_probe import JudgeProbe, Probe
-from oryxnb._sweep.session import Job
+from oryxnb._sweep.session import Job, Session
 from oryxnb._sweep.verification import Verification
 from oryxnb._sweep.workload import Workload
+from oryxnb._ui.charts.svg import chart_html
 from oryxnb._ui.display import Displayable, static_bundle
 from oryxnb._ui.jinja import note_html, standalone_html
 
@@ -60,6 +62,7 @@ class PanelState(Displayable):
         side_result: The outcome of a one-call check, a probe or a check for changes.
         failed: Whether the last run ended because of errors, so that running again is a retry.
         probe: The panel state of a noise probe, once the user requests one.
+        holdout: The panel state of a run on the holdout, once the user requests one.
         on_change: Callbacks that are called, from any thread, whenever there is something new to render.
     """
 
@@ -74,6 +77,7 @@ class PanelState(Displayable):
         self.message: Message | None = None
         self.failed = False
         self.probe: PanelState | None = None
+        self.holdout: PanelState | None = None
         self.on_change: list[Callable[[], None]] = []
         self.view: Any = None
         self._board = board_of(session.spec)
@@ -112,7 +116,7 @@ class PanelState(Displayable):
     def can_preview(self) -> bool:
         """Whether running only the first few cases would save much, and has not been done yet."""
         spec = self.session.spec
-        if self.plan is None or self._redo or spec.subset or len(spec.cases) < 2 * PREVIEW_CASES:
+        if self.plan is None or self._redo or spec.subset or spec.is_holdout or len(spec.cases) < 2 * PREVIEW_CASES:
             return False
         return any(arm.untried and arm.stored + arm.retries < PREVIEW_CASES * spec.repeats for arm in self.plan.arms)
 
@@ -123,6 +127,13 @@ class PanelState(Displayable):
             and self.result is not None
             and any(evaluator.billed for evaluator in self.result.facts.scorers)
         )
+
+    @property
+    def can_confirm(self) -> bool:
+        """Whether there is a verdict on all the working cases, and a holdout to confirm it on."""
+        if self.result is None or not self.finished or self.result.facts.subset or self.holdout:
+            return False
+        return bool(self.result.facts.withheld and self.result.facts.withheld.can_confirm)
 
     @property
     def can_verify(self) -> bool:
@@ -140,7 +151,7 @@ class PanelState(Displayable):
             self._board.add_panel(self)
             self.activity = self._running_activity()
             if self.activity is None or self.plan is None:
-                self.message = self.side_result = None
+                self.message = self.side_result = self.holdout = None
                 last = self._board.last
                 # Omit the summary of a clean, full run, whose cost would read as if this display had spent it again.
                 summary = last if last and (last.message or last.cases) and self._handles(last.purpose) else None
@@ -196,6 +207,23 @@ class PanelState(Displayable):
         """Show the bill for a noise probe. This spends nothing."""
         with self._updating():
             self.probe = PanelState(Probe(self.session, None, outputs=10, repeats=5)).open()
+
+    def offer_holdout(self) -> None:
+        """Show the bill for the best arm and the baseline on the holdout. This spends nothing."""
+        with self._updating():
+            assert isinstance(self.session, Session)
+            holdout = self.holdout = PanelState(HoldoutSession(self.session, None)).open()
+            shown: EvalResult | None = None
+
+            def show_its_figure() -> None:
+                nonlocal shown
+                if holdout is self.holdout and holdout.finished and holdout.result is not shown and not self.activity:
+                    shown = holdout.result
+                    with self._updating():
+                        self._load_from_store(None)
+
+            holdout.on_change.append(show_its_figure)
+            show_its_figure()
 
     def on_progress(self) -> None:
         """Show the progress of the sweep's running job."""
@@ -256,7 +284,7 @@ class PanelState(Displayable):
             elif job := prepare(state):
                 if uses_redo and self._redo:
                     _approved_redos.add(_redo_key(state, self._redo))
-                self.side_result = self.probe = None
+                self.side_result = self.probe = self.holdout = None
                 if job.run.purpose != "probe":
                     self._board.proof = job.run.state.freshness.proof
                 self._started_job, self.activity = job, start_in_background(job)
@@ -340,7 +368,8 @@ class PanelState(Displayable):
             if outcome.df[column_names.ERROR].notna().all() and self.plan and self.plan.retries:
                 self._report_all_failed(summary)
             else:
-                self.result, self.history = outcome, PanelHistory(self.session.spec.store, outcome)
+                spec = self.session.spec
+                self.result, self.history = outcome, PanelHistory(spec.store, outcome, held_out=spec.is_holdout)
 
     def _report_all_failed(self, summary: JobSummary | None) -> None:
         """Show an error in place of a result, preferring the latest since older causes may have been fixed."""
@@ -370,6 +399,10 @@ class PanelState(Displayable):
         parts += [note_html(self.blocked_reason, "warn")] if self.blocked_reason else []
         parts += [self.history.caption_html()] if self.history and self.history.chosen and not self.activity else []
         html = standalone_html(Markup().join(parts), "panel")
+        if self.holdout and not self.activity:
+            html += self.holdout._static_html()
         if result is not None and not self.activity:
             html += static_bundle(result)["text/html"]
+            if self.history and self.history.trend:
+                html += standalone_html(chart_html(self.history.trend))
         return html + (side_result._repr_html_() if side_result is not None else "")

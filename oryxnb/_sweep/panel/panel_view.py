@@ -56,6 +56,7 @@ class Panel:
             "first": state.run_preview,
             "run": state.run,
             "probe": state.offer_probe,
+            "holdout": state.offer_holdout,
             "verify": state.check_for_changes,
         }
         if name == "stop":
@@ -114,7 +115,7 @@ class Panel:
                 chosen=chosen.number if chosen else None,
             ),
             notes="".join(notes) + self._side_result_html(),
-            aside=view(state.probe) if state.probe else "",
+            aside=[view(panel) for panel in (state.probe, state.holdout) if panel] or "",
             unchecked=warning,
             trend=history.trend if history and history.trend else "",
         )
@@ -161,6 +162,11 @@ class Panel:
             previous = state.history.others[0]
             title = f"With {version_name(previous)}, which was current before this edit."
             buttons.append(Button(f"compare:{previous.number}", "Compare with previous run", title=title))
+        if state.can_confirm:
+            title = "Shows the bill for the best arm and the baseline on the held-out cases."
+            buttons.append(
+                Button("holdout", "Confirm on the holdout", disabled=state.blocked_reason is not None, title=title)
+            )
         if state.can_probe:
             buttons.append(Button("probe", "Probe the judge's noise"))
         return buttons

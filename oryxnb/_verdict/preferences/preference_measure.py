@@ -67,7 +67,8 @@ class PreferenceMeasure:
         self.has_judge = name in _judge_names(data)
         self.grid = data.grid(np.zeros(len(data.df)), data.counted, is_rate=True)
         self.judgements = _group_judgements(data, name)
-        self.labelled = comparisons_of(data, {(pair.arm, pair.versus): _labelled_gap(pair) for pair in labels})
+        labelled_gaps = {(pair.arm, pair.versus): _labelled_gap(pair) for pair in labels}
+        self.labelled = comparisons_of(data, labelled_gaps, symmetric=True)
         self.matchups = self.labelled
         if self.has_judge:
             self.matchups = self._compare({arms: judged.scores for arms, judged in self.judgements.items()})
@@ -75,7 +76,7 @@ class PreferenceMeasure:
     def _compare(self, scores: dict[tuple[str, str], Floats]) -> list[Comparison]:
         """Return the matchups that the judged pairs would give with these scores."""
         gaps = {arms: self.gap(self.judgements[arms].by_case(values)) for arms, values in scores.items()}
-        return comparisons_of(self.data, gaps)
+        return comparisons_of(self.data, gaps, symmetric=True)
 
     def gap(self, by_case: Floats) -> Difference:
         """Return the difference between two arms' win shares, given the first arm's score in each case."""

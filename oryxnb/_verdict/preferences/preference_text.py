@@ -6,6 +6,7 @@ from typing import Any
 from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.judgements import habits_of, is_consistent, reason_of, score_of
 from oryxnb._metrics.measure import Comparison
+from oryxnb._metrics.phrases import comparison_outcome_text, p_header
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._stats.intervals import Mask
 from oryxnb._ui.numbers import NOT_MEASURED, p_value, percent
@@ -97,7 +98,7 @@ def pair_name(data: ResultData, matchup: Comparison) -> str:
 def outcome_text(matchup: Comparison) -> str:
     """Describe a matchup's outcome for its `arm` in a word or two."""
     if not matchup.significant:
-        return "not tested" if math.isnan(matchup.p) else "not settled"
+        return "not tested" if math.isnan(matchup.p) else comparison_outcome_text(matchup)
     return "preferred" if matchup.better else "loses"
 
 
@@ -121,7 +122,7 @@ def matchup_table(preference: PreferenceMeasure) -> Table:
         for name in _OUTCOMES:
             columns[name] = [f"{masks[name].sum():,}" for masks in counts]
     columns["score (95% interval)"] = [score_text(matchup_score(matchup)) for matchup in matchups]
-    columns["p (Holm)" if len(matchups) > 1 else "p"] = [p_value(matchup.p) for matchup in matchups]
+    columns[p_header(matchups)] = [p_value(matchup.p) for matchup in matchups]
     if preference.has_judge and preference.labelled:
         corrected = [preference.labelled_for(matchup) for matchup in matchups]
         columns["corrected by people"] = [score_text(matchup_score(m)) if m else "" for m in corrected]

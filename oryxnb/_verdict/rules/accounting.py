@@ -13,7 +13,6 @@ from oryxnb._metrics.estimator import Estimate
 from oryxnb._metrics.grid import estimator_of
 from oryxnb._metrics.phrases import estimate_text, format_arms, scale_of
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._metrics.selection import Selection
 from oryxnb._stats.intervals import Mask, totals
 from oryxnb._ui.numbers import count
 from oryxnb._ui.phrases import format_list, shorten_message
@@ -179,15 +178,6 @@ def no_verdict(data: ResultData) -> Iterator[Finding]:
             )
 
 
-class HeldOut(Finding):
-    @property
-    def selection(self) -> Selection:
-        return Selection()  # Holdout cases are withheld from the viewer too.
-
-    def sentence(self, data: ResultData) -> str:
-        return f"{count(len(self.cases), 'holdout case')} withheld from every arm."
-
-
 @dataclass(frozen=True, kw_only=True)
 class Synthetic(Finding):
     by_outcome: ClassVar[bool] = False
@@ -202,10 +192,8 @@ class Synthetic(Finding):
         return f"{count(len(self.cases), 'synthetic case')}, not in the figures above{scores}."
 
 
-def holdout_and_synthetic(data: ResultData) -> Iterator[Finding]:
-    """Count the holdout cases, and give the synthetic cases a separate estimate."""
-    if holdout := (*data.facts.holdout, *data.cases_in(data.holdout)):
-        yield HeldOut(level="count", cases=holdout)
+def synthetic_cases(data: ResultData) -> Iterator[Finding]:
+    """Give the synthetic cases a separate estimate."""
     if data.synthetic.any():
         estimates, measure = {}, data.main
         if measure:

@@ -94,7 +94,7 @@ class Undecided(Finding):
     def sentence(self, data: ResultData) -> str:
         on = f" on {self.metric}" if data.settings.beside else ""
         parts = [f"{data.title(self.arm)} against {data.title(self.versus)} is not settled{on}."]
-        if not self.comparison.difference.spans_zero:
+        if not (self.comparison.difference.spans_zero or self.comparison.discounted):
             test = "the sequential test" if data.facts.sequential else "Holm's adjustment for several comparisons"
             parts.append(
                 f"Its interval excludes {'50%' if self.of_preference else 'zero'}, but it does not pass {test}."
@@ -132,6 +132,7 @@ class Undecided(Finding):
 
 def _undecided_finding(contest: Contest, comparison: Comparison) -> Undecided:
     cases, variance, within = contest.spread(comparison)
+    variance, within = (part * power.variance_factor(comparison.tries) for part in (variance, within))
     delta, rate = comparison.gain, contest.is_rate
     detectable = more = repeats = None
     if not math.isnan(variance) and (rate or variance > 0):
