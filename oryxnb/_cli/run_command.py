@@ -278,9 +278,10 @@ def _arm_to_confirm(sweep: Sweep, flags: RunFlags) -> str | None:
 
 def perform(sweep: Sweep, flags: RunFlags, results: Path, out: TextIO) -> int:
     """Do what the flags ask, and return the exit code."""
-    if flags.holdout:
-        sweep = sweep._on_holdout(_arm_to_confirm(sweep, flags))
     flags.validate(sweep)
+    if flags.holdout:
+        is_approved = flags.verify or (flags.yes and not flags.dry_run)
+        sweep = sweep._on_holdout(_arm_to_confirm(sweep, flags), check=is_approved)
     try:
         if flags.verify and (flags.dry_run or not flags.yes):  # With --yes, the run itself is the check.
             _verify(sweep._session_for(flags.limit, flags.only_argument))

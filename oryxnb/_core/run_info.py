@@ -128,6 +128,8 @@ class Gain:
         value: Its difference from `versus`, or on a preference its score. With no `versus`, it is the arm's own value.
         text: That value with its unit.
         shown: Whether that verdict has the arm better, with no obstacle.
+        unchecked: Whether that result was not proven current.
+        beside: For a gain on the holdout, the working cases' `value` then. If it is another now, so is the metric.
     """
 
     arm: str
@@ -136,6 +138,8 @@ class Gain:
     value: float
     text: str
     shown: bool
+    unchecked: bool = False
+    beside: float | None = None
     run_id: str | None = None
 
 

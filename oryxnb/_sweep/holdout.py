@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping
 from oryxnb._arms.axes import require_arm
 from oryxnb._cases import CaseList
 from oryxnb._core.errors import SetupError
-from oryxnb._core.run_info import RunInfo
+from oryxnb._core.run_info import Gain, RunInfo
+from oryxnb._engine.plan.approval import CHECKING
 from oryxnb._engine.run.run import Run
+from oryxnb._engine.state.freshness import Proof
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._result.result import EvalResult
 from oryxnb._result.result_state import result_state
 from oryxnb._store import records
 from oryxnb._sweep.history import tries
-from oryxnb._sweep.session import Session
+from oryxnb._sweep.session import Job, Session
 from oryxnb._verdict.contests import ranking_of
 from oryxnb._verdict.gains import gain_of
 from oryxnb._verdict.rules.tries import HOW_TO_WITHHOLD
@@ -61,9 +63,14 @@ class HoldoutSession(Session):
     """The session of one arm and its baseline on the held-out cases.
 
     It has no race and no early stop, since either would bias the gain that it is there to measure.
+
+    Args:
+        proof: What has been proven current on the working cases. Without that, the two sides may be of different
+            code, so the working figure is marked as unchecked and its verdict is not told of this run.
     """
 
-    def __init__(self, working: Session, arm: str | None) -> None:
+    def __init__(self, working: Session, arm: str | None, proof: Proof | None = None) -> None:
+        self._proof = proof
         cases, spec = _untouched_cases(working), working.spec
         self._working, self._left_out = working, len(spec.cases.excluded) - len(cases)
         self._arm, self._versus = arms = _choose_arms(working, arm)
@@ -85,18 +92,34 @@ class HoldoutSession(Session):
     def outdated_message(self) -> str | None:
         return self._working.outdated_message()
 
+    def check_working_cases(self) -> Job | None:
+        """Return a job that checks the stored work on the working cases, if any needs it. It sends no model request."""
+        state = self._working.state(proof=self._proof)
+        self._proof = state.freshness.proof
+        return self._working.run(state, CHECKING) if state.freshness.unproven else None
+
+    def _working_state(self) -> SweepState:
+        """Read the working cases afresh, because the code may have been edited since this session was built."""
+        return self._working.state(verify=False, proof=self._proof)
+
+    def _gain_in(self, result: EvalResult) -> Gain | None:
+        assessment = result_state(result).assessment
+        return gain_of(assessment.data, assessment.findings, self._arm, self._versus)
+
     def _with_history(self, state: SweepState, facts: RunInfo) -> RunInfo:
         facts = super()._with_history(state, facts)
         assert facts.withheld is not None
-        # Read the working result now, because the code may have been edited since this session was built.
-        working = self._working.stored_result()
-        gain = gain_of(result_state(working).assessment, self._arm, self._versus) if working.complete else None
+        working = self._working.result(self._working_state())
+        gain = self._gain_in(working) if working.complete else None
         withheld = dataclasses.replace(facts.withheld, left_out=self._left_out, gains=(gain,) if gain else ())
         return dataclasses.replace(facts, withheld=withheld)
 
     def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
         result, afterwards = super()._conclude(state, run)
-        if result.run_id and (gain := gain_of(result_state(result).assessment, self._arm, self._versus)):
-            working = self._working.state(verify=False)
-            self._try_write([tries.pack_confirmation(self.spec.name, tries.content_digest(working), gain)])
+        gain = self._gain_in(result) if result.run_id else None
+        working = next(iter(result.facts.withheld.gains), None) if result.facts.withheld else None
+        if gain and working and not (gain.unchecked or working.unchecked):
+            content = tries.content_digest(self._working_state())
+            gain = dataclasses.replace(gain, beside=working.value)
+            self._try_write([tries.pack_confirmation(self.spec.name, content, gain)])
         return result, afterwards

@@ -347,13 +347,15 @@ class Sweep(Displayable):
             >>> len(Sweep(str, cases=cases).run_holdout(confirm=False).df) == len(cases.excluded)
             True
         """
-        return self._on_holdout(arm).run(confirm)
+        return self._on_holdout(arm, check=confirm is False).run(confirm)
 
-    def _on_holdout(self, arm: str | None) -> "Sweep":
-        """Return the sweep that `run_holdout` runs."""
+    def _on_holdout(self, arm: str | None, *, check: bool) -> "Sweep":
+        """Return the sweep that `run_holdout` runs. `check` approves a check of the working cases."""
         holdout = copy.copy(self)
-        holdout._session = HoldoutSession(self._session, arm)
-        holdout._panel = PanelState(holdout._session)
+        session = holdout._session = HoldoutSession(self._session, arm)
+        holdout._panel = PanelState(session)
+        if check and (job := session.check_working_cases()):
+            wait_for(job)
         return holdout
 
     def verify(self) -> Verification:

@@ -287,7 +287,7 @@ def unchecked_notice(data: ResultData) -> str:
 def headline(assessment: Assessment) -> str:
     """Return the conclusion, with arm and metric names marked for styling."""
     assessment = replace(assessment, data=with_marked_arms(assessment.data))
-    scope, claim = _scope(assessment.data), " ".join([*_claim(assessment), *holdout_sentences(assessment)])
+    scope, claim = _scope(assessment.data), " ".join([*_claim(assessment), *holdout_sentences(assessment.data)])
     if scope and claim.startswith("No "):
         scope = scope.removesuffix(": ") + ", "
         claim = "no " + claim.removeprefix("No ")

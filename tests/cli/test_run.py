@@ -306,3 +306,16 @@ def test_the_recipe_for_sharing_calls_gates_with_nothing_due(project, monkeypatc
     assert codes("run evals/triage.py --yes", export) == [0, 0]
     monkeypatch.setenv("ORYXNB_STORE", str(project / "elsewhere"))
     assert codes(gating, importing, gating) == [3, 0, 0]
+
+
+def test_holdout_runs_one_arm_and_the_baseline_on_the_withheld_cases():
+    assert "no holdout" in run("--holdout", "--yes").output
+    Path("evals/doubling.py").write_text(EVAL.replace('{"n": n,', '{"n": n, "holdout": n > 7,'), "utf-8")
+    sys.modules.pop("doubling", None)
+    arms = [*WORSE, "--style", "same", "--holdout"]
+    assert "2 arms x 12 holdout cases" in run(*arms, "--arm", "worse", "--dry-run").stdout
+    refused = [run(*arms, "--arm", "worse", *flags) for flags in ([], ["--limit", "2"], ["--arm", "same", "--yes"])]
+    assert [(ended.exit_code, "noise" in ended.output) for ended in refused] == [(3, False), (2, False), (2, False)]
+    ended = run(*arms, "--arm", "worse", "--yes", "--gate", "--format", "json")
+    verdict = json.loads(ended.stdout)
+    assert (ended.exit_code, verdict["holdout"]["uses"], verdict["summary"][0]["n"]) == (1, 1, 12)

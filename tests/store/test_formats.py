@@ -127,3 +127,20 @@ def test_the_prompt_of_the_last_run_is_still_known(monkeypatch):
     store("--import", str(CHECKOUT / "tests/fixtures/v3/prompted.oryx"))
     edits = prompted.sweep(str, "Answer in two words: ").plan().arms[0].edits
     assert edits == (("Answer in one word: ", "Answer in two words: "),)
+
+
+@pytest.mark.parametrize("export", ["tried.oryx", "tried_26_12_29.oryx"])
+def test_stored_tries_and_uses_of_the_holdout_still_count(export, monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT / "tests/fixtures/v3")
+    tried = importlib.import_module("tried")
+    monkeypatch.delitem(sys.modules, "tried")
+    store("--import", CHECKOUT / "tests/fixtures/v3" / export)
+    stored = tried.sweep(12).run()
+    assert (stored.tries, "The holdout" in stored.verdict().conclusion) == (3, export == "tried.oryx")
+    assert tried.sweep(11).run(confirm=False).tries == 4
+    assert "used twice" in tried.sweep(11).run_holdout(confirm=False).verdict().conclusion
+
+
+def test_a_saved_result_keeps_its_holdout():
+    conclusion = ev.EvalResult.load(CHECKOUT / "tests/fixtures/saved_v3.parquet").verdict().conclusion
+    assert conclusion.endswith("against +87.5 points on the working cases. The holdout has been used once.")

@@ -460,3 +460,57 @@ def test_stop_reaches_a_hung_call_and_an_awaited_run_and_the_probe_has_its_own_b
         nb.start(3)
         button(panel, "^Stop$").click()
         expect(nb.area(3)).to_contain_text("complete: False")
+
+
+TRIED = [
+    """
+import os, random, oryxnb as ev
+cases = ev.load_cases([{"n": n} for n in range(220)], inputs="n", holdout=0.3)
+
+def answer(n, prompt):
+    if os.environ.get("OUTAGE"):
+        raise ValueError("an outage")
+    return random.Random(f"{prompt} {n}").random() < (0.9 if prompt == "examples" else 0.7)
+
+def trying(prompt):
+    arms = ev.named(prod="plain", new=prompt)
+    options = {"metric": ev.Metric("accuracy", "output"), "cost_per_call": 0.002, "ignore": ["OUTAGE"]}
+    return ev.Sweep(answer, cases=cases, prompt=arms, baseline="prod", **options)
+
+for prompt in [*range(29), "examples"]:
+    trying(prompt).run(confirm=False)
+""",
+    "trying('examples')",
+    "os.environ['OUTAGE'] = 'yes'",
+    "del os.environ['OUTAGE']",
+]
+
+
+def test_a_win_is_confirmed_on_the_holdout_through_an_outage_a_reload_an_undo_and_a_reopening(lab):
+    with lab(TRIED) as nb:
+        nb.run(0)
+        panel = nb.run(1)
+        expect(panel.locator("svg.marks", has_text="accuracy over tries")).to_be_visible()
+        nb.screenshot("tries", panel)
+        nb.run(2)
+        button(panel, "Confirm on the holdout").click()
+        expect(panel).to_contain_text("holdout cases x 1 repeat")
+        nb.screenshot("holdout-bill", panel)
+        button(panel, r"Run \d+ calls").click()
+        expect(panel).to_contain_text("an outage")
+        nb.run(3)
+        nb.saved_html(1, "an outage")
+        nb.reload()
+        button(panel, r"Retry \d+ calls").click()
+        expect(panel).to_contain_text("The holdout has been used once")
+        expect(panel.locator("svg.marks", has_text="Diamond: the holdout, try 30")).to_be_visible()
+        nb.screenshot("holdout", panel)
+        nb.saved_html(1, "on the working cases")
+
+        nb.edit(1, "trying(3)")
+        expect(nb.run(1)).not_to_contain_text("a win for")
+        nb.edit(1, TRIED[1])
+        expect(nb.run(1)).to_contain_text("a win for new over prod")
+        nb.saved_html(1, "a win for")
+        nb.reopen()
+        expect(nb.area(1)).to_contain_text("Diamond: the holdout, try 30")

@@ -212,7 +212,7 @@ class PanelState(Displayable):
         """Show the bill for the best arm and the baseline on the holdout. This spends nothing."""
         with self._updating():
             assert isinstance(self.session, Session)
-            holdout = self.holdout = PanelState(HoldoutSession(self.session, None)).open()
+            holdout = self.holdout = PanelState(HoldoutSession(self.session, None, self._proof)).open()
             shown: EvalResult | None = None
 
             def show_its_figure() -> None:

@@ -8,6 +8,7 @@ from oryxnb._metrics.selection import Selection
 from oryxnb._ui.numbers import count, ordinal
 from oryxnb._verdict.contests import main_contest
 from oryxnb._verdict.findings import Finding
+from oryxnb._verdict.gains import confirmations
 
 HOW_TO_WITHHOLD = (
     "To get one, add new cases, and mark them in a holdout column or withhold a share with"
@@ -27,13 +28,9 @@ def which_try(data: ResultData, arm: str) -> str:
 
 def how_to_confirm(data: ResultData, arm: str) -> str:
     """Return the sentence that follows a lead that may be luck, or "" if the holdout has been run for it."""
-    holdout, contest = data.facts.withheld, main_contest(data)
-    if (
-        holdout
-        and not holdout.uses
-        and any(contest and (g.arm, g.metric) == (arm, contest.name) for g in holdout.gains)
-    ):
+    if any(gain.arm == arm for gain in confirmations(data)):
         return ""
+    holdout = data.facts.withheld
     return "Confirm it on the holdout." if holdout and holdout.can_confirm else "Only fresh cases can confirm it."
 
 
@@ -53,7 +50,7 @@ class ManyTries(Finding):
         if holdout and holdout.uses:
             return f"{text} A holdout wears out with use, so add new cases to it."
         if holdout and holdout.can_confirm:
-            return text if holdout.gains else f"{text} sweep.run_holdout(), or --holdout, measures it afresh."
+            return text if confirmations(data) else f"{text} sweep.run_holdout(), or --holdout, measures it afresh."
         return f"{text} A holdout would measure it afresh. {HOW_TO_WITHHOLD}"
 
 
