@@ -14,6 +14,7 @@ from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.case_list import CaseList
 from oryxnb._cases.cell_values import as_text, is_blank
+from oryxnb._cases.holdout import Cluster, check_options
 from oryxnb._cases.load import as_cases, cases_by_row, name_cases, split_holdout
 from oryxnb._cases.naming import canonical_json
 from oryxnb._cases.nested import extract_paths
@@ -50,6 +51,8 @@ def load_outputs(
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     booleans: bool = True,
+    holdout: float | None = None,
+    cluster: Cluster = None,
 ) -> LoadedOutputs:
     """Read cases and their outputs. The other arguments are those of `load_cases`.
 
@@ -57,6 +60,7 @@ def load_outputs(
         outputs: The column of outputs, or a column for each arm: `{arm: column}`, or a list of columns.
         arm: The column of arm names in a long table.
     """
+    check_options(holdout, cluster)
     output_columns = _columns_by_arm(outputs, arm)
     options = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
     opened = open_source(source, encoding=encoding, sheet=sheet, header=True)
@@ -107,7 +111,7 @@ def load_outputs(
                 output = table.rows[index].get(column)
                 if not is_blank(output) or (table.typed and output is not None):
                     by_arm[arms[index] or name][str(case.name), reps[index]] = output
-    cases = split_holdout(all_cases, [], origin)
+    cases = split_holdout(all_cases, [], origin, holdout, cluster)
     if cases and not any(by_arm.values()):
         refuse(table.source, "", f"every output in {' and '.join(map(repr, output_columns.values()))} is empty.")
     return LoadedOutputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm)

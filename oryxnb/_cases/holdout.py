@@ -1,6 +1,7 @@
 """Decides which cases are withheld. Users rely on a case keeping its side, so the hash must never change."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from numbers import Real
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.case_list import has_flag
 from oryxnb._cases.metadata_columns import metadata_columns, nested_columns
+from oryxnb._cases.naming import name_stem
 from oryxnb._core.column_names import HOLDOUT, INPUT
 from oryxnb._core.errors import ArgumentError, ColumnError, did_you_mean
 from oryxnb._core.shared_text import shared_text
@@ -26,7 +28,7 @@ def check_options(share: object, cluster: object) -> None:
         raise ArgumentError(f"cluster= is the name of one column, or False, not {cluster!r:.60}.")
 
 
-def _groups(cases: Sequence[AnyCase], cluster: Cluster) -> Sequence[str | None]:
+def groups_of(cases: Sequence[AnyCase], cluster: Cluster) -> Sequence[str | None]:
     """Return each case's value of the column that groups cases, or None for a case that is in no group."""
     inputs = split_into_columns(INPUT, [case.inputs for case in cases])
     if not cluster:
@@ -35,9 +37,16 @@ def _groups(cases: Sequence[AnyCase], cluster: Cluster) -> Sequence[str | None]:
     fields = {name.removeprefix(f"{INPUT}_"): values for name, values in inputs.items()}
     columns = inputs | fields | nested_columns(cases) | metadata_columns(cases, ())
     if cluster not in columns:
-        hint = did_you_mean(cluster, columns) or f" They have {[name for name in columns if name not in inputs]}."
+        hint = did_you_mean(cluster, columns) or f" They have {list(columns)}."
         raise ColumnError(f"cluster= names {cluster!r}, which is no metadata key or input field of the cases.{hint}")
-    return [case_name(value) for value in columns[cluster]]
+    # One blank among whole numbers makes pandas write the others as "2.0".
+    return [text and re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in map(case_name, columns[cluster])]
+
+
+def with_their_groups(chosen: Sequence[bool], groups: Sequence[str | None]) -> list[bool]:
+    """Extend a choice of cases to every case that is in a group with one of them."""
+    chosen_groups = {group for group, is_chosen in zip(groups, chosen, strict=True) if group and is_chosen}
+    return [is_chosen or group in chosen_groups for group, is_chosen in zip(groups, chosen, strict=True)]
 
 
 def _position(text: str) -> float:
@@ -51,9 +60,8 @@ def withheld(cases: Sequence[AnyCase], share: float | None, cluster: Cluster) ->
     marked = [has_flag(case, HOLDOUT) for case in cases]
     if not (cases and (share or cluster)):
         return marked
-    groups = _groups(cases, cluster)
-    marked_groups = {group for group, is_marked in zip(groups, marked, strict=True) if group and is_marked}
+    groups = groups_of(cases, cluster)
     return [
-        is_marked or group in marked_groups or _position(group or str(case.name)) < (share or 0)
-        for case, group, is_marked in zip(cases, groups, marked, strict=True)
+        is_marked or _position(group or name_stem(str(case.name))) < (share or 0)
+        for case, group, is_marked in zip(cases, groups, with_their_groups(marked, groups), strict=True)
     ]

@@ -184,4 +184,6 @@ def split_holdout(
     working.excluded = working._as_holdout(excluded)
     for case, is_withheld in zip(cases, withheld(cases, share, origin.cluster), strict=True):
         (working.excluded if is_withheld else working).append(case)
+    if share and cases and not working.excluded:
+        warnings.warn(f"holdout={share} withholds none of these cases. Add cases, or raise the share.", stacklevel=3)
     return working

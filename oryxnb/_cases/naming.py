@@ -7,6 +7,7 @@ import copy
 import datetime as dt
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
@@ -21,6 +22,7 @@ from oryxnb._cases.table import Problems
 from oryxnb._core.typed_columns import to_plain_data
 
 _json = json.JSONEncoder(separators=(",", ":")).encode
+GENERATED_NAME = re.compile(r"(case-[0-9a-f]{10})(-\d+)?")
 
 
 def canonical_json(value: Any) -> str:
@@ -69,6 +71,11 @@ def assign_names(cases: list[AnyCase], locate: Callable[[int], str], problems: P
         result[index] = copy.copy(case)
         result[index].name = name
     return result
+
+
+def name_stem(name: str) -> str:
+    """Return a name without the number that tells unnamed cases with equal inputs apart."""
+    return match[1] if (match := GENERATED_NAME.fullmatch(name)) else name
 
 
 def _next_name(inputs: Any, seen: Counter[str], taken: dict[str, int]) -> str:

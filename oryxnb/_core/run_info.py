@@ -127,19 +127,16 @@ class Gain:
     Attributes:
         value: Its difference from `versus`, or on a preference its score. With no `versus`, it is the arm's own value.
         text: That value with its unit.
-        shown: Whether that verdict has the arm better, with no obstacle.
+        outcome: What that verdict says of the arm. It is "better" only if nothing blocks the win.
         unchecked: Whether that result was not proven current.
-        beside: For a gain on the holdout, the working cases' `value` then. If it is another now, so is the metric.
     """
 
     arm: str
     versus: str | None
-    metric: str
     value: float
     text: str
-    shown: bool
+    outcome: Literal["better", "worse", "not settled"]
     unchecked: bool = False
-    beside: float | None = None
     run_id: str | None = None
 
 
@@ -152,6 +149,7 @@ class Holdout:
         left_out: How many more were not run for that reason.
         uses: In a result on the holdout, the different comparisons made there so far. Otherwise 0.
         gains: The figures of this result's arms on the other side.
+        lone_arm: Whether the sweep has one arm, so that a run on the holdout has nothing to compare it with.
     """
 
     cases: int
@@ -159,6 +157,7 @@ class Holdout:
     left_out: int = 0
     uses: int = 0
     gains: tuple[Gain, ...] = ()
+    lone_arm: bool = False
 
     @property
     def can_confirm(self) -> bool:

@@ -35,7 +35,8 @@ class RunRecord:
         time: When the run ended, in UTC, as ISO text.
         content: A digest that two runs share exactly when they are made of the same records.
         arms: By name, each arm's "key" and "manifest", a digest of its "arguments", the first "files" that it
-            read, and its "outputs" on a sample of the cases, as pairs of short digests such as "case:output".
+            read, its "outputs" on a sample of the cases, as pairs of short digests such as "case:output", and whether
+            most of those were "replayed".
         scorers: The fingerprint of each evaluator, by name.
         files: The digests of the first files that the run's calls read.
         digests: The digest of the "cases", and the number of "repeats".

@@ -42,7 +42,14 @@ class ArmVersion:
         if self._has_same_code(other):
             return True
         same_answers = self._outputs.keys() & other._outputs.keys() and not _conflict(self._outputs, other._outputs)
-        return bool(same_answers) and self._entry.get("arguments") == other._entry.get("arguments")
+        return bool(same_answers) and self._has_same_arguments(other)
+
+    def may_replay(self, earlier: Self) -> bool:
+        """Whether the model's replies may be those of an earlier version, though the outputs have, say, a new time."""
+        return bool(self._entry.get("replayed")) and self._has_same_arguments(earlier)
+
+    def _has_same_arguments(self, other: Self) -> bool:
+        return self._entry.get("arguments") == other._entry.get("arguments")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +96,8 @@ def _with_same_baseline(earlier: Sequence[Lineup], present: Lineup) -> list[Line
     for lineup in (*earlier, present):
         if lineup.baseline is not None:
             baseline = lineup.arms[lineup.baseline]
-            group = next((g for g in reversed(groups) if any(map(baseline.is_same_baseline, reversed(g)))), [])
+            tests = baseline.is_same_baseline, baseline.may_replay
+            group = next((g for test in tests for g in reversed(groups) if any(map(test, reversed(g)))), [])
             groups = [*(other for other in groups if other is not group), group]
             group.append(baseline)
             group_of[lineup] = group

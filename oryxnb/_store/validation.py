@@ -11,8 +11,8 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from oryxnb._core.codec import decode
-from oryxnb._core.run_info import Gain
 from oryxnb._store.check_records import CheckRecord
+from oryxnb._store.confirmations import Confirmation
 from oryxnb._store.records import Record, known_fields
 from oryxnb._store.runs import RunRecord, RunRows
 from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
@@ -76,9 +76,19 @@ def check_outcome(record: Record) -> None:
     _check_field_types(CheckRecord.of(record.body), record.body)
 
 
+def _arm_entries(arms: dict[str, dict[str, Any]], *names: str | None) -> None:
+    """Check the entries of a run's arms, which must include these names."""
+    if not {*names} <= {None, *arms}:
+        raise ValueError("it names an arm that it does not have")
+    for arm in arms.values():
+        _require("key", str, arm.get("key"))
+        _require("files", dict[str, str], arm.get("files", {}))
+        _require("outputs", str, arm.get("outputs", ""))
+
+
 def _confirmation(record: Record) -> None:
-    has_fields(version=int, content=str, gain=dict[str, Any])(record)
-    _check_field_types(Gain(**known_fields(Gain, record.body["gain"])), record.body["gain"])
+    has_fields(version=int, **_hints(Confirmation))(record)
+    _arm_entries(record.body["arms"], record.body["arm"], record.body["versus"])
 
 
 _FACTS: dict[str, Check] = {
@@ -114,12 +124,7 @@ def note(record: Record) -> None:
 def run(record: Record) -> None:
     decoded = RunRecord.of(record.body)
     _check_field_types(decoded, record.body)
-    _require("arms", dict[str, str], decoded.arm_keys)
-    if decoded.baseline not in (None, *decoded.arms):
-        raise ValueError("its baseline is not one of its arms")
-    for arm in decoded.arms.values():
-        _require("files", dict[str, str], arm.get("files", {}))
-        _require("outputs", str, arm.get("outputs", ""))
+    _arm_entries(decoded.arms, decoded.baseline)
     dt.datetime.fromisoformat(decoded.time)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from oryxnb._arms.axes import require_arm
 from oryxnb._cases import CaseList
 from oryxnb._core.errors import SetupError
-from oryxnb._core.run_info import Gain, RunInfo
+from oryxnb._core.run_info import RunInfo
 from oryxnb._engine.plan.approval import CHECKING
 from oryxnb._engine.run.run import Run
 from oryxnb._engine.state.freshness import Proof
@@ -14,6 +14,7 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._result.result import EvalResult
 from oryxnb._result.result_state import result_state
 from oryxnb._store import records
+from oryxnb._store.confirmations import Confirmation
 from oryxnb._sweep.history import tries
 from oryxnb._sweep.session import Job, Session
 from oryxnb._verdict.contests import ranking_of
@@ -29,7 +30,7 @@ def _untouched_cases(working: Session) -> CaseList:
     if not withheld:
         raise SetupError(f"This sweep has no holdout. {HOW_TO_WITHHOLD}")
     with records.reading(spec.store) as reader:
-        tuned = tries.tuned_on(reader, spec, withheld)
+        tuned = tries.tuned_on(reader, spec)
     if all(tuned):
         raise SetupError(f"Every held-out case has been in an ordinary run of {spec.name}. {HOW_TO_WITHHOLD}")
     return spec.cases._as_holdout([case for case, is_tuned in zip(withheld, tuned, strict=True) if not is_tuned])
@@ -80,12 +81,12 @@ class HoldoutSession(Session):
             targets=[target for target in spec.targets if target.arm.name in arms],
             cases=cases,
             subset=cases.subset,
-            baseline=self._versus,
             race=False,
             cost_per_call={name: costs[name] for name in costs if name in arms}
             if isinstance(costs, Mapping)
             else costs,
         )
+        # The spec keeps the sweep's own baseline, so a runner-up that stands for one does not restart the tries.
         settings = dataclasses.replace(working.settings, baseline=self._versus)
         super().__init__(spec, settings, labels=working.labels, stop_early=False)
 
@@ -102,24 +103,32 @@ class HoldoutSession(Session):
         """Read the working cases afresh, because the code may have been edited since this session was built."""
         return self._working.state(verify=False, proof=self._proof)
 
-    def _gain_in(self, result: EvalResult) -> Gain | None:
-        assessment = result_state(result).assessment
-        return gain_of(assessment.data, assessment.findings, self._arm, self._versus)
-
     def _with_history(self, state: SweepState, facts: RunInfo) -> RunInfo:
         facts = super()._with_history(state, facts)
         assert facts.withheld is not None
         working = self._working.result(self._working_state())
-        gain = self._gain_in(working) if working.complete else None
+        gain = gain_of(result_state(working).assessment, self._arm, self._versus) if working.complete else None
         withheld = dataclasses.replace(facts.withheld, left_out=self._left_out, gains=(gain,) if gain else ())
         return dataclasses.replace(facts, withheld=withheld)
 
     def _conclude(self, state: SweepState, run: Run | None) -> tuple[EvalResult, Callable[[], None]]:
         result, afterwards = super()._conclude(state, run)
-        gain = self._gain_in(result) if result.run_id else None
-        working = next(iter(result.facts.withheld.gains), None) if result.facts.withheld else None
-        if gain and working and not (gain.unchecked or working.unchecked):
-            content = tries.content_digest(self._working_state())
-            gain = dataclasses.replace(gain, beside=working.value)
-            self._try_write([tries.pack_confirmation(self.spec.name, content, gain)])
+        if result.run_id and not result.unchecked:
+            self._record_confirmation(state, result.run_id, result.facts)
         return result, afterwards
+
+    def _record_confirmation(self, state: SweepState, run_id: str, facts: RunInfo) -> None:
+        """Record which versions of the arms this run tested, if that is known."""
+        working_state = self._working_state()
+        working = self._working.result(working_state)
+        # Code that cannot be read whole is known only by its answers on the working cases, once they are proven.
+        if state.freshness.unread and (working.unchecked or not working.complete):
+            return
+        entries = tries.arm_entries(working_state)
+        arms = {
+            name: entries[name] | {"files": entry["files"] | entries[name]["files"]}
+            for name, entry in tries.arm_entries(state).items()
+        }
+        scorers = tries.fingerprints_of(facts) | tries.fingerprints_of(working.facts)
+        tested = Confirmation(run_id=run_id, arm=self._arm, versus=self._versus, arms=arms, scorers=scorers)
+        self._try_write([tested.packed(self.spec.name)])

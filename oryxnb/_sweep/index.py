@@ -26,10 +26,9 @@ from oryxnb._fingerprint.files.digests import FileDigests
 from oryxnb._gateway.transcripts import RequestListing
 from oryxnb._metrics.settings import Settings
 from oryxnb._result import saved_results
-from oryxnb._store import keys, records
+from oryxnb._store import confirmations, keys, records
 from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
-from oryxnb._sweep.history.tries import CONFIRMATION
 
 MIN_CALLS = 2_000
 _LAYOUT_VERSION = 9  # Increase this whenever the way that the frame or its facts are built changes.
@@ -89,7 +88,11 @@ def _cases_digest(spec: Spec, cases: Iterable[Any]) -> str:
 def _stamps(reader: Reader, spec: Spec, prefixes: list[str]) -> list[list[Any]]:
     """Checksum the keys under each prefix. The last stamp is of the history, which gives the tries and the holdout."""
     sweep = keys.digest(spec.name)
-    history = [keys.under(keys.RUN, sweep), keys.under(keys.CASES, sweep), keys.under(keys.FACT, sweep, CONFIRMATION)]
+    history = [
+        keys.under(keys.RUN, sweep),
+        keys.under(keys.CASES, sweep),
+        keys.under(keys.FACT, sweep, confirmations.PREFIX),
+    ]
     return [*map(reader.key_checksum, prefixes), [reader.key_checksum(prefix) for prefix in history]]
 
 
@@ -165,6 +168,8 @@ def save(state: SweepState, df: pd.DataFrame, facts: RunInfo, listing: RequestLi
     spec, bill = state.spec, build_bill(state, state.spec.baseline)
     # Only retries may be due, and not after a reset, since the cached bill would go on giving it as their reason.
     if bill.has_untried or (state.redo and not bill.is_empty) or state.freshness.unread or state.freshness.unproven:
+        return
+    if facts.withheld and facts.withheld.gains:  # They follow the metric and the labels, which the index does not.
         return
     files: dict[str, str] = {}
     for record in state.records():

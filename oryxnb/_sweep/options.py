@@ -22,7 +22,7 @@ from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._review.viewer.side_by_side import SideBySide
 from oryxnb._sweep import task_eval
 
-_READING_OPTIONS = ("encoding", "sheet", "booleans")
+_READING_OPTIONS = ("encoding", "sheet", "booleans", "holdout")
 _SCORING_OPTIONS = (
     "evaluators",
     "metric",
@@ -68,7 +68,8 @@ def split_output_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], di
         hint = did_you_mean(unknown, _SCORING_OPTIONS) or " It calls no target, and its cases are in the source."
         raise ArgumentError(f"from_outputs() has no option {unknown}=.{hint}")
     reading = {name: value for name, value in options.items() if name in _READING_OPTIONS}
-    return reading, {name: value for name, value in options.items() if name not in reading}
+    scoring = {name: value for name, value in options.items() if name not in reading}
+    return reading | ({"cluster": options.get("cluster")} if "holdout" in options else {}), scoring
 
 
 def resolve_only(only: Any, spec: Spec) -> tuple[list[Any], Subset | None]:

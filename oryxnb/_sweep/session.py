@@ -39,6 +39,7 @@ from oryxnb._store.writer import write
 from oryxnb._sweep import index
 from oryxnb._sweep.history import history, tries
 from oryxnb._sweep.history.history import StoredRuns
+from oryxnb._sweep.history.holdout_gains import with_holdout_gains
 from oryxnb._sweep.notebook_names import NotebookNames
 from oryxnb._sweep.plan import CallCheck, Plan
 from oryxnb._sweep.stopping import stopping
@@ -134,7 +135,7 @@ class Session:
         return self._build_result(df, self._with_history(state, facts), _listing_reader(replay.sweep_listing(state)))
 
     def _with_history(self, state: SweepState, facts: RunInfo) -> RunInfo:
-        return tries.with_history(state, facts)
+        return with_holdout_gains(state, self.settings, tries.with_history(state, facts))
 
     def finished_result(self, state: SweepState, *, make_current: bool) -> EvalResult:
         return self.conclude(state) if make_current else history.with_run_id(state, self.result(state))

@@ -234,7 +234,7 @@ class Sweep(Displayable):
                 unmeasured, and the text "" is an answer.
             arm: In a long table, the column of arm names.
             inputs: The input columns, as for `load_cases`; likewise `expected` and `name_col`.
-            **options: The scoring options of `Sweep`; and `encoding`, `sheet` and `booleans` for the file.
+            **options: The scoring options of `Sweep`; and `encoding`, `sheet`, `booleans` and `holdout` for the file.
 
         Example:
             >>> logs = [{"question": "2 + 2", "old": "5", "new": "4"}]

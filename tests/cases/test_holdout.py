@@ -61,3 +61,15 @@ def test_cases_that_share_a_long_text_go_together_unless_told_not_to():
 def test_a_bad_share_or_cluster_is_refused(options, message):
     with pytest.raises(ev.SetupError, match=message):
         ev.load_cases(questions(), **options)
+
+
+def test_copies_of_an_unnamed_case_go_together_and_a_cluster_of_2_is_that_of_2_point_0():
+    cases = ev.load_cases([{"n": n // 2} for n in range(200)], inputs="n", holdout=0.3)
+    assert {case.inputs for case in cases}.isdisjoint(case.inputs for case in cases.excluded)
+    whole, floats = (ev.load_cases(questions(text=text), holdout=0.3, cluster="document") for text in ("{}", "{}.0"))
+    assert withheld(whole) == withheld(floats)
+
+
+def test_a_share_that_withholds_nothing_warns():
+    with pytest.warns(UserWarning, match="withholds none"):
+        load(3, holdout=0.001)

@@ -136,7 +136,7 @@ def test_stored_tries_and_uses_of_the_holdout_still_count(export, monkeypatch):
     monkeypatch.delitem(sys.modules, "tried")
     store("--import", CHECKOUT / "tests/fixtures/v3" / export)
     stored = tried.sweep(12).run()
-    assert (stored.tries, "The holdout" in stored.verdict().conclusion) == (3, export == "tried.oryx")
+    assert (stored.tries, "On the holdout" in stored.verdict().conclusion) == (3, export == "tried.oryx")
     assert tried.sweep(11).run(confirm=False).tries == 4
     assert "used twice" in tried.sweep(11).run_holdout(confirm=False).verdict().conclusion
 

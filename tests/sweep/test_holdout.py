@@ -63,7 +63,7 @@ def test_each_further_version_is_a_use_and_a_try_on_the_holdout():
         result = sweep.run_holdout(confirm=False)
     assert "the 5th version tried" in result.verdict().conclusion
     assert result.verdict().conclusion.endswith("The holdout has been used 5 times.")
-    assert "The holdout does not confirm a win" in sweep.run().verdict().conclusion
+    assert "On the holdout, new against baseline is not settled, at +7.0 points." in sweep.run().verdict().conclusion
     promoted = trying(70, baseline=57, cases=marked()).run_holdout(confirm=False)
     assert (promoted.tries, "used 6 times" in promoted.verdict().conclusion) == (1, True)
 
@@ -198,16 +198,63 @@ def test_a_figure_is_not_set_beside_that_of_other_code(provider):
     result = sweep.run_holdout(confirm=False)
     assert ("working cases" in result.verdict().conclusion, len(provider.requests)) == (False, len(result.df))
     edit(1)
-    assert "The holdout" not in run(sweep).verdict().conclusion
+    assert "holdout" not in run(sweep).verdict().conclusion
     assert "points on the working cases" in sweep.run_holdout(confirm=False).verdict().conclusion
-    assert "The holdout does not confirm" in run(sweep).verdict().conclusion
+    assert "On the holdout" in run(sweep).verdict().conclusion
 
 
-def test_a_confirmation_does_not_outlive_the_metrics_definition():
-    def sweep(**options):
-        return trying(80, cases=marked(), metric=ev.Metric("accuracy", "output", **options))
+def test_the_holdouts_figure_follows_the_versions_that_it_tested_and_todays_metric():
+    def said(sweep):
+        return run(sweep).verdict().conclusion
 
-    run(sweep())
-    sweep().run_holdout(confirm=False)
-    assert "confirms" in sweep().run().verdict().conclusion
-    assert "confirms" not in sweep(where=lambda df: df["input"] < 60).run().verdict().conclusion
+    trying(80, cases=marked()).run_holdout(confirm=False)  # Before any run on the working cases.
+    assert "holdout" not in trying(10, cases=marked()).result.verdict().conclusion + said(trying(10, cases=marked()))
+    assert "confirms a win for new over baseline: +30.0 points" in said(trying(80, cases=marked()))
+    edited = {"cases": marked()[1:], "metric": "output", "evaluators": [lambda ctx: True]}
+    assert "confirms a win for b" in said(ev.Sweep(knows, up_to=ev.named(baseline=50, a=60, b=80), **edited))
+    assert "holdout" not in said(trying(80, baseline=40, cases=marked()))
+    flipped = ev.Metric("output", "output", higher_is_better=False)
+    assert "On the holdout, new is worse than baseline" in said(trying(80, cases=marked(), metric=flipped))
+
+
+def test_the_holdouts_figure_goes_when_its_evaluator_is_edited():
+    def sweep(correct):
+        correct.__name__ = "correct"
+        return trying(80, cases=marked(), metric="correct", evaluators=[correct])
+
+    sweep(lambda ctx: ctx.output).run_holdout(confirm=False)
+    assert "confirms" in run(sweep(lambda ctx: ctx.output)).verdict().conclusion
+    assert "holdout" not in run(sweep(lambda ctx: ctx.output and ctx.inputs > 5)).verdict().conclusion
+
+
+def test_with_no_baseline_tries_on_the_holdout_add_up_whichever_arm_leads():
+    counts = []
+    for other in (49, 51, 48):
+        run(sweep := ev.Sweep(knows, cases=marked(), metric="output", up_to=[50, other]))
+        counts.append(sweep.run_holdout(confirm=False).tries)
+    assert counts == [1, 2, 3]
+
+
+def test_new_questions_on_a_document_that_was_tuned_on_cannot_serve():
+    table = [row | {"document": row["n"] % 50} for row in rows()]
+    run(trying(57, cases=ev.load_cases(table[:20], inputs="n")))
+    cases = ev.load_cases(table, inputs="n", holdout=0.5, cluster="document")
+    assert set(trying(57, cases=cases).run_holdout(confirm=False).df["document"]) == {
+        case.metadata["document"] for case in cases.excluded
+    } - {*range(20)}
+
+
+def test_a_run_of_the_working_cases_closes_the_panels_holdout():
+    run(sweep := trying(57, cases=marked()))
+    sweep.run_holdout(confirm=False)
+    panel = ev.widget(sweep)
+    views.press(panel, "Confirm on the holdout")
+    assert "On the holdout: " in views.text(panel)
+    run(sweep, reset=True)
+    assert "On the holdout: " not in views.text(panel)
+    assert "Confirm on the holdout" in views.buttons(panel)
+
+
+def test_outputs_made_elsewhere_take_a_share_to_withhold():
+    sweep = ev.Sweep.from_outputs([row | {"answer": True} for row in rows()], outputs="answer", holdout=0.3)
+    assert set(sweep.run_holdout(confirm=False).df["case_name"]) == names(load(holdout=0.3).excluded)

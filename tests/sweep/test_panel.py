@@ -505,6 +505,7 @@ def test_a_win_is_confirmed_on_the_holdout_through_an_outage_a_reload_an_undo_an
         expect(panel).to_contain_text("The holdout has been used once")
         expect(panel.locator("svg.marks", has_text="Diamond: the holdout, try 30")).to_be_visible()
         nb.screenshot("holdout", panel)
+        nb.screenshot("tries-chart", panel.locator("svg.marks", has_text="over tries"))
         nb.saved_html(1, "on the working cases")
 
         nb.edit(1, "trying(3)")

@@ -2,6 +2,7 @@
 
 import itertools
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -125,15 +126,24 @@ def test_an_edit_to_a_prompt_file_is_a_try_of_the_arm_that_read_it():
     assert counts == [1, 2, 3, 3, 1]
 
 
-def test_an_edit_to_shared_code_that_leaves_the_baselines_answers_does_not_begin_again(provider):
+@pytest.mark.parametrize("stamp", [int, time.time], ids=["the same outputs", "the same replies"])
+def test_an_edit_to_shared_code_that_leaves_the_baselines_answers_does_not_begin_again(provider, stamp):
     ask, counts = asker(provider.url), []
 
     def target(rules):
-        return lambda n, arm_name: ask(f"{n}" if arm_name == "baseline" else f"{rules} {n}")
+        return lambda n, arm_name: [ask(f"{n}" if arm_name == "baseline" else f"{rules} {n}"), stamp()]
 
     for rules in "abc":
         counts.append(run(ev.Sweep(target(rules), cases=load(3), arm_name=["baseline", "new"])).tries)
     assert counts == [1, 2, 3]
+
+
+def test_promoting_a_prompt_to_the_baseline_begins_again(provider):
+    ask, prompts, counts = asker(provider.url), {}, []
+    sweep = ev.Sweep(lambda n, arm_name: ask(f"{prompts[arm_name]} {n}"), cases=load(3), arm_name=["baseline", "new"])
+    for prompts["baseline"], prompts["new"] in ("ab", "ac", "cd", "ce"):
+        counts.append(run(sweep).tries)
+    assert counts == [1, 2, 1, 2]
 
 
 def test_an_edit_that_only_a_check_can_find_is_a_try(provider):

@@ -107,9 +107,10 @@ def price_note_fields(identity: Identity, work: Sequence[WorkRecord]) -> dict[st
 
 def price_before_edit(note: dict[str, Any] | None, identity: Identity, prices: Prices | None) -> Price:
     """Return the last run's price plus that of any text added since. It is unknown if the model changed."""
-    if not note or note.get("price") is None or any("model" in name.lower() for name in edits_since(note, identity)):
+    edits = edits_since(note, identity)
+    if not note or note.get("price") is None or any("model" in name.lower() for name in edits):
         return Price()
-    last = Price(note["price"], "stored calls before the edit")
+    last = Price(note["price"], "stored calls before the edit" if edits else "earlier calls")
     if not note.get("models"):
         return last
     return _add_prompt_growth(last, _text_length(identity) - note["characters"], note["models"], prices or {})

@@ -1,7 +1,6 @@
 """The parts of a sweep's keys that come from its cases, their seeded order, and subsets of them."""
 
 import dataclasses
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -10,18 +9,17 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from oryxnb._cases.naming import GENERATED_NAME
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._core.run_info import Subset
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._fingerprint import ValueHasher
 from oryxnb._store import keys
 
-_GENERATED_NAME = re.compile(r"case-[0-9a-f]{10}(-\d+)?")
-
 
 def explicit_name(case: Any) -> str | None:
     """Return the name that the user gave a case. A generated name gives None: it can change on reordering."""
-    return None if _GENERATED_NAME.fullmatch(case.name) else str(case.name)
+    return None if GENERATED_NAME.fullmatch(case.name) else str(case.name)
 
 
 class CaseKeys:

@@ -15,7 +15,6 @@ from oryxnb._arms.axes import Arm, label
 from oryxnb._core import codec
 from oryxnb._core.errors import OryxError, StoreError, did_you_mean
 from oryxnb._core.project import project_root
-from oryxnb._core.run_info import Gain
 from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._engine.state import replay
 from oryxnb._engine.state.frame import to_frame
@@ -29,10 +28,12 @@ from oryxnb._result.result import EvalResult, result_from_state, with_facts
 from oryxnb._result.result_state import ResultState, result_state
 from oryxnb._result.verdict import json_safe
 from oryxnb._store import keys, records, runs
+from oryxnb._store.confirmations import Confirmation, read_confirmations
 from oryxnb._store.records import store_folder
 from oryxnb._store.runs import RunRecord, RunRows, WorkDigest
+from oryxnb._store.tries import Lineup
 from oryxnb._store.versions import Version, Versions
-from oryxnb._store.work import CallRecord, ScoreRecord
+from oryxnb._store.work import CallRecord, ScoreRecord, WorkRecord
 from oryxnb._sweep.history import tries
 from oryxnb._ui.phrases import format_list
 
@@ -40,6 +41,14 @@ _COLUMNS = ["run_id", "time", "name", "metric", "arm", "value", "low", "high", "
 _COLUMNS += ["version", "previous", "current", "tries", "holdout_run_id"]
 _TYPES: dict[str, Any] = {"value": float, "low": float, "high": float, "cases": int}
 _TYPES |= {"version": int, "previous": "Int64", "current": bool, "tries": "Int64"}
+
+
+def _sorted_ids(work: list[WorkRecord]) -> list[str]:
+    return sorted([record.id for record in work])
+
+
+def _content_digest(state: SweepState, ids: list[str]) -> str:
+    return keys.digest("".join(ids), [arm.name for arm in state.arms])
 
 
 def versions_of(store: Path, sweep: str, *, held_out: bool) -> Versions:
@@ -129,7 +138,7 @@ def _summary_fields(result: EvalResult) -> dict[str, Any]:
 
 def with_run_id(state: SweepState, result: EvalResult) -> EvalResult:
     """Return the result with its run id, if the history has the run. Nothing is written."""
-    spec, content = state.spec, tries.content_digest(state)
+    spec, content = state.spec, _content_digest(state, _sorted_ids(state.records()))
     version = versions_of(spec.store, spec.name, held_out=spec.is_holdout).with_content(content)
     return with_facts(result, run_id=version.run_of(content).run_id) if version else result
 
@@ -137,8 +146,8 @@ def with_run_id(state: SweepState, result: EvalResult) -> EvalResult:
 def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     """Record a finished run as the current one in the history, and return the result with its run id."""
     spec, used_records = state.spec, state.records()
-    ids = sorted([record.id for record in used_records])
-    content = tries.content_digest(state, ids)
+    ids = _sorted_ids(used_records)
+    content = _content_digest(state, ids)
     versions = versions_of(spec.store, spec.name, held_out=spec.is_holdout)
     if version := versions.with_content(content):
         existing_run = version.run_of(content)
@@ -162,9 +171,7 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
         content=content,
         cases=len(spec.cases),
         arms=arms,
-        scorers={
-            evaluator.name: evaluator.fingerprint for evaluator in (*result.facts.scorers, *result.facts.preferences)
-        },
+        scorers=tries.fingerprints_of(result.facts),
         files=dict(files[: tries.MAX_FILES]),
         digests={"cases": keys.digest(digests), "repeats": spec.repeats},
         answers=_answers_digest(answer_ids),
@@ -185,13 +192,13 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     return with_facts(result, run_id=None, notes=(*result.facts.notes, "This run could not be added to the history."))
 
 
-def _history_row(version: Version, confirmed: Mapping[str, Mapping[str, Gain]], *, current: bool) -> dict[str, Any]:
+def _history_row(version: Version, confirmed: list[Confirmation], *, current: bool) -> dict[str, Any]:
     run = version.latest
     best = run.figures.get(run.arm or "", {})
     previous = version.parent.number if version.parent else None
     position: dict[str, Any] = {"version": version.number, "previous": previous, "current": current}
-    gains = [gain for each in version.runs for gain in confirmed.get(each.content, {}).values()]
-    position["holdout_run_id"] = max((gain.run_id for gain in gains if gain.run_id), default=None)
+    lineup = Lineup.of(run)
+    position["holdout_run_id"] = next((tested.run_id for tested in confirmed if tested.names_in(lineup)), None)
     return vars(run) | best | position | {"time": version.runs[0].time, "changed": version.changed}
 
 
@@ -215,7 +222,7 @@ def history(name: str | None = None, store: str | os.PathLike[str] | None = None
     with records.reading(store_folder(store, project_root())) as reader:
         sweep_names = list(dict.fromkeys(run.name for run in runs.read_runs(reader, None)))
         chosen = [sweep_name for sweep_name in sweep_names if name in (None, sweep_name)]
-        sweeps = [(Versions(reader, sweep_name), tries.confirmations(reader, sweep_name)) for sweep_name in chosen]
+        sweeps = [(Versions(reader, sweep_name), read_confirmations(reader, sweep_name)) for sweep_name in chosen]
     if sweep_names and not sweeps:
         hint = (
             did_you_mean(str(name), sweep_names)

@@ -5,11 +5,12 @@ import heapq
 from collections.abc import Sequence
 from typing import Any
 
-from oryxnb._core.run_info import Gain, Holdout, RunInfo, Tries
+from oryxnb._cases.holdout import groups_of, with_their_groups
+from oryxnb._core.run_info import Holdout, RunInfo, Tries
 from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.sweep_state import SweepState
-from oryxnb._store import case_sets, check_records, keys, records, runs
+from oryxnb._store import case_sets, keys, records, runs
 from oryxnb._store.case_sets import CaseSets
 from oryxnb._store.disk import Reader
 from oryxnb._store.runs import RunRecord
@@ -17,13 +18,6 @@ from oryxnb._store.tries import ArmVersion, Lineup, Series, count_uses, runs_on
 
 MAX_FILES = 50
 _SAMPLED_CASES = 256
-CONFIRMATION = "holdout."
-
-
-def content_digest(state: SweepState, ids: Sequence[str] | None = None) -> str:
-    """Return a digest that two states share exactly when they have the same records. `ids` are theirs, sorted."""
-    ids = ids or sorted([record.id for record in state.records()])
-    return keys.digest("".join(ids), [arm.name for arm in state.arms])
 
 
 def arm_entries(state: SweepState) -> dict[str, dict[str, Any]]:
@@ -34,10 +28,10 @@ def arm_entries(state: SweepState) -> dict[str, dict[str, Any]]:
     for index, arm in enumerate(state.arms):
         rows, manifest = state.rows_of(index), arm.identity.manifest
         files = sorted({item for row in rows if row.call and row.call.files for item in row.call.files.items()})
+        sample = [(row, row.call) for row in rows if row.case in sampled and not row.rep and row.call and row.answered]
         outputs = (
-            f"{keys.text_digest(state.row_key(row))[:8]}:{keys.text_digest(records.to_json(row.call.output))[:4]}"
-            for row in rows
-            if row.case in sampled and not row.rep and row.call and row.answered
+            f"{keys.text_digest(state.row_key(row))[:8]}:{keys.text_digest(records.to_json(call.output))[:4]}"
+            for row, call in sample
         )
         entries[arm.name] = {
             "key": arm.key,
@@ -45,31 +39,41 @@ def arm_entries(state: SweepState) -> dict[str, dict[str, Any]]:
             "arguments": keys.digest([(name, manifest.get(f"parameter {name}")) for name in sorted(arm.target.params)]),
             "files": dict(files[:MAX_FILES]),
             "outputs": " ".join(outputs),
+            "replayed": 2 * sum(0 < call.requests == call.replayed for _, call in sample) > len(sample),
         }
     return entries
 
 
-def tuned_on(reader: Reader, spec: Spec, cases: Sequence[Any]) -> list[bool]:
-    """Return whether each of these cases has the inputs of one that has been in an ordinary run of the sweep."""
+def fingerprints_of(facts: RunInfo) -> dict[str, str]:
+    return {evaluator.name: evaluator.fingerprint for evaluator in (*facts.scorers, *facts.preferences)}
+
+
+def lineup_of(state: SweepState) -> Lineup:
+    return Lineup({name: ArmVersion(entry, {}) for name, entry in arm_entries(state).items()}, state.spec.baseline)
+
+
+def tuned_on(reader: Reader, spec: Spec) -> list[bool]:
+    """Return whether each held-out case, or one of its cluster, has the inputs of a case in an ordinary run."""
+    withheld, working = (spec.cases, []) if spec.is_holdout else (spec.cases.excluded, spec.all_cases)
     seen = CaseSets(reader, spec.name).tuned_on(runs.read_runs(reader, spec.name))
-    return [keys.inputs_part(inputs) in seen for inputs in CaseKeys(cases, spec.root).inputs]
+    tuned = [keys.inputs_part(inputs) in seen for inputs in CaseKeys(withheld, spec.root).inputs]
+    if not any(tuned):
+        return tuned
+    return with_their_groups(tuned, groups_of([*withheld, *working], spec.cases._origin.cluster)[: len(withheld)])
 
 
 def with_history(state: SweepState, facts: RunInfo) -> RunInfo:
     """Add the tries and the holdout to the facts of a state's result."""
-    spec = state.spec
-    present = Lineup({name: ArmVersion(entry, {}) for name, entry in arm_entries(state).items()}, spec.baseline)
+    spec, present = state.spec, lineup_of(state)
     with records.reading(spec.store) as reader:
         sets, recorded = CaseSets(reader, spec.name), runs.read_runs(reader, spec.name)
         if recorded:
             recorded = runs_on(set(map(keys.inputs_part, state.all_inputs)), recorded, sets)
         holdout = None
-        if spec.is_holdout:
-            uses = count_uses([run for run in recorded if sets.of(run).held_out], present)
-            holdout = Holdout(cases=len(spec.cases), tuned=sum(tuned_on(reader, spec, spec.cases)), uses=uses)
-        elif withheld := spec.cases.excluded:
-            gains = confirmations(reader, spec.name).get(content_digest(state), {}).values()
-            holdout = Holdout(cases=len(withheld), tuned=sum(tuned_on(reader, spec, withheld)), gains=tuple(gains))
+        if spec.is_holdout or spec.cases.excluded:
+            uses = count_uses([run for run in recorded if sets.of(run).held_out], present) if spec.is_holdout else 0
+            tuned = tuned_on(reader, spec)
+            holdout = Holdout(cases=len(tuned), tuned=sum(tuned), uses=uses, lone_arm=len(state.arms) == 1)
     series = Series(recorded, present, is_whole=facts.complete and spec.has_all_cases)
     numbers = {name: attempt.number for name, attempt in series.present.items()}
     tries = Tries(count=series.count, versions=series.versions, numbers=numbers)
@@ -93,18 +97,3 @@ def partial_case_set(state: SweepState) -> list[tuple[str, bytes]]:
     """Return the record of the cases whose outputs a partial run has shown, which can then be tuned on."""
     inputs = sorted({state.inputs[row.case] for row in state.rows if row.call})
     return case_set(state, keys.text_digest(*inputs), inputs) if inputs else []
-
-
-def pack_confirmation(sweep: str, content: str, gain: Gain) -> tuple[str, bytes]:
-    """Return the record that gives an arm's gain on the holdout to the working run with this `content`."""
-    name = f"{CONFIRMATION}{content}.{keys.text_digest(records.to_json(gain.arm))}"
-    return check_records.pack_fact(sweep, name, content=content, gain=dataclasses.asdict(gain))
-
-
-def confirmations(reader: Reader, sweep: str) -> dict[str, dict[str, Gain]]:
-    """Return the gains on the holdout, by the `content` of the working run and then by arm."""
-    gains: dict[str, dict[str, Gain]] = {}
-    for body in check_records.read_facts(reader, CONFIRMATION, sweep):
-        gain = Gain(**records.known_fields(Gain, body["gain"]))
-        gains.setdefault(body["content"], {})[gain.arm] = gain
-    return gains

@@ -1,12 +1,13 @@
 """The chart of a sweep's tries in order, with the holdout's figure where there is one."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxnb._store import records, runs
+from oryxnb._store.confirmations import Confirmation, read_confirmations
 from oryxnb._store.runs import RunRecord
 from oryxnb._store.tries import Series
 from oryxnb._sweep.history import tries
@@ -19,7 +20,7 @@ _WORKING, _HOLDOUT = "working cases", "holdout"
 
 
 class _Point(NamedTuple):
-    """One try's figure on the working cases or on the holdout. `gain` is the holdout's, as text."""
+    """One try's figure on the working cases or on the holdout. `rival` is the other arm's value on the holdout."""
 
     number: int
     cases: str
@@ -28,11 +29,13 @@ class _Point(NamedTuple):
     high: float | None
     colour: str
     is_current: bool
-    gain: str = ""
+    rival: float | None
 
 
-def _points(series: Series, current: RunRecord, on_holdout: Mapping[tuple[str, str], Any]) -> Iterator[_Point]:
-    """Yield each try's latest figure on the current metric. `on_holdout` is by a working run's content and arm."""
+def _points(
+    series: Series, current: RunRecord, on_holdout: Sequence[tuple[Confirmation, RunRecord]]
+) -> Iterator[_Point]:
+    """Yield each try's latest figure on the current metric, and that of its latest run on the holdout."""
     colours = arm_colours(list(current.arms))
     for attempt in series.tries:
         measured = [(run, arm) for run, arm in attempt.runs if run.metric == current.metric and arm in run.figures]
@@ -41,12 +44,16 @@ def _points(series: Series, current: RunRecord, on_holdout: Mapping[tuple[str, s
         is_current = attempt in series.present.values()
         run, arm = next(((run, arm) for run, arm in measured if run.run_id == current.run_id), measured[-1])
         colour = colours.get(arm, MUTED) if len(colours) > 1 else next(iter(colours.values()))
-        sides = [(_WORKING, run.figures[arm], "")]
-        sides += [on_holdout[key] for run, arm in measured if (key := (run.content, arm)) in on_holdout][-1:]
-        for cases, figure, gain in sides:
+        sides = [(_WORKING, run.figures[arm], None)]
+        for tested, holdout in on_holdout:
+            if tested.tested(attempt.version):
+                rival = holdout.figures.get(str(tested.versus), {}).get("value")
+                sides.append((_HOLDOUT, holdout.figures.get(tested.arm, {}), rival))
+                break
+        for cases, figure, rival in sides:
             if figure.get("value") is not None:
                 ends = figure["value"], figure["low"], figure["high"]
-                yield _Point(attempt.number, cases, *ends, colour, is_current, gain)
+                yield _Point(attempt.number, cases, *ends, colour, is_current, rival)
 
 
 def _panel(
@@ -99,7 +106,8 @@ def _panel(
 
 def _describe_holdout(points: list[_Point], scale: Scale) -> str:
     figures = (
-        f"try {point.number} at {scale.without_per.value(point.value)}" + (f" ({point.gain})" if point.gain else "")
+        f"try {point.number} at {scale.without_per.value(point.value)}"
+        + ("" if point.rival is None else f" against {scale.without_per.value(point.rival)}")
         for point in points[-3:]
     )
     return f"the holdout, {', '.join(figures)}"
@@ -110,12 +118,11 @@ def tries_chart(store: Path, current: RunRecord, baseline: str | None) -> Chart 
     with records.reading(store) as reader:
         series = tries.series_of(reader, current, baseline)
         by_id = {run.run_id: run for run in runs.read_runs(reader, current.name)}
-        on_holdout = {
-            (content, arm): (_HOLDOUT, run.figures.get(arm, {}), "" if gain.versus is None else gain.text)
-            for content, gains in tries.confirmations(reader, current.name).items()
-            for arm, gain in gains.items()
-            if (run := by_id.get(str(gain.run_id))) and run.metric == current.metric
-        }
+        on_holdout = [
+            (tested, run)
+            for tested in read_confirmations(reader, current.name)
+            if (run := by_id.get(tested.run_id)) and run.metric == current.metric and not current.held_out
+        ]
     points = list(_points(series, current, on_holdout))
     if all(point.is_current and point.cases == _WORKING for point in points):
         return None

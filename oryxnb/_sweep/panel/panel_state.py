@@ -244,7 +244,7 @@ class PanelState(Displayable):
                 if summary.purpose != "probe":
                     self._proof = job.run.state.freshness.proof
                 if is_relevant:
-                    self.message = summary.message
+                    self.message, self.holdout = summary.message, None
                 if self._full_session and started_here and isinstance(outcome, EvalResult) and outcome.complete:
                     self.session, self._redo, self._full_session = self._full_session, None, None
                 if started_here and isinstance(outcome, EvalResult):
@@ -278,7 +278,7 @@ class PanelState(Displayable):
             if self.blocked_reason:
                 return
             if spends and not (approved_plan and self.plan and self.plan.signature == approved_plan.signature):
-                self._proof = None
+                self._proof = self.holdout = None
                 self._load_from_store(None)
                 self.message = "warn", _BILL_CHANGED
             elif job := prepare(state):

@@ -8,7 +8,6 @@ from oryxnb._metrics.selection import Selection
 from oryxnb._ui.numbers import count, ordinal
 from oryxnb._verdict.contests import main_contest
 from oryxnb._verdict.findings import Finding
-from oryxnb._verdict.gains import confirmations
 
 HOW_TO_WITHHOLD = (
     "To get one, add new cases, and mark them in a holdout column or withhold a share with"
@@ -28,9 +27,9 @@ def which_try(data: ResultData, arm: str) -> str:
 
 def how_to_confirm(data: ResultData, arm: str) -> str:
     """Return the sentence that follows a lead that may be luck, or "" if the holdout has been run for it."""
-    if any(gain.arm == arm for gain in confirmations(data)):
-        return ""
     holdout = data.facts.withheld
+    if holdout and not holdout.uses and any(gain.arm == arm for gain in holdout.gains):
+        return ""
     return "Confirm it on the holdout." if holdout and holdout.can_confirm else "Only fresh cases can confirm it."
 
 
@@ -41,16 +40,19 @@ class ManyTries(Finding):
     tries: int
 
     def sentence(self, data: ResultData) -> str:
-        holdout = data.facts.withheld
-        text = (
-            f"The test of a gain allows for {self.tries:,} tries, and the best of them tends to look better than it is."
-        )
+        holdout, contest = data.facts.withheld, main_contest(data)
+        text = f"The best of {data.tries.versions:,} versions tried on these cases tends to look better than it is"
+        text += ", and the test of a gain allows for that." if contest and contest.comparisons else "."
         if data.facts.stop == "early":
             text += " The early stop did not allow for them: without stop_early=, the other cases add evidence."
         if holdout and holdout.uses:
             return f"{text} A holdout wears out with use, so add new cases to it."
+        if holdout and holdout.can_confirm and holdout.lone_arm:
+            return (
+                f"{text} To measure a gain afresh, add the earlier version as a baseline= arm, and use run_holdout()."
+            )
         if holdout and holdout.can_confirm:
-            return text if confirmations(data) else f"{text} sweep.run_holdout(), or --holdout, measures it afresh."
+            return text if holdout.gains else f"{text} sweep.run_holdout(), or --holdout, measures it afresh."
         return f"{text} A holdout would measure it afresh. {HOW_TO_WITHHOLD}"
 
 
