@@ -75,16 +75,15 @@ class HoldoutSession(Session):
         cases, spec = _untouched_cases(working), working.spec
         self._working, self._left_out = working, len(spec.cases.excluded) - len(cases)
         self._arm, self._versus = arms = _choose_arms(working, arm)
-        costs = spec.cost_per_call
+        if isinstance(costs := spec.cost_per_call, Mapping):
+            costs = {name: cost for name, cost in costs.items() if name in arms}
         spec = dataclasses.replace(
             spec,
             targets=[target for target in spec.targets if target.arm.name in arms],
             cases=cases,
             subset=cases.subset,
             race=False,
-            cost_per_call={name: costs[name] for name in costs if name in arms}
-            if isinstance(costs, Mapping)
-            else costs,
+            cost_per_call=costs,
         )
         # The spec keeps the sweep's own baseline, so a runner-up that stands for one does not restart the tries.
         settings = dataclasses.replace(working.settings, baseline=self._versus)
