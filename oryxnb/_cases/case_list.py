@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
-from typing import Any, Literal, SupportsIndex, overload
+from typing import Any, SupportsIndex, overload
 
 from pydantic_evals.evaluators import Evaluator
 
@@ -16,6 +16,7 @@ from oryxnb._cases.cell_values import is_blank, parse_boolean
 from oryxnb._cases.table import shorten
 from oryxnb._core.column_names import SYNTHETIC
 from oryxnb._core.run_info import Subset
+from oryxnb._core.shared_text import Cluster
 from oryxnb._core.typed_columns import to_plain_data
 
 _MAX_ROWS = 5
@@ -135,7 +136,7 @@ class Origin:
     evaluators: tuple[Evaluator[Any, Any, Any], ...] = ()
     files: tuple[Snapshot, ...] = ()
     held_out: bool = False
-    cluster: str | Literal[False] | None = None
+    cluster: Cluster = None
 
 
 class CaseList(list[AnyCase]):

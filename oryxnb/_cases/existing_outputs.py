@@ -14,7 +14,7 @@ from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.case_file import CaseFiles
 from oryxnb._cases.case_list import CaseList
 from oryxnb._cases.cell_values import as_text, is_blank
-from oryxnb._cases.holdout import Cluster, check_options
+from oryxnb._cases.holdout import check_options
 from oryxnb._cases.load import as_cases, cases_by_row, name_cases, split_holdout
 from oryxnb._cases.naming import canonical_json
 from oryxnb._cases.nested import extract_paths
@@ -24,6 +24,7 @@ from oryxnb._cases.table import CaseTable, Problems, refuse
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.near_duplicates import near_duplicates
+from oryxnb._core.shared_text import Cluster
 from oryxnb._core.typed_columns import to_plain_data
 
 

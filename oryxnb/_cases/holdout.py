@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Sequence
 from numbers import Real
-from typing import Literal
 
 from oryxnb._cases.build import AnyCase, case_name
 from oryxnb._cases.case_list import has_flag
@@ -12,10 +11,8 @@ from oryxnb._cases.metadata_columns import metadata_columns, nested_columns
 from oryxnb._cases.naming import name_stem
 from oryxnb._core.column_names import HOLDOUT, INPUT
 from oryxnb._core.errors import ArgumentError, ColumnError, did_you_mean
-from oryxnb._core.shared_text import shared_text
+from oryxnb._core.shared_text import Cluster, shared_text
 from oryxnb._core.typed_columns import split_into_columns
-
-Cluster = str | Literal[False] | None
 
 
 def check_options(share: object, cluster: object) -> None:

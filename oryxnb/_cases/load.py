@@ -16,13 +16,14 @@ from oryxnb._cases.formats.dataset import apply_settings, dataset_cases, is_data
 from oryxnb._cases.formats.promptfoo import convert_assertions, is_promptfoo
 from oryxnb._cases.formats.saved_cases import is_saved, read_saved_cases
 from oryxnb._cases.formats.text_rows import ONLY_COLUMN
-from oryxnb._cases.holdout import Cluster, check_options, withheld
+from oryxnb._cases.holdout import check_options, withheld
 from oryxnb._cases.naming import assign_names
 from oryxnb._cases.nested import extract_paths
 from oryxnb._cases.routing import ColumnOptions, Router, refuse_answers
 from oryxnb._cases.sources import Source, open_source, read_table
 from oryxnb._cases.table import CaseTable, Problems, shorten
 from oryxnb._core.errors import ArgumentError, CaseFileError
+from oryxnb._core.shared_text import Cluster
 
 # The columns that became the name, the inputs, the expected value and the metadata.
 ColumnsByRole = dict[str, list[str]]

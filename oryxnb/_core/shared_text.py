@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from oryxnb._core.column_names import INPUT
 
 _MIN_TEXT_LENGTH = 200  # A text this long is a document and not a category.
 _MIN_CASES = 10  # Fewer cases than this may share texts by coincidence.
 MIN_CLUSTERS = 5
+
+# A `cluster=` argument: a column, False for no clusters, or None for any long text that the cases share.
+Cluster = str | Literal[False] | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,20 +3,18 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.run_info import RunInfo
+from oryxnb._core.shared_text import Cluster
 from oryxnb._metrics import cells
 from oryxnb._stats import intervals, ratios
 from oryxnb._stats.intervals import CONFIDENCE, Codes, Floats, Intervals, Mask
 from oryxnb._stats.sampling import Sampling
-
-# The option `cluster=`: a column, None for any long text that cases share, or False for independent cases.
-Cluster = str | Literal[False] | None
 
 
 class Estimate(NamedTuple):

@@ -9,9 +9,10 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
+from oryxnb._core.shared_text import Cluster
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.estimator import Cluster, Difference, Estimate, Estimator, Layout, Spread
+from oryxnb._metrics.estimator import Difference, Estimate, Estimator, Layout, Spread
 from oryxnb._metrics.reading import Reading, read
 from oryxnb._stats import intervals, ratios
 from oryxnb._stats.intervals import CONFIDENCE, Design, Floats, Mask, Moments

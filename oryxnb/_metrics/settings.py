@@ -9,9 +9,9 @@ from pydantic_evals import Case
 from oryxnb._core.column_names import TASK_DURATION, TOTAL_DURATION
 from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.run_info import RunInfo
+from oryxnb._core.shared_text import Cluster
 from oryxnb._core.steps import Transcripts
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.estimator import Cluster
 
 if TYPE_CHECKING:
     from oryxnb._metrics.result_data import ResultData

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.run_info import RunInfo
+from oryxnb._core.shared_text import Cluster
 from oryxnb._metrics.definition import MetricSpec, builtin_column_options
-from oryxnb._metrics.estimator import Cluster
 from oryxnb._metrics.metric import Metric
 from oryxnb._metrics.settings import Settings, as_tuple
 

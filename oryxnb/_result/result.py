@@ -12,10 +12,10 @@ from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, OryxError, SetupError
 from oryxnb._core.near_duplicates import near_duplicates
 from oryxnb._core.run_info import RunInfo
+from oryxnb._core.shared_text import Cluster
 from oryxnb._labels.annotator.annotator import Annotator
 from oryxnb._labels.sheets.label_import import import_sheet
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.estimator import Cluster
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.reading import Source
 from oryxnb._metrics.result_data import ResultData

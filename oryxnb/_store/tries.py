@@ -1,6 +1,6 @@
 """Counts tries: the versions of arms that have been compared with one baseline on one set of cases."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -80,7 +80,7 @@ class Try:
     runs: list[tuple[RunRecord, str]] = field(default_factory=list)
 
 
-def runs_on(inputs: Collection[str], runs: Iterable[RunRecord], case_sets: CaseSets) -> list[RunRecord]:
+def runs_on(inputs: Collection[str], runs: Sequence[RunRecord], case_sets: CaseSets) -> list[RunRecord]:
     """Return the runs that were on these cases, oldest first. Adding or removing a few cases changes nothing."""
     sets = {run.run_id: case_sets.of(run) for run in runs}
     is_same = {

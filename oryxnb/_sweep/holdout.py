@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from functools import cache
 
 from oryxnb._arms.axes import require_arm
 from oryxnb._cases import CaseList
@@ -13,7 +14,8 @@ from oryxnb._engine.state.freshness import Proof
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._result.result import EvalResult
 from oryxnb._result.result_state import result_state
-from oryxnb._store import records
+from oryxnb._store import records, runs
+from oryxnb._store.case_sets import CaseSets
 from oryxnb._store.confirmations import Confirmation
 from oryxnb._sweep.history import tries
 from oryxnb._sweep.session import Job, Session
@@ -30,7 +32,7 @@ def _untouched_cases(working: Session) -> CaseList:
     if not withheld:
         raise SetupError(f"This sweep has no holdout. {HOW_TO_WITHHOLD}")
     with records.reading(spec.store) as reader:
-        tuned = tries.tuned_on(reader, spec)
+        tuned = tries.tuned_on(spec, CaseSets(reader, spec.name), runs.read_runs(reader, spec.name))
     if all(tuned):
         raise SetupError(f"Every held-out case has been in an ordinary run of {spec.name}. {HOW_TO_WITHHOLD}")
     return spec.cases._as_holdout([case for case, is_tuned in zip(withheld, tuned, strict=True) if not is_tuned])
@@ -45,12 +47,13 @@ def _choose_arms(working: Session, arm: str | None) -> tuple[str, str | None]:
         return names[0], None
     if arm is not None and arm == baseline:
         raise SetupError(f"{arm!r} is the baseline, which runs on the holdout anyway. Name the arm to compare with it.")
-    result = working.stored_result()
-    ranking = ranking_of(result_state(result).data) if result.complete else []
+    stored_result = cache(working.stored_result)
 
     def best_except(other: str | None) -> str:
         if len(rest := [name for name in names if name != other]) == 1:
             return rest[0]
+        result = stored_result()
+        ranking = ranking_of(result_state(result).data) if result.complete else []
         if best := next((name for name in ranking if name != other), None):
             return best
         fix = "Give it a metric" if result.complete else "Run it first"

@@ -13,6 +13,7 @@ from oryxnb._cases.existing_outputs import load_outputs
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.project import project_root
+from oryxnb._core.shared_text import Cluster
 from oryxnb._engine.run.executors import as_executor
 from oryxnb._engine.spec import given_outputs
 from oryxnb._engine.spec.given_outputs import GivenOutputs
@@ -21,7 +22,6 @@ from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.spec.when import as_evaluator
 from oryxnb._engine.state.record_loader import Redo
 from oryxnb._metrics.definition import MetricSpec
-from oryxnb._metrics.estimator import Cluster
 from oryxnb._metrics.settings import as_tuple
 from oryxnb._result.options import Guardrails, Metrics, settings_from
 from oryxnb._result.result import EvalResult
@@ -336,7 +336,8 @@ class Sweep(Displayable):
     def run_holdout(self, arm: str | None = None, confirm: bool | None = None) -> EvalResult:
         """Run one arm and the baseline on the held-out cases, to confirm a gain that was found on the working ones.
 
-        Held-out cases that have been in an ordinary run are left out. With no baseline, the best other arm is it.
+        Held-out cases that have been in an ordinary run are left out. With no baseline, the best of the other arms
+        stands for it.
 
         Args:
             arm: The arm to confirm; by default the best on the working cases.

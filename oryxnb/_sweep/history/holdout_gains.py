@@ -47,6 +47,8 @@ def with_holdout_gains(state: SweepState, settings: Settings, facts: RunInfo) ->
         return facts
     with records.reading(state.spec.store) as reader:
         confirmations = read_confirmations(reader, state.spec.name)
+    if not confirmations:
+        return facts
     present, gains = tries.lineup_of(state), dict[str, Gain]()
     for tested in confirmations:
         names = tested.names_in(present)

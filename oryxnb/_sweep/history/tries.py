@@ -12,7 +12,6 @@ from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._store import case_sets, keys, records, runs
 from oryxnb._store.case_sets import CaseSets
-from oryxnb._store.disk import Reader
 from oryxnb._store.runs import RunRecord
 from oryxnb._store.tries import ArmVersion, Lineup, Series, count_uses, runs_on
 
@@ -52,10 +51,10 @@ def lineup_of(state: SweepState) -> Lineup:
     return Lineup({name: ArmVersion(entry, {}) for name, entry in arm_entries(state).items()}, state.spec.baseline)
 
 
-def tuned_on(reader: Reader, spec: Spec) -> list[bool]:
+def tuned_on(spec: Spec, sets: CaseSets, recorded: Sequence[RunRecord]) -> list[bool]:
     """Return whether each held-out case, or one of its cluster, has the inputs of a case in an ordinary run."""
     withheld, working = (spec.cases, []) if spec.is_holdout else (spec.cases.excluded, spec.all_cases)
-    seen = CaseSets(reader, spec.name).tuned_on(runs.read_runs(reader, spec.name))
+    seen = sets.tuned_on(recorded)
     tuned = [keys.inputs_part(inputs) in seen for inputs in CaseKeys(withheld, spec.root).inputs]
     if not any(tuned):
         return tuned
@@ -67,24 +66,17 @@ def with_history(state: SweepState, facts: RunInfo) -> RunInfo:
     spec, present = state.spec, lineup_of(state)
     with records.reading(spec.store) as reader:
         sets, recorded = CaseSets(reader, spec.name), runs.read_runs(reader, spec.name)
-        if recorded:
-            recorded = runs_on(set(map(keys.inputs_part, state.all_inputs)), recorded, sets)
+        on_these_cases = runs_on(set(map(keys.inputs_part, state.all_inputs)), recorded, sets) if recorded else []
         holdout = None
         if spec.is_holdout or spec.cases.excluded:
-            uses = count_uses([run for run in recorded if sets.of(run).held_out], present) if spec.is_holdout else 0
-            tuned = tuned_on(reader, spec)
+            on_holdout = [run for run in on_these_cases if sets.of(run).held_out]
+            uses = count_uses(on_holdout, present) if spec.is_holdout else 0
+            tuned = tuned_on(spec, sets, recorded)
             holdout = Holdout(cases=len(tuned), tuned=sum(tuned), uses=uses, lone_arm=len(state.arms) == 1)
-    series = Series(recorded, present, is_whole=facts.complete and spec.has_all_cases)
+    series = Series(on_these_cases, present, is_whole=facts.complete and spec.has_all_cases)
     numbers = {name: attempt.number for name, attempt in series.present.items()}
     tries = Tries(count=series.count, versions=series.versions, numbers=numbers)
     return dataclasses.replace(facts, tries=tries, withheld=holdout)
-
-
-def series_of(reader: Reader, run: RunRecord, baseline: str | None) -> Series:
-    """Return all of the tries on a recorded run's cases, those made since included."""
-    sets = CaseSets(reader, run.name)
-    recorded = runs_on(sets.of(run).inputs, runs.read_runs(reader, run.name), sets)
-    return Series(recorded, dataclasses.replace(Lineup.of(run), baseline=baseline), is_whole=True)
 
 
 def case_set(state: SweepState, digest: str, inputs: Sequence[str]) -> list[tuple[str, bytes]]:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxnb._store import records, runs
+from oryxnb._store.case_sets import CaseSets
 from oryxnb._store.confirmations import Confirmation, read_confirmations
 from oryxnb._store.runs import RunRecord
-from oryxnb._store.tries import Series
-from oryxnb._sweep.history import tries
+from oryxnb._store.tries import Lineup, Series, runs_on
 from oryxnb._ui.charts.parts import INK, MUTED, Chart, PanelLayout, Spec, printable, unscaled_field, value_axis
 from oryxnb._ui.numbers import Scale
 from oryxnb._ui.style import arm_colours
@@ -116,13 +116,15 @@ def _describe_holdout(points: list[_Point], scale: Scale) -> str:
 def tries_chart(store: Path, current: RunRecord, baseline: str | None) -> Chart | None:
     """Chart every try on a run's cases. Return None if that adds nothing to the run's own chart."""
     with records.reading(store) as reader:
-        series = tries.series_of(reader, current, baseline)
-        by_id = {run.run_id: run for run in runs.read_runs(reader, current.name)}
+        sets, recorded = CaseSets(reader, current.name), runs.read_runs(reader, current.name)
+        on_these_cases = runs_on(sets.of(current).inputs, recorded, sets)
+        by_id = {run.run_id: run for run in recorded}
         on_holdout = [
             (tested, run)
             for tested in read_confirmations(reader, current.name)
             if (run := by_id.get(tested.run_id)) and run.metric == current.metric and not current.held_out
         ]
+    series = Series(on_these_cases, Lineup(Lineup.of(current).arms, baseline), is_whole=True)
     points = list(_points(series, current, on_holdout))
     if all(point.is_current and point.cases == _WORKING for point in points):
         return None
