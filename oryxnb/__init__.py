@@ -1,7 +1,7 @@
 """LLM evals in Jupyter: is it better, what will finding out cost, and which outputs changed?"""
 
 from oryxnb import _views as _views
-from oryxnb import checks
+from oryxnb import checks, scorers
 from oryxnb._arms.axes import fixed, named
 from oryxnb._arms.git import git_sha, git_tree
 from oryxnb._arms.parameters import (
@@ -115,6 +115,7 @@ __all__ = [
     "noise_ceiling",
     "prefer",
     "rate_ci",
+    "scorers",
     "sweep",
     "when",
     "widget",

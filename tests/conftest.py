@@ -22,6 +22,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
     LANGSMITH_TRACING="false",
     OPENAI_AGENTS_DISABLE_TRACING="1",
+    RAGAS_DO_NOT_TRACK="true",
 )
 # A shell's background job ignores Ctrl-C, and so would the processes that tests start in order to interrupt them.
 signal.signal(signal.SIGINT, signal.default_int_handler)
