@@ -2,6 +2,8 @@
 
 from oryxnb import _views as _views
 from oryxnb import checks, scorers
+from oryxnb._agents.conversation import converse, converse_async, simulated_user
+from oryxnb._agents.tools import ToolCall, tool_calls
 from oryxnb._arms.axes import fixed, named
 from oryxnb._arms.git import git_sha, git_tree
 from oryxnb._arms.parameters import (
@@ -36,6 +38,7 @@ from oryxnb._core.version import __version__ as __version__
 from oryxnb._engine.spec.prefer import prefer
 from oryxnb._engine.spec.when import when
 from oryxnb._fingerprint import hash_files
+from oryxnb._gateway.attribution import role
 from oryxnb._labels.annotator.annotator import Annotator
 from oryxnb._labels.correction.alignment import Alignment, GradeAlignment, corrected_rate, judge_alignment
 from oryxnb._metrics.grid import delta_ci, rate_ci
@@ -90,6 +93,7 @@ __all__ = [
     "StoreError",
     "Sweep",
     "TaskEval",
+    "ToolCall",
     "Tradeoff",
     "Transcript",
     "Variant",
@@ -101,6 +105,8 @@ __all__ = [
     "checks",
     "cli",
     "combine",
+    "converse",
+    "converse_async",
     "corrected_rate",
     "delta_ci",
     "fixed",
@@ -115,8 +121,11 @@ __all__ = [
     "noise_ceiling",
     "prefer",
     "rate_ci",
+    "role",
     "scorers",
+    "simulated_user",
     "sweep",
+    "tool_calls",
     "when",
     "widget",
 ]

@@ -55,6 +55,11 @@ RESERVED = frozenset(
 )
 
 
+def cost_of(role: str | None) -> str:
+    """Return the column for the cost of the requests that were sent under a `role`, or under none."""
+    return f"{COST}_{role}" if role else COST
+
+
 def fields_of(part: str, columns: Iterable[str]) -> list[str]:
     """Guess which columns hold `INPUT`, `EXPECTED` or `OUTPUT` from their names alone.
 

@@ -39,6 +39,9 @@ class Step:
 
     Attributes:
         by: "target", or the name of the evaluator that sent it.
+        role: The name of the `role` that it was sent under, if any.
+        turn: The turn of `converse` that it was sent in, from 1.
+        served_model: The model's name in the reply, which may be that of a snapshot.
         messages: What the model was sent; empty where `record=False` kept no text.
         error: The provider's error message, if there was no reply.
         replayed: Whether the reply came from the store. Its time and cost are then those that were recorded.
@@ -46,8 +49,11 @@ class Step:
     """
 
     by: str = TARGET
+    role: str | None = None
+    turn: int | None = None
     provider: str | None = None
     model: str | None = None
+    served_model: str | None = None
     messages: tuple[Message, ...] = ()
     reply: Message | None = None
     status: int | None = None
@@ -60,6 +66,11 @@ class Step:
     finish_reason: str | None = None
     replayed: bool = False
     truncated: bool = False
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the target sent it for itself, and not under a role."""
+        return self.by == TARGET and not self.role
 
 
 class Edit(NamedTuple):

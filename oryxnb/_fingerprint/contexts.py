@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from types import MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from pydantic_evals.evaluators import Evaluator
@@ -12,20 +12,16 @@ from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.attribute_paths import ValueRef
 from oryxnb._fingerprint.name_usage import Path, usage_of
 
+# "tools" stands for the call's tool calls, which are given to `tool_calls` and added to the span tree.
 ALL_CONTEXT_FIELDS = frozenset(
-    {"name", "inputs", "metadata", "expected_output", "output", "duration", "metrics", "attributes", "span_tree"}
+    {"name", "inputs", "metadata", "expected_output", "output"}
+    | {"duration", "metrics", "attributes", "span_tree", "tools"}
 )
-_TRACE_EVALUATORS = (
-    "HasMatchingSpan",
-    "ToolCorrectness",
-    "TrajectoryMatch",
-    "ArgumentCorrectness",
-    "MaxToolCalls",
-    "MaxModelRequests",
-)
+_AGENT_EVALUATORS = ("ToolCorrectness", "TrajectoryMatch", "ArgumentCorrectness", "MaxToolCalls", "MaxModelRequests")
 _BUILT_IN = {
     **dict.fromkeys(("Equals", "Contains", "IsInstance"), frozenset({"output"})),
-    **dict.fromkeys(_TRACE_EVALUATORS, frozenset({"span_tree", "metrics"})),
+    **dict.fromkeys(_AGENT_EVALUATORS, frozenset({"span_tree", "metrics", "tools"})),
+    "HasMatchingSpan": frozenset({"span_tree", "metrics"}),
     "EqualsExpected": frozenset({"output", "expected_output"}),
     "MaxDuration": frozenset({"duration"}),
 }
@@ -56,6 +52,9 @@ def _fields_read(callee: Any, parameter: int | str, receiver: Any, depth: int) -
         parameter = parameter + shift if isinstance(parameter, int) else parameter
         yield from _fields_read(inner, parameter, getattr(callee, "__self__", None), depth)
         return
+    if isinstance(callee, FunctionType) and "_oryx_reads" in vars(callee):
+        yield from vars(callee)["_oryx_reads"]
+        return
     node = source.syntax_of(callee.__code__) if libraries.is_user_function(callee) else None
     if node is None or depth > 10:
         yield from ALL_CONTEXT_FIELDS
@@ -79,7 +78,14 @@ def _fields_read(callee: Any, parameter: int | str, receiver: Any, depth: int) -
             ValueRef("self", receiver) if is_self else attribute_paths.resolve_outer_name(callee, path.root)
         )
         for kind, step in path.steps:
-            ref = attribute_paths.attribute(ref, step) if ref and kind == "attribute" else None
+            ref = _member(ref, step) if ref and kind == "attribute" else None
         # An unresolved name, such as a private one in marimo, leads to `MISSING`, which counts as reading every field.
         is_local = path.root in {*code.co_varnames} - usage_of(node).comprehension_names and not is_self
         yield from ALL_CONTEXT_FIELDS if ref is None or is_local else _fields_read(ref.value, key, None, depth + 1)
+
+
+def _member(ref: ValueRef, name: str) -> ValueRef | None:
+    """Resolve an attribute. A library's is not followed for digests, but may be a function such as `ev.tool_calls`."""
+    if isinstance(ref.value, ModuleType) and name in vars(ref.value):
+        return ValueRef(name, vars(ref.value)[name])
+    return attribute_paths.attribute(ref, name)

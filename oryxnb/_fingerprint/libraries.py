@@ -151,8 +151,9 @@ def is_paid(module: str | None, name: str = "") -> bool:
     """Whether a library's module, or its member of this name, can reach a provider."""
     dotted = f"{module}.{name}."
     is_judge = package(module) == "pydantic_evals" and name in ("LLMJudge", "GEval", "StructuredJudge")
+    is_simulated_user = package(module) == "oryxnb" and name == "simulated_user"
     is_client = dotted.startswith(("langchain", "llama_index", *(f"{paid}." for paid in _PAID)))
-    return starts_process_or_connection(module, name) or is_judge or is_client
+    return starts_process_or_connection(module, name) or is_judge or is_simulated_user or is_client
 
 
 def is_default(value: Any, default: Any) -> bool:

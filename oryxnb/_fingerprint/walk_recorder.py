@@ -73,7 +73,8 @@ class WalkRecorder:
         self.record_origin(module, name)
         if (package := libraries.package(module)) == "jinja2":
             self.caches.append(template_cache())
-        if package in (*client_settings.SDKS, "pydantic_ai"):  # The code may build a client itself.
+        builds_model = package == "oryxnb" and libraries.is_paid(module, name)
+        if package in (*client_settings.SDKS, "pydantic_ai") or builds_model:  # The code may build a client itself.
             self._record_settings(client_settings.from_environment())
         if package in client_settings.SDKS and package in sys.modules:
             self._record_settings(

@@ -10,11 +10,12 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from time import monotonic, time
 from typing import Any, NamedTuple, NoReturn
 
+from oryxnb._core.errors import ArgumentError
 from oryxnb._fingerprint.files import opened_files
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import Exchange
@@ -40,10 +41,13 @@ class _Binding(NamedTuple):
     Attributes:
         log: The attempt's log, or None if requests pass through untouched.
         in_started_thread: Whether this is a thread that the call started, which may outlive it.
+        role, turn: What the requests are marked with.
     """
 
     log: RequestLog | None
     in_started_thread: bool = False
+    role: str | None = None
+    turn: int | None = None
 
 
 _PASS_THROUGH = _Binding(None)
@@ -82,6 +86,47 @@ class RequestScope:
         if log := self._log:
             _runs.get(log.recording.budget, {}).pop(log, None)
             log.close()
+
+
+@contextmanager
+def _rebound(**changes: Any) -> Iterator[RequestLog | None]:
+    binding = _current.get()
+    token = _current.set(binding and binding._replace(**changes))
+    try:
+        yield binding.log if binding else None
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def role(name: str) -> Iterator[None]:
+    """Set the model requests in a block apart from the arm's, as a simulated user's or a simulated tool's.
+
+    They count in `spent`, against the limit and in the column `cost_<name>`, but not in the arm's cost, tokens, time
+    or tool calls. Outside a sweep, this does nothing.
+
+    Example:
+        >>> with ev.role("customer"):
+        ...     question = "Where is my order?"
+    """
+    if not (isinstance(name, str) and name.isidentifier()):
+        raise ArgumentError(f"role takes a name such as 'user', of letters, digits and underscores, not {name!r:.60}.")
+    start = time()
+    with _rebound(role=name) as log:
+        try:
+            yield
+        finally:
+            if log:
+                log.role_times.append((start, time()))
+
+
+def in_turn(turn: int) -> AbstractContextManager[object]:
+    """Mark the requests in a block with a turn of a conversation."""
+    return _rebound(turn=turn)
+
+
+def current_role() -> str | None:
+    return binding.role if (binding := _current.get()) else None
 
 
 def _attempts_in_flight(log: RequestLog) -> list[RequestLog]:
@@ -137,6 +182,8 @@ class Owner(NamedTuple):
                 log.possible_workers[self.sender] = self.log
 
     def record(self, request: Exchange) -> None:
+        if binding := _current.get():
+            request.role, request.turn = binding.role, binding.turn
         self.log.exchanges.append(request)
         if self.sender:
             self.log.senders.setdefault(self.sender, []).append(request)
@@ -268,7 +315,7 @@ def start_hook(start: Any) -> Any:
 
             def run_bound() -> None:
                 try:
-                    _call_bound(_Binding(log, in_started_thread=True), run)
+                    _call_bound(binding._replace(in_started_thread=True), run)
                 except (Exception, NotSent):
                     if not log.blocked:  # Otherwise the error is our refusal, perhaps wrapped by the client.
                         raise

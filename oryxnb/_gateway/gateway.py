@@ -156,7 +156,7 @@ class PendingRequest:
     def replayed_chunks(self) -> list[tuple[float, bytes]]:
         """Return the recorded reply in chunks, each with the seconds to wait before it."""
         request, reply = self.request, self.replayed or b""
-        if not self._log.paced:
+        if not self._log.paced or request.role:
             return [(0.0, reply)]
         if not request.streamed:
             return [(request.duration, reply)]

@@ -126,6 +126,7 @@ class RequestLog:
         returned: Whether the called code has ended, though work that it started may continue.
         has_thread: Whether the attempt's sync code is still running, as it may be after a time-out.
         budget_waits: The start and end of each interval in which a request waited for the budget.
+        role_times: The start and end of each block that ran under a `role`.
         files: Where the attempt's threads record the files that they open.
         last_reply_at: When any part of a reply last arrived.
         notes: What went wrong in recording, one sentence each.
@@ -146,6 +147,7 @@ class RequestLog:
         self.possible_workers: dict[Sender, RequestLog] = {}
         self.spawned: list[threading.Thread | Future[Any]] = []
         self.budget_waits: list[list[float]] = []
+        self.role_times: list[tuple[float, float]] = []
         self.cut_reason: CutReason | None = None
         self.held_back: Exchange | None = None
         self.on_cut: Callable[[], object] | None = None
@@ -223,7 +225,7 @@ class RequestLog:
         return covered_seconds(self._budget_waits_until(time()))
 
     def overhead_seconds(self) -> float:
-        """Return the seconds that are not latency: waits for the budget, rejected requests, and waits to retry."""
+        """Return the seconds that are not latency: roles, waits for the budget, rejected requests, waits to retry."""
         intervals, exchanges = self._budget_waits_until(time()), list(self.exchanges)
         for index, sent in enumerate(exchanges):
             if sent.problem and sent.problem.cause in ("rate_limit", "outage"):
@@ -231,7 +233,11 @@ class RequestLog:
                 ended = sent.started + sent.duration
                 if retried_at := next((later.started for later in retries if later.started >= ended), None):
                     intervals.append((ended if sent.status is None else sent.started, retried_at))
-        return covered_seconds(intervals)
+        if not self.role_times:
+            return covered_seconds(intervals)
+        # The arm may be waiting for a reply of its own while a role runs.
+        own = [(r.started, r.started + r.duration) for r in exchanges if r.answered and not (r.role or r.replayed)]
+        return covered_seconds([*intervals, *self.role_times, *own]) - covered_seconds(own)
 
     def rate_limit_wait_seconds(self) -> float:
         """Return the seconds so far in which the code was waiting to retry after a rate limit."""

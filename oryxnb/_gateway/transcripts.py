@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from oryxnb._core import credentials
-from oryxnb._core.steps import Step
+from oryxnb._core.steps import Message, Step
 from oryxnb._gateway.providers import messages
 from oryxnb._gateway.providers.protocols import parse_reply
 from oryxnb._store import records, requests
@@ -18,6 +19,8 @@ from oryxnb._store.requests import Request
 # Each entry is (arm, case, repeat, sender of the requests, key of their record, number of requests).
 RequestListing = Sequence[Sequence[Any]]
 
+# A request that the provider rejected may have any shape at all.
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 _MISSING_MESSAGE = "This request is not in the store. It may have been pruned."
 
 
@@ -57,12 +60,22 @@ def stored_steps(reader: Reader, sources: Sequence[tuple[str, str, int]], *, tex
     return steps
 
 
+def reply_of(request: Request) -> Message | None:
+    """Return a request's reply, if it has one that can be read."""
+    with suppress(*_MALFORMED):
+        return None if request.reply is None else messages.parse_reply(request.api, parse_reply(request, request.reply))
+    return None
+
+
 def step_of(request: Request, by: str) -> Step:
     """Convert a request to a `Step` for display, with as much of its text as is available."""
     step = Step(
         by=by,
+        role=request.role,
+        turn=request.turn,
         provider=request.provider,
         model=request.model,
+        served_model=request.served or None,
         status=request.status,
         error=request.error,
         input_tokens=request.input_tokens,
@@ -83,7 +96,6 @@ def step_of(request: Request, by: str) -> Step:
         if request.reply is not None:
             reply = parse_reply(request, request.reply)
             step = replace(step, reply=messages.parse_reply(request.api, reply))
-    except (AttributeError, LookupError, TypeError, ValueError):
-        # A request that the provider rejected may have any shape at all.
+    except _MALFORMED:
         return replace(step, error=step.error or "Its text does not follow the provider's protocol.")
     return step

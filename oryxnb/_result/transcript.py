@@ -67,6 +67,8 @@ def _step_details(step: Step) -> Iterator[str]:
     yield step.model or "unknown model"
     if step.by != TARGET:
         yield f"by {step.by}"
+    if step.role:
+        yield f"as {step.role}"
     if step.input_tokens is not None:
         yield f"{step.input_tokens:,} tokens in, {step.output_tokens:,} out"
     yield "cost unknown" if step.cost is None else price(step.cost, "request")

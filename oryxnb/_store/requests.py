@@ -51,6 +51,7 @@ class Request:
         started: When the request was really sent, in seconds since 1970.
         first: The seconds until the reply began.
         earlier: Whether the request belongs to an attempt that failed and was retried.
+        role, turn: As in `Step`. They say who sent it this time, and so are not replayed.
     """
 
     api: str = ""
@@ -82,6 +83,8 @@ class Request:
     refused: bool = False
     replayed: bool = False
     earlier: bool = False
+    role: str | None = None
+    turn: int | None = None
 
     @property
     def streamed(self) -> bool:

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from oryxnb._core import column_names, redaction
 from oryxnb._store import records
@@ -29,6 +29,18 @@ class _EmptyMapping(dict[str, Any]):
 
 
 _EMPTY: Mapping[str, Any] = _EmptyMapping()
+
+# Where a call's tool calls were read: only in an agent's "spans", or in its "requests" too. It is empty for a call that
+# used no model, and in records from before requests were read for tool calls.
+ToolSource = Literal["", "spans", "requests", "unknown"]
+
+
+def full_cost(metrics: Mapping[str, Any], roles: Collection[str]) -> float | None:
+    """Return the cost of a piece of work together with that of its roles, or None if any of it is unknown."""
+    if not roles:
+        return metrics.get(column_names.COST)
+    costs = [metrics.get(column_names.cost_of(role)) for role in roles]
+    return None if None in costs else sum(filter(None, costs), 0.0)
 
 
 def _body(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,6 +68,7 @@ class WorkRecord:
         requests: The number of model requests that the work made.
         transcript: The key of the record of those requests.
         models: The input tokens, output tokens and cost of those requests, by model.
+        roles: The same for each `role`, with the work's own under "". It is empty if no request had a role.
         truncated: Whether a reply ended at its token limit.
         refused: Whether a model declined to answer, or a provider's filter stopped a request or its reply.
         blank_reply: Whether the work failed after an empty reply.
@@ -79,6 +92,7 @@ class WorkRecord:
     requests: int = 0
     transcript: str = ""
     models: Mapping[str, Any] = _EMPTY
+    roles: Mapping[str, Any] = _EMPTY
     truncated: bool = False
     refused: bool = False
     blank_reply: bool = False
@@ -101,7 +115,8 @@ class WorkRecord:
 
     @property
     def cost(self) -> float | None:
-        return self.metrics.get(column_names.COST)
+        """The price of doing the work again, which includes its roles."""
+        return full_cost(self.metrics, self.roles)
 
     @property
     def has_app_error(self) -> bool:
@@ -160,6 +175,7 @@ class CallRecord(WorkRecord):
         earlier_errors: The number of earlier records of this call for which `has_app_error` is true.
         given: Whether the output was supplied by the user, so that nothing is known about how it was produced.
         tools: The name, arguments and result of each tool that was called.
+        tool_source: Where those were read.
         hidden: A tag for each `[hidden]` in the output and attributes, by which evaluators get the true text.
         timeout: The sweep's `timeout` when the call was made.
         untimed: Whether replies were replayed without delay, so that `duration` is only an estimate.
@@ -174,6 +190,7 @@ class CallRecord(WorkRecord):
     earlier_errors: int = 0
     given: bool = False
     tools: Sequence[dict[str, Any]] = ()
+    tool_source: ToolSource = ""
     hidden: Sequence[str] = ()
     timeout: float | None = None
     untimed: bool = False

@@ -42,9 +42,12 @@ def new_turns(steps: Sequence[Step]) -> list[tuple[int, list[Turn]]]:
 
 
 def _target_turns(steps: Sequence[Step]) -> list[Turn]:
-    return [
-        turn for step, (_, turns) in zip(steps, new_turns(steps), strict=True) if step.by == TARGET for turn in turns
-    ]
+    return [turn for step, (_, turns) in zip(steps, new_turns(steps), strict=True) if step.is_own for turn in turns]
+
+
+def _title(number: int, step: Step) -> str:
+    sender = "" if step.by == TARGET else f", by {step.by}"
+    return f"Step {number}{sender}" + (f", as {step.role}" if step.role else "")
 
 
 def _summary(step: Step) -> list[str]:
@@ -91,16 +94,16 @@ def steps_html(
     for number, (step, (repeated, turns)) in enumerate(zip(visible, new_turns(visible), strict=True), 1):
         messages = []
         for turn in turns:
-            if step.by == TARGET and turn_index == fork_index:
+            if step.is_own and turn_index == fork_index:
                 marked = render_turn(turn, options, [other_turn] if other_turn else [], baseline)
                 messages.append(replace(marked, note=f"first differs from {name} here"))
             else:
                 messages.append(render_turn(turn, options))
-            if step.by == TARGET:
+            if step.is_own:
                 turn_index += 1
         rendered.append(
             {
-                "title": f"Step {number}" if step.by == TARGET else f"Step {number}, by {step.by}",
+                "title": _title(number, step),
                 "figures": _summary(step),
                 "replayed": step.replayed,
                 "truncated": step.truncated,

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_evals.evaluators import EvaluatorContext, EvaluatorOutput
 
+from oryxnb._agents.tools import ContextWithTools, ToolCallsUnknown, entries_in
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
 from oryxnb._gateway.providers.messages import tool_calls_in
 from oryxnb.checks._check import Check, CheckOutcome, Rule, rule_options
@@ -22,24 +23,6 @@ from oryxnb.checks._paths import (
 )
 from oryxnb.checks._results import Failure
 from oryxnb.checks._types import Types, describe, has_type, types_of
-
-# The attribute under which a sweep gives a check the tool calls that it recorded.
-TOOL_CALLS_ATTRIBUTE = "oryxnb.tool_calls"
-
-
-def _traced_calls(ctx: EvaluatorContext[Any, Any, Any]) -> list[tuple[str, Any]]:
-    """Return the tool calls made while producing the output, from a sweep's record or else a `Dataset`'s spans."""
-    if TOOL_CALLS_ATTRIBUTE in ctx.attributes:
-        return [(call["name"], call["args"]) for call in ctx.attributes[TOOL_CALLS_ATTRIBUTE]]
-    try:
-        spans = [span.attributes for span in ctx.span_tree]
-    except Exception:  # The exception that pydantic-evals raises when there are no spans is private.
-        return []
-    return [
-        (str(span["gen_ai.tool.name"]), span.get("gen_ai.tool.call.arguments", span.get("tool_arguments")))
-        for span in spans
-        if "gen_ai.tool.name" in span and not str(span.get("logfire.msg")).startswith("running output function")
-    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +70,12 @@ class ToolCallRule(Rule):
         return frozenset({"output"} if self.field else {"output", "tools"})
 
     def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluatorOutput | Awaitable[EvaluatorOutput]:
-        if self.field or not (traced := _traced_calls(ctx)):
+        entries = [] if self.field else entries_in(ctx)
+        if entries is None and isinstance(ctx, ContextWithTools) and not self._calls_in_output(ctx.output):
+            raise ToolCallsUnknown
+        if not entries:
             return super().evaluate(ctx)
+        traced = [(entry["name"], entry["args"]) for entry in entries]
         # An agent's answer may have a field `name`, so it counts as a call only if it has arguments too.
         returned = [call for call in self._calls_in_output(ctx.output) if call[1] is not None]
         returned_names = {name for name, _ in returned}
@@ -151,7 +138,7 @@ def tool_call(
 ) -> Check:
     """Check that a tool is called, and that each call to it has the right arguments.
 
-    The calls are those in the output and, as an evaluator with no `field`, those made during an agent's run.
+    The calls are those in the output and, as an evaluator with no `field`, those made on the way to it.
 
     Args:
         tool: The tool's name.

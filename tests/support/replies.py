@@ -147,9 +147,16 @@ def bedrock(path, answer):
     stop = {"stopReason": "max_tokens" if isinstance(answer, Cut) else "end_turn"}
     usage = {"inputTokens": 600, "cacheReadInputTokens": 400, "outputTokens": 500, "totalTokens": 1500}
     figures = {"usage": usage, "metrics": {"latencyMs": 1}}
-    if not path.endswith("stream"):
-        return {"output": {"message": {"role": "assistant", "content": [{"text": answer}]}}} | stop | figures
     events = [("messageStart", {"role": "assistant"})]
-    events += [("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": piece}}) for piece in pieces(answer)]
+    if isinstance(answer, dict):
+        call, stop = {"toolUseId": "call", "name": answer["name"]}, {"stopReason": "tool_use"}
+        block = {"toolUse": call | {"input": answer["arguments"]}}
+        events.append(("contentBlockStart", {"contentBlockIndex": 0, "start": {"toolUse": call}}))
+        deltas = [{"toolUse": {"input": piece}} for piece in pieces(json.dumps(answer["arguments"]))]
+    else:
+        block, deltas = {"text": answer}, [{"text": piece} for piece in pieces(answer)]
+    if not path.endswith("stream"):
+        return {"output": {"message": {"role": "assistant", "content": [block]}}} | stop | figures
+    events += [("contentBlockDelta", {"contentBlockIndex": 0, "delta": delta}) for delta in deltas]
     events += [("contentBlockStop", {"contentBlockIndex": 0}), ("messageStop", stop), ("metadata", figures)]
     return Frames(frame(*event) for event in events)

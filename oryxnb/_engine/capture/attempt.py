@@ -9,11 +9,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from pydantic_evals.otel.span_tree import SpanTree
+
 from oryxnb._core import column_names
 from oryxnb._core.callables import is_async
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.typed_columns import to_plain_data
-from oryxnb._engine.capture import call_values, tracing
+from oryxnb._engine.capture import call_values, tool_trace, tracing
 from oryxnb._engine.capture.failures import MAX_RETRY_WAIT_S, CallFailure, describe_failure
 from oryxnb._engine.capture.threads import in_thread
 from oryxnb._fingerprint import Fingerprint
@@ -107,6 +109,8 @@ class Attempt:
         sent: The same metrics, counting only the requests that were really sent.
         requests: The attempt's model requests.
         models: The tokens and cost of those requests, by model.
+        roles: The same, for each role.
+        tools: A target's tool calls.
         partial: Whether the code may also have called a model in a way that left no request to store.
         cut_reason: Why the attempt was cut short, if it was. Its value must then not be used.
         held_back, unread, connected, shared: See `RequestLog`.
@@ -126,6 +130,8 @@ class Attempt:
     spans: list[dict[str, Any]] = field(default_factory=list)
     requests: Sequence[Exchange] = ()
     models: usage.UsageByModel = field(default_factory=dict)
+    roles: Mapping[str, usage.UsageByModel] = field(default_factory=dict)
+    tools: tool_trace.ToolTrace | None = None
     partial: bool = False
     cut_reason: CutReason | None = None
     held_back: Exchange | None = None
@@ -200,7 +206,10 @@ class Invocation:
         if log.exchanges or log.notes or log.cut_reason:
             _add_requests(attempt, log)
         if attempt.requests or attempt.unread or attempt.shared or not captured.is_empty:
-            _add_usage(attempt, captured, recording.budget.prices)
+            spans = captured.spans()
+            _add_usage(attempt, captured, spans, recording.budget.prices)
+            if not (self._scores or attempt.cut_reason):
+                attempt.tools = tool_trace.read(list(log.exchanges), spans, incomplete=attempt.partial)
         return attempt
 
     async def _attempt(self, argument: Any, timeout: float | None, log: RequestLog) -> Attempt:
@@ -255,15 +264,16 @@ class Invocation:
 def _add_requests(attempt: Attempt, log: RequestLog) -> None:
     """Copy the log's requests to the attempt, and correct its duration and failure from them."""
     attempt.requests, attempt.notes, attempt.held_back = log.requests_to_store(), log.notes, log.held_back
-    if not log.paced and (replayed := [request for request in log.exchanges if request.replayed]):
+    own = [request for request in log.exchanges if not request.role]
+    if not log.paced and (replayed := [request for request in own if request.replayed]):
         # Replayed replies arrive at once, so add the time that they originally took.
         attempt.duration += covered_seconds(
             (request.started, request.started + request.duration) for request in replayed
         )
-        attempt.untimed = len(log.exchanges) > 1  # It is not known which requests would have overlapped.
+        attempt.untimed = len(own) > 1  # It is not known which requests would have overlapped.
     if waited := log.overhead_seconds():
         # Concurrent requests may have been answered during the wait.
-        longest = max((request.duration for request in log.exchanges if request.answered), default=0.0)
+        longest = max((request.duration for request in own if request.answered), default=0.0)
         attempt.duration = max(longest, attempt.duration - waited)
     if failed := unresolved_failures(attempt.requests):
         attempt.failure = _attribute_failure(attempt.failure, failed, attempt.requests[-1])
@@ -293,14 +303,15 @@ def _attribute_failure(failure: CallFailure | None, failed: Sequence[Exchange], 
     return failure.caused_by(last.problem)
 
 
-def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> None:
+def _add_usage(attempt: Attempt, captured: tracing.Capture, spans: SpanTree, prices: Prices) -> None:
     """Set the attempt's metrics, spans and attributes from its requests and from what the code recorded."""
     user_metrics = captured.metrics
     if user_metrics:
         user_metrics = {
             str(k): v if isinstance(v, int | float) else float(v) for k, v in to_plain_data(user_metrics).items()
         }
-    details, span_only, attempt.spans = captured.read_spans(attempt.requests, prices)
+    attempt.spans, span_only = list(map(tracing.as_json, spans)), captured.usage_in_spans_only(attempt.requests, prices)
+    details = tracing.detailed_counts(spans) if attempt.spans else {}
     if attempt.cut_reason:  # The request that was held back has a span too.
         span_only = [answer for answer in span_only if answer.input_tokens is not None]
     attempt.partial = bool(span_only or attempt.unread or attempt.shared)
@@ -309,7 +320,8 @@ def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> N
     answers = [*usage.from_requests(attempt.requests), *span_only, *[usage.UNKNOWN_USAGE] * unknown_count]
     if answers:
         totals = usage.tally(user_metrics, answers)
-        attempt.metrics, attempt.sent, attempt.models = details | totals.metrics, totals.sent, totals.models
+        attempt.metrics, attempt.sent = details | totals.metrics, totals.sent
+        attempt.models, attempt.roles = totals.models, totals.roles
     else:
         attempt.metrics = attempt.sent = details | user_metrics
         if attempt.failure and attempt.requests and all(request.cost == 0 for request in attempt.requests):

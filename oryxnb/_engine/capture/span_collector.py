@@ -12,13 +12,16 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, Tra
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from pydantic_ai.models.instrumented import InstrumentationSettings
 
-current: ContextVar[list[ReadableSpan] | None] = ContextVar("oryxnb_spans", default=None)
+from oryxnb._gateway.attribution import current_role
+
+# The spans of the current call, by the role that they ended under.
+current: ContextVar[dict[str | None, list[ReadableSpan]] | None] = ContextVar("oryxnb_spans", default=None)
 
 
 class Collector(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         if (spans := current.get()) is not None:
-            spans.append(span)
+            spans.setdefault(current_role(), []).append(span)
 
 
 @cache

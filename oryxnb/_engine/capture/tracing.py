@@ -1,8 +1,7 @@
 """Captures the metrics, attributes and spans of one call."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -10,18 +9,16 @@ from opentelemetry.sdk.trace import ReadableSpan
 from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
+from oryxnb._agents.tools import NOT_RECORDED, ContextWithTools, ToolCallsUnknown
 from oryxnb._core.redaction import redact
-from oryxnb._engine.capture import patches, span_collector
+from oryxnb._engine.capture import patches, span_collector, tool_trace
 from oryxnb._engine.capture.private_names import private
 from oryxnb._gateway import attribution, usage
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.prices import Prices
 
-NO_SPANS = (
-    "it reads the spans of a pydantic-ai agent, and the call recorded none. "
-    "Run an Agent in the target, or check the output instead"
-)
+NO_SPANS = NOT_RECORDED
 
 
 @contextmanager
@@ -36,7 +33,7 @@ class Capture:
 
     def __enter__(self) -> "Capture":
         self._run = private("TaskRun")()
-        self._spans: list[ReadableSpan] = []
+        self._spans: dict[str | None, list[ReadableSpan]] = {}
         self._tokens = private("current_task_run").set(self._run), span_collector.current.set(self._spans)
         return self
 
@@ -57,20 +54,28 @@ class Capture:
     def attributes(self) -> dict[str, Any]:
         return dict(self._run.attributes)
 
-    def read_spans(
-        self, requests: Sequence[Exchange], prices: Prices
-    ) -> tuple[dict[str, Any], list[usage.UsageItem], list[dict[str, Any]]]:
-        """Return the spans' detailed counts, the usage that appears only in spans, and the spans as JSON."""
-        if not self._spans:
-            return {}, [], []
-        tree, task_run = SpanTree(), private("TaskRun")()
-        tree.add_readable_spans(list(self._spans))
-        private("extract_span_tree_metrics")(task_run, tree)
-        details = {name: value for name, value in task_run.metrics.items() if name not in usage.SUMMED_METRICS}
-        return details, usage.from_unmatched_spans(tree, requests, prices), [_as_json(node) for node in tree]
+    def spans(self, role: str | None = None) -> SpanTree:
+        """Return the spans that ended under a role, or by default the call's own."""
+        tree = SpanTree()
+        tree.add_readable_spans(list(self._spans.get(role, ())))
+        return tree
+
+    def usage_in_spans_only(self, requests: Sequence[Exchange], prices: Prices) -> list[usage.UsageItem]:
+        return [
+            item._replace(role=role)
+            for role in list(self._spans)
+            for item in usage.from_unmatched_spans(self.spans(role), requests, prices)
+        ]
 
 
-def _as_json(node: SpanNode) -> dict[str, Any]:
+def detailed_counts(spans: SpanTree) -> dict[str, Any]:
+    """Return the counts that only spans report, such as reasoning tokens."""
+    task_run = private("TaskRun")()
+    private("extract_span_tree_metrics")(task_run, spans)
+    return {name: value for name, value in task_run.metrics.items() if name not in usage.SUMMED_METRICS}
+
+
+def as_json(node: SpanNode) -> dict[str, Any]:
     return {
         "name": node.name,
         "trace_id": node.trace_id,
@@ -83,7 +88,7 @@ def _as_json(node: SpanNode) -> dict[str, Any]:
     }
 
 
-def _build_tree(spans: list[dict[str, Any]]) -> SpanTree:
+def build_tree(spans: list[dict[str, Any]]) -> SpanTree:
     tree, unchanged_fields = SpanTree(), ("name", "trace_id", "span_id", "parent_span_id", "status", "attributes")
     tree.add_spans(
         [
@@ -98,34 +103,21 @@ def _build_tree(spans: list[dict[str, Any]]) -> SpanTree:
     return tree
 
 
-def tool_calls(spans: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return the tool calls that an agent made, in order."""
-
-    def parse_attribute(node: SpanNode, *names: str) -> Any:
-        value = next((node.attributes[name] for name in names if name in node.attributes), None)
-        with suppress(TypeError, ValueError):
-            return json.loads(value)  # type: ignore[arg-type]
-        return value
-
-    return [
-        {
-            "name": node.attributes["gen_ai.tool.name"],
-            "args": parse_attribute(node, "gen_ai.tool.call.arguments", "tool_arguments"),
-            "result": parse_attribute(node, "gen_ai.tool.call.result", "tool_response"),
-        }
-        for node in _build_tree(spans)
-        if private("is_tool_call_span")(node)
-    ]
-
-
 def lacked_spans(error_or_reason: BaseException | str) -> bool:
     """Return whether an evaluator's exception or reason says that it found no spans to read."""
     if isinstance(error_or_reason, BaseException):
-        return isinstance(error_or_reason, private("NoSpans"))
+        return isinstance(error_or_reason, (private("NoSpans"), ToolCallsUnknown))
     return error_or_reason in (private("no_span_tree_reason"), private("no_agent_span_reason"))
 
 
-def evaluator_context(spans: list[dict[str, Any]], **fields: Any) -> EvaluatorContext[Any, Any, Any]:
-    """Build an evaluator's context from a stored call."""
-    tree = _build_tree(spans) if spans else private("NoSpans")("The call recorded no spans.")
-    return EvaluatorContext(_span_tree=tree, **fields)
+def evaluator_context(
+    spans: list[dict[str, Any]], tools: tool_trace.ToolTrace | None, **fields: Any
+) -> EvaluatorContext[Any, Any, Any]:
+    """Build an evaluator's context from a stored call. `tools` is None for an evaluator that cannot read them."""
+    tree = build_tree(spans) if spans else None
+    if tools and tools.source == "requests":
+        tool_trace.add_spans(tree := tree or SpanTree(), tools.calls)
+    fields["_span_tree"] = private("NoSpans")("The call recorded no spans.") if tree is None else tree
+    if tools is None:
+        return EvaluatorContext(**fields)
+    return ContextWithTools(_tools=None if tools.source == "unknown" else tools.calls, **fields)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from oryxnb._core import credentials
 from oryxnb._core.codec import decode
+from oryxnb._core.column_names import cost_of
 from oryxnb._core.redaction import redact, redact_known
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._engine.plan.approval import Approval
@@ -262,8 +263,10 @@ def _describe_answer_change(record: WorkRecord, attempt: Attempt) -> str:
         parts = {"output": (record.output, attempt.value), "attributes": (record.attributes or {}, attempt.attributes)}
         # If a library's cache answered every request, the attempt has no usage details to compare.
         if attempt.requests:
-            old_metrics = {name: value for name, value in record.metrics.items() if name not in SUMMED_METRICS}
-            new_metrics = {name: value for name, value in attempt.metrics.items() if name not in SUMMED_METRICS}
+            usage = {*SUMMED_METRICS, *map(cost_of, record.roles), *map(cost_of, attempt.roles)}
+            old_metrics = {name: value for name, value in record.metrics.items() if name not in usage}
+            new_metrics = {name: value for name, value in attempt.metrics.items() if name not in usage}
+            parts["roles"] = (sorted(record.roles), sorted(attempt.roles))
             parts["metrics"] = (old_metrics, new_metrics)
     elif isinstance(record, ScoreRecord):
         parts = {"score": (record.results, score_results(attempt))}
@@ -275,7 +278,7 @@ def _describe_answer_change(record: WorkRecord, attempt: Attempt) -> str:
             continue
         old, new = _normalize_json(old), _normalize_json(new)
         if old != new:
-            verb = "differ" if name in ("attributes", "metrics") else "differs"
+            verb = "differ" if name in ("attributes", "metrics", "roles") else "differs"
             return f"its {name} {verb}: {_quote_difference(old, new)}"
     return ""
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from oryxnb._core.codec import decode
 from oryxnb._core.stored_classes import Classes
-from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.attempt import Attempt, Invocation
 from oryxnb._engine.capture.call_values import copy_input
+from oryxnb._engine.capture.tool_trace import ToolTrace
 from oryxnb._engine.plan import order
 from oryxnb._engine.plan.approval import Approval
 from oryxnb._engine.plan.estimate import measured_costs
@@ -34,7 +34,6 @@ from oryxnb._fingerprint.contexts import ALL_CONTEXT_FIELDS
 from oryxnb._store import keys, records
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
 from oryxnb.checks import Check
-from oryxnb.checks._tools import TOOL_CALLS_ATTRIBUTE
 
 _NO_LOCK = nullcontext()
 
@@ -62,6 +61,7 @@ class Recorder:
         self._state, self._cases, self._approval = state, list(state.spec.cases), approval
         self._classes = [Classes(arm.identity.code.classes) for arm in state.arms]
         self._new_spans: dict[str, list[dict[str, Any]]] = {}
+        self._unstored_tools: dict[str, ToolTrace] = {}
         self._in_progress: dict[str, asyncio.Event] = {}
         # An evaluator that keeps per-row state in its attributes must score one row at a time.
         self._evaluator_locks = {
@@ -170,9 +170,14 @@ class Recorder:
                 "untimed": attempt.untimed,
                 "cached": attempt.cached,
             }
+            if tools := attempt.tools:
+                if tools.calls and tools.source == "requests" and not self._state.spec.record:
+                    # They are the text of requests, so only this run's evaluators see them.
+                    self._unstored_tools[record_id], tools = tools, ToolTrace(source="unknown")
+                fields |= {"tools": tools.calls, "tool_source": tools.source}
             span_items = []
             if attempt.spans:
-                fields |= {"traced": True, "tools": tracing.tool_calls(attempt.spans)}
+                fields["traced"] = True
                 span_items.append(self._pack_spans(row, record_id, attempt.spans))
             self._state.set_call(row, self.store.save(CallRecord, prefix + record_id, fields, span_items))
             return attempt
@@ -244,7 +249,7 @@ class Recorder:
         if (call.cached or call.untimed) and "duration" in evaluator.reads and evaluator.reads != ALL_CONTEXT_FIELDS:
             row.scores[index] = self._save_score(prefix, unmeasured="the call's time was not measured")
             return None
-        context = self._context_fields(row, call, evaluator.reads, *values)
+        context = self._context_fields(row, call, evaluator, *values)
         # A probe measures how much the judge's replies vary, so each has to be a new one.
         is_probe = keys.PROBE_MARK in entry.context
         requester = None if is_probe else self.requests.requester_for(row.arm, entry.name, evaluator.identity)
@@ -330,15 +335,16 @@ class Recorder:
         return redacted_outputs.unredacted_values(row.call, reads, self._state.arms[row.arm].identity.code.literals)
 
     def release_spans(self, row: Row) -> None:
-        """Free the spans that were kept in memory for a row's evaluators."""
-        if self._new_spans and row.call is not None:
+        """Free the spans and tool calls that were kept in memory for a row's evaluators."""
+        if (self._new_spans or self._unstored_tools) and row.call is not None:
             self._new_spans.pop(row.call.id, None)
+            self._unstored_tools.pop(row.call.id, None)
 
     def _context_fields(
-        self, row: Row, call: CallRecord, reads: Collection[str], output: Any, attributes: Any
+        self, row: Row, call: CallRecord, evaluator: EvaluatorState, output: Any, attributes: Any
     ) -> dict[str, Any]:
         """Return the fields of an evaluator's context. Each evaluator gets its own copy of the fields that it reads."""
-        case, classes = self._cases[row.case], self._classes[row.arm]
+        case, classes, reads = self._cases[row.case], self._classes[row.arm], evaluator.reads
         fields = {
             "name": case.name,
             "output": decode(output, classes),
@@ -346,13 +352,20 @@ class Recorder:
             "metrics": dict(call.metrics),
             "attributes": decode(attributes, classes) if attributes else {},
             "spans": self._spans(row, call) if call.traced and "span_tree" in reads else [],
+            "tools": self._tools(row, call, evaluator) if "tools" in reads else None,
         }
-        if "tools" in reads:
-            fields["attributes"] = {TOOL_CALLS_ATTRIBUTE: call.tools}
         for part in ("inputs", "expected_output", "metadata"):
             value = getattr(case, part)
             fields[part] = copy_input(value) if part in reads else value
         return fields
+
+    def _tools(self, row: Row, call: CallRecord, evaluator: EvaluatorState) -> ToolTrace:
+        calls, source = self._unstored_tools.get(call.id) or (call.tools, call.tool_source)
+        # A call that showed no model may have used one behind a cache or a service. A check reads the output then.
+        may_be_hidden = call.given or call.cached or self._state.arms[row.arm].identity.code.unread
+        if may_be_hidden and not (source or call.traced or isinstance(evaluator.subject, Check)):
+            source = "unknown"
+        return ToolTrace(copy_input(calls), source) if calls else ToolTrace(source=source)
 
     def _spans(self, row: Row, call: CallRecord) -> list[dict[str, Any]]:
         if call.id in self._new_spans:

@@ -15,12 +15,12 @@ from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import snapshots
 from oryxnb._gateway.request_log import Recording
-from oryxnb._gateway.transcripts import step_of
+from oryxnb._gateway.transcripts import reply_of
 from oryxnb._store.requests import Packer, Request
 
 
 def _has_blank_reply(request: Request) -> bool:
-    reply = step_of(request, "").reply
+    reply = reply_of(request)
     return reply is not None and not (reply.text.strip() or reply.images or reply.tool_calls)
 
 
@@ -72,6 +72,7 @@ class RequestRecorder:
         self.notes |= dict.fromkeys(attempt.notes)
         latest = [request for request in recording.requests if not request.earlier]
         replayed = [request for request in latest if request.replayed]
+        own = [request for request in latest if not request.role]
         unread = set(attempt.unread)
         if attempt.shared:
             unread.add(SHARED_WORKER)
@@ -82,10 +83,11 @@ class RequestRecorder:
             "transcript": key,
             "requests": len(recording.requests),
             "models": attempt.models,
+            "roles": attempt.roles,
             "unread": sorted(unread),
-            "truncated": any(request.truncated for request in latest),
-            "refused": any(request.refused for request in latest),
-            "blank_reply": attempt.failure is not None and bool(latest) and _has_blank_reply(latest[-1]),
+            "truncated": any(request.truncated for request in own),
+            "refused": any(request.refused for request in own),
+            "blank_reply": attempt.failure is not None and bool(own) and _has_blank_reply(own[-1]),
         }
 
     def abandon(self) -> None:

@@ -8,6 +8,7 @@ from oryxnb._core import column_names
 from oryxnb._core.run_info import Usage
 from oryxnb._engine.capture.attempt import Attempt
 from oryxnb._gateway.budget import Budget
+from oryxnb._store.work import full_cost
 
 
 @dataclass(kw_only=True, eq=False)
@@ -96,7 +97,7 @@ class SpendingCap:
     def settle(self, account: Account, attempt: Attempt) -> None:
         """Add what a finished attempt cost beyond its requests, which the budget has already counted."""
         # The next call may have nothing to replay, so plan with the full price, including replayed requests.
-        if (price := attempt.metrics.get(column_names.COST)) is not None and not attempt.cut_reason:
+        if (price := full_cost(attempt.metrics, attempt.roles)) is not None and not attempt.cut_reason:
             account.highest_cost = max(account.highest_cost or 0.0, price)
         measured, reserves = 0.0, []
         for request in attempt.requests:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
+from oryxnb._engine.state import old_tool_calls
 from oryxnb._engine.state.snapshots import Snapshots
 from oryxnb._fingerprint.files.digests import FileDigests
 from oryxnb._gateway.exchange import snapshots
@@ -100,6 +101,8 @@ class RecordLoader:
         is_late = self._timeout and record.duration > self._timeout and record.error is None
         if is_late and isinstance(record, CallRecord) and (record.timeout or math.inf) > (self._timeout or 0):
             return "timeout"
+        if isinstance(record, ScoreRecord) and (record.unmeasured or "").startswith(old_tool_calls.NO_SPANS):
+            return "how tool calls are read"
         return self.snapshot_change(record)
 
     def snapshot_change(self, record: WorkRecord) -> str | None:

@@ -62,7 +62,9 @@ class Sharing:
         if keys.PROBE_MARK in context or not _NEVER_EQUAL.isdisjoint(evaluator.reads):
             return None
         seen = [call.output, list(call.hidden), call.attributes if "attributes" in evaluator.reads else None]
-        if "tools" in evaluator.reads and call.tools:
+        if "tools" in evaluator.reads:
+            if call.tool_source in ("", "unknown"):  # What the evaluator is shown then is not in the record.
+                return None
             seen.append(call.tools)
         if "metrics" in evaluator.reads:
             seen.append(sorted(call.metrics.items()))
@@ -115,8 +117,6 @@ class Sharing:
                 *_, call_id, context, _ = record.key.split("/")
                 if record.error is not None or call_id not in calls or record.id in retired:
                     continue
-                if "tools" in evaluator.reads and calls[call_id].tools:
-                    continue  # This score was computed without the call's tool calls.
                 if pointer := self._pointer(evaluator, None, calls[call_id], context):
                     yield pointer, record
 

@@ -11,7 +11,7 @@ from oryxnb._engine.spec import given_outputs
 from oryxnb._engine.spec.billing import BillingRegistry
 from oryxnb._engine.spec.case_keys import CaseKeys
 from oryxnb._engine.spec.spec import Spec
-from oryxnb._engine.state import key_states, report_evaluators
+from oryxnb._engine.state import key_states, old_tool_calls, report_evaluators
 from oryxnb._engine.state.claims import Claims
 from oryxnb._engine.state.freshness import Freshness, Proof, UnprovenAction
 from oryxnb._engine.state.identity import Identity
@@ -165,9 +165,10 @@ class SweepState:
     def score_prefix(self, row: Row, position: int) -> str:
         assert row.call is not None
         evaluator = row.evaluators[position]
-        # Any older score of such a call was computed without its tool calls, so it needs a different key.
-        with_tools = "+tools" if row.call.tools and "tools" in self.evaluators[evaluator.evaluator_key].reads else ""
-        return keys.score(self.arms[row.arm].key, evaluator.evaluator_key, row.call.id, evaluator.context + with_tools)
+        context, reads = evaluator.context, self.evaluators[evaluator.evaluator_key].reads
+        if "tools" in reads:
+            context += old_tool_calls.score_mark(row.call, reads)
+        return keys.score(self.arms[row.arm].key, evaluator.evaluator_key, row.call.id, context)
 
     def find_new_record(self, loader: RecordLoader, kind: type[R], row: Row, prefix: str) -> R | None:
         """Return a usable record that another run has stored under `prefix` since this state was read."""
@@ -349,6 +350,8 @@ class SweepState:
             row.call = call = best_call(valid, wrong_exceptions)
             if call is None and (changed := changed or self._change_found_by_check(prefix)):
                 arm.stale[prefix] = changed
+            if call and (call.requests or call.unread) and not (call.tool_source or call.roles):
+                old_tool_calls.upgrade(loader.reader, arm.key, call)
             if call and call.error:
                 row.wrong = call.is_wrong_answer(wrong_exceptions)
 

@@ -60,7 +60,7 @@ def _read_part(part: Json) -> Part | None:
     match part.get("type"):
         case "thinking":
             return format_thinking(first_value(part, "thinking", "text"))
-        case "tool_use" | "server_tool_use":
+        case "tool_use" | "server_tool_use" | "mcp_tool_use":
             return ToolCallPart(part | {"input": first_value(part, "partial_json", "input")}, part.get("id"))
         case "tool_result":
             return ToolResultPart(part.get("content") or None, part.get("tool_use_id"))

@@ -156,6 +156,7 @@ class Provider:
         read_billing_details: Adds what this provider's fields in a reply say to the `BillingDetails`.
         last_event: A regular expression for the event that ends a stream of server-sent events.
         output_limits: The fields that limit the output tokens, as `field` or `object.field`.
+        tool_fields: The top-level fields that offer tools to the model.
         state_fields: The top-level fields that refer to state on the server, which can change while the request
             stays the same.
         nested_state_fields: Like `state_fields`, but at any depth.
@@ -170,6 +171,7 @@ class Provider:
     read_billing_details: Callable[[Reply, BillingDetails], None]
     last_event: str | None = None
     output_limits: tuple[str, ...] = ()
+    tool_fields: tuple[str, ...] = ("tools",)
     state_fields: tuple[str, ...] = ()
     nested_state_fields: tuple[str, ...] = ()
     limit_reasons: tuple[str, ...] = ()

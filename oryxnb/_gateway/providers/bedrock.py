@@ -156,6 +156,7 @@ PROVIDER = Provider(
     read_part=_read_part,
     read_billing_details=_read_billing_details,
     output_limits=("maxTokens", "inferenceConfig.maxTokens", "inferenceConfig.max_tokens"),
+    tool_fields=("toolConfig",),
     limit_reasons=("max_tokens", "model_context_window_exceeded"),
     refusal_reasons=("content_filtered", "guardrail_intervened"),
     error_codes={

@@ -120,7 +120,7 @@ def _messages(turn: Any) -> list[Message]:
         text="\n\n".join(texts),
         images=tuple(images),
         tool_calls=tuple(calls),
-        answers=turn.get("tool_call_id"),
+        answers=turn.get("name" if role == "function" else "tool_call_id"),
     )
     return [*results, message]
 
@@ -130,7 +130,8 @@ def _parts_of(turn: Json) -> list[Any]:
     # Gemini's instructions and embedding requests have a whole turn as their content.
     if isinstance(content := turn.get("content"), dict) and content.keys() & {"content", "parts"}:
         parts = _parts_of(content)
-    return [*parts, *rest.get("tool_calls", ()), *filter(None, [rest.get("refusal")])]
+    calls = [{"function": rest["function_call"]}] if "function_call" in rest else []
+    return [*parts, *calls, *rest.get("tool_calls", ()), *filter(None, [rest.get("refusal")])]
 
 
 def _read_part(part: Any) -> str | bytes | ToolCallPart | ToolResultPart:

@@ -62,12 +62,15 @@ def _add_to_choice(choice: Json, piece: Json) -> None:
     delta, calls = piece.get("delta") or {}, choice["message"]["tool_calls"]
     append_text(choice, piece, "text")
     append_text(choice["message"], delta, "content", "refusal")
-    for call in delta.get("tool_calls") or ():
-        index = call.get("index", len(calls))
-        if not any(existing["index"] == index for existing in calls):
-            calls.append({"index": index, "id": call.get("id"), "function": {}})
-        function = next(existing["function"] for existing in calls if existing["index"] == index)
-        append_text(function, call.get("function") or {}, "name", "arguments")
+    if function := delta.get("function_call"):
+        append_text(choice["message"].setdefault("function_call", {}), function, "name", "arguments")
+    for part in delta.get("tool_calls") or ():
+        # Some servers give every call the same index, or none, so a new id starts a new call too.
+        index, call_id = part.get("index"), part.get("id")
+        same = (call for call in reversed(calls) if call["index"] == index and (call_id or call["id"]) == call["id"])
+        if (call := next(same, None)) is None or (index is None and not call_id and part["function"].get("name")):
+            calls.append(call := {"index": index, "id": call_id, "function": {}})
+        append_text(call["function"], part.get("function") or {}, "name", "arguments")
 
 
 class Chat(Completions):
@@ -111,7 +114,9 @@ class Responses(Protocol):
         reply: Json = states[-1] if states else {}
         if not reply.get("output"):
             text = "".join(event["delta"] for event in events if event.get("type") == "response.output_text.delta")
-            reply["output"] = [{"role": "assistant", "content": text}]
+            items = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
+            calls = [item for item in items if item.get("type") != "message"]
+            reply["output"] = [{"role": "assistant", "content": text}, *calls]
         return reply
 
     def answers(self, reply: Json) -> list[list[Any]]:
@@ -130,13 +135,16 @@ def _read_part(part: Json) -> Part | None:
         case "reasoning":
             summary = " ".join(piece.get("text", "") for piece in part.get("summary") or ())
             return format_thinking(part.get("text") or summary)
-        case "function_call" | "custom_tool_call":
-            return ToolCallPart(part, first_value(part, "call_id", "id"))
-        case "function_call_output" | "custom_tool_call_output":
+        case str(kind) if kind.endswith("_call"):
+            # A built-in tool, such as web search, has its name in the type and its arguments in a field of its own.
+            arguments = first_value(part, "arguments", "input", "action", "operation", "queries", "code")
+            call = {"name": part.get("name") or kind.removesuffix("_call"), "arguments": arguments}
+            return ToolCallPart(call, first_value(part, "call_id", "id"))
+        case str(kind) if kind.endswith("_call_output"):
             return ToolResultPart(part.get("output") or None, part.get("call_id"))
     if isinstance(refusal := part.get("refusal"), str):
         return refusal
-    if function := part.get("function"):
+    if function := first_value(part, "function", "custom"):
         return ToolCallPart(function, part.get("id"))
     if url := first_value(part, "image_url", "file_data"):
         url = url.get("url") if isinstance(url, dict) else url
@@ -189,6 +197,7 @@ PROVIDER = Provider(
     read_billing_details=_read_billing_details,
     last_event=r'data: ?\[DONE\]|"type": ?"response\.(?:completed|incomplete)"',
     output_limits=("max_tokens", "max_completion_tokens", "max_output_tokens"),
+    tool_fields=("tools", "functions"),
     state_fields=("previous_response_id", "conversation", "background"),
     nested_state_fields=("file_id", "vector_store_ids", "server_url"),
     limit_reasons=("length", "model_length", "max_output_tokens"),

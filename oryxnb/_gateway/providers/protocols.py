@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -21,6 +22,7 @@ _OTHER_PROMPTS = frozenset({"messages", "message", "prompt", "input", "inputs", 
 _FREE_PATHS = re.compile(r"(?:count[_-]?tokens|input_tokens|tokenize|moderations)$", re.IGNORECASE)
 
 _OUTPUT_LIMITS = [field.rpartition(".") for provider in PROVIDERS for field in provider.output_limits]
+_TOOL_FIELDS = frozenset(name for provider in PROVIDERS for name in provider.tool_fields)
 _STATE_FIELDS = frozenset(name for provider in PROVIDERS for name in provider.state_fields)
 _NESTED_STATE_FIELDS = frozenset(name for provider in PROVIDERS for name in provider.nested_state_fields)
 _LIMIT_REASONS = frozenset(reason for provider in PROVIDERS for reason in provider.limit_reasons)
@@ -52,6 +54,11 @@ def output_limit(body: Json) -> int | None:
         if isinstance(fields, dict) and isinstance(limit := fields.get(name), int) and limit > 0:
             return limit
     return None
+
+
+def offers_tools(fields: Iterable[str]) -> bool:
+    """Whether a request with these top-level fields offers tools to the model."""
+    return not _TOOL_FIELDS.isdisjoint(fields)
 
 
 def server_state(protocol: Protocol, body: Json, names: set[str]) -> str | None:

@@ -1,0 +1,86 @@
+"""Finds a call's tool calls in the models' replies, and their results in the requests that follow."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from oryxnb._core.redaction import redact
+from oryxnb._core.steps import Message, ToolCall
+from oryxnb._gateway.transcripts import reply_of, step_of
+from oryxnb._store.requests import Request
+
+# A tool call as it is stored and as the frame has it: "name", "args" and "result".
+ToolEntry = dict[str, Any]
+
+
+def json_or_text(value: Any) -> Any:
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.loads(value)
+    return value
+
+
+def tool_calls_by_request(requests: Sequence[Request]) -> list[list[ToolEntry]]:
+    """Return the tool calls in each request's reply. Calls in a request's history alone, as examples are, are not."""
+    replies = [message.tool_calls if (message := reply_of(request)) else () for request in requests]
+    calls = [call for reply in replies for call in reply]
+    results: dict[int, str] = {}
+    earlier = len(calls)
+    # The last request of a growing conversation has every result, so the others need not be parsed.
+    for request, reply in zip(reversed(requests), reversed(replies), strict=True):
+        earlier -= len(reply)
+        if any(index not in results for index in range(earlier)):
+            results = dict(_match_results(calls[:earlier], step_of(request, "").messages)) | results
+    entries = (_entry(call, results.get(index)) for index, call in enumerate(calls))
+    return [[next(entries) for _ in reply] for reply in replies]
+
+
+def _entry(call: ToolCall, result: str | None) -> ToolEntry:
+    return {
+        "name": call.name,
+        "args": json_or_text(redact(json.dumps(call.arguments))),
+        "result": result and json_or_text(redact(result)),
+    }
+
+
+def _signature(call: ToolCall) -> tuple[str, str]:
+    return call.name, json.dumps(call.arguments, sort_keys=True)
+
+
+def _match_results(calls: Sequence[ToolCall], messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
+    """Yield the index of each of these calls that the messages have a result of, with that result.
+
+    Ids alone cannot match them: some servers send none or always the same one, and some frameworks replace them.
+    """
+    indexes, results = defaultdict[Any, list[int]](list), defaultdict[Any, list[str | None]](list)
+    for index, call in enumerate(calls):
+        indexes[_signature(call)].append(index)
+        indexes[call.id].append(index)
+    for repeated, result in _calls_with_results(messages):
+        results[_signature(repeated) if _signature(repeated) in indexes else repeated.id or ""].append(result)
+    for key, texts in results.items():
+        # A history may have lost its start, or begin with calls that were made elsewhere.
+        pairs = zip(reversed(indexes[key]), reversed(texts), strict=False)
+        yield from ((index, text) for index, text in pairs if text is not None)
+
+
+def _calls_with_results(messages: Sequence[Message]) -> list[tuple[ToolCall, str | None]]:
+    """Pair the calls in one request's history with their results. A call that the server keeps has only its id."""
+    pairs: list[tuple[ToolCall, str | None]] = []
+    waiting: list[int] = []
+    for message in messages:
+        if message.role == "user":
+            waiting = []
+        for call in message.tool_calls:
+            waiting.append(len(pairs))
+            pairs.append((call, None))
+        if message.role != "tool":
+            continue
+        answered = (index for index in waiting if message.answers in (None, pairs[index][0].id, pairs[index][0].name))
+        if (index := next(answered, None)) is None:
+            pairs.append((ToolCall(name="", id=message.answers), message.text))
+        else:
+            waiting.remove(index)
+            pairs[index] = pairs[index][0], message.text
+    return pairs
