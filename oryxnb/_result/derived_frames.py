@@ -22,8 +22,10 @@ _PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels"
 
 _ROW_DTYPES: dict[str, Any] = {column_names.ARM: object, column_names.CASE: object, column_names.REP: "int64"}
 _STEP_DTYPES: dict[str, Any] = {
+    "role": object,
     "provider": object,
     "model": object,
+    "served_model": object,
     "status": "Int64",
     "input_tokens": "Int64",
     "output_tokens": "Int64",

@@ -41,7 +41,7 @@ def chat(request, answer):
     finish = "length" if isinstance(answer, Cut) else "stop"
     if isinstance(answer, dict):
         arguments = json.dumps(answer["arguments"])
-        call = {"id": "call", "type": "function", "function": answer | {"arguments": arguments}}
+        call = {"id": "call", "type": "function", "function": {"name": answer["name"], "arguments": arguments}}
         message = {"content": None, "tool_calls": [call]}
         deltas = [{"tool_calls": [call | {"index": 0, "function": {"name": answer["name"], "arguments": ""}}]}]
         deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in pieces(arguments)]
@@ -60,7 +60,7 @@ def chat(request, answer):
 
 def responses(request, answer):
     if isinstance(answer, dict):
-        item = {"type": "function_call", "call_id": "call", "name": answer["name"]}
+        item = {"type": "function_call", "call_id": answer.get("id", "call"), "name": answer["name"]}
         item["arguments"] = json.dumps(answer["arguments"])
     else:
         text = {"type": "output_text", "text": answer, "annotations": []}

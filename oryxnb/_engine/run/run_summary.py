@@ -16,6 +16,7 @@ from oryxnb._engine.run.spending_cap import usage
 from oryxnb._engine.state import noise_probe, redacted_outputs, report_evaluators
 from oryxnb._engine.state.frame import to_frame
 from oryxnb._engine.state.sweep_state import SweepState
+from oryxnb._gateway.usage import with_roles
 from oryxnb._stats import noise
 from oryxnb._store import keys
 
@@ -67,14 +68,14 @@ def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
     judges = {key for key, evaluator in state.evaluators.items() if evaluator.billing.is_judge}
     stored_rows = [row for row in state.rows if row.call and not (new_keys and row.call.key in new_keys)]
     stored_scores = [
-        record.metrics
+        with_roles(record)
         for row in (state.rows if judges else ())
         for entry, record in zip(row.evaluators, row.scores, strict=True)
         if record and entry.evaluator_key in judges and record.key not in new_keys and not record.same_as
     ]
     pair_judges = [judge for judge in state.pairs.judges if judge.billing.is_judge]
     stored_scores += [
-        record.metrics
+        with_roles(record)
         for judge in pair_judges
         for record in state.pairs.records_in_use(judge)
         if record.key not in new_keys
@@ -85,7 +86,7 @@ def _spending(state: SweepState, run: Run | None) -> dict[str, Any]:
         "spent": run.paid if run else 0.0,
         "cached_calls": sum(row.answered or row.wrong for row in stored_rows),
         "new_usage": usage(call_metrics),
-        "stored_usage": usage([row.call.metrics for row in stored_rows if row.call and not row.call.given]),
+        "stored_usage": usage([with_roles(row.call) for row in stored_rows if row.call and not row.call.given]),
         "new_judge_usage": usage(judge_metrics) if any_judge else None,
         "stored_judge_usage": usage(stored_scores) if any_judge else None,
     }
