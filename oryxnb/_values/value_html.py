@@ -4,7 +4,7 @@ Text is always escaped, and nothing here makes a browser fetch anything. The sty
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,15 @@ from oryxnb._ui.jinja import render_html
 from oryxnb._values.blocks import build_block
 from oryxnb._values.contents import Turn, parse_conversation
 from oryxnb._values.diffs import leaves
+from oryxnb._values.passages import are_passages, counterpart, match_passage, parse_passages
+from oryxnb.scorers._retrieval import RelevantPositions
 
 # A long conversation shows this many turns from its start and from its end.
 _FIRST_TURNS, _LAST_TURNS = 4, 10
+# Later passages, and long ones, open in the page. Those past the maximum need a kernel, unless they are relevant.
+_FIRST_PASSAGES, _MAX_PASSAGES = 5, 20
+_LONG_PASSAGE, _MAX_DETAILS = 300, 8
+_DRAWN = object()
 _MARKDOWN = re.compile(r"[*`|]|\b_|~~|^\s*(#+|[-+>]|\d+[.)])\s", re.MULTILINE)
 
 
@@ -82,6 +88,64 @@ def turns_html(turns: Sequence[RenderedTurn], options: RenderOptions) -> Markup:
     return render_html("case_turns", turns=visible, left_out=len(middle), gap_at=_FIRST_TURNS, unfold=options.unfold)
 
 
+def _chat_html(turns: Sequence[Turn], options: RenderOptions, others: Sequence[Any], baseline: bool) -> Markup:
+    other_chats = [parse_conversation(other) or [] for other in others]
+    rendered = []
+    for index, turn in enumerate(turns):
+        other_turns = [chat[index] for chat in other_chats if index < len(chat)]
+        rendered.append(render_turn(turn, options, other_turns, baseline))
+    return turns_html(rendered, options)
+
+
+def _passages_html(
+    value: Any, options: RenderOptions, others: Sequence[Any], baseline: bool, relevant: Collection[int]
+) -> Markup:
+    """Render numbered cards. Passages are compared with the same passage of another arm, whatever its rank there."""
+    passages, other_lists = parse_passages(value) or [], [parse_passages(other) or [] for other in others]
+    # A report holds everything, so it keeps the folds that need no kernel. "Show all" opens those too.
+    is_open = options.whole and options.live
+    cards = []
+    for index, passage in enumerate(passages):
+        if not (options.whole or index < _MAX_PASSAGES or index + 1 in relevant):
+            continue
+        match = match_passage(passage, index, other_lists, baseline=baseline)
+        details = [(path, text, path in match.changed_details) for path, text in passage.details.items()]
+        visible = details if options.whole else [d for d in details if len(d[1]) <= _LONG_PASSAGE][:_MAX_DETAILS]
+        cards.append(
+            {
+                "number": index + 1,
+                "source": passage.source,
+                "relevant": index + 1 in relevant,
+                "change": match.change,
+                "text": _fields_html(passage.text, options, match.texts, (), baseline),
+                "is_long": len(passage.text) > _LONG_PASSAGE and not is_open,
+                "details": visible,
+                "hidden_details": len(details) - len(visible),
+            }
+        )
+    first = len(cards) if is_open else _FIRST_PASSAGES
+    missing = [
+        f"#{index + 1}"
+        for other in ([] if baseline else other_lists)
+        for index, passage in enumerate(other[:_MAX_PASSAGES])
+        if counterpart(passage, index, passages) is None
+    ]
+    return render_html(
+        "case_passages",
+        first=cards[:first],
+        later=cards[first:],
+        left_out=len(passages) - len(cards),
+        missing=", ".join(missing),
+        unfold=options.unfold,
+    )
+
+
+def _children(value: Any) -> dict[Any, Any]:
+    if isinstance(value, list):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else {}
+
+
 def value_html(
     value: Any,
     options: RenderOptions,
@@ -89,36 +153,47 @@ def value_html(
     *,
     beside: Sequence[Any] = (),
     baseline: bool = False,
+    relevant: RelevantPositions | None = None,
 ) -> Markup:
-    """Render an input, expected value, output or reason: a conversation by role, and anything else by key path.
+    """Render an input, expected value, output or reason by key path, and then any conversations and passages in it.
 
     Args:
         others: The values to mark differences from.
         beside: Values that are shown near it, so that 1 can be told from "1".
         baseline: Mark what differs as removed, not as added.
+        relevant: The passages to mark as relevant.
     """
-    value, others = to_plain_data(value), [to_plain_data(other) for other in others]
-    if turns := parse_conversation(value):
-        other_chats = [parse_conversation(other) or [] for other in others]
-        rendered = []
-        for index, turn in enumerate(turns):
-            other_turns = [chat[index] for chat in other_chats if index < len(chat)]
-            rendered.append(render_turn(turn, options, other_turns, baseline))
-        return turns_html(rendered, options)
-    chat_keys = [key for key, item in value.items() if parse_conversation(item)] if isinstance(value, dict) else []
-    if not chat_keys:
-        return _fields_html(value, options, others, beside, baseline)
+    positions, sections = relevant or {}, list[Markup]()
 
-    def without_chats(fields: dict[Any, Any]) -> dict[Any, Any]:
-        return {key: item for key, item in fields.items() if key not in chat_keys}
+    def draw_section(item: Any, peers: list[Any], path: str) -> Markup | None:
+        if turns := parse_conversation(item):
+            return _chat_html(turns, options, peers, baseline)
+        # An empty list, or one of short chunks, is drawn like the other arms' lists.
+        if parse_passages(item) is not None and any(are_passages(v, scored=path in positions) for v in (item, *peers)):
+            return _passages_html(item, options, peers, baseline, positions.get(path, ()))
+        return None
 
-    others, html = [other for other in others if isinstance(other, dict)], Markup()
-    if rest := without_chats(value):
-        html += _fields_html(rest, options, [without_chats(other) for other in others], (), baseline)
-    for key in chat_keys:
-        chat = value_html(value[key], options, [other.get(key) for other in others], baseline=baseline)
-        html += Markup('<div class="oryx-path">{}</div>{}').format(key, chat)
-    return html
+    def take_sections(item: Any, peers: list[Any], steps: tuple[Any, ...]) -> list[Any]:
+        """Draw the sections in `item`. Return what is left of it and of each peer, which is `_DRAWN` if nothing is."""
+        path, count = ".".join(map(str, steps)), len(sections)
+        if isinstance(item, list) and (html := draw_section(item, peers, path)):
+            sections.append(Markup('<div class="oryx-path">{}</div>{}').format(path, html) if path else html)
+            return [_DRAWN] * (1 + len(peers))
+        remains = [dict(_children(member)) for member in (item, *peers)]
+        for key, child in _children(item).items():
+            if isinstance(child, dict | list):
+                left = take_sections(child, [fields.get(key) for fields in remains[1:]], (*steps, key))
+                for fields, rest in zip(remains, left, strict=True):
+                    if rest is _DRAWN:
+                        fields.pop(key, None)
+                    elif key in fields:
+                        fields[key] = rest
+        return [item, *peers] if len(sections) == count else [fields or _DRAWN for fields in remains]
+
+    rest, *other_rests = take_sections(to_plain_data(value), [to_plain_data(other) for other in others], ())
+    other_rests = [{} if other is _DRAWN else other for other in other_rests]
+    fields = Markup() if rest is _DRAWN else _fields_html(rest, options, other_rests, beside, baseline)
+    return fields + Markup().join(sections)
 
 
 def titled_html(title: str, body: Markup) -> Markup:

@@ -13,6 +13,7 @@ from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.tables import Table
 from oryxnb._values.value_html import RenderOptions, titled_html, titled_values_html, value_html
+from oryxnb.scorers._retrieval import relevant_positions
 
 _KEY_NAMES = {"ArrowLeft": "←", "ArrowRight": "→"}
 
@@ -27,7 +28,7 @@ def progress_text(queue: PersonalQueue) -> str:
 def _output_html(question: Question, row: int, output: object, options: RenderOptions) -> Markup:
     if output is None and question.data.bad_replies[row]:
         return Markup('<span class="oryx-hint">The model gave a reply that could not be used.</span>')
-    return value_html(output, options)
+    return value_html(output, options, relevant=relevant_positions(question.data.df.iloc[row].to_dict()))
 
 
 def item_html(question: Question, unit: LabelUnit, options: RenderOptions) -> Markup:

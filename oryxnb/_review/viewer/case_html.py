@@ -19,6 +19,7 @@ from oryxnb._ui.style import arm_colours
 from oryxnb._values.diffs import as_text
 from oryxnb._values.steps_html import steps_html
 from oryxnb._values.value_html import RenderOptions, titled_values_html, value_html
+from oryxnb.scorers._retrieval import relevant_positions
 
 SIGNS = {"pass": "✓", "fail": "✗", "mixed": "◐", "value": "•", "unscored": "?", "error": "!", "none": "–"}
 _MAX_REPEATS = 30
@@ -174,7 +175,10 @@ class OpenCase:
         body = None
         if not output.error and not output.bad_reply and index.row_values.has(column_names.OUTPUT):
             others = [target.output for target in answered]
-            body = value_html(output.output, options, others, beside=[self.view.expected], baseline=baseline)
+            relevant = relevant_positions({score.name: score.reason for score in output.scores})
+            body = value_html(
+                output.output, options, others, beside=[self.view.expected], baseline=baseline, relevant=relevant
+            )
         steps = step_count(index.data, index.row_values, output.row)
         opened = self._medium == "page" or (self._medium == "live" and self._position.transcripts)
         return {

@@ -91,17 +91,20 @@ def metric_status(index: CaseIndex, rows: list[int]) -> MetricStatus:
     return MetricStatus(state=state, passed=passed, scored=len(values), errors=errors)
 
 
-def _score_name(measure: Measure) -> str:
+def _score_name(measure: Measure, score_columns: list[str]) -> str:
     """Return the metric's column, or its label if a row's value is computed and not simply read from that column."""
     metric = measure.metric
     is_cell = metric.statistic is None or not measure.is_rate
-    return metric.column if is_cell and isinstance(metric.column, str) else metric.label
+    if is_cell and isinstance(metric.column, str):
+        return metric.column
+    # A classifier's recall may be labelled like a retrieval scorer's column.
+    return f"{metric.label} (metric)" if metric.label in score_columns else metric.label
 
 
 def _scores(index: CaseIndex, row: int) -> list[ScoreCell]:
     """Return a row's evaluator results and metric values. A metric's direction decides whether a value is good."""
     data, cell, suffix = index.data, index.row_values.cell, column_names.REASON_SUFFIX
-    measures = {_score_name(measure): measure for measure in data.measures}
+    measures = {_score_name(measure, index.scores): measure for measure in data.measures}
     scores = []
     for name in dict.fromkeys([*measures, *index.scores]):
         value, good, unit = cell(name, row), None, None
