@@ -6,10 +6,9 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
-from pydantic_evals.evaluators import EvaluationReason
-
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.redaction import redact
+from oryxnb._core.result_objects import is_result_object, value_and_reason
 from oryxnb._core.typed_columns import to_plain_data
 from oryxnb._engine.capture import tracing
 from oryxnb._engine.capture.failures import CallFailure
@@ -73,24 +72,26 @@ def unstorable(part: str, error: Unstorable) -> CallFailure:
 def results_of(returned: Any) -> tuple[list[list[Any]], str | None]:
     """Return an evaluator's results as [name, value, reason] lists, and the reason if any is unmeasured.
 
-    An evaluator that returns None or {} gives no verdict.
+    An evaluator that returns None, {} or a result object with no score gives no verdict.
     """
     if type(returned) is bool:
         return [[None, returned, None]], None
     results, unmeasured = [], None
     answers = returned if isinstance(returned, Mapping) else {None: returned}
     for name, answer in answers.items():
-        value, reason = (answer.value, answer.reason) if isinstance(answer, EvaluationReason) else (answer, None)
+        value, reason = value_and_reason(answer)
         if reason and tracing.lacked_spans(reason):
             unmeasured = tracing.NO_SPANS
             continue
         if value is None:
+            if is_result_object(answer):
+                unmeasured = redact(reason or f"its {type(answer).__name__} has no score")
             continue
         value = to_plain_data(value)
         if not isinstance(value, (int, float, str)) or (isinstance(value, float) and not math.isfinite(value)):
             raise TypeError(
                 f"the evaluator returned {repr(value)[:80]}. Return a bool, a finite number, text, an "
-                "EvaluationReason or a dict of those; or None to give no verdict."
+                "EvaluationReason, an object with a score or a value, or a dict of those; or None to give no verdict."
             )
-        results.append([name and str(name), value, reason and redact(str(reason))])
+        results.append([name and str(name), value, reason and redact(reason)])
     return results, unmeasured

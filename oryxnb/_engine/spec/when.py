@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext, FunctionEvaluator
+from pydantic_evals.evaluators import Evaluator, EvaluatorContext, FunctionEvaluator
 
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError
+from oryxnb._core.result_objects import value_and_reason
 from oryxnb._engine.spec.prefer import Prefer
 
 
@@ -26,7 +27,11 @@ def as_evaluator(evaluator: Any) -> Evaluator[Any, Any, Any]:
         raise ArgumentError(f"An evaluator is a function of ctx or a pydantic-evals Evaluator, not {evaluator!r:.60}.")
     try:
         with suppress(ValueError):  # Some built-in callables have no signature.
-            signature_of(evaluator).bind(None)
+            signature = signature_of(evaluator)
+            signature.bind(None)
+            # Another library's scorer would take the context for the output, and score every row as wrong.
+            if list(signature.parameters)[:2] == ["output", "expected"]:
+                raise TypeError("it takes output and expected")
     except TypeError as error:
         name = getattr(evaluator, "__name__", type(evaluator).__name__)
         raise ArgumentError(
@@ -38,8 +43,13 @@ def as_evaluator(evaluator: Any) -> Evaluator[Any, Any, Any]:
 
 
 def passes(values: Iterable[Any]) -> bool:
-    """Whether a check's results include at least one assertion, and no failed assertion."""
-    assertions = [value for value in values if isinstance(value, bool | np.bool_)]
+    """Whether a check has results, and all of its assertions hold.
+
+    Other libraries write a pass as 1 or "pass", so those count where a check gives no boolean.
+    """
+    results = [value for value in values if value is not None]
+    booleans = [value for value in results if isinstance(value, bool | np.bool_)]
+    assertions = booleans or [value in (1, "pass") for value in results]
     return bool(assertions) and all(assertions)
 
 
@@ -60,7 +70,7 @@ class When(Evaluator[Any, Any, Any]):
         for check in self.checks:
             answer = await check.evaluate_async(ctx)
             results = answer.values() if isinstance(answer, Mapping) else [answer]
-            if not passes(result.value if isinstance(result, EvaluationReason) else result for result in results):
+            if not passes(value_and_reason(result)[0] for result in results):
                 return {}
         return await self.judge.evaluate_async(ctx)
 
