@@ -16,6 +16,7 @@ from oryxnb._ui.style import arm_colours
 from oryxnb._values.prompt_diff import edits_html
 from oryxnb._values.steps_html import folded_steps_html
 from oryxnb._values.value_html import RenderOptions, rendered_toggle, titled_html, value_html
+from oryxnb.scorers._retrieval import relevant_positions
 
 _MAX_VALUE_CHARS = 2_000
 _MAX_NAMES = 8
@@ -236,7 +237,11 @@ def check_text(call: CheckedCall) -> str:
 
 
 def check_html(call: CheckedCall, options: RenderOptions) -> Markup:
-    body = Markup().join(titled_html(title, value_html(value, options)) for title, value in _check_rows(call))
+    relevant = {"output": relevant_positions(call.reasons)}
+    body = Markup().join(
+        titled_html(title, value_html(value, options, relevant=relevant.get(title)))
+        for title, value in _check_rows(call)
+    )
     body += folded_steps_html(call.steps, options) if call.steps else Markup()
     toggle = rendered_toggle(options) if options.live else ""
     return render_html("bill_check", ok=call.ok, summary=_check_summary(call), body=body, toggle=toggle)

@@ -13,6 +13,7 @@ from pydantic_evals.evaluators import EvaluationReason, EvaluatorContext, Evalua
 
 from oryxnb._core.callables import is_async, signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.result_objects import value_and_reason
 from oryxnb.checks import _reason
 from oryxnb.checks._check import Check, CheckOutcome, check_options
 from oryxnb.checks._paths import short_repr, unwrap
@@ -56,7 +57,7 @@ class Custom(Check):
         return self._to_outcome(await answer)
 
     def _to_outcome(self, answer: Any) -> CheckOutcome:
-        passed, message = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+        passed, message = answer if isinstance(answer, tuple) and len(answer) == 2 else value_and_reason(answer)
         if isinstance(passed := unwrap(passed), bool):
             text = str(message or self.message or "The output did not pass.")
             return CheckOutcome([] if passed else [Failure(self.code, text)])
@@ -97,7 +98,7 @@ class Semantic(Check):
         answer = call_judge() if is_async(self.judge) else await _run_in_thread(call_judge)
         if inspect.isawaitable(answer):
             answer = await answer
-        score, reasoning = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (answer, None)
+        score, reasoning = answer if isinstance(answer, tuple | list) and len(answer) == 2 else value_and_reason(answer)
         if not _is_score(score := unwrap(score)) and not isinstance(score, bool):
             raise ValueError(
                 f"The judge returned {short_repr(answer)}. Return a score from 0 to 1, or (score, reasoning)."

@@ -12,6 +12,7 @@ from oryxnb._engine.spec.billing import Billing, BillingRegistry, declared_cost
 from oryxnb._engine.spec.when import When, as_evaluator
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.fingerprints import Fingerprint
+from oryxnb.scorers._retrieval import Retrieval
 
 AnyEvaluator = Evaluator[Any, Any, Any]
 _MAX_SEPARATE_COLUMNS = 20
@@ -85,6 +86,8 @@ def _build_slots(evaluators: Sequence[AnyEvaluator]) -> tuple[EvaluatorSlot, ...
         """Add an evaluator unless it is already listed, and return its position."""
         if isinstance(evaluator, When):
             return add(evaluator.judge, (*gates, *(add(check, gates) for check in evaluator.checks)))
+        if isinstance(evaluator, Retrieval):
+            evaluator = evaluator.after(existing for existing, _ in entries)
         for index, (existing, existing_gates) in enumerate(entries):
             if existing_gates == gates and _is_same_evaluator(evaluator, existing):
                 return index

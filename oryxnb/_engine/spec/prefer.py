@@ -10,10 +10,10 @@ from math import comb
 from typing import Any, Literal, TypedDict, cast, get_args
 
 from pydantic_ai.models import Model
-from pydantic_evals.evaluators import EvaluationReason
 
 from oryxnb._core.callables import is_async, signature_of
 from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.result_objects import value_and_reason
 from oryxnb._core.run_info import Choice
 from oryxnb._engine.spec.rubric_judge import RubricJudge
 
@@ -82,10 +82,8 @@ async def _await_answer(reply: Awaitable[Any]) -> Answer:
 
 
 def _parse_answer(reply: Any) -> Answer:
-    choice, reason = reply, None
-    if isinstance(reply, EvaluationReason):
-        choice, reason = reply.value, reply.reason
-    elif isinstance(reply, Mapping):
+    choice, reason = value_and_reason(reply)
+    if isinstance(reply, Mapping):
         choice, reason = reply.get("choice"), reply.get("reason")
     elif isinstance(reply, tuple | list) and len(reply) == 2:
         choice, reason = reply

@@ -26,6 +26,7 @@ from oryxnb._fingerprint.fingerprints import fingerprint
 from oryxnb._fingerprint.source import syntax_of
 from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb.checks._check import Check
+from oryxnb.scorers._retrieval import Retrieval
 
 ColumnReferences = Collection[tuple[str, str]]
 """Column names, each with a description of what reads the column."""
@@ -66,6 +67,8 @@ def _columns_of(slot: EvaluatorSlot) -> list[str] | None:
         return [name, f"{name}_score", f"{name}_pass", *filter(None, custom_names)]
     if isinstance(subject, Check):
         return [name, f"{name}_score"]
+    if isinstance(subject, Retrieval):
+        return subject.columns
     built_in = type(subject).__module__.startswith("pydantic_evals.") and not isinstance(subject, JUDGES)
     return [name] if built_in or _returns_a_scalar(getattr(slot.function, "__func__", slot.function)) else None
 
@@ -111,8 +114,27 @@ def _reject_unknown(spec: Spec, references: ColumnReferences, selectors: ColumnR
             raise ColumnError(f"{reader} reads the column {name!r}, which this sweep does not have.{hint}")
 
 
+def _check_retrieval(spec: Spec, scorer: Retrieval, references: ColumnReferences) -> None:
+    """Raise SetupError if the scorer cannot read its cases, or a metric that seems to read it would not."""
+    cases = zip(spec.cases, spec.slots, strict=True)
+    scorer.check_cases(case for case, slots in cases if any(scorer == slot.subject for slot in slots))
+    others = {*spec.metadata(), *spec.axes, *(s.name for s in spec.distinct_slots if type(s.subject) is not Retrieval)}
+    for name, reader in references:
+        if name in scorer.columns and name in others:
+            raise ColumnError(
+                f"{reader} reads {name!r}, which is a column of {scorer!r} and also the name of an axis, an evaluator"
+                " or a column of the cases. Rename that one."
+            )
+        looks_like_ours = name.lower().partition("@")[0] in (*scorer.columns, scorer.get_default_evaluation_name())
+        if looks_like_ours and (columns := _static_columns(spec)) is not None and name not in columns:
+            raise ColumnError(f"{reader} reads {name!r}, but {scorer!r} fills {', '.join(scorer.columns)}.")
+
+
 def check_before_run(spec: Spec, references: ColumnReferences, selectors: ColumnReferences) -> None:
     """Raise ColumnError for a column that clearly does not exist. `selectors` select or group rows."""
+    scorers = {repr(slot.subject): slot.subject for slot in spec.distinct_slots if isinstance(slot.subject, Retrieval)}
+    for scorer in scorers.values():
+        _check_retrieval(spec, scorer, [reference for reference in references if reference not in selectors])
     declared = [*(slot.name for slot in spec.distinct_slots), *spec.metadata(), *spec.axes]
     if _unresolved(references, declared) and (columns := _static_columns(spec)) is not None:
         _reject_unknown(spec, references, selectors, columns)
