@@ -45,6 +45,7 @@ class Step:
         messages: What the model was sent; empty where `record=False` kept no text.
         error: The provider's error message, if there was no reply.
         replayed: Whether the reply came from the store. Its time and cost are then those that were recorded.
+        earlier: Whether it belongs to an attempt that failed and was retried.
         truncated: Whether the reply ended at the token limit.
     """
 
@@ -65,6 +66,7 @@ class Step:
     duration_s: float = 0.0
     finish_reason: str | None = None
     replayed: bool = False
+    earlier: bool = False
     truncated: bool = False
 
     @property

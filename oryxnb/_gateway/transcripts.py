@@ -85,6 +85,7 @@ def step_of(request: Request, by: str) -> Step:
         duration_s=request.duration,
         finish_reason=request.finish_reason,
         replayed=request.replayed,
+        earlier=request.earlier,
         truncated=request.truncated,
     )
     try:

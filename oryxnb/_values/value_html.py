@@ -5,7 +5,8 @@ Text is always escaped, and nothing here makes a browser fetch anything. The sty
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 from markupsafe import Markup
@@ -16,6 +17,7 @@ from oryxnb._values.blocks import build_block
 from oryxnb._values.contents import Turn, parse_conversation
 from oryxnb._values.diffs import leaves
 from oryxnb._values.passages import are_passages, counterpart, match_passage, parse_passages
+from oryxnb._values.turn_details import ChatSource, TurnDetails
 from oryxnb.scorers._retrieval import RelevantPositions
 
 # A long conversation shows this many turns from its start and from its end.
@@ -53,6 +55,7 @@ class RenderedTurn:
     role: str
     parts: Sequence[Markup]
     note: str = ""
+    details: TurnDetails = TurnDetails()  # noqa: RUF009  It is immutable.
 
 
 def _fields_html(
@@ -88,12 +91,27 @@ def turns_html(turns: Sequence[RenderedTurn], options: RenderOptions) -> Markup:
     return render_html("case_turns", turns=visible, left_out=len(middle), gap_at=_FIRST_TURNS, unfold=options.unfold)
 
 
-def _chat_html(turns: Sequence[Turn], options: RenderOptions, others: Sequence[Any], baseline: bool) -> Markup:
+def _chat_html(
+    turns: Sequence[Turn], options: RenderOptions, others: Sequence[Any], baseline: bool, sources: Sequence[ChatSource]
+) -> Markup:
     other_chats = [parse_conversation(other) or [] for other in others]
+    details = sources[0].details(turns) if sources else [TurnDetails()] * len(turns)
     rendered = []
     for index, turn in enumerate(turns):
         other_turns = [chat[index] for chat in other_chats if index < len(chat)]
-        rendered.append(render_turn(turn, options, other_turns, baseline))
+        rendered.append(replace(render_turn(turn, options, other_turns, baseline), details=details[index]))
+    if len(sources) < 2 or not other_chats[0]:
+        return turns_html(rendered, options)
+    name, other_chat = sources[1].arm, other_chats[0]
+    pairs = zip_longest(
+        zip(turns, (detail.calls for detail in details), strict=True),
+        zip(other_chat, (detail.calls for detail in sources[1].details(other_chat)), strict=True),
+    )
+    fork = next((index for index, (own, other) in enumerate(pairs) if own != other), None)
+    if fork == len(turns):
+        rendered[-1] = replace(rendered[-1], note=f"ends here, where {name} goes on")
+    elif fork is not None:
+        rendered[fork] = replace(rendered[fork], note=f"first differs from {name} here")
     return turns_html(rendered, options)
 
 
@@ -154,6 +172,7 @@ def value_html(
     beside: Sequence[Any] = (),
     baseline: bool = False,
     relevant: RelevantPositions | None = None,
+    sources: Sequence[ChatSource] = (),
 ) -> Markup:
     """Render an input, expected value, output or reason by key path, and then any conversations and passages in it.
 
@@ -162,12 +181,13 @@ def value_html(
         beside: Values that are shown near it, so that 1 can be told from "1".
         baseline: Mark what differs as removed, not as added.
         relevant: The passages to mark as relevant.
+        sources: The call that returned the value, and then those of `others`, for the details of a conversation.
     """
     positions, sections = relevant or {}, list[Markup]()
 
     def draw_section(item: Any, peers: list[Any], path: str) -> Markup | None:
         if turns := parse_conversation(item):
-            return _chat_html(turns, options, peers, baseline)
+            return _chat_html(turns, options, peers, baseline, sources)
         # An empty list, or one of short chunks, is drawn like the other arms' lists.
         if parse_passages(item) is not None and any(are_passages(v, scored=path in positions) for v in (item, *peers)):
             return _passages_html(item, options, peers, baseline, positions.get(path, ()))

@@ -41,7 +41,11 @@ def chat(request, answer):
     finish = "length" if isinstance(answer, Cut) else "stop"
     if isinstance(answer, dict):
         arguments = json.dumps(answer["arguments"])
-        call = {"id": "call", "type": "function", "function": {"name": answer["name"], "arguments": arguments}}
+        call = {
+            "id": answer.get("id", "call"),
+            "type": "function",
+            "function": {"name": answer["name"], "arguments": arguments},
+        }
         message = {"content": None, "tool_calls": [call]}
         deltas = [{"tool_calls": [call | {"index": 0, "function": {"name": answer["name"], "arguments": ""}}]}]
         deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in pieces(arguments)]

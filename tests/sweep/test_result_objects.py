@@ -12,6 +12,7 @@ from pydantic_evals import Case
 
 import oryxnb as ev
 from tests.support.provider import KEY, PRICE
+from tests.support.sweeps import numbers
 
 CASES = [Case(name=word, inputs=word, expected_output="cat") for word in ("cat", "cart")]
 
@@ -156,6 +157,20 @@ def test_a_librarys_judge_needs_approval_is_counted_and_is_paid_once(build, prov
 
     assert sweep.probe_judge(confirm=False).output_sd.value == 0
     assert len(provider.requests) > 2 * requests
+
+
+def test_a_sync_judge_that_starts_a_loop_for_each_score_sends_each_request_once(provider):
+    from ragas.metrics.collections import Faithfulness
+
+    ragas_judge(provider)
+    faithfulness = Faithfulness(llm=ragas_llm(provider))
+
+    def judge(ctx):
+        return faithfulness.score(user_input=str(ctx.inputs), response="A cat.", retrieved_contexts=["A cat."])
+
+    result = ev.sweep(str, cases=numbers(24), evaluators=[judge], confirm=False)
+    assert result.df["judge"].tolist() == [0.5] * 24
+    assert len(provider.requests) == 48
 
 
 def test_ragas_nan_for_an_answer_with_no_claims_is_unmeasured(provider):

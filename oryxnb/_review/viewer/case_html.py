@@ -1,6 +1,7 @@
 """One case in the viewer: its input, then each arm's output with its scores, tags and transcript."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from markupsafe import Markup
@@ -18,6 +19,7 @@ from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.style import arm_colours
 from oryxnb._values.diffs import as_text
 from oryxnb._values.steps_html import steps_html
+from oryxnb._values.turn_details import ChatSource
 from oryxnb._values.value_html import RenderOptions, titled_values_html, value_html
 from oryxnb.scorers._retrieval import relevant_positions
 
@@ -154,18 +156,22 @@ class OpenCase:
         options = replace(self._options, switchable=False)
         return steps_html(steps_of(data, row_values, output.row), options, versus, baseline=arm not in self._versus)
 
+    def _source(self, arm: str, output: Output) -> ChatSource:
+        tools = [call.get("name", "") for call in output.tool_calls if isinstance(call, dict)]
+        return ChatSource(arm, partial(steps_of, self._index.data, self._index.row_values, output.row), tools)
+
     def _literal_html(self, value: Any) -> Markup | None:
         return None if value is None else value_html(value, self._verbatim)
 
     def _call(self, arm: str, output: Output) -> dict[str, Any]:
         index, options, baseline = self._index, self._options, arm not in self._versus
         targets = self._diff_targets(arm, output)
-        answered = [target for target in targets.values() if not target.error and not target.bad_reply]
+        answered = {name: target for name, target in targets.items() if not target.error and not target.bad_reply}
 
         literal = self._literal_html
         sections = {"Its input": literal(output.inputs), "Its expected value": literal(output.expected)}
         if output.tool_calls:
-            other_calls = [_tool_calls(target) for target in answered]
+            other_calls = [_tool_calls(target) for target in answered.values()]
             sections["Tool calls"] = value_html(_tool_calls(output), self._verbatim, other_calls, baseline=baseline)
         elif not output.error and any(call.tool_calls for column in self.view.arms for call in column.outputs):
             sections["Tool calls"] = Markup('<div class="oryx-hint">No tool was called.</div>')
@@ -174,10 +180,16 @@ class OpenCase:
 
         body = None
         if not output.error and not output.bad_reply and index.row_values.has(column_names.OUTPUT):
-            others = [target.output for target in answered]
+            others = [target.output for target in answered.values()]
             relevant = relevant_positions({score.name: score.reason for score in output.scores})
             body = value_html(
-                output.output, options, others, beside=[self.view.expected], baseline=baseline, relevant=relevant
+                output.output,
+                options,
+                others,
+                beside=[self.view.expected],
+                baseline=baseline,
+                relevant=relevant,
+                sources=[self._source(*call) for call in ((arm, output), *answered.items())],
             )
         steps = step_count(index.data, index.row_values, output.row)
         opened = self._medium == "page" or (self._medium == "live" and self._position.transcripts)
