@@ -53,6 +53,7 @@ from oryxnb._sweep.probe.judge_probe import JudgeProbe
 from oryxnb._sweep.sweep import Sweep, sweep
 from oryxnb._sweep.task_eval import TaskEval
 from oryxnb._sweep.verification import Verification
+from oryxnb._traces import load_traces
 from oryxnb._ui.display import widget
 from oryxnb._verdict.tradeoff.tradeoff import Tradeoff
 
@@ -111,6 +112,7 @@ __all__ = [
     "judge_alignment",
     "load_cases",
     "load_run",
+    "load_traces",
     "named",
     "noise_ceiling",
     "prefer",

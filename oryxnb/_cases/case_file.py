@@ -66,8 +66,8 @@ class CaseFiles:
         suffix: The suffix that gives the file's format, in lower case: ".csv" for `cases.CSV.gz`.
     """
 
-    def __init__(self, path: Path, encoding: str) -> None:
-        self.name = str(path)
+    def __init__(self, path: Path, encoding: str, max_bytes: int | None = None) -> None:
+        self.name, self._max_bytes = str(path), max_bytes or MAX_BYTES
         self._compression = _COMPRESSION_MODULES.get(path.suffix.lower())
         self.suffix = (Path(path.stem) if self._compression else path).suffix.lower()
         self.snapshots: list[Snapshot] = []
@@ -87,11 +87,11 @@ class CaseFiles:
     def _decompress(self, compressed: bytes, module: str) -> bytes:
         try:
             with import_module(module).open(io.BytesIO(compressed)) as file:
-                data: bytes = file.read(MAX_BYTES + 1)
+                data: bytes = file.read(self._max_bytes + 1)
         except Exception as error:  # Each module raises different exception types.
             refuse(self.name, "", f"this cannot be unpacked with {module} ({error}). Fetch or pack it again.")
-        if len(data) > MAX_BYTES:
-            refuse(self.name, "", f"this unpacks to over {MAX_BYTES >> 20} MB, the limit. Split the file.")
+        if len(data) > self._max_bytes:
+            refuse(self.name, "", f"this unpacks to over {self._max_bytes >> 20} MB, the limit. Split the file.")
         return data
 
     def text(self) -> str:
@@ -152,8 +152,8 @@ class CaseFiles:
         if not path.is_file():
             refuse(name, "", "this is not a file. Give the path of one case file.")
         try:
-            if (size := path.stat().st_size) > MAX_BYTES:
-                refuse(name, "", f"{size >> 20:,} MB is over the limit of {MAX_BYTES >> 20} MB. Split the file.")
+            if (size := path.stat().st_size) > self._max_bytes:
+                refuse(name, "", f"{size >> 20:,} MB is over the limit of {self._max_bytes >> 20} MB. Split the file.")
             stamp, data = _stat_stamp(path), path.read_bytes()
         except OSError as error:
             refuse(name, "", f"the file cannot be read: {error.strerror}.")

@@ -16,6 +16,7 @@ from oryxnb._cases.case_list import CaseList
 from oryxnb._cases.cell_values import as_text, is_blank
 from oryxnb._cases.holdout import check_options
 from oryxnb._cases.load import as_cases, cases_by_row, name_cases, split_holdout
+from oryxnb._cases.logged import Measured, RowKey, read_amount
 from oryxnb._cases.naming import canonical_json
 from oryxnb._cases.nested import extract_paths
 from oryxnb._cases.routing import ColumnOptions, Columns
@@ -34,11 +35,13 @@ class LoadedOutputs:
 
     Attributes:
         by_arm: Each arm's outputs by case name and repeat. A null or an empty cell has no entry.
+        measured: Likewise, their logged cost and time.
     """
 
     cases: CaseList
     repeats: int
-    by_arm: dict[str, dict[tuple[str, int], Any]]
+    by_arm: dict[str, dict[RowKey, Any]]
+    measured: dict[str, dict[RowKey, Measured]]
 
 
 def load_outputs(
@@ -49,6 +52,8 @@ def load_outputs(
     inputs: str | Sequence[str] | type[BaseModel] | None = None,
     expected: str | type[BaseModel] | None = None,
     name_col: str | None = "name",
+    cost: str | Mapping[str, str] | None = None,
+    duration: str | Mapping[str, str] | None = None,
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     booleans: bool = True,
@@ -60,14 +65,21 @@ def load_outputs(
     Args:
         outputs: The column of outputs, or a column for each arm: `{arm: column}`, or a list of columns.
         arm: The column of arm names in a long table.
+        cost: The column of dollars, or with several columns of outputs `{arm: column}`. Likewise `duration`.
     """
     check_options(holdout, cluster)
     output_columns = _columns_by_arm(outputs, arm)
+    amount_columns = {
+        (name, unit): (option, column)
+        for option, unit, argument in (("cost=", "dollars", cost), ("duration=", "seconds", duration))
+        for name, column in _amount_columns(argument, option, list(output_columns)).items()
+    }
     options = ColumnOptions(inputs=inputs, expected=expected, name_col=name_col, booleans=booleans)
     opened = open_source(source, encoding=encoding, sheet=sheet, header=True)
     if isinstance(opened, list) and any(isinstance(item, Case) for item in opened):
         raise ArgumentError("Case objects hold no outputs. Pass a file, a DataFrame or a list of dicts.")
     extra_columns = [*output_columns.values(), *([arm] if arm else [])]
+    extra_columns += [column for _, column in amount_columns.values()]
     table = extract_paths(
         read_table(opened, options.column_test(*extra_columns), sheet), [*extra_columns, *options.names()]
     )
@@ -76,6 +88,7 @@ def load_outputs(
     columns = Columns(table, problems)
     output_columns = {name: columns.require(column, "outputs=") for name, column in output_columns.items()}
     arm_column = columns.require(arm, "arm=") if arm else None
+    amounts = {key: columns.require(column, option) for key, (option, column) in amount_columns.items()}
     problems.raise_any()
     if name_col == "name" and not columns.find("name") and columns.find(column_names.CASE):
         options = replace(options, name_col=column_names.CASE)
@@ -86,7 +99,8 @@ def load_outputs(
     reps = None if rep_column is None or rep_column in case_columns else _repeat_numbers(table, rep_column)
     arms = _arm_names(table, arm_column, problems) if arm_column else [""] * len(table.rows)
 
-    non_case_columns = {*output_columns.values(), arm_column, rep_column if reps else None} - case_columns
+    non_case_columns = {*output_columns.values(), *amounts.values(), arm_column, rep_column if reps else None}
+    non_case_columns -= case_columns
     files = opened if isinstance(opened, CaseFiles) else None
     by_row, routes = cases_by_row(table.drop_columns(non_case_columns), options, files, problems)
     problems.raise_any()
@@ -105,17 +119,41 @@ def load_outputs(
         )
     all_cases, origin = name_cases(merged, first_rows, routes, files, problems)
 
-    by_arm: dict[str, dict[tuple[str, int], Any]] = {name: {} for name in (arms if arm else output_columns)}
+    def amount(index: int, name: str, unit: str) -> float | None:
+        column = amounts.get((name, unit))
+        return (
+            read_amount(table.rows[index].get(column), unit, table.location(index, column), problems)
+            if column
+            else None
+        )
+
+    by_arm: dict[str, dict[RowKey, Any]] = {name: {} for name in (arms if arm else output_columns)}
+    measured: dict[str, dict[RowKey, Measured]] = {name: {} for name in by_arm}
     for case, group in zip(all_cases, groups, strict=True):
         for index in group:
             for name, column in output_columns.items():
-                output = table.rows[index].get(column)
+                output, key = table.rows[index].get(column), (str(case.name), reps[index])
                 if not is_blank(output) or (table.typed and output is not None):
-                    by_arm[arms[index] or name][str(case.name), reps[index]] = output
+                    by_arm[arms[index] or name][key] = output
+                if amounts:
+                    dollars, seconds = amount(index, name, "dollars"), amount(index, name, "seconds")
+                    measured[arms[index] or name][key] = Measured(cost=dollars, duration=seconds)
+    problems.raise_any()
     cases = split_holdout(all_cases, [], origin, holdout, cluster)
     if cases and not any(by_arm.values()):
         refuse(table.source, "", f"every output in {' and '.join(map(repr, output_columns.values()))} is empty.")
-    return LoadedOutputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm)
+    return LoadedOutputs(cases=as_cases(cases), repeats=max(reps) + 1, by_arm=by_arm, measured=measured)
+
+
+def _amount_columns(argument: Any, option: str, arms: list[str]) -> Mapping[str, str]:
+    """Return the column of `cost=` or `duration=` that goes with each column of outputs."""
+    if argument is None:
+        return {}
+    columns = {arms[0]: argument} if isinstance(argument, str) and len(arms) == 1 else argument
+    if not (isinstance(columns, Mapping) and all(str(name) in arms and type(columns[name]) is str for name in columns)):
+        form = "a column's name" if len(arms) == 1 else f"{{arm: column}} for any of the arms {arms}"
+        raise ArgumentError(f"{option} takes {form}, not {argument!r:.80}.")
+    return {str(name): column for name, column in columns.items()}
 
 
 def _columns_by_arm(outputs: Any, arm: Any) -> dict[str, str]:

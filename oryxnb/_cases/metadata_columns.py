@@ -100,4 +100,8 @@ def _report_conversion(column: str, table: CaseTable) -> None:
     # Text is a sheet's only way to write a boolean, so warn only for JSON, or for an answer, which is compared as text.
     may_be_unintended = table.keyed or looks_like_answer(column)
     messages = table.cautions if may_be_unintended else table.notes
-    messages.append(f"The texts in {column!r} became booleans. To keep them as text, pass booleans=False.")
+    messages.append(conversion_message(column))
+
+
+def conversion_message(column: str) -> str:
+    return f"The texts in {column!r} became booleans. To keep them as text, pass booleans=False."

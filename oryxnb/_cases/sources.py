@@ -66,15 +66,16 @@ def read_table(
         refuse(
             table.source,
             "",
-            "this is an OpenTelemetry export, which holds batches of spans and not a case in each row. Write a row for"
-            " each trace, with its input and its output as columns.",
+            "this is an OpenTelemetry export, which holds spans and not a case in each row. Read it, as OTLP"
+            " JSON, with load_traces.",
         )
     return _drop_empty_rows(table)
 
 
 def _is_trace_export(record: dict[Any, Any], depth: int = 1) -> bool:
-    """Whether the record is an OTLP batch or a Jaeger trace, or has a list that starts with one."""
-    if any(_TELEMETRY.fullmatch(fold(str(key))) for key in record) or {"traceID", "spans"} <= record.keys():
+    """Whether the record is an OTLP batch, a span of the SDK or a Jaeger trace, or has a list that starts with one."""
+    is_span = {"context", "parent_id", "start_time", "resource"} <= record.keys()
+    if is_span or any(_TELEMETRY.fullmatch(fold(str(key))) for key in record) or {"traceID", "spans"} <= record.keys():
         return True
     first_items = [value[0] for value in record.values() if isinstance(value, list) and value]
     return depth > 0 and any(isinstance(item, dict) and _is_trace_export(item, 0) for item in first_items)

@@ -125,8 +125,10 @@ class SweepBuilder:
         params_by_arm = {target.arm.name: target.arm.params for target in sweep._session.spec.targets}
         for arm in arms:
             require_arm(arm, sweep.arms)
+        if not (live_arms := [arm for arm in arms if arm not in sweep._logged_arms]):
+            raise SetupError(f"{arms[0]!r} is a logged arm, which is in every run. Give --arm the live arm to run.")
         options = {name: value for name, value in arguments.items() if name in OPTIONS}
-        return self._create_sweep(options | {"arms": {arm: params_by_arm[arm] for arm in arms}})
+        return self._create_sweep(options | {"arms": {arm: params_by_arm[arm] for arm in live_arms}})
 
     def _create_sweep(self, arguments: dict[str, Any]) -> Sweep:
         """Create the sweep, dropping any baseline or `cost_per_call` entry for an arm that the flags leave out."""

@@ -43,8 +43,7 @@ _IN_CASES_DIGEST = {"cases", "all_cases", "places"}
 
 def applies(spec: Spec) -> bool:
     """Return whether the sweep is large enough to index, and uses only features that the index supports."""
-    has_given_outputs = any(target.outputs is not None for target in spec.targets)
-    unsupported = spec.report_evaluators or spec.preferences or spec.race or spec.is_holdout or has_given_outputs
+    unsupported = spec.report_evaluators or spec.preferences or spec.race or spec.is_holdout or spec.has_given_outputs
     return spec.calls >= MIN_CALLS and not unsupported
 
 

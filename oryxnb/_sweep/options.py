@@ -10,6 +10,7 @@ from pydantic_evals import Case, Dataset
 
 from oryxnb._arms.axes import Arm, check_call, keyword_names
 from oryxnb._cases import CaseList, as_cases, load_cases
+from oryxnb._cases.logged import Logs
 from oryxnb._cases.selected_cases import subset_of
 from oryxnb._core import column_names
 from oryxnb._core.column_names import INPUT
@@ -108,10 +109,16 @@ def bind_target(target: Any, arm: Arm, options: Iterable[str]) -> Target:
     return Target(arm=arm, function=target, params=arm.params)
 
 
-def resolve_baseline(baseline: Any, arms: list[str]) -> str | None:
-    """Return the name of the baseline arm, which by default is the arm called "baseline" if there is one."""
+def logged_targets(logs: Logs, live_arms: list[Arm]) -> list[Target]:
+    if name := next((arm.name for arm in live_arms if arm.name in logs.outputs), None):
+        raise SetupError(f"{name!r} is the name of a logged arm and of a live one. Rename one of them.")
+    return [GivenOutputs(logs.outputs, logs.measured).target(Arm(name=name)) for name in logs.outputs]
+
+
+def resolve_baseline(baseline: Any, arms: list[str], logged_arms: list[str]) -> str | None:
+    """Return the name of the baseline arm: by default the first logged one, or else one called "baseline"."""
     if baseline is None:
-        return "baseline" if "baseline" in arms else None
+        return next(iter(logged_arms), "baseline" if "baseline" in arms else None)
     if str(baseline) not in arms:
         raise BaselineError(
             f"baseline={baseline!r} is not an arm; the arms are {arms}.{did_you_mean(str(baseline), arms)}"

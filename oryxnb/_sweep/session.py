@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from oryxnb._arms.axes import require_arm
+from oryxnb._cases.logged import edited_case, with_logs
 from oryxnb._core.errors import ColumnError, EvalFailureRateError, StoreError
 from oryxnb._core.run_info import RunInfo, Subset
 from oryxnb._engine.capture.failures import describe_failure
@@ -171,8 +172,10 @@ class Session:
         self, df: pd.DataFrame, facts: RunInfo, listing: Callable[[], RequestListing] | None = None
     ) -> EvalResult:
         transcripts = StoredTranscripts(self.spec.store, listing) if listing else None
+        # Cases that are saved from the result keep their logged outputs.
+        cases = with_logs(self.spec.cases) if self.spec.has_given_outputs else self.spec.cases
         settings = dataclasses.replace(
-            self.settings, name=self.spec.name, facts=facts, transcripts=transcripts, cases=self.spec.cases
+            self.settings, name=self.spec.name, facts=facts, transcripts=transcripts, cases=cases
         )
         return result_from_state(ResultState(df, settings, self.labels))
 
@@ -184,8 +187,13 @@ class Session:
         names = map(redefined_name, {id(subject): subject for subject in subjects}.values())
         if name := next(filter(None, names), None) or self._names.rebound_name():
             return f"{name} was redefined: re-run this cell."
+        return self.outdated_cases_message()
+
+    def outdated_cases_message(self) -> str | None:
         if file := self.spec.cases.stale():
             return f"{file} has changed since it was loaded. Load it again, and re-run this cell."
+        if self.spec.has_given_outputs and (name := edited_case(self.spec.cases)):
+            return f"The case {name} was edited after its logged output was read: re-run this cell."
         return None
 
     def run(self, state: SweepState, approval: Approval) -> Job | None:

@@ -10,8 +10,9 @@ from typing import Any, ParamSpec
 
 from oryxnb._arms.axes import build_arms
 from oryxnb._cases.existing_outputs import load_outputs
+from oryxnb._cases.logged import split_logs
 from oryxnb._core.callables import signature_of
-from oryxnb._core.errors import ArgumentError
+from oryxnb._core.errors import ArgumentError, SetupError
 from oryxnb._core.project import project_root
 from oryxnb._core.shared_text import Cluster
 from oryxnb._engine.run.executors import as_executor
@@ -32,6 +33,7 @@ from oryxnb._sweep.holdout import HoldoutSession
 from oryxnb._sweep.options import (
     bind_target,
     check_name_clashes,
+    logged_targets,
     resolve_baseline,
     resolve_cases,
     resolve_only,
@@ -83,7 +85,9 @@ class Sweep(Displayable):
             and any entry can fail the gate.
         guardrail: One `Metric` or a list, each of which must stay within its budget.
         slices: Metadata keys or input fields by which to break the metric down.
-        baseline: The arm to compare the others with; by default the one called "baseline".
+        baseline: The arm to compare the others with; by default the first logged one, or the one called "baseline".
+        logged: A name for the arm of the traces' own outputs, for cases from `load_traces`; for other cases,
+            `{arm: metadata column}`. The target is never called for such an arm.
         repeats: Calls for each arm and case.
         concurrency: Calls and scores in progress at once, over all arms.
         name: The sweep's name; by default the target's. It is not part of any key.
@@ -131,6 +135,7 @@ class Sweep(Displayable):
         guardrail: Guardrails = None,
         slices: Sequence[str] = (),
         baseline: str | None = None,
+        logged: str | Mapping[str, str] | None = None,
         repeats: int = 1,
         concurrency: int = 8,
         name: str | None = None,
@@ -160,17 +165,18 @@ class Sweep(Displayable):
         self._target, root = target, project_root()
         self.name = str(name or target_name(target))
         built_arms = build_arms(axes, arms)
-        self.arms = [arm.name for arm in built_arms]
         all_evaluators = list(evaluators) if isinstance(evaluators, Iterable) else as_tuple(evaluators)
         preferences = [item for item in all_evaluators if isinstance(item, Prefer)]
-        case_list = resolve_cases(cases, dataset)
+        logs = split_logs(resolve_cases(cases, dataset), logged)
+        case_list, self._logged_arms = logs.cases, list(logs.outputs)
+        self.arms = [*self._logged_arms, *(arm.name for arm in built_arms)]
         if cluster is None:
             cluster = case_list._origin.cluster
         settings = settings_from(
             metric=metric,
             guardrail=guardrail,
             slices=slices,
-            baseline=resolve_baseline(baseline, self.arms),
+            baseline=resolve_baseline(baseline, self.arms, self._logged_arms),
             cluster=cluster,
             preferences=[preference.name for preference in preferences],
         )
@@ -180,7 +186,7 @@ class Sweep(Displayable):
         targets = [bind_target(target, arm, OPTIONS) for arm in built_arms]
         spec = Spec(
             name=self.name,
-            targets=targets,
+            targets=[*logged_targets(logs, built_arms), *targets],
             cases=case_list,
             evaluators=[as_evaluator(item) for item in all_evaluators if not isinstance(item, Prefer)],
             preferences=preferences,
@@ -224,6 +230,8 @@ class Sweep(Displayable):
         inputs: Any = None,
         expected: Any = None,
         name_col: str = "name",
+        cost: str | Mapping[str, str] | None = None,
+        duration: str | Mapping[str, str] | None = None,
         **options: Any,
     ) -> "Sweep":
         """Build a sweep that scores existing outputs, such as production logs. It calls no target.
@@ -234,6 +242,8 @@ class Sweep(Displayable):
                 unmeasured, and the text "" is an answer.
             arm: In a long table, the column of arm names.
             inputs: The input columns, as for `load_cases`; likewise `expected` and `name_col`.
+            cost: The column of logged dollars, or in a wide table `{arm: column}`. An empty cell is unmeasured.
+            duration: Likewise, the column of logged seconds.
             **options: The scoring options of `Sweep`; and `encoding`, `sheet`, `booleans` and `holdout` for the file.
 
         Example:
@@ -242,13 +252,16 @@ class Sweep(Displayable):
             ['old', 'new']
         """
         reading, scoring = split_output_options(options)
+        reading |= {"cost": cost, "duration": duration}
         loaded = load_outputs(
             source, outputs=outputs, arm=arm, inputs=inputs, expected=expected, name_col=name_col, **reading
         )
         scoring.setdefault("name", Path(source).stem if isinstance(source, str | os.PathLike) else "outputs")
         arms: dict[str, dict[str, Any]] = {name: {} for name in loaded.by_arm}
-        instance = cls(GivenOutputs(loaded.by_arm), cases=loaded.cases, repeats=loaded.repeats, arms=arms, **scoring)
-        given_outputs.check_evaluators(instance._session.spec)
+        target = GivenOutputs(loaded.by_arm, loaded.measured)
+        instance = cls(target, cases=loaded.cases, repeats=loaded.repeats, arms=arms, **scoring)
+        if not duration:
+            given_outputs.check_evaluators(instance._session.spec)
         return instance
 
     def plan(self, *, reset: bool = False, rescore: bool = False, limit: int | None = None, only: Any = None) -> Plan:
@@ -380,6 +393,7 @@ class Sweep(Displayable):
             >>> Sweep(str.upper, cases=["never run"]).result.complete
             False
         """
+        self._require_current_logs()
         return self._session.stored_result()
 
     def probe_judge(
@@ -403,6 +417,11 @@ class Sweep(Displayable):
             result: JudgeProbe = wait_for(work) if isinstance(work, Job) else probe.result(work)
         return result
 
+    def _require_current_logs(self) -> None:
+        """Raise if the logs have changed, since the logged arms hold the outputs as they were read."""
+        if self._logged_arms and (message := self._session.outdated_cases_message()):
+            raise SetupError(message)
+
     def _session_for(self, limit: int | None, only: Any) -> Session:
         names, selection = (None, None) if only is None else resolve_only(only, self._session.spec)
         return self._session.select_cases(limit, names, selection)
@@ -412,6 +431,7 @@ class Sweep(Displayable):
     ) -> Iterator[Job | EvalResult]:
         """Yield each job to run once it is approved, or yield the result if nothing is due."""
         approval_prompt.check_confirm(confirm)
+        self._require_current_logs()
         if verify is not None and not isinstance(verify, bool):
             raise ArgumentError(f"verify= is None, True or False, not {verify!r:.60}.")
         redo = Redo(calls=bool(reset)) if reset or rescore else None

@@ -111,3 +111,46 @@ def test_arms_that_only_look_alike_are_kept_and_a_case_that_is_spelled_two_ways_
     assert ev.Sweep.from_outputs(rows, outputs="reply", arm="version").arms == arms
     with pytest.raises(ev.CaseFileError, match="'t1' and 'T1'"):
         ev.Sweep.from_outputs([*rows[:-1], rows[-1] | {"name": "T1"}], outputs="reply", arm="version")
+
+
+def test_logged_dollars_and_seconds_are_the_arms_cost_and_time_and_blanks_are_unmeasured():
+    Path("logs.csv").write_text("q,arm,reply,usd,s\na,x,A,0.25,1.5\nb,x,B,,\na,y,A,0,4\nb,y,,1e-3,30\n")
+    options = {"outputs": "reply", "arm": "arm", "cost": "usd", "duration": "s", "evaluators": [MaxDuration(2)]}
+    result = ev.Sweep.from_outputs("logs.csv", **options).run()
+    for df in (result.df, ev.load_run(result.run_id).df):
+        assert df[["cost", "task_duration_s"]].fillna(-1).to_numpy().tolist() == [
+            [0.25, 1.5],
+            [-1, -1],
+            [0, 4],
+            [0.001, 30],
+        ]
+        assert df["MaxDuration"].tolist() == [True, pd.NA, False, pd.NA]
+    assert (result.spent, result.df["input_q"].tolist()) == (0, ["a", "b"] * 2)
+
+
+def test_adding_costs_and_times_to_a_wide_table_judges_nothing_again():
+    ASKED.clear()
+    table = WIDE.assign(usd=[1, 2, 3], took=pd.to_timedelta([1, None, 3], unit="s"))
+    wide(table, evaluators=[judge]).run(confirm=False)
+    df = wide(table, evaluators=[judge], cost={"new": "usd"}, duration={"old": "took"}).run().df
+    assert df["cost"].fillna(-1).tolist() == [-1, -1, -1, 1, 2, 3]
+    assert df["task_duration_s"].fillna(-1).tolist() == [1, -1, 3, -1, -1, -1]
+    assert (len(ASKED), df["judge"].count()) == (4, 5)
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "problem"),
+    [
+        *(
+            (cell, {"cost": {"old": "n"}}, "row 1, column 'n'.*not a number of dollars")
+            for cell in ("$1", "1,5", -1, True)
+        ),
+        *((cell, {"duration": {"new": "n"}}, "not a number of seconds") for cell in ("120ms", "inf", [1])),
+        (1, {"cost": "n"}, r"cost= takes \{arm: column\}"),
+        (1, {"cost": {"older": "n"}}, "any of the arms"),
+        (1, {"duration": {"old": "seconds"}}, "duration="),
+    ],
+)
+def test_a_bad_cost_or_time_is_refused(cell, options, problem):
+    with pytest.raises(ev.SetupError, match=problem):
+        wide(WIDE.assign(n=[cell, None, None]), **options)

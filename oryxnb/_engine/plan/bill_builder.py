@@ -71,6 +71,8 @@ def _paid_shares(state: SweepState, replays: Replays, index: int, due: Sequence[
 
 def _arm_line(state: SweepState, replays: Replays, index: int, arm: ArmState) -> Line:
     rows = state.rows_of(index)
+    if arm.target.outputs is not None:
+        return Line(name=arm.name, stored=len(rows), new=0, untried=0, retries=0, billed=False)
     unfinished = [row for row in rows if not row.is_final]
     due = [row for row in unfinished if not state.is_stopped(row)]
     edits = due_reasons.edits_since(arm.note, arm.identity)

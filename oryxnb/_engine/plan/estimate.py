@@ -13,7 +13,7 @@ from oryxnb._gateway.charges import CHARACTERS_PER_TOKEN
 from oryxnb._gateway.prices import Prices, list_price, user_price
 from oryxnb._gateway.unsupported_clients import AIOHTTP, DSPY, HTTP_CLIENT
 from oryxnb._gateway.usage import merge_models, non_model_cost
-from oryxnb._store.work import WorkRecord
+from oryxnb._store.work import CallRecord, WorkRecord
 from oryxnb._ui.numbers import count
 
 _MAX_SAMPLED_CALLS = 200
@@ -128,7 +128,7 @@ def _add_prompt_growth(estimate: Price, characters: int, models: Iterable[str], 
 def price_from_other_arm(state: SweepState, index: int) -> Price:
     """Estimate the price of an arm with no calls from another arm's token counts and this arm's models."""
     for donor_index, donor in enumerate(state.arms):
-        rows = state.rows_of(donor_index) if donor_index != index else ()
+        rows = state.rows_of(donor_index) if donor_index != index and donor.target.outputs is None else ()
         calls = list(islice((row.call for row in rows if row.answered and row.call), _MAX_SAMPLED_CALLS))
         if not calls or not all(call.models for call in calls):
             continue
@@ -234,6 +234,8 @@ def price_notes(state: SweepState) -> tuple[str, ...]:
     with_usage = [record for record in state.records() if record.models]
     for record in with_usage:
         for model, (input_tokens, _, cost) in record.models.items():
+            if cost is not None and isinstance(record, CallRecord) and record.given:
+                continue
             if cost is not None:
                 list_priced.add(model)
                 has_extra_cost = has_extra_cost or non_model_cost(record) > 0

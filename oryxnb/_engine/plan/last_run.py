@@ -45,7 +45,9 @@ def _arm_update(state: SweepState, index: int) -> Iterator[tuple[str, bytes]]:
     calls = [row.call for row in rows if row.call]
     was_finished = bool(arm.note and arm.note["key"] == arm.key and arm.note["finished"])
     finished = len(calls) == len(rows) if state.spec.has_all_cases else was_finished
-    note = _build_note(state, arm.note, arm.identity, calls, finished=finished)
+    # A live arm may take this name later, and a logged cost is no estimate of its price.
+    priced = calls if arm.target.outputs is None else []
+    note = _build_note(state, arm.note, arm.identity, priced, finished=finished)
     if arm.has_calls and arm.note and arm.note["key"] != arm.key:  # This version ran before, so an edit was reverted.
         note["since"] = None
     note |= {"key": arm.key, "repeats": state.spec.repeats, "finished": finished}

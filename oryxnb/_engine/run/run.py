@@ -40,7 +40,7 @@ class FailureLimits:
         self.failures: list[CallFailure] = []
         self.notes: list[str] = []
         self._state, self._check_rate = state, check_rate
-        self._answered = sum(row.is_final for row in state.rows)
+        self._answered = sum(row.is_final and not (row.call and row.call.given) for row in state.rows)
         self._consecutive_auth_failures = 0
         self._unstorable = Counter[int]()
         self._judge_auth_failures = Counter[str]()

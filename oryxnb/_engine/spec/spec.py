@@ -14,6 +14,7 @@ from pydantic_evals.evaluators import Evaluator, ReportEvaluator
 
 from oryxnb._arms.axes import Arm
 from oryxnb._cases import CaseList
+from oryxnb._cases.logged import Measured, RowKey
 from oryxnb._cases.metadata_columns import metadata_columns, nested_columns
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, SetupError, did_you_mean
@@ -36,6 +37,7 @@ class Target:
         keyed_on: The function to fingerprint, if that is not `function` itself.
         preflight: A function that `Sweep.check` runs before its call.
         outputs: For an arm that is never called, its precomputed outputs by case name and repeat.
+        measured: What was logged of the calls that made those outputs.
     """
 
     arm: Arm
@@ -44,7 +46,8 @@ class Target:
     versions: Callable[[], Mapping[str, Any]] = dict
     keyed_on: Callable[..., Any] | None = None
     preflight: Callable[[], Any] | None = None
-    outputs: Mapping[tuple[str, int], Any] | None = None
+    outputs: Mapping[RowKey, Any] | None = None
+    measured: Mapping[RowKey, Measured] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +140,10 @@ class Spec:
     @property
     def calls(self) -> int:
         return len(self.targets) * len(self.cases) * self.repeats
+
+    @property
+    def has_given_outputs(self) -> bool:
+        return any(target.outputs is not None for target in self.targets)
 
     @property
     def has_all_cases(self) -> bool:

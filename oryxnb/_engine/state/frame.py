@@ -248,8 +248,10 @@ def to_frame(table: RowTable) -> BuiltFrame:
     optional = _optional_columns(rows, calls, outputs)
     added = {name: reserve_name(name, "call_") for name in optional}
     errors = [None if row.wrong else call.error for row, call in zip(rows, calls, strict=True)]
+    # Earlier releases stored a given output with no time, and did not mark it as untimed.
+    untimed = (call.untimed or (call.given and not call.duration) for call in calls)
     timed = pd.Series(
-        [not (call.given or call.untimed or cache) for call, cache in zip(calls, cached, strict=True)], dtype=bool
+        [not (is_untimed or cache) for is_untimed, cache in zip(untimed, cached, strict=True)], dtype=bool
     )
     trailing = {
         column_names.TASK_DURATION: pd.Series([call.duration for call in calls], dtype=float).where(timed),

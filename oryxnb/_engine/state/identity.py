@@ -92,6 +92,9 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str
 
 
 def arm_identity(spec: Spec, target: Target) -> Identity:
+    if target.outputs is not None:  # `watch=` and `version=` describe the code, which did not make these outputs.
+        return Identity(target.function, target.params, spec, target.versions)
+
     def versions() -> dict[str, Any]:
         return {"version": spec.version, "watch": spec.watch() if callable(spec.watch) else None, **target.versions()}
 

@@ -14,7 +14,7 @@ from oryxnb._store import check_records, records
 def globs(spec: Spec, target: Target) -> list[str]:
     """Return the `watch=` patterns, with their placeholders filled from an arm's arguments."""
     patterns = []
-    for pattern in () if callable(spec.watch) else spec.watch:
+    for pattern in () if callable(spec.watch) or target.outputs is not None else spec.watch:
         try:
             patterns.append(pattern.format_map(target.arm.params | target.arm.cells))
         except (KeyError, IndexError, ValueError) as error:

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -112,17 +113,18 @@ def _run_rows(state: SweepState, result: EvalResult, cases: list[list[Any]]) -> 
     )
 
 
-def _answers_digest(ids: list[str]) -> WorkDigest:
-    return WorkDigest(keys.digest("".join(ids)), max(ids, default=""))
+def _answers_digest(ids: list[str], given_ids: set[str]) -> WorkDigest:
+    """The id of a given output is a digest and not a time, so it is never the newest."""
+    return WorkDigest(keys.digest("".join(ids)), max(filterfalse(given_ids.__contains__, ids), default=""))
 
 
-def _continued_run_id(similar_versions: list[Version], answer_ids: list[str]) -> str | None:
+def _continued_run_id(similar_versions: list[Version], answer_ids: list[str], given_ids: set[str]) -> str | None:
     """Return the id of a run that this one continues: its answers are exactly these, up to its newest."""
     for run in (version.latest for version in similar_versions):
-        if run.answers and run.answers == _answers_digest(
-            [answer_id for answer_id in answer_ids if answer_id <= run.answers.newest]
-        ):
-            return run.run_id
+        if run.answers:
+            earlier = [id_ for id_ in answer_ids if id_ <= run.answers.newest or id_ in given_ids]
+            if run.answers.digest == _answers_digest(earlier, given_ids).digest:
+                return run.run_id
     return None
 
 
@@ -161,6 +163,8 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     cases = _encode_cases(state)
     failed_ids = {work.id for work in used_records if work.error is not None}
     answer_ids = [record_id for record_id in ids if record_id not in failed_ids]
+    given_arms = (index for index, arm in enumerate(state.arms) if arm.target.outputs is not None)
+    given_ids = {row.call.id for index in given_arms for row in state.rows_of(index) if row.call}
     digests = sorted(keys.digest(inputs, case[2:4]) for inputs, case in zip(state.inputs, cases, strict=True))
     arms = tries.arm_entries(state)
     files = sorted({item for arm in arms.values() for item in arm["files"].items()})
@@ -174,7 +178,7 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
         scorers=tries.fingerprints_of(result.facts),
         files=dict(files[: tries.MAX_FILES]),
         digests={"cases": keys.digest(digests), "repeats": spec.repeats},
-        answers=_answers_digest(answer_ids),
+        answers=_answers_digest(answer_ids, given_ids),
         held_out=spec.is_holdout,
         baseline=spec.baseline,
         tries=result.tries,
@@ -182,7 +186,7 @@ def record_run(state: SweepState, result: EvalResult) -> EvalResult:
     )
     changed = describe_changes(previous.latest, run) if (previous := versions.parent_of(run)) else "first run"
     run = dataclasses.replace(
-        run, changed=changed, continues=_continued_run_id(versions.with_same_setup(run), answer_ids)
+        run, changed=changed, continues=_continued_run_id(versions.with_same_setup(run), answer_ids, given_ids)
     )
     del used_records, ids, answer_ids  # In a large sweep they take as much memory as the rows will.
     rows = _run_rows(state, result, cases)

@@ -1,0 +1,5 @@
+"""Loads cases from OpenTelemetry GenAI traces."""
+
+from oryxnb._traces.load import load_traces
+
+__all__ = ["load_traces"]
