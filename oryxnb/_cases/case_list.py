@@ -123,6 +123,7 @@ class Origin:
     Attributes:
         routes: The columns that became the name, inputs, expected value and metadata.
         notices: Warnings that appear on the bill and in the preview.
+        losses: The notices about records that could not be cases, which the verdict repeats.
         notes: Remarks that appear only in the preview.
         evaluators: The file-level evaluators, which are appended to those of every case.
         held_out: Whether these are the `holdout` cases, which run only when they are passed explicitly.
@@ -132,6 +133,7 @@ class Origin:
     source: str | None = None
     routes: dict[str, list[str]] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
+    losses: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     evaluators: tuple[Evaluator[Any, Any, Any], ...] = ()
     files: tuple[Snapshot, ...] = ()

@@ -66,10 +66,12 @@ def load_traces(source: TraceItem | Iterable[TraceItem], *, encoding: str = "utf
     file_names = format_list([file.name for file in files], 3)
     builder = _CaseBuilder(file_names or "the spans")
     cases = builder.build(traces)
-    notices = tuple(builder.notices())
+    losses = _sentences({f"left out, since {cause}": names for cause, names in builder.left_out.items()})
+    notices = losses + _sentences(builder.notices)
     for notice in notices:
         warnings.warn(f"{builder.source}: {notice}", stacklevel=2)
-    origin = Origin(source=file_names or None, notices=notices, notes=tuple(builder.notes()), files=tuple(files))
+    notes = _sentences(builder.notes)
+    origin = Origin(source=file_names or None, notices=notices, losses=losses, notes=notes, files=tuple(files))
     return split_holdout(cases, [], origin)
 
 
@@ -104,24 +106,23 @@ def _redacted(value: Any, secrets: set[str]) -> Any:
     return [_redacted(item, secrets) for item in value] if isinstance(value, list) else value
 
 
+def _sentences(names_by_remark: Mapping[str, list[str]]) -> tuple[str, ...]:
+    remarks = names_by_remark.items()
+    return tuple(f"{count(len(names), 'trace')} ({format_list(names, 3)}) {remark}." for remark, names in remarks)
+
+
 class _CaseBuilder:
-    """Builds the cases, and keeps the names of the traces that the user has to be told about."""
+    """Builds the cases, and keeps the names of the traces that the user has to be told about.
+
+    Attributes:
+        left_out: By cause, the traces that could not be cases.
+        notices: By remark, the traces to warn about.
+        notes: By remark, the traces to mention in the preview.
+    """
 
     def __init__(self, source: str) -> None:
-        self.source = source
-        self._notices, self._notes = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-        self._left_out = Counter[str]()
-        self._is_filtered = False
-
-    def notices(self) -> Iterator[str]:
-        return self._sentences(self._notices)
-
-    def notes(self) -> Iterator[str]:
-        return self._sentences(self._notes)
-
-    def _sentences(self, names_by_remark: Mapping[str, list[str]]) -> Iterator[str]:
-        for remark, names in names_by_remark.items():
-            yield f"{count(len(names), 'trace')} ({format_list(names, 3)}) {remark}."
+        self.source, self._is_filtered = source, False
+        self.left_out, self.notices, self.notes = (defaultdict[str, list[str]](list) for _ in range(3))
 
     def build(self, traces: Mapping[str, Mapping[str, Span]]) -> list[AnyCase]:
         redaction.learn_environment()
@@ -136,7 +137,7 @@ class _CaseBuilder:
             except ValueError as error:
                 refuse(self.source, f"trace {trace_id}", f"{error}. Export the traces again.")
             if all(request.is_embedding for request in requests):
-                self._notes["left out, with no request for a model's reply"].append(name)
+                self.notes["left out, with no request for a model's reply"].append(name)
             else:
                 with_requests.append((name, spans, requests))
         if not with_requests:
@@ -148,10 +149,9 @@ class _CaseBuilder:
             try:
                 cases.append(self._case(name, spans, requests))
             except Unusable as error:
-                self._notices[f"left out, since {error}"].append(name)
-                self._left_out[str(error)] += 1
+                self.left_out[str(error)].append(name)
         if not cases:
-            [(cause, _)] = self._left_out.most_common(1)
+            cause = max(self.left_out, key=lambda cause: len(self.left_out[cause]))
             refuse(self.source, "", f"no trace can be a case, since {cause}. {_HOW_TO_RECORD_CONTENT}")
         return cases
 
@@ -183,17 +183,17 @@ class _CaseBuilder:
         usage = tally({}, items) if items and not is_cut else None
         metrics = dict(usage.metrics) if usage else {}
         if (cost := metrics.pop(COST, None)) is None and not error:
-            self._notes["with an unknown cost, for lack of a price or of token counts"].append(name)
+            self.notes["with an unknown cost, for lack of a price or of token counts"].append(name)
         if self._is_filtered and _lacks_a_parent(spans):
-            self._notices["with no root span, so the cost and time are only those of the spans here"].append(name)
+            self.notices["with no root span, so the cost and time are only those of the spans here"].append(name)
         if last is not first and not error and messages.user_turns(last) > max(messages.user_turns(first), 1):
-            self._notices["in which the last reply answers more user messages than the inputs have"].append(name)
+            self.notices["in which the last reply answers more user messages than the inputs have"].append(name)
 
         content = [inputs, system, output, messages.tool_calls(chats, spans.values())]
         # A credential is also known by its field's name, which is inside the JSON of a tool's arguments or result.
         secrets = find_credentials([content, messages.tool_data(inputs)])
         if (redacted := _redacted(content, secrets)) != content:
-            self._notices[f"with a credential in the content, which is replaced by {redaction.HIDDEN}"].append(name)
+            self.notices[f"with a credential in the content, which is replaced by {redaction.HIDDEN}"].append(name)
         inputs, system, output, tools = redacted
         conversations = (span.attributes.get("gen_ai.conversation.id") for span in sorted(spans.values(), key=in_order))
         metadata = {
@@ -209,7 +209,7 @@ class _CaseBuilder:
             metrics=metrics,
             models=usage.models if usage else {},
         )
-        return Case(name=name, inputs=inputs, metadata=metadata | logged.as_metadata(output, measured))
+        return Case(name=name, inputs=inputs, metadata=logged.as_metadata(output, measured) | metadata)
 
     def _outcome(self, name: str, last: Request, *, is_cut: bool) -> tuple[str | None, str | None]:
         """Return a trace's output, or else the error of its row."""
@@ -222,5 +222,5 @@ class _CaseBuilder:
                 return messages.final_text(messages.reply_of(last)), None
             except Unusable as reason:
                 cause, error = str(reason), f"The trace has no final text: {reason}."
-        self._notices[f"with no output to score, since {cause}"].append(name)
+        self.notices[f"with no output to score, since {cause}"].append(name)
         return None, error

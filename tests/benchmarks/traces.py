@@ -42,9 +42,7 @@ def main():
                 seconds.append(cpu_seconds(ev.load_traces, path))
             growths.append(seconds[1] / seconds[0])
             peer = cpu_seconds(parse_with_protobuf, path)
-            print(
-                f"{shape:26} {seconds[1]:5.1f} s; {seconds[1] / peer:4.2f} x the peer; {growths[-1]:4.1f} x {SMALL:,} spans"
-            )
+            print(f"{shape:26} {seconds[1] / peer:4.1f} x the peer; {growths[-1]:4.1f} x {SMALL:,} spans")
     return int(max(growths) > 2 * LARGE / SMALL)
 
 

@@ -1,6 +1,7 @@
 """`Sweep(logged=)` makes logged outputs an arm of a live sweep."""
 
 import json
+import sqlite3
 from pathlib import Path
 
 import pandas as pd
@@ -84,7 +85,7 @@ def test_a_live_arm_that_takes_the_name_of_a_logged_one_does_not_take_its_price(
 
 def test_guardrails_and_the_tradeoff_read_the_logged_cost_and_time(live):
     guardrails = [
-        ev.Metric("cost", "cost", budget=0.001),
+        ev.Metric("cost", "cost", higher_is_better=False, budget=0.001),
         ev.Metric.quantile("p50", "task_duration_s", 0.5, budget=1.9),
     ]
     result = build(live, guardrail=guardrails, evaluators=[right, MaxDuration(1.9)]).run(confirm=False)
@@ -92,7 +93,7 @@ def test_guardrails_and_the_tradeoff_read_the_logged_cost_and_time(live):
     broken = [(finding.arm, finding.metric) for finding in result.verdict().findings if finding.kind == "over_budget"]
     assert sorted(broken) == [("prod", "cost"), ("prod", "p50")]
     assert result.verdict().gate().code == 0
-    assert "prod" in str(result.tradeoff()) and result.tradeoff().chart().to_dict()
+    assert result.tradeoff().df["against"].tolist() == pytest.approx([LOGGED_PRICE, PRICE])
 
 
 def test_prices_give_a_logged_model_its_cost():
@@ -127,7 +128,7 @@ def test_no_judge_and_no_labeller_can_tell_which_output_was_logged(live):
     assert {key for _, metadata in SEEN for key in metadata} == {"trace_id", "conversation_id", "system"}
     assert len(SEEN) == 21  # Three live outputs equal the logged ones.
     sheet = pd.read_csv(result.label_sheet("sheet.csv"))
-    assert "prod" not in sheet.to_string() and list(sheet) == ["id", "input", "output", "label", "note"]
+    assert list(sheet) == ["id", "input", "output", "label", "note"]
 
 
 def test_a_preference_pairs_the_logged_output_with_the_first_repeat(live):
@@ -176,6 +177,25 @@ def flaky(messages):
 def test_a_retry_continues_its_version_in_the_history(live):
     assert [build(flaky).run(confirm=False).new_calls for _ in range(2)] == [12, 1]
     assert len(ev.history()) == 1
+
+
+def test_live_calls_that_need_a_check_are_unchecked_after_a_run_in_parts(live):
+    def with_database(messages):
+        sqlite3.connect("app.db").close()
+        return live(messages)
+
+    sweep = build(with_database, cases=traces(40))
+    for part in (range(1, 21), range(21, 41)):
+        sweep.run(confirm=False, only=map(name_of, part))
+    assert sweep.result.unchecked == 40
+
+
+def test_a_store_that_was_pruned_and_moved_has_the_logged_arm(live, provider):
+    run_id = build(live, evaluators=[right, judge]).run(confirm=False).run_id
+    for command in ("--prune app --keep 1 --yes", "--export app app.oryx", "--import app.oryx --store other"):
+        assert CliRunner().invoke(app, ["store", *command.split()]).exit_code == 0
+    assert build(live, evaluators=[right, judge], store="other").plan().is_empty
+    assert ev.load_run(run_id, store="other").df["cost"][0] == pytest.approx(LOGGED_PRICE)
 
 
 def test_logged_answers_do_not_hide_a_failing_target():

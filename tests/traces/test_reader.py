@@ -185,13 +185,14 @@ def said(ctx):
         ([item for item in agent_run(2) if item["spanId"] != f"{3:016x}"], "the first request is missing"),
     ],
 )
-def test_a_trace_with_no_usable_inputs_is_named_on_the_bill(spans, cause):
+def test_a_trace_with_no_usable_inputs_is_named_on_the_bill_and_in_the_verdict(spans, cause):
     cases = ev.load_traces(batch([chat(1), *spans]))
     assert [case.name for case in cases] == [name_of(1)]
     [notice] = cases.notices
     assert notice.startswith(f"1 trace ({name_of(2)}) left out")
     assert cause in notice
-    assert notice in str(ev.Sweep(str, cases=cases, logged="prod").plan())
+    sweep = ev.Sweep(str, cases=cases, logged="prod")
+    assert str(sweep.plan()).count(notice) == str(sweep.run(confirm=False).verdict()).count(notice) == 1
 
 
 def test_an_agent_that_used_more_than_its_spans_show_has_no_cost_even_with_prices():

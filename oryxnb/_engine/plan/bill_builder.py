@@ -305,7 +305,7 @@ def build_bill(state: SweepState, baseline: str | None) -> Bill:
         hosts=tuple(state.freshness.hosts),
         resumed_calls=state.freshness.resumed_calls,
         left_out=tuple(dict.fromkeys(name for identity in state.identities for name in identity.code.omitted_secrets)),
-        warnings=(*notices.warnings(state), *spec.cases.notices),
+        warnings=tuple(dict.fromkeys([*notices.warnings(state), *spec.cases.notices])),
         max_cost=spec.max_cost,
         may_stop_early=state.sequential is not None,
         root=spec.root,

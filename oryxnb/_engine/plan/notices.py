@@ -1,4 +1,4 @@
-"""Warnings for a bill and a result about damaged records, and about work that cannot be proven current."""
+"""Warnings for a bill and a result about damaged or lost records, and about work that cannot be proven current."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ def warnings(state: SweepState) -> tuple[str, ...]:
         f"For {count:,} of the calls and scores, a check proves nothing: {reason}."
         for reason, count in inconclusive.items()
     )
-    return (*damage_warnings(state), *checks, *_unstable_work_warnings(state), *_old_key_warnings(state))
+    losses = state.spec.cases._origin.losses
+    return (*damage_warnings(state), *checks, *_unstable_work_warnings(state), *_old_key_warnings(state), *losses)
 
 
 def _unstable_work_warnings(state: SweepState) -> Iterator[str]:
