@@ -184,10 +184,10 @@ def test_live_calls_that_need_a_check_are_unchecked_after_a_run_in_parts(live):
         sqlite3.connect("app.db").close()
         return live(messages)
 
-    sweep = build(with_database, cases=traces(40))
-    for part in (range(1, 21), range(21, 41)):
+    sweep = build(with_database, cases=traces(70))
+    for part in (range(1, 36), range(36, 71)):
         sweep.run(confirm=False, only=map(name_of, part))
-    assert sweep.result.unchecked == 40
+    assert sweep.result.unchecked == 70
 
 
 def test_a_store_that_was_pruned_and_moved_has_the_logged_arm(live, provider):
