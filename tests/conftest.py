@@ -39,5 +39,6 @@ def project(tmp_path, monkeypatch):
 
 def pytest_collection_modifyitems(items):
     """Files that drive a browser or a kernel take minutes. Started last, they would leave the other workers idle."""
-    slow = {item.path for item in items if item.get_closest_marker("browser") or item.path.stem == "test_notebooks"}
+    names = ("test_notebooks", "test_recipe")
+    slow = {item.path for item in items if item.get_closest_marker("browser") or item.path.stem.startswith(names)}
     items.sort(key=lambda item: item.path not in slow)

@@ -58,7 +58,8 @@ def environment(provider, monkeypatch):
 
 
 def test_no_notebook_is_left_out():
-    assert {f"notebooks/{file.name}" for file in CHECKOUT.glob("notebooks/*.ipynb")} < NOTEBOOKS.keys()
+    recipes = {f"notebooks/{file.stem.rpartition('_')[2]}.ipynb" for file in CHECKOUT.glob("tests/test_recipe_*.py")}
+    assert {f"notebooks/{file.name}" for file in CHECKOUT.glob("notebooks/*.ipynb")} < NOTEBOOKS.keys() | recipes
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)

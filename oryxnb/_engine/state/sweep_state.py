@@ -262,7 +262,9 @@ class SweepState:
             if ids:
                 self.drop(lambda record: record.id in ids)
 
-        freshness.close_if_complete((row.call for row in self.rows), whole=self.spec.has_all_cases)
+        # No run makes a given output, and its id is not a time.
+        made = (row.call for row in self.rows if not (row.call and row.call.given))
+        freshness.close_if_complete(made, whole=self.spec.has_all_cases)
         for arm, rows in zip(self.arms, self._by_arm, strict=True):
             calls = [row.call for row in rows if row.call and row.is_final and not row.call.given]
             for call in calls:

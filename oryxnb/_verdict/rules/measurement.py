@@ -119,6 +119,9 @@ def moved_denominator(data: ResultData) -> Iterator[Finding]:
         expected = measure.is_rate and measure.metric.statistic is not None
         scored = ~(measure.reading.unscored | measure.reading.undecided)
         rows = data.layout.totals(scored) if expected else measure.estimator.repeats
+        # An arm with one row for each case, as a logged one has, is not short of the others' repeats.
+        tried = data.layout.totals(data.counted)
+        rows = np.where((tried.max(axis=1) == 1)[:, None], rows * tried.max(axis=0), rows)
         if (moved := (rows[indices] != rows[indices[0]]).any(axis=0)).any():
             yield MovedDenominator(
                 level="warning",
