@@ -31,7 +31,7 @@ from oryxnb._store.disk import Reader
 from oryxnb._store.writer import write
 
 MIN_CALLS = 2_000
-_LAYOUT_VERSION = 9  # Increase this whenever the way that the frame or its facts are built changes.
+_LAYOUT_VERSION = 10  # Increase this whenever the way that the frame or its facts are built changes.
 _BILL_FIELDS_FROM_SPEC = ("root", "store", "subset")
 _MAX_BYTES = 500_000_000
 

@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic_ai import Agent, ImageUrl
 from pydantic_ai.models.instrumented import InstrumentationSettings
+from pydantic_evals.evaluators import ToolCorrectness
 
 import oryxnb as ev
 from tests.support import replies
@@ -105,7 +106,9 @@ def test_an_agents_run_is_one_case_that_costs_what_the_same_run_does_live(teleme
     def live(messages):
         return Telemetry(None).agent(provider.url).run_sync(messages[0]["content"]).output
 
-    df = ev.Sweep(live, cases=cases, logged="prod").run(confirm=False).df
+    evaluators = [ToolCorrectness(["look_up"]), lambda ctx: {"order": ev.tool_calls(ctx)[0].args["order"]}]
+    df = ev.Sweep(live, cases=cases, logged="prod", evaluators=evaluators).run(confirm=False).df
+    assert df[["ToolCorrectness", "order"]].values.tolist() == [[True, 7]] * 2
     for column in ("output", "input_tokens", "output_tokens", "cache_read_tokens", "requests", "cost"):
         assert df[column][0] == pytest.approx(df[column][1]), column
     assert df["trace_tool_calls"][0] == [{"name": "look_up", "args": {"order": 7}, "result": {"status": "sent"}}]
