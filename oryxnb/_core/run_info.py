@@ -6,6 +6,10 @@ They are saved with results and in the run history, so a field is only ever adde
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+# The columns of `scorers.fields`: the share of an output's fields that are right, and one for each field.
+FIELDS = "fields"
+FIELD_PREFIX = f"{FIELDS}."
+
 StopCause = Literal["stopped", "interrupted", "max_cost", "limit", "failure_rate", "store", "early"]
 
 

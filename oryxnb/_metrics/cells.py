@@ -9,7 +9,7 @@ import pandas as pd
 
 from oryxnb._core import boolean_words, column_names
 from oryxnb._core.errors import ColumnError, SetupError, did_you_mean
-from oryxnb._core.run_info import RunInfo
+from oryxnb._core.run_info import FIELD_PREFIX, FIELDS, RunInfo
 from oryxnb._core.shared_text import SharedText, shared_text
 from oryxnb._stats.intervals import Codes, Floats, Mask
 
@@ -150,6 +150,20 @@ def part_columns(df: pd.DataFrame, facts: RunInfo, part: str) -> list[str]:
     """The columns that hold the inputs, the expected values or the outputs."""
     recorded = facts.parts.get(part)
     return list(recorded) if recorded is not None else column_names.fields_of(part, map(str, df.columns))
+
+
+def field_columns(df: pd.DataFrame, facts: RunInfo) -> list[str]:
+    """The columns that `scorers.fields` filled for each field. An external frame has only their names to go by."""
+    names = [name for evaluator in facts.scorers for name in evaluator.columns] if facts.scorers else list(df.columns)
+    if FIELDS not in names:
+        return []
+    prefixed = [name for name in dict.fromkeys(names) if str(name).startswith(FIELD_PREFIX) and name in df]
+    return [name for name in prefixed if pd.api.types.infer_dtype(df[name].dropna()) == "boolean" and df[name].count()]
+
+
+def is_field_share(df: pd.DataFrame, facts: RunInfo, column: object) -> bool:
+    """Whether a column is the share of fields that are right. A second such scorer's column is numbered."""
+    return isinstance(column, str) and bool(re.fullmatch(rf"{FIELDS}(_\d+)?", column) and field_columns(df, facts))
 
 
 def answered(df: pd.DataFrame, facts: RunInfo) -> Mask:

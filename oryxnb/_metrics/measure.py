@@ -1,7 +1,7 @@
 """One metric in a result: each arm's estimate and budget state, and the comparisons between arms."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
@@ -72,24 +72,27 @@ def comparisons_of(
     is_significant: Callable[[tuple[str, str], float, int], bool] = lambda _, p, tries: p < ALPHA,
     *,
     symmetric: bool = False,
+    others: Sequence[Sequence[float]] = (),
 ) -> list[Comparison]:
     """Test a family of differences, keyed by (arm, versus), with Holm's adjustment, and gains also for the tries.
 
     Args:
         is_significant: Takes a pair, its adjusted p-value, and the tries to allow for.
         symmetric: Whether a pair's order means nothing, so that a lead of any arm but the baseline is a gain.
+        others: The p-values of each other measure in the family.
     """
     unchanged = {pair for pair in data.pairs if pair[0] in data.settings.unchanged}
     default: Untested | None = "picked" if data.picked else None
     untested: list[Untested | None] = ["unchanged" if pair in unchanged else default for pair in differences]
     tested = [math.nan if why else gap.p for gap, why in zip(differences.values(), untested, strict=True)]
-    adjusted = holm(np.array(tested, dtype=np.float64)).tolist()
+    adjusted = holm(np.concatenate([tested, *others]))[: len(tested)].tolist()
     comparisons = []
     for ((arm, versus), difference), holm_p, why in zip(differences.items(), adjusted, untested, strict=True):
         gain = direction * difference.value
         is_gain = (gain > 0 and arm != data.baseline) or (symmetric and gain < 0 and versus != data.baseline)
         tries = data.tries.factor if is_gain and not why else 1
-        p = max(holm_p, min(tries * difference.p, 1.0))
+        chances = tries * (1 + len(others)) if tries > 1 else 1  # Each try could have gained on any of the measures.
+        p = max(holm_p, min(chances * difference.p, 1.0))
         significant = not why and is_significant((arm, versus), p, tries)
         comparisons.append(
             Comparison(
@@ -115,10 +118,10 @@ class Measure:
         estimator: Computes its estimates and differences, also by slice.
     """
 
-    def __init__(self, data: "ResultData", metric: MetricSpec) -> None:
+    def __init__(self, data: "ResultData", metric: MetricSpec, reading: Reading | None = None) -> None:
         self.data, self.metric, self.name = data, metric, metric.label
         self.is_guardrail = data.settings.is_only_guardrail(metric)
-        self.reading: Reading = read(metric, data.df, data.facts, guardrail=self.is_guardrail)
+        self.reading = reading or read(metric, data.df, data.facts, guardrail=self.is_guardrail)
         self.is_rate = self.reading.is_rate
         self.estimator = estimator_of(metric, self.reading, data.layout)
         self.estimates = {arm: self.estimator.estimates(index)[0] for index, arm in enumerate(data.arms)}
@@ -153,10 +156,13 @@ class Measure:
         """The threshold past which a row counts as a failure. NaN if nothing was measured.
 
         For amounts it is the budget, else the middle of the scale, else where the worst quarter begins.
+        An output with any wrong field is a failure.
         """
         metric, values = self.metric, self.reading.values[~np.isnan(self.reading.values)]
         if self.is_rate:
             return 0.5
+        if self.reading.is_field_share:
+            return 1.0
         if metric.budget is not None:
             return metric.budget
         if metric.scale is not None:
@@ -187,12 +193,13 @@ class Measure:
     def comparisons(self) -> list[Comparison]:
         return self.compare(self.estimator)
 
+    def differences(self, estimator: Estimator) -> dict[tuple[str, str], Difference]:
+        return {pair: estimator.differences(*map(self.data.arms.index, pair))[0] for pair in self.data.pairs}
+
     def compare(self, estimator: Estimator) -> list[Comparison]:
         """Test the result's pairs of arms on an estimator."""
-        data = self.data
-        differences = {pair: estimator.differences(*map(data.arms.index, pair))[0] for pair in data.pairs}
         is_significant = partial(self._significant, is_observed=estimator is self.estimator)
-        return comparisons_of(data, differences, self.metric.direction, is_significant)
+        return comparisons_of(self.data, self.differences(estimator), self.metric.direction, is_significant)
 
     def _significant(self, pair: tuple[str, str], p: float, tries: int, *, is_observed: bool) -> bool:
         test = self.data.facts.sequential

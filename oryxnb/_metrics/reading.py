@@ -33,6 +33,7 @@ class Reading:
         is_rate: Whether the values lie between 0 and 1, and read as percentages.
         absent: A column that the metric reads, and that the run has failed to produce.
         limits: The minimum and maximum possible value, as far as they are known.
+        is_field_share: Whether each value is the share of an output's fields that are right.
     """
 
     values: Floats
@@ -42,6 +43,7 @@ class Reading:
     is_rate: bool
     absent: str | None
     limits: tuple[float, float]
+    is_field_share: bool = False
 
     @property
     def excluded(self) -> Mask:
@@ -113,6 +115,7 @@ class ColumnReader:
             is_rate=is_rate,
             absent=self._absent,
             limits=(-math.inf, math.inf) if is_rate else _limits(self.metric, values),
+            is_field_share=not self.metric.statistic and cells.is_field_share(self.df, self.facts, self.metric.column),
         )
 
     def numbers(self) -> Reading:
@@ -148,8 +151,8 @@ def _limits(metric: "MetricSpec", values: Floats) -> tuple[float, float]:
 def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *, guardrail: bool = False) -> Reading:
     """Evaluate a metric on every row.
 
-    A reply that `count_as_wrong` names is the bad outcome of a rate. It is unscored for a mean, which has no
-    such value, and for a guardrail, since an unreadable reply does not show a violation.
+    A reply that `count_as_wrong` names is the bad outcome of a rate, and has no field right. It is unscored for
+    another mean, which has no such value, and for a guardrail, since an unreadable reply does not show a violation.
 
     A refusal or an empty answer that the metric's code could not handle also fails, or gets the lowest score.
     """
@@ -158,7 +161,7 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
     is_score = metric.statistic is None and math.isfinite(reading.limits[1])
     if guardrail or not (reading.is_rate or is_score):
         return reading
-    missed = reader.bad_replies & reading.is_rate
+    missed = reader.bad_replies & (reading.is_rate or reading.is_field_share)
     if metric.higher_is_better and not metric.is_human_rated and reading.unscored.any():
         missed |= reading.unscored & reader.no_answer() & (cells.crashed(df) | metric.is_computed)
     # If the column is absent although some outputs should have filled it, bad replies alone would read as 0%.

@@ -17,6 +17,7 @@ from oryxnb._core.shared_text import SharedText
 from oryxnb._metrics import cells
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.estimator import Layout
+from oryxnb._metrics.field_measures import field_measures
 from oryxnb._metrics.grid import Grid
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.selection import Selection
@@ -176,6 +177,21 @@ class ResultData:
         by_label = {measure.metric.label: measure for measure in self.measures}
         return [by_label[metric.label] for metric in self.settings.deciding]
 
+    @cached_property
+    def fields(self) -> list[Measure]:
+        """A measure for each field that `scorers.fields` scored."""
+        return field_measures(self)
+
+    def fields_behind(self, measures: list[Measure]) -> list[Measure]:
+        """The fields that are not among these measures, if one of those is the share of fields that are right."""
+        has_share = any(measure.reading.is_field_share for measure in measures)
+        return [field for field in self.fields if field not in measures] if has_share else []
+
+    @cached_property
+    def deciding_fields(self) -> list[Measure]:
+        """The fields that can fail the gate, as their share can."""
+        return self.fields_behind(self.deciding)
+
     @property
     def main(self) -> Measure | None:
         return self.deciding[0] if self.settings.metric else None
@@ -275,10 +291,11 @@ def _candidates(df: pd.DataFrame, settings: Settings) -> list[str]:
 
 
 def score_metrics(df: pd.DataFrame, settings: Settings) -> list[MetricSpec]:
-    """A metric for each score column that holds numbers or booleans, and that no guardrail shows already."""
+    """A metric for each score column that holds numbers or booleans, and that no guardrail or field table shows."""
     if settings.metric or settings.beside:
         return []
     in_use = {name for metric in settings.metrics for name in (metric.label, *metric.columns_named())}
+    in_use.update(cells.field_columns(df, settings.facts))
     kinds = ("boolean", "integer", "floating", "mixed-integer-float")
     return [
         MetricSpec(name, name)

@@ -1,6 +1,7 @@
-"""The frames that a result builds on request: failures, tags, corrected figures and model requests."""
+"""The frames that a result builds on request: failures, tags, effects of axes, corrected figures and model requests."""
 
 import dataclasses
+import warnings
 from operator import attrgetter
 from typing import Any
 
@@ -11,12 +12,15 @@ from oryxnb._core.errors import SetupError
 from oryxnb._labels.correction.corrected import Correction, uncorrectable_reason
 from oryxnb._labels.correction.corrected_pairs import PairCorrection
 from oryxnb._labels.label_book import LabelBook
+from oryxnb._metrics.axis_effects import AxisEffects
 from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.measure import Measure
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._result.verdict import corrected_rows
 from oryxnb._review.viewer.case_listing import NO_FAILURES, require_choice
 from oryxnb._review.wrong_rows import Fixes, TagsByRow, group_by_tag, wrong_rows
+from oryxnb._ui.jinja import escape_unprintable
+from oryxnb._verdict.axes_tab import cautions
 
 _PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels", "method"]
 
@@ -71,6 +75,16 @@ def fixes_frame(fixes: list[Fixes]) -> pd.DataFrame:
             sizes = [len(getattr(outcome, name)) for name in counts]
             rows.append((outcome.tag, comparison.arm, comparison.versus, *sizes, list(outcome.still_wrong.cases)))
     return _frame(rows, ["tag", "arm", "versus"], counts)
+
+
+def axis_frame(data: ResultData) -> pd.DataFrame:
+    """A row for each value of each axis but the one that the others are compared with."""
+    effects = data.once(AxisEffects)
+    for sentence, _ in cautions(effects):
+        warnings.warn(escape_unprintable(sentence), stacklevel=3)
+    rows = [(e.axis, e.value, e.versus, *e.difference[:3], e.p, e.significant) for e in effects.effects]
+    dtypes = dict.fromkeys(["difference", "low", "high", "p"], "float64") | {"significant": "bool"}
+    return pd.DataFrame(rows, columns=["axis", "value", "versus", *dtypes], dtype=object).astype(dtypes)
 
 
 def corrected_frame(book: LabelBook, metric: MetricSpec | str | None) -> pd.DataFrame:

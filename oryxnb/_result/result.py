@@ -219,7 +219,7 @@ class EvalResult(Displayable):
     def summary(self) -> pd.DataFrame:
         """A row for each metric and arm: `value`, `low`, `high`, rows `n`, `n_cases` and `unscored` rows.
 
-        With no metric, it has every score column.
+        With no metric, it has every score column. The fields of `scorers.fields` follow, where their share is shown.
 
         Example:
             >>> from oryxnb import EvalResult
@@ -245,6 +245,29 @@ class EvalResult(Displayable):
         """
         columns = ["metric", "arm", "versus", "value", "low", "high", "p", "significant"]
         return pd.DataFrame(delta_rows(self._state.data), columns=columns)
+
+    def by_axis(self) -> pd.DataFrame:
+        """The effect of each axis of a grid on the metric, averaged over the other axes.
+
+        Each value is compared with the baseline's, or else with the first, on the cases that every arm measured.
+        Where the best value of an axis depends on another, a warning says so, and its rows have no figures.
+
+        Returns:
+            `axis, value, versus, difference, low, high, p, significant`. `p` has Holm's adjustment over the rows.
+
+        Raises:
+            SetupError: The arms are not a full grid, or the metric is not a rate or a mean.
+
+        Example:
+            >>> import oryxnb as ev
+            >>> def found(inputs, k, size):
+            ...     return inputs["rank"] < k
+            >>> cases = [{"rank": rank} for rank in range(40)]
+            >>> result = ev.sweep(found, cases=cases, metric="output", k=[10, 30], size=[200, 800], confirm=False)
+            >>> result.by_axis()[["axis", "value", "versus", "difference", "significant"]].values.tolist()
+            [['k', 30, 10, 0.5, True], ['size', 800, 200, 0.0, False]]
+        """
+        return derived_frames.axis_frame(self._state.data)
 
     def verdict(self) -> Verdict:
         """The conclusion, and everything that qualifies it.
@@ -405,7 +428,7 @@ class EvalResult(Displayable):
         """The rows of `df` that have the bad outcome on the metric. A call that crashed is not among them.
 
         For a metric that is not a rate, these are the rows past its budget, else in the worse half of its scale,
-        else in the worst quarter of the result.
+        else in the worst quarter of the result. On `fields`, they are the rows with any wrong field.
 
         Args:
             arm: Only this arm's rows.

@@ -18,7 +18,6 @@ from oryxnb._review.viewer.viewer_state import failing_arm
 from oryxnb._review.viewer.viewer_view import Viewer
 from oryxnb._ui.jinja import note_html, render_html
 from oryxnb._ui.pane import Pane, card, view
-from oryxnb._ui.phrases import shorten_message
 from oryxnb._verdict import document, result_charts
 from oryxnb._verdict.tabs import Links, Tab
 
@@ -123,16 +122,12 @@ class ResultView:
 
     def _verdict(self) -> Pane:
         assessment = self._state.assessment
-
-        def show_finding(_: str, index: str) -> None:
-            finding = assessment.findings[int(index)]
-            self._show_cases(shorten_message(finding.sentence(assessment.data)), finding.selection)
-
-        pane = Pane(on_action=show_finding)
+        links = document.finding_links(assessment, Links())
+        pane = Pane(on_action=lambda _, index: self._show_cases(*links.selections[int(index)]))
         overview = result_charts.overview_chart(assessment.data)
         chart = pane.chart(overview) if overview else None
         fixes = Markup('<div data-part="fixes"></div>')
-        pane.show(document.as_html(assessment, chart=chart, fixes=fixes, live=True, headed=False))
+        pane.show(document.as_html(assessment, links, chart=chart, fixes=fixes, headed=False))
         pane.fill(fixes=self._fixes)
         return pane
 

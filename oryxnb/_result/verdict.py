@@ -51,7 +51,7 @@ def summary_rows(data: ResultData) -> list[dict[str, Any]]:
     return [
         {"metric": measure.metric.label, "arm": arm, "value": e.value, "low": e.low, "high": e.high}
         | {"n": e.n, "n_cases": e.n_clusters, "unscored": measure.unscored[arm]}
-        for measure in data.measures
+        for measure in (*data.measures, *data.fields_behind(data.measures))
         for arm, e in measure.estimates.items()
     ]
 
@@ -61,7 +61,7 @@ def delta_rows(data: ResultData) -> list[dict[str, Any]]:
         {"metric": measure.metric.label, "arm": c.arm, "versus": c.versus}
         | {"value": c.difference.value, "low": c.difference.low, "high": c.difference.high}
         | {"p": c.p, "significant": c.significant}
-        for measure in data.measures
+        for measure in (*data.measures, *data.fields_behind(data.measures))
         for c in measure.comparisons
     ]
 
@@ -196,7 +196,8 @@ class Verdict:
             warnings.warn(str(outcome), stacklevel=2)
 
     def _repr_html_(self) -> str:
-        chart, fixes = result_charts.overview_chart(self._assessment.data), fixes_html(self._fixed, Links(live=False))
+        links = Links(live=False)
+        chart, fixes = result_charts.overview_chart(self._assessment.data), fixes_html(self._fixed, links)
         return standalone_html(
-            document.as_html(self._assessment, chart=chart_html(chart) if chart else None, fixes=fixes), "result"
+            document.as_html(self._assessment, links, chart=chart_html(chart) if chart else None, fixes=fixes), "result"
         )

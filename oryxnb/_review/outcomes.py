@@ -36,7 +36,7 @@ class Outcomes:
     """Computes masks of the cases or rows on which arms differ.
 
     Attributes:
-        measures: The measures that decide the verdict, except guardrails on time and usage.
+        measures: The measures that decide the verdict, fields included, except guardrails on time and usage.
     """
 
     def __init__(self, data: ResultData, row_values: RowValues) -> None:
@@ -45,7 +45,7 @@ class Outcomes:
         self._usage = [m for m in data.deciding if m.metric.column in column_names.AMOUNTS and m is not data.main]
         coverages = [measure.metric.coverage for measure in data.measures]
         relevant = [measure for measure in data.measures if measure in data.deciding or measure.metric in coverages]
-        self.measures = [measure for measure in relevant if measure not in self._usage]
+        self.measures = [measure for measure in relevant if measure not in self._usage] + data.deciding_fields
 
     @cached_property
     def _compared_values(self) -> list[Floats]:

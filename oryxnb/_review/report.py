@@ -31,10 +31,9 @@ from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html, svg
 from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.markdown import render_markdown
-from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.style import css
 from oryxnb._ui.tables import Table
-from oryxnb._verdict import document, result_charts
+from oryxnb._verdict import axes_tab, document, result_charts
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.tabs import Links
 
@@ -105,14 +104,10 @@ def _html_report(assessment: Assessment, state: ViewerState | None) -> str:
         both = Markup('<div class="oryx-wide">{}</div><div class="oryx-narrow">{}</div>')
         return both.format(chart_html(figure, wide), chart_html(figure, _NARROW_PAGE))
 
-    data, links = assessment.data, Links(live=state is not None, chart=chart)
-    # The verdict numbers its links by its findings, so the findings' links come first.
-    links.selections += [
-        (shorten_message(finding.sentence(data)), finding.selection) for finding in assessment.findings
-    ]
+    data, links = assessment.data, document.finding_links(assessment, Links(live=state is not None, chart=chart))
     figure = result_charts.overview_chart(data)
     fixed = fixes_html(compute_fixes(data, state.book.tags.current.by_row), links) if state else Markup()
-    sections = [document.as_html(assessment, chart=chart(figure) if figure else None, fixes=fixed, live=links.live)]
+    sections = [document.as_html(assessment, links, chart=chart(figure) if figure else None, fixes=fixed)]
     for tab in result_tabs.TABS:
         if tab.is_available(data) and (state or not tab.shows_outputs):
             sections.append(Markup("<h2>{}</h2>{}").format(tab.name, tab.render(data, links, "")))
@@ -149,9 +144,8 @@ def write_report(assessment: Assessment, path: Path, state: ViewerState | None =
     if figure := result_charts.overview_chart(data):
         svg_path = write_atomic(path.with_suffix(".svg"), svg(figure.spec))
         chart = {"link": quote(svg_path.name), "description": figure.description}
-    text = render_markdown(
-        "report", title=_title(data), doc=document.build_document(assessment), chart=chart, tables=_tables(data)
-    )
+    doc, axes = document.build_document(assessment), axes_tab.blocks(data)
+    text = render_markdown("report", title=_title(data), doc=doc, chart=chart, axes=axes, tables=_tables(data))
     write_atomic(path, text)
 
 

@@ -20,6 +20,7 @@ from oryxnb._ui.jinja import render_html
 from oryxnb._ui.phrases import format_list
 from oryxnb._ui.tables import Table
 from oryxnb._verdict import document, result_charts
+from oryxnb._verdict.axes_tab import AXES
 from oryxnb._verdict.preferences.preference_tab import PREFERENCES
 from oryxnb._verdict.rules.accounting import group_by_message
 from oryxnb._verdict.tabs import Links, Tab
@@ -121,5 +122,5 @@ def _errors_html(data: ResultData, links: Links, _: str) -> Markup:
 SLICES = Tab(name="Slices", is_available=lambda data: True, render=_slices_html)
 ERRORS = Tab(name="Errors", is_available=lambda data: True, render=_errors_html)
 # These are also sections of an HTML report.
-TABS = (PREFERENCES, replace(CONFUSION, shows_outputs=True), TRADEOFF)
+TABS = (AXES, PREFERENCES, replace(CONFUSION, shows_outputs=True), TRADEOFF)
 SHEETS = ("result", "viewer", "choices")

@@ -104,10 +104,17 @@ def _group_by_versus(data: ResultData, comparisons: Iterable[Comparison]) -> dic
 
 
 def _secondary_regressions(data: ResultData) -> Iterator[str]:
-    """Describe the largest regression on each secondary metric (the later entries of `metric=`)."""
+    """Describe the largest regression on each secondary metric (the later entries of `metric=`), and on a field."""
     for measure in data.deciding:
         if measure.is_secondary and (losses := [comparison for comparison in measure.comparisons if comparison.worse]):
             yield f"{MetricWords(data, measure).claim('worse', min(losses, key=lambda loss: loss.gain))}."
+    lost = [(field, loss) for field in data.deciding_fields for loss in field.comparisons if loss.worse]
+    if lost:
+        field, largest = min(lost, key=lambda pair: pair[1].gain)
+        others = [_label(other) for other, loss in lost if loss.arm == largest.arm and other is not field]
+        also = f", and also on {format_list(others, 3)}" if others else ""
+        is_ahead = any(c.arm == largest.arm and c.gain > 0 for c in (data.main.comparisons if data.main else ()))
+        yield f"{'But ' if is_ahead else ''}{MetricWords(data, field).claim('worse', largest)}{also}."
 
 
 def _describe_trailing(words: Words, top: Comparison) -> Iterator[str]:

@@ -22,9 +22,10 @@ from oryxnb._ui.jinja import escape_unprintable, render_html
 from oryxnb._ui.markdown import render_markdown
 from oryxnb._ui.names import strip_marks
 from oryxnb._ui.numbers import NOT_MEASURED, p_value
+from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.style import arm_colours
 from oryxnb._ui.tables import Table
-from oryxnb._verdict import analyses
+from oryxnb._verdict import analyses, field_table
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.conclusion import headline, unchecked_notice
 from oryxnb._verdict.contests import main_contest
@@ -34,6 +35,7 @@ from oryxnb._verdict.rules.budgets import OverBudget
 from oryxnb._verdict.rules.comparisons import Regression
 from oryxnb._verdict.rules.run_rules import Analysis
 from oryxnb._verdict.rules.slice_rules import SliceRegression, WeakestSlices
+from oryxnb._verdict.tabs import Links
 
 _STATES = {"broken": "BROKEN", "held": "held", "not demonstrated": "not demonstrated", "unmeasured": "-"}
 
@@ -56,6 +58,7 @@ class Document:
         unchecked: The notice above the conclusion of a result that is not proven current.
         conclusion: The headline. Names are marked for styling, here and in the lines.
         fixes: What happened to each tag's failures.
+        fields: The table of fields by arms, if there are fields.
         tables: Tables with one row per arm, in arm order.
         other_tables: All other tables.
         by_chance: Slice findings that may be due to chance, shown collapsed.
@@ -66,6 +69,7 @@ class Document:
     fixes: list[Table]
     tone: str
     counts: list[FindingLine]
+    fields: list[Table]
     tables: list[Table]
     other_tables: list[Table]
     lines: list[FindingLine]
@@ -153,6 +157,7 @@ def build_document(assessment: Assessment, fixes: Sequence[Table] = ()) -> Docum
         fixes=list(fixes),
         tone=_tone(assessment),
         counts=counts,
+        fields=[data.once(field_table.as_table)] if data.fields else [],
         tables=tables + [corrected_table(correction) for correction in corrections(data)],
         other_tables=other_tables,
         lines=lines,
@@ -165,7 +170,7 @@ def as_text(doc: Document) -> str:
     lines = "\n".join(marks[line.level] + line.text for line in doc.lines)
     counts = "\n".join(line.text for line in doc.counts)
     lead = " ".join(filter(None, [doc.unchecked, doc.conclusion]))
-    blocks = [lead, counts, *map(str, doc.fixes + doc.tables + doc.other_tables), lines]
+    blocks = [lead, counts, *map(str, doc.fixes + doc.fields + doc.tables + doc.other_tables), lines]
     if doc.by_chance:
         blocks.append("\n".join(["Slices that may be chance", *(f"  {line.text}" for line in doc.by_chance)]))
     return escape_unprintable(strip_marks("\n\n".join(filter(None, blocks))))
@@ -175,10 +180,19 @@ def as_markdown(doc: Document) -> str:
     return render_markdown("verdict", doc=doc, chart=None)
 
 
+def finding_links(assessment: Assessment, links: Links) -> Links:
+    """Give new links the findings' cases first, since the verdict numbers its links by its findings."""
+    links.selections += [(shorten_message(f.sentence(assessment.data)), f.selection) for f in assessment.findings]
+    return links
+
+
 def as_html(
-    assessment: Assessment, *, chart: Markup | None, fixes: Markup, live: bool = False, headed: bool = True
+    assessment: Assessment, links: Links, *, chart: Markup | None, fixes: Markup, headed: bool = True
 ) -> Markup:
-    """Render the verdict. `live` adds the buttons that open a finding's cases."""
+    """Render the verdict. With live `links`, each finding and each count of a field opens its cases."""
     colours = list(arm_colours(assessment.data.arms).values())
     doc = build_document(assessment)
-    return render_html("verdict", doc=doc, chart=chart, fixes=fixes, live=live, headed=headed, colours=colours)
+    fields = field_table.as_html(assessment.data, links) if doc.fields else ""
+    return render_html(
+        "verdict", doc=doc, chart=chart, fixes=fixes, fields=fields, live=links.live, headed=headed, colours=colours
+    )

@@ -86,7 +86,8 @@ class Finding(ABC):
 
     def measure(self, data: ResultData) -> Measure:
         """Return the measure of the metric that the finding is about."""
-        return next(measure for measure in data.measures if measure.name == strip_marks(str(self.metric)))
+        name = strip_marks(str(self.metric))
+        return next(measure for measure in (*data.measures, *data.fields) if measure.name == name)
 
     def with_marked_metric(self) -> Self:
         return replace(self, metric=self.metric and mark_name(self.metric))

@@ -94,7 +94,7 @@ def beyond_margin(data: ResultData, margin: float | None) -> Iterator[Finding]:
     if margin is None or (contest := main_contest(data)) is None:
         return
     noun, limit = ("preference", EVEN) if isinstance(contest, PreferenceMeasure) else ("rate", 1)
-    if contest.is_rate and margin >= limit:
+    if margin >= limit and (isinstance(contest, PreferenceMeasure) or scale_of(contest).is_rate):
         raise SetupError(f"A margin of {margin:g} would let any {noun} through. Write two points as 0.02.")
     for judged in (c for c in contest.comparisons if not c.worse):
         if at_risk := [c for c in _margin_comparisons(contest, judged) if _may_lose(c, contest, margin)]:
@@ -123,12 +123,16 @@ def hidden_losses(data: ResultData, margin: float | None) -> Iterator[Finding]:
     if data.baseline is None:
         return
     gating: list[Contest] = [*data.deciding, *(preference for preference in preferences(data) if preference.gates)]
-    for contest in (c for c in gating if c.is_rate or c is data.main):
+    reported = set()
+    for contest in (c for c in (*gating, *data.deciding_fields) if c.is_rate or c is data.main):
         for comparison in (c for c in contest.comparisons if not c.untested):
+            if comparison.arm in reported and contest not in gating:
+                continue  # The same rows are unscored on every field.
             worst, unscored = contest.pessimistic(comparison)
             past_margin = margin is not None and unscored.any() and _may_lose(worst, contest, margin)
             nothing_paired = not comparison.difference.n_clusters
             if worst.worse or (contest is main_contest(data) and (past_margin or nothing_paired)):
+                reported.add(comparison.arm)
                 yield HiddenLoss(**unscored_fields(contest, comparison.arm, comparison.versus, unscored))
 
 
@@ -148,6 +152,7 @@ class LossIfIndependent(Finding):
 def losses_if_independent(data: ResultData) -> Iterator[Finding]:
     if data.baseline is None or not (data.shared_input and data.cluster) or data.n_clusters >= FEW_CLUSTERS:
         return
-    for measure in ResultData(data.df, replace(data.settings, cluster=False)).deciding:
+    independent = ResultData(data.df, replace(data.settings, cluster=False))
+    for measure in (*independent.deciding, *independent.deciding_fields):
         for comparison in (c for c in measure.comparisons if c.worse):
             yield LossIfIndependent(arm=comparison.arm, metric=measure.name, key=data.cluster)

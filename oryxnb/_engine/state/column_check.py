@@ -9,13 +9,17 @@ fill is reported as not measured. A column that selects or groups rows is reject
 
 import ast
 import inspect
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from typing import Any
 
+from pydantic_evals import Case
 from pydantic_evals.evaluators import LLMJudge
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import ColumnError, did_you_mean
+from oryxnb._core.run_info import FIELDS
 from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state.frame import to_frame
@@ -26,6 +30,7 @@ from oryxnb._fingerprint.fingerprints import fingerprint
 from oryxnb._fingerprint.source import syntax_of
 from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb.checks._check import Check
+from oryxnb.scorers._fields import FieldScorer
 
 ColumnReferences = Collection[tuple[str, str]]
 """Column names, each with a description of what reads the column."""
@@ -58,12 +63,27 @@ def _returns_a_scalar(function: object) -> bool:
     return all(_is_scalar(child.value) for child in ast.walk(node) if isinstance(child, ast.Return))
 
 
-def _columns_of(slot: EvaluatorSlot) -> list[str] | None:
+def _field_columns(spec: Spec) -> list[str] | None:
+    """Check each `scorers.fields` against its cases, and return their columns. None if these are not all the cases."""
+    has_scorer = any(isinstance(slot.evaluator, FieldScorer) for slot in spec.distinct_slots)
+    if not has_scorer or spec.is_holdout or not spec.has_all_cases:
+        return None
+    cases = defaultdict[tuple[str, ...] | None, list[Case[Any, Any, Any]]](list)
+    for case, slots in zip(spec.cases, spec.slots, strict=True):
+        for scorer in (slot.evaluator for slot in slots if isinstance(slot.evaluator, FieldScorer)):
+            cases[scorer.names].append(case)
+    return [column for names, scored in cases.items() for column in FieldScorer(names).columns(scored)]
+
+
+def _columns_of(slot: EvaluatorSlot, field_columns: list[str] | None) -> list[str] | None:
     """The columns that an evaluator may fill, or None if only running it can tell."""
     subject, name = slot.subject, slot.name
     if type(subject) is LLMJudge:
         custom_names = [part.get("evaluation_name") for part in (subject.score, subject.assertion) if part]
         return [name, f"{name}_score", f"{name}_pass", *filter(None, custom_names)]
+    if isinstance(subject, FieldScorer):
+        # The columns of a second such scorer may be numbered.
+        return field_columns if name == FIELDS else None
     if isinstance(subject, Check):
         return [name, f"{name}_score"]
     built_in = type(subject).__module__.startswith("pydantic_evals.") and not isinstance(subject, JUDGES)
@@ -72,7 +92,8 @@ def _columns_of(slot: EvaluatorSlot) -> list[str] | None:
 
 def _static_columns(spec: Spec) -> list[str] | None:
     """Return the columns of the evaluators, cases and axes, or None if an evaluator may fill others."""
-    scores = [_columns_of(slot) for slot in spec.distinct_slots]
+    field_columns = _field_columns(spec)
+    scores = [_columns_of(slot, field_columns) for slot in spec.distinct_slots]
     if None in scores:
         return None
     case_columns = spec.case_columns()
@@ -113,6 +134,7 @@ def _reject_unknown(spec: Spec, references: ColumnReferences, selectors: ColumnR
 
 def check_before_run(spec: Spec, references: ColumnReferences, selectors: ColumnReferences) -> None:
     """Raise ColumnError for a column that clearly does not exist. `selectors` select or group rows."""
+    _field_columns(spec)
     declared = [*(slot.name for slot in spec.distinct_slots), *spec.metadata(), *spec.axes]
     if _unresolved(references, declared) and (columns := _static_columns(spec)) is not None:
         _reject_unknown(spec, references, selectors, columns)

@@ -65,7 +65,7 @@ def _against_rivals(preference: PreferenceMeasure) -> list[Comparison]:
 
 
 def regressions(data: ResultData) -> Iterator[Finding]:
-    for contest in contests(data):
+    for contest in (*contests(data), *data.deciding_fields):
         comparisons, blocks = contest.comparisons, False
         if isinstance(contest, PreferenceMeasure) and data.baseline is None:
             # Preferences can be cyclic, so a leader that beats the runner-up may still lose to another arm.

@@ -147,12 +147,13 @@ class Choice:
             self.cheapest = None
 
     def _secondary_regressions(self) -> Iterator[Finding]:
-        """Yield significant regressions on secondary metrics against the baseline, or else the leader."""
+        """Yield significant regressions on secondary metrics and fields against the baseline, or else the leader."""
         data = self.quality.data
-        if not data.settings.beside or (versus := data.baseline or data.leader) is None:
+        if not (data.settings.beside or data.deciding_fields) or (versus := data.baseline or data.leader) is None:
             return
         pairs = data.settings.pairs or tuple((arm, versus) for arm in data.arms if arm != versus)
-        for measure in ResultData(data.df, replace(data.settings, pairs=pairs)).deciding:
+        paired = ResultData(data.df, replace(data.settings, pairs=pairs))
+        for measure in (*paired.deciding, *paired.deciding_fields):
             if measure.is_secondary and measure.metric.column != self.price.metric.column:
                 for loss in (comparison for comparison in measure.comparisons if comparison.worse):
                     yield Regression(level="warning", **contest_fields(measure, loss), comparison=loss)

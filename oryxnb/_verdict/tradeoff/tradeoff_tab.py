@@ -144,7 +144,7 @@ def as_html(
 def _margins(data: ResultData) -> tuple[float, ...]:
     """Return the margins to offer: points for a rate, or the same fractions of a typical amount."""
     assert data.main is not None
-    if data.main.is_rate:
+    if scale_of(data.main).is_rate:
         return _RATE_MARGINS
     return tuple(float(f"{share * data.main.grid.scale:.2g}") for share in _RATE_MARGINS)
 
