@@ -114,7 +114,7 @@ class Measure:
     """One metric's estimates and comparisons in a result.
 
     Attributes:
-        is_rate: Whether its values are shown as percentages, which includes F1.
+        is_rate: Whether it is estimated as a rate, which includes F1.
         estimator: Computes its estimates and differences, also by slice.
     """
 
@@ -132,6 +132,11 @@ class Measure:
         """Whether the metric is a later entry of `metric=`, and neither the main metric nor a guardrail."""
         settings = self.data.settings
         return self.metric in settings.beside and self.metric not in (settings.metric, *settings.guardrails)
+
+    @property
+    def is_share(self) -> bool:
+        """Whether it is shown in percent and points: a rate, or the mean share of fields that are right."""
+        return self.is_rate or self.reading.is_field_share
 
     @property
     def is_pass_rate(self) -> bool:

@@ -14,7 +14,7 @@ from oryxnb._ui.style import arm_colours
 
 def scale_of(measure: Measure) -> Scale:
     values = (estimate.value for estimate in measure.estimates.values())
-    return Scale.for_values(measure.is_rate or measure.reading.is_field_share, measure.metric.unit, values)
+    return Scale.for_values(measure.is_share, measure.metric.unit, values)
 
 
 def format_arms(data: ResultData, arms: Iterable[str]) -> str:

@@ -94,7 +94,7 @@ def beyond_margin(data: ResultData, margin: float | None) -> Iterator[Finding]:
     if margin is None or (contest := main_contest(data)) is None:
         return
     noun, limit = ("preference", EVEN) if isinstance(contest, PreferenceMeasure) else ("rate", 1)
-    if margin >= limit and (isinstance(contest, PreferenceMeasure) or scale_of(contest).is_rate):
+    if margin >= limit and (isinstance(contest, PreferenceMeasure) or contest.is_share):
         raise SetupError(f"A margin of {margin:g} would let any {noun} through. Write two points as 0.02.")
     for judged in (c for c in contest.comparisons if not c.worse):
         if at_risk := [c for c in _margin_comparisons(contest, judged) if _may_lose(c, contest, margin)]:

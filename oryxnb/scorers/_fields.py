@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,6 +16,7 @@ from pydantic_evals import Case
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext
 
 from oryxnb._cases.cell_values import accepted_names, from_json, parse_boolean
+from oryxnb._cases.table import fold
 from oryxnb._core.errors import ArgumentError, ColumnError, SetupError, did_you_mean
 from oryxnb._core.run_info import FIELD_PREFIX, FIELDS
 from oryxnb._ui.phrases import format_list
@@ -67,9 +68,10 @@ def _find(value: Any, path: str, *, through_null: bool = True) -> Any:
         children = {alias: item for name, item in children.items() for alias in aliases.get(name, ())} | children
     if path in children:
         return children[path]
-    if step not in children:
+    # A case file's headers lose their capitals and spaces, so names are matched as its columns are.
+    if (key := step if step in children else next((k for k in children if fold(k) == fold(step)), None)) is None:
         raise _Missing(value, step)
-    return _find(children[step], rest, through_null=through_null)
+    return _find(children[key], rest, through_null=through_null) if rest else children[key]
 
 
 def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -110,8 +112,8 @@ def _same_scalar(first: Any, second: Any) -> bool:
         return math.isclose(first, second, rel_tol=1e-15) if is_rounded else bool(first == second)
     if all(isinstance(value, dt.date) for value in pair):  # Spreadsheets and frames hold a date as its midnight.
         first, second = (v if isinstance(v, dt.datetime) else dt.datetime.combine(v, dt.time()) for v in pair)
-    elif any(isinstance(value, str) for value in pair):  # A UUID, a URL or a path, against its text.
-        return str(first) == str(second)
+    elif isinstance(first, str) != isinstance(second, str):  # A UUID, a URL or a path, against its text.
+        return str(first) == str(second) and not all(isinstance(value, Collection) for value in pair)
     return bool(first == second)
 
 
@@ -149,7 +151,7 @@ def _reason(output: Any, path: str, expected: Any, known: Set[str], at: str) -> 
         return _difference(expected, _find(output, path), at)
     except _Missing as missing:
         reason = f"Expected {_shown(expected)}, but {path} is missing."
-        others = [name for name in _fields(missing.parent) or () if name not in known]
+        others = [name for name in _fields(missing.parent) or () if fold(name) not in known]
         if not (similar := get_close_matches(missing.step, others, n=1, cutoff=0.8)):
             return reason
         if isinstance(missing.parent, Mapping):
@@ -208,7 +210,7 @@ class FieldScorer(Evaluator[Any, Any, Any]):
         expected = _expected_object(ctx)
         if not (expectations := self._expectations(expected)):
             return {}
-        known = {step for path, _ in _leaves(expected) for step in path.split(".")}
+        known = {fold(step) for path, _ in _leaves(expected) for step in path.split(".")}
         output, unreadable = _output_object(ctx.output)
         reasons = {}
         for name, values in expectations.items():
@@ -228,7 +230,7 @@ def _expected_object(case: Case[Any, Any, Any] | EvaluatorContext[Any, Any, Any]
     expected = from_json(_plain(case.expected_output))
     if expected is not None and fields_of(expected) is None:
         raise SetupError(
-            f"fields() needs an object as the expected value, but the case {case.name!r} has {short_repr(expected)}."
+            f"fields() needs an object as the expected value, but the case {case.name!r} has {short_repr(case.expected_output)}."
             " Give a dict, a model or JSON text, or columns such as expected.total."
         )
     return {} if expected is None else expected

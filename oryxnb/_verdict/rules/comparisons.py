@@ -112,14 +112,14 @@ class Undecided(Finding):
             new = f", from new values of {cluster}," if (cluster := measure.data.cluster) else ""
             options.append(f"about {count(self.more_cases, 'more case')}{new}")
         widest = max(abs(difference.low), abs(difference.high))
-        if not options and math.isfinite(widest) and not (measure.is_rate and widest >= 1):
+        if not options and math.isfinite(widest) and not (measure.is_share and widest >= 1):
             where = " on the rows that were scored" if measure.missing.any() else ""
             return f"Any difference{where} is under {scale.gap_at_most(widest)}."
         if not options:
             return "These cases are too few to say how large a difference there may be."
         remedy = join_phrases(options, "or")
         text = f"{remedy[0].upper()}{remedy[1:]} would probably settle a difference this size."
-        if self.detectable is None or (measure.is_rate and self.detectable >= 1):
+        if self.detectable is None or (measure.is_share and self.detectable >= 1):
             return text
         return f"{text} This sample could detect {scale.gap(self.detectable)}."
 

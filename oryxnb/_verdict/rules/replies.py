@@ -113,7 +113,7 @@ def bad_replies(data: ResultData) -> Iterator[Finding]:
             **row_fields(data, rows),
             rows=int(rows.sum()),
             first=str(data.df[column][rows].iloc[0]),
-            wrong=data.main is not None and data.main.is_rate,
+            wrong=data.main is not None and data.main.is_share,
         )
 
 
@@ -222,7 +222,7 @@ def strict_budget_findings(
 def fragile_guardrails(data: ResultData) -> Iterator[Finding]:
     """Count unusable replies against rate guardrails, since a main metric such as cost ignores them."""
     unusable = _retried(data) | (data.bad_replies & data.counted)
-    if not unusable.any() or (data.main and data.main.is_rate):
+    if not unusable.any() or (data.main and data.main.is_share):
         return
     for measure in data.deciding:
         if measure.is_rate and measure.metric.higher_is_better:

@@ -243,6 +243,6 @@ class Choice:
 def _validate_margin(margin: float, quality: Measure) -> float:
     if isinstance(margin, bool) or not isinstance(margin, int | float | np.number) or not 0 <= margin < math.inf:
         raise ArgumentError(f"margin= is an acceptable loss, such as 0.02 for two points, not {margin!r:.80}.")
-    if quality.is_rate and margin >= 1:
+    if quality.is_share and margin >= 1:
         raise SetupError(f"A margin of {margin:g} would let any rate through. Write two points as 0.02.")
     return float(margin)

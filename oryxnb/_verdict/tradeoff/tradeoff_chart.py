@@ -104,7 +104,7 @@ class _Plot:
         self._y_range = _padded_range(
             [end for point in points for end in point.estimate[:3] if math.isfinite(end)], 0.08
         )
-        if quality.is_rate:
+        if quality.is_share:
             self._y_range = [max(self._y_range[0], 0.0), min(self._y_range[1], 1.0)]
 
     def _clamp(self, value: float) -> float:

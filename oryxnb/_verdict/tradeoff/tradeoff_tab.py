@@ -27,7 +27,7 @@ _FRACTIONS = ("half", "a third", "a quarter", "a fifth", "a sixth", "a seventh",
 
 def _margin_text(choice: Choice, margin: float) -> str:
     """Format a margin as a user would type it: "2 points", not "2.0 points"."""
-    if not choice.quality.is_rate:
+    if not choice.quality.is_share:
         return scale_of(choice.quality).gap(margin)
     points = f"{margin * 100:.6g}"
     return f"{points} point{'' if points == '1' else 's'}"
@@ -144,7 +144,7 @@ def as_html(
 def _margins(data: ResultData) -> tuple[float, ...]:
     """Return the margins to offer: points for a rate, or the same fractions of a typical amount."""
     assert data.main is not None
-    if scale_of(data.main).is_rate:
+    if data.main.is_share:
         return _RATE_MARGINS
     return tuple(float(f"{share * data.main.grid.scale:.2g}") for share in _RATE_MARGINS)
 
