@@ -67,9 +67,11 @@ def _effects(data: ResultData) -> tuple[list[tuple[str, Selection]], list[Table]
         ]
         for effect in effects.effects
     ]
-    title = f"The effect of each axis on {effects.measure.name}{scale.per}, averaged over the others"
+    title = (
+        f"The effect of each axis on {effects.measure.name}{scale.per}, averaged over the others, with its 95% interval"
+    )
     p = "p (Holm)" if data.tries.factor == 1 else f"p (Holm, {data.tries.factor:,} tries)"
-    table = Table(title=title, header=["value", "against", "difference (95% interval)", p, "outcome"], rows=rows)
+    table = Table(title=title, header=["value", "against", "difference", p, "outcome"], rows=rows)
     return list(cautions(effects)), [table]
 
 
