@@ -231,7 +231,7 @@ def _expected_object(case: Case[Any, Any, Any] | EvaluatorContext[Any, Any, Any]
     if expected is not None and fields_of(expected) is None:
         raise SetupError(
             f"fields() needs an object as the expected value, but the case {case.name!r} has"
-            f" {short_repr(case.expected_output)}. Give a dict, a model or JSON text, or columns such as expected.total."
+            f" {short_repr(case.expected_output)}. Give a dict, a model, JSON, or columns such as expected.total."
         )
     return {} if expected is None else expected
 
