@@ -30,8 +30,8 @@ from oryxnb._fingerprint.fingerprints import fingerprint
 from oryxnb._fingerprint.source import syntax_of
 from oryxnb._gateway.usage import SUMMED_METRICS
 from oryxnb.checks._check import Check
-from oryxnb.scorers._retrieval import Retrieval
 from oryxnb.scorers._fields import FieldScorer
+from oryxnb.scorers._retrieval import Retrieval
 
 ColumnReferences = Collection[tuple[str, str]]
 """Column names, each with a description of what reads the column."""

@@ -117,7 +117,9 @@ def _scores(index: CaseIndex, row: int) -> list[ScoreCell]:
         elif isinstance(value, bool):
             good = value
         if value is not None:
-            scores.append(ScoreCell(name=name, value=value, reason=cell(name + suffix, row), good=good, unit=unit))
+            # Beside a score such as `fields.refund_reason`, the reasons of `fields.refund` are in a numbered column.
+            reason = cell(name + suffix + ("_2" if name + suffix in index.scores else ""), row)
+            scores.append(ScoreCell(name=name, value=value, reason=reason, good=good, unit=unit))
     return scores
 
 

@@ -133,7 +133,7 @@ def _summary_fields(result: EvalResult) -> dict[str, Any]:
     with suppress(OryxError):  # A mistake in a metric must not keep the run out of the history.
         fields["conclusion"] = result.verdict().conclusion
         if measure := result_state(result).data.main:
-            fields |= {"metric": measure.metric.label, "is_rate": measure.is_rate, "unit": measure.metric.unit}
+            fields |= {"metric": measure.metric.label, "is_rate": measure.is_share, "unit": measure.metric.unit}
             fields |= {"arm": next(iter(measure.ranked), None), "figures": json_safe(measure.estimates)}
     return fields
 
