@@ -2,11 +2,12 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_ai import Agent
+from pydantic_ai import Agent, UnexpectedModelBehavior
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart
 from pydantic_ai.models import Model
 from pydantic_evals.evaluators import LLMJudge
@@ -49,12 +50,14 @@ class SimulatedUser:
             asyncio.get_running_loop()
         except RuntimeError:
             # In a sweep this runs on the loop that the target's own agents use, so they can share a client.
-            return _spoken(agent.run_sync(prompt, message_history=history).output, messages)
+            with _errors_named():
+                return _spoken(agent.run_sync(prompt, message_history=history).output, messages)
         return loop.wait_for(self.reply_async(messages))
 
     async def reply_async(self, messages: Messages) -> str | None:
         agent, prompt, history = self._request(messages)
-        return _spoken((await agent.run(prompt, message_history=history)).output, messages)
+        with _errors_named():
+            return _spoken((await agent.run(prompt, message_history=history)).output, messages)
 
     def _request(self, messages: Messages) -> tuple[Agent[None, str], str, list[ModelMessage]]:
         """Return the agent, its prompt and its history, in which the two sides have changed places."""
@@ -71,6 +74,15 @@ class SimulatedUser:
     def _oryx_identity(self) -> LLMJudge:
         # Like a judge, it is keyed by its prompt, its model, and the server that the model's name refers to.
         return LLMJudge(self.instructions, model=self.model)
+
+
+@contextmanager
+def _errors_named() -> Iterator[None]:
+    """Keep the user's blank or refused reply from reading as the agent's."""
+    try:
+        yield
+    except UnexpectedModelBehavior as error:
+        raise RuntimeError(f"The simulated user gave no usable reply: {error.message}") from error
 
 
 def _spoken(reply: str, messages: Messages) -> str | None:

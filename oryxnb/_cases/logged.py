@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -36,12 +36,15 @@ class Measured:
     cost: float | None = None
     duration: float | None = None
     error: str | None = None
+    truncated: bool = False
+    refused: bool = False
     tools: Sequence[dict[str, Any]] = ()
+    tool_source: Literal["", "requests", "unknown"] = ""
     metrics: Mapping[str, int | float] = field(default_factory=dict)
     models: Mapping[str, Sequence[int | float | None]] = field(default_factory=dict)
 
 
-_TRACE_FIELDS = ("error", "tools", "metrics", "models")
+_TRACE_FIELDS = ("error", "truncated", "refused", "tools", "metrics", "models")
 _validate = TypeAdapter(Measured).validate_python
 
 
@@ -150,7 +153,9 @@ def _measured(case: AnyCase, key: str, problems: Problems) -> Measured:
     except ValidationError:
         problems.add(where + key + _TRACE, "this is not as load_traces wrote it. Load the traces again.")
         details = Measured()
-    return replace(details, cost=cost, duration=duration)
+    # With no trace, a logged arm must not lose to a live one for tools that it may have called too.
+    has_trace = details.tools or details.metrics
+    return replace(details, cost=cost, duration=duration, tool_source="requests" if has_trace else "unknown")
 
 
 def _without(case: AnyCase, keys: set[str]) -> AnyCase:

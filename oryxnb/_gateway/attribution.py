@@ -98,8 +98,7 @@ def _rebound(**changes: Any) -> Iterator[RequestLog | None]:
         _current.reset(token)
 
 
-@contextmanager
-def role(name: str) -> Iterator[None]:
+class role:
     """Set the model requests in a block apart from the arm's, as a simulated user's or a simulated tool's.
 
     They count in `spent`, against the limit and in the column `cost_<name>`, but not in the arm's cost, tokens, time
@@ -109,15 +108,21 @@ def role(name: str) -> Iterator[None]:
         >>> with ev.role("customer"):
         ...     question = "Where is my order?"
     """
-    if not (isinstance(name, str) and name.isidentifier()):
-        raise ArgumentError(f"role takes a name such as 'user', of letters, digits and underscores, not {name!r:.60}.")
-    start = time()
-    with _rebound(role=name) as log:
-        try:
-            yield
-        finally:
-            if log:
-                log.role_times.append((start, time()))
+
+    # This is a class because `contextmanager` would make it a decorator too, which does nothing to an async function.
+    def __init__(self, name: str) -> None:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise ArgumentError(f"role takes a name such as 'user', which could be a variable's, not {name!r:.60}.")
+        self._name = name
+
+    def __enter__(self) -> None:
+        self._start, self._scope = time(), _rebound(role=self._name)
+        self._log = self._scope.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        self._scope.__exit__(None, None, None)
+        if self._log:
+            self._log.role_times.append((self._start, time()))
 
 
 def in_turn(turn: int) -> AbstractContextManager[object]:

@@ -48,7 +48,6 @@ class Recording:
         may_call_model: Whether model requests are approved. If not, one with no recorded reply ends the call unsent.
         may_connect: Whether the call may use the network for anything else, or start a process.
         self_contained: Whether the call's code is fully read and reaches no client.
-        is_evaluator: Whether the code is an evaluator of any kind, whose latency is not measured.
         call_price: The expected cost of the whole call, if known.
         gets_whole_budget: On an executor's worker, whether the call's share is all that is left under the limit.
         requests: The requests of the attempts that have ended.
@@ -65,7 +64,6 @@ class Recording:
     may_call_model: bool = True
     may_connect: bool = True
     self_contained: bool = False
-    is_evaluator: bool = False
     call_price: float | None = None
     gets_whole_budget: bool = False
     requests: Sequence[Exchange] = ()

@@ -44,8 +44,10 @@ def _entry(call: ToolCall, result: str | None) -> ToolEntry:
     }
 
 
-def _signature(call: ToolCall) -> tuple[str, str]:
-    return call.name, json.dumps(call.arguments, sort_keys=True)
+def _keys(call: ToolCall) -> list[Any]:
+    """Return what a call can be recognised by, the most specific first."""
+    signature = call.name, json.dumps(call.arguments, sort_keys=True)
+    return [(call.id, signature), signature, call.id] if call.id else [signature]
 
 
 def _match_results(calls: Sequence[ToolCall], messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
@@ -55,10 +57,10 @@ def _match_results(calls: Sequence[ToolCall], messages: Sequence[Message]) -> It
     """
     indexes, results = defaultdict[Any, list[int]](list), defaultdict[Any, list[str | None]](list)
     for index, call in enumerate(calls):
-        indexes[_signature(call)].append(index)
-        indexes[call.id].append(index)
+        for key in _keys(call):
+            indexes[key].append(index)
     for repeated, result in _calls_with_results(messages):
-        results[_signature(repeated) if _signature(repeated) in indexes else repeated.id or ""].append(result)
+        results[next((key for key in _keys(repeated) if key in indexes), None)].append(result)
     for key, texts in results.items():
         # A history may have lost its start, or begin with calls that were made elsewhere.
         pairs = zip(reversed(indexes[key]), reversed(texts), strict=False)

@@ -67,10 +67,9 @@ class _Transport:
         if pending.replayed is not None:
             return self._replay_response(pending)
         await pending.wait_for_budget_async()
-        log = self._owner.log
-        # A sync judge may start a loop for each score and share a client, as ragas does. A connection that is kept
-        # then fails on the next loop after the provider has answered, and the request is paid for again.
-        if log.recording.is_evaluator and log.task and log.task.get_loop() is not asyncio.get_running_loop():
+        # Sync code may start a loop for each call and share a client, as ragas and the OpenAI Agents SDK do. A
+        # connection that is kept then fails on the next loop after the provider has answered, and is paid for again.
+        if (task := self._owner.log.task) and task.get_loop() is not asyncio.get_running_loop():
             request.headers["connection"] = "close"
         with pending.reading():
             response = await self._inner.handle_async_request(request)

@@ -166,6 +166,12 @@ def is_field_share(df: pd.DataFrame, facts: RunInfo, column: object) -> bool:
     return isinstance(column, str) and bool(re.fullmatch(rf"{FIELDS}(_\d+)?", column) and field_columns(df, facts))
 
 
+def is_retrieval_score(facts: RunInfo, column: object) -> bool:
+    """Whether `scorers.retrieval` filled a column."""
+    scorers = (scorer for scorer in facts.scorers if re.match(r"retrieval($|[.@])", scorer.name))
+    return any(column in scorer.columns and len(scorer.columns) == 4 for scorer in scorers)
+
+
 def answered(df: pd.DataFrame, facts: RunInfo) -> Mask:
     """The rows whose call is known to have returned. In a frame with no `error` column, a null may be a failed call."""
     return ~(errored(df) | bad_replies(df, facts)) & (column_names.ERROR in df)

@@ -153,13 +153,14 @@ def read(metric: "MetricSpec", df: pd.DataFrame, facts: RunInfo | None = None, *
 
     A reply that `count_as_wrong` names is the bad outcome of a rate, and has no field right. It is unscored for
     another mean, which has no such value, and for a guardrail, since an unreadable reply does not show a violation.
+    Nor does it show what was retrieved.
 
     A refusal or an empty answer that the metric's code could not handle also fails, or gets the lowest score.
     """
     reader = ColumnReader(metric, df, facts or RunInfo())
     reading = reader.numbers() if metric.statistic is None else metric.statistic.read(reader)
     is_score = metric.statistic is None and math.isfinite(reading.limits[1])
-    if guardrail or not (reading.is_rate or is_score):
+    if guardrail or not (reading.is_rate or is_score) or cells.is_retrieval_score(reader.facts, metric.column):
         return reading
     missed = reader.bad_replies & (reading.is_rate or reading.is_field_share)
     if metric.higher_is_better and not metric.is_human_rated and reading.unscored.any():

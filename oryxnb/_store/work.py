@@ -30,9 +30,9 @@ class _EmptyMapping(dict[str, Any]):
 
 _EMPTY: Mapping[str, Any] = _EmptyMapping()
 
-# Where a call's tool calls were read: only in an agent's "spans", or in its "requests" too. It is empty for a call that
-# used no model, and in records from before requests were read for tool calls.
-ToolSource = Literal["", "spans", "requests", "unknown"]
+# Where a call's tool calls were read: in a pydantic-ai agent's "spans", in those "completed" from its requests, or in
+# other "requests". It is empty for a call that used no model, and in records from before requests were read for them.
+ToolSource = Literal["", "spans", "completed", "requests", "unknown"]
 
 
 def full_cost(metrics: Mapping[str, Any], roles: Collection[str]) -> float | None:
@@ -64,6 +64,7 @@ class WorkRecord:
         frames: The user's part of the exception's traceback.
         raised: The names of the exception's class and of its bases.
         providers: Whether the error was the provider's fault: a rate limit, an outage, a time-out or a refused key.
+        rejected: Whether the error was the provider's rejection of a request, as of one for an unknown model.
         metrics: Tokens, cost, and whatever else the code recorded.
         requests: The number of model requests that the work made.
         transcript: The key of the record of those requests.
@@ -88,6 +89,7 @@ class WorkRecord:
     frames: str = ""
     raised: Sequence[str] = ()
     providers: bool = False
+    rejected: bool = False
     metrics: Mapping[str, Any] = _EMPTY
     requests: int = 0
     transcript: str = ""
@@ -128,7 +130,7 @@ class WorkRecord:
     def is_wrong_answer(self, names: Collection[str]) -> bool:
         """Whether the work ended in an app error of one of these classes, or in any after an unusable reply."""
         no_answer = self.refused or self.blank_reply or self.truncated
-        if not (self.error and (names or no_answer) and self.has_app_error):
+        if not (self.error and (names or no_answer) and self.has_app_error) or self.rejected:
             return False
         return no_answer or any(name in names for name in self.raised or [self.error.partition(":")[0]])
 

@@ -21,6 +21,7 @@ from oryxnb._core import redaction
 from oryxnb._core.column_names import COST
 from oryxnb._core.credentials import find_credentials, redact_request
 from oryxnb._core.errors import ArgumentError
+from oryxnb._gateway.providers import protocols
 from oryxnb._gateway.usage import UNKNOWN_USAGE, tally
 from oryxnb._traces import messages
 from oryxnb._traces.messages import Unusable
@@ -201,7 +202,10 @@ class _CaseBuilder:
             "conversation_id": next(map(str, filter(None, conversations)), None),
             "system": system,
         }
+        reasons = [] if is_cut or last.span.error else messages.finish_reasons(last)
         measured = logged.Measured(
+            truncated=any(map(protocols.is_at_limit, reasons)),
+            refused=any(map(protocols.is_refusal, reasons)),
             cost=cost,
             duration=None if is_cut else _duration(spans.values()),
             error=error,

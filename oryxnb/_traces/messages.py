@@ -26,6 +26,7 @@ class Unusable(Exception):
 class Message(NamedTuple):
     role: str
     parts: list[Part]
+    finish_reason: str = ""
 
     def of_type(self, kind: str) -> list[Part]:
         return [part for part in self.parts if part["type"] == kind]
@@ -47,7 +48,8 @@ def _parse(value: Any) -> list[Message]:
 def _message(item: Any) -> Message:
     match item:
         case {"role": str(role), "parts": list(parts)} if all(isinstance(p, dict) and "type" in p for p in parts):
-            message = Message(role, [part for part in parts if part["type"] not in ("reasoning", "thinking")])
+            said = [part for part in parts if part["type"] not in ("reasoning", "thinking")]
+            message = Message(role, said, str(item.get("finish_reason") or ""))
             # With content turned off, pydantic-ai still records each part's type.
             if not all(isinstance(part.get("content"), str) for part in message.of_type("text")):
                 raise Unusable(NO_CONTENT)
@@ -66,6 +68,15 @@ def _readable(layers: Iterable[Mapping[str, Any]], attribute: str) -> list[Messa
 def reply_of(request: Request) -> Message | None:
     """Return a request's reply, or the first of them if it asked for several choices."""
     return next(iter(_readable(request.output_layers(), OUTPUT_MESSAGES)), None)
+
+
+def finish_reasons(request: Request) -> list[str]:
+    """Return why a request's reply ended, from its message and from its span."""
+    reasons = [reply.finish_reason] if (reply := reply_of(request)) else []
+    for layer in request.output_layers():
+        listed = from_json(layer.get("gen_ai.response.finish_reasons"))
+        reasons += map(str, listed) if isinstance(listed, list | tuple) else ()
+    return reasons
 
 
 def final_text(reply: Message | None) -> str:

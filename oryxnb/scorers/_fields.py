@@ -21,6 +21,7 @@ from oryxnb._core.errors import ArgumentError, ColumnError, SetupError, did_you_
 from oryxnb._core.run_info import FIELD_PREFIX, FIELDS
 from oryxnb._ui.phrases import format_list
 from oryxnb.checks._paths import UnreadableValue, fields_of, flatten_names, parse_output, short_repr, unwrap
+from oryxnb.scorers._ids import parse_container
 
 # Part of every score's key. Raise it when a comparison changes, so that stored scores are made again.
 _VERSION = 1
@@ -99,7 +100,7 @@ def _read_as(text: str, like: Any) -> Any:
         with suppress(ValueError):
             return dt.time.fromisoformat(text) if isinstance(like, dt.time) else dt.datetime.fromisoformat(text)
     is_container = isinstance(like, list | tuple | Set) or fields_of(like) is not None
-    return from_json(text) if is_container else text
+    return parse_container(text) if is_container else text
 
 
 def _same_scalar(first: Any, second: Any) -> bool:
@@ -150,6 +151,8 @@ def _reason(output: Any, path: str, expected: Any, known: Set[str], at: str) -> 
     try:
         return _difference(expected, _find(output, path), at)
     except _Missing as missing:
+        if expected is None and isinstance(missing.parent, list | tuple) and missing.step.isdigit():
+            return None  # A sheet has columns for the longest list, which are empty for a shorter one.
         reason = f"Expected {_shown(expected)}, but {path} is missing."
         others = [name for name in _fields(missing.parent) or () if fold(name) not in known]
         if not (similar := get_close_matches(missing.step, others, n=1, cutoff=0.8)):
@@ -200,6 +203,11 @@ class FieldScorer(Evaluator[Any, Any, Any]):
         paths = list(dict.fromkeys(path for expected in objects for path, _ in _leaves(expected)))
         if not paths:
             raise SetupError("fields() compares with each case's expected value, and no case has one. Give expected=.")
+        spellings: dict[tuple[str, ...], str] = {}
+        for path in () if self.names else paths:
+            other = spellings.setdefault(tuple(map(fold, path.split("."))), path)
+            if other != path and not any({other, path} <= dict(_leaves(expected)).keys() for expected in objects):
+                raise ColumnError(f"The cases spell one field both {other!r} and {path!r}. Use one spelling.")
         present = {name for expected in objects for name in self._expectations(expected, through_null=False)}
         if unknown := [name for name in self.names or () if name not in present]:
             hint = did_you_mean(unknown[0], paths) or f" Their fields are: {format_list(paths, 30)}."

@@ -40,7 +40,7 @@ def _is_blank(value: Any) -> bool:
     return not value.strip() if isinstance(value, str) else pd.isna(value) is True
 
 
-def _parsed(value: Any) -> Any:
+def parse_container(value: Any) -> Any:
     """Return the list or dict that a text holds, as JSON or as pandas writes one to a CSV file."""
     if not isinstance(value := unwrap(value), str) or not value.lstrip().startswith(("[", "{")):
         return value
@@ -55,7 +55,7 @@ def _parsed(value: Any) -> Any:
 
 def _find(value: Any, path: str, walked: str = "") -> Iterator[Found]:
     head, wildcard, tail = (part.strip(".") for part in path.partition("*"))
-    value = _parsed(lookup(_parsed(value), head) if head else value)
+    value = parse_container(lookup(parse_container(value), head) if head else value)
     if not wildcard:
         yield Found(value)
     elif not _is_blank(value):
@@ -81,7 +81,7 @@ class IdReader:
     """Reads the ids at `path` in `value`. Its errors call the value `subject`, and the path `argument`."""
 
     def __init__(self, value: Any, path: str, subject: str, argument: str) -> None:
-        self._value, self._path, self._subject, self._argument = _parsed(value), path, subject, argument
+        self._value, self._path, self._subject, self._argument = parse_container(value), path, subject, argument
 
     def _advice(self) -> str:
         paths = [path for path in _paths_in(self._value) if path != self._path]

@@ -116,6 +116,8 @@ class Retrieval(Evaluator[Any, Any, Any]):
         if missed:
             more = ", ..." if len(missed) > _MAX_MISSED_LISTED else "."
             summary += f" Missed {', '.join(map(short_repr, missed[:_MAX_MISSED_LISTED]))}{more}"
+        if unread := len({item.value for item in retrieved}) - len(top):
+            summary += f" {unread:,} more came after k={self.k}, and do not count."
         lines = [summary if retrieved else f"Nothing was retrieved. {summary}"]
         return "\n".join(lines + _relevant_lines(item for item in retrieved if item.value in grades))
 

@@ -63,7 +63,8 @@ def test_async_code_may_mix_both_kinds(agent):
         (lambda: ev.converse(shout_async, ["a"]), "converse_async"),
         (lambda: ev.simulated_user({"goal": "a"}, model="test"), "goal as text"),
         (lambda: ev.simulated_user("a", model=print), "model="),
-        (lambda: ev.role("").__enter__(), "a name such as 'user'"),
+        (lambda: ev.role(""), "a name such as 'user'"),
+        (lambda: ev.role("world")(shout_async), "not callable"),
     ],
 )
 def test_a_mistake_is_named(attempt, message):
@@ -115,6 +116,8 @@ def test_last_words_reach_the_agent_and_silence_is_an_error(provider):
     assert len(provider.requests) == 1
     with pytest.raises(RuntimeError, match="before it began"):
         ev.converse(shout, play(provider, "[END]"))
+    with pytest.raises(RuntimeError, match="The simulated user gave no usable reply"):
+        ev.converse(shout, play(provider, "", "", ""))
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -165,7 +168,7 @@ def test_a_user_with_no_price_leaves_the_arms_cost_known(provider):
     ask = asker(provider.url)
     result = ev.sweep(lambda n: ev.converse(ask, user, max_turns=1), cases=numbers(1), confirm=False)
     assert (result.df["cost"][0], result.spent) == (pytest.approx(PRICE), None)
-    assert "cost_user" not in result.df
+    assert result.df["cost_user"].isna().all()
 
 
 def test_an_agent_that_shows_no_request_has_no_cost_and_no_known_tool_calls(provider):
@@ -224,3 +227,14 @@ def test_a_role_follows_threads_and_takes_its_time_and_tool_calls_with_it(provid
     assert row["MaxToolCalls"]
     assert "trace_tool_calls" not in row
     assert row["task_duration_s"] == pytest.approx(row["output_whole"] - row["output_in_role"], abs=0.25)
+
+
+def test_a_call_that_used_no_role_spent_nothing_on_it(provider):
+    ask = asker(provider.url)
+
+    def target(n):
+        with ev.role("world"):
+            n and ask("world")
+        return ask("own")
+
+    assert ev.sweep(target, cases=numbers(2), confirm=False).df["cost_world"].tolist() == pytest.approx([0, PRICE])

@@ -11,7 +11,8 @@ import anthropic
 import openai
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, ModelRetry
+from pydantic_ai import Agent, DeferredToolRequests, ModelRetry
+from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import (
     ArgumentCorrectness,
@@ -29,7 +30,7 @@ from tests.store.commands import rows, store
 from tests.support import replies, views
 from tests.support.data import CHECKOUT
 from tests.support.provider import KEY, asker, model
-from tests.support.sweeps import edited
+from tests.support.sweeps import edited, numbers
 
 CASES = [Case(name="late", inputs="Refund order 17.")]
 LOOKUP, REFUND = {"name": "lookup", "arguments": {"order": 17}}, {"name": "refund", "arguments": {"order": 17}}
@@ -308,6 +309,18 @@ def test_a_sub_agent_that_reuses_an_id_keeps_its_own_result(provider):
     assert calls_after(provider, script) == [("delegate", {}, "delegated"), ("search", {}, "found")]
 
 
+def test_branches_that_make_the_same_call_each_keep_their_result(provider):
+    first, second = (asked(call(call_id, "poll", "{}")) for call_id in "ab")
+    done = {"content": "Done."}
+    script = [
+        (said("Go."), first),
+        (said("Go."), second),
+        ([first, told("a", "A")], done),
+        ([second, told("b", "B")], done),
+    ]
+    assert calls_after(provider, script) == [("poll", {}, "A"), ("poll", {}, "B")]
+
+
 def test_the_older_functions_form_is_read_and_a_key_is_not_kept(provider):
     message = {"role": "assistant", "function_call": {"name": "config", "arguments": "{}"}}
     history = [*said("Go."), message, {"role": "function", "name": "config", "content": f"Use {KEY} now."}]
@@ -370,6 +383,33 @@ def test_an_agents_spans_leave_out_its_output_and_failures_and_a_plain_client_in
     assert row["TrajectoryMatch"] == 1
 
 
+def test_an_agents_calls_that_it_did_not_run_or_traced_without_content_are_completed(provider):
+    def agent_of(kind):
+        agent = Agent(model(provider.url), output_type=[str, DeferredToolRequests], tools=[lookup])
+        agent.tool_plain(requires_approval=kind == "approval")(refund)
+        agent.instrument = InstrumentationSettings(include_content=kind != "private")
+        return agent
+
+    result = run(lambda text, kind: str(agent_of(kind).run_sync(text).output)[:9], kind=["approval", "private"])
+    assert result.df["names"].tolist() == [SCORES["names"]] * 2
+    assert result.df["tool_call.refund"].all()
+    assert result.df["ArgumentCorrectness"].tolist() == [False, True]
+
+
+def test_a_sync_runner_that_starts_its_own_loops_sends_each_request_once(provider):
+    import agents
+
+    provider.answer, provider.delay = lambda request: "Done.", 0.02
+    client = openai.AsyncOpenAI(base_url=provider.url, api_key=KEY)
+    agent = agents.Agent(name="support", model=agents.OpenAIResponsesModel(GPT, client))
+
+    def chat(n):
+        return ev.converse(lambda messages: agents.Runner.run_sync(agent, messages).final_output, [str(n), "b", "c"])
+
+    assert ev.sweep(chat, cases=numbers(16), confirm=False).df["error"].isna().all()
+    assert len(provider.requests) == 48
+
+
 def test_record_false_scores_tool_calls_and_stores_none(provider):
     target, options = chat_loop(provider), {"record": False, "ignore": ["completions", "TOOLS"]}
     assert SCORES.items() <= first_row(run(target, **options)).items()
@@ -397,6 +437,9 @@ def test_tool_calls_that_could_not_be_seen_are_not_scored(provider):
     )
     given = ev.Sweep.from_outputs([{"question": "a", "output": "b"}], outputs="output", evaluators=[names])
     assert "names" not in first_row(given.run(confirm=False))
+    cases = ev.load_cases([{"question": "a", "reply": "b"}], inputs="question")
+    logged = ev.sweep(str, cases=cases, logged={"prod": "reply"}, evaluators=[checks.tool_call("a")], confirm=False)
+    assert "tool_call.a" not in first_row(logged)
     assert first_row(run(str.upper, [names]))["names"] == ""
 
 

@@ -54,6 +54,7 @@ def column(df, name):
 
 
 SAME = [
+    ("['a']", ["a"]),
     ("12.50", 12.5),
     ("12.50", Decimal("12.5")),
     (0.1, Decimal("0.10")),
@@ -100,7 +101,6 @@ DIFFERENT = [
     (["a"], ["a", "a"]),
     ({"a", "b"}, ["a", "a"]),
     (["a"], "a"),
-    ("['a']", ["a"]),
     ([1], [True]),
     ([{"sku": "A"}], [None]),
 ]
@@ -219,3 +219,14 @@ def test_it_is_a_pydantic_evals_evaluator():
     dataset = Dataset(name="d", cases=[Case(inputs=1, expected_output={"a": 1, "b": 2})], evaluators=[fields()])
     case = dataset.evaluate_sync(lambda _: {"a": 1}, progress=False).cases[0]
     assert (case.scores["fields"].value, case.assertions["fields.b"].value) == (0.5, False)
+
+
+def test_cases_that_spell_one_field_two_ways_are_refused():
+    with pytest.raises(ev.ColumnError, match="both 'due_date' and 'dueDate'"):
+        scored(({"due_date": 1}, {}), ({"dueDate": 1}, {}))
+
+
+def test_a_sheets_lists_may_be_written_by_pandas_or_spread_over_columns():
+    expected = {"tags": "['a', 'b']", "items": {"0": {"sku": "x"}, "1": {"sku": None}}}
+    one, two = ({"tags": ["a", "b"], "items": [{"sku": "x"}] * count} for count in (1, 2))
+    assert column(scored((expected, one), (expected, two)), "fields_reason") == [None, "Wrong: items.1.sku."]

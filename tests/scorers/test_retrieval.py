@@ -200,3 +200,11 @@ def test_it_runs_in_plain_pydantic_evals():
     dataset = Dataset(name="d", cases=[Case(inputs=1, expected_output="a")], evaluators=[retrieval(k=2)])
     (case,) = dataset.evaluate_sync(lambda _: ["x", "a"], progress=False).cases
     assert (case.scores["recall"].value, case.scores["mrr"].value) == (1, 0.5)
+
+
+@pytest.mark.parametrize("relevant", [["a"], ["a", "b"]])
+def test_a_call_that_counts_as_wrong_has_no_recall_whatever_the_other_values(relevant):
+    cases = [Case(name=f"c{n}", inputs=text, expected_output=relevant) for n, text in enumerate(['["a"]', "["])]
+    options = {"evaluators": [retrieval()], "metric": "recall", "count_as_wrong": ValueError}
+    summary = ev.sweep(lambda text: json.loads(text), cases=cases, confirm=False, **options).summary()
+    assert summary[["value", "unscored"]].values.tolist() == [[1 / len(relevant), 1]]

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import oryxnb as ev
+from tests.support.provider import asker
 from tests.support.sweeps import ACCURACY, correct, numbers
 
 TRIES = {}
@@ -79,3 +80,11 @@ def test_one_output_that_cannot_be_stored_fails_only_its_row():
     df = sweep(odd).run(confirm=False).df.set_index("case_name")
     assert df["error"].notna().sum() == 1
     assert "cannot be stored" in df["error"]["c1"]
+
+
+def test_a_request_that_the_provider_rejects_is_never_a_wrong_answer(provider):
+    provider.answer = lambda request: (404, {}, {"error": {"code": "model_not_found", "message": "No such model."}})
+    rejected = ev.Sweep(asker(provider.url), cases=numbers(2), count_as_wrong=Exception, max_failure_rate=1)
+    assert rejected.run(confirm=False).df["error"].notna().all()
+    provider.answer = lambda request: "Here."
+    assert rejected.run(confirm=False).df["output"].tolist() == ["Here."] * 2

@@ -275,3 +275,16 @@ def test_each_loader_points_to_the_other():
 
 def test_spans_may_be_nested_to_any_depth():
     assert only(*(span(1, n + 1, n) for n in range(3000)), chat(1, 3001, 3000)).metadata["logged"] == "Hello"
+
+
+def test_a_logged_refusal_is_a_miss_and_a_cut_off_reply_is_named():
+    def ended(trace, reason, *parts):
+        reply = message("assistant", *parts) | {"finish_reason": reason}
+        return chat(trace, more={"gen_ai.output.messages": json.dumps([reply])})
+
+    cases = ev.load_traces(batch([ended(1, "content_filter"), ended(2, "length", "Hel"), ended(3, "stop", "Hello")]))
+    result = ev.sweep(
+        str, cases=cases, logged="prod", evaluators=[lambda ctx: {"ok": True}], metric="ok", confirm=False
+    )
+    assert result.summary()["value"][0] == pytest.approx(2 / 3)
+    assert result.df[["refused", "truncated"]][:3].values.tolist() == [[True, False], [False, True], [False, False]]

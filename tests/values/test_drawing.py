@@ -120,7 +120,7 @@ def test_transcripts_are_read_when_opened_and_marked_where_they_first_differ(pro
     result = ev.sweep(agent, cases=[Case(inputs="Weather?")], weather=weather, confirm=False)
     viewer = result.side_by_side(all=True)
     widget = ev.widget(viewer)
-    assert "sleet" not in text(widget)
+    assert "gpt-4o-mini" not in text(widget)
     press(widget, "Transcript, 2 steps")
     assert texts(widget, "[data-arm='1'] .oryx-turn") == [
         "user Weather?",
@@ -130,7 +130,7 @@ def test_transcripts_are_read_when_opened_and_marked_where_they_first_differ(pro
     ]
     assert texts(widget, ".oryx-turn-fork ins") == ["shine"]
     assert "gpt-4o-mini, 1,000 tokens in, 500 tokens out" in text(widget)
-    assert viewer.select(search="sleet").cases == []
+    assert viewer.select(search="gpt-4o-mini").cases == []
     assert viewer.select(transcripts=True).cases == result.df["case_name"].tolist()[:1]
 
 

@@ -86,3 +86,9 @@ def test_where_lower_is_better_the_margin_runs_the_other_way():
     found = ladder(metric=errors).tradeoff()
     assert found.cheapest == "medium"
     assert found.df["frontier"].tolist() == [True, True, True, False]
+
+
+def test_a_cost_that_few_of_an_arms_calls_have_is_unknown():
+    df = frame(a=[True] * 40, b=[True] * 40).assign(cost=[0.001] + [0.02] * 39 + [0.002] + [None] * 39)
+    tradeoff = ev.EvalResult(df, metric="correct").tradeoff()
+    assert (tradeoff.cheapest, tradeoff.df["against"].isna().tolist()) == ("a", [False, True])

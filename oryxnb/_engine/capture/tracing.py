@@ -115,8 +115,8 @@ def evaluator_context(
 ) -> EvaluatorContext[Any, Any, Any]:
     """Build an evaluator's context from a stored call. `tools` is None for an evaluator that cannot read them."""
     tree = build_tree(spans) if spans else None
-    if tools and tools.source == "requests":
-        tool_trace.add_spans(tree := tree or SpanTree(), tools.calls)
+    if tools and tools.source in ("completed", "requests"):
+        tool_trace.complete_spans(tree := tree or SpanTree(), tools)
     fields["_span_tree"] = private("NoSpans")("The call recorded no spans.") if tree is None else tree
     if tools is None:
         return EvaluatorContext(**fields)

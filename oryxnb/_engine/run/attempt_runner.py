@@ -87,6 +87,7 @@ class AttemptRunner:
         if failure := attempt.failure:
             fields |= {"error": failure.message, "frames": failure.frames}
             fields |= {"raised": failure.raised, "providers": failure.is_provider_fault}
+            fields["rejected"] = failure.problem is not None and failure.problem.cause == "rejected"
         fields |= {"files": attempt.files, "libraries": identity.code.libraries}
         return AttemptResult(attempt, fields if self._is_unedited(identity) else None)
 

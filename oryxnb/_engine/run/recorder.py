@@ -171,7 +171,7 @@ class Recorder:
                 "cached": attempt.cached,
             }
             if tools := attempt.tools:
-                if tools.calls and tools.source == "requests" and not self._state.spec.record:
+                if tools.calls and tools.source != "spans" and not self._state.spec.record:
                     # They are the text of requests, so only this run's evaluators see them.
                     self._unstored_tools[record_id], tools = tools, ToolTrace(source="unknown")
                 fields |= {"tools": tools.calls, "tool_source": tools.source}

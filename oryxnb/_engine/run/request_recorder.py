@@ -57,7 +57,6 @@ class RequestRecorder:
             recording.may_call_model = self._approval.unlisted or (self._approval.billed and declared_free)
             recording.may_connect = recording.may_call_model or declared_free or billing.self_contained
         recording.self_contained = bool(billing and billing.self_contained)
-        recording.is_evaluator = billing is not None
         self._open[recording] = requester, row
         return recording
 

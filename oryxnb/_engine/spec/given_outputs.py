@@ -11,7 +11,6 @@ from oryxnb._core.column_names import COST
 from oryxnb._core.errors import SetupError
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._fingerprint.contexts import ALL_CONTEXT_FIELDS, context_fields
-from oryxnb._gateway.usage import REQUESTS
 from oryxnb._store import keys
 from oryxnb._store.records import ID_LENGTH
 from oryxnb._store.work import CallRecord
@@ -59,7 +58,9 @@ def _measured_fields(measured: Measured) -> dict[str, Any]:
         "metrics": {**measured.metrics, **({} if measured.cost is None else {COST: measured.cost})},
         "models": measured.models,
         "tools": measured.tools,
-        "tool_source": "requests" if measured.tools or REQUESTS in measured.metrics else "",
+        "tool_source": measured.tool_source,
+        "truncated": measured.truncated,
+        "refused": measured.refused,
     }
     return {name: value for name, value in fields.items() if value}
 

@@ -134,6 +134,9 @@ def _served_by_caches(rows: Sequence[Row], calls: Sequence[CallRecord]) -> list[
 
 def _metrics_and_attributes(calls: Sequence[CallRecord], cached: Sequence[str]) -> tuple[Columns, Columns]:
     metrics = _to_columns([call.metrics for call in calls])
+    for role in dict.fromkeys(role for call in calls if call.roles for role in call.roles if role):
+        name = column_names.cost_of(role)
+        metrics[name] = [0.0 if call.requests and role not in call.roles else call.metrics.get(name) for call in calls]
     if any(cached):
         for name in metrics.keys() & SUMMED_METRICS:
             metrics[name] = [None if cache else value for value, cache in zip(metrics[name], cached, strict=True)]
@@ -149,9 +152,11 @@ def _optional_columns(
 ) -> "dict[str, pd.Series[Any]]":
     """Build the columns that are renamed if a user's has the same name. Most are omitted if empty."""
     added = {column_names.EARLIER_ERRORS: pd.Series([call.earlier_errors for call in calls], dtype="int64")}
-    if any(call.requests for call in calls):
+    has_replies = [bool(call.requests or (call.given and call.tool_source == "requests")) for call in calls]
+    if any(has_replies):
         for name in (column_names.TRUNCATED, column_names.REFUSED):
-            added[name] = pd.Series([getattr(call, name) if call.requests else None for call in calls], dtype="boolean")
+            flags = [getattr(call, name) if known else None for call, known in zip(calls, has_replies, strict=True)]
+            added[name] = pd.Series(flags, dtype="boolean")
     sparse: Columns = {
         column_names.BAD_REPLY: [call.error if row.wrong else None for row, call in zip(rows, calls, strict=True)],
         column_names.NONE_FIELDS: [None if type(output) is str else _none_fields(output) for output in outputs],

@@ -31,7 +31,7 @@ def upgrade(reader: Reader, arm: str, call: CallRecord) -> None:
 
 def score_mark(call: CallRecord, reads: Collection[str]) -> str:
     """Return an addition to a score's key, where an earlier release would have shown the evaluator other tool calls."""
-    if call.tools and call.tool_source == "requests":
+    if call.tools and call.tool_source in ("completed", "requests"):
         return "+requests"
     if "span_tree" in reads:
         return ""

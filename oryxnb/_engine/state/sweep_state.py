@@ -335,6 +335,7 @@ class SweepState:
             prefix = self.call_prefix(row)
             item = given_outputs.pack_call(prefix, arm.target, self.spec.cases[row.case], row.rep)
             row.call = CallRecord.of(item[0], records.as_stored(item))
+            row.wrong = row.call.is_wrong_answer(())
             if not any(call.key == row.call.key for call in calls.get(prefix, ())):
                 self.unsaved.append(item)
 

@@ -72,14 +72,22 @@ def served_model(reply: Json) -> str:
     return str(reply.get("model") or reply.get("modelVersion") or "")
 
 
+def is_at_limit(finish_reason: str) -> bool:
+    return finish_reason.lower() in _LIMIT_REASONS
+
+
+def is_refusal(finish_reason: str) -> bool:
+    return finish_reason.lower() in _REFUSAL_REASONS
+
+
 def record_finish_reason(request: Request, reply: Json) -> None:
     """Record the provider's finish reason, and whether the reply reached its token limit or was a refusal."""
     protocol = PROTOCOLS[request.api].reply_format_of(reply)
     reasons = [str(reason) for reason in protocol.finish_reasons(reply) if reason]
-    at_limit = next((reason for reason in reasons if reason.lower() in _LIMIT_REASONS), None)
+    at_limit = next(filter(is_at_limit, reasons), None)
     request.finish_reason = at_limit or next(iter(reasons), None)
     request.truncated = at_limit is not None
-    request.refused = any(reason.lower() in _REFUSAL_REASONS for reason in reasons) or protocol.is_refusal(reply)
+    request.refused = any(map(is_refusal, reasons)) or protocol.is_refusal(reply)
 
 
 def error_of(reply: Json) -> Any:

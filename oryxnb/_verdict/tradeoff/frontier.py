@@ -79,9 +79,16 @@ class Point:
         return bool(self.estimate.n) and not math.isnan(self.price)
 
 
+def _is_known(price: Measure, arm: str) -> bool:
+    """Whether an arm's price was measured on half of its answers or more. A few may be nothing like the rest."""
+    reading, data = price.reading, price.data
+    answered = reading.eligible & data.rows_of(arm) & data.counted & ~data.errored
+    return bool(price.estimates[arm].n and 2 * (answered & reading.unscored).sum() <= answered.sum())
+
+
 def points_of(quality: Measure, price: Measure) -> list[Point]:
     data = quality.data
-    prices = {arm: estimate.value if estimate.n else math.nan for arm, estimate in price.estimates.items()}
+    prices = {arm: estimate.value if _is_known(price, arm) else math.nan for arm, estimate in price.estimates.items()}
     positions = {
         arm: (round(-quality.metric.direction * estimate.value, 12), round(prices[arm], 12))
         for arm, estimate in quality.estimates.items()
