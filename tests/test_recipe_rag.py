@@ -32,6 +32,9 @@ def test_it_goes_from_the_app_to_a_verdict_and_its_failures(provider, monkeypatc
     assert len(provider.requests) == 96 + 96
     assert (float(spent), float(spent_again)) == (pytest.approx(192 * PRICE), 0)
 
+    effects = next(cell for cell in cells if cell.source == "result.by_axis()").outputs[0].data["text/plain"]
+    assert re.search(r"chunk_size +200 +50 +0\.625 ", effects), effects
+
     failures = next(cell for cell in cells if 'filter="failures"' in cell.source)
     page = BeautifulSoup(failures.outputs[0].data["text/html"], "html.parser")
     case = next(case for case in page.select(".oryx-case") if "warranty of the toaster" in case.get_text())

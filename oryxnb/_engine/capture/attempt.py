@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_evals.otel.span_tree import SpanTree
 
+from oryxnb._agents.tools import NOT_RECORDED
 from oryxnb._core import column_names
 from oryxnb._core.callables import is_async
 from oryxnb._core.codec import Unstorable, encode
@@ -234,7 +235,7 @@ class Invocation:
                 message = f"TimeoutError: no answer within timeout={timeout or 0:g} s"
                 attempt.failure = CallFailure(kind="transient", message=message)
             elif self._scores and tracing.lacked_spans(error):
-                attempt.value, attempt.unmeasured = [], tracing.NO_SPANS
+                attempt.value, attempt.unmeasured = [], NOT_RECORDED
             else:
                 attempt.failure = describe_failure(error)
         if log.blocked and not limit.expired:

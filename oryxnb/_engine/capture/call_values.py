@@ -6,6 +6,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
+from oryxnb._agents.tools import NOT_RECORDED
 from oryxnb._core.codec import Unstorable, encode
 from oryxnb._core.redaction import redact
 from oryxnb._core.result_objects import is_result_object, value_and_reason
@@ -81,7 +82,7 @@ def results_of(returned: Any) -> tuple[list[list[Any]], str | None]:
     for name, answer in answers.items():
         value, reason = value_and_reason(answer)
         if reason and tracing.lacked_spans(reason):
-            unmeasured = tracing.NO_SPANS
+            unmeasured = NOT_RECORDED
             continue
         if value is None:
             if is_result_object(answer):

@@ -83,9 +83,9 @@ def read(requests: Sequence[Exchange], spans: SpanTree, *, incomplete: bool) -> 
 
 def complete_spans(spans: SpanTree, tools: ToolTrace) -> None:
     """Put the tool calls that were read from requests into spans, where pydantic-evals' evaluators look for them."""
-    calls = tools.calls
-    recorded = _tool_spans(spans)
+    calls, recorded = tools.calls, _tool_spans(spans)
     names_in_spans, starts = {node.attributes["gen_ai.tool.name"] for node in recorded}, iter(recorded)
+    # The evaluators order tool calls by their start, so each new span starts just after the call before it.
     now = min((node.start_timestamp for node in spans), default=datetime.fromtimestamp(0, UTC)) - _TICK * len(calls)
     added: list[SpanNode] = []
 

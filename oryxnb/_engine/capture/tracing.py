@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
-from oryxnb._agents.tools import NOT_RECORDED, ContextWithTools, ToolCallsUnknown
+from oryxnb._agents.tools import ContextWithTools, ToolCallsUnknown
 from oryxnb._core.redaction import redact
 from oryxnb._engine.capture import patches, span_collector, tool_trace
 from oryxnb._engine.capture.private_names import private
@@ -17,8 +17,6 @@ from oryxnb._gateway import attribution, usage
 from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.prices import Prices
-
-NO_SPANS = NOT_RECORDED
 
 
 @contextmanager
@@ -104,7 +102,7 @@ def build_tree(spans: list[dict[str, Any]]) -> SpanTree:
 
 
 def lacked_spans(error_or_reason: BaseException | str) -> bool:
-    """Return whether an evaluator's exception or reason says that it found no spans to read."""
+    """Return whether an evaluator's exception or reason says that it found no spans or tool calls to read."""
     if isinstance(error_or_reason, BaseException):
         return isinstance(error_or_reason, (private("NoSpans"), ToolCallsUnknown))
     return error_or_reason in (private("no_span_tree_reason"), private("no_agent_span_reason"))
