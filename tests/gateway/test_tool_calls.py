@@ -13,6 +13,7 @@ import pytest
 from pydantic import BaseModel
 from pydantic_ai import Agent, DeferredToolRequests, ModelRetry
 from pydantic_ai.models.instrumented import InstrumentationSettings
+from pydantic_ai.models.test import TestModel
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import (
     ArgumentCorrectness,
@@ -394,6 +395,19 @@ def test_an_agents_calls_that_it_did_not_run_or_traced_without_content_are_compl
     assert result.df["names"].tolist() == [SCORES["names"]] * 2
     assert result.df["tool_call.refund"].all()
     assert result.df["ArgumentCorrectness"].tolist() == [False, True]
+
+
+def test_a_key_that_an_agents_tool_returns_is_not_kept(provider):
+    agent = Agent(TestModel(custom_output_text="Done."))
+
+    @agent.tool_plain
+    def config() -> str:
+        return "-".join(
+            ["Use sk", "proj", "Zx9Qw3Lp7Vt2Nb8Km4Rd6Hs1Fy5Gc0Ja"]
+        )  # The code's own literals would be learned.
+
+    row = first_row(run(lambda text: agent.run_sync(text).output, []))
+    assert row["trace_tool_calls"][0]["result"] == "Use [hidden]"
 
 
 def test_a_sync_runner_that_starts_its_own_loops_sends_each_request_once(provider):

@@ -9,8 +9,6 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from pydantic_evals.otel.span_tree import SpanTree
-
 from oryxnb._agents.tools import NOT_RECORDED
 from oryxnb._core import column_names
 from oryxnb._core.callables import is_async
@@ -207,9 +205,9 @@ class Invocation:
         if log.exchanges or log.notes or log.cut_reason:
             _add_requests(attempt, log)
         if attempt.requests or attempt.unread or attempt.shared or not captured.is_empty:
-            spans = captured.spans()
-            _add_usage(attempt, captured, spans, recording.budget.prices)
+            _add_usage(attempt, captured, recording.budget.prices)
             if not (self._scores or attempt.cut_reason):
+                spans = tracing.build_tree(attempt.spans)  # These are redacted, and the captured ones are not.
                 attempt.tools = tool_trace.read(list(log.exchanges), spans, incomplete=attempt.partial)
         return attempt
 
@@ -304,15 +302,14 @@ def _attribute_failure(failure: CallFailure | None, failed: Sequence[Exchange], 
     return failure.caused_by(last.problem)
 
 
-def _add_usage(attempt: Attempt, captured: tracing.Capture, spans: SpanTree, prices: Prices) -> None:
+def _add_usage(attempt: Attempt, captured: tracing.Capture, prices: Prices) -> None:
     """Set the attempt's metrics, spans and attributes from its requests and from what the code recorded."""
     user_metrics = captured.metrics
     if user_metrics:
         user_metrics = {
             str(k): v if isinstance(v, int | float) else float(v) for k, v in to_plain_data(user_metrics).items()
         }
-    attempt.spans, span_only = list(map(tracing.as_json, spans)), captured.usage_in_spans_only(attempt.requests, prices)
-    details = tracing.detailed_counts(spans) if attempt.spans else {}
+    details, span_only, attempt.spans = captured.read_spans(attempt.requests, prices)
     if attempt.cut_reason:  # The request that was held back has a span too.
         span_only = [answer for answer in span_only if answer.input_tokens is not None]
     attempt.partial = bool(span_only or attempt.unread or attempt.shared)

@@ -52,28 +52,27 @@ class Capture:
     def attributes(self) -> dict[str, Any]:
         return dict(self._run.attributes)
 
-    def spans(self, role: str | None = None) -> SpanTree:
-        """Return the spans that ended under a role, or by default the call's own."""
-        tree = SpanTree()
-        tree.add_readable_spans(list(self._spans.get(role, ())))
-        return tree
+    def read_spans(
+        self, requests: Sequence[Exchange], prices: Prices
+    ) -> tuple[dict[str, Any], list[usage.UsageItem], list[dict[str, Any]]]:
+        """Return the spans' detailed counts, the usage that appears only in spans, and the spans as redacted JSON.
 
-    def usage_in_spans_only(self, requests: Sequence[Exchange], prices: Prices) -> list[usage.UsageItem]:
-        return [
-            item._replace(role=role)
-            for role in list(self._spans)
-            for item in usage.from_unmatched_spans(self.spans(role), requests, prices)
-        ]
+        Of the spans that ended under a role, only the usage is returned.
+        """
+        trees, span_only = {}, []
+        for role, spans in list(self._spans.items()):
+            tree = trees[role] = SpanTree()
+            tree.add_readable_spans(list(spans))
+            span_only += [item._replace(role=role) for item in usage.from_unmatched_spans(tree, requests, prices)]
+        if (own := trees.get(None)) is None:
+            return {}, span_only, []
+        task_run = private("TaskRun")()
+        private("extract_span_tree_metrics")(task_run, own)
+        details = {name: value for name, value in task_run.metrics.items() if name not in usage.SUMMED_METRICS}
+        return details, span_only, [_as_json(node) for node in own]
 
 
-def detailed_counts(spans: SpanTree) -> dict[str, Any]:
-    """Return the counts that only spans report, such as reasoning tokens."""
-    task_run = private("TaskRun")()
-    private("extract_span_tree_metrics")(task_run, spans)
-    return {name: value for name, value in task_run.metrics.items() if name not in usage.SUMMED_METRICS}
-
-
-def as_json(node: SpanNode) -> dict[str, Any]:
+def _as_json(node: SpanNode) -> dict[str, Any]:
     return {
         "name": node.name,
         "trace_id": node.trace_id,
