@@ -1,15 +1,10 @@
 """Every notebook runs, with nobody there, and nbconvert's HTML of it needs no kernel."""
 
-import shutil
-
-import nbformat
 import pytest
 from bs4 import BeautifulSoup
-from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 
 from tests.support.data import CHECKOUT
-from tests.support.provider import KEY
 
 # For each: cells that stand in for a person's clicks, and what its HTML must show.
 NOTEBOOKS = {
@@ -41,29 +36,13 @@ NOTEBOOKS = {
 }
 
 
-def executed(name, more, edit=("", "")):
-    for file in (CHECKOUT / name).parent.glob("*.*"):
-        shutil.copy(file, ".")
-    notebook = nbformat.read(CHECKOUT / name, 4)
-    for cell in notebook.cells:
-        cell.source = cell.source.replace(*edit)
-    notebook.cells += map(nbformat.v4.new_code_cell, more)
-    return NotebookClient(notebook, timeout=180, resources={"metadata": {"path": "."}}).execute()
-
-
-@pytest.fixture(autouse=True)
-def environment(provider, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-
-
 def test_no_notebook_is_left_out():
     recipes = {f"notebooks/{file.stem.rpartition('_')[2]}.ipynb" for file in CHECKOUT.glob("tests/test_recipe_*.py")}
     assert {f"notebooks/{file.name}" for file in CHECKOUT.glob("notebooks/*.ipynb")} < NOTEBOOKS.keys() | recipes
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
-def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name, provider):
+def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name, provider, executed):
     more, shown = NOTEBOOKS[name]
     notebook = executed(name, more)
     for cell in notebook.cells:
@@ -77,7 +56,7 @@ def test_a_notebook_runs_and_its_html_shows_the_verdict_and_the_chart(name, prov
     assert len(provider.requests) == (52 if "real_model" in name else 0)
 
 
-def test_one_variable_swaps_the_judge_for_a_model(provider):
+def test_one_variable_swaps_the_judge_for_a_model(provider, executed):
     edit = "JUDGE_MODEL = None", "JUDGE_MODEL = 'openai-chat:gpt-4o-mini'"
     with pytest.raises(Exception, match="120 judge calls"):
         executed("notebooks/judge.ipynb", [], edit)

@@ -7,8 +7,8 @@ import pytest
 from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 
+from tests.support.notebooks import eval_cell
 from tests.support.provider import KEY, PRICE
-from tests.test_notebooks import executed
 
 USER_PRICE = 0.0075
 
@@ -28,9 +28,7 @@ def customer_and_agent(request):
     return {"name": name, "arguments": {"order": int(order[1])}, "id": name}
 
 
-def test_it_goes_from_the_app_to_a_verdict_and_its_failures(provider, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def test_it_goes_from_the_app_to_a_verdict_and_its_failures(provider, executed):
     provider.answer = customer_and_agent
     more = ["print(result.verdict().conclusion, result.spent, sweep.run(confirm=False).spent, sep='\\n')"]
     cells = executed("notebooks/agent.ipynb", more).cells
@@ -47,8 +45,7 @@ def test_it_goes_from_the_app_to_a_verdict_and_its_failures(provider, monkeypatc
     assert prod.startswith('assistant first differs from strict here 2 requests, $0.90 per 1,000 turns calls refund({"')
     assert re.search(r'calls lookup\({"order": \d+}\) Your order was delivered', strict)
 
-    (eval_cell,) = (cell for cell in cells if "eval" in cell.metadata.get("tags", ()))
-    assert len(eval_cell.source.splitlines()) < 20
+    assert len(eval_cell(cells).source.splitlines()) < 20
 
 
 APP = """

@@ -5,8 +5,7 @@ import re
 
 from bs4 import BeautifulSoup
 
-from tests.support.provider import KEY
-from tests.test_notebooks import executed
+from tests.support.notebooks import eval_cell
 
 INVOICE = re.compile(r"(.*), (\w+)\. Invoice (\d+), (\d+)/(\d+)/(\d+)\. Net ([\d.]+), tax ([\d.]+)\.(?:.*: (.*)\.)?")
 
@@ -24,13 +23,10 @@ def literal_reader(request):
     )
 
 
-def test_the_recipe_finds_the_field_that_a_better_prompt_breaks(provider, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def test_the_recipe_finds_the_field_that_a_better_prompt_breaks(provider, executed):
     provider.answer = literal_reader
     cells = executed("notebooks/extraction.ipynb", ["assert sweep.run().new_calls == 0"]).cells
-    (evaluation,) = (cell for cell in cells if "eval" in cell.metadata.get("tags", ()))
-    assert len(evaluation.source.splitlines()) < 20
+    assert len(eval_cell(cells).source.splitlines()) < 20
     assert len(provider.requests) == 80
 
     def shown(cell):
@@ -40,8 +36,8 @@ def test_the_recipe_finds_the_field_that_a_better_prompt_breaks(provider, monkey
     assert (
         "v2 is better than prod by 17.1 points on fields (92.1% against 75.0%)."
         " But v2 is worse than prod by 47.5 points on fields.issued (52.5% against 100.0%)."
-    ) in shown(evaluation)
-    assert "52.5% 19 wrong worse by 47.5 points" in shown(evaluation)
+    ) in shown(eval_cell(cells))
+    assert "52.5% 19 wrong worse by 47.5 points" in shown(eval_cell(cells))
     assert cells[-4].outputs[0].text.startswith("The gate FAILED.\nv2 regresses against prod on fields.issued:")
     assert "Expected '2026-03-01', got 2026-01-03." in shown(cells[-2])
     assert shown(cells[-2]).count("Wrong: issued.") == 19

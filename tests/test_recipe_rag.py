@@ -5,8 +5,8 @@ import re
 import pytest
 from bs4 import BeautifulSoup
 
-from tests.support.provider import KEY, PRICE
-from tests.test_notebooks import executed
+from tests.support.notebooks import eval_cell
+from tests.support.provider import PRICE
 
 
 def reader_and_judge(request):
@@ -20,9 +20,7 @@ def reader_and_judge(request):
     return next((line for line in prompt.splitlines() if unit in line), "I do not know.")
 
 
-def test_it_goes_from_the_app_to_a_verdict_and_its_failures(provider, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def test_it_goes_from_the_app_to_a_verdict_and_its_failures(provider, executed):
     provider.answer = reader_and_judge
     more = ["print(result.verdict().conclusion, result.spent, sweep.run(confirm=False).spent, sep='\\n')"]
     cells = executed("notebooks/rag.ipynb", more).cells
@@ -42,5 +40,4 @@ def test_it_goes_from_the_app_to_a_verdict_and_its_failures(provider, monkeypatc
     assert all(part in small for part in ("#1 lamp.md", "Missed 'toaster.md'", "They disagree."))
     assert "#1 toaster.md ✓ relevant" in large
 
-    (eval_cell,) = (cell for cell in cells if "eval" in cell.metadata.get("tags", ()))
-    assert len(eval_cell.source.splitlines()) < 20
+    assert len(eval_cell(cells).source.splitlines()) < 20

@@ -4,8 +4,8 @@ import json
 import re
 from collections import Counter
 
-from tests.support.provider import KEY, PRICE
-from tests.test_notebooks import executed
+from tests.support.notebooks import eval_cell
+from tests.support.provider import PRICE
 
 SUMMARY = """
 import json
@@ -22,9 +22,7 @@ def answer(request):
     return f"We are looking into order {order}." if quotes else "We are looking into it."
 
 
-def test_the_change_beats_production_which_is_not_called_again(provider, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def test_the_change_beats_production_which_is_not_called_again(provider, executed):
     provider.answer = answer
     notebook = executed("notebooks/traces.ipynb", [SUMMARY])
     conclusion, spent, failed = json.loads(notebook.cells[-1].outputs[0].text)
@@ -32,5 +30,4 @@ def test_the_change_beats_production_which_is_not_called_again(provider, monkeyp
     assert sorted(failed) == ["Order 1002 came broken.", "Order 1006 came broken."]
     assert Counter(request["model"] for request in provider.requests) == {"gpt-4o": 40, "gpt-4o-mini": 40}
     assert round(spent / PRICE, 6) == 40
-    [cell] = [cell for cell in notebook.cells if "eval" in cell.metadata.get("tags", ())]
-    assert len(cell.source.splitlines()) < 20
+    assert len(eval_cell(notebook.cells).source.splitlines()) < 20

@@ -45,11 +45,11 @@ class SimulatedUser:
     model: Model | str
 
     def __call__(self, messages: Messages) -> str | None:
-        agent, prompt, history = self._request(messages)
         try:
             asyncio.get_running_loop()
         except RuntimeError:
             # In a sweep this runs on the loop that the target's own agents use, so they can share a client.
+            agent, prompt, history = self._request(messages)
             with _errors_named():
                 return _spoken(agent.run_sync(prompt, message_history=history).output, messages)
         return loop.wait_for(self.reply_async(messages))

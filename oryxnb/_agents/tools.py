@@ -7,8 +7,9 @@ from typing import Any
 from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.otel.span_tree import SpanNode
 
+from oryxnb._cases.cell_values import from_json
 from oryxnb._core.errors import OryxError
-from oryxnb._gateway.tool_calls import ToolEntry, json_or_text
+from oryxnb._gateway.tool_calls import ToolEntry
 
 NOT_RECORDED = (
     "it reads tool calls or spans, and the call has no record of them. They come from the target's recorded model "
@@ -44,7 +45,7 @@ class ContextWithTools(EvaluatorContext[Any, Any, Any]):
 
 def entry_of_span(node: SpanNode) -> ToolEntry:
     def attribute(*names: str) -> Any:
-        return json_or_text(next((node.attributes[name] for name in names if name in node.attributes), None))
+        return from_json(next((node.attributes[name] for name in names if name in node.attributes), None))
 
     return {
         "name": node.attributes["gen_ai.tool.name"],

@@ -12,6 +12,7 @@ from typing import Any
 from opentelemetry.trace import get_current_span
 from pydantic_core import to_json
 
+from oryxnb._cases.cell_values import from_json
 from oryxnb._core import credentials, redaction
 from oryxnb._fingerprint import client_settings
 from oryxnb._gateway import charges, prices
@@ -206,7 +207,7 @@ def read_reply(
     """Read the reply's body, or as much of it as the client consumed."""
     assert exchange.status is not None
     if exchange.status >= 300:
-        _read_error(exchange, exchange.status, _json_or_text(text), headers)
+        _read_error(exchange, exchange.status, from_json(text), headers)
         exchange.cost = 0.0
         return
     complete = complete or (exchange.streamed and protocols.has_ended(exchange, text))
@@ -259,13 +260,6 @@ def _record_reply(exchange: Exchange, text: str, reply: dict[str, Any]) -> None:
         exchange.hidden = redaction.hidden_in(text)
     if not exchange.unfit:
         exchange.seal = digest_of(text)
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
 
 
 def _read_error(exchange: Exchange, status: int | None, body: Any, headers: Mapping[str, str]) -> None:

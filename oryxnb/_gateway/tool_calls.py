@@ -3,9 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
+from oryxnb._cases.cell_values import from_json
 from oryxnb._core.redaction import redact
 from oryxnb._core.steps import Message, ToolCall
 from oryxnb._gateway.transcripts import reply_of, step_of
@@ -13,12 +13,6 @@ from oryxnb._store.requests import Request
 
 # A tool call as it is stored and as the frame has it: "name", "args" and "result".
 ToolEntry = dict[str, Any]
-
-
-def json_or_text(value: Any) -> Any:
-    with suppress(TypeError, ValueError, RecursionError):
-        return json.loads(value)
-    return value
 
 
 def tool_calls_by_request(requests: Sequence[Request]) -> list[list[ToolEntry]]:
@@ -39,8 +33,8 @@ def tool_calls_by_request(requests: Sequence[Request]) -> list[list[ToolEntry]]:
 def _entry(call: ToolCall, result: str | None) -> ToolEntry:
     return {
         "name": call.name,
-        "args": json_or_text(redact(json.dumps(call.arguments))),
-        "result": result and json_or_text(redact(result)),
+        "args": from_json(redact(json.dumps(call.arguments))),
+        "result": result and from_json(redact(result)),
     }
 
 

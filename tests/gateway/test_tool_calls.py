@@ -1,10 +1,7 @@
 """Tool calls are read from recorded requests, whichever client sent them."""
 
 import asyncio
-import importlib
 import json
-import shutil
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import anthropic
@@ -27,9 +24,8 @@ from pydantic_evals.evaluators import (
 import oryxnb as ev
 from oryxnb import checks
 from tests.gateway.test_sdks import CLAUDE, GEMINI, GPT, ON_BEDROCK, USAGE, bedrock, gemini, said
-from tests.store.commands import rows, store
+from tests.store.commands import restored, rows
 from tests.support import replies, views
-from tests.support.data import CHECKOUT
 from tests.support.provider import KEY, asker, model
 from tests.support.sweeps import edited, numbers
 
@@ -490,13 +486,7 @@ def test_outside_a_sweep_unknown_tool_calls_are_an_error_and_not_a_zero():
 
 @pytest.fixture
 def tool_loop(project, provider, monkeypatch):
-    shutil.copytree(CHECKOUT / "tests/fixtures/v2", project, dirs_exist_ok=True)
-    monkeypatch.syspath_prepend(project)
-    module = importlib.import_module("tool_loop")
-    monkeypatch.delitem(sys.modules, "tool_loop")
-    module.connect(provider)
-    store("--import", "tool_loop.oryx")
-    return module
+    return restored("tool_loop", project, provider, monkeypatch)
 
 
 def test_calls_that_a_release_stored_gain_them_and_their_wrong_scores_are_made_again(tool_loop, provider):

@@ -1,10 +1,14 @@
+import importlib
+import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
 from typer.testing import CliRunner
 
 from oryxnb._cli.app import app
+from tests.support.data import CHECKOUT
 
 
 def store(*flags, code=0):
@@ -23,3 +27,14 @@ def edit_store(*statements):
     with closing(sqlite3.connect(".oryxnb/cache.db")) as db, db:
         for statement in statements:
             db.execute(*statement)
+
+
+def restored(name, project, provider, monkeypatch):
+    """Import the export `name` of the second release, and return the module of its sweep, connected to the provider."""
+    shutil.copytree(CHECKOUT / "tests/fixtures/v2", project, dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(project)
+    module = importlib.import_module(name)
+    monkeypatch.delitem(sys.modules, name)
+    module.connect(provider)
+    store("--import", f"{name}.oryx")
+    return module

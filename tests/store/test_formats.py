@@ -11,7 +11,7 @@ from pydantic_evals.evaluators import ToolCorrectness
 
 import oryxnb as ev
 from oryxnb._store import kinds, records
-from tests.store.commands import edit_store, rows, store
+from tests.store.commands import edit_store, restored, rows, store
 from tests.support.data import CHECKOUT
 from tests.support.sweeps import correct, numbers
 
@@ -47,12 +47,7 @@ def test_an_export_of_the_first_format_fills_an_empty_store(pinned):
 
 
 def test_recorded_requests_and_judgements_are_shown_and_replayed(project, provider, monkeypatch):
-    shutil.copytree(CHECKOUT / "tests/fixtures/v2", project, dirs_exist_ok=True)
-    monkeypatch.syspath_prepend(project)
-    recorded = importlib.import_module("recorded")
-    monkeypatch.delitem(sys.modules, "recorded")
-    recorded.connect(provider)
-    store("--import", "recorded.oryx")
+    recorded = restored("recorded", project, provider, monkeypatch)
     assert set(kinds.KINDS) - {key.partition("/")[0] for key in rows()} == {
         "analysis",
         "spans",

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from pydantic_evals.otel.span_tree import SpanNode, SpanTree
 
 from oryxnb._agents.tools import entry_of_span
+from oryxnb._cases.cell_values import from_json
 from oryxnb._engine.capture.private_names import private
 from oryxnb._gateway import usage
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.providers import protocols
-from oryxnb._gateway.tool_calls import ToolEntry, json_or_text, tool_calls_by_request
+from oryxnb._gateway.tool_calls import ToolEntry, tool_calls_by_request
 from oryxnb._store.work import ToolSource
 
 _TICK = timedelta(microseconds=1)
@@ -37,7 +38,7 @@ def _tool_spans(spans: SpanTree) -> list[SpanNode]:
 
 def _output_tools(model_span: SpanNode) -> list[str] | None:
     """Return the tools through which an agent gives structured output, or None if its span does not say."""
-    parameters = json_or_text(model_span.attributes.get("model_request_parameters"))
+    parameters = from_json(model_span.attributes.get("model_request_parameters"))
     return [tool["name"] for tool in parameters.get("output_tools", ())] if isinstance(parameters, dict) else None
 
 

@@ -156,7 +156,7 @@ def check_before_run(spec: Spec, references: ColumnReferences, selectors: Column
     scorers = {repr(slot.subject): slot.subject for slot in spec.distinct_slots if isinstance(slot.subject, Retrieval)}
     for scorer in scorers.values():
         _check_retrieval(spec, scorer, [reference for reference in references if reference not in selectors])
-    _field_columns(spec)
+    _field_columns(spec)  # It raises for cases that a scorer cannot read.
     declared = [*(slot.name for slot in spec.distinct_slots), *spec.metadata(), *spec.axes]
     if _unresolved(references, declared) and (columns := _static_columns(spec)) is not None:
         _reject_unknown(spec, references, selectors, columns)

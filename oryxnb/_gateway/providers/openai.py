@@ -66,11 +66,11 @@ def _add_to_choice(choice: Json, piece: Json) -> None:
         append_text(choice["message"].setdefault("function_call", {}), function, "name", "arguments")
     for part in delta.get("tool_calls") or ():
         # Some servers give every call the same index, or none, so a new id starts a new call too.
-        index, call_id = part.get("index"), part.get("id")
+        index, call_id, function = part.get("index"), part.get("id"), part.get("function") or {}
         same = (call for call in reversed(calls) if call["index"] == index and (call_id or call["id"]) == call["id"])
-        if (call := next(same, None)) is None or (index is None and not call_id and part["function"].get("name")):
+        if (call := next(same, None)) is None or (index is None and not call_id and function.get("name")):
             calls.append(call := {"index": index, "id": call_id, "function": {}})
-        append_text(call["function"], part.get("function") or {}, "name", "arguments")
+        append_text(call["function"], function, "name", "arguments")
 
 
 class Chat(Completions):
