@@ -231,10 +231,9 @@ class MetricSpec:
         return Computed(value, int(measured.sum()), int(total) if total.is_integer() else total)
 
 
-def builtin_column_options(column: Source) -> dict[str, Any]:
-    """The default direction and unit of a built-in column such as `cost`. Empty for any other column."""
-    unit = _UNITS.get(column) if isinstance(column, str) else None
-    return {"higher_is_better": False, "unit": unit} if unit else {}
+def builtin_unit(column: Source) -> str | None:
+    """The unit of a built-in column of time, tokens or cost. None for any other column."""
+    return _UNITS.get(column) if isinstance(column, str) else None
 
 
 def is_source(value: object) -> bool:

@@ -3,13 +3,14 @@
 from typing import Any, Protocol, Self, runtime_checkable
 
 from oryxnb._core.errors import ArgumentError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._metrics.classes import F1, Class, Precision, Recall
-from oryxnb._metrics.definition import MetricSpec, builtin_column_options
+from oryxnb._metrics.definition import MetricSpec, Statistic, builtin_unit
 from oryxnb._metrics.metric_card import definition, heading_html, planner_html
 from oryxnb._metrics.quantile import Quantile
 from oryxnb._metrics.reading import Source
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import escape_unprintable, render_html, standalone_html
+from oryxnb._ui.jinja import render_html, standalone_html
 from oryxnb._ui.pane import Pane, card, view
 
 PLANNED_CASES = 100
@@ -36,17 +37,39 @@ class Metric(MetricSpec, Displayable):
         column: A column's name, or a function from frame to series. Booleans, and numbers that are all
             0 or 1, make a rate; other numbers make a mean. A missing value is unmeasured, never a failure.
         where: The rows to count: a boolean column, `~column`, or a function.
-        higher_is_better: Whether higher values are better.
+        higher_is_better: Whether higher values are better. By default they are, except in a result's own columns of
+            time, tokens and cost.
         budget: A floor where higher is better, and otherwise a ceiling.
         coverage: A companion metric, shown first.
         human: The column of human labels; by default `<column>_human`.
-        unit: The unit of a mean, such as "s".
+        unit: The unit of a mean, such as "s". That of time, tokens and cost is known.
         scale: The lowest and highest grade, such as (1, 5), where people grade on a scale.
 
     Example:
         >>> Metric("false alarms", "escalated", where="~urgent", higher_is_better=False, budget=0.05).budget
         0.05
     """
+
+    def __init__(
+        self,
+        label: str,
+        column: Source,
+        where: Source | None = None,
+        higher_is_better: bool | None = None,
+        budget: float | None = None,
+        coverage: MetricSpec | None = None,
+        human: str | None = None,
+        unit: str | None = None,
+        scale: tuple[int, int] | None = None,
+        *,
+        statistic: Statistic | None = None,
+    ) -> None:
+        if higher_is_better is None:
+            higher_is_better = builtin_unit(column) is None
+        unit = builtin_unit(column) if unit is None else unit
+        super().__init__(
+            label, column, where, higher_is_better, budget, coverage, human, unit, scale, statistic=statistic
+        )
 
     @classmethod
     def precision(
@@ -124,8 +147,7 @@ class Metric(MetricSpec, Displayable):
             label: The name to display.
             column: A column's name, or a function from frame to series.
             q: Between 0 and 1: 0.5 for the median, 0.95 for the p95.
-            **options: Those of `Metric`. For a result's own columns of time, tokens and cost, lower is
-                better by default, and the unit is known.
+            **options: Those of `Metric`.
 
         Example:
             >>> import pandas as pd
@@ -133,7 +155,7 @@ class Metric(MetricSpec, Displayable):
             >>> p95.compute(pd.DataFrame({"task_duration_s": range(101)})).value, p95.higher_is_better
             (95.0, False)
         """
-        return cls(label, column, statistic=Quantile(q=q), **builtin_column_options(column) | options)
+        return cls(label, column, statistic=Quantile(q=q), **options)
 
     def on(self, result: Any) -> Displayable:
         """This metric on an `EvalResult`, which need not have been built with it.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from oryxnb._core.errors import ArgumentError
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.shared_text import Cluster
-from oryxnb._metrics.definition import MetricSpec, builtin_column_options
+from oryxnb._metrics.definition import MetricSpec
 from oryxnb._metrics.metric import Metric
 from oryxnb._metrics.settings import Settings, as_tuple
 
@@ -15,7 +15,7 @@ Guardrails = MetricSpec | Sequence[MetricSpec] | None
 
 def _metric(entry: object) -> MetricSpec:
     if isinstance(entry, str) and entry.strip():
-        return Metric(entry, entry, **builtin_column_options(entry))
+        return Metric(entry, entry)
     if not isinstance(entry, MetricSpec):
         raise ArgumentError(
             "metric= takes a column name, a Metric such as Metric('accuracy', 'correct'), or a list of those,"

@@ -192,3 +192,13 @@ def test_a_change_of_evaluator_is_no_clean_gain():
     verdict = ev.combine(before=run(20), after=run(0)).verdict()
     assert verdict.conclusion.endswith(", but the two were scored differently.")
     assert verdict.gate().code == 3
+
+
+@pytest.mark.parametrize("column", ["cost", "task_duration_s", "total_tokens"])
+def test_less_time_and_cost_is_better_unless_the_metric_says_otherwise(column):
+    df = pd.DataFrame({"arm": ["low"] * 30 + ["high"] * 30, "case_name": list(range(30)) * 2})
+    df[column] = [2 + n % 3 for n in range(30)] + [9 + n % 4 for n in range(30)]
+    verdict = ev.EvalResult(df, metric=ev.Metric("usage", column, budget=5)).verdict()
+    assert verdict.winner == "low"
+    assert [finding.arm for finding in verdict.findings if finding.kind == "over_budget"] == ["high"]
+    assert ev.EvalResult(df, metric=ev.Metric("usage", column, higher_is_better=True)).verdict().winner == "high"
