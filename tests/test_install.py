@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.data import CHECKOUT
 
-STORY = ("No language model is involved", "Due: 287 calls", "examples is better than prod", "the run spent $0.00")
+STORY = ("No language model is involved", "Due: 431 calls", "the run spent $0.00", "On the holdout: examples is better")
 
 
 def run(*command, **options):

@@ -1,7 +1,7 @@
 """A local stand-in for a model provider. No language model is involved.
 
-It serves OpenAI's chat protocol and routes a ticket by keywords: a few built-in ones, more for the larger model, and
-the words of any "queue: text" line in the prompt. It counts four characters as a token.
+It serves OpenAI's chat and batch protocols, and routes a ticket by keywords: a few built-in ones, more for the larger
+model, and the words of any "queue: text" line in the prompt. It counts four characters as a token.
 """
 
 import json
@@ -12,6 +12,8 @@ from collections import Counter
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import urlsplit
+from uuid import uuid4
 
 SMALL_MODEL_KEYWORDS = {
     "billing": "invoice charge refund price payment card billed factura rechnung",
@@ -26,7 +28,10 @@ LARGE_MODEL_EXTRA_KEYWORDS = {
     "account": "sign authenticator merge deactivate permissions invite member suspended usuario perfil anmelden",
 }
 GERMAN = {"ich", "mein", "meine", "der", "das", "nicht", "ist", "und", "bitte", "wurde"}
-LATENCY_S = 0.15
+LATENCY_S = 0.1
+# Clients reach the stand-in as a proxy for this address. Its own port differs each time, and another address would
+# count as another model.
+URL = "http://localhost/v1"
 
 
 def _words(text: str) -> set[str]:
@@ -70,19 +75,65 @@ def completion(request: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+class _Batches:
+    """Files and batches, kept in memory. A batch is answered as soon as it is ordered."""
+
+    def __init__(self) -> None:
+        self.objects: dict[str, Any] = {}
+
+    def _add(self, content: Any) -> str:
+        self.objects[name := uuid4().hex] = content
+        return name
+
+    def upload(self, form: bytes) -> dict[str, Any]:
+        return {"id": self._add([json.loads(line) for line in form.splitlines() if line.startswith(b"{")])}
+
+    def order(self, request: dict[str, Any]) -> dict[str, Any]:
+        answers = [
+            {"custom_id": line["custom_id"], "response": {"status_code": 200, "body": completion(line["body"])}}
+            for line in self.objects[request["input_file_id"]]
+        ]
+        batch = request | {"status": "completed", "request_counts": {"completed": len(answers)}}
+        batch["output_file_id"] = self._add("\n".join(map(json.dumps, answers)))
+        batch["id"] = self._add(batch)
+        return batch
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    batches = _Batches()
 
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        body = json.dumps(completion(request)).encode()
-        time.sleep(LATENCY_S)  # As slow as a fast API, so that a run lasts long enough to watch and to stop.
-        self.send_response(200)
+    def _answer(self, body: bytes) -> Any:
+        match self.command, urlsplit(self.path).path.split("/")[2:]:
+            case "POST", ["chat", "completions"]:
+                time.sleep(LATENCY_S)  # As slow as a fast API, so that a run lasts long enough to watch and to stop.
+                return completion(json.loads(body))
+            case "POST", ["files"]:
+                return self.batches.upload(body)
+            case "POST", ["batches"]:
+                return self.batches.order(json.loads(body))
+            case "GET", ["files" | "batches"]:
+                return {"data": []}
+            case "DELETE", ["files", name]:
+                return {"deleted": self.batches.objects.pop(name) is not None}
+            case _, ["files" | "batches", name, *_]:
+                return self.batches.objects[name]
+        raise KeyError(self.path)
+
+    def _respond(self) -> None:
+        try:
+            status, answer = 200, self._answer(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        except KeyError as error:
+            status, answer = 404, {"error": {"message": f"The stand-in has no {error}."}}
+        body = (answer if isinstance(answer, str) else json.dumps(answer)).encode()
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    do_GET = do_POST = do_DELETE = _respond
 
     def log_message(self, *_: Any) -> None:
         """Keep requests out of the notebook."""
@@ -95,7 +146,14 @@ class _Server(ThreadingHTTPServer):
 
 @cache
 def start() -> str:
-    """Start the stand-in, once, and return its address. The port differs each time."""
+    """Start the stand-in, once, and return its address."""
     server = _Server(("127.0.0.1", 0), _Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}"
+
+
+def openai_client() -> Any:
+    """Return a client of the openai package that talks to the stand-in."""
+    from openai import DefaultHttpxClient, OpenAI
+
+    return OpenAI(base_url=URL, api_key="unused", http_client=DefaultHttpxClient(proxy=start()))

@@ -74,9 +74,11 @@ def walkthrough(folder: Path) -> Iterator[str]:
             f"3. A failure worth reading\n\n  ticket    {failure.input}\n  expected  {failure.expected}\n"
             f"  output    {failure.output}"
         )
-    after = build(folder, fixed=True).run(confirm=False)
+    fixed = build(folder, fixed=True)
+    after = fixed.run(confirm=False)
     yield (
         f"4. The target is edited to return {_FIX[1]}, and run again\n\n"
         f"{after.requests['replayed'].sum():,} of {len(after.requests):,} requests were answered from the store, "
         f"and the run spent {money(after.spent)}.\n{after.verdict().conclusion}"
     )
+    yield f"5. The winner on the held-out tickets\n\n{fixed.run_holdout(confirm=False).verdict().conclusion}"

@@ -64,15 +64,9 @@ def _entries(bill: Bill) -> list[_Entry]:
 
 
 def _small_print(bill: Bill) -> list[str]:
+    """Return what to know before approving the bill."""
     due = bill.due_lines
-    sources: dict[str, list[str]] = {}
-    for line in due:
-        if line.source:
-            sources.setdefault(line.source, []).append(line.name)
-    single_source = len(sources) == 1 and all(line.source for line in due)
-    descriptions = [source if single_source else f"{source} ({', '.join(names)})" for source, names in sources.items()]
-    lines = [f"Estimated from {'; '.join(descriptions)}."] if descriptions else []
-    lines += untracked_notes(bill)
+    lines = untracked_notes(bill)
     lines += bill.price_notes
     if due and bill.at_most:
         lines.append(
@@ -94,10 +88,22 @@ def _small_print(bill: Bill) -> list[str]:
         lines.append("The run stops early if the difference becomes clear.")
     if any(line.up_to for line in bill.arms):
         lines.append("The race stops calling an arm once it is shown to be worse than another.")
-    if shared := sum(line.shared for line in bill.evaluators):
-        lines.append(f"{count(shared, 'score')} will be copied from equal outputs, at no cost.")
     if bill.left_out:
         lines.append(f"Taken for API keys, so a change bills nothing: {', '.join(bill.left_out)}.")
+    return lines
+
+
+def _details(bill: Bill) -> list[str]:
+    """Return where the bill's figures come from."""
+    sources: dict[str, list[str]] = {}
+    for line in bill.due_lines:
+        if line.source:
+            sources.setdefault(line.source, []).append(line.name)
+    single_source = len(sources) == 1 and all(line.source for line in bill.due_lines)
+    descriptions = [source if single_source else f"{source} ({', '.join(names)})" for source, names in sources.items()]
+    lines = [f"Estimated from {'; '.join(descriptions)}."] if descriptions else []
+    if shared := sum(line.shared for line in bill.evaluators):
+        lines.append(f"{count(shared, 'score')} will be copied from equal outputs, at no cost.")
     in_project = bill.store.is_relative_to(bill.root)
     store = bill.store.relative_to(bill.root) if in_project else bill.store
     return [*lines, f"Project root: {bill.root}. Store: {store}."]
@@ -174,7 +180,7 @@ def bill_text(bill: Bill) -> str:
     lines = [f"{bill.name}: {bill.shape}", *table, due, *filter(None, [out_note(bill)])]
     if bill.to_check:
         lines.append(check_side_effects(bill))
-    return "\n".join([*lines, *bill.warnings, *_small_print(bill)])
+    return "\n".join([*lines, *bill.warnings, *_small_print(bill), *_details(bill)])
 
 
 def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
@@ -186,6 +192,7 @@ def bill_html(bill: Bill, *, folded: bool = False) -> Markup:
         cautions=[] if folded else bill.warnings,
         out=out_note(bill),
         small_print=_small_print(bill),
+        details=_details(bill),
         edits=lambda entry: edits_html({entry.why: entry.edits}),
         folded=folded,
         stored=count(bill.cached_calls, "call"),
