@@ -21,10 +21,10 @@ from oryxnb._cli.exits import exit_codes
 from oryxnb._cli.run_command import DEFAULT_EXPORT_PATH, RunFlags, perform
 from oryxnb._core.callables import signature_of
 from oryxnb._core.errors import ArgumentError, BaselineError, SetupError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._core.project import search_root_from
 from oryxnb._sweep import task_eval
 from oryxnb._sweep.sweep import OPTIONS, Sweep
-from oryxnb._ui.jinja import escape_unprintable
 
 _PARAMETER_TYPES: dict[type, type[Parameter]] = {
     bool: kinds.BoolParameter,

@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+from oryxnb._core.printable import escape_unprintable
+from oryxnb._core.redaction import redact
+from oryxnb._core.tracebacks import causes, message_of, user_frames
+
 
 class OryxError(Exception):
     """Base of every error raised by oryxnb.
@@ -11,6 +15,12 @@ class OryxError(Exception):
     Example:
         `except ev.OryxError as error: print(error)` shows the cause and the fix.
     """
+
+    def _render_traceback_(self) -> list[str]:
+        """Return what IPython shows in place of a traceback: the message, and then only the user's own lines."""
+        public_name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__ == __name__)
+        frames = "".join(map(user_frames, causes(self)))
+        return escape_unprintable(f"{public_name}: {explain(self)}\n\n{frames}").strip().splitlines()
 
 
 class SetupError(OryxError, ValueError):
@@ -85,8 +95,7 @@ class ConfirmationNeeded(OryxError, RuntimeError):
     """
 
     def _render_traceback_(self) -> list[str]:
-        # IPython shows these lines in place of a traceback.
-        return [str(self)]
+        return [escape_unprintable(str(self))]  # A question, under the panel that answers it.
 
 
 class Declined(OryxError, RuntimeError):
@@ -118,6 +127,13 @@ class GateError(OryxError, AssertionError):
     Example:
         `result.verdict().assert_ok()` in a test, where an arm regresses.
     """
+
+
+def explain(error: Exception) -> str:
+    """Format an error for a view: only the message for an oryxnb error, and the user's frames too for others."""
+    if isinstance(error, OryxError):
+        return redact(str(error))
+    return user_frames(error) + message_of(error)
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:

@@ -1,16 +1,18 @@
 """Formats an exception with only the user's frames, and with credentials redacted."""
 
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from oryxnb._core.errors import OryxError
-from oryxnb._core.redaction import redact, redact_error
+from oryxnb._core.redaction import redact_error
 
 MAX_MESSAGE_LENGTH = 2_000
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+# A kernel names each cell after a temporary file, which means nothing to its user.
+_CELL_FILE = re.compile(r'File "[^"]*ipykernel_\d+[/\\]\d+\.py"')
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -33,7 +35,7 @@ def user_frames(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith(_LIBRARIES) and "-packages" not in frame.filename
     ]
-    return redact_error("".join(traceback.format_list(frames[-12:])))
+    return redact_error(_CELL_FILE.sub("Cell", "".join(traceback.format_list(frames[-12:]))))
 
 
 def is_from_other_loop(error: BaseException) -> bool:
@@ -53,10 +55,3 @@ def message_of(error: BaseException) -> str:
             "Make the target async, and `await` the client.)"
         )
     return message
-
-
-def explain(error: Exception) -> str:
-    """Format an error for a panel: only the message for an oryxnb error, and the user's frames too for others."""
-    if isinstance(error, OryxError):
-        return redact(str(error))
-    return user_frames(error) + message_of(error)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._labels.correction.corrected import Correction, uncorrectable_reason
 from oryxnb._labels.correction.corrected_pairs import PairCorrection
 from oryxnb._labels.label_book import LabelBook
@@ -19,7 +20,6 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._result.verdict import corrected_rows
 from oryxnb._review.viewer.case_listing import NO_FAILURES, require_choice
 from oryxnb._review.wrong_rows import Fixes, TagsByRow, group_by_tag, wrong_rows
-from oryxnb._ui.jinja import escape_unprintable
 from oryxnb._verdict.axes_tab import cautions
 
 _PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels", "method"]

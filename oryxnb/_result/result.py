@@ -11,6 +11,7 @@ from pydantic_evals.reporting import EvaluationReport
 from oryxnb._core import column_names
 from oryxnb._core.errors import ArgumentError, OryxError, SetupError
 from oryxnb._core.near_duplicates import near_duplicates
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._core.run_info import RunInfo
 from oryxnb._core.shared_text import Cluster
 from oryxnb._labels.annotator.annotator import Annotator
@@ -31,7 +32,7 @@ from oryxnb._result.verdict import Verdict, delta_rows, summary_rows
 from oryxnb._review.confusion import Confusion
 from oryxnb._review.viewer.side_by_side import SideBySide
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import escape_unprintable, note_html, standalone_html
+from oryxnb._ui.jinja import note_html, standalone_html
 from oryxnb._verdict import result_charts
 from oryxnb._verdict.tradeoff.frontier import Choice
 from oryxnb._verdict.tradeoff.tradeoff import Tradeoff

@@ -8,9 +8,10 @@ from textwrap import indent
 from oryxnb._arms.axes import require_arm
 from oryxnb._core import column_names
 from oryxnb._core.errors import SetupError, did_you_mean
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._core.steps import TARGET, Message, Step
 from oryxnb._metrics.result_data import ResultData
-from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._ui.jinja import standalone_html
 from oryxnb._ui.numbers import count, price
 from oryxnb._values.steps_html import new_turns, steps_html
 from oryxnb._values.value_html import RenderOptions

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oryxnb._core.errors import GateError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._labels.correction.corrected import Correction, corrections
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._review.failures_html import fixes_html, fixes_tables
 from oryxnb._review.wrong_rows import Fixes
 from oryxnb._ui.charts.svg import chart_html
-from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._ui.jinja import standalone_html
 from oryxnb._verdict import document, gate, result_charts
 from oryxnb._verdict.assessment import Assessment
 from oryxnb._verdict.conclusion import conclusion

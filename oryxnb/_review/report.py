@@ -20,6 +20,7 @@ from markupsafe import Markup
 
 from oryxnb._core.atomic_write import open_atomic, write_atomic
 from oryxnb._core.errors import SetupError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._core.project import project_root
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._review import result_tabs
@@ -29,7 +30,7 @@ from oryxnb._review.viewer.viewer_state import ViewerState
 from oryxnb._review.wrong_rows import compute_fixes
 from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html, svg
-from oryxnb._ui.jinja import escape_unprintable, render_html
+from oryxnb._ui.jinja import render_html
 from oryxnb._ui.markdown import render_markdown
 from oryxnb._ui.style import css
 from oryxnb._ui.tables import Table

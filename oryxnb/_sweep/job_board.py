@@ -9,9 +9,8 @@ from time import monotonic, thread_time
 from typing import Any, Protocol, Self
 
 from oryxnb._core import column_names
-from oryxnb._core.errors import EvalFailureRateError, OryxError
+from oryxnb._core.errors import EvalFailureRateError, OryxError, explain
 from oryxnb._core.run_info import RunInfo
-from oryxnb._core.tracebacks import explain
 from oryxnb._engine.run.run import Run
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._engine.state.frame import to_frame

@@ -1,10 +1,11 @@
 """The return types of `Sweep.plan` and `Sweep.check`."""
 
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._engine.plan.approval import CHECKING, FREE_WORK, Approval
 from oryxnb._engine.plan.bill import Bill
 from oryxnb._engine.run.checked_call import CheckedCall
 from oryxnb._sweep.bill_text import bill_html, bill_text, check_html, check_text
-from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._ui.jinja import standalone_html
 from oryxnb._values.value_html import RenderOptions
 
 

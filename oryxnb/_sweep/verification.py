@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._engine.run.run import Run
-from oryxnb._ui.jinja import escape_unprintable
 from oryxnb._ui.numbers import count
 
 _MAX_DETAILS = 5

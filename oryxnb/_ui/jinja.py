@@ -8,12 +8,11 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._ui import names
 from oryxnb._ui.style import ROOT_CLASSES, css
 from oryxnb._ui.template_files import LOADER
 
-# Every control character but tab and line ends. A carriage return alone would overwrite a terminal's line.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 _CHART = re.compile(r'<div role="img" aria-label="([^"]*)">(<svg.*?</svg>)</div>', re.DOTALL)
 _ON_WHITE = '<svg style="background: #fff; color: #212121; --oryx-muted: #616161; --oryx-line: #e0e0e0"'
 
@@ -29,12 +28,6 @@ def _environment() -> Environment:
     )
     environment.filters["names"] = names.as_html
     return environment
-
-
-def escape_unprintable(text: str) -> str:
-    """Escape terminal control characters, and lone surrogates, which no kernel message or UTF-8 file can carry."""
-    escaped = _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
-    return escaped.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 def render_html(template: str, /, **values: Any) -> Markup:

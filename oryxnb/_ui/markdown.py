@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
-from oryxnb._ui.jinja import escape_unprintable
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._ui.names import format_sentence
 from oryxnb._ui.template_files import LOADER
 

@@ -9,10 +9,10 @@ from weakref import WeakSet
 
 from markupsafe import Markup
 
-from oryxnb._core.errors import ArgumentError
-from oryxnb._core.tracebacks import explain
+from oryxnb._core.errors import ArgumentError, explain
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._ui.charts.parts import Chart
-from oryxnb._ui.jinja import escape_unprintable, note_html
+from oryxnb._ui.jinja import note_html
 from oryxnb._ui.style import ROOT_CLASSES, css
 
 _STATUS = '<div data-part="status"></div>'

@@ -11,10 +11,11 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from oryxnb._core.tracebacks import explain
+from oryxnb._core.errors import explain
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._ui.charts.parts import Chart
 from oryxnb._ui.charts.svg import chart_html
-from oryxnb._ui.jinja import escape_unprintable, note_html
+from oryxnb._ui.jinja import note_html
 from oryxnb._ui.pane import Pane
 from oryxnb._ui.template_files import source_of
 

@@ -3,7 +3,7 @@
 import sys
 from typing import TextIO
 
-from oryxnb._ui.jinja import escape_unprintable
+from oryxnb._core.printable import escape_unprintable
 
 
 def stdin_is_terminal() -> bool:

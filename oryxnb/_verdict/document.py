@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._labels.correction.corrected import corrections
 from oryxnb._labels.phrases import corrected_table
 from oryxnb._metrics.measure import Measure
@@ -18,7 +19,7 @@ from oryxnb._metrics.phrases import (
 )
 from oryxnb._metrics.result_data import ResultData
 from oryxnb._metrics.slices import Slice
-from oryxnb._ui.jinja import escape_unprintable, render_html
+from oryxnb._ui.jinja import render_html
 from oryxnb._ui.markdown import render_markdown
 from oryxnb._ui.names import strip_marks
 from oryxnb._ui.numbers import NOT_MEASURED, p_value

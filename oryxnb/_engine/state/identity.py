@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from oryxnb._core.errors import SetupError
+from oryxnb._core.tracebacks import message_of
 from oryxnb._engine.spec.evaluator_slots import EvaluatorSlot
 from oryxnb._engine.spec.spec import Spec, Target
 from oryxnb._engine.state import watch
@@ -50,7 +51,11 @@ class Identity:
         self.watched = {name: self.extras[name] for name in (*globs, "watch", "code_version()") if name in self.extras}
 
     def _read_extras(self, files: Mapping[str, str]) -> dict[str, str]:
-        versions = ((name, value) for name, value in {**self._versions(), **files}.items() if value is not None)
+        try:
+            declared = self._versions()
+        except Exception as error:
+            raise SetupError(f"A function that gives a version, such as watch=, raised {message_of(error)}") from error
+        versions = ((name, value) for name, value in {**declared, **files}.items() if value is not None)
         digests = {f"${name}": keys.digest(os.environ.get(name)) for name in self.code.env}
         return digests | {name: ValueHasher(self._spec.root).digest(value) for name, value in versions}
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from oryxnb._core.errors import SetupError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._labels.annotator.annotator_html import summary_html, summary_text
 from oryxnb._labels.annotator.personal_queue import PersonalQueue
 from oryxnb._labels.annotator_name import resolve_annotator, sign_in
@@ -13,7 +14,7 @@ from oryxnb._labels.label_book import LabelBook, Subject
 from oryxnb._labels.questions import LabelUnit
 from oryxnb._metrics.measure import Measure
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._ui.jinja import standalone_html
 
 
 class Candidate(NamedTuple):

@@ -4,12 +4,13 @@ import math
 
 from markupsafe import Markup
 
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._labels.annotator.personal_queue import PersonalQueue
 from oryxnb._labels.correction.alignment import Alignment
 from oryxnb._labels.label_book import Subject
 from oryxnb._labels.phrases import describe_alignment
 from oryxnb._labels.questions import LabelUnit, Question
-from oryxnb._ui.jinja import escape_unprintable, render_html
+from oryxnb._ui.jinja import render_html
 from oryxnb._ui.phrases import shorten_message
 from oryxnb._ui.tables import Table
 from oryxnb._values.value_html import RenderOptions, titled_html, titled_values_html, value_html

@@ -12,6 +12,7 @@ import pandas as pd
 from oryxnb._cases.formats.saved_cases import save_cases
 from oryxnb._core.atomic_write import FilePath, check_writable, write_atomic
 from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._core.run_info import Subset
 from oryxnb._labels.label_book import LabelBook
 from oryxnb._review import report
@@ -21,7 +22,7 @@ from oryxnb._review.viewer.case_view import case_view
 from oryxnb._review.viewer.viewer_state import ViewerState
 from oryxnb._ui import markdown
 from oryxnb._ui.display import Displayable
-from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._ui.jinja import standalone_html
 
 TemplateSource = str | os.PathLike[str]
 

@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from oryxnb._core import column_names
-from oryxnb._core.tracebacks import explain
+from oryxnb._core.errors import explain
 from oryxnb._engine.state.freshness import Proof
 from oryxnb._engine.state.record_loader import Redo
 from oryxnb._engine.state.sweep_state import SweepState

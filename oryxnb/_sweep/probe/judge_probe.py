@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from oryxnb._core.column_names import OUTPUT_TOKENS
 from oryxnb._core.errors import ArgumentError, SetupError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._core.run_info import Subset
 from oryxnb._engine.plan import order
 from oryxnb._engine.plan.approval import ANY_WORK, Approval
@@ -26,7 +27,7 @@ from oryxnb._sweep.bill_text import format_duration
 from oryxnb._sweep.plan import Plan
 from oryxnb._sweep.session import IndexedSweep, Job, check_job
 from oryxnb._sweep.workload import Workload
-from oryxnb._ui.jinja import escape_unprintable, render_html, standalone_html
+from oryxnb._ui.jinja import render_html, standalone_html
 from oryxnb._ui.numbers import Scale, count, money, percent
 
 _MIN_OUTPUTS = 5

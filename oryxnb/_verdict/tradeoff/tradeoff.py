@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from oryxnb._ui.jinja import escape_unprintable, standalone_html
+from oryxnb._core.printable import escape_unprintable
+from oryxnb._ui.jinja import standalone_html
 from oryxnb._ui.names import strip_marks
 from oryxnb._verdict.tradeoff import tradeoff_chart, tradeoff_tab
 from oryxnb._verdict.tradeoff.frontier import Choice
