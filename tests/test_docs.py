@@ -21,7 +21,12 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: str(page.relative_to(CHECKOUT)))
+def name_of(page):
+    return str(page.relative_to(CHECKOUT))
+
+
+# The tutorial's reader presses buttons between its examples, so it has a test of its own.
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page.stem != "tutorial"], ids=name_of)
 def test_a_pages_examples_run_in_order(page, project, provider, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
@@ -44,7 +49,7 @@ def test_docstring_examples_run(monkeypatch, tmp_path):
     assert runner.tries > 10
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files_and_headings(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
@@ -54,7 +59,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_reference_has_every_public_name_and_every_option():
-    reference, sweeps = ((CHECKOUT / "docs" / name).read_text("utf-8") for name in ("api.md", "sweeps.md"))
+    reference, sweeps = ((CHECKOUT / f"docs/reference/{name}.md").read_text("utf-8") for name in ("api", "sweeps"))
     assert [name for name in ev.__all__ if not re.search(rf"\b{name}\b", reference)] == []
     assert [name for name in inspect.signature(ev.Sweep).parameters if f"`{name}" not in sweeps.replace("**", "")] == []
 

@@ -1,0 +1,40 @@
+"""The tutorial, followed step by step in a kernel: what it quotes is what the reader sees."""
+
+import re
+
+from oryxnb._demo.triage import copy_to
+from tests.support.data import CHECKOUT
+from tests.support.kernel import kernel
+from tests.support.provider import KEY
+from tests.test_docs import examples
+
+TUTORIAL = CHECKOUT / "docs/tutorial.md"
+# What the buttons do.
+CHECK, RUN = "sweep.check(); print(sweep.plan())", "print(sweep.plan(), sweep.run(confirm=False))"
+CONFIRM = "print(sweep.run_holdout(confirm=False))"
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_the_reader_sees_what_the_tutorial_quotes(project, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    target, cases, sweep, failures, lower, more_examples, report, own_app = examples(TUTORIAL)
+    folder = copy_to(project / "oryxnb-demo").parent
+    steps = [target, "stand_in.LATENCY_S = 0", cases, sweep, CHECK, RUN, failures, "print(_.to_string())"]
+    steps += [lower, sweep, RUN, more_examples, sweep, RUN, CONFIRM, report]
+    with kernel(folder) as running:
+        seen = words(" ".join(map(running.run, steps)))
+        assert provider.requests == []
+        running.run(own_app)
+        assert running.run("print(sweep.run(confirm=False).summary()['n'].tolist())") == "[2, 2]"
+
+    text = TUTORIAL.read_text("utf-8")
+    quotes = [re.sub(r"(?m)^> ", "", quote) for quote in re.findall(r"(?m)(?:^> .*\n)+", text)]
+    quotes += re.findall(r"(?ms)^```text\n(.*?)^```", text)
+    assert len(quotes) == 7
+    assert [quote for quote in quotes if words(quote) not in seen] == []
+    assert all(told in seen for told in ("(-1.0 to +12.0)", "triage changed", "this run: 288 calls, $0.00."))
+    assert "v2 is better than prod" in words(re.sub("<[^>]+>", "", (folder / "triage.html").read_text("utf-8")))
