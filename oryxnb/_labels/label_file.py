@@ -1,4 +1,4 @@
-"""Human labels: one append-only JSON Lines file for each criterion. docs/judges.md lists the fields."""
+"""Human labels: one append-only JSON Lines file for each criterion. docs/formats.md lists the fields."""
 
 import re
 from pathlib import Path

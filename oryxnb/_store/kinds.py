@@ -1,6 +1,6 @@
 """The table of record kinds, which drives the inventory, pruning, export, import and repair.
 
-A new kind of record is one more row here. docs/store-files.md lists the keys and bodies.
+A new kind of record is one more row here. docs/formats.md lists the keys and bodies.
 """
 
 import re

@@ -42,7 +42,7 @@ def _from_json(data: bytes) -> Any:
 
 
 class Record(NamedTuple):
-    """One immutable record, with an untyped body. docs/store-files.md lists the kinds."""
+    """One immutable record, with an untyped body. docs/formats.md lists the kinds."""
 
     key: str
     body: dict[str, Any]

@@ -1,4 +1,4 @@
-"""Exports one sweep's records to a file, and imports such a file. docs/store-files.md describes the format."""
+"""Exports one sweep's records to a file, and imports such a file. docs/formats.md describes the format."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""Saves cases to a file and reads them back unchanged. docs/cases.md describes the format."""
+"""Saves cases to a file and reads them back unchanged. docs/formats.md describes the format."""
 
 import csv
 import io
