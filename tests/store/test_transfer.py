@@ -108,6 +108,11 @@ def test_every_kind_of_record_is_in_the_table():
     assert names == set(kinds.KINDS)
 
 
+def test_the_docs_list_every_kind_of_record():
+    page = (CHECKOUT / "docs/formats.md").read_text("utf-8")
+    assert [name for name in kinds.KINDS if f"| `{name}/<" not in page] == []
+
+
 def test_a_colleague_who_imports_pays_for_nothing_and_a_second_import_changes_nothing(exported):
     assert "Imported 12 calls" in store("--import", "double.oryx", "--store", "theirs")
     first = rows("theirs")
