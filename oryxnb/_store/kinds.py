@@ -99,7 +99,7 @@ _ALL = (
     Kind(
         name=keys.SCORE,
         owner="arm",
-        rest=rf"{_NAME}/{_NAME}/{_ID}/[\w.~-]*(\+tools)?/{_ID}",
+        rest=rf"{_NAME}/{_NAME}/{_ID}/[\w.~-]*(\+(tools|requests|unknown))?/{_ID}",
         check=validation.work(ScoreRecord),
         noun="score",
         text="evaluators' reasons",

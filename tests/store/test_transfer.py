@@ -98,6 +98,14 @@ def test_every_kind_of_sweep_is_imported_with_nothing_left_to_pay(provider):
         assert ev.load_run(result.run_id, store=f"{name}/theirs").df.to_csv() == result.df.to_csv()
 
 
+def test_scores_of_tool_calls_that_were_read_from_requests_are_imported(provider):
+    provider.answer = lambda request: {"name": "search", "arguments": {"query": "refunds"}}
+    ev.sweep(asker(provider.url), cases=numbers(2), evaluators=[checks.tool_call("search")], name="a", confirm=False)
+    store("--export", "a", "x.oryx")
+    store("--import", "x.oryx", "--store", "theirs")
+    assert any("+requests/" in key for key in rows("theirs"))
+
+
 def test_an_agents_export_from_an_earlier_release_is_imported():
     assert "1 call, 1 score" in store("--import", CHECKOUT / "tests/fixtures/v2/agent.oryx")
     assert ev.load_run(ev.history("assistant")["run_id"][0]).df["tool_call.search"].tolist() == [True]
