@@ -1,7 +1,8 @@
 """Every patch that oryxnb applies to another library, and how long each one lasts.
 
 Nothing is patched on import. Some patches last for the process, because threads and clients outlive a run and an audit
-hook cannot be removed. They pass through everything that does not belong to a sweep. docs/requests.md lists `PATCHES`.
+hook cannot be removed. They pass through everything that does not belong to a sweep.
+docs/reference/requests.md lists `PATCHES`.
 """
 
 import asyncio
