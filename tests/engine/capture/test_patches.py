@@ -8,7 +8,8 @@ from tests.support.data import CHECKOUT
 
 
 def test_the_docs_list_every_patch_with_its_lifetime():
-    section = (CHECKOUT / "docs/reference/requests.md").read_text("utf-8").split("## What is patched")[1].split("\n## ")[0]
+    page = (CHECKOUT / "docs/reference/requests.md").read_text("utf-8")
+    section = page.split("## What is patched")[1].split("\n## ")[0]
     rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| `")]
     documented = [
         (f"{module}:{name}", lifetime)
