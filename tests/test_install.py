@@ -48,12 +48,14 @@ def test_the_installed_demo_runs(packaged, flags, project):
         site,
         packaged(source),
     )
-    home.mkdir()
+    (home / "oryxnb-demo").mkdir(parents=True)
+    (home / "oryxnb-demo" / "stand_in.py").write_text("# Edited, or from an earlier release.")
     options = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(site)}}
     printed = run(site / "bin" / "oryxnb", "demo", *flags, **options)
     for told in STORY:
         assert told in printed
     assert (home / "oryxnb-demo" / "quickstart.ipynb").exists()
+    assert (home / "oryxnb-demo" / "stand_in.py").read_text().startswith("# Edited")
     shown = "import oryxnb as ev; ev.Metric('m', 'c')._repr_mimebundle_(); print(ev.__file__)"
     assert run(sys.executable, "-c", shown, **options).startswith(str(site))
     assert (site / "oryxnb" / "py.typed").exists()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -22,10 +23,11 @@ def demo(
     with exit_codes():
         notebook = triage.copy_to(Path("oryxnb-demo").resolve())
         if headless or not stdin_is_terminal():
-            # Use a separate store, so that the notebook still opens with its calls due.
-            os.environ.setdefault("ORYXNB_STORE", str(notebook.parent / ".oryxnb" / "headless"))
-            for step in triage.walkthrough(notebook.parent):
-                say(f"{step}\n", to=sys.stdout)
+            # A fresh copy, so that the notebook still opens with its calls due, and edits to its files do not matter.
+            with TemporaryDirectory(prefix="oryxnb-demo-", ignore_cleanup_errors=True) as folder:
+                os.environ["ORYXNB_STORE"] = str(Path(folder, ".oryxnb"))
+                for step in triage.walkthrough(triage.copy_to(Path(folder)).parent):
+                    say(f"{step}\n", to=sys.stdout)
             say(f"The same sweep as a notebook: {notebook}", to=sys.stdout)
             return
         if find_spec("jupyterlab") is None:

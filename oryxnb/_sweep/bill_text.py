@@ -77,7 +77,7 @@ def _small_print(bill: Bill) -> list[str]:
     if due and bill.cost is None and not bill.price_notes:
         lines.append("A price is unknown until a checked call shows one, or cost_per_call= gives it.")
     if due and bill.max_cost is not None:
-        lines.append(f"The run stops before it passes {money(bill.max_cost)}.")
+        lines.append(f"The run stops at {money(bill.max_cost)}.")
     elif due:
         lines.append(
             f"The run pauses at {money(bill.limit)} and asks again. "
