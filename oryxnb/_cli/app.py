@@ -6,6 +6,8 @@ from oryxnb._cli import loading
 from oryxnb._cli.checks import check, fixtures
 from oryxnb._cli.demo import demo
 from oryxnb._cli.exits import exit_codes
+from oryxnb._cli.mcp_command import mcp
+from oryxnb._cli.reading import failures, show
 from oryxnb._cli.store import store
 from oryxnb._cli.sweep_app import SweepBuilder, build_run_app
 from oryxnb._core.errors import SetupError
@@ -38,6 +40,9 @@ def run(context: typer.Context) -> None:
     build_run_app(SweepBuilder(subject), file)(args=flags, prog_name=f"oryxnb run {location}")
 
 
+app.command()(failures)
+app.command()(show)
+app.command()(mcp)
 app.command()(check)
 app.command()(fixtures)
 app.command()(store)

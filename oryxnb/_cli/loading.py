@@ -3,14 +3,17 @@
 import ast
 import sys
 import warnings
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from oryxnb._core.errors import OryxError, SetupError, did_you_mean
 from oryxnb._core.project import search_root_from
+from oryxnb._engine.capture import patches
 from oryxnb._engine.capture.failures import describe_failure
+from oryxnb._gateway.ceiling import Ceiling
 from oryxnb._sweep import task_eval
 from oryxnb._sweep.sweep import Sweep
 
@@ -33,6 +36,11 @@ def _import(file: Path) -> ModuleType:
         # Compile from source, because a cached .pyc can miss an edit made within the same second.
         with search_root_from(file.parent), redirect_stdout(sys.stderr):
             exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
+    except SystemExit as error:
+        raise SetupError(
+            f"{file.name} exited while it was imported ({error.code}). "
+            'If it calls ev.cli(), put that under `if __name__ == "__main__":`.'
+        ) from None
     except Exception as error:
         if not isinstance(error, SyntaxError):
             warn_about_relative_paths(file)
@@ -43,9 +51,15 @@ def _import(file: Path) -> ModuleType:
     return module
 
 
+def split_location(location: str) -> tuple[str, str]:
+    """Split `FILE[:NAME]` into the path and the name, which may be empty."""
+    path, _, name = location.rpartition(":") if ".py:" in location else (location, "", "")
+    return path, name
+
+
 def load(location: str) -> tuple[Any, Path]:
     """Return the sweep or task that `FILE[:NAME]` names, and the path of the file."""
-    path, _, name = location.rpartition(":") if ".py:" in location else (location, "", "")
+    path, name = split_location(location)
     module = _import(file := Path(path).resolve())
     evals = {key: value for key, value in vars(module).items() if isinstance(value, Sweep) or task_eval.is_task(value)}
     if name:
@@ -65,6 +79,31 @@ def load(location: str) -> tuple[Any, Path]:
         names = list(candidates.values())
         raise SetupError(f"{file.name} has several evals ({', '.join(names)}). Name one: {path}:{names[0]}")
     return evals[candidates.popitem()[1]], file
+
+
+@contextmanager
+def loaded_under(ceiling: Ceiling, location: str) -> Iterator[Sweep]:
+    """Load the sweep on its working cases, with whatever its file sends held to an installed ceiling."""
+
+    def require_none_refused() -> None:
+        if ceiling.outside.cut_reason:
+            raise SetupError(
+                "The file sends a model request outside its target, such as while it is imported, and that was held "
+                "back. Move it into a function that the target calls, or load its result from disk."
+            ) from None
+
+    with patches.installed():
+        pass  # The hooks on the HTTP clients stay for the life of the process.
+    try:
+        subject, file = load(location)
+        with search_root_from(file.parent), redirect_stdout(sys.stderr):
+            sweep = subject if isinstance(subject, Sweep) else Sweep(subject)
+            require_none_refused()  # The file may have caught the refusal, and gone on with half of an index.
+            if sweep._session.spec.is_holdout:
+                raise SetupError("This sweep's cases are the held-out ones, which this command does not show.")
+            yield sweep
+    finally:
+        require_none_refused()
 
 
 def warn_about_relative_paths(file: Path) -> None:

@@ -3,7 +3,7 @@
 A call owns the work that it submits to a thread pool, and any thread or task that it starts and that ends with it.
 A thread or task that outlives the call is a shared worker, and its requests belong to no call. They count towards the
 running sweep's spending, and make the cost of the calls in flight unknown. Requests that the main thread makes itself
-belong to no sweep.
+belong to no sweep. Only a `Ceiling` restricts the requests that belong to no sweep.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, NoReturn
 from oryxnb._core.errors import ArgumentError
 from oryxnb._fingerprint.files import opened_files
 from oryxnb._gateway.budget import Budget
+from oryxnb._gateway.ceiling import Ceiling
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.request_log import CutReason, Recording, RequestLog, Sender
 
@@ -214,7 +215,7 @@ def find() -> Owner | None:
     """Return the owner of a request sent from the current context, or None if no sweep is involved."""
     binding = _current.get()
     if binding is None:
-        return None if threading.current_thread() is threading.main_thread() else _owner_without_call()
+        return _owner_without_run() if threading.current_thread() is threading.main_thread() else _owner_without_call()
     if (log := binding.log) is None:
         return None
     sender: Sender | None = None
@@ -241,11 +242,15 @@ def find() -> Owner | None:
     )
 
 
+def _owner_without_run() -> Owner | None:
+    return Owner(Ceiling.current.outside) if Ceiling.current else None
+
+
 def _owner_without_call() -> Owner | None:
-    """Return the owner for a request that belongs to no call, or None if no run is active."""
+    """Return the owner for a request that belongs to no call, or None if nothing restricts it."""
     runs = {budget: list(logs) for budget, logs in list(_runs.items())}
     if not runs:
-        return None
+        return _owner_without_run()
     budgets = [budget for budget, logs in runs.items() if logs] or list(runs)
     approved = all(budget.approved for budget in budgets)
     log = RequestLog(Recording(budget=budgets[0], keep_text=False, may_call_model=approved))

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from oryxnb._gateway import charges
 from oryxnb._gateway.exchange import Exchange
 from oryxnb._gateway.holding import BATCH_RATE
-from oryxnb._gateway.prices import Prices
+from oryxnb._gateway.prices import Prices, user_price
 from oryxnb._gateway.rate_limits import Pacer
 
 # The length assumed for a reply until the model's real cost has been seen.
@@ -75,6 +75,28 @@ class Ticket:
         return self.thread.is_alive() and (self.loop in (None, loop) or now - self.loop_seen < _STALLED_S)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Floor:
+    """The least that work counts for under a `Ceiling`, whatever the sweep's own prices say.
+
+    A request counts for no less than its list price, or else its price here, or else the nominal rates.
+
+    Attributes:
+        prices: The prices to trust for models that have no list price.
+        call_price: The lowest `cost_per_call` to accept.
+        last_cost: By model, the highest cost of a request in the last run that used it.
+    """
+
+    prices: Prices = field(default_factory=dict)
+    call_price: float = 0.0
+    last_cost: dict[str, float] = field(default_factory=dict)
+
+    def cost(self, request: Exchange, input_tokens: int, output_tokens: int) -> float:
+        listed = charges.estimate(request, input_tokens, output_tokens, {})
+        cost = user_price(self.prices, request.model, input_tokens, output_tokens) if listed is None else listed
+        return _nominal_cost(input_tokens, output_tokens) if cost is None else cost
+
+
 class BudgetTotals(NamedTuple):
     """What an executor's worker used of its share of a budget. `Budget` documents the fields."""
 
@@ -96,11 +118,21 @@ class Budget:
         unpriced: The number of requests that were answered and have no price.
         unpriced_without_call: The model of an unpriced request that belonged to no call, so no call's price covers it.
         refused_reserve: The reserve of the last request that did not fit under the limit.
+        floor: Set under a `Ceiling`. What it adds to the sweep's own prices is counted in `set_aside`.
+        uncountable: How a model request was to be sent, if a `Ceiling` refused it because it could not be read.
         pacer: Spaces the same requests under the rate limits.
     """
 
-    def __init__(self, limit: float | None = None, prices: Prices | None = None, *, approved: bool = True) -> None:
-        self.limit, self.prices, self.approved = limit, dict(prices or {}), approved
+    def __init__(
+        self,
+        limit: float | None = None,
+        prices: Prices | None = None,
+        *,
+        approved: bool = True,
+        floor: Floor | None = None,
+    ) -> None:
+        self.limit, self.prices, self.approved, self.floor = limit, dict(prices or {}), approved, floor
+        self.uncountable: str | None = None
         self.spent: float | None = None
         self.set_aside, self.unpriced = 0.0, 0
         self.unpriced_without_call: str | None = None
@@ -123,9 +155,22 @@ class Budget:
             return self.set_aside + sum(map(self._worst_case, self._lost.values()))
 
     @property
+    def committed(self) -> float:
+        """The dollars to count as spent if the process ended now, with requests in flight and shares lent."""
+        with _lock:
+            in_flight = sum(self._worst_case(ticket.quote) for ticket in self._in_flight)
+            return (self.spent or 0.0) + self.possibly_spent + in_flight + sum(self._lent.values())
+
+    @property
     def remaining(self) -> float:
         """The dollars left under the limit, not counting the reserves of requests in flight."""
         return math.inf if self.limit is None else self.limit - (self.spent or 0.0) - self.possibly_spent
+
+    def _estimate(self, request: Exchange, input_tokens: int, output_tokens: int) -> float | None:
+        estimate = charges.estimate(request, input_tokens, output_tokens, self.prices)
+        if self.floor is None:
+            return estimate
+        return max(estimate or 0.0, self.floor.cost(request, input_tokens, output_tokens))
 
     def quote(self, request: Exchange, call_price: float | None) -> Quote:
         """Estimate the cost of a request. `call_price`, that of the whole call, is used if the model has no price."""
@@ -134,13 +179,15 @@ class Budget:
             return Quote(model, 0.0, 0.0, bounded=True)
         input_tokens = charges.estimate_input_tokens(request)
         output_tokens = 0 if request.api == "embeddings" else request.output_limit or _MAX_OUTPUT_TOKENS
-        typical = charges.estimate(request, input_tokens, min(output_tokens, TYPICAL_OUTPUT_TOKENS), self.prices)
+        typical = self._estimate(request, input_tokens, min(output_tokens, TYPICAL_OUTPUT_TOKENS))
         if typical is None:
             maximum = _nominal_cost(input_tokens, output_tokens) if call_price is None else call_price
             return Quote(model, 0.0, maximum, bounded=False)
         if model in self._highest_cost:  # The highest cost seen is reserved instead of the maximum.
             return Quote(model, typical, typical, bounded=True)
-        maximum = charges.estimate(request, input_tokens, output_tokens, self.prices) or typical
+        maximum = self._estimate(request, input_tokens, output_tokens) or typical
+        if self.floor:
+            typical = max(typical, self.floor.last_cost.get(model, 0.0))
         return Quote(model, typical, maximum, bounded=bool(request.output_limit))
 
     def _worst_case(self, quote: Quote) -> float:
@@ -201,8 +248,17 @@ class Budget:
             del self._lost[ticket]
             if (price := request.cost) is not None:
                 self.add(price)
+                if (
+                    self.floor
+                    and request.answered
+                    and not self.prices.keys().isdisjoint([request.model, request.served])
+                ):
+                    price = max(price, self.floor.cost(request, request.input_tokens or 0, request.output_tokens or 0))
+                    self.add(set_aside=price - request.cost)
             else:
-                price = request.set_aside = self._estimate_unpriced(request, call_price)
+                price = self._estimate_unpriced(request, call_price)
+                # The call's own price replaces `request.set_aside` when it ends, and must not undercut a floor.
+                request.set_aside = 0.0 if self.floor else price
                 self.add(set_aside=price, unpriced=1)
             if request.answered:
                 self._highest_cost[ticket.quote.model] = max(price, self._highest_cost.get(ticket.quote.model, 0.0))
@@ -213,8 +269,7 @@ class Budget:
         output_tokens = request.output_tokens or max(
             TYPICAL_OUTPUT_TOKENS, request.reply_length // charges.CHARACTERS_PER_TOKEN
         )
-        estimate = charges.estimate(request, input_tokens, output_tokens, self.prices)
-        if estimate is not None:
+        if (estimate := self._estimate(request, input_tokens, output_tokens)) is not None:
             return estimate
         # A call with a known price is counted as a whole when it ends.
         return _nominal_cost(input_tokens, output_tokens) if call_price is None else 0.0
@@ -247,7 +302,7 @@ class Budget:
     def lend_share(self, parts: int, at_least: float) -> "Budget | None":
         """Return one of `parts` equal shares for an attempt in another process, or None if it does not fit yet."""
         with _lock:
-            share = Budget(None, self.prices, approved=self.approved)
+            share = Budget(None, self.prices, approved=self.approved, floor=self.floor)
             share._highest_cost = dict(self._highest_cost)
             if self.limit is not None:
                 left = max(0.0, self.remaining)

@@ -51,6 +51,12 @@ def on_connection(owner: Owner, host: str | None = None) -> None:
         owner.refuse("approval")
 
 
+def _refuse_uncountable(owner: Owner, how: str) -> None:
+    """Refuse a model request that cannot be read. A `Ceiling` does not trust `cost_per_call` to cover it."""
+    owner.log.recording.budget.uncountable = how
+    owner.refuse("limit")
+
+
 def on_socket(owner: Owner, host: str, port: int) -> None:
     """Record a connection whose requests will not be seen. Connecting to a model's host needs approval."""
     log = owner.log
@@ -60,6 +66,8 @@ def on_socket(owner: Owner, host: str, port: int) -> None:
     host = log.sockets.setdefault(port, host_name(host, port))
     if not log.recording.may_call_model and log.is_model_host(host):
         owner.refuse("approval", Exchange(unfit=f"it connects to {host} {UNKNOWN_CLIENT}"))
+    if log.recording.budget.floor and log.is_model_host(host):
+        _refuse_uncountable(owner, UNKNOWN_CLIENT)
     return on_connection(owner, host)
 
 
@@ -79,6 +87,8 @@ def on_unreadable_request(owner: Owner, how: str, method: str, host: str, path: 
         owner.refuse("approval", Exchange(unfit=f"a request is sent {how}"))
     if log.batch and (log.batch.is_waiting or log.batch.holding.mode == "collect"):
         owner.refuse("batch")
+    if log.recording.budget.floor:
+        _refuse_uncountable(owner, how)
     if log.recording.budget.remaining <= 0:
         owner.refuse("limit")
     log.connected = True

@@ -281,7 +281,7 @@ def test_the_store_command_lists_and_prunes_only_on_request():
 
 
 def test_the_github_actions_recipe_runs(project):
-    recipe = (CHECKOUT / "docs/command-line.md").read_text("utf-8").partition("```yaml\n")[2].partition("```")[0]
+    recipe = (CHECKOUT / "docs/recipes/ci.md").read_text("utf-8").partition("```yaml\n")[2].partition("```")[0]
     steps = yaml.safe_load(recipe)["jobs"]["eval"]["steps"]
     script = next(step["run"] for step in steps if "oryxnb run" in step.get("run", ""))
     Path("evals/triage.py").write_text(EVAL.replace('"same"]', '"worse"], cost_per_call=0.01'), "utf-8")
@@ -296,7 +296,7 @@ def test_the_github_actions_recipe_runs(project):
 
 
 def test_the_recipe_for_sharing_calls_gates_with_nothing_due(project, monkeypatch):
-    blocks = (CHECKOUT / "docs/command-line.md").read_text("utf-8").split("```bash\n")[1:]
+    blocks = (CHECKOUT / "docs/recipes/ci.md").read_text("utf-8").split("```bash\n")[1:]
     (export,), (importing, gating) = (block.partition("```")[0].replace("oryxnb ", "").splitlines() for block in blocks)
     Path("evals/triage.py").write_text(EVAL.replace('"same"]', '"same"], name="triage"'), "utf-8")
 

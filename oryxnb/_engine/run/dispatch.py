@@ -16,6 +16,7 @@ from oryxnb._engine.run.spending_cap import Account, SpendingCap
 from oryxnb._engine.spec.spec import Spec
 from oryxnb._gateway import usage
 from oryxnb._gateway.budget import Budget
+from oryxnb._gateway.ceiling import Ceiling
 from oryxnb._gateway.rate_limits import Pacer
 from oryxnb._gateway.request_log import Recording, RequestLog
 
@@ -71,8 +72,9 @@ class Dispatcher:
     """
 
     def __init__(self, spec: Spec, approval: Approval) -> None:
-        strict = spec.max_cost is not None
-        self.budget = Budget(spec.max_cost if strict else approval.limit, spec.prices, approved=approval.billed)
+        ceiling, limit = Ceiling.current, approval.limit if spec.max_cost is None else spec.max_cost
+        strict = spec.max_cost is not None or ceiling is not None
+        self.budget = (ceiling.budget_for_run if ceiling else Budget)(limit, spec.prices, approved=approval.billed)
         self.budget.pacer = Pacer(spec.rate_limits, lambda: self.stopped is not None)
         self._slow_start, self.cap = SlowStart(), SpendingCap(self.budget, strict=strict)
         self.stopped: tuple[StopCause, str] | None = None
@@ -194,7 +196,9 @@ class Dispatcher:
             note = (
                 f" ${possibly_spent:.2f} of that is set aside for requests that got no answer or have no known price."
             )
-        if self.cap.strict:
+        if budget.uncountable:
+            self.stop("max_cost", f"A model request that is sent {budget.uncountable} cannot be held to the limit.")
+        elif self.cap.strict:
             self.stop("max_cost", f"One more {unit} could pass max_cost=${budget.limit:g}.{note}")
         else:
             self.stop("limit", f"One more {unit} could pass the approved limit of ${budget.limit:,.2f}.{note}")

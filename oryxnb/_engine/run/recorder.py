@@ -32,6 +32,7 @@ from oryxnb._engine.state.rows import Row
 from oryxnb._engine.state.sweep_state import SweepState
 from oryxnb._fingerprint.agents import JUDGES
 from oryxnb._fingerprint.contexts import ALL_CONTEXT_FIELDS
+from oryxnb._gateway.budget import Floor
 from oryxnb._store import keys, records
 from oryxnb._store.work import AnalysisRecord, CallRecord, ScoreRecord, WorkRecord
 from oryxnb.checks import Check
@@ -80,7 +81,7 @@ class Recorder:
             self.rounds = Rounds(state, self.store, self.requests, dispatcher, approval, waits=not is_check)
             may_send = approval.unlisted or is_check
             self.checker = Checker(state, self.store, runner, self.requests, self.rounds, approval, may_send=may_send)
-            self._targets = [self._target_runnable(index) for index in range(len(state.arms))]
+            self._targets = [self._target_runnable(index, dispatcher.budget.floor) for index in range(len(state.arms))]
             self._evaluators = {key: self._evaluator_runnable(evaluator) for key, evaluator in state.evaluators.items()}
             self._pair_judges = {judge: self._pair_judge_runnable(judge) for judge in state.pairs.judges}
             self._reporters = {reporter: self._reporter_runnable(reporter) for reporter in state.reporters}
@@ -96,16 +97,20 @@ class Recorder:
         fingerprint = identity.live if identity.code.caches else None
         return Invocation(function, params, self._state.spec.root, fingerprint, scores=scores)
 
-    def _target_runnable(self, index: int) -> Runnable:
+    def _target_runnable(self, index: int, floor: Floor | None) -> Runnable:
         state, spec, arm = self._state, self._state.spec, self._state.arms[index]
         invocation = self._invocation(arm.target.function, arm.target.params, arm.identity)
-        account = Account(name=arm.name, declared=spec.declared_cost(arm.name))
+        declared = spec.declared_cost(arm.name)
+        if floor and floor.call_price:
+            declared = max(declared or 0.0, floor.call_price)
+        account = Account(name=arm.name, declared=declared)
         account.learn_prices(row.call for row in state.rows_of(index))
         # If nothing visible costs money, a cap suggests that the user knows of a hidden cost, so offline calls are not
-        # assumed to be free.
+        # assumed to be free. A ceiling suggests nothing, since it is not the sweep's own.
         code, evaluators = arm.identity.code, (*state.evaluators.values(), *state.pairs.judges)
         sees_cost = code.paid or any(evaluator.billed for evaluator in evaluators)
-        account.free_offline = account.declared is None and not code.unread_code and sees_cost
+        has_only_ceiling = floor is not None and spec.max_cost is None
+        account.free_offline = declared is None and not code.unread_code and (sees_cost or has_only_ceiling)
         return Runnable(invocation, build_runner(invocation, spec.name, spec), arm.identity, arm.key, account)
 
     def _evaluator_runnable(self, evaluator: EvaluatorState) -> Runnable:

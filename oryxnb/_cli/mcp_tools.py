@@ -1,0 +1,235 @@
+"""What the MCP server's tools do. Each call runs this module in a new process, so it sees every edit."""
+
+import _thread
+import os
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from oryxnb._cli.loading import loaded_under
+from oryxnb._cli.reading import Stored, require_working_case
+from oryxnb._core.atomic_write import write_atomic
+from oryxnb._core.errors import CaseFileError, ConfirmationNeeded, EvalFailureRateError, OryxError, SetupError
+from oryxnb._core.redaction import redact_error
+from oryxnb._engine.capture.failures import describe_failure
+from oryxnb._engine.spec.case_keys import CaseKeys
+from oryxnb._engine.spec.spec import Spec
+from oryxnb._gateway.budget import Floor
+from oryxnb._gateway.ceiling import Ceiling
+from oryxnb._result.result import EvalResult
+from oryxnb._result.result_state import result_state
+from oryxnb._store.requests import Request
+from oryxnb._sweep.history.history import history
+from oryxnb._sweep.sweep import Sweep
+from oryxnb._ui.jinja import escape_unprintable
+from oryxnb._ui.numbers import count
+from oryxnb._verdict.document import measure_table
+
+SPENDING_TOOLS = ("check", "run", "run_holdout", "probe_judge")
+START = "start"  # Not a tool: the load that reads the file as it was when the person started the server.
+STOP_S = 20.0  # More than an interrupted run takes to store what it has.
+_WITHHELD = "Its message may quote held-out cases, so it is withheld. Ask the person to run the file with `oryxnb run`."
+
+
+class Memory(BaseModel):
+    """What the server carries from one call to the next.
+
+    Attributes:
+        held_out: The digests of the inputs of the held-out cases.
+        recorded: The model requests that the file sends as it is imported, so that they are paid for once.
+    """
+
+    floor: Floor = Floor()
+    held_out: set[str] = set()
+    recorded: list[Request] = []
+
+
+class Call(BaseModel):
+    """One call of a tool. `left` is the dollars that the server may still spend, or None if it was given none."""
+
+    location: str
+    tool: str
+    arguments: dict[str, Any]
+    left: float | None
+    memory: Memory
+
+
+class Reply(BaseModel):
+    """A tool's answer. `used` and `spent` are those of the call's `Ceiling`."""
+
+    text: str
+    is_error: bool
+    memory: Memory
+    used: float = 0.0
+    spent: float = 0.0
+
+
+class Tools:
+    """A method for each tool, which returns its text."""
+
+    def __init__(self, sweep: Sweep, left: float | None) -> None:
+        self._sweep, self._left = sweep, left
+        self._confirm = None if left is None else False
+
+    def start(self) -> str:
+        return ""
+
+    def plan(self, limit: int | None) -> str:
+        plan, left = self._sweep.plan(limit=limit), self._left or 0.0
+        return str(replace(plan, max_cost=left if plan.max_cost is None else min(plan.max_cost, left)))
+
+    def check(self, arm: str | None, case: str | None) -> str:
+        if case is not None:
+            require_working_case(self._sweep, case)
+        if self._left is None:
+            raise ConfirmationNeeded
+        return str(self._sweep.check(arm, case))
+
+    def _run(self, sweep: Sweep, limit: int | None = None) -> EvalResult:
+        # With no money, still do all that the recorded replies allow.
+        is_free_only = self._left is None and sweep.plan(limit=limit).needs_approval
+        return sweep.run(self._confirm, limit=limit, verify=is_free_only or None)
+
+    def run(self, limit: int | None) -> str:
+        return str(self._run(self._sweep, limit).verdict())
+
+    def verdict(self) -> str:
+        stored = Stored(self._sweep)
+        verdict = "" if stored.result.df.empty else str(stored.result.verdict())
+        return "\n\n".join(filter(None, [" ".join(stored.notes), verdict]))
+
+    def failures(self, arm: str | None, limit: int) -> str:
+        return Stored(self._sweep, arm).failures(limit).text
+
+    def show(self, case: str, arm: str | None) -> str:
+        return Stored(self._sweep, arm).show(case).text
+
+    def history(self) -> str:
+        versions = history(self._sweep.name, self._sweep._session.spec.store)[::-1].itertuples()
+        lines = [
+            f"Version {v.version}{' (last run)' if v.current else ''}: {v.changed}. {v.conclusion}" for v in versions
+        ]
+        return "\n".join(lines) or "No run has finished yet."
+
+    def run_holdout(self, arm: str | None) -> str:
+        holdout = self._sweep._on_holdout(arm, check=True, batch=False)
+        try:
+            try:
+                return _figures(self._run(holdout))
+            except EvalFailureRateError as error:
+                return _figures(error.result)
+        except ConfirmationNeeded:
+            raise
+        except BaseException as error:
+            raise SetupError(f"The run on the holdout ended in a {type(error).__name__}. {_WITHHELD}") from None
+
+    def probe_judge(self, outputs: int, repeats: int) -> str:
+        return str(self._sweep.probe_judge(outputs=outputs, repeats=repeats, confirm=self._confirm))
+
+
+def _figures(result: EvalResult) -> str:
+    """Describe a result without its findings and slices, which name cases and quote errors, outputs and metadata."""
+    data, facts = result_state(result).data, result.facts
+    blocks = [result.verdict().conclusion, *(str(measure_table(m)) for m in data.measures if m.estimates)]
+    if errors := int(data.errored.sum()):
+        blocks.append(f"Not scored: {count(errors, 'call')} ended in an error.")
+    if facts.stop == "max_cost":
+        blocks.append(facts.stop_detail or "")
+    return "\n\n".join(blocks)
+
+
+def _protect_holdout(spec: Spec, call: Call) -> None:
+    """Refuse a sweep whose working cases were held out before, and take held-out names out of its notices."""
+    memory, cases = call.memory, spec.cases
+    if not (memory.held_out or cases.excluded):
+        return
+    working = set(CaseKeys(cases, spec.root).inputs)
+    if exposed := len(working & memory.held_out):
+        raise SetupError(
+            f"The file now exposes {count(exposed, 'held-out case')}. Undo the edit to holdout= or to the cases. "
+            "If the person wants that change, they can restart the server."
+        )
+    # Only the first set and those that were used are kept, so that an edit which withholds more can be undone.
+    if not memory.held_out or call.tool == "run_holdout":
+        memory.held_out |= set(CaseKeys(cases.excluded, spec.root).inputs) - working
+    if cases.excluded and (origin := cases._origin).notices:
+        names = re.compile(rf"(?<!\w)(?:{'|'.join(re.escape(str(case.name)) for case in cases.excluded)})(?!\w)")
+        notices, losses = (
+            tuple(names.sub("[held out]", t) for t in texts) for texts in (origin.notices, origin.losses)
+        )
+        cases._origin = replace(origin, notices=notices, losses=losses)
+
+
+def _answer(call: Call, ceiling: Ceiling) -> str:
+    with loaded_under(ceiling, call.location) as sweep:
+        _protect_holdout(spec := sweep._session.spec, call)
+        if call.tool == START:
+            declared = [cost for arm in sweep.arms if (cost := spec.declared_cost(arm)) is not None]
+            call.memory.floor = Floor(prices=spec.prices or {}, call_price=min(declared, default=0.0))
+        ceiling.allow_runs()
+        tool: Callable[..., str] = getattr(Tools(sweep, call.left), call.tool)
+        return tool(**call.arguments)
+
+
+def _describe(error: BaseException, call: Call, ceiling: Ceiling) -> str:
+    if isinstance(error, ConfirmationNeeded):
+        return "Not run: this needs calls that may cost money. The plan tool shows what is due."
+    if isinstance(error, CaseFileError) and call.memory.held_out:
+        return f"The cases could not be read. {_WITHHELD}"
+    if ceiling.outside.cut_reason:
+        return f"{error} Or call check: if the limit allows, it pays for those of the import once, for all later calls."
+    if isinstance(error, OryxError):
+        return redact_error(str(error).replace("; see `.result`", ""))
+    failure = describe_failure(error)
+    return f"{failure.frames}{failure.message}"
+
+
+def _stop_when_cancelled(ceiling: Ceiling) -> None:
+    """Interrupt the call when standard input closes, as it does when the server cancels the call or dies."""
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def watch() -> None:
+        os.read(pipe, 1)
+        ceiling.allows_runs = False
+        _thread.interrupt_main()
+        time.sleep(STOP_S)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def main(folder: Path) -> None:
+    """Answer the `call.json` in a folder with a `reply.json`."""
+    call = Call.model_validate_json((folder / "call.json").read_bytes())
+    memory, limit = call.memory, (call.left or 0.0) if call.tool in SPENDING_TOOLS else 0.0
+    # It is never removed, because the file's threads may go on until the process ends.
+    ceiling = Ceiling(limit, memory.floor, memory.recorded).install()
+    try:
+        try:
+            _stop_when_cancelled(ceiling)
+            text, is_error = _answer(call, ceiling), False
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            ceiling.outside.recording.may_call_model = False
+    except BaseException as error:  # Without a reply, the server has to assume that everything was spent.
+        text, is_error = _describe(error, call, ceiling), True
+    memory.floor.last_cost.update(ceiling.highest_costs())
+    memory.recorded = ceiling.outside_requests()
+    reply = Reply(
+        text=escape_unprintable(text), is_error=is_error, memory=memory, used=ceiling.used, spent=ceiling.spent
+    )
+    write_atomic(folder / "reply.json", reply.model_dump_json())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv.pop()))
