@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from oryxnb._cases import CaseList
 from oryxnb._cli.loading import loaded_under
 from oryxnb._cli.reading import Stored, require_working_case
 from oryxnb._core.atomic_write import write_atomic
@@ -63,7 +64,7 @@ class Call(BaseModel):
 
 
 class Reply(BaseModel):
-    """A tool's answer. `used` and `spent` are those of the call's `Ceiling`."""
+    """A tool's answer. `used` is what counts against the total, and `spent` is the part with a known price."""
 
     text: str
     is_error: bool
@@ -84,7 +85,8 @@ class Tools:
 
     def plan(self, limit: int | None) -> str:
         plan, left = self._sweep.plan(limit=limit), self._left or 0.0
-        return str(replace(plan, max_cost=left if plan.max_cost is None else min(plan.max_cost, left)))
+        limit_now = left if plan.max_cost is None else min(plan.max_cost, left)
+        return str(replace(plan, max_cost=limit_now, batch_refused=True))
 
     def check(self, arm: str | None, case: str | None) -> str:
         if case is not None:
@@ -147,7 +149,7 @@ def _figures(result: EvalResult) -> str:
 
 
 def _protect_holdout(spec: Spec, call: Call) -> None:
-    """Refuse a sweep whose working cases were held out before, and take held-out names out of its notices."""
+    """Refuse a sweep whose working cases were held out in an earlier call."""
     memory, cases = call.memory, spec.cases
     if not (memory.held_out or cases.excluded):
         return
@@ -160,12 +162,14 @@ def _protect_holdout(spec: Spec, call: Call) -> None:
     # Only the first set and those that were used are kept, so that an edit which withholds more can be undone.
     if not memory.held_out or call.tool == "run_holdout":
         memory.held_out |= set(CaseKeys(cases.excluded, spec.root).inputs) - working
-    if cases.excluded and (origin := cases._origin).notices:
-        names = re.compile(rf"(?<!\w)(?:{'|'.join(re.escape(str(case.name)) for case in cases.excluded)})(?!\w)")
-        notices, losses = (
-            tuple(names.sub("[held out]", t) for t in texts) for texts in (origin.notices, origin.losses)
-        )
-        cases._origin = replace(origin, notices=notices, losses=losses)
+
+
+def _without_held_out_names(text: str, cases: CaseList) -> str:
+    """Take held-out names out of the notices that a bill or a verdict repeats, such as those about traces."""
+    for notice in cases.notices if cases.excluded else ():
+        names = "|".join(re.escape(str(case.name)) for case in cases.excluded)
+        text = text.replace(notice, re.sub(rf"(?<!\w)(?:{names})(?!\w)", "[held out]", notice))
+    return text
 
 
 def _answer(call: Call, ceiling: Ceiling) -> str:
@@ -174,9 +178,9 @@ def _answer(call: Call, ceiling: Ceiling) -> str:
         if call.tool == START:
             declared = [cost for arm in sweep.arms if (cost := spec.declared_cost(arm)) is not None]
             call.memory.floor = Floor(prices=spec.prices or {}, call_price=min(declared, default=0.0))
-        ceiling.allow_runs()
+        ceiling.allows_runs = True
         tool: Callable[..., str] = getattr(Tools(sweep, call.left), call.tool)
-        return tool(**call.arguments)
+        return _without_held_out_names(tool(**call.arguments), spec.cases)
 
 
 def _describe(error: BaseException, call: Call, ceiling: Ceiling) -> str:
@@ -220,14 +224,12 @@ def main(folder: Path) -> None:
             text, is_error = _answer(call, ceiling), False
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
-            ceiling.outside.recording.may_call_model = False
     except BaseException as error:  # Without a reply, the server has to assume that everything was spent.
         text, is_error = _describe(error, call, ceiling), True
+    used = ceiling.settle()
     memory.floor.last_cost.update(ceiling.highest_costs())
     memory.recorded = ceiling.outside_requests()
-    reply = Reply(
-        text=escape_unprintable(text), is_error=is_error, memory=memory, used=ceiling.used, spent=ceiling.spent
-    )
+    reply = Reply(text=escape_unprintable(text), is_error=is_error, memory=memory, used=used, spent=ceiling.spent)
     write_atomic(folder / "reply.json", reply.model_dump_json())
 
 

@@ -155,13 +155,6 @@ class Budget:
             return self.set_aside + sum(map(self._worst_case, self._lost.values()))
 
     @property
-    def committed(self) -> float:
-        """The dollars to count as spent if the process ended now, with requests in flight and shares lent."""
-        with _lock:
-            in_flight = sum(self._worst_case(ticket.quote) for ticket in self._in_flight)
-            return (self.spent or 0.0) + self.possibly_spent + in_flight + sum(self._lent.values())
-
-    @property
     def remaining(self) -> float:
         """The dollars left under the limit, not counting the reserves of requests in flight."""
         return math.inf if self.limit is None else self.limit - (self.spent or 0.0) - self.possibly_spent
@@ -248,13 +241,10 @@ class Budget:
             del self._lost[ticket]
             if (price := request.cost) is not None:
                 self.add(price)
-                if (
-                    self.floor
-                    and request.answered
-                    and not self.prices.keys().isdisjoint([request.model, request.served])
-                ):
-                    price = max(price, self.floor.cost(request, request.input_tokens or 0, request.output_tokens or 0))
-                    self.add(set_aside=price - request.cost)
+                if self.floor and request.answered and (request.model in self.prices or request.served in self.prices):
+                    least = self.floor.cost(request, request.input_tokens or 0, request.output_tokens or 0)
+                    self.add(set_aside=max(0.0, least - price))
+                    price = max(price, least)
             else:
                 price = self._estimate_unpriced(request, call_price)
                 # The call's own price replaces `request.set_aside` when it ends, and must not undercut a floor.
@@ -311,6 +301,14 @@ class Budget:
                     return None
             self._lent[share] = share.limit or 0.0
             return share
+
+    def close(self) -> float:
+        """Admit no more paid requests. Return the dollars that are spent or may be, in flight and on workers too."""
+        with _lock:
+            in_flight = sum(self._worst_case(ticket.quote) for ticket in self._in_flight)
+            used = (self.spent or 0.0) + self.possibly_spent + in_flight + sum(self._lent.values())
+            self.limit = 0.0
+            return used
 
     def totals(self) -> BudgetTotals:
         with _lock:

@@ -27,6 +27,7 @@ class Ceiling:
     def __init__(self, limit: float = 0.0, floor: Floor | None = None, recorded: Iterable[Request] = ()) -> None:
         self._limit, self._floor, self.allows_runs = limit, floor or Floor(), False
         self._budgets = [Budget(limit, self._floor.prices, floor=self._floor)]
+        self._used, self._closed = 0.0, 0
         self.outside = RequestLog(Recording(budget=self._budgets[0], replies=group_by_identity(recorded, ())))
 
     def install(self) -> Self:
@@ -36,9 +37,11 @@ class Ceiling:
     def close(self) -> None:
         Ceiling.current = None
 
-    def allow_runs(self) -> None:
-        """Give what is left to the runs. Only one budget may draw on it at a time, so nothing else is sent now."""
-        self.allows_runs, self.outside.recording.may_call_model = True, False
+    def settle(self) -> float:
+        """Close the budgets so far, and return the dollars that are spent or may be."""
+        self._used += sum(budget.close() for budget in self._budgets[self._closed :])
+        self._closed = len(self._budgets)
+        return self._used
 
     def budget_for_run(self, limit: float | None, prices: Prices | None, *, approved: bool) -> Budget:
         """Return a budget with the run's own limit, or with what is left here if that is less."""
@@ -47,19 +50,14 @@ class Ceiling:
                 "The file starts a run of its own, which this command does not allow. "
                 'Put run(), check() and ev.sweep() under `if __name__ == "__main__":`.'
             )
-        left = max(0.0, self._limit - self.used)
+        left = max(0.0, self._limit - self.settle())  # Only one budget at a time may draw on what is left.
         budget = Budget(left if limit is None else min(limit, left), prices, approved=approved, floor=self._floor)
         self._budgets.append(budget)
         return budget
 
     @property
-    def used(self) -> float:
-        """The dollars that are spent, or may be."""
-        return sum(budget.committed for budget in self._budgets)
-
-    @property
     def spent(self) -> float:
-        """The part of `used` that has a known price."""
+        """The dollars spent on work that has a known price."""
         return sum(budget.spent or 0.0 for budget in self._budgets)
 
     def highest_costs(self) -> dict[str, float]:

@@ -19,7 +19,7 @@ NOMINAL = (3 * 1000 + 15 * 500) / 1e6
 
 def run(target, limit, floor=None, **options):
     with closing(Ceiling(limit, floor).install()) as ceiling:
-        ceiling.allow_runs()
+        ceiling.allows_runs = True
         return ev.Sweep(target, cases=CASES, **options).run(confirm=False), ceiling
 
 
@@ -30,26 +30,26 @@ def asking(url, model="gpt-4o-mini"):
 @pytest.mark.parametrize("options", [{"prices": {"gpt-4o-mini": (1e-9, 1e-9)}}, {"max_cost": 100, "cost_per_call": 0}])
 def test_a_listed_model_counts_at_its_list_price_even_if_a_lower_one_was_there_at_the_start(provider, options):
     _, ceiling = run(asking(provider.url), 3.5 * PRICE, Floor(prices={"gpt-4o-mini": (0, 0)}), **options)
-    assert (len(provider.requests), ceiling.used) == (3, pytest.approx(3 * PRICE))
+    assert (len(provider.requests), ceiling.settle()) == (3, pytest.approx(3 * PRICE))
 
 
 def test_workers_in_other_processes_count_at_the_list_price(provider):
     with ProcessPoolExecutor(2) as pool:
         options = {"prices": {"gpt-4o-mini": (0, 0)}, "executor": pool, "concurrency": 2}
         _, ceiling = run(asking(provider.url), 3.5 * PRICE, **options)
-    assert (len(provider.requests), ceiling.used) == (3, pytest.approx(3 * PRICE))
+    assert (len(provider.requests), ceiling.settle()) == (3, pytest.approx(3 * PRICE))
 
 
 @pytest.mark.parametrize("options", [{"cost_per_call": 0}, {"prices": {"mine:7b": (0, 0)}}])
 def test_an_unlisted_model_counts_at_the_nominal_rates(provider, options):
     _, ceiling = run(asking(provider.url, "mine:7b"), 2.5 * NOMINAL, **options)
-    assert (len(provider.requests), ceiling.used) == (2, pytest.approx(2 * NOMINAL))
+    assert (len(provider.requests), ceiling.settle()) == (2, pytest.approx(2 * NOMINAL))
 
 
 def test_a_local_model_keeps_the_prices_that_it_had_at_the_start(provider):
     prices = {"mine:7b": (0, 0)}
     result, ceiling = run(asking(provider.url, "mine:7b"), 0.001, Floor(prices=prices), prices=prices)
-    assert (result.complete, len(provider.requests), ceiling.used) == (True, 12, 0)
+    assert (result.complete, len(provider.requests), ceiling.settle()) == (True, 12, 0)
 
 
 def test_an_evaluator_that_claims_to_be_free_sends_nothing_without_money(provider):
@@ -82,12 +82,12 @@ def test_a_request_that_cannot_be_read_is_refused(provider):
 
 def test_a_subprocess_counts_at_no_less_than_the_first_cost_per_call():
     result, ceiling = run(lambda text: subprocess.call(["true"]), 0.35, Floor(call_price=0.1), cost_per_call=0)
-    assert (len(result.df), ceiling.used) == (3, pytest.approx(0.3))
+    assert (len(result.df), ceiling.settle()) == (3, pytest.approx(0.3))
 
 
 def test_code_that_stays_offline_needs_no_price():
     result, ceiling = run(lambda text: text.upper(), 0.01)
-    assert (result.complete, ceiling.used) == (True, 0)
+    assert (result.complete, ceiling.settle()) == (True, 0)
 
 
 def test_a_target_cannot_start_a_run_with_the_same_money(provider):
