@@ -8,7 +8,6 @@ from tests.demo.test_demo import DEMO, FILES, to_the_bill, to_the_verdict
 from tests.support.browser import Server, chromium, opened
 from tests.support.data import CHECKOUT
 
-
 STYLE = """<style>
 main { width: fit-content; font: bold 14px sans-serif; color: #616161 }
 p { margin: 0; padding: 10px 0 5px }

@@ -19,6 +19,7 @@ from oryxnb._cli.loading import loaded_under
 from oryxnb._cli.reading import Stored, require_working_case
 from oryxnb._core.atomic_write import write_atomic
 from oryxnb._core.errors import CaseFileError, ConfirmationNeeded, EvalFailureRateError, OryxError, SetupError
+from oryxnb._core.printable import escape_unprintable
 from oryxnb._core.redaction import redact_error
 from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._engine.spec.case_keys import CaseKeys
@@ -30,7 +31,6 @@ from oryxnb._result.result_state import result_state
 from oryxnb._store.requests import Request
 from oryxnb._sweep.history.history import history
 from oryxnb._sweep.sweep import Sweep
-from oryxnb._ui.jinja import escape_unprintable
 from oryxnb._ui.numbers import count
 from oryxnb._verdict.document import measure_table
 
