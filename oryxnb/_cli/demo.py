@@ -28,7 +28,7 @@ def demo(
                 os.environ["ORYXNB_STORE"] = str(Path(folder, ".oryxnb"))
                 for step in triage.walkthrough(triage.copy_to(Path(folder)).parent):
                     say(f"{step}\n", to=sys.stdout)
-            say(f"The same sweep as a notebook: {notebook}", to=sys.stdout)
+            say(f"At a terminal, `oryxnb demo` opens the same sweep in JupyterLab: {notebook}", to=sys.stdout)
             return
         if find_spec("jupyterlab") is None:
             raise SetupError("JupyterLab is not installed. Install oryxnb's `lab` extra, or use --headless.")

@@ -20,6 +20,7 @@ from oryxnb._metrics.result_data import ResultData
 from oryxnb._result.verdict import corrected_rows
 from oryxnb._review.viewer.case_listing import NO_FAILURES, require_choice
 from oryxnb._review.wrong_rows import Fixes, TagsByRow, group_by_tag, wrong_rows
+from oryxnb._ui.phrases import format_list
 from oryxnb._verdict.axes_tab import cautions
 
 _PAIR_COLUMNS = ["arm", "versus", "observed", "value", "low", "high", "n_labels", "method"]
@@ -52,10 +53,11 @@ def wrong_frame(data: ResultData, arm: str | None) -> pd.DataFrame:
     wrong = wrong_rows(data)
     if wrong is None:
         raise SetupError(NO_FAILURES)
-    if arm is None:
-        return data.df[wrong]
-    require_choice("arm", str(arm), data.arms)
-    return data.df[wrong & data.rows_of(str(arm))]
+    if arm is not None:
+        require_choice("arm", str(arm), data.arms)
+    if not_run := [name for name in data.arms if (arm is None or name == str(arm)) and not data.rows_of(name).any()]:
+        warnings.warn(f"No output is stored for {format_list(not_run)}, so no failure can be listed.", stacklevel=3)
+    return data.df[wrong if arm is None else wrong & data.rows_of(str(arm))]
 
 
 def tags_frame(data: ResultData, tags: TagsByRow) -> pd.DataFrame:

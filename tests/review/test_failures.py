@@ -210,3 +210,16 @@ def test_the_summary_says_where_an_exact_match_fails_on_form_alone():
     assert "would match but for white space or letter case: 1 of 2 in a, 1 of 1 in b." in text(widget)
     press(widget, "See 2 cases")
     assert [entry["title"] for entry in page(widget).select(".oryx-name")] == ["c0", "c1"]
+
+
+def test_an_arm_that_has_not_run_is_not_silently_free_of_failures():
+    options = {"cases": [{"n": n} for n in range(4)], "metric": "output"}
+
+    def passes(inputs, least):
+        return inputs["n"] >= least
+
+    ev.sweep(passes, **options, least=[1], confirm=False)
+    result = ev.Sweep(passes, **options, least=[1, 3]).result
+    assert len(result.failures("1")) == 1
+    with pytest.warns(UserWarning, match="No output is stored for 3"):
+        assert result.failures("3").empty

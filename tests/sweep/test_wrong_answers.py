@@ -88,3 +88,13 @@ def test_a_request_that_the_provider_rejects_is_never_a_wrong_answer(provider):
     assert rejected.run(confirm=False).df["error"].notna().all()
     provider.answer = lambda request: "Here."
     assert rejected.run(confirm=False).df["output"].tolist() == ["Here."] * 2
+
+
+@pytest.mark.parametrize(("error", "is_named"), [(ValueError, True), (NameError, False)])
+def test_a_run_that_stops_on_unparsable_replies_names_the_option(error, is_named):
+    def parse(inputs):
+        raise error("bad")
+
+    with pytest.raises(ev.EvalFailureRateError) as raised:
+        ev.sweep(parse, cases=[{"n": n} for n in range(12)], confirm=False)
+    assert ("count_as_wrong=" in str(raised.value)) == is_named

@@ -63,6 +63,8 @@ class FailureLimits:
             return None
         message = Counter(failure.message for failure in self.failures).most_common(1)[0][0]
         detail = f"{failed} of {tried} calls failed, more than max_failure_rate={limit:g}. Most often: {message}"
+        if any(failure.message == message and "ValueError" in failure.raised for failure in self.failures):
+            detail += "\nIf that means a bad answer, such as invalid JSON, name the exception in count_as_wrong=."
         return "failure_rate", detail
 
     def has_given_up_on(self, judge: str) -> bool:
