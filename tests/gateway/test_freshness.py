@@ -466,3 +466,15 @@ def test_after_any_edits_a_run_gives_what_an_empty_store_gives(provider, steps):
             sent = len(provider.requests)
             sweep(store).verify() if step == "verify" else str(sweep(store))
             assert len(provider.requests) == sent
+
+
+def test_the_bill_does_not_blame_a_file_whose_edit_has_been_run(provider):
+    Shop(provider)
+    ask = asker(provider.url)
+    sweep = ev.Sweep(lambda n: ask(Path("prompt.txt").read_text() + fact(n)), cases=numbers(1))
+    for prompt in ("First: ", "The second: "):
+        Path("prompt.txt").write_text(prompt)
+        sweep.run(confirm=False)
+    set_fact(0, "it is wet")
+    assert len(sweep.verify().changed) == 1
+    assert sweep.plan().reasons == ("default: what it sends changed",)

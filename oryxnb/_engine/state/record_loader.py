@@ -86,8 +86,8 @@ class RecordLoader:
         valid, changed = list[R](), None
         for record in attempts:
             if invalidated and record.id in invalidated:
-                # Failures before an invalidated record are obsolete too.
-                valid = [earlier for earlier in valid if earlier.error is None]
+                # Failures before an invalidated record are obsolete too, and so are the edits that led to it.
+                valid, changed = [earlier for earlier in valid if earlier.error is None], None
             elif part := self.what_changed(record):
                 changed = part
             else:
