@@ -210,7 +210,8 @@ class Reader:
 
     def is_intact(self) -> bool:
         """Whether the database passes SQLite's integrity check."""
-        return self._select("* FROM pragma_integrity_check(1)") == [("ok",)]
+        # Newer SQLite reads an argument here as a table's name, and not as a limit.
+        return self._select("* FROM pragma_integrity_check LIMIT 1") == [("ok",)]
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
