@@ -33,7 +33,8 @@ def _cell_marker() -> tuple[int, int]:
     if shell_class is None or not shell_class.initialized():
         return 0, 0
     shell = shell_class.instance()
-    return shell.execution_count, id(shell.last_execution_result)
+    # Older releases of IPython raise `execution_count` only when a cell ends.
+    return len(shell.history_manager.input_hist_parsed), id(shell.last_execution_result)
 
 
 def _run_walk(

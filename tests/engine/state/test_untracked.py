@@ -196,3 +196,22 @@ while not sweep.plan().cached_calls: pass
         assert json.loads(
             running.run("print(sweep.result.df['output'].drop_duplicates().to_json(orient='values'))")
         ) == ["old"]
+
+
+def test_an_edit_in_place_is_noticed_while_its_cell_still_runs(project):
+    with kernel(project) as running:
+        running.run(IMPORT)
+        running.run("""
+import threading, time, oryxnb as ev
+WORDS, turn = ["old"], threading.Semaphore(0)
+def target(inputs):
+    turn.acquire()
+    return WORDS[0]
+sweep = ev.Sweep(target, cases=["a", "b"], concurrency=1)
+panel = ev.widget(sweep)
+press(panel, "^Run 2")
+threading.Timer(0.3, turn.release).start()
+""")
+        time.sleep(1)  # The first call ends between the cells.
+        running.run("WORDS[0] = 'new'; turn.release()\nwhile 'Stop' in buttons(panel): time.sleep(0.05)")
+        assert running.run("WORDS[0] = 'old'; print('new' in set(sweep.result.df['output']))") == "False"
