@@ -8,7 +8,6 @@ from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 import anywidget
-import ipywidgets
 import traitlets
 
 from oryxnb._core.tracebacks import explain
@@ -19,7 +18,7 @@ from oryxnb._ui.pane import Pane
 from oryxnb._ui.template_files import source_of
 
 _HIDE_SAVED_FORM = '<style>[data-saved="{0}"], .jp-OutputArea-child:has([data-saved="{0}"]) {{ display: none }}</style>'
-_CHART_PLACEHOLDER = '<div class="oryx-chart oryx-muted">Drawing the chart...</div>'
+_CHART_PLACEHOLDER = '<div class="oryx-chart oryx-muted" data-pending>Drawing the chart...</div>'
 # Rendering a chart holds the GIL, so the rest of a view is given this long to reach the browser first.
 _HEAD_START_S = 0.2
 # In pixels. The last two must match the style sheets: a card's maximum width, and its border plus padding.
@@ -96,7 +95,11 @@ class Root(anywidget.AnyWidget):
             self.redraw()
             return
         self.send({"heard": True})  # Silence is how the browser tells a dead kernel from a slow handler.
-        self.act(content["pane"], content["action"])
+        if "resend" in content:
+            with self._render_lock:
+                self.send_state(["rendered", "saved"])
+        else:
+            self.act(content["pane"], content["action"])
 
     def _flatten(self) -> dict[str, str]:
         # The live widget hides its saved form.
@@ -141,7 +144,7 @@ def _slot(pane: Pane) -> str:
     return f'<div data-pane="{pane.id}" tabindex="-1"></div>'
 
 
-def reference(widget: ipywidgets.Widget) -> dict[str, Any]:
+def reference(widget: Root) -> dict[str, Any]:
     """Return the part of a mime bundle that points a front end at a live widget."""
     pointer = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     return {"application/vnd.jupyter.widget-view+json": pointer}

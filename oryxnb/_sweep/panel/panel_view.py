@@ -133,8 +133,8 @@ class Panel:
         actions = self._actions_html([] if activity.blocking else buttons, versions={})
         self._rendered_result = None
         # Nothing is sent while a round stands still, so silence is no sign of a stopped kernel.
-        ticking = head if progress.batch else Markup("<div data-ticking>{}</div>").format(head)
-        self._pane.fill(head=ticking, actions=actions, notes="", aside="", unchecked="", result="", trend="")
+        head = Markup("<div data-{}>{}</div>").format("pending" if progress.batch else "ticking", head)
+        self._pane.fill(head=head, actions=actions, notes="", aside="", unchecked="", result="", trend="")
 
     def _render_bill(self) -> None:
         state = self._state

@@ -9,10 +9,12 @@
 //   data-key     rebuilds an element when the key changes, which resets its scroll position, folds and inputs.
 //   data-focuses names the input, by its data-field, that takes the focus as soon as this element is clicked.
 //   data-pages   marks the element that Page Up and Page Down scroll.
-//   data-ticking marks an element that the kernel updates every second, so that silence means the kernel has stopped.
+//   data-pending marks an element that one of the kernel's threads will replace.
+//   data-ticking marks one that it replaces every second, so that silence means the kernel has stopped.
 
 const TYPING_MS = 150;
 const SILENCE_MS = 4000;
+const [FIRST_ASK_MS, LAST_ASK_MS] = [1500, 60000];
 const PAUSE_MS = 1500;
 const WIDTH_STEP = 20;
 const TEXT_INPUT = "textarea, input:not([type=checkbox], [type=radio], [type=range])";
@@ -123,6 +125,20 @@ function initialize({ model }) {
   model.on("change:saved", write);
   setTimeout(write);
   return () => model.off("change:saved", write);
+}
+
+// ---- Lost updates. Colab drops what a kernel's threads send between cells, but delivers the answer to a message.
+
+function askWhenOverdue(model, body) {
+  let [timer, wait] = [undefined, FIRST_ASK_MS];
+  const ask = () => {
+    if (!body.querySelector("[data-pending], [data-ticking]")) return;
+    wait = Math.min(2 * wait, LAST_ASK_MS);
+    model.send({ resend: true });
+  };
+  // Only a message restarts the timer, so a busy or dead kernel is asked once.
+  const restart = () => (clearTimeout(timer), (timer = setTimeout(ask, wait)));
+  return { restart, reset: () => ((wait = FIRST_ASK_MS), restart()), stop: () => clearTimeout(timer) };
 }
 
 // ---- Kernel liveness. Polling the kernel would keep an idle one from being shut down.
@@ -267,10 +283,12 @@ function render({ model, el }) {
   body.dataset.lmSuppressShortcuts = "true";
   el.append(body);
   const kernel = watchKernel(model, el, body);
+  const overdue = askWhenOverdue(model, body);
   const find = (pane) => body.querySelector(`[data-pane="${pane}"]`);
 
   const update = () => {
     kernel.recordMessage();
+    overdue.reset();
     const active = body.getRootNode().activeElement;
     const focused = body.contains(active) ? active : null;
     const pane = focused?.closest("[data-pane]")?.dataset.pane;
@@ -286,6 +304,7 @@ function render({ model, el }) {
   let acted = false; // One widget can be displayed in several places, and only the one in use should take the focus.
   const receive = ({ focus }) => {
     kernel.recordMessage();
+    overdue.restart();
     if (!focus || !acted) return;
     acted = false;
     // A message can overtake the HTML that was sent before it.
@@ -300,6 +319,7 @@ function render({ model, el }) {
   listen(body, (control, action) => {
     acted = true;
     kernel.recordRequest();
+    overdue.reset();
     model.send({ pane: control.closest("[data-pane]")?.dataset.pane, action });
   });
   model.on("change:rendered", update);
@@ -313,6 +333,7 @@ function render({ model, el }) {
   });
   return () => {
     kernel.stop();
+    overdue.stop();
     stopReporting();
     model.off("change:rendered", update);
     model.off("msg:custom", receive);
