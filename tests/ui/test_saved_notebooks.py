@@ -123,3 +123,28 @@ def test_the_file_follows_the_screen_after_a_reload(lab):
         nb.saved_html(0, "(0.0% against 50.0%)")
         expect(nb.area(0).get_by_role("alert")).to_have_count(0)
         expect(nb.area(0).locator(".oryx-saved")).to_be_hidden()
+
+
+# Acts out what Colab is reported to do.
+LOSE_UPDATES = """
+import threading
+
+session, lost = get_ipython().kernel.session, []
+def send(stream, kind, *args, send=session.send, **options):
+    if kind == "comm_msg" and type(threading.current_thread()) in (threading.Thread, threading.Timer):
+        return lost.append(kind)
+    return send(stream, kind, *args, **options)
+session.send = send
+"""
+
+
+def test_a_run_reaches_its_verdict_though_updates_from_threads_are_lost(lab):
+    with lab([LOSE_UPDATES + CELLS[0], "print('lost:', bool(lost))"]) as nb:
+        (nb.folder / "hold").touch()
+        panel = nb.run(0)
+        button(panel, "Run 24 calls").click()
+        expect(button(panel, "Stop")).to_be_visible()
+        (nb.folder / "hold").unlink()
+        expect(panel.locator("svg.marks")).to_contain_text("accuracy")
+        expect(nb.area(0).get_by_role("alert")).to_have_count(0)
+        expect(nb.run(1)).to_contain_text("lost: True")

@@ -134,7 +134,9 @@ function askWhenOverdue(model, body) {
   const ask = () => {
     if (!body.querySelector("[data-pending], [data-ticking]")) return;
     wait = Math.min(2 * wait, LAST_ASK_MS);
-    model.send({ resend: true });
+    try {
+      model.send({ resend: true });
+    } catch {} // The kernel is gone, which the banner says.
   };
   // Only a message restarts the timer, so a busy or dead kernel is asked once.
   const restart = () => (clearTimeout(timer), (timer = setTimeout(ask, wait)));
@@ -146,7 +148,8 @@ function askWhenOverdue(model, body) {
 function watchKernel(model, el, body) {
   const banner = Object.assign(document.createElement("div"), { className: "oryx oryx-banner", role: "alert", hidden: true });
   el.prepend(banner);
-  const currentKernel = () => model.widget_manager?.kernel; // Only JupyterLab and Notebook have this.
+  // Only JupyterLab and Notebook have these, and with ipywidgets 7 only the second.
+  const currentKernel = () => model.widget_manager?.kernel ?? model.widget_manager?.context?.sessionContext?.session?.kernel;
   const kernel = currentKernel();
   let [gone, lastMessageAt, pendingSince, staleSince] = [false, Date.now(), null, null];
   const checkKernel = () => {
