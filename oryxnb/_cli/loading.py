@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from oryxnb._core.errors import OryxError, SetupError, did_you_mean
-from oryxnb._core.project import search_root_from
+from oryxnb._core.project import project_root, search_root_from
 from oryxnb._engine.capture import patches
 from oryxnb._engine.capture.failures import describe_failure
 from oryxnb._gateway.ceiling import Ceiling
@@ -32,6 +32,9 @@ def _import(file: Path) -> ModuleType:
     module = ModuleType(file.stem if file.stem not in sys.modules else f"{file.stem}_eval")
     module.__file__, sys.modules[module.__name__] = str(file), module
     sys.path.insert(0, str(file.parent))
+    # An eval in `evals/` imports the app beside that folder. It comes last, so an installed package keeps its name.
+    with search_root_from(file.parent):
+        sys.path += [str(project_root()), str(Path.cwd())]
     try:
         # Compile from source, because a cached .pyc can miss an edit made within the same second.
         with search_root_from(file.parent), redirect_stdout(sys.stderr):

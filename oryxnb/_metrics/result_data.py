@@ -102,9 +102,10 @@ class ResultData:
 
     @cached_property
     def holdout(self) -> Mask:
-        """The rows to withhold. If all are marked, the result is of the holdout itself, and none is withheld."""
+        """The rows to withhold. A result of the holdout itself has none, and a bare frame is one if all are marked."""
         marked = cells.flag(self.df, column_names.HOLDOUT)
-        return ~marked if marked.all() else marked
+        is_holdout = (self.facts.withheld and self.facts.withheld.uses) or marked.all()
+        return np.zeros_like(marked) if is_holdout else marked
 
     @cached_property
     def tries(self) -> Tries:

@@ -45,6 +45,10 @@ def gain_of(assessment: Assessment, arm: str, versus: str | None) -> Gain | None
 
 def _on_the_holdout(data: ResultData, gain: Gain) -> str:
     arm, versus = data.title(gain.arm), data.title(gain.versus)
+    if gain.unchecked:
+        outcome = {"better": "was better than", "worse": "was worse than", "not settled": "was not settled against"}
+        found = "scored" if gain.versus is None else f"{outcome[gain.outcome]} {versus}:"
+        return f"In the last run on the holdout, which has not been checked since, {arm} {found} {gain.text}."
     if gain.versus is None:
         return f"On the holdout, {arm} scores {gain.text}."
     if gain.outcome == "better":

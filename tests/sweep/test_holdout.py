@@ -33,6 +33,14 @@ def test_a_sweep_on_the_excluded_cases_is_measured_and_counts_as_a_use(cases):
     assert "used twice" in trying(99, cases=cases).run_holdout(confirm=False).verdict().conclusion
 
 
+def test_marked_cases_count_on_a_holdout_that_also_has_a_share():
+    cases = ev.load_cases([row | {"holdout": row["n"] < 10} for row in rows(100)], inputs="n", holdout=0.3)
+    result = trying(100, cases=cases).run_holdout(confirm=False)
+    assert len(cases.excluded) > 10
+    for opened in (result, ev.load_run(result.run_id), ev.EvalResult.load(result.save("holdout.parquet"))):
+        assert opened.summary()["n_cases"].tolist() == [len(cases.excluded)] * 2
+
+
 def test_the_holdout_gives_back_a_win_that_the_tries_had_put_in_doubt():
     try_in_vain(5, cases=marked())
     sweep = trying(57, cases=marked())
@@ -200,7 +208,7 @@ def test_a_figure_is_not_set_beside_that_of_other_code(provider):
     edit(1)
     assert "holdout" not in run(sweep).verdict().conclusion
     assert "points on the working cases" in sweep.run_holdout(confirm=False).verdict().conclusion
-    assert "On the holdout" in run(sweep).verdict().conclusion
+    assert "In the last run on the holdout, which has not been checked since" in run(sweep).verdict().conclusion
 
 
 def test_the_holdouts_figure_follows_the_versions_that_it_tested_and_todays_metric():

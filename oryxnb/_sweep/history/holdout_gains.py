@@ -53,5 +53,7 @@ def with_holdout_gains(state: SweepState, settings: Settings, facts: RunInfo) ->
     for tested in confirmations:
         names = tested.names_in(present)
         if names and names[0] not in gains and (gain := _gain(state, settings, facts, tested)):
-            gains[names[0]] = dataclasses.replace(gain, arm=names[0], versus=names[1])
+            # A check of the working cases says nothing of data that only the held-out cases read.
+            unchecked = bool(state.freshness.unread)
+            gains[names[0]] = dataclasses.replace(gain, arm=names[0], versus=names[1], unchecked=unchecked)
     return dataclasses.replace(facts, withheld=dataclasses.replace(facts.withheld, gains=tuple(gains.values())))
