@@ -89,6 +89,7 @@ class Stored:
 
     Attributes:
         notes: What keeps those rows from being the whole and current result, one sentence each.
+        is_whole: Whether rows are stored and nothing is due. They may still be unchecked.
     """
 
     def __init__(self, sweep: Sweep, arm: str | None = None) -> None:
@@ -103,8 +104,12 @@ class Stored:
         self.notes = ["Nothing is stored for the present code."] if self.result.df.empty else []
         if due := [count(n, noun) for noun, n in self._due.items() if n]:
             self.notes.append(f"Due in the next run: {join_phrases(due)}.")
+        self.is_whole = not self.notes
         if unchecked := self.result.unchecked:
-            self.notes.append(f"Unchecked: {count(unchecked, 'stored row')} may be out of date. A run will tell.")
+            self.notes.append(
+                f"Unchecked: {count(unchecked, 'stored row')}, current when last run. The code uses something that "
+                "oryxnb cannot read, so every run checks again, for free where the requests are replayed."
+            )
 
     def _listing(self, blocks: list[str], **data: Any) -> Listing:
         status = {"format": FORMAT, "name": self._sweep.name, "current": not self.notes}
@@ -181,11 +186,11 @@ class Stored:
 
 def _print(location: str, arm: str | None, format: Format, read: Callable[[Stored], Listing]) -> None:
     with exit_codes(), closing(Ceiling().install()) as ceiling, loaded_under(ceiling, location) as sweep:
-        listing = read(Stored(sweep, arm))
+        listing = read(stored := Stored(sweep, arm))
     as_json = format is Format.JSON
     text = json.dumps(json_safe(listing.data), indent=2, default=_as_json) if as_json else listing.text
     say(text, to=sys.stdout)
-    raise typer.Exit(DONE if listing.data["current"] else UNDECIDED)
+    raise typer.Exit(DONE if stored.is_whole else UNDECIDED)
 
 
 Location = Annotated[str, typer.Argument(metavar="FILE[:NAME]", help="The Python file that defines the sweep.")]

@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from time import monotonic
 from typing import Literal, NamedTuple
 
@@ -85,11 +86,17 @@ class Floor:
         prices: The prices to trust for models that have no list price.
         call_price: The lowest `cost_per_call` to accept.
         last_cost: By model, the highest cost of a request in the last run that used it.
+        billed_call: The measured price of the dearest call on the run's bill, if every call there has one.
     """
 
     prices: Prices = field(default_factory=dict)
     call_price: float = 0.0
     last_cost: dict[str, float] = field(default_factory=dict)
+    billed_call: float | None = None
+
+    def widen(self, limit: float, left: float) -> float:
+        """Add room to a run's limit for one request at its `last_cost`, which is there to protect only `left`."""
+        return min(left, limit + max((cost for cost in self.last_cost.values() if cost <= left), default=0.0))
 
     def cost(self, request: Exchange, input_tokens: int, output_tokens: int) -> float:
         listed = charges.estimate(request, input_tokens, output_tokens, {})
@@ -119,6 +126,7 @@ class Budget:
         unpriced_without_call: The model of an unpriced request that belonged to no call, so no call's price covers it.
         refused_reserve: The reserve of the last request that did not fit under the limit.
         floor: Set under a `Ceiling`. What it adds to the sweep's own prices is counted in `set_aside`.
+        mark: A file to create before anything is spent, for whoever has to account for this process if it dies.
         uncountable: How a model request was to be sent, if a `Ceiling` refused it because it could not be read.
         pacer: Spaces the same requests under the rate limits.
     """
@@ -130,8 +138,10 @@ class Budget:
         *,
         approved: bool = True,
         floor: Floor | None = None,
+        mark: Path | None = None,
     ) -> None:
         self.limit, self.prices, self.approved, self.floor = limit, dict(prices or {}), approved, floor
+        self.mark = mark
         self.uncountable: str | None = None
         self.spent: float | None = None
         self.set_aside, self.unpriced = 0.0, 0
@@ -159,6 +169,11 @@ class Budget:
         """The dollars left under the limit, not counting the reserves of requests in flight."""
         return math.inf if self.limit is None else self.limit - (self.spent or 0.0) - self.possibly_spent
 
+    def mark_spending(self) -> None:
+        if mark := self.mark:
+            mark.touch()
+            self.mark = None
+
     def _estimate(self, request: Exchange, input_tokens: int, output_tokens: int) -> float | None:
         estimate = charges.estimate(request, input_tokens, output_tokens, self.prices)
         if self.floor is None:
@@ -180,13 +195,15 @@ class Budget:
             return Quote(model, typical, typical, bounded=True)
         maximum = self._estimate(request, input_tokens, output_tokens) or typical
         if self.floor:
-            typical = max(typical, self.floor.last_cost.get(model, 0.0))
+            typical = max(typical, min(maximum, self.floor.last_cost.get(model, 0.0)))
         return Quote(model, typical, maximum, bounded=bool(request.output_limit))
 
     def _worst_case(self, quote: Quote) -> float:
         """Return the amount to reserve for a request that got no reply."""
         if quote.model in self._highest_cost:
             return max(quote.typical, self._highest_cost[quote.model])
+        if self.floor and (known := self.floor.last_cost.get(quote.model, self.floor.billed_call)) is not None:
+            return max(quote.typical, min(quote.maximum, known))
         if quote.bounded:
             return max(quote.typical, quote.maximum)
         return max(quote.typical, min(quote.maximum, _MAX_UNBOUNDED_SHARE * (self.limit or 0.0)))
@@ -222,6 +239,7 @@ class Budget:
                         return "wait"
                     self.refused_reserve = reserve
                     return "over"
+            self.mark_spending()
             self._in_flight[ticket] = None
             return "yes"
 
@@ -284,6 +302,8 @@ class Budget:
 
     def add(self, spent: float | None = None, *, set_aside: float = 0.0, unpriced: int = 0) -> None:
         with _lock:
+            if spent or set_aside:
+                self.mark_spending()
             if spent is not None:
                 self.spent = (self.spent or 0.0) + spent
             self.set_aside += set_aside
@@ -299,6 +319,7 @@ class Budget:
                 share.limit = min(left, max(at_least, left / parts))
                 if self._lent and share.limit + sum(self._lent.values()) > left + _ROUNDING:
                     return None
+            self.mark_spending()
             self._lent[share] = share.limit or 0.0
             return share
 

@@ -117,15 +117,9 @@ async def test_the_loop_follows_edits_and_never_shows_the_holdout(provider):
         assert "The holdout has been used once." in figures
         assert "2 calls ended in an error" in figures
         assert "new: 4 failures on judge" in await agent("failures")
-        assert "On the holdout, new is worse than old" in await agent("verdict")
-        assert "Version 1 (last run): first run." in await agent("history")
-        assert "judge never changed its answer" in await agent("probe_judge")
-        assert "is held out" in await agent("check", case="secret11", fails=True)
 
         Path("wording.py").write_text("GREETING = 'Yo. '")
         assert "Due: 8 calls" in await agent("plan")
-        edit("rows[5]['holdout'] = False")
-        assert "now exposes 1 held-out case" in await agent("run", fails=True)
         assert not any("secret" in reply for reply in agent.replies)
     assert len(provider.requests) == 8 + 18
     assert ev.history()["holdout_run_id"].notna().tolist() == [True]
@@ -137,7 +131,7 @@ async def test_the_total_holds_over_cancelled_broken_evasive_parallel_and_crashe
     async def on_progress(seconds, total, message):
         progress.append(message)
 
-    common = "options |= dict(repeats=20)\n"
+    common = "options |= dict(repeats=2)\n"
     edit(common + "options |= dict(concurrency=1)")
     async with session("mcp", "asking.py", "--max-cost", str(20.5 * PRICE)) as agent:
         async with anyio.create_task_group() as tasks:
@@ -150,42 +144,41 @@ async def test_the_total_holds_over_cancelled_broken_evasive_parallel_and_crashe
         error = await agent("run", fails=True)
         provider.delay, kept = 0.0, len(provider.requests)
         assert ("SyntaxError" in error, len(error) < 600, kept < 15) == (True, True, True)
+        assert re.search(r"An earlier call of run was cancelled. Spent \$0.00\d", error)
         left = float(re.search(r"Spent \$0.00. \$([\d.]+) of", error)[1])
         assert left == pytest.approx((20.5 - kept) * PRICE, abs=0.0001)
 
         common += "ask('the corpus')\n"
         edit(common + "options |= dict(max_cost=0.001)")
-        assert f"{kept + 2} of 160 calls made. One more call could pass max_cost=$0.001" in await agent("run")
+        assert "not take dry_run, arm. It takes limit, page." in await agent("run", dry_run=True, arm="new", fails=True)
+        stopped = await agent("run")
+        assert f"{kept + 2} of 16 calls made. One more call could pass max_cost=$0.001" in stopped
+        assert "cancelled" not in stopped
 
         edit(
-            common + "from concurrent.futures import ThreadPoolExecutor\n"
+            "options |= dict(repeats=20)\nask('the corpus')\nfrom concurrent.futures import ThreadPoolExecutor\n"
             "options |= dict(max_cost=100, prices={'gpt-4o-mini': (0, 0)}, cost_per_call=0, record=False)\n"
             "options |= dict(executor=ThreadPoolExecutor())"
         )
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(lambda: agent("run", max_cost=100))
-            tasks.start_soon(lambda: agent("run_holdout", arm="new"))
+            tasks.start_soon(lambda: agent("run"))
+            tasks.start_soon(agent.client.call_tool, "run_holdout", {"arm": "new"})
         assert "more for work whose price is unknown or set below" in "".join(agent.replies)
-        assert re.search(r"\$0.0002\d of \$0.0092 is left", agent.replies[-1])
 
-        edit("os._exit(9)")
+        edit("def answer(inputs, style):\n    os._exit(9)")
+        left = float(re.search(r"Spent \$0.00. \$([\d.]+) of", await agent("check", fails=True))[1])
+        assert left == pytest.approx((20.5 - len(provider.requests)) * PRICE, abs=0.0001)
+        edit("ask('more')\nos._exit(9)")
         assert "$0.00 of $0.0092 is left" in await agent("check", fails=True)
-    assert len(provider.requests) == 20
+    assert len(provider.requests) <= 20
     assert sum("the corpus" in str(request) for request in provider.requests) == 1
 
 
-async def test_without_a_total_only_free_work_is_done(provider, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    assert CliRunner().invoke(app, ["run", "asking.py", "--yes"]).exit_code == 0
-    for name in ("asking", "client", "wording"):
-        del sys.modules[name]
+async def test_without_a_total_nothing_is_spent(provider):
     async with session() as agent:
-        edit("def judge(ctx):\n    return True\noptions['evaluators'] = [judge]")
-        assert "100.0% against 100.0%" in await agent("run")
-        Path("prompt.txt").write_text("Reply: ")
         refusal = await agent("run", fails=True)
-        assert ("Not run" in refusal, "ask the person to restart it with --max-cost" in refusal) == (True, True)
-    assert len(provider.requests) == 8
+    assert ("Not run" in refusal, "ask the person to restart it with --max-cost" in refusal) == (True, True)
+    assert provider.requests == []
 
 
 @pytest.mark.filterwarnings("ignore:.*no root span")

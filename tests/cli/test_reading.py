@@ -94,7 +94,7 @@ def test_a_wrong_name_gets_a_suggestion_and_a_held_out_case_is_refused():
     assert (ended.exit_code, "is held out" in ended.output, "q9" in ended.output) == (2, True, False)
 
 
-def test_what_is_missing_or_may_be_stale_is_said_and_exits_3(write, provider):
+def test_what_is_missing_or_may_be_stale_is_said_and_only_what_is_missing_exits_3(write, provider):
     ended = oryxnb("failures")
     assert (ended.exit_code, provider.requests) == (3, [])
     assert ended.stdout.startswith("Nothing is stored for the present code. Due in the next run: 18 calls")
@@ -110,8 +110,8 @@ def test_what_is_missing_or_may_be_stale_is_said_and_exits_3(write, provider):
     write(sound.replace('print("noise from the target")', 'eval("1")'))
     oryxnb("run", "--yes")
     ended = oryxnb("show", "case0", "--format", "json")
-    assert (ended.exit_code, json.loads(ended.stdout)["unchecked"]) == (3, 18)
-    assert oryxnb("failures").stdout.startswith("Unchecked: 18 stored rows may be out of date.")
+    assert (ended.exit_code, json.loads(ended.stdout)["unchecked"]) == (0, 18)
+    assert oryxnb("failures").stdout.startswith("Unchecked: 18 stored rows, current when last run.")
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,14 @@ def test_a_subprocess_counts_at_no_less_than_the_first_cost_per_call():
     assert (len(result.df), ceiling.settle()) == (3, pytest.approx(0.3))
 
 
+@pytest.mark.parametrize(("cost", "is_marked"), [(None, False), (0.1, True)])
+def test_a_call_with_a_declared_price_leaves_the_mark_before_it_starts(tmp_path, cost, is_marked):
+    mark = tmp_path / "mark"
+    with closing(Ceiling(1.0, mark=mark).install()) as ceiling:
+        ceiling.allows_runs = True
+        assert ev.Sweep(lambda text: mark.exists(), cases=CASES, cost_per_call=cost).check().output is is_marked
+
+
 def test_code_that_stays_offline_needs_no_price():
     result, ceiling = run(lambda text: text.upper(), 0.01)
     assert (result.complete, ceiling.settle()) == (True, 0)

@@ -19,6 +19,7 @@ from oryxnb._gateway.budget import Budget
 from oryxnb._gateway.ceiling import Ceiling
 from oryxnb._gateway.rate_limits import Pacer
 from oryxnb._gateway.request_log import Recording, RequestLog
+from oryxnb._ui.numbers import money
 
 _FIRST_CALL_ALONE_S = 0.1
 _SLOW_START_S = 5.0  # A client's first call can spend seconds on imports and connecting before it is refused.
@@ -26,6 +27,7 @@ _SLOW_START_CALLS = 8
 
 POLL_S = 0.03
 _MAX_EXCUSED_RETRIES = 8
+_LOOP_REQUESTS = 5
 # Timed-out calls may fill every slot for this many seconds or time-outs, whichever is longer, before the run stops.
 _STUCK_S, _STUCK_TIMEOUTS = 10.0, 10
 
@@ -74,11 +76,14 @@ class Dispatcher:
     def __init__(self, spec: Spec, approval: Approval) -> None:
         ceiling, limit = Ceiling.current, approval.limit if spec.max_cost is None else spec.max_cost
         strict = spec.max_cost is not None or ceiling is not None
-        self.budget = (ceiling.budget_for_run if ceiling else Budget)(limit, spec.prices, approved=approval.billed)
+        if ceiling:
+            self.budget = ceiling.budget_for_run(approval.limit, spec.max_cost, spec.prices, approved=approval.billed)
+        else:
+            self.budget = Budget(limit, spec.prices, approved=approval.billed)
         self.budget.pacer = Pacer(spec.rate_limits, lambda: self.stopped is not None)
         self._slow_start, self.cap = SlowStart(), SpendingCap(self.budget, strict=strict)
         self.stopped: tuple[StopCause, str] | None = None
-        self._spec = spec
+        self._spec, self._grant = spec, ceiling.grant if ceiling else None
         # Sync code cannot be killed, so an attempt that timed out keeps its slot until its thread ends.
         self._running, self._timed_out = 0, list[RequestLog]()
         self._admission_lock, self._call_ended = asyncio.Lock(), asyncio.Event()
@@ -153,7 +158,7 @@ class Dispatcher:
                     recording.resume()
                     continue
                 if latest.cut_reason == "limit":
-                    self.stop_at_limit("request")
+                    self.stop_at_limit("request", self._advice(account, latest))
                 account.held_back |= latest.cut_reason == "approval" and not recording.replay_only
                 # A request that failed in a batch has had its retries, in later rounds.
                 if failure is None or latest.cut_reason or any(sent.batch and sent.error for sent in latest.requests):
@@ -179,6 +184,9 @@ class Dispatcher:
                 self._last_failure_cause = cause_of(problem if last.failure.is_error_response else None)
             for request in recording.requests:
                 self._replayed += request.replayed and not request.batch
+            grant = self._grant
+            if grant and last and (rest := grant.shortfall_after(account.name, last.sent.get(COST) or 0.0)):
+                self.stop("max_cost", f"At the prices seen, the rest costs {money(rest)} or more, which is not left.")
             return last
         finally:
             self._active_calls.discard(call)
@@ -190,7 +198,20 @@ class Dispatcher:
             await asyncio.sleep(min(remaining, POLL_S))
         return not self.stopped
 
-    def stop_at_limit(self, unit: str) -> None:
+    def _advice(self, account: Account, cut: Attempt) -> str:
+        """Under a `Ceiling`, whose limit cannot be raised, say what to change after it has cut an attempt short."""
+        if (floor := self.budget.floor) is None:
+            return ""
+        if (sent := len(cut.requests)) >= _LOOP_REQUESTS:
+            return f" One call of {account.name} had made {sent:,} requests and not ended, so it may be in a loop."
+        if (reserve := self.budget.refused_reserve) in floor.last_cost.values():
+            return (
+                f" An earlier request to this model cost {money(reserve)}, and so could the next. "
+                "If its reply was too long, give the request a max_tokens, and check one call."
+            )
+        return ""
+
+    def stop_at_limit(self, unit: str, advice: str = "") -> None:
         budget, note = self.budget, ""
         if (possibly_spent := budget.possibly_spent) > 1e-9:
             note = (
@@ -198,8 +219,12 @@ class Dispatcher:
             )
         if budget.uncountable:
             self.stop("max_cost", f"A model request that is sent {budget.uncountable} cannot be held to the limit.")
+        elif budget.floor and budget.limit != self._spec.max_cost:
+            self.stop(
+                "max_cost", f"One more {unit} could pass this run's limit of {money(budget.limit)}.{note}{advice}"
+            )
         elif self.cap.strict:
-            self.stop("max_cost", f"One more {unit} could pass max_cost=${budget.limit:g}.{note}")
+            self.stop("max_cost", f"One more {unit} could pass max_cost=${budget.limit:g}.{note}{advice}")
         else:
             self.stop("limit", f"One more {unit} could pass the approved limit of ${budget.limit:,.2f}.{note}")
 

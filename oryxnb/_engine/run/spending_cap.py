@@ -131,6 +131,8 @@ class SpendingCap:
         return _MARGIN if is_unsure else 1.0
 
     def open(self, account: Account) -> None:
+        if account.estimate:  # It may spend where the gateway cannot see.
+            self.budget.mark_spending()
         self._accounts.add(account)
         account.in_flight += 1
 
