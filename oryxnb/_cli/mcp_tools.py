@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from bisect import bisect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -145,7 +145,7 @@ class Tools:
         if bill.at_most and _known_cost(bill) > self._ceiling.take_left():
             sweep.verify()
             bill = sweep.plan(limit=limit)
-        self._approve(bill, self._smaller_run if sweep is self._sweep else lambda _: "The holdout is not used.")
+        self._approve(bill, self._smaller_run if sweep is self._sweep else lambda _: "It needs a larger total.")
         return sweep.run(False, limit=limit)
 
     def run(self, limit: int | None) -> str:
@@ -204,7 +204,7 @@ def _figures(result: EvalResult) -> str:
     return "\n\n".join(blocks)
 
 
-def _identities(cases: CaseList, root: Path) -> list[set[str]]:
+def _identities(cases: Sequence[Any], root: Path) -> list[set[str]]:
     """Return what each case is recognized by: its inputs, and its name if that is the user's own."""
     pairs = zip(CaseKeys(cases, root).inputs, map(explicit_name, cases), strict=True)
     return [{inputs, f"name {name}"} if name else {inputs} for inputs, name in pairs]

@@ -186,7 +186,7 @@ class Dispatcher:
                 self._replayed += request.replayed and not request.batch
             grant = self._grant
             if grant and last and (rest := grant.shortfall_after(account.name, last.sent.get(COST) or 0.0)):
-                self.stop("max_cost", f"At the prices seen, the rest costs {money(rest)} or more, which is not left.")
+                self.stop("max_cost", f"At the prices seen, the rest costs about {money(rest)}, more than is left.")
             return last
         finally:
             self._active_calls.discard(call)
