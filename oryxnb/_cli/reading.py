@@ -89,7 +89,7 @@ class Stored:
 
     Attributes:
         notes: What keeps those rows from being the whole and current result, one sentence each.
-        is_whole: Whether rows are stored and nothing is due. They may still be unchecked.
+        is_whole: Whether all the work is stored. It may still be unchecked.
     """
 
     def __init__(self, sweep: Sweep, arm: str | None = None) -> None:
@@ -106,6 +106,8 @@ class Stored:
             self.notes.append(f"Due in the next run: {join_phrases(due)}.")
         self.is_whole = not self.notes
         if unchecked := self.result.unchecked:
+            # Work that cannot be replayed is due in every run although it is stored, so plan without the checks.
+            self.is_whole = self.is_whole or sweep._session.plan(sweep._session.state(verify=False)).is_empty
             self.notes.append(
                 f"Unchecked: {count(unchecked, 'stored row')}, current when last run. The code uses something that "
                 "oryxnb cannot read, so every run checks again, for free where the requests are replayed."

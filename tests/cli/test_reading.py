@@ -112,6 +112,12 @@ def test_what_is_missing_or_may_be_stale_is_said_and_only_what_is_missing_exits_
     ended = oryxnb("show", "case0", "--format", "json")
     assert (ended.exit_code, json.loads(ended.stdout)["unchecked"]) == (0, 18)
     assert oryxnb("failures").stdout.startswith("Unchecked: 18 stored rows, current when last run.")
+    write(sound := sound.replace("return ask(inputs) +", "return eval('inputs') +"))
+    oryxnb("run", "--yes")
+    ended = oryxnb("failures")
+    assert (ended.exit_code, "Due in the next run: 18 calls" in ended.stdout) == (0, True)
+    write(sound.replace("compared", "matched"))
+    assert oryxnb("failures").exit_code == 3
 
 
 @pytest.mark.parametrize(
