@@ -80,7 +80,7 @@ class Reply(BaseModel):
     spent: float = 0.0
 
 
-class _TooDearError(OryxError):
+class _OverBudgetError(OryxError):
     """The estimate of a run is more than is left."""
 
 
@@ -123,7 +123,7 @@ class Tools:
         left, due = self._ceiling.take_left(), bill.due_lines
         if (cost := _known_cost(bill)) > left + 1e-9:
             least = "" if bill.cost is not None else f", but at least {money(cost)}"
-            raise _TooDearError(f"Not run: {describe_work(bill)}{least}, and {money(left)} is left. {way_out(left)}")
+            raise _OverBudgetError(f"Not run: {describe_work(bill)}{least}, and {money(left)} is left. {way_out(left)}")
         is_measured = all(line.price and line.source != "cost_per_call" for line in due)
         self._ceiling.grant = Grant(
             limit=_limit_of(bill, left),
@@ -176,7 +176,7 @@ class Tools:
                 return _figures(self._run(holdout))
             except EvalFailureRateError as error:
                 return _figures(error.result)
-        except (ConfirmationNeeded, _TooDearError):
+        except (ConfirmationNeeded, _OverBudgetError):
             raise
         except BaseException as error:
             raise SetupError(f"The run on the holdout ended in a {type(error).__name__}. {_WITHHELD}") from None

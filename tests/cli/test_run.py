@@ -321,9 +321,8 @@ def test_holdout_runs_one_arm_and_the_baseline_on_the_withheld_cases():
     assert (ended.exit_code, verdict["holdout"]["uses"], verdict["summary"][0]["n"]) == (1, 1, 12)
 
 
-def test_an_eval_imports_the_app_that_is_beside_its_folder(project):
-    for folder in (".git", "shop", "evals"):
-        Path(folder).mkdir()
+def test_an_eval_imports_the_app_that_is_beside_its_folder():
+    Path("shop").mkdir()
     Path("shop/app.py").write_text("def answer(inputs):\n    return inputs")
     Path("evals/shop_eval.py").write_text(
         "import oryxnb as ev\nfrom shop.app import answer\nsweep = ev.Sweep(answer, cases=['a', 'b'])"
