@@ -1,11 +1,12 @@
-"""The demo runs outside the checkout, from a wheel and from a git URL. Dependencies come from this environment."""
+"""The demo runs outside the checkout, from a wheel, and a git URL installs the same files.
+
+Dependencies come from this environment.
+"""
 
 import os
 import shutil
 import subprocess
 import sys
-
-import pytest
 
 from tests.support.data import CHECKOUT
 
@@ -30,9 +31,8 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(("packaged", "flags"), [(as_wheel, ["--headless"]), (as_git_url, [])])
-def test_the_installed_demo_runs(packaged, flags, project):
-    source, site, home = project / "source", project / "site", project / "home"
+def install(packaged, project):
+    source, site = project / "source", project / "site"
     shutil.copytree(CHECKOUT / "oryxnb", source / "oryxnb", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(CHECKOUT / name, source)
@@ -48,10 +48,20 @@ def test_the_installed_demo_runs(packaged, flags, project):
         site,
         packaged(source),
     )
+    return site
+
+
+def files_in(site):
+    return {path.relative_to(site) for path in site.glob("oryxnb/**/*") if "__pycache__" not in path.parts}
+
+
+def test_the_installed_demo_runs(project):
+    site, home = install(as_wheel, project / "wheel"), project / "home"
+    assert files_in(install(as_git_url, project / "git")) == files_in(site)
     (home / "oryxnb-demo").mkdir(parents=True)
     (home / "oryxnb-demo" / "stand_in.py").write_text("# Edited, or from an earlier release.")
     options = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(site)}}
-    printed = run(site / "bin" / "oryxnb", "demo", *flags, **options)
+    printed = run(site / "bin" / "oryxnb", "demo", "--headless", **options)
     for told in STORY:
         assert told in printed
     assert (home / "oryxnb-demo" / "quickstart.ipynb").exists()

@@ -86,7 +86,7 @@ class Floor:
         prices: The prices to trust for models that have no list price.
         call_price: The lowest `cost_per_call` to accept.
         last_cost: By model, the highest cost of a request in the last run that used it.
-        billed_call: The measured price of the dearest call on the run's bill, if every call there has one.
+        billed_call: The measured price of the costliest call on the run's bill, if every call there has one.
     """
 
     prices: Prices = field(default_factory=dict)
