@@ -7,8 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from oryxnb._core.errors import ConfirmationNeeded, OryxError
-from oryxnb._core.redaction import redact
+from oryxnb._core.errors import ConfirmationNeeded, OryxError, explain
 from oryxnb._ui.terminal import say
 
 DONE, FAILED, BAD_INPUT, UNDECIDED = range(4)
@@ -30,6 +29,6 @@ def exit_codes() -> Iterator[None]:
             flags = "those are --yes and --max-cost" if "confirm=False" in str(error) else "verify=True is --verify"
             exit_with(UNDECIDED, f"{error} On the command line, {flags}.")
         except OryxError as error:
-            exit_with(BAD_INPUT, f"Error: {redact(str(error))}")
+            exit_with(BAD_INPUT, f"Error: {explain(error)}")
         except KeyboardInterrupt:
             exit_with(UNDECIDED, "Interrupted. What was paid for is stored: run the same command to resume.")

@@ -74,12 +74,12 @@ class Dispatcher:
     """
 
     def __init__(self, spec: Spec, approval: Approval) -> None:
-        ceiling, limit = Ceiling.current, approval.limit if spec.max_cost is None else spec.max_cost
-        strict = spec.max_cost is not None or ceiling is not None
-        if ceiling:
+        if ceiling := Ceiling.current:
             self.budget = ceiling.budget_for_run(approval.limit, spec.max_cost, spec.prices, approved=approval.billed)
         else:
+            limit = approval.limit if spec.max_cost is None else spec.max_cost
             self.budget = Budget(limit, spec.prices, approved=approval.billed)
+        strict = spec.max_cost is not None or ceiling is not None
         self.budget.pacer = Pacer(spec.rate_limits, lambda: self.stopped is not None)
         self._slow_start, self.cap = SlowStart(), SpendingCap(self.budget, strict=strict)
         self.stopped: tuple[StopCause, str] | None = None
